@@ -1,23 +1,41 @@
 """The error for a name that Rushlight lacks."""
 
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import NoReturn
-
-
-def not_provided(name: str) -> str:
-    """Say that Rushlight lacks the dotted `name`, given under either top-level package."""
-    return f"Rushlight does not provide 'torch.{name.partition('.')[2]}'"
 
 
 def missing_name(module: str) -> Callable[[str], NoReturn]:
     """Make a module's `__getattr__`, as in `__getattr__ = missing_name(__name__)`.
 
-    Assign it under `if not TYPE_CHECKING:`, or type checkers accept every name.
+    Assign it under `if not TYPE_CHECKING:`, or type checkers accept every name. A module's own
+    `__getattr__` may also end by calling the result.
     """
 
     def refuse(name: str) -> NoReturn:
-        # Libraries probe for names with hasattr, so this must be a plain AttributeError.
-        reason = "" if name.startswith("__") else f": {not_provided(f'{module}.{name}')}"
-        raise AttributeError(f"module {module!r} has no attribute {name!r}{reason}")
+        absent = f"module {module!r} has no attribute {name!r}"
+        if name.startswith("__"):
+            raise AttributeError(absent)
+        path = f"{module}.{name}"
+        reason = f"Rushlight does not provide 'torch.{path.partition('.')[2]}'"
+        # `from module import name` would discard an AttributeError's message. But a circular
+        # import of a submodule needs that error, to fall back on sys.modules.
+        if path not in sys.modules and _is_from_import(sys._getframe().f_back, module):
+            raise ImportError(f"cannot import name {name!r} from {module!r}: {reason}", name=module)
+        raise AttributeError(f"{absent}: {reason}")
 
     return refuse
+
+
+def _is_from_import(frame: FrameType | None, module: str) -> bool:
+    """Whether the code that asked `module` for a name is a `from ... import` statement."""
+    from opcode import opmap
+
+    while (
+        frame
+        and frame.f_code.co_name == "__getattr__"
+        and frame.f_globals.get("__name__") == module
+    ):
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_code[frame.f_lasti] == opmap["IMPORT_FROM"]
