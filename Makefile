@@ -1,0 +1,37 @@
+# Every target sets up what it needs in .venv, and again when pyproject.toml changes.
+
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+
+# Arguments for benchmarks/compare.py. ARGS=--help lists them.
+ARGS ?= --only burgers_pinn plate_pinn gradient_penalty small_mlp \
+	--systems torch jax rushlight rushlight-compile
+
+.PHONY: test demo bench lint
+.NOTPARALLEL:
+
+test: $(VENV)/installed-dev $(VENV)/installed-examples
+	$(BIN)/python -m pytest
+	$(BIN)/rushlight run -m pytest tests/acceptance
+
+demo: $(VENV)/installed-examples
+	$(BIN)/rushlight run examples/burgers_pinn.py
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python benchmarks/compare.py $(ARGS)
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(VENV)/created:
+	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+# One stamp for each extra.
+$(VENV)/installed-%: pyproject.toml | $(VENV)/created
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
