@@ -1,25 +1,22 @@
 """Install the `torch` alias as Python starts, so that nothing on `sys.path` can outrank it.
 
-Any Python 3 that a program starts may run this file, however old, so the syntax is plain.
+Any interpreter that a program starts may run this file, however old, so the syntax is plain.
 """
 
 import os
 import sys
 
+if sys.version_info >= (3, 11):  # noqa: UP036
+    __import__("_rushlight_alias").install()
 
-def _run_hidden_sitecustomize() -> None:
-    """Run the environment's own `sitecustomize`. With none, `site` ignores the ImportError."""
-    here = os.path.dirname(__file__)
-    position = sys.path.index(here)
-    del sys.path[position]
-    del sys.modules[__name__]
+# Run the environment's own `sitecustomize`, which this one hides. With none, `site` ignores the
+# ImportError.
+_here = os.path.dirname(__file__)
+if _here in sys.path:
+    _position = sys.path.index(_here)
+    del sys.path[_position]
+    _this_module = sys.modules.pop(__name__)
     try:
         __import__(__name__)
     finally:
-        sys.path.insert(position, here)
-
-
-if sys.version_info >= (3, 11):  # noqa: UP036
-    __import__("_rushlight_alias").install()
-if os.path.dirname(__file__) in sys.path:
-    _run_hidden_sitecustomize()
+        sys.path.insert(_position, _here)
