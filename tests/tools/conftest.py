@@ -25,7 +25,7 @@ def python(tmp_path):
 
     def python(*arguments, stdin="", **variables):
         return subprocess.run(
-            [sys.executable, *arguments],
+            [os.path.normpath(sys.executable), *arguments],
             cwd=tmp_path,
             env=os.environ | variables,
             input=stdin,
