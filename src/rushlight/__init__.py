@@ -1,1 +1,84 @@
 """Tensors and autograd with PyTorch's API, and a compiler for whole training steps."""
+
+import importlib as _importlib
+import typing as _typing
+from math import e, inf, nan, pi
+
+from rushlight import autograd, cuda
+from rushlight._missing import missing_name as _missing_name
+from rushlight._tensor import Tensor
+from rushlight._version import __version__
+from rushlight.arrays.generator import Generator, default_generator
+from rushlight.autograd.anomaly import is_anomaly_enabled
+from rushlight.autograd.attributes import detach
+from rushlight.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
+from rushlight.core.devices import device
+from rushlight.core.dtypes import (
+    bfloat16,
+    can_cast,
+    complex64,
+    complex128,
+    dtype,
+    finfo,
+    float16,
+    float32,
+    float64,
+    iinfo,
+    int8,
+    int16,
+    int32,
+    int64,
+    promote_types,
+    uint8,
+)
+from rushlight.core.dtypes import bool_ as _bool
+from rushlight.core.geometry import Size
+from rushlight.core.layouts import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    layout,
+    memory_format,
+    preserve_format,
+    strided,
+)
+from rushlight.core.threads import get_num_threads, set_num_threads
+from rushlight.operators.copying import *
+from rushlight.operators.creation import *
+from rushlight.operators.exchange import *
+from rushlight.operators.indexing import *
+from rushlight.operators.pointwise import *
+from rushlight.operators.products import *
+from rushlight.operators.queries import *
+from rushlight.operators.reductions import *
+from rushlight.operators.sampling import *
+from rushlight.operators.shapes import *
+from rushlight.operators.subscripts import *
+
+bool, short, int, long = _bool, int16, int32, int64
+half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+
+# These load at first use, which keeps `import rushlight` short.
+_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing", "utils")
+_LAZY_NAMES = {"compile": "_compile", "install_alias": "tools.alias"}
+
+if _typing.TYPE_CHECKING:
+    from rushlight import compiler, fft, linalg, nn, optim, testing, utils
+    from rushlight._compile import compile
+    from rushlight.tools.alias import install_alias
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _LAZY_MODULES:
+            return _importlib.import_module(f"{__name__}.{name}")
+        if name in _LAZY_NAMES:
+            module = _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}")
+            return globals().setdefault(name, getattr(module, name))
+        return _missing_name(__name__)(name)

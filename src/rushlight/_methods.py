@@ -1,0 +1,119 @@
+"""The adapters that turn an operator into a `Tensor` method."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+
+from rushlight.autograd.attributes import rearrange_
+from rushlight.core import dtypes
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators import exchange
+from rushlight.operators._support import overwrite
+
+__all__ = [
+    "attribute",
+    "converter",
+    "copied_back",
+    "infix",
+    "inplace",
+    "method",
+    "rearranged",
+    "reflected",
+]
+
+F = TypeVar("F", bound=Callable[..., Any])
+R = TypeVar("R")
+
+if TYPE_CHECKING:
+
+    class attribute(Generic[R]):
+        """`property`, but a type checker sees the type that it gives."""
+
+        def __init__(
+            self, get: Callable[[Any], R], *set_and_delete: Callable[..., Any]
+        ) -> None: ...
+        def __get__(self, instance: Any, owner: Any = None) -> R: ...
+        def __set__(self, instance: Any, value: R) -> None: ...
+else:
+    attribute = property
+
+
+def _in_place_form(wrapper: Any, operator: Any) -> Any:
+    functools.update_wrapper(wrapper, operator)
+    wrapper.__name__ = wrapper.__qualname__ = f"{operator.__name__}_"
+    wrapper.__doc__ = f"As `{operator.__name__}`, in place."
+    return wrapper
+
+
+def method(operator: F) -> F:
+    """The operator itself, so that a method costs no extra call."""
+    return operator
+
+
+def inplace(operator: F) -> F:
+    """The in-place form of an operator that is one primitive on its first argument."""
+
+    def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return operator(self, *args, out=self, **kwargs)
+
+    return _in_place_form(write, operator)
+
+
+def copied_back(operator: F) -> F:
+    """The in-place form of any other operator: compute, and copy the result over the tensor."""
+
+    def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        values = (self, *args, *kwargs.values())
+        is_taped = state.grad_enabled and any(getattr(v, "requires_grad", False) for v in values)
+        # The tape may save the old values, which the copy would destroy.
+        result = operator(self.clone() if is_taped else self, *args, **kwargs)
+        return overwrite(self, result)
+
+    return _in_place_form(write, operator)
+
+
+def rearranged(operator: F) -> F:
+    """The in-place form of a view operator."""
+
+    def rearrange(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        return rearrange_(self, operator, *args, **kwargs)
+
+    return _in_place_form(rearrange, operator)
+
+
+_OPERANDS = (Tensor, *dtypes.NUMBER_TYPES)
+
+
+def infix(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
+    """A method such as `__add__`, which leaves operands of unknown types to their own methods."""
+
+    def apply(self: Tensor, other: Any) -> Any:
+        if isinstance(other, _OPERANDS):
+            return operator(self, other)
+        return (
+            operator(self, exchange.tensor(other))
+            if isinstance(other, np.ndarray)
+            else NotImplemented
+        )
+
+    return apply
+
+
+def reflected(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
+    """A method such as `__rsub__`."""
+    return infix(lambda self, other: operator(other, self))
+
+
+def converter(dtype: dtypes.dtype) -> Callable[[Any], Tensor]:
+    """A method such as `float`."""
+
+    def convert(self: Tensor) -> Tensor:
+        return self.to(dtype)
+
+    convert.__doc__ = f"The tensor as {dtype._name}; itself if it already is."
+    return convert

@@ -1,0 +1,1 @@
+"""Internal: memory for tensors, and the helpers that kernels share."""

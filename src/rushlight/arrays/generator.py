@@ -1,0 +1,100 @@
+"""The stream of random words, which is PyTorch's on the CPU: MT19937 with the classic seeding."""
+
+from __future__ import annotations
+
+import math
+import operator
+import os
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import devices
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Array
+
+_DEFAULT_SEED = 67280421310721
+_BLOCK = 16
+
+
+class Generator:
+    """A source of random numbers. The same seed gives PyTorch's CPU numbers."""
+
+    def __init__(self, device: devices.DeviceLike = "cpu") -> None:
+        self.device = devices.resolve(device)
+        self._bits: Any = None  # made at the first draw: importing numpy.random is slow
+        self._spare_normal: float | None = None
+        self.manual_seed(_DEFAULT_SEED)
+
+    def manual_seed(self, seed: int) -> Generator:
+        """Restart the stream from `seed`."""
+        seed = int(seed)
+        if not -(2**63) <= seed < 2**64:
+            raise ValueError(f"seed {seed} does not fit in 64 bits")
+        not_replayable("makes or seeds a random generator")
+        self._seed, self._bits, self._spare_normal = seed % 2**64, None, None
+        return self
+
+    def seed(self) -> int:
+        """Restart the stream from a seed that the operating system picks, and return it."""
+        return self.manual_seed(int.from_bytes(os.urandom(8)))._seed
+
+    def initial_seed(self) -> int:
+        """The seed that the stream last started from."""
+        not_replayable("reads a random generator's seed")
+        return self._seed
+
+    def _snapshot(self) -> Any:
+        return self._seed, self._bits and self._bits.state, self._spare_normal
+
+    def _restore(self, snapshot: Any) -> None:
+        self._seed, position, self._spare_normal = snapshot
+        if position is None:
+            self._bits = None
+        else:
+            self._stream().state = position
+
+    def _stream(self) -> Any:
+        if self._bits is None:
+            bits = np.random.MT19937()
+            bits.state = np.random.RandomState(self._seed % 2**32).get_state(legacy=False)  # type: ignore[assignment]
+            self._bits = bits
+        return self._bits
+
+    def _words(self, count: int, wide: bool = False) -> Array:
+        """32-bit words, or pairs of them with the first one high, as uint64."""
+        words = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
+        return words[::2] << np.uint64(32) | words[1::2] if wide else words
+
+    def _uniform(self, count: int, digits: int) -> Array:
+        """Multiples of 2 ** -digits in [0, 1): float64 for 53 digits, else float32."""
+        wide = digits > 32
+        steps: Any = self._words(count, wide) & np.uint64(2**digits - 1)
+        return steps.astype(np.float64 if wide else np.float32) * 2.0**-digits
+
+    def _normal_blocks(self, count: int, digits: int) -> Array:
+        """Box-Muller on blocks of 16. A ragged end is covered by one more, overlapping, block."""
+
+        def transform(uniform: Array) -> Array:
+            halves = uniform.reshape(-1, 2, _BLOCK // 2)
+            radius, angle = np.sqrt(-2 * np.log(1 - halves[:, 0])), 2 * math.pi * halves[:, 1]
+            return np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).reshape(-1)
+
+        values, whole = self._uniform(count, digits), count - count % _BLOCK
+        values[:whole] = transform(values[:whole])
+        if whole < count:
+            values[-_BLOCK:] = transform(self._uniform(_BLOCK, digits))
+        return values
+
+    def _normal_pairs(self, count: int) -> Array:
+        """Box-Muller in float64, two values at a time; an unused one waits for the next call."""
+        spare = [] if self._spare_normal is None else [self._spare_normal]
+        uniform = self._uniform((count - len(spare) + 1) // 2 * 2, 53)
+        radius, angle = np.sqrt(-2 * np.log1p(-uniform[1::2])), 2 * math.pi * uniform[::2]
+        pairs = np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1)
+        values = np.concatenate([spare, pairs.reshape(-1)])
+        self._spare_normal = float(values[-1]) if len(values) > count else None
+        return values[:count]
+
+
+default_generator = Generator()

@@ -1,0 +1,27 @@
+"""Reverse-mode differentiation, at any order."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._missing import missing_name
+from rushlight.autograd import function, graph
+from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly
+from rushlight.autograd.engine import backward, grad
+from rushlight.autograd.function import Function
+from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+
+__all__ = [
+    "Function",
+    "backward",
+    "detect_anomaly",
+    "enable_grad",
+    "function",
+    "grad",
+    "graph",
+    "inference_mode",
+    "no_grad",
+    "set_detect_anomaly",
+    "set_grad_enabled",
+]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,185 @@
+"""The attributes and methods through which a tensor takes part in autograd."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from rushlight.autograd import engine
+from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
+from rushlight.autograd.tape import check_writable, history, set_history
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Tensor, alias, counter_of, rebind, version_of
+from rushlight.core.warn import warn
+
+
+def requires_grad(self: Tensor) -> bool:
+    """Whether gradients are computed for this tensor."""
+    return (self._node if self._view is None else history(self)) is not None
+
+
+def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
+    """Make a leaf require gradients, or stop it."""
+    if not isinstance(requires_grad, bool):
+        raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
+    if not is_leaf(self):
+        if not requires_grad:
+            raise RuntimeError("only a leaf can stop requiring grad; use detach() for this tensor")
+    elif not requires_grad:
+        self._node = None
+    elif not self._spec.dtype._differentiable:
+        raise RuntimeError(f"only floating and complex tensors can require grad, not {self.dtype}")
+    else:
+        if not hasattr(self, "_leaf"):
+            self._leaf = Leaf(self)
+        self._leaf.spec = self._spec
+        self._node, self._view = self._leaf, None
+    return self
+
+
+def is_leaf(self: Tensor) -> bool:
+    """Whether it has no history: it was made directly, or does not require gradients."""
+    node = history(self)
+    return node is None or not node.edges
+
+
+def grad_fn(self: Tensor) -> Node | None:
+    """The step of the backward pass that belongs to the operation which made this tensor."""
+    node = None if is_leaf(self) else self._node
+    return node.edges[0] if isinstance(node, Port) else node
+
+
+def get_grad(self: Tensor) -> Tensor | None:
+    """The gradient that `backward` has accumulated, or None."""
+    if self._grad is None and self._node and self._node.edges and not retains_grad(self):
+        warn("this tensor is not a leaf, so backward leaves its grad empty; call retain_grad()")
+    return self._grad
+
+
+def set_grad(self: Tensor, value: Tensor | None) -> None:
+    if value is not None:
+        if not isinstance(value, Tensor):
+            raise TypeError(f"grad must be a tensor or None, not {type(value).__name__}")
+        if value is self:
+            raise RuntimeError("a tensor cannot be its own grad")
+        if (value.shape, value.dtype, value.device) != (self.shape, self.dtype, self.device):
+            raise RuntimeError(f"a tensor of {self._spec} cannot have a grad of {value._spec}")
+    self._grad = value
+
+
+def delete_grad(self: Tensor) -> None:
+    self._grad = None
+
+
+def get_data(self: Tensor) -> Tensor:
+    """The same memory without history. Autograd does not notice writes to it."""
+    result = alias(self)
+    result._counter = [0]
+    return result
+
+
+def set_data(self: Tensor, value: Tensor) -> None:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"data must be a tensor, not {type(value).__name__}")
+    node = history(self)
+    if node is not None and not value.dtype._differentiable:
+        raise RuntimeError(f"a tensor that requires grad cannot take data of {value.dtype}")
+    if value._storage is not self._storage or value._spec is not self._spec:
+        self._view = None
+    rebind(self, value)
+    if isinstance(node, Leaf):
+        node.spec = self._spec
+
+
+def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
+    """Turn a tensor into a view of itself, as `t_` does."""
+    if state.grad_enabled:
+        check_writable(self, needs_gradient=False)
+    node, old_view = history(self), self._view
+    result = view_of(self, *args, **kwargs)
+    if result is self:
+        return self
+    rebind(self, result)
+    counter_of(self)[0] += 1
+    if old_view is not None and result._view is not None:
+        self._view = result._view
+        self._view.tracked = old_view.tracked
+    if state.grad_enabled:
+        set_history(self, result._node)
+    elif isinstance(node, Leaf):
+        node.spec = self._spec
+    return self
+
+
+def detach(input: Tensor) -> Tensor:
+    """The same memory without history."""
+    return alias(input)
+
+
+def detach_(self: Tensor) -> Tensor:
+    """Drop this tensor's history."""
+    if self._view is not None:
+        raise RuntimeError("a view cannot be detached in place; use detach()")
+    self._node = None
+    return self
+
+
+def version(self: Tensor) -> int:
+    """How many times this tensor, or a view that shares its counter, has been written."""
+    not_replayable("reads a tensor's version")
+    return version_of(self)
+
+
+def backward(
+    self: Tensor,
+    gradient: Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
+) -> None:
+    """Add this tensor's gradient to the `grad` of every leaf that it depends on."""
+    engine.backward(self, gradient, retain_graph, create_graph, inputs=inputs)
+
+
+def _required_node(self: Tensor, action: str) -> Node:
+    node = history(self)
+    if node is None:
+        raise RuntimeError(f"cannot {action} a tensor that does not require grad")
+    return node
+
+
+def _register(table: dict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
+    if not callable(hook):
+        raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
+    handle = RemovableHandle(table)
+    table[handle.id] = hook
+    return handle
+
+
+def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
+    """Call `hook` with this value's gradient. What it returns, unless None, replaces that."""
+    return _register(_required_node(self, "hook").ensure_hooks().on_gradient, hook)
+
+
+def register_post_accumulate_grad_hook(
+    self: Tensor, hook: Callable[[Tensor], None]
+) -> RemovableHandle:
+    """Call `hook` with this leaf once a backward pass has updated its `grad`."""
+    node = _required_node(self, "hook")
+    if node.edges:
+        raise RuntimeError("only a leaf accumulates gradients; use register_hook on this tensor")
+    return _register(node.ensure_hooks().after_accumulating, hook)
+
+
+def retain_grad(self: Tensor) -> None:
+    """Have backward fill this tensor's `grad` although it is not a leaf."""
+    node = _required_node(self, "retain the gradient of")
+    if node.edges:
+        node.ensure_hooks().retained = weakref.ref(self)
+
+
+def retains_grad(self: Tensor) -> bool:
+    """Whether `retain_grad` was called on this tensor, which is not a leaf."""
+    node = history(self)
+    return bool(node and node.hooks and node.hooks.retained)

@@ -1,0 +1,273 @@
+"""The backward pass: a loop over the tape, from the youngest node to the oldest."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from rushlight.autograd import anomaly
+from rushlight.autograd.graph import Gradients, Hooks, Leaf, Node, accumulate
+from rushlight.autograd.tape import history
+from rushlight.core import geometry
+from rushlight.core.spec import Spec
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Tensor
+
+Tensors = Tensor | Iterable[Tensor]
+OptionalTensors = Tensor | Iterable[Tensor | None] | None
+_by_age = operator.attrgetter("sequence")
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
+    seeds = _seeds(tensors, grad_tensors)
+    targets = None if inputs is None else _targets(inputs)[1]
+    _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to each of `inputs`. No `grad` field changes.
+
+    With `create_graph` the results can be differentiated again.
+    """
+    if is_grads_batched or not only_inputs:
+        name = "is_grads_batched=True" if is_grads_batched else "only_inputs=False"
+        raise NotImplementedError(f"grad({name}) is not implemented")
+    if materialize_grads and allow_unused is False:
+        raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
+    seeds = _seeds(outputs, grad_outputs)
+    listed, targets = _targets(inputs)
+    strict = None if allow_unused or materialize_grads else listed
+    found = _run(seeds, targets, retain_graph, create_graph, accumulates=False, required=strict)
+    results = []
+    for position, (tensor, node) in enumerate(listed):
+        gradient = found.get(node)
+        if gradient is None and materialize_grads:
+            gradient = tensor.new_zeros(tensor.shape).requires_grad_(create_graph)
+        if gradient is None and strict:
+            raise _unused_error(position)
+        results.append(gradient)
+    return tuple(results)
+
+
+def _unused_error(position: int) -> RuntimeError:
+    return RuntimeError(
+        f"the outputs do not depend on input {position}; "
+        "give allow_unused=True to get None for it, or materialize_grads=True to get zeros"
+    )
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _node_of(tensor: Any, role: str, position: int) -> Node:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
+    node = history(tensor)
+    if node is None:
+        raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
+    return node
+
+
+def _targets(inputs: Any) -> tuple[list[tuple[Tensor, Node]], dict[Node, Tensor]]:
+    listed = [(each, _node_of(each, "input", at)) for at, each in enumerate(_listed(inputs))]
+    if not listed:
+        raise RuntimeError("inputs is empty: name at least one tensor to differentiate by")
+    return listed, {node: tensor for tensor, node in listed}
+
+
+def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
+    outputs = _listed(outputs)
+    gradients = [None] * len(outputs) if gradients is None else _listed(gradients)
+    if len(gradients) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} outputs but {len(gradients)} gradients for them")
+    seeds = []
+    for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=True)):
+        node = _node_of(output, "output", position)
+        if gradient is None:
+            if output._spec.numel != 1 or output._spec.dtype.is_complex:
+                raise RuntimeError(
+                    f"a gradient can be left out only for real scalar outputs, but output "
+                    f"{position} is {output._spec}; pass one, or sum() the output"
+                )
+            gradient = output.new_ones(output.shape)
+        elif not isinstance(gradient, Tensor):
+            raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
+        elif gradient.shape != output.shape or gradient.is_complex() != output.is_complex():
+            raise RuntimeError(
+                f"output {position} is {output._spec}, so its gradient cannot be {gradient._spec}: "
+                "they need the same shape, and both or neither must be complex"
+            )
+        seeds.append((node, gradient))
+    return seeds
+
+
+def validated(gradient: Any, spec: Spec, source: Node | None) -> Tensor:
+    """Sum and cast a gradient to its input's shape and dtype."""
+    if not isinstance(gradient, Tensor):
+        raise TypeError(f"{source} returned {type(gradient).__name__} for a gradient")
+    actual = gradient._spec
+    if actual.shape != spec.shape:
+        if not geometry.expands_to(spec.shape, actual.shape):
+            raise RuntimeError(
+                f"{source} returned an invalid gradient: shape {actual.shape} "
+                f"for an input of shape {spec.shape}"
+            )
+        gradient = gradient.sum_to_size(spec.shape)
+    if actual.dtype is not spec.dtype:
+        if actual.dtype.is_complex and not spec.dtype.is_complex:
+            raise RuntimeError(f"{source} returned a complex gradient for a real input")
+        gradient = gradient.to(spec.dtype)
+    return gradient
+
+
+def _reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
+    """The nodes under `roots` that are at most as old as `oldest`, from old to young."""
+    pending = list(dict.fromkeys(roots))
+    seen = set(pending)
+    while pending:
+        for edge in pending.pop().edges:
+            if edge is not None and edge not in seen and edge.sequence >= oldest:
+                seen.add(edge)
+                pending.append(edge)
+    return sorted(seen, key=_by_age)
+
+
+def _schedule(nodes: list[Node], targets: Collection[Node] | None) -> dict[Node, None]:
+    """The nodes that lead to a target, in the reverse of the order in which they run.
+
+    A leaf runs as soon as its gradient is whole, so that the engine need not hold on to it.
+    """
+    needed: dict[Node, None] = {}
+    for node in nodes:
+        if not node.edges:
+            continue
+        is_needed = targets is None or node in targets
+        for edge in node.edges:
+            if edge is not None and not edge.edges and (targets is None or edge in targets):
+                needed.setdefault(edge)
+            is_needed = is_needed or edge in needed
+        if is_needed:
+            needed[node] = None
+    for node in nodes:
+        if not node.edges and (targets is None or node in targets):
+            needed.setdefault(node)
+    return needed
+
+
+def _run(
+    seeds: list[tuple[Node, Tensor]],
+    targets: dict[Node, Tensor] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+    accumulates: bool,
+    required: list[tuple[Tensor, Node]] | None = None,
+) -> dict[Node, Tensor]:
+    is_recorded = state.recorder is not None
+    oldest = min(map(_by_age, targets)) if targets and not is_recorded else -1
+    nodes = _reachable((node for node, _ in seeds), oldest)
+    if state.recorder is not None:
+        state.recorder.backward(nodes, targets)
+    needed = _schedule(nodes, targets)
+    for position, (_, node) in enumerate(required or ()):
+        if node not in needed:  # said before the pass, so that the graph is still there to retry
+            raise _unused_error(position)
+    releases = not (create_graph if retain_graph is None else retain_graph)
+    found: dict[Node, Tensor] = {}
+    pending: dict[Node, Any] = {}
+    was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    try:
+        for node, seed in seeds:
+            _deliver(pending, (node,), (seed,), needed, None)
+        for node in reversed(needed):
+            gradient = pending.pop(node, None)
+            if gradient is not None and node.hooks is not None:
+                gradient = _run_hooks(node.hooks, gradient)
+                retained = node.hooks.retained() if node.hooks.retained else None
+                if retained is not None and (targets is None or node not in targets):
+                    accumulate(retained, gradient)
+            wanted: Sequence[Any] = node.edges
+            if targets is not None:
+                if gradient is not None and node in targets:
+                    if not accumulates:
+                        found[node] = gradient
+                    elif not isinstance(node, Leaf):
+                        accumulate(targets[node], gradient)
+                wanted = [edge in needed for edge in node.edges]
+                if not any(wanted) and not (accumulates and isinstance(node, Leaf)):
+                    continue
+            if gradient is not None:
+                apply = _apply_watched if anomaly.mode.enabled else type(node).apply
+                _deliver(pending, node.edges, apply(node, gradient, wanted), needed, node)
+            if releases:
+                node.release()
+    finally:
+        state.grad_enabled = was_enabled
+    return found
+
+
+def _deliver(
+    pending: dict[Node, Any],
+    edges: Sequence[Node | None],
+    gradients: Gradients,
+    needed: Collection[Node],
+    source: Node | None,
+) -> None:
+    for edge, gradient in zip(edges, gradients, strict=True):
+        if gradient is not None and edge is not None and edge in needed:
+            spec = edge.spec
+            if spec is not None and getattr(gradient, "_spec", None) is not spec:
+                gradient = validated(gradient, spec, source)
+            earlier = pending.get(edge)
+            # Never in place: another branch may hold the same tensor.
+            pending[edge] = gradient if earlier is None else earlier + gradient
+
+
+def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
+    for hook in list(hooks.on_gradient.values()):
+        changed = hook(gradient)
+        if changed is None:
+            continue
+        if not isinstance(changed, Tensor):
+            raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
+        if (changed.shape, changed.dtype) != (gradient.shape, gradient.dtype):
+            raise RuntimeError(
+                f"a hook changed a gradient from {gradient._spec} to {changed._spec}"
+            )
+        gradient = changed
+    return gradient
+
+
+def _apply_watched(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+    not_replayable("runs in anomaly mode")
+    try:
+        gradients = node.apply(gradient, wanted)
+    except Exception as error:
+        error.add_note(f"This happened in {node.name()}. {anomaly.describe(node.origin)}")
+        raise
+    for position, result in enumerate(gradients):
+        if anomaly.mode.check_nan and isinstance(result, Tensor) and result.isnan().any():
+            raise RuntimeError(
+                f"{node.name()} returned nan values in the gradient of its input {position}. "
+                + anomaly.describe(node.origin)
+            )
+    return gradients

@@ -1,0 +1,110 @@
+"""Switches for recording gradients. Each thread has its own."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Generator
+from typing import Any, TypeVar
+
+from rushlight.core.state import state
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def is_grad_enabled() -> bool:
+    """Whether this thread records operations for backward."""
+    return state.grad_enabled
+
+
+def is_inference_mode_enabled() -> bool:
+    """Whether this thread is inside `inference_mode`."""
+    return state.inference
+
+
+class _Mode:
+    """A context manager that also decorates functions and generators, with or without `()`."""
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and callable(args[0]):
+            return cls()(args[0])  # type: ignore[call-arg]
+        return super().__new__(cls)
+
+    def __init__(self, enabled: bool, inference: bool | None = None) -> None:
+        self._settings = enabled, inference
+        self._previous: list[tuple[bool, bool]] = []
+
+    def __enter__(self) -> None:
+        enabled, inference = self._settings
+        self._previous.append((state.grad_enabled, state.inference))
+        if inference is not None:
+            state.inference = inference
+        state.grad_enabled = enabled and not state.inference
+
+    def __exit__(self, *exception: object) -> None:
+        state.grad_enabled, state.inference = self._previous.pop()
+
+    def __call__(self, function: F) -> F:
+        settings = self._settings
+
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with _Mode(*settings):
+                return function(*args, **kwargs)
+
+        @functools.wraps(function)
+        def generate(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            inner = function(*args, **kwargs)
+            resume, message = inner.send, None
+            while True:
+                try:
+                    with _Mode(*settings):
+                        item = resume(message)
+                except StopIteration as stop:
+                    return stop.value
+                try:
+                    resume, message = inner.send, (yield item)
+                except BaseException as thrown:
+                    resume, message = inner.throw, thrown
+
+        return generate if inspect.isgeneratorfunction(function) else run  # type: ignore[return-value]
+
+
+class no_grad(_Mode):
+    """Do not record operations for backward."""
+
+    def __init__(self) -> None:
+        super().__init__(False)
+
+
+class enable_grad(_Mode):
+    """Record operations for backward, even inside `no_grad`."""
+
+    def __init__(self) -> None:
+        super().__init__(True)
+
+
+class inference_mode(_Mode):
+    """As `no_grad`, but `enable_grad` cannot undo it. Its tensors are ordinary ones."""
+
+    def __init__(self, mode: bool = True) -> None:
+        super().__init__(not mode, inference=bool(mode))
+
+
+class set_grad_enabled(_Mode):
+    """Switch recording now; as a context manager, switch it back at the end."""
+
+    def __init__(self, mode: bool) -> None:
+        if not isinstance(mode, bool):
+            raise TypeError(f"mode must be a bool, not {type(mode).__name__}")
+        super().__init__(mode)
+        super().__enter__()
+
+    def __enter__(self) -> None:
+        if not self._previous:
+            super().__enter__()
+
+    def __call__(self, function: F) -> F:
+        if self._previous:
+            self.__exit__()
+        return super().__call__(function)

@@ -1,0 +1,183 @@
+"""The nodes of the tape. Each stands for one tensor value and knows where its gradient goes.
+
+A node refers only to older nodes, and never to its own tensor, so reference counting alone frees a
+graph and sorting by age orders it.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight.core.dispatch import call
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, alias, version_of
+from rushlight.primitives import copies
+
+__all__ = ["Node"]
+
+next_sequence = itertools.count().__next__
+Gradients = Sequence[Any]
+
+
+class Hooks:
+    """What users have asked to happen when a value's gradient is known."""
+
+    __slots__ = ("after_accumulating", "on_gradient", "retained")
+
+    def __init__(self) -> None:
+        self.on_gradient: dict[int, Callable[..., Any]] = {}
+        self.after_accumulating: dict[int, Callable[..., Any]] = {}
+        self.retained: weakref.ref[Tensor] | None = None
+
+
+class RemovableHandle:
+    """Removes a hook, by `remove()` or at the end of a `with` block."""
+
+    def __init__(self, table: dict[int, Any]) -> None:
+        self._table = table
+        self.id = next_sequence()
+
+    def remove(self) -> None:
+        """Remove the hook. Removing it again does nothing."""
+        self._table.pop(self.id, None)
+
+    def __enter__(self) -> RemovableHandle:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+class Node:
+    """One step of a backward pass, as `grad_fn` shows it."""
+
+    __slots__ = ("edges", "hooks", "origin", "sequence", "spec")
+
+    def __init__(self, edges: Sequence[Node | None], spec: Spec | None) -> None:
+        self.edges = edges
+        self.spec = spec  # None where the gradient is a `Bundle`
+        self.sequence = next_sequence()
+        self.hooks: Hooks | None = None
+        self.origin: Any = None  # where the forward call was made, in anomaly mode
+
+    def apply(self, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+        """A gradient or None for each edge; those that are not `wanted` may be left out."""
+        raise NotImplementedError
+
+    def release(self) -> None:
+        """Drop the saved tensors."""
+
+    @property
+    def is_released(self) -> bool:
+        return False
+
+    def name(self) -> str:
+        """The name of the step."""
+        return type(self).__name__
+
+    @property
+    def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
+        """For each input, the node that its gradient goes to and which of its outputs it was."""
+        return tuple(
+            (edge.edges[0], edge.index) if isinstance(edge, Port) else (edge, 0)
+            for edge in self.edges
+        )
+
+    def ensure_hooks(self) -> Hooks:
+        if self.hooks is None:
+            self.hooks = Hooks()
+        return self.hooks
+
+    def __repr__(self) -> str:
+        return f"<{self.name()}>"
+
+
+class Bundle(dict[int, Tensor]):
+    """The gradients that have reached the outputs of a node with several, by position."""
+
+    def __add__(self, other: Bundle) -> Bundle:
+        return Bundle(self | other)
+
+
+class Port(Node):
+    """One output of a node that has several."""
+
+    __slots__ = ("__weakref__", "index")
+
+    def __init__(self, owner: Node, index: int, spec: Spec) -> None:
+        super().__init__((owner,), spec)
+        self.index = index
+
+    def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+        return (Bundle({self.index: gradient}),)
+
+
+class Leaf(Node):
+    """The end of the tape, which adds the gradient to a tensor's `grad`."""
+
+    __slots__ = ("_tensor",)
+
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__((), tensor._spec)
+        self._tensor = weakref.ref(tensor)
+
+    @property
+    def variable(self) -> Tensor | None:
+        """The tensor, unless nothing refers to it any more."""
+        return self._tensor()
+
+    def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+        tensor = self._tensor()
+        if tensor is not None and tensor._node is self:
+            accumulate(tensor, gradient)
+            for hook in list(self.hooks.after_accumulating.values()) if self.hooks else ():
+                if hook(tensor) is not None:
+                    raise RuntimeError("a post-accumulate hook must return None")
+        return ()
+
+    def name(self) -> str:
+        return "AccumulateGrad"
+
+
+_accumulating = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_accumulating._at_fork_reinit)  # type: ignore[attr-defined]
+
+
+def accumulate(tensor: Tensor, gradient: Tensor) -> None:
+    """Add to `grad`, which shares memory with nothing and is laid out like its tensor."""
+    with _accumulating:
+        total, spec = tensor._grad, tensor._spec
+        if total is None:
+            tensor._grad = call(copies.convert, gradient, spec if spec.is_dense else spec.fresh())
+        elif state.grad_enabled:
+            tensor._grad = total + gradient
+        else:
+            total.add_(gradient)
+
+
+def released_error(name: str) -> RuntimeError:
+    return RuntimeError(
+        f"{name} cannot run backward a second time: the tensors it saved were freed by the first "
+        "pass. Give retain_graph=True to that first backward() or grad()"
+    )
+
+
+def unpack(user: Node, saved: Tensor, version: int, node: Node | None = None) -> Tensor:
+    """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
+    if version_of(saved) != version:
+        raise RuntimeError(
+            f"{user.name()} needs a tensor ({saved._spec}) that has been modified by an inplace "
+            f"operation: it was saved at version {version} and is at version {version_of(saved)}. "
+            "Use the out-of-place form of that operation, or clone() the tensor before it"
+        )
+    if node is not None and state.grad_enabled:
+        saved = alias(saved)
+        saved._node = node
+    return saved

@@ -1,0 +1,282 @@
+"""The level that differentiates: it gives results their history, through views and writes too."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.autograd import anomaly
+from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
+from rushlight.core import dispatch
+from rushlight.core.dispatch import call
+from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of
+from rushlight.primitives import copies, views
+
+Path = list[tuple[Primitive, tuple[Any, ...]]]
+RESULT = -1  # stands for the result among the positions of operands
+_new = object.__new__
+
+
+class Recipe:
+    """What a plan saves and how its rules are called, given which operands need gradients."""
+
+    __slots__ = ("calls", "kept", "saves_result", "saves_tensors")
+
+    def __init__(self, plan: Plan, needs_gradient: int) -> None:
+        # For each operand: its rule, the rule's arguments, and the gaps that saved values fill.
+        self.calls: list[tuple[Rule, list[Any], list[tuple[int, int]]] | None] = [
+            self._call(plan, position) if needs_gradient >> position & 1 else None
+            for position in range(len(plan.operands))
+        ]
+        sources = {source for each in self.calls if each for _, source in each[2]}
+        self.kept = sorted(sources - {RESULT})
+        self.saves_result = RESULT in sources
+        self.saves_tensors = self.saves_result or any(
+            isinstance(plan.operands[position], Spec) for position in self.kept
+        )
+
+    @staticmethod
+    def _call(plan: Plan, position: int) -> tuple[Rule, list[Any], list[tuple[int, int]]] | None:
+        primitive = plan.primitive
+        last = len(primitive.operand_names) - 1
+        rule, names = (
+            table[min(position, last)]
+            for table in (primitive.derivatives, primitive.derivative_names)
+        )
+        if rule is None:
+            return None
+        known: dict[str, Any] = dict(zip(primitive.param_names, plan.params, strict=True))
+        known["position"] = position - last
+        sources = {"out": range(RESULT, RESULT + 1)}
+        for index, name in enumerate(primitive.operand_names):
+            starred = primitive.is_variadic and index == last
+            known[f"{name}_spec"] = plan.operands[index:] if starred else plan.operands[index]
+            sources[name] = range(index, len(plan.operands) if starred else index + 1)
+        arguments: list[Any] = []
+        gaps = []
+        for name in names:  # type: ignore[union-attr]
+            if name in known:
+                arguments.append(known[name])
+            for source in sources.get(name, ()):
+                gaps.append((len(arguments), source))
+                arguments.append(None)
+        return rule, arguments, gaps  # type: ignore[return-value]
+
+
+class PrimitiveNode(Node):
+    __slots__ = ("plan", "recipe", "saved")
+    plan: Plan
+    recipe: Recipe
+    saved: dict[int, tuple[Any, int | None]] | None  # by position: a value and a tensor's version
+
+    def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+        saved, pull_back = self.saved, self.plan.primitive.pull_back
+        if saved is None:
+            raise released_error(self.name())
+        if gradient._spec.dtype is not self.plan.spec.dtype:  # it was written into another dtype
+            gradient = gradient.to(self.plan.spec.dtype)
+        gradients: list[Tensor | None] = []
+        for edge, is_wanted, each in zip(self.edges, wanted, self.recipe.calls, strict=True):
+            if not is_wanted or each is None:
+                gradients.append(None)
+                continue
+            rule, arguments, gaps = each
+            if gaps:
+                arguments = arguments.copy()
+                for gap, source in gaps:
+                    value, version = saved[source]
+                    if version is not None:
+                        value = unpack(self, value, version, self if source == RESULT else None)
+                    arguments[gap] = value
+            result = pull_back(rule, gradient, arguments)
+            if result._spec.dtype.is_complex and not edge.spec.dtype.is_complex:  # type: ignore[union-attr]
+                result = result.real
+            gradients.append(result)
+        return gradients
+
+    def release(self) -> None:
+        if self.recipe.saves_tensors:
+            self.saved = None
+
+    @property
+    def is_released(self) -> bool:
+        return self.saved is None
+
+    def name(self) -> str:
+        return self.plan.primitive.name.title().replace("_", "") + "Backward0"
+
+
+class WriteThroughView(Node):
+    """A base after a write through a view. Its edges are the old base and the written value."""
+
+    __slots__ = ("path",)
+
+    def __init__(self, base: Tensor, written: Node, path: Path) -> None:
+        super().__init__((base._node, written), base._spec)
+        self.path = path
+
+    def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+        assert self.spec is not None
+        # The path is only sure to be a chain of views on a tensor laid out like the base.
+        rest = call(copies.convert, gradient, self.spec.like())
+        if not self.spec.is_dense:
+            padded = rest.new_zeros(self.spec.span // self.spec.dtype.itemsize)
+            rest = call(views.as_strided, padded, self.spec.shape, self.spec.strides, 0).copy_(rest)
+        shown = follow(self.path, rest)
+        written = shown.clone()
+        if wanted[0]:
+            shown.zero_()
+        return rest if wanted[0] else None, written
+
+    def name(self) -> str:
+        return "CopySlices"
+
+
+def path_of(view: View) -> Path:
+    """The view calls that lead from the base, as it is laid out now, to this view."""
+    path: Path = []
+    base, step = view.base, view
+    while True:
+        path.append((step.plan.primitive, step.plan.params))
+        if step.parent is None:
+            break
+        step = step.parent
+    original = step.plan.operands[0]
+    if original is not base._spec:  # `t_` or the like has rearranged the base since
+        path.append((views.as_strided, (original.shape, original.strides, 0)))
+    return path[::-1]
+
+
+def follow(path: Path, tensor: Tensor) -> Tensor:
+    for primitive, params in path:
+        tensor = call(primitive, tensor, *params)
+    return tensor
+
+
+def history(tensor: Tensor) -> Node | None:
+    """The tensor's node. A view first catches up with any write to its base."""
+    view = tensor._view
+    if view is not None and view.version != tensor._counter[0]:  # type: ignore[index]
+        view.version = version_of(tensor)
+        if view.base._storage is not tensor._storage:  # one of them was given new `data`
+            tensor._view = None
+        elif view.tracked and view.base_node is not view.base._node:
+            view.base_node = view.base._node
+            enabled, state.grad_enabled = state.grad_enabled, True
+            try:
+                set_history(tensor, follow(path_of(view), view.base)._node)
+            finally:
+                state.grad_enabled = enabled
+    return tensor._node
+
+
+def set_history(tensor: Tensor, node: Node | None) -> None:
+    """Hooks stay with the old value, but `retain_grad` follows the tensor."""
+    old, tensor._node = tensor._node, node
+    if node and old and old.hooks and old.hooks.retained:
+        node.ensure_hooks().retained, old.hooks.retained = old.hooks.retained, None
+
+
+def check_writable(target: Tensor, needs_gradient: bool) -> None:
+    """Refuse a write, made with gradients on, whose history could not be kept."""
+    node, view = history(target), target._view
+    base_node = node if view is None else view.base._node
+    if base_node is not None and not base_node.edges:
+        subject = "a leaf tensor" if view is None else "a view of a leaf tensor"
+        raise RuntimeError(
+            f"{subject} that requires grad cannot be used in an in-place operation; "
+            "write under no_grad(), or clone() it first"
+        )
+    if view is not None and not view.tracked and (needs_gradient or base_node is not None):
+        raise RuntimeError(
+            "a view that was made with gradients off cannot be modified in-place with gradients "
+            "on; make the view and write to it in the same mode"
+        )
+
+
+def rewrite_history(target: Tensor, node: Node) -> None:
+    """Make `node` the history of the elements of `target`, in its base too if it is a view."""
+    view = target._view
+    if view is None:
+        set_history(target, node)
+    else:
+        set_history(view.base, WriteThroughView(view.base, node, path_of(view)))
+        view.version = -1
+
+
+def _node_for(plan: Plan, operands: Sequence[Any]) -> PrimitiveNode | None:
+    edges, needs_gradient, bit = [], 0, 1
+    for operand in operands:
+        edge = None
+        if isinstance(operand, Tensor):
+            edge = operand._node if operand._view is None else history(operand)
+            if edge is not None:
+                needs_gradient |= bit
+        edges.append(edge)
+        bit += bit
+    if not needs_gradient or not plan.spec.dtype._differentiable:
+        return None
+    try:
+        recipe = plan.recipes[needs_gradient]
+    except KeyError:
+        recipe = Recipe(plan, needs_gradient)
+        recipe = plan.recipes[needs_gradient] = recipe if any(recipe.calls) else None
+    if recipe is None:
+        return None
+    saved: dict[int, tuple[Any, int | None]] = {}
+    for position in recipe.kept:
+        value = operands[position]
+        if isinstance(value, Tensor):
+            saved[position] = value, 0 if value._counter is None else value._counter[0]
+        else:
+            saved[position] = value, None
+    node = _new(PrimitiveNode)
+    node.plan, node.recipe, node.saved = plan, recipe, saved
+    node.edges, node.spec, node.hooks = edges, plan.spec, None
+    node.sequence = next_sequence()
+    node.origin = anomaly.call_stack() if anomaly.mode.enabled else None
+    return node
+
+
+class Tape:
+    """Plain autograd: the level at the bottom of every thread's stack."""
+
+    @staticmethod
+    def record(plan: Plan, operands: Sequence[Any], result: Tensor) -> None:
+        node = result._node = _node_for(plan, operands)
+        if node is not None and node.recipe.saves_result:
+            node.saved[RESULT] = alias(result), 0  # type: ignore[index]
+
+    @staticmethod
+    def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | None:
+        node = _node_for(plan, operands)
+        if not operands or target is not operands[0]:
+            if node is not None or history(target) is not None:
+                raise RuntimeError(
+                    f"{plan.primitive} with out= cannot be differentiated, but one of its "
+                    "arguments requires grad"
+                )
+            return None
+        check_writable(target, node is not None)
+        if node is None or node.saved is None or not target._spec.dtype._differentiable:
+            return None
+        counter = counter_of(target)
+        for position, (value, version) in node.saved.items():
+            if version is not None and value._counter is counter:
+                node.saved[position] = value.clone(), 0
+        node.spec = target._spec
+        node.sequence = next_sequence()  # it must be younger than those clones
+        return node
+
+    @staticmethod
+    def after_write(node: Node, target: Tensor) -> None:
+        assert isinstance(node, PrimitiveNode) and node.saved is not None
+        if node.recipe.saves_result:
+            node.saved[RESULT] = alias(target), version_of(target)
+        rewrite_history(target, node)
+
+
+dispatch.install_tape(Tape())

@@ -1,0 +1,1 @@
+"""Internal: dtypes, devices, specs, the tensor's fields, primitives and their dispatch."""

@@ -1,0 +1,169 @@
+"""Element types and PyTorch's rules for promoting them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+_BY_NUMPY: dict[np.dtype, dtype] = {}
+_KIND_ORDER = "bifc"
+
+
+class dtype:
+    """The type of a tensor's elements."""
+
+    def __init__(self, name: str, numpy_type: Any, kind: str) -> None:
+        self._name = name
+        self._numpy = np.dtype(numpy_type)
+        self._kind = kind
+        self._rank = _KIND_ORDER.index(kind)
+        self.itemsize = self._numpy.itemsize
+        self.is_floating_point = kind == "f"
+        self.is_complex = kind == "c"
+        self.is_signed = self._numpy.kind not in "bu"
+        self._differentiable = kind in "fc"
+        _BY_NUMPY[self._numpy] = self
+
+    def to_real(self) -> dtype:
+        """The type of a complex number's parts; any other type is its own."""
+        return {complex64: float32, complex128: float64}.get(self, self)
+
+    def to_complex(self) -> dtype:
+        """The smallest complex type that holds this floating type."""
+        if not self._differentiable:
+            raise RuntimeError(f"{self} has no complex counterpart")
+        return promote_types(self, complex64)
+
+    def __repr__(self) -> str:
+        return f"torch.{self._name}"
+
+    def __reduce__(self) -> tuple[Callable[[str], dtype], tuple[str]]:
+        return named, (self._name,)
+
+
+bool_ = dtype("bool", np.bool_, "b")
+uint8 = dtype("uint8", np.uint8, "i")
+int8 = dtype("int8", np.int8, "i")
+int16 = dtype("int16", np.int16, "i")
+int32 = dtype("int32", np.int32, "i")
+int64 = dtype("int64", np.int64, "i")
+float16 = dtype("float16", np.float16, "f")
+bfloat16 = dtype("bfloat16", ml_dtypes.bfloat16, "f")
+float32 = dtype("float32", np.float32, "f")
+float64 = dtype("float64", np.float64, "f")
+complex64 = dtype("complex64", np.complex64, "c")
+complex128 = dtype("complex128", np.complex128, "c")
+
+_PYTHON_TYPES: dict[Any, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
+NUMBER_TYPES = (float, int, complex, np.number, np.bool_, ml_dtypes.bfloat16)
+
+
+class default:
+    """The dtype that Python floats take."""
+
+    floating = float32
+
+
+def named(name: str) -> dtype:
+    return next(known for known in _BY_NUMPY.values() if known._name == name)
+
+
+def from_numpy(numpy_dtype: np.dtype) -> dtype:
+    if numpy_dtype not in _BY_NUMPY:
+        supported = ", ".join(known._name for known in _BY_NUMPY.values())
+        raise TypeError(f"a tensor cannot hold NumPy's {numpy_dtype}; it can hold {supported}")
+    return _BY_NUMPY[numpy_dtype]
+
+
+def as_dtype(value: Any) -> dtype:
+    """Check a `dtype=` argument, which may also be one of Python's number types."""
+    if isinstance(value, dtype):
+        return value
+    if isinstance(value, type) and value in _PYTHON_TYPES:
+        return _PYTHON_TYPES[value]
+    raise TypeError(f"dtype must be a tensor dtype such as float32, not {value!r}")
+
+
+def of_number(number_type: type) -> dtype:
+    """The dtype that a Python or NumPy number of this type stands for."""
+    if issubclass(number_type, (bool, np.bool_)):
+        return bool_
+    if issubclass(number_type, (int, np.integer)):
+        return int64
+    if issubclass(number_type, (complex, np.complexfloating)):
+        return default.floating.to_complex()
+    if issubclass(number_type, NUMBER_TYPES):
+        return default.floating
+    raise TypeError(f"expected a tensor or a number, not {number_type.__name__}")
+
+
+def promote_types(type1: dtype, type2: dtype) -> dtype:
+    """The smallest dtype of the higher kind that holds both."""
+    low, high = sorted((as_dtype(type1), as_dtype(type2)), key=lambda t: (t._rank, t.itemsize))
+    if low is high:
+        return low
+    if low is float64 and high is complex64:
+        return complex128
+    if low._kind == high._kind and low.itemsize == high.itemsize:
+        return int16 if low._kind == "i" else float32
+    return high
+
+
+def promote_tiers(tiers: Iterable[Iterable[dtype]]) -> dtype:
+    """Promote within each tier. A later, weaker tier counts only if it is of a higher kind."""
+    result: dtype | None = None
+    for tier in tiers:
+        joined: dtype | None = None
+        for member in tier:
+            joined = member if joined is None else promote_types(joined, member)
+        if joined is None or (result is not None and joined._rank <= result._rank):
+            continue
+        result = result.to_complex() if result and result.is_floating_point else joined
+    assert result is not None
+    return result
+
+
+def can_cast(from_: dtype, to: dtype) -> bool:
+    """Whether a result of the first dtype may be stored in a tensor of the second."""
+    return as_dtype(from_)._rank <= as_dtype(to)._rank
+
+
+def to_floating(common: dtype) -> dtype:
+    """The dtype that functions such as `sin` give for this input."""
+    return common if common._differentiable else default.floating
+
+
+def for_arithmetic(common: dtype) -> dtype:
+    """Half-precision values are computed in float32 and rounded once."""
+    return float32 if common is float16 or common is bfloat16 else common
+
+
+class finfo:
+    """The limits of a floating dtype."""
+
+    def __init__(self, type: dtype | None = None) -> None:
+        chosen = default.floating if type is None else as_dtype(type).to_real()
+        if not chosen.is_floating_point:
+            raise TypeError(f"finfo needs a floating dtype, not {chosen}; use iinfo")
+        limits = ml_dtypes.finfo(chosen._numpy)  # type: ignore[no-untyped-call]
+        self.dtype = chosen._name
+        self.bits = limits.bits
+        self.eps = float(limits.eps)
+        self.min, self.max = float(limits.min), float(limits.max)
+        self.tiny = self.smallest_normal = float(limits.smallest_normal)
+        self.resolution = 10.0**-limits.precision
+
+
+class iinfo:
+    """The limits of an integer dtype."""
+
+    def __init__(self, type: dtype) -> None:
+        chosen = as_dtype(type)
+        if chosen._kind != "i":
+            raise TypeError(f"iinfo needs an integer dtype, not {chosen}")
+        limits = np.iinfo(chosen._numpy)
+        self.dtype = chosen._name
+        self.bits, self.min, self.max = limits.bits, limits.min, limits.max

@@ -1,0 +1,62 @@
+"""The modes that each thread keeps for itself."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+    from rushlight.autograd.graph import Node
+    from rushlight.core.primitive import Plan
+
+
+class Recorder(Protocol):
+    """What the compiler is told while it watches a call."""
+
+    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        """Run a primitive, note it and return its result."""
+
+    def write(self, target: Tensor, value: Tensor) -> None:
+        """Note that `value` has been copied into `target`."""
+
+    def constant(self, tensor: Tensor) -> None:
+        """Note a tensor that was made from Python data."""
+
+    def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
+        """A 0-dim tensor that a replay refills from `table[key]`."""
+
+    def backward(self, nodes: Collection[Node], targets: Collection[Node] | None) -> None:
+        """Note the part of the tape that a backward pass is about to use."""
+
+    def refuse(self, reason: str) -> None:
+        """Note that the call did something that a replay could not repeat."""
+
+
+class ThreadState(threading.local):
+    def __init__(self) -> None:
+        self.grad_enabled = True
+        self.inference = False
+        self.recorder: Recorder | None = None
+
+
+state = ThreadState()
+
+
+def not_replayable(reason: str) -> None:
+    """Call this wherever a value reaches Python or global state changes. `reason` follows "it"."""
+    if state.recorder is not None:
+        state.recorder.refuse(reason)
+
+
+def live_number(table: dict[str, Any], key: str, position: int | None = None) -> Any:
+    """Read a setting that may change between the replays of a compiled step, such as `lr`.
+
+    The result is the number itself or, while the step is recorded, a 0-dim float64 tensor. Only
+    its being zero is guarded, so the caller may branch on `table[key] != 0` and on nothing else.
+    """
+    value = table[key] if position is None else table[key][position]
+    if state.recorder is None or not isinstance(value, (int, float)):
+        return value
+    return state.recorder.live_number(table, key, position)

@@ -1,0 +1,124 @@
+"""A tensor's fields, and the few ways of making and rebinding one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from rushlight.core.spec import Spec
+
+if TYPE_CHECKING:
+    from rushlight.autograd.graph import Leaf, Node
+    from rushlight.core.primitive import Plan
+
+Array = np.ndarray[Any, Any]
+
+
+class Storage:
+    """The bytes that a tensor and its views share."""
+
+    __slots__ = ("memory",)
+
+    def __init__(self, memory: Array) -> None:
+        self.memory = memory
+
+    def window(self, spec: Spec, offset: int) -> Array:
+        """The array with this spec that starts `offset` bytes in."""
+        if not spec.numel:
+            return np.empty(spec.shape, spec.dtype._numpy)
+        return np.ndarray(spec.shape, spec.dtype._numpy, self.memory, offset, spec.byte_strides)
+
+
+class View:
+    """How a view was made: the last step, and through `parent` all those from its base."""
+
+    __slots__ = ("base", "base_node", "parent", "plan", "tracked", "version")
+    base: Tensor
+    parent: View | None
+    plan: Plan
+    tracked: bool  # false if a step was taken with gradients off
+    version: int  # the shared version, and
+    base_node: Node | None  # the base's history, when this view's own history was last right
+
+
+class TensorBase:
+    """The fields of a tensor. Layers below `Tensor` see only these at run time."""
+
+    __slots__ = (
+        "__dict__",
+        "__weakref__",
+        "_array",
+        "_counter",
+        "_grad",
+        "_leaf",
+        "_node",
+        "_offset",
+        "_spec",
+        "_storage",
+        "_view",
+    )
+    _array: Array
+    _spec: Spec
+    # Most results are never viewed or written, so they never get a storage or a version counter.
+    _storage: Storage | None
+    _counter: list[int] | None
+    _offset: int  # in bytes
+    _node: Node | None  # where its gradient goes; None unless it requires one
+    _leaf: Leaf  # set once it first requires a gradient, and kept while it is frozen
+    _view: View | None
+    _grad: Tensor | None
+
+    _concrete: ClassVar[type[Tensor]]
+
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor as Tensor
+else:
+    Tensor = TensorBase
+
+_new = object.__new__
+
+
+def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
+    """A tensor that owns `array`, which has the layout of `spec` and no gaps."""
+    tensor = _new(cls or TensorBase._concrete)
+    tensor._array = array
+    tensor._spec = spec
+    tensor._offset = 0
+    tensor._storage = tensor._counter = tensor._node = tensor._view = tensor._grad = None
+    return tensor
+
+
+def storage_of(tensor: Tensor) -> Storage:
+    if tensor._storage is None:
+        storage, counter = Storage(tensor._array.ravel("K")), [0]
+        if tensor._storage is None:  # another thread may have come first
+            tensor._storage, tensor._counter = storage, counter
+    return tensor._storage
+
+
+def counter_of(tensor: Tensor) -> list[int]:
+    if tensor._counter is None:
+        storage_of(tensor)
+    return tensor._counter  # type: ignore[return-value]
+
+
+def version_of(tensor: Tensor) -> int:
+    return 0 if tensor._counter is None else tensor._counter[0]
+
+
+def alias(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
+    """The same elements and version counter, without history."""
+    result = wrap(tensor._array, tensor._spec, cls)
+    result._storage = tensor._storage or storage_of(tensor)
+    result._counter = tensor._counter
+    result._offset = tensor._offset
+    return result
+
+
+def rebind(tensor: Tensor, source: Tensor) -> None:
+    """Make `tensor` show the elements of `source`. It keeps its history and version counter."""
+    counter_of(tensor)
+    tensor._storage = storage_of(source)
+    tensor._array, tensor._spec, tensor._offset = source._array, source._spec, source._offset

@@ -1,0 +1,34 @@
+"""How many threads compiled code may use."""
+
+from __future__ import annotations
+
+import operator
+import os
+
+from rushlight.core.state import not_replayable
+
+MAX_THREADS = 256
+
+
+def _usable_cpus() -> int:
+    requested = os.environ.get("OMP_NUM_THREADS", "")
+    if requested.isdecimal() and int(requested):
+        return int(requested)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class threads:
+    count = min(_usable_cpus(), MAX_THREADS)
+
+
+def get_num_threads() -> int:
+    """How many threads a compiled function uses."""
+    return threads.count
+
+
+def set_num_threads(count: int) -> None:
+    """Choose how many threads a compiled function uses. Its results do not depend on that."""
+    if operator.index(count) < 1:
+        raise RuntimeError(f"the number of threads must be positive, not {count}")
+    not_replayable("sets the number of threads")
+    threads.count = min(operator.index(count), MAX_THREADS)

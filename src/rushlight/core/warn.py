@@ -1,0 +1,23 @@
+"""Warnings that point at the user's line."""
+
+from __future__ import annotations
+
+import os
+import sys
+import warnings
+from types import FrameType
+
+PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+
+
+def user_frame() -> tuple[FrameType, int]:
+    """The innermost frame outside the library, and how many calls lie between it and here."""
+    frame, depth = sys._getframe(), 0
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        frame, depth = frame.f_back, depth + 1
+    return frame, depth
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn from the first line outside the library."""
+    warnings.warn(message, category, stacklevel=user_frame()[1])

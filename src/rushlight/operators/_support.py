@@ -1,0 +1,66 @@
+"""What the operators share: argument checks, `out=`, and the old spellings of keywords."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, rebind
+from rushlight.primitives import copies
+
+Number = bool | int | float | complex
+Operand = Tensor | Number
+Dims = int | tuple[int, ...] | list[int] | None
+
+_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
+
+
+def spec_of(value: Any) -> Spec:
+    try:
+        return value._spec
+    except AttributeError:
+        raise TypeError(f"expected a tensor, not {type(value).__name__}") from None
+
+
+def cast(tensor: Tensor, dtype: dtypes.dtype | None) -> Tensor:
+    """The tensor itself if `dtype` is None or already its own."""
+    spec = spec_of(tensor)
+    if dtype is None or dtype is spec.dtype:
+        return tensor
+    return call(copies.convert, tensor, spec.like(dtypes.as_dtype(dtype)))
+
+
+def into(out: Tensor | None, result: Tensor) -> Tensor:
+    """Honour `out=` for an operator that is several primitives."""
+    if out is None:
+        return result
+    spec = spec_of(out)
+    if state.grad_enabled and (result.requires_grad or out.requires_grad):
+        raise RuntimeError(
+            "a call with out= cannot be differentiated, but an argument requires grad"
+        )
+    if not spec.numel and spec.shape != result._spec.shape:
+        rebind(out, call(copies.full, 0, spec.fresh(result.shape)))
+    return overwrite(out, result)
+
+
+def overwrite(target: Tensor, result: Tensor) -> Tensor:
+    """Copy an operator's result into a tensor, under the rules of in-place arithmetic."""
+    if result._spec.shape != target._spec.shape or not dtypes.can_cast(result.dtype, target.dtype):
+        raise RuntimeError(f"a result of {result._spec} can't be written into {target._spec}")
+    return call(copies.copy, target, result, into=target)
+
+
+def respelled(
+    function: Callable[..., Any], aliases: dict[str, Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Call `function` again with NumPy's `axis=` and `keepdims=` under PyTorch's names."""
+    for name, value in aliases.items():
+        if _NUMPY_KEYWORDS.get(name) not in kwargs:
+            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
+        kwargs[_NUMPY_KEYWORDS[name]] = value
+    return function(*args, **kwargs)

@@ -1,0 +1,126 @@
+"""Operators that copy a tensor: to another dtype or layout, into another, or joined to others."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.core import devices, dtypes, geometry
+from rushlight.core.dispatch import call, call_unary
+from rushlight.core.layouts import contiguous_format, memory_format, preserve_format, spec_in_format
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Operand, cast, into, respelled, spec_of
+from rushlight.primitives import copies
+
+__all__ = ["cat", "clone", "concat", "concatenate", "stack"]
+
+
+def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
+    """A copy in new memory, through which gradients flow."""
+    return call_unary(copies.convert, input, (spec_in_format(spec_of(input), memory_format),))
+
+
+def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:
+    """Whether the elements lie in memory in the order of this format, without gaps."""
+    spec = self._spec
+    if memory_format is contiguous_format or memory_format is preserve_format:
+        return spec.is_contiguous
+    return memory_format._fits(spec.ndim) and geometry.same_layout(
+        spec.shape, spec.strides, spec_in_format(spec, memory_format).strides
+    )
+
+
+def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> Tensor:
+    """The tensor itself if it is contiguous, else a copy that is."""
+    return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
+
+
+def to(
+    self: Tensor,
+    *args: Any,
+    device: devices.DeviceLike = None,
+    dtype: dtypes.dtype | None = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: memory_format = preserve_format,
+) -> Tensor:
+    """The tensor with a given device or dtype, or another tensor's; itself if it has them."""
+    flags = []
+    for argument in args:
+        if isinstance(argument, Tensor):
+            device, dtype = argument.device, argument.dtype
+        elif isinstance(argument, bool):
+            flags.append(argument)
+        elif isinstance(argument, (dtypes.dtype, type)):
+            dtype = argument  # type: ignore[assignment]
+        elif argument is not None:
+            device = argument
+    devices.resolve(device)
+    dtype = self._spec.dtype if dtype is None else dtypes.as_dtype(dtype)
+    keeps_layout = memory_format is preserve_format or is_contiguous(self, memory_format)
+    if dtype is self._spec.dtype and keeps_layout and not (copy or any(flags[1:])):
+        return self
+    return call_unary(copies.convert, self, (spec_in_format(self._spec, memory_format, dtype),))
+
+
+def type_as(self: Tensor, other: Tensor) -> Tensor:
+    """The tensor with the dtype and device of `other`."""
+    return to(self, other)
+
+
+def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
+    """Overwrite with `src`, broadcast and cast."""
+    return call(copies.copy, self, src, into=self)
+
+
+def fill_(self: Tensor, value: Operand) -> Tensor:
+    """Set every element to a number or a 0-dim tensor."""
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"fill_ needs a number or a 0-dim tensor, not shape {value.shape}")
+    return call(copies.copy, self, value, into=self)
+
+
+def zero_(self: Tensor) -> Tensor:
+    """Set every element to 0."""
+    return call(copies.copy, self, 0, into=self)
+
+
+def _tensor_list(name: str, tensors: Any) -> Sequence[Tensor]:
+    if not isinstance(tensors, (tuple, list)):
+        raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
+    if not tensors:
+        raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
+    return tensors
+
+
+def cat(
+    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
+) -> Tensor:
+    """Join tensors along an existing dimension."""
+    if aliases:
+        return respelled(cat, aliases, tensors, dim=dim, out=out)
+    specs = [spec_of(tensor) for tensor in _tensor_list("cat", tensors)]
+    if not all(spec.ndim for spec in specs):
+        raise RuntimeError("cat cannot join 0-dim tensors; use stack")
+    dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
+    # A tensor of shape (0,) may stand beside any other, as the start of a growing result.
+    parts = [cast(tensor, dtype) for tensor in tensors if tensor._spec.shape != (0,)]
+    if not parts:
+        parts, dim = [cast(tensor, dtype) for tensor in tensors], 0
+    return into(out, call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim)))
+
+
+concat = concatenate = cat
+
+
+def stack(
+    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
+) -> Tensor:
+    """Join tensors of one shape along a new dimension."""
+    if aliases:
+        return respelled(stack, aliases, tensors, dim=dim, out=out)
+    shapes = dict.fromkeys(spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
+    if len(shapes) > 1:
+        raise RuntimeError(f"stack needs tensors of one shape, but got {list(shapes)}")
+    return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)

@@ -1,0 +1,203 @@
+"""Operators that make a tensor from nothing but a shape and numbers."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, TypedDict, Unpack
+
+from rushlight.core import devices, dtypes, layouts
+from rushlight.core.dispatch import call
+from rushlight.core.geometry import integers
+from rushlight.core.spec import Spec, make_spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators import exchange
+from rushlight.operators._support import Operand, cast, into, spec_of
+from rushlight.primitives import copies, pointwise
+
+__all__ = [
+    "arange",
+    "empty",
+    "empty_like",
+    "eye",
+    "full",
+    "full_like",
+    "linspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every factory takes."""
+
+    dtype: dtypes.dtype | None
+    device: devices.DeviceLike
+    requires_grad: bool
+    out: Tensor | None
+    layout: layouts.layout | None
+    memory_format: layouts.memory_format | None
+    pin_memory: bool
+
+
+def requested(template: Spec, options: Options) -> Spec:
+    """The spec that a factory's keywords ask for, with `template` for those left out."""
+    if not options:
+        return template
+    unknown = options.keys() - Options.__annotations__.keys()
+    if unknown:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if options.get("layout") not in (None, layouts.strided) or options.get("pin_memory"):
+        raise NotImplementedError("only strided tensors in unpinned memory are implemented")
+    devices.resolve(options.get("device"))
+    dtype, out = options.get("dtype"), options.get("out")
+    if dtype is None and out is not None:
+        dtype = spec_of(out).dtype
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    return layouts.spec_in_format(template, options.get("memory_format"), dtype)
+
+
+def finished(result: Tensor, options: Options) -> Tensor:
+    if not options:
+        return result
+    result = into(options.get("out"), result)
+    return result.requires_grad_() if options.get("requires_grad") else result
+
+
+def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
+    if not sizes and size is None:
+        raise TypeError("a size is required; give () for a 0-dim tensor")
+    shape = integers(sizes or (size,))
+    return make_spec(shape, dtype or dtypes.default.floating, devices.CPU)
+
+
+def _filled(value: Operand, template: Spec, options: Options) -> Tensor:
+    spec = requested(template, options)
+    if isinstance(value, Tensor):
+        return finished(call(copies.full, 0, spec).fill_(value.detach()), options)
+    return finished(call(copies.full, value, spec), options)
+
+
+def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of zeros."""
+    return _filled(0, shaped(sizes, size), options)
+
+
+def ones(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor of ones."""
+    return _filled(1, shaped(sizes, size), options)
+
+
+def empty(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor whose values are yet to be written."""
+    return _filled(0, shaped(sizes, size), options)
+
+
+def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """A tensor with one value everywhere, which also decides the dtype unless that is given."""
+    kind = fill_value.dtype._kind if isinstance(fill_value, Tensor) else None
+    number_type = (
+        {"b": bool, "i": int, "f": float, "c": complex}[kind] if kind else type(fill_value)
+    )
+    return _filled(fill_value, shaped((), size, dtypes.of_number(number_type)), options)
+
+
+def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Zeros with the shape, dtype and layout of `input`."""
+    return _filled(0, spec_of(input).like(), options)
+
+
+def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """Ones with the shape, dtype and layout of `input`."""
+    return _filled(1, spec_of(input).like(), options)
+
+
+def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
+    """A tensor yet to be written, with the shape, dtype and layout of `input`."""
+    return _filled(0, spec_of(input).like(), options)
+
+
+def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """One value everywhere, with the shape, dtype and layout of `input`."""
+    return _filled(fill_value, spec_of(input).like(), options)
+
+
+def new_zeros(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """Zeros with this tensor's dtype and device."""
+    return _filled(0, shaped(sizes, size, self._spec.dtype), options)
+
+
+def new_ones(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """Ones with this tensor's dtype and device."""
+    return _filled(1, shaped(sizes, size, self._spec.dtype), options)
+
+
+def new_empty(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """A tensor yet to be written, with this tensor's dtype and device."""
+    return _filled(0, shaped(sizes, size, self._spec.dtype), options)
+
+
+def new_full(self: Tensor, size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+    """One value everywhere, with this tensor's dtype and device."""
+    return _filled(fill_value, shaped((), size, self._spec.dtype), options)
+
+
+def new_tensor(
+    self: Tensor,
+    data: Any,
+    dtype: dtypes.dtype | None = None,
+    device: devices.DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A copy of `data` with this tensor's dtype and device."""
+    return exchange.tensor(data, dtype or self.dtype, device or self.device, requires_grad)
+
+
+def _numbers(*values: Any) -> list[Any]:
+    return [value.item() if hasattr(value, "item") else value for value in values]
+
+
+def arange(
+    start: Operand = 0, end: Operand | None = None, step: Operand = 1, **options: Unpack[Options]
+) -> Tensor:
+    """The values from `start` up to `end`, which is left out, `step` apart."""
+    first, last, stride = _numbers(*((0, start, step) if end is None else (start, end, step)))
+    is_integral = all(isinstance(value, int) for value in (first, last, stride))
+    if not stride or not math.isfinite(last - first) or (last - first) * stride < 0:
+        raise RuntimeError(f"arange cannot go from {first} to {last} in steps of {stride}")
+    count = -((first - last) // stride) if is_integral else math.ceil((last - first) / stride)
+    spec = requested(shaped((count,), None, dtypes.int64 if is_integral else None), options)
+    values = call(copies.arange, count, spec.device)
+    if (first, stride) != (0, 1):
+        values = (values if is_integral else cast(values, dtypes.float64)) * stride + first
+    return finished(cast(values, spec.dtype), options)
+
+
+def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
+    """`steps` evenly spaced values from `start` to `end`, both included."""
+    if steps < 0:
+        raise RuntimeError(f"linspace needs a non-negative number of steps, not {steps}")
+    first, last = _numbers(start, end)
+    inferred = dtypes.to_floating(dtypes.of_number(type(first + last)))
+    spec = requested(shaped((steps,), None, inferred), options)
+    index = cast(call(copies.arange, steps, spec.device), dtypes.float64)
+    stride = (last - first) / max(steps - 1, 1)
+    if spec.dtype is dtypes.float32:  # PyTorch rounds the ends and the step before it multiplies
+        first, last = (exchange.rounded(value, spec.dtype) for value in (first, last))
+        stride = exchange.rounded(
+            exchange.rounded(last - first, spec.dtype) / max(steps - 1, 1), spec.dtype
+        )
+    # Each half is measured from its own end, so that both ends are exact.
+    is_early = index < max(steps // 2, 1)
+    values = call(
+        pointwise.where, is_early, index * stride + first, last - (steps - 1 - index) * stride
+    )
+    return finished(cast(values, spec.dtype), options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere."""
+    result = call(copies.full, 0, requested(shaped((n, n if m is None else m), None), options))
+    result.diagonal().fill_(1)
+    return finished(result, options)

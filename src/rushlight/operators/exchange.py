@@ -1,0 +1,190 @@
+"""Where values enter from Python and NumPy, and leave again. Only this module reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core import devices, dtypes, geometry
+from rushlight.core.dispatch import quiet
+from rushlight.core.spec import MAX_DIMS, make_spec
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+
+__all__ = ["as_tensor", "from_numpy", "tensor"]
+
+_PYTHON_NUMBERS = {bool, int, float, complex}
+
+
+def read(tensor: Tensor, how: str) -> Array:
+    """A tensor's values, for Python to act on. A compiled function that does this runs eagerly."""
+    if state.recorder is not None:
+        state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
+    return tensor._array
+
+
+def adopt(array: Array) -> Tensor:
+    """A tensor that takes over a new array, whose values came from Python."""
+    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), devices.CPU)
+    result = wrap(np.asarray(array, order="C"), spec)
+    if state.recorder is not None:
+        state.recorder.constant(result)
+    return result
+
+
+def item(self: Tensor) -> Any:
+    """The only element, as a Python number."""
+    if self._spec.numel != 1:
+        raise RuntimeError(f"a tensor with {self._spec.numel} elements cannot become one number")
+    return read(self, "item()").item()
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return read(self, "tolist()").tolist()
+
+
+def truth(self: Tensor) -> bool:
+    if self._spec.numel != 1:
+        raise RuntimeError(
+            f"the truth of a tensor with {self._spec.numel} elements is ambiguous; "
+            "use any() or all()"
+        )
+    return bool(read(self, "testing its truth").item())
+
+
+def number(self: Tensor) -> Any:
+    if self._spec.numel != 1:
+        raise ValueError(f"a tensor with {self._spec.numel} elements cannot become one number")
+    return read(self, "converting it to a number").item()
+
+
+def as_index(self: Tensor) -> int:
+    if self._spec.numel != 1 or self._spec.dtype._differentiable:
+        raise TypeError(f"only an integer tensor with one element is an index, not {self._spec}")
+    return int(read(self, "using it as an integer").item())
+
+
+def numpy(self: Tensor, *, force: bool = False) -> Array:
+    """A NumPy array over the same memory."""
+    if self.requires_grad and state.grad_enabled and not force:
+        raise RuntimeError("a tensor that requires grad has no NumPy form; use detach().numpy()")
+    array, spec = read(self, "numpy()"), self._spec
+    if not spec.numel or max(spec.strides, default=0) * spec.dtype.itemsize >= 2**62:
+        return array.view()
+    strides = [stride * spec.dtype.itemsize for stride in spec.strides]
+    return np.ndarray(spec.shape, array.dtype, storage_of(self).memory, self._offset, strides)
+
+
+def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
+    return np.array(numpy(self), dtype, copy=copy)
+
+
+def data_ptr(self: Tensor) -> int:
+    """The address of the first element, or 0 if there is none."""
+    not_replayable("asks for a tensor's address")
+    return self._array.ctypes.data if self._spec.numel else 0
+
+
+def storage_offset(self: Tensor) -> int:
+    """How many elements into its storage this tensor starts."""
+    not_replayable("asks for a tensor's storage offset")
+    return self._offset // self._spec.dtype.itemsize
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A tensor over the memory of a NumPy array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy expects a NumPy array, not {type(ndarray).__name__}")
+    if not ndarray.dtype.isnative:
+        raise ValueError("the array's byte order is not this machine's; convert it with astype()")
+    dtype, array = dtypes.from_numpy(ndarray.dtype), np.asarray(ndarray)
+    if any(stride < 0 or stride % dtype.itemsize for stride in array.strides):
+        raise ValueError(
+            f"a tensor's strides are whole, non-negative numbers of elements, but the array's are "
+            f"{array.strides} bytes; copy() it first"
+        )
+    not_replayable("shares memory with a NumPy array (tensor() would copy it)")
+    strides = [stride // dtype.itemsize for stride in array.strides]
+    spec = make_spec(array.shape, dtype, devices.CPU, strides)
+    span = geometry.extent(spec.shape, spec.strides)
+    as_integers = array.view(f"u{dtype.itemsize}") if dtype is dtypes.bfloat16 else array
+    memory = np.lib.stride_tricks.as_strided(as_integers, (span,), (dtype.itemsize,))
+    storage = Storage(memory)
+    result = wrap(storage.window(spec, 0), spec)
+    result._storage, result._counter = storage, [0]
+    return result
+
+
+def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
+    if isinstance(data, Tensor):
+        yield data.dtype
+    elif isinstance(data, (np.ndarray, np.generic)):
+        yield dtypes.from_numpy(data.dtype.newbyteorder("="))
+    elif isinstance(data, dtypes.NUMBER_TYPES):
+        yield dtypes.of_number(type(data))
+    elif isinstance(data, (str, bytes, dict)):
+        raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
+    elif not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise RuntimeError(f"could not infer a dtype from {type(data).__name__}")
+    elif depth >= MAX_DIMS:
+        raise ValueError(f"the data is nested more than {MAX_DIMS} deep")
+    elif (types := set(map(type, data))) <= _PYTHON_NUMBERS:
+        yield from map(dtypes.of_number, types)
+    else:
+        for element in data:
+            yield from _leaf_dtypes(element, depth + 1)
+
+
+def _without_tensors(data: Any) -> Any:
+    """An element of a list that is a tensor of one element stands for that number."""
+    if isinstance(data, Tensor):
+        return number(data)
+    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= _PYTHON_NUMBERS:
+        return [_without_tensors(element) for element in data]
+    return data
+
+
+def tensor(
+    data: Any,
+    dtype: dtypes.dtype | None = None,
+    device: devices.DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    devices.resolve(device)
+    if isinstance(data, Tensor):
+        return data.detach().to(dtype=dtype, copy=True).requires_grad_(requires_grad)
+    found = set(_leaf_dtypes(data))
+    if dtype is None:
+        dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
+    try:
+        values = np.asarray(_without_tensors(data))
+    except ValueError as error:
+        raise ValueError(f"the data has no regular shape: {error}") from None
+    if values.dtype.kind == "O" or (values.dtype == np.uint64 and not dtype._differentiable):
+        if not dtype._differentiable:
+            raise ValueError("the data holds an integer that does not fit in 64 bits")
+        values = values.astype(np.complex128 if dtype.is_complex else np.float64)
+    spec = make_spec(values.shape, dtypes.as_dtype(dtype), devices.CPU)
+    result = adopt(quiet().run(host.copied, values, spec))
+    return result.requires_grad_() if requires_grad else result
+
+
+def as_tensor(
+    data: Any, dtype: dtypes.dtype | None = None, device: devices.DeviceLike = None
+) -> Tensor:
+    """`data` as a tensor, sharing its memory and keeping its history where it can."""
+    if isinstance(data, np.ndarray):
+        data = from_numpy(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype, device)
+
+
+def rounded(value: float, dtype: dtypes.dtype) -> float:
+    """The nearest number that a floating dtype holds."""
+    return quiet().run(host.number_array, value, dtype).item()

@@ -1,0 +1,389 @@
+"""Operators that work on each element by itself."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Protocol
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call, call_binary, call_unary
+from rushlight.core.primitive import Primitive
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Number, Operand, cast, spec_of
+from rushlight.operators.queries import result_type
+from rushlight.primitives import copies, pointwise, views
+
+__all__ = [
+    "abs",
+    "acos",
+    "add",
+    "addcdiv",
+    "addcmul",
+    "asin",
+    "atan",
+    "atan2",
+    "bitwise_and",
+    "bitwise_left_shift",
+    "bitwise_not",
+    "bitwise_or",
+    "bitwise_right_shift",
+    "bitwise_xor",
+    "ceil",
+    "clamp",
+    "clamp_max",
+    "clamp_min",
+    "clip",
+    "conj",
+    "cos",
+    "cosh",
+    "div",
+    "eq",
+    "erf",
+    "exp",
+    "expm1",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "ge",
+    "gt",
+    "imag",
+    "isfinite",
+    "isinf",
+    "isnan",
+    "le",
+    "lerp",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "logical_xor",
+    "lt",
+    "masked_fill",
+    "maximum",
+    "minimum",
+    "mul",
+    "nan_to_num",
+    "ne",
+    "neg",
+    "pow",
+    "real",
+    "reciprocal",
+    "relu",
+    "remainder",
+    "round",
+    "rsqrt",
+    "sigmoid",
+    "sign",
+    "sin",
+    "sinh",
+    "sqrt",
+    "square",
+    "sub",
+    "tan",
+    "tanh",
+    "trunc",
+    "where",
+]
+
+
+class Unary(Protocol):
+    def __call__(self, input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+
+
+class Binary(Protocol):
+    def __call__(self, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
+
+
+def _named(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def _unary(primitive: Primitive, doc: str) -> Unary:
+    def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+        return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+
+    return _named(operator, primitive.name, doc)
+
+
+def _binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if out is None:
+            return call_binary(primitive, input, other)
+        return call(primitive, input, other, into=out)
+
+    return _named(operator, name or primitive.name, doc)
+
+
+def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
+    def operator(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+        return call(primitive, cast(input, dtypes.bool_), cast(other, dtypes.bool_), into=out)
+
+    return _named(operator, name, doc)
+
+
+neg = _unary(pointwise.neg, "The negative of each element.")
+reciprocal = _unary(pointwise.reciprocal, "One over each element.")
+square = _unary(pointwise.square, "The square of each element.")
+sqrt = _unary(pointwise.sqrt, "The square root of each element.")
+rsqrt = _unary(pointwise.rsqrt, "One over the square root of each element.")
+exp = _unary(pointwise.exp, "e to the power of each element.")
+expm1 = _unary(pointwise.expm1, "`exp(x) - 1`, accurate near 0.")
+log = _unary(pointwise.log, "The natural logarithm of each element.")
+log1p = _unary(pointwise.log1p, "`log(1 + x)`, accurate near 0.")
+log2 = _unary(pointwise.log2, "The base-2 logarithm of each element.")
+log10 = _unary(pointwise.log10, "The base-10 logarithm of each element.")
+sin = _unary(pointwise.sin, "The sine of each element.")
+cos = _unary(pointwise.cos, "The cosine of each element.")
+tan = _unary(pointwise.tan, "The tangent of each element.")
+asin = _unary(pointwise.asin, "The inverse sine of each element.")
+acos = _unary(pointwise.acos, "The inverse cosine of each element.")
+atan = _unary(pointwise.atan, "The inverse tangent of each element.")
+sinh = _unary(pointwise.sinh, "The hyperbolic sine of each element.")
+cosh = _unary(pointwise.cosh, "The hyperbolic cosine of each element.")
+tanh = _unary(pointwise.tanh, "The hyperbolic tangent of each element.")
+sigmoid = _unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
+erf = _unary(pointwise.erf, "The error function of each element.")
+relu = _unary(pointwise.relu, "Each element, or 0 where it is negative.")
+sign = _unary(pointwise.sign, "1 for a positive element, -1 for a negative one, else 0.")
+floor = _unary(pointwise.floor, "Each element rounded down.")
+ceil = _unary(pointwise.ceil, "Each element rounded up.")
+trunc = _unary(pointwise.trunc, "Each element rounded towards 0.")
+logical_not = _unary(pointwise.logical_not, "Which elements are 0.")
+isinf = _unary(pointwise.isinf, "Which elements are infinite.")
+
+mul = _binary(pointwise.mul, "The product of each pair of elements.")
+floor_divide = _binary(pointwise.floor_divide, "The quotient, rounded down.")
+remainder = _binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
+fmod = _binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
+atan2 = _binary(pointwise.atan2, "The angle of the point (`other`, `input`).")
+maximum = _binary(pointwise.maximum, "The larger of each pair. NaN wins.")
+minimum = _binary(pointwise.minimum, "The smaller of each pair. NaN wins.")
+eq = _binary(pointwise.eq, "Where the two are equal.")
+ne = _binary(pointwise.ne, "Where the two differ.")
+lt = _binary(pointwise.lt, "Where `input < other`.")
+le = _binary(pointwise.le, "Where `input <= other`.")
+gt = _binary(pointwise.gt, "Where `input > other`.")
+ge = _binary(pointwise.ge, "Where `input >= other`.")
+bitwise_and = _binary(pointwise.bitwise_and, "The bits that are set in both.")
+bitwise_or = _binary(pointwise.bitwise_or, "The bits that are set in either.")
+bitwise_xor = _binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
+bitwise_left_shift = _binary(pointwise.left_shift, "`input << other`.", "bitwise_left_shift")
+bitwise_right_shift = _binary(pointwise.right_shift, "`input >> other`.", "bitwise_right_shift")
+logical_and = _logical(pointwise.bitwise_and, "logical_and", "Where neither is 0.")
+logical_or = _logical(pointwise.bitwise_or, "logical_or", "Where at least one is not 0.")
+logical_xor = _logical(pointwise.bitwise_xor, "logical_xor", "Where exactly one is not 0.")
+
+
+def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
+    common = result_type(input, other)
+    if result_type(alpha, alpha)._rank > max(common._rank, dtypes.int64._rank):
+        raise RuntimeError(f"alpha={alpha} is of a higher kind than the operands' {common}")
+    if common is dtypes.bool_:
+        alpha = alpha != 0
+    return (cast(other, common) if isinstance(other, Tensor) else other) * alpha
+
+
+def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
+    """`input + alpha * other`."""
+    if type(alpha) is not int or alpha != 1:
+        other = _scaled(input, other, alpha)
+    if out is None:
+        return call_binary(pointwise.add, input, other)
+    return call(pointwise.add, input, other, into=out)
+
+
+def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
+    """`input - alpha * other`."""
+    if type(alpha) is not int or alpha != 1:
+        other = _scaled(input, other, alpha)
+    if out is None:
+        return call_binary(pointwise.sub, input, other)
+    return call(pointwise.sub, input, other, into=out)
+
+
+_DIVISIONS = {None: pointwise.div, "floor": pointwise.floor_divide, "trunc": pointwise.trunc_divide}
+
+
+def div(
+    input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
+) -> Tensor:
+    """The quotient: exact, or rounded by `"floor"` or `"trunc"`."""
+    primitive = _DIVISIONS.get(rounding_mode)
+    if primitive is None:
+        raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
+    if out is None:
+        return call_binary(primitive, input, other)
+    return call(primitive, input, other, into=out)
+
+
+# The general power is thirty times slower than these.
+_SIMPLE_POWERS = {2: pointwise.square, 3: pointwise.cube}
+_FLOATING_POWERS = {0.5: pointwise.sqrt, -0.5: pointwise.rsqrt, -1: pointwise.reciprocal}
+
+
+def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Each element of `input` to the power of `exponent`."""
+    if isinstance(input, Tensor) and isinstance(exponent, (int, float)):
+        if input._spec.dtype._differentiable:
+            simple = _SIMPLE_POWERS.get(exponent) or _FLOATING_POWERS.get(exponent)  # type: ignore[arg-type]
+            if simple is not None:
+                return call(simple, input, into=out)
+            if exponent == 1:
+                return call(pointwise.mul, input, 1, into=out)
+        elif isinstance(exponent, int) and exponent < 0:
+            raise RuntimeError("an integer tensor cannot be raised to a negative integer power")
+    return call(pointwise.pow_, input, exponent, into=out)
+
+
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The absolute value of each element."""
+    primitive = pointwise.modulus if spec_of(input).dtype.is_complex else pointwise.abs_
+    return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Each element rounded to `decimals` places; a half goes to the even side."""
+    if not decimals:
+        return call(pointwise.round_, input, into=out)
+    scale = 10.0 ** math.fabs(decimals)
+    grow, shrink = (
+        (pointwise.mul, pointwise.div) if decimals > 0 else (pointwise.div, pointwise.mul)
+    )
+    rounded = call(pointwise.round_, call(grow, input, scale))
+    return call(shrink, rounded, scale, into=out)
+
+
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element with its bits inverted."""
+    is_boolean = spec_of(input).dtype is dtypes.bool_
+    return call(pointwise.logical_not if is_boolean else pointwise.bitwise_not, input, into=out)
+
+
+def isnan(input: Tensor) -> Tensor:
+    """Which elements are NaN."""
+    return call_binary(pointwise.ne, input, input)
+
+
+def isfinite(input: Tensor) -> Tensor:
+    """Which elements are neither infinite nor NaN."""
+    return ~(isnan(input) | isinf(input))
+
+
+def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Each element, raised to `min` if it is below."""
+    return call(pointwise.clamp_min, input, min, into=out)
+
+
+def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
+    """Each element, lowered to `max` if it is above."""
+    return call(pointwise.clamp_max, input, max, into=out)
+
+
+def clamp(
+    input: Tensor,
+    min: Operand | None = None,
+    max: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Each element, moved into the range from `min` to `max`."""
+    if max is not None:
+        return clamp_max(input if min is None else clamp_min(input, min), max, out=out)
+    if min is None:
+        raise RuntimeError("clamp needs at least one of min and max")
+    return clamp_min(input, min, out=out)
+
+
+clip = clamp
+
+
+def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`input + weight * (end - input)`."""
+    return call(pointwise.lerp, input, end, weight, into=out)
+
+
+def addcmul(
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input + value * tensor1 * tensor2`."""
+    return call(pointwise.addcmul, input, tensor1, tensor2, value, into=out)
+
+
+def addcdiv(
+    input: Tensor,
+    tensor1: Tensor,
+    tensor2: Tensor,
+    *,
+    value: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """`input + value * tensor1 / tensor2`."""
+    return call(pointwise.addcdiv, input, tensor1, tensor2, value, into=out)
+
+
+def where(
+    condition: Tensor,
+    input: Operand | None = None,
+    other: Operand | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Any:
+    """`input` where `condition` holds and `other` elsewhere; alone, the indices where it holds."""
+    if input is None and other is None:
+        return condition.nonzero(as_tuple=True)
+    return call(pointwise.where, condition, input, other, into=out)
+
+
+def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
+    """`input`, with `value` wherever `mask` holds."""
+    if not isinstance(value, Tensor):
+        value = call(copies.full, value, spec_of(input).fresh(()))
+    elif value.ndim:
+        raise RuntimeError(f"masked_fill needs a number or a 0-dim value, not shape {value.shape}")
+    return call(pointwise.where, mask, cast(value, input.dtype), input).contiguous()
+
+
+def nan_to_num(
+    input: Tensor,
+    nan: Number | None = 0.0,
+    posinf: Number | None = None,
+    neginf: Number | None = None,
+) -> Tensor:
+    """Replace NaN, and infinities by default with the largest finite values."""
+    dtype = spec_of(input).dtype
+    if dtype.is_complex:
+        parts = nan_to_num(call(views.view_as_real, input), nan, posinf, neginf)
+        return call(views.view_as_complex, parts.contiguous())
+    if not dtype.is_floating_point:
+        return input.clone()
+    limits = dtypes.finfo(dtype)
+    result = where(isnan(input), nan or 0, input)
+    result = where(input == math.inf, limits.max if posinf is None else posinf, result)
+    return where(input == -math.inf, limits.min if neginf is None else neginf, result)
+
+
+def conj(input: Tensor) -> Tensor:
+    """The complex conjugate, in new memory. A real tensor is returned as it is."""
+    return call(copies.conj, input) if spec_of(input).dtype.is_complex else input
+
+
+def real(input: Tensor) -> Tensor:
+    """A view of the real parts."""
+    return (
+        call(views.view_as_real, input).select(-1, 0) if spec_of(input).dtype.is_complex else input
+    )
+
+
+def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
+    return call(views.view_as_real, input).select(-1, 1)

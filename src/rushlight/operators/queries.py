@@ -1,0 +1,89 @@
+"""Questions about a tensor or its dtype that need no values, and the default dtype."""
+
+from __future__ import annotations
+
+from typing import Any, overload
+
+from rushlight.core import dtypes
+from rushlight.core.geometry import Shape, Size, wrap_dim
+from rushlight.core.primitive import forget_plans
+from rushlight.core.spec import common_dtype
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Operand, spec_of
+
+__all__ = [
+    "get_default_dtype",
+    "is_complex",
+    "is_floating_point",
+    "is_tensor",
+    "numel",
+    "result_type",
+    "set_default_dtype",
+]
+
+
+def is_tensor(obj: Any) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return spec_of(input).numel
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the elements are real floating-point numbers."""
+    return spec_of(input).dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    """Whether the elements are complex numbers."""
+    return spec_of(input).dtype.is_complex
+
+
+def _along(values: Shape, dim: int) -> int:
+    if not values:
+        raise IndexError(f"dim {dim} was given, but the tensor has no dimensions")
+    return values[wrap_dim(dim, len(values))]
+
+
+@overload
+def size(self: Tensor, dim: None = None) -> Size: ...
+@overload
+def size(self: Tensor, dim: int) -> int: ...
+def size(self: Tensor, dim: int | None = None) -> Size | int:
+    """The shape, or the size of one dimension."""
+    return self._spec.size if dim is None else _along(self._spec.shape, dim)
+
+
+@overload
+def stride(self: Tensor, dim: None = None) -> Shape: ...
+@overload
+def stride(self: Tensor, dim: int) -> int: ...
+def stride(self: Tensor, dim: int | None = None) -> Shape | int:
+    """How many elements apart neighbours lie in memory, along each dimension or along one."""
+    return self._spec.strides if dim is None else _along(self._spec.strides, dim)
+
+
+def result_type(tensor: Operand, other: Operand) -> dtypes.dtype:
+    """The dtype that arithmetic on the two gives."""
+    operands = (tensor, other)
+    return common_dtype(
+        [each._spec if isinstance(each, Tensor) else type(each) for each in operands]
+    )
+
+
+def get_default_dtype() -> dtypes.dtype:
+    """The dtype that Python floats and new floating tensors take."""
+    return dtypes.default.floating
+
+
+def set_default_dtype(d: dtypes.dtype) -> None:
+    """Choose the dtype that Python floats and new floating tensors take."""
+    if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
+        raise TypeError(f"the default dtype must be a floating dtype, not {d!r}")
+    not_replayable("sets the default dtype")
+    dtypes.default.floating = d
+    forget_plans()

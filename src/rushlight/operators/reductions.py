@@ -1,0 +1,161 @@
+"""Operators that combine the elements along some dimensions."""
+
+from __future__ import annotations
+
+import builtins
+import math
+from typing import Any
+
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import call_unary
+from rushlight.core.geometry import wrap_dim, wrap_dims
+from rushlight.core.primitive import Primitive
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Dims, cast, into, respelled, spec_of
+from rushlight.primitives import reductions
+
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "mean", "sum"]
+
+
+def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    return call_unary(primitive, input, (wrap_dims(dim, spec_of(input).ndim), bool(keepdim)))
+
+
+def sum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The sum over `dim`, or over everything. Integers and booleans sum to int64."""
+    if aliases:
+        return respelled(sum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
+    if dtype is None and out is None:
+        return _reduce(reductions.sum_, input, dim, keepdim)
+    return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
+
+
+def sum_to_size(self: Tensor, *size: Any) -> Tensor:
+    """Sum down to a shape that expands to this tensor's."""
+    shape, own = geometry.integers(size), self._spec.shape
+    if shape == own:
+        return self
+    if not geometry.expands_to(shape, own):
+        raise RuntimeError(f"shape {shape} does not expand to {own}, so no sum leads to it")
+    extra = len(own) - len(shape)
+    shrunk = [dim for dim in range(extra, len(own)) if shape[dim - extra] != own[dim]]
+    total = call_unary(reductions.sum_, self, ((*range(extra), *shrunk), not extra))
+    return total.view(shape) if extra and shrunk else total
+
+
+def mean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The mean over `dim`, or over everything."""
+    if aliases:
+        return respelled(mean, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
+    spec = spec_of(input)
+    dtype = spec.dtype if dtype is None else dtypes.as_dtype(dtype)
+    if not dtype._differentiable:
+        raise RuntimeError(f"mean needs a floating or complex tensor, not {dtype}; give dtype=")
+    count = math.prod(spec.shape[each] for each in wrap_dims(dim, spec.ndim))
+    total = _reduce(reductions.sum_, cast(input, dtypes.for_arithmetic(dtype)), dim, keepdim)
+    return into(out, cast(total / count, dtype))
+
+
+def amax(
+    input: Tensor,
+    dim: Dims = (),
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The largest value over `dim`. Tied elements share its gradient."""
+    if aliases:
+        return respelled(amax, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return into(out, _reduce(reductions.amax, input, dim, keepdim))
+
+
+def amin(
+    input: Tensor,
+    dim: Dims = (),
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The smallest value over `dim`. Tied elements share its gradient."""
+    if aliases:
+        return respelled(amin, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return into(out, _reduce(reductions.amin, input, dim, keepdim))
+
+
+def _position(primitive: Primitive, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    ndim = spec_of(input).ndim
+    if dim is not None:
+        return _reduce(primitive, input, wrap_dim(dim, ndim), keepdim)
+    position = _reduce(primitive, input.flatten(), 0, keepdim=False)
+    return position.view((1,) * ndim) if keepdim else position
+
+
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, **aliases: Any) -> Tensor:
+    """The first position of the largest value along `dim`, or in the flattened tensor."""
+    if aliases:
+        return respelled(argmax, aliases, input, dim=dim, keepdim=keepdim)
+    return _position(reductions.argmax, input, dim, keepdim)
+
+
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, **aliases: Any) -> Tensor:
+    """The first position of the smallest value along `dim`, or in the flattened tensor."""
+    if aliases:
+        return respelled(argmin, aliases, input, dim=dim, keepdim=keepdim)
+    return _position(reductions.argmin, input, dim, keepdim)
+
+
+def _decide(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    flags = cast(input, dtypes.bool_)
+    if dim in ((), []):
+        verdict = flags.clone()
+    elif builtins.all(flags.shape):
+        verdict = _reduce(primitive, flags, dim, keepdim)
+    else:  # amax and amin refuse to choose from nothing
+        verdict = (sum(flags, dim, keepdim) == 0) == (primitive is reductions.amin)
+    return cast(verdict, dtypes.uint8) if input.dtype is dtypes.uint8 else verdict
+
+
+def any(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """Whether some element over `dim` is not 0."""
+    if aliases:
+        return respelled(any, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return into(out, _decide(reductions.amax, input, dim, keepdim))
+
+
+def all(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """Whether no element over `dim` is 0."""
+    if aliases:
+        return respelled(all, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return into(out, _decide(reductions.amin, input, dim, keepdim))

@@ -1,0 +1,184 @@
+"""Operators that draw random numbers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any, Unpack
+
+from rushlight.arrays.generator import Generator, default_generator
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Operand, cast, spec_of
+from rushlight.operators.creation import Options, finished, requested, shaped
+from rushlight.primitives import random, views
+from rushlight.primitives.copies import check
+
+__all__ = [
+    "bernoulli",
+    "initial_seed",
+    "manual_seed",
+    "rand",
+    "rand_like",
+    "randint",
+    "randint_like",
+    "randn",
+    "randn_like",
+    "randperm",
+    "seed",
+]
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the default generator, and return it."""
+    return default_generator.manual_seed(seed)
+
+
+def seed() -> int:
+    """Seed the default generator from the operating system, and return the seed."""
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    """The default generator's seed."""
+    return default_generator.initial_seed()
+
+
+def _parts(spec: Spec) -> Spec:
+    return spec.fresh((*spec.shape, 2), spec.dtype.to_real())
+
+
+def _uniform(spec: Spec, low: float, high: float, generator: Generator | None) -> Tensor:
+    if not low <= high or not math.isfinite(high - low):
+        raise RuntimeError(f"a uniform range needs finite bounds in order, not {low} and {high}")
+    if spec.dtype.is_complex:
+        return call(views.view_as_complex, _uniform(_parts(spec), low, high, generator))
+    return call(random.uniform, generator or default_generator, float(low), float(high), spec)
+
+
+def _normal(spec: Spec, mean: float, std: float, generator: Generator | None) -> Tensor:
+    if not std >= 0:
+        raise RuntimeError(f"a normal distribution needs std >= 0, not {std}")
+    if spec.dtype.is_complex:
+        parts = _normal(_parts(spec), mean, std / math.sqrt(2), generator)
+        return call(views.view_as_complex, parts)
+    return call(random.normal, generator or default_generator, float(mean), float(std), spec)
+
+
+def _integers(spec: Spec, bounds: tuple[int, int], generator: Generator | None) -> Tensor:
+    low, high = map(operator.index, bounds)
+    if low >= high:
+        raise RuntimeError(f"random integers need low < high, not {low} and {high}")
+    if spec.dtype._kind == "i":
+        limits = dtypes.iinfo(spec.dtype)
+        if low < limits.min or high - 1 > limits.max:
+            raise RuntimeError(f"integers from {low} to {high - 1} do not fit in {spec.dtype}")
+    return call(random.integers, generator or default_generator, low, high, spec)
+
+
+def rand(
+    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Values drawn evenly from [0, 1)."""
+    return finished(_uniform(requested(shaped(sizes, size), options), 0, 1, generator), options)
+
+
+def randn(
+    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """Values drawn from the standard normal distribution."""
+    return finished(_normal(requested(shaped(sizes, size), options), 0, 1, generator), options)
+
+
+def rand_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """As `rand`, with the shape, dtype and layout of `input`."""
+    return finished(_uniform(requested(spec_of(input).like(), options), 0, 1, generator), options)
+
+
+def randn_like(
+    input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """As `randn`, with the shape, dtype and layout of `input`."""
+    return finished(_normal(requested(spec_of(input).like(), options), 0, 1, generator), options)
+
+
+def _bounds(*given: Any) -> tuple[int, int]:
+    bounds = [value for value in given if value is not None]
+    if len(bounds) not in (1, 2):
+        raise TypeError("random integers need `high`, or `low` and `high`")
+    return (0, bounds[0]) if len(bounds) == 1 else (bounds[0], bounds[1])
+
+
+def randint(
+    *args: Any,
+    low: int | None = None,
+    high: int | None = None,
+    size: Any = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """`randint([low,] high, size)`: integers from `low`, or 0, up to `high`, which is left out."""
+    if size is None and args:
+        args, size = args[:-1], args[-1]
+    if not isinstance(size, (tuple, list)):
+        raise TypeError(f"randint needs its size as a tuple, not {size!r}")
+    spec = requested(shaped((), size, dtypes.int64), options)
+    return finished(_integers(spec, _bounds(low, *args, high), generator), options)
+
+
+def randint_like(
+    input: Tensor,
+    low: int | None = None,
+    high: int | None = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """As `randint`, with the shape, dtype and layout of `input`."""
+    spec = requested(spec_of(input).like(), options)
+    return finished(_integers(spec, _bounds(low, high), generator), options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
+    """The integers from 0 to `n - 1` in a random order."""
+    spec = requested(shaped((n,), None, dtypes.int64), options)
+    return finished(call(random.permutation, generator or default_generator, spec), options)
+
+
+def bernoulli(
+    input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Ones with probability `p`, or with each element of `input` as the probability; else zeros."""
+    spec, chance = spec_of(input), input if p is None else p
+    if isinstance(chance, Tensor):
+        chance = chance.detach()
+        check((chance >= 0) & (chance <= 1), RuntimeError, "a probability is outside [0, 1]")
+        precision = dtypes.float64 if chance.dtype is dtypes.float64 else dtypes.float32
+    elif 0 <= chance <= 1:  # type: ignore[operator]
+        precision = dtypes.float64
+    else:
+        raise RuntimeError(f"a probability must be from 0 to 1, not {chance}")
+    return cast(_uniform(spec.like(precision), 0, 1, generator) < chance, spec.dtype)
+
+
+def uniform_(
+    self: Tensor, a: float = 0, to: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with values drawn evenly from [a, to)."""
+    return self.copy_(_uniform(self._spec, a, to, generator))
+
+
+def normal_(
+    self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with values drawn from a normal distribution."""
+    return self.copy_(_normal(self._spec, mean, std, generator))
+
+
+def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones with probability `p`, and else with zeros."""
+    return self.copy_(bernoulli(self, p, generator=generator))

@@ -1,0 +1,342 @@
+"""Operators that rearrange a tensor, as a view where PyTorch gives one."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import call, call_unary
+from rushlight.core.geometry import integers, wrap_dim
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Tensor, storage_of
+from rushlight.operators._support import Dims, respelled, spec_of
+from rushlight.primitives import copies, views
+
+__all__ = [
+    "adjoint",
+    "as_strided",
+    "broadcast_shapes",
+    "broadcast_tensors",
+    "broadcast_to",
+    "chunk",
+    "diagonal",
+    "diagonal_scatter",
+    "flatten",
+    "flip",
+    "movedim",
+    "narrow",
+    "permute",
+    "reshape",
+    "select",
+    "select_scatter",
+    "slice_scatter",
+    "split",
+    "squeeze",
+    "t",
+    "transpose",
+    "unbind",
+    "unflatten",
+    "unsqueeze",
+    "view_as_complex",
+    "view_as_real",
+]
+
+
+def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
+    return integers(positional if keyword is None else (*positional, keyword))
+
+
+def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The same memory in another shape, or its bytes as another dtype."""
+    if dtype is None and not (shape and isinstance(shape[0], dtypes.dtype)):
+        return call_unary(views.view, self, (_sizes(shape, size),))
+    dtype = dtypes.as_dtype(dtype or shape[0])
+    if self._offset % dtype.itemsize:
+        raise RuntimeError(f"this view starts part of the way through an element of {dtype}")
+    return view_as(self, self) if dtype is self.dtype else call(views.view_dtype, self, dtype)
+
+
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """A view in the shape of `other`."""
+    return call_unary(views.view, self, (spec_of(other).shape,))
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    """The same elements in another shape: a view if there is one, else a copy."""
+    spec, wanted = spec_of(input), _sizes(sizes, shape)
+    if not spec.is_contiguous:
+        wanted = geometry.infer_shape(wanted, spec.numel)
+        if geometry.view_strides(spec.shape, spec.strides, wanted) is None:
+            input = call_unary(copies.convert, input, (spec.fresh(),))
+    return call_unary(views.view, input, (wanted,))
+
+
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """The same elements in the shape of `other`."""
+    return reshape(self, spec_of(other).shape)
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    shape = spec_of(input).shape
+    start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+    if start > end:
+        raise RuntimeError(f"flatten cannot start at dimension {start} and end at {end}")
+    if start == end and shape:
+        return input
+    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    shape = spec_of(input).shape
+    dim = wrap_dim(dim, len(shape))
+    parts = geometry.infer_shape(integers((sizes,)), shape[dim])
+    return view(input, geometry.replaced(shape, dim, *parts))
+
+
+def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """A view with the dimensions in another order."""
+    return call_unary(views.permute, input, (_sizes(order, dims),))
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with two dimensions swapped."""
+    ndim = spec_of(input).ndim
+    order, first, second = list(range(ndim)), wrap_dim(dim0, ndim), wrap_dim(dim1, ndim)
+    if ndim:
+        order[first], order[second] = second, first
+    return call_unary(views.permute, input, (tuple(order),))
+
+
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix, as a view."""
+    if spec_of(input).ndim > 2:
+        raise RuntimeError(f"t() needs at most 2 dimensions, not {input.ndim}; use transpose()")
+    return reversed_dims(input)
+
+
+def reversed_dims(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return call_unary(views.permute, self, (tuple(range(self._spec.ndim - 1, -1, -1)),))
+
+
+def matrix_transpose(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    ndim = spec_of(self).ndim
+    if ndim < 2:
+        raise RuntimeError(f"a matrix transpose needs at least 2 dimensions, not {ndim}")
+    return call_unary(views.permute, self, ((*range(ndim - 2), ndim - 1, ndim - 2),))
+
+
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return matrix_transpose(input).conj()
+
+
+def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
+    """A view with the dimensions `source` at the positions `destination`."""
+    ndim = spec_of(input).ndim
+    moved, places = (
+        [wrap_dim(d, ndim) for d in integers((dims,))] for dims in (source, destination)
+    )
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise RuntimeError(
+            f"movedim needs equally many distinct dims, not {source} and {destination}"
+        )
+    order = [dim for dim in range(ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved, strict=True)) if ndim else ():
+        order.insert(place, dim)
+    return permute(input, order)
+
+
+def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    """A view that repeats dimensions of size 1, and adds new ones in front. -1 keeps a size."""
+    return call_unary(views.expand, self, (_sizes(sizes, size),))
+
+
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """A view expanded to the shape of `other`."""
+    return call_unary(views.expand, self, (spec_of(other).shape,))
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """A view expanded to `size`."""
+    return expand(input, size)
+
+
+def broadcast_shapes(*shapes: Any) -> geometry.Size:
+    """The shape that tensors of these shapes broadcast to."""
+    return geometry.Size(geometry.broadcast(*(integers((shape,)) for shape in shapes)))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all expanded to one shape."""
+    shape = geometry.broadcast(*(spec_of(tensor).shape for tensor in tensors))
+    return tuple(expand(tensor, shape) for tensor in tensors)
+
+
+def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
+    """A view with a new dimension of size 1 at `dim`."""
+    if aliases:
+        return respelled(unsqueeze, aliases, input, dim=dim)
+    return call_unary(views.unsqueeze, input, (operator.index(dim),))  # type: ignore[arg-type]
+
+
+def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
+    """A view without the dimensions of size 1: all of them, or those among `dim`."""
+    if aliases:
+        return respelled(squeeze, aliases, input, *dims, dim=dim)
+    ndim = spec_of(input).ndim
+    named = _sizes(dims, dim) if dims or dim is not None else None
+    return call_unary(
+        views.squeeze, input, (() if named == () else geometry.wrap_dims(named, ndim),)
+    )
+
+
+def select(input: Tensor, dim: int, index: int) -> Tensor:
+    """A view of one position along `dim`, without that dimension."""
+    return call_unary(views.select, input, (operator.index(dim), operator.index(index)))
+
+
+def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int, int]:
+    shape = spec_of(input).shape
+    if not shape:
+        raise IndexError("a 0-dim tensor cannot be sliced")
+    dim = wrap_dim(dim, len(shape))
+    if bounds.step is not None and operator.index(bounds.step) <= 0:
+        raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
+    return dim, *bounds.indices(shape[dim])
+
+
+def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    """A view of `length` positions along `dim`, from `start`."""
+    if not spec_of(input).ndim:
+        raise RuntimeError("a 0-dim tensor cannot be narrowed")
+    dim, start, length = wrap_dim(dim, input.ndim), operator.index(start), operator.index(length)
+    size = input._spec.shape[dim]
+    if not -size <= start <= size:
+        raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
+    start += size if start < 0 else 0
+    if not 0 <= length <= size - start:
+        raise RuntimeError(f"length {length} from {start} does not fit a dimension of size {size}")
+    return call_unary(views.slice_, input, (dim, start, start + length, 1))
+
+
+def _length_to_divide(name: str, input: Tensor, dim: int) -> int:
+    if not spec_of(input).ndim:
+        raise RuntimeError(f"{name} needs a tensor with at least one dimension")
+    return input._spec.shape[wrap_dim(dim, input.ndim)]
+
+
+def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces: of one size, the last perhaps shorter, or of listed sizes."""
+    length = _length_to_divide("split", tensor, dim)
+    if isinstance(split_size_or_sections, (tuple, list)):
+        sizes = integers((split_size_or_sections,))
+        if sum(sizes) != length or min(sizes, default=0) < 0:
+            raise RuntimeError(f"split sizes {sizes} must be non-negative and sum to {length}")
+    else:
+        size = operator.index(split_size_or_sections)
+        if size < 0 or (length and not size):
+            raise RuntimeError(
+                f"a dimension of size {length} cannot be split into pieces of {size}"
+            )
+        sizes = tuple(min(size, length - at) for at in range(0, length, size or 1)) or (0,)
+    pieces, start = [], 0
+    for size in sizes:
+        pieces.append(narrow(tensor, dim, start, size))
+        start += size
+    return tuple(pieces)
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of at most `chunks` pieces of equal size, the last perhaps shorter."""
+    length = _length_to_divide("chunk", input, dim)
+    if chunks <= 0:
+        raise RuntimeError(f"chunks must be positive, not {chunks}")
+    return split(input, -(-length // chunks) if length else [0] * chunks, dim)
+
+
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
+    """A view of each position along `dim`."""
+    return tuple(select(input, dim, index) for index in range(input.size(dim)))
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of two dimensions, which becomes the last dimension."""
+    return call_unary(views.diagonal, input, integers((offset, dim1, dim2)))
+
+
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A view of every window of `size` along a dimension, `step` apart, in a new last one."""
+    return call_unary(views.unfold, self, integers((wrap_dim(dimension, self.ndim), size, step)))
+
+
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A view of the tensor's storage with any sizes and strides that stay inside it."""
+    spec, shape, strides = spec_of(input), integers((size,)), integers((stride,))
+    own = input._offset // spec.dtype.itemsize
+    first = own if storage_offset is None else operator.index(storage_offset)
+    if storage_offset is not None:
+        not_replayable("gives as_strided a storage offset")
+    if len(shape) != len(strides) or min((*shape, *strides, first)) < 0:
+        raise RuntimeError(
+            "as_strided needs as many strides as sizes, and no negative size, stride or offset; "
+            f"got {shape}, {strides} and {first}"
+        )
+    needed, held = geometry.extent(shape, strides), storage_of(input).memory.nbytes
+    if needed and (first + needed) * spec.dtype.itemsize > held:
+        raise RuntimeError(
+            f"sizes {shape}, strides {strides} and offset {first} reach beyond a storage of "
+            f"{held // spec.dtype.itemsize} elements"
+        )
+    return call(views.as_strided, input, shape, strides, first - own)
+
+
+def view_as_real(input: Tensor) -> Tensor:
+    """A view of a complex tensor with a last dimension for the real and imaginary parts."""
+    return call(views.view_as_real, input)
+
+
+def view_as_complex(input: Tensor) -> Tensor:
+    """A view of pairs in the last dimension as complex numbers."""
+    if input._offset % (2 * spec_of(input).dtype.itemsize):
+        raise RuntimeError("view_as_complex needs an even storage offset")
+    return call(views.view_as_complex, input)
+
+
+def flip(input: Tensor, *which: Any, dims: Any = None) -> Tensor:
+    """A copy with the order reversed along `dims`."""
+    named = _sizes(which, dims)
+    return call(copies.flip, input, named and geometry.wrap_dims(named, spec_of(input).ndim))
+
+
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    """A copy of `input` with `src` in place of a slice."""
+    params = slice_params(input, dim, slice(start, end, step))
+    return call(views.view_scatter, input, src, views.slice_, params)
+
+
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy of `input` with `src` at one position along `dim`."""
+    return call(views.view_scatter, input, src, views.select, integers((dim, index)))
+
+
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    """A copy of `input` with `src` on a diagonal."""
+    return call(views.view_scatter, input, src, views.diagonal, integers((offset, dim1, dim2)))

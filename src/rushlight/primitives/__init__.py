@@ -1,0 +1,1 @@
+"""Internal: the operations that are not written in terms of others, a module to a family."""

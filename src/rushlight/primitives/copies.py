@@ -1,0 +1,138 @@
+"""Primitives that fill, copy and join, and the one that tests values."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import call
+from rushlight.core.primitive import Kernel, Plan
+from rushlight.core.spec import Spec, make_spec
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import General
+from rushlight.primitives.pointwise import flat
+
+
+def _full_kernel(plan: Plan) -> Kernel:
+    spec = plan.spec
+
+    def kernel(value: Any) -> Array:
+        if type(value) is int and not value:
+            return host.allocate(spec, np.zeros)
+        return host.copied(host.number_array(value, spec.dtype), spec)
+
+    return kernel
+
+
+def _full_spec(value: type, spec: Spec) -> Spec:
+    dtypes.of_number(value)
+    return spec
+
+
+def _copy_spec(x: Spec, source: Spec | type) -> Spec:
+    if not isinstance(source, Spec):
+        dtypes.of_number(source)
+    elif not geometry.expands_to(source.shape, x.shape):
+        raise RuntimeError(f"cannot copy shape {source.shape} into a tensor of shape {x.shape}")
+    return x.like()
+
+
+def _copy_update(x: Array, source: Any) -> None:
+    if not isinstance(source, np.ndarray):
+        source = host.number_array(source, dtypes.from_numpy(x.dtype))
+    host.assign(x, source)
+
+
+def _converter(plan: Plan) -> Kernel:
+    spec = plan.spec
+    if spec.is_contiguous and spec.dtype is plan.operands[0].dtype:
+        return np.ndarray.copy
+    return lambda x: host.copied(x, spec)
+
+
+def _cat_spec(*arguments: Any) -> Spec:
+    *specs, dim = arguments
+    first = specs[0]
+    for position, spec in enumerate(specs):
+        others = geometry.replaced(spec.shape, dim)
+        if spec.ndim != first.ndim or others != geometry.replaced(first.shape, dim):
+            raise RuntimeError(
+                f"cat needs shapes that differ only in dimension {dim}, but tensor 0 has shape "
+                f"{first.shape} and tensor {position} has shape {spec.shape}"
+            )
+    return first.fresh(geometry.replaced(first.shape, dim, sum(spec.shape[dim] for spec in specs)))
+
+
+def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: int) -> Tensor:
+    start = sum(spec.shape[dim] for spec in parts_spec[:position])
+    return g.narrow(dim, start, parts_spec[position].shape[dim])
+
+
+def _check(condition: Array, error: type[Exception], message: str) -> Array:
+    if not condition.all():
+        raise error(message)
+    return np.array(True)
+
+
+full = General(
+    "full",
+    "value; spec",
+    spec=_full_spec,
+    specialise=_full_kernel,
+    derivatives=[None],
+    numbers="value",
+)
+arange = General(
+    "arange",
+    "; count, device",
+    spec=lambda count, device: make_spec((count,), dtypes.int64, device),
+    compute=lambda count, device: np.arange(count),
+    derivatives=[],
+)
+# The engine sums and casts every gradient to its input's spec, which is all these two need.
+convert = General(
+    "_to_copy",
+    "x; spec",
+    spec=lambda x, spec: spec,
+    specialise=_converter,
+    derivatives=[lambda g: g],
+)
+copy = General(
+    "copy",
+    "x, source",
+    spec=_copy_spec,
+    update=_copy_update,
+    derivatives=[flat, lambda g: g],
+    numbers="source",
+)
+conj = General("conj", "x", spec=Spec.like, compute=np.conj, derivatives=[lambda g: g.conj()])
+cat = General(
+    "cat",
+    "*parts; dim",
+    spec=_cat_spec,
+    compute=lambda *arguments: np.concatenate(arguments[:-1], arguments[-1]),
+    derivatives=[_cat_transpose],
+)
+flip = General(
+    "flip",
+    "x; dims",
+    spec=lambda x, dims: x.like(),
+    compute=lambda x, dims: np.flip(x, dims).copy(),
+    derivatives=[lambda g, dims: g.flip(dims)],
+)
+check_values = General(
+    "check",
+    "condition; error, message",
+    spec=lambda condition, error, message: condition.fresh(()),
+    compute=_check,
+    derivatives=[None],
+    can_fail=True,
+)
+
+
+def check(condition: Tensor, error: type[Exception], message: str) -> None:
+    """Raise unless `condition` holds everywhere. Unlike a branch on its value, this compiles."""
+    call(check_values, condition, error, message)

@@ -1,0 +1,225 @@
+"""The kinds of primitive. A family supplies the rules that all its members share."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core import dtypes
+from rushlight.core.primitive import Kernel, Plan, Primitive, Rule
+from rushlight.core.spec import Spec, broadcast_spec, common_dtype
+from rushlight.core.tensor_base import Array
+
+_KIND_NAMES = {"b": "boolean", "i": "integer", "f": "floating", "c": "complex"}
+
+
+def require_tensors(name: str, *operands: Spec | type) -> None:
+    for operand in operands:
+        if not isinstance(operand, Spec):
+            raise TypeError(f"{name} expects a tensor, not {operand.__name__}")
+
+
+def require_kind(name: str, dtype: dtypes.dtype, kinds: str) -> None:
+    """`kinds` has a letter for each of boolean, integer, floating and complex that is accepted."""
+    if dtype._kind not in kinds:
+        accepted = " or ".join(_KIND_NAMES[kind] for kind in kinds)
+        raise NotImplementedError(f"{name} works on {accepted} tensors, not on {dtype}")
+
+
+class General(Primitive):
+    """A primitive with its own rules.
+
+    `spec` takes the operands' specs and the parameters, raises every error that needs no values,
+    and returns the result's spec. `compute` takes arrays and the parameters. It must return new
+    memory, in any dtype and layout. `update`, if given, does the same in place in the first
+    operand. Operands named in `numbers` need not be tensors.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        *,
+        spec: Callable[..., Spec],
+        derivatives: Sequence[Rule | None],
+        compute: Rule | None = None,
+        specialise: Callable[[Plan], Kernel] | None = None,
+        update: Rule | None = None,
+        numbers: str = "",
+        **traits: Any,
+    ) -> None:
+        super().__init__(name, signature, derivatives, **traits)
+        if compute is None and specialise is None and update is None:
+            raise TypeError(f"primitive {name} has no kernel")
+        self._spec, self._compute, self._update = spec, compute, update
+        self._specialise = specialise  # makes a kernel whose result already has the plan's spec
+        self._numbers = {self.operand_names.index(operand) for operand in numbers.split()}
+
+    def prepare(self, plan: Plan) -> None:
+        tensors = (spec for at, spec in enumerate(plan.operands) if at not in self._numbers)
+        require_tensors(self.name, *tensors)
+        spec = plan.spec = self._spec(*plan.operands, *plan.params)
+        compute, update, params = self._compute, self._update, plan.params
+        if self._specialise is not None:
+            plan.kernel = self._specialise(plan)
+        elif compute is not None:
+            conform = host.conformer(spec)
+            plan.kernel = lambda *arrays: conform(compute(*arrays, *params))
+        elif update is not None:
+
+            def update_a_copy(first: Array, *others: Any) -> Array:
+                result = host.copied(first, spec)
+                update(result, *others, *params)
+                return result
+
+            plan.kernel = update_a_copy
+
+    def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
+        update, params = self._update, plan.params
+        if update is not None and is_first_operand:
+            return lambda _, *arrays: update(*arrays, *params)
+        return _compute_and_copy(plan.kernel)
+
+
+def _compute_and_copy(kernel: Kernel) -> Rule:
+    return lambda target, *arrays: host.assign(target, kernel(*arrays))
+
+
+class ViewOf(Primitive):
+    """A primitive that shows its operand's memory another way, and so has no kernel.
+
+    `layout` returns the view's spec and how many of the operand's elements it skips.
+    """
+
+    is_view = True
+
+    def __init__(
+        self,
+        name: str,
+        params: str,
+        *,
+        layout: Callable[..., tuple[Spec, int]],
+        transpose: Rule | None,
+    ) -> None:
+        super().__init__(name, f"x; {params}", [transpose])
+        self._layout = layout
+
+    def prepare(self, plan: Plan) -> None:
+        require_tensors(self.name, *plan.operands)
+        plan.spec, skipped = self._layout(*plan.operands, *plan.params)
+        plan.shift = skipped * plan.operands[0].dtype.itemsize
+
+
+class Promote(enum.Enum):
+    """How a pointwise result's dtype follows from its operands' common dtype."""
+
+    COMMON = enum.auto()
+    TO_FLOAT = enum.auto()
+    TO_BOOL = enum.auto()
+    TO_REAL = enum.auto()
+
+
+class Pointwise(Primitive):
+    """A primitive that broadcasts and promotes its operands, which may be numbers.
+
+    `compute` gets arrays of one dtype, never a half-precision one. A derivative multiplies its
+    first argument by the slope, so it serves reverse and forward mode; conjugation is added here.
+    `c` is the same formula as a C expression, for the dtype kinds in `c_kinds`. The first
+    `conditions` operands are boolean and take no part in promotion.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        compute: Rule,
+        *derivatives: Rule | None,
+        promote: Promote = Promote.COMMON,
+        kinds: str = "bifc",
+        c: str | None = None,
+        c_kinds: str = "bif",
+        conditions: int = 0,
+        **traits: Any,
+    ) -> None:
+        if promote is Promote.TO_BOOL or "f" not in kinds:
+            derivatives = (None,) * len(signature.split(","))
+        super().__init__(name, signature, derivatives, **traits)
+        self.compute, self.promote, self.kinds, self.conditions = (
+            compute,
+            promote,
+            kinds,
+            conditions,
+        )
+        self.c, self.c_kinds = c, c_kinds
+
+    def common_dtype(self, plan: Plan) -> dtypes.dtype:
+        common = common_dtype(plan.operands[self.conditions :])
+        return dtypes.to_floating(common) if self.promote is Promote.TO_FLOAT else common
+
+    def prepare(self, plan: Plan) -> None:
+        specs = [operand for operand in plan.operands if isinstance(operand, Spec)]
+        require_tensors(self.name, *plan.operands[: self.conditions or int(not specs)])
+        for condition in plan.operands[: self.conditions]:
+            if condition.dtype is not dtypes.bool_:
+                raise RuntimeError(f"{self.name} needs a boolean condition, not {condition.dtype}")
+        common = result = self.common_dtype(plan)
+        require_kind(self.name, common, self.kinds)
+        if self.promote is Promote.TO_BOOL:
+            result = dtypes.bool_
+        elif self.promote is Promote.TO_REAL:
+            result = common.to_real()
+        plan.spec = broadcast_spec(specs, result)
+        plan.kernel = self._kernel(plan, specs, common)
+
+    def _kernel(self, plan: Plan, specs: list[Spec], common: dtypes.dtype) -> Kernel:
+        compute, conform = self.compute, host.conformer(plan.spec)
+        if not self._needs_no_casts(plan, common):
+            casts: list[Rule] = [_unchanged] * self.conditions
+            casts += [self._cast(operand, common) for operand in plan.operands[self.conditions :]]
+            return lambda *arrays: conform(compute(*map(operator.call, casts, arrays)))
+        if isinstance(compute, np.ufunc) and plan.spec.ndim and plan.spec.is_contiguous:
+            is_plain = all(spec.is_contiguous for spec in specs)
+            return compute if is_plain else functools.partial(compute, order="C")
+        return lambda *arrays: conform(compute(*arrays))
+
+    def _needs_no_casts(self, plan: Plan, common: dtypes.dtype) -> bool:
+        # A ufunc gives a Python number its array's floating dtype by itself.
+        takes_numbers = common._differentiable and isinstance(self.compute, np.ufunc)
+        return dtypes.for_arithmetic(common) is common and all(
+            operand.dtype is common
+            if isinstance(operand, Spec)
+            else takes_numbers and operand in (int, float)
+            for operand in plan.operands[self.conditions :]
+        )
+
+    def _cast(self, operand: Spec | type, common: dtypes.dtype) -> Callable[[Any], Array]:
+        wide = dtypes.for_arithmetic(common)
+        # A scalar keeps its digits in half-precision arithmetic, but is compared as a half.
+        is_scalar = not getattr(operand, "ndim", 0)
+        first = wide if is_scalar and self.promote is not Promote.TO_BOOL else common
+        if isinstance(operand, Spec):
+            return lambda array: np.asarray(np.asarray(array, first._numpy), wide._numpy)
+        return lambda number: np.asarray(host.number_array(number, first), wide._numpy)
+
+    def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
+        compute = self.compute
+        is_direct = isinstance(compute, np.ufunc) and target.dtype is plan.spec.dtype
+        if is_direct and self._needs_no_casts(plan, self.common_dtype(plan)):
+            return lambda target, *arrays: compute(*arrays, out=target)
+        return _compute_and_copy(plan.kernel)
+
+    def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
+        if gradient._spec.dtype.is_complex:
+            return rule(gradient.conj(), *arguments).conj()
+        result = rule(gradient, *arguments)
+        return result.conj() if self.promote is Promote.TO_REAL else result
+
+
+def _unchanged(array: Array) -> Array:
+    return array

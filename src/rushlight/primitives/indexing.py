@@ -1,0 +1,175 @@
+"""Primitives that read and write the elements that index tensors name."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import call
+from rushlight.core.geometry import Shape
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import General
+
+
+def _require_integers(name: str, index: Spec, error: type[Exception]) -> None:
+    if index.dtype not in (dtypes.int64, dtypes.int32):
+        raise error(f"{name} needs int64 or int32 indices, not {index.dtype}")
+
+
+def _check_range(index: Array, dim: int, size: int, wraps: bool, error: type[Exception]) -> None:
+    if index.size:
+        low, high = index.min(), index.max()
+        if high >= size or low < (-size if wraps else 0):
+            worst = high if high >= size else low
+            raise error(f"index {worst} is out of bounds for dimension {dim} of size {size}")
+
+
+# `index` and `index_put` apply their indices to consecutive dimensions, starting at `dim`.
+# Negative indices count from the end if `wraps`, and are errors otherwise.
+
+
+def _indexed_shape(x: Spec, indices: Any, dim: int) -> Shape:
+    for each in indices:
+        _require_integers("indexing", each, IndexError)
+    try:
+        picked = geometry.broadcast(*(each.shape for each in indices))
+    except RuntimeError as error:
+        raise IndexError(f"the index tensors do not fit together: {error}") from None
+    return (*x.shape[:dim], *picked, *x.shape[dim + len(indices) :])
+
+
+def _index_spec(x: Spec, *rest: Any) -> Spec:
+    *indices, dim, _ = rest
+    return x.fresh(_indexed_shape(x, indices, dim))
+
+
+def _checked_key(x: Array, indices: Any, dim: int, wraps: bool) -> tuple[Any, ...]:
+    for position, each in enumerate(indices, dim):
+        _check_range(each, position, x.shape[position], wraps, IndexError)
+    return (*[slice(None)] * dim, *indices)
+
+
+def _index(x: Array, *rest: Any) -> Array:
+    *indices, dim, wraps = rest
+    key = _checked_key(x, indices, dim, wraps)
+    if len(indices) == 1 and x.flags.c_contiguous:
+        return x.take(indices[0], dim)
+    picked = x[key]
+    return picked if any(each.ndim for each in indices) else np.array(picked)
+
+
+def _index_transpose(g: Tensor, x_spec: Spec, dim: int, wraps: bool, *indices: Tensor) -> Tensor:
+    return call(index_put, g.new_zeros(x_spec.shape), g, *indices, dim, wraps, True)
+
+
+def _index_put_spec(x: Spec, values: Spec, *rest: Any) -> Spec:
+    *indices, dim, _, _ = rest
+    shape = _indexed_shape(x, indices, dim)
+    if values.dtype is not x.dtype:
+        raise RuntimeError(f"cannot put {values.dtype} values into a tensor of {x.dtype}")
+    if not geometry.expands_to(values.shape, shape):
+        raise RuntimeError(f"values of shape {values.shape} do not fit indexed shape {shape}")
+    return x.like()
+
+
+def _put(x: Array, key: tuple[Any, ...], values: Array, accumulate: bool) -> None:
+    if accumulate:
+        np.add.at(x, key, values)
+    else:
+        x[key] = values
+
+
+def _index_put(x: Array, values: Array, *rest: Any) -> None:
+    *indices, dim, wraps, accumulate = rest
+    _put(x, _checked_key(x, indices, dim, wraps), values, accumulate)
+
+
+def _index_put_base_transpose(
+    g: Tensor, dim: int, wraps: bool, accumulate: bool, *indices: Tensor
+) -> Tensor:
+    return g if accumulate else call(index_put, g, g.new_zeros(()), *indices, dim, wraps, False)
+
+
+index: General = General(
+    "index",
+    "x, *indices; dim, wraps",
+    spec=_index_spec,
+    compute=_index,
+    derivatives=[_index_transpose, None],
+    can_fail=True,
+)
+index_put: General = General(
+    "index_put",
+    "x, values, *indices; dim, wraps, accumulate",
+    spec=_index_put_spec,
+    update=_index_put,
+    derivatives=[
+        _index_put_base_transpose,
+        lambda g, dim, wraps, *indices: call(index, g, *indices, dim, wraps),
+        None,
+    ],
+    can_fail=True,
+)
+
+# `gather` and `scatter` take one index for each element. Their operands have at least one
+# dimension, and the source has the shape of the index.
+
+
+def _check_elementwise_index(name: str, x: Spec, index: Spec, dim: int) -> None:
+    _require_integers(name, index, RuntimeError)
+    pairs = zip(geometry.replaced(index.shape, dim), geometry.replaced(x.shape, dim), strict=False)
+    if index.ndim != x.ndim or any(wanted > size for wanted, size in pairs):
+        raise RuntimeError(
+            f"{name} needs an index with as many dimensions as the tensor and, outside dimension "
+            f"{dim}, no larger sizes; got shapes {index.shape} and {x.shape}"
+        )
+
+
+def _gather_spec(x: Spec, index: Spec, dim: int) -> Spec:
+    _check_elementwise_index("gather", x, index, dim)
+    return x.fresh(index.shape)
+
+
+def _scatter_spec(x: Spec, index: Spec, source: Spec, dim: int, accumulate: bool) -> Spec:
+    _check_elementwise_index("scatter", x, index, dim)
+    if source.dtype is not x.dtype:
+        raise RuntimeError(f"cannot scatter {source.dtype} values into a tensor of {x.dtype}")
+    return x.like()
+
+
+def _elementwise_key(x: Array, index: Array, dim: int) -> tuple[Array, ...]:
+    _check_range(index, dim, x.shape[dim], False, RuntimeError)
+    grid = np.indices(index.shape, sparse=True)
+    return (*grid[:dim], index, *grid[dim + 1 :])
+
+
+def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
+    _put(x, _elementwise_key(x, index, dim), source, accumulate)
+
+
+def _scatter_base_transpose(g: Tensor, index: Tensor, dim: int, accumulate: bool) -> Tensor:
+    return g if accumulate else call(scatter, g, index, g.new_zeros(index.shape), dim, False)
+
+
+gather: General = General(
+    "gather",
+    "x, index; dim",
+    spec=_gather_spec,
+    compute=lambda x, index, dim: x[_elementwise_key(x, index, dim)],
+    derivatives=[
+        lambda g, x_spec, index, dim: call(scatter, g.new_zeros(x_spec.shape), index, g, dim, True),
+        None,
+    ],
+    can_fail=True,
+)
+scatter: General = General(
+    "scatter",
+    "x, index, source; dim, accumulate",
+    spec=_scatter_spec,
+    update=_scatter,
+    derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
+    can_fail=True,
+)

@@ -1,0 +1,80 @@
+"""Matrix products."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.core.primitive import Kernel, Plan
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import General, require_kind
+
+
+def _product_spec(x: Spec, y: Spec) -> Spec:
+    if x.dtype is not y.dtype:
+        raise RuntimeError(f"a matrix product needs one dtype, not {x.dtype} and {y.dtype}")
+    require_kind("a matrix product", x.dtype, "ifc")
+    if x.shape[-1] != y.shape[-2] or x.shape[:-2] != y.shape[:-2]:
+        raise RuntimeError(f"shapes {x.shape} and {y.shape} cannot be multiplied as matrices")
+    return x.fresh((*x.shape[:-1], y.shape[-1]))
+
+
+def _suits_blas(spec: Spec) -> bool:
+    (rows, columns), (down, across) = spec.shape[-2:], spec.strides[-2:]
+    return spec.is_contiguous or (across == 1 and down >= columns) or (down == 1 and across >= rows)
+
+
+def _product_kernel(plan: Plan) -> Kernel:
+    x, y = plan.operands
+    wide, conform = dtypes.for_arithmetic(x.dtype), host.conformer(plan.spec)
+    if x.shape[-1] == 1 and wide is x.dtype:
+        return lambda a, b: np.multiply(a, b, order="C")  # BLAS is slow at outer products
+    if wide is x.dtype and _suits_blas(x) and _suits_blas(y):
+        return np.matmul if x.ndim == 2 else lambda a, b: conform(np.matmul(a, b))
+
+    def kernel(*arrays: Array) -> Array:
+        return conform(np.matmul(*(np.asarray(array, wide._numpy, "C") for array in arrays)))
+
+    return kernel
+
+
+def _left_transpose(g: Tensor, y: Tensor, x_spec: Spec) -> Tensor:
+    return _laid_out_like(x_spec, g, y.mH)
+
+
+def _right_transpose(g: Tensor, x: Tensor, y_spec: Spec) -> Tensor:
+    return _laid_out_like(y_spec, x.mH, g)
+
+
+def _laid_out_like(spec: Spec, x: Tensor, y: Tensor) -> Tensor:
+    """`x @ y`. A transposed weight gets a transposed gradient, which then needs no reordering."""
+    if spec.strides[-2] == 1 and not spec.is_contiguous:
+        return call(matmul, y.mT, x.mT).mT
+    return call(matmul, x, y)
+
+
+# Both operands have the same leading dimensions, if any.
+matmul: General = General(
+    "mm",
+    "x, y",
+    spec=_product_spec,
+    specialise=_product_kernel,
+    derivatives=[_left_transpose, _right_transpose],
+)
+
+
+def _dot_spec(x: Spec, y: Spec) -> Spec:
+    return _product_spec(x.fresh((1, *x.shape)), y.fresh((*y.shape, 1))).fresh(())
+
+
+dot = General(
+    "dot",
+    "x, y",
+    spec=_dot_spec,
+    compute=lambda x, y: np.dot(host.widened(x), host.widened(y)),
+    derivatives=[lambda g, y: g * y.conj(), lambda g, x: g * x.conj()],
+    decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum(),
+)

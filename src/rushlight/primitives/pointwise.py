@@ -1,0 +1,308 @@
+"""Primitives that work on each element by itself."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from rushlight.core.dispatch import call
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import Pointwise, Promote
+
+TO_FLOAT, TO_BOOL = Promote.TO_FLOAT, Promote.TO_BOOL
+REAL = "bif"
+
+
+def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
+    """`where`, for derivative rules: multiplying by a mask would turn infinity into NaN."""
+    return call(where, condition, x, y)
+
+
+def flat(g: Tensor) -> Tensor:
+    """The derivative of a step function."""
+    return g.new_zeros(g.shape)
+
+
+def floating(name: str, compute: Any, derivative: Any, c: str, kinds: str = "fc") -> Pointwise:
+    """A function of one argument that takes integers as floats."""
+    return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, c=c)
+
+
+def _rounding(name: str, ufunc: np.ufunc, c: str) -> Pointwise:
+    def compute(x: Array) -> Array:
+        return ufunc(x) if x.dtype.kind == "f" else x.copy()
+
+    return Pointwise(name, "x", compute, flat, kinds="if", c=c, c_kinds="f")
+
+
+def _division(name: str, compute: Any, *derivatives: Any, c: str) -> Pointwise:
+    def checked(x: Array, y: Array) -> Array:
+        if y.dtype.kind != "f" and np.broadcast(x, y).size and not y.all():
+            raise RuntimeError(f"ZeroDivisionError: {name} divides an integer by zero")
+        return compute(x, y)
+
+    return Pointwise(
+        name, "x, y", checked, *derivatives, kinds="if", c=c, c_kinds="f", can_fail=True
+    )
+
+
+def _truncated_quotient(x: Array, y: Array) -> Array:
+    return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def _power(x: Array, y: Array) -> Array:
+    if x.dtype.kind != "i":
+        return np.power(x, y)
+    # A negative power of an integer truncates to 0, unless the base is 1 or -1.
+    power = np.power(x, np.where(y < 0, y & 1, y))
+    return np.where((y < 0) & (np.abs(x) != 1), 0, power)
+
+
+def _power_base_slope(g: Tensor, x: Tensor, y: Any) -> Tensor:
+    if not isinstance(y, Tensor):
+        return flat(g) if y == 0 else g * (y * x ** (y - 1))
+    y = y.to(g.dtype)
+    return select(y == 0, 0, g * (y * x ** (y - 1)))
+
+
+def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
+    base = x.to(out.dtype) if isinstance(x, Tensor) else out.new_full((), x)
+    is_flat = (base == 0) & (y.real >= 0)
+    return select(is_flat, 0, g * out * select(is_flat, 1, base).log())
+
+
+def _sigmoid(x: Array) -> Array:
+    return 1 / (1 + np.exp(-x))
+
+
+def _erf(x: Array) -> Array:
+    from scipy import special
+
+    return special.erf(x)
+
+
+def _sign(x: Array) -> Array:
+    return x.copy() if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
+
+
+def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return g * x.conj() / select(out == 0, 1, out)
+
+
+def _lerp(x: Array, y: Array, weight: Array) -> Array:
+    """Measured from the nearer end, so that weights 0 and 1 are exact."""
+    if not weight.ndim:
+        return x + weight * (y - x) if abs(weight) < 0.5 else y - (y - x) * (1 - weight)
+    return np.where(np.abs(weight) < 0.5, x + weight * (y - x), y - (y - x) * (1 - weight))
+
+
+def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
+    return select(lost, 0, select(tied, g / 2, g))
+
+
+# Arithmetic
+
+add = Pointwise("add", "x, y", np.add, lambda g: g, lambda g: g, c="{0} + {1}")
+sub = Pointwise("sub", "x, y", np.subtract, lambda g: g, lambda g: -g, kinds="ifc", c="{0} - {1}")
+mul = Pointwise("mul", "x, y", np.multiply, lambda g, y: g * y, lambda g, x: g * x, c="{0} * {1}")
+div = Pointwise(
+    "div",
+    "x, y",
+    np.true_divide,
+    lambda g, y: g / y,
+    lambda g, x, y: -g * (x / y / y),
+    promote=TO_FLOAT,
+    c="{0} / {1}",
+)
+neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}")
+square = Pointwise("square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", c="{0} * {0}")
+cube = Pointwise(
+    "cube",
+    "x",
+    lambda x: x * x * x,
+    lambda g, x: g * (3 * x.square()),
+    kinds="fc",
+    c="{0} * {0} * {0}",
+)
+reciprocal = floating("reciprocal", np.reciprocal, lambda g, out: -g * out.square(), "1 / {0}")
+pow_ = Pointwise(
+    "pow",
+    "x, y",
+    _power,
+    _power_base_slope,
+    _power_exponent_slope,
+    kinds="ifc",
+    c="rl_pow({0}, {1})",
+    c_kinds="f",
+)
+floor_divide = _division("floor_divide", np.floor_divide, flat, flat, c="rl_floor_divide({0}, {1})")
+trunc_divide = _division("trunc_divide", _truncated_quotient, flat, flat, c="rl_trunc({0} / {1})")
+remainder = _division(
+    "remainder",
+    np.remainder,
+    lambda g: g,
+    lambda g, x, y: -g * call(floor_divide, x, y),
+    c="rl_remainder({0}, {1})",
+)
+fmod = _division(
+    "fmod",
+    np.fmod,
+    lambda g: g,
+    lambda g, x, y: -g * call(trunc_divide, x, y),
+    c="rl_fmod({0}, {1})",
+)
+lerp = Pointwise(
+    "lerp",
+    "x, y, weight",
+    _lerp,
+    lambda g, weight: g * (1 - weight),
+    lambda g, weight: g * weight,
+    lambda g, x, y: g * (y - x),
+    kinds="fc",
+    c="rl_lerp({0}, {1}, {2})",
+)
+addcmul = Pointwise(
+    "addcmul",
+    "x, y, z, value",
+    lambda x, y, z, value: x + value * y * z,
+    lambda g: g,
+    lambda g, z, value: g * (value * z),
+    lambda g, y, value: g * (value * y),
+    lambda g, y, z: g * (y * z),
+    kinds="ifc",
+    c="{0} + {3} * {1} * {2}",
+)
+addcdiv = Pointwise(
+    "addcdiv",
+    "x, y, z, value",
+    lambda x, y, z, value: x + value * y / z,
+    lambda g: g,
+    lambda g, z, value: g * (value / z),
+    lambda g, y, z, value: -g * (value * y / z / z),
+    lambda g, y, z: g * (y / z),
+    kinds="fc",
+    c="{0} + {3} * {1} / {2}",
+)
+
+# Transcendental functions
+
+exp = floating("exp", np.exp, lambda g, out: g * out, "rl_exp({0})")
+expm1 = floating("expm1", np.expm1, lambda g, out: g * (out + 1), "rl_expm1({0})")
+log = floating("log", np.log, lambda g, x: g / x, "rl_log({0})")
+log1p = floating("log1p", np.log1p, lambda g, x: g / (1 + x), "rl_log1p({0})")
+log2 = floating("log2", np.log2, lambda g, x: g / (x * math.log(2)), "rl_log2({0})")
+log10 = floating("log10", np.log10, lambda g, x: g / (x * math.log(10)), "rl_log10({0})")
+sqrt = floating("sqrt", np.sqrt, lambda g, out: g / (2 * out), "rl_sqrt({0})")
+rsqrt = floating(
+    "rsqrt", lambda x: 1 / np.sqrt(x), lambda g, out: g * (-0.5 * out**3), "1 / rl_sqrt({0})"
+)
+sin = floating("sin", np.sin, lambda g, x: g * x.cos(), "rl_sin({0})")
+cos = floating("cos", np.cos, lambda g, x: g * -x.sin(), "rl_cos({0})")
+tan = floating("tan", np.tan, lambda g, out: g * (1 + out.square()), "rl_tan({0})")
+asin = floating("asin", np.arcsin, lambda g, x: g * (1 - x.square()).rsqrt(), "rl_asin({0})")
+acos = floating("acos", np.arccos, lambda g, x: g * -(1 - x.square()).rsqrt(), "rl_acos({0})")
+atan = floating("atan", np.arctan, lambda g, x: g / (1 + x.square()), "rl_atan({0})")
+sinh = floating("sinh", np.sinh, lambda g, x: g * x.cosh(), "rl_sinh({0})")
+cosh = floating("cosh", np.cosh, lambda g, x: g * x.sinh(), "rl_cosh({0})")
+tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), "rl_tanh({0})")
+sigmoid = floating(
+    "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
+)
+erf = floating(
+    "erf", _erf, lambda g, x: g * (2 / math.sqrt(math.pi) * (-x.square()).exp()), "rl_erf({0})", "f"
+)
+atan2 = Pointwise(
+    "atan2",
+    "y, x",
+    np.arctan2,
+    lambda g, y, x: g * (x / (x * x + y * y)),
+    lambda g, y, x: g * (-y / (x * x + y * y)),
+    promote=TO_FLOAT,
+    kinds="f",
+    c="rl_atan2({0}, {1})",
+)
+
+# Kinks and steps
+
+abs_ = Pointwise("abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", c="rl_abs({0})")
+modulus = Pointwise("modulus", "x", np.abs, _abs_slope, promote=Promote.TO_REAL, kinds="fc")
+sign = Pointwise("sign", "x", _sign, flat, kinds=REAL, c="({0} > 0) - ({0} < 0)")
+floor = _rounding("floor", np.floor, "rl_floor({0})")
+ceil = _rounding("ceil", np.ceil, "rl_ceil({0})")
+trunc = _rounding("trunc", np.trunc, "rl_trunc({0})")
+round_ = _rounding("round", np.rint, "rl_rint({0})")
+relu = Pointwise(
+    "relu",
+    "x",
+    lambda x: np.maximum(x, 0),
+    lambda g, out: select(out <= 0, 0, g),
+    kinds="if",
+    c="{0} < 0 ? 0 : {0}",
+)
+maximum = Pointwise(
+    "maximum",
+    "x, y",
+    np.maximum,
+    lambda g, x, y: _winner_slope(g, x == y, x < y),
+    lambda g, x, y: _winner_slope(g, x == y, x > y),
+    kinds=REAL,
+    c="rl_max({0}, {1})",
+)
+minimum = Pointwise(
+    "minimum",
+    "x, y",
+    np.minimum,
+    lambda g, x, y: _winner_slope(g, x == y, x > y),
+    lambda g, x, y: _winner_slope(g, x == y, x < y),
+    kinds=REAL,
+    c="rl_min({0}, {1})",
+)
+clamp_min = Pointwise(
+    "clamp_min",
+    "x, low",
+    np.maximum,
+    lambda g, x, low: select(x >= low, g),
+    lambda g, x, low: select(x < low, g),
+    kinds=REAL,
+    c="rl_max({0}, {1})",
+)
+clamp_max = Pointwise(
+    "clamp_max",
+    "x, high",
+    np.minimum,
+    lambda g, x, high: select(x <= high, g),
+    lambda g, x, high: select(x > high, g),
+    kinds=REAL,
+    c="rl_min({0}, {1})",
+)
+where = Pointwise(
+    "where",
+    "condition, x, y",
+    np.where,
+    None,
+    lambda g, condition: select(condition, g, 0),
+    lambda g, condition: select(condition, 0, g),
+    conditions=1,
+    c="{0} ? {1} : {2}",
+)
+
+# Comparisons and bits
+
+eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, c="{0} == {1}")
+ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, c="{0} != {1}")
+lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, c="{0} < {1}")
+le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, c="{0} <= {1}")
+gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, c="{0} > {1}")
+ge = Pointwise("ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, c="{0} >= {1}")
+isinf = Pointwise("isinf", "x", np.isinf, promote=TO_BOOL, c="rl_abs({0}) == RL_INFINITY")
+logical_not = Pointwise("logical_not", "x", np.logical_not, promote=TO_BOOL, c="{0} == 0")
+bitwise_not = Pointwise("bitwise_not", "x", np.invert, kinds="i", c="~{0}")
+bitwise_and = Pointwise("bitwise_and", "x, y", np.bitwise_and, kinds="bi", c="{0} & {1}")
+bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", c="{0} | {1}")
+bitwise_xor = Pointwise("bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", c="{0} ^ {1}")
+left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", c="rl_shift_left({0}, {1})")
+right_shift = Pointwise(
+    "right_shift", "x, y", np.right_shift, kinds="i", c="rl_shift_right({0}, {1})"
+)

@@ -1,0 +1,90 @@
+"""Primitives that draw from a generator, in the order in which PyTorch does."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.arrays.generator import Generator
+from rushlight.core import dtypes
+from rushlight.core.primitive import Kernel, Plan
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array
+from rushlight.primitives.families import General, require_kind
+
+_SMALLEST_BLOCKED_NORMAL = 16
+_WIDE_RANGE = 2**28
+
+
+def _sampler(name: str, settings: str, draw: Callable[..., Array], kinds: str) -> General:
+    """`draw` returns a flat array, which fills the result in the order of its memory."""
+
+    def spec(generator: type, *rest: Any) -> Spec:
+        if not issubclass(generator, Generator):
+            raise TypeError(f"generator must be a Generator, not {generator.__name__}")
+        require_kind(name, rest[-1].dtype, kinds)
+        return rest[-1].like()
+
+    def specialise(plan: Plan) -> Kernel:
+        result_spec, requested = plan.spec, plan.params[0]
+
+        def kernel(generator: Generator, *values: Any) -> Array:
+            result = host.allocate(result_spec)
+            result.ravel("K")[...] = draw(generator, *values, requested)
+            return result
+
+        return kernel
+
+    operands = ["generator", *settings.split()]
+    return General(
+        name,
+        f"{' '.join(operands)}; spec",
+        spec=spec,
+        specialise=specialise,
+        derivatives=[None] * len(operands),
+        numbers=" ".join(operands),
+        is_random=True,
+    )
+
+
+def _digits(dtype: dtypes.dtype) -> int:
+    return 53 if dtype is dtypes.float64 else 24
+
+
+def _uniform(generator: Generator, low: Any, high: Any, spec: Spec) -> Array:
+    unit = generator._uniform(spec.numel, _digits(spec.dtype))
+    start, end = unit.dtype.type(low), unit.dtype.type(high)
+    values = (unit * np.float64(end - start) + start).astype(unit.dtype).astype(spec.dtype._numpy)
+    # Rounding may reach the upper bound, which is excluded.
+    return np.where(values == np.array(end, values.dtype), np.array(start, values.dtype), values)
+
+
+def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
+    if spec.numel >= _SMALLEST_BLOCKED_NORMAL and spec.is_contiguous:
+        values = generator._normal_blocks(spec.numel, _digits(spec.dtype))
+    else:
+        values = generator._normal_pairs(spec.numel)
+    return values * float(std) + float(mean)
+
+
+def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
+    words = generator._words(spec.numel, wide=high - low >= _WIDE_RANGE)
+    return (words % np.uint64(high - low)).astype(np.int64) + low
+
+
+def _permutation(generator: Generator, spec: Spec) -> Array:
+    count = spec.numel
+    order = list(range(count))
+    jumps = generator._words(max(count - 1, 0)) % np.arange(count, 1, -1, dtype=np.uint64)
+    for position, jump in enumerate(jumps.tolist()):
+        order[position], order[position + jump] = order[position + jump], order[position]
+    return np.array(order, np.int64)
+
+
+uniform = _sampler("uniform", "low high", _uniform, "f")
+normal = _sampler("normal", "mean std", _normal, "f")
+integers = _sampler("random", "low high", _integers, "bif")
+permutation = _sampler("randperm", "", _permutation, "if")

@@ -1,0 +1,116 @@
+"""Primitives that combine the elements along some dimensions."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core import dtypes
+from rushlight.core.geometry import Shape
+from rushlight.core.primitive import Kernel, Plan
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import General, require_kind
+from rushlight.primitives.pointwise import select
+
+# Up to this many float32 values may be added one after another without losing much.
+_SHORT_SUM = 256
+
+
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    if keepdim:
+        return tuple(1 if dim in dims else size for dim, size in enumerate(shape))
+    return tuple(size for dim, size in enumerate(shape) if dim not in dims)
+
+
+def restored(reduced: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """A reduction's result, or its gradient, with the reduced dimensions back as size 1."""
+    return reduced.reshape(reduced_shape(x_spec.shape, dims, keepdim=True))
+
+
+def _sum_kernel(plan: Plan) -> Kernel:
+    (x,), (dims, keepdim), spec = plan.operands, plan.params, plan.spec
+    conform = host.conformer(spec)
+    reduce: Any = np.add.reduce
+    count = math.prod(x.shape[dim] for dim in dims)
+    total = dtypes.for_arithmetic(spec.dtype)
+    if not dims:
+        return lambda array: host.copied(array, spec)
+    # NumPy adds pairwise only along the axis that is innermost in memory.
+    is_pairwise = x.is_contiguous and dims[0] == x.ndim - len(dims) and x.dtype is total
+    if total._differentiable and count > _SHORT_SUM and not is_pairwise:
+        if x.dtype is dtypes.float32 and x.is_contiguous and dims[-1] == len(dims) - 1:
+            return lambda array: conform(_sum_rows(array.reshape(count, -1))).reshape(spec.shape)
+        total = dtypes.promote_types(total, dtypes.float64)
+    if total is spec.dtype and not spec.ndim:
+        return lambda array: np.asarray(reduce(array, None, total._numpy))
+    return lambda array: conform(reduce(array, dims, total._numpy, None, keepdim))
+
+
+def _sum_rows(rows: Array) -> Array:
+    """Sum short blocks with BLAS, which is ten times faster than `add.reduce`, then the blocks."""
+    blocks, rest = divmod(len(rows), _SHORT_SUM)
+    ones = np.ones(_SHORT_SUM, rows.dtype)
+    partial = ones @ rows[rest:].reshape(blocks, _SHORT_SUM, rows.shape[1])
+    return np.add.reduce(partial, 0, np.float64) + ones[:rest] @ rows[:rest]
+
+
+def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
+    dtype = x.dtype if x.dtype._differentiable else dtypes.int64
+    return x.fresh(reduced_shape(x.shape, dims, keepdim), dtype)
+
+
+def _extreme_spec(name: str, dtype: dtypes.dtype | None = None) -> Callable[..., Spec]:
+    def spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
+        require_kind(name, x.dtype, "bif")
+        for dim in dims:
+            if not x.shape[dim]:
+                raise IndexError(f"{name} has nothing to choose from: dimension {dim} has size 0")
+        return x.fresh(reduced_shape(x.shape, dims, keepdim), dtype)
+
+    return spec
+
+
+def shared_among_ties(g: Tensor, x: Tensor, out: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """Give each element that equals the result an equal share. NaN counts as equal to NaN."""
+    chosen = restored(out, x_spec, dims)
+    tied = (x == chosen) | (x.isnan() & chosen.isnan())
+    return select(tied, restored(g, x_spec, dims) / tied.sum(dims, keepdim=True))
+
+
+def _extreme(name: str, ufunc: np.ufunc) -> General:
+    return General(
+        name,
+        "x; dims, keepdim",
+        spec=_extreme_spec(name),
+        compute=lambda x, dims, keepdim: ufunc.reduce(host.widened(x), dims, keepdims=keepdim),
+        derivatives=[shared_among_ties],
+    )
+
+
+def _position_of_extreme(name: str, find: Any) -> General:
+    """`dims` has one dimension, or none for a 0-dim tensor."""
+    return General(
+        name,
+        "x; dims, keepdim",
+        spec=_extreme_spec(name, dtypes.int64),
+        compute=lambda x, dims, keepdim: find(host.widened(x), *dims, keepdims=keepdim),
+        derivatives=[None],
+    )
+
+
+sum_: General = General(
+    "sum",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_sum_kernel,
+    derivatives=[lambda g, x_spec, dims: restored(g, x_spec, dims).expand(x_spec.shape)],
+)
+amax = _extreme("amax", np.maximum)
+amin = _extreme("amin", np.minimum)
+argmax = _position_of_extreme("argmax", np.argmax)
+argmin = _position_of_extreme("argmin", np.argmin)
