@@ -50,16 +50,24 @@ from rushlight.core.layouts import (
     strided,
 )
 from rushlight.core.threads import get_num_threads, set_num_threads
+from rushlight.operators import return_types
+from rushlight.operators.arranging import *
+from rushlight.operators.comparing import *
+from rushlight.operators.contraction import *
 from rushlight.operators.copying import *
 from rushlight.operators.creation import *
 from rushlight.operators.exchange import *
 from rushlight.operators.indexing import *
+from rushlight.operators.norms import *
+from rushlight.operators.ordering import *
 from rushlight.operators.pointwise import *
 from rushlight.operators.products import *
 from rushlight.operators.queries import *
 from rushlight.operators.reductions import *
 from rushlight.operators.sampling import *
+from rushlight.operators.scans import *
 from rushlight.operators.shapes import *
+from rushlight.operators.statistics import *
 from rushlight.operators.subscripts import *
 
 bool, short, int, long = _bool, int16, int32, int64

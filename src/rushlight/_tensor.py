@@ -21,16 +21,22 @@ from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
 from rushlight.core.tensor_base import TensorBase, alias
 from rushlight.operators import (
+    arranging,
+    comparing,
     copying,
     creation,
     exchange,
     indexing,
+    norms,
+    ordering,
     pointwise,
     products,
     queries,
     reductions,
     sampling,
+    scans,
     shapes,
+    statistics,
     subscripts,
 )
 
@@ -400,6 +406,42 @@ class Tensor(TensorBase):
     mm = method(products.mm)
     mv = method(products.mv)
     outer = method(products.outer)
+    norm = method(norms.norm)
+    cumprod = method(scans.cumprod)
+    cumsum = method(scans.cumsum)
+    diff = method(scans.diff)
+    prod = method(scans.prod)
+    cumprod_ = copied_back(scans.cumprod)
+    cumsum_ = copied_back(scans.cumsum)
+    log_softmax = method(statistics.log_softmax)
+    logsumexp = method(statistics.logsumexp)
+    softmax = method(statistics.softmax)
+    std = method(statistics.std)
+    var = method(statistics.var)
+
+    # Order and comparison
+    argsort = method(ordering.argsort)
+    max = method(ordering.max)
+    median = method(ordering.median)
+    min = method(ordering.min)
+    sort = method(ordering.sort)
+    topk = method(ordering.topk)
+    allclose = method(comparing.allclose)
+    equal = method(comparing.equal)
+    isclose = method(comparing.isclose)
+
+    # Arrangements
+    diag = method(arranging.diag)
+    diag_embed = method(arranging.diag_embed)
+    repeat = method(arranging.repeat)
+    repeat_interleave = method(arranging.repeat_interleave)
+    roll = method(arranging.roll)
+    tile = method(arranging.tile)
+    trace = method(arranging.trace)
+    tril = method(arranging.tril)
+    triu = method(arranging.triu)
+    tril_ = copied_back(arranging.tril)
+    triu_ = copied_back(arranging.triu)
 
     # Random numbers
     bernoulli = method(sampling.bernoulli)

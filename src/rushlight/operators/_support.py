@@ -6,7 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_unary
+from rushlight.core.geometry import wrap_dim
+from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, rebind
@@ -64,3 +66,21 @@ def respelled(
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
         kwargs[_NUMPY_KEYWORDS[name]] = value
     return function(*args, **kwargs)
+
+
+def with_a_dim(tensor: Tensor) -> Tensor:
+    """A 0-dim tensor as a vector, for a primitive that works along a dimension."""
+    return tensor if spec_of(tensor).ndim else tensor.view(1)
+
+
+def along(primitive: Primitive, input: Tensor, dim: Any, *params: Any) -> Tensor:
+    """Apply a primitive that keeps the shape and works along `dim`, also at 0 dimensions."""
+    ndim = spec_of(input).ndim
+    result = call_unary(primitive, with_a_dim(input), (wrap_dim(dim, ndim), *params))
+    return result if ndim else result.view(())
+
+
+def require_differentiable(name: str, input: Tensor) -> None:
+    dtype = spec_of(input).dtype
+    if not dtype._differentiable:
+        raise RuntimeError(f"{name} needs a floating or complex tensor, not {dtype}")

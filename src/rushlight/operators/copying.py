@@ -86,7 +86,7 @@ def zero_(self: Tensor) -> Tensor:
     return call(copies.copy, self, 0, into=self)
 
 
-def _tensor_list(name: str, tensors: Any) -> Sequence[Tensor]:
+def tensor_list(name: str, tensors: Any) -> Sequence[Tensor]:
     if not isinstance(tensors, (tuple, list)):
         raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
     if not tensors:
@@ -100,7 +100,7 @@ def cat(
     """Join tensors along an existing dimension."""
     if aliases:
         return respelled(cat, aliases, tensors, dim=dim, out=out)
-    specs = [spec_of(tensor) for tensor in _tensor_list("cat", tensors)]
+    specs = [spec_of(tensor) for tensor in tensor_list("cat", tensors)]
     if not all(spec.ndim for spec in specs):
         raise RuntimeError("cat cannot join 0-dim tensors; use stack")
     dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
@@ -120,7 +120,7 @@ def stack(
     """Join tensors of one shape along a new dimension."""
     if aliases:
         return respelled(stack, aliases, tensors, dim=dim, out=out)
-    shapes = dict.fromkeys(spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
+    shapes = dict.fromkeys(spec_of(tensor).shape for tensor in tensor_list("stack", tensors))
     if len(shapes) > 1:
         raise RuntimeError(f"stack needs tensors of one shape, but got {list(shapes)}")
     return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)

@@ -188,3 +188,11 @@ def as_tensor(
 def rounded(value: float, dtype: dtypes.dtype) -> float:
     """The nearest number that a floating dtype holds."""
     return quiet().run(host.number_array, value, dtype).item()
+
+
+def repeated_positions(counts: Tensor) -> Tensor:
+    """Each position in `counts`, as often as the count there says."""
+    values = read(counts, "repeating by a tensor of counts")
+    if (values < 0).any():
+        raise RuntimeError(f"repeats cannot be negative, but one is {values.min()}")
+    return adopt(np.repeat(np.arange(len(values), dtype=values.dtype), values))

@@ -11,14 +11,10 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import Operand, into, spec_of
+from rushlight.operators._support import Operand, into, spec_of, with_a_dim
 from rushlight.primitives import indexing
 
 __all__ = ["gather", "index_add", "index_select", "nonzero", "scatter", "scatter_add"]
-
-
-def _with_a_dim(tensor: Tensor) -> Tensor:
-    return tensor if spec_of(tensor).ndim else tensor.view(1)
 
 
 def _vector_index(name: str, index: Tensor) -> Tensor:
@@ -26,12 +22,12 @@ def _vector_index(name: str, index: Tensor) -> Tensor:
         raise IndexError(f"{name} needs a vector of indices, not shape {tuple(index.shape)}")
     if index.dtype._kind != "i":
         raise RuntimeError(f"{name} needs int64 or int32 indices, not {index.dtype}")
-    return _with_a_dim(index)
+    return with_a_dim(index)
 
 
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not 0: a row each, or a vector for each dimension."""
-    source = _with_a_dim(input) if as_tuple else input
+    source = with_a_dim(input) if as_tuple else input
     rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")))
     return rows.unbind(1) if as_tuple else rows
 
@@ -39,7 +35,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The positions along `dim` that `index` lists."""
     index, dim = _vector_index("index_select", index), wrap_dim(dim, spec_of(input).ndim)
-    result = call(indexing.index, _with_a_dim(input), index, dim, False)
+    result = call(indexing.index, with_a_dim(input), index, dim, False)
     return into(out, result if input.ndim else result.view(()))
 
 
@@ -47,7 +43,7 @@ def _index_add(
     input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Operand, in_place: bool
 ) -> Tensor:
     index, dim = _vector_index("index_add", index), wrap_dim(dim, spec_of(input).ndim)
-    base, source = _with_a_dim(input), _with_a_dim(source)
+    base, source = with_a_dim(input), with_a_dim(source)
     expected = geometry.replaced(base._spec.shape, dim, len(index))
     if source._spec.shape != expected:
         raise RuntimeError(
@@ -77,17 +73,17 @@ def index_add_(
 def gather(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """For each element of `index`, the element of `input` at that position along `dim`."""
     dim = wrap_dim(dim, spec_of(input).ndim)
-    result = call(indexing.gather, _with_a_dim(input), _with_a_dim(index), dim)
+    result = call(indexing.gather, with_a_dim(input), with_a_dim(index), dim)
     return into(out, result if index.ndim else result.view(()))
 
 
 def _scatter(
     input: Tensor, dim: int, index: Tensor, src: Any, accumulate: bool, in_place: bool
 ) -> Tensor:
-    dim, base, index = wrap_dim(dim, spec_of(input).ndim), _with_a_dim(input), _with_a_dim(index)
+    dim, base, index = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input), with_a_dim(index)
     if not isinstance(src, Tensor):
         src = input.new_full((), src).expand(index.shape)
-    src = _with_a_dim(src)
+    src = with_a_dim(src)
     if src.ndim != index.ndim or any(
         n > size for n, size in zip(index.shape, src.shape, strict=True)
     ):

@@ -1,0 +1,215 @@
+"""Operators that build a tensor from the elements of others: repeated, rolled, stacked, masked."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.core.geometry import integers, replaced, wrap_dim
+from rushlight.core.layouts import contiguous_format
+from rushlight.core.tensor_base import Tensor
+from rushlight.core.warn import warn
+from rushlight.operators import exchange
+from rushlight.operators._support import into, respelled, spec_of, with_a_dim
+from rushlight.operators.copying import cat, tensor_list
+from rushlight.primitives import copies
+
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "column_stack",
+    "diag",
+    "diag_embed",
+    "hstack",
+    "meshgrid",
+    "repeat_interleave",
+    "roll",
+    "row_stack",
+    "tile",
+    "trace",
+    "tril",
+    "triu",
+    "vstack",
+]
+
+
+def _copy_of(view: Tensor) -> Tensor:
+    return view.clone(memory_format=contiguous_format)
+
+
+def repeat(self: Tensor, *counts: Any, repeats: Any = None) -> Tensor:
+    """Whole copies side by side: so many along each dimension, with new dimensions in front."""
+    times = integers(counts if repeats is None else (repeats,))
+    if len(times) < self.ndim or min(times, default=0) < 0:
+        raise RuntimeError(
+            f"repeat needs a non-negative count for each of {self.ndim} dimensions, not {times}"
+        )
+    pairs = list(zip(times, (1,) * (len(times) - self.ndim) + self._spec.shape, strict=True))
+    source = self.reshape([size for _, own in pairs for size in (1, own)])
+    copied = _copy_of(source.expand([size for pair in pairs for size in pair]))
+    return copied.view([count * own for count, own in pairs])
+
+
+def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
+    """As `repeat`, but leading dimensions without a count are left as they are."""
+    times = integers(counts if dims is None else (dims,))
+    return repeat(input, (1,) * (spec_of(input).ndim - len(times)) + times)
+
+
+def _repeated_positions(counts: Tensor) -> Tensor:
+    if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
+        raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
+    return exchange.repeated_positions(counts)
+
+
+def repeat_interleave(
+    input: Tensor,
+    repeats: Tensor | int | None = None,
+    dim: int | None = None,
+    *,
+    output_size: int | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """Each position along `dim` repeated in place: equally often, or as a tensor lists."""
+    if aliases:
+        return respelled(
+            repeat_interleave, aliases, input, repeats, dim=dim, output_size=output_size
+        )
+    if repeats is None:
+        result, dim = _repeated_positions(input), 0
+    else:
+        source = input.flatten() if dim is None else input
+        length, dim = source.size(dim or 0), wrap_dim(dim or 0, source.ndim)
+        if isinstance(repeats, Tensor):
+            if repeats.ndim > 1 or repeats.numel() not in (1, length):
+                raise RuntimeError(f"expected 1 or {length} repeats, not {repeats._spec}")
+            result = source.index_select(dim, _repeated_positions(repeats.expand(length)))
+        elif operator.index(repeats) < 0:
+            raise RuntimeError(f"repeats cannot be negative, but is {repeats}")
+        else:
+            spread = source.unsqueeze(dim + 1).expand(replaced(source.shape, dim, length, repeats))
+            result = _copy_of(spread).flatten(dim, dim + 1)
+    if output_size not in (None, result.shape[dim]):
+        raise RuntimeError(f"output_size is {output_size}, but the result has {result.shape[dim]}")
+    return result
+
+
+def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
+    """Shift along `dims`, or in the flattened tensor. What leaves one end enters at the other."""
+    shape, steps = spec_of(input).shape, integers((shifts,))
+    named = () if dims is None else integers((dims,))
+    if len(steps) != max(len(named), 1):
+        raise RuntimeError(f"roll needs one shift for each dimension, not {steps} for {named}")
+    if not named:
+        return roll(input.flatten(), steps, 0).view(shape)
+    for step, dim in zip(steps, named, strict=True):
+        length = input.size(dim)
+        moved = step % (length or 1)
+        input = cat(input.split([length - moved, moved], dim)[::-1], dim)
+    return input
+
+
+def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """Matrices of zeros in `dim1` and `dim2`, with the last dimension on a diagonal."""
+    *shape, _ = spec_of(input).shape or (0,)
+    side = input.size(-1) + abs(offset)
+    for dim in sorted(wrap_dim(each, input.ndim + 1) for each in (dim1, dim2)):
+        shape.insert(dim, side)
+    return input.new_zeros(shape).diagonal_scatter(input, offset, dim1, dim2)
+
+
+def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """A matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
+    if spec_of(input).ndim not in (1, 2):
+        raise RuntimeError(f"diag needs a vector or a matrix, not {input._spec}")
+    if input.ndim == 1:
+        return into(out, diag_embed(input, diagonal))
+    return into(out, _copy_of(input.diagonal(diagonal)))
+
+
+def trace(input: Tensor) -> Tensor:
+    """The sum of a matrix's diagonal."""
+    if spec_of(input).ndim != 2:
+        raise RuntimeError(f"trace needs a matrix, not {input._spec}")
+    return input.diagonal().sum()
+
+
+def _diagonal_numbers(input: Tensor) -> Tensor:
+    """For each element of a matrix, how far above the main diagonal it lies."""
+    if spec_of(input).ndim < 2:
+        raise RuntimeError(f"a triangle needs at least 2 dimensions, not {input._spec}")
+    rows, columns = (call(copies.arange, size, input.device) for size in input.shape[-2:])
+    return columns - rows.unsqueeze(1)
+
+
+def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Each matrix with zeros above a diagonal."""
+    return into(out, input.masked_fill(_diagonal_numbers(input) > operator.index(diagonal), 0))
+
+
+def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
+    """Each matrix with zeros below a diagonal."""
+    return into(out, input.masked_fill(_diagonal_numbers(input) < operator.index(diagonal), 0))
+
+
+def _with_two_dims(tensor: Tensor) -> Tensor:
+    return tensor if spec_of(tensor).ndim > 1 else with_a_dim(tensor).unsqueeze(0)
+
+
+def _each(function: Any, tensors: Any) -> Any:
+    given = tensors[0] if len(tensors) == 1 else tensors
+    return tuple(map(function, given)) if isinstance(given, (tuple, list)) else function(given)
+
+
+def atleast_1d(*tensors: Any) -> Any:
+    """Each tensor, as a vector if it has no dimensions."""
+    return _each(with_a_dim, tensors)
+
+
+def atleast_2d(*tensors: Any) -> Any:
+    """Each tensor, as a matrix of one row if it has fewer than two dimensions."""
+    return _each(_with_two_dims, tensors)
+
+
+def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join vectors end to end, and anything else along dimension 1."""
+    parts = [with_a_dim(tensor) for tensor in tensor_list("hstack", tensors)]
+    return cat(parts, min(parts[0].ndim - 1, 1), out=out)
+
+
+def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along dimension 0, taking vectors as rows."""
+    return cat([_with_two_dims(tensor) for tensor in tensor_list("vstack", tensors)], out=out)
+
+
+row_stack = vstack
+
+
+def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along dimension 1, taking vectors as columns."""
+    parts = [with_a_dim(tensor) for tensor in tensor_list("column_stack", tensors)]
+    return cat([part.unsqueeze(1) if part.ndim == 1 else part for part in parts], 1, out=out)
+
+
+def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
+    """Views that give each vector's value at every point of the grid that the vectors span."""
+    if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)):
+        tensors = tuple(tensors[0])
+    specs = [spec_of(tensor) for tensor in tensor_list("meshgrid", tensors)]
+    if any(spec.ndim > 1 or spec.dtype is not specs[0].dtype for spec in specs):
+        raise RuntimeError(f"meshgrid needs vectors of one dtype, not {specs}")
+    if indexing is None:
+        warn("meshgrid without indexing= means indexing='ij', unlike NumPy's; say which is meant")
+    elif indexing not in ("ij", "xy"):
+        raise RuntimeError(f"indexing must be 'ij' or 'xy', not {indexing!r}")
+    dims = list(range(len(specs)))
+    if indexing == "xy":
+        dims[:2] = reversed(dims[:2])
+    shape = [specs[dim].numel for dim in dims]
+    return tuple(
+        tensor.view(replaced([1] * len(dims), dim, shape[dim])).expand(shape)
+        for tensor, dim in zip(tensors, dims, strict=True)
+    )

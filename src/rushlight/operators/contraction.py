@@ -1,0 +1,179 @@
+"""`einsum` and `tensordot`, as views, sums and matrix products."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+import string
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from rushlight.core import dtypes
+from rushlight.core.geometry import integers, wrap_dim
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import cast, into, spec_of
+
+__all__ = ["einsum", "tensordot"]
+
+# A dimension's label is a letter or, under an ellipsis, its position counted from the end.
+Label = str | int
+Term = tuple[Tensor, list[Label]]
+
+_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_SUBSCRIPTS = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
+
+
+def _labels(subscripts: str, hidden: int) -> list[Label]:
+    """`hidden` is how many dimensions an ellipsis stands for."""
+    match = _SUBSCRIPTS.fullmatch(subscripts)
+    if match is None:
+        raise RuntimeError(f"einsum subscripts are letters and one '...', not {subscripts!r}")
+    before, ellipsis, after = match.groups()
+    return [*before, *range(-hidden if ellipsis else 0, 0), *after]
+
+
+def _term(subscripts: str, tensor: Tensor) -> Term:
+    """Label a tensor's dimensions, taking the diagonal of those that share a label."""
+    labels = _labels(subscripts, spec_of(tensor).ndim - len(subscripts.replace("...", "")))
+    if len(labels) != tensor.ndim:
+        raise RuntimeError(f"einsum subscripts {subscripts!r} do not fit {tensor._spec}")
+    while repeated := [label for label, count in Counter(labels).items() if count > 1]:
+        first = labels.index(repeated[0])
+        second = labels.index(repeated[0], first + 1)
+        if tensor.shape[first] != tensor.shape[second]:
+            raise RuntimeError(f"einsum subscripts {subscripts!r} repeat over unequal sizes")
+        tensor = tensor.diagonal(0, first, second)
+        del labels[second], labels[first]
+        labels.append(repeated[0])
+    return tensor, labels
+
+
+def _output_labels(subscripts: str | None, inputs: str, terms: list[Term]) -> list[Label]:
+    known = {label for _, labels in terms for label in labels}
+    if subscripts is None:
+        once = [letter for letter in _LETTERS if inputs.count(letter) == 1]
+        subscripts = "..." + "".join(once)
+    labels = _labels(subscripts, sum(isinstance(label, int) for label in known))
+    if len(set(labels)) < len(labels) or not known.issuperset(labels):
+        raise RuntimeError(f"einsum output {subscripts!r} must use the inputs' letters, once each")
+    return labels
+
+
+def _sizes(terms: list[Term]) -> dict[Label, int]:
+    sizes: dict[Label, int] = {}
+    for tensor, labels in terms:
+        for label, size in zip(labels, tensor.shape, strict=True):
+            if sizes.get(label, 1) == 1:
+                sizes[label] = size
+            elif size not in (1, sizes[label]):
+                name = label if isinstance(label, str) else "..."
+                raise RuntimeError(f"einsum has sizes {sizes[label]} and {size} for {name!r}")
+    return sizes
+
+
+def _without_broadcast_dims(term: Term, sizes: dict[Label, int]) -> Term:
+    tensor, labels = term
+    dims = [dim for dim, label in enumerate(labels) if tensor.shape[dim] != sizes[label]]
+    kept = [label for dim, label in enumerate(labels) if dim not in dims]
+    return (tensor.squeeze(dims), kept) if dims else term
+
+
+def _summed_down_to(term: Term, needed: Collection[Label]) -> Term:
+    tensor, labels = term
+    dims = [dim for dim, label in enumerate(labels) if label not in needed]
+    kept = [label for label in labels if label in needed]
+    return (tensor.sum(dims), kept) if dims else term
+
+
+def _grouped(term: Term, groups: Sequence[list[Label]], sizes: dict[Label, int]) -> Tensor:
+    """The tensor with one dimension for each group of labels."""
+    tensor, labels = term
+    order = [labels.index(label) for group in groups for label in group]
+    return tensor.permute(order).reshape([math.prod(map(sizes.__getitem__, g)) for g in groups])
+
+
+def _spread_over(term: Term, order: list[Label]) -> Tensor:
+    """A view with its dimensions in this order, and of size 1 for the labels that it lacks."""
+    tensor, labels = term
+    tensor = tensor.permute([labels.index(label) for label in order if label in labels])
+    for dim, label in enumerate(order):
+        if label not in labels:
+            tensor = tensor.unsqueeze(dim)
+    return tensor
+
+
+def _product(left: Term, right: Term, needed: set[Label], sizes: dict[Label, int]) -> Term:
+    left = _summed_down_to(left, needed.union(right[1]))
+    right = _summed_down_to(right, needed.union(left[1]))
+    batch = [label for label in left[1] if label in right[1] and label in needed]
+    inner = [label for label in left[1] if label not in needed]
+    rows = [label for label in left[1] if label not in right[1]]
+    columns = [label for label in right[1] if label not in left[1]]
+    labels = batch + rows + columns
+    if not inner:
+        return _spread_over(left, labels) * _spread_over(right, labels), labels
+    if not rows and not columns and left[0].dtype is right[0].dtype:
+        # A batch of inner products is slow as matrices of one row and one column.
+        dtype, order = left[0].dtype, batch + inner
+        wide = cast(_spread_over(left, order), dtypes.for_arithmetic(dtype))
+        total, _ = _summed_down_to((wide * _spread_over(right, order), order), batch)
+        return cast(total, dtype), batch
+    leading = [batch] if batch else []
+    matrices = _grouped(left, [*leading, rows, inner], sizes)
+    matrices = matrices @ _grouped(right, [*leading, inner, columns], sizes)
+    return matrices.view([sizes[label] for label in labels]), labels
+
+
+def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
+    def letters(sublist: Sequence[Any]) -> str:
+        if any(entry is not ... and not 0 <= entry < len(_LETTERS) for entry in sublist):
+            raise ValueError(f"einsum subscripts must be from 0 to 51, not {sublist}")
+        return "".join("..." if entry is ... else _LETTERS[entry] for entry in sublist)
+
+    equation = ",".join(map(letters, arguments[1::2]))
+    if len(arguments) % 2:
+        return f"{equation}->{letters(arguments[-1])}", arguments[:-1:2]
+    return equation, arguments[::2]
+
+
+def einsum(*args: Any) -> Tensor:
+    """`einsum(equation, *operands)`: sums of products, contracted from left to right."""
+    if len(args) < 2:
+        raise ValueError("einsum needs an equation and at least one operand")
+    equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
+    if len(operands) == 1 and isinstance(operands[0], (tuple, list)):
+        operands = operands[0]
+    inputs, arrow, output = equation.replace(" ", "").partition("->")
+    if inputs.count(",") + 1 != len(operands):
+        raise RuntimeError(f"einsum equation {equation!r} does not have {len(operands)} operands")
+    terms = list(map(_term, inputs.split(","), operands))
+    wanted, sizes = _output_labels(output if arrow else None, inputs, terms), _sizes(terms)
+    result, *others = (_without_broadcast_dims(term, sizes) for term in terms)
+    while others:
+        other = others.pop(0)
+        needed = set(wanted).union(*(labels for _, labels in others))
+        result = _product(result, other, needed, sizes)
+    return _spread_over(_summed_down_to(result, wanted), wanted)
+
+
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
+    """Contract the last `dims` dimensions of `a` with the first of `b`, or two lists of them."""
+    first, second = spec_of(a), spec_of(b)
+    if not isinstance(dims, (tuple, list)):
+        count = operator.index(dims)
+        if not 0 <= count <= min(first.ndim, second.ndim):
+            raise RuntimeError(f"tensordot cannot contract {count} dimensions of {first}, {second}")
+        dims = range(-count, 0), range(count)
+    left, right = (
+        [wrap_dim(dim, spec.ndim) for dim in integers((listed,))]
+        for listed, spec in zip(dims, (first, second), strict=True)
+    )
+    if first.dtype is not second.dtype or not len(set(left)) == len(set(right)) == len(left):
+        raise RuntimeError(f"tensordot cannot contract {left} of {first} with {right} of {second}")
+    a_labels, b_labels = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
+    for own, other in zip(left, right, strict=True):
+        b_labels[other] = own
+    kept = [label for label in a_labels + b_labels if label not in left]
+    return into(out, cast(einsum(a, a_labels, b, b_labels, kept), first.dtype))

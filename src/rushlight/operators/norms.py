@@ -1,0 +1,125 @@
+"""Norms of vectors and matrices."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call_unary
+from rushlight.core.geometry import wrap_dim, wrap_dims
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Dims, cast, into, require_differentiable, respelled
+from rushlight.primitives import norms
+
+__all__ = ["norm"]
+
+Order = float | str | None
+
+
+def _widened(name: str, input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
+    require_differentiable(name, input)
+    if dtype is not None and (
+        dtypes.promote_types(input.dtype, dtype) is not dtype
+        or dtype.is_complex != input.dtype.is_complex
+    ):
+        raise RuntimeError(f"{name} can only widen {input.dtype}, which {dtype} does not do")
+    return cast(input, dtype)
+
+
+def vector_norm(
+    x: Tensor,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """`sum(abs(x) ** ord) ** (1 / ord)` over `dim`. Its gradient is 0 where it is."""
+    if aliases:
+        return respelled(
+            vector_norm, aliases, x, ord, dim=dim, keepdim=keepdim, dtype=dtype, out=out
+        )
+    if isinstance(ord, str):
+        raise TypeError(f"the order of a vector norm is a number, not {ord!r}")
+    x, order = _widened("a norm", x, dtype), float(ord)
+    dims = wrap_dims(dim, x.ndim)
+    if (order < 0 or order == math.inf) and not all(x.shape[each] for each in dims):
+        raise RuntimeError(f"a norm of order {ord} needs at least one element")
+    if math.isinf(order):
+        result = x.abs().amax(dims, keepdim) if order > 0 else x.abs().amin(dims, keepdim)
+    elif order == 1:
+        result = x.abs().sum(dims, keepdim)
+    elif order == 0:
+        sizes = x.abs()
+        result = sizes.sign().masked_fill(sizes.isnan(), 1).sum(dims, keepdim)
+    else:
+        result = call_unary(norms.vector_norm, x, (order, dims, bool(keepdim)))
+    return into(out, result)
+
+
+def matrix_norm(
+    A: Tensor,
+    ord: float | str = "fro",
+    dim: Any = (-2, -1),
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """The Frobenius norm, or the extreme sum of a column (`ord=±1`) or of a row (`ord=±inf`)."""
+    x = _widened("a norm", A, dtype)
+    if x.ndim < 2 or len(dim) != 2:
+        raise RuntimeError(f"a matrix norm needs two dimensions, not {dim} of {x._spec}")
+    dims = wrap_dims(dim, x.ndim)
+    if ord == "fro":
+        return vector_norm(x, 2, dims, keepdim, out=out)
+    if ord in ("nuc", 2, -2):
+        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values")
+    if isinstance(ord, str) or abs(ord) not in (1, math.inf):
+        raise RuntimeError(f"there is no matrix norm of order {ord!r}")
+    summed = wrap_dim(dim[0] if abs(ord) == 1 else dim[1], x.ndim)
+    sums = x.abs().sum(summed, keepdim=True)
+    return into(out, sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim))
+
+
+def vector_or_matrix_norm(
+    input: Tensor,
+    ord: Order = None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """`vector_norm` over one dimension and `matrix_norm` over two; by default the 2-norm of all."""
+    if aliases:
+        options: dict[str, Any] = {"dim": dim, "keepdim": keepdim, "dtype": dtype, "out": out}
+        return respelled(vector_or_matrix_norm, aliases, input, ord, **options)
+    require_differentiable("a norm", input)
+    dims = tuple(range(input.ndim)) if dim is None else (dim,) if isinstance(dim, int) else dim
+    if len(dims) not in (1, 2) and (dim is not None or ord is not None):
+        raise RuntimeError(f"this norm is over one or two dimensions, not {len(dims)}")
+    if ord is not None and (isinstance(ord, str) or len(dims) == 2):
+        return matrix_norm(input, ord, dims, keepdim, dtype=dtype, out=out)
+    return vector_norm(input, 2 if ord is None else ord, dims, keepdim, dtype=dtype, out=out)
+
+
+def norm(
+    input: Tensor,
+    p: Order = "fro",
+    dim: Dims = None,
+    keepdim: bool = False,
+    out: Tensor | None = None,
+    dtype: dtypes.dtype | None = None,
+) -> Tensor:
+    """The p-norm of the elements over `dim`, taken as one vector. "fro" means 2."""
+    if isinstance(p, str) and p != "fro":
+        return matrix_norm(
+            input, p, (-2, -1) if dim is None else dim, keepdim, dtype=dtype, out=out
+        )
+    order = 2 if p is None or isinstance(p, str) else p
+    return vector_norm(input, order, dim, keepdim, dtype=dtype, out=out)

@@ -1,0 +1,40 @@
+"""The named pairs that `max`, `sort` and their like return."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rushlight.core.tensor_base import Tensor
+
+__all__ = ["max", "median", "min", "sort", "topk"]
+
+
+class Selection(NamedTuple):
+    """Some elements, and their positions along a dimension."""
+
+    values: Tensor
+    indices: Tensor
+
+    def __repr__(self) -> str:
+        name = type(self).__name__
+        return f"torch.return_types.{name}(\nvalues={self.values!r},\nindices={self.indices!r})"
+
+
+class max(Selection):
+    """The result of `max` along a dimension."""
+
+
+class min(Selection):
+    """The result of `min` along a dimension."""
+
+
+class median(Selection):
+    """The result of `median` along a dimension."""
+
+
+class sort(Selection):
+    """The result of `sort`."""
+
+
+class topk(Selection):
+    """The result of `topk`."""

@@ -1,0 +1,181 @@
+"""Softmax, `logsumexp`, variances and standard deviations."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call_unary
+from rushlight.core.geometry import Shape, wrap_dims
+from rushlight.core.tensor_base import Tensor
+from rushlight.core.warn import warn
+from rushlight.operators._support import (
+    Dims,
+    along,
+    cast,
+    into,
+    require_differentiable,
+    respelled,
+    spec_of,
+)
+from rushlight.primitives import norms
+from rushlight.primitives import softmax as exponentials
+
+__all__ = ["log_softmax", "logsumexp", "softmax", "std", "std_mean", "var", "var_mean"]
+
+
+def softmax(
+    input: Tensor,
+    dim: int | None = None,
+    dtype: dtypes.dtype | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The exponentials, scaled to sum to 1 along `dim`."""
+    if aliases:
+        return respelled(softmax, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(exponentials.softmax, cast(input, dtype), dim))
+
+
+def log_softmax(
+    input: Tensor,
+    dim: int | None = None,
+    dtype: dtypes.dtype | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The logarithm of `softmax`, which stays accurate where that underflows."""
+    if aliases:
+        return respelled(log_softmax, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(exponentials.log_softmax, cast(input, dtype), dim))
+
+
+def logsumexp(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """`log(sum(exp(input)))` over `dim`, without overflow."""
+    if aliases:
+        return respelled(logsumexp, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    if dim is None:
+        raise TypeError("logsumexp needs dim")
+    dtype = dtypes.to_floating(spec_of(input).dtype)
+    x = cast(input, dtypes.for_arithmetic(dtype))
+    if not x.numel():
+        return into(out, cast(x.sum(dim, keepdim).log(), dtype))
+    # The result does not depend on the shift, so no derivative of any order need follow it.
+    shift = x.detach().real.amax(dim, keepdim=True)
+    shift = shift.masked_fill(shift.isinf(), 0)
+    logarithm = (x - shift).exp().sum(dim, keepdim).log()
+    return into(out, cast(logarithm + shift.view(logarithm.shape), dtype))
+
+
+def _freedom(name: str, count: int, unbiased: bool | None, correction: float | None) -> float:
+    if unbiased is not None and correction is not None:
+        raise TypeError(f"{name} takes unbiased or correction, not both")
+    if correction is None:
+        correction = 1 if unbiased is None else int(unbiased)
+    if count <= correction:
+        warn(f"{name} has no degrees of freedom: {count} elements, and correction={correction}")
+    return max(count - correction, 0)
+
+
+def _spread(
+    name: str,
+    input: Tensor,
+    dim: Dims,
+    unbiased: bool | None,
+    keepdim: bool,
+    correction: float | None,
+) -> tuple[Tensor, Tensor]:
+    """The variance or the standard deviation, as `name` says, and the mean."""
+    require_differentiable(name, input)
+    if isinstance(dim, bool):
+        dim, unbiased = None, dim
+    dims: Shape = wrap_dims(dim, input.ndim)
+    freedom = _freedom(name, math.prod(input.shape[d] for d in dims), unbiased, correction)
+    x = cast(input, dtypes.for_arithmetic(input.dtype))
+    mean = x.mean(dims, keepdim=True)
+    deviations = x - mean
+    # Removing the mean's rounding error makes the spread of equal values exactly 0.
+    deviations = deviations - deviations.detach().mean(dims, keepdim=True)
+    if name.startswith("std"):
+        norm = call_unary(norms.vector_norm, deviations, (2.0, dims, bool(keepdim)))
+        spread = norm / math.sqrt(freedom)
+    else:
+        squares = (deviations * deviations.conj()).real if x.is_complex() else deviations.square()
+        spread = squares.sum(dims, keepdim) / freedom
+    return cast(spread, input.dtype.to_real()), cast(mean.view(spread.shape), input.dtype)
+
+
+def var(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The variance over `dim`, dividing by the count less `correction`, which defaults to 1."""
+    if aliases:
+        options = {"unbiased": unbiased, "correction": correction, "out": out}
+        return respelled(var, aliases, input, dim=dim, keepdim=keepdim, **options)
+    return into(out, _spread("var", input, dim, unbiased, keepdim, correction)[0])
+
+
+def std(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The square root of `var`. Its gradient is 0 where it is."""
+    if aliases:
+        options = {"unbiased": unbiased, "correction": correction, "out": out}
+        return respelled(std, aliases, input, dim=dim, keepdim=keepdim, **options)
+    return into(out, _spread("std", input, dim, unbiased, keepdim, correction)[0])
+
+
+def var_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    **aliases: Any,
+) -> tuple[Tensor, Tensor]:
+    """`var` and `mean` together."""
+    if aliases:
+        options = {"unbiased": unbiased, "correction": correction}
+        return respelled(var_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
+    return _spread("var_mean", input, dim, unbiased, keepdim, correction)
+
+
+def std_mean(
+    input: Tensor,
+    dim: Dims = None,
+    unbiased: bool | None = None,
+    keepdim: bool = False,
+    *,
+    correction: float | None = None,
+    **aliases: Any,
+) -> tuple[Tensor, Tensor]:
+    """`std` and `mean` together."""
+    if aliases:
+        options = {"unbiased": unbiased, "correction": correction}
+        return respelled(std_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
+    return _spread("std_mean", input, dim, unbiased, keepdim, correction)
