@@ -1,0 +1,11 @@
+"""Layers, activations and losses as functions."""
+
+import typing as _typing
+
+from rushlight._missing import missing_name as _missing_name
+from rushlight.nn.functional._activations import *
+from rushlight.nn.functional._layers import *
+from rushlight.nn.functional._losses import *
+
+if not _typing.TYPE_CHECKING:
+    __getattr__ = _missing_name(__name__)

@@ -1,0 +1,193 @@
+"""Activation functions. With `inplace=True` they overwrite and return their input."""
+
+from __future__ import annotations
+
+from rushlight._tensor import Tensor
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call, call_unary
+from rushlight.core.warn import warn
+from rushlight.primitives import activations
+
+__all__ = [
+    "celu",
+    "elu",
+    "elu_",
+    "gelu",
+    "glu",
+    "hardsigmoid",
+    "hardtanh",
+    "hardtanh_",
+    "leaky_relu",
+    "leaky_relu_",
+    "log_softmax",
+    "logsigmoid",
+    "mish",
+    "prelu",
+    "relu",
+    "relu6",
+    "relu_",
+    "selu",
+    "sigmoid",
+    "silu",
+    "softmax",
+    "softplus",
+    "softsign",
+    "tanh",
+]
+
+_SELU_GAIN = 1.0507009873554805
+_SELU_DEPTH = 1.6732632423543772 * _SELU_GAIN
+
+
+def sigmoid(input: Tensor) -> Tensor:
+    """`1 / (1 + exp(-x))`."""
+    return input.sigmoid()
+
+
+def tanh(input: Tensor) -> Tensor:
+    """The hyperbolic tangent."""
+    return input.tanh()
+
+
+def relu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`max(x, 0)`."""
+    return input.relu_() if inplace else input.relu()
+
+
+def relu_(input: Tensor) -> Tensor:
+    """As `relu`, in place."""
+    return input.relu_()
+
+
+def hardtanh(
+    input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+) -> Tensor:
+    """`x`, limited to a range. No gradient passes at the bounds."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh needs min_val <= max_val, not {min_val} and {max_val}")
+    if not input.is_floating_point():
+        min_val, max_val = int(min_val), int(max_val)
+    return call(activations.hardtanh, input, min_val, max_val, into=input if inplace else None)
+
+
+def hardtanh_(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """As `hardtanh`, in place."""
+    return hardtanh(input, min_val, max_val, inplace=True)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x`, limited to the range from 0 to 6."""
+    return hardtanh(input, 0, 6, inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    """A ramp from 0 at -3 to 1 at 3."""
+    result = (hardtanh(input, -3, 3, inplace) + 3) / 6
+    return input.copy_(result) if inplace else result
+
+
+def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    return call(activations.leaky_relu, input, negative_slope, into=input if inplace else None)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    """As `leaky_relu`, in place."""
+    return leaky_relu(input, negative_slope, inplace=True)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """`leaky_relu` with a learnable slope: one in all, or one for each channel of dimension 1."""
+    channels = input.shape[1] if input.ndim > 1 else 1
+    if weight.ndim > 1 or weight.numel() not in (1, channels):
+        raise RuntimeError(
+            f"prelu needs 1 slope, or {channels} for the channels, not shape {tuple(weight.shape)}"
+        )
+    if weight.dtype is not input.dtype:
+        raise RuntimeError(f"prelu got an input of {input.dtype} and slopes of {weight.dtype}")
+    shape = () if weight.numel() == 1 else (channels,) + (1,) * (input.ndim - 2)
+    return call(activations.leaky_relu, input, weight.reshape(shape))
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere."""
+    return call(activations.elu, input, 1, alpha, 1, into=input if inplace else None)
+
+
+def elu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """As `elu`, in place."""
+    return elu(input, alpha, inplace=True)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`elu`, scaled so that it keeps a mean of 0 and a variance of 1."""
+    return call(activations.elu, input, _SELU_GAIN, _SELU_DEPTH, 1, into=input if inplace else None)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise RuntimeError("celu divides by alpha, so it cannot be 0")
+    return call(activations.elu, input, 1, alpha, 1 / alpha, into=input if inplace else None)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """`x` times the standard normal distribution function, or its `"tanh"` approximation."""
+    if approximate not in ("none", "tanh"):
+        raise RuntimeError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
+    return call_unary(activations.gelu if approximate == "none" else activations.gelu_tanh, input)
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * sigmoid(x)`."""
+    if inplace:
+        return call(activations.silu, input, into=input)
+    return call_unary(activations.silu, input)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, or just `x` where `beta * x` is above `threshold`."""
+    return call(activations.softplus, input, beta, threshold)
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * tanh(softplus(x))`."""
+    if inplace:
+        return input.copy_(mish(input.clone()))
+    return input * softplus(input).tanh()
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    """`log(sigmoid(x))`, without overflow."""
+    return call_unary(activations.log_sigmoid, input)
+
+
+def softsign(input: Tensor) -> Tensor:
+    """`x / (1 + abs(x))`."""
+    return input / (input.abs() + 1)
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half along `dim`, times the sigmoid of the second."""
+    if not input.ndim or input.size(dim) % 2:
+        raise RuntimeError(f"glu cannot halve dimension {dim} of shape {tuple(input.shape)}")
+    half = input.size(dim) // 2
+    return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
+
+
+def _guess_dim(name: str, input: Tensor) -> int:
+    dim = 0 if input.ndim in (0, 1, 3) else 1
+    warn(f"{name} was given no dim, and takes dim={dim}; pass the one that you mean")
+    return dim
+
+
+def softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
+    """`exp(x)`, scaled to sum to 1 along `dim`."""
+    return input.softmax(_guess_dim("softmax", input) if dim is None else dim, dtype=dtype)
+
+
+def log_softmax(
+    input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None
+) -> Tensor:
+    """The logarithm of `softmax`, without overflow."""
+    return input.log_softmax(_guess_dim("log_softmax", input) if dim is None else dim, dtype=dtype)

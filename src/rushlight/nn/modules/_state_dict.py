@@ -1,0 +1,163 @@
+"""Collecting a module's tensors in a flat dictionary, and loading them from one."""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rushlight._tensor import Tensor
+from rushlight.autograd.grad_mode import no_grad
+from rushlight.autograd.graph import RemovableHandle
+from rushlight.nn.modules._hooks import Hook, add_hook
+from rushlight.nn.parameter import Parameter
+
+if TYPE_CHECKING:
+    from rushlight.nn.modules.module import Module
+
+_EXTRA_STATE = "_extra_state"
+
+
+class _IncompatibleKeys(NamedTuple):
+    """The keys that only the module has, and those that only the state dict has."""
+
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def _persistent_tensors(module: Module) -> dict[str, Tensor]:
+    tensors = {**module._parameters, **module._buffers}
+    return {
+        name: tensor
+        for name, tensor in tensors.items()
+        if tensor is not None and name not in module._non_persistent_buffers_set
+    }
+
+
+def state_dict(
+    self: Module, destination: Any = None, prefix: str = "", keep_vars: bool = False
+) -> dict[str, Any]:
+    """The parameters and persistent buffers by dotted path, detached unless `keep_vars`.
+
+    They share memory with the module's own.
+    """
+    if destination is None:
+        destination = OrderedDict()
+        destination._metadata = OrderedDict()
+    if hasattr(destination, "_metadata"):
+        destination._metadata[prefix[:-1]] = {"version": self._version}
+    self._save_to_state_dict(destination, prefix, keep_vars)
+    for name, child in self._modules.items():
+        if child is not None:
+            child.state_dict(
+                destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
+            )
+    return destination
+
+
+def save_own_state(self: Module, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+    """Add this module's own tensors, and the result of `get_extra_state` if it has one."""
+    for name, tensor in _persistent_tensors(self).items():
+        destination[prefix + name] = tensor if keep_vars else tensor.detach()
+    if hasattr(type(self), "get_extra_state"):
+        destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+
+
+def load_state_dict(
+    self: Module, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
+) -> _IncompatibleKeys:
+    """Copy tensors into the parameters and buffers, or with `assign` put them in their place.
+
+    If `strict`, a missing or unexpected key is an error.
+    """
+    if not isinstance(state_dict, Mapping):
+        raise TypeError(f"state_dict must be a mapping, not {type(state_dict).__name__}")
+    metadata = getattr(state_dict, "_metadata", None) or {}
+    keys = _IncompatibleKeys([], [])
+    errors: list[str] = []
+
+    def load(module: Module, entries: dict[str, Any], prefix: str) -> None:
+        own_metadata = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+        module._load_from_state_dict(entries, prefix, own_metadata, True, *keys, errors)
+        for name, child in module._modules.items():
+            if child is not None:
+                path = f"{prefix}{name}."
+                load(child, {key: entries[key] for key in entries if key.startswith(path)}, path)
+        for hook in tuple(module._load_state_dict_post_hooks.values()):
+            hook(module, keys)
+
+    load(self, dict(state_dict), "")
+    for kind, found in (("unexpected", keys.unexpected_keys), ("missing", keys.missing_keys)):
+        if strict and found:
+            errors.insert(0, f"{kind} keys: {', '.join(map(repr, found))}")
+    if errors:
+        raise RuntimeError(
+            "\n  ".join([f"the state dict does not fit {self._get_name()}:", *errors])
+        )
+    return keys
+
+
+def load_own_state(
+    self: Module,
+    state_dict: dict[str, Any],
+    prefix: str,
+    local_metadata: dict[str, Any],
+    strict: bool,
+    missing_keys: list[str],
+    unexpected_keys: list[str],
+    error_msgs: list[str],
+) -> None:
+    """Load this module's own tensors, and add what goes wrong to the three lists."""
+    reports = missing_keys, unexpected_keys, error_msgs
+    for hook in tuple(self._load_state_dict_pre_hooks.values()):
+        hook(self, state_dict, prefix, local_metadata, strict, *reports)
+    expected = list(_persistent_tensors(self))
+    assign = local_metadata.get("assign_to_params_buffers", False)
+    for name in expected:
+        if prefix + name in state_dict:
+            try:
+                _load_tensor(self, name, state_dict[prefix + name], assign)
+            except (RuntimeError, TypeError) as error:
+                error_msgs.append(f"{prefix}{name}: {error}")
+    if hasattr(type(self), "set_extra_state"):
+        expected.append(_EXTRA_STATE)
+        if prefix + _EXTRA_STATE in state_dict:
+            self.set_extra_state(state_dict[prefix + _EXTRA_STATE])
+    if strict:
+        missing_keys += [prefix + name for name in expected if prefix + name not in state_dict]
+        for key in state_dict:
+            name, dot, _ = key.removeprefix(prefix).partition(".")
+            if key.startswith(prefix) and name not in (self._modules if dot else expected):
+                unexpected_keys.append(key)
+
+
+def _load_tensor(module: Module, name: str, value: Any, assign: bool) -> None:
+    current = (module._parameters if name in module._parameters else module._buffers)[name]
+    assert current is not None
+    if not isinstance(value, Tensor):
+        raise TypeError(f"expected a tensor, not {type(value).__name__}")
+    if not current.ndim and value.shape == (1,):  # how old checkpoints hold scalars
+        value = value[0]
+    if value.shape != current.shape:
+        raise RuntimeError(
+            f"size mismatch: the state dict has shape {tuple(value.shape)}, "
+            f"and the module has {tuple(current.shape)}"
+        )
+    if not assign:
+        with no_grad():
+            current.copy_(value)
+    elif isinstance(current, Parameter):
+        parameter = value if isinstance(value, Parameter) else Parameter(value, False)
+        setattr(module, name, parameter.requires_grad_(current.requires_grad))
+    else:
+        setattr(module, name, value)
+
+
+def register_load_state_dict_pre_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """Before loading, call `hook` with the module and the arguments of `_load_from_state_dict`."""
+    return add_hook(self._load_state_dict_pre_hooks, hook)
+
+
+def register_load_state_dict_post_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """After loading, call `hook(module, incompatible_keys)`, which may edit the two lists."""
+    return add_hook(self._load_state_dict_post_hooks, hook)

@@ -1,0 +1,355 @@
+"""The base class of layers and models.
+
+`compile` traces this package like user code. So the lines that a training step runs are few, read
+no tensor's values, and avoid `getattr`, `vars` and `__dict__`, which would widen its guards.
+"""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+from rushlight._methods import method
+from rushlight._missing import missing_name
+from rushlight._tensor import Tensor
+from rushlight.autograd.grad_mode import no_grad
+from rushlight.core import dtypes
+from rushlight.core.layouts import preserve_format
+from rushlight.nn.modules import _hooks, _state_dict, _traversal
+from rushlight.nn.modules._hooks import Hook, call_with_hooks
+from rushlight.nn.parameter import Parameter
+
+__all__ = ["Module"]
+
+_TABLES = frozenset(
+    {
+        "_parameters",
+        "_buffers",
+        "_modules",
+        "_forward_pre_hooks",
+        "_forward_pre_hooks_with_kwargs",
+        "_forward_hooks",
+        "_forward_hooks_with_kwargs",
+        "_forward_hooks_always_called",
+        "_load_state_dict_pre_hooks",
+        "_load_state_dict_post_hooks",
+    }
+)
+
+
+def _unimplemented_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+    """Compute the output. Subclasses define this; callers call the module, which runs its hooks."""
+    raise NotImplementedError(f"{type(self).__name__} does not define forward()")
+
+
+class Module:
+    """A layer or model. It registers the parameters and modules assigned to its attributes."""
+
+    call_super_init = False  # whether `__init__` goes on to the next base class
+    _version = 1  # saved with a state dict, so that a class can read its older layouts
+
+    training: bool
+    _parameters: dict[str, Parameter | None]
+    _buffers: dict[str, Tensor | None]
+    _modules: dict[str, Module | None]
+    _non_persistent_buffers_set: set[str]
+    _forward_pre_hooks: dict[int, Hook]
+    _forward_pre_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks: dict[int, Hook]
+    _forward_hooks_with_kwargs: dict[int, bool]
+    _forward_hooks_always_called: dict[int, bool]
+    _load_state_dict_pre_hooks: dict[int, Hook]
+    _load_state_dict_post_hooks: dict[int, Hook]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        if (args or kwargs) and not self.call_super_init:
+            raise TypeError(f"{type(self).__name__} passed arguments to Module, which takes none")
+        for table in sorted(_TABLES):
+            object.__setattr__(self, table, {})
+        object.__setattr__(self, "_non_persistent_buffers_set", set())
+        object.__setattr__(self, "training", True)
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+
+    forward: Callable[..., Any] = _unimplemented_forward
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._forward_hooks or self._forward_pre_hooks:
+            return call_with_hooks(self, args, kwargs)
+        return self.forward(*args, **kwargs)
+
+    register_forward_hook = method(_hooks.register_forward_hook)
+    register_forward_pre_hook = method(_hooks.register_forward_pre_hook)
+
+    buffers = method(_traversal.buffers)
+    children = method(_traversal.children)
+    modules = method(_traversal.modules)
+    parameters = method(_traversal.parameters)
+    named_buffers = method(_traversal.named_buffers)
+    named_children = method(_traversal.named_children)
+    named_modules = method(_traversal.named_modules)
+    named_parameters = method(_traversal.named_parameters)
+
+    state_dict = method(_state_dict.state_dict)
+    load_state_dict = method(_state_dict.load_state_dict)
+    register_load_state_dict_pre_hook = method(_state_dict.register_load_state_dict_pre_hook)
+    register_load_state_dict_post_hook = method(_state_dict.register_load_state_dict_post_hook)
+    _save_to_state_dict = method(_state_dict.save_own_state)
+    _load_from_state_dict = method(_state_dict.load_own_state)
+
+    # Members
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _TABLES:
+            raise AttributeError(f"{type(self).__name__} must call super().__init__() first")
+        try:
+            if name in self._parameters:
+                return self._parameters[name]
+            if name in self._modules:
+                return self._modules[name]
+            if name in self._buffers:
+                return self._buffers[name]
+        except AttributeError:
+            pass  # there are no tables yet, as while unpickling
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        table = self._table_with(name)
+        if isinstance(value, Parameter):
+            self._release(name, self._parameters)
+            self.register_parameter(name, value)
+        elif table is not None and table is self._parameters:
+            self.register_parameter(name, value)
+        elif isinstance(value, Module):
+            self._release(name, self._modules)
+            self._modules[name] = value
+        elif table is None:
+            super().__setattr__(name, value)
+        else:
+            _require(name, value, Tensor if table is self._buffers else Module)
+            table[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        table = self._table_with(name)
+        if table is None:
+            super().__delattr__(name)
+        else:
+            del table[name]
+            self._non_persistent_buffers_set.discard(name)
+
+    def __dir__(self) -> list[str]:
+        names = {*super().__dir__(), *self._parameters, *self._buffers, *self._modules}
+        return sorted(name for name in names if not name[0].isdigit())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+
+    def _table_with(self, name: str) -> dict[str, Any] | None:
+        try:
+            tables: Any = self._parameters, self._buffers, self._modules
+        except AttributeError:
+            return None  # plain attributes may be set before `__init__`
+        for table in tables:
+            if name in table:
+                return table
+        return None
+
+    def _release(self, name: str, keep: dict[str, Any]) -> None:
+        """Free a name for a member of another kind."""
+        for table in (self.__dict__, self._parameters, self._buffers, self._modules):
+            if table is not keep:
+                table.pop(name, None)
+        self._non_persistent_buffers_set.discard(name)
+
+    def _check_name(self, name: str, table: dict[str, Any]) -> None:
+        if not isinstance(name, str):
+            raise TypeError(f"a member's name must be a string, not {type(name).__name__}")
+        if not name or "." in name:
+            raise KeyError(f"a member's name cannot be empty or contain a dot, as {name!r} does")
+        if name not in table and hasattr(self, name):
+            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
+
+    def register_parameter(self, name: str, param: Parameter | None) -> None:
+        """Add a parameter. None reserves the name."""
+        self._check_name(name, self._parameters)
+        _require(name, param, Parameter)
+        if param is not None and not param.is_leaf:
+            raise ValueError(f"parameter {name!r} must be a leaf; compute the value in forward()")
+        self._parameters[name] = param
+
+    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
+        """Add a tensor that moves with the module and, if `persistent`, is saved with it."""
+        self._check_name(name, self._buffers)
+        _require(name, tensor, Tensor)
+        self._buffers[name] = tensor
+        if persistent:
+            self._non_persistent_buffers_set.discard(name)
+        else:
+            self._non_persistent_buffers_set.add(name)
+
+    def add_module(self, name: str, module: Module | None) -> None:
+        """Add a child."""
+        self._check_name(name, self._modules)
+        _require(name, module, Module)
+        self._modules[name] = module
+
+    def register_module(self, name: str, module: Module | None) -> None:
+        """Add a child, as `add_module` does."""
+        self.add_module(name, module)
+
+    def get_submodule(self, target: str) -> Module:
+        """The descendant at a dotted path; this module for an empty one."""
+        module = self
+        for name in target.split(".") if target else ():
+            module = _member(module, name, Module)
+        return module
+
+    def get_parameter(self, target: str) -> Parameter:
+        """The parameter at a dotted path."""
+        path, _, name = target.rpartition(".")
+        return _member(self.get_submodule(path), name, Parameter)
+
+    def get_buffer(self, target: str) -> Tensor:
+        """The buffer at a dotted path."""
+        path, _, name = target.rpartition(".")
+        owner = self.get_submodule(path)
+        if name not in owner._buffers:
+            raise AttributeError(f"{owner._get_name()} has no buffer {name!r}")
+        return owner._buffers[name]  # type: ignore[return-value]
+
+    # Training
+
+    def apply(self, fn: Callable[[Module], Any]) -> Self:
+        """Call `fn` on every descendant, children first, and then on this module."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
+
+    def train(self, mode: bool = True) -> Self:
+        """Set `training`, here and in every descendant."""
+        if not isinstance(mode, bool):
+            raise ValueError(f"the training mode must be a bool, not {mode!r}")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """The same as `train(False)`."""
+        return self.train(False)
+
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Freeze or unfreeze every parameter."""
+        for parameter in self.parameters():
+            parameter.requires_grad_(requires_grad)
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Drop the gradient of every parameter, or fill it with zeros."""
+        for parameter in self.parameters():
+            if set_to_none:
+                parameter.grad = None
+            elif parameter.grad is not None:
+                parameter.grad.detach_().zero_()
+
+    # Conversion
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Convert every tensor. Parameters stay the same objects, so optimizers keep working."""
+        for child in self.children() if recurse else ():
+            child._apply(fn)
+        with no_grad():
+            for parameter in self._parameters.values():
+                if parameter is not None:
+                    parameter.data = fn(parameter)
+                    if parameter.grad is not None:
+                        parameter.grad.data = fn(parameter.grad)
+        for name, buffer in self._buffers.items():
+            if buffer is not None:
+                self._buffers[name] = fn(buffer)
+        return self
+
+    def to(self, *args: Any, memory_format: Any = preserve_format, **kwargs: Any) -> Self:
+        """Move every tensor, and cast the floating and complex ones. Arguments as `Tensor.to`."""
+        dtype, device = kwargs.pop("dtype", None), kwargs.pop("device", None)
+        for argument in args:
+            if isinstance(argument, Tensor):
+                dtype, device = argument.dtype, argument.device
+            elif isinstance(argument, (dtypes.dtype, type)):
+                dtype = argument
+            elif argument is not None and not isinstance(argument, bool):
+                device = argument
+        if dtype is not None and not dtypes.as_dtype(dtype)._differentiable:
+            raise TypeError(f"a module can be cast to a floating or complex dtype, not to {dtype}")
+
+        def convert(tensor: Tensor) -> Tensor:
+            return tensor.to(
+                device=device,
+                dtype=dtype if tensor.dtype._differentiable else None,
+                memory_format=memory_format if tensor.ndim in (4, 5) else preserve_format,
+                **kwargs,
+            )
+
+        return self._apply(convert)
+
+    def _cast_floating(self, dtype: dtypes.dtype) -> Self:
+        return self._apply(
+            lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor
+        )
+
+    def cpu(self) -> Self:
+        """Move every tensor to host memory."""
+        return self._apply(lambda tensor: tensor.cpu())
+
+    def float(self) -> Self:
+        """Cast the floating tensors to float32."""
+        return self._cast_floating(dtypes.float32)
+
+    def double(self) -> Self:
+        """Cast the floating tensors to float64."""
+        return self._cast_floating(dtypes.float64)
+
+    def half(self) -> Self:
+        """Cast the floating tensors to float16."""
+        return self._cast_floating(dtypes.float16)
+
+    def bfloat16(self) -> Self:
+        """Cast the floating tensors to bfloat16."""
+        return self._cast_floating(dtypes.bfloat16)
+
+    # Printing
+
+    def _get_name(self) -> str:
+        return type(self).__name__
+
+    def extra_repr(self) -> str:
+        """The settings to show in the module's repr."""
+        return ""
+
+    def _child_reprs(self) -> list[str]:
+        return [f"({name}): {child!r}" for name, child in self._modules.items()]
+
+    def __repr__(self) -> str:
+        settings, children = self.extra_repr(), self._child_reprs()
+        if not children and "\n" not in settings:
+            return f"{self._get_name()}({settings})"
+        body = "\n".join([settings, *children] if settings else children)
+        return f"{self._get_name()}(\n{textwrap.indent(body, '  ')}\n)"
+
+
+def _require(name: str, value: Any, kind: type) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
+
+
+def _member(owner: Module, name: str, kind: type) -> Any:
+    member = getattr(owner, name, None)
+    if not isinstance(member, kind):
+        raise AttributeError(f"{owner._get_name()} has no {kind.__name__} named {name!r}")
+    return member
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,149 @@
+"""Activation functions whose composites are slow, or have a wrong or NaN derivative."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rushlight.core.dispatch import call
+from rushlight.core.primitive import Plan
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import Pointwise, require_kind, require_tensors
+from rushlight.primitives.pointwise import select
+
+# The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+_SATURATED = 30  # beyond this, that sigmoid is exactly 0 or 1 even in float64
+_C_NORMAL_CDF = f"({{T}})0.5 * rl_erfc({{0}} * ({{T}}){-math.sqrt(0.5)})"
+
+
+class Activation(Pointwise):
+    """A function of one real tensor. Its other operands are settings, which do not promote it."""
+
+    def __init__(self, *args: Any, kinds: str = "f", **traits: Any) -> None:
+        super().__init__(*args, kinds=kinds, **traits)
+
+    def prepare(self, plan: Plan) -> None:
+        require_tensors(self.name, plan.operands[0])
+        require_kind(self.name, plan.operands[0].dtype, self.kinds)
+        super().prepare(plan)
+
+
+def _setting(g: Tensor) -> NoReturn:
+    raise NotImplementedError("an activation has no derivative by its settings; give numbers")
+
+
+def _softplus(x: Array, beta: Array, threshold: Array) -> Array:
+    scaled = x * beta
+    smooth = np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))
+    return np.where(scaled > threshold, x, smooth / beta)
+
+
+def _softplus_slope(g: Tensor, x: Tensor, beta: Any, threshold: Any) -> Tensor:
+    scaled = x * beta
+    return select(scaled > threshold, g, g * scaled.sigmoid())
+
+
+def _log_sigmoid_slope(g: Tensor, x: Tensor) -> Tensor:
+    # Equal to sigmoid(-x), whose own derivative would round to 0 for a very negative x.
+    return g * call(log_sigmoid, -x).exp()
+
+
+def _silu_slope(g: Tensor, x: Tensor) -> Tensor:
+    gate = x.sigmoid()
+    return g * (gate * (1 + x * (1 - gate)))
+
+
+def _normal_cdf(x: Array) -> Array:
+    from scipy import special
+
+    return special.ndtr(x)
+
+
+def _normal_density(x: Tensor) -> Tensor:
+    return (x.square() * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
+
+
+def _gelu_tanh_slope(g: Tensor, x: Tensor) -> Tensor:
+    x = x.clamp(-_SATURATED, _SATURATED)  # or the cubic overflows, and meets a factor of 0
+    square = x.square()
+    gate = (x * (_LINEAR + _CUBIC * square)).sigmoid()
+    return g * (gate + gate * (1 - gate) * x * (_LINEAR + 3 * _CUBIC * square))
+
+
+def _elu_slope(g: Tensor, x: Tensor, gain: Any, depth: Any, rate: Any) -> Tensor:
+    is_positive = x > 0
+    # The branch that is not taken must stay finite, or the next derivative is NaN.
+    decay = (select(is_positive, 0, x) * rate).exp()
+    return g * select(is_positive, gain, decay * (depth * rate))
+
+
+softplus = Activation(
+    "softplus",
+    "x, beta, threshold",
+    _softplus,
+    _softplus_slope,
+    _setting,
+    _setting,
+    c="{0} * {1} > {2} ? {0} : (rl_max({0} * {1}, ({T})0) + rl_log1p(rl_exp(-rl_abs({0} * {1}))))"
+    " / {1}",
+)
+log_sigmoid: Activation = Activation(
+    "log_sigmoid",
+    "x",
+    lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))),
+    _log_sigmoid_slope,
+    c="rl_min({0}, ({T})0) - rl_log1p(rl_exp(-rl_abs({0})))",
+)
+silu = Activation(
+    "silu", "x", lambda x: x / (1 + np.exp(-x)), _silu_slope, c="{0} / (1 + rl_exp(-{0}))"
+)
+normal_cdf = Activation(
+    "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), c=_C_NORMAL_CDF
+)
+gelu = Activation(
+    "gelu",
+    "x",
+    lambda x: x * _normal_cdf(x),
+    lambda g, x: g * (call(normal_cdf, x) + x * _normal_density(x)),
+    c=f"{{0}} * ({_C_NORMAL_CDF})",
+)
+gelu_tanh = Activation(
+    "gelu_tanh",
+    "x",
+    lambda x: x / (1 + np.exp(-x * (_LINEAR + _CUBIC * x * x))),
+    _gelu_tanh_slope,
+    c=f"{{0}} / (1 + rl_exp(-{{0}} * (({{T}}){_LINEAR} + ({{T}}){_CUBIC} * {{0}} * {{0}})))",
+)
+elu = Activation(
+    "elu",
+    "x, gain, depth, rate",
+    lambda x, gain, depth, rate: np.where(x > 0, gain * x, depth * np.expm1(rate * x)),
+    _elu_slope,
+    _setting,
+    _setting,
+    _setting,
+    c="{0} > 0 ? {1} * {0} : {2} * rl_expm1({3} * {0})",
+)
+leaky_relu = Activation(
+    "leaky_relu",
+    "x, slope",
+    lambda x, slope: np.where(x > 0, x, x * slope),
+    lambda g, x, slope: select(x > 0, g, g * slope),
+    lambda g, x: select(x > 0, 0, g * x),
+    c="{0} > 0 ? {0} : {0} * {1}",
+)
+# Unlike `clamp`, it passes no gradient at the bounds.
+hardtanh = Activation(
+    "hardtanh",
+    "x, low, high",
+    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    lambda g, x, low, high: select((x <= low) | (x >= high), 0, g),
+    _setting,
+    _setting,
+    kinds="if",
+    c="rl_min(rl_max({0}, {1}), {2})",
+)
