@@ -1,0 +1,11 @@
+"""Help for tests of tensor code."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._missing import missing_name
+from rushlight.testing._comparison import assert_close
+
+__all__ = ["assert_close"]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)
