@@ -1,6 +1,7 @@
 """Tensors and autograd with PyTorch's API, and a compiler for whole training steps."""
 
 import importlib as _importlib
+import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
@@ -51,6 +52,7 @@ from rushlight.core.layouts import (
 )
 from rushlight.core.threads import get_num_threads, set_num_threads
 from rushlight.operators import return_types
+from rushlight.operators.aliases import *
 from rushlight.operators.arranging import *
 from rushlight.operators.comparing import *
 from rushlight.operators.contraction import *
@@ -58,9 +60,11 @@ from rushlight.operators.copying import *
 from rushlight.operators.creation import *
 from rushlight.operators.exchange import *
 from rushlight.operators.indexing import *
+from rushlight.operators.legacy import *
 from rushlight.operators.norms import *
 from rushlight.operators.ordering import *
 from rushlight.operators.pointwise import *
+from rushlight.operators.printing import *
 from rushlight.operators.products import *
 from rushlight.operators.queries import *
 from rushlight.operators.reductions import *
@@ -82,6 +86,15 @@ if _typing.TYPE_CHECKING:
     from rushlight._compile import compile
     from rushlight.tools.alias import install_alias
 else:
+    _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)
+    __all__ = [
+        name
+        for name, value in list(globals().items())
+        if not name.startswith("_") and not isinstance(value, _types.ModuleType)
+    ]
+
+    def __dir__() -> list[str]:
+        return [*__all__, *_PUBLIC_MODULES, *_LAZY_NAMES, "__version__"]
 
     def __getattr__(name: str) -> object:
         if name in _LAZY_MODULES:

@@ -11,11 +11,11 @@ from rushlight._methods import (
     converter,
     copied_back,
     infix,
-    inplace,
     method,
     rearranged,
     reflected,
 )
+from rushlight._pointwise_methods import PointwiseMethods
 from rushlight.autograd import attributes
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
@@ -25,11 +25,14 @@ from rushlight.operators import (
     comparing,
     copying,
     creation,
+    duplication,
     exchange,
     indexing,
+    legacy,
     norms,
     ordering,
     pointwise,
+    printing,
     products,
     queries,
     reductions,
@@ -41,7 +44,7 @@ from rushlight.operators import (
 )
 
 
-class Tensor(TensorBase):
+class Tensor(PointwiseMethods):
     """An n-dimensional array that can record how it was computed.
 
     `tensor()` and the factories are the usual ways to make one. `Tensor(2, 3)` takes sizes and
@@ -52,12 +55,10 @@ class Tensor(TensorBase):
     __array_priority__ = 1000  # so that `array * tensor` comes here
 
     def __new__(cls, *args: Any, device: devices.DeviceLike = None) -> Self:
-        if len(args) == 1 and isinstance(args[0], Tensor):
-            source = args[0].view_as(args[0])
-        elif len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
-            source = exchange.tensor(args[0], dtypes.default.floating, device)
-        else:
-            source = creation.empty(*args or (0,), device=device)
+        is_view = len(args) == 1 and isinstance(args[0], Tensor)
+        source = legacy.construct(
+            args[0].dtype if is_view else dtypes.default.floating, args, device
+        )
         result = alias(source, cls)
         result._node, result._view = source._node, source._view
         return result  # type: ignore[return-value]
@@ -93,6 +94,16 @@ class Tensor(TensorBase):
         return self._spec.device.type == "cuda"
 
     @property
+    def is_cpu(self) -> builtins.bool:
+        """Whether the elements are in host memory."""
+        return self._spec.device.type == "cpu"
+
+    @property
+    def _base(self) -> Tensor | None:
+        """The tensor that this one is a view of, if any."""
+        return None if self._view is None else self._view.base
+
+    @property
     def is_sparse(self) -> builtins.bool:
         """Whether only the elements that are not 0 are stored."""
         return self.layout is not layouts.strided
@@ -124,6 +135,9 @@ class Tensor(TensorBase):
         if not self._spec.ndim:
             raise TypeError("a 0-dim tensor cannot be iterated over")
         return map(self.__getitem__, range(len(self)))
+
+    def __reversed__(self) -> Tensor:
+        return self.flip(0) if self._spec.ndim else self
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool((self == element).any())
@@ -171,6 +185,7 @@ class Tensor(TensorBase):
     storage_offset = method(exchange.storage_offset)
     tolist = method(exchange.tolist)
     __array__ = method(exchange.to_array)
+    __array_wrap__ = method(exchange.array_wrap)
     __bool__ = method(exchange.truth)
     __index__ = method(exchange.as_index)
 
@@ -181,8 +196,10 @@ class Tensor(TensorBase):
     fill_ = method(copying.fill_)
     is_contiguous = method(copying.is_contiguous)
     to = method(copying.to)
+    type = method(legacy.type_)
     type_as = method(copying.type_as)
     zero_ = method(copying.zero_)
+    new = method(legacy.new)
     new_empty = method(creation.new_empty)
     new_full = method(creation.new_full)
     new_ones = method(creation.new_ones)
@@ -215,9 +232,10 @@ class Tensor(TensorBase):
     expand_as = method(shapes.expand_as)
     flatten = method(shapes.flatten)
     flip = method(shapes.flip)
-    movedim = method(shapes.movedim)
+    movedim = moveaxis = method(shapes.movedim)
     narrow = method(shapes.narrow)
     permute = method(shapes.permute)
+    ravel = method(shapes.ravel)
     reshape = method(shapes.reshape)
     reshape_as = method(shapes.reshape_as)
     select = method(shapes.select)
@@ -233,7 +251,7 @@ class Tensor(TensorBase):
     squeeze_ = rearranged(shapes.squeeze)
     t = method(shapes.t)
     t_ = rearranged(shapes.t)
-    transpose = method(shapes.transpose)
+    transpose = swapaxes = swapdims = method(shapes.transpose)
     transpose_ = rearranged(shapes.transpose)
     unsqueeze = method(shapes.unsqueeze)
     unsqueeze_ = rearranged(shapes.unsqueeze)
@@ -247,147 +265,12 @@ class Tensor(TensorBase):
     index_add = method(indexing.index_add)
     index_add_ = method(indexing.index_add_)
     index_select = method(indexing.index_select)
+    masked_select = method(indexing.masked_select)
     nonzero = method(indexing.nonzero)
     scatter = method(indexing.scatter)
     scatter_ = method(indexing.scatter_)
     scatter_add = method(indexing.scatter_add)
     scatter_add_ = method(indexing.scatter_add_)
-
-    # Pointwise
-    real = attribute(pointwise.real)
-    imag = attribute(pointwise.imag)
-    conj = method(pointwise.conj)
-    isfinite = method(pointwise.isfinite)
-    isinf = method(pointwise.isinf)
-    isnan = method(pointwise.isnan)
-    maximum = method(pointwise.maximum)
-    minimum = method(pointwise.minimum)
-    abs = method(pointwise.abs)
-    abs_ = inplace(pointwise.abs)
-    acos = method(pointwise.acos)
-    acos_ = inplace(pointwise.acos)
-    add = method(pointwise.add)
-    add_ = inplace(pointwise.add)
-    addcdiv = method(pointwise.addcdiv)
-    addcdiv_ = inplace(pointwise.addcdiv)
-    addcmul = method(pointwise.addcmul)
-    addcmul_ = inplace(pointwise.addcmul)
-    asin = method(pointwise.asin)
-    asin_ = inplace(pointwise.asin)
-    atan = method(pointwise.atan)
-    atan_ = inplace(pointwise.atan)
-    atan2 = method(pointwise.atan2)
-    atan2_ = inplace(pointwise.atan2)
-    bitwise_and = method(pointwise.bitwise_and)
-    bitwise_and_ = inplace(pointwise.bitwise_and)
-    bitwise_left_shift = method(pointwise.bitwise_left_shift)
-    bitwise_left_shift_ = inplace(pointwise.bitwise_left_shift)
-    bitwise_not = method(pointwise.bitwise_not)
-    bitwise_not_ = inplace(pointwise.bitwise_not)
-    bitwise_or = method(pointwise.bitwise_or)
-    bitwise_or_ = inplace(pointwise.bitwise_or)
-    bitwise_right_shift = method(pointwise.bitwise_right_shift)
-    bitwise_right_shift_ = inplace(pointwise.bitwise_right_shift)
-    bitwise_xor = method(pointwise.bitwise_xor)
-    bitwise_xor_ = inplace(pointwise.bitwise_xor)
-    ceil = method(pointwise.ceil)
-    ceil_ = inplace(pointwise.ceil)
-    clamp = method(pointwise.clamp)
-    clamp_ = copied_back(pointwise.clamp)
-    clamp_max = method(pointwise.clamp_max)
-    clamp_max_ = inplace(pointwise.clamp_max)
-    clamp_min = method(pointwise.clamp_min)
-    clamp_min_ = inplace(pointwise.clamp_min)
-    clip = method(pointwise.clip)
-    clip_ = copied_back(pointwise.clip)
-    cos = method(pointwise.cos)
-    cos_ = inplace(pointwise.cos)
-    cosh = method(pointwise.cosh)
-    cosh_ = inplace(pointwise.cosh)
-    div = method(pointwise.div)
-    div_ = inplace(pointwise.div)
-    eq = method(pointwise.eq)
-    eq_ = inplace(pointwise.eq)
-    erf = method(pointwise.erf)
-    erf_ = inplace(pointwise.erf)
-    exp = method(pointwise.exp)
-    exp_ = inplace(pointwise.exp)
-    expm1 = method(pointwise.expm1)
-    expm1_ = inplace(pointwise.expm1)
-    floor = method(pointwise.floor)
-    floor_ = inplace(pointwise.floor)
-    floor_divide = method(pointwise.floor_divide)
-    floor_divide_ = inplace(pointwise.floor_divide)
-    fmod = method(pointwise.fmod)
-    fmod_ = inplace(pointwise.fmod)
-    ge = method(pointwise.ge)
-    ge_ = inplace(pointwise.ge)
-    gt = method(pointwise.gt)
-    gt_ = inplace(pointwise.gt)
-    le = method(pointwise.le)
-    le_ = inplace(pointwise.le)
-    lerp = method(pointwise.lerp)
-    lerp_ = inplace(pointwise.lerp)
-    log = method(pointwise.log)
-    log_ = inplace(pointwise.log)
-    log10 = method(pointwise.log10)
-    log10_ = inplace(pointwise.log10)
-    log1p = method(pointwise.log1p)
-    log1p_ = inplace(pointwise.log1p)
-    log2 = method(pointwise.log2)
-    log2_ = inplace(pointwise.log2)
-    logical_and = method(pointwise.logical_and)
-    logical_and_ = copied_back(pointwise.logical_and)
-    logical_not = method(pointwise.logical_not)
-    logical_not_ = inplace(pointwise.logical_not)
-    logical_or = method(pointwise.logical_or)
-    logical_or_ = copied_back(pointwise.logical_or)
-    logical_xor = method(pointwise.logical_xor)
-    logical_xor_ = copied_back(pointwise.logical_xor)
-    lt = method(pointwise.lt)
-    lt_ = inplace(pointwise.lt)
-    masked_fill = method(pointwise.masked_fill)
-    masked_fill_ = copied_back(pointwise.masked_fill)
-    mul = method(pointwise.mul)
-    mul_ = inplace(pointwise.mul)
-    nan_to_num = method(pointwise.nan_to_num)
-    nan_to_num_ = copied_back(pointwise.nan_to_num)
-    ne = method(pointwise.ne)
-    ne_ = inplace(pointwise.ne)
-    neg = method(pointwise.neg)
-    neg_ = inplace(pointwise.neg)
-    pow = method(pointwise.pow)
-    pow_ = inplace(pointwise.pow)
-    reciprocal = method(pointwise.reciprocal)
-    reciprocal_ = inplace(pointwise.reciprocal)
-    relu = method(pointwise.relu)
-    relu_ = inplace(pointwise.relu)
-    remainder = method(pointwise.remainder)
-    remainder_ = inplace(pointwise.remainder)
-    round = method(pointwise.round)
-    round_ = copied_back(pointwise.round)
-    rsqrt = method(pointwise.rsqrt)
-    rsqrt_ = inplace(pointwise.rsqrt)
-    sigmoid = method(pointwise.sigmoid)
-    sigmoid_ = inplace(pointwise.sigmoid)
-    sign = method(pointwise.sign)
-    sign_ = inplace(pointwise.sign)
-    sin = method(pointwise.sin)
-    sin_ = inplace(pointwise.sin)
-    sinh = method(pointwise.sinh)
-    sinh_ = inplace(pointwise.sinh)
-    sqrt = method(pointwise.sqrt)
-    sqrt_ = inplace(pointwise.sqrt)
-    square = method(pointwise.square)
-    square_ = inplace(pointwise.square)
-    sub = method(pointwise.sub)
-    sub_ = inplace(pointwise.sub)
-    tan = method(pointwise.tan)
-    tan_ = inplace(pointwise.tan)
-    tanh = method(pointwise.tanh)
-    tanh_ = inplace(pointwise.tanh)
-    trunc = method(pointwise.trunc)
-    trunc_ = inplace(pointwise.trunc)
 
     # Reductions and products
     all = method(reductions.all)
@@ -396,6 +279,7 @@ class Tensor(TensorBase):
     any = method(reductions.any)
     argmax = method(reductions.argmax)
     argmin = method(reductions.argmin)
+    count_nonzero = method(reductions.count_nonzero)
     mean = method(reductions.mean)
     sum = method(reductions.sum)
     sum_to_size = method(reductions.sum_to_size)
@@ -405,7 +289,7 @@ class Tensor(TensorBase):
     matmul = method(products.matmul)
     mm = method(products.mm)
     mv = method(products.mv)
-    outer = method(products.outer)
+    outer = ger = method(products.outer)
     norm = method(norms.norm)
     cumprod = method(scans.cumprod)
     cumsum = method(scans.cumsum)
@@ -449,55 +333,14 @@ class Tensor(TensorBase):
     normal_ = method(sampling.normal_)
     uniform_ = method(sampling.uniform_)
 
-    # Python's operators
-    __add__ = infix(pointwise.add)
-    __radd__ = reflected(pointwise.add)
-    __iadd__ = infix(add_)
-    __sub__ = infix(pointwise.sub)
-    __rsub__ = reflected(pointwise.sub)
-    __isub__ = infix(sub_)
-    __mul__ = infix(pointwise.mul)
-    __rmul__ = reflected(pointwise.mul)
-    __imul__ = infix(mul_)
-    __truediv__ = infix(pointwise.div)
-    __rtruediv__ = reflected(pointwise.div)
-    __itruediv__ = infix(div_)
-    __floordiv__ = infix(pointwise.floor_divide)
-    __rfloordiv__ = reflected(pointwise.floor_divide)
-    __ifloordiv__ = infix(floor_divide_)
-    __mod__ = infix(pointwise.remainder)
-    __rmod__ = reflected(pointwise.remainder)
-    __imod__ = infix(remainder_)
-    __pow__ = infix(pointwise.pow)
-    __rpow__ = reflected(pointwise.pow)
-    __ipow__ = infix(pow_)
-    __and__ = infix(pointwise.bitwise_and)
-    __rand__ = reflected(pointwise.bitwise_and)
-    __iand__ = infix(bitwise_and_)
-    __or__ = infix(pointwise.bitwise_or)
-    __ror__ = reflected(pointwise.bitwise_or)
-    __ior__ = infix(bitwise_or_)
-    __xor__ = infix(pointwise.bitwise_xor)
-    __rxor__ = reflected(pointwise.bitwise_xor)
-    __ixor__ = infix(bitwise_xor_)
-    __lshift__ = infix(pointwise.bitwise_left_shift)
-    __rlshift__ = reflected(pointwise.bitwise_left_shift)
-    __ilshift__ = infix(bitwise_left_shift_)
-    __rshift__ = infix(pointwise.bitwise_right_shift)
-    __rrshift__ = reflected(pointwise.bitwise_right_shift)
-    __irshift__ = infix(bitwise_right_shift_)
+    # Python's protocols
+    __repr__ = method(printing.describe)
+    __format__ = method(printing.formatted)
+    __copy__ = method(duplication.shallow_copy)
+    __deepcopy__ = method(duplication.deep_copy)
+    __reduce__ = method(duplication.pickled)
     __matmul__ = infix(products.matmul)
     __rmatmul__ = reflected(products.matmul)
-    __eq__ = infix(pointwise.eq)  # type: ignore[assignment]
-    __ne__ = infix(pointwise.ne)  # type: ignore[assignment]
-    __lt__ = infix(pointwise.lt)
-    __le__ = infix(pointwise.le)
-    __gt__ = infix(pointwise.gt)
-    __ge__ = infix(pointwise.ge)
-    __neg__ = method(pointwise.neg)
-    __abs__ = method(pointwise.abs)
-    __invert__ = method(pointwise.bitwise_not)
-    __hash__ = object.__hash__
 
 
 TensorBase._concrete = Tensor

@@ -9,12 +9,28 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices
+from rushlight.core import devices, dtypes
+from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array
+from rushlight.core.tensor_base import Array, Tensor, wrap
 
 _DEFAULT_SEED = 67280421310721
 _BLOCK = 16
+_WORDS = 624
+_STATE = np.dtype(
+    [
+        ("seed", "u8"),
+        ("left", "i4"),
+        ("is_seeded", "i4"),
+        ("next", "u8"),
+        ("words", "u8", _WORDS),
+        ("", "V8"),
+        ("spare_normal", "f8"),
+        ("", "V8"),
+        ("has_spare_normal", "i4"),
+        ("", "V12"),
+    ]
+)
 
 
 class Generator:
@@ -43,6 +59,35 @@ class Generator:
         """The seed that the stream last started from."""
         not_replayable("reads a random generator's seed")
         return self._seed
+
+    def get_state(self) -> Tensor:
+        """The state as a vector of bytes, laid out as PyTorch's is."""
+        not_replayable("reads a random generator's state")
+        twister, record = self._stream().state["state"], np.zeros(1, _STATE)
+        record["seed"], record["is_seeded"], record["words"] = self._seed, 1, twister["key"]
+        record["next"], record["left"] = twister["pos"], _WORDS + 1 - twister["pos"]
+        if self._spare_normal is not None:
+            record["spare_normal"], record["has_spare_normal"] = self._spare_normal, 1
+        return wrap(record.view(np.uint8), make_spec((_STATE.itemsize,), dtypes.uint8, devices.CPU))
+
+    def set_state(self, new_state: Tensor) -> Generator:
+        """Return to a state that `get_state` gave."""
+        if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
+            raise TypeError("a generator's state is a tensor of uint8, as get_state() gives")
+        not_replayable("sets a random generator's state")
+        size = new_state._spec.numel
+        if size != _STATE.itemsize:
+            raise RuntimeError(f"a generator's state has {_STATE.itemsize} bytes, not {size}")
+        record = np.frombuffer(new_state._array.tobytes(), _STATE)[0]
+        if not record["is_seeded"] or not 1 <= record["left"] <= _WORDS:
+            raise RuntimeError("these bytes are not a generator's state")
+        twister = {
+            "key": record["words"].astype(np.uint32),
+            "pos": _WORDS + 1 - int(record["left"]),
+        }
+        spare = float(record["spare_normal"]) if record["has_spare_normal"] else None
+        self._restore((int(record["seed"]), {"bit_generator": "MT19937", "state": twister}, spare))
+        return self
 
     def _snapshot(self) -> Any:
         return self._seed, self._bits and self._bits.state, self._spare_normal

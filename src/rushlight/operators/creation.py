@@ -22,6 +22,7 @@ __all__ = [
     "full",
     "full_like",
     "linspace",
+    "logspace",
     "ones",
     "ones_like",
     "zeros",
@@ -194,6 +195,14 @@ def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options
         pointwise.where, is_early, index * stride + first, last - (steps - 1 - index) * stride
     )
     return finished(cast(values, spec.dtype), options)
+
+
+def logspace(
+    start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
+) -> Tensor:
+    """`base` to the power of each value of `linspace`."""
+    dtype = requested(shaped((), ()), options).dtype
+    return finished(cast(base ** linspace(start, end, steps, dtype=dtypes.float64), dtype), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

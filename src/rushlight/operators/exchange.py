@@ -83,6 +83,11 @@ def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array
     return np.array(numpy(self), dtype, copy=copy)
 
 
+def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+    """NumPy calls this so that its function of a tensor gives a tensor."""
+    return from_numpy(array)
+
+
 def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     not_replayable("asks for a tensor's address")

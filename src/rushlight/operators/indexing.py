@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import geometry
+from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
@@ -14,7 +14,15 @@ from rushlight.operators import exchange
 from rushlight.operators._support import Operand, into, spec_of, with_a_dim
 from rushlight.primitives import indexing
 
-__all__ = ["gather", "index_add", "index_select", "nonzero", "scatter", "scatter_add"]
+__all__ = [
+    "gather",
+    "index_add",
+    "index_select",
+    "masked_select",
+    "nonzero",
+    "scatter",
+    "scatter_add",
+]
 
 
 def _vector_index(name: str, index: Tensor) -> Tensor:
@@ -30,6 +38,14 @@ def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     source = with_a_dim(input) if as_tuple else input
     rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")))
     return rows.unbind(1) if as_tuple else rows
+
+
+def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """A vector of the elements where `mask` holds. The two broadcast."""
+    if spec_of(mask).dtype is not dtypes.bool_:
+        raise RuntimeError(f"masked_select needs a boolean mask, not {mask.dtype}")
+    shape = geometry.broadcast(spec_of(input).shape, mask.shape)
+    return into(out, input.expand(shape)[mask.expand(shape)])
 
 
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:

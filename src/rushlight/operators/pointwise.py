@@ -16,12 +16,15 @@ from rushlight.primitives import copies, pointwise, views
 __all__ = [
     "abs",
     "acos",
+    "acosh",
     "add",
     "addcdiv",
     "addcmul",
     "asin",
+    "asinh",
     "atan",
     "atan2",
+    "atanh",
     "bitwise_and",
     "bitwise_left_shift",
     "bitwise_not",
@@ -39,13 +42,16 @@ __all__ = [
     "div",
     "eq",
     "erf",
+    "erfc",
     "exp",
+    "exp2",
     "expm1",
     "floor",
     "floor_divide",
     "fmod",
     "ge",
     "gt",
+    "hypot",
     "imag",
     "isfinite",
     "isinf",
@@ -56,6 +62,7 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "logical_and",
     "logical_not",
     "logical_or",
@@ -148,6 +155,11 @@ cosh = _unary(pointwise.cosh, "The hyperbolic cosine of each element.")
 tanh = _unary(pointwise.tanh, "The hyperbolic tangent of each element.")
 sigmoid = _unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
 erf = _unary(pointwise.erf, "The error function of each element.")
+erfc = _unary(pointwise.erfc, "`1 - erf(x)`, accurate for large `x`.")
+exp2 = _unary(pointwise.exp2, "2 to the power of each element.")
+asinh = _unary(pointwise.asinh, "The inverse hyperbolic sine of each element.")
+acosh = _unary(pointwise.acosh, "The inverse hyperbolic cosine of each element.")
+atanh = _unary(pointwise.atanh, "The inverse hyperbolic tangent of each element.")
 relu = _unary(pointwise.relu, "Each element, or 0 where it is negative.")
 sign = _unary(pointwise.sign, "1 for a positive element, -1 for a negative one, else 0.")
 floor = _unary(pointwise.floor, "Each element rounded down.")
@@ -161,6 +173,8 @@ floor_divide = _binary(pointwise.floor_divide, "The quotient, rounded down.")
 remainder = _binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
 fmod = _binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
 atan2 = _binary(pointwise.atan2, "The angle of the point (`other`, `input`).")
+hypot = _binary(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
+logaddexp = _binary(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
 maximum = _binary(pointwise.maximum, "The larger of each pair. NaN wins.")
 minimum = _binary(pointwise.minimum, "The smaller of each pair. NaN wins.")
 eq = _binary(pointwise.eq, "Where the two are equal.")

@@ -14,7 +14,7 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Dims, cast, into, respelled, spec_of
 from rushlight.primitives import reductions
 
-__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "mean", "sum"]
+__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "mean", "sum"]
 
 
 def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -36,6 +36,13 @@ def sum(
     if dtype is None and out is None:
         return _reduce(reductions.sum_, input, dim, keepdim)
     return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
+
+
+def count_nonzero(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+    """How many elements over `dim` are not 0."""
+    if aliases:
+        return respelled(count_nonzero, aliases, input, dim=dim)
+    return sum(cast(input, dtypes.bool_), dim)
 
 
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 from rushlight.arrays.generator import Generator, default_generator
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
+from rushlight.core.geometry import broadcast
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand, cast, spec_of
@@ -18,8 +19,10 @@ from rushlight.primitives.copies import check
 
 __all__ = [
     "bernoulli",
+    "get_rng_state",
     "initial_seed",
     "manual_seed",
+    "normal",
     "rand",
     "rand_like",
     "randint",
@@ -28,6 +31,7 @@ __all__ = [
     "randn_like",
     "randperm",
     "seed",
+    "set_rng_state",
 ]
 
 
@@ -44,6 +48,16 @@ def seed() -> int:
 def initial_seed() -> int:
     """The default generator's seed."""
     return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The default generator's state."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Tensor) -> None:
+    """Return the default generator to a state that `get_rng_state` gave."""
+    default_generator.set_state(new_state)
 
 
 def _parts(spec: Spec) -> Spec:
@@ -104,6 +118,38 @@ def randn_like(
 ) -> Tensor:
     """As `randn`, with the shape, dtype and layout of `input`."""
     return finished(_normal(requested(spec_of(input).like(), options), 0, 1, generator), options)
+
+
+def normal(
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Normal values: a `size` of them, or one for each element if `mean` or `std` is a tensor."""
+    specs = [each._spec for each in (mean, std) if isinstance(each, Tensor)]
+    if bool(specs) == (size is not None):
+        raise TypeError("normal needs a size if mean and std are numbers, and otherwise none")
+    if not specs:
+        return finished(
+            _normal(requested(shaped((), size), options), mean, std, generator), options
+        )
+    spec = requested(specs[0].fresh(broadcast(*(each.shape for each in specs))), options)
+    if isinstance(std, Tensor):
+        check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
+        noise = _normal(spec, 0, 1, generator) * _without_slope(std)
+    else:
+        noise = _normal(spec, 0, std, generator)
+    return finished(cast(noise + _without_slope(mean), spec.dtype), options)
+
+
+def _without_slope(value: Any) -> Any:
+    """The same values with a gradient of 0, which is what a draw gives its parameters."""
+    if not isinstance(value, Tensor) or not value.requires_grad:
+        return value
+    return value.detach().where(value.new_ones((), dtype=dtypes.bool_), value)
 
 
 def _bounds(*given: Any) -> tuple[int, int]:

@@ -29,6 +29,7 @@ __all__ = [
     "movedim",
     "narrow",
     "permute",
+    "ravel",
     "reshape",
     "select",
     "select_scatter",
@@ -88,6 +89,11 @@ def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     if start == end and shape:
         return input
     return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+def ravel(input: Tensor) -> Tensor:
+    """All the elements as a contiguous vector: a view if they already lie that way."""
+    return view(input.contiguous(), -1)
 
 
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:

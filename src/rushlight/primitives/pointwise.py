@@ -83,6 +83,16 @@ def _erf(x: Array) -> Array:
     return special.erf(x)
 
 
+def _erfc(x: Array) -> Array:
+    from scipy import special
+
+    return special.erfc(x)
+
+
+def _erf_slope(g: Tensor, x: Tensor) -> Tensor:
+    return g * (2 / math.sqrt(math.pi) * (-x.square()).exp())
+
+
 def _sign(x: Array) -> Array:
     return x.copy() if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
 
@@ -210,8 +220,31 @@ tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), "rl_tanh
 sigmoid = floating(
     "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
 )
-erf = floating(
-    "erf", _erf, lambda g, x: g * (2 / math.sqrt(math.pi) * (-x.square()).exp()), "rl_erf({0})", "f"
+erf = floating("erf", _erf, _erf_slope, "rl_erf({0})", "f")
+erfc = floating("erfc", _erfc, lambda g, x: -_erf_slope(g, x), "rl_erfc({0})", "f")
+exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), "rl_exp2({0})")
+asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), "rl_asinh({0})")
+acosh = floating(
+    "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), "rl_acosh({0})"
+)
+atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), "rl_atanh({0})")
+hypot = Pointwise(
+    "hypot",
+    "x, y",
+    np.hypot,
+    lambda g, x, out: g * (x / select(out == 0, 1, out)),
+    lambda g, y, out: g * (y / select(out == 0, 1, out)),
+    kinds="f",
+    c="rl_hypot({0}, {1})",
+)
+logaddexp = Pointwise(
+    "logaddexp",
+    "x, y",
+    np.logaddexp,
+    lambda g, x, y: g * (x - y).sigmoid(),
+    lambda g, x, y: g * (y - x).sigmoid(),
+    kinds="f",
+    c="rl_max({0}, {1}) + rl_log1p(rl_exp({0} == {1} ? 0 : -rl_abs({0} - {1})))",
 )
 atan2 = Pointwise(
     "atan2",

@@ -1,0 +1,175 @@
+"""A tensor as text, in PyTorch's layout."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import dtypes
+from rushlight.core.dispatch import quiet
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Array, Tensor, TensorBase
+from rushlight.operators import exchange
+
+__all__ = ["set_printoptions"]
+
+# Values beyond these sizes, or that differ by this ratio, are written with an exponent.
+_LARGE, _SMALL, _WIDE_RATIO = 1e8, 1e-4, 1000
+
+
+@dataclasses.dataclass
+class _Options:
+    precision: int = 4
+    threshold: float = 1000
+    edgeitems: int = 3
+    linewidth: int = 80
+    sci_mode: bool | None = None
+
+
+_PROFILES = {
+    "default": _Options(),
+    "short": _Options(precision=2, edgeitems=2),
+    "full": _Options(threshold=math.inf),
+}
+_options = _Options()
+
+
+def set_printoptions(
+    precision: int | None = None,
+    threshold: float | None = None,
+    edgeitems: int | None = None,
+    linewidth: int | None = None,
+    profile: str | None = None,
+    sci_mode: bool | None = None,
+) -> None:
+    """Choose how tensors print, starting from the profile "default", "short" or "full" if given.
+
+    Of a tensor with more than `threshold` elements, only `edgeitems` at each end are shown.
+    """
+    global _options
+    if profile is not None and profile not in _PROFILES:
+        raise ValueError(f"profile must be one of {list(_PROFILES)}, not {profile!r}")
+    given: dict[str, Any] = {"precision": precision, "edgeitems": edgeitems}
+    given |= {"threshold": threshold, "linewidth": linewidth}
+    changes = {name: value for name, value in given.items() if value is not None}
+    if any(value < 0 for value in changes.values()):
+        raise ValueError(f"print options cannot be negative, but got {changes}")
+    not_replayable("sets the print options")
+    start = _options if profile is None else _PROFILES[profile]
+    _options = dataclasses.replace(start, sci_mode=sci_mode, **changes)
+
+
+class _Notation:
+    """How real values that are printed together are written, so that they line up."""
+
+    def __init__(self, values: Array) -> None:
+        self._code, self._point = "", ""
+        if values.dtype.kind == "f":
+            values = values[np.isfinite(values) & (values != 0)]
+            if values.size and _needs_exponent(np.abs(values)):
+                self._code = f".{_options.precision}e"
+            elif (values == np.ceil(values)).all():
+                self._code, self._point = ".0f", "."
+            else:
+                self._code = f".{_options.precision}f"
+        self.width = max((len(self.text(value)) for value in values.ravel().tolist()), default=1)
+
+    def text(self, value: Any) -> str:
+        return format(value, self._code) + (self._point if math.isfinite(value) else "")
+
+
+def _needs_exponent(sizes: Array) -> bool:
+    if _options.sci_mode is not None:
+        return _options.sci_mode
+    low, high = sizes.min(), sizes.max()
+    return bool(high > _LARGE or low < _SMALL or high / low > _WIDE_RATIO)
+
+
+class _Page:
+    """The elements that are shown, and how they are laid out in lines."""
+
+    def __init__(self, array: Array) -> None:
+        edge, is_summary = _options.edgeitems, array.size > _options.threshold
+        self._is_cut = [is_summary and size > 2 * edge for size in array.shape]
+        if is_summary and array.ndim:
+            # One step picks the corners, so that a huge expanded view is never materialised.
+            kept = [
+                np.r_[:edge, size - edge : size] if is_cut else np.arange(size)
+                for size, is_cut in zip(array.shape, self._is_cut, strict=True)
+            ]
+            array = array[np.ix_(*kept)]
+        if dtypes.from_numpy(array.dtype).is_floating_point:
+            array = array.astype(np.float64)
+        self._shown = array
+        self._real = _Notation(array.real.astype(np.float64) if array.dtype.kind == "c" else array)
+        self._imag = _Notation(array.imag.astype(np.float64)) if array.dtype.kind == "c" else None
+
+    def text(self, indent: int) -> str:
+        return self._block(self._shown.tolist(), 0, indent)
+
+    def _number(self, value: Any) -> str:
+        if self._imag is None:
+            return self._real.text(value).rjust(self._real.width)
+        real, imag = (
+            self._real.text(value.real).rjust(self._real.width),
+            self._imag.text(value.imag),
+        )
+        return f"{real}{'' if imag.startswith('-') else '+'}{imag}j"
+
+    def _block(self, values: Any, dim: int, indent: int) -> str:
+        inner = len(self._is_cut) - dim - 1
+        if inner < 0:
+            return self._number(values)
+        parts = [self._block(each, dim + 1, indent + 1) for each in values]
+        if self._is_cut[dim]:
+            parts.insert(_options.edgeitems, "..." if inner or not parts else " ...")
+        if not inner:
+            width = self._real.width + len(", ") + (self._imag.width + 1 if self._imag else 0)
+            count = max((_options.linewidth - indent) // width, 1)
+            parts = [", ".join(parts[at : at + count]) for at in range(0, len(parts), count)]
+        separator = "," + "\n" * max(inner, 1) + " " * (indent + 1)
+        return f"[{separator.join(parts)}]"
+
+
+def _suffixes(tensor: Tensor) -> list[str]:
+    spec, suffixes = tensor._spec, []
+    implied = [dtypes.default.floating]
+    if spec.numel:
+        implied += [dtypes.default.floating.to_complex(), dtypes.int64, dtypes.bool_]
+    elif spec.ndim != 1:
+        suffixes.append(f"size={spec.shape}")
+    if spec.dtype not in implied:
+        suffixes.append(f"dtype={spec.dtype}")
+    if tensor.grad_fn is not None:
+        suffixes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
+    elif tensor.requires_grad:
+        suffixes.append("requires_grad=True")
+    return suffixes
+
+
+def describe(self: Tensor) -> str:
+    array = exchange.read(self, "printing it")
+    text = "tensor(" if type(self) is TensorBase._concrete else f"{type(self).__name__}("
+    indent = len(text)
+    text += quiet().run(_Page, array).text(indent) if array.size else "[]"
+    used = len(text) - text.rfind("\n") + 1
+    for suffix in _suffixes(self):
+        used += len(", ") + len(suffix)
+        if used > _options.linewidth:
+            text, used = f"{text},\n{' ' * indent}{suffix}", indent + len(suffix)
+        else:
+            text += f", {suffix}"
+    return text + ")"
+
+
+def formatted(self: Tensor, format_spec: str) -> str:
+    if not self._spec.ndim:
+        return format(exchange.read(self, "formatting it").item(), format_spec)
+    if format_spec:
+        raise TypeError(
+            f"only a 0-dim tensor takes the format {format_spec!r}, not {self._spec}; use item()"
+        )
+    return str(self)
