@@ -5,6 +5,7 @@ import typing as _typing
 from rushlight._missing import missing_name as _missing_name
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
+from rushlight.nn import utils as utils
 from rushlight.nn.modules import *
 from rushlight.nn.parameter import Parameter as Parameter
 

@@ -5,10 +5,16 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.arrays.generator import Generator
 from rushlight.autograd.grad_mode import no_grad
+from rushlight.core import dtypes
+from rushlight.operators.creation import empty_like
+from rushlight.operators.exchange import from_numpy
+from rushlight.operators.sampling import rand_like, randperm
 
 __all__ = [
     "calculate_gain",
@@ -18,12 +24,16 @@ __all__ = [
     "kaiming_uniform_",
     "normal_",
     "ones_",
+    "orthogonal_",
+    "sparse_",
+    "trunc_normal_",
     "uniform_",
     "xavier_normal_",
     "xavier_uniform_",
     "zeros_",
 ]
 
+_MASS_WORTH_REJECTING = 0.3
 _GAINS = {
     "linear": 1,
     "sigmoid": 1,
@@ -99,6 +109,70 @@ def normal_(
     """Fill with values drawn from a normal distribution."""
     with no_grad():
         return tensor.normal_(mean, std, generator=generator)
+
+
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Fill with values from the part of a normal distribution that lies from `a` to `b`."""
+    if not (a <= b and std > 0 and math.isfinite(mean + std)):
+        raise RuntimeError(
+            f"trunc_normal_ needs a <= b, a finite mean and a finite std > 0, "
+            f"not {a=}, {b=}, {mean=} and {std=}"
+        )
+    scale = std * math.sqrt(2)
+    mass = (math.erf((b - mean) / scale) - math.erf((a - mean) / scale)) / 2
+    log_peak = -(((min(max(mean, a), b) - mean) / scale) ** 2)
+
+    def propose() -> tuple[Tensor, Tensor]:
+        """Candidates, and which of them are rejected."""
+        if mass > _MASS_WORTH_REJECTING:
+            values = normal_(empty_like(tensor), mean, std, generator)
+            return values, (values < a) | (values > b)
+        values = uniform_(empty_like(tensor), a, b, generator)
+        log_chance = -((values.double() - mean) / scale).square() - log_peak
+        return values, rand_like(values, generator=generator).log() > log_chance
+
+    result, pending = propose()
+    while pending.any():
+        values, rejected = propose()
+        result, pending = values.where(pending, result), pending & rejected
+    with no_grad():
+        return tensor.copy_(result)
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Fill with `gain` times a random matrix whose rows, or else columns, are orthonormal.
+
+    The dimensions after the first count as one.
+    """
+    columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    noise = normal_(tensor.new_empty(len(tensor), columns), generator=generator)
+    is_wide = len(tensor) < columns
+    tall = (noise.t() if is_wide else noise).to(dtypes.for_arithmetic(tensor.dtype))
+    q, r = map(from_numpy, np.linalg.qr(tall.numpy()))
+    q = q * r.diagonal().real.sign()  # without this, the draw is not uniform
+    with no_grad():
+        return tensor.copy_((q.t() if is_wide else q).reshape(tensor.shape) * gain)
+
+
+def sparse_(
+    tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None
+) -> Tensor:
+    """Fill a matrix with normal values, and set the share `sparsity` of each column to 0."""
+    if tensor.ndim != 2:
+        raise ValueError(f"sparse_ needs a matrix, not shape {tuple(tensor.shape)}")
+    rows, columns = tensor.shape
+    normal_(tensor, 0, std, generator)
+    with no_grad():
+        for column in range(columns):
+            tensor[randperm(rows, generator=generator)[: math.ceil(sparsity * rows)], column] = 0
+    return tensor
 
 
 def _xavier_std(tensor: Tensor, gain: float) -> float:

@@ -1,4 +1,4 @@
-"""Activation functions whose composites are slow, or have a wrong or NaN derivative."""
+"""Activation functions, and one loss, whose composites are slow or have a wrong derivative."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from rushlight.primitives.pointwise import select
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 _SATURATED = 30  # beyond this, that sigmoid is exactly 0 or 1 even in float64
+_LOWEST_LOG = -100  # keeps the loss of a certain, wrong prediction finite
 _C_NORMAL_CDF = f"({{T}})0.5 * rl_erfc({{0}} * ({{T}}){-math.sqrt(0.5)})"
 
 
@@ -79,6 +80,11 @@ def _elu_slope(g: Tensor, x: Tensor, gain: Any, depth: Any, rate: Any) -> Tensor
     # The branch that is not taken must stay finite, or the next derivative is NaN.
     decay = (select(is_positive, 0, x) * rate).exp()
     return g * select(is_positive, gain, decay * (depth * rate))
+
+
+def _binary_cross_entropy(x: Array, target: Array) -> Array:
+    log_yes, log_no = np.maximum(np.log(x), _LOWEST_LOG), np.maximum(np.log1p(-x), _LOWEST_LOG)
+    return (target - 1) * log_no - target * log_yes
 
 
 softplus = Activation(
@@ -146,4 +152,14 @@ hardtanh = Activation(
     _setting,
     kinds="if",
     c="rl_min(rl_max({0}, {1}), {2})",
+)
+binary_cross_entropy = Pointwise(
+    "binary_cross_entropy",
+    "x, target",
+    _binary_cross_entropy,
+    lambda g, x, target: g * ((x - target) / ((1 - x) * x).clamp_min(1e-12)),
+    lambda g, x: g * ((-x).log1p().clamp_min(_LOWEST_LOG) - x.log().clamp_min(_LOWEST_LOG)),
+    kinds="f",
+    c=f"({{1}} - 1) * rl_max(rl_log1p(-{{0}}), ({{T}}){_LOWEST_LOG})"
+    f" - {{1}} * rl_max(rl_log({{0}}), ({{T}}){_LOWEST_LOG})",
 )

@@ -4,8 +4,11 @@ import typing as _typing
 
 from rushlight._missing import missing_name as _missing_name
 from rushlight.nn.functional._activations import *
+from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._layers import *
 from rushlight.nn.functional._losses import *
+from rushlight.nn.functional._normalization import *
+from rushlight.nn.functional._pooling import *
 
 if not _typing.TYPE_CHECKING:
     __getattr__ = _missing_name(__name__)

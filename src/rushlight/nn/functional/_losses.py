@@ -1,33 +1,26 @@
-"""Losses between a prediction and a target of its shape.
-
-`reduction` is "mean", "sum" or "none". `size_average` and `reduce` are its older spelling.
-"""
+"""Losses between a prediction and a target of its shape."""
 
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
+from rushlight.core import geometry
+from rushlight.core.dispatch import call_binary
 from rushlight.core.warn import warn
+from rushlight.nn.functional._activations import logsigmoid
+from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.operators.pointwise import where
+from rushlight.primitives import activations
+from rushlight.primitives.copies import check
 
-__all__ = ["mse_loss"]
-
-
-def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:
-    if size_average is None and reduce is None:
-        return reduction
-    averages, reduces = size_average is None or size_average, reduce is None or reduce
-    reduction = "none" if not reduces else "mean" if averages else "sum"
-    warn(f"size_average and reduce are deprecated; write reduction={reduction!r}")
-    return reduction
-
-
-def reduced(losses: Tensor, reduction: str) -> Tensor:
-    if reduction == "mean":
-        return losses.mean()
-    if reduction == "sum":
-        return losses.sum()
-    if reduction != "none":
-        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
-    return losses
+__all__ = [
+    "binary_cross_entropy",
+    "binary_cross_entropy_with_logits",
+    "huber_loss",
+    "kl_div",
+    "l1_loss",
+    "mse_loss",
+    "smooth_l1_loss",
+]
 
 
 def _difference(name: str, input: Tensor, target: Tensor) -> Tensor:
@@ -40,14 +33,37 @@ def _difference(name: str, input: Tensor, target: Tensor) -> Tensor:
     return difference
 
 
+def _require_shape(name: str, tensor: Tensor, input: Tensor) -> None:
+    if tensor.shape != input.shape:
+        raise ValueError(
+            f"the {name} needs the input's shape {tuple(input.shape)}, not {tuple(tensor.shape)}"
+        )
+
+
+def _require_broadcast(name: str, tensor: Tensor, input: Tensor) -> None:
+    if not geometry.expands_to(tensor.shape, input.shape):
+        raise RuntimeError(
+            f"{name} has shape {tuple(tensor.shape)}, "
+            f"which does not expand to the input's {tuple(input.shape)}"
+        )
+
+
 def _weighted(losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    """Reduce, so that a mean divides by the total weight."""
     if weight is None:
         return reduced(losses, reduction)
-    if weight.shape != losses.shape:
-        raise ValueError(f"weight needs shape {tuple(losses.shape)}, not {tuple(weight.shape)}")
+    _require_shape("weight", weight, losses)
     if reduction == "mean":
-        return (losses * weight).sum() / weight.sum()
+        return (losses * weight).mean() / weight.mean(dtype=losses.dtype)
     return reduced(losses * weight, reduction)
+
+
+def _rescaled(losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    """Reduce, so that a mean divides by the number of elements."""
+    if weight is not None:
+        _require_broadcast("weight", weight, losses)
+        losses = losses * weight.to(losses.dtype)
+    return reduced(losses, reduction)
 
 
 def mse_loss(
@@ -61,3 +77,123 @@ def mse_loss(
     """The squared difference."""
     losses = _difference("mse_loss", input, target).square()
     return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
+
+
+def l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+) -> Tensor:
+    """The absolute difference."""
+    losses = _difference("l1_loss", input, target).abs()
+    return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
+
+
+def _huber(difference: Tensor, knee: float, slope: float) -> Tensor:
+    """A parabola up to `knee`, and beyond it a line with this slope."""
+    distance = difference.abs()
+    # Squaring `distance` would lose the curvature at 0. The clamp keeps the unused piece finite.
+    parabola = difference.clamp(-knee, knee).square() * (0.5 * slope / knee)
+    return where(distance < knee, parabola, (distance - 0.5 * knee) * slope)
+
+
+def smooth_l1_loss(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    beta: float = 1.0,
+) -> Tensor:
+    """`d**2 / (2 * beta)` for a difference `d` below `beta`, and `abs(d) - beta / 2` beyond."""
+    if beta < 0:
+        raise RuntimeError(f"smooth_l1_loss needs beta >= 0, not {beta}")
+    difference = _difference("smooth_l1_loss", input, target)
+    losses = _huber(difference, beta, 1) if beta else difference.abs()
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def huber_loss(
+    input: Tensor,
+    target: Tensor,
+    reduction: str = "mean",
+    delta: float = 1.0,
+    weight: Tensor | None = None,
+) -> Tensor:
+    """`d**2 / 2` for a difference `d` below `delta`, and `delta * (abs(d) - delta / 2)` beyond."""
+    if delta <= 0:
+        raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
+    losses = _huber(_difference("huber_loss", input, target), delta, delta)
+    if weight is not None:
+        _require_shape("weight", weight, losses)
+    return _rescaled(losses, weight, reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """The cross entropy of yes-or-no probabilities. Logarithms are cut off at -100."""
+    _require_shape("target", target, input)
+    if target.dtype is not input.dtype:
+        raise RuntimeError(f"the target needs the input's {input.dtype}, not {target.dtype}")
+    for name, tensor in (("input", input), ("target", target)):
+        message = f"binary_cross_entropy needs probabilities, but its {name} is outside [0, 1]"
+        check((tensor >= 0) & (tensor <= 1), RuntimeError, message)
+    losses = call_binary(activations.binary_cross_entropy, widened(input), widened(target))
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _rescaled(losses, weight, reduction).to(input.dtype)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """`binary_cross_entropy` of `sigmoid(input)`, stably. `pos_weight` scales the yes term."""
+    _require_shape("target", target, input)
+    if not target.is_floating_point():
+        raise RuntimeError(f"the target must be floating, not {target.dtype}; use target.float()")
+    log_yes = logsigmoid(input)
+    if pos_weight is not None:
+        _require_broadcast("pos_weight", pos_weight, input)
+        log_yes = log_yes * (1 + (pos_weight - 1) * target)
+    losses = ((1 - target) * input - log_yes).to(target.dtype)
+    return _rescaled(losses, weight, chosen_reduction(size_average, reduce, reduction))
+
+
+def kl_div(
+    input: Tensor,
+    target: Tensor,
+    size_average: bool | None = None,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+    log_target: bool = False,
+) -> Tensor:
+    """`target * (log(target) - input)`, where `input` holds log-probabilities.
+
+    `reduction="batchmean"` gives the mean divergence of the rows.
+    """
+    if not (input.is_floating_point() and target.is_floating_point()):
+        raise RuntimeError(f"kl_div needs floating tensors, not {input.dtype} and {target.dtype}")
+    if log_target:
+        losses = target.exp() * (target - input)
+    else:
+        losses = target * (where(target == 0, 1, target).log() - input)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if reduction == "batchmean":
+        return losses.sum() / (input.shape[0] if input.ndim else 1)
+    if reduction == "mean":
+        warn("kl_div's 'mean' also divides by the number of classes; the divergence is 'batchmean'")
+    return reduced(losses, reduction)

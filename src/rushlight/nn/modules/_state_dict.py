@@ -24,6 +24,12 @@ class _IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
 
+    def __repr__(self) -> str:
+        if not self.missing_keys and not self.unexpected_keys:
+            return "<all keys matched>"
+        keys = f"missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys}"
+        return f"_IncompatibleKeys({keys})"
+
 
 def _persistent_tensors(module: Module) -> dict[str, Tensor]:
     tensors = {**module._parameters, **module._buffers}
