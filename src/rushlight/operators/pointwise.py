@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from rushlight.core import dtypes
@@ -96,11 +97,17 @@ __all__ = [
 ]
 
 
-class Unary(Protocol):
+class _Function(Protocol):
+    """Tells a type checker that, like any function, it binds to a tensor as a method."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., Tensor]: ...
+
+
+class Unary(_Function, Protocol):
     def __call__(self, input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
 
 
-class Binary(Protocol):
+class Binary(_Function, Protocol):
     def __call__(self, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
 
 
