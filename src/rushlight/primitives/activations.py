@@ -16,7 +16,7 @@ from rushlight.primitives.pointwise import select
 # The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
-_SATURATED = 30  # beyond this, that sigmoid is exactly 0 or 1 even in float64
+_SATURATED = 40  # beyond this, the slope of either form is exactly 0 or 1 even in float64
 _LOWEST_LOG = -100  # keeps the loss of a certain, wrong prediction finite
 _C_NORMAL_CDF = f"({{T}})0.5 * rl_erfc({{0}} * ({{T}}){-math.sqrt(0.5)})"
 
@@ -68,8 +68,18 @@ def _normal_density(x: Tensor) -> Tensor:
     return (x.square() * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
 
 
+def _limited(x: Tensor) -> Tensor:
+    """Without this, a power of `x` in some derivative overflows and then meets a factor of 0."""
+    return call(hardtanh, x, -_SATURATED, _SATURATED)
+
+
+def _gelu_slope(g: Tensor, x: Tensor) -> Tensor:
+    x = _limited(x)
+    return g * (call(normal_cdf, x) + x * _normal_density(x))
+
+
 def _gelu_tanh_slope(g: Tensor, x: Tensor) -> Tensor:
-    x = x.clamp(-_SATURATED, _SATURATED)  # or the cubic overflows, and meets a factor of 0
+    x = _limited(x)
     square = x.square()
     gate = (x * (_LINEAR + _CUBIC * square)).sigmoid()
     return g * (gate + gate * (1 - gate) * x * (_LINEAR + 3 * _CUBIC * square))
@@ -111,11 +121,7 @@ normal_cdf = Activation(
     "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), c=_C_NORMAL_CDF
 )
 gelu = Activation(
-    "gelu",
-    "x",
-    lambda x: x * _normal_cdf(x),
-    lambda g, x: g * (call(normal_cdf, x) + x * _normal_density(x)),
-    c=f"{{0}} * ({_C_NORMAL_CDF})",
+    "gelu", "x", lambda x: x * _normal_cdf(x), _gelu_slope, c=f"{{0}} * ({_C_NORMAL_CDF})"
 )
 gelu_tanh = Activation(
     "gelu_tanh",

@@ -6,6 +6,7 @@ from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.warn import warn
+from rushlight.operators import pointwise
 from rushlight.primitives import activations
 
 __all__ = [
@@ -41,22 +42,22 @@ _SELU_DEPTH = 1.6732632423543772 * _SELU_GAIN
 
 def sigmoid(input: Tensor) -> Tensor:
     """`1 / (1 + exp(-x))`."""
-    return input.sigmoid()
+    return pointwise.sigmoid(input)
 
 
 def tanh(input: Tensor) -> Tensor:
     """The hyperbolic tangent."""
-    return input.tanh()
+    return pointwise.tanh(input)
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     """`max(x, 0)`."""
-    return input.relu_() if inplace else input.relu()
+    return pointwise.relu(input, out=input if inplace else None)
 
 
 def relu_(input: Tensor) -> Tensor:
     """As `relu`, in place."""
-    return input.relu_()
+    return relu(input, inplace=True)
 
 
 def hardtanh(

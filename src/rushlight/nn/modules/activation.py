@@ -9,6 +9,7 @@ from rushlight.nn import functional as F
 from rushlight.nn.init import constant_
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
+from rushlight.operators import pointwise
 from rushlight.operators.creation import empty
 
 __all__ = [
@@ -56,14 +57,14 @@ class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.tanh()
+        return pointwise.tanh(input)
 
 
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.sigmoid()
+        return pointwise.sigmoid(input)
 
 
 class LogSigmoid(Module):
@@ -84,7 +85,7 @@ class ReLU(_InPlaceActivation):
     """`max(x, 0)`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu_() if self.inplace else input.relu()
+        return F.relu(input, self.inplace)
 
 
 class SELU(_InPlaceActivation):

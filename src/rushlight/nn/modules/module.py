@@ -252,7 +252,9 @@ class Module:
             if set_to_none:
                 parameter.grad = None
             elif parameter.grad is not None:
-                parameter.grad.detach_().zero_()
+                if parameter.grad.requires_grad:
+                    parameter.grad.detach_()
+                parameter.grad.zero_()
 
     # Conversion
 
