@@ -105,6 +105,8 @@ def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwarg
     if old_view is not None and result._view is not None:
         self._view = result._view
         self._view.tracked = old_view.tracked
+        if not state.grad_enabled and old_view.tracked:
+            self._view.base_node = None  # its history is stale, so replay its path at the next use
     if state.grad_enabled:
         set_history(self, result._node)
     elif isinstance(node, Leaf):

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import Gradients, Hooks, Leaf, Node, accumulate
+from rushlight.autograd.graph import Bundle, Gradients, Hooks, Leaf, Node, accumulate
 from rushlight.autograd.tape import history
 from rushlight.core import geometry
 from rushlight.core.spec import Spec
@@ -124,7 +124,7 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
 def validated(gradient: Any, spec: Spec, source: Node | None) -> Tensor:
     """Sum and cast a gradient to its input's shape and dtype."""
     if not isinstance(gradient, Tensor):
-        raise TypeError(f"{source} returned {type(gradient).__name__} for a gradient")
+        raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
     actual = gradient._spec
     if actual.shape != spec.shape:
         if not geometry.expands_to(spec.shape, actual.shape):
@@ -215,6 +215,8 @@ def _run(
                 wanted = [edge in needed for edge in node.edges]
                 if not any(wanted) and not (accumulates and isinstance(node, Leaf)):
                     continue
+            if gradient is None and node.spec is None:
+                gradient = Bundle()  # a custom backward runs even then, for its side effects
             if gradient is not None:
                 apply = _apply_watched if anomaly.mode.enabled else type(node).apply
                 _deliver(pending, node.edges, apply(node, gradient, wanted), needed, node)

@@ -180,10 +180,12 @@ class Function:
                 result = cls.forward(context, *args, **kwargs)
         for tensor in context._dirty:
             counter_of(tensor)[0] += 1
-        if not state.grad_enabled or not any(edges):
-            return result
-        node = FunctionNode(cls, context, edges, [isinstance(arg, Tensor) for arg in args])
-        outputs = _connect(node, args, result if isinstance(result, tuple) else (result,))
+        results = result if isinstance(result, tuple) else (result,)
+        if state.grad_enabled and any(edges):
+            node = FunctionNode(cls, context, edges, [isinstance(arg, Tensor) for arg in args])
+            outputs = _connect(node, args, results)
+        else:
+            outputs = [_without_history(each, context) for each in results]
         if not isinstance(result, tuple):
             return outputs[0]
         return result._make(outputs) if hasattr(result, "_make") else tuple(outputs)
@@ -191,6 +193,11 @@ class Function:
 
 def _among(tensor: Any, group: Sequence[Any]) -> bool:
     return any(tensor is member for member in group)
+
+
+def _without_history(result: Any, context: FunctionCtx) -> Any:
+    has_history = isinstance(result, Tensor) and history(result) is not None
+    return alias(result) if has_history and not _among(result, context._dirty) else result
 
 
 def _connect(node: FunctionNode, inputs: Sequence[Any], results: Sequence[Any]) -> list[Any]:
@@ -207,7 +214,9 @@ def _connect(node: FunctionNode, inputs: Sequence[Any], results: Sequence[Any]) 
             continue
         is_dirty = _among(result, context._dirty)
         if not result.dtype._differentiable or _among(result, context._constant):
-            outputs[index] = result if is_dirty or result._node is None else alias(result)
+            outputs[index] = _without_history(result, context)
+            if is_dirty and result._view is None:
+                result._node = None
             continue
         if is_dirty:
             rewrite_history(result, node.port(index))
@@ -263,6 +272,10 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         if not state.grad_enabled:
             return result
         results = tuple(result) if isinstance(result, (tuple, list)) else (result,)
-        return _NoSecondDerivative.apply(len(results), *results, *gradients, *ctx.saved_tensors)
+        try:
+            saved = ctx.saved_tensors
+        except RuntimeError:  # they were overwritten or freed, so backward cannot have read them
+            saved = ()
+        return _NoSecondDerivative.apply(len(results), *results, *gradients, *saved)
 
     return guarded

@@ -66,6 +66,7 @@ def gradcheck(
             check = _Check(func, _as_tuple(inputs), eps, atol, rtol, nondet_tol)
             if not (fast_mode and check.projections_agree()):
                 check.compare_jacobians()
+            check.try_zero_gradients()
             if check_undefined_grad:
                 check.try_undefined_gradients()
     except GradcheckError:
@@ -311,7 +312,6 @@ class _Check:
                         + ("" if output.requires_grad else " That output does not require grad.")
                         + f"\nBy backward:\n{analytical}\nBy finite differences:\n{numerical}"
                     )
-        self.try_zero_gradients()
 
     def try_zero_gradients(self) -> None:
         for at, output in self.outputs.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -127,6 +128,9 @@ class WriteThroughView(Node):
             rest = call(views.as_strided, padded, self.spec.shape, self.spec.strides, 0).copy_(rest)
         shown = follow(self.path, rest)
         written = shown.clone()
+        if shown._spec.repeats_elements:  # filled through an expanded view: count each element once
+            layout = zip(shown.shape, shown.stride(), strict=True)
+            written = written / math.prod(size for size, stride in layout if not stride)
         if wanted[0]:
             shown.zero_()
         return rest if wanted[0] else None, written
@@ -160,6 +164,8 @@ def history(tensor: Tensor) -> Node | None:
     """The tensor's node. A view first catches up with any write to its base."""
     view = tensor._view
     if view is not None and view.version != tensor._counter[0]:  # type: ignore[index]
+        if not view.tracked and tensor._node is not None:
+            _check_base_unwritten(view, tensor)
         view.version = version_of(tensor)
         if view.base._storage is not tensor._storage:  # one of them was given new `data`
             tensor._view = None
@@ -171,6 +177,16 @@ def history(tensor: Tensor) -> Node | None:
             finally:
                 state.grad_enabled = enabled
     return tensor._node
+
+
+def _check_base_unwritten(view: View, tensor: Tensor) -> None:
+    """Only the user's backward knows this view's derivative, so its path cannot be replayed."""
+    node = view.base._node
+    if node and node.edges and node is not view.base_node and view.base._storage is tensor._storage:
+        raise RuntimeError(
+            "a custom Function returned a view of a tensor that has since been modified in-place; "
+            "return a clone() from its forward"
+        )
 
 
 def set_history(tensor: Tensor, node: Node | None) -> None:
