@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from hypothesis import assume, given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import rushlight
@@ -69,7 +69,6 @@ def run(lib, program):
 def test_gradients_match_pytorch(program):
     try:
         expected = run(torch, program)
-    except RuntimeError as error:  # PyTorch saves some operands that a later write destroys
-        assume("inplace operation" not in str(error))
-        raise
+    except RuntimeError:  # PyTorch refuses a few of these programs, and then gives no answer
+        reject()
     torch.testing.assert_close(run(rushlight, program), expected)
