@@ -259,6 +259,7 @@ class Tensor(PointwiseMethods):
     # Indexing
     __getitem__ = method(subscripts.getitem)
     __setitem__ = method(subscripts.setitem)
+    __delitem__ = method(subscripts.delitem)
     index_put = method(subscripts.index_put)
     index_put_ = method(subscripts.index_put_)
     gather = method(indexing.gather)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
+import math
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
 
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_unary
@@ -36,6 +41,26 @@ def cast(tensor: Tensor, dtype: dtypes.dtype | None) -> Tensor:
     return call(copies.convert, tensor, spec.like(dtypes.as_dtype(dtype)))
 
 
+def require_fit(value: Any, dtype: dtypes.dtype) -> None:
+    """Refuse to fill with a number that the dtype cannot hold. Unsigned, -1 still means 255."""
+    if not isinstance(value, dtypes.NUMBER_TYPES) or value in (0, 1) or dtype is dtypes.bool_:
+        return
+    low, high = _limits(dtype)
+    number = value.item() if isinstance(value, np.generic) else value
+    fits = dtype.is_complex or not number.imag
+    for part in (number.real, number.imag):
+        is_special = isinstance(part, float) and not math.isfinite(part)
+        fits = fits and (dtype._differentiable if is_special else low <= part <= high)
+    if not fits:
+        raise RuntimeError(f"{value} cannot be stored in a tensor of {dtype} without overflow")
+
+
+@functools.cache
+def _limits(dtype: dtypes.dtype) -> tuple[float, float]:
+    limits = dtypes.finfo(dtype) if dtype._differentiable else dtypes.iinfo(dtype)
+    return limits.min or -limits.max, limits.max
+
+
 def into(out: Tensor | None, result: Tensor) -> Tensor:
     """Honour `out=` for an operator that is several primitives."""
     if out is None:
@@ -57,14 +82,22 @@ def overwrite(target: Tensor, result: Tensor) -> Tensor:
     return call(copies.copy, target, result, into=target)
 
 
+@functools.cache
+def _parameters(function: Callable[..., Any]) -> Any:
+    return inspect.signature(function).parameters
+
+
 def respelled(
     function: Callable[..., Any], aliases: dict[str, Any], *args: Any, **kwargs: Any
 ) -> Any:
     """Call `function` again with NumPy's `axis=` and `keepdims=` under PyTorch's names."""
     for name, value in aliases.items():
-        if _NUMPY_KEYWORDS.get(name) not in kwargs:
+        own = _NUMPY_KEYWORDS.get(name)
+        if own is None or own not in kwargs:
             raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
-        kwargs[_NUMPY_KEYWORDS[name]] = value
+        if kwargs[own] != _parameters(function)[own].default:
+            raise TypeError(f"{function.__name__}() takes {own} or {name}, not both")
+        kwargs[own] = value
     return function(*args, **kwargs)
 
 

@@ -10,7 +10,7 @@ from rushlight.core import devices, dtypes, geometry
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.layouts import contiguous_format, memory_format, preserve_format, spec_in_format
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, cast, into, respelled, spec_of
+from rushlight.operators._support import Operand, cast, into, require_fit, respelled, spec_of
 from rushlight.primitives import copies
 
 __all__ = ["cat", "clone", "concat", "concatenate", "stack"]
@@ -78,6 +78,7 @@ def fill_(self: Tensor, value: Operand) -> Tensor:
     """Set every element to a number or a 0-dim tensor."""
     if isinstance(value, Tensor) and value.ndim:
         raise RuntimeError(f"fill_ needs a number or a 0-dim tensor, not shape {value.shape}")
+    require_fit(value, self._spec.dtype)
     return call(copies.copy, self, value, into=self)
 
 

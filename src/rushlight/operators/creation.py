@@ -11,7 +11,7 @@ from rushlight.core.geometry import integers
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import Operand, cast, into, spec_of
+from rushlight.operators._support import Operand, cast, into, require_fit, spec_of
 from rushlight.primitives import copies, pointwise
 
 __all__ = [
@@ -77,6 +77,8 @@ def _filled(value: Operand, template: Spec, options: Options) -> Tensor:
     spec = requested(template, options)
     if isinstance(value, Tensor):
         return finished(call(copies.full, 0, spec).fill_(value.detach()), options)
+    # As in PyTorch, a lone half may overflow to infinity.
+    require_fit(value, dtypes.for_arithmetic(spec.dtype) if spec.numel == 1 else spec.dtype)
     return finished(call(copies.full, value, spec), options)
 
 
@@ -160,10 +162,17 @@ def _numbers(*values: Any) -> list[Any]:
 
 
 def arange(
-    start: Operand = 0, end: Operand | None = None, step: Operand = 1, **options: Unpack[Options]
+    start: Operand | None = None,
+    end: Operand | None = None,
+    step: Operand = 1,
+    **options: Unpack[Options],
 ) -> Tensor:
     """The values from `start` up to `end`, which is left out, `step` apart."""
-    first, last, stride = _numbers(*((0, start, step) if end is None else (start, end, step)))
+    if end is None:
+        start, end = None, start
+    if end is None:
+        raise TypeError("arange needs an end")
+    first, last, stride = _numbers(0 if start is None else start, end, step)
     is_integral = all(isinstance(value, int) for value in (first, last, stride))
     if not stride or not math.isfinite(last - first) or (last - first) * stride < 0:
         raise RuntimeError(f"arange cannot go from {first} to {last} in steps of {stride}")

@@ -18,7 +18,7 @@ def _rebuild_storage(memory: Array) -> Storage:
     return Storage(np.require(memory, requirements=["C", "ALIGNED", "WRITEABLE"]))
 
 
-copyreg.pickle(Storage, lambda storage: (_rebuild_storage, (storage.memory,)))  # type: ignore[arg-type, return-value]
+copyreg.pickle(Storage, lambda storage: (_rebuild_storage, (storage.memory,)))
 
 
 def _rebuild_tensor(

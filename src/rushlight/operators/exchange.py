@@ -13,6 +13,7 @@ from rushlight.core.dispatch import quiet
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+from rushlight.operators._support import require_fit
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 
@@ -153,6 +154,14 @@ def _without_tensors(data: Any) -> Any:
     return data
 
 
+def _require_all_fit(values: Array, dtype: dtypes.dtype) -> None:
+    if values.dtype.kind == "c" and dtype._kind in "if":
+        raise TypeError(f"complex numbers cannot be stored in a tensor of {dtype}")
+    if dtype._kind == "i" and values.dtype != dtype._numpy:
+        require_fit(values.min(), dtype)
+        require_fit(values.max(), dtype)
+
+
 def tensor(
     data: Any,
     dtype: dtypes.dtype | None = None,
@@ -175,6 +184,8 @@ def tensor(
             raise ValueError("the data holds an integer that does not fit in 64 bits")
         values = values.astype(np.complex128 if dtype.is_complex else np.float64)
     spec = make_spec(values.shape, dtypes.as_dtype(dtype), devices.CPU)
+    if values.size and not isinstance(data, (np.ndarray, np.generic)):
+        _require_all_fit(values, spec.dtype)
     result = adopt(quiet().run(host.copied, values, spec))
     return result.requires_grad_() if requires_grad else result
 

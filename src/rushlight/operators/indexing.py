@@ -11,7 +11,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import Operand, into, spec_of, with_a_dim
+from rushlight.operators._support import Operand, cast, into, spec_of, with_a_dim
 from rushlight.primitives import indexing
 
 __all__ = [
@@ -66,10 +66,10 @@ def _index_add(
             f"index_add needs a source of shape {expected}, not {source._spec.shape}"
         )
     if isinstance(alpha, Tensor) or alpha != 1:
-        source = source * alpha
+        source = cast(source * alpha, source.dtype)
     target = base if in_place else None
     result = call(indexing.index_put, base, source, index, dim, False, True, into=target)
-    return input if in_place else result if input.ndim else result.view(())
+    return input if in_place else result.contiguous() if input.ndim else result.view(())
 
 
 def index_add(
@@ -112,7 +112,7 @@ def _scatter(
     result = call(
         indexing.scatter, base, index, src, dim, accumulate, into=base if in_place else None
     )
-    return input if in_place else result if input.ndim else result.view(())
+    return input if in_place else result.contiguous() if input.ndim else result.view(())
 
 
 def scatter(

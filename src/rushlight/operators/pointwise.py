@@ -10,7 +10,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_binary, call_unary
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Number, Operand, cast, spec_of
+from rushlight.operators._support import Number, Operand, cast, require_fit, spec_of
 from rushlight.operators.queries import result_type
 from rushlight.primitives import copies, pointwise, views
 
@@ -133,6 +133,18 @@ def _binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
     return _named(operator, name or primitive.name, doc)
 
 
+def _of_tensors(primitive: Primitive, doc: str) -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
+            given = f"{type(input).__name__} and {type(other).__name__}"
+            raise TypeError(f"{primitive.name} needs two tensors, not {given}")
+        if out is None:
+            return call_binary(primitive, input, other)
+        return call(primitive, input, other, into=out)
+
+    return _named(operator, primitive.name, doc)
+
+
 def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
     def operator(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
         return call(primitive, cast(input, dtypes.bool_), cast(other, dtypes.bool_), into=out)
@@ -179,11 +191,11 @@ mul = _binary(pointwise.mul, "The product of each pair of elements.")
 floor_divide = _binary(pointwise.floor_divide, "The quotient, rounded down.")
 remainder = _binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
 fmod = _binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
-atan2 = _binary(pointwise.atan2, "The angle of the point (`other`, `input`).")
-hypot = _binary(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
-logaddexp = _binary(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
-maximum = _binary(pointwise.maximum, "The larger of each pair. NaN wins.")
-minimum = _binary(pointwise.minimum, "The smaller of each pair. NaN wins.")
+atan2 = _of_tensors(pointwise.atan2, "The angle of the point (`other`, `input`).")
+hypot = _of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
+logaddexp = _of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
+maximum = _of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
+minimum = _of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
 eq = _binary(pointwise.eq, "Where the two are equal.")
 ne = _binary(pointwise.ne, "Where the two differ.")
 lt = _binary(pointwise.lt, "Where `input < other`.")
@@ -367,11 +379,13 @@ def where(
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` wherever `mask` holds."""
+    dtype = spec_of(input).dtype
     if not isinstance(value, Tensor):
-        value = call(copies.full, value, spec_of(input).fresh(()))
+        require_fit(value, dtype)
+        value = call(copies.full, value, input._spec.fresh(()))
     elif value.ndim:
         raise RuntimeError(f"masked_fill needs a number or a 0-dim value, not shape {value.shape}")
-    return call(pointwise.where, mask, cast(value, input.dtype), input).contiguous()
+    return call(pointwise.where, mask, cast(value, dtype), input).contiguous()
 
 
 def nan_to_num(

@@ -12,7 +12,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import broadcast
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, cast, spec_of
+from rushlight.operators._support import Operand, cast, require_fit, spec_of
 from rushlight.operators.creation import Options, finished, requested, shaped
 from rushlight.primitives import random, views
 from rushlight.primitives.copies import check
@@ -139,17 +139,19 @@ def normal(
     spec = requested(specs[0].fresh(broadcast(*(each.shape for each in specs))), options)
     if isinstance(std, Tensor):
         check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
-        noise = _normal(spec, 0, 1, generator) * _without_slope(std)
+        noise = _normal(spec, 0, 1, generator) * std.detach()
     else:
         noise = _normal(spec, 0, std, generator)
-    return finished(cast(noise + _without_slope(mean), spec.dtype), options)
+    values = noise + (mean.detach() if isinstance(mean, Tensor) else mean)
+    return finished(_drawn_with(cast(values, spec.dtype), mean, std), options)
 
 
-def _without_slope(value: Any) -> Any:
-    """The same values with a gradient of 0, which is what a draw gives its parameters."""
-    if not isinstance(value, Tensor) or not value.requires_grad:
-        return value
-    return value.detach().where(value.new_ones((), dtype=dtypes.bool_), value)
+def _drawn_with(result: Tensor, *parameters: Any) -> Tensor:
+    """The result, joined to its parameters' history. Their gradient is 0."""
+    for each in parameters:
+        if isinstance(each, Tensor) and each.requires_grad and result.dtype._differentiable:
+            result = result.where(each.new_ones((), dtype=dtypes.bool_), cast(each, result.dtype))
+    return result
 
 
 def _bounds(*given: Any) -> tuple[int, int]:
@@ -192,16 +194,14 @@ def randint_like(
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
     """The integers from 0 to `n - 1` in a random order."""
     spec = requested(shaped((n,), None, dtypes.int64), options)
+    require_fit(max(spec.numel - 1, 0), spec.dtype)
     return finished(call(random.permutation, generator or default_generator, spec), options)
 
 
-def bernoulli(
-    input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
-) -> Tensor:
-    """Ones with probability `p`, or with each element of `input` as the probability; else zeros."""
-    spec, chance = spec_of(input), input if p is None else p
+def _bernoulli(spec: Spec, chance: Operand, generator: Generator | None) -> Tensor:
     if isinstance(chance, Tensor):
-        chance = chance.detach()
+        if not chance.is_floating_point():
+            raise RuntimeError(f"probabilities must be floating, not {chance.dtype}")
         check((chance >= 0) & (chance <= 1), RuntimeError, "a probability is outside [0, 1]")
         precision = dtypes.float64 if chance.dtype is dtypes.float64 else dtypes.float32
     elif 0 <= chance <= 1:  # type: ignore[operator]
@@ -209,6 +209,14 @@ def bernoulli(
     else:
         raise RuntimeError(f"a probability must be from 0 to 1, not {chance}")
     return cast(_uniform(spec.like(precision), 0, 1, generator) < chance, spec.dtype)
+
+
+def bernoulli(
+    input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
+) -> Tensor:
+    """Ones with probability `p`, or with each element of `input` as the probability; else zeros."""
+    result = _bernoulli(spec_of(input).fresh(), input if p is None else p, generator)
+    return _drawn_with(result, input)
 
 
 def uniform_(
@@ -227,4 +235,4 @@ def normal_(
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones with probability `p`, and else with zeros."""
-    return self.copy_(bernoulli(self, p, generator=generator))
+    return self.copy_(_bernoulli(self._spec, p, generator))

@@ -47,6 +47,8 @@ __all__ = [
 
 
 def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
+    if keyword is None and not positional:
+        raise TypeError("sizes or dimensions are required; give () for none")
     return integers(positional if keyword is None else (*positional, keyword))
 
 
@@ -99,6 +101,8 @@ def ravel(input: Tensor) -> Tensor:
 def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     """Split one dimension into several."""
     shape = spec_of(input).shape
+    if not shape:
+        raise RuntimeError("a 0-dim tensor cannot be unflattened")
     dim = wrap_dim(dim, len(shape))
     parts = geometry.infer_shape(integers((sizes,)), shape[dim])
     return view(input, geometry.replaced(shape, dim, *parts))
@@ -176,7 +180,10 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
 
 def broadcast_shapes(*shapes: Any) -> geometry.Size:
     """The shape that tensors of these shapes broadcast to."""
-    return geometry.Size(geometry.broadcast(*(integers((shape,)) for shape in shapes)))
+    listed = [integers((shape,)) for shape in shapes]
+    if any(size < 0 for shape in listed for size in shape):
+        raise ValueError(f"shapes {listed} have a negative size")
+    return geometry.Size(geometry.broadcast(*listed))
 
 
 def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
@@ -312,7 +319,8 @@ def view_as_real(input: Tensor) -> Tensor:
 
 def view_as_complex(input: Tensor) -> Tensor:
     """A view of pairs in the last dimension as complex numbers."""
-    if input._offset % (2 * spec_of(input).dtype.itemsize):
+    pair = 2 * spec_of(input).dtype.itemsize
+    if input._offset % pair:
         raise RuntimeError("view_as_complex needs an even storage offset")
     return call(views.view_as_complex, input)
 

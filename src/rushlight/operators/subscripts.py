@@ -11,7 +11,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import cast
+from rushlight.operators._support import cast, require_fit
 from rushlight.operators.indexing import nonzero
 from rushlight.operators.shapes import slice_params
 from rushlight.primitives import copies, indexing, pointwise, views
@@ -113,11 +113,16 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
         value = exchange.tensor(value)
     elif not isinstance(value, (Tensor, *dtypes.NUMBER_TYPES)):
         raise TypeError(f"cannot assign {type(value).__name__} to elements of a tensor")
+    require_fit(value, dtypes.for_arithmetic(self._spec.dtype))  # a half may overflow here
     tensor, advanced = _apply_basic(self, key)
     if advanced:
         _put(tensor, advanced, value, accumulate=False)
     else:
         call(copies.copy, tensor, _without_leading_ones(value, tensor.ndim), into=tensor)
+
+
+def delitem(self: Tensor, key: Any) -> None:
+    raise TypeError("elements cannot be deleted from a tensor; select those to keep")
 
 
 def _without_leading_ones(value: Any, ndim: int) -> Any:
@@ -128,7 +133,7 @@ def _without_leading_ones(value: Any, ndim: int) -> Any:
 
 def _put(tensor: Tensor, advanced: dict[int, Tensor], value: Any, accumulate: bool) -> None:
     if not isinstance(value, Tensor):
-        value = tensor.new_full((), value)
+        value = call(copies.full, value, tensor._spec.fresh(()))
     (dim, mask), *others = advanced.items()
     if mask.dtype is dtypes.bool_ and not others and value.numel() == 1 and not accumulate:
         # One value under one mask needs no list of positions, so it can be compiled.

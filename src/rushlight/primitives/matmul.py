@@ -76,5 +76,5 @@ dot = General(
     spec=_dot_spec,
     compute=lambda x, y: np.dot(host.widened(x), host.widened(y)),
     derivatives=[lambda g, y: g * y.conj(), lambda g, x: g * x.conj()],
-    decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum(),
+    decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum().to(x.dtype),
 )

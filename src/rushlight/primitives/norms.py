@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rushlight.arrays import host
@@ -27,7 +29,8 @@ def _norm(x: Array, order: float, dims: Shape, keepdim: bool) -> Array:
         powers = np.abs(x, order="C") ** order
     # NumPy adds pairwise only along the last dimensions.
     is_pairwise = not dims or dims[0] == x.ndim - len(dims)
-    total = np.add.reduce(powers, dims, None if is_pairwise else np.float64, keepdims=keepdim)
+    reduce: Any = np.add.reduce
+    total = reduce(powers, dims, None if is_pairwise else np.float64, keepdims=keepdim)
     return np.sqrt(total) if order == 2 else total ** (1 / order)
 
 

@@ -98,7 +98,7 @@ def _sign(x: Array) -> Array:
 
 
 def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    return g * x.conj() / select(out == 0, 1, out)
+    return g * select(out == 0, 0, x.conj() / select(out == 0, 1, out))
 
 
 def _lerp(x: Array, y: Array, weight: Array) -> Array:
@@ -143,7 +143,6 @@ pow_ = Pointwise(
     _power,
     _power_base_slope,
     _power_exponent_slope,
-    kinds="ifc",
     c="rl_pow({0}, {1})",
     c_kinds="f",
 )

@@ -15,7 +15,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 from rushlight.primitives.families import General, require_kind
 
-_SMALLEST_BLOCKED_NORMAL = 16
+_BLOCK = 16
 _WIDE_RANGE = 2**28
 
 
@@ -63,8 +63,12 @@ def _uniform(generator: Generator, low: Any, high: Any, spec: Spec) -> Array:
 
 
 def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
-    if spec.numel >= _SMALLEST_BLOCKED_NORMAL and spec.is_contiguous:
-        values = generator._normal_blocks(spec.numel, _digits(spec.dtype))
+    if spec.numel >= _BLOCK and spec.is_contiguous:
+        # In half precision, nothing is drawn for the ragged end that the last block covers.
+        count = spec.numel + (-spec.numel % _BLOCK if spec.dtype.itemsize == 2 else 0)
+        values = generator._normal_blocks(count, _digits(spec.dtype))
+        if count > spec.numel:
+            values = np.concatenate([values[: spec.numel - _BLOCK], values[-_BLOCK:]])
     else:
         values = generator._normal_pairs(spec.numel)
     return values * float(std) + float(mean)
