@@ -1,0 +1,24 @@
+"""One table of calls that covers every operator, for any check to be driven from.
+
+A sample is a call with placeholders for its tensors. It runs on PyTorch and on Rushlight alike:
+
+    from tests.samples import SAMPLES
+
+    for sample in SAMPLES:
+        tensors = sample.tensors(rushlight, "float64", layout="permuted", seed=1)
+        result = sample.call(rushlight, *tensors)
+        for tensor in leaves(result): ...
+
+Every sample works in float32 and float64. It may refuse the rest of `sample.dtypes`, as `mean`
+refuses integers. `sample.is_random` marks a call that draws from the default generator,
+`sample.mutates` one that writes to its first tensor, and `sample.reads_values` one that must
+bring values into Python. `BY_NAME` has the same samples, grouped by operator.
+"""
+
+from tests.samples import creation, indexing, pointwise, products, reductions, shapes
+from tests.samples.table import BY_NAME, DTYPES, LAYOUTS, Sample, leaves
+
+__all__ = ["BY_NAME", "DTYPES", "LAYOUTS", "SAMPLES", "Sample", "leaves"]
+
+FAMILIES = (creation, indexing, pointwise, products, reductions, shapes)
+SAMPLES = [sample for samples in BY_NAME.values() for sample in samples]
