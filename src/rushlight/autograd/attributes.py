@@ -31,11 +31,15 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     elif not self._spec.dtype._differentiable:
         raise RuntimeError(f"only floating and complex tensors can require grad, not {self.dtype}")
     else:
-        if not hasattr(self, "_leaf"):
-            self._leaf = Leaf(self)
-        self._leaf.spec = self._spec
-        self._node, self._view = self._leaf, None
+        self._node, self._view = leaf_of(self), None
     return self
+
+
+def leaf_of(tensor: Tensor) -> Leaf:
+    if not hasattr(tensor, "_leaf"):
+        tensor._leaf = Leaf(tensor)
+    tensor._leaf.spec = tensor._spec
+    return tensor._leaf
 
 
 def is_leaf(self: Tensor) -> bool:

@@ -115,8 +115,8 @@ class WriteThroughView(Node):
 
     __slots__ = ("path",)
 
-    def __init__(self, base: Tensor, written: Node, path: Path) -> None:
-        super().__init__((base._node, written), base._spec)
+    def __init__(self, edges: Sequence[Node | None], spec: Spec, path: Path) -> None:
+        super().__init__(edges, spec)
         self.path = path
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
@@ -219,7 +219,8 @@ def rewrite_history(target: Tensor, node: Node) -> None:
     if view is None:
         set_history(target, node)
     else:
-        set_history(view.base, WriteThroughView(view.base, node, path_of(view)))
+        base = view.base
+        set_history(base, WriteThroughView((base._node, node), base._spec, path_of(view)))
         view.version = -1
 
 

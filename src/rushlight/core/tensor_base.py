@@ -18,10 +18,11 @@ Array = np.ndarray[Any, Any]
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = ("memory",)
+    __slots__ = ("label", "memory")
 
     def __init__(self, memory: Array) -> None:
         self.memory = memory
+        self.label: Any = None  # what a recorder knows it as
 
     def window(self, spec: Spec, offset: int) -> Array:
         """The array with this spec that starts `offset` bytes in."""

@@ -1,0 +1,68 @@
+"""`compile`, for functions and for modules."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, overload
+
+from rushlight.compiler.function import Settings, compile_function
+from rushlight.nn.modules._compiled import OptimizedModule
+from rushlight.nn.modules.module import Module
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
+_BACKENDS = (None, "inductor", "aot_eager", "eager", "cudagraphs")
+
+
+@overload
+def compile(model: F, **settings: Any) -> F: ...
+@overload
+def compile(model: None = None, **settings: Any) -> Callable[[F], F]: ...
+def compile(  # type: ignore[misc]
+    model: Callable[..., Any] | None = None,
+    *,
+    fullgraph: bool = False,
+    dynamic: bool | None = None,
+    backend: str | Callable[..., Any] | None = None,
+    mode: str | None = None,
+    name: str | None = None,
+    options: dict[str, Any] | None = None,
+    disable: bool = False,
+    recompile_limit: int | None = None,
+    isolate_recompiles: bool = False,
+    shapes_spec: Any = None,
+) -> Any:
+    """Make a function or module that gives the same results and effects, from generated C.
+
+    The first calls run eagerly while they are recorded; later ones replay the recording for as
+    long as all that it read is unchanged. A whole training step may be inside. What cannot be
+    replayed runs eagerly with one warning, or under `fullgraph=True` raises `RuntimeError`.
+    `recompile_limit` is how many recordings are kept. `dynamic`, `mode`, `name`,
+    `isolate_recompiles` and PyTorch's own `backend` names are hints that change nothing.
+    """
+    if mode not in _MODES:
+        raise RuntimeError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
+    if backend not in _BACKENDS:
+        raise NotImplementedError(f"compile(backend={backend!r}) is not implemented")
+    if options:
+        raise NotImplementedError(f"compile(options=...) is not implemented: got {sorted(options)}")
+    if shapes_spec is not None:
+        raise NotImplementedError("compile(shapes_spec=...) is not implemented")
+    if recompile_limit is not None and recompile_limit < 1:
+        raise ValueError(f"recompile_limit must be at least 1, not {recompile_limit}")
+    if model is None:
+        return functools.partial(
+            compile, fullgraph=fullgraph, disable=disable, recompile_limit=recompile_limit
+        )
+    if not callable(model):
+        raise TypeError(f"compile takes a function or a module, not {type(model).__name__}")
+    if disable:
+        return model
+    settings = Settings(bool(fullgraph), recompile_limit or Settings.max_variants)
+    return (
+        OptimizedModule(model, settings)
+        if isinstance(model, Module)
+        else compile_function(model, settings)
+    )

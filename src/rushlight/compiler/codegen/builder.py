@@ -1,0 +1,106 @@
+"""Makes nodes, and avoids making them: shared subexpressions, copies and repeats cost nothing."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.arrays import host
+from rushlight.compiler.codegen import ir
+from rushlight.compiler.codegen.ir import Node, Ref
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import quiet
+from rushlight.core.dtypes import dtype as DType
+from rushlight.core.geometry import Shape
+from rushlight.primitives import pointwise
+
+COPY = "{0}"
+_COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
+_MAX_TILED_OUTER_PRODUCT = 256
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._shared: dict[Any, Node] = {}
+
+    def append(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+        self.nodes.append(node := Node(op, list(inputs), shape, dtype))
+        return node
+
+    def node(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+        key = (op, tuple(inputs), shape, dtype)
+        if key not in self._shared:
+            self._shared[key] = self.append(op, inputs, shape, dtype)
+        return self._shared[key]
+
+    def number(self, value: Any, dtype: DType) -> Ref:
+        content = quiet().run(host.number_array, value, dtype).tobytes()
+        return self.node(ir.Data(content), (), (), dtype).whole()
+
+    def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
+        """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""
+        shape = inputs[0].shape
+        if op.expression == pointwise.mul.c:
+            # A product with exactly 1 changes nothing, not even a NaN or the sign of a zero.
+            for one, other in (inputs, inputs[::-1]):
+                if other.dtype is dtype and self._is_one(one):
+                    return other
+        if op.expression in _COMMUTATIVE:
+            inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
+        varies = [any(ref.strides[dim] for ref in inputs) for dim in range(len(shape))]
+        shrunk = tuple(size if kept else 1 for size, kept in zip(shape, varies, strict=True))
+        refs, _ = ir.coalesce([ref.laid(shrunk, ref.strides) for ref in inputs])
+        return self.node(op, refs, refs[0].shape, dtype).whole(shrunk).expanded(shape)
+
+    def _is_one(self, ref: Ref) -> bool:
+        return not ref.node.shape and ref.node is self.number(1, ref.dtype).node
+
+    def cast(self, ref: Ref, dtype: DType) -> Ref:
+        return ref if ref.dtype is dtype else self.map(ir.Map(COPY, dtype), [ref], dtype)
+
+    def copy(self, ref: Ref, shared: bool = True) -> Node:
+        """A node that holds the elements of `ref` in order."""
+        refs, _ = ir.coalesce([ref])
+        make = self.node if shared else self.append
+        return make(ir.Map(COPY, ref.dtype), refs, refs[0].shape, ref.dtype)
+
+    def reduce(self, kind: str, ref: Ref, dims: Shape, dtype: DType) -> Ref:
+        kept = tuple(size for dim, size in enumerate(ref.shape) if dim not in dims)
+        (ref,), reduced = ir.coalesce([ref], [dim in dims for dim in range(len(ref.shape))])
+        if not any(reduced):
+            return self.cast(ref, dtype)
+        return self.node(ir.Reduce(kind, tuple(reduced)), [ref], kept, dtype).whole()
+
+    def product(self, left: Ref, right: Ref) -> Ref:
+        *batch, rows, depth = left.shape
+        columns, dtype = right.shape[-1], left.dtype
+        shape = (*batch, rows, columns)
+        if depth == 1:
+            starts_tiles = not batch and left.strides[0] and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
+            op = ir.Map(str(pointwise.mul.c), dtype, rows=rows if starts_tiles else 0)
+            return self.map(op, [left.expanded(shape), right.expanded(shape)], dtype)
+        if not left.strides[-2]:
+            left, rows = left.laid((*batch, 1, depth), left.strides), 1
+        node = self.node(ir.Product(), [left, right], (*batch, rows, columns), dtype)
+        return node.whole().expanded(shape)
+
+    def assemble(self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool) -> Ref:
+        """Each piece is a source and its target."""
+        pairs = [ir.coalesce(piece)[0] for piece in pieces]
+        op = ir.Assemble(tuple(target for _, target in pairs), has_base)
+        return self.node(op, [source for source, _ in pairs], (numel,), pairs[0][0].dtype).whole()
+
+    def overwrite(self, base: Ref, target: Ref, source: Ref) -> Ref:
+        """The elements of `base`, in order, with `source` written at `target`."""
+        everything = place(0, base.shape, geometry.dense_strides(base.shape), base.dtype)
+        return self.assemble([(base, everything), (source, target)], math.prod(base.shape), True)
+
+
+def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:
+    """A target: elements of whichever node is being made."""
+    return Ref(_NOWHERE, offset, shape, strides, dtype)
+
+
+_NOWHERE = Node(None, [], (), dtypes.uint8)

@@ -1,0 +1,1 @@
+"""Decides when a recorded call may stand in for a new one: when all that it read is unchanged."""

@@ -1,0 +1,58 @@
+"""Which things written in C are known to depend on their arguments alone, and to have no effects."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import types
+from typing import Any
+
+PURE_MODULES = {
+    "_bisect", "_collections", "_functools", "_heapq", "_operator", "bisect", "builtins", "cmath",
+    "collections", "functools", "itertools", "math", "ml_dtypes", "operator", "types", "typing",
+}  # fmt: skip
+_IMPURE_BUILTINS = {
+    "__import__", "breakpoint", "compile", "dir", "eval", "exec", "globals", "hash", "id", "input",
+    "locals", "open", "print",
+}  # fmt: skip
+_IMPURE_IN_NUMPY = (
+    "save",
+    "load",
+    "set",
+    "get",
+    "from",
+    "genfrom",
+    "memmap",
+    "datetime",
+    "print",
+    "show",
+    "info",
+)
+# These reach attributes whose names are not in the bytecode.
+_REFLECTIVE = (getattr, hasattr, setattr, delattr, vars, operator.attrgetter, operator.methodcaller)
+REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "format", "format_map"}
+UNGUARDABLE_NAMES = {"__globals__", "__subclasses__", "__closure__", "tofile", "dump"}
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+_C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
+
+
+def is_reflective(value: Any) -> bool:
+    return any(value is each for each in _REFLECTIVE)
+
+
+def is_pure(module: Any, name: str) -> bool:
+    """Whether the function or class `name`, which `module` defines without traced code, is pure."""
+    package, _, rest = str(module).partition(".")
+    if package == "numpy":
+        return not rest.startswith("random") and not name.startswith(_IMPURE_IN_NUMPY)
+    return package in PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
+
+
+@functools.lru_cache(maxsize=1024)
+def is_written_in_c(cls: type) -> bool:
+    if cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE:
+        return True
+    return any(
+        isinstance(each, _C_METHODS) and each.__objclass__ is cls for each in vars(cls).values()
+    )

@@ -1,0 +1,161 @@
+"""Finds the lines that a call runs outside the library, and the names that those lines use."""
+
+from __future__ import annotations
+
+import dis
+import enum
+import functools
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from rushlight.compiler.refusal import Place
+from rushlight.core.warn import PACKAGE_FOLDER
+
+_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing"}
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()  # traced; `nn` counts as this, since users extend it and reach into it
+    STANDARD = enum.auto()  # traced when traced code calls it
+    TRUSTED = enum.auto()  # never traced: it keeps no state that the walk cannot see
+
+
+@functools.cache
+def _origin(module: str) -> Origin:
+    package = module.partition(".")[0]
+    if package in _TRUSTED_PACKAGES and not f"{module}.".startswith("rushlight.nn."):
+        return Origin.TRUSTED
+    is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
+    return Origin.STANDARD if is_standard else Origin.USER
+
+
+def origin_of(module: Any) -> Origin:
+    return _origin(module) if isinstance(module, str) else Origin.USER
+
+
+@dataclass
+class Visit:
+    """The lines that ran in one function body, with one set of globals."""
+
+    code: CodeType
+    globals: dict[str, Any]
+    builtins: dict[str, Any]
+    lines: set[int] = field(default_factory=set)
+
+
+class Trace(dict[tuple[int, int], Visit]):
+    """Visits by the identity of their code and globals."""
+
+    optimizes = False  # whether an optimizer did more than clear gradients
+
+    def covers(self, other: Trace) -> bool:
+        return self.optimizes >= other.optimizes and all(
+            key in self and visit.lines <= self[key].lines for key, visit in other.items()
+        )
+
+    def merged(self, other: Trace) -> Trace:
+        result = Trace(self)
+        result.optimizes = self.optimizes or other.optimizes
+        for key, visit in other.items():
+            lines = visit.lines | self[key].lines if key in self else visit.lines
+            result[key] = Visit(visit.code, visit.globals, visit.builtins, lines)
+        return result
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Call `function` and note its lines. A debugger's own trace function is put back."""
+        entry, previous = sys._getframe(), sys.gettrace()
+
+        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            module, caller = frame.f_globals.get("__name__"), frame.f_back
+            origin = origin_of(module)
+            if origin is Origin.TRUSTED:
+                if module.startswith("rushlight.optim.") and frame.f_code.co_name != "zero_grad":  # type: ignore[union-attr]
+                    self.optimizes = True
+                return None
+            if (
+                origin is Origin.STANDARD
+                and caller is not entry
+                and not (caller and caller.f_trace)
+            ):
+                return None
+            key = id(frame.f_code), id(frame.f_globals)
+            if key not in self:
+                self[key] = Visit(frame.f_code, frame.f_globals, frame.f_builtins)
+            return _LineNoter(self[key].lines)
+
+        sys.settrace(on_call)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            sys.settrace(previous)
+            del entry  # a frame that refers to itself would keep the arguments alive
+
+
+class _LineNoter:
+    def __init__(self, lines: set[int]) -> None:
+        self._lines = lines
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> _LineNoter:
+        if event == "line":
+            self._lines.add(frame.f_lineno)
+        return self
+
+
+@functools.lru_cache(maxsize=4096)
+def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
+    uses = defaultdict(list)
+    for each in dis.get_instructions(code):
+        is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
+        if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
+            uses[each.positions.lineno if each.positions else None].append(
+                (each.opname, each.argval)
+            )
+    return dict(uses)
+
+
+class Names:
+    """Every name that the traced lines use, each with a line to blame."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.attributes: dict[str, Place] = {}
+        self.variables: dict[str, Place] = {}  # of closures
+        self.globals: dict[tuple[int, str], tuple[Visit, Place]] = {}
+        self.imports: dict[str, Place] = {}
+        self.strings: dict[str, Place] = {}  # what `getattr` may have been given
+        self.has_class_pattern = False
+        self.optimizes = trace.optimizes
+        self.codes = {id(visit.code): visit.code for visit in trace.values()}
+        # Later entries win: the user's own files over the library's, and stores over loads.
+        ordered = sorted(
+            trace.values(), key=lambda v: not v.code.co_filename.startswith(PACKAGE_FOLDER)
+        )
+        for visit in ordered:
+            code, uses = visit.code, _uses_by_line(visit.code)
+            self.attributes.setdefault(code.co_name, (code.co_filename, code.co_firstlineno))
+            found = [
+                (use, line)
+                for line in sorted(visit.lines, reverse=True)
+                for use in uses.get(line, ())
+            ]
+            for (operation, name), line in sorted(found, key=lambda each: "STORE" in each[0][0]):
+                self._note(visit, operation, name, (code.co_filename, line))
+
+    def _note(self, visit: Visit, operation: str, name: Any, place: Place) -> None:
+        if operation in _GLOBAL_ACCESS:
+            self.globals[id(visit.globals), name] = visit, place
+        elif operation == "IMPORT_NAME":
+            self.imports[name] = place
+        elif operation == "MATCH_CLASS":
+            self.has_class_pattern = True
+        elif "CONST" in operation or operation == "KW_NAMES":
+            if isinstance(name, str) and name.isidentifier():
+                self.strings[name] = place
+        elif dis.opmap[operation] in dis.hasfree:
+            self.variables[name] = place
+        else:
+            self.attributes[name] = place

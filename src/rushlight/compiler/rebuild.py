@@ -1,0 +1,96 @@
+"""What the function that repeats a call's effects may call."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rushlight.arrays.host import allocate
+from rushlight.autograd.attributes import leaf_of, requires_grad_, set_data
+from rushlight.autograd.function import Function, FunctionCtx, FunctionNode
+from rushlight.autograd.graph import Gradients, Node, Port, released_error
+from rushlight.autograd.tape import Path, PrimitiveNode, Recipe, WriteThroughView, follow
+from rushlight.core.primitive import Plan
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of, wrap
+
+__all__ = [
+    "WriteThroughView",
+    "allocate",
+    "counter_of",
+    "leaf_of",
+    "requires_grad_",
+    "set_data",
+    "version_of",
+]
+
+Edges = Sequence[Node | None]
+set_attribute = object.__setattr__
+
+
+def record(kind: Any, fields: Iterable[tuple[str, Any]]) -> Any:
+    instance = kind.__new__(kind)
+    vars(instance).update(fields)
+    return instance
+
+
+def window(
+    owner: Tensor, spec: Spec, shift: int, kind: type[Tensor], shares_counter: bool
+) -> Tensor:
+    storage, offset = storage_of(owner), owner._offset + shift
+    tensor = wrap(storage.window(spec, offset), spec, kind)
+    tensor._storage, tensor._offset = storage, offset
+    tensor._counter = owner._counter if shares_counter else [0]
+    return tensor
+
+
+def link_view(tensor: Tensor, origin: Tensor, path: Path, tracked: bool) -> None:
+    was_enabled, state.grad_enabled = state.grad_enabled, tracked
+    try:
+        tensor._view = follow(path, origin)._view
+    finally:
+        state.grad_enabled = was_enabled
+
+
+class Released(Node):
+    """Stands for a part of the tape that the call itself has already run backward through."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, edges: Edges, spec: Spec | None, name: str) -> None:
+        super().__init__(edges, spec)
+        self._name = name
+
+    def apply(self, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+        raise released_error(self._name)
+
+    @property
+    def is_released(self) -> bool:
+        return True
+
+    def name(self) -> str:
+        return self._name
+
+
+def primitive_node(edges: Edges, spec: Spec, plan: Plan, recipe: Recipe, saved: Any) -> Node:
+    node = PrimitiveNode(edges, spec)
+    node.plan, node.recipe, node.saved = plan, recipe, saved
+    return node
+
+
+def function_node(
+    edges: Edges,
+    function: type[Function],
+    is_tensor: Sequence[bool],
+    outputs: list[Spec | None],
+    saved: Any,
+    fields: dict[str, Any],
+) -> Node:
+    node = FunctionNode(function, record(FunctionCtx, fields.items()), edges, is_tensor)
+    node.outputs, node.saved = outputs, saved
+    return node
+
+
+def port(owner: Node, index: int, spec: Spec) -> Node:
+    return owner.port(index) if isinstance(owner, FunctionNode) else Port(owner, index, spec)

@@ -1,0 +1,111 @@
+"""Finds a C compiler and runs it."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+RUNTIME_FOLDER = Path(__file__).with_name("runtime")
+HOW_TO_GET_ONE = (
+    "Install gcc or clang (for example `apt install gcc` or `xcode-select --install`), "
+    "or run `pip install ziglang`"
+)
+# No fast-math: NaN, infinity and the order of operations are as in eager.
+_FLAGS = "-std=gnu11 -O2 -ftree-vectorize -fPIC -w -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math"
+
+
+class BuildError(Exception):
+    """There is no working C compiler, or what it built cannot be loaded."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A C source, and whether its multiplications and additions may be fused."""
+
+    source: str
+    fuses_multiply_add: bool
+
+
+def find_compiler() -> tuple[str, ...]:
+    """The command that compiles C: `$CC`, the system's compiler, or the `ziglang` package's."""
+    if sys.platform == "win32" or sys.maxsize < 2**32:
+        raise BuildError("generated code needs 64-bit Linux or macOS")
+    for command in (shlex.split(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]):
+        if command and (path := shutil.which(command[0])):
+            return (path, *command[1:])
+    package = importlib.util.find_spec("ziglang")
+    if (
+        package
+        and package.origin
+        and (path := shutil.which(Path(package.origin).with_name("zig").as_posix()))
+    ):
+        return (path, "cc", "-g0")
+    raise BuildError(f"no C compiler was found. {HOW_TO_GET_ONE}")
+
+
+@functools.cache
+def fingerprint(compiler: tuple[str, ...]) -> str:
+    """Everything but the source that decides what a build gives, and where it can run."""
+    from numpy._core import _multiarray_umath
+
+    features = sorted(name for name, has in _multiarray_umath.__cpu_features__.items() if has)
+    try:
+        with open("/proc/cpuinfo") as lines:
+            features += [next((x for x in lines if x.startswith(("flags", "Features"))), "")]
+    except OSError:
+        pass
+    headers = [path.read_text() for path in sorted(RUNTIME_FOLDER.glob("*.h"))]
+    machine = platform.system(), platform.machine(), features
+    return repr((compiler, os.stat(compiler[0]).st_mtime, _FLAGS, machine, headers))
+
+
+def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
+    """Compile the units side by side, and return the shared library."""
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    try:
+        try:
+            return _build(compiler, units, ["-march=native" if is_x86 else "-mcpu=native"])
+        except BuildError:
+            return _build(compiler, units, [])  # not every compiler knows every CPU
+    except OSError as error:
+        raise BuildError(f"the C compiler could not be run ({error}). {HOW_TO_GET_ONE}") from None
+
+
+def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) -> bytes:
+    with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
+        commands = []
+        for number, unit in enumerate(units):
+            Path(folder, f"{number}.c").write_text(unit.source)
+            contraction = f"-ffp-contract={'fast' if unit.fuses_multiply_add else 'off'}"
+            flags = [*_FLAGS.split(), *target, contraction, f"-I{RUNTIME_FOLDER}"]
+            commands.append([*compiler, *flags, "-c", f"{number}.c", "-o", f"{number}.o"])
+        _run_all(commands, folder)
+        objects = [f"{number}.o" for number in range(len(units))]
+        _run_all([[*compiler, "-shared", *objects, "-o", "built.so", "-lm", "-pthread"]], folder)
+        return Path(folder, "built.so").read_bytes()
+
+
+def _run_all(commands: list[list[str]], folder: str) -> None:
+    pipe = subprocess.PIPE
+    running = [
+        subprocess.Popen(
+            each, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=subprocess.STDOUT
+        )
+        for each in commands
+    ]
+    outputs = [process.communicate()[0].decode(errors="replace") for process in running]
+    for process, output in zip(running, outputs, strict=True):
+        if process.returncode:
+            raise BuildError(
+                f"the C compiler {commands[0][0]} failed ({output.strip()[:400]}). {HOW_TO_GET_ONE}"
+            )

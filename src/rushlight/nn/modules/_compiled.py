@@ -1,0 +1,33 @@
+"""What `compile` makes of a module."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.compiler.function import Settings, compile_function
+from rushlight.nn.modules.module import Module
+
+
+class OptimizedModule(Module):
+    """Calls `_orig_mod` through the compiler, and stands in for its attributes."""
+
+    def __init__(self, module: Module, settings: Settings) -> None:
+        super().__init__()
+        self._modules["_orig_mod"] = module
+        self.__dict__.update(_compile_settings=settings, forward=compile_function(module, settings))
+        del self.__dict__["training"]
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "_modules":
+            return super().__getattr__(name)
+        module = self._modules["_orig_mod"]
+        return module if name == "_orig_mod" else getattr(module, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._orig_mod, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        delattr(self._orig_mod, name)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._orig_mod, self._compile_settings)
