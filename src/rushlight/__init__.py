@@ -78,11 +78,11 @@ bool, short, int, long = _bool, int16, int32, int64
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
 # These load at first use, which keeps `import rushlight` short.
-_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing", "utils")
+_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing")
 _LAZY_NAMES = {"compile": "_compile", "install_alias": "tools.alias"}
 
 if _typing.TYPE_CHECKING:
-    from rushlight import compiler, fft, linalg, nn, optim, testing, utils
+    from rushlight import compiler, fft, linalg, nn, optim, testing
     from rushlight._compile import compile
     from rushlight.tools.alias import install_alias
 else:

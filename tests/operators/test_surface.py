@@ -38,3 +38,7 @@ def test_base_of_a_view():
 def test_numpy_function_gives_a_tensor():
     result = np.square(rushlight.tensor([2.0]))
     assert (type(result), result.tolist()) == (rushlight.Tensor, [4])
+
+
+def test_every_listed_name_exists():
+    assert [name for name in dir(rushlight) if not hasattr(rushlight, name)] == []

@@ -102,6 +102,9 @@ def cat(
     if aliases:
         return respelled(cat, aliases, tensors, dim=dim, out=out)
     specs = [spec_of(tensor) for tensor in tensor_list("cat", tensors)]
+    first = specs[0]
+    if len(set(specs)) == 1 and first.ndim and first.numel:
+        return into(out, call(copies.cat, *tensors, geometry.wrap_dim(dim, first.ndim)))
     if not all(spec.ndim for spec in specs):
         raise RuntimeError("cat cannot join 0-dim tensors; use stack")
     dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})

@@ -74,6 +74,8 @@ def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None)
 
 
 def _filled(value: Operand, template: Spec, options: Options) -> Tensor:
+    if not options and type(value) is int and 0 <= value <= 1:
+        return call(copies.full, value, template)
     spec = requested(template, options)
     if isinstance(value, Tensor):
         return finished(call(copies.full, 0, spec).fill_(value.detach()), options)

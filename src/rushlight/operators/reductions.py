@@ -18,7 +18,10 @@ __all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "m
 
 
 def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
-    return call_unary(primitive, input, (wrap_dims(dim, spec_of(input).ndim), bool(keepdim)))
+    ndim = spec_of(input).ndim
+    is_plain = type(dim) is int and -ndim <= dim < ndim
+    dims = (dim % ndim,) if is_plain else wrap_dims(dim, ndim)  # type: ignore[operator]
+    return call_unary(primitive, input, (dims, bool(keepdim)))
 
 
 def sum(
@@ -74,8 +77,10 @@ def mean(
     dtype = spec.dtype if dtype is None else dtypes.as_dtype(dtype)
     if not dtype._differentiable:
         raise RuntimeError(f"mean needs a floating or complex tensor, not {dtype}; give dtype=")
-    count = math.prod(spec.shape[each] for each in wrap_dims(dim, spec.ndim))
-    total = _reduce(reductions.sum_, cast(input, dtypes.for_arithmetic(dtype)), dim, keepdim)
+    dims = wrap_dims(dim, spec.ndim)
+    count = spec.numel if dim is None else math.prod(spec.shape[each] for each in dims)
+    terms = cast(input, dtypes.for_arithmetic(dtype))
+    total = call_unary(reductions.sum_, terms, (dims, bool(keepdim)))
     return into(out, cast(total / count, dtype))
 
 

@@ -13,12 +13,12 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import cast, require_fit
 from rushlight.operators.indexing import nonzero
-from rushlight.operators.shapes import slice_params
 from rushlight.primitives import copies, indexing, pointwise, views
 
 __all__ = ["index_put"]
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
+_PLAIN = frozenset((int, slice))
 _SEQUENCE_AS_TUPLE_LIMIT = 32
 
 
@@ -49,6 +49,16 @@ def _dims_used(entry: Any) -> int:
     return int(entry is not None and entry is not ...)
 
 
+def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
+    size = tensor._spec.shape[dim]
+    start, stop, step = bounds.indices(size)
+    if step < 0:
+        raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
+    if (start, stop, step) == (0, size, 1):
+        return tensor
+    return call_unary(views.slice_, tensor, (dim, start, stop, step))
+
+
 def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
     """The view that the simple entries select, and the tensors by the dimension they index."""
     entries = _entries(key)
@@ -62,10 +72,7 @@ def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
         elif entry is None:
             tensor, dim = call_unary(views.unsqueeze, tensor, (dim,)), dim + 1
         elif isinstance(entry, slice):
-            params = slice_params(tensor, dim, entry)
-            if params[1:] != (0, tensor._spec.shape[dim], 1):
-                tensor = call_unary(views.slice_, tensor, params)
-            dim += 1
+            tensor, dim = _sliced(tensor, dim, entry), dim + 1
         elif isinstance(entry, int) or (
             not entry.ndim and entry.dtype._kind == "i" and entry.dtype not in _MASKS
         ):
@@ -98,9 +105,25 @@ def _gathered_together(
     return tensor.movedim(dims, list(range(len(dims)))), list(indices.values()), 0
 
 
+def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
+    """A short cut for the commonest keys, which hold only integers and slices."""
+    tensor, dim = source, 0
+    for entry in entries:
+        if type(entry) is int:
+            tensor = call_unary(views.select, tensor, (dim, entry))
+            continue
+        if not (entry.start is entry.stop is entry.step is None):
+            tensor = _sliced(tensor, dim, entry)
+        dim += 1
+    return source.view_as(source) if tensor is source else tensor
+
+
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call_unary(views.select, self, (0, key))
+    entries = key if type(key) is tuple else (key,)
+    if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
+        return _plain_view(self, entries)
     tensor, advanced = _apply_basic(self, key)
     if not advanced:
         return self.view_as(self) if tensor is self else tensor

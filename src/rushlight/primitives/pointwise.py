@@ -101,6 +101,12 @@ def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * select(out == 0, 0, x.conj() / select(out == 0, 1, out))
 
 
+def _squared_radius(x: Tensor, y: Tensor) -> Tensor:
+    """Infinite at the origin, so that the angle has slope 0 there."""
+    squared = x * x + y * y
+    return select(squared == 0, math.inf, squared)
+
+
 def _lerp(x: Array, y: Array, weight: Array) -> Array:
     """Measured from the nearer end, so that weights 0 and 1 are exact."""
     if not weight.ndim:
@@ -220,7 +226,7 @@ sigmoid = floating(
     "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
 )
 erf = floating("erf", _erf, _erf_slope, "rl_erf({0})", "f")
-erfc = floating("erfc", _erfc, lambda g, x: -_erf_slope(g, x), "rl_erfc({0})", "f")
+erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), "rl_erfc({0})", "f")
 exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), "rl_exp2({0})")
 asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), "rl_asinh({0})")
 acosh = floating(
@@ -249,8 +255,8 @@ atan2 = Pointwise(
     "atan2",
     "y, x",
     np.arctan2,
-    lambda g, y, x: g * (x / (x * x + y * y)),
-    lambda g, y, x: g * (-y / (x * x + y * y)),
+    lambda g, y, x: g * (x / _squared_radius(x, y)),
+    lambda g, y, x: g * (-y / _squared_radius(x, y)),
     promote=TO_FLOAT,
     kinds="f",
     c="rl_atan2({0}, {1})",

@@ -64,6 +64,10 @@ def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
     return x.fresh(reduced_shape(x.shape, dims, keepdim), dtype)
 
 
+def _sum_transpose(g: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    return restored(g, x_spec, dims).expand(x_spec.shape)
+
+
 def _extreme_spec(name: str, dtype: dtypes.dtype | None = None) -> Callable[..., Spec]:
     def spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
         require_kind(name, x.dtype, "bif")
@@ -108,7 +112,7 @@ sum_: General = General(
     "x; dims, keepdim",
     spec=_sum_spec,
     specialise=_sum_kernel,
-    derivatives=[lambda g, x_spec, dims: restored(g, x_spec, dims).expand(x_spec.shape)],
+    derivatives=[_sum_transpose],
 )
 amax = _extreme("amax", np.maximum)
 amin = _extreme("amin", np.minimum)

@@ -33,6 +33,10 @@ def _shifted(products: Tensor, dim: int) -> Tensor:
     return call(copies.cat, one, products, dim).narrow(dim, 0, length)
 
 
+def _cumsum_transpose(g: Tensor, dim: int) -> Tensor:
+    return call(cumsum, g.flip(dim), dim).flip(dim)
+
+
 def _prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
     before = _shifted(call(cumprod, x, dim), dim)
     after = _shifted(call(cumprod, x.flip(dim), dim), dim).flip(dim)
@@ -63,7 +67,7 @@ cumsum: General = General(
     "x; dim",
     spec=_same_shape,
     compute=lambda x, dim: _accumulated(np.add, x, dim),
-    derivatives=[lambda g, dim: call(cumsum, g.flip(dim), dim).flip(dim)],
+    derivatives=[_cumsum_transpose],
 )
 cumprod: General = General(
     "cumprod",
