@@ -141,7 +141,7 @@ def plot(t, x, predicted, exact, path):
         panel.plot(x[row], predicted[row], color="firebrick", linewidth=1.2, label="network")
         panel.set(xlabel="x", title=f"t = {moment}", ylim=(-1.1, 1.1))
     panels["a"].set_ylabel("u")
-    panels["c"].legend(frameon=False)
+    panels["c"].legend(loc="upper right", frameon=False, fontsize="small")
     figure.savefig(path, dpi=110)
 
 
