@@ -8,7 +8,7 @@ import torch
 import rushlight
 
 # PyTorch warns about the order of calls, and about an explicit epoch.
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:torch", "ignore:.*optimizer.step")
+pytestmark = pytest.mark.filterwarnings("ignore:The epoch parameter", "ignore:.*optimizer.step")
 
 
 class Decay:
