@@ -278,6 +278,8 @@ class Tape:
                 )
             return None
         check_writable(target, node is not None)
+        if node is None and target._node is not None:  # its old value no longer matters
+            node = _node_for(copies.copy.plan((target._spec, int)), (target, 0))
         if node is None or node.saved is None or not target._spec.dtype._differentiable:
             return None
         counter = counter_of(target)

@@ -37,7 +37,7 @@ class Settings:
 
 class Compiled:
     instances: ClassVar[weakref.WeakSet[Compiled]] = weakref.WeakSet()
-    build_error: ClassVar[str | None] = None  # once set, nothing more is built in this process
+    build_error: ClassVar[str | None] = None  # why the runtime itself cannot be built
 
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         self._function, self._settings = function, settings
@@ -72,7 +72,7 @@ class Compiled:
                 result = variant.replay(found)
             except BuildError as error:
                 self._variants, result = [each for each in variants if each is not variant], FAILED
-                _report_build_error(error)
+                self._give_up(f"needs code that could not be built: {error}", None)
             # Nothing has changed, so eager execution raises the error, after the right effects.
             return self._function(*args, **kwargs) if result is FAILED else result
         if self._paused_for:
@@ -152,14 +152,9 @@ def _can_build() -> bool:
         try:
             native.runtime()
         except BuildError as error:
-            _report_build_error(error)
+            Compiled.build_error = str(error)
+            warn(f"compiled functions run eagerly, because {error}", CompileWarning)
     return Compiled.build_error is None
-
-
-def _report_build_error(error: BuildError) -> None:
-    is_first, Compiled.build_error = Compiled.build_error is None, str(error)
-    if is_first:
-        warn(f"compiled functions run eagerly, because {error}", CompileWarning)
 
 
 def compile_function(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:

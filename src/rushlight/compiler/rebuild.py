@@ -46,6 +46,7 @@ def window(
 
 
 def link_view(tensor: Tensor, origin: Tensor, path: Path, tracked: bool) -> None:
+    storage_of(tensor)
     was_enabled, state.grad_enabled = state.grad_enabled, tracked
     try:
         tensor._view = follow(path, origin)._view

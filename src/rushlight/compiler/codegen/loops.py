@@ -124,7 +124,8 @@ def render_reduce(kernel: Kernel, node: Node) -> None:
     kept = [dim for dim, gone in enumerate(op.reduced) if not gone]
     reduced = sorted(set(range(len(ref.shape))) - set(kept), key=lambda dim: -abs(ref.strides[dim]))
     sizes = [1 if gone else size for size, gone in zip(ref.shape, op.reduced, strict=True)]
-    result_strides = geometry.broadcast_strides(sizes, geometry.dense_strides(sizes), ref.shape)
+    dense = geometry.dense_strides(sizes)
+    result_strides = [0 if gone else step for step, gone in zip(dense, op.reduced, strict=True)]
     is_long = math.prod(ref.shape[dim] for dim in reduced) > _SHORT_SUM
     is_widened = (
         op.kind == "sum" and ref.dtype.is_floating_point and (is_long or ref.dtype.itemsize > 4)

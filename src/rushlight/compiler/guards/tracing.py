@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import enum
 import functools
+import gc
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -88,11 +89,15 @@ class Trace(dict[tuple[int, int], Visit]):
                 self[key] = Visit(frame.f_code, frame.f_globals, frame.f_builtins)
             return _LineNoter(self[key].lines)
 
+        was_collecting = gc.isenabled()
+        gc.disable()  # the collector's callbacks and finalisers would pass for lines of the call
         sys.settrace(on_call)
         try:
             return function(*args, **kwargs)
         finally:
             sys.settrace(previous)
+            if was_collecting:
+                gc.enable()
             del entry  # a frame that refers to itself would keep the arguments alive
 
 

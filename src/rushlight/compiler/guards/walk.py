@@ -320,6 +320,10 @@ class Walk:
         if origin_of(kind.__module__) is Origin.TRUSTED and kind.__module__ in ("typing", "abc"):
             cell.require(Test.IS, value)
             return
+        if kind is functools.cached_property:  # its lock is no part of what it gives
+            self._follow(Read.ATTRIBUTE, cell, "func")
+            self._visit_class(kind, cell)
+            return
         for cls in kind.__mro__:
             if purity.is_written_in_c(cls) and cls.__module__ != "typing":
                 if cls not in _FIELDS:

@@ -1,0 +1,84 @@
+"""Every operator, replayed against eager. Many samples share a function, to keep builds few."""
+
+import itertools
+
+import pytest
+
+import rushlight as rl
+from rushlight.testing import assert_close
+from tests.compiler.replaying import replayed
+from tests.samples import SAMPLES, leaves
+
+GROUP = 400
+TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
+CHECKS = [
+    ("float32", "contiguous", False),
+    ("float64", "permuted", True),
+    ("int64", "gapped", False),
+    ("uint8", "contiguous", False),
+    ("bool", "permuted", False),
+    ("bfloat16", "gapped", False),
+    ("complex64", "contiguous", True),
+]
+
+
+def outcome(sample, tensors, differentiates):
+    results = [each for each in leaves(sample.call(rl, *tensors)) if isinstance(each, rl.Tensor)]
+    if not differentiates:
+        return results
+    values = [each.detach() for each in results]
+    inputs = [each for each in tensors if each.requires_grad]
+    for _ in range(2):
+        loss = sum(each.abs().square().sum() for each in results if each.requires_grad)
+        if not inputs or not isinstance(loss, rl.Tensor):
+            break
+        results = rl.autograd.grad(loss, inputs, create_graph=True, materialize_grads=True)
+        values += [each.detach() for each in results]
+    return values
+
+
+def is_accepted(sample, make, differentiates):
+    try:
+        for seed in range(6):
+            outcome(sample, make(sample, seed), differentiates)
+    except (RuntimeError, TypeError, ValueError, IndexError):
+        return False
+    return True
+
+
+@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
+@pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
+def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
+    def make(sample, seed):
+        return sample.tensors(rl, dtype, layout, seed, differentiates and not sample.mutates)
+
+    samples = [
+        sample
+        for sample in SAMPLES[first : first + GROUP]
+        if dtype in sample.dtypes and sample.has_values and not sample.reads_values
+        if dtype == "float32" or is_accepted(sample, make, differentiates)
+    ]
+
+    def run(*groups):
+        return [outcome(*each, differentiates) for each in zip(samples, groups, strict=True)]
+
+    seeds = itertools.count()
+
+    def make_args(seed=None):
+        seed = next(seeds) if seed is None else seed
+        return [make(sample, seed) for sample in samples]
+
+    fast, told = replayed(run, make_args), []
+    for each in (fast, run):
+        rl.manual_seed(0)
+        args = make_args(5)
+        told.append(zip(each(*args), args, strict=True))
+    tolerance = TOLERANCES.get(dtype, 1e-9)
+    for sample, actual, expected in zip(samples, *told, strict=True):
+        for ours, theirs in zip(leaves(actual), leaves(expected), strict=True):
+            loose = max(tolerance, TOLERANCES.get(str(ours.dtype)[6:], 0))
+            loose *= ours.is_floating_point() or ours.is_complex()
+            assert_close(
+                ours, theirs, rtol=loose, atol=loose, equal_nan=True, check_stride=True,
+                msg=lambda message, sample=sample: f"{sample}: {message}",
+            )  # fmt: skip
