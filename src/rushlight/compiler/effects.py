@@ -27,6 +27,7 @@ from rushlight.core.tensor_base import Storage, Tensor, View, version_of
 
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))
 _TENSOR_FIELDS = ("_spec", "_view", "_node", "_leaf", history)
+_PLAIN_NEW: Any = object.__new__
 _MAX_DEPTH = 32
 
 
@@ -206,7 +207,7 @@ class Effects:
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
             items = f"({listed(value)})"
             return items if kind is tuple else f"tuple.__new__({self._constant(kind)}, {items})"
-        is_record = dataclasses.is_dataclass(value) and kind.__new__ is object.__new__
+        is_record = dataclasses.is_dataclass(value) and kind.__new__ is _PLAIN_NEW
         if kind is types.SimpleNamespace or (is_record and not hasattr(kind, "__slots__")):
             return f"record({self._constant(kind)}, {table(vars(value))})"
         raise Refusal(f"returns or stores a new {kind.__name__}, which a replay cannot make")
@@ -356,7 +357,8 @@ class Effects:
             case Port():
                 return f"port({edges}[0], {node.index}, {spec})"
             case PrimitiveNode():
-                return f"primitive_node({edges}, {spec}, {self._constant(node.plan)}, {self._constant(node.recipe)}, {saved})"
+                plan, recipe = self._constant(node.plan), self._constant(node.recipe)
+                return f"primitive_node({edges}, {spec}, {plan}, {recipe}, {saved})"
             case FunctionNode():
                 layout = self._constant((node.function, node.is_tensor, node.outputs))
                 return f"function_node({edges}, *{layout}, {saved})"

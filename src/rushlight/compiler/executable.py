@@ -148,11 +148,11 @@ class Executable:
         runtime, streams = self._runtime, [each._snapshot() for each in self._generators]
         runtime.addresses(arrays + outputs, space.arguments)
         for segment in self._segments:
-            if (
-                runtime.run(segment, space.address)
-                if type(segment) is int
-                else _fails(space, segment)
-            ):  # type: ignore[arg-type]
+            if isinstance(segment, EagerCall):
+                has_failed = _fails(space, segment)
+            else:
+                has_failed = runtime.run(segment, space.address)
+            if has_failed:
                 for generator, stream in zip(self._generators, streams, strict=True):
                     generator._restore(stream)
                 return None

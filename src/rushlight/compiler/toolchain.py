@@ -21,7 +21,10 @@ HOW_TO_GET_ONE = (
     "or run `pip install ziglang`"
 )
 # No fast-math: NaN, infinity and the order of operations are as in eager.
-_FLAGS = "-std=gnu11 -O2 -ftree-vectorize -fPIC -w -fwrapv -fno-strict-aliasing -fno-math-errno -fno-trapping-math"
+_FLAGS = (
+    "-std=gnu11 -O2 -ftree-vectorize -fPIC -w -fwrapv -fno-strict-aliasing -fno-math-errno "
+    "-fno-trapping-math"
+)
 
 
 class BuildError(Exception):
@@ -56,9 +59,8 @@ def find_compiler() -> tuple[str, ...]:
 @functools.cache
 def fingerprint(compiler: tuple[str, ...]) -> str:
     """Everything but the source that decides what a build gives, and where it can run."""
-    from numpy._core import _multiarray_umath
-
-    features = sorted(name for name, has in _multiarray_umath.__cpu_features__.items() if has)
+    known = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
+    features = sorted(name for name, has in known.items() if has)
     try:
         with open("/proc/cpuinfo") as lines:
             features += [next((x for x in lines if x.startswith(("flags", "Features"))), "")]

@@ -59,9 +59,8 @@ def render_product(kernel: Kernel, node: Node, vector_bytes: int) -> None:
         for v in range(wide):
             lines.append(f"{vector} x{v} = {x}[k * {tile.strides[0] // per_vector} + v + {v}];")
         for j in range(tall):
-            lines.append(
-                f"{c_type(weight.dtype)} w{j} = {w}[k * {weight.strides[0]} + (j + {j}) * {weight.strides[1]}];"
-            )
+            at = f"k * {weight.strides[0]} + (j + {j}) * {weight.strides[1]}"
+            lines.append(f"{c_type(weight.dtype)} w{j} = {w}[{at}];")
             lines.append(" ".join(f"s{j}_{v} += w{j} * x{v};" for v in range(wide)))
         kernel.close()
         lines.extend(f"{out}[(j + {j}) * {vectors} + v + {v}] = s{j}_{v};" for j, v in cells)
@@ -99,6 +98,7 @@ def render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes:
         return
     (left, right), (a, b) = node.inputs, pointers
     rows, columns = left.shape[0], right.shape[0]
+    left_step, right_step = left.strides[0] // per_vector, right.strides[0] // per_vector
 
     def block(tall: int, wide: int) -> None:
         cells = list(itertools.product(range(tall), range(wide)))
@@ -108,13 +108,9 @@ def render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes:
         )
         lines.append(f"RL_ROLLED for (int64_t v = 0; v < {vectors}; v++) {{")
         for j in range(wide):
-            lines.append(
-                f"{vector} b{j} = {b}[(j + {j}) * {right.strides[0] // per_vector} + v]; RL_HOLD(b{j});"
-            )
+            lines.append(f"{vector} b{j} = {b}[(j + {j}) * {right_step} + v]; RL_HOLD(b{j});")
         for i in range(tall):
-            lines.append(
-                f"{vector} a{i} = {a}[(i + {i}) * {left.strides[0] // per_vector} + v]; RL_HOLD(a{i});"
-            )
+            lines.append(f"{vector} a{i} = {a}[(i + {i}) * {left_step} + v]; RL_HOLD(a{i});")
             lines.append(" ".join(f"s{i}_{j} += a{i} * b{j};" for j in range(wide)))
         kernel.close()
         lines.extend(f"at[{i * columns + j}] = s{i}_{j};" for i, j in cells)

@@ -119,7 +119,7 @@ class _Tiler:
             read_outside.update(
                 ref.node for ref in node.inputs if self.region_of.get(ref.node) is not region
             )
-        by_stage = defaultdict(list)
+        by_stage: defaultdict[int, list[Node]] = defaultdict(list)
         for region in self.regions.values():
             by_stage[region.stage] += self._rewrite(region, read_outside)
         stages = sorted({*self.flat, *by_stage})
@@ -317,7 +317,7 @@ class _Body:
 
 
 def _without_rows(reduced: tuple[bool, ...], by_rows: Ref) -> tuple[bool, ...]:
-    """A reduction's marks once the rows, which may be only part of its first dimension, are gone."""
+    """A reduction's marks without the rows, which may be only part of its first dimension."""
     return reduced if len(by_rows.shape) > len(reduced) else reduced[1:]
 
 

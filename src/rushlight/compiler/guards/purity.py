@@ -1,8 +1,7 @@
-"""Which things written in C are known to depend on their arguments alone, and to have no effects."""
+"""Which things written in C are known to depend only on their arguments, and to have no effects."""
 
 from __future__ import annotations
 
-import functools
 import operator
 import types
 from typing import Any
@@ -49,7 +48,6 @@ def is_pure(module: Any, name: str) -> bool:
     return package in PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
 
 
-@functools.lru_cache(maxsize=1024)
 def is_written_in_c(cls: type) -> bool:
     if cls.__flags__ & _IMMUTABLE_TYPE or not cls.__flags__ & _HEAP_TYPE:
         return True

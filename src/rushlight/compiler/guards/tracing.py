@@ -69,7 +69,8 @@ class Trace(dict[tuple[int, int], Visit]):
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Call `function` and note its lines. A debugger's own trace function is put back."""
-        entry, previous = sys._getframe(), sys.gettrace()
+        # Its id, since a frame that referred to itself would keep the arguments alive.
+        entry, previous = id(sys._getframe()), sys.gettrace()
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
             module, caller = frame.f_globals.get("__name__"), frame.f_back
@@ -80,7 +81,7 @@ class Trace(dict[tuple[int, int], Visit]):
                 return None
             if (
                 origin is Origin.STANDARD
-                and caller is not entry
+                and id(caller) != entry
                 and not (caller and caller.f_trace)
             ):
                 return None
@@ -98,7 +99,6 @@ class Trace(dict[tuple[int, int], Visit]):
             sys.settrace(previous)
             if was_collecting:
                 gc.enable()
-            del entry  # a frame that refers to itself would keep the arguments alive
 
 
 class _LineNoter:

@@ -31,15 +31,17 @@ _MAX_ARRAY_BYTES = 2**20  # an array is compared byte by byte before each replay
 
 VALUES = (bool, int, str, bytes, complex, range, devices.device)
 _ONE_OF_A_KIND = (
-    type(None), type(...), type(NotImplemented), dtypes.dtype, layouts.layout, layouts.memory_format,
-    Generator, Primitive, re.Pattern, np.dtype, np.ufunc, types.CodeType, types.GenericAlias, types.UnionType,
-    types.MemberDescriptorType, types.GetSetDescriptorType, type(collections.namedtuple("Pair", "a").a),
+    type(None), type(...), type(NotImplemented), dtypes.dtype, layouts.layout,
+    layouts.memory_format, Generator, Primitive, re.Pattern, np.dtype, np.ufunc, types.CodeType,
+    types.GenericAlias, types.UnionType, types.MemberDescriptorType, types.GetSetDescriptorType,
+    type(vars(collections.namedtuple("Named", "field"))["field"]),
 )  # fmt: skip
 _C_DESCRIPTORS = (
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
     types.ClassMethodDescriptorType,
 )
+_METHODS = (types.FunctionType, staticmethod, classmethod)
 _C_FUNCTIONS = (types.BuiltinFunctionType, types.MethodWrapperType)
 # The C classes whose whole state is in these attributes, or is read as a container's contents.
 _FIELDS: dict[type, tuple[str, ...]] = {
@@ -203,7 +205,7 @@ class Walk:
         if purity.is_written_in_c(cls) or cls.__module__.partition(".")[0] == "numpy":
             if not purity.is_pure(cls.__module__, cls.__name__):
                 raise Refusal(
-                    f"uses `{cls.__module__}.{cls.__name__}`, which may have effects or hidden state",
+                    f"uses `{cls.__module__}.{cls.__name__}`, which may have hidden state",
                     via.place,
                 )
             return
@@ -220,7 +222,7 @@ class Walk:
             self._follow_names(table, (
                 name for name, member in namespace.items()
                 if name in self._wanted
-                or (isinstance(member, types.FunctionType | staticmethod | classmethod) if _is_special(name)
+                or (isinstance(member, _METHODS) if _is_special(name)
                     else self._is_wide and not is_ours and name != "_abc_impl")
             ))  # fmt: skip
             order = self.add(
@@ -249,7 +251,8 @@ class Walk:
             self._require_keys(table)
             self._follow_names(table, (
                 each for each, value in namespace.items()
-                if each in self._wanted or not (_is_special(each) or isinstance(value, types.ModuleType))
+                if each in self._wanted
+                or not (_is_special(each) or isinstance(value, types.ModuleType))
             ))  # fmt: skip
         else:
             self._follow_names(table, self._wanted)
@@ -354,7 +357,7 @@ class Walk:
             (list, Test.LIST_SIZE, Read.LIST_ITEM),
         ):
             if isinstance(value, sequence):
-                count = sequence.__len__(value)  # type: ignore[attr-defined]
+                count = sequence.__len__(value)  # type: ignore[arg-type]
                 self.add(Read.OWNER, cell, None).require(size, detail=count)
                 for position in range(count):
                     self._follow(item, cell, position, f"[{position}]")
@@ -387,7 +390,7 @@ class Walk:
         )
 
     def _visit_settings(self, groups: Cell, live: tuple[str, ...]) -> None:
-        """An optimizer's groups, last of all. A live setting that traced code cannot reach may change."""
+        """An optimizer's groups, last of all. Live settings that no traced line sees may change."""
         tables = groups.value
         is_private = type(tables) is list and all(
             type(each) is dict and id(each) not in self.cell_of for each in tables
@@ -442,7 +445,7 @@ class Walk:
 
 
 _ITEMS_OF: dict[type, Callable[[Any], tuple[Any, ...]]] = {
-    container: lambda value, iterate=container.__iter__: tuple(iterate(value))  # type: ignore[attr-defined, misc]
+    container: lambda value, iterate=container.__iter__: tuple(iterate(value))  # type: ignore[misc]
     for container in (collections.OrderedDict, collections.deque, set, frozenset)
 }
 
