@@ -59,6 +59,8 @@ def inplace(operator: F) -> F:
     """The in-place form of an operator that is one primitive on its first argument."""
 
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == 1 and not kwargs:  # the common case, without building a dict
+            return operator(self, args[0], out=self)
         return operator(self, *args, out=self, **kwargs)
 
     return _in_place_form(write, operator)

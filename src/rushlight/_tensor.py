@@ -19,7 +19,7 @@ from rushlight._pointwise_methods import PointwiseMethods
 from rushlight.autograd import attributes
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
-from rushlight.core.tensor_base import TensorBase, alias
+from rushlight.core.tensor_base import alias, use_class
 from rushlight.operators import (
     arranging,
     comparing,
@@ -344,4 +344,4 @@ class Tensor(PointwiseMethods):
     __rmatmul__ = reflected(products.matmul)
 
 
-TensorBase._concrete = Tensor
+use_class(Tensor)

@@ -13,12 +13,12 @@ from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan, Primitive, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of
+from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of, wrap
 from rushlight.primitives import copies, views
 
 Path = list[tuple[Primitive, tuple[Any, ...]]]
 RESULT = -1  # stands for the result among the positions of operands
-_new = object.__new__
+_new, _anomaly_mode = object.__new__, anomaly.mode
 
 
 class Recipe:
@@ -224,17 +224,20 @@ def rewrite_history(target: Tensor, node: Node) -> None:
         view.version = -1
 
 
-def _node_for(plan: Plan, operands: Sequence[Any]) -> PrimitiveNode | None:
+def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> PrimitiveNode | None:
+    """The node for a call, if it needs one. A `result` that already exists gets it as history."""
+    if not plan.spec.dtype._differentiable:
+        return None
     edges, needs_gradient, bit = [], 0, 1
     for operand in operands:
         edge = None
         if isinstance(operand, Tensor):
             edge = operand._node if operand._view is None else history(operand)
             if edge is not None:
-                needs_gradient |= bit
+                needs_gradient += bit
         edges.append(edge)
         bit += bit
-    if not needs_gradient or not plan.spec.dtype._differentiable:
+    if not needs_gradient:
         return None
     try:
         recipe = plan.recipes[needs_gradient]
@@ -251,51 +254,53 @@ def _node_for(plan: Plan, operands: Sequence[Any]) -> PrimitiveNode | None:
         else:
             saved[position] = value, None
     node = _new(PrimitiveNode)
-    node.plan, node.recipe, node.saved = plan, recipe, saved
-    node.edges, node.spec, node.hooks = edges, plan.spec, None
+    node.plan = plan
+    node.recipe = recipe
+    node.saved = saved
+    node.edges = edges
+    node.spec = plan.spec
+    node.hooks = None
     node.sequence = next_sequence()
-    node.origin = anomaly.call_stack() if anomaly.mode.enabled else None
+    node.origin = anomaly.call_stack() if _anomaly_mode.enabled else None
+    if result is not None:
+        result._node = node
+        if recipe.saves_result:  # a twin without history, since the result itself would be a cycle
+            twin = wrap(result._array, plan.spec)
+            twin._storage, twin._offset = result._storage, result._offset
+            twin._counter = result._counter = result._counter or [0]
+            saved[RESULT] = twin, 0
     return node
 
 
-class Tape:
-    """Plain autograd: the level at the bottom of every thread's stack."""
-
-    @staticmethod
-    def record(plan: Plan, operands: Sequence[Any], result: Tensor) -> None:
-        node = result._node = _node_for(plan, operands)
-        if node is not None and node.recipe.saves_result:
-            node.saved[RESULT] = alias(result), 0  # type: ignore[index]
-
-    @staticmethod
-    def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | None:
-        node = _node_for(plan, operands)
-        if not operands or target is not operands[0]:
-            if node is not None or history(target) is not None:
-                raise RuntimeError(
-                    f"{plan.primitive} with out= cannot be differentiated, but one of its "
-                    "arguments requires grad"
-                )
-            return None
+def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | None:
+    node = record(plan, operands, None)
+    if not operands or target is not operands[0]:
+        if node is not None or history(target) is not None:
+            raise RuntimeError(
+                f"{plan.primitive} with out= cannot be differentiated, but one of its "
+                "arguments requires grad"
+            )
+        return None
+    if target._view is not None or (target._node is not None and not target._node.edges):
         check_writable(target, node is not None)
-        if node is None and target._node is not None:  # its old value no longer matters
-            node = _node_for(copies.copy.plan((target._spec, int)), (target, 0))
-        if node is None or node.saved is None or not target._spec.dtype._differentiable:
-            return None
+    if node is None and target._node is not None:  # its old value no longer matters
+        node = record(copies.copy.plan((target._spec, int)), (target, 0), None)
+    if node is None or node.saved is None or not target._spec.dtype._differentiable:
+        return None
+    if node.saved:
         counter = counter_of(target)
         for position, (value, version) in node.saved.items():
             if version is not None and value._counter is counter:
                 node.saved[position] = value.clone(), 0
-        node.spec = target._spec
         node.sequence = next_sequence()  # it must be younger than those clones
-        return node
-
-    @staticmethod
-    def after_write(node: Node, target: Tensor) -> None:
-        assert isinstance(node, PrimitiveNode) and node.saved is not None
-        if node.recipe.saves_result:
-            node.saved[RESULT] = alias(target), version_of(target)
-        rewrite_history(target, node)
+    node.spec = target._spec
+    return node
 
 
-dispatch.install_tape(Tape())
+def after_write(node: Any, target: Tensor) -> None:
+    if node.recipe.saves_result:
+        node.saved[RESULT] = alias(target), version_of(target)
+    rewrite_history(target, node)
+
+
+dispatch.install_tape(dispatch.Level(record, before_write, after_write))

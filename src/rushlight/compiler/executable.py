@@ -74,7 +74,7 @@ class _Workspace:
         if not spec.numel:
             return host.allocate(spec.fresh())
         start = self.settings[_SETTINGS + location.slot] + location.offset
-        block = (ctypes.c_char * spec.span).from_address(start)
+        block: Any = (ctypes.c_char * spec.span).from_address(start)
         return np.ndarray(spec.shape, spec.dtype._numpy, block, 0, spec.byte_strides)
 
     def run_eagerly(self, step: EagerCall) -> None:

@@ -7,12 +7,13 @@ nothing watching, and take the whole road otherwise.
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, tensor_base
 from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, View, counter_of, rebind, storage_of, wrap
@@ -21,20 +22,20 @@ if TYPE_CHECKING:
     from rushlight.autograd.graph import Node
 
 
-class Level(Protocol):
+@dataclass(frozen=True, slots=True)
+class Level:
     """What dispatch needs of differentiation, which lives in a later layer."""
 
-    def record(self, plan: Plan, operands: Sequence[Any], result: Tensor) -> None:
-        """Give `result` its history."""
-
-    def before_write(self, plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | None:
-        """Refuse a write, or save what it is about to destroy."""
-
-    def after_write(self, node: Node, target: Tensor) -> None:
-        """Make `node` the history of `target` and of whatever it is a view of."""
+    # Gives a result its history.
+    record: Callable[[Plan, Sequence[Any], Tensor], object]
+    # Refuses a write to a target, or saves what it is about to destroy and returns its node.
+    before_write: Callable[[Plan, Sequence[Any], Tensor], Node | None]
+    # Makes that node the history of the target, and of whatever it is a view of.
+    after_write: Callable[[Node, Tensor], None]
 
 
 tape: Level
+_new, _array = object.__new__, np.ndarray
 
 # Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
 # a copy of this context costs a tenth of `np.errstate`.
@@ -78,7 +79,8 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
 
 def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) -> Tensor:
     if isinstance(x, Tensor) and state.recorder is None:
-        plan = primitive.plans.get((x._spec,) + params)  # noqa: RUF005 - faster than unpacking
+        # Concatenation is faster than unpacking.
+        plan = primitive.plans.get((x._spec,) + params if params else (x._spec,))  # noqa: RUF005
         if plan is not None:
             if primitive.is_view:
                 return _view(plan, x)
@@ -89,15 +91,22 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
     return call(primitive, x, *params)
 
 
-def call_binary(primitive: Primitive, x: Any, y: Any) -> Tensor:
+def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None) -> Tensor:
     if isinstance(x, Tensor) and isinstance(y, Tensor) and state.recorder is None:
         plan = primitive.plans.get((x._spec, y._spec))
         if plan is not None:
-            result = wrap(quiet().run(plan.kernel, x._array, y._array), plan.spec)
-            if (x._node or y._node or x._view or y._view) and state.grad_enabled:
-                tape.record(plan, (x, y), result)
-            return result
-    return call(primitive, x, y)
+            tracked = (x._node or y._node or x._view or y._view) is not None
+            if into is None:
+                result = wrap(quiet().run(plan.kernel, x._array, y._array), plan.spec)
+                if tracked and state.grad_enabled:
+                    tape.record(plan, (x, y), result)
+                return result
+            if into is x and plan.in_place and x._storage is None and not tracked:
+                quiet().run(plan.in_place, x._array, x._array, y._array)
+                (x._counter or counter_of(x))[0] += 1
+                return x
+            return _write(plan, (x, y), (x._array, y._array), into, tracked)
+    return call(primitive, x, y, into=into)
 
 
 def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
@@ -108,38 +117,49 @@ def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
 
 def _view(plan: Plan, source: Tensor) -> Tensor:
     storage = source._storage or storage_of(source)
-    offset = source._offset + plan.shift
-    result = wrap(storage.window(plan.spec, offset), plan.spec)
-    result._storage, result._counter, result._offset = storage, source._counter, offset
+    # `wrap` and `Storage.window`, written out for speed.
+    result, spec = _new(tensor_base._concrete), plan.spec
+    result._spec, result._storage, result._counter = spec, storage, source._counter
+    offset = result._offset = source._offset + plan.shift
+    result._node = result._view = result._grad = None
+    if spec.numel:
+        result._array = _array(spec.shape, spec.numpy, storage.memory, offset, spec.byte_strides)
+    else:
+        result._array = storage.window(spec, offset)
     if plan.primitive.derivatives[0] is None:
         return result
     parent, tracked = source._view, state.grad_enabled
     if tracked and (source._node is not None or parent is not None):
         tape.record(plan, (source,), result)
         parent = source._view
-    view = result._view = View()
+    view = result._view = _new(View)
     view.base = base = source if parent is None else parent.base
     view.tracked = tracked and (parent is None or parent.tracked)
-    view.parent, view.plan, view.base_node = parent, plan, base._node
+    view.parent = parent
+    view.plan = plan
+    view.base_node = base._node
     view.version = result._counter[0]  # type: ignore[index]
     return result
 
 
 def _write(
-    plan: Plan, operands: Sequence[Any], arrays: list[Any], target: Tensor, tracked: bool
+    plan: Plan, operands: Sequence[Any], arrays: Sequence[Any], target: Tensor, tracked: bool
 ) -> Tensor:
     """Mutation, for every primitive: check, save for backward, write, and bump the version."""
     if not isinstance(target, Tensor):
         raise TypeError(f"out must be a tensor, not {type(target).__name__}")
     in_place = bool(operands) and target is operands[0]
-    writer = plan.writers.get((target._spec, in_place))
+    writer = plan.in_place if in_place else plan.writers.get(target._spec)
     if writer is None:
         if not in_place and not target._spec.numel and target._spec.shape != plan.spec.shape:
             resized = plan.spec.fresh(dtype=target._spec.dtype)
             rebind(target, wrap(np.empty(resized.shape, resized.dtype._numpy), resized))
         _check_target(plan, target)
         writer = plan.primitive.writer(plan, target._spec, in_place)
-        plan.writers[target._spec, in_place] = writer
+        if in_place:
+            plan.in_place = writer
+        else:
+            plan.writers[target._spec] = writer
     storage = target._storage
     if storage is not None:
         if not target._array.flags.writeable:

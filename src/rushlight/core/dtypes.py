@@ -2,30 +2,42 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-_BY_NUMPY: dict[np.dtype, dtype] = {}
+_BY_NAME: dict[str, dtype] = {}
 _KIND_ORDER = "bifc"
+
+
+def _extra_types() -> Any:
+    """`ml_dtypes`, which teaches NumPy bfloat16. Importing it can take longer than all the rest."""
+    import ml_dtypes
+
+    return ml_dtypes
 
 
 class dtype:
     """The type of a tensor's elements."""
 
-    def __init__(self, name: str, numpy_type: Any, kind: str) -> None:
+    def __init__(self, name: str, itemsize: int, kind: str) -> None:
         self._name = name
-        self._numpy = np.dtype(numpy_type)
         self._kind = kind
         self._rank = _KIND_ORDER.index(kind)
-        self.itemsize = self._numpy.itemsize
+        self.itemsize = itemsize
         self.is_floating_point = kind == "f"
         self.is_complex = kind == "c"
-        self.is_signed = self._numpy.kind not in "bu"
+        self.is_signed = name not in ("bool", "uint8")
         self._differentiable = kind in "fc"
-        _BY_NUMPY[self._numpy] = self
+        _BY_NAME[name] = self
+
+    @functools.cached_property
+    def _numpy(self) -> np.dtype:
+        if self._name == "bfloat16":
+            _extra_types()
+        return np.dtype(self._name)
 
     def to_real(self) -> dtype:
         """The type of a complex number's parts; any other type is its own."""
@@ -44,21 +56,21 @@ class dtype:
         return named, (self._name,)
 
 
-bool_ = dtype("bool", np.bool_, "b")
-uint8 = dtype("uint8", np.uint8, "i")
-int8 = dtype("int8", np.int8, "i")
-int16 = dtype("int16", np.int16, "i")
-int32 = dtype("int32", np.int32, "i")
-int64 = dtype("int64", np.int64, "i")
-float16 = dtype("float16", np.float16, "f")
-bfloat16 = dtype("bfloat16", ml_dtypes.bfloat16, "f")
-float32 = dtype("float32", np.float32, "f")
-float64 = dtype("float64", np.float64, "f")
-complex64 = dtype("complex64", np.complex64, "c")
-complex128 = dtype("complex128", np.complex128, "c")
+bool_ = dtype("bool", 1, "b")
+uint8 = dtype("uint8", 1, "i")
+int8 = dtype("int8", 1, "i")
+int16 = dtype("int16", 2, "i")
+int32 = dtype("int32", 4, "i")
+int64 = dtype("int64", 8, "i")
+float16 = dtype("float16", 2, "f")
+bfloat16 = dtype("bfloat16", 2, "f")
+float32 = dtype("float32", 4, "f")
+float64 = dtype("float64", 8, "f")
+complex64 = dtype("complex64", 8, "c")
+complex128 = dtype("complex128", 16, "c")
 
 _PYTHON_TYPES: dict[Any, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
-NUMBER_TYPES = (float, int, complex, np.number, np.bool_, ml_dtypes.bfloat16)
+NUMBER_TYPES = (float, int, complex, np.number, np.bool_)
 
 
 class default:
@@ -68,14 +80,15 @@ class default:
 
 
 def named(name: str) -> dtype:
-    return next(known for known in _BY_NUMPY.values() if known._name == name)
+    return _BY_NAME[name]
 
 
+@functools.lru_cache(maxsize=64)
 def from_numpy(numpy_dtype: np.dtype) -> dtype:
-    if numpy_dtype not in _BY_NUMPY:
-        supported = ", ".join(known._name for known in _BY_NUMPY.values())
+    if numpy_dtype.name not in _BY_NAME:
+        supported = ", ".join(_BY_NAME)
         raise TypeError(f"a tensor cannot hold NumPy's {numpy_dtype}; it can hold {supported}")
-    return _BY_NUMPY[numpy_dtype]
+    return _BY_NAME[numpy_dtype.name]
 
 
 def as_dtype(value: Any) -> dtype:
@@ -148,7 +161,7 @@ class finfo:
         chosen = default.floating if type is None else as_dtype(type).to_real()
         if not chosen.is_floating_point:
             raise TypeError(f"finfo needs a floating dtype, not {chosen}; use iinfo")
-        limits = ml_dtypes.finfo(chosen._numpy)  # type: ignore[no-untyped-call]
+        limits = (_extra_types() if chosen is bfloat16 else np).finfo(chosen._numpy)
         self.dtype = chosen._name
         self.bits = limits.bits
         self.eps = float(limits.eps)

@@ -19,7 +19,17 @@ PRIMITIVES: dict[str, Primitive] = {}
 class Plan:
     """What a primitive does for one combination of operand specs and parameters."""
 
-    __slots__ = ("kernel", "operands", "params", "primitive", "recipes", "shift", "spec", "writers")
+    __slots__ = (
+        "in_place",
+        "kernel",
+        "operands",
+        "params",
+        "primitive",
+        "recipes",
+        "shift",
+        "spec",
+        "writers",
+    )
 
     def __init__(self, primitive: Primitive, arguments: tuple[Any, ...]) -> None:
         count = len(arguments) - len(primitive.param_names)
@@ -28,7 +38,8 @@ class Plan:
         self.params = arguments[count:]
         self.shift = 0  # a view starts this many bytes after its operand
         self.recipes: dict[int, Any] = {}  # the tape's, by which operands need gradients
-        self.writers: dict[tuple[Spec, bool], Rule] = {}  # kernels that write into a tensor
+        self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
+        self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.spec: Spec
         self.kernel: Kernel
 

@@ -24,11 +24,13 @@ class Spec:
         "__weakref__",
         "byte_strides",
         "device",
+        "dims",
         "dtype",
         "is_contiguous",
         "is_dense",
         "ndim",
         "numel",
+        "numpy",
         "shape",
         "size",
         "span",
@@ -41,8 +43,9 @@ class Spec:
         if len(shape) > MAX_DIMS:
             raise RuntimeError(f"a tensor has at most {MAX_DIMS} dimensions, not {len(shape)}")
         self.shape, self.strides, self.dtype, self.device = shape, strides, dtype, device
-        self.size = Size(shape)
+        self.size, self.numpy = Size(shape), dtype._numpy
         self.ndim, self.numel = len(shape), math.prod(shape)
+        self.dims = tuple(range(self.ndim))
         self.span = geometry.extent(shape, strides) * dtype.itemsize
         nominal = math.prod(size or 1 for size in shape) * dtype.itemsize
         if max(self.span, nominal) > _MAX_BYTES:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -70,8 +70,6 @@ class TensorBase:
     _view: View | None
     _grad: Tensor | None
 
-    _concrete: ClassVar[type[Tensor]]
-
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor as Tensor
@@ -79,11 +77,23 @@ else:
     Tensor = TensorBase
 
 _new = object.__new__
+_concrete: type[Tensor]
+
+
+def use_class(cls: type[Tensor]) -> None:
+    """The one late binding: results are made as this class, which a later layer defines."""
+    global _concrete
+    _concrete = cls
+
+
+def is_plain_class(cls: Any) -> bool:
+    """Whether this is `Tensor` itself, and no subclass."""
+    return cls is _concrete
 
 
 def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     """A tensor that owns `array`, which has the layout of `spec` and no gaps."""
-    tensor = _new(cls or TensorBase._concrete)
+    tensor = _new(cls or _concrete)
     tensor._array = array
     tensor._spec = spec
     tensor._offset = 0
@@ -93,16 +103,17 @@ def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
 
 def storage_of(tensor: Tensor) -> Storage:
     if tensor._storage is None:
-        storage, counter = Storage(tensor._array.ravel("K")), [0]
+        counter_of(tensor)
+        storage = Storage(tensor._array.ravel("K"))
         if tensor._storage is None:  # another thread may have come first
-            tensor._storage, tensor._counter = storage, counter
+            tensor._storage = storage
     return tensor._storage
 
 
 def counter_of(tensor: Tensor) -> list[int]:
     if tensor._counter is None:
-        storage_of(tensor)
-    return tensor._counter  # type: ignore[return-value]
+        tensor._counter = [0]
+    return tensor._counter
 
 
 def version_of(tensor: Tensor) -> int:

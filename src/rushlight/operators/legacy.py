@@ -6,7 +6,7 @@ from typing import Any
 
 from rushlight.core import devices, dtypes
 from rushlight.core.geometry import Size
-from rushlight.core.tensor_base import Tensor
+from rushlight.core.tensor_base import Tensor, is_plain_class
 from rushlight.operators import creation, exchange
 
 __all__ = [
@@ -79,7 +79,7 @@ def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
         dtype = _BY_NAME[dtype]
     elif isinstance(dtype, TensorType):
         dtype = dtype.dtype
-    elif dtype is Tensor._concrete:
+    elif is_plain_class(dtype):
         dtype = dtypes.default.floating
     return self.to(dtype=dtype)
 

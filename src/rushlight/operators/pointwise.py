@@ -126,9 +126,7 @@ def _unary(primitive: Primitive, doc: str) -> Unary:
 
 def _binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
-        if out is None:
-            return call_binary(primitive, input, other)
-        return call(primitive, input, other, into=out)
+        return call_binary(primitive, input, other, out)
 
     return _named(operator, name or primitive.name, doc)
 
@@ -138,9 +136,7 @@ def _of_tensors(primitive: Primitive, doc: str) -> Binary:
         if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
             given = f"{type(input).__name__} and {type(other).__name__}"
             raise TypeError(f"{primitive.name} needs two tensors, not {given}")
-        if out is None:
-            return call_binary(primitive, input, other)
-        return call(primitive, input, other, into=out)
+        return call_binary(primitive, input, other, out)
 
     return _named(operator, primitive.name, doc)
 
@@ -225,18 +221,14 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
     """`input + alpha * other`."""
     if type(alpha) is not int or alpha != 1:
         other = _scaled(input, other, alpha)
-    if out is None:
-        return call_binary(pointwise.add, input, other)
-    return call(pointwise.add, input, other, into=out)
+    return call_binary(pointwise.add, input, other, out)
 
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is not int or alpha != 1:
         other = _scaled(input, other, alpha)
-    if out is None:
-        return call_binary(pointwise.sub, input, other)
-    return call(pointwise.sub, input, other, into=out)
+    return call_binary(pointwise.sub, input, other, out)
 
 
 _DIVISIONS = {None: pointwise.div, "floor": pointwise.floor_divide, "trunc": pointwise.trunc_divide}
@@ -249,9 +241,7 @@ def div(
     primitive = _DIVISIONS.get(rounding_mode)
     if primitive is None:
         raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
-    if out is None:
-        return call_binary(primitive, input, other)
-    return call(primitive, input, other, into=out)
+    return call_binary(primitive, input, other, out)
 
 
 # The general power is thirty times slower than these.

@@ -11,7 +11,7 @@ import numpy as np
 from rushlight.core import dtypes
 from rushlight.core.dispatch import quiet
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Tensor, TensorBase
+from rushlight.core.tensor_base import Array, Tensor, is_plain_class
 from rushlight.operators import exchange
 
 __all__ = ["set_printoptions"]
@@ -152,7 +152,7 @@ def _suffixes(tensor: Tensor) -> list[str]:
 
 def describe(self: Tensor) -> str:
     array = exchange.read(self, "printing it")
-    text = "tensor(" if type(self) is TensorBase._concrete else f"{type(self).__name__}("
+    text = "tensor(" if is_plain_class(type(self)) else f"{type(self).__name__}("
     indent = len(text)
     text += quiet().run(_Page, array).text(indent) if array.size else "[]"
     used = len(text) - text.rfind("\n") + 1

@@ -24,6 +24,10 @@ def _require_ranks(name: str, first: Tensor, second: Tensor, ranks: tuple[int, i
 
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix product. Vectors act as a row or a column, and leading dimensions broadcast."""
+    if out is None and isinstance(input, Tensor) and isinstance(other, Tensor):
+        ndim = input._spec.ndim
+        if 0 < ndim <= 2 and ndim == other._spec.ndim:
+            return call_binary(product if ndim == 2 else inner_product, input, other)
     left, right = spec_of(input).shape, spec_of(other).shape
     if not left or not right:
         raise RuntimeError(
@@ -31,8 +35,6 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         )
     if len(right) == 1:
         result = matmul(input, other.unsqueeze(1)).squeeze(-1)
-    elif len(left) == 2 == len(right):
-        result = call_binary(product, input, other)
     elif len(right) == 2:
         rows = input.reshape(math.prod(left[:-1]), left[-1])
         result = call_binary(product, rows, other).view(*left[:-1], right[1])

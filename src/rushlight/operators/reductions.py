@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import math
 from typing import Any
 
 from rushlight.core import dtypes, geometry
@@ -37,6 +36,8 @@ def sum(
     if aliases:
         return respelled(sum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     if dtype is None and out is None:
+        if dim is None and keepdim is False and isinstance(input, Tensor):
+            return call_unary(reductions.sum_, input, (input._spec.dims, False))
         return _reduce(reductions.sum_, input, dim, keepdim)
     return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
 
@@ -77,11 +78,8 @@ def mean(
     dtype = spec.dtype if dtype is None else dtypes.as_dtype(dtype)
     if not dtype._differentiable:
         raise RuntimeError(f"mean needs a floating or complex tensor, not {dtype}; give dtype=")
-    dims = wrap_dims(dim, spec.ndim)
-    count = spec.numel if dim is None else math.prod(spec.shape[each] for each in dims)
     terms = cast(input, dtypes.for_arithmetic(dtype))
-    total = call_unary(reductions.sum_, terms, (dims, bool(keepdim)))
-    return into(out, cast(total / count, dtype))
+    return into(out, cast(_reduce(reductions.mean, terms, dim, keepdim), dtype))
 
 
 def amax(

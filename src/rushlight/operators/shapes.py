@@ -46,7 +46,12 @@ __all__ = [
 ]
 
 
+_ONLY_INT = frozenset((int,))
+
+
 def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
+    if keyword is None and positional and _ONLY_INT.issuperset(map(type, positional)):
+        return positional
     if keyword is None and not positional:
         raise TypeError("sizes or dimensions are required; give () for none")
     return integers(positional if keyword is None else (*positional, keyword))
@@ -54,6 +59,12 @@ def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
 
 def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """The same memory in another shape, or its bytes as another dtype."""
+    if shape and dtype is size is None:
+        for each in shape:
+            if type(each) is not int:
+                break
+        else:
+            return call_unary(views.view, self, (shape,))
     if dtype is None and not (shape and isinstance(shape[0], dtypes.dtype)):
         return call_unary(views.view, self, (_sizes(shape, size),))
     dtype = dtypes.as_dtype(dtype or shape[0])

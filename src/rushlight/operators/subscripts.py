@@ -121,6 +121,8 @@ def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call_unary(views.select, self, (0, key))
+    if type(key) is slice and key.step is None and self._spec.ndim:
+        return call_unary(views.slice_, self, (0, *key.indices(self._spec.shape[0])))
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
         return _plain_view(self, entries)

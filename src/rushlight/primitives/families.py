@@ -186,6 +186,9 @@ class Pointwise(Primitive):
         if isinstance(compute, np.ufunc) and plan.spec.ndim and plan.spec.is_contiguous:
             is_plain = all(spec.is_contiguous for spec in specs)
             return compute if is_plain else functools.partial(compute, order="C")
+        if len(plan.operands) == 1 and plan.spec.is_contiguous:
+            dtype = plan.spec.numpy
+            return lambda array: np.asarray(compute(array), dtype, "C")
         return lambda *arrays: conform(compute(*arrays))
 
     def _needs_no_casts(self, plan: Plan, common: dtypes.dtype) -> bool:
@@ -211,6 +214,8 @@ class Pointwise(Primitive):
         compute = self.compute
         is_direct = isinstance(compute, np.ufunc) and target.dtype is plan.spec.dtype
         if is_direct and self._needs_no_casts(plan, self.common_dtype(plan)):
+            if len(plan.operands) == 2:
+                return lambda target, x, y: compute(x, y, out=target)
             return lambda target, *arrays: compute(*arrays, out=target)
         return _compute_and_copy(plan.kernel)
 

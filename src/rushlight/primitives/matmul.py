@@ -66,6 +66,13 @@ matmul: General = General(
 )
 
 
+def _dot_kernel(plan: Plan) -> Kernel:
+    dtype = plan.spec.numpy
+    if dtypes.for_arithmetic(plan.spec.dtype) is plan.spec.dtype:
+        return lambda x, y: np.asarray(x.dot(y))
+    return lambda x, y: np.asarray(host.widened(x).dot(host.widened(y)), dtype)
+
+
 def _dot_spec(x: Spec, y: Spec) -> Spec:
     return _product_spec(x.fresh((1, *x.shape)), y.fresh((*y.shape, 1))).fresh(())
 
@@ -74,7 +81,7 @@ dot = General(
     "dot",
     "x, y",
     spec=_dot_spec,
-    compute=lambda x, y: np.dot(host.widened(x), host.widened(y)),
+    specialise=_dot_kernel,
     derivatives=[lambda g, y: g * y.conj(), lambda g, x: g * x.conj()],
     decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum().to(x.dtype),
 )

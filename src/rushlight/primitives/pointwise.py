@@ -73,6 +73,14 @@ def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
     return select(is_flat, 0, g * out * select(is_flat, 1, base).log())
 
 
+# NumPy would convert a Python 0 anew on every call.
+_ZEROS = {np.dtype(code): np.zeros((), code) for code in "Bbhilqfd"}
+
+
+def _relu(x: Array) -> Array:
+    return np.maximum(x, _ZEROS[x.dtype])
+
+
 def _sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
@@ -274,7 +282,7 @@ round_ = _rounding("round", np.rint, "rl_rint({0})")
 relu = Pointwise(
     "relu",
     "x",
-    lambda x: np.maximum(x, 0),
+    _relu,
     lambda g, out: select(out <= 0, 0, g),
     kinds="if",
     c="{0} < 0 ? 0 : {0}",

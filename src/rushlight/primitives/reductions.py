@@ -36,7 +36,7 @@ def _sum_kernel(plan: Plan) -> Kernel:
     (x,), (dims, keepdim), spec = plan.operands, plan.params, plan.spec
     conform = host.conformer(spec)
     reduce: Any = np.add.reduce
-    count = math.prod(x.shape[dim] for dim in dims)
+    count = _count(x, dims)
     total = dtypes.for_arithmetic(spec.dtype)
     if not dims:
         return lambda array: host.copied(array, spec)
@@ -47,8 +47,19 @@ def _sum_kernel(plan: Plan) -> Kernel:
             return lambda array: conform(_sum_rows(array.reshape(count, -1))).reshape(spec.shape)
         total = dtypes.promote_types(total, dtypes.float64)
     if total is spec.dtype and not spec.ndim:
-        return lambda array: np.asarray(reduce(array, None, total._numpy))
+        numpy_total = None if x.dtype is total else total._numpy
+        return lambda array: np.asarray(reduce(array, None, numpy_total))
     return lambda array: conform(reduce(array, dims, total._numpy, None, keepdim))
+
+
+def _count(x: Spec, dims: Shape) -> int:
+    return math.prod(x.shape[dim] for dim in dims)
+
+
+def _mean_kernel(plan: Plan) -> Kernel:
+    total = _sum_kernel(plan)
+    count = np.array(_count(plan.operands[0], plan.params[0]), plan.spec.numpy)
+    return lambda array: np.divide(result := total(array), count, out=result)
 
 
 def _sum_rows(rows: Array) -> Array:
@@ -113,6 +124,15 @@ sum_: General = General(
     spec=_sum_spec,
     specialise=_sum_kernel,
     derivatives=[_sum_transpose],
+)
+# For float32 and wider; `mean` widens the rest first.
+mean: General = General(
+    "mean",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_mean_kernel,
+    derivatives=[lambda g, x_spec, dims: _sum_transpose(g / _count(x_spec, dims), x_spec, dims)],
+    decompose=lambda x, dims, keepdim: x.sum(dims, keepdim) / _count(x._spec, dims),
 )
 amax = _extreme("amax", np.maximum)
 amin = _extreme("amin", np.minimum)
