@@ -123,11 +123,20 @@ class Effects:
     # Changes to what existed before
 
     def _bump_versions(self) -> None:
+        sharing: dict[tuple[int, int], list[str]] = {}
         for each in self._inputs.values():
             writes = version_of(each.cell.value) - each.version
             is_written = each.buffer is not None and each.buffer.value is not each.buffer.origin
             if writes and (is_written or each.spec is not each.cell.value._spec):
-                self._lines.append(f"counter_of({self._found(each.cell)})[0] += {writes}")
+                counters = sharing.setdefault((id(each.cell.value._counter), writes), [])
+                counters.append(f"counter_of({self._found(each.cell)})")
+        for (_, writes), counters in sharing.items():
+            # No guard says that they still share one counter.
+            self._lines.append(
+                f"{counters[0]}[0] += {writes}"
+                if len(counters) == 1
+                else f"bump([{', '.join(counters)}], {writes})"
+            )
 
     def _repeat_stores(self) -> None:
         for cell in self._walk.cells:
@@ -142,7 +151,10 @@ class Effects:
             if not is_slot or not all(x is None or _holds_tensors(x) for x in (cell.value, new)):
                 raise Refusal(f"changes `{cell.name}`, which is Python state", cell.place)
             target, value = self._found(owner), self._value(new, is_visible=True)
-            if cell.read is Read.ATTRIBUTE:
+            if owner in self._walk.classes:  # Python's cache of a class's attributes must be told
+                cls = self._constant(self._walk.classes[owner])
+                self._last.append(f"type.__setattr__({cls}, {cell.key!r}, {value})")
+            elif cell.read is Read.ATTRIBUTE:
                 is_plain = cell.key == "_grad"
                 self._last.append(
                     f"{target}._grad = {value}"

@@ -35,6 +35,11 @@ def record(kind: Any, fields: Iterable[tuple[str, Any]]) -> Any:
     return instance
 
 
+def bump(counters: list[list[int]], writes: int) -> None:
+    for counter in {id(each): each for each in counters}.values():
+        counter[0] += writes
+
+
 def window(
     owner: Tensor, spec: Spec, shift: int, kind: type[Tensor], shares_counter: bool
 ) -> Tensor:

@@ -86,6 +86,7 @@ class Walk:
         self.cells: list[Cell] = []
         self.tensors: list[Cell] = []
         self.cell_of: dict[int, Cell] = {}  # for each mutable object, by its id
+        self.classes: dict[Cell, type] = {}  # by the cell of each one's namespace
         self._names, self._is_wide = names, is_wide
         self._wanted: dict[str, Place | None] = dict.fromkeys(_CALLED_BY_THE_LIBRARY)
         self._wanted |= (names.strings if is_wide else {}) | names.attributes
@@ -214,6 +215,7 @@ class Walk:
         self._seen.add(id(cls))
         (namespace,) = gc.get_referents(vars(cls))  # the dict behind the read-only proxy
         table = self.add(Read.CONSTANT, None, namespace, cls.__name__, via.place)
+        self.classes[table] = cls
         if origin_of(cls.__module__) is Origin.TRUSTED:
             self._follow_names(table, (name for name in self._wanted if name in namespace))
         else:
