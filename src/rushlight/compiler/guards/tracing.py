@@ -18,6 +18,7 @@ from rushlight.core.warn import PACKAGE_FOLDER
 
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 _TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing"}
+_SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
 
 
 class Origin(enum.Enum):
@@ -53,15 +54,18 @@ class Trace(dict[tuple[int, int], Visit]):
     """Visits by the identity of their code and globals."""
 
     optimizes = False  # whether an optimizer did more than clear gradients
+    reads_settings = False  # whether its settings were read outside a step, as by `state_dict`
 
     def covers(self, other: Trace) -> bool:
-        return self.optimizes >= other.optimizes and all(
+        knows = self.optimizes >= other.optimizes and self.reads_settings >= other.reads_settings
+        return knows and all(
             key in self and visit.lines <= self[key].lines for key, visit in other.items()
         )
 
     def merged(self, other: Trace) -> Trace:
         result = Trace(self)
         result.optimizes = self.optimizes or other.optimizes
+        result.reads_settings = self.reads_settings or other.reads_settings
         for key, visit in other.items():
             lines = visit.lines | self[key].lines if key in self else visit.lines
             result[key] = Visit(visit.code, visit.globals, visit.builtins, lines)
@@ -69,6 +73,10 @@ class Trace(dict[tuple[int, int], Visit]):
 
     def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         """Call `function` and note its lines. A debugger's own trace function is put back."""
+        # At a debugger's prompt, a plain call would not be traced.
+        return sys.call_tracing(self._run, (function, args, kwargs))
+
+    def _run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         # Its id, since a frame that referred to itself would keep the arguments alive.
         entry, previous = id(sys._getframe()), sys.gettrace()
 
@@ -78,6 +86,7 @@ class Trace(dict[tuple[int, int], Visit]):
             if origin is Origin.TRUSTED:
                 if module.startswith("rushlight.optim.") and frame.f_code.co_name != "zero_grad":  # type: ignore[union-attr]
                     self.optimizes = True
+                    self.reads_settings |= str(module).startswith(_SETTINGS_READERS)
                 return None
             if (
                 origin is Origin.STANDARD
@@ -133,7 +142,7 @@ class Names:
         self.imports: dict[str, Place] = {}
         self.strings: dict[str, Place] = {}  # what `getattr` may have been given
         self.has_class_pattern = False
-        self.optimizes = trace.optimizes
+        self.optimizes, self.reads_settings = trace.optimizes, trace.reads_settings
         self.codes = {id(visit.code): visit.code for visit in trace.values()}
         # Later entries win: the user's own files over the library's, and stores over loads.
         ordered = sorted(

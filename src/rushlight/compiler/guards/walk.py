@@ -203,7 +203,7 @@ class Walk:
             self._follow(Read.ATTRIBUTE, cell, "__wrapped__")
 
     def _visit_class(self, cls: type, via: Cell) -> None:
-        if purity.is_written_in_c(cls) or cls.__module__.partition(".")[0] == "numpy":
+        if purity.is_written_in_c(cls) or _is_numpys(cls):
             if not purity.is_pure(cls.__module__, cls.__name__):
                 raise Refusal(
                     f"uses `{cls.__module__}.{cls.__name__}`, which may have hidden state",
@@ -339,8 +339,8 @@ class Walk:
                 for name in _FIELDS[cls]:
                     self._follow(Read.ATTRIBUTE, cell, name)
         self._visit_contents(cell)
-        # No line of the library is traced, so its objects are guarded whole.
-        is_whole = any(_is_ours(cls) for cls in kind.__mro__)
+        # No line of the library or of NumPy is traced, so their objects are guarded whole.
+        is_whole = any(_is_ours(cls) or _is_numpys(cls) for cls in kind.__mro__)
         if kind.__dictoffset__ and not isinstance(value, staticmethod | classmethod):
             self._visit_attributes(cell, is_whole)
         if purity.is_written_in_c(kind):
@@ -382,7 +382,7 @@ class Walk:
         live = getattr(type(cell.value), "_live_settings", None) if is_whole else None
         if live is not None and "param_groups" in keys:  # an optimizer
             is_whole = self._names.optimizes  # else its state may change, as between closure calls
-            if "param_groups" not in self._wanted:
+            if "param_groups" not in self._wanted and not self._names.reads_settings:
                 self._optimizers.append((table, live))
                 keys = tuple(key for key in keys if key != "param_groups")
             if not is_whole and "state" not in self._wanted:
@@ -460,6 +460,10 @@ def _module_of(value: Any) -> Any:
 def _is_ours(value: Any) -> bool:
     module = str(_module_of(value))
     return module.startswith("rushlight") and origin_of(module) is Origin.TRUSTED
+
+
+def _is_numpys(cls: type) -> bool:
+    return cls.__module__.partition(".")[0] == "numpy"
 
 
 def _is_untraced_function(value: Any) -> bool:
