@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import dis
 import enum
 import functools
 import gc
+import importlib.util
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -17,7 +19,8 @@ from rushlight.compiler.refusal import Place
 from rushlight.core.warn import PACKAGE_FOLDER
 
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
-_TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing"}
+_FILLERS = {"EXTENDED_ARG", "PRECALL"}
+_TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing", "importlib"}
 _SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
 
 
@@ -123,7 +126,10 @@ class _LineNoter:
 @functools.lru_cache(maxsize=4096)
 def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
     uses = defaultdict(list)
-    for each in dis.get_instructions(code):
+    instructions = [each for each in dis.get_instructions(code) if each.opname not in _FILLERS]
+    for at, each in enumerate(instructions):
+        if each.opname == "IMPORT_NAME":
+            each = each._replace(argval="." * instructions[at - 2].argval + each.argval)
         is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
         if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
             uses[each.positions.lineno if each.positions else None].append(
@@ -163,6 +169,8 @@ class Names:
         if operation in _GLOBAL_ACCESS:
             self.globals[id(visit.globals), name] = visit, place
         elif operation == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):  # the walk refuses what stays relative
+                name = importlib.util.resolve_name(name, visit.globals.get("__package__"))
             self.imports[name] = place
         elif operation == "MATCH_CLASS":
             self.has_class_pattern = True

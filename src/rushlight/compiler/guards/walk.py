@@ -143,7 +143,7 @@ class Walk:
                     break
         for name, place in self._names.imports.items():
             if name not in sys.modules:
-                raise Refusal("imports a module by a relative name", place)
+                raise Refusal(f"imports `{name}`, which is not loaded", place)
             modules = self.add(Read.CONSTANT, None, sys.modules)
             for each in (name, name.partition(".")[0]):
                 self._follow(Read.ITEM, modules, each, each, place)
