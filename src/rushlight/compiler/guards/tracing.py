@@ -8,6 +8,7 @@ import enum
 import functools
 import gc
 import importlib.util
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -18,7 +19,9 @@ from typing import Any
 from rushlight.compiler.refusal import Place
 from rushlight.core.warn import PACKAGE_FOLDER
 
-_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_LOOKUP"}
+_LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
+_SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
 _FILLERS = {"EXTENDED_ARG", "PRECALL"}
 _TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing", "importlib"}
 _SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
@@ -123,6 +126,18 @@ class _LineNoter:
         return self
 
 
+def _spelled_out(instructions: list[dis.Instruction]) -> str | None:
+    """The name, if these begin with a call such as `getattr(a.b, "name", default)`."""
+    if instructions[0].argval not in ("getattr", "hasattr"):
+        return None
+    operations = [each.opname for each in instructions]
+    match = _SPELLED_OUT.match(" ".join([*operations, ""]))
+    if match is None:
+        return None
+    name, call = (instructions[match[group].count(" ")].argval for group in (1, 0))
+    return name if isinstance(name, str) and call == 2 + bool(match[2]) else None
+
+
 @functools.lru_cache(maxsize=4096)
 def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
     uses = defaultdict(list)
@@ -130,6 +145,11 @@ def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
     for at, each in enumerate(instructions):
         if each.opname == "IMPORT_NAME":
             each = each._replace(argval="." * instructions[at - 2].argval + each.argval)
+        elif each.opname == "LOAD_GLOBAL" and (name := _spelled_out(instructions[at : at + 12])):
+            each = each._replace(opname="LOAD_LOOKUP")
+            uses[each.positions.lineno if each.positions else None].append(("LOAD_ATTR", name))
+        elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:  # since Python 3.12
+            each = each._replace(opname="LOAD_METHOD")
         is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
         if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
             uses[each.positions.lineno if each.positions else None].append(
@@ -147,6 +167,8 @@ class Names:
         self.globals: dict[tuple[int, str], tuple[Visit, Place]] = {}
         self.imports: dict[str, Place] = {}
         self.strings: dict[str, Place] = {}  # what `getattr` may have been given
+        self.data: set[str] = set()  # the attributes that are not merely called
+        self.passed: set[str] = set()  # the globals, bar a `getattr` whose name is spelled out
         self.has_class_pattern = False
         self.optimizes, self.reads_settings = trace.optimizes, trace.reads_settings
         self.codes = {id(visit.code): visit.code for visit in trace.values()}
@@ -167,7 +189,11 @@ class Names:
 
     def _note(self, visit: Visit, operation: str, name: Any, place: Place) -> None:
         if operation in _GLOBAL_ACCESS:
+            if visit.code.co_name == "__hash__" and name in ("hash", "id"):
+                return  # the number only places a key, such as a member of an enum, in a table
             self.globals[id(visit.globals), name] = visit, place
+            if operation != "LOAD_LOOKUP":
+                self.passed.add(name)
         elif operation == "IMPORT_NAME":
             with contextlib.suppress(ImportError):  # the walk refuses what stays relative
                 name = importlib.util.resolve_name(name, visit.globals.get("__package__"))
@@ -181,3 +207,5 @@ class Names:
             self.variables[name] = place
         else:
             self.attributes[name] = place
+            if operation != "LOAD_METHOD":
+                self.data.add(name)

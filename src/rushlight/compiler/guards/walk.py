@@ -138,7 +138,10 @@ class Walk:
             for table in (visit.globals, visit.builtins):
                 if id(table) not in tables:
                     tables[id(table)] = self.add(Read.CONSTANT, None, table)
-                self._follow(Read.ITEM, tables[id(table)], name, name, place)
+                if name not in self._names.passed and table.get(name) in (getattr, hasattr):
+                    self.add(Read.ITEM, tables[id(table)], name, name).require(Test.IS, table[name])
+                else:
+                    self._follow(Read.ITEM, tables[id(table)], name, name, place)
                 if name in table:
                     break
         for name, place in self._names.imports.items():
@@ -220,12 +223,13 @@ class Walk:
             self._follow_names(table, (name for name in self._wanted if name in namespace))
         else:
             is_ours = cls.__module__.startswith("rushlight.")
+            is_users = not is_ours and origin_of(cls.__module__) is Origin.USER
             self._require_keys(table)
             self._follow_names(table, (
                 name for name, member in namespace.items()
                 if name in self._wanted
                 or (isinstance(member, _METHODS) if _is_special(name)
-                    else self._is_wide and not is_ours and name != "_abc_impl")
+                    else self._is_wide and is_users and name != "_abc_impl")
             ))  # fmt: skip
             order = self.add(
                 Read.ATTRIBUTE, self.add(Read.CONSTANT, None, cls, cls.__name__), "__mro__"
@@ -387,9 +391,13 @@ class Walk:
                 keys = tuple(key for key in keys if key != "param_groups")
             if not is_whole and "state" not in self._wanted:
                 keys = tuple(key for key in keys if key != "state")
-        self._follow_names(
-            table, (k for k in keys if is_whole or self._is_wide or k in self._wanted)
-        )
+        if not is_whole and not self._is_wide:
+            # A call of `optimizer.step()` cannot be a use of the count in `trainer.step`.
+            data, values = self._names.data, table.value
+            keys = tuple(
+                k for k in keys if k in data or (k in self._wanted and callable(values[k]))
+            )
+        self._follow_names(table, keys)
 
     def _visit_settings(self, groups: Cell, live: tuple[str, ...]) -> None:
         """An optimizer's groups, last of all. Live settings that no traced line sees may change."""
