@@ -7,7 +7,6 @@ guard found and the arrays that the built code made.
 from __future__ import annotations
 
 import collections
-import dataclasses
 import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,7 +15,8 @@ from rushlight.autograd.function import FunctionNode
 from rushlight.autograd.graph import Leaf, Node, Port
 from rushlight.autograd.tape import PrimitiveNode, WriteThroughView, history, path_of
 from rushlight.compiler import rebuild
-from rushlight.compiler.guards.cells import MISSING, Cell, Read, Test
+from rushlight.compiler.guards.cells import MISSING, Cell, Read, Test, fetch
+from rushlight.compiler.guards.tracing import Origin, origin_of
 from rushlight.compiler.guards.walk import VALUES, Walk
 from rushlight.compiler.recorder import Buffer, Recorder
 from rushlight.compiler.refusal import Refusal
@@ -59,12 +59,16 @@ class Before(NamedTuple):
         )
 
 
-def _holds_tensors(value: Any) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if isinstance(value, (tuple, list)):
-        return any(map(_holds_tensors, value))
-    return isinstance(value, Tensor)
+def _fields(record: Any) -> dict[str, Any]:
+    kind = type(record)
+    slots = {
+        name: fetch(Read.ATTRIBUTE, record, name)
+        for cls in kind.__mro__
+        for name, member in vars(cls).items()
+        if isinstance(member, types.MemberDescriptorType) and name != "__dict__"
+    }
+    filled = {name: value for name, value in slots.items() if value is not MISSING}
+    return filled | (vars(record) if kind.__dictoffset__ else {})
 
 
 class Effects:
@@ -148,7 +152,7 @@ class Effects:
             is_slot = (
                 cell.read in (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE) and new is not MISSING
             )
-            if not is_slot or not all(x is None or _holds_tensors(x) for x in (cell.value, new)):
+            if not is_slot or not self._is_tensor_state(new):
                 raise Refusal(f"changes `{cell.name}`, which is Python state", cell.place)
             target, value = self._found(owner), self._value(new, is_visible=True)
             if owner in self._walk.classes:  # Python's cache of a class's attributes must be told
@@ -167,6 +171,26 @@ class Effects:
                 self._last.append(
                     f"{kind}.__setitem__({target}, {self._constant(cell.key)}, {value})"
                 )
+
+    def _is_tensor_state(self, value: Any) -> bool:
+        pending, seen = [value], {id(value)}
+        while pending and not isinstance(pending[-1], Tensor):
+            each = pending.pop()
+            each = _fields(each) if self._is_record(type(each)) else each
+            items = each.values() if isinstance(each, dict) else each
+            if isinstance(each, (dict, tuple, list)):
+                pending += [item for item in items if id(item) not in seen]
+                seen.update(map(id, items))
+        return value is None or bool(pending)
+
+    def _is_record(self, kind: type) -> bool:
+        """Whether an instance is no more than its attributes."""
+        return kind is types.SimpleNamespace or (
+            kind in self._walk.classes.values()
+            and kind.__new__ is _PLAIN_NEW
+            and origin_of(kind.__module__) is not Origin.TRUSTED
+            and not hasattr(kind, "__del__")
+        )
 
     def _repeat_changes_to_inputs(self) -> None:
         for each in self._inputs.values():
@@ -219,9 +243,8 @@ class Effects:
         if isinstance(value, tuple) and not getattr(value, "__dict__", None):
             items = f"({listed(value)})"
             return items if kind is tuple else f"tuple.__new__({self._constant(kind)}, {items})"
-        is_record = dataclasses.is_dataclass(value) and kind.__new__ is _PLAIN_NEW
-        if kind is types.SimpleNamespace or (is_record and not hasattr(kind, "__slots__")):
-            return f"record({self._constant(kind)}, {table(vars(value))})"
+        if self._is_record(kind):
+            return f"record({self._constant(kind)}, {table(_fields(value))})"
         raise Refusal(f"returns or stores a new {kind.__name__}, which a replay cannot make")
 
     def _tensor(self, tensor: Tensor) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from types import MemberDescriptorType
 from typing import Any
 
 from rushlight.arrays.host import allocate
@@ -31,7 +32,11 @@ set_attribute = object.__setattr__
 
 def record(kind: Any, fields: Iterable[tuple[str, Any]]) -> Any:
     instance = kind.__new__(kind)
-    vars(instance).update(fields)
+    for name, value in fields:
+        if isinstance(getattr(kind, name, None), MemberDescriptorType):  # a slot
+            set_attribute(instance, name, value)
+        else:
+            vars(instance)[name] = value
     return instance
 
 

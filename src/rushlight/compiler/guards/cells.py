@@ -16,6 +16,7 @@ import numpy as np
 
 from rushlight.compiler import native
 from rushlight.compiler.refusal import Place
+from rushlight.core.geometry import Size
 
 MISSING = object()
 
@@ -65,8 +66,8 @@ class Cell:
                 return type(now) is type(self.value) and (
                     now is self.value or _same_value(now, self.value)
                 )
-        # A snapshot is new each time; the cells under it are compared by their owner.
-        return now is self.value or (self.read is Read.APPLY and _same_items(now, self.value))
+        # A snapshot is new each time, as is a tuple of sizes that every call stores again.
+        return now is self.value or _same_items(now, self.value)
 
     @property
     def name(self) -> str:
@@ -90,7 +91,7 @@ def _same_value(first: Any, second: Any) -> bool:
 
 
 def _same_items(first: Any, second: Any) -> bool:
-    is_tuple = type(first) is tuple and type(second) is tuple
+    is_tuple = type(first) in (tuple, Size) and type(second) is type(first)
     return is_tuple and len(first) == len(second) and all(map(_same, first, second))
 
 
