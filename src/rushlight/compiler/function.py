@@ -42,7 +42,10 @@ class Compiled:
     def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
         self._function, self._settings = function, settings
         self._observing = threading.Lock()
-        self._verify_every = int(os.environ.get("RUSHLIGHT_VERIFY") or 0)
+        every = os.environ.get("RUSHLIGHT_VERIFY") or "0"
+        if not every.isdecimal():
+            raise ValueError(f"RUSHLIGHT_VERIFY must be a number of replays, not {every!r}")
+        self._verify_every = int(every)
         self.reset()
         self.instances.add(self)
 

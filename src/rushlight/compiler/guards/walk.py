@@ -95,6 +95,8 @@ class Walk:
         self._seen: set[int] = set()  # classes, modules and code
         for name in purity.UNGUARDABLE_NAMES & names.attributes.keys():
             raise Refusal(f"uses `{name}`", names.attributes[name])
+        code = function.__code__ if isinstance(function, types.FunctionType) else None
+        self._parameters = code.co_varnames[: code.co_argcount] if code else ()
         self._add_roots(function, call)
         self._drain()
         for table, live in self._optimizers:
@@ -357,7 +359,7 @@ class Walk:
                     self._follow(Read.ATTRIBUTE, cell, name, f".{name}", self._wanted.get(name))
 
     def _visit_contents(self, cell: Cell) -> None:
-        value = cell.value
+        value, is_args = cell.value, cell.owner is self.cells[0]
         for sequence, size, item in (
             (tuple, Test.TUPLE_SIZE, Read.TUPLE_ITEM),
             (list, Test.LIST_SIZE, Read.LIST_ITEM),
@@ -366,7 +368,8 @@ class Walk:
                 count = sequence.__len__(value)  # type: ignore[arg-type]
                 self.add(Read.OWNER, cell, None).require(size, detail=count)
                 for position in range(count):
-                    self._follow(item, cell, position, f"[{position}]")
+                    name = self._parameters[position : position + 1] if is_args else ()
+                    self._follow(item, cell, position, name[0] if name else f"[{position}]")
         if isinstance(value, dict):
             for key in self._require_keys(cell):
                 self._follow(Read.ITEM, cell, key, f"[{key!r}]" if type(key) in VALUES else "[...]")
