@@ -29,5 +29,11 @@ class OptimizedModule(Module):
     def __delattr__(self, name: str) -> None:
         delattr(self._orig_mod, name)
 
+    def __len__(self) -> int:
+        return len(self._orig_mod)
+
+    def __bool__(self) -> bool:
+        return bool(self._orig_mod)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._orig_mod, self._compile_settings)
