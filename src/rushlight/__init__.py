@@ -1,6 +1,7 @@
 """Tensors and autograd with PyTorch's API, and a compiler for whole training steps."""
 
 import importlib as _importlib
+import os as _os
 import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
@@ -77,13 +78,16 @@ from rushlight.operators.subscripts import *
 bool, short, int, long = _bool, int16, int32, int64
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
 
+__path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rushlight.utils`
+
 # These load at first use, which keeps `import rushlight` short.
-_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing")
+_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing", "utils")
 _LAZY_NAMES = {"compile": "_compile", "install_alias": "tools.alias"}
 
 if _typing.TYPE_CHECKING:
     from rushlight import compiler, fft, linalg, nn, optim, testing
     from rushlight._compile import compile
+    from rushlight.compat import utils
     from rushlight.tools.alias import install_alias
 else:
     _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)

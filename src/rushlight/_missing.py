@@ -1,8 +1,9 @@
 """The error for a name that Rushlight lacks."""
 
+import importlib
 import sys
 from collections.abc import Callable
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NoReturn
 
 
@@ -28,6 +29,20 @@ def missing_name(module: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
+def lazy_submodules(package: str) -> Callable[[str], ModuleType]:
+    """As `missing_name`, for a package whose submodules load when they are first asked for."""
+
+    def __getattr__(name: str) -> ModuleType:
+        from importlib.util import find_spec
+
+        path = f"{package}.{name}"
+        if name.isidentifier() and not name.startswith("__") and find_spec(path):
+            return importlib.import_module(path)
+        return missing_name(package)(name)
+
+    return __getattr__
+
+
 def _is_from_import(frame: FrameType | None, module: str) -> bool:
     """Whether the code that asked `module` for a name is a `from ... import` statement."""
     from opcode import opmap
@@ -35,7 +50,7 @@ def _is_from_import(frame: FrameType | None, module: str) -> bool:
     while (
         frame
         and frame.f_code.co_name == "__getattr__"
-        and frame.f_globals.get("__name__") == module
+        and frame.f_globals.get("__name__") in (module, __name__)
     ):
         frame = frame.f_back
     return frame is not None and frame.f_code.co_code[frame.f_lasti] == opmap["IMPORT_FROM"]
