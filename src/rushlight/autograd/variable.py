@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight.core import tensor_base
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
 
@@ -23,7 +24,7 @@ class Variable(metaclass=_EveryTensor):
 
     def __new__(cls, data: Any = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if data is None:
-            data = Tensor._concrete()
+            data = tensor_base._concrete()
         if not isinstance(data, Tensor):
             raise TypeError(f"Variable wraps a tensor, not {type(data).__name__}")
         if volatile:
