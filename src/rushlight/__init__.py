@@ -59,9 +59,12 @@ from rushlight.operators.comparing import *
 from rushlight.operators.contraction import *
 from rushlight.operators.copying import *
 from rushlight.operators.creation import *
+from rushlight.operators.creation import lazy_zeros as _efficientzerotensor
+from rushlight.operators.differences import *
 from rushlight.operators.exchange import *
 from rushlight.operators.indexing import *
 from rushlight.operators.legacy import *
+from rushlight.operators.matrices import *
 from rushlight.operators.norms import *
 from rushlight.operators.ordering import *
 from rushlight.operators.pointwise import *
@@ -71,6 +74,8 @@ from rushlight.operators.queries import *
 from rushlight.operators.reductions import *
 from rushlight.operators.sampling import *
 from rushlight.operators.scans import *
+from rushlight.operators.scattering import *
+from rushlight.operators.selection import *
 from rushlight.operators.shapes import *
 from rushlight.operators.statistics import *
 from rushlight.operators.subscripts import *
@@ -81,13 +86,14 @@ half, float, double, cfloat, cdouble = float16, float32, float64, complex64, com
 __path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rushlight.utils`
 
 # These load at first use, which keeps `import rushlight` short.
-_LAZY_MODULES = ("compiler", "fft", "linalg", "nn", "optim", "testing", "utils")
-_LAZY_NAMES = {"compile": "_compile", "install_alias": "tools.alias"}
+_LAZY_MODULES = ("compiler", "fft", "func", "linalg", "nn", "optim", "testing", "utils")
+_LAZY_NAMES = {"compile": "_compile", "vmap": "func", "install_alias": "tools.alias"}
 
 if _typing.TYPE_CHECKING:
-    from rushlight import compiler, fft, linalg, nn, optim, testing
+    from rushlight import compiler, fft, func, linalg, nn, optim, testing
     from rushlight._compile import compile
     from rushlight.compat import utils
+    from rushlight.func import vmap
     from rushlight.tools.alias import install_alias
 else:
     _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)

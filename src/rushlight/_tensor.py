@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Iterator
 from typing import Any, Self
 
+from rushlight._matrix_methods import MatrixMethods
 from rushlight._methods import (
     attribute,
     converter,
@@ -16,6 +17,7 @@ from rushlight._methods import (
     reflected,
 )
 from rushlight._pointwise_methods import PointwiseMethods
+from rushlight._subclass_methods import SubclassMethods
 from rushlight.autograd import attributes
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
@@ -44,7 +46,7 @@ from rushlight.operators import (
 )
 
 
-class Tensor(PointwiseMethods):
+class Tensor(PointwiseMethods, MatrixMethods, SubclassMethods):
     """An n-dimensional array that can record how it was computed.
 
     `tensor()` and the factories are the usual ways to make one. `Tensor(2, 3)` takes sizes and
@@ -99,6 +101,11 @@ class Tensor(PointwiseMethods):
         return self._spec.device.type == "cpu"
 
     @property
+    def is_meta(self) -> builtins.bool:
+        """Whether it is on the device that keeps no values."""
+        return self._spec.device.type == "meta"
+
+    @property
     def _base(self) -> Tensor | None:
         """The tensor that this one is a view of, if any."""
         return None if self._view is None else self._view.base
@@ -114,13 +121,13 @@ class Tensor(PointwiseMethods):
 
     ndimension = dim
 
+    def get_device(self) -> builtins.int:
+        """The index of the GPU that it is on, or -1."""
+        return -1 if self._spec.device.index is None else self._spec.device.index
+
     def element_size(self) -> builtins.int:
         """The size of one element in bytes."""
         return self._spec.dtype.itemsize
-
-    def cpu(self) -> Tensor:
-        """The tensor in host memory; itself if it already is."""
-        return self.to("cpu")
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
@@ -177,6 +184,7 @@ class Tensor(PointwiseMethods):
     size = method(queries.size)
     stride = method(queries.stride)
     nelement = method(queries.numel)
+    _is_zerotensor = method(creation.is_lazy_zero)
 
     # Python and NumPy
     data_ptr = method(exchange.data_ptr)
@@ -192,6 +200,8 @@ class Tensor(PointwiseMethods):
     # Copies
     clone = method(copying.clone)
     contiguous = method(copying.contiguous)
+    cpu = method(copying.cpu)
+    cuda = method(copying.cuda)
     copy_ = method(copying.copy_)
     fill_ = method(copying.fill_)
     is_contiguous = method(copying.is_contiguous)

@@ -3,13 +3,14 @@
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
+from rushlight.core import simulation
 
 __all__ = ["device_count", "is_available", "manual_seed", "manual_seed_all"]
 
 
 def device_count() -> int:
     """How many GPUs can be used."""
-    return 0
+    return len(simulation.gpus)
 
 
 def is_available() -> bool:

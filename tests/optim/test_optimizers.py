@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from rushlight.core import dispatch
+from rushlight.core import routing
 from rushlight.core.state import state
 
 CASES = [
@@ -80,7 +80,7 @@ class Watcher:
 
     def __init__(self):
         self.live, self.refusals = [], []
-        self.compute, self.refuse = dispatch.run_kernel, self.refusals.append
+        self.compute, self.refuse = routing.run_kernel, self.refusals.append
         self.write = self.constant = self.backward = lambda *arguments: None
 
     def live_number(self, table, key, position):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, dtypes
+from rushlight.core import devices, dtypes, placement, simulation
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Tensor, wrap
@@ -37,7 +37,7 @@ class Generator:
     """A source of random numbers. The same seed gives PyTorch's CPU numbers."""
 
     def __init__(self, device: devices.DeviceLike = "cpu") -> None:
-        self.device = devices.resolve(device)
+        self.device = placement.resolve(device)
         self._bits: Any = None  # made at the first draw: importing numpy.random is slow
         self._spare_normal: float | None = None
         self.manual_seed(_DEFAULT_SEED)
@@ -143,3 +143,33 @@ class Generator:
 
 
 default_generator = Generator()
+_gpu_generators: dict[devices.device, Generator] = {}
+_seed_for_gpus = [_DEFAULT_SEED]  # for those that have not drawn yet
+
+
+def default_for(device: devices.device) -> Generator:
+    """Each GPU has its own stream."""
+    if device.type != "cuda":
+        return default_generator
+    if device not in _gpu_generators:
+        generator = Generator.__new__(Generator)  # quietly, since a recorded call may be the first
+        generator.device = device
+        generator._restore((_seed_for_gpus[0], None, None))
+        _gpu_generators[device] = generator
+    return _gpu_generators[device]
+
+
+def seed_every_gpu(seed: int) -> None:
+    _seed_for_gpus[0] = Generator().manual_seed(seed)._seed
+    for generator in _gpu_generators.values():
+        generator.manual_seed(seed)
+
+
+def snapshot_defaults() -> dict[Generator, Any]:
+    gpus = [default_for(placement.cuda(index)) for index in range(len(simulation.gpus))]
+    return {each: each._snapshot() for each in (default_generator, *gpus)}
+
+
+def restore_defaults(snapshots: dict[Generator, Any]) -> None:
+    for generator, snapshot in snapshots.items():
+        generator._restore(snapshot)

@@ -1,9 +1,9 @@
-"""Reverse-mode differentiation, at any order."""
+"""Differentiation in reverse and forward mode, at any order."""
 
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
-from rushlight.autograd import function, graph
+from rushlight.autograd import forward_ad, function, graph
 from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.engine import backward, grad
 from rushlight.autograd.function import Function
@@ -17,6 +17,7 @@ __all__ = [
     "backward",
     "detect_anomaly",
     "enable_grad",
+    "forward_ad",
     "function",
     "grad",
     "gradcheck",

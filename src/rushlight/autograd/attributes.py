@@ -9,6 +9,8 @@ from typing import Any
 from rushlight.autograd import engine
 from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 from rushlight.autograd.tape import check_writable, history, set_history
+from rushlight.core.batching import Batch
+from rushlight.core.kinds import current, detached
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, alias, counter_of, rebind, version_of
 from rushlight.core.warn import warn
@@ -16,6 +18,8 @@ from rushlight.core.warn import warn
 
 def requires_grad(self: Tensor) -> bool:
     """Whether gradients are computed for this tensor."""
+    if self._array is None:
+        self = current(self)
     return (self._node if self._view is None else history(self)) is not None
 
 
@@ -23,6 +27,8 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make a leaf require gradients, or stop it."""
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
+    if self._array is None and requires_grad and isinstance(self._kind, Batch):
+        raise RuntimeError("a tensor cannot start to require grad inside vmap; use func.grad")
     if not is_leaf(self):
         if not requires_grad:
             raise RuntimeError("only a leaf can stop requiring grad; use detach() for this tensor")
@@ -44,13 +50,13 @@ def leaf_of(tensor: Tensor) -> Leaf:
 
 def is_leaf(self: Tensor) -> bool:
     """Whether it has no history: it was made directly, or does not require gradients."""
-    node = history(self)
+    node = history(self if self._array is not None else current(self))
     return node is None or not node.edges
 
 
 def grad_fn(self: Tensor) -> Node | None:
     """The step of the backward pass that belongs to the operation which made this tensor."""
-    node = None if is_leaf(self) else self._node
+    node = None if is_leaf(self) else current(self)._node
     return node.edges[0] if isinstance(node, Port) else node
 
 
@@ -67,8 +73,11 @@ def set_grad(self: Tensor, value: Tensor | None) -> None:
             raise TypeError(f"grad must be a tensor or None, not {type(value).__name__}")
         if value is self:
             raise RuntimeError("a tensor cannot be its own grad")
-        if (value.shape, value.dtype, value.device) != (self.shape, self.dtype, self.device):
-            raise RuntimeError(f"a tensor of {self._spec} cannot have a grad of {value._spec}")
+        if not value._spec.is_alike(self._spec):
+            raise RuntimeError(
+                f"a tensor of {self._spec} on device {self.device} cannot have a grad of "
+                f"{value._spec} on {value.device}"
+            )
     self._grad = value
 
 
@@ -78,9 +87,7 @@ def delete_grad(self: Tensor) -> None:
 
 def get_data(self: Tensor) -> Tensor:
     """The same memory without history. Autograd does not notice writes to it."""
-    result = alias(self)
-    result._counter = [0]
-    return result
+    return detached(self, [0])
 
 
 def set_data(self: Tensor, value: Tensor) -> None:
@@ -106,6 +113,8 @@ def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwarg
         return self
     rebind(self, result)
     counter_of(self)[0] += 1
+    if hasattr(result, "_dual"):
+        self._dual = result._dual
     if old_view is not None and result._view is not None:
         self._view = result._view
         self._view.tracked = old_view.tracked
@@ -120,14 +129,17 @@ def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwarg
 
 def detach(input: Tensor) -> Tensor:
     """The same memory without history."""
-    return alias(input)
+    return alias(input) if input._array is not None else detached(input)
 
 
 def detach_(self: Tensor) -> Tensor:
     """Drop this tensor's history."""
     if self._view is not None:
         raise RuntimeError("a view cannot be detached in place; use detach()")
+    rebind(self, detached(self))
     self._node = None
+    if hasattr(self, "_dual"):
+        del self._dual
     return self
 
 

@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import Bundle, Gradients, Hooks, Leaf, Node, accumulate
+from rushlight.autograd.graph import UNREACHED, Bundle, Gradients, Hooks, Leaf, Node, accumulate
 from rushlight.autograd.tape import history
-from rushlight.core import geometry
+from rushlight.core import geometry, simulation
+from rushlight.core.batching import Batch
+from rushlight.core.kinds import current
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
@@ -46,11 +48,24 @@ def grad(
 ) -> tuple[Any, ...]:
     """The gradients of `outputs` with respect to each of `inputs`. No `grad` field changes.
 
-    With `create_graph` the results can be differentiated again.
+    With `create_graph` the results can be differentiated again. With `is_grads_batched` each of
+    `grad_outputs`, and so each result, is a batch along dimension 0.
     """
-    if is_grads_batched or not only_inputs:
-        name = "is_grads_batched=True" if is_grads_batched else "only_inputs=False"
-        raise NotImplementedError(f"grad({name}) is not implemented")
+    if not only_inputs:
+        raise NotImplementedError("grad(only_inputs=False) is not implemented")
+    if is_grads_batched:
+        batches = [] if grad_outputs is None else _listed(grad_outputs)
+        with Batch(_batch_size(batches), randomness="error") as level:
+            options = (
+                retain_graph,
+                create_graph,
+                only_inputs,
+                allow_unused,
+                False,
+                materialize_grads,
+            )
+            samples = grad(outputs, inputs, [level.wrap(current(g)) for g in batches], *options)
+        return tuple(map(level.whole, samples))
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     seeds = _seeds(outputs, grad_outputs)
@@ -68,6 +83,25 @@ def grad(
     return tuple(results)
 
 
+def gradients_at(
+    leaves: Iterable[Node],
+    seeds: list[tuple[Node, Tensor]],
+    retain_graph: bool = False,
+    create_graph: bool | None = None,
+) -> dict[Node, Tensor]:
+    """The backward pass of a transform. The grad mode says whether outer levels record it."""
+    targets: dict[Node, Any] = dict.fromkeys(leaves)
+    records = state.grad_enabled if create_graph is None else create_graph
+    return _run(seeds, targets, retain_graph, records, accumulates=False)
+
+
+def _batch_size(batches: list[Any]) -> int:
+    sizes = {each.shape[:1] for each in batches if isinstance(each, Tensor)}
+    if len(sizes) != 1 or () in sizes:
+        raise RuntimeError("is_grads_batched needs grad_outputs that share their first dimension")
+    return sizes.pop()[0]
+
+
 def _unused_error(position: int) -> RuntimeError:
     return RuntimeError(
         f"the outputs do not depend on input {position}; "
@@ -82,7 +116,7 @@ def _listed(tensors: Any) -> list[Any]:
 def _node_of(tensor: Any, role: str, position: int) -> Node:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
-    node = history(tensor)
+    node = history(current(tensor))
     if node is None:
         raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
     return node
@@ -112,17 +146,22 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
             gradient = output.new_ones(output.shape)
         elif not isinstance(gradient, Tensor):
             raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
-        elif gradient.shape != output.shape or gradient.is_complex() != output.is_complex():
-            raise RuntimeError(
-                f"output {position} is {output._spec}, so its gradient cannot be {gradient._spec}: "
-                "they need the same shape, and both or neither must be complex"
-            )
+        else:
+            require_seed_fits(position, output._spec, gradient)
         seeds.append((node, gradient))
     return seeds
 
 
-def validated(gradient: Any, spec: Spec, source: Node | None) -> Tensor:
-    """Sum and cast a gradient to its input's shape and dtype."""
+def require_seed_fits(position: int, output: Spec, gradient: Tensor) -> None:
+    if gradient.shape != output.shape or gradient.is_complex() != output.dtype.is_complex:
+        raise RuntimeError(
+            f"output {position} is {output}, so its gradient cannot be {gradient._spec}: "
+            "they need the same shape, and both or neither must be complex"
+        )
+
+
+def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
+    """Sum, cast and move a gradient to its input's shape, dtype and device."""
     if not isinstance(gradient, Tensor):
         raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
     actual = gradient._spec
@@ -137,6 +176,13 @@ def validated(gradient: Any, spec: Spec, source: Node | None) -> Tensor:
         if actual.dtype.is_complex and not spec.dtype.is_complex:
             raise RuntimeError(f"{source} returned a complex gradient for a real input")
         gradient = gradient.to(spec.dtype)
+    if actual.device is not spec.device:
+        if spec.ndim:
+            raise RuntimeError(
+                f"{source or 'the caller'} gave a gradient on device {actual.device} for a tensor "
+                f"({spec}) on {spec.device}; move it with .to('{spec.device}')"
+            )
+        gradient = gradient.to(spec.device)
     return gradient
 
 
@@ -195,11 +241,17 @@ def _run(
     found: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    cuda_index, has_gpus = state.cuda_index, bool(simulation.gpus or state.fake_kind)
     try:
         for node, seed in seeds:
             _deliver(pending, (node,), (seed,), needed, None)
         for node in reversed(needed):
-            gradient = pending.pop(node, None)
+            gradient = pending.pop(node, UNREACHED)
+            if gradient is UNREACHED:
+                continue
+            if has_gpus and node.spec is not None:  # a port has set it for the node behind it
+                index = node.spec.device.index
+                state.cuda_index = cuda_index if index is None else index
             if gradient is not None and node.hooks is not None:
                 gradient = _run_hooks(node.hooks, gradient)
                 retained = node.hooks.retained() if node.hooks.retained else None
@@ -220,10 +272,12 @@ def _run(
             if gradient is not None:
                 apply = _apply_watched if anomaly.mode.enabled else type(node).apply
                 _deliver(pending, node.edges, apply(node, gradient, wanted), needed, node)
+            else:
+                _deliver(pending, node.edges, [None] * len(node.edges), needed, node)
             if releases:
                 node.release()
     finally:
-        state.grad_enabled = was_enabled
+        state.grad_enabled, state.cuda_index = was_enabled, cuda_index
     return found
 
 
@@ -235,7 +289,11 @@ def _deliver(
     source: Node | None,
 ) -> None:
     for edge, gradient in zip(edges, gradients, strict=True):
-        if gradient is not None and edge is not None and edge in needed:
+        if edge is None or gradient is UNREACHED or edge not in needed:
+            continue
+        if gradient is None:
+            pending.setdefault(edge)
+        else:
             spec = edge.spec
             if spec is not None and getattr(gradient, "_spec", None) is not spec:
                 gradient = validated(gradient, spec, source)
@@ -251,9 +309,10 @@ def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
             continue
         if not isinstance(changed, Tensor):
             raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
-        if (changed.shape, changed.dtype) != (gradient.shape, gradient.dtype):
+        if not changed._spec.is_alike(gradient._spec):
             raise RuntimeError(
-                f"a hook changed a gradient from {gradient._spec} to {changed._spec}"
+                f"a hook changed a gradient from {gradient._spec} on device {gradient.device} "
+                f"to {changed._spec} on {changed.device}"
             )
         gradient = changed
     return gradient

@@ -23,6 +23,8 @@ __all__ = ["Node"]
 
 next_sequence = itertools.count().__next__
 Gradients = Sequence[Any]
+# In place of a gradient, from a node that stands for many: this pass has no path along that edge.
+UNREACHED: Any = object()
 
 
 class Hooks:
@@ -177,7 +179,16 @@ def unpack(user: Node, saved: Tensor, version: int, node: Node | None = None) ->
             f"operation: it was saved at version {version} and is at version {version_of(saved)}. "
             "Use the out-of-place form of that operation, or clone() the tensor before it"
         )
-    if node is not None and state.grad_enabled:
-        saved = alias(saved)
-        saved._node = node
-    return saved
+    if node is None or not state.grad_enabled or saved._node is not None:
+        return saved
+    result = with_tangent(saved)
+    result._node = node
+    return result
+
+
+def with_tangent(tensor: Tensor) -> Tensor:
+    """An alias that loses only the history."""
+    result = alias(tensor)
+    if state.watchers and hasattr(tensor, "_dual"):
+        result._dual = tensor._dual
+    return result

@@ -1,22 +1,22 @@
-"""The level that differentiates: it gives results their history, through views and writes too."""
+"""The tape: it gives results their history, through views and writes too."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
+from rushlight.autograd.paths import Path, follow, laid_out, path_of
 from rushlight.core import dispatch
-from rushlight.core.dispatch import call
-from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.kinds import Level, kind_of
+from rushlight.core.primitive import Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of, wrap
-from rushlight.primitives import copies, views
+from rushlight.primitives import copies
 
-Path = list[tuple[Primitive, tuple[Any, ...]]]
 RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 
@@ -74,29 +74,39 @@ class PrimitiveNode(Node):
     saved: dict[int, tuple[Any, int | None]] | None  # by position: a value and a tensor's version
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
-        saved, pull_back = self.saved, self.plan.primitive.pull_back
-        if saved is None:
+        plan = self.plan
+        if self.saved is None:
             raise released_error(self.name())
-        if gradient._spec.dtype is not self.plan.spec.dtype:  # it was written into another dtype
-            gradient = gradient.to(self.plan.spec.dtype)
-        gradients: list[Tensor | None] = []
-        for edge, is_wanted, each in zip(self.edges, wanted, self.recipe.calls, strict=True):
-            if not is_wanted or each is None:
-                gradients.append(None)
+        if gradient._spec.dtype is not plan.spec.dtype:  # it was written into another dtype
+            gradient = gradient.to(plan.spec.dtype)
+        gradients: list[Tensor | None] = [None] * len(self.edges)
+        for position, each in enumerate(self.recipe.calls):
+            if each is None or not wanted[position]:
                 continue
-            rule, arguments, gaps = each
-            if gaps:
-                arguments = arguments.copy()
-                for gap, source in gaps:
-                    value, version = saved[source]
-                    if version is not None:
-                        value = unpack(self, value, version, self if source == RESULT else None)
-                    arguments[gap] = value
-            result = pull_back(rule, gradient, arguments)
-            if result._spec.dtype.is_complex and not edge.spec.dtype.is_complex:  # type: ignore[union-attr]
+            rule, arguments = self.rule_and_arguments(position) if each[2] else each[:2]
+            result, spec = (
+                plan.primitive.pull_back(rule, gradient, arguments),
+                plan.operands[position],
+            )
+            if result._spec.dtype.is_complex and not spec.dtype.is_complex:
                 result = result.real
-            gradients.append(result)
+            if plan.crosses_devices and spec.ndim:  # the engine moves a scalar's, once it is summed
+                result = result.to(spec.device)
+            gradients[position] = result
         return gradients
+
+    def rule_and_arguments(self, position: int) -> tuple[Rule, list[Any]]:
+        """A rule finds all that it names on the gradient's device, a CPU scalar too."""
+        rule, arguments, gaps = self.recipe.calls[position]  # type: ignore[misc]
+        arguments = arguments.copy()
+        for gap, source in gaps:
+            value, version = self.saved[source]  # type: ignore[index]
+            if version is not None:
+                value = unpack(self, value, version, self if source == RESULT else None)
+            if self.plan.crosses_devices and isinstance(value, Tensor):
+                value = value.to(self.plan.spec.device)
+            arguments[gap] = value
+        return rule, arguments
 
     def release(self) -> None:
         if self.recipe.saves_tensors:
@@ -121,11 +131,7 @@ class WriteThroughView(Node):
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         assert self.spec is not None
-        # The path is only sure to be a chain of views on a tensor laid out like the base.
-        rest = call(copies.convert, gradient, self.spec.like())
-        if not self.spec.is_dense:
-            padded = rest.new_zeros(self.spec.span // self.spec.dtype.itemsize)
-            rest = call(views.as_strided, padded, self.spec.shape, self.spec.strides, 0).copy_(rest)
+        rest = laid_out(gradient, self.spec)
         shown = follow(self.path, rest)
         written = shown.clone()
         if shown._spec.repeats_elements:  # filled through an expanded view: count each element once
@@ -139,27 +145,6 @@ class WriteThroughView(Node):
         return "CopySlices"
 
 
-def path_of(view: View) -> Path:
-    """The view calls that lead from the base, as it is laid out now, to this view."""
-    path: Path = []
-    base, step = view.base, view
-    while True:
-        path.append((step.plan.primitive, step.plan.params))
-        if step.parent is None:
-            break
-        step = step.parent
-    original = step.plan.operands[0]
-    if original is not base._spec:  # `t_` or the like has rearranged the base since
-        path.append((views.as_strided, (original.shape, original.strides, 0)))
-    return path[::-1]
-
-
-def follow(path: Path, tensor: Tensor) -> Tensor:
-    for primitive, params in path:
-        tensor = call(primitive, tensor, *params)
-    return tensor
-
-
 def history(tensor: Tensor) -> Node | None:
     """The tensor's node. A view first catches up with any write to its base."""
     view = tensor._view
@@ -171,12 +156,22 @@ def history(tensor: Tensor) -> Node | None:
             tensor._view = None
         elif view.tracked and view.base_node is not view.base._node:
             view.base_node = view.base._node
-            enabled, state.grad_enabled = state.grad_enabled, True
-            try:
-                set_history(tensor, follow(path_of(view), view.base)._node)
-            finally:
-                state.grad_enabled = enabled
+            _replay_path(view, tensor)
     return tensor._node
+
+
+def _replay_path(view: View, tensor: Tensor) -> None:
+    """It is taken at the tensor's own level, whichever others have opened or closed since."""
+    levels, enabled, kind = state.levels, state.grad_enabled, kind_of(tensor)
+    if isinstance(kind, Level):
+        state.levels = levels[: levels.index(kind) + 1] if kind in levels else (*levels, kind)
+    else:
+        state.levels = ()
+    state.grad_enabled = True
+    try:
+        set_history(tensor, follow(path_of(view), view.base)._node)
+    finally:
+        state.levels, state.grad_enabled = levels, enabled
 
 
 def _check_base_unwritten(view: View, tensor: Tensor) -> None:
@@ -265,10 +260,25 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     if result is not None:
         result._node = node
         if recipe.saves_result:  # a twin without history, since the result itself would be a cycle
-            twin = wrap(result._array, plan.spec)
-            twin._storage, twin._offset = result._storage, result._offset
-            twin._counter = result._counter = result._counter or [0]
-            saved[RESULT] = twin, 0
+            if result._array is None:
+                twin = alias(result)
+            else:
+                twin = wrap(result._array, plan.spec)
+                twin._storage, twin._offset = result._storage, result._offset
+                twin._counter = result._counter = result._counter or [0]
+            saved[RESULT] = twin, twin._counter[0]
+    return node
+
+
+def node_over(
+    plan: Plan, operands: Sequence[Any], varying: Collection[int], result: Tensor
+) -> PrimitiveNode:
+    """A node on no tape, whose rules for the `varying` operands forward mode borrows."""
+    edges = [Node((), spec) if at in varying else None for at, spec in enumerate(plan.operands)]
+    node, key = PrimitiveNode(edges, plan.spec), sum(1 << at for at in varying)
+    node.plan = plan
+    node.recipe = plan.recipes.get(key) or plan.recipes.setdefault(key, Recipe(plan, key))
+    node.saved = {at: (value, None) for at, value in (*enumerate(operands), (RESULT, result))}
     return node
 
 
@@ -303,4 +313,4 @@ def after_write(node: Any, target: Tensor) -> None:
     rewrite_history(target, node)
 
 
-dispatch.install_tape(dispatch.Level(record, before_write, after_write))
+dispatch.install_tape(dispatch.Tape(record, before_write, after_write))

@@ -11,9 +11,10 @@ import types
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rushlight.autograd.function import FunctionNode
+from rushlight.autograd.function_node import FunctionNode
 from rushlight.autograd.graph import Leaf, Node, Port
-from rushlight.autograd.tape import PrimitiveNode, WriteThroughView, history, path_of
+from rushlight.autograd.paths import path_of
+from rushlight.autograd.tape import PrimitiveNode, WriteThroughView, history
 from rushlight.compiler import rebuild
 from rushlight.compiler.guards.cells import MISSING, Cell, Read, Test, fetch
 from rushlight.compiler.guards.tracing import Origin, origin_of
@@ -21,6 +22,7 @@ from rushlight.compiler.guards.walk import VALUES, Walk
 from rushlight.compiler.recorder import Buffer, Recorder
 from rushlight.compiler.refusal import Refusal
 from rushlight.core import dtypes
+from rushlight.core.devices import CPU
 from rushlight.core.geometry import Size
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Storage, Tensor, View, version_of
@@ -283,7 +285,8 @@ class Effects:
             owner, counter = self._owners[buffer]
         else:
             is_whole = tensor._spec is buffer.spec
-            made = f"wrap(arrays[{len(self.outputs)}], {self._constant(buffer.spec)}, {kind})"
+            make = "wrap" if tensor._spec.device is CPU else "placed"
+            made = f"{make}(arrays[{len(self.outputs)}], {self._constant(buffer.spec)}, {kind})"
             owner, counter = self._owners[buffer] = self._define(made), tensor._counter
             self.outputs.append(buffer)
             if is_whole:

@@ -57,7 +57,7 @@ class Compiled:
         self._has_warned = False
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if state.recorder is not None:  # it becomes part of the graph of the function around it
+        if state.watchers:  # a transform, a mode or another compiled function must see each call
             return self._function(*args, **kwargs)
         call, variants = describe_call(args, kwargs), self._variants
         for variant in variants:

@@ -6,6 +6,8 @@ import ctypes
 import functools
 from typing import Any
 
+import numpy as np
+
 from rushlight.compiler import cache
 from rushlight.compiler.toolchain import RUNTIME_FOLDER, Unit
 
@@ -47,7 +49,7 @@ class Runtime:
         )
         self.addresses = ctypes.PYFUNCTYPE(None, anything, pointer)(("rl_addresses", self.library))
         functions = [address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
-        table = (number * (len(functions) + 1))(*functions, object.__basicsize__)
+        table = (number * (len(functions) + 2))(*functions, object.__basicsize__, id(np.ndarray))
         self.library.rl_bind(table)
 
 

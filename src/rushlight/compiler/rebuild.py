@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, Sequence
 from types import MemberDescriptorType
 from typing import Any
 
 from rushlight.arrays.host import allocate
 from rushlight.autograd.attributes import leaf_of, requires_grad_, set_data
-from rushlight.autograd.function import Function, FunctionCtx, FunctionNode
+from rushlight.autograd.function import Function
+from rushlight.autograd.function_node import FunctionCtx, FunctionNode
 from rushlight.autograd.graph import Gradients, Node, Port, released_error
-from rushlight.autograd.tape import Path, PrimitiveNode, Recipe, WriteThroughView, follow
+from rushlight.autograd.paths import Path, follow
+from rushlight.autograd.tape import PrimitiveNode, Recipe, WriteThroughView
 from rushlight.core.primitive import Plan
+from rushlight.core.simulation import placed
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of, wrap
@@ -21,6 +25,7 @@ __all__ = [
     "allocate",
     "counter_of",
     "leaf_of",
+    "placed",
     "requires_grad_",
     "set_data",
     "version_of",
@@ -99,7 +104,7 @@ def function_node(
     fields: dict[str, Any],
 ) -> Node:
     node = FunctionNode(function, record(FunctionCtx, fields.items()), edges, is_tensor)
-    node.outputs, node.saved = outputs, saved
+    node.outputs, node.saved, node.context._owner = outputs, saved, weakref.ref(node)
     return node
 
 

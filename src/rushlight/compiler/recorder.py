@@ -12,10 +12,9 @@ import numpy as np
 from rushlight.autograd.graph import Node, next_sequence
 from rushlight.compiler.graph import Call, Constant, Graph, Input, Store, Value, Window
 from rushlight.compiler.refusal import Refusal
-from rushlight.core import devices, dispatch, dtypes
+from rushlight.core import devices, dispatch, dtypes, routing
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec, make_spec
-from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, storage_of, wrap
 from rushlight.primitives import copies
 
@@ -70,7 +69,9 @@ class Recorder:
     def locate(self, tensor: Tensor) -> tuple[Buffer | None, int]:
         """The buffer that holds a tensor's elements, and how many bytes into it they start."""
         spec, label = tensor._spec, tensor._storage.label if tensor._storage else None
-        if not spec.numel:
+        if tensor._array is None:
+            self.refuse("returns or stores a tensor that has no memory of its own")
+        if not spec.numel or tensor._array is None:
             return None, 0
         if label in self._own:
             return label, tensor._offset
@@ -96,19 +97,19 @@ class Recorder:
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         if self.refusal is not None:
-            return dispatch.run_kernel(plan, operands)
+            return routing.run_kernel(plan, operands)
         if plan.primitive.decompose is not None and plan.spec.numel and _all_filled(plan):
-            was_enabled, state.grad_enabled = state.grad_enabled, False
-            try:
+            with routing.BeneathAutograd():
                 result = plan.primitive.decompose(*operands, *plan.params)
                 return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
-            finally:
-                state.grad_enabled = was_enabled
         try:
-            result = dispatch.run_kernel(plan, operands)
+            result = routing.run_kernel(plan, operands)
         except Exception:
             self.refuse(f"handles an error from {plan.primitive} that depends on values")
             raise
+        if plan.primitive is copies.constant:
+            self.graph.values.append(constant := Constant(result._array.copy(), plan.spec))
+            return self._label(result, constant)
         noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
         self.graph.values.append(value := Call(plan, tuple(noted)))
         return self._label(result, value)
@@ -118,11 +119,6 @@ class Recorder:
         if buffer is not None and self.refusal is None:
             buffer.value = Store(Window(buffer.value, offset, target._spec), self._window(value))
             self.graph.values.append(buffer.value)
-
-    def constant(self, tensor: Tensor) -> None:
-        if self.refusal is None:
-            self.graph.values.append(value := Constant(tensor._array.copy(), tensor._spec))
-            self._label(tensor, value)
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         self.live_numbers.append((table, key, position))

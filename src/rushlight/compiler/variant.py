@@ -32,6 +32,8 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         state.inference,
         dtypes.default.floating,
         anomaly.mode.enabled,
+        state.default_device,
+        state.cuda_index,
     )
 
 
@@ -51,15 +53,17 @@ class Observation:
         self._before = [Before.of(cell, recorder) for cell in tensors]
         recorder.refusal = self.walk_refusal
         state.recorder = recorder
+        state.watchers += 1
         try:
             self.result = self.trace.run(function, *call[:2])
         except BaseException:
             recorder.close()
             raise
         finally:
+            state.watchers -= 1
             state.recorder = None
         if describe_call((), {})[2:] != call[2:]:
-            recorder.refuse("leaves the grad mode changed")
+            recorder.refuse("leaves the grad mode or the current device changed")
 
     def variant(self) -> Variant | None:
         """None if the call ran lines that the walk did not know of. Raises `Refusal`."""

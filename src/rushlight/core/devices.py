@@ -39,6 +39,20 @@ class device:
         """Which device of that kind, if one was named."""
         return self._index
 
+    def __enter__(self) -> device:
+        """Within the block, factories make their tensors on this device."""
+        from rushlight.core.state import state  # which imports this module
+
+        state.outer_devices += (state.default_device,)
+        state.default_device = self
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        from rushlight.core.state import state
+
+        state.default_device = state.outer_devices[-1]
+        state.outer_devices = state.outer_devices[:-1]
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, device) and str(self) == str(other)
 
@@ -56,14 +70,5 @@ class device:
         return device, (str(self),)
 
 
-CPU = device("cpu")
+CPU, META = device("cpu"), device("meta")
 DeviceLike = device | str | int | None
-
-
-def resolve(requested: DeviceLike, otherwise: device = CPU) -> device:
-    """The one object for the device that a `device=` argument means; specs compare these."""
-    if requested is None:
-        return otherwise
-    if requested is CPU or requested == "cpu" or device(requested).type == "cpu":
-        return CPU
-    raise NotImplementedError(f"tensors on {device(requested)} are not implemented; use 'cpu'")

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
+import contextvars
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from rushlight.core import placement
+from rushlight.core.devices import CPU, device
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 
@@ -15,12 +20,20 @@ Rule = Callable[..., Any]
 MAX_PLANS = 2048
 PRIMITIVES: dict[str, Primitive] = {}
 
+# Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
+# a copy of this context costs a tenth of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+quiet = _QUIET.copy
+
 
 class Plan:
     """What a primitive does for one combination of operand specs and parameters."""
 
     __slots__ = (
+        "crosses_devices",
         "in_place",
+        "is_host",
         "kernel",
         "operands",
         "params",
@@ -40,6 +53,8 @@ class Plan:
         self.recipes: dict[int, Any] = {}  # the tape's, by which operands need gradients
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
+        self.is_host = True  # whether every tensor involved is on the CPU
+        self.crosses_devices = False  # whether an operand is on another device than the result
         self.spec: Spec
         self.kernel: Kernel
 
@@ -54,6 +69,10 @@ class Primitive:
     `derivatives` has one rule for each operand, or None where no gradient flows. A rule takes the
     result's gradient and then whatever it names: an operand (which is then saved), an operand's
     spec as `x_spec`, a parameter, the result as `out`, or a starred operand's `position`.
+
+    Forward mode transposes those rules, unless `linearity` offers a short cut: "joint" if the
+    result is linear in all differentiable operands together, "each" if in each by itself.
+    `elsewhere` names the operands that may be on another device than the result.
     """
 
     is_view = False
@@ -66,6 +85,10 @@ class Primitive:
         *,
         can_fail: bool = False,
         is_random: bool = False,
+        is_advisory: bool = False,
+        linearity: str | None = None,
+        elsewhere: Mapping[str, placement.Permit] | None = None,
+        keeps_zero: Callable[..., bool] | None = None,
         decompose: Rule | None = None,
     ) -> None:
         operands, _, params = signature.replace(",", " ").partition(";")
@@ -77,7 +100,12 @@ class Primitive:
         self.can_fail = can_fail  # whether some values make the kernel raise
         self.is_random = is_random
         self.decompose = decompose  # the same values from simpler primitives, for the compiler
+        self.is_advisory = is_advisory  # a check that only plain eager execution makes
+        self.linearity = linearity
+        self.elsewhere = elsewhere or {}
+        self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
         self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.device_plans: dict[tuple[Any, ...], Plan] = {}  # apart, so that short cuts miss them
         self.derivative_names = [rule and self._names_read_by(rule) for rule in derivatives]
         if len(self.derivatives) != len(self.operand_names):
             raise TypeError(f"primitive {name} needs one derivative, or None, for each operand")
@@ -95,14 +123,41 @@ class Primitive:
             raise TypeError(f"a derivative of {self.name} asks for {sorted(unknown)}")
         return names
 
+    def rule_for(self, position: int) -> Rule | None:
+        return self.derivatives[min(position, len(self.derivatives) - 1)]
+
     def plan(self, arguments: tuple[Any, ...]) -> Plan:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
+        if arguments in self.device_plans:
+            return self.device_plans[arguments]
         plan = Plan(self, arguments)
+        specs = [each for each in plan.operands if isinstance(each, Spec)]
+        if len({spec.device for spec in specs}) > 1:
+            self._check_devices(plan, self.home(specs))
         self.prepare(plan)
-        if len(self.plans) >= MAX_PLANS:
-            self.plans.clear()
-        self.plans[arguments] = plan
+        plan.crosses_devices = any(spec.device is not plan.spec.device for spec in specs)
+        plan.is_host = all(spec.device is CPU for spec in (plan.spec, *specs))
+        cache = self.plans if plan.is_host else self.device_plans
+        if len(cache) >= MAX_PLANS:
+            cache.clear()
+        cache[arguments] = plan
         return plan
+
+    def home(self, specs: Sequence[Spec]) -> device:
+        """The device of the result."""
+        return specs[0].device
+
+    def _check_devices(self, plan: Plan, home: device) -> None:
+        last = len(self.operand_names) - 1
+        named = [
+            (self.operand_names[min(at, last)], spec)
+            for at, spec in enumerate(plan.operands)
+            if isinstance(spec, Spec)
+        ]
+        for name, spec in named:
+            permit = self.elsewhere.get(name)
+            if spec.device is not home and not (permit and permit(spec, plan.params)):
+                raise placement.device_error(self.name, named, home)
 
     def prepare(self, plan: Plan) -> None:
         """Set the plan's `spec` and `kernel`."""
@@ -110,6 +165,10 @@ class Primitive:
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         """A kernel that takes the target's array and then the operands'."""
+        raise NotImplementedError
+
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+        """The result for every sample of `plan`. Samples lie along dimension 0, in and out."""
         raise NotImplementedError
 
     def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
@@ -123,3 +182,4 @@ class Primitive:
 def forget_plans() -> None:
     for primitive in PRIMITIVES.values():
         primitive.plans.clear()
+        primitive.device_plans.clear()

@@ -80,6 +80,17 @@ class Spec:
             strides = geometry.dense_strides(self.shape, geometry.memory_order(self.shape, strides))
         return make_spec(self.shape, dtype or self.dtype, self.device, strides)
 
+    def is_alike(self, other: Spec) -> bool:
+        """Whether at most the strides differ."""
+        return (self.shape, self.dtype, self.device) == (other.shape, other.dtype, other.device)
+
+    def on(self, device: Device) -> Spec:
+        return (
+            self
+            if device is self.device
+            else make_spec(self.shape, self.dtype, device, self.strides)
+        )
+
     def strided(self, shape: Sequence[int], strides: Sequence[int]) -> Spec:
         return make_spec(shape, self.dtype, self.device, strides)
 

@@ -6,9 +6,12 @@ import threading
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
+from rushlight.core.devices import CPU, device
+
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
     from rushlight.autograd.graph import Node
+    from rushlight.core.kinds import Level, Valueless
     from rushlight.core.primitive import Plan
 
 
@@ -20,9 +23,6 @@ class Recorder(Protocol):
 
     def write(self, target: Tensor, value: Tensor) -> None:
         """Note that `value` has been copied into `target`."""
-
-    def constant(self, tensor: Tensor) -> None:
-        """Note a tensor that was made from Python data."""
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         """A 0-dim tensor that a replay refills from `table[key]`."""
@@ -38,6 +38,15 @@ class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
         self.inference = False
+        self.default_device = CPU
+        self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
+        self.cuda_index = 0  # what a bare "cuda" means
+        # Whoever sets one of the fields below counts itself here, which closes the short cuts.
+        self.watchers = 0
+        self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
+        self.dual: Any = None  # the open level of `forward_ad`
+        self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
+        self.fake_kind: Valueless | None = None
         self.recorder: Recorder | None = None
 
 

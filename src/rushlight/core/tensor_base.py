@@ -10,6 +10,7 @@ from rushlight.core.spec import Spec
 
 if TYPE_CHECKING:
     from rushlight.autograd.graph import Leaf, Node
+    from rushlight.core.kinds import Kind
     from rushlight.core.primitive import Plan
 
 Array = np.ndarray[Any, Any]
@@ -18,10 +19,12 @@ Array = np.ndarray[Any, Any]
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = ("label", "memory")
+    __slots__ = ("allocation", "label", "memory", "nbytes")
+    allocation: Any  # on a simulated GPU, what counts it
 
-    def __init__(self, memory: Array) -> None:
-        self.memory = memory
+    def __init__(self, memory: Any, nbytes: int = 0) -> None:
+        """Tensors without values have no `memory`, only its size."""
+        self.memory, self.nbytes = memory, nbytes if memory is None else memory.nbytes
         self.label: Any = None  # what a recorder knows it as
 
     def window(self, spec: Spec, offset: int) -> Array:
@@ -51,7 +54,10 @@ class TensorBase:
         "__weakref__",
         "_array",
         "_counter",
+        "_dual",
         "_grad",
+        "_inner",
+        "_kind",
         "_leaf",
         "_node",
         "_offset",
@@ -69,6 +75,10 @@ class TensorBase:
     _leaf: Leaf  # set once it first requires a gradient, and kept while it is frozen
     _view: View | None
     _grad: Tensor | None
+    _dual: tuple[Any, Any]  # set in forward mode; see `autograd.tangents`
+    # Set only where `_array` is None; see `kinds`.
+    _kind: Kind
+    _inner: Tensor | None
 
 
 if TYPE_CHECKING:
@@ -122,7 +132,10 @@ def version_of(tensor: Tensor) -> int:
 
 def alias(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
     """The same elements and version counter, without history."""
-    result = wrap(tensor._array, tensor._spec, cls)
+    if tensor._array is not None:
+        result = wrap(tensor._array, tensor._spec, cls)
+    else:
+        result = tensor._kind.alias(tensor, cls)
     result._storage = tensor._storage or storage_of(tensor)
     result._counter = tensor._counter
     result._offset = tensor._offset
@@ -134,3 +147,5 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
     counter_of(tensor)
     tensor._storage = storage_of(source)
     tensor._array, tensor._spec, tensor._offset = source._array, source._spec, source._offset
+    if source._array is None:
+        tensor._kind, tensor._inner = source._kind, source._inner

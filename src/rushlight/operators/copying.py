@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import devices, dtypes, geometry
+from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.layouts import contiguous_format, memory_format, preserve_format, spec_in_format
 from rushlight.core.tensor_base import Tensor
@@ -56,12 +56,32 @@ def to(
             dtype = argument  # type: ignore[assignment]
         elif argument is not None:
             device = argument
-    devices.resolve(device)
+    home = placement.resolve(device, self._spec.device)
     dtype = self._spec.dtype if dtype is None else dtypes.as_dtype(dtype)
     keeps_layout = memory_format is preserve_format or is_contiguous(self, memory_format)
-    if dtype is self._spec.dtype and keeps_layout and not (copy or any(flags[1:])):
+    is_unchanged = dtype is self._spec.dtype and home is self._spec.device and keeps_layout
+    if is_unchanged and not (copy or any(flags[1:])):
         return self
-    return call_unary(copies.convert, self, (spec_in_format(self._spec, memory_format, dtype),))
+    spec = spec_in_format(self._spec, memory_format, dtype).on(home)
+    return call_unary(copies.convert, self, (spec,))
+
+
+def cpu(self: Tensor, memory_format: memory_format = preserve_format) -> Tensor:
+    """The tensor in host memory; itself if it already is."""
+    return to(self, device=devices.CPU, memory_format=memory_format)
+
+
+def cuda(
+    self: Tensor,
+    device: devices.DeviceLike = None,
+    non_blocking: bool = False,
+    memory_format: memory_format = preserve_format,
+) -> Tensor:
+    """The tensor on a GPU, by default the current one; itself if it already is."""
+    target = devices.device("cuda" if device is None else device)
+    if target.type != "cuda":
+        raise RuntimeError(f"cuda() moves a tensor to a CUDA device, not to {target}; use to()")
+    return to(self, device=target, memory_format=memory_format)
 
 
 def type_as(self: Tensor, other: Tensor) -> Tensor:
@@ -110,6 +130,9 @@ def cat(
     dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
     # A tensor of shape (0,) may stand beside any other, as the start of a growing result.
     parts = [cast(tensor, dtype) for tensor in tensors if tensor._spec.shape != (0,)]
+    if len({spec.device for spec in specs}) > 1:
+        named = [(f"tensor {at}", spec) for at, spec in enumerate(specs)]
+        raise placement.device_error("cat", named, first.device)
     if not parts:
         parts, dim = [cast(tensor, dtype) for tensor in tensors], 0
     return into(out, call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim)))

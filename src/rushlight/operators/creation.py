@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any, TypedDict, Unpack
 
-from rushlight.core import devices, dtypes, layouts
+from rushlight.core import devices, dtypes, layouts, placement
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers
+from rushlight.core.kinds import ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
@@ -51,12 +52,11 @@ def requested(template: Spec, options: Options) -> Spec:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if options.get("layout") not in (None, layouts.strided) or options.get("pin_memory"):
         raise NotImplementedError("only strided tensors in unpinned memory are implemented")
-    devices.resolve(options.get("device"))
     dtype, out = options.get("dtype"), options.get("out")
-    if dtype is None and out is not None:
-        dtype = spec_of(out).dtype
-    dtype = None if dtype is None else dtypes.as_dtype(dtype)
-    return layouts.spec_in_format(template, options.get("memory_format"), dtype)
+    defaults = template if out is None else spec_of(out)
+    dtype = defaults.dtype if dtype is None else dtypes.as_dtype(dtype)
+    spec = layouts.spec_in_format(template, options.get("memory_format"), dtype)
+    return spec.on(placement.resolve(options.get("device"), defaults.device))
 
 
 def finished(result: Tensor, options: Options) -> Tensor:
@@ -66,27 +66,55 @@ def finished(result: Tensor, options: Options) -> Tensor:
     return result.requires_grad_() if options.get("requires_grad") else result
 
 
-def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
+def _shape(sizes: tuple[Any, ...], size: Any) -> tuple[int, ...]:
     if not sizes and size is None:
         raise TypeError("a size is required; give () for a 0-dim tensor")
-    shape = integers(sizes or (size,))
-    return make_spec(shape, dtype or dtypes.default.floating, devices.CPU)
+    return integers(sizes or (size,))
 
 
-def _filled(value: Operand, template: Spec, options: Options) -> Tensor:
+def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
+    return make_spec(_shape(sizes, size), dtype or dtypes.default.floating, placement.resolve(None))
+
+
+def _shaped_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
+    return model._spec.fresh(_shape(sizes, size))
+
+
+def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
+    """The result is a batch, a fake or a subclass wherever its `model` is."""
+    if model is None or model._array is not None or model._kind is ZERO:
+        return call(copies.full, value, spec)
+    return call(copies.full_like, model, value, spec)
+
+
+def _filled(
+    value: Operand, template: Spec, options: Options, model: Tensor | None = None
+) -> Tensor:
     if not options and type(value) is int and 0 <= value <= 1:
-        return call(copies.full, value, template)
+        return _new(value, template, model)
     spec = requested(template, options)
     if isinstance(value, Tensor):
-        return finished(call(copies.full, 0, spec).fill_(value.detach()), options)
+        if value.ndim:
+            raise TypeError(f"a fill value is a number or a 0-dim tensor, not {value._spec}")
+        return finished(call(copies.copy, _new(0, spec, model), value.detach()), options)
     # As in PyTorch, a lone half may overflow to infinity.
     require_fit(value, dtypes.for_arithmetic(spec.dtype) if spec.numel == 1 else spec.dtype)
-    return finished(call(copies.full, value, spec), options)
+    return finished(_new(value, spec, model), options)
 
 
 def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
     return _filled(0, shaped(sizes, size), options)
+
+
+def lazy_zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+    """Zeros that take no memory and cannot be written."""
+    return finished(ZERO.new(requested(shaped(sizes, size), options)), options)
+
+
+def is_lazy_zero(self: Tensor) -> bool:
+    """Whether it is made of zeros that take no memory."""
+    return kind_of(innermost(self)) is ZERO
 
 
 def ones(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
@@ -110,42 +138,42 @@ def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Zeros with the shape, dtype and layout of `input`."""
-    return _filled(0, spec_of(input).like(), options)
+    return _filled(0, spec_of(input).like(), options, input)
 
 
 def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """Ones with the shape, dtype and layout of `input`."""
-    return _filled(1, spec_of(input).like(), options)
+    return _filled(1, spec_of(input).like(), options, input)
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
     """A tensor yet to be written, with the shape, dtype and layout of `input`."""
-    return _filled(0, spec_of(input).like(), options)
+    return _filled(0, spec_of(input).like(), options, input)
 
 
 def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """One value everywhere, with the shape, dtype and layout of `input`."""
-    return _filled(fill_value, spec_of(input).like(), options)
+    return _filled(fill_value, spec_of(input).like(), options, input)
 
 
 def new_zeros(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Zeros with this tensor's dtype and device."""
-    return _filled(0, shaped(sizes, size, self._spec.dtype), options)
+    return _filled(0, _shaped_after(self, sizes, size), options, self)
 
 
 def new_ones(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Ones with this tensor's dtype and device."""
-    return _filled(1, shaped(sizes, size, self._spec.dtype), options)
+    return _filled(1, _shaped_after(self, sizes, size), options, self)
 
 
 def new_empty(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor yet to be written, with this tensor's dtype and device."""
-    return _filled(0, shaped(sizes, size, self._spec.dtype), options)
+    return _filled(0, _shaped_after(self, sizes, size), options, self)
 
 
 def new_full(self: Tensor, size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """One value everywhere, with this tensor's dtype and device."""
-    return _filled(fill_value, shaped((), size, self._spec.dtype), options)
+    return _filled(fill_value, _shaped_after(self, (), size), options, self)
 
 
 def new_tensor(
@@ -212,8 +240,9 @@ def logspace(
     start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base` to the power of each value of `linspace`."""
-    dtype = requested(shaped((), ()), options).dtype
-    return finished(cast(base ** linspace(start, end, steps, dtype=dtypes.float64), dtype), options)
+    spec = requested(shaped((), ()), options)
+    powers = linspace(start, end, steps, dtype=dtypes.float64, device=spec.device)
+    return finished(cast(base**powers, spec.dtype), options)
 
 
 def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:

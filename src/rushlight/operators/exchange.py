@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.core import devices, dtypes, geometry
-from rushlight.core.dispatch import quiet
+from rushlight.core import devices, dtypes, geometry, placement
+from rushlight.core.dispatch import call, quiet
+from rushlight.core.kinds import innermost, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 from rushlight.operators._support import require_fit
+from rushlight.primitives import copies
 
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 
@@ -24,16 +26,15 @@ def read(tensor: Tensor, how: str) -> Array:
     """A tensor's values, for Python to act on. A compiled function that does this runs eagerly."""
     if state.recorder is not None:
         state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
-    return tensor._array
+    return values_of(tensor, how) if tensor._array is None else tensor._array
 
 
-def adopt(array: Array) -> Tensor:
+def adopt(array: Array, device: devices.device) -> Tensor:
     """A tensor that takes over a new array, whose values came from Python."""
-    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), devices.CPU)
-    result = wrap(np.asarray(array, order="C"), spec)
-    if state.recorder is not None:
-        state.recorder.constant(result)
-    return result
+    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), device)
+    if state.watchers or device is not devices.CPU:
+        return call(copies.constant, array, spec)
+    return wrap(np.asarray(array, order="C"), spec)
 
 
 def item(self: Tensor) -> Any:
@@ -73,7 +74,12 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
     """A NumPy array over the same memory."""
     if self.requires_grad and state.grad_enabled and not force:
         raise RuntimeError("a tensor that requires grad has no NumPy form; use detach().numpy()")
-    array, spec = read(self, "numpy()"), self._spec
+    spec = self._spec
+    if spec.device is not devices.CPU and not force:
+        raise TypeError(f"a tensor on {spec.device} has no NumPy form; use cpu().numpy()")
+    array = read(self, "numpy()")
+    if spec.device is not devices.CPU or innermost(self)._array is None:
+        return array.copy()
     if not spec.numel or max(spec.strides, default=0) * spec.dtype.itemsize >= 2**62:
         return array.view()
     strides = [stride * spec.dtype.itemsize for stride in spec.strides]
@@ -92,7 +98,8 @@ def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: b
 def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     not_replayable("asks for a tensor's address")
-    return self._array.ctypes.data if self._spec.numel else 0
+    array = innermost(self)._array
+    return array.ctypes.data if self._spec.numel and array is not None else 0
 
 
 def storage_offset(self: Tensor) -> int:
@@ -169,9 +176,10 @@ def tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
-    devices.resolve(device)
     if isinstance(data, Tensor):
-        return data.detach().to(dtype=dtype, copy=True).requires_grad_(requires_grad)
+        result = data.detach().to(device=device, dtype=dtype, copy=True)
+        return result.requires_grad_(requires_grad)
+    home = placement.resolve(device)
     found = set(_leaf_dtypes(data))
     if dtype is None:
         dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
@@ -186,7 +194,7 @@ def tensor(
     spec = make_spec(values.shape, dtypes.as_dtype(dtype), devices.CPU)
     if values.size and not isinstance(data, (np.ndarray, np.generic)):
         _require_all_fit(values, spec.dtype)
-    result = adopt(quiet().run(host.copied, values, spec))
+    result = adopt(quiet().run(host.copied, values, spec), home)
     return result.requires_grad_() if requires_grad else result
 
 
@@ -195,7 +203,7 @@ def as_tensor(
 ) -> Tensor:
     """`data` as a tensor, sharing its memory and keeping its history where it can."""
     if isinstance(data, np.ndarray):
-        data = from_numpy(data)
+        data, device = from_numpy(data), placement.resolve(device)
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype, device)
@@ -211,4 +219,4 @@ def repeated_positions(counts: Tensor) -> Tensor:
     values = read(counts, "repeating by a tensor of counts")
     if (values < 0).any():
         raise RuntimeError(f"repeats cannot be negative, but one is {values.min()}")
-    return adopt(np.repeat(np.arange(len(values), dtype=values.dtype), values))
+    return adopt(np.repeat(np.arange(len(values), dtype=values.dtype), values), counts.device)

@@ -36,7 +36,7 @@ def _vector_index(name: str, index: Tensor) -> Tensor:
 def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
     """The indices of the elements that are not 0: a row each, or a vector for each dimension."""
     source = with_a_dim(input) if as_tuple else input
-    rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")))
+    rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")), input.device)
     return rows.unbind(1) if as_tuple else rows
 
 

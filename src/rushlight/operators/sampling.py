@@ -6,7 +6,7 @@ import math
 import operator
 from typing import Any, Unpack
 
-from rushlight.arrays.generator import Generator, default_generator
+from rushlight.arrays.generator import Generator, default_for, default_generator, seed_every_gpu
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import broadcast
@@ -36,13 +36,14 @@ __all__ = [
 
 
 def manual_seed(seed: int) -> Generator:
-    """Seed the default generator, and return it."""
+    """Seed every device's default generator, and return the CPU's."""
+    seed_every_gpu(seed)
     return default_generator.manual_seed(seed)
 
 
 def seed() -> int:
-    """Seed the default generator from the operating system, and return the seed."""
-    return default_generator.seed()
+    """Seed the default generators from the operating system, and return the seed."""
+    return manual_seed(default_generator.seed()).initial_seed()
 
 
 def initial_seed() -> int:
@@ -60,6 +61,15 @@ def set_rng_state(new_state: Tensor) -> None:
     default_generator.set_state(new_state)
 
 
+def _source(generator: Any, spec: Spec) -> Any:
+    if isinstance(generator, Generator) and spec.device.type not in (generator.device.type, "meta"):
+        raise RuntimeError(
+            f"a generator on {generator.device} cannot draw for a tensor on {spec.device}; "
+            f"make one with Generator('{spec.device}')"
+        )
+    return default_for(spec.device) if generator is None else generator
+
+
 def _parts(spec: Spec) -> Spec:
     return spec.fresh((*spec.shape, 2), spec.dtype.to_real())
 
@@ -69,7 +79,7 @@ def _uniform(spec: Spec, low: float, high: float, generator: Generator | None) -
         raise RuntimeError(f"a uniform range needs finite bounds in order, not {low} and {high}")
     if spec.dtype.is_complex:
         return call(views.view_as_complex, _uniform(_parts(spec), low, high, generator))
-    return call(random.uniform, generator or default_generator, float(low), float(high), spec)
+    return call(random.uniform, _source(generator, spec), float(low), float(high), spec)
 
 
 def _normal(spec: Spec, mean: float, std: float, generator: Generator | None) -> Tensor:
@@ -78,7 +88,7 @@ def _normal(spec: Spec, mean: float, std: float, generator: Generator | None) ->
     if spec.dtype.is_complex:
         parts = _normal(_parts(spec), mean, std / math.sqrt(2), generator)
         return call(views.view_as_complex, parts)
-    return call(random.normal, generator or default_generator, float(mean), float(std), spec)
+    return call(random.normal, _source(generator, spec), float(mean), float(std), spec)
 
 
 def _integers(spec: Spec, bounds: tuple[int, int], generator: Generator | None) -> Tensor:
@@ -89,7 +99,7 @@ def _integers(spec: Spec, bounds: tuple[int, int], generator: Generator | None) 
         limits = dtypes.iinfo(spec.dtype)
         if low < limits.min or high - 1 > limits.max:
             raise RuntimeError(f"integers from {low} to {high - 1} do not fit in {spec.dtype}")
-    return call(random.integers, generator or default_generator, low, high, spec)
+    return call(random.integers, _source(generator, spec), low, high, spec)
 
 
 def rand(
@@ -195,7 +205,7 @@ def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Op
     """The integers from 0 to `n - 1` in a random order."""
     spec = requested(shaped((n,), None, dtypes.int64), options)
     require_fit(max(spec.numel - 1, 0), spec.dtype)
-    return finished(call(random.permutation, generator or default_generator, spec), options)
+    return finished(call(random.permutation, _source(generator, spec), spec), options)
 
 
 def _bernoulli(spec: Spec, chance: Operand, generator: Generator | None) -> Tensor:

@@ -314,7 +314,7 @@ def as_strided(
             "as_strided needs as many strides as sizes, and no negative size, stride or offset; "
             f"got {shape}, {strides} and {first}"
         )
-    needed, held = geometry.extent(shape, strides), storage_of(input).memory.nbytes
+    needed, held = geometry.extent(shape, strides), storage_of(input).nbytes
     if needed and (first + needed) * spec.dtype.itemsize > held:
         raise RuntimeError(
             f"sizes {shape}, strides {strides} and offset {first} reach beyond a storage of "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes
+from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
@@ -31,7 +32,7 @@ def _entries(key: Any) -> list[Any]:
     entries = list(key) if isinstance(key, tuple) else [key]
     for position, entry in enumerate(entries):
         if isinstance(entry, (list, tuple, range, np.ndarray, bool, np.bool_)):
-            entry = exchange.tensor(entry)
+            entry = exchange.tensor(entry, device=CPU)
             entries[position] = entry if entry.numel() else cast(entry, dtypes.int64)
         elif not (entry is None or entry is ... or isinstance(entry, (slice, Tensor))):
             if not hasattr(entry, "__index__"):

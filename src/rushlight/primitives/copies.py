@@ -8,11 +8,13 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes, geometry
+from rushlight.core.batching import with_sample_rank
 from rushlight.core.dispatch import call
+from rushlight.core.placement import anywhere
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.families import General
+from rushlight.primitives.families import General, all_batched
 from rushlight.primitives.pointwise import flat
 
 
@@ -25,6 +27,11 @@ def _full_kernel(plan: Plan) -> Kernel:
         return host.copied(host.number_array(value, spec.dtype), spec)
 
     return kernel
+
+
+def _full_like_kernel(plan: Plan) -> Kernel:
+    fill = _full_kernel(plan)
+    return lambda x, value: fill(value)
 
 
 def _full_spec(value: type, spec: Spec) -> Spec:
@@ -44,6 +51,17 @@ def _copy_update(x: Array, source: Any) -> None:
     if not isinstance(source, np.ndarray):
         source = host.number_array(source, dtypes.from_numpy(x.dtype))
     host.assign(x, source)
+
+
+def _batch_copy(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    x, source = all_batched(size, operands, is_batched)
+    return call(
+        copy, x, with_sample_rank(source, x.ndim - 1) if isinstance(source, Tensor) else source
+    )
+
+
+def batch_check(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    return call(plan.primitive, *operands, *plan.params).expand(size)
 
 
 def _converter(plan: Plan) -> Kernel:
@@ -85,6 +103,24 @@ full = General(
     derivatives=[None],
     numbers="value",
 )
+# As `full`, but the result is a batch, or a subclass, wherever `x` is.
+full_like = General(
+    "full_like",
+    "x, value; spec",
+    spec=lambda x, value, spec: _full_spec(value, spec),
+    specialise=_full_like_kernel,
+    derivatives=[None, None],
+    numbers="value",
+    decompose=lambda x, value, spec: call(full, value, spec),
+)
+constant = General(
+    "constant",
+    "array; spec",
+    spec=lambda array, spec: spec,
+    compute=host.copied,
+    derivatives=[None],
+    numbers="array",
+)
 arange = General(
     "arange",
     "; count, device",
@@ -99,22 +135,34 @@ convert = General(
     spec=lambda x, spec: spec,
     specialise=_converter,
     derivatives=[lambda g: g],
+    linearity="joint",
 )
-copy = General(
+copy: General = General(
     "copy",
     "x, source",
     spec=_copy_spec,
     update=_copy_update,
     derivatives=[flat, lambda g: g],
     numbers="source",
+    linearity="joint",
+    elsewhere={"source": anywhere},
+    batch=_batch_copy,
 )
-conj = General("conj", "x", spec=Spec.like, compute=np.conj, derivatives=[lambda g: g.conj()])
+conj = General(
+    "conj",
+    "x",
+    spec=Spec.like,
+    compute=np.conj,
+    derivatives=[lambda g: g.conj()],
+    linearity="joint",
+)
 cat = General(
     "cat",
     "*parts; dim",
     spec=_cat_spec,
     compute=lambda *arguments: np.concatenate(arguments[:-1], arguments[-1]),
     derivatives=[_cat_transpose],
+    linearity="joint",
 )
 flip = General(
     "flip",
@@ -122,6 +170,7 @@ flip = General(
     spec=lambda x, dims: x.like(),
     compute=lambda x, dims: np.flip(x, dims).copy(),
     derivatives=[lambda g, dims: g.flip(dims)],
+    linearity="joint",
 )
 check_values = General(
     "check",
@@ -130,6 +179,7 @@ check_values = General(
     compute=_check,
     derivatives=[None],
     can_fail=True,
+    batch=batch_check,
 )
 
 

@@ -11,10 +11,13 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.core import dtypes
+from rushlight.core import dtypes, placement
+from rushlight.core.batching import batched_spec, with_sample_rank
+from rushlight.core.devices import CPU, device
+from rushlight.core.dispatch import call
 from rushlight.core.primitive import Kernel, Plan, Primitive, Rule
 from rushlight.core.spec import Spec, broadcast_spec, common_dtype
-from rushlight.core.tensor_base import Array
+from rushlight.core.tensor_base import Array, Tensor
 
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "floating", "c": "complex"}
 
@@ -39,6 +42,10 @@ class General(Primitive):
     and returns the result's spec. `compute` takes arrays and the parameters. It must return new
     memory, in any dtype and layout. `update`, if given, does the same in place in the first
     operand. Operands named in `numbers` need not be tensors.
+
+    Under `vmap` every tensor operand gets a leading dimension, and the parameters `dim`, `dims` and
+    `spec` move along with it. A primitive for which that is wrong gives `batch`, which takes the
+    plan, the number of samples, the operands and which of them are batches.
     """
 
     def __init__(
@@ -51,6 +58,7 @@ class General(Primitive):
         compute: Rule | None = None,
         specialise: Callable[[Plan], Kernel] | None = None,
         update: Rule | None = None,
+        batch: Rule | None = None,
         numbers: str = "",
         **traits: Any,
     ) -> None:
@@ -58,6 +66,7 @@ class General(Primitive):
         if compute is None and specialise is None and update is None:
             raise TypeError(f"primitive {name} has no kernel")
         self._spec, self._compute, self._update = spec, compute, update
+        self._batch = batch
         self._specialise = specialise  # makes a kernel whose result already has the plan's spec
         self._numbers = {self.operand_names.index(operand) for operand in numbers.split()}
 
@@ -86,6 +95,28 @@ class General(Primitive):
             return lambda _, *arrays: update(*arrays, *params)
         return _compute_and_copy(plan.kernel)
 
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+        return (self._batch or side_by_side)(plan, size, operands, is_batched)
+
+
+def all_batched(size: int, operands: list[Any], is_batched: list[bool]) -> list[Any]:
+    return [
+        each if batched or not isinstance(each, Tensor) else each.expand(size, *each.shape)
+        for each, batched in zip(operands, is_batched, strict=True)
+    ]
+
+
+def side_by_side(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    """The usual batching rule."""
+    params = dict(zip(plan.primitive.param_names, plan.params, strict=True))
+    if "dim" in params:
+        params["dim"] += 1
+    if "dims" in params:
+        params["dims"] = tuple(dim + 1 for dim in params["dims"])
+    if "spec" in params:
+        params["spec"] = batched_spec(params["spec"], size)
+    return call(plan.primitive, *all_batched(size, operands, is_batched), *params.values())
+
 
 def _compute_and_copy(kernel: Kernel) -> Rule:
     return lambda target, *arrays: host.assign(target, kernel(*arrays))
@@ -94,7 +125,9 @@ def _compute_and_copy(kernel: Kernel) -> Rule:
 class ViewOf(Primitive):
     """A primitive that shows its operand's memory another way, and so has no kernel.
 
-    `layout` returns the view's spec and how many of the operand's elements it skips.
+    `layout` returns the view's spec and how many of the operand's elements it skips. `batched`
+    takes the spec of a batch, that of one sample's view and the parameters, and gives the
+    parameters for the whole batch.
     """
 
     is_view = True
@@ -106,9 +139,18 @@ class ViewOf(Primitive):
         *,
         layout: Callable[..., tuple[Spec, int]],
         transpose: Rule | None,
+        batched: Callable[..., tuple[Any, ...]],
     ) -> None:
         super().__init__(name, f"x; {params}", [transpose])
-        self._layout = layout
+        self._layout, self.batched = layout, batched
+
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+        (batch,) = operands
+        if self.name in ("expand", "unfold"):  # these may add dimensions in front
+            rank = plan.spec.ndim if self.name == "expand" else max(plan.operands[0].ndim, 1)
+            batch = with_sample_rank(batch, rank)
+        result = call(self, batch, *self.batched(batch._spec, plan.spec, *plan.params))
+        return result if result.ndim == plan.spec.ndim + 1 else result.squeeze(1)
 
     def prepare(self, plan: Plan) -> None:
         require_tensors(self.name, *plan.operands)
@@ -149,6 +191,8 @@ class Pointwise(Primitive):
     ) -> None:
         if promote is Promote.TO_BOOL or "f" not in kinds:
             derivatives = (None,) * len(signature.split(","))
+        everyone = dict.fromkeys(signature.replace(",", " ").split(), placement.cpu_scalar)
+        traits.setdefault("elsewhere", everyone)
         super().__init__(name, signature, derivatives, **traits)
         self.compute, self.promote, self.kinds, self.conditions = (
             compute,
@@ -157,6 +201,20 @@ class Pointwise(Primitive):
             conditions,
         )
         self.c, self.c_kinds = c, c_kinds
+
+    def home(self, specs: Sequence[Spec]) -> device:
+        away = [spec for spec in specs if spec.device is not CPU]
+        return ([spec for spec in away if spec.ndim] or away or specs)[0].device
+
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+        """A batch of scalars has dimensions, so it is first promoted and moved as a scalar is."""
+        common, spec = self.common_dtype(plan), plan.spec
+        for position, operand in enumerate(operands):
+            if is_batched[position]:
+                dtype = None if position < self.conditions else common
+                operand = operand.to(device=spec.device, dtype=dtype)
+                operands[position] = with_sample_rank(operand, spec.ndim)
+        return call(self, *operands)
 
     def common_dtype(self, plan: Plan) -> dtypes.dtype:
         common = common_dtype(plan.operands[self.conditions :])
@@ -174,7 +232,7 @@ class Pointwise(Primitive):
             result = dtypes.bool_
         elif self.promote is Promote.TO_REAL:
             result = common.to_real()
-        plan.spec = broadcast_spec(specs, result)
+        plan.spec = broadcast_spec(specs, result).on(self.home(specs))
         plan.kernel = self._kernel(plan, specs, common)
 
     def _kernel(self, plan: Plan, specs: list[Spec], common: dtypes.dtype) -> Kernel:

@@ -40,6 +40,7 @@ transform: General = General(
     spec=lambda x, dim, inverse: x.fresh(),
     compute=_transform,
     derivatives=[lambda g, dim, inverse: call(transform, g, dim, not inverse)],
+    linearity="joint",
 )
 from_real: General = General(
     "_fft_r2c",
@@ -47,6 +48,7 @@ from_real: General = General(
     spec=lambda x, dim: _result(x, dim, x.shape[dim] // 2 + 1),
     compute=lambda x, dim: np.fft.rfft(x, axis=dim),
     derivatives=[_from_real_transpose],
+    linearity="joint",
 )
 # The operand has `length // 2 + 1` frequencies.
 to_real = General(
@@ -55,4 +57,5 @@ to_real = General(
     spec=lambda x, dim, length: _result(x, dim, length, is_real=True),
     compute=lambda x, dim, length: np.fft.irfft(x, length, dim, norm="forward"),
     derivatives=[_to_real_transpose],
+    linearity="joint",
 )

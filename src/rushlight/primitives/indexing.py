@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes, geometry
+from rushlight.core.batching import with_sample_rank
+from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
+from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.families import General
+from rushlight.primitives import copies
+from rushlight.primitives.families import General, all_batched
 
 
 def _require_integers(name: str, index: Spec, error: type[Exception]) -> None:
@@ -93,6 +97,38 @@ def _index_put_base_transpose(
     return g if accumulate else call(index_put, g, g.new_zeros(()), *indices, dim, wraps, False)
 
 
+def _aligned_indices(indices: list[Tensor], is_batched: list[bool]) -> tuple[list[Tensor], int]:
+    """Indices that broadcast to the samples and then one sample's indices, and their rank."""
+    rank = max(each.ndim - batched for each, batched in zip(indices, is_batched, strict=True))
+    pairs = zip(indices, is_batched, strict=True)
+    return [with_sample_rank(each, rank) if batched else each for each, batched in pairs], rank
+
+
+def _sample_numbers(x: Tensor, size: int, rank: int) -> Tensor:
+    return call(copies.arange, size, x.device).view(size, *[1] * rank)
+
+
+def _batch_index(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    (x, *indices), (dim, wraps) = operands, plan.params
+    if not any(is_batched[1:]):
+        return call(index, x, *indices, dim + 1, wraps)
+    indices, rank = _aligned_indices(indices, is_batched[1:])
+    if is_batched[0]:
+        x, indices = x.movedim(0, dim), [_sample_numbers(x, size, rank), *indices]
+    return call(index, x, *indices, dim, wraps).movedim(dim, 0)
+
+
+def _batch_index_put(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    (dim, *flags), (x, values) = plan.params, all_batched(size, operands[:2], is_batched[:2])
+    indices, rank = _aligned_indices(operands[2:], is_batched[2:])
+    values = with_sample_rank(values.to(x.device), x.ndim - 1 - len(indices) + rank)
+    if not any(is_batched[2:]):
+        return call(index_put, x, values, *indices, dim + 1, *flags)
+    x, values = x.movedim(0, dim), values.movedim(0, dim)
+    indices = [_sample_numbers(x, size, rank), *indices]
+    return call(index_put, x, values, *indices, dim, *flags).movedim(dim, 0)
+
+
 index: General = General(
     "index",
     "x, *indices; dim, wraps",
@@ -100,6 +136,9 @@ index: General = General(
     compute=_index,
     derivatives=[_index_transpose, None],
     can_fail=True,
+    linearity="joint",
+    elsewhere={"indices": lambda spec, params: params[1] and spec.device is CPU},
+    batch=_batch_index,
 )
 index_put: General = General(
     "index_put",
@@ -112,6 +151,12 @@ index_put: General = General(
         None,
     ],
     can_fail=True,
+    linearity="joint",
+    elsewhere={
+        "values": lambda spec, params: params[1] and not spec.ndim,
+        "indices": lambda spec, params: params[1],
+    },
+    batch=_batch_index_put,
 )
 
 # `gather` and `scatter` take one index for each element. Their operands have at least one
@@ -164,6 +209,7 @@ gather: General = General(
         None,
     ],
     can_fail=True,
+    linearity="joint",
 )
 scatter: General = General(
     "scatter",
@@ -172,4 +218,5 @@ scatter: General = General(
     update=_scatter,
     derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
     can_fail=True,
+    linearity="joint",
 )

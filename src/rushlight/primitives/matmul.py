@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from rushlight.arrays import host
@@ -10,7 +12,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.families import General, require_kind
+from rushlight.primitives.families import General, require_kind, side_by_side
 
 
 def _product_spec(x: Spec, y: Spec) -> Spec:
@@ -56,6 +58,19 @@ def _laid_out_like(spec: Spec, x: Tensor, y: Tensor) -> Tensor:
     return call(matmul, x, y)
 
 
+def _batch_product(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    """Against one shared matrix, the samples become more rows of a single product."""
+    x, y = operands
+    if plan.spec.ndim > 2 or all(is_batched):
+        return side_by_side(plan, size, operands, is_batched)
+    return x @ y if is_batched[0] else (y.mT @ x.mT).mT
+
+
+def _batch_dot(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    x, y = operands if is_batched[0] else operands[::-1]
+    return (x.unsqueeze(1) @ y.unsqueeze(2)).view(size) if all(is_batched) else x @ y
+
+
 # Both operands have the same leading dimensions, if any.
 matmul: General = General(
     "mm",
@@ -63,6 +78,8 @@ matmul: General = General(
     spec=_product_spec,
     specialise=_product_kernel,
     derivatives=[_left_transpose, _right_transpose],
+    linearity="each",
+    batch=_batch_product,
 )
 
 
@@ -84,4 +101,6 @@ dot = General(
     specialise=_dot_kernel,
     derivatives=[lambda g, y: g * y.conj(), lambda g, x: g * x.conj()],
     decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum().to(x.dtype),
+    linearity="each",
+    batch=_batch_dot,
 )

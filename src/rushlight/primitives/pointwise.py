@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from rushlight.core.dispatch import call
+from rushlight.core.placement import any_scalar, cpu_scalar
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote
 
@@ -128,9 +130,28 @@ def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
 
 # Arithmetic
 
-add = Pointwise("add", "x, y", np.add, lambda g: g, lambda g: g, c="{0} + {1}")
-sub = Pointwise("sub", "x, y", np.subtract, lambda g: g, lambda g: -g, kinds="ifc", c="{0} - {1}")
-mul = Pointwise("mul", "x, y", np.multiply, lambda g, y: g * y, lambda g, x: g * x, c="{0} * {1}")
+add = Pointwise(
+    "add", "x, y", np.add, lambda g: g, lambda g: g, c="{0} + {1}", keeps_zero=operator.and_
+)
+sub = Pointwise(
+    "sub",
+    "x, y",
+    np.subtract,
+    lambda g: g,
+    lambda g: -g,
+    kinds="ifc",
+    c="{0} - {1}",
+    keeps_zero=operator.and_,
+)
+mul = Pointwise(
+    "mul",
+    "x, y",
+    np.multiply,
+    lambda g, y: g * y,
+    lambda g, x: g * x,
+    c="{0} * {1}",
+    keeps_zero=operator.or_,
+)
 div = Pointwise(
     "div",
     "x, y",
@@ -139,8 +160,9 @@ div = Pointwise(
     lambda g, x, y: -g * (x / y / y),
     promote=TO_FLOAT,
     c="{0} / {1}",
+    keeps_zero=lambda x, y: x and not y,
 )
-neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}")
+neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}", keeps_zero=bool)
 square = Pointwise("square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", c="{0} * {0}")
 cube = Pointwise(
     "cube",
@@ -185,6 +207,7 @@ lerp = Pointwise(
     lambda g, x, y: g * (y - x),
     kinds="fc",
     c="rl_lerp({0}, {1}, {2})",
+    elsewhere={"weight": cpu_scalar},
 )
 addcmul = Pointwise(
     "addcmul",
@@ -196,6 +219,7 @@ addcmul = Pointwise(
     lambda g, y, z: g * (y * z),
     kinds="ifc",
     c="{0} + {3} * {1} * {2}",
+    elsewhere={"z": cpu_scalar, "value": any_scalar},
 )
 addcdiv = Pointwise(
     "addcdiv",
@@ -207,6 +231,7 @@ addcdiv = Pointwise(
     lambda g, y, z: g * (y / z),
     kinds="fc",
     c="{0} + {3} * {1} / {2}",
+    elsewhere={"value": any_scalar},
 )
 
 # Transcendental functions
@@ -258,6 +283,7 @@ logaddexp = Pointwise(
     lambda g, x, y: g * (y - x).sigmoid(),
     kinds="f",
     c="rl_max({0}, {1}) + rl_log1p(rl_exp({0} == {1} ? 0 : -rl_abs({0} - {1})))",
+    elsewhere={},
 )
 atan2 = Pointwise(
     "atan2",
@@ -313,6 +339,7 @@ clamp_min = Pointwise(
     lambda g, x, low: select(x < low, g),
     kinds=REAL,
     c="rl_max({0}, {1})",
+    elsewhere={},
 )
 clamp_max = Pointwise(
     "clamp_max",
@@ -322,6 +349,7 @@ clamp_max = Pointwise(
     lambda g, x, high: select(x > high, g),
     kinds=REAL,
     c="rl_min({0}, {1})",
+    elsewhere={},
 )
 where = Pointwise(
     "where",
@@ -332,6 +360,7 @@ where = Pointwise(
     lambda g, condition: select(condition, 0, g),
     conditions=1,
     c="{0} ? {1} : {2}",
+    elsewhere=dict.fromkeys(("condition", "x", "y"), any_scalar),
 )
 
 # Comparisons and bits

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight.arrays import host
 from rushlight.arrays.generator import Generator
 from rushlight.core import dtypes
+from rushlight.core.dispatch import call
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
@@ -19,7 +20,9 @@ _BLOCK = 16
 _WIDE_RANGE = 2**28
 
 
-def _sampler(name: str, settings: str, draw: Callable[..., Array], kinds: str) -> General:
+def _sampler(
+    name: str, settings: str, draw: Callable[..., Array], kinds: str, batch: Any = None
+) -> General:
     """`draw` returns a flat array, which fills the result in the order of its memory."""
 
     def spec(generator: type, *rest: Any) -> Spec:
@@ -47,6 +50,7 @@ def _sampler(name: str, settings: str, draw: Callable[..., Array], kinds: str) -
         derivatives=[None] * len(operands),
         numbers=" ".join(operands),
         is_random=True,
+        batch=batch,
     )
 
 
@@ -88,7 +92,12 @@ def _permutation(generator: Generator, spec: Spec) -> Array:
     return np.array(order, np.int64)
 
 
-uniform = _sampler("uniform", "low high", _uniform, "f")
+def _batch_permutation(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+    keys = plan.spec.fresh((size, *plan.spec.shape), dtypes.float64)
+    return call(uniform, *operands, 0.0, 1.0, keys).argsort(1).to(plan.spec.dtype)
+
+
+uniform: General = _sampler("uniform", "low high", _uniform, "f")
 normal = _sampler("normal", "mean std", _normal, "f")
 integers = _sampler("random", "low high", _integers, "bif")
-permutation = _sampler("randperm", "", _permutation, "if")
+permutation = _sampler("randperm", "", _permutation, "if", _batch_permutation)

@@ -113,7 +113,9 @@ def _position_of_extreme(name: str, find: Any) -> General:
         name,
         "x; dims, keepdim",
         spec=_extreme_spec(name, dtypes.int64),
-        compute=lambda x, dims, keepdim: find(host.widened(x), *dims, keepdims=keepdim),
+        compute=lambda x, dims, keepdim: (
+            find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
+        ),
         derivatives=[None],
     )
 
@@ -124,6 +126,7 @@ sum_: General = General(
     spec=_sum_spec,
     specialise=_sum_kernel,
     derivatives=[_sum_transpose],
+    linearity="joint",
 )
 # For float32 and wider; `mean` widens the rest first.
 mean: General = General(
@@ -133,6 +136,7 @@ mean: General = General(
     specialise=_mean_kernel,
     derivatives=[lambda g, x_spec, dims: _sum_transpose(g / _count(x_spec, dims), x_spec, dims)],
     decompose=lambda x, dims, keepdim: x.sum(dims, keepdim) / _count(x._spec, dims),
+    linearity="joint",
 )
 amax = _extreme("amax", np.maximum)
 amin = _extreme("amin", np.minimum)

@@ -68,6 +68,7 @@ cumsum: General = General(
     spec=_same_shape,
     compute=lambda x, dim: _accumulated(np.add, x, dim),
     derivatives=[_cumsum_transpose],
+    linearity="joint",
 )
 cumprod: General = General(
     "cumprod",

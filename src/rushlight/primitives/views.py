@@ -8,13 +8,15 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes, geometry
+from rushlight.core.batching import batched_spec
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape, replaced
+from rushlight.core.placement import anywhere
 from rushlight.core.primitive import Kernel, Plan, Primitive
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Array, Storage, Tensor
 from rushlight.primitives import copies
-from rushlight.primitives.families import General, ViewOf
+from rushlight.primitives.families import General, ViewOf, all_batched
 
 Layout = tuple[Spec, int]
 
@@ -177,26 +179,68 @@ def _complex_layout(x: Spec) -> Layout:
     return make_spec(x.shape[:-1], x.dtype.to_complex(), x.device, [s // 2 for _, s in outer]), 0
 
 
+def _behind_batch(batch: Spec, dim: int) -> int:
+    return dim % (batch.ndim - 1) + 1
+
+
+def _along_a_dim(batch: Spec, view: Spec, dim: int, *rest: Any) -> tuple[Any, ...]:
+    return _behind_batch(batch, dim), *rest
+
+
+def _unfold_batched(batch: Spec, view: Spec, dim: int, size: int, step: int) -> tuple[Any, ...]:
+    # The view of a 0-dim sample has no dimension of windows, so there must be just one.
+    return dim + 1, size, step if view.ndim > 1 else 2
+
+
+def _same_params(batch: Spec, view: Spec, *params: Any) -> tuple[Any, ...]:
+    return params
+
+
+def _batch_scatter(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    (view, params), (x, source) = plan.params, all_batched(size, operands, is_batched)
+    x = call(copies.convert, x, batched_spec(plan.spec, size))
+    return call(view_scatter, x, source, view, view.batched(x._spec, plan.operands[1], *params))
+
+
 def scattered(g: Tensor, x_spec: Spec, view: Primitive, *params: Any) -> Tensor:
     """Zeros with `g` at the elements that a view shows: the transpose of taking that view."""
     return call(view_scatter, g.new_zeros(x_spec.shape), g, view, params)
 
 
 view = ViewOf(
-    "view", "shape", layout=_view_layout, transpose=lambda g, x_spec: g.reshape(x_spec.shape)
+    "view",
+    "shape",
+    layout=_view_layout,
+    transpose=lambda g, x_spec: g.reshape(x_spec.shape),
+    batched=lambda batch, view, shape: ((batch.shape[0], *view.shape),),
 )
-permute = ViewOf("permute", "dims", layout=_permute_layout, transpose=_permute_transpose)
+permute = ViewOf(
+    "permute",
+    "dims",
+    layout=_permute_layout,
+    transpose=_permute_transpose,
+    batched=lambda batch, view, dims: ((0, *(_behind_batch(batch, dim) for dim in dims)),),
+)
 expand = ViewOf(
     "expand",
     "sizes",
     layout=_expand_layout,
     transpose=lambda g, x_spec: g.sum_to_size(x_spec.shape),
+    batched=lambda batch, view, sizes: ((batch.shape[0], *view.shape),),
 )
 unsqueeze = ViewOf(
-    "unsqueeze", "dim", layout=_unsqueeze_layout, transpose=lambda g, dim: g.squeeze(dim)
+    "unsqueeze",
+    "dim",
+    layout=_unsqueeze_layout,
+    transpose=lambda g, dim: g.squeeze(dim),
+    batched=lambda batch, view, dim: (dim % view.ndim + 1,),
 )
 squeeze = ViewOf(
-    "squeeze", "dims", layout=_squeeze_layout, transpose=lambda g, x_spec: g.reshape(x_spec.shape)
+    "squeeze",
+    "dims",
+    layout=_squeeze_layout,
+    transpose=lambda g, x_spec: g.reshape(x_spec.shape),
+    batched=lambda batch, view, dims: (tuple(dim + 1 for dim in dims),),
 )
 slice_: ViewOf = ViewOf(
     "slice",
@@ -205,12 +249,14 @@ slice_: ViewOf = ViewOf(
     transpose=lambda g, x_spec, dim, start, stop, step: scattered(
         g, x_spec, slice_, dim, start, stop, step
     ),
+    batched=_along_a_dim,
 )
 select: ViewOf = ViewOf(
     "select",
     "dim, index",
     layout=_select_layout,
     transpose=lambda g, x_spec, dim, index: scattered(g, x_spec, select, dim, index),
+    batched=_along_a_dim,
 )
 diagonal: ViewOf = ViewOf(
     "diagonal",
@@ -219,23 +265,45 @@ diagonal: ViewOf = ViewOf(
     transpose=lambda g, x_spec, offset, dim1, dim2: scattered(
         g, x_spec, diagonal, offset, dim1, dim2
     ),
+    batched=lambda batch, view, offset, *dims: (
+        offset,
+        *(_behind_batch(batch, dim) for dim in dims),
+    ),
 )
-unfold = ViewOf("unfold", "dim, size, step", layout=_unfold_layout, transpose=_unfold_transpose)
+unfold = ViewOf(
+    "unfold",
+    "dim, size, step",
+    layout=_unfold_layout,
+    transpose=_unfold_transpose,
+    batched=_unfold_batched,
+)
 as_strided = ViewOf(
     "as_strided",
     "shape, strides, skipped",
     layout=lambda x, shape, strides, skipped: (x.strided(shape, strides), skipped),
     transpose=_as_strided_transpose,
+    batched=lambda batch, view, shape, strides, skipped: (
+        (batch.shape[0], *shape),
+        (batch.strides[0], *strides),
+        skipped,
+    ),
 )
-view_dtype = ViewOf("view_dtype", "dtype", layout=_dtype_layout, transpose=None)
+view_dtype = ViewOf(
+    "view_dtype", "dtype", layout=_dtype_layout, transpose=None, batched=_same_params
+)
 view_as_real: ViewOf = ViewOf(
     "view_as_real",
     "",
     layout=_real_layout,
     transpose=lambda g: call(view_as_complex, call(copies.convert, g, g._spec.fresh())),
+    batched=_same_params,
 )
 view_as_complex: ViewOf = ViewOf(
-    "view_as_complex", "", layout=_complex_layout, transpose=lambda g: call(view_as_real, g)
+    "view_as_complex",
+    "",
+    layout=_complex_layout,
+    transpose=lambda g: call(view_as_real, g),
+    batched=_same_params,
 )
 
 
@@ -273,4 +341,7 @@ view_scatter: General = General(
         ),
         lambda g, view, params: call(view, g, *params),
     ],
+    linearity="joint",
+    elsewhere={"source": anywhere},
+    batch=_batch_scatter,
 )

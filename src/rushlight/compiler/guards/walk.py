@@ -56,7 +56,7 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }  # fmt: skip
-_CALLED_BY_THE_LIBRARY = ("forward", "backward", "vjp", "setup_context")
+_CALLED_BY_THE_LIBRARY = ("forward", "backward", "vjp", "jvp", "vmap", "setup_context")
 
 
 class _Widen(Exception):
@@ -131,7 +131,7 @@ class Walk:
         root = self.add(Read.CALL_ITSELF, None, call)
         root.key = None
         for position, label in enumerate(
-            ["args", "kwargs", *["the grad mode or default dtype"] * (len(call) - 2)]
+            ["args", "kwargs", *["the grad mode, default dtype or device"] * (len(call) - 2)]
         ):
             self._follow(Read.TUPLE_ITEM, root, position, label)
         self._follow(Read.CONSTANT, None, function, getattr(function, "__name__", "self"))
@@ -291,6 +291,10 @@ class Walk:
 
     def _visit_tensor(self, cell: Cell) -> None:
         tensor = cell.value
+        if tensor._array is None:
+            raise Refusal(f"uses `{cell.name}`, a tensor without memory of its own", cell.place)
+        if not tensor._spec.numel:  # any other is known to have an array by its place in memory
+            self.add(Read.ATTRIBUTE, cell, "_array").require(Test.TYPE_IS, np.ndarray)
         storage_of(tensor)
         self.tensors.append(cell)
         self.add(Read.ATTRIBUTE, cell, "_spec", ".shape, strides or dtype").require(

@@ -20,6 +20,7 @@ static struct {
     Object (*tuple_item)(Object, intptr_t);
     double (*as_double)(Object);
     int64_t header_bytes;
+    Object array_type;
 } python;
 
 void rl_bind(const void *table) { __builtin_memcpy(&python, table, sizeof python); }
@@ -149,7 +150,8 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
         case TUPLE_SIZE: holds = python.tuple_size(value) == cell->detail; break;
         case KEYS: holds = has_keys(value, expected, cell->detail); break;
         case PLACE:
-            holds = is_in_place(ARRAY(value), inputs + cell->expected, spans + cell->expected, cell->detail);
+            holds = TYPE(value) == python.array_type &&
+                    is_in_place(ARRAY(value), inputs + cell->expected, spans + cell->expected, cell->detail);
             break;
         }
         if (!holds) break;

@@ -1,0 +1,196 @@
+"""The level that differentiates. It keeps a tape and, in forward mode, tangents.
+
+Plain autograd is this level at the bottom of every stack, where tensors need no wrappers.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight.autograd import engine, tape
+from rushlight.autograd.graph import Node
+from rushlight.autograd.tangents import Tangents, paused
+from rushlight.core import mutation
+from rushlight.core.dispatch import call, link_view
+from rushlight.core.kinds import ZERO, Beneath, Level, current, values_of
+from rushlight.core.primitive import Plan
+from rushlight.core.routing import Step, beneath_autograd, later, route
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import Pointwise
+
+
+class Differentiate(Level):
+    """Gradients are on inside it, and beneath it only if they were on at its entry."""
+
+    def __init__(self, *, is_forward: bool = False) -> None:
+        self.tangents = Tangents() if is_forward else None
+        self.allows_grad = state.grad_enabled
+
+    def __enter__(self) -> Differentiate:
+        state.grad_enabled = self.allows_grad or self.tangents is None
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__()
+        state.grad_enabled = self.allows_grad
+        if self.tangents is not None:
+            self.tangents.close()
+
+    def lift(self, value: Any) -> Any:
+        """A tensor from beneath as a constant of this level."""
+        is_foreign = isinstance(value, Tensor) and not self.owns(value)
+        return self.wrapper(value, value._spec) if is_foreign else value
+
+    def admit(self, tensor: Tensor) -> Tensor:
+        """An input. It wraps a view, so that it is told from the same tensor in another role."""
+        with Beneath(self.allows_grad):
+            return self.lift(tensor.view_as(tensor))
+
+    def variable(self, tensor: Tensor) -> tuple[Tensor, Node]:
+        """An input to differentiate by, and the node at which its gradient arrives."""
+        variable = self.admit(tensor).requires_grad_()
+        return variable, variable._leaf
+
+    def node_of(self, value: Any) -> Node | None:
+        return tape.history(value) if self.owns(value) else None
+
+    def values(self, tensor: Tensor, how: str) -> Array:
+        return values_of(self.escaped(tensor), how)
+
+    def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        shared = operands[0] if plan.primitive.is_view else into
+        if shared is None or self.owns(shared):
+            lifted = [self.lift(each) for each in operands]
+            return _differentiated(plan, lifted, into, self._beneath, self.tangents)
+        if into is not None and any(map(self._varies, operands)):
+            raise RuntimeError(
+                f"{plan.primitive} cannot write a value that is being differentiated into a tensor "
+                "from outside the transformed function; make that tensor inside, or pass it in"
+            )
+        with Beneath(self.allows_grad):
+            return route(plan.primitive, list(map(self.unwrapped, operands)), plan.params, into)
+
+    def _varies(self, value: Any) -> bool:
+        has_tangent = self.owns(value) and self.tangents is not None and self.tangents.has(value)
+        return has_tangent or (state.grad_enabled and self.node_of(value) is not None)
+
+    def _beneath(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        inner = [each._inner if isinstance(each, Tensor) else each for each in operands]
+        with Beneath(self.allows_grad):
+            result = route(plan.primitive, inner, plan.params, self.unwrapped(into))
+        if into is None:
+            return self.wrapper(result, result._spec)
+        into._spec, into._storage = result._spec, result._storage  # `out=` may have been resized
+        return into
+
+
+def _differentiated(
+    plan: Plan,
+    operands: Sequence[Any],
+    into: Tensor | None,
+    beneath: Step,
+    tangents: Tangents | None,
+) -> Tensor:
+    if tangents is not None and not tangents.is_on:
+        tangents = None
+    if into is not None:
+        if tangents is not None and any(map(tangents.has, (into, *operands))):
+            return _write_with_tangent(plan, operands, into, beneath, tangents)
+        node = tape.before_write(plan, operands, into) if state.grad_enabled else None
+        beneath(plan, operands, into)
+        if node is not None:
+            tape.after_write(node, into)
+        return into
+    result = beneath(plan, operands, None)
+    if plan.primitive.is_view:
+        if tangents is not None:
+            tangents.pass_to_view(plan, operands[0], result)
+        return link_view(plan, operands[0], result)
+    node = tape.record(plan, operands, result) if state.grad_enabled else None
+    if tangents is not None and plan.spec.dtype._differentiable:
+        with paused(tangents):
+            tangent = _pushed(plan, operands, list(map(tangents.of, operands)), result)
+        if tangent is not None:
+            tangents.give(result, tangent)
+            if node is not None and node.saved is not None and node.recipe.saves_result:
+                node.saved[tape.RESULT][0]._dual = result._dual
+    return result
+
+
+def _write_with_tangent(
+    plan: Plan, operands: Sequence[Any], target: Tensor, beneath: Step, tangents: Tangents
+) -> Tensor:
+    if not mutation.is_copy(plan, operands, target):
+        return mutation.as_copy(plan, operands, target)
+    with paused(tangents):
+        tangent = tangents.of(operands[1])
+        _differentiated(plan, operands, target, beneath, None)
+        if target._spec.dtype._differentiable:
+            tangent = target.new_zeros(()) if tangent is None else tangent
+            tangents.overwrite(target, fitted(tangent, target._spec))
+    return target
+
+
+def fitted(tangent: Tensor, spec: Spec) -> Tensor:
+    """A tangent with its primal's shape, dtype and device."""
+    if tangent._spec.dtype.is_complex and not spec.dtype.is_complex:
+        tangent = tangent.real
+    tangent = tangent.to(device=spec.device, dtype=spec.dtype)
+    return tangent if tangent._spec.shape == spec.shape else tangent.expand(spec.shape)
+
+
+def _pushed(
+    plan: Plan, operands: Sequence[Any], tangents: list[Tensor | None], result: Tensor
+) -> Tensor | None:
+    """The tangent of a result."""
+    primitive = plan.primitive
+    moving = {at: t for at, t in enumerate(tangents) if t is not None and primitive.rule_for(at)}
+    if not moving:
+        return None
+    if primitive.linearity == "joint":
+        arguments = [
+            moving[at] if at in moving else _zero_for(each) if primitive.rule_for(at) else each
+            for at, each in enumerate(operands)
+        ]
+        terms = [call(primitive, *arguments, *plan.params)]
+    elif primitive.linearity == "each":
+        terms = [
+            call(primitive, *operands[:at], tangent, *operands[at + 1 :], *plan.params)
+            for at, tangent in moving.items()
+        ]
+    elif isinstance(primitive, Pointwise):
+        node, terms = tape.node_over(plan, operands, moving, result), []
+        for at, tangent in moving.items():
+            rule, arguments = node.rule_and_arguments(at)
+            tangent = tangent.to(device=plan.spec.device, dtype=primitive.common_dtype(plan))
+            terms.append(rule(tangent, *arguments))
+    else:
+        terms = [_transposed(tape.node_over(plan, operands, moving, result), moving, result)]
+    return fitted(functools.reduce(operator.add, terms), result._spec)
+
+
+def _zero_for(operand: Any) -> Any:
+    return ZERO.new(operand._spec) if isinstance(operand, Tensor) else 0
+
+
+def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: Tensor) -> Tensor:
+    """A reverse rule is linear in its gradient, so its own reverse is the forward rule."""
+    with Differentiate() as level:
+        gradient, leaf = level.variable(zero := result.new_zeros(result.shape))
+        pulled, seeds = node.apply(gradient, node.edges), []
+        for at, tangent in tangents.items():
+            root = level.node_of(engine.validated(pulled[at], tangent._spec, node))
+            seeds += [] if root is None else [(root, tangent)]
+    return engine.gradients_at([leaf], seeds).get(leaf, current(zero))
+
+
+def _at_the_bottom(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    return _differentiated(plan, operands, into, beneath_autograd, state.dual)
+
+
+later.autograd = _at_the_bottom

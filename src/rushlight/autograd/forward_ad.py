@@ -1,0 +1,115 @@
+"""Forward mode with dual tensors: a tangent travels with each value."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from rushlight._missing import missing_name
+from rushlight.autograd.differentiate import Differentiate, fitted
+from rushlight.autograd.tangents import Tangents, paused
+from rushlight.core.batching import Batch
+from rushlight.core.kinds import Beneath, current
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor
+
+__all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
+
+
+class UnpackedDualTensor(NamedTuple):
+    """A value without its tangent, and the tangent or None."""
+
+    primal: Tensor
+    tangent: Tensor | None
+
+
+@contextlib.contextmanager
+def dual_level() -> Iterator[int]:
+    """Within the block tensors may have tangents. All of them are dropped at its end."""
+    if state.levels or state.dual is not None:
+        with Differentiate(is_forward=True):
+            yield 0
+        return
+    tangents = state.dual = Tangents()
+    state.watchers += 1
+    try:
+        yield 0
+    finally:
+        state.watchers -= 1
+        state.dual = None
+        tangents.close()
+
+
+def _innermost_level() -> Any:
+    """The level that dual tensors are made at, or one between here and there."""
+    level = state.levels[-1] if state.levels else None
+    if isinstance(level, Differentiate) and level.tangents is None:
+        raise RuntimeError(
+            "dual tensors cannot be made or taken apart inside grad or vjp; open the dual_level "
+            "inside the function, or use func.jvp"
+        )
+    return level
+
+
+def _is_open() -> bool:
+    return state.dual is not None or any(getattr(each, "tangents", None) for each in state.levels)
+
+
+def _require_tensor(name: str, value: Any, level: int | None) -> None:
+    if level:
+        raise NotImplementedError("only the innermost dual level, 0, can be named")
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+
+
+def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
+    """A view of `tensor` that carries `tangent`."""
+    for name, value in (("the primal", tensor), ("the tangent", tangent)):
+        _require_tensor(name, value, level)
+        if not value.dtype._differentiable:
+            raise ValueError(f"{name} must be floating or complex, not {value.dtype}")
+    if not _is_open():
+        raise RuntimeError("make_dual works only inside a `with dual_level()` block")
+    require_tangent_fits(tensor, tangent)
+    tensor, tangent, own = current(tensor), current(tangent), _innermost_level()
+    if isinstance(own, Batch):
+        with Beneath():
+            return own.wrap(make_dual(own.whole(tensor), own.whole(tangent)))
+    tangents = state.dual if own is None else own.tangents
+    if (own is None or own.owns(tensor)) and tangents.has(tensor):
+        raise RuntimeError("this tensor already has a tangent; use unpack_dual(tensor).primal")
+    with paused(tangents):
+        dual = tensor.view_as(tensor) if own is None or own.owns(tensor) else own.admit(tensor)
+        tangents.give(dual, fitted(tangent, tensor._spec))
+    return dual
+
+
+def require_tangent_fits(primal: Tensor, tangent: Tensor) -> None:
+    if tangent.shape != primal.shape or (tangent.device != primal.device and primal.ndim):
+        raise RuntimeError(
+            f"a tangent needs its primal's shape and device, but the primal is {primal._spec} on "
+            f"{primal.device} and the tangent is {tangent._spec} on {tangent.device}"
+        )
+
+
+def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTensor:
+    """A view of `tensor` without its tangent, and that tangent."""
+    _require_tensor("the dual", tensor, level)
+    if not _is_open():
+        return UnpackedDualTensor(tensor, None)
+    tensor, own = current(tensor), _innermost_level()
+    if isinstance(own, Batch):
+        with Beneath():
+            parts = unpack_dual(own.unwrapped(tensor))
+        return UnpackedDualTensor(*map(own.wrap, parts)) if own.owns(tensor) else parts
+    tangents = state.dual if own is None else own.tangents
+    with paused(tangents):
+        tangent = tangents.of(tensor) if own is None or own.owns(tensor) else None
+        primal = tensor.view_as(tensor)
+    tangents.withhold(primal)
+    return UnpackedDualTensor(primal, tangent)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

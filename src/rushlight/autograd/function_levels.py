@@ -1,0 +1,350 @@
+"""Takes a custom `Function` down the stack of levels, as a primitive goes.
+
+`forward` runs once, at the bottom. On the way back up, each level gets its own copy of the
+context, in which inputs and outputs are that level's tensors.
+"""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from rushlight.autograd import engine
+from rushlight.autograd.differentiate import Differentiate, fitted
+from rushlight.autograd.function_node import FunctionCtx, FunctionNode, Slot, listed
+from rushlight.autograd.grad_mode import no_grad
+from rushlight.autograd.graph import Port, with_tangent
+from rushlight.autograd.tangents import Tangents, paused
+from rushlight.autograd.tape import check_writable, history, rewrite_history
+from rushlight.core import pytree
+from rushlight.core.batching import Batch
+from rushlight.core.dispatch import link_view
+from rushlight.core.kinds import Beneath, Level, current, kind_of
+from rushlight.core.routing import plan_for
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, alias, counter_of, version_of
+from rushlight.primitives import views
+
+
+class VmapInfo(NamedTuple):
+    batch_size: int
+    randomness: str
+
+
+class _Call(NamedTuple):
+    """What is the same at every level."""
+
+    kwargs: dict[str, Any]
+    needs_input_grad: tuple[bool, ...]
+    depth: int  # of the stack, where the call was made
+
+
+def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    args = list(map(current, args))
+    call = _Call(kwargs, tuple(map(_requires_grad_at_any_level, args)), len(state.levels))
+    return _descend(function, args, call)[0]
+
+
+def _requires_grad_at_any_level(value: Any) -> bool:
+    while isinstance(value, Tensor):
+        if history(value) is not None:
+            return True
+        value = value._inner if isinstance(kind_of(value), Level) else None
+    return False
+
+
+def _results(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def _shaped_as(result: Any, outputs: Sequence[Any]) -> Any:
+    if not isinstance(result, tuple):
+        return outputs[0]
+    return result._make(outputs) if hasattr(result, "_make") else tuple(outputs)
+
+
+def _translated(
+    context: FunctionCtx, inputs: tuple[Sequence[Any], ...], outputs: tuple[Sequence[Any], ...]
+) -> FunctionCtx:
+    """A copy with other inputs and outputs; each of those is a list of old and a list of new."""
+    by_input, by_output = (
+        {id(old): new for old, new in zip(*each, strict=True)} for each in (inputs, outputs)
+    )
+    tables = {"_constant": by_output}
+    return context._mapped(lambda slot, x: tables.get(slot[0], by_output | by_input).get(id(x), x))
+
+
+def _descend(function: Any, args: Sequence[Any], call: _Call) -> tuple[Any, FunctionCtx]:
+    level = state.levels[-1] if state.levels else None
+    if isinstance(level, Batch):
+        return _under_vmap(level, function, args, call)
+    if isinstance(level, Differentiate):
+        args, tangents = list(map(level.lift, args)), level.tangents
+        inner_args = list(map(level.unwrapped, args))
+        with Beneath(level.allows_grad):
+            result, context = _descend(function, inner_args, call)
+        lifted = {id(inner): arg for inner, arg in zip(inner_args, args, strict=True)}
+        results = [lifted.setdefault(id(each), level.lift(each)) for each in _results(result)]
+        context = _translated(context, (inner_args, args), (_results(result), results))
+    else:
+        context, tangents = FunctionCtx(call.needs_input_grad), state.dual
+        with no_grad(), paused(tangents):
+            result = function._run(context, args, call.kwargs)
+        for tensor in context._dirty:
+            counter_of(tensor)[0] += 1
+        results = list(map(current, _results(result)))
+    is_outermost = len(state.levels) == call.depth
+    whole = context if is_outermost else copy.copy(context)  # the node takes its saved tensors
+    outputs = _differentiated(function, context, args, results, tangents)
+    if not is_outermost:
+        whole = _translated(whole, (args, args), (results, outputs))
+    return _shaped_as(result, outputs), whole
+
+
+# One Differentiate level
+
+
+def _among(tensor: Any, group: Sequence[Any]) -> bool:
+    return any(tensor is member for member in group)
+
+
+def _differentiated(
+    function: Any,
+    context: FunctionCtx,
+    args: Sequence[Any],
+    results: Sequence[Any],
+    tangents: Tangents | None,
+) -> list[Any]:
+    """Give the results their history and tangents, and move what the context saved to the node."""
+    edges = [history(arg) if isinstance(arg, Tensor) else None for arg in args]
+    context.needs_input_grad = tuple(edge is not None for edge in edges)
+    varying = [
+        index
+        for index, each in enumerate(results)
+        if isinstance(each, Tensor)
+        and each.dtype._differentiable
+        and not _among(each, context._constant)
+    ]
+    if tangents is not None and not (tangents.is_on and any(map(tangents.has, args))):
+        tangents = None
+    outputs = [_without_history(each, context, tangents) for each in results]
+    node = None
+    if state.grad_enabled and any(edges):
+        node = FunctionNode(function, context, edges, [isinstance(arg, Tensor) for arg in args])
+        node.outputs = [each._spec if isinstance(each, Tensor) else None for each in results]
+        _connect(node, args, results, outputs, varying)
+    if tangents is not None:
+        for_jvp = _translated(context, (args, args), (results, outputs))
+        _push(function, for_jvp, args, outputs, varying, tangents)
+    if node is not None:
+        context._owner = weakref.ref(node)
+        node.saved = [_saved(each, args, results, outputs, varying) for each in context._to_save]
+        context._to_save = context._dirty = context._constant = ()
+        context._for_forward = None
+    return outputs
+
+
+def _without_history(result: Any, context: FunctionCtx, tangents: Tangents | None) -> Any:
+    if not isinstance(result, Tensor) or _among(result, context._dirty):
+        return result
+    return result if tangents is None and history(result) is None else alias(result)
+
+
+def _connect(
+    node: FunctionNode,
+    inputs: Sequence[Any],
+    results: Sequence[Any],
+    outputs: list[Any],
+    varying: list[int],
+) -> None:
+    dirty = node.context._dirty
+    for tensor in dirty:
+        if not _among(tensor, results) or not _among(tensor, inputs):
+            raise RuntimeError("a tensor given to mark_dirty must be both an input and an output")
+        check_writable(tensor, needs_gradient=True)
+    for index, result in enumerate(results):
+        if not _among(result, dirty):
+            if index in varying:
+                # A new tensor: forward may return an input, a view, or something that it keeps.
+                outputs[index] = _with_history(result, node.port(index), inputs)
+        elif index in varying:
+            rewrite_history(result, node.port(index))
+        elif result._view is None:
+            result._node = None
+
+
+def _with_history(result: Tensor, port: Port, inputs: Sequence[Any]) -> Tensor:
+    output = alias(result)
+    if any(getattr(each, "_storage", None) is output._storage for each in inputs):
+        # An untracked view refuses differentiable writes, which would bypass the user's backward.
+        with no_grad():
+            link_view(plan_for(views.view, (result,), (result._spec.shape,)), result, output)
+    output._node = port
+    return output
+
+
+def _saved(
+    tensor: Tensor | None,
+    inputs: Sequence[Any],
+    results: Sequence[Any],
+    outputs: Sequence[Any],
+    varying: list[int],
+) -> tuple[Tensor | None, int, int | None]:
+    """A result is kept without its history, which would be a cycle, and with its position."""
+    if tensor is None:
+        return None, 0, None
+    for index in varying:
+        is_unwritten_input = _among(tensor, inputs) and outputs[index] is not tensor
+        if results[index] is tensor and not is_unwritten_input:
+            return with_tangent(outputs[index]), version_of(tensor), index
+    return tensor, version_of(tensor), None
+
+
+def _push(
+    function: Any,
+    context: FunctionCtx,
+    args: Sequence[Any],
+    outputs: Sequence[Any],
+    varying: list[int],
+    tangents: Tangents,
+) -> None:
+    if context._for_forward is not None:
+        context._to_save = context._for_forward
+    with paused(tangents):
+        incoming = list(map(tangents.of, args))
+        for position, arg in enumerate(args):
+            is_missing = incoming[position] is None and isinstance(arg, Tensor)
+            if is_missing and context._materializes:
+                incoming[position] = arg.new_zeros(arg.shape)
+        outgoing = listed(function.jvp(context, *incoming))
+        if len(outgoing) < len(outputs) or any(x is not None for x in outgoing[len(outputs) :]):
+            raise RuntimeError(
+                f"the jvp of {function.__name__} returned {len(outgoing)} tangents, "
+                f"but forward has {len(outputs)} outputs"
+            )
+        for index, (output, tangent) in enumerate(zip(outputs, outgoing, strict=False)):
+            if index not in varying or (tangent is None and not _among(output, args)):
+                if isinstance(output, Tensor):
+                    tangents.withhold(output)
+                continue
+            tangent = output.new_zeros(output.shape) if tangent is None else tangent
+            if not isinstance(tangent, Tensor) or tangent.shape != output.shape:
+                raise RuntimeError(
+                    f"the jvp of {function.__name__} returned "
+                    f"{getattr(tangent, '_spec', type(tangent).__name__)} "
+                    f"for output {index}, which is {output._spec}"
+                )
+            keep = tangents.overwrite if _among(output, args) else tangents.give
+            keep(output, fitted(tangent, output._spec))
+
+
+# One Batch level
+
+
+def _under_vmap(
+    level: Batch, function: Any, args: Sequence[Any], call: _Call
+) -> tuple[Any, FunctionCtx]:
+    if not any(map(level.owns, pytree.tree_leaves((list(args), call.kwargs)))):
+        with Beneath():
+            return _descend(function, args, call)
+    if not isinstance(function, _Batched) and function._defines("vmap"):
+        return _by_its_own_rule(level, function, args, call)
+    inner_args = list(map(level.unwrapped, args))
+    with Beneath():
+        result, context = _descend(_Batched(function, level, args), inner_args, call)
+    inner_results = _results(result)
+    written = {
+        id(inner): arg
+        for inner, arg in zip(inner_args, args, strict=True)
+        if _among(inner, context._dirty)
+    }
+    results = [written[id(x)] if id(x) in written else level.wrap(x) for x in inner_results]
+    context = _translated(context, (inner_args, args), (inner_results, results))
+    return _shaped_as(result, results), context
+
+
+def _by_its_own_rule(
+    level: Batch, function: Any, args: Sequence[Any], call: _Call
+) -> tuple[Any, FunctionCtx]:
+    if not function._defines("setup_context"):
+        raise RuntimeError(f"{function.__name__} defines vmap, so it must define setup_context too")
+    in_dims = pytree.tree_map(lambda x: 0 if level.owns(x) else None, tuple(args))
+    with Beneath():
+        info, batches = (
+            VmapInfo(level.size, level.randomness),
+            pytree.tree_map(level.unwrapped, args),
+        )
+        returned = function.vmap(info, in_dims, *batches, **call.kwargs)
+        if not isinstance(returned, tuple) or len(returned) != 2:
+            raise RuntimeError(f"the vmap of {function.__name__} must return (outputs, out_dims)")
+        leaves, structure = pytree.tree_flatten(returned[0])
+        out_dims = pytree.broadcast_prefix(returned[1], structure)
+        if out_dims is None:
+            raise RuntimeError(f"the vmap of {function.__name__} needs an out_dim for each output")
+        pairs = zip(leaves, out_dims, strict=True)
+        leaves = [x if dim is None else level.wrap(x.movedim(dim, 0)) for x, dim in pairs]
+    result, context = pytree.tree_unflatten(leaves, structure), FunctionCtx(call.needs_input_grad)
+    function.setup_context(context, tuple(args), result)
+    return result, context
+
+
+class _Batched:
+    """A `Function` for whole batches. Each rule opens the level again, and runs the user's."""
+
+    def __init__(self, function: Any, level: Batch, args: Sequence[Any]) -> None:
+        self.__name__ = function.__name__
+        self._function, self._level = function, level
+        self._is_batch = list(map(level.owns, args))
+        self._specs = [getattr(each, "_spec", None) for each in args]
+        self._batch_slots: set[Slot] = set()
+
+    def _samples(self, values: Sequence[Any]) -> list[Any]:
+        pairs = zip(values, self._is_batch, strict=True)
+        return [self._level.wrap(current(each)) if is_batch else each for each, is_batch in pairs]
+
+    def _run(self, context: FunctionCtx, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        with self._level:
+            result = self._function._run(context, samples := self._samples(args), kwargs)
+        results = _results(result)
+        pairs = zip(samples, args, self._is_batch, strict=True)
+        wholes = {id(sample): arg for sample, arg, is_batch in pairs if is_batch}
+        outputs = [wholes[id(x)] if id(x) in wholes else self._level.whole(x) for x in results]
+        wholes |= {id(x): whole for x, whole in zip(results, outputs, strict=True)}
+
+        def whole(slot: Slot, tensor: Tensor) -> Tensor:
+            if id(tensor) in wholes:
+                self._batch_slots.add(slot)
+            return wholes.get(id(tensor), tensor)  # any other stays a sample of this level
+
+        vars(context).update(vars(context._mapped(whole)))
+        return _shaped_as(result, outputs)
+
+    def _for_a_sample(self, context: FunctionCtx, saved: str) -> FunctionCtx:
+        def sample(slot: Slot, tensor: Tensor) -> Tensor:
+            slot = (saved, slot[1]) if slot[0] == "_to_save" else slot
+            return self._level.wrap(current(tensor)) if slot in self._batch_slots else tensor
+
+        return context._mapped(sample)
+
+    def backward(self, context: FunctionCtx, *gradients: Any) -> Any:
+        with self._level as level:
+            samples = (level.wrap(current(each)) for each in gradients)
+            found = listed(
+                self._function.backward(self._for_a_sample(context, "_to_save"), *samples)
+            )
+            for at, (gradient, spec) in enumerate(zip(found, self._specs, strict=False)):
+                if gradient is not None and spec is not None and spec.dtype._differentiable:
+                    found[at] = engine.validated(gradient, spec, self)
+        # The engine sums the gradient of an input that all samples share.
+        return list(map(level.whole, found))
+
+    def jvp(self, context: FunctionCtx, *tangents: Any) -> Any:
+        saved = "_to_save" if context._for_forward is None else "_for_forward"
+        with self._level as level:
+            found = self._function.jvp(self._for_a_sample(context, saved), *self._samples(tangents))
+        return list(map(level.whole, listed(found)))
+
+    def __repr__(self) -> str:
+        return f"<{self.__name__}Backward>"

@@ -1,0 +1,153 @@
+"""A custom `Function` on the tape: its context and its node."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight.autograd import anomaly
+from rushlight.autograd.graph import Bundle, Gradients, Node, Port, released_error, unpack
+from rushlight.core.dispatch import call
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.primitives import copies
+
+Slot = tuple[str, int | None]  # an attribute of a context, and a position within it
+
+
+class FunctionCtx:
+    """What a `Function`'s forward hands to its backward. It also takes any attribute."""
+
+    def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
+        self.needs_input_grad = needs_input_grad
+        self._to_save: Sequence[Tensor | None] = ()
+        self._for_forward: Sequence[Tensor | None] | None = None
+        self._dirty: Sequence[Tensor] = ()
+        self._constant: Sequence[Tensor] = ()
+        self._materializes = True
+        self._owner: weakref.ref[FunctionNode] | None = None
+
+    def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """Keep tensors for `saved_tensors`, with their history and a check against writes."""
+        for position, tensor in enumerate(tensors):
+            if tensor is not None and not isinstance(tensor, Tensor):
+                raise TypeError(
+                    f"save_for_backward takes tensors, but argument {position} is "
+                    f"{type(tensor).__name__}; store it as an attribute of ctx"
+                )
+        self._to_save = tensors
+
+    def save_for_forward(self, *tensors: Tensor | None) -> None:
+        """Name the tensors that `jvp` needs. Reverse mode keeps none of them."""
+        self._for_forward = tensors
+
+    def mark_dirty(self, *tensors: Tensor) -> None:
+        """Declare the inputs that forward wrote to. It must also return them."""
+        self._dirty = tensors
+
+    def mark_non_differentiable(self, *tensors: Tensor) -> None:
+        """Declare the outputs that have no gradient."""
+        self._constant = tensors
+
+    def set_materialize_grads(self, value: bool) -> None:
+        """Whether backward gets zeros, or None, for an output that was not used."""
+        self._materializes = value
+
+    @property
+    def saved_tensors(self) -> tuple[Any, ...]:
+        """What `save_for_backward` was given."""
+        node = self._owner() if self._owner else None
+        return tuple(self._to_save) if node is None else node.unpack_all()
+
+    def _mapped(self, convert: Callable[[Slot, Tensor], Tensor]) -> FunctionCtx:
+        """A copy for another level, with each tensor converted."""
+        other = copy.copy(self)
+        other._to_save, other._owner = self.saved_tensors, None
+        for name, value in vars(other).items():
+            if isinstance(value, Tensor):
+                setattr(other, name, convert((name, None), value))
+            elif type(value) in (tuple, list):
+                items = enumerate(value)
+                converted = (
+                    convert((name, at), x) if isinstance(x, Tensor) else x for at, x in items
+                )
+                setattr(other, name, type(value)(converted))
+        return other
+
+
+def listed(returned: Any) -> list[Any]:
+    return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+
+
+class FunctionNode(Node):
+    __slots__ = ("__weakref__", "context", "function", "is_tensor", "outputs", "ports", "saved")
+
+    def __init__(
+        self,
+        function: Any,  # a `Function`, or what stands for one under `vmap`
+        context: FunctionCtx,
+        edges: Sequence[Node | None],
+        is_tensor: Sequence[bool],
+    ) -> None:
+        super().__init__(edges, None)
+        self.function, self.context, self.is_tensor = function, context, is_tensor
+        self.outputs: list[Spec | None] = []
+        # Each is a tensor, its version and, if it is a result, its position among them.
+        self.saved: list[tuple[Tensor | None, int, int | None]] | None = []
+        self.ports: dict[int, weakref.ref[Port]] = {}
+        self.origin = anomaly.call_stack() if anomaly.mode.enabled else None
+
+    def port(self, index: int) -> Port:
+        reference = self.ports.get(index)
+        port = reference() if reference else None
+        if port is None:
+            port = Port(self, index, self.outputs[index])  # type: ignore[arg-type]
+            self.ports[index] = weakref.ref(port)
+        return port
+
+    def unpack_all(self) -> tuple[Tensor | None, ...]:
+        if self.saved is None:
+            raise released_error(self.name())
+        return tuple(
+            None
+            if tensor is None
+            else unpack(self, tensor, version, None if index is None else self.port(index))
+            for tensor, version, index in self.saved
+        )
+
+    def apply(self, gradient: Bundle, wanted: Sequence[Any]) -> Gradients:
+        incoming = [gradient.get(index) for index in range(len(self.outputs))]
+        model = next(iter(gradient.values()), None)
+        for index, spec in enumerate(self.outputs):
+            if incoming[index] is None and spec is not None and self.context._materializes:
+                incoming[index] = (
+                    call(copies.full, 0, spec.fresh())
+                    if model is None
+                    else model.new_zeros(spec.shape, dtype=spec.dtype, device=spec.device)
+                )
+        returned = self.function.backward(self.context, *incoming)
+        gradients = listed(returned)
+        count = len(self.edges)
+        if len(gradients) < count or any(extra is not None for extra in gradients[count:]):
+            raise RuntimeError(
+                f"{self.name()} returned {len(gradients)} gradients, but forward has {count} inputs"
+            )
+        for position, is_tensor in enumerate(self.is_tensor):
+            if not is_tensor and gradients[position] is not None:
+                raise RuntimeError(
+                    f"{self.name()} returned a gradient for input {position}, which is no tensor"
+                )
+        return gradients[:count]
+
+    def release(self) -> None:
+        if self.saved:
+            self.saved = None
+
+    @property
+    def is_released(self) -> bool:
+        return self.saved is None
+
+    def name(self) -> str:
+        return f"{self.function.__name__}Backward"

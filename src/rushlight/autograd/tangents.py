@@ -1,0 +1,117 @@
+"""Where forward mode keeps tangents.
+
+A tangent belongs to a root tensor, and a view takes its own from its root's at each use. A write
+gives the root a new tangent and never changes the old one, so a tangent may become a batch, or a
+subclass, that the tensor itself is not.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Iterator
+from typing import Any
+
+from rushlight.autograd.paths import Path, follow, laid_out, path_of
+from rushlight.core.dispatch import call
+from rushlight.core.primitive import Plan
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.primitives import views
+
+_NEED_THE_LAYOUT = (views.as_strided, views.view_as_complex)
+
+
+class _Root:
+    __slots__ = ("__weakref__", "level", "spec", "tangent")
+
+    def __init__(self, level: Tangents, spec: Spec, tangent: Tensor) -> None:
+        self.level, self.spec, self.tangent = level, spec, tangent
+
+
+class Tangents:
+    """One level of forward mode."""
+
+    def __init__(self) -> None:
+        self.is_on = True
+        self._roots: weakref.WeakSet[_Root] = weakref.WeakSet()
+        self._nothing = _Root(self, None, None)  # type: ignore[arg-type]
+
+    def close(self) -> None:
+        """Drop every tangent. One whose history saved its own tensor would else be a cycle."""
+        for root in self._roots:
+            del root.tangent
+
+    def _link(self, tensor: Any) -> tuple[_Root, Path] | None:
+        if not isinstance(tensor, Tensor):
+            return None
+        link = getattr(tensor, "_dual", None)
+        if link is not None and link[0].level is self:
+            return None if link[0] is self._nothing else link
+        view = tensor._view
+        # The base may have got its tangent by a write, after the view was made.
+        link = view and view.base._storage is tensor._storage and self._link(view.base)
+        return (link[0], link[1] + path_of(view)) if link and view else None
+
+    def has(self, tensor: Any) -> bool:
+        return self._link(tensor) is not None
+
+    def of(self, tensor: Any) -> Tensor | None:
+        link = self._link(tensor)
+        if link is None:
+            return None
+        root, path = link
+        if any(primitive in _NEED_THE_LAYOUT for primitive, _ in path):
+            return follow(path, laid_out(root.tangent, root.spec))
+        tangent = root.tangent
+        for primitive, params in path:
+            is_reshape = primitive is views.view
+            tangent = tangent.reshape(*params) if is_reshape else call(primitive, tangent, *params)
+        return tangent
+
+    def give(self, tensor: Tensor, tangent: Tensor) -> None:
+        """Make a tensor a root."""
+        self._roots.add(root := _Root(self, tensor._spec, tangent))
+        tensor._dual = root, []
+
+    def withhold(self, view: Tensor) -> None:
+        """Keep a view from taking a tangent from its base."""
+        view._dual = self._nothing, []
+
+    def pass_to_view(self, plan: Plan, source: Tensor, view: Tensor) -> None:
+        link = self._link(source)
+        if link is None and getattr(source, "_dual", (None,))[0] is self._nothing:
+            self.withhold(view)
+        elif link is not None and plan.primitive.derivatives[0] is not None:
+            view._dual = link[0], [*link[1], (plan.primitive, plan.params)]
+
+    def overwrite(self, target: Tensor, tangent: Tensor) -> None:
+        """Give the elements of `target` a new tangent, wherever else they are shown."""
+        link = self._link(target)
+        if link is None:
+            is_root = target._view is None or self.has(target._view.base)  # or it was withheld
+            base = target if is_root else target._view.base  # type: ignore[union-attr]
+            self.give(base, tangent.new_zeros(base.shape, dtype=base.dtype))
+            link = self._link(target)
+        assert link is not None
+        root, path = link
+        if path:
+            # Adding a zero makes the whole a batch, or a subclass, wherever the part is.
+            zero = tangent.new_zeros((), dtype=root.spec.dtype)
+            whole = laid_out(root.tangent + zero, root.spec)
+            follow(path, whole).copy_(tangent)
+            tangent = whole
+        root.tangent = tangent
+
+
+@contextlib.contextmanager
+def paused(tangents: Tangents | None) -> Iterator[None]:
+    """Within the block, results get no tangents at this level."""
+    if tangents is None:
+        yield
+        return
+    was_on, tangents.is_on = tangents.is_on, False
+    try:
+        yield
+    finally:
+        tangents.is_on = was_on

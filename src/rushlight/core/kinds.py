@@ -1,0 +1,151 @@
+"""Tensors that have no array of their own: wrappers, fakes, lazy zeros and wrapper subclasses.
+
+Such a tensor's `_array` is None, which is all that the hot path tests, and its `_kind` says what
+it is. It still has a spec, a storage and a version counter, so views and autograd need not ask.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.core.primitive import Plan
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Array, Storage, Tensor, alias, counter_of, storage_of, wrap
+from rushlight.core.warn import user_frame
+
+
+class Kind:
+    tensor_class: type[Tensor] | None = None
+
+    def new(self, spec: Spec) -> Tensor:
+        tensor = wrap(None, spec, self.tensor_class)  # type: ignore[arg-type]
+        tensor._kind, tensor._inner = self, None
+        tensor._storage, tensor._counter = Storage(None, spec.span), [0]
+        return tensor
+
+    def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
+        """Another tensor of this kind, to which the caller gives the same storage."""
+        result = wrap(None, tensor._spec, cls or self.tensor_class)  # type: ignore[arg-type]
+        result._kind, result._inner = self, tensor._inner
+        return result
+
+    def values(self, tensor: Tensor, how: str) -> Array:
+        """The tensor's values, for Python to read by `how`."""
+        raise NotImplementedError
+
+
+class Valueless(Kind):
+    """Fake tensors and those on the meta device. They follow every rule, and skip the kernel."""
+
+    def __init__(self, noun: str, accepts_real_operands: bool) -> None:
+        self.noun, self.accepts_real_operands = noun, accepts_real_operands
+
+    def values(self, tensor: Tensor, how: str) -> Array:
+        frame = user_frame()[0]
+        error = NotImplementedError if self is META and how != "item()" else RuntimeError
+        raise error(
+            f"{self.noun} has no values, but {frame.f_code.co_filename}:{frame.f_lineno} "
+            f"reads them, by {how}"
+        )
+
+
+class _Zero(Kind):
+    def values(self, tensor: Tensor, how: str) -> Array:
+        return np.broadcast_to(np.zeros((), tensor._spec.numpy), tensor._spec.shape)
+
+
+META = Valueless("a meta tensor", accepts_real_operands=True)
+ZERO = _Zero()
+
+
+class Level(Kind):
+    """An open transform. Its tensors wrap tensors from the levels beneath it."""
+
+    def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        """Apply a primitive, as the innermost level."""
+        raise NotImplementedError
+
+    def escaped(self, tensor: Tensor) -> Tensor:
+        """What one of its tensors stands for once the level has closed."""
+        return tensor._inner  # type: ignore[return-value]
+
+    def owns(self, value: Any) -> bool:
+        return isinstance(value, Tensor) and value._array is None and value._kind is self
+
+    def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
+        tensor = wrap(None, spec)  # type: ignore[arg-type]
+        tensor._kind, tensor._inner, tensor._offset = self, inner, inner._offset
+        tensor._storage, tensor._counter = storage_of(inner), counter_of(inner)
+        return tensor
+
+    def unwrapped(self, value: Any) -> Any:
+        return value._inner if self.owns(value) else value
+
+    def settled(self, value: Any) -> Any:
+        """The value without the wrappers of levels that have closed, other than this one."""
+        while isinstance(kind := kind_of(value), Level) and kind not in (self, *state.levels):
+            value = kind.escaped(value)
+        return value
+
+    def __enter__(self) -> Any:
+        state.levels += (self,)
+        state.watchers += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        state.levels = state.levels[:-1]
+        state.watchers -= 1
+
+
+class Beneath:
+    """Runs a block with the innermost level set aside, and gradients on only if `allows_grad`."""
+
+    __slots__ = ("_allows_grad", "_previous")
+
+    def __init__(self, allows_grad: bool = True) -> None:
+        self._allows_grad = allows_grad
+
+    def __enter__(self) -> None:
+        levels, enabled = self._previous = state.levels, state.grad_enabled
+        state.levels, state.grad_enabled = levels[:-1], enabled and self._allows_grad
+
+    def __exit__(self, *exception: object) -> None:
+        state.levels, state.grad_enabled = self._previous
+
+
+def kind_of(value: Any) -> Kind | None:
+    return value._kind if isinstance(value, Tensor) and value._array is None else None
+
+
+def current(value: Any) -> Any:
+    """The value without the wrappers of levels that have closed."""
+    while isinstance(kind := kind_of(value), Level) and kind not in state.levels:
+        value = kind.escaped(value)
+    return value
+
+
+def innermost(tensor: Tensor) -> Tensor:
+    while isinstance(kind_of(tensor), Level):
+        tensor = tensor._inner  # type: ignore[assignment]
+    return tensor
+
+
+def values_of(tensor: Tensor, how: str) -> Array:
+    if tensor._array is None:
+        tensor = current(tensor)
+    return tensor._kind.values(tensor, how) if tensor._array is None else tensor._array
+
+
+def detached(tensor: Tensor, counter: list[int] | None = None) -> Tensor:
+    """An alias without history or tangent at any level, perhaps with another version counter."""
+    if tensor._array is None:
+        tensor = current(tensor)
+    result = alias(tensor)
+    result._counter = counter or result._counter
+    if isinstance(kind_of(tensor), Level):
+        result._inner = detached(tensor._inner, counter)  # type: ignore[arg-type]
+    return result

@@ -1,0 +1,108 @@
+"""What every write checks, whatever the primitive and whatever the kind of tensor."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import dtypes, geometry, placement
+from rushlight.core.primitive import PRIMITIVES, Plan, Rule
+from rushlight.core.simulation import placed
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, counter_of, rebind
+
+
+def require_tensor(target: Any) -> None:
+    if not isinstance(target, Tensor):
+        raise TypeError(f"out must be a tensor, not {type(target).__name__}")
+
+
+def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
+    """The kernel that writes into `target`, once shape, dtype, device and overlap allow it."""
+    in_place = bool(operands) and target is operands[0]
+    writer = plan.in_place if in_place else plan.writers.get(target._spec)
+    if writer is None:
+        spec = target._spec
+        if not in_place and not spec.numel and spec.shape != plan.spec.shape:
+            spec = spec.fresh(plan.spec.shape)
+            is_real = target._array is not None
+            rebind(
+                target,
+                placed(np.empty(spec.shape, spec.numpy), spec)
+                if is_real
+                else target._kind.new(spec),
+            )
+        _check_target(plan, target)
+        writer = plan.primitive.writer(plan, spec, in_place)
+        if in_place:
+            plan.in_place = writer
+        else:
+            plan.writers[spec] = writer
+    storage = target._storage
+    if storage is not None:
+        if target._array is not None and not target._array.flags.writeable:
+            raise RuntimeError(f"{plan.primitive} cannot write into read-only memory; clone it")
+        for operand in operands:
+            if operand is not target and getattr(operand, "_storage", None) is storage:
+                _check_overlap(plan, operand, target)
+    return writer
+
+
+def is_copy(plan: Plan, operands: Sequence[Any], target: Tensor) -> bool:
+    return plan.primitive.name == "copy" and target is operands[0]
+
+
+def as_copy(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
+    """Make a write as a computation and then a copy, so that a level need handle only copies."""
+    from rushlight.core.dispatch import call  # which imports this module
+
+    _check_target(plan, target)
+    counter = counter_of(target)
+    if state.grad_enabled:  # some tape may save an operand that the copy would destroy
+        operands = [x.clone() if getattr(x, "_counter", None) is counter else x for x in operands]
+    value = call(plan.primitive, *operands, *plan.params)
+    return call(PRIMITIVES["copy"], target, value, into=target)
+
+
+def _check_target(plan: Plan, target: Tensor) -> None:
+    result, spec = plan.spec, target._spec
+    if result.shape != spec.shape:
+        raise RuntimeError(
+            f"{plan.primitive} gives shape {result.shape}, "
+            f"which cannot be written into a tensor of shape {spec.shape}"
+        )
+    if result.device is not spec.device:
+        named = [("its result", result), ("the tensor written", spec)]
+        raise placement.device_error(plan.primitive.name, named, result.device)
+    if not dtypes.can_cast(result.dtype, spec.dtype):
+        raise RuntimeError(
+            f"{plan.primitive} gives {result.dtype}, which can't be cast to the {spec.dtype} "
+            "of the tensor it is written into"
+        )
+    # Filling writes one value everywhere, so there the order of the writes cannot matter.
+    is_fill = plan.primitive.name == "copy" and not getattr(plan.operands[1], "ndim", 0)
+    if spec.repeats_elements and not is_fill:
+        raise RuntimeError(
+            f"{plan.primitive} cannot write into an expanded tensor, where several elements "
+            "share one memory location; clone() it first"
+        )
+
+
+def _check_overlap(plan: Plan, operand: Tensor, target: Tensor) -> None:
+    """Refuse an operand that the write itself would change part of the way through."""
+    read, written = operand._spec, target._spec
+    if not (read.is_dense and written.is_dense and read.numel > 1 and written.numel):
+        return
+    shift = operand._offset - target._offset
+    is_same = (
+        not shift
+        and read.shape == written.shape
+        and geometry.same_layout(read.shape, read.strides, written.strides)
+    )
+    if not is_same and -read.span < shift < written.span and (shift or read.shape == written.shape):
+        raise RuntimeError(
+            f"{plan.primitive} reads some of the memory that it writes, in another arrangement; "
+            "clone() the operand first"
+        )

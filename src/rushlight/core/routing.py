@@ -1,0 +1,168 @@
+"""The whole road of a call: levels, autograd, modes and subclasses, zeros, recorder, and the end.
+
+`dispatch` comes here unless nothing is watching and every tensor is an array in host memory.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import devices, mutation
+from rushlight.core.kinds import META, ZERO, Kind, Valueless, current, kind_of
+from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
+from rushlight.core.simulation import placed
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor, counter_of, storage_of, wrap
+
+Step = Callable[[Plan, Sequence[Any], Tensor | None], Tensor]
+
+
+class later:
+    """The steps of the road that later layers supply."""
+
+    autograd: Step  # plain autograd, which goes on to `beneath_autograd`
+    handlers: Step  # dispatch modes and subclasses, set before the first of either is made
+
+
+class Subclass(Kind):
+    """The kind of tensors whose class defines `__torch_dispatch__`."""
+
+
+class BeneathAutograd:
+    """Runs a block that stands for one primitive, so that its calls get no history or tangent."""
+
+    __slots__ = ("_previous",)
+
+    def __enter__(self) -> None:
+        self._previous = state.grad_enabled, state.dual
+        state.grad_enabled, state.dual = False, None
+
+    def __exit__(self, *exception: object) -> None:
+        state.grad_enabled, state.dual = self._previous
+
+
+def plan_for(primitive: Primitive, operands: Sequence[Any], params: tuple[Any, ...]) -> Plan:
+    key = (*[each._spec if isinstance(each, Tensor) else type(each) for each in operands], *params)
+    return primitive.plans.get(key) or primitive.plan(key)
+
+
+def route(
+    primitive: Primitive, operands: Sequence[Any], params: tuple[Any, ...], into: Tensor | None
+) -> Tensor:
+    target = into
+    if into is not None:
+        mutation.require_tensor(into)
+        target = current(into)
+    operands = [
+        current(each) if isinstance(each, Tensor) and each._array is None else each
+        for each in operands
+    ]
+    if primitive.is_advisory and (state.watchers or kind_of(operands[0])):
+        return operands[0]
+    plan, levels = plan_for(primitive, operands, params), state.levels
+    result = (
+        levels[-1].call(plan, operands, target)
+        if levels
+        else later.autograd(plan, operands, target)
+    )
+    return result if into is None else into
+
+
+def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    """The result has no history. A view shares its operand's storage and version counter."""
+    valueless, has_zero, has_real = state.fake_kind, False, False
+    for each in operands if into is None else (*operands, into):
+        if isinstance(each, Tensor):
+            if each._array is not None:
+                has_real = True
+            elif isinstance(kind := each._kind, Subclass):
+                return later.handlers(plan, operands, into)
+            elif kind is ZERO:
+                has_zero = True
+            elif valueless is None or valueless is META:
+                valueless = kind
+    if state.modes:
+        return later.handlers(plan, operands, into)
+    if has_zero and kind_of(into) is ZERO:
+        raise RuntimeError("a lazy zero tensor cannot be written; clone() it first")
+    if valueless is not None or plan.spec.device is devices.META:
+        return _without_values(plan, operands, into, valueless or META, has_real)
+    if plan.primitive.is_view:
+        return _view(plan, operands[0], kind_of(operands[0]))
+    if has_zero:
+        is_zero = [kind_of(each) is ZERO for each in operands]
+        if into is None and plan.primitive.keeps_zero and plan.primitive.keeps_zero(*is_zero):
+            return ZERO.new(plan.spec)
+        operands = [_dense(x) if zero else x for x, zero in zip(operands, is_zero, strict=True)]
+    return _compute(plan, operands) if into is None else _write(plan, operands, into)
+
+
+def _without_values(
+    plan: Plan, operands: Sequence[Any], into: Tensor | None, kind: Valueless, has_real: bool
+) -> Tensor:
+    if has_real and not kind.accepts_real_operands:
+        raise RuntimeError(
+            f"{plan.primitive} was given a real tensor among fake ones; convert it with "
+            "from_tensor(), or make the FakeTensorMode with allow_non_fake_inputs=True"
+        )
+    if kind is META and plan.spec.device is not devices.META:
+        raise NotImplementedError("a meta tensor has no values to copy to another device")
+    if plan.primitive.is_view:
+        return _view(plan, operands[0], kind)
+    if into is None:
+        return kind.new(plan.spec)
+    if into._array is not None:
+        raise RuntimeError(f"{kind.noun} cannot be written into a real one")
+    mutation.checked_writer(plan, operands, into)
+    counter_of(into)[0] += 1
+    return into
+
+
+def _view(plan: Plan, source: Tensor, kind: Kind | None) -> Tensor:
+    storage, offset = storage_of(source), source._offset + plan.shift
+    result = (
+        wrap(storage.window(plan.spec, offset), plan.spec) if kind is None else kind.new(plan.spec)
+    )
+    result._storage, result._counter, result._offset = storage, source._counter, offset
+    return result
+
+
+def _dense(zero: Tensor) -> Tensor:
+    """Real zeros with the same strides, so that the plan still fits."""
+    spec = zero._spec
+    memory = spec.fresh((spec.span // spec.dtype.itemsize,))
+    filled = _compute(plan_for(PRIMITIVES["full"], (0,), (memory,)), (0,))
+    view = plan_for(PRIMITIVES["as_strided"], (filled,), (spec.shape, spec.strides, 0))
+    return _view(view, filled, None)
+
+
+def _compute(plan: Plan, operands: Sequence[Any]) -> Tensor:
+    return (
+        run_kernel(plan, operands)
+        if state.recorder is None
+        else state.recorder.compute(plan, operands)
+    )
+
+
+def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
+    """The end of the road."""
+    return placed(quiet().run(plan.kernel, *_arrays(operands)), plan.spec)
+
+
+def _arrays(operands: Sequence[Any]) -> list[Any]:
+    return [operand._array if isinstance(operand, Tensor) else operand for operand in operands]
+
+
+def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
+    writer = mutation.checked_writer(plan, operands, target)
+    if state.recorder is None:
+        quiet().run(writer, target._array, *_arrays(operands))
+    else:
+        value = state.recorder.compute(plan, operands)
+        quiet().run(np.copyto, target._array, value._array, "unsafe")
+        state.recorder.write(target, value)
+    counter_of(target)[0] += 1
+    return target

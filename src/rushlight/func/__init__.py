@@ -1,0 +1,26 @@
+"""Transforms of functions. They nest in any order."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._missing import missing_name
+from rushlight.func._derivatives import grad, grad_and_value, jvp, linearize, vjp
+from rushlight.func._jacobians import hessian, jacfwd, jacrev
+from rushlight.func._vmap import vmap
+from rushlight.nn.utils.stateless import functional_call, stack_module_state
+
+__all__ = [
+    "functional_call",
+    "grad",
+    "grad_and_value",
+    "hessian",
+    "jacfwd",
+    "jacrev",
+    "jvp",
+    "linearize",
+    "stack_module_state",
+    "vjp",
+    "vmap",
+]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,71 @@
+"""What the transforms share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight.core import pytree
+from rushlight.core.kinds import ZERO, current, innermost, kind_of
+from rushlight.core.tensor_base import Tensor
+
+Function = Callable[..., Any]
+Argnums = int | tuple[int, ...]
+
+
+def transformed(function: Function) -> Callable[[Function], Function]:
+    """`compile` finds the user's function through `__wrapped__`."""
+    if not callable(function):
+        raise TypeError(f"a transform takes a function, not {type(function).__name__}")
+    return functools.wraps(function, updated=())
+
+
+def tensors_in(tree: Any, subject: str) -> tuple[list[Tensor], pytree.TreeSpec]:
+    leaves, structure = pytree.tree_flatten(tree)
+    for leaf in leaves:
+        if not isinstance(leaf, Tensor):
+            raise RuntimeError(f"{subject} must hold only tensors, not {type(leaf).__name__}")
+    if not leaves:
+        raise RuntimeError(f"{subject} must hold at least one tensor")
+    return list(map(current, leaves)), structure
+
+
+def without_aux(returned: Any, has_aux: bool) -> tuple[Any, Any]:
+    if not has_aux:
+        return returned, None
+    if not isinstance(returned, tuple) or len(returned) != 2:
+        raise RuntimeError("with has_aux=True the function must return a pair, (output, aux)")
+    return returned
+
+
+def released(tree: Any) -> Any:
+    """A result, without the wrappers of the level that has just closed."""
+    return pytree.tree_map(current, tree)
+
+
+def ordinary(tensor: Tensor) -> Tensor:
+    """A derivative as one that the user may write to."""
+    tensor = current(tensor)
+    inner = innermost(tensor)
+    return tensor.clone() if kind_of(inner) is ZERO or inner._spec.repeats_elements else tensor
+
+
+def of_chosen(
+    function: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Function, tuple[Any, ...]]:
+    """The function of only the arguments that `argnums` names, and those arguments."""
+    numbers = argnums if isinstance(argnums, tuple) else (argnums,)
+    if not numbers or not all(isinstance(each, int) for each in numbers):
+        raise RuntimeError(f"argnums must be an integer or a tuple of them, not {argnums!r}")
+    if not all(-len(args) <= each < len(args) for each in numbers):
+        raise RuntimeError(f"argnums is {argnums}, but there are {len(args)} positional arguments")
+    positions = [each % len(args) for each in numbers]
+    if len(set(positions)) < len(positions):
+        raise RuntimeError(f"argnums names an argument twice: {argnums}")
+
+    def partial(*chosen: Any) -> Any:
+        replaced = dict(zip(positions, chosen, strict=True))
+        return function(*(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
+
+    return partial, tuple(args[at] for at in positions)

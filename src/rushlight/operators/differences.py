@@ -1,0 +1,3 @@
+"""Derivatives estimated from samples."""
+
+__all__: list[str] = []

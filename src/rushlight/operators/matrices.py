@@ -1,0 +1,3 @@
+"""The names that linear algebra also has outside `linalg`."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operators that choose elements by their rank."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""Internal: modes, tensor subclasses and fake tensors."""
