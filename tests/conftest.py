@@ -3,6 +3,8 @@ import tempfile
 
 import pytest
 
+from rushlight.core import simulation
+
 
 @pytest.fixture(autouse=True, scope="session")
 def private_compile_cache():
@@ -10,3 +12,12 @@ def private_compile_cache():
     with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
         patch.setenv("RUSHLIGHT_CACHE_DIR", os.environ.get("RUSHLIGHT_CACHE_DIR", folder))
         yield
+
+
+@pytest.fixture
+def gpus():
+    """Two simulated GPUs, for one test."""
+    before = list(simulation.gpus)
+    simulation.gpus[:] = [simulation.SimulatedGpu(None) for _ in range(2)]
+    yield
+    simulation.gpus[:] = before
