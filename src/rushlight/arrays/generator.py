@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import devices, dtypes, placement, simulation
+from rushlight.core.kinds import values_of
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Tensor, wrap
@@ -37,7 +38,9 @@ class Generator:
     """A source of random numbers. The same seed gives PyTorch's CPU numbers."""
 
     def __init__(self, device: devices.DeviceLike = "cpu") -> None:
-        self.device = placement.resolve(device)
+        self.device = placement.resolve(device, devices.CPU)
+        if self.device is devices.META:
+            raise RuntimeError("the meta device has no values, and so no generator")
         self._bits: Any = None  # made at the first draw: importing numpy.random is slow
         self._spare_normal: float | None = None
         self.manual_seed(_DEFAULT_SEED)
@@ -74,11 +77,13 @@ class Generator:
         """Return to a state that `get_state` gave."""
         if not isinstance(new_state, Tensor) or new_state.dtype is not dtypes.uint8:
             raise TypeError("a generator's state is a tensor of uint8, as get_state() gives")
+        if not new_state.is_cpu:
+            raise TypeError(f"a generator's state must be on the CPU, not on {new_state.device}")
         not_replayable("sets a random generator's state")
         size = new_state._spec.numel
         if size != _STATE.itemsize:
             raise RuntimeError(f"a generator's state has {_STATE.itemsize} bytes, not {size}")
-        record = np.frombuffer(new_state._array.tobytes(), _STATE)[0]
+        record = np.frombuffer(values_of(new_state, "set_state()").tobytes(), _STATE)[0]
         if not record["is_seeded"] or not 1 <= record["left"] <= _WORDS:
             raise RuntimeError("these bytes are not a generator's state")
         twister = {

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import re
+from collections.abc import Callable
 
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, wrap
 
 GPUS_VARIABLE, MEMORY_VARIABLE = "RUSHLIGHT_GPUS", "RUSHLIGHT_GPU_MEMORY"
+MAX_GPUS = 128  # PyTorch keeps a device's index in a signed byte
 _BLOCK = 512  # bytes; CUDA's allocator rounds every request up to this
+_UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 
 
 class OutOfMemoryError(RuntimeError):
@@ -18,7 +22,8 @@ class OutOfMemoryError(RuntimeError):
 class SimulatedGpu:
     def __init__(self, capacity: int | None) -> None:
         self.capacity = capacity
-        self.allocated = self.peak = 0
+        self.allocated = self.peak = self.freed = 0  # bytes
+        self.refusals = 0
 
 
 class Allocation:
@@ -27,19 +32,28 @@ class Allocation:
     __slots__ = ("_gpu", "_size")
 
     def __init__(self, spec: Spec) -> None:
-        gpu, size = gpus[spec.device.index or 0], -(-spec.span // _BLOCK) * _BLOCK
-        self._gpu, self._size = gpu, 0
+        self._size = 0  # `__del__` runs even if this raises
+        index, size = spec.device.index or 0, -(-spec.span // _BLOCK) * _BLOCK
+        if index >= len(gpus):
+            raise RuntimeError(
+                f"cannot allocate {spec} on device {spec.device}, since {len(gpus)} GPUs are "
+                f"simulated. Simulate more with `rushlight run --gpus {index + 1}`"
+            )
+        gpu = gpus[index]
         if gpu.capacity is not None and gpu.allocated + size > gpu.capacity:
+            gpu.refusals += 1
             raise OutOfMemoryError(
                 f"CUDA out of memory: simulated {spec.device} cannot hold {spec}, which takes "
                 f"{size:,} bytes, when {gpu.allocated:,} of its {gpu.capacity:,} are in use"
             )
-        self._size = size
+        self._gpu, self._size = gpu, size
         gpu.allocated += size
         gpu.peak = max(gpu.peak, gpu.allocated)
 
     def __del__(self) -> None:
-        self._gpu.allocated -= self._size
+        if self._size:
+            self._gpu.allocated -= self._size
+            self._gpu.freed += self._size
 
 
 def placed(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
@@ -51,12 +65,35 @@ def placed(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     return tensor
 
 
-def _from_environment() -> list[SimulatedGpu]:
+def parse_count(value: int | str) -> int:
+    count = int(value) if isinstance(value, str) and value.isdecimal() else value
+    if isinstance(count, str) or not 0 <= count <= MAX_GPUS:
+        raise ValueError(f"the number of GPUs must be from 0 to {MAX_GPUS}, not {value!r}")
+    return count
+
+
+def parse_size(value: int | str) -> int:
+    """Bytes, from a number of them or from text such as "24G". Units are powers of 1024."""
+    parts = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])(?:I?B)?|B)?", str(value).upper())
+    size = int(float(parts[1]) * _UNITS[parts[2] or ""]) if parts else 0
+    if not size:
+        raise ValueError(
+            f"a GPU's memory is a positive number of bytes, or a size such as 512M or 24G, "
+            f"not {value!r}"
+        )
+    return size
+
+
+def _setting(variable: str, parse: Callable[[str], int]) -> int | None:
     """The launcher passes its flags this way, so that child processes see them too."""
-    count, capacity = (os.environ.get(name, "") for name in (GPUS_VARIABLE, MEMORY_VARIABLE))
-    if not all(text.isdecimal() for text in (count, capacity) if text):
-        raise ValueError(f"{GPUS_VARIABLE} and {MEMORY_VARIABLE} must be whole numbers")
-    return [SimulatedGpu(int(capacity) if capacity else None) for _ in range(int(count or 0))]
+    text = os.environ.get(variable)
+    try:
+        return parse(text) if text else None
+    except ValueError as error:
+        raise ValueError(f"{variable}: {error}") from None
 
 
-gpus = _from_environment()
+gpus = [
+    SimulatedGpu(_setting(MEMORY_VARIABLE, parse_size))
+    for _ in range(_setting(GPUS_VARIABLE, parse_count) or 0)
+]

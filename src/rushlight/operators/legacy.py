@@ -31,28 +31,54 @@ def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: devices.Device
         if args[0].dtype is not dtype:
             raise TypeError(f"expected a tensor of {dtype}, not {args[0].dtype}; convert with to()")
         return args[0].view_as(args[0]).to(device)
+    if device is None:
+        device = devices.CPU  # as in PyTorch, the default device does not reach these
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
         return exchange.tensor(args[0], dtype, device)
     return creation.empty(*args or (0,), dtype=dtype, device=device)
 
 
 class TensorType(type):
-    """A class such as `FloatTensor`: calling it makes a `Tensor`, and `isinstance` tests dtype."""
+    """A class such as `FloatTensor`: calling it makes a `Tensor`, and `isinstance` tests one."""
 
     dtype: dtypes.dtype
-    is_cuda = is_sparse = False
+    is_cuda: bool
+    is_sparse = False
+
+    @property
+    def _device_type(cls) -> str:
+        return "cuda" if cls.is_cuda else "cpu"
 
     def __call__(cls, *args: Any, device: devices.DeviceLike = None) -> Tensor:
-        return construct(cls.dtype, args, device)
+        home = devices.device(cls._device_type if device is None else device)
+        if home.type != cls._device_type:
+            raise RuntimeError(
+                f"this {cls.__name__} is for {cls._device_type} devices, not {home}; use tensor()"
+            )
+        if len(args) == 1 and isinstance(args[0], Tensor):
+            if args[0].device.type != home.type:
+                raise TypeError(f"expected a tensor on {home}, not on {args[0].device}; use to()")
+            return construct(cls.dtype, args, device)
+        return construct(cls.dtype, args, home)
 
     def __instancecheck__(cls, instance: Any) -> bool:
-        return isinstance(instance, Tensor) and instance.dtype is cls.dtype
+        return (
+            isinstance(instance, Tensor)
+            and instance.dtype is cls.dtype
+            and instance.device.type == cls._device_type
+        )
 
 
-def _tensor_type(name: str, dtype: dtypes.dtype) -> TensorType:
+def _tensor_type(name: str, dtype: dtypes.dtype, is_cuda: bool = False) -> TensorType:
     _NAMES[dtype] = name
-    doc = f"Makes a {dtype._name} tensor from sizes or from values."
-    return TensorType(name, (), {"dtype": dtype, "__doc__": doc, "__module__": __name__})
+    doc = f"Makes a {dtype._name} tensor{' on a GPU' * is_cuda} from sizes or from values."
+    module = "rushlight.cuda" if is_cuda else __name__
+    fields = {"dtype": dtype, "is_cuda": is_cuda, "__doc__": doc, "__module__": module}
+    return TensorType(name, (), fields)
+
+
+def on_gpu(cpu_type: TensorType) -> TensorType:
+    return _tensor_type(cpu_type.__name__, cpu_type.dtype, is_cuda=True)
 
 
 BoolTensor = _tensor_type("BoolTensor", dtypes.bool_)
@@ -66,24 +92,40 @@ BFloat16Tensor = _tensor_type("BFloat16Tensor", dtypes.bfloat16)
 FloatTensor = _tensor_type("FloatTensor", dtypes.float32)
 DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
 
-_BY_NAME = {f"torch.{name}": dtype for dtype, name in _NAMES.items()}
+
+def _name(dtype: dtypes.dtype, device_type: str) -> str:
+    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{_NAMES[dtype]}"
+
+
+_BY_NAME = {
+    _name(dtype, device_type): (dtype, device_type)
+    for device_type in ("cpu", "cuda", "meta")
+    for dtype in _NAMES
+}
 
 
 def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
-    """The tensor as a dtype, a class such as `FloatTensor` or its name; with none, that name."""
+    """The tensor as a dtype, a class such as `FloatTensor` or its name; with none, that name.
+
+    A class or a name also says which type of device the result is on.
+    """
+    device_type = self.device.type
     if dtype is None:
-        return f"torch.{_NAMES[self.dtype]}"
+        return _name(self.dtype, device_type)
     if isinstance(dtype, str):
         if dtype not in _BY_NAME:
-            raise ValueError(f"{dtype!r} is not a tensor type; they are {', '.join(_BY_NAME)}")
-        dtype = _BY_NAME[dtype]
+            raise ValueError(
+                f"{dtype!r} is not a tensor type, such as torch.FloatTensor or "
+                "torch.cuda.LongTensor"
+            )
+        dtype, device_type = _BY_NAME[dtype]
     elif isinstance(dtype, TensorType):
-        dtype = dtype.dtype
+        dtype, device_type = dtype.dtype, dtype._device_type
     elif is_plain_class(dtype):
-        dtype = dtypes.default.floating
-    return self.to(dtype=dtype)
+        dtype, device_type = dtypes.default.floating, "cpu"
+    return self.to(device=None if device_type == self.device.type else device_type, dtype=dtype)
 
 
 def new(self: Tensor, *args: Any, device: devices.DeviceLike = None) -> Tensor:
     """A tensor with this one's dtype and device, from sizes or from values."""
-    return construct(self.dtype, args, device or self.device)
+    return construct(self.dtype, args, self.device if device is None else device)

@@ -1,24 +1,28 @@
-"""Questions about a tensor or its dtype that need no values, and the default dtype."""
+"""Questions about a tensor or its dtype that need no values, and the defaults."""
 
 from __future__ import annotations
 
 from typing import Any, overload
 
-from rushlight.core import dtypes
+from rushlight.core import devices, dtypes, placement
 from rushlight.core.geometry import Shape, Size, wrap_dim
 from rushlight.core.primitive import forget_plans
+from rushlight.core.simulation import OutOfMemoryError
 from rushlight.core.spec import common_dtype
-from rushlight.core.state import not_replayable
+from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand, spec_of
 
 __all__ = [
+    "OutOfMemoryError",
+    "get_default_device",
     "get_default_dtype",
     "is_complex",
     "is_floating_point",
     "is_tensor",
     "numel",
     "result_type",
+    "set_default_device",
     "set_default_dtype",
 ]
 
@@ -87,3 +91,20 @@ def set_default_dtype(d: dtypes.dtype) -> None:
     not_replayable("sets the default dtype")
     dtypes.default.floating = d
     forget_plans()
+
+
+def get_default_device() -> devices.device:
+    """The device on which this thread's factories make tensors unless told otherwise."""
+    return placement.resolve(None)
+
+
+def set_default_device(device: devices.DeviceLike) -> None:
+    """Choose that device, for use outside any `with device(...)` block. None means the CPU."""
+    chosen = devices.CPU if device is None else devices.device(device)
+    if chosen.type == "cpu":
+        chosen = devices.CPU  # the factories' short cut tests for this very object
+    not_replayable("sets the default device")
+    if state.outer_devices:
+        state.outer_devices = (chosen, *state.outer_devices[1:])
+    else:
+        state.default_device = chosen

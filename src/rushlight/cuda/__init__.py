@@ -1,0 +1,64 @@
+"""CUDA devices. They are simulated, and there are none until `simulate` or `--gpus` asks."""
+
+from typing import TYPE_CHECKING, Any
+
+from rushlight._missing import missing_name
+from rushlight.core.simulation import OutOfMemoryError
+from rushlight.cuda import memory, random
+from rushlight.cuda._devices import (
+    current_device,
+    device,
+    device_count,
+    device_of,
+    is_available,
+    set_device,
+    synchronize,
+)
+from rushlight.cuda._simulated import get_device_name, get_device_properties, simulate
+from rushlight.cuda.memory import *
+from rushlight.cuda.random import *
+from rushlight.operators import legacy as _legacy
+
+BFloat16Tensor = _legacy.on_gpu(_legacy.BFloat16Tensor)
+BoolTensor = _legacy.on_gpu(_legacy.BoolTensor)
+ByteTensor = _legacy.on_gpu(_legacy.ByteTensor)
+CharTensor = _legacy.on_gpu(_legacy.CharTensor)
+DoubleTensor = _legacy.on_gpu(_legacy.DoubleTensor)
+FloatTensor = _legacy.on_gpu(_legacy.FloatTensor)
+HalfTensor = _legacy.on_gpu(_legacy.HalfTensor)
+IntTensor = _legacy.on_gpu(_legacy.IntTensor)
+LongTensor = _legacy.on_gpu(_legacy.LongTensor)
+ShortTensor = _legacy.on_gpu(_legacy.ShortTensor)
+
+__all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "CharTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "HalfTensor",
+    "IntTensor",
+    "LongTensor",
+    "OutOfMemoryError",
+    "ShortTensor",
+    "current_device",
+    "device",
+    "device_count",
+    "device_of",
+    "get_device_name",
+    "get_device_properties",
+    "is_available",
+    "set_device",
+    "simulate",
+    "synchronize",
+]
+__all__ += memory.__all__
+__all__ += random.__all__
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "default_generators":  # there are as many as there are GPUs at the moment
+            return random._every_generator()
+        return missing_name(__name__)(name)

@@ -1,0 +1,262 @@
+"""Fake tensors: they take the road of real ones, through the same rules, and skip the kernel."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Self
+
+from rushlight.autograd.grad_mode import set_grad_enabled
+from rushlight.autograd.graph import Gradients, Node
+from rushlight.autograd.paths import follow, path_of
+from rushlight.core import tensor_base
+from rushlight.core.kinds import META, ZERO, Valueless, current, innermost, kind_of
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Array, Storage, alias, counter_of, storage_of
+
+if TYPE_CHECKING:
+    from rushlight._tensor import Tensor
+else:
+    Tensor = tensor_base._concrete  # bound by now, since this module loads at its first use
+
+_READS_FOR_A_SHAPE = ("nonzero", "unique", "bincount", "counts")
+
+
+class DataDependentOutputException(RuntimeError):
+    """A fake tensor was asked for its values."""
+
+
+class DynamicOutputShapeException(RuntimeError):
+    """The shape of a result depends on the values of a fake tensor."""
+
+
+class _Fake(Valueless):
+    """The kind of one mode's tensors."""
+
+    def __init__(self, mode: FakeTensorMode, accepts_real_operands: bool) -> None:
+        super().__init__("a fake tensor", accepts_real_operands)
+        self.mode, self.tensor_class = mode, FakeTensor
+
+    def values(self, tensor: Tensor, how: str) -> Array:
+        try:
+            return super().values(tensor, how)
+        except RuntimeError as error:
+            if any(word in how for word in _READS_FOR_A_SHAPE):
+                raise DynamicOutputShapeException(*error.args) from None
+            raise DataDependentOutputException(*error.args) from None
+
+
+class _ByKind(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        """A fake that has another class, as a `Parameter` does, is still a `FakeTensor`."""
+        if cls is FakeTensor:
+            return isinstance(kind_of(instance), _Fake)
+        return super().__instancecheck__(instance)
+
+
+class FakeTensor(Tensor, metaclass=_ByKind):
+    """A tensor with a shape, strides, dtype, device and history, but no values or memory."""
+
+    __slots__ = ()
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        raise TypeError(
+            "make a fake tensor by a factory inside FakeTensorMode, or by from_tensor()"
+        )
+
+    @property
+    def fake_mode(self) -> FakeTensorMode:
+        """The mode that it belongs to."""
+        return self._kind.mode  # type: ignore[attr-defined]
+
+    @property
+    def fake_device(self) -> Any:
+        """The device that it stands for, which is also its `device`."""
+        return self._spec.device
+
+    @staticmethod
+    def from_tensor(t: Tensor, fake_mode: FakeTensorMode) -> FakeTensor:
+        """The same as `fake_mode.from_tensor(t)`."""
+        return fake_mode.from_tensor(t)
+
+
+class _Entered(threading.local):
+    outer_kinds: tuple[Valueless | None, ...] = ()
+
+
+_entered = _Entered()
+
+
+def _push(kind: Valueless | None) -> None:
+    not_replayable("enters a FakeTensorMode")
+    _entered.outer_kinds += (state.fake_kind,)
+    state.fake_kind = kind
+    state.watchers += 1
+
+
+def _pop() -> None:
+    state.fake_kind, _entered.outer_kinds = _entered.outer_kinds[-1], _entered.outer_kinds[:-1]
+    state.watchers -= 1
+
+
+class FakeTensorMode:
+    """Within a `with` block every new tensor is fake, on any device, with or without GPUs.
+
+    A real operand is an error there, unless `allow_non_fake_inputs` is set. Shapes are always
+    static, and no operator needs a fallback kernel, so those two options change nothing.
+    """
+
+    def __init__(
+        self,
+        *,
+        allow_fallback_kernels: bool = True,
+        allow_non_fake_inputs: bool = False,
+        shape_env: None = None,
+        static_shapes: bool | None = None,
+    ) -> None:
+        _require_static(shape_env is None and static_shapes is not False)
+        self._kind = _Fake(self, allow_non_fake_inputs)
+        self._converter = _Converter(self._kind)
+
+    @property
+    def allow_non_fake_inputs(self) -> bool:
+        """Whether a real operand stands for a fake one like it."""
+        return self._kind.accepts_real_operands
+
+    @allow_non_fake_inputs.setter
+    def allow_non_fake_inputs(self, is_allowed: bool) -> None:
+        self._kind.accepts_real_operands = is_allowed
+
+    def __enter__(self) -> Self:
+        _push(self._kind)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        _pop()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self  # as copies of its tensors still belong to it
+
+    def from_tensor(self, tensor: Tensor, *, static_shapes: bool | None = None) -> FakeTensor:
+        """The fake that stands for a tensor: always the same one, and aliased as the tensor is."""
+        _require_static(static_shapes is not False)
+        if not isinstance(tensor, Tensor):
+            raise TypeError(f"from_tensor expects a tensor, not {type(tensor).__name__}")
+        with self:
+            return self._converter.fake_of(current(tensor))  # type: ignore[return-value]
+
+    def is_our_fake(self, t: Any) -> bool:
+        """Whether `t` is a fake tensor of this mode."""
+        return kind_of(t) is self._kind
+
+
+def _require_static(is_static: bool) -> None:
+    if not is_static:
+        raise NotImplementedError("fake tensors with symbolic shapes are not implemented")
+
+
+class RealHistory(Node):
+    """Stands for the history of a real tensor. A fake gradient ends here."""
+
+    __slots__ = ()
+
+    def apply(self, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+        return (None,)
+
+
+@dataclass
+class _FakeMemory:
+    storage: Storage
+    # By the id of a real version counter: that counter, which keeps the id taken, and its fake.
+    counters: dict[int, tuple[list[int], list[int]]] = field(default_factory=dict)
+
+
+class _ByIdentity:
+    """A table that keeps no key alive."""
+
+    def __init__(self) -> None:
+        self._entries: dict[int, tuple[Any, Any]] = {}
+
+    def get(self, key: Any) -> Any:
+        return self._entries.get(id(key), (None, None))[1]
+
+    def put(self, key: Any, value: Any) -> Any:
+        entries, identity = self._entries, id(key)
+        is_small = isinstance(key, Storage)  # one without memory, which takes no weak reference
+        holder = key if is_small else weakref.ref(key, lambda _: entries.pop(identity, None))
+        entries[identity] = holder, value
+        return value
+
+
+class _Converter:
+    """Remembers the fake of each tensor and of each stretch of memory, while those live."""
+
+    def __init__(self, kind: _Fake) -> None:
+        self._kind, self._fakes, self._memories = kind, _ByIdentity(), _ByIdentity()
+
+    def fake_of(self, real: Tensor) -> Tensor:
+        kind = kind_of(real)
+        if kind is self._kind:
+            return real
+        if kind not in (None, META, ZERO) and not isinstance(kind, _Fake):
+            raise NotImplementedError(
+                "from_tensor cannot take a wrapper subclass, or a tensor inside a transform; "
+                "convert the ordinary tensors that it is made from"
+            )
+        fake = self._fakes.get(real)
+        if fake is None:
+            view = self._as_view(real)
+            fake = self._fakes.put(real, self._as_base(real) if view is None else view)
+            if real._grad is not None:
+                fake._grad = self.fake_of(real._grad)
+        return fake
+
+    def _as_view(self, real: Tensor) -> Tensor | None:
+        view = real._view
+        if view is None or view.base._storage is not real._storage:
+            return None
+        with set_grad_enabled(view.tracked):
+            fake = follow(path_of(view), self.fake_of(view.base))
+        # The base may have changed since it was converted.
+        is_faithful = (fake._spec, fake._offset) == (real._spec, real._offset)
+        return fake if is_faithful and fake.requires_grad == real.requires_grad else None
+
+    def _as_base(self, real: Tensor) -> Tensor:
+        storage, counter = storage_of(real), counter_of(real)
+        key = storage if storage.memory is None else storage.memory
+        memory = self._memories.get(key) or self._memories.put(
+            key, _FakeMemory(Storage(None, storage.nbytes))
+        )
+        keeps_class = type(real) is not Tensor
+        fake = alias(self._kind.new(real._spec), type(real) if keeps_class else None)
+        fake._storage, fake._offset = memory.storage, real._offset
+        fake._counter = memory.counters.setdefault(id(counter), (counter, counter.copy()))[1]
+        if real.is_leaf:
+            return fake.requires_grad_(real.requires_grad)
+        fake._node = RealHistory((None,), real._spec)
+        return fake
+
+
+def maybe_get_fake_mode(t: Any) -> FakeTensorMode | None:
+    """The mode of a fake tensor, also of one inside a transform; None for anything else."""
+    kind = kind_of(innermost(t))
+    return kind.mode if isinstance(kind, _Fake) else None
+
+
+def is_fake(x: Any) -> bool:
+    """Whether `x` is a fake tensor, also inside a transform."""
+    return maybe_get_fake_mode(x) is not None
+
+
+@contextlib.contextmanager
+def unset_fake_temporarily() -> Iterator[FakeTensorMode | None]:
+    """Within the block, factories make real tensors again. Gives the mode that was set aside."""
+    kind = state.fake_kind
+    _push(None)
+    try:
+        yield kind.mode if isinstance(kind, _Fake) else None
+    finally:
+        _pop()
