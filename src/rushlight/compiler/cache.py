@@ -32,7 +32,16 @@ def folder() -> Path:
 
 def library(units: Sequence[Unit]) -> ctypes.CDLL:
     """The library that these sources build, from the cache if it is there."""
-    compiler = toolchain.find_compiler()
+    failures = []
+    for compiler in toolchain.find_compilers():
+        try:
+            return _library_from(compiler, units)
+        except BuildError as error:
+            failures.append(error)
+    raise failures[0]
+
+
+def _library_from(compiler: tuple[str, ...], units: Sequence[Unit]) -> ctypes.CDLL:
     key = hashlib.sha256(repr((toolchain.fingerprint(compiler), units)).encode())
     entry = folder() / f"{key.hexdigest()[:32]}.lib"
     content = _read(entry, key.digest())

@@ -41,12 +41,15 @@ def _definition(name: str, function: Function) -> str:
 def _build(functions: list[Function]) -> None:
     """Build those that this process has not built yet, in a few units that compile side by side."""
     names = {each: f"kernel_{n}" for n, each in enumerate(f for f in functions if f not in _built)}
+    # Tiles are planned for the runtime's vectors, and a compiler may have been changed since.
+    width = native.runtime().vector_bytes
+    header = f'#include "functions.h"\n_Static_assert(RL_VECTOR_BYTES == {width}, "vectors");\n'
     units = []
     for fuses in (True, False):
         texts = [_definition(name, f) for f, name in names.items() if f.fuses_multiply_add is fuses]
         count = min(-(-len(texts) // _FUNCTIONS_PER_UNIT), 4)
         for share in range(count):
-            units.append(Unit("\n".join(['#include "functions.h"\n', *texts[share::count]]), fuses))
+            units.append(Unit("\n".join([header, *texts[share::count]]), fuses))
     if units:
         library = cache.library(units)
         _built.update({each: native.address(library[name]) for each, name in names.items()})

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 RUNTIME_FOLDER = Path(__file__).with_name("runtime")
-HOW_TO_GET_ONE = (
+_HOW_TO_GET_ONE = (
     "Install gcc or clang (for example `apt install gcc` or `xcode-select --install`), "
     "or run `pip install ziglang`"
 )
@@ -39,21 +39,34 @@ class Unit:
     fuses_multiply_add: bool
 
 
-def find_compiler() -> tuple[str, ...]:
-    """The command that compiles C: `$CC`, the system's compiler, or the `ziglang` package's."""
+def find_compilers() -> list[tuple[str, ...]]:
+    """The commands to try: `$CC` alone, or else the system's and then the `ziglang` package's."""
     if sys.platform == "win32" or sys.maxsize < 2**32:
         raise BuildError("generated code needs 64-bit Linux or macOS")
-    for command in (shlex.split(os.environ.get("CC", "")), ["cc"], ["gcc"], ["clang"]):
-        if command and (path := shutil.which(command[0])):
-            return (path, *command[1:])
+    if chosen := _chosen():
+        return [chosen]
+    found: list[tuple[str, ...]] = [
+        (path,) for name in ("cc", "gcc", "clang") if (path := shutil.which(name))
+    ]
     package = importlib.util.find_spec("ziglang")
-    if (
-        package
-        and package.origin
-        and (path := shutil.which(Path(package.origin).with_name("zig").as_posix()))
-    ):
-        return (path, "cc", "-g0")
-    raise BuildError(f"no C compiler was found. {HOW_TO_GET_ONE}")
+    if package and package.origin and (path := shutil.which(Path(package.origin).with_name("zig"))):
+        found.append((str(path), "cc", "-g0"))
+    if not found:
+        raise BuildError(f"no C compiler was found. {_HOW_TO_GET_ONE}")
+    return found
+
+
+def _chosen() -> tuple[str, ...]:
+    try:
+        command = shlex.split(os.environ.get("CC", ""))
+    except ValueError as error:
+        raise BuildError(f"the CC variable is no command ({error}); mend it or unset CC") from None
+    path = command and shutil.which(command[0])
+    return (os.path.abspath(path), *command[1:]) if path else ()
+
+
+def _advice() -> str:
+    return f"{'Mend or unset CC. ' if _chosen() else ''}{_HOW_TO_GET_ONE}"
 
 
 @functools.cache
@@ -80,7 +93,7 @@ def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
         except BuildError:
             return _build(compiler, units, [])  # not every compiler knows every CPU
     except OSError as error:
-        raise BuildError(f"the C compiler could not be run ({error}). {HOW_TO_GET_ONE}") from None
+        raise BuildError(f"the C compiler could not be run ({error}). {_advice()}") from None
 
 
 def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) -> bytes:
@@ -109,5 +122,5 @@ def _run_all(commands: list[list[str]], folder: str) -> None:
     for process, output in zip(running, outputs, strict=True):
         if process.returncode:
             raise BuildError(
-                f"the C compiler {commands[0][0]} failed ({output.strip()[:400]}). {HOW_TO_GET_ONE}"
+                f"the C compiler {commands[0][0]} failed ({output.strip()[:400]}). {_advice()}"
             )
