@@ -8,9 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import Bundle, Gradients, Node, Port, released_error, unpack
+from rushlight.autograd.graph import Bundle, Gradients, Node, Ported, released_error, unpack
 from rushlight.core.dispatch import call
-from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives import copies
 
@@ -81,8 +80,8 @@ def listed(returned: Any) -> list[Any]:
     return list(returned) if isinstance(returned, (tuple, list)) else [returned]
 
 
-class FunctionNode(Node):
-    __slots__ = ("__weakref__", "context", "function", "is_tensor", "outputs", "ports", "saved")
+class FunctionNode(Ported):
+    __slots__ = ("context", "function", "is_tensor", "saved")
 
     def __init__(
         self,
@@ -91,21 +90,11 @@ class FunctionNode(Node):
         edges: Sequence[Node | None],
         is_tensor: Sequence[bool],
     ) -> None:
-        super().__init__(edges, None)
+        super().__init__(edges, [])
         self.function, self.context, self.is_tensor = function, context, is_tensor
-        self.outputs: list[Spec | None] = []
         # Each is a tensor, its version and, if it is a result, its position among them.
         self.saved: list[tuple[Tensor | None, int, int | None]] | None = []
-        self.ports: dict[int, weakref.ref[Port]] = {}
         self.origin = anomaly.call_stack() if anomaly.mode.enabled else None
-
-    def port(self, index: int) -> Port:
-        reference = self.ports.get(index)
-        port = reference() if reference else None
-        if port is None:
-            port = Port(self, index, self.outputs[index])  # type: ignore[arg-type]
-            self.ports[index] = weakref.ref(port)
-        return port
 
     def unpack_all(self) -> tuple[Tensor | None, ...]:
         if self.saved is None:

@@ -120,6 +120,25 @@ class Port(Node):
         return (Bundle({self.index: gradient}),)
 
 
+class Ported(Node):
+    """A node with several outputs. It refers to their ports weakly, since they refer to it."""
+
+    __slots__ = ("__weakref__", "outputs", "ports")
+
+    def __init__(self, edges: Sequence[Node | None], outputs: list[Spec | None]) -> None:
+        super().__init__(edges, None)
+        self.outputs = outputs
+        self.ports: dict[int, weakref.ref[Port]] = {}
+
+    def port(self, index: int) -> Port:
+        reference = self.ports.get(index)
+        port = reference() if reference else None
+        if port is None:
+            port = Port(self, index, self.outputs[index])  # type: ignore[arg-type]
+            self.ports[index] = weakref.ref(port)
+        return port
+
+
 class Leaf(Node):
     """The end of the tape, which adds the gradient to a tensor's `grad`."""
 
@@ -171,15 +190,20 @@ def released_error(name: str) -> RuntimeError:
     )
 
 
-def unpack(user: Node, saved: Tensor, version: int, node: Node | None = None) -> Tensor:
-    """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
+def require_unwritten(reader: str, saved: Tensor, version: int) -> None:
     if version_of(saved) != version:
         raise RuntimeError(
-            f"{user.name()} needs a tensor ({saved._spec}) that has been modified by an inplace "
+            f"{reader} needs a tensor ({saved._spec}) that has been modified by an inplace "
             f"operation: it was saved at version {version} and is at version {version_of(saved)}. "
             "Use the out-of-place form of that operation, or clone() the tensor before it"
         )
-    if node is None or not state.grad_enabled or saved._node is not None:
+
+
+def unpack(user: Node, saved: Tensor, version: int, node: Node | None = None) -> Tensor:
+    """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
+    if version_of(saved) != version:
+        require_unwritten(user.name(), saved, version)
+    if node is None or not state.grad_enabled:
         return saved
     result = with_tangent(saved)
     result._node = node

@@ -33,6 +33,7 @@ class CompileWarning(UserWarning):
 class Settings:
     fullgraph: bool = False
     max_variants: int = 8
+    is_quiet: bool = False  # for a backward pass, which the user did not ask to compile
 
 
 class Compiled:
@@ -54,7 +55,7 @@ class Compiled:
         self._known = Trace()
         self._refusals = self._misses = self._replays = 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
-        self._has_warned = False
+        self._has_warned = self._settings.is_quiet
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if state.watchers:  # a transform, a mode or another compiled function must see each call

@@ -1,0 +1,182 @@
+"""Gradients through a compiled function: eager's at any order, and replayed."""
+
+import gc
+import weakref
+
+import pytest
+
+import rushlight as rl
+from rushlight import nn
+from rushlight.autograd import Function, grad
+from rushlight.autograd.tape import PrimitiveNode
+from rushlight.testing import assert_close
+from tests.compiler.replaying import body_runs
+
+CALLS = 7
+
+
+def eager_rules(use, fast):
+    """How many derivative rules run in Python."""
+    with body_runs(PrimitiveNode.apply) as runs:
+        use(fast, 99)
+    return len(runs)
+
+
+def leaf(*shape, seed=0):
+    values = rl.randn(shape, dtype=rl.float64, generator=rl.Generator().manual_seed(seed))
+    return values.requires_grad_()
+
+
+def agree(use, function):
+    """`use(function, seed)` gives the same with the compiled function, long after it replays."""
+    fast = rl.compile(function, fullgraph=True)
+    for seed in range(CALLS):
+        assert_close(use(fast, seed), use(function, seed))
+    return fast
+
+
+def test_a_module_replays_both_passes_at_third_order():
+    net = nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1)).double()
+
+    def train(model, seed):
+        net.zero_grad()
+        x = leaf(20, 2, seed=seed)
+        (first,) = grad(model(x).sum(), x, create_graph=True)
+        (second,) = grad(first.sum(), x, create_graph=True)
+        second.square().sum().backward()
+        return first, second, [each.grad for each in net.parameters()]
+
+    fast = agree(train, net)
+    assert eager_rules(train, fast) == 4  # the three sums and the square outside it
+
+
+def test_detach_and_no_grad_inside_are_kept():
+    def function(x):
+        with rl.no_grad():
+            scale = x.exp()
+        return (x * scale + x.detach() * x.sin()).sum()
+
+    def use(f, seed):
+        (first,) = grad(f(x := leaf(4, seed=seed)), x, create_graph=True)
+        return first, grad(first, x, rl.ones_like(x))
+
+    fast = agree(use, function)
+    assert not eager_rules(use, fast)
+
+
+def test_a_result_that_depends_on_another_passes_its_gradient_through_it():
+    def use(f, seed):
+        hidden, loss = f(x := leaf(3, seed=seed))
+        return grad(loss, (hidden, x))
+
+    agree(use, lambda x: (hidden := x.sin(), hidden.square().sum()))
+
+
+def test_independent_results_are_differentiated_and_freed_apart():
+    def use(f, seed):
+        a, b = leaf(3, seed=seed), leaf(3, seed=seed + 1)
+        first, second = f(a.exp(), b.exp())
+        first.backward()
+        assert b.grad is None
+        second.backward()
+        with pytest.raises(RuntimeError, match="second time"):
+            first.backward()
+        return a.grad, b.grad
+
+    agree(use, lambda a, b: (a.sin().sum(), b.cos().sum()))
+
+
+def test_a_write_is_an_error_only_for_a_gradient_that_reads_it():
+    def use(f, seed):
+        a, b = leaf(3, seed=seed), leaf(3, seed=seed + 1)
+        loss = f(a, b)
+        with rl.no_grad():
+            a.add_(1)
+        with pytest.raises(RuntimeError, match="inplace"):
+            grad(loss, b, retain_graph=True)
+        return grad(loss, a)
+
+    agree(use, lambda a, b: (a * b).sum())
+
+
+def test_a_custom_backward_replays_until_what_it_reads_changes():
+    settings = {"slope": 2.0}
+
+    class Scaled(Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.square()
+
+        @staticmethod
+        def backward(ctx, gradient):
+            return gradient * ctx.saved_tensors[0] * settings["slope"]
+
+    def use(f, seed):
+        loss = f(x := leaf(3, seed=seed))
+        settings["slope"] = 2.0 if seed < 5 else 3.0
+        return grad(loss, x)
+
+    fast = agree(use, lambda x: Scaled.apply(x.sin()).sum())
+    assert not eager_rules(use, fast)
+
+
+def test_a_second_derivative_goes_through_a_saved_output_that_was_not_used():
+    class Sinh(Function):
+        @staticmethod
+        def forward(ctx, x):
+            up, down = x.exp(), (-x).exp()
+            ctx.save_for_backward(up, down)
+            return (up - down) / 2, up, down
+
+        @staticmethod
+        def backward(ctx, gradient, of_up, of_down):
+            up, down = ctx.saved_tensors
+            return gradient * (up + down) / 2 + of_up * up - of_down * down
+
+    def use(f, seed):
+        (first,) = grad(f(x := leaf(3, seed=seed)), x, create_graph=True)
+        (second,) = grad(first.sum(), x)
+        assert_close(second, x.detach().sinh())
+        return second
+
+    agree(use, lambda x: Sinh.apply(x)[0].sum())
+
+
+def test_batched_gradients_and_writes_through_views():
+    def function(x):
+        y = x.exp().clone()
+        y[1:].mul_(x[:2])
+        return y
+
+    def use(f, seed):
+        y = f(x := leaf(3, seed=seed))
+        return grad(y, x, rl.eye(3).double(), True, is_grads_batched=True), grad(y.sum(), x)
+
+    agree(use, function)
+
+
+def test_a_cpu_scalar_gets_its_gradient_on_the_cpu(gpus):
+    def use(f, seed):
+        scale, x = leaf(seed=seed), leaf(4, seed=seed).cuda(1)
+        (first,) = grad(f(scale, x), scale, create_graph=True)
+        return first, grad(first, (scale, x))
+
+    agree(use, lambda scale, x: (scale**2 * x).sin().sum())
+
+
+def test_saved_tensors_are_freed_without_the_collector():
+    fast = rl.compile(lambda x, y: (x * y).exp(), fullgraph=True)
+    gc.disable()
+    try:
+        for seed in range(CALLS):
+            other = rl.ones(3, dtype=rl.float64)
+            result, saved = fast(leaf(3, seed=seed), other), weakref.ref(other)
+            del other
+            assert saved() is not None
+            result.sum().backward()
+        assert saved() is None
+        result = weakref.ref(fast(leaf(3), rl.ones(3, dtype=rl.float64)))
+        assert result() is None
+    finally:
+        gc.enable()
