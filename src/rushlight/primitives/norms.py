@@ -8,12 +8,13 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
+from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.pointwise import select
-from rushlight.primitives.reductions import reduced_shape, restored
+from rushlight.primitives.reductions import reduced_shape, restored, sum_
 
 
 def _spec(x: Spec, order: float, dims: Shape, keepdim: bool) -> Spec:
@@ -37,7 +38,7 @@ def _norm(x: Array, order: float, dims: Shape, keepdim: bool) -> Array:
 def _decomposed(x: Tensor, order: float, dims: Shape, keepdim: bool) -> Tensor:
     wide = x.to(dtypes.for_arithmetic(x.dtype))
     sizes = wide if order == 2 and not x.is_complex() else wide.abs()
-    return ((sizes**order).sum(dims, keepdim) ** (1 / order)).to(x.dtype.to_real())
+    return (call(sum_, sizes**order, dims, keepdim) ** (1 / order)).to(x.dtype.to_real())
 
 
 def _slope(g: Tensor, x: Tensor, out: Tensor, x_spec: Spec, order: float, dims: Shape) -> Tensor:

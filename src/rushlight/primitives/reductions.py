@@ -10,6 +10,7 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
+from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
@@ -94,7 +95,7 @@ def shared_among_ties(g: Tensor, x: Tensor, out: Tensor, x_spec: Spec, dims: Sha
     """Give each element that equals the result an equal share. NaN counts as equal to NaN."""
     chosen = restored(out, x_spec, dims)
     tied = (x == chosen) | (x.isnan() & chosen.isnan())
-    return select(tied, restored(g, x_spec, dims) / tied.sum(dims, keepdim=True))
+    return select(tied, restored(g, x_spec, dims) / call(sum_, tied, dims, True))
 
 
 def _extreme(name: str, ufunc: np.ufunc) -> General:
@@ -135,7 +136,7 @@ mean: General = General(
     spec=_sum_spec,
     specialise=_mean_kernel,
     derivatives=[lambda g, x_spec, dims: _sum_transpose(g / _count(x_spec, dims), x_spec, dims)],
-    decompose=lambda x, dims, keepdim: x.sum(dims, keepdim) / _count(x._spec, dims),
+    decompose=lambda x, dims, keepdim: call(sum_, x, dims, keepdim) / _count(x._spec, dims),
     linearity="joint",
 )
 amax = _extreme("amax", np.maximum)

@@ -170,7 +170,7 @@ def _real_layout(x: Spec) -> Layout:
 def _complex_layout(x: Spec) -> Layout:
     outer = list(zip(x.shape[:-1], x.strides[:-1], strict=True))
     is_paired = x.shape[-1:] == (2,) and x.strides[-1] == 1
-    is_paired = is_paired and not any(size > 1 and stride % 2 for size, stride in outer)
+    is_paired = is_paired and not any(x.numel and size > 1 and step % 2 for size, step in outer)
     if x.dtype not in (dtypes.float32, dtypes.float64) or not is_paired:
         raise RuntimeError(
             "view_as_complex needs float32 or float64, a last dimension of size 2 and stride 1, "
