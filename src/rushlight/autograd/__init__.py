@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
-from rushlight.autograd import forward_ad, function, graph
+from rushlight.autograd import forward_ad, function, functional, graph
 from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly
 from rushlight.autograd.engine import backward, grad
 from rushlight.autograd.function import Function
@@ -19,6 +19,7 @@ __all__ = [
     "enable_grad",
     "forward_ad",
     "function",
+    "functional",
     "grad",
     "gradcheck",
     "gradgradcheck",
