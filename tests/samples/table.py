@@ -96,6 +96,9 @@ class Sample:
     reads_values: bool = False
     has_values: bool = True  # false where they are unspecified, as for `empty`
     has_strides: bool = True  # false where the result's layout is not always PyTorch's
+    # These two are written in tensor methods, so that every check passes through them too.
+    prepare: object = None  # makes the positional arguments special, such as positive definite
+    settle: object = None  # removes the results' freedom, such as a phase, and keeps their shapes
 
     @functools.cached_property
     def inputs(self):
@@ -138,8 +141,18 @@ class Sample:
         target = operator.attrgetter(name or self.name)(library)
         if not callable(target):  # a property
             return target.__get__(args[0])
+        if self.prepare:
+            args = self.prepare(*args)
         result = target(*args, **kwargs, **keywords)
+        if self.settle:
+            return self._settled(result, in_place="out" in keywords)
         return args[0] if result is None else result
+
+    def _settled(self, result, in_place):
+        settled = self.settle(*leaves(result))
+        if in_place:
+            return [each.copy_(value) for each, value in zip(leaves(result), settled, strict=True)]
+        return settled
 
     def __repr__(self):
         keywords = (f"{key}={value!r}" for key, value in self.kwargs.items())

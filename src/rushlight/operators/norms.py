@@ -9,7 +9,10 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call_unary
 from rushlight.core.geometry import wrap_dim, wrap_dims
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._matrix_support import require_factorisable
 from rushlight.operators._support import Dims, cast, into, require_differentiable, respelled
+from rushlight.operators.factorisations import svdvals
+from rushlight.operators.solving import inv_ex
 from rushlight.primitives import norms
 
 __all__ = ["norm"]
@@ -60,6 +63,15 @@ def vector_norm(
     return into(out, result)
 
 
+def _spectral_norm(x: Tensor, ord: float | str, dims: tuple[int, ...], keepdim: bool) -> Tensor:
+    values = svdvals(x.movedim(dims, (-2, -1)))
+    if ord == "nuc" or (ord == 2 and not values.shape[-1]):
+        result = values.sum(-1)
+    else:
+        result = values.amax(-1) if ord == 2 else values.amin(-1)
+    return result.unsqueeze(min(dims)).unsqueeze(max(dims)) if keepdim else result
+
+
 def matrix_norm(
     A: Tensor,
     ord: float | str = "fro",
@@ -69,7 +81,11 @@ def matrix_norm(
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
 ) -> Tensor:
-    """The Frobenius norm, or the extreme sum of a column (`ord=±1`) or of a row (`ord=±inf`)."""
+    """The Frobenius norm, or the sum of the singular values ("nuc").
+
+    A number takes the greatest, or if negative the least, of the sums of columns (1), the sums of
+    rows (inf) or the singular values (2).
+    """
     x = _widened("a norm", A, dtype)
     if x.ndim < 2 or len(dim) != 2:
         raise RuntimeError(f"a matrix norm needs two dimensions, not {dim} of {x._spec}")
@@ -77,12 +93,28 @@ def matrix_norm(
     if ord == "fro":
         return vector_norm(x, 2, dims, keepdim, out=out)
     if ord in ("nuc", 2, -2):
-        raise NotImplementedError(f"the matrix norm of order {ord!r} needs singular values")
+        return into(out, _spectral_norm(x, ord, dims, keepdim))
     if isinstance(ord, str) or abs(ord) not in (1, math.inf):
         raise RuntimeError(f"there is no matrix norm of order {ord!r}")
     summed = wrap_dim(dim[0] if abs(ord) == 1 else dim[1], x.ndim)
     sums = x.abs().sum(summed, keepdim=True)
     return into(out, sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim))
+
+
+def cond(input: Tensor, p: Order = None, *, out: Tensor | None = None) -> Tensor:
+    """The condition number in the matrix norm of order `p`, which is 2 by default."""
+    is_spectral = p in (None, 2, -2)
+    spec = require_factorisable("linalg.cond", input, square=not is_spectral)
+    if not min(spec.shape[-2:]):
+        result = input.new_zeros(spec.shape[:-2], dtype=spec.dtype.to_real())
+    elif p is None or is_spectral:
+        values = svdvals(input)
+        largest, least = values[..., 0], values[..., -1]
+        result = least / largest if p == -2 else largest / least
+    else:
+        result = matrix_norm(input, p) * matrix_norm(inv_ex(input).inverse, p)
+        result = result.masked_fill(result.isnan(), math.inf)
+    return into(out, result)
 
 
 def vector_or_matrix_norm(

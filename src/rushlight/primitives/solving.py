@@ -1,0 +1,86 @@
+"""Linear systems and inverses. All operands of one call have the same leading dimensions.
+
+With `is_checked` a singular matrix raises. No rule checks again: it gives infinities and NaN.
+"""
+
+from __future__ import annotations
+
+from rushlight.arrays import lapack
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.primitives._matrices import column_major
+from rushlight.primitives.families import General
+
+
+def info_spec(x: Spec) -> Spec:
+    return x.fresh(x.shape[:-2], dtypes.int32)
+
+
+def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:
+    return call(solve, x.mH, g, False)
+
+
+def _adjoint_substitution(g: Tensor, x: Tensor, upper: bool, has_unit_diagonal: bool) -> Tensor:
+    return call(solve_triangular, x.mH, g, not upper, has_unit_diagonal)
+
+
+def _triangle_gradient(
+    g: Tensor, x: Tensor, out: Tensor, upper: bool, has_unit_diagonal: bool
+) -> Tensor:
+    whole = -_adjoint_substitution(g, x, upper, has_unit_diagonal) @ out.mH
+    skipped = int(has_unit_diagonal)
+    return whole.triu(skipped) if upper else whole.tril(-skipped)
+
+
+def over_lower(y: Tensor, triangle: Tensor) -> Tensor:
+    """`y @ inv(triangle)`, for a lower triangle."""
+    return call(solve_triangular, triangle.mT, y.mT, True, False).mT
+
+
+def _pseudoinverse_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """Golub and Pereyra's formula, which holds as long as the rank does not change."""
+    if x.shape[-2] > x.shape[-1]:  # so that every square product is the small one
+        return _pseudoinverse_gradient(g.mH, x.mH, out.mH).mH
+    across = g.mH @ out
+    off_range = (across - (x @ out) @ across) @ out.mH
+    off_rows = (out.mH @ out) @ (g.mH - across @ x)
+    return off_range + off_rows - across.mH @ out.mH
+
+
+solve: General = General(
+    "linalg_solve",
+    "x, y; is_checked",
+    spec=lambda x, y, is_checked: column_major(y),
+    compute=lapack.solve,
+    derivatives=[lambda g, x, out: -_adjoint_solution(g, x) @ out.mH, _adjoint_solution],
+    can_fail=True,
+)
+solve_triangular: General = General(
+    "linalg_solve_triangular",
+    "x, y; upper, has_unit_diagonal",
+    spec=lambda x, y, upper, has_unit_diagonal: column_major(y),
+    compute=lapack.solve_triangular,
+    derivatives=[_triangle_gradient, _adjoint_substitution],
+)
+inverse = General(
+    "linalg_inv",
+    "x; is_checked",
+    spec=lambda x, is_checked: column_major(x),
+    compute=lapack.inverse,
+    derivatives=[lambda g, out: -(out.mH @ g @ out.mH)],
+    can_fail=True,
+)
+zero_pivots = General(
+    "linalg_lu_info", "x", spec=info_spec, compute=lapack.zero_pivots, derivatives=[None]
+)
+# There is a pair of tolerances for each matrix.
+pseudoinverse = General(
+    "linalg_pinv",
+    "x, atol, rtol; is_hermitian",
+    spec=lambda x, atol, rtol, is_hermitian: x.fresh((*x.shape[:-2], x.shape[-1], x.shape[-2])),
+    compute=lapack.pseudoinverse,
+    derivatives=[_pseudoinverse_gradient, None, None],
+    can_fail=True,
+)
