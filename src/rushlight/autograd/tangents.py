@@ -34,13 +34,14 @@ class Tangents:
 
     def __init__(self) -> None:
         self.is_on = True
-        self._roots: weakref.WeakSet[_Root] = weakref.WeakSet()
+        self._roots: set[weakref.ref[_Root]] = set()  # a WeakSet's callback would be traced
         self._nothing = _Root(self, None, None)  # type: ignore[arg-type]
 
     def close(self) -> None:
         """Drop every tangent. One whose history saved its own tensor would else be a cycle."""
-        for root in self._roots:
-            del root.tangent
+        for reference in list(self._roots):
+            if (root := reference()) is not None:
+                del root.tangent
 
     def _link(self, tensor: Any) -> tuple[_Root, Path] | None:
         if not isinstance(tensor, Tensor):
@@ -71,7 +72,8 @@ class Tangents:
 
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""
-        self._roots.add(root := _Root(self, tensor._spec, tangent))
+        root = _Root(self, tensor._spec, tangent)
+        self._roots.add(weakref.ref(root, self._roots.discard))
         tensor._dual = root, []
 
     def withhold(self, view: Tensor) -> None:
