@@ -13,7 +13,7 @@ from rushlight.arrays.generator import Generator
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core import dtypes
 from rushlight.operators.creation import empty_like
-from rushlight.operators.exchange import from_numpy
+from rushlight.operators.exchange import from_numpy, lacks_values
 from rushlight.operators.sampling import rand_like, randperm
 
 __all__ = [
@@ -125,6 +125,8 @@ def trunc_normal_(
             f"trunc_normal_ needs a <= b, a finite mean and a finite std > 0, "
             f"not {a=}, {b=}, {mean=} and {std=}"
         )
+    if lacks_values(tensor):  # there is nothing to reject
+        return normal_(tensor, mean, std, generator)
     scale = std * math.sqrt(2)
     mass = (math.erf((b - mean) / scale) - math.erf((a - mean) / scale)) / 2
     log_peak = -(((min(max(mean, a), b) - mean) / scale) ** 2)
@@ -152,10 +154,12 @@ def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = N
     The dimensions after the first count as one.
     """
     columns, _ = _calculate_fan_in_and_fan_out(tensor)
+    if lacks_values(tensor):
+        return normal_(tensor, generator=generator)
     noise = normal_(tensor.new_empty(len(tensor), columns), generator=generator)
     is_wide = len(tensor) < columns
     tall = (noise.t() if is_wide else noise).to(dtypes.for_arithmetic(tensor.dtype))
-    q, r = map(from_numpy, np.linalg.qr(tall.numpy()))
+    q, r = map(from_numpy, np.linalg.qr(tall.numpy(force=True)))
     q = q * r.diagonal().real.sign()  # without this, the draw is not uniform
     with no_grad():
         return tensor.copy_((q.t() if is_wide else q).reshape(tensor.shape) * gain)
@@ -170,8 +174,9 @@ def sparse_(
     rows, columns = tensor.shape
     normal_(tensor, 0, std, generator)
     with no_grad():
-        for column in range(columns):
-            tensor[randperm(rows, generator=generator)[: math.ceil(sparsity * rows)], column] = 0
+        for column in range(0 if lacks_values(tensor) else columns):
+            order = randperm(rows, generator=generator, device=tensor.device)
+            tensor[order[: math.ceil(sparsity * rows)], column] = 0
     return tensor
 
 

@@ -1,4 +1,7 @@
-"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory still do afterwards."""
+"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory still do afterwards.
+
+Pickles name the `_rebuild` functions, so those keep their names and their first parameters.
+"""
 
 from __future__ import annotations
 
@@ -8,17 +11,22 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, dtypes, geometry
+from rushlight.core import devices, dtypes, geometry, placement
+from rushlight.core.kinds import META, ZERO, innermost, kind_of
+from rushlight.core.simulation import Allocation
 from rushlight.core.spec import make_spec
+from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of, wrap
 from rushlight.operators import exchange
 
 
-def _rebuild_storage(memory: Array) -> Storage:
+def _rebuild_storage(memory: Array | None, nbytes: int = 0) -> Storage:
+    if memory is None:
+        return Storage(None, nbytes)
     return Storage(np.require(memory, requirements=["C", "ALIGNED", "WRITEABLE"]))
 
 
-copyreg.pickle(Storage, lambda storage: (_rebuild_storage, (storage.memory,)))
+copyreg.pickle(Storage, lambda storage: (_rebuild_storage, (storage.memory, storage.nbytes)))
 
 
 def _rebuild_tensor(
@@ -29,21 +37,33 @@ def _rebuild_tensor(
     strides: geometry.Shape,
     dtype: dtypes.dtype,
     requires_grad: bool,
+    device: devices.device = devices.CPU,
 ) -> Tensor:
-    spec = make_spec(shape, dtype, devices.CPU, strides)
-    result = wrap(storage.window(spec, offset), spec, cls)
-    result._storage, result._counter, result._offset = storage, [0], offset
-    return result.requires_grad_(requires_grad)
+    spec = make_spec(shape, dtype, placement.resolve(device), strides)
+    if storage.memory is None:
+        result = alias((META if spec.device is devices.META else ZERO).new(spec), cls)
+    else:
+        result = wrap(storage.window(spec, offset), spec, cls)
+        if spec.device.type == "cuda" and not hasattr(storage, "allocation"):
+            storage.allocation = Allocation(spec.fresh((storage.nbytes,), dtypes.uint8))
+    return _as_leaf(result, storage, offset, requires_grad)
+
+
+def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool) -> Tensor:
+    tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
+    return tensor.requires_grad_(requires_grad)
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
     spec = tensor._spec
-    return tensor._offset, spec.shape, spec.strides, spec.dtype, tensor.requires_grad
+    return tensor._offset, spec.shape, spec.strides, spec.dtype, tensor.requires_grad, spec.device
 
 
 def pickled(self: Tensor) -> tuple[Any, ...]:
-    """As a leaf, with its class and attributes but without its `grad` or hooks."""
-    exchange.read(self, "pickling it")
+    """As a leaf on the same device, with its class and attributes but without `grad` or hooks."""
+    not_replayable("pickles a tensor")
+    if kind_of(innermost(self)) is not META:
+        exchange.read(self, "pickling it")
     return _rebuild_tensor, (type(self), storage_of(self), *_layout(self)), vars(self) or None
 
 
@@ -60,9 +80,17 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
         raise RuntimeError(
             "deepcopy works only on leaves, and this tensor has a grad_fn; use detach().clone()"
         )
-    exchange.read(self, "deepcopy()")
+    not_replayable("makes a deep copy of a tensor")
+    inner = innermost(self)
+    if inner is not self and not exchange.lacks_values(inner):
+        exchange.read(self, "deepcopy()")  # a batch refuses
     storage = copy.deepcopy(storage_of(self), memo)
-    result = memo[id(self)] = _rebuild_tensor(type(self), storage, *_layout(self))
+    if inner._array is None:
+        result = alias(inner._kind.new(self._spec), type(self))
+        _as_leaf(result, storage, self._offset, self.requires_grad)
+    else:
+        result = _rebuild_tensor(type(self), storage, *_layout(self))
+    memo[id(self)] = result
     result._grad = copy.deepcopy(self._grad, memo)
     vars(result).update(copy.deepcopy(vars(self), memo))
     return result

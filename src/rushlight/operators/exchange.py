@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.arrays import host
 from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, quiet
-from rushlight.core.kinds import innermost, values_of
+from rushlight.core.kinds import Valueless, innermost, kind_of, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
@@ -27,6 +27,11 @@ def read(tensor: Tensor, how: str) -> Array:
     if state.recorder is not None:
         state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
     return values_of(tensor, how) if tensor._array is None else tensor._array
+
+
+def lacks_values(tensor: Tensor) -> bool:
+    """Whether it is fake or on the meta device, so that `read` would raise."""
+    return isinstance(kind_of(innermost(tensor)), Valueless)
 
 
 def adopt(array: Array, device: devices.device) -> Tensor:

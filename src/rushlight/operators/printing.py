@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import textwrap
 from typing import Any
 
 import numpy as np
 
 from rushlight.core import dtypes
+from rushlight.core.batching import Batch
 from rushlight.core.dispatch import quiet
-from rushlight.core.state import not_replayable
+from rushlight.core.kinds import Level, Valueless, innermost, kind_of
+from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Array, Tensor, is_plain_class
 from rushlight.operators import exchange
 
@@ -134,12 +137,13 @@ class _Page:
         return f"[{separator.join(parts)}]"
 
 
-def _suffixes(tensor: Tensor) -> list[str]:
-    spec, suffixes = tensor._spec, []
+def _suffixes(tensor: Tensor, has_values: bool) -> list[str]:
+    spec = tensor._spec
+    suffixes = [] if spec.device.type == "cpu" else [f"device='{spec.device}'"]
     implied = [dtypes.default.floating]
-    if spec.numel:
+    if spec.numel and has_values:
         implied += [dtypes.default.floating.to_complex(), dtypes.int64, dtypes.bool_]
-    elif spec.ndim != 1:
+    elif spec.ndim != 1 or not has_values:
         suffixes.append(f"size={spec.shape}")
     if spec.dtype not in implied:
         suffixes.append(f"dtype={spec.dtype}")
@@ -147,16 +151,35 @@ def _suffixes(tensor: Tensor) -> list[str]:
         suffixes.append(f"grad_fn=<{tensor.grad_fn.name()}>")
     elif tensor.requires_grad:
         suffixes.append("requires_grad=True")
+    if state.dual is not None and (tangent := state.dual.of(tensor)) is not None:
+        suffixes.append(f"tangent={tangent!r}")
     return suffixes
 
 
+def _describe_wrapper(tensor: Tensor, level: Level) -> str:
+    """A tensor inside a transform shows what it wraps: under `vmap`, every sample."""
+    inner, is_open = repr(tensor._inner), level in state.levels
+    depth = f"lvl={state.levels.index(level) + 1}" if is_open else "escaped"
+    if isinstance(level, Batch):
+        return f"BatchedTensor({depth}, bdim=0, value=\n{textwrap.indent(inner, '    ')}\n)"
+    if is_open:
+        return f"GradTrackingTensor({depth}, value=\n{textwrap.indent(inner, '    ')}\n)"
+    return inner
+
+
 def describe(self: Tensor) -> str:
-    array = exchange.read(self, "printing it")
+    kind = kind_of(self)
+    if isinstance(kind, Level):
+        return _describe_wrapper(self, kind)
     text = "tensor(" if is_plain_class(type(self)) else f"{type(self).__name__}("
-    indent = len(text)
-    text += quiet().run(_Page, array).text(indent) if array.size else "[]"
+    indent, has_values = len(text), not isinstance(kind, Valueless)
+    if has_values:
+        array = exchange.read(self, "printing it")
+        text += quiet().run(_Page, array).text(indent) if array.size else "[]"
+    else:
+        text += "..."
     used = len(text) - text.rfind("\n") + 1
-    for suffix in _suffixes(self):
+    for suffix in _suffixes(self, has_values):
         used += len(", ") + len(suffix)
         if used > _options.linewidth:
             text, used = f"{text},\n{' ' * indent}{suffix}", indent + len(suffix)
@@ -165,8 +188,13 @@ def describe(self: Tensor) -> str:
     return text + ")"
 
 
+def _is_one_number(tensor: Tensor) -> bool:
+    """Not so for a 0-dim tensor that is a batch, or that has no values."""
+    return not innermost(tensor)._spec.ndim and not exchange.lacks_values(tensor)
+
+
 def formatted(self: Tensor, format_spec: str) -> str:
-    if not self._spec.ndim:
+    if not self._spec.ndim and (format_spec or _is_one_number(self)):
         return format(exchange.read(self, "formatting it").item(), format_spec)
     if format_spec:
         raise TypeError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any, Unpack
 
 from rushlight.arrays.generator import Generator, default_for, default_generator, seed_every_gpu
@@ -11,6 +12,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import broadcast
 from rushlight.core.spec import Spec
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand, cast, require_fit, spec_of
 from rushlight.operators.creation import Options, finished, requested, shaped
@@ -74,21 +76,25 @@ def _parts(spec: Spec) -> Spec:
     return spec.fresh((*spec.shape, 2), spec.dtype.to_real())
 
 
-def _uniform(spec: Spec, low: float, high: float, generator: Generator | None) -> Tensor:
+def _uniform(
+    spec: Spec, low: float, high: float, generator: Generator | None, into: Tensor | None = None
+) -> Tensor:
     if not low <= high or not math.isfinite(high - low):
         raise RuntimeError(f"a uniform range needs finite bounds in order, not {low} and {high}")
     if spec.dtype.is_complex:
         return call(views.view_as_complex, _uniform(_parts(spec), low, high, generator))
-    return call(random.uniform, _source(generator, spec), float(low), float(high), spec)
+    return call(random.uniform, _source(generator, spec), float(low), float(high), spec, into=into)
 
 
-def _normal(spec: Spec, mean: float, std: float, generator: Generator | None) -> Tensor:
+def _normal(
+    spec: Spec, mean: float, std: float, generator: Generator | None, into: Tensor | None = None
+) -> Tensor:
     if not std >= 0:
         raise RuntimeError(f"a normal distribution needs std >= 0, not {std}")
     if spec.dtype.is_complex:
         parts = _normal(_parts(spec), mean, std / math.sqrt(2), generator)
         return call(views.view_as_complex, parts)
-    return call(random.normal, _source(generator, spec), float(mean), float(std), spec)
+    return call(random.normal, _source(generator, spec), float(mean), float(std), spec, into=into)
 
 
 def _integers(spec: Spec, bounds: tuple[int, int], generator: Generator | None) -> Tensor:
@@ -229,18 +235,26 @@ def bernoulli(
     return _drawn_with(result, input)
 
 
+def _redrawn(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Tensor:
+    """Draw straight into a tensor where possible, so that a GPU needs no room for a second."""
+    is_taped = state.grad_enabled and target.requires_grad
+    if is_taped or state.watchers or target.is_complex():
+        return target.copy_(draw(target._spec, *settings))
+    return draw(target._spec, *settings, into=target)
+
+
 def uniform_(
     self: Tensor, a: float = 0, to: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with values drawn evenly from [a, to)."""
-    return self.copy_(_uniform(self._spec, a, to, generator))
+    return _redrawn(self, _uniform, a, to, generator)
 
 
 def normal_(
     self: Tensor, mean: float = 0, std: float = 1, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with values drawn from a normal distribution."""
-    return self.copy_(_normal(self._spec, mean, std, generator))
+    return _redrawn(self, _normal, mean, std, generator)
 
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:

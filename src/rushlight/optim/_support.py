@@ -12,6 +12,7 @@ from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, set_grad_enabled
 from rushlight.core.dispatch import call
 from rushlight.core.state import live_number, state
+from rushlight.operators.exchange import lacks_values
 from rushlight.optim.optimizer import Optimizer
 from rushlight.primitives import views
 
@@ -49,8 +50,8 @@ def setting_if_used(group: Group, name: str) -> Any:
 
 
 def step_count(step: Tensor) -> Any:
-    """A number for quick Python arithmetic, or a tensor while the step is recorded."""
-    return step.item() if state.recorder is None else step.double()
+    """A number for quick Python arithmetic, or a tensor if it is recorded or has no value."""
+    return step.item() if state.recorder is None and step._array is not None else step.double()
 
 
 def as_real(tensor: Tensor) -> Tensor:
@@ -62,7 +63,7 @@ def require_non_negative(**settings: Any) -> None:
     for name, value in settings.items():
         if isinstance(value, Tensor) and value.numel() != 1:
             raise ValueError(f"a tensor given as {name} must have one element, not {value.numel()}")
-        if not value >= 0:
+        if not (isinstance(value, Tensor) and lacks_values(value)) and not value >= 0:
             raise ValueError(f"{name} must be at least 0, not {value}")
 
 

@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
+from rushlight.core import devices, dtypes
 from rushlight.operators.creation import full, zeros_like
 from rushlight.operators.pointwise import maximum
 from rushlight.optim import _support
 from rushlight.optim._support import as_real, kept
-from rushlight.optim.optimizer import ParamsT
+from rushlight.optim.optimizer import ParamsT, counts_on_device
+from rushlight.subclasses.fake import is_fake
 
 __all__ = ["Adam"]
 
@@ -61,11 +62,12 @@ class Adam(_support.GroupwiseOptimizer):
             if "step" in entry and not isinstance(entry["step"], Tensor):
                 entry["step"] = _counter(entry["step"])
 
-    def _state_of(self, param: Tensor, amsgrad: bool) -> dict[str, Tensor]:
+    def _state_of(self, param: Tensor, group: _support.Group) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[param]
         if not state:
-            state.update(step=_counter(0), exp_avg=zeros_like(param), exp_avg_sq=zeros_like(param))
-        if amsgrad and "max_exp_avg_sq" not in state:
+            step = _first_count(param, group)
+            state.update(step=step, exp_avg=zeros_like(param), exp_avg_sq=zeros_like(param))
+        if group["amsgrad"] and "max_exp_avg_sq" not in state:
             state["max_exp_avg_sq"] = zeros_like(param)
         return state
 
@@ -74,7 +76,7 @@ class Adam(_support.GroupwiseOptimizer):
         beta1, beta2 = _support.setting(group, "betas", 0), _support.setting(group, "betas", 1)
         weight_decay = _support.setting_if_used(group, "weight_decay")
         for param in params:
-            state = self._state_of(param, group["amsgrad"])
+            state = self._state_of(param, group)
             count = _support.step_count(state["step"].add_(1))
             gradient = -param.grad if group["maximize"] else param.grad
             if weight_decay is not None and group["decoupled_weight_decay"]:
@@ -93,6 +95,16 @@ class Adam(_support.GroupwiseOptimizer):
             as_real(param).addcdiv_(kept(mean, group), scale, value=-lr / (1 - beta1**count))
 
 
-def _counter(count: float) -> Tensor:
-    is_double = dtypes.default.floating is dtypes.float64
-    return full((), count, dtype=dtypes.float64 if is_double else dtypes.float32, device="cpu")
+def _count_dtype() -> dtypes.dtype:
+    return dtypes.float64 if dtypes.default.floating is dtypes.float64 else dtypes.float32
+
+
+def _counter(count: float, device: devices.device = devices.CPU) -> Tensor:
+    return full((), count, dtype=_count_dtype(), device=device)
+
+
+def _first_count(param: Tensor, group: _support.Group) -> Tensor:
+    device = param.device if counts_on_device(group) else devices.CPU
+    if is_fake(param):  # a real count could not be advanced inside the fake mode
+        return param.new_zeros((), dtype=_count_dtype(), device=device)
+    return _counter(0, device)

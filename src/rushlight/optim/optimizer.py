@@ -122,10 +122,11 @@ class Optimizer:
                 f"but the optimizer has {sizes}"
             )
         params = dict(zip(_members(saved_groups), _members(self.param_groups), strict=True))
+        moves_counts = set(_members(filter(counts_on_device, saved_groups)))
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in params:
-                state[params[key]] = _copied_for(params[key], value)
+                state[params[key]] = _copied_for(params[key], value, key in moves_counts)
             else:
                 state[key] = value
         groups = []
@@ -152,6 +153,11 @@ class Optimizer:
         return f"{type(self).__name__} ({''.join(blocks)})"
 
 
+def counts_on_device(group: dict[str, Any]) -> bool:
+    """Whether a count of steps lives with its parameter. Otherwise it starts on the CPU."""
+    return bool(group.get("capturable") or group.get("fused"))
+
+
 def _members(groups: Iterable[dict[str, Any]]) -> list[Any]:
     return [param for group in groups for param in group["params"]]
 
@@ -176,14 +182,14 @@ def _tensors_and_names(entries: Any) -> tuple[list[Tensor], list[str]]:
     return params, names
 
 
-def _copied_for(param: Tensor, value: Any, key: Any = None) -> Any:
+def _copied_for(param: Tensor, value: Any, moves_count: bool, key: Any = None) -> Any:
     if isinstance(value, Tensor):
         if key == "step":  # a count, which half precision could not hold
-            return value.detach().clone()
+            return value.detach().to(param.device if moves_count else None, copy=True)
         dtype = param.dtype if param.is_floating_point() else value.dtype
         return value.detach().to(param.device, dtype, copy=True)
     if isinstance(value, dict):
-        return {name: _copied_for(param, item, name) for name, item in value.items()}
+        return {name: _copied_for(param, item, moves_count, name) for name, item in value.items()}
     if type(value) in (list, tuple):
-        return type(value)(_copied_for(param, item) for item in value)
+        return type(value)(_copied_for(param, item, moves_count) for item in value)
     return copy.deepcopy(value)

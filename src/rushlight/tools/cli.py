@@ -1,14 +1,17 @@
 """The `rushlight` command."""
 
 import argparse
-from collections.abc import Sequence
+import os
+import sys
+from collections.abc import Callable, Sequence
 
 from rushlight._version import __version__
+from rushlight.core import simulation
 from rushlight.tools.launcher import run_python
 
 _RUN_USAGE = """\
-%(prog)s [-h] script.py [args ...]
-       %(prog)s [-h] -m module [args ...]"""
+%(prog)s [options] script.py [args ...]
+       %(prog)s [options] -m module [args ...]"""
 
 _RUN_DESCRIPTION = """\
 Run a Python program in which `import torch` gives Rushlight, whether or not
@@ -19,6 +22,7 @@ _RUN_EXAMPLES = """\
 examples:
   rushlight run train.py --epochs 3
   rushlight run -m pytest tests
+  rushlight run --gpus 2 --gpu-memory 24G train.py
   python -u -m rushlight run train.py    (with options for the interpreter)"""
 
 
@@ -36,6 +40,28 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return options.handler(options)
 
 
+def _checked(parse: Callable[[str], int]) -> Callable[[str], int]:
+    """argparse shows an error's own message only if it is of argparse's class."""
+
+    def convert(text: str) -> int:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise argparse.ArgumentTypeError(str(error)) from None
+
+    return convert
+
+
+def _simulate_in_children(count: int, capacity: int | None) -> None:
+    os.environ[simulation.GPUS_VARIABLE] = str(count)
+    if capacity is not None:
+        os.environ[simulation.MEMORY_VARIABLE] = str(capacity)
+    if count:
+        subject = "cuda:0 is a simulated GPU" if count == 1 else f"the {count} GPUs are simulated"
+        each = "" if capacity is None else f", with room for {capacity:,} bytes per GPU"
+        print(f"rushlight: {subject}{each}; all work runs on the CPU", file=sys.stderr, flush=True)
+
+
 def _add_run(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "run",
@@ -45,6 +71,18 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         epilog=_RUN_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--gpus",
+        type=_checked(simulation.parse_count),
+        metavar="N",
+        help="simulate N GPUs, which compute on the CPU under CUDA's rules",
+    )
+    parser.add_argument(
+        "--gpu-memory",
+        type=_checked(simulation.parse_size),
+        metavar="SIZE",
+        help="the capacity of each, such as 512M or 24G (default: no limit)",
     )
     parser.add_argument(
         "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
@@ -59,6 +97,11 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         program = options.program[1:] if options.program[:1] == ["--"] else options.program
         if not program:
             parser.error(f"name the {'module' if options.is_module else 'script'} to run")
+        if options.gpus is not None or options.gpu_memory is not None:
+            count = len(simulation.gpus) if options.gpus is None else options.gpus
+            if options.gpu_memory is not None and not count:
+                parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
+            _simulate_in_children(count, options.gpu_memory)
         return run_python(["-m" if options.is_module else "--", *program])
 
     parser.set_defaults(handler=run)

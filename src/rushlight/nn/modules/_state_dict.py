@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.autograd.graph import RemovableHandle
+from rushlight.core.warn import warn
 from rushlight.nn.modules._hooks import Hook, add_hook
 from rushlight.nn.parameter import Parameter
 
@@ -150,6 +151,11 @@ def _load_tensor(module: Module, name: str, value: Any, assign: bool) -> None:
             f"and the module has {tuple(current.shape)}"
         )
     if not assign:
+        if current.is_meta and not value.is_meta:
+            warn(
+                f"{name} is on the meta device, which keeps no values, so loading does nothing to "
+                "it; call to_empty() first, or load with assign=True"
+            )
         with no_grad():
             current.copy_(value)
     elif isinstance(current, Parameter):

@@ -13,10 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 from rushlight._methods import method
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.autograd.grad_mode import no_grad
-from rushlight.core import dtypes
-from rushlight.core.layouts import preserve_format
-from rushlight.nn.modules import _hooks, _state_dict, _traversal
+from rushlight.nn.modules import _conversion, _hooks, _state_dict, _traversal
 from rushlight.nn.modules._hooks import Hook, call_with_hooks
 from rushlight.nn.parameter import Parameter
 
@@ -97,6 +94,17 @@ class Module:
     register_load_state_dict_post_hook = method(_state_dict.register_load_state_dict_post_hook)
     _save_to_state_dict = method(_state_dict.save_own_state)
     _load_from_state_dict = method(_state_dict.load_own_state)
+
+    _apply = method(_conversion.convert_tensors)
+    to = method(_conversion.to)
+    to_empty = method(_conversion.to_empty)
+    type = method(_conversion.type_)
+    cpu = method(_conversion.cpu)
+    cuda = method(_conversion.cuda)
+    bfloat16 = method(_conversion.bfloat16)
+    double = method(_conversion.double)
+    float = method(_conversion.float_)
+    half = method(_conversion.half)
 
     # Members
 
@@ -255,71 +263,6 @@ class Module:
                 if parameter.grad.requires_grad:
                     parameter.grad.detach_()
                 parameter.grad.zero_()
-
-    # Conversion
-
-    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Convert every tensor. Parameters stay the same objects, so optimizers keep working."""
-        for child in self.children() if recurse else ():
-            child._apply(fn)
-        with no_grad():
-            for parameter in self._parameters.values():
-                if parameter is not None:
-                    parameter.data = fn(parameter)
-                    if parameter.grad is not None:
-                        parameter.grad.data = fn(parameter.grad)
-        for name, buffer in self._buffers.items():
-            if buffer is not None:
-                self._buffers[name] = fn(buffer)
-        return self
-
-    def to(self, *args: Any, memory_format: Any = preserve_format, **kwargs: Any) -> Self:
-        """Move every tensor, and cast the floating and complex ones. Arguments as `Tensor.to`."""
-        dtype, device = kwargs.pop("dtype", None), kwargs.pop("device", None)
-        for argument in args:
-            if isinstance(argument, Tensor):
-                dtype, device = argument.dtype, argument.device
-            elif isinstance(argument, (dtypes.dtype, type)):
-                dtype = argument
-            elif argument is not None and not isinstance(argument, bool):
-                device = argument
-        if dtype is not None and not dtypes.as_dtype(dtype)._differentiable:
-            raise TypeError(f"a module can be cast to a floating or complex dtype, not to {dtype}")
-
-        def convert(tensor: Tensor) -> Tensor:
-            return tensor.to(
-                device=device,
-                dtype=dtype if tensor.dtype._differentiable else None,
-                memory_format=memory_format if tensor.ndim in (4, 5) else preserve_format,
-                **kwargs,
-            )
-
-        return self._apply(convert)
-
-    def _cast_floating(self, dtype: dtypes.dtype) -> Self:
-        return self._apply(
-            lambda tensor: tensor.to(dtype) if tensor.is_floating_point() else tensor
-        )
-
-    def cpu(self) -> Self:
-        """Move every tensor to host memory."""
-        return self._apply(lambda tensor: tensor.cpu())
-
-    def float(self) -> Self:
-        """Cast the floating tensors to float32."""
-        return self._cast_floating(dtypes.float32)
-
-    def double(self) -> Self:
-        """Cast the floating tensors to float64."""
-        return self._cast_floating(dtypes.float64)
-
-    def half(self) -> Self:
-        """Cast the floating tensors to float16."""
-        return self._cast_floating(dtypes.float16)
-
-    def bfloat16(self) -> Self:
-        """Cast the floating tensors to bfloat16."""
-        return self._cast_floating(dtypes.bfloat16)
 
     # Printing
 

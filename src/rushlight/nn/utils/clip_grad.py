@@ -35,13 +35,15 @@ def clip_grad_norm_(
     if not gradients:
         return zeros(())
     with no_grad():
-        total = vector_norm(stack([vector_norm(gradient, order) for gradient in gradients]), order)
+        home = gradients[0].device
+        norms = [vector_norm(gradient, order).to(home) for gradient in gradients]
+        total = vector_norm(stack(norms), order)
         if error_if_nonfinite:
             message = "the gradients cannot be clipped, because their norm is infinite or NaN"
             check(total.isfinite(), RuntimeError, message)
         factor = (max_norm / (total + 1e-6)).clamp_max(1)
         for gradient in gradients:
-            gradient.mul_(factor)
+            gradient.mul_(factor.to(gradient.device))
     return total
 
 
