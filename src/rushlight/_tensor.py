@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Iterator
 from typing import Any, Self
 
+from rushlight._indexing_methods import IndexingMethods
 from rushlight._matrix_methods import MatrixMethods
 from rushlight._methods import (
     attribute,
@@ -29,10 +30,8 @@ from rushlight.operators import (
     creation,
     duplication,
     exchange,
-    indexing,
     legacy,
     norms,
-    ordering,
     pointwise,
     printing,
     products,
@@ -42,11 +41,10 @@ from rushlight.operators import (
     scans,
     shapes,
     statistics,
-    subscripts,
 )
 
 
-class Tensor(PointwiseMethods, MatrixMethods, SubclassMethods):
+class Tensor(PointwiseMethods, IndexingMethods, MatrixMethods, SubclassMethods):
     """An n-dimensional array that can record how it was computed.
 
     `tensor()` and the factories are the usual ways to make one. `Tensor(2, 3)` takes sizes and
@@ -266,23 +264,6 @@ class Tensor(PointwiseMethods, MatrixMethods, SubclassMethods):
     unsqueeze = method(shapes.unsqueeze)
     unsqueeze_ = rearranged(shapes.unsqueeze)
 
-    # Indexing
-    __getitem__ = method(subscripts.getitem)
-    __setitem__ = method(subscripts.setitem)
-    __delitem__ = method(subscripts.delitem)
-    index_put = method(subscripts.index_put)
-    index_put_ = method(subscripts.index_put_)
-    gather = method(indexing.gather)
-    index_add = method(indexing.index_add)
-    index_add_ = method(indexing.index_add_)
-    index_select = method(indexing.index_select)
-    masked_select = method(indexing.masked_select)
-    nonzero = method(indexing.nonzero)
-    scatter = method(indexing.scatter)
-    scatter_ = method(indexing.scatter_)
-    scatter_add = method(indexing.scatter_add)
-    scatter_add_ = method(indexing.scatter_add_)
-
     # Reductions and products
     all = method(reductions.all)
     amax = method(reductions.amax)
@@ -314,13 +295,7 @@ class Tensor(PointwiseMethods, MatrixMethods, SubclassMethods):
     std = method(statistics.std)
     var = method(statistics.var)
 
-    # Order and comparison
-    argsort = method(ordering.argsort)
-    max = method(ordering.max)
-    median = method(ordering.median)
-    min = method(ordering.min)
-    sort = method(ordering.sort)
-    topk = method(ordering.topk)
+    # Comparison
     allclose = method(comparing.allclose)
     equal = method(comparing.equal)
     isclose = method(comparing.isclose)
@@ -331,6 +306,7 @@ class Tensor(PointwiseMethods, MatrixMethods, SubclassMethods):
     repeat = method(arranging.repeat)
     repeat_interleave = method(arranging.repeat_interleave)
     roll = method(arranging.roll)
+    tensor_split = method(arranging.tensor_split)
     tile = method(arranging.tile)
     trace = method(arranging.trace)
     tril = method(arranging.tril)

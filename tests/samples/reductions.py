@@ -1,6 +1,19 @@
 """Reductions, scans, norms and ordering."""
 
-from tests.samples.table import FLOATS, INF, NAN, PRECISE, REALS, Named, T, add, case, given, only
+from tests.samples.table import (
+    FLOATS,
+    INF,
+    NAN,
+    PRECISE,
+    REALS,
+    Named,
+    T,
+    add,
+    case,
+    given,
+    index,
+    only,
+)
 
 DOUBLE = Named("float64")
 TIED = given([[1, 3, 3], [1, 3, 1]])
@@ -46,6 +59,17 @@ add(
     case(WITH_NAN, 2),
     dtypes=FLOATS,
 )
+add("median nanmedian", case(T(2, 3, 4)), case(given([1.0, NAN, 3.0, 2.0])), dtypes=FLOATS)
+add("nanmedian", *WHOLE, case(TIED), case(T(4)))
+add("nanmedian", *ONE_DIM, *KEPT, case(WITH_NAN, 1), dtypes=FLOATS)
+add("mode", *WHOLE, *ONE_DIM, *KEPT, case(TIED), case(given([[3, 1, 2], [1, 1, 0], [3, 0, 1]]), 0))
+add("kthvalue", case(T(2, 5), 2), case(T(4, 3), 4, 0, True), case(T(), 1), dtypes=FLOATS)
+add("kthvalue", case(given([4, 1, 7, 2]), 3), case(T(0, 3), 2))
+add("kthvalue", case(WITH_NAN, 3), dtypes=FLOATS)
+add("cummax cummin", *ONE_DIM, NOTHING, case(TIED, 1), case(TIED, dim=0))
+add("cummax cummin", case(given([1.0, NAN, 2.0, NAN]), 0), dtypes=FLOATS)
+add("aminmax", *WHOLE, case(TIED), case(TIED, dim=1), case(T(2, 3), dim=-2, keepdim=True))
+add("msort", *WHOLE, dtypes=FLOATS)
 add("topk", case(given([4, 1, 7, 2]), 2))
 
 add(
@@ -57,6 +81,43 @@ add(
     case(T(4, 3), 0, correction=2),
     case(T(4, 3), axis=0),
     *DIMS,
+)
+
+STEPS, ROWS = given([0, 1, 1, 2, 5]), given([[0, 1, 1], [1, 2, 4]])
+for right in (False, True):
+    add(
+        "searchsorted",
+        case(STEPS, TIED, right=right),
+        case(ROWS, given([[1, 0, 2, 1], [4, 0, 5, 2]]), right=right),
+        case(ROWS, T(2, 4), side="right" if right else "left", out_int32=True),
+        case(STEPS, 1, right=right),
+        dtypes=only("int", "float"),
+    )
+    add("bucketize", case(TIED, STEPS, right=right), case(T(), STEPS), case(1.5, STEPS))
+add("searchsorted", case(given([5, 0, 2]), T(4), sorter=index([1, 2, 0])), case(T(0), T(2)))
+add("searchsorted", case(ROWS, given([[NAN, INF], [-INF, NAN]])), dtypes=FLOATS)
+REPEATS = given([[2, 1, 2, 2], [0, 1, 0, 0], [2, 1, 2, 2]])
+add(
+    "unique unique_consecutive",
+    *(case(REPEATS, return_inverse=True, return_counts=True, dim=dim) for dim in (None, 0, -1)),
+    case(REPEATS),
+    case(T(), return_inverse=True),
+    case(T(0), return_counts=True),
+    reads_values=True,
+    has_strides=False,
+)
+
+COORDINATES = given([0.5, 1.0, 2.5, 3.0], "float64"), given([1.0, 2.0, 4.0], "float64")
+add(
+    "gradient",
+    case(T(3, 4)),
+    case(T(2)),
+    case(T(3, 4), dim=-1, edge_order=2),
+    case(T(3, 4), spacing=0.5, dim=(1, 0), edge_order=2),
+    case(T(3, 4), spacing=[2, 0.5]),
+    *(case(T(4, 3), spacing=COORDINATES, edge_order=order) for order in (1, 2)),
+    case(T(4), spacing=(given([1, 2, 4, 7]),), edge_order=2),
+    has_strides=False,
 )
 
 ORDERS = (2, 1, 3, 0.5, -1, INF, -INF)

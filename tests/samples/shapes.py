@@ -29,6 +29,8 @@ add("squeeze", case(T(1, 3, 1)), case(T(1, 3, 1), 1), case(T(1, 3, 1), (0, 2)), 
 add("select", case(CUBE, 1, -1))
 add("narrow", case(CUBE, 2, 1, 2), case(CUBE, 1, -1, 0))
 add("split", case(CUBE, 3, 2), case(CUBE, [1, 0, 2], 1), case(T(0), 2))
+add("tensor_split", case(CUBE, 3, 2), case(T(2), 3), case(T(6), [1, -2, 3, 9]))
+add("tensor_split", case(T(5), index([1, 3])), case(MATRIX, index(2), 1), reads_values=True)
 add("chunk", case(CUBE, 2, 1), case(T(2), 3))
 add("unbind", case(CUBE), case(CUBE, -1))
 add("diagonal", case(MATRIX), case(CUBE, 1, 2, 0), case(MATRIX, 5))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, geometry, placement
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.primitive import Primitive
@@ -61,6 +61,51 @@ def _limits(dtype: dtypes.dtype) -> tuple[float, float]:
     return limits.min or -limits.max, limits.max
 
 
+def require_one_device(name: str, /, **operands: Any) -> None:
+    """The default device rule, for an operator whose primitives would let a CPU scalar pass."""
+    home = None
+    for operand in operands.values():
+        if isinstance(operand, Tensor):
+            home = home or operand._spec.device
+            if operand._spec.device is not home:
+                named = [(role, x._spec) for role, x in operands.items() if isinstance(x, Tensor)]
+                raise placement.device_error(name, named, home)
+
+
+def as_scalar(name: str, value: Operand, model: Tensor) -> Tensor:
+    """A number, or a 0-dim tensor from any device, with the dtype and device of `model`."""
+    spec = spec_of(model)
+    if not isinstance(value, Tensor):
+        require_fit(value, spec.dtype)
+        return call(copies.full, value, spec.fresh(()))
+    if value.ndim:
+        raise RuntimeError(f"{name} needs a number or a 0-dim value, not {value._spec}")
+    return value.to(spec.device, spec.dtype)
+
+
+def as_factor(value: Operand, model: Tensor) -> Operand:
+    """A number, or a 0-dim tensor that stands for one, where arithmetic with `model` takes it."""
+    if not isinstance(value, Tensor):
+        return value
+    if value._spec.ndim:
+        raise TypeError(f"expected a number or a 0-dim tensor, not {value._spec}")
+    return value if value.is_cpu else value.to(spec_of(model).device)
+
+
+def scaled(tensor: Tensor, factor: Operand) -> Tensor:
+    """A multiple of a tensor, in its own dtype."""
+    if not isinstance(factor, Tensor) and factor == 1:
+        return tensor
+    return cast(tensor * as_factor(factor, tensor), tensor.dtype)
+
+
+def laid_out_like(result: Tensor, model: Tensor) -> Tensor:
+    """A new tensor of the model's shape, with its dimensions in the model's order in memory."""
+    spec = model._spec.like(result.dtype)
+    is_alike = geometry.same_layout(spec.shape, result._spec.strides, spec.strides)
+    return result if is_alike else call(copies.convert, result, spec)
+
+
 def into(out: Tensor | None, result: Tensor) -> Tensor:
     """Honour `out=` for an operator that is several primitives."""
     if out is None:
@@ -70,15 +115,28 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
         raise RuntimeError(
             "a call with out= cannot be differentiated, but an argument requires grad"
         )
+    require_one_device("a call with out=", result=result, out=out)
     if not spec.numel and spec.shape != result._spec.shape:
         rebind(out, call(copies.full, 0, spec.fresh(result.shape)))
     return overwrite(out, result)
+
+
+def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Honour `out=` for an operator with several results."""
+    if outs is None:
+        return results
+    if not isinstance(outs, (tuple, list)) or len(outs) != len(results):
+        raise TypeError(f"out must be a tuple of {len(results)} tensors")
+    for out in outs:
+        require_one_device("a call with out=", result=results[0], out=out)
+    return list(map(into, outs, results))
 
 
 def overwrite(target: Tensor, result: Tensor) -> Tensor:
     """Copy an operator's result into a tensor, under the rules of in-place arithmetic."""
     if result._spec.shape != target._spec.shape or not dtypes.can_cast(result.dtype, target.dtype):
         raise RuntimeError(f"a result of {result._spec} can't be written into {target._spec}")
+    require_one_device("a write in place", result=result, target=target)
     return call(copies.copy, target, result, into=target)
 
 

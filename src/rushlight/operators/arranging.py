@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -13,9 +14,10 @@ from rushlight.core.layouts import contiguous_format
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
 from rushlight.operators import exchange
-from rushlight.operators._support import into, respelled, spec_of, with_a_dim
+from rushlight.operators._support import into, require_one_device, respelled, spec_of, with_a_dim
 from rushlight.operators.copying import cat, tensor_list
-from rushlight.primitives import copies
+from rushlight.operators.shapes import slice_params
+from rushlight.primitives import copies, views
 
 __all__ = [
     "atleast_1d",
@@ -28,6 +30,7 @@ __all__ = [
     "repeat_interleave",
     "roll",
     "row_stack",
+    "tensor_split",
     "tile",
     "trace",
     "tril",
@@ -110,6 +113,41 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
         moved = step % (length or 1)
         input = cat(input.split([length - moved, moved], dim)[::-1], dim)
     return input
+
+
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Any = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+    tensor_indices_or_sections: Tensor | None = None,
+) -> tuple[Tensor, ...]:
+    """Views of so many nearly equal pieces along `dim`, or of those between listed positions."""
+    spellings = indices_or_sections, sections, indices, tensor_indices_or_sections
+    given = [each for each in spellings if each is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split takes either a number of sections or the split points")
+    if not spec_of(input).ndim:
+        raise RuntimeError("tensor_split needs a tensor with at least one dimension")
+    points, length = given[0], input.size(dim)
+    if isinstance(points, Tensor):
+        if not points.is_cpu:
+            raise RuntimeError(
+                f"tensor_split reads its split points, so they must be on the cpu, not on device "
+                f"{points.device}. Move them with .to('cpu')"
+            )
+        if points.ndim > 1 or points.dtype is not dtypes.int64:
+            raise RuntimeError(f"split points are an int64 scalar or vector, not {points._spec}")
+        points = points.tolist()
+    if not isinstance(points, (tuple, list, range)):
+        if operator.index(points) <= 0:
+            raise RuntimeError(f"tensor_split needs a positive number of sections, not {points}")
+        size, longer = divmod(length, points)
+        points = [piece * size + min(piece, longer) for piece in range(1, points)]
+    bounds = itertools.pairwise((0, *integers((points,)), length))
+    return tuple(call(views.slice_, input, *slice_params(input, dim, slice(*b))) for b in bounds)
 
 
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
@@ -201,6 +239,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     specs = [spec_of(tensor) for tensor in tensor_list("meshgrid", tensors)]
     if any(spec.ndim > 1 or spec.dtype is not specs[0].dtype for spec in specs):
         raise RuntimeError(f"meshgrid needs vectors of one dtype, not {specs}")
+    require_one_device("meshgrid", **{f"tensor {at}": each for at, each in enumerate(tensors)})
     if indexing is None:
         warn("meshgrid without indexing= means indexing='ij', unlike NumPy's; say which is meant")
     elif indexing not in ("ij", "xy"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight.core import dtypes
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import cast, spec_of
+from rushlight.operators._support import cast, require_one_device, spec_of
 
 __all__ = ["allclose", "equal", "isclose"]
 
@@ -38,5 +38,6 @@ def allclose(
 
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two have the same shape and the same values."""
+    require_one_device("equal", input=input, other=other)
     is_same_shape = spec_of(input).shape == spec_of(other).shape
     return is_same_shape and bool(exchange.read(input == other, "equal()").all())

@@ -13,7 +13,7 @@ from typing import Any
 from rushlight.core import dtypes
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import cast, into, spec_of
+from rushlight.operators._support import cast, into, require_one_device, spec_of
 
 __all__ = ["einsum", "tensordot"]
 
@@ -148,6 +148,7 @@ def einsum(*args: Any) -> Tensor:
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     if inputs.count(",") + 1 != len(operands):
         raise RuntimeError(f"einsum equation {equation!r} does not have {len(operands)} operands")
+    require_one_device("einsum", **{f"operand {at}": each for at, each in enumerate(operands)})
     terms = list(map(_term, inputs.split(","), operands))
     wanted, sizes = _output_labels(output if arrow else None, inputs, terms), _sizes(terms)
     result, *others = (_without_broadcast_dims(term, sizes) for term in terms)

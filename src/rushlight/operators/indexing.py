@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,16 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import Operand, cast, into, spec_of, with_a_dim
-from rushlight.primitives import indexing
+from rushlight.operators._support import (
+    Operand,
+    as_scalar,
+    into,
+    require_one_device,
+    scaled,
+    spec_of,
+    with_a_dim,
+)
+from rushlight.primitives import indexing, scatters
 
 __all__ = [
     "gather",
@@ -22,10 +31,12 @@ __all__ = [
     "nonzero",
     "scatter",
     "scatter_add",
+    "take",
+    "take_along_dim",
 ]
 
 
-def _vector_index(name: str, index: Tensor) -> Tensor:
+def vector_index(name: str, index: Tensor) -> Tensor:
     if spec_of(index).ndim > 1:
         raise IndexError(f"{name} needs a vector of indices, not shape {tuple(index.shape)}")
     if index.dtype._kind != "i":
@@ -44,46 +55,85 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
     """A vector of the elements where `mask` holds. The two broadcast."""
     if spec_of(mask).dtype is not dtypes.bool_:
         raise RuntimeError(f"masked_select needs a boolean mask, not {mask.dtype}")
+    require_one_device("masked_select", input=input, mask=mask)
     shape = geometry.broadcast(spec_of(input).shape, mask.shape)
     return into(out, input.expand(shape)[mask.expand(shape)])
 
 
 def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The positions along `dim` that `index` lists."""
-    index, dim = _vector_index("index_select", index), wrap_dim(dim, spec_of(input).ndim)
+    index, dim = vector_index("index_select", index), wrap_dim(dim, spec_of(input).ndim)
     result = call(indexing.index, with_a_dim(input), index, dim, False)
     return into(out, result if input.ndim else result.view(()))
 
 
-def _index_add(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, alpha: Operand, in_place: bool
+def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The elements at positions in the flattened tensor, in the shape of `index`."""
+    require_one_device("take", input=input, index=index)
+    if spec_of(index).dtype is not dtypes.int64:
+        raise RuntimeError(f"take needs int64 indices, not {index.dtype}")
+    return into(out, call(indexing.index, input.flatten(), index, 0, True))
+
+
+def take_along_dim(
+    input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None
 ) -> Tensor:
-    index, dim = _vector_index("index_add", index), wrap_dim(dim, spec_of(input).ndim)
-    base, source = with_a_dim(input), with_a_dim(source)
-    expected = geometry.replaced(base._spec.shape, dim, len(index))
+    """As `gather`, but the other dimensions broadcast. Without `dim`, both are flattened."""
+    if spec_of(indices).dtype is not dtypes.int64:
+        raise RuntimeError(f"take_along_dim needs int64 indices, not {indices.dtype}")
+    if dim is None:
+        return gather(input.flatten(), 0, indices.flatten(), out=out)
+    if spec_of(input).ndim != indices.ndim:
+        raise RuntimeError(f"take_along_dim needs equal ranks, not {input._spec}, {indices._spec}")
+    size, dim = input.size(dim), wrap_dim(dim, input.ndim)
+    shape = geometry.broadcast(*(geometry.replaced(x.shape, dim, 1) for x in (input, indices)))
+    wrapped = (indices + size).where(indices < 0, indices)
+    source, index = (x.expand(geometry.replaced(shape, dim, -1)) for x in (input, wrapped))
+    return gather(source, dim, index, out=out)
+
+
+def slice_operands(
+    name: str, input: Tensor, dim: int, index: Tensor, source: Tensor
+) -> tuple[Tensor, Tensor, int]:
+    """The source, index and dimension of a write of whole slices, checked."""
+    require_one_device(name, input=input, index=index, source=source)
+    index, dim = vector_index(name, index), wrap_dim(dim, spec_of(input).ndim)
+    expected = geometry.replaced(with_a_dim(input)._spec.shape, dim, len(index))
+    source = with_a_dim(source)
     if source._spec.shape != expected:
-        raise RuntimeError(
-            f"index_add needs a source of shape {expected}, not {source._spec.shape}"
-        )
-    if isinstance(alpha, Tensor) or alpha != 1:
-        source = cast(source * alpha, source.dtype)
+        raise RuntimeError(f"{name} needs a source of shape {expected}, not {source._spec.shape}")
+    return source, index, dim
+
+
+def put_slices(
+    input: Tensor, source: Tensor, index: Tensor, dim: int, *, accumulate: bool, in_place: bool
+) -> Tensor:
+    base = with_a_dim(input)
     target = base if in_place else None
-    result = call(indexing.index_put, base, source, index, dim, False, True, into=target)
+    result = call(indexing.index_put, base, source, index, dim, False, accumulate, into=target)
     return input if in_place else result.contiguous() if input.ndim else result.view(())
 
 
 def index_add(
-    input: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
+    input: Tensor,
+    dim: int,
+    index: Tensor,
+    source: Tensor,
+    *,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
 ) -> Tensor:
     """A copy with `alpha * source` added at the positions along `dim` that `index` lists."""
-    return _index_add(input, dim, index, source, alpha, in_place=False)
+    operands = slice_operands("index_add", input, dim, index, scaled(source, alpha))
+    return into(out, put_slices(input, *operands, accumulate=True, in_place=False))
 
 
 def index_add_(
     self: Tensor, dim: int, index: Tensor, source: Tensor, *, alpha: Operand = 1
 ) -> Tensor:
     """As `index_add`, in place."""
-    return _index_add(self, dim, index, source, alpha, in_place=True)
+    operands = slice_operands("index_add", self, dim, index, scaled(source, alpha))
+    return put_slices(self, *operands, accumulate=True, in_place=True)
 
 
 def gather(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -93,25 +143,36 @@ def gather(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None)
     return into(out, result if index.ndim else result.view(()))
 
 
-def _scatter(
-    input: Tensor, dim: int, index: Tensor, src: Any, accumulate: bool, in_place: bool
-) -> Tensor:
-    dim, base, index = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input), with_a_dim(index)
+def scatter_operands(
+    name: str, input: Tensor, dim: int, index: Tensor, src: Tensor | None, value: Any = None
+) -> tuple[Tensor, Tensor, Tensor, int]:
+    """The operands as the primitive takes them. `value` stands for a source that is all alike."""
     if not isinstance(src, Tensor):
-        src = input.new_full((), src).expand(index.shape)
-    src = with_a_dim(src)
-    if src.ndim != index.ndim or any(
-        n > size for n, size in zip(index.shape, src.shape, strict=True)
-    ):
+        src = as_scalar(name, value if src is None else src, input).expand(spec_of(index).shape)
+    require_one_device(name, input=input, index=index, src=src)
+    dim, index, src = wrap_dim(dim, spec_of(input).ndim), with_a_dim(index), with_a_dim(src)
+    if src.ndim != index.ndim or any(map(operator.gt, index.shape, src.shape)):
         raise RuntimeError(
-            f"scatter needs a source that covers the index, but their shapes are "
+            f"{name} needs a source that covers the index, but their shapes are "
             f"{tuple(src.shape)} and {tuple(index.shape)}"
         )
     if src.shape != index.shape:
         src = src[tuple(map(slice, index.shape))]
-    result = call(
-        indexing.scatter, base, index, src, dim, accumulate, into=base if in_place else None
-    )
+    return with_a_dim(input), index, src, dim
+
+
+def _scatter(
+    input: Tensor, operands: tuple[Tensor, Tensor, Tensor, int], reduce: str | None, in_place: bool
+) -> Tensor:
+    base, *others = operands
+    if reduce == "multiply":  # the tape saves the old values, which a write would destroy
+        result = scatters.combined(base.clone(), *operands[1:], "prod", True)
+        result = base.copy_(result) if in_place else result
+    elif reduce in (None, "add"):
+        target = base if in_place else None
+        result = call(indexing.scatter, base, *others, reduce == "add", into=target)
+    else:
+        raise RuntimeError(f"reduce must be 'add' or 'multiply', not {reduce!r}")
     return input if in_place else result.contiguous() if input.ndim else result.view(())
 
 
@@ -119,35 +180,43 @@ def scatter(
     input: Tensor,
     dim: int,
     index: Tensor,
-    src: Operand | None = None,
+    src: Any = None,
     *,
     value: Operand | None = None,
+    reduce: str | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
-    """A copy with each element of `src` written at its position along `dim` in `index`."""
-    return _scatter(
-        input, dim, index, value if src is None else src, accumulate=False, in_place=False
-    )
+    """A copy with each element of `src` written at its position along `dim` in `index`.
+
+    With `reduce`, it is combined with what is there, by "add" or "multiply".
+    """
+    operands = scatter_operands("scatter", input, dim, index, src, value)
+    return into(out, _scatter(input, operands, reduce, in_place=False))
 
 
 def scatter_(
     self: Tensor,
     dim: int,
     index: Tensor,
-    src: Operand | None = None,
+    src: Any = None,
     *,
     value: Operand | None = None,
+    reduce: str | None = None,
 ) -> Tensor:
     """As `scatter`, in place."""
-    return _scatter(
-        self, dim, index, value if src is None else src, accumulate=False, in_place=True
-    )
+    operands = scatter_operands("scatter", self, dim, index, src, value)
+    return _scatter(self, operands, reduce, in_place=True)
 
 
-def scatter_add(input: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+def scatter_add(
+    input: Tensor, dim: int, index: Tensor, src: Tensor, *, out: Tensor | None = None
+) -> Tensor:
     """A copy with each element of `src` added at its position along `dim` in `index`."""
-    return _scatter(input, dim, index, src, accumulate=True, in_place=False)
+    operands = scatter_operands("scatter_add", input, dim, index, src)
+    return into(out, _scatter(input, operands, "add", in_place=False))
 
 
 def scatter_add_(self: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """As `scatter_add`, in place."""
-    return _scatter(self, dim, index, src, accumulate=True, in_place=True)
+    operands = scatter_operands("scatter_add", self, dim, index, src)
+    return _scatter(self, operands, "add", in_place=True)

@@ -9,9 +9,10 @@ from typing import Any, TypeVar, overload
 
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.geometry import wrap_dim
+from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import pointwise, reductions, return_types
-from rushlight.operators._support import along, into, respelled, spec_of, with_a_dim
+from rushlight.operators._support import along, into_each, respelled, spec_of, with_a_dim
 from rushlight.operators.return_types import Selection
 from rushlight.primitives import copies, sorting
 
@@ -21,20 +22,12 @@ S = TypeVar("S", bound=Selection)
 Pair = Sequence[Tensor] | None
 
 
-def _selection(kind: type[S], values: Tensor, indices: Tensor, out: Pair) -> S:
-    if out is None:
-        return kind(values, indices)
-    if not isinstance(out, (tuple, list)) or len(out) != 2:
-        raise TypeError(f"{kind.__name__} needs out=(values, indices)")
-    return kind(into(out[0], values), into(out[1], indices))
-
-
-def _chosen(kind: type[S], input: Tensor, dim: int, index: Tensor, keepdim: bool, out: Pair) -> S:
-    """The one element along `dim` that `index` names."""
+def chosen(kind: type[S], input: Tensor, dim: int, index: Tensor, keepdim: bool, out: Pair) -> S:
+    """The elements along `dim` that `index` names."""
     values = input.gather(dim, index)
     if not keepdim:
         values, index = values.squeeze(dim), index.squeeze(dim)
-    return _selection(kind, values, index, out)
+    return kind(*into_each(out, (values, index)))
 
 
 _EXTREMES: dict[type[Selection], Any] = {
@@ -50,7 +43,7 @@ def _extreme(
     if isinstance(dim, Tensor) or other is not None:
         return of_two(input, dim if other is None else other, out=out)
     if dim is not None:
-        return _chosen(kind, input, dim, position(input, dim, keepdim=True), keepdim, out)
+        return chosen(kind, input, dim, position(input, dim, keepdim=True), keepdim, out)
     if keepdim:
         raise TypeError(f"{kind.__name__} takes keepdim only together with dim")
     if not spec_of(input).numel:
@@ -96,6 +89,13 @@ def min(
     return _extreme(return_types.min, input, dim, keepdim, other, out)
 
 
+def whole_median(primitive: Primitive, input: Tensor, keepdim: bool, out: Pair) -> Tensor:
+    if keepdim or out is not None:
+        raise TypeError(f"{primitive} takes keepdim and out only together with dim")
+    spec = spec_of(input)
+    return call(primitive, input, spec.dims) if spec.numel else input.sum() + math.nan
+
+
 @overload
 def median(input: Tensor) -> Tensor: ...
 @overload
@@ -113,16 +113,12 @@ def median(
         return respelled(median, aliases, input, dim=dim, keepdim=keepdim, out=out)
     spec = spec_of(input)
     if dim is None:
-        if keepdim or out is not None:
-            raise TypeError("median takes keepdim and out only together with dim")
-        if not spec.numel:
-            return input.sum() + math.nan
-        return call(sorting.median, input, tuple(range(spec.ndim)))
+        return whole_median(sorting.median, input, keepdim, out)
     index = reductions.argmax(input, dim, keepdim=True)  # the first NaN, if there is one
     if spec.ndim:
         middle = argsort(input, dim).narrow(dim, (input.size(dim) - 1) // 2, 1)
         index = pointwise.where(input.isnan().any(dim, keepdim=True), index, middle).contiguous()
-    return _chosen(return_types.median, input, dim, index, keepdim, out)
+    return chosen(return_types.median, input, dim, index, keepdim, out)
 
 
 def argsort(
@@ -150,7 +146,7 @@ def sort(
     values = input.gather(dim, index)
     if not index.is_contiguous():
         values = call(copies.convert, values, input._spec.like())
-    return _selection(return_types.sort, values, index, out)
+    return return_types.sort(*into_each(out, (values, index)))
 
 
 def topk(
@@ -170,4 +166,4 @@ def topk(
     index = call_unary(sorting.argtopk, with_a_dim(input), params)
     if not input.ndim:
         index = index.new_zeros(())
-    return _selection(return_types.topk, input.gather(dim, index), index, out)
+    return return_types.topk(*into_each(out, (input.gather(dim, index), index)))

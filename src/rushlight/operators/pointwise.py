@@ -10,9 +10,30 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_binary, call_unary
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Number, Operand, cast, require_fit, spec_of
+from rushlight.operators._support import (
+    Number,
+    Operand,
+    as_factor,
+    as_scalar,
+    cast,
+    into,
+    require_one_device,
+    scaled,
+    spec_of,
+)
+from rushlight.operators.complex_parts import (
+    complex,
+    conj,
+    imag,
+    is_conj,
+    is_neg,
+    real,
+    resolve_conj,
+    resolve_neg,
+)
 from rushlight.operators.queries import result_type
-from rushlight.primitives import copies, pointwise, views
+from rushlight.operators.shapes import broadcast_tensors
+from rushlight.primitives import pairs, pointwise, views
 
 __all__ = [
     "abs",
@@ -37,7 +58,9 @@ __all__ = [
     "clamp_max",
     "clamp_min",
     "clip",
+    "complex",
     "conj",
+    "copysign",
     "cos",
     "cosh",
     "div",
@@ -49,11 +72,15 @@ __all__ = [
     "expm1",
     "floor",
     "floor_divide",
+    "fmax",
+    "fmin",
     "fmod",
     "ge",
     "gt",
     "hypot",
     "imag",
+    "is_conj",
+    "is_neg",
     "isfinite",
     "isinf",
     "isnan",
@@ -76,13 +103,17 @@ __all__ = [
     "nan_to_num",
     "ne",
     "neg",
+    "nextafter",
     "pow",
     "real",
     "reciprocal",
     "relu",
     "remainder",
+    "resolve_conj",
+    "resolve_neg",
     "round",
     "rsqrt",
+    "sgn",
     "sigmoid",
     "sign",
     "sin",
@@ -192,6 +223,9 @@ hypot = _of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overf
 logaddexp = _of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
 maximum = _of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
 minimum = _of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
+fmax = _of_tensors(pointwise.fmax, "The larger of each pair. NaN loses.")
+fmin = _of_tensors(pointwise.fmin, "The smaller of each pair. NaN loses.")
+copysign = _binary(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
 eq = _binary(pointwise.eq, "Where the two are equal.")
 ne = _binary(pointwise.ne, "Where the two differ.")
 lt = _binary(pointwise.lt, "Where `input < other`.")
@@ -211,10 +245,14 @@ logical_xor = _logical(pointwise.bitwise_xor, "logical_xor", "Where exactly one 
 def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
     common = result_type(input, other)
     if result_type(alpha, alpha)._rank > max(common._rank, dtypes.int64._rank):
-        raise RuntimeError(f"alpha={alpha} is of a higher kind than the operands' {common}")
+        raise RuntimeError(f"alpha is of a higher kind than the operands' {common}")
     if common is dtypes.bool_:
         alpha = alpha != 0
-    return (cast(other, common) if isinstance(other, Tensor) else other) * alpha
+    if isinstance(other, Tensor):
+        return scaled(cast(other, common), alpha)
+    if isinstance(alpha, Tensor) and isinstance(input, Tensor):
+        return cast(as_factor(alpha, input) * other, common)  # type: ignore[arg-type]
+    return other * alpha
 
 
 def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
@@ -267,6 +305,21 @@ def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The absolute value of each element."""
     primitive = pointwise.modulus if spec_of(input).dtype.is_complex else pointwise.abs_
     return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+
+
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element over its absolute value, or 0 where it is 0."""
+    if not spec_of(input).dtype.is_complex:
+        return sign(input, out=out)
+    is_zero = input == 0
+    return into(out, where(is_zero, 0, input / abs(where(is_zero, 1, input))))
+
+
+def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The floating-point number next to each element, in the direction of `other`."""
+    dtype = result_type(input, other)
+    operands = broadcast_tensors(cast(input, dtype), cast(other, dtype))
+    return into(out, call(pairs.nextafter, *operands))
 
 
 def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
@@ -330,6 +383,14 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = No
     return call(pointwise.lerp, input, end, weight, into=out)
 
 
+def _factor(value: Operand, input: Tensor, other: Tensor) -> Operand:
+    """A tensor that stands for a number may be anywhere, and does not widen the result."""
+    if not isinstance(value, Tensor):
+        return value
+    is_weak = spec_of(input).ndim or spec_of(other).ndim
+    return as_factor(value if is_weak else cast(value, result_type(input, other)), input)
+
+
 def addcmul(
     input: Tensor,
     tensor1: Tensor,
@@ -339,7 +400,9 @@ def addcmul(
     out: Tensor | None = None,
 ) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return call(pointwise.addcmul, input, tensor1, tensor2, value, into=out)
+    return call(
+        pointwise.addcmul, input, tensor1, tensor2, _factor(value, input, tensor1), into=out
+    )
 
 
 def addcdiv(
@@ -351,7 +414,9 @@ def addcdiv(
     out: Tensor | None = None,
 ) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return call(pointwise.addcdiv, input, tensor1, tensor2, value, into=out)
+    return call(
+        pointwise.addcdiv, input, tensor1, tensor2, _factor(value, input, tensor1), into=out
+    )
 
 
 def where(
@@ -369,13 +434,9 @@ def where(
 
 def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
     """`input`, with `value` wherever `mask` holds."""
-    dtype = spec_of(input).dtype
-    if not isinstance(value, Tensor):
-        require_fit(value, dtype)
-        value = call(copies.full, value, input._spec.fresh(()))
-    elif value.ndim:
-        raise RuntimeError(f"masked_fill needs a number or a 0-dim value, not shape {value.shape}")
-    return call(pointwise.where, mask, cast(value, dtype), input).contiguous()
+    is_on_cpu = spec_of(input).device.type == "cpu"
+    require_one_device("masked_fill", input=input, mask=mask, value=value if is_on_cpu else None)
+    return call(pointwise.where, mask, as_scalar("masked_fill", value, input), input).contiguous()
 
 
 def nan_to_num(
@@ -395,20 +456,3 @@ def nan_to_num(
     result = where(isnan(input), nan or 0, input)
     result = where(input == math.inf, limits.max if posinf is None else posinf, result)
     return where(input == -math.inf, limits.min if neginf is None else neginf, result)
-
-
-def conj(input: Tensor) -> Tensor:
-    """The complex conjugate, in new memory. A real tensor is returned as it is."""
-    return call(copies.conj, input) if spec_of(input).dtype.is_complex else input
-
-
-def real(input: Tensor) -> Tensor:
-    """A view of the real parts."""
-    return (
-        call(views.view_as_real, input).select(-1, 0) if spec_of(input).dtype.is_complex else input
-    )
-
-
-def imag(input: Tensor) -> Tensor:
-    """A view of the imaginary parts."""
-    return call(views.view_as_real, input).select(-1, 1)

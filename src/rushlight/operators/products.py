@@ -7,7 +7,7 @@ import math
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call_binary
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Number, into, spec_of
+from rushlight.operators._support import Operand, into, require_one_device, scaled, spec_of
 from rushlight.primitives.matmul import dot as inner_product
 from rushlight.primitives.matmul import matmul as product
 
@@ -83,18 +83,19 @@ def addmm(
     mat1: Tensor,
     mat2: Tensor,
     *,
-    beta: Number = 1,
-    alpha: Number = 1,
+    beta: Operand = 1,
+    alpha: Operand = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in `input` does not spread."""
+    require_one_device("addmm", input=input, mat1=mat1, mat2=mat2)
     result = mm(mat1, mat2)
     if spec_of(input).dtype is not result.dtype or not geometry.expands_to(
         input.shape, result.shape
     ):
         raise RuntimeError(f"addmm cannot add {input._spec} to a product of {result._spec}")
-    if alpha != 1:
-        result = result * alpha
-    if beta == 0:
+    if isinstance(beta, Tensor):
+        input = input.masked_fill(beta.to(input.device) == 0, 0)
+    elif beta == 0:
         input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-    return into(out, result + (input if beta == 1 else input * beta))
+    return into(out, scaled(result, alpha) + scaled(input, beta))

@@ -6,7 +6,19 @@ from typing import NamedTuple
 
 from rushlight.core.tensor_base import Tensor
 
-__all__ = ["max", "median", "min", "sort", "topk"]
+__all__ = [
+    "aminmax",
+    "cummax",
+    "cummin",
+    "kthvalue",
+    "max",
+    "median",
+    "min",
+    "mode",
+    "nanmedian",
+    "sort",
+    "topk",
+]
 
 
 class Selection(NamedTuple):
@@ -38,3 +50,33 @@ class sort(Selection):
 
 class topk(Selection):
     """The result of `topk`."""
+
+
+class cummax(Selection):
+    """The result of `cummax`."""
+
+
+class cummin(Selection):
+    """The result of `cummin`."""
+
+
+class kthvalue(Selection):
+    """The result of `kthvalue`."""
+
+
+class mode(Selection):
+    """The result of `mode`."""
+
+
+class nanmedian(Selection):
+    """The result of `nanmedian` along a dimension."""
+
+
+class aminmax(NamedTuple):
+    """The result of `aminmax`."""
+
+    min: Tensor
+    max: Tensor
+
+    def __repr__(self) -> str:
+        return f"torch.return_types.aminmax(\nmin={self.min!r},\nmax={self.max!r})"

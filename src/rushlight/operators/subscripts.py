@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import operator
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight.core import dtypes
+from rushlight.core.batching import Batch
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_unary
+from rushlight.core.kinds import Level, current, kind_of
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
-from rushlight.operators._support import cast, require_fit
+from rushlight.operators._support import (
+    cast,
+    laid_out_like,
+    require_fit,
+    require_one_device,
+    spec_of,
+)
 from rushlight.operators.indexing import nonzero
 from rushlight.primitives import copies, indexing, pointwise, views
 
@@ -60,13 +70,38 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
     return call_unary(views.slice_, tensor, (dim, start, stop, step))
 
 
-def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
-    """The view that the simple entries select, and the tensors by the dimension they index."""
+def _is_position(entry: Tensor) -> bool:
+    return not entry.ndim and entry.dtype._kind == "i" and entry.dtype not in _MASKS
+
+
+def _is_one_number(position: Tensor) -> bool:
+    """Whether it has a value, and the same for every sample and every replay."""
+    position = current(position)
+    while isinstance(kind := kind_of(position), Level) and not isinstance(kind, Batch):
+        position = kind.unwrapped(position)
+    return kind is None and state.recorder is None
+
+
+class _Subscripted(NamedTuple):
+    """What is left of a key once its integers and slices are applied.
+
+    `positions` are 0-dim tensors that act as integers but cannot be read. The view has their
+    dimensions in front, and `advanced` counts its dimensions as if those were already gone.
+    """
+
+    view: Tensor
+    positions: list[Tensor]
+    advanced: dict[int, Tensor]
+
+
+def _apply_basic(tensor: Tensor, key: Any, selects: bool = True) -> _Subscripted:
+    """Unless it `selects`, a 0-dim integer tensor is an index like any other."""
     entries = _entries(key)
     spare = tensor.ndim - sum(map(_dims_used, entries))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor with {tensor.ndim} dimensions")
     dim, advanced = 0, {}
+    positions: list[Tensor] = []
     for entry in entries:
         if entry is ...:
             dim, spare = dim + spare, 0
@@ -74,10 +109,11 @@ def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
             tensor, dim = call_unary(views.unsqueeze, tensor, (dim,)), dim + 1
         elif isinstance(entry, slice):
             tensor, dim = _sliced(tensor, dim, entry), dim + 1
-        elif isinstance(entry, int) or (
-            not entry.ndim and entry.dtype._kind == "i" and entry.dtype not in _MASKS
-        ):
+        elif isinstance(entry, int) or (selects and _is_position(entry) and _is_one_number(entry)):
             tensor = call_unary(views.select, tensor, (dim, operator.index(entry)))
+        elif selects and _is_position(entry):
+            tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
+            positions.append(entry.to(tensor.device, dtypes.int64))
         elif entry.dtype in _MASKS:
             if not entry.ndim:
                 tensor, entry = tensor.unsqueeze(dim), entry.view(1)
@@ -86,24 +122,31 @@ def _apply_basic(tensor: Tensor, key: Any) -> tuple[Tensor, dict[int, Tensor]]:
                 raise IndexError(
                     f"a mask of shape {entry._spec.shape} cannot index sizes {covered}"
                 )
-            advanced[dim], dim = cast(entry, dtypes.bool_), dim + entry.ndim
+            advanced[dim - len(positions)], dim = cast(entry, dtypes.bool_), dim + entry.ndim
         else:
-            advanced[dim], dim = entry, dim + 1
-    return tensor, advanced
+            advanced[dim - len(positions)], dim = entry, dim + 1
+    return _Subscripted(tensor, positions, advanced)
 
 
-def _gathered_together(
-    tensor: Tensor, advanced: dict[int, Tensor]
-) -> tuple[Tensor, list[Tensor], int]:
-    """Integer indices for consecutive dimensions. Dimensions that lie apart move to the front."""
+def _gathered_together(key: _Subscripted) -> tuple[list[int], list[Tensor], int]:
+    """An order of dimensions in which the indexed ones are consecutive, their indices, the first.
+
+    Indexed dimensions that lie apart move to the front.
+    """
     indices: dict[int, Tensor] = {}
-    for dim, entry in advanced.items():
+    count = len(key.positions)
+    for dim, entry in key.advanced.items():
         parts = nonzero(entry, as_tuple=True) if entry.dtype is dtypes.bool_ else (entry,)
-        indices.update(enumerate(parts, dim))
+        indices.update(enumerate(parts, count + dim))
     dims = list(indices)
-    if dims[-1] - dims[0] < len(dims):
-        return tensor, list(indices.values()), dims[0]
-    return tensor.movedim(dims, list(range(len(dims)))), list(indices.values()), 0
+    first = dims[0] - count if dims and dims[-1] - dims[0] < len(dims) else 0
+    order = [dim for dim in range(count, key.view.ndim) if dim not in indices]
+    order[first:first] = [*range(count), *dims]
+    return order, [*key.positions, *indices.values()], first
+
+
+def _permuted(tensor: Tensor, order: list[int]) -> Tensor:
+    return tensor if order == sorted(order) else tensor.permute(order)
 
 
 def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
@@ -127,24 +170,28 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
         return _plain_view(self, entries)
-    tensor, advanced = _apply_basic(self, key)
-    if not advanced:
-        return self.view_as(self) if tensor is self else tensor
-    tensor, indices, dim = _gathered_together(tensor, advanced)
-    return call(indexing.index, tensor, *indices, dim, True)
+    rest = _apply_basic(self, key)
+    if not (rest.advanced or rest.positions):
+        return self.view_as(self) if rest.view is self else rest.view
+    order, indices, dim = _gathered_together(rest)
+    return call(indexing.index, _permuted(rest.view, order), *indices, dim, True)
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, np.ndarray):
-        value = exchange.tensor(value)
+        value = exchange.tensor(value, device=self.device)
     elif not isinstance(value, (Tensor, *dtypes.NUMBER_TYPES)):
         raise TypeError(f"cannot assign {type(value).__name__} to elements of a tensor")
     require_fit(value, dtypes.for_arithmetic(self._spec.dtype))  # a half may overflow here
-    tensor, advanced = _apply_basic(self, key)
-    if advanced:
-        _put(tensor, advanced, value, accumulate=False)
-    else:
-        call(copies.copy, tensor, _without_leading_ones(value, tensor.ndim), into=tensor)
+    rest = view, positions, advanced = _apply_basic(self, key)
+    if not (advanced or positions):
+        call(copies.copy, view, _without_leading_ones(value, view.ndim), into=view)
+        return
+    if not isinstance(value, Tensor):
+        value = call(copies.full, value, view._spec.fresh(()))
+    elif not advanced:  # as with integers, this is a copy, from any device and dtype
+        value = value.to(view)
+    _put(rest, value, accumulate=False, in_place=True)
 
 
 def delitem(self: Tensor, key: Any) -> None:
@@ -157,39 +204,64 @@ def _without_leading_ones(value: Any, ndim: int) -> Any:
     return value
 
 
-def _put(tensor: Tensor, advanced: dict[int, Tensor], value: Any, accumulate: bool) -> None:
-    if not isinstance(value, Tensor):
-        value = call(copies.full, value, tensor._spec.fresh(()))
-    (dim, mask), *others = advanced.items()
-    if mask.dtype is dtypes.bool_ and not others and value.numel() == 1 and not accumulate:
-        # One value under one mask needs no list of positions, so it can be compiled.
-        mask = mask.reshape(*mask.shape, *[1] * (tensor.ndim - dim - mask.ndim))
-        tensor.copy_(call(pointwise.where, mask, cast(value.reshape(()), tensor.dtype), tensor))
-        return
-    tensor, indices, dim = _gathered_together(tensor, advanced)
-    picked = max(index.ndim for index in indices)
-    value = _without_leading_ones(value, tensor.ndim - len(indices) + picked)
+def _put_under_mask(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
+    """One value under one mask needs no list of positions, so no value is read."""
+    view, ((dim, mask),) = key.view, key.advanced.items()
+    if value.ndim and not (value.is_cpu and mask.device is view.device and not accumulate):
+        require_one_device("index_put", input=view, values=value)
+    mask = mask.to(view.device).reshape(*mask.shape, *[1] * (view.ndim - dim - mask.ndim))
+    value = value.reshape(()).to(view)
+    return call(pointwise.where, mask, view + value if accumulate else value, view)
+
+
+def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
+    """The view after the write."""
+    kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
+    if kinds == [dtypes.bool_] and spec_of(value).numel == 1:
+        result = _put_under_mask(key, value, accumulate)
+        return key.view.copy_(result) if in_place else result
+    if spec_of(value).ndim:
+        require_one_device("index_put", input=key.view, values=value)
+    order, indices, dim = _gathered_together(key)
+    view, picked = _permuted(key.view, order), max(index.ndim for index in indices)
+    value = _without_leading_ones(value, view.ndim - len(indices) + picked)
     if not value.ndim:
-        value = cast(value, tensor.dtype)
-    call(indexing.index_put, tensor, value, *indices, dim, True, accumulate, into=tensor)
+        value = cast(value, view.dtype)
+    target = view if in_place else None
+    result = call(indexing.index_put, view, value, *indices, dim, True, accumulate, into=target)
+    return _permuted(result, sorted(range(len(order)), key=order.__getitem__))
+
+
+def _index_put(
+    input: Tensor,
+    indices: Sequence[Tensor | None],
+    values: Tensor,
+    accumulate: bool,
+    in_place: bool,
+) -> Tensor:
+    whole = slice(None)
+    key = tuple(whole if index is None else index for index in indices)
+    if not all(isinstance(index, Tensor) or index == whole for index in key):
+        raise TypeError("index_put needs a sequence of tensors; for other keys write x[key] = v")
+    rest = _apply_basic(input, key, selects=False)
+    if not rest.advanced:
+        raise IndexError("index_put needs at least one index")
+    return _put(rest, values, bool(accumulate), in_place)
 
 
 def index_put_(
-    self: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumulate: bool = False
+    self: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
     """`self[indices] = values`, or with `accumulate`, add them each time an index occurs."""
-    tensor, advanced = _apply_basic(self, tuple(indices))
-    if advanced:
-        _put(tensor, advanced, values, bool(accumulate))
-    elif accumulate:
-        tensor.add_(values)
-    else:
-        tensor.copy_(values)
+    _index_put(self, indices, values, accumulate, in_place=True)
     return self
 
 
 def index_put(
-    input: Tensor, indices: tuple[Tensor, ...], values: Tensor, accumulate: bool = False
+    input: Tensor, indices: Sequence[Tensor | None], values: Tensor, accumulate: bool = False
 ) -> Tensor:
-    """As `index_put_`, on a copy."""
-    return index_put_(input.clone(), indices, values, accumulate)
+    """As `index_put_`, into a new tensor."""
+    result = _index_put(input, indices, values, accumulate, in_place=False)
+    return laid_out_like(
+        result if result.ndim == input.ndim else result.reshape(input.shape), input
+    )

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import call
 from rushlight.core.placement import any_scalar, cpu_scalar
+from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote
 
@@ -126,6 +129,12 @@ def _lerp(x: Array, y: Array, weight: Array) -> Array:
 
 def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
     return select(lost, 0, select(tied, g / 2, g))
+
+
+class _Where(Pointwise):
+    def home(self, specs: Sequence[Spec]) -> device:
+        """The first device that is not the CPU, even if only a scalar is there."""
+        return next((spec.device for spec in specs if spec.device is not CPU), CPU)
 
 
 # Arithmetic
@@ -331,6 +340,34 @@ minimum = Pointwise(
     kinds=REAL,
     c="rl_min({0}, {1})",
 )
+fmax = Pointwise(
+    "fmax",
+    "x, y",
+    np.fmax,
+    lambda g, x, y: select((x >= y) | y.isnan(), g, 0),
+    lambda g, x, y: select((x >= y) | y.isnan(), 0, g),
+    kinds=REAL,
+    c="{0} >= {1} || {1} != {1} ? {0} : {1}",
+)
+fmin = Pointwise(
+    "fmin",
+    "x, y",
+    np.fmin,
+    lambda g, x, y: select((x <= y) | y.isnan(), g, 0),
+    lambda g, x, y: select((x <= y) | y.isnan(), 0, g),
+    kinds=REAL,
+    c="{0} <= {1} || {1} != {1} ? {0} : {1}",
+)
+copysign = Pointwise(
+    "copysign",
+    "x, y",
+    np.copysign,
+    lambda g, x, out: g * (x.sign() * out.sign()),
+    flat,
+    promote=TO_FLOAT,
+    kinds="f",
+    c="rl_copysign({0}, {1})",
+)
 clamp_min = Pointwise(
     "clamp_min",
     "x, low",
@@ -351,7 +388,7 @@ clamp_max = Pointwise(
     c="rl_min({0}, {1})",
     elsewhere={},
 )
-where = Pointwise(
+where = _Where(
     "where",
     "condition, x, y",
     np.where,

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from typing import Any
+
 import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
+from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape, replaced
+from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array
-from rushlight.primitives.families import General, require_kind
-from rushlight.primitives.reductions import shared_among_ties
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import General, all_batched, require_kind
+from rushlight.primitives.reductions import reduced_shape, shared_among_ties
 
 # Selecting before sorting pays only when it discards most of a long row.
 _LONG_ROW = 64
@@ -49,13 +54,90 @@ def _argtopk(x: Array, count: int, dim: int, largest: bool) -> Array:
 
 def _median_spec(x: Spec, dims: Shape) -> Spec:
     require_kind("median", x.dtype, "if")
-    return x.fresh(())
+    return x.fresh(reduced_shape(x.shape, dims, keepdim=False))
+
+
+def _as_rows(x: Array, dims: Shape) -> Array:
+    """With `dims` merged into one last dimension."""
+    kept = [dim for dim in range(x.ndim) if dim not in dims]
+    shape = [*(x.shape[dim] for dim in kept), math.prod(x.shape[dim] for dim in dims)]
+    return host.widened(x).transpose([*kept, *dims]).reshape(shape)
 
 
 def _median(x: Array, dims: Shape) -> Array:
-    middle = (x.size - 1) // 2
-    parted = np.partition(host.widened(x), (middle, x.size - 1), None)
-    return parted[-1] if np.isnan(parted[-1]) else parted[middle]
+    rows = _as_rows(x, dims)
+    middle = (rows.shape[-1] - 1) // 2
+    parted = np.partition(rows, (middle, -1))
+    return np.where(np.isnan(parted[..., -1]), parted[..., -1], parted[..., middle])
+
+
+def _nanmedian(x: Array, dims: Shape) -> Array:
+    rows = np.sort(_as_rows(x, dims))
+    middle = np.maximum((~np.isnan(rows)).sum(-1, keepdims=True) - 1, 0) // 2
+    return np.take_along_axis(rows, middle, -1)[..., 0]
+
+
+def _positions(x: Array, dim: int) -> Array:
+    return np.arange(x.shape[dim]).reshape(replaced([1] * x.ndim, dim, x.shape[dim]))
+
+
+def _argmode_spec(x: Spec, dim: int) -> Spec:
+    require_kind("mode", x.dtype, "bif")
+    return x.fresh(replaced(x.shape, dim, 1), dtypes.int64)
+
+
+def _argmode(x: Array, dim: int) -> Array:
+    order = _argsort(x, dim, False)
+    values, positions = np.take_along_axis(x, order, dim), _positions(x, dim)
+    run_starts = np.maximum.accumulate(
+        np.where(values != np.roll(values, 1, dim), positions, 0), dim
+    )
+    return np.take_along_axis(order, (positions - run_starts).argmax(dim, keepdims=True), dim)
+
+
+def _argcumextreme_spec(x: Spec, dim: int, largest: bool) -> Spec:
+    require_kind("cummax" if largest else "cummin", x.dtype, "bif")
+    return x.fresh(dtype=dtypes.int64)
+
+
+def _argcumextreme(x: Array, dim: int, largest: bool) -> Array:
+    x = host.widened(x)
+    is_record = (x == (np.maximum if largest else np.minimum).accumulate(x, dim)) | np.isnan(x)
+    return np.maximum.accumulate(np.where(is_record, _positions(x, dim), 0), dim)
+
+
+def _searchsorted_spec(sequence: Spec, values: Spec, right: bool) -> Spec:
+    require_kind("searchsorted", sequence.dtype, "if")
+    if sequence.ndim != 1 and (not sequence.ndim or sequence.shape[:-1] != values.shape[:-1]):
+        raise RuntimeError(
+            "searchsorted needs one vector to search, or one for each row of the values; "
+            f"got shapes {sequence.shape} and {values.shape}"
+        )
+    return values.fresh(dtype=dtypes.int64)
+
+
+def _searchsorted(sequence: Array, values: Array, right: bool) -> Array:
+    sequence, values = host.widened(sequence), host.widened(values)
+    if sequence.ndim == 1:
+        return np.searchsorted(sequence, values, "right" if right else "left")
+    # NumPy searches only a vector, so bisect every row at once, in the same order of NaN.
+    length, ranks = sequence.shape[-1], np.zeros(values.shape, np.int64)
+    for bit in reversed(range(length.bit_length())):
+        further = np.minimum(ranks + (1 << bit), length)
+        last = np.take_along_axis(sequence, further - 1, -1)
+        is_before = last <= values if right else last < values
+        ranks = np.where(is_before | (np.isnan(values) & (right | ~np.isnan(last))), further, ranks)
+    return ranks
+
+
+def _batch_search(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    sequence, values = all_batched(size, operands, is_batched)
+    if plan.operands[0].ndim > 1:
+        return call(searchsorted, sequence, values, *plan.params)
+    if not is_batched[0]:
+        return call(searchsorted, *operands, *plan.params)
+    rows = values.reshape(size, plan.spec.numel)
+    return call(searchsorted, sequence, rows, *plan.params).view(values.shape)
 
 
 argsort = General(
@@ -64,7 +146,26 @@ argsort = General(
 argtopk = General(
     "argtopk", "x; count, dim, largest", spec=_argtopk_spec, compute=_argtopk, derivatives=[None]
 )
-# Over a whole tensor that is not empty: `dims` names every dimension.
+argmode = General("argmode", "x; dim", spec=_argmode_spec, compute=_argmode, derivatives=[None])
+argcumextreme = General(
+    "argcumextreme",
+    "x; dim, largest",
+    spec=_argcumextreme_spec,
+    compute=_argcumextreme,
+    derivatives=[None],
+)
+searchsorted: General = General(
+    "searchsorted",
+    "sequence, values; right",
+    spec=_searchsorted_spec,
+    compute=_searchsorted,
+    derivatives=[None, None],
+    batch=_batch_search,
+)
+# None of `dims` has size 0.
 median = General(
     "median", "x; dims", spec=_median_spec, compute=_median, derivatives=[shared_among_ties]
+)
+nanmedian = General(
+    "nanmedian", "x; dims", spec=_median_spec, compute=_nanmedian, derivatives=[shared_among_ties]
 )

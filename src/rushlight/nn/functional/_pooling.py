@@ -3,25 +3,63 @@
 from __future__ import annotations
 
 import math
-import operator
-from collections.abc import Sequence
 from typing import Any
 
 from rushlight._tensor import Tensor
-from rushlight.operators.copying import cat
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call
+from rushlight.nn.functional._support import Extent, per_dimension
+from rushlight.operators._support import spec_of
 from rushlight.operators.creation import arange
-from rushlight.operators.pointwise import where
+from rushlight.primitives.pooling import argmax_pool
+from rushlight.primitives.windows import Sliding
 
-__all__ = ["max_pool1d"]
-
-Extent = int | Sequence[int]
+__all__ = ["max_pool1d", "max_pool2d", "max_pool3d"]
 
 
-def _single(name: str, value: Any, least: int) -> int:
-    sizes = value if isinstance(value, (tuple, list)) else (value,)
-    if len(sizes) != 1 or operator.index(sizes[0]) < least:
-        raise RuntimeError(f"{name} must be one integer of at least {least}, not {value}")
-    return int(sizes[0])
+def _window_count(
+    length: int, width: int, stride: int, padding: int, dilation: int, ceil_mode: bool
+) -> int:
+    if padding > width // 2:
+        raise RuntimeError(f"padding can be at most half of kernel_size {width}, not {padding}")
+    span = dilation * (width - 1) + 1
+    count = (length + 2 * padding - span + (stride - 1 if ceil_mode else 0)) // stride + 1
+    if ceil_mode and (count - 1) * stride >= padding + length:  # it would hold only padding
+        count -= 1
+    if count < 1 or not length:
+        raise RuntimeError(f"a window that spans {span} elements does not fit in {length}")
+    return count
+
+
+def _max_pool(
+    rank: int,
+    input: Tensor,
+    kernel_size: Extent,
+    stride: Extent | None,
+    padding: Extent,
+    dilation: Extent,
+    ceil_mode: bool,
+    return_indices: bool,
+) -> Any:
+    spec, taps = spec_of(input), per_dimension("kernel_size", kernel_size, rank, 1)
+    sliding = Sliding(
+        taps if stride in (None, (), []) else per_dimension("stride", stride, rank, 1),
+        per_dimension("padding", padding, rank, 0),
+        per_dimension("dilation", dilation, rank, 1),
+    )
+    if spec.ndim - rank not in (1, 2):
+        raise RuntimeError(f"max_pool{rank}d needs {rank + 1} or {rank + 2} dimensions, not {spec}")
+    size = spec.shape[-rank:]
+    counts = tuple(map(_window_count, size, taps, *sliding, [ceil_mode] * rank))
+    positions = call(argmax_pool, input, taps, counts, sliding)
+    values = input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape)
+    for dim, (length, step, before, gap) in enumerate(zip(size, *sliding, strict=True)):
+        if before and gap > length:  # the taps of a window may then all miss the values
+            starts = arange(counts[dim], device=spec.device) * step - before
+            is_empty = (starts % gap >= length).view(-1, *[1] * (rank - dim - 1))
+            lowest = -math.inf if spec.dtype.is_floating_point else dtypes.iinfo(spec.dtype).min
+            values = values.masked_fill(is_empty, lowest)
+    return (values, positions) if return_indices else values
 
 
 def max_pool1d(
@@ -37,28 +75,30 @@ def max_pool1d(
 
     `ceil_mode` keeps a last window that is not full. `return_indices` adds the positions.
     """
-    size = _single("kernel_size", kernel_size, 1)
-    step = size if stride in (None, (), []) else _single("stride", stride, 1)
-    before, gap = _single("padding", padding, 0), _single("dilation", dilation, 1)
-    if input.ndim not in (2, 3):
-        raise RuntimeError(f"max_pool1d needs 2 or 3 dimensions, not shape {tuple(input.shape)}")
-    if not input.is_floating_point():
-        raise NotImplementedError(f"max_pool1d works on floating tensors, not on {input.dtype}")
-    if before > size // 2:
-        raise RuntimeError(f"padding can be at most half of kernel_size {size}, not {before}")
-    *leading, length = input.shape
-    span = gap * (size - 1) + 1
-    count = (length + 2 * before - span + (step - 1 if ceil_mode else 0)) // step + 1
-    if ceil_mode and (count - 1) * step >= before + length:  # it would hold only padding
-        count -= 1
-    if count < 1 or not length:
-        raise RuntimeError(f"a window that spans {span} elements does not fit in {length}")
-    after = max((count - 1) * step + span - before - length, 0)
-    if before or after:
-        left, right = (input.new_full((*leading, width), -math.inf) for width in (before, after))
-        input = cat([left, input, right], -1)
-    values, offsets = input.unfold(-1, span, step)[..., ::gap].max(-1)
-    if not return_indices:
-        return values
-    positions = offsets * gap + (arange(count, device=input.device) * step - before)
-    return values, where(positions < 0, positions % gap, positions)  # padding ties with -inf
+    return _max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def max_pool2d(
+    input: Tensor,
+    kernel_size: Extent,
+    stride: Extent | None = None,
+    padding: Extent = 0,
+    dilation: Extent = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """As `max_pool1d`, over the last two dimensions. Positions count along both, flattened."""
+    return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
+
+
+def max_pool3d(
+    input: Tensor,
+    kernel_size: Extent,
+    stride: Extent | None = None,
+    padding: Extent = 0,
+    dilation: Extent = 1,
+    ceil_mode: bool = False,
+    return_indices: bool = False,
+) -> Any:
+    """As `max_pool2d`, over the last three dimensions."""
+    return _max_pool(3, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)

@@ -1,11 +1,24 @@
-"""What the functions share: the reduction of losses, and arithmetic on half-precision tensors."""
+"""What the functions share: the reduction of losses, sizes of windows, and half precision."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from rushlight._tensor import Tensor
 from rushlight.core.dtypes import for_arithmetic
+from rushlight.core.geometry import Shape, integers
 from rushlight.core.warn import warn
 from rushlight.operators._support import cast
+
+Extent = int | Sequence[int]
+
+
+def per_dimension(name: str, value: Extent, rank: int, least: int) -> Shape:
+    """A size for each of `rank` dimensions, from one for all or one for each."""
+    sizes = integers((value,))
+    if len(sizes) not in (1, rank) or min(sizes) < least:
+        raise RuntimeError(f"{name} must be 1 or {rank} integers of at least {least}, not {value}")
+    return sizes * (rank // len(sizes))
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

@@ -43,6 +43,8 @@ __all__ = [
     "LogSoftmax",
     "MSELoss",
     "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
     "Mish",
     "Module",
     "ModuleDict",
