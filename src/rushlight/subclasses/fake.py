@@ -90,16 +90,21 @@ class _Entered(threading.local):
 _entered = _Entered()
 
 
+def _activate(kind: Valueless | None) -> None:
+    """However deep modes nest, they count as one watcher."""
+    state.watchers += (kind is not None) - (state.fake_kind is not None)
+    state.fake_kind = kind
+
+
 def _push(kind: Valueless | None) -> None:
     not_replayable("enters a FakeTensorMode")
     _entered.outer_kinds += (state.fake_kind,)
-    state.fake_kind = kind
-    state.watchers += 1
+    _activate(kind)
 
 
 def _pop() -> None:
-    state.fake_kind, _entered.outer_kinds = _entered.outer_kinds[-1], _entered.outer_kinds[:-1]
-    state.watchers -= 1
+    _activate(_entered.outer_kinds[-1])
+    _entered.outer_kinds = _entered.outer_kinds[:-1]
 
 
 class FakeTensorMode:
