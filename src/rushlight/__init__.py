@@ -86,13 +86,16 @@ half, float, double, cfloat, cdouble = float16, float32, float64, complex64, com
 __path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rushlight.utils`
 
 # These load at first use, which keeps `import rushlight` short.
-_LAZY_MODULES = ("compiler", "fft", "func", "linalg", "nn", "optim", "testing", "utils")
+_LAZY_MODULES = (
+    "_C", "_ops", "_subclasses", "compiler", "fft", "func", "linalg", "nn", "ops", "optim",
+    "testing", "utils",
+)  # fmt: skip
 _LAZY_NAMES = {"compile": "_compile", "vmap": "func", "install_alias": "tools.alias"}
 
 if _typing.TYPE_CHECKING:
     from rushlight import compiler, fft, func, linalg, nn, optim, testing
     from rushlight._compile import compile
-    from rushlight.compat import utils
+    from rushlight.compat import _C, _ops, _subclasses, ops, utils
     from rushlight.func import vmap
     from rushlight.tools.alias import install_alias
 else:

@@ -48,6 +48,9 @@ class ThreadState(threading.local):
         self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
         self.fake_kind: Valueless | None = None
         self.recorder: Recorder | None = None
+        self.function_modes: tuple[Any, ...] = ()  # the innermost last
+        self.skips_function_modes = self.skips_function_subclasses = False
+        self.skips_dispatch = False  # inside `no_dispatch`
 
 
 state = ThreadState()

@@ -1,0 +1,90 @@
+"""The same elements under another class."""
+
+from __future__ import annotations
+
+import copyreg
+from typing import Any
+
+from rushlight.core import routing
+from rushlight.core.dispatch import call
+from rushlight.core.kinds import kind_of
+from rushlight.core.tensor_base import Tensor, TensorBase, alias, is_plain_class
+from rushlight.primitives.families import ViewOf
+from rushlight.subclasses import dispatching
+
+alias_view = ViewOf(
+    "alias", "", layout=lambda x: (x, 0), transpose=lambda g: g, batched=lambda batch, view: ()
+)
+
+
+def attributes_of(tensor: Tensor) -> dict[str, Any]:
+    """What a subclass has stored on an instance, in its `__dict__` or in slots of its own."""
+    slots = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
+    own = [name for name in slots if name not in TensorBase.__slots__ and hasattr(tensor, name)]
+    return {**vars(tensor), **{name: getattr(tensor, name) for name in own}}
+
+
+def set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        object.__setattr__(tensor, name, value)
+
+
+def copy_attributes(source: Tensor, target: Tensor) -> None:
+    attributes = attributes_of(source)
+    attributes.pop("_is_param", None)  # `detach` does not give a parameter
+    set_attributes(target, attributes)
+
+
+def twin(tensor: Tensor) -> Tensor:
+    """An alias without history that keeps the class and the attributes."""
+    result = alias(tensor, type(tensor))
+    if not is_plain_class(type(tensor)):
+        copy_attributes(tensor, result)
+    return result
+
+
+def _own_values(tensor: Tensor, cls: type[Tensor]) -> Tensor:
+    if not isinstance(kind_of(tensor), routing.Subclass):
+        return tensor
+    if tensor._inner is None:
+        raise RuntimeError(
+            f"{type(tensor).__name__} is a wrapper without values of its own, so it cannot "
+            f"become a {cls.__name__}"
+        )
+    return tensor._inner
+
+
+def recast(tensor: Tensor, cls: type[Tensor]) -> Tensor:
+    """An alias without history, of the class `cls`."""
+    if not (isinstance(cls, type) and issubclass(cls, Tensor)):
+        raise TypeError(f"expected a subclass of Tensor, not {cls!r}")
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"a {cls.__name__} is made from a tensor, not {type(tensor).__name__}")
+    if isinstance(kind_of(tensor), routing.Subclass) and cls is type(tensor):
+        return alias(tensor)
+    result = alias(_own_values(tensor, cls), cls)
+    if dispatching.dispatches(cls):
+        from rushlight.subclasses.wrappers import hide_values  # which imports this module
+
+        hide_values(result)
+    return result
+
+
+def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
+    """A view of the class `cls`, through which gradients flow."""
+    if isinstance(kind_of(self), routing.Subclass) and cls is not type(self):
+        _own_values(self, cls)
+        with dispatching.no_dispatch():
+            view = call(alias_view, self)
+    else:
+        view = call(alias_view, self)
+    result = recast(view, cls)
+    result._node, result._view = view._node, view._view
+    if hasattr(view, "_dual"):
+        result._dual = view._dual
+    return result
+
+
+def make_subclass(cls: type[Tensor], data: Tensor, require_grad: bool = False) -> Tensor:
+    """A leaf of the class `cls` over the memory of `data`."""
+    return recast(data, cls).requires_grad_(require_grad)
