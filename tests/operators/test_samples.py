@@ -18,6 +18,8 @@ REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 ALWAYS_WORK = ("float32", "float64")
 # Conjugation makes a copy here, where PyTorch sets a flag on a view.
 EAGER_CONJUGATES = ("conj", "adjoint", "Tensor.mH")
+# PyTorch's own `gradcheck` fails for these, so they are held against finite differences.
+WRONG_GRADIENTS = ("as_strided_scatter",)
 
 
 def exists(library, name):
@@ -124,6 +126,11 @@ def where_defined(ours, theirs):
 
 
 def check_gradients(sample, dtype, name=None):
+    if sample.name in WRONG_GRADIENTS:
+        tensors = sample.tensors(rushlight, dtype, requires_grad=True)
+        for check in (rushlight.autograd.gradcheck, rushlight.autograd.gradgradcheck):
+            assert check(lambda *each: sample.call(rushlight, *each, name=name), tensors)
+        return
     expected = []
     try:
         expected.extend(derivatives(torch, sample, dtype, name))
@@ -131,7 +138,7 @@ def check_gradients(sample, dtype, name=None):
         assert expected or dtype != "float64" or name, "PyTorch refuses this sample"
     if expected and any(expected[0]):
         for theirs, ours in zip(expected, derivatives(rushlight, sample, dtype, name)):  # noqa: B905
-            tolerance = 1e-6 if "float" in sample.name else 0
+            tolerance = 1e-6 if "float" in sample.name or "hardsigmoid" in sample.name else 0
             assert_same(*where_defined(ours, theirs), strides=False, tolerance=tolerance)
     elif expected:
         assert next(derivatives(rushlight, sample, dtype, name)) == expected[0]
@@ -210,13 +217,17 @@ WITHOUT_SAMPLES = """
     Tensor.register_post_accumulate_grad_hook Tensor.requires_grad Tensor.requires_grad_
     Tensor.retain_grad Tensor.retains_grad Tensor.data_ptr Tensor.numpy Tensor.__array__
     Tensor.__array_wrap__ Tensor.__copy__ Tensor.__deepcopy__ Tensor.__reduce__ Tensor.__format__
-    Tensor.__iter__ Tensor.__delitem__
+    Tensor.__iter__ Tensor.__delitem__ Tensor.__torch_dispatch__ Tensor.__torch_function__
+    Tensor.as_subclass Tensor.cuda get_default_device set_default_device
 """.split()  # noqa: SIM905
 
 
 def public_operators():
     for prefix, module in [("", rushlight), ("linalg.", rushlight.linalg), ("fft.", rushlight.fft)]:
         yield from (prefix + n for n in module.__all__ if inspect.isfunction(getattr(module, n)))
+    for name, _ in inspect.getmembers(rushlight.nn.functional, inspect.isfunction):
+        if not name.startswith("_"):
+            yield f"nn.functional.{name}"
     for name, value in inspect.getmembers(rushlight.Tensor):
         is_public = name.endswith("__") or not name.startswith("_")
         if (

@@ -15,10 +15,19 @@ refuses integers. `sample.is_random` marks a call that draws from the default ge
 bring values into Python. `BY_NAME` has the same samples, grouped by operator.
 """
 
-from tests.samples import creation, indexing, linalg, pointwise, products, reductions, shapes
+from tests.samples import (
+    creation,
+    functional,
+    indexing,
+    linalg,
+    pointwise,
+    products,
+    reductions,
+    shapes,
+)
 from tests.samples.table import BY_NAME, DTYPES, LAYOUTS, Sample, leaves
 
 __all__ = ["BY_NAME", "DTYPES", "LAYOUTS", "SAMPLES", "Sample", "leaves"]
 
-FAMILIES = (creation, indexing, linalg, pointwise, products, reductions, shapes)
+FAMILIES = (creation, functional, indexing, linalg, pointwise, products, reductions, shapes)
 SAMPLES = [sample for samples in BY_NAME.values() for sample in samples]

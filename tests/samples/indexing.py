@@ -54,7 +54,8 @@ add(
     case(MATRIX, index([[1, 0, 1]]), 1),
     case(T(3, 1), PICKS, dim=0),
     case(MATRIX, index([[-1], [0], [-3]]), -1),
-    case(MATRIX, PICKS),
+    case(T(3), index([2, 0, 2])),
+    case(T(1, 4), index([[3], [1]])),
 )
 add(
     "index_fill",

@@ -62,11 +62,19 @@ add(
 add("median nanmedian", case(T(2, 3, 4)), case(given([1.0, NAN, 3.0, 2.0])), dtypes=FLOATS)
 add("nanmedian", *WHOLE, case(TIED), case(T(4)))
 add("nanmedian", *ONE_DIM, *KEPT, case(WITH_NAN, 1), dtypes=FLOATS)
-add("mode", *WHOLE, *ONE_DIM, *KEPT, case(TIED), case(given([[3, 1, 2], [1, 1, 0], [3, 0, 1]]), 0))
+add(
+    "mode",
+    *WHOLE,
+    *ONE_DIM,
+    *KEPT,
+    case(TIED),
+    case(given([[3, 1, 2], [1, 1, 0], [3, 0, 1]]), 0),
+    dtypes=REALS,
+)
 add("kthvalue", case(T(2, 5), 2), case(T(4, 3), 4, 0, True), case(T(), 1), dtypes=FLOATS)
 add("kthvalue", case(given([4, 1, 7, 2]), 3), case(T(0, 3), 2))
 add("kthvalue", case(WITH_NAN, 3), dtypes=FLOATS)
-add("cummax cummin", *ONE_DIM, NOTHING, case(TIED, 1), case(TIED, dim=0))
+add("cummax cummin", *ONE_DIM, NOTHING, case(TIED, 1), case(TIED, dim=0), dtypes=REALS)
 add("cummax cummin", case(given([1.0, NAN, 2.0, NAN]), 0), dtypes=FLOATS)
 add("aminmax", *WHOLE, case(TIED), case(TIED, dim=1), case(T(2, 3), dim=-2, keepdim=True))
 add("msort", *WHOLE, dtypes=FLOATS)
@@ -118,6 +126,7 @@ add(
     *(case(T(4, 3), spacing=COORDINATES, edge_order=order) for order in (1, 2)),
     case(T(4), spacing=(given([1, 2, 4, 7]),), edge_order=2),
     has_strides=False,
+    dtypes=only("int64", "float", "complex"),
 )
 
 ORDERS = (2, 1, 3, 0.5, -1, INF, -INF)

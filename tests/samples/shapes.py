@@ -77,7 +77,9 @@ add("Tensor.zero_", case(MATRIX))
 
 add("numel is_tensor is_complex is_floating_point", *ANY_RANK)
 add(methods("shape size stride dim ndim ndimension nelement element_size is_contiguous"), *ANY_RANK)
-add(methods("dtype device layout is_cpu is_cuda is_sparse __len__"), case(MATRIX))
+add(
+    methods("dtype device layout is_cpu is_cuda is_meta is_sparse get_device __len__"), case(MATRIX)
+)
 add(methods("size stride"), case(CUBE, -1))
 add("result_type", case(MATRIX, 1.5), case(T(), T(2, dtype="int32")))
 add(methods("tolist storage_offset __repr__"), *ANY_RANK, reads_values=True)

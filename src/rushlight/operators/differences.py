@@ -29,8 +29,8 @@ def gradient(
     spacings = spacing if is_listed else [1 if spacing is None else spacing] * len(dims)
     if not is_listed and getattr(spacing, "ndim", 0):
         raise TypeError("gradient takes coordinates in a list, with a vector for each dimension")
-    if spec.dtype is dtypes.uint8:
-        raise RuntimeError("gradient cannot take differences of uint8; convert to a signed dtype")
+    if spec.dtype in (dtypes.bool_, dtypes.uint8):
+        raise RuntimeError(f"gradient needs a signed dtype for its differences, not {spec.dtype}")
     if edge_order not in (1, 2):
         raise RuntimeError(f"edge_order must be 1 or 2, not {edge_order}")
     if len(spacings) != len(dims) or len(set(dims)) != len(dims):
@@ -49,7 +49,7 @@ def gradient(
 
 def _slopes(values: Tensor, spacing: Any, dim: int, edge_order: int) -> Tensor:
     length = values.shape[dim]
-    rises = values.diff(dim=dim) if values.dtype is not dtypes.bool_ else values - values
+    rises = values.diff(dim=dim)
     if isinstance(spacing, Tensor) and spacing.ndim:
         require_one_device("gradient", input=values, coordinates=spacing)
         if spacing.shape != (length,):

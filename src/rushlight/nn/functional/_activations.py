@@ -7,6 +7,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.warn import warn
 from rushlight.operators import pointwise
+from rushlight.operators._support import require_one_device
 from rushlight.primitives import activations
 
 __all__ = [
@@ -99,6 +100,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
     """`leaky_relu` with a learnable slope: one in all, or one for each channel of dimension 1."""
+    require_one_device("prelu", input=input, weight=weight)
     channels = input.shape[1] if input.ndim > 1 else 1
     if weight.ndim > 1 or weight.numel() not in (1, channels):
         raise RuntimeError(

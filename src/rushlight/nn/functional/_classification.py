@@ -5,6 +5,7 @@ from __future__ import annotations
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.operators._support import require_one_device
 from rushlight.operators.creation import arange
 from rushlight.operators.pointwise import where
 from rushlight.primitives.copies import check
@@ -25,7 +26,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(f"one_hot needs a positive num_classes here, not {num_classes}")
     message = f"one_hot got a class outside 0 to {num_classes - 1}"
     check((tensor >= 0) & (tensor < num_classes), RuntimeError, message)
-    return (tensor.unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()
+    return (tensor.contiguous().unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()
 
 
 def _class_dim(input: Tensor, weight: Tensor | None) -> int:
@@ -80,7 +81,7 @@ def _label_loss(
     scores = log_probabilities.gather(dim, labels.unsqueeze(dim)).squeeze(dim)
     shares = kept
     if weight is not None:
-        shares = where(kept, widened(weight)[labels], 0)
+        shares = where(kept, widened(weight).take(labels), 0)
         scores = scores * shares
     if smoothing:
         spread = _class_weighted(log_probabilities, weight).sum(dim)
@@ -102,6 +103,7 @@ def nll_loss(
 
     The mean is weighted by the labels' class weights, and leaves out `ignore_index`.
     """
+    require_one_device("nll_loss", input=input, target=target, weight=weight)
     dim, reduction = _class_dim(input, weight), chosen_reduction(size_average, reduce, reduction)
     labels = _checked_labels(input, target, dim)
     loss = _label_loss(widened(input), labels, dim, weight, ignore_index, reduction, 0)
@@ -122,6 +124,7 @@ def cross_entropy(
 
     `label_smoothing` is the share of the target that is spread evenly over the classes.
     """
+    require_one_device("cross_entropy", input=input, target=target, weight=weight)
     dim, reduction = _class_dim(input, weight), chosen_reduction(size_average, reduce, reduction)
     if not 0 <= label_smoothing <= 1:
         raise RuntimeError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
+from rushlight.core import dtypes, geometry
+from rushlight.operators._support import require_one_device
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.pointwise import where
 from rushlight.operators.products import matmul
@@ -14,6 +15,7 @@ __all__ = ["dropout", "embedding", "linear"]
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
+    require_one_device("linear", input=input, weight=weight, bias=bias)
     output = matmul(input, weight.t())
     if bias is None:
         return output
@@ -44,6 +46,7 @@ def embedding(
     """
     if sparse:
         raise NotImplementedError("sparse gradients are not implemented; use sparse=False")
+    require_one_device("embedding", input=input, weight=weight)
     if weight.ndim != 2:
         raise RuntimeError(f"embedding needs a matrix of weights, not shape {tuple(weight.shape)}")
     if input.dtype not in (dtypes.int64, dtypes.int32):
@@ -72,6 +75,14 @@ def require_probability(p: float) -> None:
         raise ValueError(f"the dropout probability must be from 0 to 1, not {p}")
 
 
+def _survivors(input: Tensor, p: float) -> Tensor:
+    """Drawn in the order in which the elements lie in memory, as PyTorch draws them."""
+    if input.is_contiguous():
+        return bernoulli(input, p)
+    order = geometry.memory_order(input.shape, input._spec.like().strides)
+    return bernoulli(input.permute(order), p).movedim(input._spec.dims, order)
+
+
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """In training, set each element to 0 with probability `p`, and divide the rest by `1 - p`."""
     require_probability(p)
@@ -79,5 +90,5 @@ def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool 
         return input
     if not input.is_floating_point():
         raise RuntimeError(f"dropout works on floating tensors, not on {input.dtype}")
-    factors = bernoulli(input, 1 - p) / (1 - p) if p < 1 else 0
+    factors = _survivors(input, 1 - p) / (1 - p) if p < 1 else 0
     return input.mul_(factors) if inplace else input * factors

@@ -8,6 +8,7 @@ from rushlight.core.dispatch import call_binary
 from rushlight.core.warn import warn
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
 from rushlight.primitives import activations
 from rushlight.primitives.copies import check
@@ -23,7 +24,8 @@ __all__ = [
 ]
 
 
-def _difference(name: str, input: Tensor, target: Tensor) -> Tensor:
+def _difference(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+    require_one_device(name, input=input, target=target, weight=weight)
     difference = input - target
     if input.shape != target.shape:
         warn(
@@ -75,7 +77,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared difference."""
-    losses = _difference("mse_loss", input, target).square()
+    losses = _difference("mse_loss", input, target, weight).square()
     return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
@@ -88,7 +90,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute difference."""
-    losses = _difference("l1_loss", input, target).abs()
+    losses = _difference("l1_loss", input, target, weight).abs()
     return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
@@ -126,7 +128,7 @@ def huber_loss(
     """`d**2 / 2` for a difference `d` below `delta`, and `delta * (abs(d) - delta / 2)` beyond."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
-    losses = _huber(_difference("huber_loss", input, target), delta, delta)
+    losses = _huber(_difference("huber_loss", input, target, weight), delta, delta)
     if weight is not None:
         _require_shape("weight", weight, losses)
     return _rescaled(losses, weight, reduction)
@@ -141,6 +143,7 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """The cross entropy of yes-or-no probabilities. Logarithms are cut off at -100."""
+    require_one_device("binary_cross_entropy", input=input, target=target, weight=weight)
     _require_shape("target", target, input)
     if target.dtype is not input.dtype:
         raise RuntimeError(f"the target needs the input's {input.dtype}, not {target.dtype}")
@@ -162,6 +165,8 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, stably. `pos_weight` scales the yes term."""
+    operands = {"input": input, "target": target, "weight": weight, "pos_weight": pos_weight}
+    require_one_device("binary_cross_entropy_with_logits", **operands)
     _require_shape("target", target, input)
     if not target.is_floating_point():
         raise RuntimeError(f"the target must be floating, not {target.dtype}; use target.float()")
@@ -185,6 +190,7 @@ def kl_div(
 
     `reduction="batchmean"` gives the mean divergence of the rows.
     """
+    require_one_device("kl_div", input=input, target=target)
     if not (input.is_floating_point() and target.is_floating_point()):
         raise RuntimeError(f"kl_div needs floating tensors, not {input.dtype} and {target.dtype}")
     if log_target:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from rushlight._tensor import Tensor
 from rushlight.core.dtypes import for_arithmetic
 from rushlight.nn.functional._support import widened
-from rushlight.operators._support import Dims
+from rushlight.operators._support import Dims, require_one_device
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.pointwise import div
 
@@ -29,6 +29,7 @@ def normalize(
 def _check_operands(
     name: str, input: Tensor, shape: tuple[int, ...], **operands: Tensor | None
 ) -> None:
+    require_one_device(name, input=input, **operands)
     if not input.is_floating_point():
         raise NotImplementedError(f"{name} works on floating tensors, not on {input.dtype}")
     for role, tensor in operands.items():

@@ -6,6 +6,7 @@ from rushlight._missing import missing_name as _missing_name
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.container import *
+from rushlight.nn.modules.conv import *
 from rushlight.nn.modules.dropout import *
 from rushlight.nn.modules.flatten import *
 from rushlight.nn.modules.linear import *
@@ -26,6 +27,12 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "Conv1d",
+    "Conv2d",
+    "Conv3d",
+    "ConvTranspose1d",
+    "ConvTranspose2d",
+    "ConvTranspose3d",
     "CrossEntropyLoss",
     "Dropout",
     "Embedding",
