@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -37,16 +37,36 @@ def _raise_at_first(info: Array, complaint: str) -> None:
         raise LinAlgError(f"{subject} {complaint.format(info[at])}")
 
 
+def determinant(x: Array) -> Array:
+    """NumPy's goes through logarithms, and so makes that of `2 * eye(3)` less than 8."""
+    from scipy.linalg import det
+
+    if not x.size:
+        return np.ones(x.shape[:-2], x.dtype)
+    result = np.reshape(det(widened(x), check_finite=False), x.shape[:-2])
+    return np.where(np.isnan(x).any((-2, -1)), np.nan, result)
+
+
+def log_determinant(x: Array) -> Sequence[Array]:
+    sign, size = np.linalg.slogdet(x)
+    has_nan = np.isnan(x).any((-2, -1))
+    return np.where(has_nan, 0, sign), np.where(has_nan, np.nan, size)
+
+
 # Linear systems
+
+
+def _lu(matrix: Array) -> tuple[Array, Array, int]:
+    """Some LAPACKs take NaN for a zero pivot."""
+    factors, pivots, info = _routine("getrf", matrix)(matrix)
+    return factors, pivots, 0 if np.isnan(factors).any() else info
 
 
 def zero_pivots(x: Array) -> Array:
     """For each matrix, the place from 1 of the first zero pivot in its LU factors, or else 0."""
     x, info = widened(x), np.zeros(x.shape[:-2], np.int32)
-    if x.size:
-        factor = _routine("getrf", x)
-        for at in map(tuple, np.argwhere(np.linalg.slogdet(x).sign == 0)):
-            info[at] = factor(x[at])[-1]
+    for at in map(tuple, np.argwhere(np.linalg.slogdet(x).sign == 0)):
+        info[at] = _lu(x[at])[-1]
     return info
 
 
@@ -66,10 +86,9 @@ def _solve(x: Array, y: Array, is_checked: bool) -> Array:
         return np.linalg.solve(x, y)
     except np.linalg.LinAlgError:
         x, solution = widened(x), widened(y).copy()
-    info = np.zeros(x.shape[:-2], np.int32)
-    factor, substitute = _routine("getrf", x), _routine("getrs", x)
+    info, substitute = np.zeros(x.shape[:-2], np.int32), _routine("getrs", x)
     for at in np.ndindex(info.shape):
-        factors, pivots, info[at] = factor(x[at])
+        factors, pivots, info[at] = _lu(x[at])
         solution[at] = substitute(factors, pivots, solution[at])[0]
     if is_checked:
         _raise_at_first(info, "is singular: pivot {} of its LU factorisation is zero")
@@ -140,7 +159,7 @@ def indefinite_minors(x: Array) -> Array:
 
 def where_finite(function: Callable[..., Sequence[Array]], x: Array, *args: Any) -> Sequence[Array]:
     """The results of `function`, which are all NaN for a matrix that is not finite."""
-    is_broken = ~np.isfinite(x).all((-2, -1))
+    is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
     has_broken = is_broken.any()
     try:
         results = function(np.where(is_broken[..., None, None], 0, x) if has_broken else x, *args)
@@ -166,12 +185,13 @@ def eigh(x: Array, upper: bool) -> Sequence[Array]:
 
 
 def eigvalsh(x: Array, upper: bool) -> Array:
-    side = "U" if upper else "L"
+    side: Literal["L", "U"] = "U" if upper else "L"
     return where_finite(lambda x: [np.linalg.eigvalsh(x, side)], _triangle(x, upper))[0]
 
 
 def _refuse_nan(x: Array) -> None:
-    _raise_at_first(np.isnan(x).any((-2, -1)), "has no singular values, since it holds NaN")
+    has_nan = np.asarray(np.isnan(x).any((-2, -1)))
+    _raise_at_first(has_nan, "has no singular values, since it holds NaN")
 
 
 def svd(x: Array, is_full: bool) -> Sequence[Array]:

@@ -43,7 +43,7 @@ def _cofactors_by_svd(x: Array, direction: Array | None = None) -> Array:
 
 
 def _plain_cofactors(x: Array) -> Array:
-    inverse, determinant = lapack.inverse(x, False).mT, np.linalg.det(x)
+    inverse, determinant = lapack.inverse(x, False).mT, lapack.determinant(x)
     result = determinant[..., None, None] * inverse
     is_sound = np.abs(x * inverse).sum((-2, -1)) < _WELL_CONDITIONED
     is_doubtful = ~(is_sound & np.isfinite(determinant) & (determinant != 0))
@@ -80,6 +80,10 @@ def _direction_gradient(g: Tensor, x: Tensor, position: int, *directions: Tensor
     return _one_more_direction(g, x, *directions[:position], *directions[position + 1 :])
 
 
+def _det_gradient(g: Tensor, x: Tensor) -> Tensor:
+    return g[..., None, None] * call(cofactors, x).conj()
+
+
 def _slogdet_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     of_sign, slope = unpacked(g, SLOGDET_SHAPES)
     if x.is_complex():
@@ -99,13 +103,13 @@ det = General(
     "linalg_det",
     "x",
     spec=lambda x: x.fresh(x.shape[:-2]),
-    compute=np.linalg.det,
-    derivatives=[lambda g, x: g[..., None, None] * call(cofactors, x).conj()],
+    compute=lapack.determinant,
+    derivatives=[_det_gradient],
 )
 slogdet = General(
     "linalg_slogdet_packed",
     "x",
     spec=lambda x: packed_spec(x, SLOGDET_SHAPES),
-    compute=lambda x: packed(x, np.linalg.slogdet(x)),
+    compute=lambda x: packed(x, lapack.log_determinant(x)),
     derivatives=[_slogdet_gradient],
 )

@@ -22,6 +22,10 @@ def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:
     return call(solve, x.mH, g, False)
 
 
+def _matrix_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return -_adjoint_solution(g, x) @ out.mH
+
+
 def _adjoint_substitution(g: Tensor, x: Tensor, upper: bool, has_unit_diagonal: bool) -> Tensor:
     return call(solve_triangular, x.mH, g, not upper, has_unit_diagonal)
 
@@ -54,7 +58,7 @@ solve: General = General(
     "x, y; is_checked",
     spec=lambda x, y, is_checked: column_major(y),
     compute=lapack.solve,
-    derivatives=[lambda g, x, out: -_adjoint_solution(g, x) @ out.mH, _adjoint_solution],
+    derivatives=[_matrix_gradient, _adjoint_solution],
     can_fail=True,
 )
 solve_triangular: General = General(

@@ -27,6 +27,10 @@ def _divided(x: Tensor, y: Tensor) -> Tensor:
     return call(divide_nonzero, x, y)
 
 
+def _divisor_slope(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
+    return -_divided(_divided(g * x, y), y)
+
+
 def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:
     """Element (i, j) over `values[j] - values[i]`, with zeros on the diagonal."""
     is_own = on_diagonal(matrices)
@@ -148,7 +152,7 @@ divide_nonzero: Pointwise = Pointwise(
     "x, y",
     lambda x, y: np.where(x == 0, 0, x / y),
     lambda g, y: _divided(g, y),
-    lambda g, x, y: -_divided(_divided(g * x, y), y),
+    _divisor_slope,
     kinds="fc",
     c="{0} == 0 ? 0 : {0} / {1}",
     c_kinds="f",
