@@ -79,6 +79,7 @@ from rushlight.operators.selection import *
 from rushlight.operators.shapes import *
 from rushlight.operators.statistics import *
 from rushlight.operators.subscripts import *
+from rushlight.subclasses import interception as _interception
 
 bool, short, int, long = _bool, int16, int32, int64
 half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
@@ -88,14 +89,14 @@ __path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rush
 # These load at first use, which keeps `import rushlight` short.
 _LAZY_MODULES = (
     "_C", "_ops", "_subclasses", "compiler", "fft", "func", "linalg", "nn", "ops", "optim",
-    "testing", "utils",
+    "overrides", "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {"compile": "_compile", "vmap": "func", "install_alias": "tools.alias"}
 
 if _typing.TYPE_CHECKING:
     from rushlight import compiler, fft, func, linalg, nn, optim, testing
     from rushlight._compile import compile
-    from rushlight.compat import _C, _ops, _subclasses, ops, utils
+    from rushlight.compat import _C, _ops, _subclasses, ops, overrides, utils
     from rushlight.func import vmap
     from rushlight.tools.alias import install_alias
 else:
@@ -105,11 +106,17 @@ else:
         for name, value in list(globals().items())
         if not name.startswith("_") and not isinstance(value, _types.ModuleType)
     ]
+    _interception.expose(globals(), __all__)
+    _interception.expose(vars(autograd), ("backward", "grad"))
+    for _name in globals().keys() & _interception.LAZY_NAMESPACES:
+        _interception.expose(vars(globals()[_name]))
 
     def __dir__() -> list[str]:
         return [*__all__, *_PUBLIC_MODULES, *_LAZY_NAMES, "__version__"]
 
     def __getattr__(name: str) -> object:
+        if name in _interception.LAZY_NAMESPACES:
+            return _interception.load_namespace(f"{__name__}.{name}")
         if name in _LAZY_MODULES:
             return _importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_NAMES:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight._methods import method
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.tensor_base import Tensor, TensorBase
-from rushlight.subclasses import conversion, dispatching, overriding
+from rushlight.subclasses import classes, conversion, dispatching
 
 
 class SubclassMethods(TensorBase):
@@ -19,14 +19,14 @@ class SubclassMethods(TensorBase):
     as_subclass = method(conversion.as_subclass)
     _make_subclass = staticmethod(conversion.make_subclass)
     __torch_dispatch__: Any = staticmethod(dispatching.no_handler)
-    __torch_function__: Any = overriding.no_handler
+    __torch_function__: Any = classmethod(classes.keep_class)
+
+    if not TYPE_CHECKING:
+        __class__ = property(type, classes.change_class)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if dispatching.dispatches(cls):
-            from rushlight.subclasses import wrappers
-
-            wrappers.prepare_class(cls)  # type: ignore[arg-type]
+        classes.prepare(cls)
 
     @staticmethod
     def _make_wrapper_subclass(

@@ -8,14 +8,24 @@ from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core.tensor_base import alias
 from rushlight.operators.creation import empty
+from rushlight.subclasses.dispatching import dispatches
+from rushlight.subclasses.overriding import overrides
 
 __all__ = ["Parameter"]
 
 
-class Parameter(Tensor):
+class _ByMark(type):
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if type.__instancecheck__(cls, instance):
+            return True
+        return cls is Parameter and isinstance(instance, Tensor) and hasattr(instance, "_is_param")
+
+
+class Parameter(Tensor, metaclass=_ByMark):
     """A leaf tensor that a module registers when it is assigned to an attribute.
 
-    It shares memory with `data`. Operations on it give ordinary tensors.
+    It shares memory with `data`. Operations on it give ordinary tensors. Data of a subclass with
+    handlers keeps its class, and is only marked so that `isinstance` takes it for a parameter.
     """
 
     __slots__ = ()
@@ -25,7 +35,17 @@ class Parameter(Tensor):
             data = empty(0)
         if not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a tensor, not {type(data).__name__}")
-        return alias(data, cls).requires_grad_(requires_grad)  # type: ignore[return-value]
+        kind = type(data)
+        if kind is cls or not (overrides(kind) or dispatches(kind)):
+            return alias(data, cls).requires_grad_(requires_grad)  # type: ignore[return-value]
+        marked = data.detach().requires_grad_(requires_grad)
+        if type(marked) is not kind:
+            raise RuntimeError(
+                f"a {kind.__name__} can be a Parameter only if detach() keeps its class, "
+                f"but that gave a {type(marked).__name__}"
+            )
+        vars(marked)["_is_param"] = True
+        return marked  # type: ignore[return-value]
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         # Only the values: a copied model starts without gradients, and shares no memory.

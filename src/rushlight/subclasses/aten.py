@@ -1,10 +1,9 @@
-"""The operators of `ops.aten`, and those of `ops.rushlight`, which are the primitives themselves."""
+"""The operators of `ops.aten`, and those of `ops.rushlight`: the primitives themselves."""
 
 from __future__ import annotations
 
 import functools
 import importlib
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,24 +18,27 @@ from rushlight.subclasses.interception import is_operator
 from rushlight.subclasses.overriding import Function
 
 # ATen names an overload after its arguments, in these words joined by underscores.
-_OVERLOAD_WORDS = frozenset(
-    "default out Tensor tensor Scalar ScalarSelf ScalarOther Self self other mode int ints intlist "
-    "IntList dim dims dimname float low generator start step end src value reduce dtype device "
-    "layout memory format correction stable values indices unary min max sizes list size using "
-    "ord str p offset weight from to array hacked twin two vec".split()
-)
+_OVERLOAD_WORDS = {
+    "default", "out", "Tensor", "tensor", "Scalar", "ScalarSelf", "ScalarOther", "Self", "self",
+    "other", "mode", "int", "ints", "intlist", "IntList", "dim", "dims", "dimname", "float", "low",
+    "generator", "start", "step", "end", "src", "value", "reduce", "dtype", "device", "layout",
+    "memory", "format", "correction", "stable", "values", "indices", "unary", "min", "max", "sizes",
+    "list", "size", "using", "ord", "str", "p", "offset", "weight", "from", "to", "array", "hacked",
+    "twin", "two", "vec",
+}  # fmt: skip
 # The functions of `nn.functional` whose arguments are ATen's.
-_LAYERS = frozenset(
-    "celu conv1d conv2d conv3d dropout glu hardsigmoid hardswish hardtanh layer_norm leaky_relu "
-    "linear max_pool1d max_pool2d max_pool3d mish one_hot pad prelu relu6 selu silu softplus "
-    "scaled_dot_product_attention".split()
-)
+_LAYERS = {
+    "celu", "conv1d", "conv2d", "conv3d", "dropout", "glu", "hardsigmoid", "hardswish", "hardtanh",
+    "layer_norm", "leaky_relu", "linear", "max_pool1d", "max_pool2d", "max_pool3d", "mish",
+    "one_hot", "pad", "prelu", "relu6", "selu", "silu", "softplus", "scaled_dot_product_attention",
+}  # fmt: skip
 _ACTIVATIONS = ("hardtanh", "leaky_relu", "silu", "softplus")
-_VIEWS = frozenset(
-    "adjoint alias as_strided broadcast_to chunk detach diagonal expand expand_as flatten imag "
-    "movedim narrow permute real reshape select slice split squeeze t transpose unbind unflatten "
-    "unfold unsqueeze view view_as view_as_complex view_as_real".split()
-)
+_VIEWS = {
+    "adjoint", "alias", "as_strided", "broadcast_to", "chunk", "detach", "diagonal", "expand",
+    "expand_as", "flatten", "imag", "movedim", "narrow", "permute", "real", "reshape", "select",
+    "slice", "split", "squeeze", "t", "transpose", "unbind", "unflatten", "unfold", "unsqueeze",
+    "view", "view_as", "view_as_complex", "view_as_real",
+}  # fmt: skip
 
 
 class Schema(NamedTuple):
@@ -128,7 +130,7 @@ def _find_primitive(name: str) -> Function | None:
 
 
 def _public(name: str) -> Function | None:
-    """The function or method of this name, without its `__torch_function__` check."""
+    """The function or method of this name."""
     library = importlib.import_module("rushlight")
     family, _, rest = name.partition("_")
     if family in ("linalg", "fft", "special") and hasattr(library, family):
@@ -137,12 +139,7 @@ def _public(name: str) -> Function | None:
         found = vars(library.nn.functional).get(name)
     else:
         found = vars(library).get(name) or getattr(library.Tensor, name, None)
-    return inspect.unwrap(found, stop=_is_in_place) if is_operator(name, found) else None
-
-
-def _is_in_place(function: Function) -> bool:
-    """Its `__wrapped__` is the operator that it is the in-place form of."""
-    return function.__name__.endswith("_") and not function.__wrapped__.__name__.endswith("_")  # type: ignore[attr-defined]
+    return found if is_operator(name, found) else None
 
 
 @functools.cache

@@ -202,6 +202,7 @@ def _same(name: str) -> Callable[..., Spelling]:
     return row
 
 
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "add": _commutative("add"),
     "mul": _commutative("mul"),
@@ -217,7 +218,7 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     **{name: _with_value(name) for name in ("addcmul", "addcdiv")},
     **{
         name: _by_operands(name, "Tensor", "Scalar", "Scalar_Tensor")
-        for name in "eq ne lt le gt ge remainder fmod bitwise_and bitwise_or bitwise_xor".split()
+        for name in (*_COMPARISONS, "remainder", "fmod", "bitwise_and", "bitwise_or", "bitwise_xor")
     },
     **{
         name: _by_operands(f"bitwise_{name}", "Tensor", "Tensor_Scalar", "Scalar_Tensor")
@@ -246,11 +247,8 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "copy": lambda x, source: _as("copy" if _is_tensor(source) else "fill.Scalar", x, source),
     "conj": _same("conj_physical"),
     "cat": lambda *rest: _as("cat", list(rest[:-1]), *_unless(0, rest[-1])),
-    **{
-        name: _same(name)
-        for name in "alias diagonal dot expand flip unfold unsqueeze view view_as_complex".split()
-    },
-    "view_as_real": _same("view_as_real"),
+    **{name: _same(name) for name in ("alias", "diagonal", "dot", "expand", "flip", "unfold")},
+    **{name: _same(name) for name in ("unsqueeze", "view", "view_as_complex", "view_as_real")},
     "view_dtype": _same("view.dtype"),
     "select": _same("select.int"),
     "permute": _permute,

@@ -1,19 +1,271 @@
-"""Makes the public functions and `Tensor`'s methods consult `__torch_function__`."""
+"""Makes the public functions and `Tensor`'s methods consult `__torch_function__`.
+
+They do not ask until a function mode is entered or an overriding class gets an instance, so that
+other programs pay nothing. Then each has its code swapped for a call of `_Entry.call`. The objects
+stay the same, because handlers recognise them by identity and may have been given them already.
+
+Nothing announces a class that is no tensor. So a free function is a thin wrapper that looks for
+one among its arguments once the call has failed.
+"""
 
 from __future__ import annotations
 
-import types
+import functools
+import importlib
+import sys
+import threading
+import weakref
+from collections.abc import Iterable
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-# Public functions that are no operations on tensors.
-_SETTINGS = ("get_", "set_", "use_", "are_", "register_")
-_NOT_OPERATORS = frozenset(
-    "broadcast_shapes can_cast from_numpy initial_seed is_anomaly_enabled is_grad_enabled "
-    "is_inference_mode_enabled is_storage is_tensor load manual_seed promote_types save seed "
-    "typename compile vmap install_alias".split()
-)
+import numpy as np
+
+from rushlight.core import dtypes, tensor_base
+from rushlight.core.state import state
+from rushlight.subclasses import overriding
+from rushlight.subclasses.overriding import INERT, Function
+
+LAZY_NAMESPACES = ("fft", "linalg")
+
+_SETTINGS = ("get_", "set_", "use_", "are_")
+_NOT_OPERATORS = {
+    "broadcast_shapes", "can_cast", "compile", "from_numpy", "initial_seed", "install_alias",
+    "is_anomaly_enabled", "is_grad_enabled", "is_inference_mode_enabled", "is_storage",
+    "is_tensor", "load", "manual_seed", "promote_types", "save", "seed", "typename", "vmap",
+    "__delitem__", "__iter__", "__reduce__", "as_subclass",
+}  # fmt: skip
+# Only modes see these. A handler converts its arguments with them, and must not be called again.
+_FACTORIES = {
+    "arange", "as_tensor", "asarray", "empty", "eye", "full", "linspace", "logspace", "ones",
+    "rand", "randint", "randn", "randperm", "tensor", "zeros",
+}  # fmt: skip
+# As in PyTorch, a handler is given these methods for Python's operators.
+_SHOWN_AS = {
+    "__add__": "add", "__radd__": "add", "__iadd__": "add_", "__sub__": "sub", "__isub__": "sub_",
+    "__mul__": "mul", "__rmul__": "mul", "__imul__": "mul_", "__truediv__": "div",
+    "__itruediv__": "div_", "__mod__": "remainder", "__imod__": "remainder_", "__pow__": "pow",
+    "__ipow__": "pow_", "__matmul__": "matmul", "__ne__": "ne", "__lt__": "lt", "__le__": "le",
+    "__gt__": "gt", "__ge__": "ge",
+}  # fmt: skip
+# Operators and derivative rules are written in public methods, but those calls are not the user's.
+_INSIDES = (
+    "_matrix_methods", "_methods", "_pointwise_methods", "_subclass_methods", "_tensor", "autograd",
+    "compiler", "core", "fft", "linalg", "nn.functional", "operators", "primitives", "subclasses",
+)  # fmt: skip
+# These call a function that the user gave them, which may be a public one.
+_CALLS_FOR_THE_USER = (
+    "autograd.functional", "autograd.grad_mode", "autograd.gradcheck", "compiler.function",
+    "compiler.guards.tracing", "core.pytree",
+)  # fmt: skip
 
 
 def is_operator(name: str, value: Any) -> bool:
+    """Whether a public name stands for an operation on tensors."""
     is_setting = name.startswith(_SETTINGS) and name not in ("get_device", "set_")
-    return isinstance(value, types.FunctionType) and not is_setting and name not in _NOT_OPERATORS
+    return isinstance(value, FunctionType) and not is_setting and name not in _NOT_OPERATORS
+
+
+@functools.cache
+def _is_inside(module: str) -> bool:
+    package, _, path = module.partition(".")
+    is_listed = path.startswith(_INSIDES) and not path.startswith(_CALLS_FOR_THE_USER)
+    return package == "rushlight" and is_listed
+
+
+@functools.cache
+def _asking_code(free_variables: int) -> CodeType:
+    """A function accepts only code with as many free variables as it has cells."""
+    names = ", ".join(f"cell{at}" for at in range(free_variables))
+    source = (
+        f"def outer({names}):\n"
+        "    def ask(*args, _entry, **kwargs):\n"
+        "        return _entry.call(args, kwargs)\n"
+        f"        [{names}]\n"
+        "    return ask\n"
+    )
+    scope: dict[str, Any] = {}
+    exec(compile(source, __file__, "exec"), scope)
+    return scope["outer"](*range(free_variables)).__code__
+
+
+class _Entry:
+    """One public function or method, and what a handler is told that it is."""
+
+    def __init__(
+        self, function: FunctionType, shown: Function, asks_arguments: bool = True
+    ) -> None:
+        self.function, self.shown, self.asks_arguments = function, shown, asks_arguments
+        self.own_code = function.__code__
+        self.asking_code = _asking_code(len(self.own_code.co_freevars))
+        self.run = FunctionType(
+            self.own_code, function.__globals__, None, function.__defaults__, function.__closure__
+        )
+        self.run.__kwdefaults__ = function.__kwdefaults__
+        self.run.__name__, self.run.__qualname__ = function.__name__, function.__qualname__
+        function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_entry": self}
+        vars(function).setdefault("__wrapped__", self.run)  # for `inspect.signature`
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        values = (*args, *kwargs.values()) if kwargs else args
+        may_ask = state.function_modes or not INERT.issuperset(map(type, values))
+        if may_ask and not _is_called_from_inside():
+            arguments = overriding.overriding(values) if self.asks_arguments else []
+            if arguments or overriding.has_mode():
+                return self.offer(arguments, args, kwargs)
+        return self.run(*args, **kwargs)
+
+    def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return overriding.offer(self.shown, arguments, args, kwargs)
+
+
+class _Infix(_Entry):
+    """Its NotImplemented for an operand of an unknown type must not pass for a handler's."""
+
+    def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        other = args[-1]
+        if isinstance(other, np.ndarray):  # which only the operator accepts, and not the method
+            return overriding.offer(self.function, arguments, args, kwargs)
+        is_known = isinstance(other, (tensor_base.Tensor, *dtypes.NUMBER_TYPES))
+        if is_known or overriding.overrides(type(other)):
+            return super().offer(arguments, args, kwargs)
+        return self.run(*args, **kwargs)
+
+
+def _is_called_from_inside() -> bool:
+    caller = sys._getframe(2).f_back  # beyond `_Entry.call` and the asking code
+    return caller is not None and _is_inside(str(caller.f_globals.get("__name__")))
+
+
+class _Switch:
+    """Interception is on for as long as anybody, in any thread, holds it."""
+
+    def __init__(self) -> None:
+        self.entries: dict[FunctionType, _Entry] = {}
+        self._waiting: list[tuple[str, FunctionType]] = []
+        self._holders, self._is_prepared = 0, False
+        self._lock = threading.RLock()
+
+    @property
+    def is_on(self) -> bool:
+        return self._holders > 0
+
+    def add(self, functions: Iterable[tuple[str, FunctionType]]) -> None:
+        with self._lock:
+            self._waiting += functions
+            if self._holders:
+                self._apply()
+
+    def hold(self) -> None:
+        if not self._is_prepared:
+            package = importlib.import_module("rushlight")
+            namespaces = [vars(getattr(package, name)) for name in LAZY_NAMESPACES]
+            self.add(each for names in namespaces for each in operators_in(names, names["__all__"]))
+        with self._lock:
+            self._holders += 1
+            if self._holders == 1:
+                self._apply()
+
+    def hold_for(self, cls: type) -> None:
+        """Hold it for as long as a class exists."""
+        self.hold()
+        weakref.finalize(cls, self.release).atexit = False
+
+    def release(self) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._apply()
+
+    def _apply(self) -> None:
+        if not self._is_prepared:
+            self._enter_methods()
+            self._is_prepared = True
+        while self._waiting:
+            name, function = self._waiting.pop()
+            if function not in self.entries:
+                self.entries[function] = _Entry(function, function, name not in _FACTORIES)
+        for function, entry in self.entries.items():
+            function.__code__ = entry.asking_code if self._holders else entry.own_code
+
+    def _enter_methods(self) -> None:
+        members = tensor_members()
+        for name, member in members.items():
+            if isinstance(member, FunctionType) and member not in self.entries:
+                is_infix = member.__qualname__.startswith("infix.")
+                if members.get(member.__name__) is not member:  # handlers go by `func.__name__`
+                    member.__name__, member.__qualname__ = name, f"Tensor.{name}"
+                shown = members[_SHOWN_AS.get(name, name)]
+                self.entries[member] = (_Infix if is_infix else _Entry)(member, shown)
+        for member in members.values():
+            for part, shown in _accessors(member):
+                if isinstance(part, FunctionType) and part not in self.entries:
+                    self.entries[part] = _Entry(part, shown)
+
+
+def _accessors(member: Any) -> list[tuple[Any, Function]]:
+    if not isinstance(member, property):
+        return []
+    parts = member.fget, member.fset, member.fdel
+    return list(zip(parts, (member.__get__, member.__set__, member.__delete__), strict=True))
+
+
+def tensor_members() -> dict[str, FunctionType | property]:
+    """The methods and properties that a handler may be given."""
+    return {
+        name: member
+        for cls in reversed(tensor_base._concrete.__mro__)
+        for name, member in vars(cls).items()
+        if is_operator(name, member) or (isinstance(member, property) and name != "__class__")
+    }
+
+
+switch = _Switch()
+
+
+def operators_in(namespace: dict[str, Any], names: Iterable[str]) -> list[tuple[str, FunctionType]]:
+    return [(name, namespace[name]) for name in names if is_operator(name, namespace[name])]
+
+
+def _has_newcomer(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """Whether an argument overrides functions, and has been passed over. It is not next time."""
+    arguments = [] if switch.is_on else overriding.overriding((*args, *kwargs.values()))
+    for argument in arguments:
+        switch.hold_for(type(argument))
+    return bool(arguments)
+
+
+def _watchful(operator: FunctionType, module: str, name: str) -> Any:
+    def public(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return operator(*args, **kwargs) if kwargs else operator(*args)
+        except Exception:
+            if not _has_newcomer(args, kwargs):
+                raise
+        return overriding.offer(
+            public, overriding.overriding((*args, *kwargs.values())), args, kwargs
+        )
+
+    public.__module__, public.__name__, public.__qualname__ = module, name, name
+    public.__doc__, vars(public)["__wrapped__"] = operator.__doc__, operator
+    return public
+
+
+def expose(namespace: dict[str, Any], names: Iterable[str] | None = None) -> None:
+    """Let handlers take over the functions of a module that is being imported."""
+    if names is None:
+        names = namespace.get("__all__") or [name for name in namespace if name[0] != "_"]
+    found = operators_in(namespace, names)
+    for name, operator in found:
+        if name not in _FACTORIES:
+            namespace[name] = _watchful(operator, namespace["__name__"], name)
+    switch.add((name, namespace[name]) for name, _ in found)
+
+
+def load_namespace(path: str) -> ModuleType:
+    """Import one of `LAZY_NAMESPACES`. Once it is loaded, others may hold its functions."""
+    is_new = path not in sys.modules
+    module = importlib.import_module(path)
+    if is_new:
+        expose(vars(module))
+    return module

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from rushlight.core import dtypes
+from rushlight.core.geometry import Size
 from rushlight.core.state import state
-from rushlight.core.tensor_base import is_plain_class
 
 Function = Callable[..., Any]
 
-_NEVER_OVERRIDE = frozenset({int, float, bool, str, slice, type(None), dtypes.dtype})
+# Classes that neither override functions nor contain anything that may. The library's tensors join.
+INERT: set[type] = {int, float, bool, str, slice, type(None), dtypes.dtype, Size}
 
 
 class _NoHandler:
@@ -51,11 +52,7 @@ class DisableTorchFunction(DisableTorchFunctionSubclass):
 
 def overrides(cls: type) -> bool:
     """Whether the instances of a class are offered the public calls that they take part in."""
-    return not (
-        is_plain_class(cls)
-        or cls in _NEVER_OVERRIDE
-        or getattr(cls, "__torch_function__", no_handler) is no_handler
-    )
+    return cls not in INERT and getattr(cls, "__torch_function__", no_handler) is not no_handler
 
 
 def candidates(values: Iterable[Any], takes_part: Callable[[type], bool]) -> list[Any]:

@@ -10,6 +10,8 @@ from rushlight.nn.functional._layers import *
 from rushlight.nn.functional._losses import *
 from rushlight.nn.functional._normalization import *
 from rushlight.nn.functional._pooling import *
+from rushlight.subclasses.interception import expose as _expose
 
 if not _typing.TYPE_CHECKING:
+    _expose(globals())
     __getattr__ = _missing_name(__name__)
