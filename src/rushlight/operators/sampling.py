@@ -10,6 +10,7 @@ from typing import Any, Unpack
 from rushlight.arrays.generator import Generator, default_for, default_generator, seed_every_gpu
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
+from rushlight.core.faking import beside
 from rushlight.core.geometry import broadcast
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -126,14 +127,18 @@ def rand_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """As `rand`, with the shape, dtype and layout of `input`."""
-    return finished(_uniform(requested(spec_of(input).like(), options), 0, 1, generator), options)
+    with beside(input):
+        spec = requested(spec_of(input).like(), options)
+        return finished(_uniform(spec, 0, 1, generator), options)
 
 
 def randn_like(
     input: Tensor, *, generator: Generator | None = None, **options: Unpack[Options]
 ) -> Tensor:
     """As `randn`, with the shape, dtype and layout of `input`."""
-    return finished(_normal(requested(spec_of(input).like(), options), 0, 1, generator), options)
+    with beside(input):
+        spec = requested(spec_of(input).like(), options)
+        return finished(_normal(spec, 0, 1, generator), options)
 
 
 def normal(
@@ -155,9 +160,11 @@ def normal(
     spec = requested(specs[0].fresh(broadcast(*(each.shape for each in specs))), options)
     if isinstance(std, Tensor):
         check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
-        noise = _normal(spec, 0, 1, generator) * std.detach()
+        with beside(std):
+            noise = _normal(spec, 0, 1, generator) * std.detach()
     else:
-        noise = _normal(spec, 0, std, generator)
+        with beside(mean):
+            noise = _normal(spec, 0, std, generator)
     values = noise + (mean.detach() if isinstance(mean, Tensor) else mean)
     return finished(_drawn_with(cast(values, spec.dtype), mean, std), options)
 
@@ -203,8 +210,9 @@ def randint_like(
     **options: Unpack[Options],
 ) -> Tensor:
     """As `randint`, with the shape, dtype and layout of `input`."""
-    spec = requested(spec_of(input).like(), options)
-    return finished(_integers(spec, _bounds(low, high), generator), options)
+    with beside(input):
+        spec = requested(spec_of(input).like(), options)
+        return finished(_integers(spec, _bounds(low, high), generator), options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, **options: Unpack[Options]) -> Tensor:
@@ -231,7 +239,8 @@ def bernoulli(
     input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
 ) -> Tensor:
     """Ones with probability `p`, or with each element of `input` as the probability; else zeros."""
-    result = _bernoulli(spec_of(input).fresh(), input if p is None else p, generator)
+    with beside(input):
+        result = _bernoulli(spec_of(input).fresh(), input if p is None else p, generator)
     return _drawn_with(result, input)
 
 
@@ -239,7 +248,8 @@ def _redrawn(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Ten
     """Draw straight into a tensor where possible, so that a GPU needs no room for a second."""
     is_taped = state.grad_enabled and target.requires_grad
     if is_taped or state.watchers or target.is_complex():
-        return target.copy_(draw(target._spec, *settings))
+        with beside(target):
+            return target.copy_(draw(target._spec, *settings))
     return draw(target._spec, *settings, into=target)
 
 
@@ -259,4 +269,5 @@ def normal_(
 
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones with probability `p`, and else with zeros."""
-    return self.copy_(_bernoulli(self._spec, p, generator))
+    with beside(self):
+        return self.copy_(_bernoulli(self._spec, p, generator))

@@ -6,12 +6,12 @@ from typing import Any
 
 from rushlight._tensor import Tensor
 from rushlight.core import devices, dtypes
+from rushlight.core.faking import beside
 from rushlight.operators.creation import full, zeros_like
 from rushlight.operators.pointwise import maximum
 from rushlight.optim import _support
 from rushlight.optim._support import as_real, kept
 from rushlight.optim.optimizer import ParamsT, counts_on_device
-from rushlight.subclasses.fake import is_fake
 
 __all__ = ["Adam"]
 
@@ -65,7 +65,8 @@ class Adam(_support.GroupwiseOptimizer):
     def _state_of(self, param: Tensor, group: _support.Group) -> dict[str, Tensor]:
         state: dict[str, Tensor] = self.state[param]
         if not state:
-            step = _first_count(param, group)
+            with beside(param):
+                step = _counter(0, param.device if counts_on_device(group) else devices.CPU)
             state.update(step=step, exp_avg=zeros_like(param), exp_avg_sq=zeros_like(param))
         if group["amsgrad"] and "max_exp_avg_sq" not in state:
             state["max_exp_avg_sq"] = zeros_like(param)
@@ -95,16 +96,6 @@ class Adam(_support.GroupwiseOptimizer):
             as_real(param).addcdiv_(kept(mean, group), scale, value=-lr / (1 - beta1**count))
 
 
-def _count_dtype() -> dtypes.dtype:
-    return dtypes.float64 if dtypes.default.floating is dtypes.float64 else dtypes.float32
-
-
 def _counter(count: float, device: devices.device = devices.CPU) -> Tensor:
-    return full((), count, dtype=_count_dtype(), device=device)
-
-
-def _first_count(param: Tensor, group: _support.Group) -> Tensor:
-    device = param.device if counts_on_device(group) else devices.CPU
-    if is_fake(param):  # a real count could not be advanced inside the fake mode
-        return param.new_zeros((), dtype=_count_dtype(), device=device)
-    return _counter(0, device)
+    is_double = dtypes.default.floating is dtypes.float64
+    return full((), count, dtype=dtypes.float64 if is_double else dtypes.float32, device=device)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -13,9 +14,11 @@ from rushlight.autograd.grad_mode import set_grad_enabled
 from rushlight.autograd.graph import Gradients, Node
 from rushlight.autograd.paths import follow, path_of
 from rushlight.core import tensor_base
-from rushlight.core.kinds import META, ZERO, Valueless, current, innermost, kind_of
-from rushlight.core.state import not_replayable, state
-from rushlight.core.tensor_base import Array, Storage, alias, counter_of, storage_of
+from rushlight.core.faking import Faking, beside, fake_kind_of
+from rushlight.core.kinds import META, ZERO, Valueless, current, kind_of
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Array, Storage, alias, counter_of, is_plain_class, storage_of
+from rushlight.subclasses.overriding import INERT
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -40,6 +43,9 @@ class _Fake(Valueless):
         super().__init__("a fake tensor", accepts_real_operands)
         self.mode, self.tensor_class = mode, FakeTensor
 
+    def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
+        return super().alias(tensor, cls and _also_fake(cls))
+
     def values(self, tensor: Tensor, how: str) -> Array:
         try:
             return super().values(tensor, how)
@@ -49,15 +55,36 @@ class _Fake(Valueless):
             raise DataDependentOutputException(*error.args) from None
 
 
-class _ByKind(type):
-    def __instancecheck__(cls, instance: Any) -> bool:
-        """A fake that has another class, as a `Parameter` does, is still a `FakeTensor`."""
-        if cls is FakeTensor:
-            return isinstance(kind_of(instance), _Fake)
-        return super().__instancecheck__(instance)
+@functools.cache
+def _also_fake(cls: type[Tensor]) -> type[Tensor]:
+    """A fake `Parameter` is of both classes. A user's class, which may have handlers, stays."""
+    if cls not in INERT or issubclass(cls, FakeTensor):
+        return cls
+    if is_plain_class(cls):
+        return FakeTensor
+    fields = {"__slots__": (), "__module__": __name__}
+    return type(cls)(f"Fake{cls.__name__}", (cls, FakeTensor), fields)  # type: ignore[misc]
 
 
-class FakeTensor(Tensor, metaclass=_ByKind):
+class _InOwnMode:
+    """A method that names a device or makes tensors, and so needs the mode even after it exits."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        method = getattr(Tensor, self._name).__get__(tensor, owner)
+        if tensor is None or state.fake_kind is not None:
+            return method
+        return functools.partial(_call_beside, tensor, method)
+
+
+def _call_beside(tensor: Tensor, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with beside(tensor):
+        return method(*args, **kwargs)
+
+
+class FakeTensor(Tensor):
     """A tensor with a shape, strides, dtype, device and history, but no values or memory."""
 
     __slots__ = ()
@@ -66,6 +93,20 @@ class FakeTensor(Tensor, metaclass=_ByKind):
         raise TypeError(
             "make a fake tensor by a factory inside FakeTensorMode, or by from_tensor()"
         )
+
+    if not TYPE_CHECKING:
+        __getitem__ = _InOwnMode()
+        __setitem__ = _InOwnMode()
+        backward = _InOwnMode()
+        cuda = _InOwnMode()
+        new = _InOwnMode()
+        new_empty = _InOwnMode()
+        new_full = _InOwnMode()
+        new_ones = _InOwnMode()
+        new_tensor = _InOwnMode()
+        new_zeros = _InOwnMode()
+        to = _InOwnMode()
+        type_as = _InOwnMode()
 
     @property
     def fake_mode(self) -> FakeTensorMode:
@@ -84,27 +125,10 @@ class FakeTensor(Tensor, metaclass=_ByKind):
 
 
 class _Entered(threading.local):
-    outer_kinds: tuple[Valueless | None, ...] = ()
+    blocks: tuple[Faking, ...] = ()  # one for each open `with mode`, the innermost last
 
 
 _entered = _Entered()
-
-
-def _activate(kind: Valueless | None) -> None:
-    """However deep modes nest, they count as one watcher."""
-    state.watchers += (kind is not None) - (state.fake_kind is not None)
-    state.fake_kind = kind
-
-
-def _push(kind: Valueless | None) -> None:
-    not_replayable("enters a FakeTensorMode")
-    _entered.outer_kinds += (state.fake_kind,)
-    _activate(kind)
-
-
-def _pop() -> None:
-    _activate(_entered.outer_kinds[-1])
-    _entered.outer_kinds = _entered.outer_kinds[:-1]
 
 
 class FakeTensorMode:
@@ -136,11 +160,13 @@ class FakeTensorMode:
         self._kind.accepts_real_operands = is_allowed
 
     def __enter__(self) -> Self:
-        _push(self._kind)
+        _entered.blocks += (block := Faking(self._kind),)
+        block.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        _pop()
+        block, _entered.blocks = _entered.blocks[-1], _entered.blocks[:-1]
+        block.__exit__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # as copies of its tensors still belong to it
@@ -235,8 +261,7 @@ class _Converter:
         memory = self._memories.get(key) or self._memories.put(
             key, _FakeMemory(Storage(None, storage.nbytes))
         )
-        keeps_class = type(real) is not Tensor
-        fake = alias(self._kind.new(real._spec), type(real) if keeps_class else None)
+        fake = alias(self._kind.new(real._spec), type(real))
         fake._storage, fake._offset = memory.storage, real._offset
         fake._counter = memory.counters.setdefault(id(counter), (counter, counter.copy()))[1]
         if real.is_leaf:
@@ -247,7 +272,7 @@ class _Converter:
 
 def maybe_get_fake_mode(t: Any) -> FakeTensorMode | None:
     """The mode of a fake tensor, also of one inside a transform; None for anything else."""
-    kind = kind_of(innermost(t))
+    kind = fake_kind_of(t)
     return kind.mode if isinstance(kind, _Fake) else None
 
 
@@ -260,8 +285,5 @@ def is_fake(x: Any) -> bool:
 def unset_fake_temporarily() -> Iterator[FakeTensorMode | None]:
     """Within the block, factories make real tensors again. Gives the mode that was set aside."""
     kind = state.fake_kind
-    _push(None)
-    try:
+    with Faking(None):
         yield kind.mode if isinstance(kind, _Fake) else None
-    finally:
-        _pop()

@@ -10,6 +10,7 @@ from rushlight.autograd.grad_mode import no_grad
 from rushlight.core import dtypes, placement
 from rushlight.core.devices import META, DeviceLike
 from rushlight.core.dispatch import call
+from rushlight.core.faking import beside
 from rushlight.core.layouts import preserve_format
 from rushlight.operators.creation import empty_like
 from rushlight.primitives import copies
@@ -69,9 +70,10 @@ def to_empty(self: M, *, device: DeviceLike, recurse: bool = True) -> M:
     """Give every tensor new memory on a device, without its values: the way to leave "meta"."""
 
     def renew(tensor: Tensor) -> Tensor:
-        if not tensor.is_meta:
-            return empty_like(tensor, device=device)
-        return call(copies.full, 0, tensor._spec.like().on(placement.resolve(device, META)))
+        with beside(tensor):
+            if not tensor.is_meta:
+                return empty_like(tensor, device=device)
+            return call(copies.full, 0, tensor._spec.like().on(placement.resolve(device, META)))
 
     return self._apply(renew, recurse=recurse)
 
