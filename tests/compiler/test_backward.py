@@ -180,3 +180,17 @@ def test_saved_tensors_are_freed_without_the_collector():
         assert result() is None
     finally:
         gc.enable()
+
+
+def test_a_write_through_a_view_that_reaches_beyond_its_parent():
+    def function(x):
+        y = x.clone()
+        y[:2].as_strided((2,), (3,)).mul_(x[1:3])
+        return y
+
+    def use(f, seed):
+        (gradient,) = grad(f(x := leaf(4, seed=seed)).sum(), x)
+        assert_close(gradient, rl.stack([x[1], 1 + x[0], 1 + x[3], x[2]]).detach())
+        return gradient
+
+    agree(use, function)

@@ -15,15 +15,19 @@ Path = list[tuple[Primitive, tuple[Any, ...]]]
 
 def path_of(view: View) -> Path:
     """The view calls that lead from the base, as it is laid out now, to this view."""
-    path: Path = []
-    base, step = view.base, view
-    while True:
-        path.append((step.plan.primitive, step.plan.params))
-        if step.parent is None:
-            break
+    plans, step = [view.plan], view
+    while step.parent is not None:
         step = step.parent
+        plans.append(step.plan)
+    path: Path = []
     original = step.plan.operands[0]
-    if original is not base._spec:  # `t_` or the like has rearranged the base since
+    for position, plan in enumerate(plans):
+        if plan.primitive is views.as_strided and plan.spec.dtype is original.dtype:
+            # It may reach elements of the base that the steps before it had left out.
+            skipped = sum(each.shift for each in plans[position:]) // original.dtype.itemsize
+            return [(views.as_strided, (*plan.params[:2], skipped)), *reversed(path)]
+        path.append((plan.primitive, plan.params))
+    if original is not view.base._spec:  # `t_` or the like has rearranged the base since
         path.append((views.as_strided, (original.shape, original.strides, 0)))
     return path[::-1]
 

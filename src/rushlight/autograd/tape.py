@@ -160,6 +160,13 @@ def history(tensor: Tensor) -> Node | None:
     return tensor._node
 
 
+def from_its_base(view: Tensor) -> Tensor:
+    """Have a view take its history from its base at the next use, not from the view before it."""
+    if view._view is not None and view._view.parent is not None:
+        view._view.version, view._view.base_node = -1, None
+    return view
+
+
 def _replay_path(view: View, tensor: Tensor) -> None:
     """It is taken at the tensor's own level, whichever others have opened or closed since."""
     levels, enabled, kind = state.levels, state.grad_enabled, kind_of(tensor)

@@ -108,7 +108,8 @@ class History:
         origin = view.base if step is None else starts[id(step)]
         if not is_shared and id(origin) not in self._out.inputs:
             return []
-        path = self._out.constant(path_of(view) if step is None else path_of(view)[-len(steps) :])
+        own = [(each.plan.primitive, each.plan.params) for each in reversed(steps)]
+        path = self._out.constant(path_of(view) if step is None else own)
         names = ", ".join(map(self._out.tensor, (tensor, origin)))
         return [f"link_view({names}, {path}, {view.tracked})"]
 

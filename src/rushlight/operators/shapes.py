@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight.autograd.tape import from_its_base
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.geometry import integers, wrap_dim
@@ -320,7 +321,8 @@ def as_strided(
             f"sizes {shape}, strides {strides} and offset {first} reach beyond a storage of "
             f"{held // spec.dtype.itemsize} elements"
         )
-    return call(views.as_strided, input, shape, strides, first - own)
+    # It may show elements that `input` does not, whose gradient would be lost on the way.
+    return from_its_base(call(views.as_strided, input, shape, strides, first - own))
 
 
 def view_as_real(input: Tensor) -> Tensor:
