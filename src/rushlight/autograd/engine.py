@@ -92,7 +92,11 @@ def gradients_at(
     """The backward pass of a transform. The grad mode says whether outer levels record it."""
     targets: dict[Node, Any] = dict.fromkeys(leaves)
     records = state.grad_enabled if create_graph is None else create_graph
-    return _run(seeds, targets, retain_graph, records, accumulates=False)
+    was_pulling, state.pulls_back = state.pulls_back, True
+    try:
+        return _run(seeds, targets, retain_graph, records, accumulates=False)
+    finally:
+        state.pulls_back = was_pulling
 
 
 def _batch_size(batches: list[Any]) -> int:

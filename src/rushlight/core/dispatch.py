@@ -65,7 +65,7 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
         position += 1  # noqa: SIM113 - faster than enumerate
     specs = tuple(key)
     plan = primitive.plans.get(specs) or primitive.plan(specs)
-    if not plan.is_host:
+    if not plan.is_direct:
         return route(primitive, operands, plan.params, into)
     if into is not None:
         return _write(plan, operands, arrays, into, tracked)

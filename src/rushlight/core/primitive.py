@@ -33,7 +33,7 @@ class Plan:
     __slots__ = (
         "crosses_devices",
         "in_place",
-        "is_host",
+        "is_direct",
         "kernel",
         "operands",
         "params",
@@ -53,7 +53,7 @@ class Plan:
         self.recipes: dict[int, Any] = {}  # the tape's, by which operands need gradients
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
-        self.is_host = True  # whether every tensor involved is on the CPU
+        self.is_direct = True  # whether a short cut may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
         self.spec: Spec
         self.kernel: Kernel
@@ -105,7 +105,7 @@ class Primitive:
         self.elsewhere = elsewhere or {}
         self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
         self.plans: dict[tuple[Any, ...], Plan] = {}
-        self.device_plans: dict[tuple[Any, ...], Plan] = {}  # apart, so that short cuts miss them
+        self.routed_plans: dict[tuple[Any, ...], Plan] = {}  # apart, so that short cuts miss them
         self.derivative_names = [rule and self._names_read_by(rule) for rule in derivatives]
         if len(self.derivatives) != len(self.operand_names):
             raise TypeError(f"primitive {name} needs one derivative, or None, for each operand")
@@ -128,16 +128,17 @@ class Primitive:
 
     def plan(self, arguments: tuple[Any, ...]) -> Plan:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
-        if arguments in self.device_plans:
-            return self.device_plans[arguments]
+        if arguments in self.routed_plans:
+            return self.routed_plans[arguments]
         plan = Plan(self, arguments)
         specs = [each for each in plan.operands if isinstance(each, Spec)]
         if len({spec.device for spec in specs}) > 1:
             self._check_devices(plan, self.home(specs))
         self.prepare(plan)
         plan.crosses_devices = any(spec.device is not plan.spec.device for spec in specs)
-        plan.is_host = all(spec.device is CPU for spec in (plan.spec, *specs))
-        cache = self.plans if plan.is_host else self.device_plans
+        is_on_host = all(spec.device is CPU for spec in (plan.spec, *specs))
+        plan.is_direct = is_on_host and not self.is_advisory
+        cache = self.plans if plan.is_direct else self.routed_plans
         if len(cache) >= MAX_PLANS:
             cache.clear()
         cache[arguments] = plan
@@ -182,4 +183,4 @@ class Primitive:
 def forget_plans() -> None:
     for primitive in PRIMITIVES.values():
         primitive.plans.clear()
-        primitive.device_plans.clear()
+        primitive.routed_plans.clear()

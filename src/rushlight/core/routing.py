@@ -60,7 +60,7 @@ def route(
         current(each) if isinstance(each, Tensor) and each._array is None else each
         for each in operands
     ]
-    if primitive.is_advisory and (state.watchers or kind_of(operands[0])):
+    if primitive.is_advisory and (_is_transformed() or kind_of(operands[0]) not in (None, ZERO)):
         return operands[0]
     plan, levels = plan_for(primitive, operands, params), state.levels
     result = (
@@ -69,6 +69,11 @@ def route(
         else later.autograd(plan, operands, target)
     )
     return result if into is None else into
+
+
+def _is_transformed() -> bool:
+    watching = state.levels or state.modes or state.fake_kind or state.recorder
+    return bool(watching or state.pulls_back)
 
 
 def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:

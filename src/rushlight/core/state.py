@@ -41,6 +41,7 @@ class ThreadState(threading.local):
         self.default_device = CPU
         self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
         self.cuda_index = 0  # what a bare "cuda" means
+        self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # Whoever sets one of the fields below counts itself here, which closes the short cuts.
         self.watchers = 0
         self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
