@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import rushlight as rl
+from rushlight.autograd.tape import history
 from rushlight.compiler.guards.walk import Walk
 from tests.compiler.guards.stories import (
     CALLS,
@@ -23,6 +24,7 @@ from tests.compiler.guards.stories import (
     settled,
     vector,
 )
+from tests.compiler.replaying import replayed
 
 
 def double(x):
@@ -280,3 +282,26 @@ def test_bad_argument_is_named(arguments, error):
 def test_only_callables_compile():
     with pytest.raises(TypeError, match="function or a module"):
         rl.compile(vector())
+
+
+def test_a_namespace_that_is_compared_whole_is_guarded_whole():
+    settings, usual = types.SimpleNamespace(scale=1), types.SimpleNamespace(scale=1)
+    fast = replayed(lambda x: x if settings == usual else -x, lambda: [rl.ones(2)])
+    settings.scale = 2
+    assert fast(rl.ones(2)).tolist() == [-1, -1]
+
+
+def test_an_interrupt_during_the_guard_check_reaches_the_caller():
+    base = rl.ones(3)
+    fast = replayed(lambda x: x * 2, lambda: [base[1:]])
+
+    def interrupt(frame, event, argument):
+        if frame.f_code is history.__code__:
+            raise KeyboardInterrupt
+
+    view = base[1:]
+    with pytest.raises(KeyboardInterrupt):
+        sys.setprofile(interrupt)
+        fast(view)
+    sys.setprofile(None)
+    assert fast(view).tolist() == [2, 2]

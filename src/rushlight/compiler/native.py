@@ -28,6 +28,8 @@ _PYTHON_FUNCTIONS = (
     "PyTuple_Size",
     "PyTuple_GetItem",
     "PyFloat_AsDouble",
+    "PyErr_Occurred",
+    "PyErr_ExceptionMatches",
 )
 
 
@@ -49,8 +51,8 @@ class Runtime:
         )
         self.addresses = ctypes.PYFUNCTYPE(None, anything, pointer)(("rl_addresses", self.library))
         functions = [address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
-        table = (number * (len(functions) + 2))(*functions, object.__basicsize__, id(np.ndarray))
-        self.library.rl_bind(table)
+        table = [*functions, object.__basicsize__, id(np.ndarray), id(Exception)]
+        self.library.rl_bind((number * len(table))(*table))
 
 
 @functools.cache

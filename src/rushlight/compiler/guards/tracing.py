@@ -23,7 +23,7 @@ _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "
 _LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
 _SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
 _FILLERS = {"EXTENDED_ARG", "PRECALL"}
-_TRUSTED_PACKAGES = {"rushlight", "numpy", "ml_dtypes", "abc", "typing", "importlib"}
+_TRUSTED_PACKAGES = {"rushlight", "numpy", "scipy", "ml_dtypes", "abc", "typing", "importlib"}
 _SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
 
 
@@ -36,7 +36,8 @@ class Origin(enum.Enum):
 @functools.cache
 def _origin(module: str) -> Origin:
     package = module.partition(".")[0]
-    if package in _TRUSTED_PACKAGES and not f"{module}.".startswith("rushlight.nn."):
+    is_nn = f"{module}.".startswith("rushlight.nn.") and "functional" not in module
+    if package in _TRUSTED_PACKAGES and not is_nn:
         return Origin.TRUSTED
     is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
     return Origin.STANDARD if is_standard else Origin.USER
@@ -138,6 +139,14 @@ def _spelled_out(instructions: list[dis.Instruction]) -> str | None:
     return name if isinstance(name, str) and call == 2 + bool(match[2]) else None
 
 
+def _may_read_whole(instruction: dis.Instruction, previous: dis.Instruction) -> bool:
+    """Whether it may compare or format an object, which C does without naming any attribute."""
+    if instruction.opname == "COMPARE_OP":
+        return instruction.argval in ("==", "!=") and previous.opname != "LOAD_CONST"
+    is_builtin = instruction.opname == "LOAD_GLOBAL" and instruction.argval in ("str", "repr")
+    return is_builtin or instruction.opname.startswith(("FORMAT_", "CONTAINS_OP"))
+
+
 @functools.lru_cache(maxsize=4096)
 def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
     uses = defaultdict(list)
@@ -150,6 +159,8 @@ def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
             uses[each.positions.lineno if each.positions else None].append(("LOAD_ATTR", name))
         elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:  # since Python 3.12
             each = each._replace(opname="LOAD_METHOD")
+        elif _may_read_whole(each, instructions[at - 1]):
+            uses[each.positions.lineno if each.positions else None].append(("READ_WHOLE", None))
         is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
         if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
             uses[each.positions.lineno if each.positions else None].append(
@@ -169,7 +180,7 @@ class Names:
         self.strings: dict[str, Place] = {}  # what `getattr` may have been given
         self.data: set[str] = set()  # the attributes that are not merely called
         self.passed: set[str] = set()  # the globals, bar a `getattr` whose name is spelled out
-        self.has_class_pattern = False
+        self.has_class_pattern = self.reads_objects_whole = False
         self.optimizes, self.reads_settings = trace.optimizes, trace.reads_settings
         self.codes = {id(visit.code): visit.code for visit in trace.values()}
         # Later entries win: the user's own files over the library's, and stores over loads.
@@ -198,6 +209,8 @@ class Names:
             with contextlib.suppress(ImportError):  # the walk refuses what stays relative
                 name = importlib.util.resolve_name(name, visit.globals.get("__package__"))
             self.imports[name] = place
+        elif operation == "READ_WHOLE":
+            self.reads_objects_whole |= not place[0].startswith(PACKAGE_FOLDER)
         elif operation == "MATCH_CLASS":
             self.has_class_pattern = True
         elif "CONST" in operation or operation == "KW_NAMES":

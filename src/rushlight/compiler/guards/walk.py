@@ -351,6 +351,7 @@ class Walk:
         self._visit_contents(cell)
         # No line of the library or of NumPy is traced, so their objects are guarded whole.
         is_whole = any(_is_ours(cls) or _is_numpys(cls) for cls in kind.__mro__)
+        is_whole |= self._names.reads_objects_whole and isinstance(value, types.SimpleNamespace)
         if kind.__dictoffset__ and not isinstance(value, staticmethod | classmethod):
             self._visit_attributes(cell, is_whole)
         if purity.is_written_in_c(kind):

@@ -19,8 +19,10 @@ static struct {
     intptr_t (*tuple_size)(Object);
     Object (*tuple_item)(Object, intptr_t);
     double (*as_double)(Object);
+    Object (*error)(void);
+    int (*error_matches)(Object);
     int64_t header_bytes;
-    Object array_type;
+    Object array_type, exception_type;
 } python;
 
 void rl_bind(const void *table) { __builtin_memcpy(&python, table, sizeof python); }
@@ -120,6 +122,14 @@ static int are_apart(Span *spans, int64_t count) {
     return 1;
 }
 
+/* An ordinary error only means that a cell differs. Any other, such as Ctrl-C, reaches the caller. */
+static int is_interrupted(void) {
+    if (!python.error()) return 0;
+    if (!python.error_matches(python.exception_type)) return 1;
+    python.clear_error();
+    return 0;
+}
+
 /* Returns -1 and fills `found` if all is as it was. Otherwise it returns the first cell that
    differs, or the number of cells if tensors have begun to overlap. */
 int64_t rl_check(const Guard *guard, Object call, Object found) {
@@ -133,8 +143,9 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
     for (int holds = 1; at < guard->cells; at++) {
         const Cell *cell = guard->table + at;
         Object value = read_cell(cell, values, call), expected = (Object)cell->expected;
-        if (!value) python.clear_error(), value = owned(guard->missing);
-        values[at] = value;
+        int stops = !value && is_interrupted();
+        values[at] = value = value ? value : owned(guard->missing);
+        if (stops) break;
         switch (cell->test) {
         case IS: holds = value == expected; break;
         case EQUAL: holds = is_equal(value, expected); break;
@@ -157,7 +168,7 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
         if (!holds) break;
     }
     int64_t result = at == guard->cells && are_apart(spans, guard->inputs) ? -1 : at;
-    python.clear_error();
+    if (is_interrupted()) result = 0;
     for (int64_t i = 0; result < 0 && i < guard->exports; i++)
         python.list_append(found, values[exports[i]]);
     for (int64_t i = 0; i <= at && i < guard->cells; i++) python.decref(values[i]);
