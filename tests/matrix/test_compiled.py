@@ -7,6 +7,7 @@ import pytest
 import rushlight as rl
 from rushlight.testing import assert_close
 from tests.compiler.replaying import replayed
+from tests.matrix.harness import as_function, assert_agree, needs_the_cpu, of_varying
 from tests.samples import SAMPLES, leaves
 
 GROUP = 400
@@ -82,3 +83,39 @@ def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
                 ours, theirs, rtol=loose, atol=loose, equal_nan=True, check_stride=True,
                 msg=lambda message, sample=sample: f"{sample}: {message}",
             )  # fmt: skip
+
+
+@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
+def test_batched_forward_mode_replays_on_a_gpu_with_cpu_scalars(first, gpus):
+    def make(sample, seed):
+        tensors = sample.tensors(rl, "float64", seed=seed)
+        mixed = [each.cuda(1) if each.ndim else each for each in tensors]
+        try:
+            as_function(sample)(*mixed)
+        except RuntimeError:
+            return [each.cuda(1) for each in tensors]
+        return mixed
+
+    def pushed(sample, tensors):
+        function, values = of_varying(as_function(sample), tensors)
+        tangents = [rl.stack([each.cos(), each.sin()]) for each in values]
+        return rl.vmap(lambda *row: rl.func.jvp(function, values, row)[1])(*tangents)
+
+    def has_a_tangent(sample):
+        function, values = of_varying(as_function(sample), sample.tensors(rl, "float64"))
+        return values and function(*values)
+
+    samples = [
+        sample
+        for sample in SAMPLES[first : first + GROUP]
+        if not (sample.reads_values or sample.is_random or needs_the_cpu(sample))
+        if has_a_tangent(sample)
+    ]
+
+    def run(*groups):
+        return [pushed(*each) for each in zip(samples, groups, strict=True)]
+
+    fast = replayed(run, lambda: [make(sample, 0) for sample in samples])
+    args = [make(sample, 1) for sample in samples]
+    for actual, expected in zip(fast(*args), run(*args), strict=True):
+        assert_agree(actual, expected)

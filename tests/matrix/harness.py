@@ -1,0 +1,121 @@
+"""Turns a sample into a plain function of its tensors, and runs a check on many."""
+
+import numpy as np
+import pytest
+
+import rushlight as rl
+from rushlight.testing import assert_close
+from tests.samples import BY_NAME, leaves
+
+REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
+every_operator = pytest.mark.parametrize("name", BY_NAME)
+
+
+def is_varying(tensor):
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
+def as_function(sample):
+    """The sample's tensor results. It leaves its arguments alone, and draws the same numbers."""
+
+    def function(*tensors):
+        if sample.is_random:
+            rl.manual_seed(0)
+        if sample.mutates:
+            tensors = [tensors[0].clone(), *tensors[1:]]
+        results = [x for x in leaves(sample.call(rl, *tensors)) if isinstance(x, rl.Tensor)]
+        return results if sample.has_values else [rl.zeros_like(x) for x in results]
+
+    return function
+
+
+def of_varying(function, tensors):
+    """The function of the floating and complex tensors alone, with such results, and those."""
+    places = [at for at, each in enumerate(tensors) if is_varying(each)]
+
+    def partial(*values):
+        given = dict(zip(places, values, strict=True))
+        results = function(*(given.get(at, each) for at, each in enumerate(tensors)))
+        return [each for each in results if is_varying(each)]
+
+    return partial, tuple(tensors[at] for at in places)
+
+
+def noise(like, seed, *leading):
+    values = np.random.default_rng(seed).uniform(0.5, 1.5, (2, *leading, *like.shape))
+    values = values[0] + 1j * values[1] if like.is_complex() else values[0]
+    return rl.tensor(np.array(values), dtype=like.dtype, device=like.device)
+
+
+def noises(tensors, seed, *leading):
+    return tuple(noise(each, (seed, at), *leading) for at, each in enumerate(tensors))
+
+
+def inner(first, second):
+    """The real inner product of two lists of tensors."""
+    return sum((x.conj() * y).real.sum().cpu().double() for x, y in zip(first, second, strict=True))
+
+
+def loss_of(function):
+    """A real scalar that depends on every result and argument in its own way, and not linearly."""
+
+    def loss(*values):
+        everything = [*function(*values), *values]
+        scaled = [x * w for x, w in zip(everything, noises(everything, 7), strict=True)]
+        return sum((x + x * x / 8).real.sum().cpu().double() for x in scaled)
+
+    return loss
+
+
+def two_gradients(function, values):
+    """The first and second gradients of a loss, by the tape."""
+    values = [each.detach().requires_grad_() for each in values]
+    first = rl.autograd.grad(loss_of(function)(*values), values, create_graph=True)
+    second = rl.autograd.grad(inner(first, noises(values, 8)), values, materialize_grads=True)
+    return [each.detach() for each in (*first, *second)]
+
+
+def assert_agree(actual, expected):
+    """Results are compared where the expected ones are finite: either mode may lose an infinity."""
+    for ours, theirs in zip(leaves(actual), leaves(expected), strict=True):
+        if is_varying(theirs) and ours.shape == theirs.shape and ours.device == theirs.device:
+            ours = ours.where(theirs.isfinite(), theirs)
+        tolerance = {8: 1e-7, 4: 1e-3, 2: 1e-1}.get(theirs.real.element_size()) or 0
+        tolerance *= is_varying(theirs)
+        assert_close(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+def accepts(sample, dtype):
+    try:
+        as_function(sample)(*sample.tensors(rl, dtype))
+    except REFUSALS:
+        assert dtype != "float64", "every sample works in float64"
+        return False
+    return True
+
+
+def narrows(sample):
+    """Whether it passes through single or half precision, where derivatives agree only roughly."""
+    results = as_function(sample)(*sample.tensors(rl, "float64"))
+    tensors = [*results, *sample.tensors(rl, "float64")]
+    return any(is_varying(x) and x.real.dtype is not rl.float64 for x in tensors)
+
+
+def check_samples(check, name, dtypes=("float64", "complex128"), where=lambda sample: True):
+    """Call `check(sample, dtype)`, and report every case that fails."""
+    failures = []
+    for sample in filter(where, BY_NAME[name]):
+        for dtype in dtypes:
+            if dtype in sample.differing_dtypes and accepts(sample, dtype):
+                try:
+                    check(sample, dtype)
+                except Exception as error:
+                    failures.append(error)
+                    error.add_note(f"in {sample}, {dtype}")
+    if failures:
+        raise ExceptionGroup(f"{len(failures)} samples fail", failures)
+
+
+def needs_the_cpu(sample):
+    """The split points of `tensor_split` may be on no other device."""
+    return sample.name == "tensor_split" and len(sample.inputs) > 1

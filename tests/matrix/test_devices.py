@@ -1,0 +1,146 @@
+"""Real tensors against fake ones and against the CPU, for every mix of devices."""
+
+import itertools
+
+import pytest
+
+import rushlight as rl
+from rushlight._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from rushlight.core.tensor_base import storage_of
+from tests.matrix.harness import (
+    REFUSALS,
+    as_function,
+    assert_agree,
+    check_samples,
+    every_operator,
+    is_varying,
+    needs_the_cpu,
+    of_varying,
+    two_gradients,
+)
+from tests.samples import BY_NAME, leaves
+
+pytestmark = pytest.mark.usefixtures("gpus")
+DEVICES = ("cpu", "cuda:0", "cuda:1")
+
+
+def described(sample, tensors):
+    """All that a fake tensor knows of a call's results and arguments, or the type of its error."""
+    try:
+        results = [x for x in leaves(sample.call(rl, *tensors)) if isinstance(x, rl.Tensor)]
+    except REFUSALS as error:
+        return type(error)
+    everything = [*results, *tensors]
+    aliasing = [[storage_of(x) is storage_of(y) for y in tensors] for x in results]
+    fields = [(x._spec, x.storage_offset(), x.requires_grad) for x in everything]
+    return fields, aliasing, [x._version for x in tensors]
+
+
+def faked(mode, tensors):
+    return [mode.from_tensor(each) for each in tensors]
+
+
+@every_operator
+def test_fake_results_and_gradients_are_described_like_real_ones(name):
+    def check(sample, dtype):
+        for layout in ("contiguous", "permuted", "gapped"):
+            tensors = sample.tensors(rl, dtype, layout, requires_grad=not sample.mutates)
+            with FakeTensorMode() as mode:
+                fake = described(sample, faked(mode, tensors))
+            assert fake == described(sample, tensors)
+        function, values = of_varying(as_function(sample), tensors := sample.tensors(rl, dtype))
+        if values:
+            expected = two_gradients(function, values)
+            with FakeTensorMode() as mode:
+                gradients = two_gradients(*of_varying(as_function(sample), faked(mode, tensors)))
+            assert all(isinstance(each, FakeTensor) for each in gradients)
+            assert [x._spec for x in gradients] == [x._spec for x in expected]
+
+    dtypes = ("float64", "complex128", "int64")
+    check_samples(check, name, dtypes, where=lambda sample: not sample.reads_values)
+
+
+@every_operator
+def test_everything_stays_on_the_device_of_the_arguments(name):
+    def check(sample, dtype):
+        function, tensors = as_function(sample), sample.tensors(rl, dtype)
+        moved = [each.cuda(1) for each in tensors]
+        expected = function(*tensors)
+        with rl.device("meta"):  # a helper made on the default device would spoil the results
+            results = function(*moved)
+        is_moving = any(part in name for part in ("cpu", "cuda", "Tensor.to", "Tensor.type"))
+        assert is_moving or all(each.device == rl.device("cuda:1") for each in results)
+        assert_agree([each.cpu() for each in results], expected)
+        if any(map(is_varying, tensors)):
+            with rl.device("meta"):
+                gradients = two_gradients(*of_varying(function, moved))
+            assert_agree(
+                [x.cpu() for x in gradients], two_gradients(*of_varying(function, tensors))
+            )
+
+    check_samples(check, name, where=lambda sample: sample.inputs and not needs_the_cpu(sample))
+
+
+def mixes(sample):
+    """The arguments on the CPU, with any of them cut down to 0 dimensions, and devices for them."""
+    tensors, count = sample.tensors(rl, "float64"), min(len(sample.inputs), 3)
+    for is_scalar in itertools.product((False, True), repeat=count):
+        if any(cut and not (x.ndim and x.numel()) for x, cut in zip(tensors, is_scalar)):  # noqa: B905
+            continue
+        pairs = itertools.zip_longest(tensors, is_scalar)
+        shaped = [x.flatten()[0].clone() if cut else x for x, cut in pairs]
+        outcome = described(sample, [x.clone() for x in shaped])
+        # Cut down, a call may come to read values, as a 0-dim index does to give a view.
+        reads = any(is_scalar) and described_fake(sample, shaped, ["cpu"] * len(shaped)) != outcome
+        if not isinstance(outcome, type) and (sample.reads_values or not reads):
+            for devices in itertools.product(DEVICES, repeat=count):
+                yield shaped, [*devices, *[devices[-1]] * (len(tensors) - count)]
+
+
+def placed(tensors, devices):
+    return [each.to(device, copy=True) for each, device in zip(tensors, devices, strict=True)]
+
+
+def described_fake(sample, tensors, devices):
+    with FakeTensorMode() as mode:
+        return described(sample, placed(faked(mode, tensors), devices))
+
+
+def with_several_tensors(name):
+    """Two samples for each number of tensors and pattern of 0-dim ones are enough."""
+    kinds = {}
+    for sample in BY_NAME[name]:
+        if len(sample.inputs) > 1 and all(0 not in each.shape for each in sample.inputs):
+            kind = (sample.reads_values, *((not x.shape, x.dtype) for x in sample.inputs))
+            kinds.setdefault(kind, sample)
+    return list(kinds.values())
+
+
+@pytest.mark.parametrize("name", [name for name in BY_NAME if with_several_tensors(name)])
+def test_every_mix_of_devices_is_refused_or_right(name):
+    def check(sample, dtype):
+        function = as_function(sample)
+        for tensors, devices in mixes(sample):
+            outcome = described(sample, placed(tensors, devices))
+            assert sample.reads_values or described_fake(sample, tensors, devices) == outcome, (
+                devices
+            )
+            if isinstance(outcome, type):
+                assert len(set(devices)) > 1 or needs_the_cpu(sample)
+                with pytest.raises(RuntimeError, match="device"):
+                    function(*placed(tensors, devices))
+                continue
+            mixed = placed(tensors, devices)
+            assert_agree([each.cpu() for each in function(*mixed)], function(*tensors))
+            if len(set(devices)) > 1 and not (sample.reads_values or sample.is_random):
+                batches = rl.vmap(function)(*(rl.stack([each, each]) for each in mixed))
+                assert_agree([each[1] for each in batches], function(*mixed))
+            if len(set(devices)) > 1 and any(map(is_varying, tensors)):
+                partial, values = of_varying(function, mixed)
+                gradients = two_gradients(partial, values)
+                assert [x.device for x in gradients] == [x.device for x in values] * 2
+                expected = two_gradients(*of_varying(function, tensors))
+                assert_agree([each.cpu() for each in gradients], expected)
+
+    chosen = list(map(id, with_several_tensors(name)))
+    check_samples(check, name, ["float64"], where=lambda sample: id(sample) in chosen)
