@@ -26,6 +26,24 @@ class SimulatedGpu:
         self.refusals = 0
 
 
+def find_room(spec: Spec) -> tuple[SimulatedGpu, int]:
+    """The GPU for a tensor and the bytes that it would take there. Nothing is counted yet."""
+    index, size = spec.device.index or 0, -(-spec.span // _BLOCK) * _BLOCK
+    if index >= len(gpus):
+        raise RuntimeError(
+            f"cannot allocate {spec} on device {spec.device}, since {len(gpus)} GPUs are "
+            f"simulated. Simulate more with `rushlight run --gpus {index + 1}`"
+        )
+    gpu = gpus[index]
+    if gpu.capacity is not None and gpu.allocated + size > gpu.capacity:
+        gpu.refusals += 1
+        raise OutOfMemoryError(
+            f"CUDA out of memory: simulated {spec.device} cannot hold {spec}, which takes "
+            f"{size:,} bytes, when {gpu.allocated:,} of its {gpu.capacity:,} are in use"
+        )
+    return gpu, size
+
+
 class Allocation:
     """Counts against a GPU for as long as a storage refers to it."""
 
@@ -33,19 +51,7 @@ class Allocation:
 
     def __init__(self, spec: Spec) -> None:
         self._size = 0  # `__del__` runs even if this raises
-        index, size = spec.device.index or 0, -(-spec.span // _BLOCK) * _BLOCK
-        if index >= len(gpus):
-            raise RuntimeError(
-                f"cannot allocate {spec} on device {spec.device}, since {len(gpus)} GPUs are "
-                f"simulated. Simulate more with `rushlight run --gpus {index + 1}`"
-            )
-        gpu = gpus[index]
-        if gpu.capacity is not None and gpu.allocated + size > gpu.capacity:
-            gpu.refusals += 1
-            raise OutOfMemoryError(
-                f"CUDA out of memory: simulated {spec.device} cannot hold {spec}, which takes "
-                f"{size:,} bytes, when {gpu.allocated:,} of its {gpu.capacity:,} are in use"
-            )
+        gpu, size = find_room(spec)
         self._gpu, self._size = gpu, size
         gpu.allocated += size
         gpu.peak = max(gpu.peak, gpu.allocated)

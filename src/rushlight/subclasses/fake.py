@@ -44,7 +44,7 @@ class _Fake(Valueless):
         self.mode, self.tensor_class = mode, FakeTensor
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
-        return super().alias(tensor, cls and _also_fake(cls))
+        return super().alias(tensor, _also_fake(cls or FakeTensor))  # type: ignore[arg-type]
 
     def values(self, tensor: Tensor, how: str) -> Array:
         try:
@@ -56,14 +56,14 @@ class _Fake(Valueless):
 
 
 @functools.cache
-def _also_fake(cls: type[Tensor]) -> type[Tensor]:
+def _also_fake(cls: Any) -> Any:
     """A fake `Parameter` is of both classes. A user's class, which may have handlers, stays."""
     if cls not in INERT or issubclass(cls, FakeTensor):
         return cls
     if is_plain_class(cls):
         return FakeTensor
     fields = {"__slots__": (), "__module__": __name__}
-    return type(cls)(f"Fake{cls.__name__}", (cls, FakeTensor), fields)  # type: ignore[misc]
+    return type(cls)(f"Fake{cls.__name__}", (cls, FakeTensor), fields)
 
 
 class _InOwnMode:
