@@ -126,7 +126,7 @@ def tensor_split(
 ) -> tuple[Tensor, ...]:
     """Views of so many nearly equal pieces along `dim`, or of those between listed positions."""
     spellings = indices_or_sections, sections, indices, tensor_indices_or_sections
-    given = [each for each in spellings if each is not None]
+    given: list[Any] = [each for each in spellings if each is not None]
     if len(given) != 1:
         raise TypeError("tensor_split takes either a number of sections or the split points")
     if not spec_of(input).ndim:

@@ -27,7 +27,7 @@ def gradient(
     dims = spec.dims if dim is None else [wrap_dim(each, spec.ndim) for each in integers((dim,))]
     is_listed = isinstance(spacing, (tuple, list))
     spacings = spacing if is_listed else [1 if spacing is None else spacing] * len(dims)
-    if not is_listed and getattr(spacing, "ndim", 0):
+    if isinstance(spacing, Tensor) and spacing.ndim:
         raise TypeError("gradient takes coordinates in a list, with a vector for each dimension")
     if spec.dtype in (dtypes.bool_, dtypes.uint8):
         raise RuntimeError(f"gradient needs a signed dtype for its differences, not {spec.dtype}")
@@ -49,7 +49,8 @@ def gradient(
 
 def _slopes(values: Tensor, spacing: Any, dim: int, edge_order: int) -> Tensor:
     length = values.shape[dim]
-    rises = values.diff(dim=dim)
+    first_share: Tensor | float = 0.5
+    last_share: Tensor | float = 0.5
     if isinstance(spacing, Tensor) and spacing.ndim:
         require_one_device("gradient", input=values, coordinates=spacing)
         if spacing.shape != (length,):
@@ -57,19 +58,21 @@ def _slopes(values: Tensor, spacing: Any, dim: int, edge_order: int) -> Tensor:
                 f"gradient needs a vector of {length} coordinates, not shape {tuple(spacing.shape)}"
             )
         runs = spacing.diff().view(length - 1, *[1] * (values.ndim - dim - 1))
-        slopes, pairs = rises / runs, runs[:-1] + runs[1:]
+        slopes = values.diff(dim=dim) / runs
         # How far each inner point lies from its earlier neighbour towards its later one.
-        shares = cast(runs[:-1], slopes.dtype) / cast(pairs, slopes.dtype)
+        shares = cast(runs[:-1], slopes.dtype) / cast(runs[:-1] + runs[1:], slopes.dtype)
         first_share, last_share = shares[:1], 1 - shares[-1:]
+        earlier, later = slopes.narrow(dim, 0, length - 2), slopes.narrow(dim, 1, length - 2)
+        inner = earlier * (1 - shares) + later * shares
     else:
-        dtype = dtypes.to_floating(rises.dtype)
         if isinstance(spacing, Tensor):  # it stands for a number, so it may be anywhere
-            spacing = spacing.to(values.device)
-            spacing = cast(spacing, None if spacing.is_complex() else dtypes.for_arithmetic(dtype))
-        slopes, shares, first_share, last_share = rises / spacing, 0.5, 0.5, 0.5  # type: ignore[assignment]
-    earlier, later = slopes.narrow(dim, 0, length - 2), slopes.narrow(dim, 1, length - 2)
+            dtype = dtypes.for_arithmetic(dtypes.to_floating(values.dtype))
+            spacing = spacing.to(values.device, None if spacing.is_complex() else dtype)
+        slopes = values.diff(dim=dim) / spacing
+        earlier, later = values.narrow(dim, 0, length - 2), values.narrow(dim, 2, length - 2)
+        inner = (later - earlier) / (2 * spacing)
     first, last = slopes.narrow(dim, 0, 1), slopes.narrow(dim, -1, 1)
     if edge_order == 2:
         first = first - (slopes.narrow(dim, 1, 1) - first) * first_share
         last = last + (last - slopes.narrow(dim, -2, 1)) * last_share
-    return cat([first, earlier * (1 - shares) + later * shares, last], dim)
+    return cat([first, inner, last], dim)

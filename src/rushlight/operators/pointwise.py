@@ -251,7 +251,7 @@ def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
     if isinstance(other, Tensor):
         return scaled(cast(other, common), alpha)
     if isinstance(alpha, Tensor) and isinstance(input, Tensor):
-        return cast(as_factor(alpha, input) * other, common)  # type: ignore[arg-type]
+        return cast(as_factor(alpha, input) * other, common)
     return other * alpha
 
 

@@ -245,7 +245,10 @@ def _index_put(
         raise TypeError("index_put needs a sequence of tensors; for other keys write x[key] = v")
     rest = _apply_basic(input, key, selects=False)
     if not rest.advanced:
-        raise IndexError("index_put needs at least one index")
+        raise RuntimeError("index_put needs at least one index")
+    is_masked = any(index.dtype is dtypes.bool_ for index in rest.advanced.values())
+    if spec_of(values).dtype is not input.dtype and not is_masked:
+        raise RuntimeError(f"cannot put {values.dtype} values into a tensor of {input.dtype}")
     return _put(rest, values, bool(accumulate), in_place)
 
 

@@ -27,9 +27,9 @@ from rushlight.primitives.windows import Sliding, disjoint_parts
 _COPIED_AT_ONCE = 1 << 19
 
 
-def _blocks(samples: int, channels: int, taps: Shape, counts: Shape) -> Iterator[slice]:
-    step = max(_COPIED_AT_ONCE // max(channels * math.prod(taps + counts), 1), 1)
-    return (slice(start, start + step) for start in range(0, samples, step))
+def _blocks(shape: Shape, taps: Shape, counts: Shape) -> Iterator[slice]:
+    step = max(_COPIED_AT_ONCE // max(shape[1] * math.prod(taps + counts), 1), 1)
+    return (slice(start, start + step) for start in range(0, shape[0], step))
 
 
 def _window_columns(x: Array, taps: Shape, counts: Shape, sliding: Sliding, groups: int) -> Array:
@@ -50,7 +50,7 @@ def _matrices(array: Array, groups: int) -> Array:
 def _output(x: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
     x, filters, taps = host.widened(x), _matrices(w, groups), w.shape[2:]
     y = np.empty((len(x), len(w), *size), x.dtype)
-    for block in _blocks(*x.shape[:2], taps, size):
+    for block in _blocks(x.shape, taps, size):
         part = y[block].swapaxes(0, 1)
         columns = _window_columns(x[block], taps, size, sliding, groups)
         part[...] = (filters @ columns).reshape(part.shape)
@@ -62,7 +62,7 @@ def _input(y: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Ar
     product = np.multiply if filters.shape[2] == 1 else np.matmul  # BLAS is slow at outer products
     shape = len(y), groups * w.shape[1], *sliding.padded_size(size, taps, counts)
     padded = np.zeros(shape, filters.dtype)
-    for block in _blocks(*shape[:2], taps, counts):
+    for block in _blocks(shape, taps, counts):
         windows = sliding.windows(padded[block], taps, counts)
         columns = product(filters, _matrices(y[block].swapaxes(0, 1), groups))
         columns = np.moveaxis(
@@ -77,7 +77,7 @@ def _input(y: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Ar
 def _weight(x: Array, y: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
     x, counts = host.widened(x), y.shape[2:]
     w = np.zeros((y.shape[1], x.shape[1] // groups, *size), x.dtype)
-    for block in _blocks(*x.shape[:2], size, counts):
+    for block in _blocks(x.shape, size, counts):
         columns = _window_columns(x[block], size, counts, sliding, groups)
         w += (_matrices(y[block].swapaxes(0, 1), groups) @ columns.swapaxes(1, 2)).reshape(w.shape)
     return w
