@@ -4,6 +4,7 @@ import gc
 import pickle
 import weakref
 
+import numpy as np
 import pytest
 
 import rushlight as torch
@@ -92,6 +93,13 @@ def test_modes_nest_and_can_be_set_aside():
             assert torch.ones(1).fake_mode is inner
         assert torch.vmap(lambda x: x + is_fake(x))(torch.ones(1)).fake_mode is outer
     assert not is_fake(torch.ones(1)) and not is_fake(1)
+
+
+def test_arrays_come_in_as_fakes():
+    array = np.ones((2, 3)).T
+    with FakeTensorMode():
+        fakes = torch.from_numpy(array), torch.as_tensor(array)
+    assert all(is_fake(x) and described(x) == described(torch.from_numpy(array)) for x in fakes)
 
 
 def test_what_is_not_implemented_says_so():

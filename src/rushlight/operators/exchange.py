@@ -128,6 +128,8 @@ def from_numpy(ndarray: Array) -> Tensor:
     not_replayable("shares memory with a NumPy array (tensor() would copy it)")
     strides = [stride // dtype.itemsize for stride in array.strides]
     spec = make_spec(array.shape, dtype, devices.CPU, strides)
+    if state.fake_kind is not None:
+        return state.fake_kind.new(spec)
     span = geometry.extent(spec.shape, spec.strides)
     as_integers = array.view(f"u{dtype.itemsize}") if dtype is dtypes.bfloat16 else array
     memory = np.lib.stride_tricks.as_strided(as_integers, (span,), (dtype.itemsize,))

@@ -9,6 +9,7 @@ from typing import Any, Unpack
 
 from rushlight.arrays.generator import Generator, default_for, default_generator, seed_every_gpu
 from rushlight.core import dtypes
+from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
 from rushlight.core.geometry import broadcast
@@ -157,7 +158,9 @@ def normal(
         return finished(
             _normal(requested(shaped((), size), options), mean, std, generator), options
         )
-    spec = requested(specs[0].fresh(broadcast(*(each.shape for each in specs))), options)
+    shape = broadcast(*(each.shape for each in specs))
+    home = next((each.device for each in specs if each.device is not CPU), CPU)
+    spec = requested(specs[0].fresh(shape).on(home), options)
     if isinstance(std, Tensor):
         check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
         with beside(std):
