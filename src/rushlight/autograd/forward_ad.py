@@ -14,7 +14,14 @@ from rushlight.core.kinds import Beneath, current
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 
-__all__ = ["UnpackedDualTensor", "dual_level", "make_dual", "unpack_dual"]
+__all__ = [
+    "UnpackedDualTensor",
+    "dual_level",
+    "enter_dual_level",
+    "exit_dual_level",
+    "make_dual",
+    "unpack_dual",
+]
 
 
 class UnpackedDualTensor(NamedTuple):
@@ -24,21 +31,46 @@ class UnpackedDualTensor(NamedTuple):
     tangent: Tensor | None
 
 
+class _DualLevel(Differentiate):
+    """A level inside a transform, or inside another. Its end leaves the grad mode alone."""
+
+    def __exit__(self, *exception: object) -> None:
+        is_enabled = state.grad_enabled
+        super().__exit__()
+        state.grad_enabled = is_enabled
+
+
+def enter_dual_level() -> int:
+    """Begin what a `with dual_level()` block would hold. `exit_dual_level` ends it."""
+    if state.levels or state.dual is not None:
+        _DualLevel(is_forward=True).__enter__()
+    else:
+        state.dual = Tangents()
+        state.watchers += 1
+    return 0
+
+
+def exit_dual_level(*, level: int | None = None) -> None:
+    """End the innermost dual level, and drop its tangents."""
+    _require_innermost(level)
+    if state.levels and isinstance(state.levels[-1], _DualLevel):
+        state.levels[-1].__exit__()
+    elif not state.levels and state.dual is not None:
+        tangents, state.dual = state.dual, None
+        state.watchers -= 1
+        tangents.close()
+    else:
+        raise RuntimeError("there is no dual level to exit; one must end where it was entered")
+
+
 @contextlib.contextmanager
 def dual_level() -> Iterator[int]:
     """Within the block tensors may have tangents. All of them are dropped at its end."""
-    if state.levels or state.dual is not None:
-        with Differentiate(is_forward=True):
-            yield 0
-        return
-    tangents = state.dual = Tangents()
-    state.watchers += 1
+    level = enter_dual_level()
     try:
-        yield 0
+        yield level
     finally:
-        state.watchers -= 1
-        state.dual = None
-        tangents.close()
+        exit_dual_level()
 
 
 def _innermost_level() -> Any:
@@ -56,9 +88,13 @@ def _is_open() -> bool:
     return state.dual is not None or any(getattr(each, "tangents", None) for each in state.levels)
 
 
-def _require_tensor(name: str, value: Any, level: int | None) -> None:
+def _require_innermost(level: int | None) -> None:
     if level:
         raise NotImplementedError("only the innermost dual level, 0, can be named")
+
+
+def _require_tensor(name: str, value: Any, level: int | None) -> None:
+    _require_innermost(level)
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
 
@@ -75,10 +111,13 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     tensor, tangent, own = current(tensor), current(tangent), _innermost_level()
     if isinstance(own, Batch):
         with Beneath():
+            if not (own.owns(tensor) or own.owns(tangent)):
+                return make_dual(tensor, tangent)
             return own.wrap(make_dual(own.whole(tensor), own.whole(tangent)))
     tangents = state.dual if own is None else own.tangents
-    if (own is None or own.owns(tensor)) and tangents.has(tensor):
-        raise RuntimeError("this tensor already has a tangent; use unpack_dual(tensor).primal")
+    for name, value in (("the primal", tensor), ("the tangent", tangent)):
+        if (own is None or own.owns(value)) and tangents.has(value):
+            raise RuntimeError(f"{name} already has a tangent; use unpack_dual().primal of it")
     with paused(tangents):
         dual = tensor.view_as(tensor) if own is None or own.owns(tensor) else own.admit(tensor)
         tangents.give(dual, fitted(tangent, tensor._spec))
@@ -86,6 +125,8 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
 
 
 def require_tangent_fits(primal: Tensor, tangent: Tensor) -> None:
+    if tangent.is_complex() and not primal.is_complex():
+        raise RuntimeError(f"a real primal cannot have a tangent of {tangent.dtype}")
     if tangent.shape != primal.shape or (tangent.device != primal.device and primal.ndim):
         raise RuntimeError(
             f"a tangent needs its primal's shape and device, but the primal is {primal._spec} on "
@@ -105,7 +146,7 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         return UnpackedDualTensor(*map(own.wrap, parts)) if own.owns(tensor) else parts
     tangents = state.dual if own is None else own.tangents
     with paused(tangents):
-        tangent = tangents.of(tensor) if own is None or own.owns(tensor) else None
+        tangent = tangents.for_user(tensor) if own is None or own.owns(tensor) else None
         primal = tensor.view_as(tensor)
     tangents.withhold(primal)
     return UnpackedDualTensor(primal, tangent)

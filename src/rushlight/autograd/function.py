@@ -11,7 +11,6 @@ from rushlight.autograd.function_levels import applied
 from rushlight.autograd.function_node import FunctionCtx, listed
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
 
 __all__ = ["Function", "FunctionCtx", "once_differentiable"]
 
@@ -61,8 +60,6 @@ class Function:
             bound = inspect.signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        if any(isinstance(value, Tensor) and value.requires_grad for value in kwargs.values()):
-            raise TypeError("apply() differentiates only tensors that are passed by position")
         return applied(cls, args, kwargs)
 
     @classmethod
@@ -81,7 +78,14 @@ class Function:
 class _NoSecondDerivative(Function):
     @staticmethod
     def forward(ctx: Any, count: int, *tensors: Any) -> Any:
+        ctx.count = count
+        ctx.save_for_forward(*tensors[count:])
         return tensors[:count]
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Any) -> Any:
+        """Tangents pass through `no_grad`, so they are right, but they have no history either."""
+        return _NoSecondDerivative.apply(ctx.count, *tangents, *ctx.saved_tensors)
 
     @staticmethod
     def backward(ctx: Any, *gradients: Any) -> Any:

@@ -8,12 +8,18 @@ from __future__ import annotations
 
 import copy
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from rushlight.autograd import engine
 from rushlight.autograd.differentiate import Differentiate, fitted
-from rushlight.autograd.function_node import FunctionCtx, FunctionNode, Slot, listed
+from rushlight.autograd.function_batching import BatchedFunction
+from rushlight.autograd.function_node import (
+    FunctionCtx,
+    FunctionNode,
+    listed,
+    results_of,
+    shaped_as,
+)
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.autograd.graph import Port, with_tangent
 from rushlight.autograd.tangents import Tangents, paused
@@ -43,26 +49,26 @@ class _Call(NamedTuple):
 
 def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     args = list(map(current, args))
+    for value in map(current, kwargs.values()):
+        if _requires_grad_at_any_level(value) or _has_a_tangent(value):
+            raise TypeError("apply() differentiates only tensors that are passed by position")
     call = _Call(kwargs, tuple(map(_requires_grad_at_any_level, args)), len(state.levels))
     return _descend(function, args, call)[0]
 
 
-def _requires_grad_at_any_level(value: Any) -> bool:
+def _at_every_level(value: Any) -> Iterator[Tensor]:
     while isinstance(value, Tensor):
-        if history(value) is not None:
-            return True
+        yield value
         value = value._inner if isinstance(kind_of(value), Level) else None
-    return False
 
 
-def _results(result: Any) -> list[Any]:
-    return list(result) if isinstance(result, tuple) else [result]
+def _requires_grad_at_any_level(value: Any) -> bool:
+    return any(history(each) is not None for each in _at_every_level(value))
 
 
-def _shaped_as(result: Any, outputs: Sequence[Any]) -> Any:
-    if not isinstance(result, tuple):
-        return outputs[0]
-    return result._make(outputs) if hasattr(result, "_make") else tuple(outputs)
+def _has_a_tangent(value: Any) -> bool:
+    stores = [state.dual, *(getattr(level, "tangents", None) for level in state.levels)]
+    return any(store and store.has(each) for each in _at_every_level(value) for store in stores)
 
 
 def _translated(
@@ -86,21 +92,21 @@ def _descend(function: Any, args: Sequence[Any], call: _Call) -> tuple[Any, Func
         with Beneath(level.allows_grad):
             result, context = _descend(function, inner_args, call)
         lifted = {id(inner): arg for inner, arg in zip(inner_args, args, strict=True)}
-        results = [lifted.setdefault(id(each), level.lift(each)) for each in _results(result)]
-        context = _translated(context, (inner_args, args), (_results(result), results))
+        results = [lifted.setdefault(id(each), level.lift(each)) for each in results_of(result)]
+        context = _translated(context, (inner_args, args), (results_of(result), results))
     else:
         context, tangents = FunctionCtx(call.needs_input_grad), state.dual
         with no_grad(), paused(tangents):
             result = function._run(context, args, call.kwargs)
         for tensor in context._dirty:
             counter_of(tensor)[0] += 1
-        results = list(map(current, _results(result)))
+        results = list(map(current, results_of(result)))
     is_outermost = len(state.levels) == call.depth
     whole = context if is_outermost else copy.copy(context)  # the node takes its saved tensors
     outputs = _differentiated(function, context, args, results, tangents)
     if not is_outermost:
         whole = _translated(whole, (args, args), (results, outputs))
-    return _shaped_as(result, outputs), whole
+    return shaped_as(result, outputs), whole
 
 
 # One Differentiate level
@@ -213,11 +219,14 @@ def _push(
     if context._for_forward is not None:
         context._to_save = context._for_forward
     with paused(tangents):
-        incoming = list(map(tangents.of, args))
+        incoming = list(map(tangents.for_user, args))
         for position, arg in enumerate(args):
             is_missing = incoming[position] is None and isinstance(arg, Tensor)
-            if is_missing and context._materializes:
+            if is_missing and context._materializes and arg.dtype._differentiable:
                 incoming[position] = arg.new_zeros(arg.shape)
+        for position, arg in enumerate(args):
+            if incoming[position] is not None and _among(arg, context._dirty):
+                incoming[position] = _writable(incoming[position], (*args, *incoming))
         outgoing = listed(function.jvp(context, *incoming))
         if len(outgoing) < len(outputs) or any(x is not None for x in outgoing[len(outputs) :]):
             raise RuntimeError(
@@ -240,21 +249,31 @@ def _push(
             keep(output, fitted(tangent, output._spec))
 
 
+def _writable(tangent: Any, sources: Sequence[Any]) -> Any:
+    """A copy, since tensors share tangents. It is a batch wherever one of the sources is."""
+    for source in sources:
+        if isinstance(source, Tensor):
+            tangent = tangent + source.new_zeros((), dtype=tangent.dtype, device=tangent.device)
+    return tangent
+
+
 # One Batch level
 
 
 def _under_vmap(
     level: Batch, function: Any, args: Sequence[Any], call: _Call
 ) -> tuple[Any, FunctionCtx]:
-    if not any(map(level.owns, pytree.tree_leaves((list(args), call.kwargs)))):
+    if not isinstance(function, BatchedFunction) and function._defines("vmap"):
+        if any(map(level.owns, pytree.tree_leaves((list(args), call.kwargs)))):
+            return _by_its_own_rule(level, function, args, call)
         with Beneath():
             return _descend(function, args, call)
-    if not isinstance(function, _Batched) and function._defines("vmap"):
-        return _by_its_own_rule(level, function, args, call)
-    inner_args = list(map(level.unwrapped, args))
+    batched, inner_args = BatchedFunction(function, level, args), list(map(level.unwrapped, args))
     with Beneath():
-        result, context = _descend(_Batched(function, level, args), inner_args, call)
-    inner_results = _results(result)
+        result, context = _descend(batched, inner_args, call)
+    if batched.is_shared:
+        return result, context
+    inner_results = results_of(result)
     written = {
         id(inner): arg
         for inner, arg in zip(inner_args, args, strict=True)
@@ -262,7 +281,7 @@ def _under_vmap(
     }
     results = [written[id(x)] if id(x) in written else level.wrap(x) for x in inner_results]
     context = _translated(context, (inner_args, args), (inner_results, results))
-    return _shaped_as(result, results), context
+    return shaped_as(result, results), context
 
 
 def _by_its_own_rule(
@@ -283,68 +302,17 @@ def _by_its_own_rule(
         out_dims = pytree.broadcast_prefix(returned[1], structure)
         if out_dims is None:
             raise RuntimeError(f"the vmap of {function.__name__} needs an out_dim for each output")
-        pairs = zip(leaves, out_dims, strict=True)
-        leaves = [x if dim is None else level.wrap(x.movedim(dim, 0)) for x, dim in pairs]
+        inputs = {id(level.unwrapped(arg)): arg for arg in args if level.owns(arg)}
+        for at, (leaf, dim) in enumerate(zip(leaves, out_dims, strict=True)):
+            if dim == 0 and id(leaf) in inputs:  # `mark_dirty` needs the very same tensor
+                leaves[at] = inputs[id(leaf)]
+            elif dim is not None and isinstance(leaf, Tensor):
+                leaves[at] = level.wrap(batch := leaf.movedim(dim, 0))
+                if len(batch) != level.size:
+                    raise RuntimeError(
+                        f"the vmap of {function.__name__} returned {leaf._spec}, whose dimension "
+                        f"{dim} does not hold the {level.size} samples"
+                    )
     result, context = pytree.tree_unflatten(leaves, structure), FunctionCtx(call.needs_input_grad)
     function.setup_context(context, tuple(args), result)
     return result, context
-
-
-class _Batched:
-    """A `Function` for whole batches. Each rule opens the level again, and runs the user's."""
-
-    def __init__(self, function: Any, level: Batch, args: Sequence[Any]) -> None:
-        self.__name__ = function.__name__
-        self._function, self._level = function, level
-        self._is_batch = list(map(level.owns, args))
-        self._specs = [getattr(each, "_spec", None) for each in args]
-        self._batch_slots: set[Slot] = set()
-
-    def _samples(self, values: Sequence[Any]) -> list[Any]:
-        pairs = zip(values, self._is_batch, strict=True)
-        return [self._level.wrap(current(each)) if is_batch else each for each, is_batch in pairs]
-
-    def _run(self, context: FunctionCtx, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        with self._level:
-            result = self._function._run(context, samples := self._samples(args), kwargs)
-        results = _results(result)
-        pairs = zip(samples, args, self._is_batch, strict=True)
-        wholes = {id(sample): arg for sample, arg, is_batch in pairs if is_batch}
-        outputs = [wholes[id(x)] if id(x) in wholes else self._level.whole(x) for x in results]
-        wholes |= {id(x): whole for x, whole in zip(results, outputs, strict=True)}
-
-        def whole(slot: Slot, tensor: Tensor) -> Tensor:
-            if id(tensor) in wholes:
-                self._batch_slots.add(slot)
-            return wholes.get(id(tensor), tensor)  # any other stays a sample of this level
-
-        vars(context).update(vars(context._mapped(whole)))
-        return _shaped_as(result, outputs)
-
-    def _for_a_sample(self, context: FunctionCtx, saved: str) -> FunctionCtx:
-        def sample(slot: Slot, tensor: Tensor) -> Tensor:
-            slot = (saved, slot[1]) if slot[0] == "_to_save" else slot
-            return self._level.wrap(current(tensor)) if slot in self._batch_slots else tensor
-
-        return context._mapped(sample)
-
-    def backward(self, context: FunctionCtx, *gradients: Any) -> Any:
-        with self._level as level:
-            samples = (level.wrap(current(each)) for each in gradients)
-            found = listed(
-                self._function.backward(self._for_a_sample(context, "_to_save"), *samples)
-            )
-            for at, (gradient, spec) in enumerate(zip(found, self._specs, strict=False)):
-                if gradient is not None and spec is not None and spec.dtype._differentiable:
-                    found[at] = engine.validated(gradient, spec, self)
-        # The engine sums the gradient of an input that all samples share.
-        return list(map(level.whole, found))
-
-    def jvp(self, context: FunctionCtx, *tangents: Any) -> Any:
-        saved = "_to_save" if context._for_forward is None else "_for_forward"
-        with self._level as level:
-            found = self._function.jvp(self._for_a_sample(context, saved), *self._samples(tangents))
-        return list(map(level.whole, listed(found)))
-
-    def __repr__(self) -> str:
-        return f"<{self.__name__}Backward>"

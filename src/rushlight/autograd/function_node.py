@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import copy
+import operator
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import Bundle, Gradients, Node, Ported, released_error, unpack
+from rushlight.core import pytree
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives import copies
 
-Slot = tuple[str, int | None]  # an attribute of a context, and a position within it
+Slot = tuple[str, int]  # an attribute of a context, and a position among its leaves
 
 
 class FunctionCtx:
@@ -65,19 +67,27 @@ class FunctionCtx:
         other = copy.copy(self)
         other._to_save, other._owner = self.saved_tensors, None
         for name, value in vars(other).items():
-            if isinstance(value, Tensor):
-                setattr(other, name, convert((name, None), value))
-            elif type(value) in (tuple, list):
-                items = enumerate(value)
-                converted = (
-                    convert((name, at), x) if isinstance(x, Tensor) else x for at, x in items
-                )
-                setattr(other, name, type(value)(converted))
+            old, structure = pytree.tree_flatten(value)
+            new = [
+                convert((name, at), x) if isinstance(x, Tensor) else x for at, x in enumerate(old)
+            ]
+            if any(map(operator.is_not, new, old)):  # else the user's container stays the same one
+                setattr(other, name, pytree.tree_unflatten(new, structure))
         return other
 
 
 def listed(returned: Any) -> list[Any]:
     return list(returned) if isinstance(returned, (tuple, list)) else [returned]
+
+
+def results_of(result: Any) -> list[Any]:
+    return list(result) if isinstance(result, tuple) else [result]
+
+
+def shaped_as(result: Any, outputs: Sequence[Any]) -> Any:
+    if not isinstance(result, tuple):
+        return outputs[0]
+    return result._make(outputs) if hasattr(result, "_make") else tuple(outputs)
 
 
 class FunctionNode(Ported):

@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight.autograd.paths import Path, follow, laid_out, path_of
+from rushlight.core import geometry
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
@@ -69,6 +70,15 @@ class Tangents:
             is_reshape = primitive is views.view
             tangent = tangent.reshape(*params) if is_reshape else call(primitive, tangent, *params)
         return tangent
+
+    def for_user(self, tensor: Any) -> Tensor | None:
+        """The tangent with its primal's strides, so that whatever views the one views the other."""
+        tangent = self.of(tensor)
+        if tangent is None or not tensor._spec.is_dense:
+            return tangent
+        spec = tensor._spec
+        is_alike = geometry.same_layout(spec.shape, tangent._spec.strides, spec.strides)
+        return tangent if is_alike else laid_out(tangent, spec)
 
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""

@@ -10,8 +10,8 @@ from rushlight.autograd.differentiate import Differentiate, fitted
 from rushlight.autograd.forward_ad import require_tangent_fits
 from rushlight.autograd.tangents import paused
 from rushlight.core import pytree
-from rushlight.core.kinds import current
-from rushlight.core.tensor_base import Tensor
+from rushlight.core.kinds import current, innermost
+from rushlight.core.tensor_base import Tensor, storage_of
 from rushlight.func._support import (
     Argnums,
     Function,
@@ -20,26 +20,37 @@ from rushlight.func._support import (
     released,
     tensors_in,
     transformed,
+    variables_in,
     without_aux,
 )
+from rushlight.operators.copying import clone
 from rushlight.operators.creation import ones_like, zeros_like
 
 
-def _require_differentiable(tensors: Sequence[Tensor], subject: str) -> None:
+def _require_differentiable(
+    tensors: Sequence[Tensor], subject: str, error: type[Exception] = RuntimeError
+) -> None:
     for tensor in tensors:
         if not tensor.dtype._differentiable:
-            raise RuntimeError(f"{subject} must be floating or complex, not {tensor.dtype}")
+            raise error(f"{subject} must be floating or complex, not {tensor.dtype}")
 
 
 def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`func(*primals)`, and a function from cotangents of that to gradients of the primals."""
-    inputs, input_structure = tensors_in(primals, "the inputs to differentiate by")
+    output, pull_back, aux = _vjp(func, primals, has_aux)
+    _require_differentiable(pytree.tree_leaves(output), "the function's output")
+    return (output, pull_back, aux) if has_aux else (output, pull_back)
+
+
+def _vjp(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Function, Any]:
+    """An integer among the outputs is a constant."""
+    inputs, input_structure = variables_in(primals)
     _require_differentiable(inputs, "an input to differentiate by")
     with Differentiate() as level:
-        variables, leaves = zip(*map(level.variable, inputs), strict=True)
+        admitted = list(map(level.variable, inputs))
+        variables, leaves = [x for x, _ in admitted], [leaf for _, leaf in admitted]
         output, aux = without_aux(func(*pytree.tree_unflatten(variables, input_structure)), has_aux)
         outputs, output_structure = tensors_in(output, "the function's output")
-        _require_differentiable(outputs, "the function's output")
         roots = list(map(level.node_of, outputs))
     specs = [each._spec for each in outputs]
 
@@ -61,7 +72,7 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
         ]
         return pytree.tree_unflatten(gradients, input_structure)
 
-    return (released(output), pull_back, *([released(aux)] if has_aux else []))
+    return released(output), pull_back, released(aux)
 
 
 def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
@@ -70,7 +81,7 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
     @transformed(func)
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         partial, primals = of_chosen(func, argnums, args, kwargs)
-        value, pull_back, *aux = vjp(partial, *primals, has_aux=has_aux)
+        value, pull_back, aux = _vjp(partial, primals, has_aux)
         if not isinstance(value, Tensor) or value.ndim or value.is_complex():
             raise RuntimeError(
                 "grad needs a function that returns a real 0-dim tensor, not "
@@ -78,7 +89,7 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
             )
         gradients = pull_back(ones_like(value), retain_graph=False)
         chosen = gradients if isinstance(argnums, tuple) else gradients[0]
-        return chosen, (value, *aux) if has_aux else value
+        return chosen, (value, aux) if has_aux else value
 
     return differentiated
 
@@ -111,7 +122,7 @@ def jvp(
     directions, given = tensors_in(tangents, "the tangents")
     if given != structure:
         raise RuntimeError(f"the tangents, {given}, need the primals' structure, {structure}")
-    _require_differentiable([*inputs, *directions], "a primal or tangent")
+    _require_differentiable([*inputs, *directions], "a primal or tangent", ValueError)
     for primal, direction in zip(inputs, directions, strict=True):
         require_tangent_fits(primal, direction)
     directions = [fitted(t, x._spec) for x, t in zip(inputs, directions, strict=True)]
@@ -123,13 +134,17 @@ def jvp(
         output, aux = without_aux(func(*pytree.tree_unflatten(duals, structure)), has_aux)
         outputs, structure = tensors_in(output, "the function's output")
         with paused(level.tangents):
-            found = [level.tangents.of(each) if level.owns(each) else None for each in outputs]
+            found = [
+                level.tangents.for_user(each) if level.owns(each) else None for each in outputs
+            ]
     if strict and any(each is None for each in found):
         raise RuntimeError("an output does not depend on the primals, which strict=True forbids")
-    pushed = [
-        zeros_like(current(value)) if tangent is None else ordinary(tangent)
-        for value, tangent in zip(outputs, found, strict=True)
-    ]
+    # Rules pass tangents on without a copy, so a result may lie in the memory of another.
+    pushed, taken = [], {storage_of(innermost(each)) for each in directions}
+    for value, tangent in zip(outputs, found, strict=True):
+        tangent = zeros_like(current(value)) if tangent is None else ordinary(tangent)
+        pushed.append(tangent.clone() if storage_of(innermost(tangent)) in taken else tangent)
+        taken.add(storage_of(innermost(tangent)))
     extra = [released(aux)] if has_aux else []
     return (released(output), pytree.tree_unflatten(pushed, structure), *extra)
 
@@ -137,11 +152,19 @@ def jvp(
 def linearize(func: Function, *primals: Any) -> tuple[Any, Function]:
     """`func(*primals)`, and a function that gives its `jvp` there without running it again."""
     tensors_in(primals, "the primals")
+    copies = pytree.tree_map(clone, primals)  # with that of the output, they allow later writes
 
     def pushed(*tangents: Any) -> Any:
-        return jvp(func, primals, tangents)[::-1]
+        return jvp(func, copies, tangents)[::-1]
 
     # The tape of the tangents is a linear map. Transposed twice, it is itself.
-    zeros, transposed, output = vjp(pushed, *pytree.tree_map(zeros_like, primals), has_aux=True)
-    _, again = vjp(transposed, zeros)
-    return output, lambda *tangents: again(tangents)[0]
+    zeros, transposed, output = _vjp(pushed, pytree.tree_map(zeros_like, primals), has_aux=True)
+    leaves, structure = pytree.tree_flatten(zeros)
+    varying = {at: each for at, each in enumerate(leaves) if each.dtype._differentiable}
+
+    def whole(part: dict[int, Tensor]) -> Any:
+        filled = [part[at] if at in part else zeros_like(x) for at, x in enumerate(leaves)]
+        return pytree.tree_unflatten(filled, structure)
+
+    _, again = vjp(lambda part: transposed(whole(part)), varying)
+    return pytree.tree_map(clone, output), lambda *tangents: whole(*again(tangents))

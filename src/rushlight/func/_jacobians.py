@@ -9,7 +9,14 @@ from rushlight.core import pytree
 from rushlight.core.kinds import innermost
 from rushlight.core.tensor_base import Tensor
 from rushlight.func._derivatives import jvp, vjp
-from rushlight.func._support import Argnums, Function, of_chosen, tensors_in, transformed
+from rushlight.func._support import (
+    Argnums,
+    Function,
+    of_chosen,
+    tensors_in,
+    transformed,
+    variables_in,
+)
 from rushlight.func._vmap import vmap
 
 
@@ -55,6 +62,7 @@ def jacrev(
     @transformed(func)
     def jacobian(*args: Any, **kwargs: Any) -> Any:
         partial, primals = of_chosen(func, argnums, args, kwargs)
+        variables_in(primals)
         _, input_structure = _real_tensors_in(primals, "the inputs")
         output, pull_back, *aux = vjp(partial, *primals, has_aux=has_aux)
         outputs, structure = _real_tensors_in(output, "the outputs")

@@ -12,6 +12,7 @@ from rushlight.core.tensor_base import Tensor
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
+Flat = tuple[list[Tensor], pytree.TreeSpec]
 
 
 def transformed(function: Function) -> Callable[[Function], Function]:
@@ -21,14 +22,24 @@ def transformed(function: Function) -> Callable[[Function], Function]:
     return functools.wraps(function, updated=())
 
 
-def tensors_in(tree: Any, subject: str) -> tuple[list[Tensor], pytree.TreeSpec]:
+def _flattened(tree: Any, subject: str, error: type[Exception]) -> Flat:
     leaves, structure = pytree.tree_flatten(tree)
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
-            raise RuntimeError(f"{subject} must hold only tensors, not {type(leaf).__name__}")
-    if not leaves:
-        raise RuntimeError(f"{subject} must hold at least one tensor")
+            raise error(f"{subject} must hold only tensors, not {type(leaf).__name__}")
     return list(map(current, leaves)), structure
+
+
+def tensors_in(tree: Any, subject: str) -> Flat:
+    tensors, structure = _flattened(tree, subject, RuntimeError)
+    if not tensors:
+        raise RuntimeError(f"{subject} must hold at least one tensor")
+    return tensors, structure
+
+
+def variables_in(tree: Any) -> Flat:
+    """The inputs of reverse mode. There may be none, as in a module without parameters."""
+    return _flattened(tree, "the inputs to differentiate by", ValueError)
 
 
 def without_aux(returned: Any, has_aux: bool) -> tuple[Any, Any]:

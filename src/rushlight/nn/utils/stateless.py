@@ -102,6 +102,8 @@ def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dic
         raise RuntimeError("the modules must have one class, and all be in training mode or none")
 
     def stacked(tables: list[dict[str, Any]]) -> dict[str, Tensor]:
+        if any(table.keys() != tables[0].keys() for table in tables):
+            raise RuntimeError("the modules must have parameters and buffers of the same names")
         result = {}
         for name, first in tables[0].items():
             tensors = [table[name] for table in tables]

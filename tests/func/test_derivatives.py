@@ -1,0 +1,164 @@
+import contextlib
+import gc
+import types
+import weakref
+
+import pytest
+
+import rushlight
+from rushlight.core.state import state
+from rushlight.func import grad, hessian, jacfwd, jacrev, jvp, linearize, vjp, vmap
+from rushlight.testing import assert_close
+
+
+def data(lib):
+    return types.SimpleNamespace(
+        x=lib.tensor([0.5, -1.0, 2.0]),
+        y=lib.tensor([1.5, 0.25, -3.0]),
+        s=lib.tensor(0.7),
+        w=lib.tensor([1.0, 2.0, 3.0], requires_grad=True),
+        no_grad=lib.no_grad(),
+    )
+
+
+def cube(x):
+    return (x**3).sum()
+
+
+def applied(pair, *arguments):
+    return pair[0], pair[1](*arguments)
+
+
+STORIES = {
+    "argnums": lambda f, d: f.grad(lambda a, b: cube(a * b), (1, -2))(d.x, d.s),
+    "keywords": lambda f, d: f.grad(lambda a, b: cube(a * b), (0,))(d.x, b=d.y),
+    "pytree": lambda f, d: f.grad(lambda t: cube(t["a"] * t["b"][0]))({"a": d.x, "b": [d.y, d.s]}),
+    "no leaves": lambda f, d: f.grad(lambda t: d.s * 2)({}),
+    "integer output": lambda f, d: f.grad(lambda a: (a > 0).sum())(d.x),
+    "complex input": lambda f, d: f.grad(lambda z: cube(z).abs())(d.x + d.y * 1j),
+    "aux": lambda f, d: f.grad_and_value(lambda a: (cube(a), {"k": a * 2}), has_aux=True)(d.w),
+    "closure with history": lambda f, d: f.grad_and_value(lambda a: cube(a * d.w))(d.x),
+    "no_grad around": lambda f, d: d.no_grad(f.grad_and_value(cube))(d.w),
+    "no_grad around two": lambda f, d: d.no_grad(f.jacrev(f.jacfwd(cube)))(d.w),
+    "no_grad inside": lambda f, d: f.grad(lambda a: cube(a) * d.no_grad(cube)(a))(d.w),
+    "no_grad between": lambda f, d: f.grad(lambda a: d.no_grad(f.grad(cube))(a) * a)(d.s),
+    "no_grad in jvp": lambda f, d: f.jvp(d.no_grad(cube), (d.w,), (d.y,)),
+    "no_grad pull back": lambda f, d: d.no_grad(f.vjp(cube, d.w)[1])(d.s),
+    "detach": lambda f, d: f.hessian(lambda a: cube(a) * a.detach().sum())(d.x),
+    "reads values": lambda f, d: f.grad(lambda a: cube(a) * a[0].item())(d.x),
+    "vjp pytree": lambda f, d: applied(
+        f.vjp(lambda a: {"p": a * a, "q": [cube(a)]}, d.x), {"p": d.y, "q": [d.s]}
+    ),
+    "jvp constants": lambda f, d: f.jvp(lambda a: (d.y, a.argmax(), a > 0), (d.x,), (d.y,)),
+    "jvp aux": lambda f, d: f.jvp(lambda a: ({"u": a * a}, [a]), (d.x,), (d.w,), has_aux=True),
+    "jvp one tensor twice": lambda f, d: f.jvp(lambda a, b: a * b * b, (d.x, d.x), (d.y, d.x)),
+    "jacrev blocks": lambda f, d: f.jacrev(lambda a, b: (a * b, {"k": cube(a)}), (0, 1))(d.x, d.s),
+    "jacfwd blocks": lambda f, d: f.jacfwd(lambda a, b: (a * b, {"k": cube(a)}), (0, 1))(d.x, d.s),
+    "jacrev chunks": lambda f, d: f.jacrev(lambda a: (a * a, cube(a)), chunk_size=3)(d.w),
+    "jacfwd aux": lambda f, d: f.jacfwd(lambda a: (a * a, a.argmax()), has_aux=True)(d.x),
+    "empty": lambda f, d: [f.jacrev(lambda a: a[:0])(d.x), f.jacfwd(cube)(d.x[:0])],
+    "hessian blocks": lambda f, d: f.hessian(lambda a, b: cube(a * b), (0, 1))(d.x, d.s),
+    "linearize": lambda f, d: applied(
+        f.linearize(lambda a, b: (a.softmax(0) * b, a.argmax()), d.x, d.s), d.y, d.s
+    ),
+    "linearize complex": lambda f, d: applied(
+        f.linearize(lambda z: z.exp() * z.conj(), d.x * 1j), d.y + 1j
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STORIES)
+def test_results_are_pytorchs(agrees_with_pytorch, name):
+    agrees_with_pytorch(lambda lib: STORIES[name](lib.func, data(lib)))
+
+
+@pytest.mark.parametrize(
+    ("error", "story"),
+    [
+        (ValueError, lambda f, d: f.grad(cube)(2.0)),
+        (ValueError, lambda f, d: f.vjp(lambda a, n: a * n, d.x, 2)),
+        (ValueError, lambda f, d: f.jvp(cube, (d.x.long(),), (d.y.long(),))),
+        (ValueError, lambda f, d: f.jacrev(cube, chunk_size=0)(d.x)),
+        (RuntimeError, lambda f, d: f.grad(cube)(d.x.long())),
+        (RuntimeError, lambda f, d: f.grad(lambda a: a[:1])(d.x)),
+        (RuntimeError, lambda f, d: f.grad(lambda a: cube(a) * 1j)(d.x)),
+        (RuntimeError, lambda f, d: f.grad(cube, has_aux=True)(d.x)),
+        (RuntimeError, lambda f, d: f.grad(cube, 1)(d.x)),
+        (RuntimeError, lambda f, d: f.grad(cube, (0, -1))(d.x)),
+        (RuntimeError, lambda f, d: f.grad(lambda a: d.y.mul_(a).sum())(d.x)),
+        (RuntimeError, lambda f, d: f.vjp(lambda a: (a, a.argmax()), d.x)),
+        (RuntimeError, lambda f, d: f.vjp(lambda a: (a, a), d.x)[1]([d.y, d.y])),
+        (RuntimeError, lambda f, d: f.vjp(lambda a: a * 2, d.x)[1](d.s)),
+        (RuntimeError, lambda f, d: f.jvp(cube, d.x, d.y)),
+        (RuntimeError, lambda f, d: f.jvp(cube, (d.x,), (d.s,))),
+        (RuntimeError, lambda f, d: f.jvp(lambda a: d.y, (d.x,), (d.y,), strict=True)),
+        (RuntimeError, lambda f, d: f.jacfwd(lambda a: a * 1j)(d.x)),
+    ],
+)
+def test_errors(lib, error, story):
+    with pytest.raises(error):
+        story(lib.func, data(lib))
+
+
+def test_a_complex_tangent_is_not_cut_to_its_real_part():
+    d = data(rushlight)
+    with pytest.raises(RuntimeError, match="real primal"):
+        jvp(cube, (d.x,), (d.y * 1j,))
+
+
+def test_results_of_jvp_have_their_own_memory():
+    d = data(rushlight)
+    _, (first, second) = jvp(lambda a: (a + 1, a + 2), (d.x,), (d.y,))
+    first.zero_()
+    assert second.tolist() == d.y.tolist() == [1.5, 0.25, -3]
+
+
+def test_linearize_runs_the_function_once_and_outlives_writes():
+    d, calls = data(rushlight), []
+    expected = d.x.exp() * d.y
+    output, linear = linearize(lambda a: calls.append(1) or a.exp(), d.x)
+    output.zero_(), d.x.zero_()
+    assert_close(linear(d.y), expected)
+    assert_close(vmap(linear)(rushlight.stack([d.y, -d.y])), rushlight.stack([expected, -expected]))
+    assert calls == [1]
+
+
+TRANSFORMS = pytest.mark.parametrize(
+    "transform",
+    [
+        grad,
+        vmap,
+        jacrev,
+        jacfwd,
+        hessian,
+        lambda f: lambda x: vjp(f, x),
+        lambda f: lambda x: linearize(f, x),
+    ],
+)
+
+
+@TRANSFORMS
+def test_an_exception_closes_every_level(transform):
+    before = dict(vars(state))
+    with contextlib.suppress(ZeroDivisionError), rushlight.no_grad():
+        vmap(transform(lambda x: 1 / 0))(rushlight.ones(2, 2))
+    assert vars(state) == before
+
+
+@TRANSFORMS
+def test_reference_counts_alone_free_what_a_transform_made(transform):
+    made = []
+
+    def function(x):
+        y = (x * 2).exp()
+        z = y.tanh()
+        z = z.clone().view(-1).mul_(y.view(-1))
+        made.extend(map(weakref.ref, (x, y, z)))
+        return z.softmax(0)[0]
+
+    gc.disable()
+    try:
+        transform(function)(data(rushlight).w)
+        assert [each() for each in made] == [None] * 3
+    finally:
+        gc.enable()
