@@ -134,6 +134,25 @@ def test_an_input_is_told_from_the_same_tensor_elsewhere(lib):
     assert x.grad is None
 
 
+@pytest.mark.parametrize(("vectorize", "strategy"), WAYS)
+@pytest.mark.parametrize("name", ["jacobian", "hessian"])
+def test_works_inside_transforms(name, vectorize, strategy):
+    func, x = rushlight.func, make(rushlight, [(2,)])
+    ours = lambda f, x: getattr(functional, name)(f, x, True, False, vectorize, strategy)
+    theirs = lambda f, x: {"jacobian": func.jacrev, "hessian": func.hessian}[name](f)(x)
+
+    def by_weight(matrix):
+        return lambda w: matrix(lambda x: (x * w).sin().prod(), x)
+
+    def by_input(matrix):
+        return lambda x: matrix(lambda x: x.sin().prod(), x)
+
+    for outer, by in itertools.product(
+        (func.vmap, func.jacrev, func.jacfwd), (by_weight, by_input)
+    ):
+        assert_close(outer(by(ours))(x), outer(by(theirs))(x))
+
+
 def test_jvp_needs_no_forward_rule(lib):
     class Double(lib.autograd.Function):
         forward = staticmethod(lambda ctx, x: x * 2)

@@ -6,17 +6,20 @@ With `strict`, a derivative that is zero for want of any dependence is an error.
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
+from rushlight.autograd.differentiate import Differentiate
 from rushlight.autograd.engine import grad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from rushlight.autograd.grad_mode import enable_grad
 from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call
-from rushlight.core.kinds import ZERO, innermost, kind_of
+from rushlight.core.kinds import ZERO, current, innermost, kind_of
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives import copies
 
@@ -35,7 +38,7 @@ def vjp(
     strict: bool = False,
 ) -> tuple[Any, Any]:
     """`func(*inputs)`, and `v` times its Jacobian. `v` may be left out for a single number."""
-    with enable_grad():
+    with _recording():
         variables = _variables(inputs, create_graph)
         returned = func(*variables)
         outputs = _outputs(returned, strict)
@@ -55,7 +58,7 @@ def jvp(
 
     It differentiates the backward pass, so a custom `Function` needs no `jvp`.
     """
-    with enable_grad():
+    with _recording():
         variables = _variables(inputs, create_graph)
         vector = _vector(v, variables, "input")
         returned = func(*variables)
@@ -82,14 +85,15 @@ def jacobian(
     """
     if strategy not in _STRATEGIES:
         raise AssertionError(f"the strategy must be one of {_STRATEGIES}, not {strategy!r}")
-    with enable_grad():
+    with _recording():
         by_mode = _by_rows if strategy == "reverse-mode" else _by_columns
         returned, blocks = by_mode(func, inputs, create_graph, vectorize)
         sources, rows = _tensors(inputs, "the inputs"), []
         for output, row in zip(_tensors(returned, "the function's output"), blocks, strict=True):
             filled = _filled(row, sources, "input", create_graph, strict, output.shape)
-            rows.append(_result(filled, inputs, create_graph))
-    return tuple(rows) if isinstance(returned, tuple) else rows[0]
+            rows.append(filled)
+    results = tuple(_result(row, inputs, create_graph) for row in rows)
+    return results if isinstance(returned, tuple) else results[0]
 
 
 def hessian(
@@ -118,7 +122,7 @@ def vhp(
     """`func(*inputs)`, which is a single number, and `v` times its Hessian."""
     gradient = _Gradient(func, inputs, strict)
     product = vjp(gradient, inputs, v, create_graph, strict)[1]
-    return gradient.value if create_graph else gradient.value.detach(), product
+    return _result([gradient.value], gradient.value, create_graph), product
 
 
 def hvp(
@@ -131,7 +135,7 @@ def hvp(
     """`func(*inputs)` and its Hessian times `v`. If that is symmetric, `vhp` is cheaper."""
     gradient = _Gradient(func, inputs, strict)
     product = jvp(gradient, inputs, v, create_graph, strict)[1]
-    return gradient.value if create_graph else gradient.value.detach(), product
+    return _result([gradient.value], gradient.value, create_graph), product
 
 
 class _Gradient:
@@ -159,6 +163,13 @@ class _Gradient:
 # Arguments and results
 
 
+@contextlib.contextmanager
+def _recording() -> Iterator[None]:
+    """Inside a transform the ordinary tape is out of reach, so the call gets one of its own."""
+    with enable_grad(), Differentiate() if state.levels else contextlib.nullcontext():
+        yield
+
+
 def _tensors(value: Any, subject: str) -> tuple[Tensor, ...]:
     tensors = value if isinstance(value, tuple) else (value,)
     for each in tensors:
@@ -172,11 +183,13 @@ def _tensors(value: Any, subject: str) -> tuple[Tensor, ...]:
 def _sources(inputs: Tensors, create_graph: bool) -> list[Tensor]:
     """New tensors, so that an input is told from the same tensor in another role."""
     tensors = _tensors(inputs, "the inputs")
-    return [x.view_as(x) if create_graph and x.requires_grad else x.detach() for x in tensors]
+    return [x.view_as(x) if create_graph else x.detach() for x in tensors]
 
 
 def _variables(inputs: Tensors, create_graph: bool) -> list[Tensor]:
-    return [x if x.requires_grad else x.requires_grad_() for x in _sources(inputs, create_graph)]
+    # Only a copy belongs to the innermost level; a view stays at its base's.
+    sources = [x.clone() if state.levels else x for x in _sources(inputs, create_graph)]
+    return [x if x.requires_grad else x.requires_grad_() for x in sources]
 
 
 def _outputs(returned: Any, strict: bool) -> tuple[Tensor, ...]:
@@ -231,7 +244,7 @@ def _writable(tensor: Tensor) -> Tensor:
 
 
 def _result(tensors: Sequence[Tensor], like: Any, create_graph: bool) -> Any:
-    results = tuple(each if create_graph else each.detach() for each in tensors)
+    results = tuple(current(each) if create_graph else each.detach() for each in tensors)
     return results if isinstance(like, tuple) else results[0]
 
 
@@ -271,7 +284,7 @@ def _stacked(samples: Sequence[Tensor | None]) -> Tensor | None:
 
 def _by_rows(
     func: Function, inputs: Tensors, create_graph: bool, vectorize: bool
-) -> tuple[Any, list[Sequence[Any]]]:
+) -> tuple[Any, Sequence[Sequence[Any]]]:
     variables, blocks = _variables(inputs, create_graph), []
     returned = func(*variables)
     for y in _tensors(returned, "the function's output"):
@@ -286,14 +299,14 @@ def _by_rows(
 
 def _by_columns(
     func: Function, inputs: Tensors, create_graph: bool, vectorize: bool
-) -> tuple[Any, list[Sequence[Any]]]:
+) -> tuple[Any, Sequence[Sequence[Any]]]:
     sources, blocks = _sources(inputs, create_graph), []
     returned: Any = None
 
     def pushed(at: int, tangent: Tensor) -> list[Tensor | None]:
         nonlocal returned
         with dual_level():
-            arguments = [each.clone() for each in sources]  # a view would stay beneath the level
+            arguments = [each.clone() for each in sources]  # as in `_variables`
             arguments[at] = make_dual(sources[at], tangent)
             returned = func(*arguments)
             return [unpack_dual(y).tangent for y in _tensors(returned, "the function's output")]
