@@ -60,6 +60,10 @@ CASES = [
     lambda t: (t([complex(NAN, 1)]), t([complex(1, NAN)]), {"equal_nan": True}),
     lambda t: (t([[1, 1], [1, 1]]).t(), t([[1, 1], [1, 1]]), {}),
     lambda t: (t([[1, 1], [1, 1]]).t(), t([[1, 1], [1, 1]]), {"check_stride": True}),
+    lambda t: (t([1.0]).to("meta"), t([2.0]).to("meta"), {}),
+    lambda t: (t([1.0]).to("meta"), t([1.0, 1.0]).to("meta"), {}),
+    lambda t: (t([1.0]), t([1.0]).to("meta"), {}),
+    lambda t: (t([1.0]), t([2.0]).to("meta"), {"check_device": False}),
     lambda t: (1, 1, {"rtol": 1}),
     lambda t: (t(1.0), t(1.0), {"rtol": -1, "atol": 0}),
 ]
@@ -98,6 +102,46 @@ def test_subclasses_can_be_forbidden():
     pair = rushlight.nn.Parameter(rushlight.ones(1)), rushlight.ones(1)
     assert outcome(rushlight, *pair, {}) is None
     assert outcome(rushlight, *pair, {"allow_subclasses": False}) is TypeError
+
+
+def test_unrelated_subclasses_are_refused():
+    class Marked(rushlight.Tensor):
+        pass
+
+    x = rushlight.ones(1)
+    assert outcome(rushlight, x.as_subclass(Marked), x, {}) is None
+    assert outcome(rushlight, x.as_subclass(Marked), rushlight.nn.Parameter(x), {}) is TypeError
+
+
+def test_a_wrapper_subclass_is_read_through_its_handler():
+    class Wrapper(rushlight.Tensor):
+        def __new__(cls, inner):
+            wrapper = rushlight.Tensor._make_wrapper_subclass(cls, inner.shape)
+            wrapper.inner = inner
+            return wrapper
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            result = func(args[0].inner, *args[1:], **kwargs or {})
+            return cls(result) if isinstance(result, rushlight.Tensor) else result
+
+    x = rushlight.tensor([1.0, 2.0])
+    assert outcome(rushlight, Wrapper(x), x, {}) is None
+    assert outcome(rushlight, Wrapper(x), Wrapper(x.flip(0)), {}) is AssertionError
+
+
+def test_devices_must_match_unless_told_otherwise(gpus):
+    first, second = (rushlight.ones(2, device=device) for device in ("cuda:0", "cuda:1"))
+    with pytest.raises(AssertionError, match="device is cuda:0, but cuda:1"):
+        assert_close(first, second)
+    assert outcome(rushlight, first, second, {"check_device": False}) is None
+    assert outcome(rushlight, first.cpu(), second * 2, {"check_device": False}) is AssertionError
+
+
+def test_a_lazy_zero_is_zeros():
+    zero = rushlight._efficientzerotensor(2, 3)
+    assert outcome(rushlight, zero, rushlight.zeros(2, 3), {}) is None
+    assert outcome(rushlight, rushlight.ones(2, 3), zero, {}) is AssertionError
 
 
 def test_extreme_integers_and_reversed_arrays():

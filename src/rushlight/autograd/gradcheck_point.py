@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes
+from rushlight.core.kinds import values_of
+from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.core.warn import warn
 
@@ -47,7 +49,8 @@ def real_size(tensor: Tensor) -> int:
 
 def reals(tensor: Tensor) -> Array:
     widest = np.complex128 if tensor.is_complex() else np.float64
-    return np.array(tensor.numpy(force=True), widest, order="C").reshape(-1).view(np.float64)
+    not_replayable("compares derivatives with gradcheck")
+    return np.array(values_of(tensor, "gradcheck"), widest, order="C").reshape(-1).view(np.float64)
 
 
 def from_reals(values: Array, like: Tensor) -> Tensor:

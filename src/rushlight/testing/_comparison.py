@@ -12,6 +12,7 @@ import numpy as np
 
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
+from rushlight.core.kinds import values_of
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array
 from rushlight.operators import exchange
@@ -57,6 +58,7 @@ def assert_close(
 
     The two may be tensors, NumPy arrays, numbers, None, or sequences and mappings of those. The
     default tolerances depend on the dtype. `msg` replaces the message, or is called to edit it.
+    Of meta tensors only the attributes are compared.
     """
     __tracebackhide__ = True  # pytest then shows the caller's line
     not_replayable("compares values with assert_close")
@@ -126,12 +128,10 @@ def _difference(actual: Any, expected: Any, path: str, criteria: _Criteria) -> s
         return _number_difference(actual, expected, criteria)
     names = f"{type(actual).__name__} with {type(expected).__name__}"
     is_related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
-    if not all(isinstance(each, Tensor) for each in pair) and not (
-        is_related and isinstance(actual, np.ndarray)
-    ):
+    if not (is_related and all(isinstance(each, (Tensor, np.ndarray)) for each in pair)):
         raise TypeError(
             f"assert_close cannot compare {names}: both must be tensors, NumPy arrays, numbers, "
-            f"sequences or mappings.{_place(path)}"
+            f"sequences or mappings, and one's class must derive from the other's.{_place(path)}"
         )
     if type(actual) is not type(expected) and not criteria.allow_subclasses:
         raise TypeError(f"allow_subclasses=False forbids comparing {names}.{_place(path)}")
@@ -175,6 +175,8 @@ def _tensor_difference(actual: Tensor, expected: Tensor, criteria: _Criteria) ->
         )
         if got != wanted:
             return f"The {name} is {got}, but {wanted} was expected."
+    if actual.is_meta or expected.is_meta:  # there are no values to compare
+        return None
     rtol, atol = criteria.tolerances(actual.dtype, expected.dtype)
     got, wanted = _widened(actual), _widened(expected)
     with np.errstate(all="ignore"):
@@ -207,7 +209,7 @@ def _tensor_difference(actual: Tensor, expected: Tensor, criteria: _Criteria) ->
 def _widened(tensor: Tensor) -> Array:
     """The elements in a row, in a type where the comparison itself rounds nothing."""
     widest = {"f": np.float64, "c": np.complex128}.get(tensor.dtype._kind, np.int64)
-    return tensor.numpy(force=True).astype(widest).reshape(-1)
+    return values_of(tensor, "assert_close()").astype(widest).reshape(-1)
 
 
 def _distance(first: Array, second: Array) -> Array:
