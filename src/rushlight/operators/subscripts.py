@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -85,7 +85,7 @@ def _is_one_number(position: Tensor) -> bool:
 class _Subscripted(NamedTuple):
     """What is left of a key once its integers and slices are applied.
 
-    `positions` are 0-dim tensors that act as integers but cannot be read. The view has their
+    `positions` are 0-dim tensors that say where to write but cannot be read. The view has their
     dimensions in front, and `advanced` counts its dimensions as if those were already gone.
     """
 
@@ -94,9 +94,9 @@ class _Subscripted(NamedTuple):
     advanced: dict[int, Tensor]
 
 
-def _apply_basic(tensor: Tensor, key: Any, selects: bool = True) -> _Subscripted:
-    """Unless it `selects`, a 0-dim integer tensor is an index like any other."""
-    entries = _entries(key)
+def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) -> _Subscripted:
+    """A 0-dim integer tensor acts as an integer, but for `index_put` it is an index."""
+    entries, selects = _entries(key), use != "put"
     spare = tensor.ndim - sum(map(_dims_used, entries))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor with {tensor.ndim} dimensions")
@@ -112,8 +112,12 @@ def _apply_basic(tensor: Tensor, key: Any, selects: bool = True) -> _Subscripted
         elif isinstance(entry, int) or (selects and _is_position(entry) and _is_one_number(entry)):
             tensor = call_unary(views.select, tensor, (dim, operator.index(entry)))
         elif selects and _is_position(entry):
-            tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
-            positions.append(entry.to(tensor.device, dtypes.int64))
+            position = entry.to(tensor.device, dtypes.int64)
+            if use == "get":
+                tensor = call(indexing.index, tensor, position, dim, True)
+            else:
+                tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
+                positions.append(position)
         elif entry.dtype in _MASKS:
             if not entry.ndim:
                 tensor, entry = tensor.unsqueeze(dim), entry.view(1)
@@ -170,8 +174,8 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
         return _plain_view(self, entries)
-    rest = _apply_basic(self, key)
-    if not (rest.advanced or rest.positions):
+    rest = _apply_basic(self, key, "get")
+    if not rest.advanced:
         return self.view_as(self) if rest.view is self else rest.view
     order, indices, dim = _gathered_together(rest)
     return call(indexing.index, _permuted(rest.view, order), *indices, dim, True)
@@ -183,7 +187,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
     elif not isinstance(value, (Tensor, *dtypes.NUMBER_TYPES)):
         raise TypeError(f"cannot assign {type(value).__name__} to elements of a tensor")
     require_fit(value, dtypes.for_arithmetic(self._spec.dtype))  # a half may overflow here
-    rest = view, positions, advanced = _apply_basic(self, key)
+    rest = view, positions, advanced = _apply_basic(self, key, "set")
     if not (advanced or positions):
         call(copies.copy, view, _without_leading_ones(value, view.ndim), into=view)
         return
@@ -243,7 +247,7 @@ def _index_put(
     key = tuple(whole if index is None else index for index in indices)
     if not all(isinstance(index, Tensor) or index == whole for index in key):
         raise TypeError("index_put needs a sequence of tensors; for other keys write x[key] = v")
-    rest = _apply_basic(input, key, selects=False)
+    rest = _apply_basic(input, key, "put")
     if not rest.advanced:
         raise RuntimeError("index_put needs at least one index")
     is_masked = any(index.dtype is dtypes.bool_ for index in rest.advanced.values())
