@@ -41,6 +41,12 @@ def test_running_out_leaves_the_counts_right():
     assert cuda.OutOfMemoryError is torch.OutOfMemoryError
 
 
+def test_a_gpu_refuses_before_the_host_is_asked():
+    cuda.simulate(1, memory="24G")
+    with pytest.raises(torch.OutOfMemoryError):
+        torch.ones(10**8, 10**8, device="cuda")
+
+
 @pytest.mark.parametrize("duplicate", DUPLICATES)
 def test_copies_keep_their_gpu_and_share_one_allocation(duplicate):
     x = torch.arange(256.0, device="cuda:1")

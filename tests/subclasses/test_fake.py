@@ -157,6 +157,13 @@ def test_a_fake_draws_nothing_after_its_mode_exits():
     assert all(map(is_fake, drawn)) and torch.equal(torch.get_rng_state(), random_state)
 
 
+def test_operators_and_rules_make_fake_helpers_after_the_mode_exits():
+    with FakeTensorMode():
+        x = torch.ones(3, 3, device="cuda:3", requires_grad=True)
+    loss = torch.linalg.cholesky(torch.tril(x).masked_fill(x > 0, 1)).logsumexp(0).sum()
+    assert is_fake(torch.autograd.grad(loss, x)[0])
+
+
 def test_deepcopy_keeps_aliasing():
     with FakeTensorMode():
         x = torch.ones(4, device="cuda:7")

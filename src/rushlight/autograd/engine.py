@@ -11,6 +11,7 @@ from rushlight.autograd.graph import UNREACHED, Bundle, Gradients, Hooks, Leaf, 
 from rushlight.autograd.tape import history
 from rushlight.core import geometry, simulation
 from rushlight.core.batching import Batch
+from rushlight.core.faking import Faking, fake_kind_of
 from rushlight.core.kinds import current
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
@@ -232,6 +233,9 @@ def _run(
     accumulates: bool,
     required: list[tuple[Tensor, Node]] | None = None,
 ) -> dict[Node, Tensor]:
+    if seeds and state.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
+        with Faking(kind):  # rules make tensors, and the mode has exited
+            return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
     is_recorded = state.recorder is not None
     oldest = min(map(_by_age, targets)) if targets and not is_recorded else -1
     nodes = _reachable((node for node, _ in seeds), oldest)

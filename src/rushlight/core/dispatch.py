@@ -13,15 +13,26 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight.core import mutation, tensor_base
+from rushlight.core.faking import beside
+from rushlight.core.kinds import Kind, Valueless
 from rushlight.core.primitive import Plan, Primitive, quiet
 from rushlight.core.routing import route
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, View, counter_of, storage_of, wrap
+from rushlight.core.tensor_base import Storage, Tensor, View, counter_of, storage_of, wrap
 
 if TYPE_CHECKING:
     from rushlight.autograd.graph import Node
 
-__all__ = ["Tape", "call", "call_binary", "call_unary", "install_tape", "link_view", "quiet"]
+__all__ = [
+    "Tape",
+    "call",
+    "call_beside",
+    "call_binary",
+    "call_unary",
+    "install_tape",
+    "link_view",
+    "quiet",
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +61,8 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     count = len(arguments) - len(primitive.param_names)
     operands = arguments[:count]
     if state.watchers or (into is not None and getattr(into, "_array", None) is None):
+        if state.watchers == 1 and (kind := state.fake_kind) and not primitive.is_advisory:
+            return _call_fake(kind, primitive, arguments, operands, into)
         return route(primitive, operands, arguments[count:], into)
     key, arrays, tracked = list(arguments), list(operands), False
     position = 0
@@ -77,6 +90,14 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     return result
 
 
+def call_beside(model: Tensor, factory: Primitive, *arguments: Any) -> Tensor:
+    """Apply a primitive that takes no tensor. The result is fake if `model` is, in any mode."""
+    if model._array is not None:
+        return call(factory, *arguments)
+    with beside(model):
+        return call(factory, *arguments)
+
+
 def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) -> Tensor:
     if isinstance(x, Tensor) and x._array is not None and not state.watchers:
         # Concatenation is faster than unpacking.
@@ -88,6 +109,10 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
             if (x._node is not None or x._view is not None) and state.grad_enabled:
                 tape.record(plan, (x,), result)
             return result
+    elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
+        plan = primitive.plans.get(key := (x._spec, *params)) or primitive.routed_plans.get(key)
+        if plan is not None and x._kind is state.fake_kind:
+            return _fake_result(x._kind, plan, (x,), (x._node or x._view) is not None)
     return call(primitive, x, *params)
 
 
@@ -107,7 +132,63 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
                 quiet().run(plan.in_place, left, left, right)
                 (x._counter or counter_of(x))[0] += 1
                 return x
+    elif state.watchers == 1 and into is None and isinstance(x, Tensor) and isinstance(y, Tensor):
+        plan = primitive.plans.get(key := (x._spec, y._spec)) or primitive.routed_plans.get(key)
+        if plan and x._array is y._array is None and x._kind is y._kind is state.fake_kind:
+            tracked = (x._node or y._node or x._view or y._view) is not None
+            return _fake_result(x._kind, plan, (x, y), tracked)
     return call(primitive, x, y, into=into)
+
+
+def _call_fake(
+    kind: Valueless,
+    primitive: Primitive,
+    arguments: tuple[Any, ...],
+    operands: tuple[Any, ...],
+    into: Tensor | None,
+) -> Tensor:
+    """The short cut for a fake mode's own tensors, while nothing else is watching."""
+    key, tracked, position = list(arguments), False, 0
+    for operand in operands:
+        if not isinstance(operand, Tensor):
+            key[position] = type(operand)
+        elif operand._array is None and operand._kind is kind:
+            key[position] = operand._spec
+            if operand._node is not None or operand._view is not None:
+                tracked = True
+        else:
+            return route(primitive, operands, arguments[len(operands) :], into)
+        position += 1  # noqa: SIM113
+    specs = tuple(key)
+    plan = primitive.plans.get(specs) or primitive.plan(specs)
+    if into is None:
+        return _fake_result(kind, plan, operands, tracked)
+    if not (operands and into is operands[0] and isinstance(into, Tensor)):
+        return route(primitive, operands, plan.params, into)
+    mutation.checked_writer(plan, operands, into)
+    node = tape.before_write(plan, operands, into) if tracked and state.grad_enabled else None
+    into._counter[0] += 1  # type: ignore[index]
+    if node is not None:
+        tape.after_write(node, into)
+    return into
+
+
+def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool) -> Tensor:
+    # `Kind.new`, written out for speed.
+    result: Any = _new(kind.tensor_class)  # type: ignore[arg-type]
+    result._spec, result._kind = plan.spec, kind
+    result._array = result._inner = result._node = result._view = result._grad = None
+    if plan.primitive.is_view:
+        source = operands[0]
+        result._storage, result._counter = source._storage, source._counter
+        result._offset = source._offset + plan.shift
+        return link_view(plan, source, result)
+    storage = result._storage = _new(Storage)
+    storage.memory = storage.label = None
+    storage.nbytes, result._counter, result._offset = plan.spec.span, [0], 0
+    if tracked and state.grad_enabled:
+        tape.record(plan, operands, result)
+    return result
 
 
 def _view(plan: Plan, source: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight.core import devices, mutation
 from rushlight.core.kinds import META, ZERO, Kind, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
-from rushlight.core.simulation import placed
+from rushlight.core.simulation import find_room, placed
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, wrap
 
@@ -154,6 +154,8 @@ def _compute(plan: Plan, operands: Sequence[Any]) -> Tensor:
 
 def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
     """The end of the road."""
+    if plan.spec.device.type == "cuda":  # what a GPU cannot hold, the host may not either
+        find_room(plan.spec)
     return placed(quiet().run(plan.kernel, *_arrays(operands)), plan.spec)
 
 

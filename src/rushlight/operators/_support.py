@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes, geometry, placement
-from rushlight.core.dispatch import call, call_unary
+from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
@@ -77,7 +77,7 @@ def as_scalar(name: str, value: Operand, model: Tensor) -> Tensor:
     spec = spec_of(model)
     if not isinstance(value, Tensor):
         require_fit(value, spec.dtype)
-        return call(copies.full, value, spec.fresh(()))
+        return call_beside(model, copies.full, value, spec.fresh(()))
     if value.ndim:
         raise RuntimeError(f"{name} needs a number or a 0-dim value, not {value._spec}")
     return value.to(spec.device, spec.dtype)
@@ -117,7 +117,7 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
         )
     require_one_device("a call with out=", result=result, out=out)
     if not spec.numel and spec.shape != result._spec.shape:
-        rebind(out, call(copies.full, 0, spec.fresh(result.shape)))
+        rebind(out, call_beside(out, copies.full, 0, spec.fresh(result.shape)))
     return overwrite(out, result)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import contiguous_format
 from rushlight.core.tensor_base import Tensor
@@ -179,7 +179,9 @@ def _diagonal_numbers(input: Tensor) -> Tensor:
     """For each element of a matrix, how far above the main diagonal it lies."""
     if spec_of(input).ndim < 2:
         raise RuntimeError(f"a triangle needs at least 2 dimensions, not {input._spec}")
-    rows, columns = (call(copies.arange, size, input.device) for size in input.shape[-2:])
+    rows, columns = (
+        call_beside(input, copies.arange, size, input.device) for size in input.shape[-2:]
+    )
     return columns - rows.unsqueeze(1)
 
 

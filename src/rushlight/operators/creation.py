@@ -8,7 +8,7 @@ from typing import Any, TypedDict, Unpack
 from rushlight.core import devices, dtypes, layouts, placement
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers
-from rushlight.core.kinds import ZERO, innermost, kind_of
+from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
@@ -82,7 +82,7 @@ def _shaped_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
 
 def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
     """The result is a batch, a fake or a subclass wherever its `model` is."""
-    if model is None or model._array is not None or model._kind is ZERO:
+    if model is None or model._array is not None or model._kind in (ZERO, META):
         return call(copies.full, value, spec)
     return call(copies.full_like, model, value, spec)
 
@@ -184,7 +184,8 @@ def new_tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """A copy of `data` with this tensor's dtype and device."""
-    return exchange.tensor(data, dtype or self.dtype, device or self.device, requires_grad)
+    home = self.device if device is None else device
+    return exchange.tensor(data, dtype or self.dtype, home, requires_grad)
 
 
 def _numbers(*values: Any) -> list[Any]:

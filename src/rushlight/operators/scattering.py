@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight.core import dtypes, geometry
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import Shape, replaced, wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import (
@@ -46,7 +46,9 @@ def _index_fill(input: Tensor, dim: int, index: Tensor, value: Operand, in_place
     filler = as_scalar("index_fill", value, input)
     if isinstance(value, Tensor):
         # Through a mask, so that the value's gradient counts a repeated position once.
-        unmarked = call(copies.full, 0, base._spec.fresh((base.shape[dim],), dtypes.bool_))
+        unmarked = call_beside(
+            base, copies.full, 0, base._spec.fresh((base.shape[dim],), dtypes.bool_)
+        )
         marked = call(indexing.index_put, unmarked, unmarked.new_ones(()), index, 0, True, False)
         marked = marked.view(-1, *[1] * (base.ndim - dim - 1)) if len(marked) else marked.any()
         result = call(pointwise.where, marked, filler, base).view(input.shape)
@@ -176,9 +178,9 @@ def index_reduce(
 
 def _locations(like: Tensor, shape: Shape, strides: Shape, first: int) -> Tensor:
     """Where in memory each element of a strided tensor lies."""
-    total = call(copies.full, first, like._spec.fresh((), dtypes.int64))
+    total = call_beside(like, copies.full, first, like._spec.fresh((), dtypes.int64))
     for size, stride in zip(shape, strides, strict=True):
-        total = total.unsqueeze(-1) + call(copies.arange, size, like.device) * stride
+        total = total.unsqueeze(-1) + call_beside(like, copies.arange, size, like.device) * stride
     return total
 
 
@@ -205,7 +207,7 @@ def as_strided_scatter(
     owned = _locations(input, spec.shape, spec.strides, before)
     written = _locations(input, shown.shape, shown.strides, before + skipped)
     end = max(spec.span, skipped * spec.dtype.itemsize + shown.span) // spec.dtype.itemsize
-    memory = call(copies.full, 0, spec.fresh((before + end,)))
+    memory = call_beside(input, copies.full, 0, spec.fresh((before + end,)))
     for values, places in ((input, owned), (src.to(input), written)):
         memory = call(indexing.index_put, memory, values, places, 0, False, False)
     return laid_out_like(call(indexing.index, memory, owned, 0, False), input)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange, reductions, return_types
@@ -165,7 +165,11 @@ def searchsorted(
         if (spec_of(sorter).shape, sorter.dtype) != (spec.shape, dtypes.int64):
             raise RuntimeError(f"sorter must be int64 of shape {spec.shape}, not {sorter._spec}")
         sorted_sequence = sorted_sequence.gather(-1, sorter)
-    values = input if isinstance(input, Tensor) else call(copies.full, input, spec.fresh((), dtype))
+    values = (
+        input
+        if isinstance(input, Tensor)
+        else call_beside(sorted_sequence, copies.full, input, spec.fresh((), dtype))
+    )
     operands = cast(sorted_sequence, dtype), cast(values, dtype)
     ranks = call(sorting.searchsorted, *operands, bool(right) or side == "right")
     ranks = cast(ranks, dtypes.int32) if out_int32 else ranks

@@ -11,7 +11,7 @@ import numpy as np
 from rushlight.core import dtypes
 from rushlight.core.batching import Batch
 from rushlight.core.devices import CPU
-from rushlight.core.dispatch import call, call_unary
+from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.kinds import Level, current, kind_of
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
@@ -192,7 +192,7 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
         call(copies.copy, view, _without_leading_ones(value, view.ndim), into=view)
         return
     if not isinstance(value, Tensor):
-        value = call(copies.full, value, view._spec.fresh(()))
+        value = call_beside(view, copies.full, value, view._spec.fresh(()))
     elif not advanced:  # as with integers, this is a copy, from any device and dtype
         value = value.to(view)
     _put(rest, value, accumulate=False, in_place=True)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call_beside
 from rushlight.core.geometry import Shape
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
@@ -53,7 +53,7 @@ def diagonal(matrices: Tensor) -> Tensor:
 
 def on_diagonal(matrices: Tensor) -> Tensor:
     """The identity as a mask, for square matrices."""
-    index = call(copies.arange, matrices.shape[-1], matrices.device)
+    index = call_beside(matrices, copies.arange, matrices.shape[-1], matrices.device)
     return index == index.unsqueeze(1)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.core import dtypes, geometry
 from rushlight.core.batching import with_sample_rank
 from rushlight.core.devices import CPU
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
@@ -105,7 +105,7 @@ def _aligned_indices(indices: list[Tensor], is_batched: list[bool]) -> tuple[lis
 
 
 def _sample_numbers(x: Tensor, size: int, rank: int) -> Tensor:
-    return call(copies.arange, size, x.device).view(size, *[1] * rank)
+    return call_beside(x, copies.arange, size, x.device).view(size, *[1] * rank)
 
 
 def _batch_index(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.arrays import host
 from rushlight.core import dtypes, geometry
 from rushlight.core.batching import batched_spec
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import Shape, replaced
 from rushlight.core.placement import anywhere
 from rushlight.core.primitive import Kernel, Plan, Primitive
@@ -143,7 +143,7 @@ def _as_strided_transpose(
 
 
 def _steps(like: Tensor, count: int, step: int) -> Tensor:
-    return call(copies.arange, count, like.device) * step
+    return call_beside(like, copies.arange, count, like.device) * step
 
 
 def _dtype_layout(x: Spec, dtype: dtypes.dtype) -> Layout:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
+from rushlight.core.faking import beside
 from rushlight.nn.functional._support import chosen_reduction, reduced, widened
 from rushlight.operators._support import require_one_device
 from rushlight.operators.creation import arange
@@ -26,7 +27,9 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(f"one_hot needs a positive num_classes here, not {num_classes}")
     message = f"one_hot got a class outside 0 to {num_classes - 1}"
     check((tensor >= 0) & (tensor < num_classes), RuntimeError, message)
-    return (tensor.contiguous().unsqueeze(-1) == arange(num_classes, device=tensor.device)).long()
+    with beside(tensor):
+        classes = arange(num_classes, device=tensor.device)
+    return (tensor.contiguous().unsqueeze(-1) == classes).long()
 
 
 def _class_dim(input: Tensor, weight: Tensor | None) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
+from rushlight.core.faking import beside
 from rushlight.nn.functional._support import Extent, per_dimension
 from rushlight.operators._support import spec_of
 from rushlight.operators.creation import arange
@@ -55,7 +56,8 @@ def _max_pool(
     values = input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape)
     for dim, (length, step, before, gap) in enumerate(zip(size, *sliding, strict=True)):
         if before and gap > length:  # the taps of a window may then all miss the values
-            starts = arange(counts[dim], device=spec.device) * step - before
+            with beside(input):
+                starts = arange(counts[dim], device=spec.device) * step - before
             is_empty = (starts % gap >= length).view(-1, *[1] * (rank - dim - 1))
             lowest = -math.inf if spec.dtype.is_floating_point else dtypes.iinfo(spec.dtype).min
             values = values.masked_fill(is_empty, lowest)
