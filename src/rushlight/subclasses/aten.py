@@ -7,6 +7,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import PRIMITIVES, Primitive
 from rushlight.core.routing import plan_for
@@ -33,6 +34,7 @@ _LAYERS = {
     "one_hot", "pad", "prelu", "relu6", "selu", "silu", "softplus", "scaled_dot_product_attention",
 }  # fmt: skip
 _ACTIVATIONS = ("hardtanh", "leaky_relu", "silu", "softplus")
+_PAIRWISE = ("complex", "nextafter")  # these primitives neither broadcast nor promote
 _VIEWS = {
     "adjoint", "alias", "as_strided", "broadcast_to", "chunk", "detach", "diagonal", "expand",
     "expand_as", "flatten", "imag", "movedim", "narrow", "permute", "real", "reshape", "select",
@@ -147,7 +149,8 @@ def is_atens(primitive: Primitive) -> bool:
     """Whether the ATen operator of this primitive's name takes just its operands."""
     name = primitive.name
     is_public = name in vars(importlib.import_module("rushlight")) or name in _ACTIVATIONS
-    return isinstance(primitive, Pointwise) and is_public and name not in SIGNATURES
+    is_elementwise = isinstance(primitive, Pointwise) or name in _PAIRWISE
+    return is_elementwise and is_public and name not in SIGNATURES
 
 
 def _pointwise(primitive: Primitive, public: Function) -> Function:
@@ -168,6 +171,12 @@ def _pointwise(primitive: Primitive, public: Function) -> Function:
 def _accepts(primitive: Primitive, operands: tuple[Any, ...]) -> bool:
     if primitive.name == "pow" and not isinstance(operands[1], Tensor):
         return False  # the public function picks a primitive by the exponent
+    if primitive.name in _PAIRWISE:
+        first, second = (getattr(each, "_spec", None) for each in operands)
+        if first is None or second is None or not first.is_alike(second):
+            return False
+        is_wide = first.dtype in (dtypes.float32, dtypes.float64)
+        return is_wide or (primitive.name == "nextafter" and first.dtype.is_floating_point)
     try:
         plan_for(primitive, operands, ())
     except (NotImplementedError, TypeError):

@@ -5,18 +5,21 @@ A factory or copy also takes `stride`, for a layout that ATen's own arguments ca
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import importlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes
 from rushlight.core.dispatch import call
+from rushlight.core.geometry import replaced, wrap_dim
 from rushlight.core.kinds import kind_of
 from rushlight.core.routing import Subclass
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import creation, pointwise, sampling, shapes, subscripts
+from rushlight.operators import creation, pointwise, products, sampling, shapes, subscripts
+from rushlight.operators import indexing as indexing_operators
 from rushlight.operators._support import Operand, along, cast, spec_of
-from rushlight.primitives import activations, copies, fourier, indexing, softmax, views
+from rushlight.primitives import activations, copies, fourier, indexing, matmul, softmax, views
 from rushlight.subclasses.conversion import alias_view
 from rushlight.subclasses.overriding import Function
 
@@ -24,7 +27,7 @@ SIGNATURES: dict[str, Function] = {}
 Indices = Sequence[Tensor | None]
 
 
-def _operator(*names: str) -> Any:
+def _operator(*names: str) -> Callable[[Function], Function]:
     def enter(function: Function) -> Function:
         SIGNATURES.update(dict.fromkeys(names, function))
         return function
@@ -42,6 +45,10 @@ def _requested(template: Spec, stride: Sequence[int] | None = None, **options: A
     return spec
 
 
+def _finished(result: Tensor, options: Any) -> Tensor:
+    return creation.finished(result, options)
+
+
 def _sized(size: Any, otherwise: dtypes.dtype | None = None, /, **options: Any) -> Spec:
     return _requested(creation.shaped((), size, otherwise), **options)
 
@@ -52,8 +59,8 @@ def _sized(size: Any, otherwise: dtypes.dtype | None = None, /, **options: Any) 
 def _filled(model: Tensor | None, value: Any, template: Spec, options: Any) -> Tensor:
     spec = _requested(template, **options)
     if model is None:
-        return creation.finished(call(copies.full, value, spec), options)
-    return creation.finished(call(copies.full_like, model, value, spec), options)
+        return _finished(call(copies.full, value, spec), options)
+    return _finished(call(copies.full_like, model, value, spec), options)
 
 
 @_operator("full")
@@ -79,7 +86,7 @@ _add_fills("ones", 1)
 
 @_operator("rand")
 def _rand(size: Any, *, generator: Any = None, **options: Any) -> Tensor:
-    return creation.finished(sampling._uniform(_sized(size, **options), 0, 1, generator), options)
+    return _finished(sampling._uniform(_sized(size, **options), 0, 1, generator), options)
 
 
 @_operator("randn")
@@ -94,14 +101,14 @@ def _normal(
     if size is None:
         return sampling.normal(mean, std, generator=generator, **options)
     drawn = sampling._normal(_sized(size, **options), mean, std, generator)
-    return creation.finished(drawn, options)
+    return _finished(drawn, options)
 
 
 @_operator("randint")
 def _randint(*args: Any, generator: Any = None, **options: Any) -> Tensor:
     low, high, size = args if len(args) == 3 else (0, *args)
     drawn = sampling._integers(_sized(size, dtypes.int64, **options), (low, high), generator)
-    return creation.finished(drawn, options)
+    return _finished(drawn, options)
 
 
 @_operator("_to_copy", "clone")
@@ -133,7 +140,7 @@ def _slice(self: Tensor, dim: int = 0, start: Any = None, end: Any = None, step:
         raise IndexError("a 0-dim tensor cannot be sliced")
     if step <= 0:
         raise RuntimeError(f"a slice needs a positive step, not {step}")
-    dim = geometry.wrap_dim(dim, self.ndim)
+    dim = wrap_dim(dim, self.ndim)
     return call(views.slice_, self, dim, *slice(start, end, step).indices(self.shape[dim]))
 
 
@@ -196,6 +203,31 @@ def _index_put(
 SIGNATURES["index_put_"] = lambda self, *args, **kwargs: _index_put(self, *args, **kwargs, out=self)
 
 
+# The public functions of these three names go on to make their result contiguous.
+
+
+def _add_scatter(name: str, accumulate: bool) -> None:
+    @_operator(name)
+    def scatter(self: Tensor, dim: int, index: Tensor, *rest: Any, **options: Any) -> Tensor:
+        is_plain = [getattr(each, "shape", None) for each in rest] == [index.shape] and not options
+        if not (is_plain and self.ndim and index.ndim):
+            return getattr(indexing_operators, name)(self, dim, index, *rest, **options)
+        return call(indexing.scatter, self, index, *rest, wrap_dim(dim, self.ndim), accumulate)
+
+
+_add_scatter("scatter", accumulate=False)
+_add_scatter("scatter_add", accumulate=True)
+
+
+@_operator("index_add")
+def _index_add(self: Tensor, dim: int, index: Tensor, source: Tensor, **options: Any) -> Tensor:
+    dim = wrap_dim(dim, self.ndim)
+    fits = index.ndim == 1 and source.shape == replaced(self.shape, dim, index.numel())
+    if options or not (self.ndim and fits):
+        return indexing_operators.index_add(self, dim, index, source, **options)
+    return call(indexing.index_put, self, source, index, dim, False, True)
+
+
 @_operator("embedding")
 def _embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, *flags: bool) -> Tensor:
     if padding_idx != -1 or any(flags):
@@ -209,6 +241,35 @@ def _embedding(weight: Tensor, indices: Tensor, padding_idx: int = -1, *flags: b
 @_operator("rsub")
 def _rsub(self: Tensor, other: Operand, alpha: Any = 1, *, out: Any = None) -> Tensor:
     return pointwise.sub(other, self, alpha=alpha, out=out)
+
+
+@_operator("matmul")
+def _matmul(self: Tensor, other: Tensor, *, out: Any = None) -> Tensor:
+    ranks, leading = {spec_of(self).ndim, spec_of(other).ndim}, self.shape[:-2]
+    if out is None and len(ranks) == 1 and leading and leading == other.shape[:-2]:
+        return call(matmul.matmul, self, other)
+    return products.matmul(self, other, out=out)
+
+
+@_operator("convolution")
+def _convolution(
+    input: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int],
+    padding: Sequence[int],
+    dilation: Sequence[int],
+    transposed: bool,
+    output_padding: Sequence[int],
+    groups: int,
+) -> Tensor:
+    functional, rank = vars(importlib.import_module("rushlight.nn.functional")), weight.ndim - 2
+    if rank not in (1, 2, 3):
+        raise RuntimeError(f"a convolution's weight has 3 to 5 dimensions, not {weight.ndim}")
+    common = input, weight, bias, stride, padding
+    if transposed:
+        return functional[f"conv_transpose{rank}d"](*common, output_padding, groups, dilation)
+    return functional[f"conv{rank}d"](*common, dilation, groups)
 
 
 @_operator("elu")
@@ -244,7 +305,7 @@ _add_softmax("_log_softmax", softmax.log_softmax)
 def _transformed_dim(self: Tensor, dim: Sequence[int], normalization: int, onesided: bool) -> int:
     if len(dim) != 1 or normalization or not onesided:
         raise NotImplementedError("this operator takes one dimension and no options; use fft")
-    return geometry.wrap_dim(dim[0], spec_of(self).ndim)
+    return wrap_dim(dim[0], spec_of(self).ndim)
 
 
 @_operator("_fft_c2c")

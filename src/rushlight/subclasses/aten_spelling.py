@@ -195,6 +195,18 @@ def _own_dtype(x: Tensor) -> dict[str, Any]:
     return {} if x._spec.dtype._differentiable else {"dtype": x._spec.dtype}
 
 
+def _convolution(x: Tensor, w: Tensor, size: Any, sliding: Any, groups: int) -> Spelling | None:
+    """ATen pads both ends alike, and takes the result's size from that."""
+    lengths, taps = x._spec.shape[2:], w._spec.shape[2:]
+    implied = tuple(
+        (length + 2 * margin - gap * (width - 1) - 1) // step + 1
+        for length, width, step, margin, gap in zip(lengths, taps, *sliding, strict=True)
+    )
+    if implied != size:
+        return None
+    return _as("convolution", x, w, None, *map(list, sliding), False, [0] * len(size), groups)
+
+
 def _same(name: str) -> Callable[..., Spelling]:
     def row(*arguments: Any) -> Spelling:
         return _as(name, *(list(each) if type(each) is tuple else each for each in arguments))
@@ -210,7 +222,9 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "div": _same("div.Tensor"),
     "trunc_divide": lambda x, y: _as("div.Tensor_mode", x, y, rounding_mode="trunc"),
     "pow": _by_operands("pow", "Tensor_Tensor", "Tensor_Scalar", "Scalar"),
-    "square": lambda x: _as("pow.Tensor_Scalar", x, 2),
+    "square": lambda x: (
+        _as("pow.Tensor_Scalar", x, 2) if x._spec.dtype._differentiable else _as("square", x)
+    ),
     "cube": lambda x: _as("pow.Tensor_Scalar", x, 3),
     "modulus": _same("abs"),
     "where": _same("where.self"),
@@ -279,6 +293,10 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "cumprod": lambda x, dim: _as("cumprod", x, dim, **_own_dtype(x)),
     "prod": lambda x, dim: _as("prod.dim_int", x, dim, True, **_own_dtype(x)),
     "mm": lambda x, y: _as({2: "mm", 3: "bmm"}.get(x._spec.ndim, "matmul"), x, y),
+    "convolution": _convolution,
+    **{name: _same(name) for name in ("linalg_det", "linalg_svdvals")},
+    "linalg_inv": lambda x, is_checked: _as("linalg_inv", x) if is_checked else None,
+    "linalg_cholesky": lambda x, is_checked: _as("linalg_cholesky", x) if is_checked else None,
     "_softmax": lambda x, dim: _as("_softmax", x, dim, False),
     "_log_softmax": lambda x, dim: _as("_log_softmax", x, dim, False),
     "_fft_c2c": lambda x, dim, inverse: _as("_fft_c2c", x, [dim], 0, not inverse),
@@ -289,6 +307,7 @@ _WRITTEN_IN_PLACE = ("copy", "index_put", "scatter")
 _IRREGULAR = {
     "pow_.Tensor_Tensor": "pow_.Tensor",
     "pow_.Tensor_Scalar": "pow_.Scalar",
+    "floor_divide_.": "floor_divide_.Tensor",
     "div.Tensor_mode_out": "div.out_mode",
     **{f"{name}.Tensor_out": f"{name}.out" for name in ("add", "sub", "mul", "div")},
 }

@@ -58,13 +58,14 @@ def _handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
     with routing.BeneathAutograd():
         if into is not None:
             return _write(plan, operands, into)
-        if plan.primitive is copies.constant:
-            func, args, kwargs = aten.lift_fresh.default, (_unhandled(plan, operands, None),), {}
+        if plan.primitive is copies.constant:  # ATen makes the tensor first, and then shows it
+            result = aten.lift_fresh._run(_unhandled(plan, operands, None))
         else:
-            func, args, kwargs = spelled(plan, operands, None)
-        result = dispatching.offer(func, args, kwargs)
+            result = dispatching.offer(*spelled(plan, operands, None))
         if not isinstance(result, Tensor):
-            raise TypeError(f"__torch_dispatch__ returned {type(result).__name__} for {func}")
+            raise TypeError(
+                f"__torch_dispatch__ returned {type(result).__name__} for {plan.primitive}"
+            )
         # Autograd is about to give it a history, which must not show through another reference.
         unshared = object()
         if sys.getrefcount(result) > sys.getrefcount(unshared) or hasattr(result, "_dual"):

@@ -16,14 +16,14 @@ import sys
 import threading
 import weakref
 from collections.abc import Iterable
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from rushlight.core import dtypes, tensor_base
 from rushlight.core.state import state
-from rushlight.subclasses import overriding
+from rushlight.subclasses import forwarding, overriding
 from rushlight.subclasses.overriding import INERT, Function
 
 LAZY_NAMESPACES = ("fft", "linalg")
@@ -73,20 +73,12 @@ def _is_inside(module: str) -> bool:
     return package == "rushlight" and is_listed
 
 
-@functools.cache
-def _asking_code(free_variables: int) -> CodeType:
-    """A function accepts only code with as many free variables as it has cells."""
-    names = ", ".join(f"cell{at}" for at in range(free_variables))
-    source = (
-        f"def outer({names}):\n"
-        "    def ask(*args, _entry, **kwargs):\n"
-        "        return _entry.call(args, kwargs)\n"
-        f"        [{names}]\n"
-        "    return ask\n"
+def _copy_of(function: FunctionType) -> FunctionType:
+    copy = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
-    scope: dict[str, Any] = {}
-    exec(compile(source, __file__, "exec"), scope)
-    return scope["outer"](*range(free_variables)).__code__
+    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return copy
 
 
 class _Entry:
@@ -97,12 +89,9 @@ class _Entry:
     ) -> None:
         self.function, self.shown, self.asks_arguments = function, shown, asks_arguments
         self.own_code = function.__code__
-        self.asking_code = _asking_code(len(self.own_code.co_freevars))
-        self.run = FunctionType(
-            self.own_code, function.__globals__, None, function.__defaults__, function.__closure__
-        )
-        self.run.__kwdefaults__ = function.__kwdefaults__
-        self.run.__name__, self.run.__qualname__ = function.__name__, function.__qualname__
+        self.asking_code = forwarding.asking_code(self.own_code)
+        is_wrapper = function.__globals__ is globals()
+        self.run = vars(function)["__wrapped__"] if is_wrapper else _copy_of(function)
         function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_entry": self}
         vars(function).setdefault("__wrapped__", self.run)  # for `inspect.signature`
 
@@ -177,6 +166,16 @@ class _Switch:
             if not self._holders:
                 self._apply()
 
+    def spell_out(self, wrapper: FunctionType, operator: FunctionType) -> None:
+        """Give a wrapper its operator's parameters. That is too slow to do for all at import."""
+        with self._lock:
+            entry = self.entries.get(operator)
+            code = forwarding.watching_code(entry.own_code if entry else operator.__code__)
+            if wrapper in self.entries:
+                self.entries[wrapper].own_code = code
+            if not self._holders:
+                wrapper.__code__ = code
+
     def _apply(self) -> None:
         if not self._is_prepared:
             self._enter_methods()
@@ -210,7 +209,7 @@ def _accessors(member: Any) -> list[tuple[Any, Function]]:
     return list(zip(parts, (member.__get__, member.__set__, member.__delete__), strict=True))
 
 
-def tensor_members() -> dict[str, FunctionType | property]:
+def tensor_members() -> dict[str, Any]:
     """The methods and properties that a handler may be given."""
     return {
         name: member
@@ -227,28 +226,34 @@ def operators_in(namespace: dict[str, Any], names: Iterable[str]) -> list[tuple[
     return [(name, namespace[name]) for name in names if is_operator(name, namespace[name])]
 
 
-def _has_newcomer(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """Whether an argument overrides functions, and has been passed over. It is not next time."""
-    arguments = [] if switch.is_on else overriding.overriding((*args, *kwargs.values()))
+def _late_offer(public: FunctionType) -> Function | None:
+    """For a wrapper whose call has failed: the offer to arguments that were passed over, if any."""
+    frame = sys._getframe(1)
+    if switch.is_on or not overriding.overriding(forwarding.arguments_of(frame)):
+        return None
+    args, kwargs = forwarding.call_of(public, frame)
+    arguments = overriding.overriding((*args, *kwargs.values()))
     for argument in arguments:
         switch.hold_for(type(argument))
-    return bool(arguments)
+    return functools.partial(overriding.offer, public, arguments, args, kwargs)
 
 
-def _watchful(operator: FunctionType, module: str, name: str) -> Any:
-    def public(*args: Any, **kwargs: Any) -> Any:
+def _wrapper(_operator: FunctionType, module: str, name: str) -> Any:
+    def first_call(*args: Any, **kwargs: Any) -> Any:
+        switch.spell_out(_public, _operator)
         try:
-            return operator(*args, **kwargs) if kwargs else operator(*args)
+            return _operator(*args, **kwargs)
         except Exception:
-            if not _has_newcomer(args, kwargs):
+            offer = _late_offer(_public)
+            if offer is None:
                 raise
-        return overriding.offer(
-            public, overriding.overriding((*args, *kwargs.values())), args, kwargs
-        )
+        return offer()
 
-    public.__module__, public.__name__, public.__qualname__ = module, name, name
-    public.__doc__, vars(public)["__wrapped__"] = operator.__doc__, operator
-    return public
+    _public: Any = first_call
+    _public.__module__, _public.__name__, _public.__qualname__ = module, name, name
+    _public.__defaults__, _public.__kwdefaults__ = _operator.__defaults__, _operator.__kwdefaults__
+    _public.__doc__, _public.__wrapped__ = _operator.__doc__, _operator
+    return _public
 
 
 def expose(namespace: dict[str, Any], names: Iterable[str] | None = None) -> None:
@@ -258,7 +263,7 @@ def expose(namespace: dict[str, Any], names: Iterable[str] | None = None) -> Non
     found = operators_in(namespace, names)
     for name, operator in found:
         if name not in _FACTORIES:
-            namespace[name] = _watchful(operator, namespace["__name__"], name)
+            namespace[name] = _wrapper(operator, namespace["__name__"], name)
     switch.add((name, namespace[name]) for name, _ in found)
 
 

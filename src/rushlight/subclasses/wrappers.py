@@ -18,6 +18,7 @@ from rushlight.core.kinds import kind_of, values_of
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array, Storage, Tensor, alias, wrap
+from rushlight.operators.printing import describe
 from rushlight.subclasses import dispatching, handlers  # noqa: F401 - it installs itself
 from rushlight.subclasses.aten import aten
 from rushlight.subclasses.conversion import attributes_of, copy_attributes, set_attributes
@@ -28,8 +29,12 @@ _MOST_PRINTED = 1000
 class _Wrapper(routing.Subclass):
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
         result = super().alias(tensor, cls or type(tensor))
-        copy_attributes(tensor, result)
+        self.share_attributes(tensor, result)
         return result
+
+    def share_attributes(self, source: Tensor, target: Tensor) -> None:
+        """A wrapper's attributes are its contents, so whatever shows its elements needs them."""
+        copy_attributes(source, target)
 
     def values(self, tensor: Tensor, how: str) -> Array:
         name, spec = type(tensor).__name__, tensor._spec
@@ -141,4 +146,4 @@ def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
 def _describe(self: Tensor) -> str:
     if self._inner is None and self._spec.numel > _MOST_PRINTED:
         return f"{type(self).__name__}(..., size={self._spec.shape}, dtype={self._spec.dtype})"
-    return tensor_base._concrete.__repr__(self)
+    return describe(self)
