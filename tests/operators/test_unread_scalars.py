@@ -79,3 +79,35 @@ def test_tensor_acts_as_a_number(name):
     x, numbers = rl.randn(2, 2), rl.tensor([0.0, 1.0, 2.5], dtype=rl.float64)
     expected = rl.stack([NUMBERS[name](x, number) for number in numbers.tolist()])
     assert_close(vmap(NUMBERS[name], (None, 0))(x, numbers), expected)
+
+
+def write_through(x, k):
+    x[k][1:].mul_(x[0, 0].clone())
+    return x.sum()
+
+
+def write_through_data(x, k):
+    x[:, k].data.add_(1)
+    return x.detach().sum()
+
+
+def write_beneath(x, k):
+    row = x[k]
+    x.mul_(x.clone().cos())
+    return row.sum()
+
+
+@pytest.mark.parametrize("write", [write_through, write_through_data, write_beneath])
+def test_a_selection_stays_in_step_with_its_source(write):
+    def function(x, k):
+        y = x.clone()
+        return y, write(y, k), grad(lambda v: write(v.clone(), k))(x)
+
+    batch, positions = rl.randn(3, 3, 3), rl.tensor([2, 0, 1])
+    expected = [function(x, k) for x, k in zip(batch, positions, strict=True)]
+    assert_close(
+        vmap(function)(batch, positions), tuple(map(rl.stack, zip(*expected, strict=True)))
+    )
+    fast = rl.compile(function, fullgraph=True)
+    for at in (0, 1, 2) * 3:
+        assert_close(fast(batch[at], positions[at]), expected[at])

@@ -48,9 +48,9 @@ add("roll", case(MATRIX, 1), case(CUBE, (-1, 9), (1, 2)), case(T(0), 1, 0), has_
 add("Tensor.repeat", case(MATRIX, 2, 1), case(T(3), (2, 2)), case(T(), 3), case(T(2), 0))
 add("tile", case(MATRIX, (2,)), case(T(3), (2, 2)))
 add("repeat_interleave", case(MATRIX, 2), case(MATRIX, 2, 0), case(MATRIX, 0, dim=-1))
+add("repeat_interleave", case(MATRIX, index([1, 0, 2]), 1, output_size=3))
 add(
     "repeat_interleave",
-    case(MATRIX, index([1, 0, 2]), 1, output_size=3),
     case(T(2), index(2)),
     case(index([2, 0, 1])),
     reads_values=True,

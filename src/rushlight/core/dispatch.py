@@ -63,7 +63,11 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     if state.watchers or (into is not None and getattr(into, "_array", None) is None):
         if state.watchers == 1 and (kind := state.fake_kind) and not primitive.is_advisory:
             return _call_fake(kind, primitive, arguments, operands, into)
-        return route(primitive, operands, arguments[count:], into)
+        result = route(primitive, operands, arguments[count:], into)
+        if into is not None and hasattr(into._storage, "on_write"):
+            for listener in list(storage_of(into).on_write.values()):
+                listener(into)
+        return result
     key, arrays, tracked = list(arguments), list(operands), False
     position = 0
     for operand in operands:

@@ -16,6 +16,7 @@ from rushlight.core.warn import warn
 from rushlight.operators import exchange
 from rushlight.operators._support import into, require_one_device, respelled, spec_of, with_a_dim
 from rushlight.operators.copying import cat, tensor_list
+from rushlight.operators.selection import searchsorted
 from rushlight.operators.shapes import slice_params
 from rushlight.primitives import copies, views
 
@@ -62,10 +63,16 @@ def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
     return repeat(input, (1,) * (spec_of(input).ndim - len(times)) + times)
 
 
-def _repeated_positions(counts: Tensor) -> Tensor:
+def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
+    """With their `total` given, no value is read."""
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
-    return exchange.repeated_positions(counts)
+    if total is None:
+        return exchange.repeated_positions(counts)
+    message = f"repeats cannot be negative, and must add up to output_size, {total}"
+    copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message)
+    places = call_beside(counts, copies.arange, total, counts.device)
+    return searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
 
 
 def repeat_interleave(
@@ -82,14 +89,16 @@ def repeat_interleave(
             repeat_interleave, aliases, input, repeats, dim=dim, output_size=output_size
         )
     if repeats is None:
-        result, dim = _repeated_positions(input), 0
+        result, dim = _repeated_positions(input, output_size), 0
     else:
         source = input.flatten() if dim is None else input
         length, dim = source.size(dim or 0), wrap_dim(dim or 0, source.ndim)
         if isinstance(repeats, Tensor):
             if repeats.ndim > 1 or repeats.numel() not in (1, length):
                 raise RuntimeError(f"expected 1 or {length} repeats, not {repeats._spec}")
-            result = source.index_select(dim, _repeated_positions(repeats.expand(length)))
+            result = source.index_select(
+                dim, _repeated_positions(repeats.expand(length), output_size)
+            )
         elif operator.index(repeats) < 0:
             raise RuntimeError(f"repeats cannot be negative, but is {repeats}")
         else:

@@ -7,6 +7,7 @@ from typing import Any, TypedDict, Unpack
 
 from rushlight.core import devices, dtypes, layouts, placement
 from rushlight.core.dispatch import call
+from rushlight.core.faking import beside
 from rushlight.core.geometry import integers
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
@@ -185,7 +186,8 @@ def new_tensor(
 ) -> Tensor:
     """A copy of `data` with this tensor's dtype and device."""
     home = self.device if device is None else device
-    return exchange.tensor(data, dtype or self.dtype, home, requires_grad)
+    with beside(self):
+        return exchange.tensor(data, dtype or self.dtype, home, requires_grad)
 
 
 def _numbers(*values: Any) -> list[Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.core import devices, dtypes
+from rushlight.core.faking import beside
 from rushlight.core.geometry import Size
 from rushlight.core.tensor_base import Tensor, is_plain_class
 from rushlight.operators import creation, exchange
@@ -128,4 +129,5 @@ def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
 
 def new(self: Tensor, *args: Any, device: devices.DeviceLike = None) -> Tensor:
     """A tensor with this one's dtype and device, from sizes or from values."""
-    return construct(self.dtype, args, self.device if device is None else device)
+    with beside(self):
+        return construct(self.dtype, args, self.device if device is None else device)

@@ -5,6 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators import matrix_results
+from rushlight.operators.matrix_results import *  # noqa: F403
 
 __all__ = [
     "aminmax",
@@ -19,6 +21,7 @@ __all__ = [
     "sort",
     "topk",
 ]
+__all__ += matrix_results.__all__
 
 
 class Selection(NamedTuple):

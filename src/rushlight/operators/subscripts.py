@@ -12,10 +12,11 @@ from rushlight.core import dtypes
 from rushlight.core.batching import Batch
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_beside, call_unary
+from rushlight.core.faking import beside
 from rushlight.core.kinds import Level, current, kind_of
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import exchange
+from rushlight.operators import exchange, stand_ins
 from rushlight.operators._support import (
     cast,
     laid_out_like,
@@ -74,7 +75,7 @@ def _is_position(entry: Tensor) -> bool:
     return not entry.ndim and entry.dtype._kind == "i" and entry.dtype not in _MASKS
 
 
-def _is_one_number(position: Tensor) -> bool:
+def _can_be_read(position: Tensor) -> bool:
     """Whether it has a value, and the same for every sample and every replay."""
     position = current(position)
     while isinstance(kind := kind_of(position), Level) and not isinstance(kind, Batch):
@@ -96,7 +97,8 @@ class _Subscripted(NamedTuple):
 
 def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) -> _Subscripted:
     """A 0-dim integer tensor acts as an integer, but for `index_put` it is an index."""
-    entries, selects = _entries(key), use != "put"
+    with beside(tensor):
+        entries, selects = _entries(key), use != "put"
     spare = tensor.ndim - sum(map(_dims_used, entries))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor with {tensor.ndim} dimensions")
@@ -109,12 +111,12 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
             tensor, dim = call_unary(views.unsqueeze, tensor, (dim,)), dim + 1
         elif isinstance(entry, slice):
             tensor, dim = _sliced(tensor, dim, entry), dim + 1
-        elif isinstance(entry, int) or (selects and _is_position(entry) and _is_one_number(entry)):
+        elif isinstance(entry, int) or (selects and _is_position(entry) and _can_be_read(entry)):
             tensor = call_unary(views.select, tensor, (dim, operator.index(entry)))
         elif selects and _is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
-                tensor = call(indexing.index, tensor, position, dim, True)
+                tensor = stand_ins.selected(tensor, dim, position)
             else:
                 tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
                 positions.append(position)
@@ -183,7 +185,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:
     if isinstance(value, np.ndarray):
-        value = exchange.tensor(value, device=self.device)
+        value = self.new_tensor(value, dtypes.from_numpy(value.dtype))
     elif not isinstance(value, (Tensor, *dtypes.NUMBER_TYPES)):
         raise TypeError(f"cannot assign {type(value).__name__} to elements of a tensor")
     require_fit(value, dtypes.for_arithmetic(self._spec.dtype))  # a half may overflow here
@@ -218,11 +220,32 @@ def _put_under_mask(key: _Subscripted, value: Tensor, accumulate: bool) -> Tenso
     return call(pointwise.where, mask, view + value if accumulate else value, view)
 
 
+def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
+    """Several values under one mask that cannot be read: each place counts those before it."""
+    view, ((dim, mask),) = key.view, key.advanced.items()
+    require_one_device("index_put", input=view, values=value)
+    if value.dtype is not view.dtype:
+        raise RuntimeError(f"cannot put {value.dtype} values into a tensor of {view.dtype}")
+    before, after = view.shape[:dim], view.shape[dim + mask.ndim :]
+    value = _without_leading_ones(value, len(before) + 1 + len(after))
+    count = value.shape[-len(after) - 1] if value.ndim > len(after) else 1
+    rows, marks = value.expand(*before, count, *after), mask.to(view.device).flatten()
+    if count != 1:
+        message = f"the mask must select as many elements as there are values, {count}"
+        copies.check(marks.sum() == count, RuntimeError, message)
+    if not count:
+        return view.clone()
+    spread = rows.index_select(dim, (marks.cumsum(0) - 1).clamp(0, count - 1)).reshape(view.shape)
+    chosen = marks.view((*mask.shape, *[1] * len(after)))
+    return call(pointwise.where, chosen, view + spread if accumulate else spread, view)
+
+
 def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
     """The view after the write."""
     kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
-    if kinds == [dtypes.bool_] and spec_of(value).numel == 1:
-        result = _put_under_mask(key, value, accumulate)
+    is_one_value = spec_of(value).numel == 1
+    if kinds == [dtypes.bool_] and (is_one_value or not _can_be_read(*key.advanced.values())):
+        result = (_put_under_mask if is_one_value else _put_in_order)(key, value, accumulate)
         return key.view.copy_(result) if in_place else result
     if spec_of(value).ndim:
         require_one_device("index_put", input=key.view, values=value)
