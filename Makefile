@@ -12,8 +12,8 @@ ARGS ?= --only burgers_pinn plate_pinn gradient_penalty small_mlp \
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev $(VENV)/installed-examples
-	$(BIN)/python -m pytest
-	$(BIN)/rushlight run -m pytest tests/acceptance
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
+	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
 
 demo: $(VENV)/installed-examples
 	$(BIN)/rushlight run examples/burgers_pinn.py

@@ -27,7 +27,14 @@ def shared_out(x, w, big):
     hidden = (x @ w).tanh()
     batch = big.view(2, 150, 700)
     sums = big.sum(0), big.sum(1), big.sum()
-    return x.t() @ hidden, hidden.sum(0), batch @ batch.mT, big.exp(), big[big[:, 0].argmax()], *sums
+    return (
+        x.t() @ hidden,
+        hidden.sum(0),
+        batch @ batch.mT,
+        big.exp(),
+        big[big[:, 0].argmax()],
+        *sums,
+    )
 
 
 def shared_out_args(seed=0):

@@ -20,7 +20,7 @@ from tests.matrix.harness import (
 )
 from tests.samples import BY_NAME, leaves
 
-pytestmark = pytest.mark.usefixtures("gpus")
+pytestmark = [pytest.mark.usefixtures("gpus"), pytest.mark.filterwarnings("ignore:.*broadcasts")]
 DEVICES = ("cpu", "cuda:0", "cuda:1")
 
 
@@ -55,6 +55,9 @@ def test_fake_results_and_gradients_are_described_like_real_ones(name):
                 gradients = two_gradients(*of_varying(as_function(sample), faked(mode, tensors)))
             assert all(isinstance(each, FakeTensor) for each in gradients)
             assert [x._spec for x in gradients] == [x._spec for x in expected]
+        if tensors:  # a fake stays one after its mode exits, and so must whatever it meets
+            results = as_function(sample)(*faked(FakeTensorMode(), tensors))
+            assert all(isinstance(each, FakeTensor) for each in results)
 
     dtypes = ("float64", "complex128", "int64")
     check_samples(check, name, dtypes, where=lambda sample: not sample.reads_values)

@@ -294,3 +294,14 @@ def test_compiled_function_runs_a_handler_with_effects_on_every_call(function):
         for _ in range(8):
             fast(x)
     assert [func.__name__ for func in calls] == ["sin"] * 8
+
+
+def test_a_custom_function_keeps_the_class_of_its_result():
+    class Marked(rl.Tensor):
+        pass
+
+    class Double(rl.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * 2)
+        backward = staticmethod(lambda ctx, gradient: gradient * 2)
+
+    assert type(Double.apply(rl.ones(2, requires_grad=True).as_subclass(Marked))) is Marked

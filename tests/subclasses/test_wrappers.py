@@ -152,3 +152,9 @@ def test_misuse_is_named():
         rl.Tensor._make_wrapper_subclass(nn.Parameter, (2,))
     with pytest.raises(RuntimeError, match="shape"):
         x.add_(rl.ones(2, 2))
+
+
+def test_a_wrapper_that_is_rearranged_in_place_takes_the_new_inner_tensor():
+    x = Boxed(rl.ones(2, 3))
+    x.t_()
+    assert x.inner.shape == (3, 2)

@@ -25,19 +25,20 @@ from rushlight.primitives.families import Pointwise
 
 
 class Differentiate(Level):
-    """Gradients are on inside it, and beneath it only if they were on at its entry."""
+    """A reverse level turns gradients on inside it, but beneath it only if they were on before."""
 
     def __init__(self, *, is_forward: bool = False) -> None:
         self.tangents = Tangents() if is_forward else None
-        self.allows_grad = state.grad_enabled
+        self._was_enabled = state.grad_enabled
+        self.allows_grad = state.grad_enabled or is_forward
 
     def __enter__(self) -> Differentiate:
-        state.grad_enabled = self.allows_grad or self.tangents is None
+        state.grad_enabled = self._was_enabled or self.tangents is None
         return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__()
-        state.grad_enabled = self.allows_grad
+        state.grad_enabled = self._was_enabled
         if self.tangents is not None:
             self.tangents.close()
 
@@ -171,7 +172,9 @@ def _pushed(
             terms.append(rule(tangent, *arguments))
     else:
         terms = [_transposed(tape.node_over(plan, operands, moving, result), moving, result)]
-    return fitted(functools.reduce(operator.add, terms), result._spec)
+    total = functools.reduce(operator.add, terms)
+    is_shared = any(total is each for each in moving.values())  # the user may write to either
+    return fitted(total.clone() if is_shared else total, result._spec)
 
 
 def _zero_for(operand: Any) -> Any:

@@ -30,7 +30,7 @@ from rushlight.core.dispatch import link_view
 from rushlight.core.kinds import Beneath, Level, current, kind_of
 from rushlight.core.routing import plan_for
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, alias, counter_of, version_of
+from rushlight.core.tensor_base import Tensor, alias, counter_of, is_plain_class, version_of
 from rushlight.primitives import views
 
 
@@ -152,10 +152,19 @@ def _differentiated(
     return outputs
 
 
+def _renewed(result: Tensor) -> Tensor:
+    """An alias of the same class, unless `forward` has returned a parameter."""
+    if result._array is None or hasattr(result, "_leaf") or is_plain_class(type(result)):
+        return alias(result)
+    output = alias(result, type(result))
+    vars(output).update(vars(result))
+    return output
+
+
 def _without_history(result: Any, context: FunctionCtx, tangents: Tangents | None) -> Any:
     if not isinstance(result, Tensor) or _among(result, context._dirty):
         return result
-    return result if tangents is None and history(result) is None else alias(result)
+    return result if tangents is None and history(result) is None else _renewed(result)
 
 
 def _connect(
@@ -182,7 +191,7 @@ def _connect(
 
 
 def _with_history(result: Tensor, port: Port, inputs: Sequence[Any]) -> Tensor:
-    output = alias(result)
+    output = _renewed(result)
     if any(getattr(each, "_storage", None) is output._storage for each in inputs):
         # An untracked view refuses differentiable writes, which would bypass the user's backward.
         with no_grad():

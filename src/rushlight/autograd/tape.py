@@ -270,7 +270,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
             if result._array is None:
                 twin = alias(result)
             else:
-                twin = wrap(result._array, plan.spec)
+                twin = wrap(result._array, result._spec)
                 twin._storage, twin._offset = result._storage, result._offset
                 twin._counter = result._counter = result._counter or [0]
             saved[RESULT] = twin, twin._counter[0]

@@ -16,7 +16,7 @@ from rushlight.compiler.guards.tracing import Names, Trace
 from rushlight.compiler.guards.walk import Walk, walk
 from rushlight.compiler.recorder import Recorder
 from rushlight.compiler.refusal import Refusal
-from rushlight.core import dtypes
+from rushlight.core import dtypes, simulation
 from rushlight.core.state import state
 
 Call = tuple[Any, ...]
@@ -34,6 +34,7 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         anomaly.mode.enabled,
         state.default_device,
         state.cuda_index,
+        len(simulation.gpus),
     )
 
 

@@ -33,6 +33,9 @@ class Kind:
         result._kind, result._inner = self, tensor._inner
         return result
 
+    def share_attributes(self, source: Tensor, target: Tensor) -> None:
+        """Give `target` whatever else `source` keeps its elements in."""
+
     def values(self, tensor: Tensor, how: str) -> Array:
         """The tensor's values, for Python to read by `how`."""
         raise NotImplementedError

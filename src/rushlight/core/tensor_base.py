@@ -19,8 +19,9 @@ Array = np.ndarray[Any, Any]
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = ("allocation", "label", "memory", "nbytes")
+    __slots__ = ("allocation", "label", "memory", "nbytes", "on_write")
     allocation: Any  # on a simulated GPU, what counts it
+    on_write: dict[Any, Any]  # rarely set: what to call with a tensor that has been written
 
     def __init__(self, memory: Any, nbytes: int = 0) -> None:
         """Tensors without values have no `memory`, only its size."""
@@ -149,3 +150,4 @@ def rebind(tensor: Tensor, source: Tensor) -> None:
     tensor._array, tensor._spec, tensor._offset = source._array, source._spec, source._offset
     if source._array is None:
         tensor._kind, tensor._inner = source._kind, source._inner
+        source._kind.share_attributes(source, tensor)

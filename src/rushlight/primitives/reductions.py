@@ -16,7 +16,7 @@ from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, require_kind
-from rushlight.primitives.pointwise import select
+from rushlight.primitives.pointwise import div, select
 
 # Up to this many float32 values may be added one after another without losing much.
 _SHORT_SUM = 256
@@ -61,6 +61,10 @@ def _mean_kernel(plan: Plan) -> Kernel:
     total = _sum_kernel(plan)
     count = np.array(_count(plan.operands[0], plan.params[0]), plan.spec.numpy)
     return lambda array: np.divide(result := total(array), count, out=result)
+
+
+def _decomposed_mean(x: Any, dims: Shape, keepdim: bool) -> Any:
+    return call(div, call(sum_, x, dims, keepdim), _count(x._spec, dims))
 
 
 def _sum_rows(rows: Array) -> Array:
@@ -136,7 +140,7 @@ mean: General = General(
     spec=_sum_spec,
     specialise=_mean_kernel,
     derivatives=[lambda g, x_spec, dims: _sum_transpose(g / _count(x_spec, dims), x_spec, dims)],
-    decompose=lambda x, dims, keepdim: call(sum_, x, dims, keepdim) / _count(x._spec, dims),
+    decompose=_decomposed_mean,
     linearity="joint",
 )
 amax = _extreme("amax", np.maximum)

@@ -95,15 +95,11 @@ class FakeTensor(Tensor):
         )
 
     if not TYPE_CHECKING:
-        __getitem__ = _InOwnMode()
-        __setitem__ = _InOwnMode()
         backward = _InOwnMode()
         cuda = _InOwnMode()
-        new = _InOwnMode()
         new_empty = _InOwnMode()
         new_full = _InOwnMode()
         new_ones = _InOwnMode()
-        new_tensor = _InOwnMode()
         new_zeros = _InOwnMode()
         to = _InOwnMode()
         type_as = _InOwnMode()

@@ -149,7 +149,7 @@ def _may_read_whole(instruction: dis.Instruction, previous: dis.Instruction) -> 
 
 @functools.lru_cache(maxsize=4096)
 def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
-    uses = defaultdict(list)
+    uses: dict[int | None, list[tuple[str, Any]]] = defaultdict(list)
     instructions = [each for each in dis.get_instructions(code) if each.opname not in _FILLERS]
     for at, each in enumerate(instructions):
         if each.opname == "IMPORT_NAME":

@@ -1,0 +1,30 @@
+"""The samples that cannot be batched, faked or compiled, each with its reason."""
+
+import pytest
+
+import rushlight as rl
+from tests.samples import SAMPLES
+
+REASONS = {
+    "the shape of the result depends on values": """
+        Tensor.__getitem__ masked_select nonzero where unique unique_consecutive tensor_split
+        repeat_interleave nn.functional.one_hot""",
+    "the result is a Python value": """
+        allclose equal Tensor.tolist Tensor.item Tensor.__repr__ Tensor.__bool__ Tensor.__complex__
+        Tensor.__int__ Tensor.__float__ Tensor.__index__ Tensor.__contains__""",
+    "it depends on where a tensor lies in its storage, which a replay lets vary": """
+        Tensor.storage_offset as_strided as_strided_scatter""",
+}
+HOLES = [sample for sample in SAMPLES if sample.reads_values]
+
+
+def test_every_hole_has_a_reason():
+    assert {sample.name for sample in HOLES} == set(" ".join(REASONS.values()).split())
+
+
+@pytest.mark.parametrize("sample", HOLES, ids=repr)
+def test_every_hole_is_real_and_is_refused(sample):
+    fast = rl.compile(lambda *tensors: sample.call(rl, *tensors), fullgraph=True)
+    with pytest.raises(RuntimeError, match=r"reads a tensor's values|storage offset"):
+        for _ in range(6):
+            fast(*sample.tensors(rl))
