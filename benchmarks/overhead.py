@@ -3,6 +3,7 @@
 The two libraries take turns in one process, and a time is the best of many short blocks.
 """
 
+import os
 import subprocess
 import sys
 import timeit
@@ -46,7 +47,10 @@ def microseconds(operation: str, taped: bool) -> list[float]:
 
 def import_seconds(name: str) -> float:
     code = f"import time; t = time.perf_counter(); import {name}; print(time.perf_counter() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(5))
+    # An installed package has its bytecode, so let the first run write it.
+    variables = {key: x for key, x in os.environ.items() if key != "PYTHONDONTWRITEBYTECODE"}
+    command = [sys.executable, "-c", code]
+    return min(float(subprocess.check_output(command, env=variables)) for _ in range(5))
 
 
 def main() -> None:

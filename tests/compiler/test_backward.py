@@ -69,7 +69,8 @@ def test_a_result_that_depends_on_another_passes_its_gradient_through_it():
         hidden, loss = f(x := leaf(3, seed=seed))
         return grad(loss, (hidden, x))
 
-    agree(use, lambda x: (hidden := x.sin(), hidden.square().sum()))
+    fast = agree(use, lambda x: (hidden := x.sin(), hidden.square().sum()))
+    assert not eager_rules(use, fast)
 
 
 def test_independent_results_are_differentiated_and_freed_apart():
@@ -99,7 +100,7 @@ def test_a_write_is_an_error_only_for_a_gradient_that_reads_it():
     agree(use, lambda a, b: (a * b).sum())
 
 
-def test_a_custom_backward_replays_until_what_it_reads_changes():
+def test_a_custom_backward_runs_between_compiled_stretches():
     settings = {"slope": 2.0}
 
     class Scaled(Function):
@@ -110,14 +111,15 @@ def test_a_custom_backward_replays_until_what_it_reads_changes():
 
         @staticmethod
         def backward(ctx, gradient):
-            return gradient * ctx.saved_tensors[0] * settings["slope"]
+            (x,) = ctx.saved_tensors
+            return gradient * x * settings["slope"] if x.requires_grad else None
 
     def use(f, seed):
         loss = f(x := leaf(3, seed=seed))
         settings["slope"] = 2.0 if seed < 5 else 3.0
         return grad(loss, x)
 
-    fast = agree(use, lambda x: Scaled.apply(x.sin()).sum())
+    fast = agree(use, lambda x: Scaled.apply(x.sin()).exp().sum())
     assert not eager_rules(use, fast)
 
 
@@ -194,3 +196,48 @@ def test_a_write_through_a_view_that_reaches_beyond_its_parent():
         return gradient
 
     agree(use, function)
+
+
+@pytest.mark.parametrize(
+    "view", [lambda y: y.unfold(0, 2, 1), lambda y: y.expand(2, 3), lambda y: y[None, 1:]]
+)
+def test_a_write_to_a_returned_view_reaches_its_base(view):
+    def use(f, seed):
+        result = f(x := leaf(3, seed=seed))
+        result[0].mul_(5)
+        return grad(result.sum(), x)
+
+    agree(use, lambda x: view(x * 2))
+
+
+def test_an_unused_input_leaves_the_graph_for_a_second_try():
+    def use(f, seed):
+        inputs = leaf(3, seed=seed), leaf(3)
+        first, _ = f(*inputs)
+        with pytest.raises(RuntimeError, match="allow_unused"):
+            grad(first, inputs)
+        return grad(first, inputs, materialize_grads=True)
+
+    agree(use, lambda x, y: (x.sin().sum(), y.exp().sum()))
+
+
+def test_a_seed_that_was_the_input_itself_may_later_be_another_tensor():
+    def use(f, seed):
+        x = leaf(3, seed=seed)
+        direction = x if seed < CALLS - 1 else x.detach().requires_grad_()
+        (first,) = grad(f(x), x, direction, create_graph=True)
+        return grad(first.sum(), (x, direction))
+
+    agree(use, lambda x: x.sin() * x)
+
+
+def test_per_sample_gradients_of_a_module_replay():
+    net = nn.Linear(3, 2).double()
+
+    def loss(weights, x):
+        return rl.func.functional_call(net, weights, x).tanh().sum()
+
+    def use(f, seed):
+        return f({name: x.detach() for name, x in net.named_parameters()}, leaf(4, 3, seed=seed))
+
+    agree(use, rl.vmap(rl.func.grad(loss), (None, 0)))

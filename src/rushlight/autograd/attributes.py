@@ -10,10 +10,30 @@ from rushlight.autograd import engine
 from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 from rushlight.autograd.tape import check_writable, history, set_history
 from rushlight.core.batching import Batch
-from rushlight.core.kinds import current, detached
+from rushlight.core.kinds import ZERO, Kind, Level, current, detached, kind_of
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, alias, counter_of, rebind, version_of
 from rushlight.core.warn import warn
+
+
+def settle(tensor: Tensor) -> Tensor:
+    """Turn a tensor that has outlived its `grad` or `jvp` into its contents."""
+    while is_differentiating(kind := kind_of(tensor)) and kind not in state.levels:
+        inner: Any = tensor._inner
+        rebind(tensor, inner)
+        tensor._node, tensor._view = inner._node, inner._view
+    return tensor
+
+
+def is_differentiating(kind: Kind | None) -> bool:
+    return isinstance(kind, Level) and not isinstance(kind, Batch)
+
+
+def constant_of(tensor: Tensor) -> Tensor:
+    """The tensor beneath every `grad` and `jvp`, where parameters and their data live."""
+    while is_differentiating(kind_of(tensor)):
+        tensor = tensor._inner  # type: ignore[assignment]
+    return tensor
 
 
 def requires_grad(self: Tensor) -> bool:
@@ -27,7 +47,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make a leaf require gradients, or stop it."""
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
-    if self._array is None and requires_grad and isinstance(self._kind, Batch):
+    if self._array is None and isinstance(kind_of(settle(self)), Batch) and requires_grad:
         raise RuntimeError("a tensor cannot start to require grad inside vmap; use func.grad")
     if not is_leaf(self):
         if not requires_grad:
@@ -78,6 +98,8 @@ def set_grad(self: Tensor, value: Tensor | None) -> None:
                 f"a tensor of {self._spec} on device {self.device} cannot have a grad of "
                 f"{value._spec} on {value.device}"
             )
+        if value._array is None and value._kind is ZERO:  # backward must be able to add to it
+            value = value.clone()
     self._grad = value
 
 
@@ -93,6 +115,13 @@ def get_data(self: Tensor) -> Tensor:
 def set_data(self: Tensor, value: Tensor) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"data must be a tensor, not {type(value).__name__}")
+    if self._array is None or value._array is None:
+        value = constant_of(value)
+        if any(isinstance(kind_of(each), Batch) for each in (constant_of(self), value)):
+            raise RuntimeError("a tensor cannot be given new data inside vmap; use copy_()")
+        if is_differentiating(kind_of(settle(self))):
+            set_data(inner := self._inner, value)
+            value = self._kind.wrapper(inner, value._spec)
     node = history(self)
     if node is not None and not value.dtype._differentiable:
         raise RuntimeError(f"a tensor that requires grad cannot take data of {value.dtype}")
@@ -105,6 +134,7 @@ def set_data(self: Tensor, value: Tensor) -> None:
 
 def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
     """Turn a tensor into a view of itself, as `t_` does."""
+    settle(self)
     if state.grad_enabled:
         check_writable(self, needs_gradient=False)
     node, old_view = history(self), self._view
@@ -134,7 +164,7 @@ def detach(input: Tensor) -> Tensor:
 
 def detach_(self: Tensor) -> Tensor:
     """Drop this tensor's history."""
-    if self._view is not None:
+    if settle(self)._view is not None:
         raise RuntimeError("a view cannot be detached in place; use detach()")
     rebind(self, detached(self))
     self._node = None

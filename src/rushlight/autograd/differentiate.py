@@ -132,7 +132,7 @@ def _write_with_tangent(
         tangent = tangents.of(operands[1])
         _differentiated(plan, operands, target, beneath, None)
         if target._spec.dtype._differentiable:
-            tangent = target.new_zeros(()) if tangent is None else tangent
+            tangent = target.new_zeros(()) if tangent is None else tangent.clone()
             tangents.overwrite(target, fitted(tangent, target._spec))
     return target
 

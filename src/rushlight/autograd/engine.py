@@ -12,7 +12,7 @@ from rushlight.autograd.tape import history
 from rushlight.core import geometry, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.faking import Faking, fake_kind_of
-from rushlight.core.kinds import current
+from rushlight.core.kinds import current, innermost
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
@@ -246,6 +246,8 @@ def _run(
         if node not in needed:  # said before the pass, so that the graph is still there to retry
             raise _unused_error(position)
     releases = not (create_graph if retain_graph is None else retain_graph)
+    waits = releases and required is not None and any(node.hides_paths for node in needed)
+    spent: list[Node] = []
     found: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
@@ -282,10 +284,15 @@ def _run(
                 _deliver(pending, node.edges, apply(node, gradient, wanted), needed, node)
             else:
                 _deliver(pending, node.edges, [None] * len(node.edges), needed, node)
-            if releases:
+            if waits:
+                spent.append(node)
+            elif releases:
                 node.release()
     finally:
         state.grad_enabled, state.cuda_index = was_enabled, cuda_index
+    if waits and all(node in found for _, node in required or ()):
+        for node in spent:
+            node.release()
     return found
 
 
@@ -326,6 +333,12 @@ def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
     return gradient
 
 
+def _has_nan(tensor: Tensor) -> bool:
+    """In any sample. A tensor without values has none."""
+    array = innermost(tensor)._array
+    return array is not None and bool((array != array).any())
+
+
 def _apply_watched(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradients:
     not_replayable("runs in anomaly mode")
     try:
@@ -334,7 +347,7 @@ def _apply_watched(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradient
         error.add_note(f"This happened in {node.name()}. {anomaly.describe(node.origin)}")
         raise
     for position, result in enumerate(gradients):
-        if anomaly.mode.check_nan and isinstance(result, Tensor) and result.isnan().any():
+        if anomaly.mode.check_nan and isinstance(result, Tensor) and _has_nan(result):
             raise RuntimeError(
                 f"{node.name()} returned nan values in the gradient of its input {position}. "
                 + anomaly.describe(node.origin)

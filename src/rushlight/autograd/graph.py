@@ -60,6 +60,7 @@ class Node:
     """One step of a backward pass, as `grad_fn` shows it."""
 
     __slots__ = ("edges", "hooks", "origin", "sequence", "spec")
+    hides_paths = False  # whether only running it tells which of its edges a gradient takes
 
     def __init__(self, edges: Sequence[Node | None], spec: Spec | None) -> None:
         self.edges = edges

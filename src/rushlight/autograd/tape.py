@@ -9,12 +9,12 @@ from typing import Any
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
 from rushlight.autograd.paths import Path, follow, laid_out, path_of
-from rushlight.core import dispatch
+from rushlight.core import dispatch, tensor_base
 from rushlight.core.kinds import Level, kind_of
 from rushlight.core.primitive import Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of, wrap
+from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of
 from rushlight.primitives import copies
 
 RESULT = -1  # stands for the result among the positions of operands
@@ -266,15 +266,37 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     node.origin = anomaly.call_stack() if _anomaly_mode.enabled else None
     if result is not None:
         result._node = node
-        if recipe.saves_result:  # a twin without history, since the result itself would be a cycle
-            if result._array is None:
-                twin = alias(result)
-            else:
-                twin = wrap(result._array, result._spec)
-                twin._storage, twin._offset = result._storage, result._offset
-                twin._counter = result._counter = result._counter or [0]
-            saved[RESULT] = twin, twin._counter[0]
+        if recipe.saves_result:
+            saved[RESULT] = _twin(result)
     return node
+
+
+def record_unary(plan: Plan, x: Tensor, edge: Node, result: Tensor) -> None:
+    """`record`, without its loops. It serves once `record` has made the plan's recipe."""
+    recipe = plan.recipes.get(1)
+    if recipe is None or _anomaly_mode.enabled:
+        record(plan, (x,), result)
+        return
+    node = result._node = _new(PrimitiveNode)
+    node.plan, node.recipe, node.spec = plan, recipe, plan.spec
+    node.edges = (edge,)
+    node.hooks = node.origin = None
+    node.sequence = next_sequence()
+    saved = node.saved = {0: (x, x._counter[0] if x._counter else 0)} if recipe.kept else {}
+    if recipe.saves_result:
+        saved[RESULT] = _twin(result)
+
+
+def _twin(result: Tensor) -> tuple[Tensor, int]:
+    """A result without its history, which would be a cycle, and its version."""
+    if result._array is None:
+        return alias(result), version_of(result)
+    twin = _new(tensor_base._concrete)  # `alias`, without making a storage
+    twin._array, twin._spec, twin._offset = result._array, result._spec, result._offset
+    twin._storage = result._storage
+    twin._node = twin._view = twin._grad = None
+    counter = twin._counter = result._counter = result._counter or [0]
+    return twin, counter[0]
 
 
 def node_over(
@@ -320,4 +342,4 @@ def after_write(node: Any, target: Tensor) -> None:
     rewrite_history(target, node)
 
 
-dispatch.install_tape(dispatch.Tape(record, before_write, after_write))
+dispatch.install_tape(dispatch.Tape(record, record_unary, before_write, after_write))

@@ -1,6 +1,6 @@
-"""The backward pass of a replayed call, as one node that replays too.
+"""The backward pass of a replayed call, as nodes that replay too.
 
-The recorded graph is never differentiated: it has lost `no_grad`, `detach` and custom backwards.
+The recorded graph is never differentiated: it has lost `no_grad`, `detach` and custom Functions.
 Instead the call's own tape is kept without its tensors. Running a part of it is a function of the
 saved tensors and the gradients, which is compiled as any other is. Under `create_graph` that
 function's results need gradients in turn, which gives every order.
@@ -9,35 +9,34 @@ function's results need gradients in turn, which gives every order.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rushlight.autograd import engine
-from rushlight.autograd.function_node import FunctionNode
 from rushlight.autograd.graph import (
     UNREACHED,
     Bundle,
     Gradients,
     Node,
-    Port,
     Ported,
     released_error,
     require_unwritten,
 )
-from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView, history
+from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
 from rushlight.compiler import rebuild
-from rushlight.core import pytree
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, alias, version_of
 
-Held = dict[int, Any]  # by slot
+Held = dict[int, Tensor]  # by slot
+_by_age = operator.attrgetter("sequence")
 
 
 class Saved(NamedTuple):
-    """What a replay must hold for its backward: a tensor, or the attributes of a context."""
+    """A tensor that a replay must hold for its backward."""
 
-    value: Any
+    tensor: Tensor
     is_stale: bool  # whether the call itself wrote to it after saving it
     position: int | None  # of its history
 
@@ -49,49 +48,34 @@ class _Step:
     name: str
     edges: list[int | None]
     make: Callable[[Sequence[Node | None], Held], Node]
-    slots: dict[int | None, list[int]] = field(default_factory=dict)  # by edge; None is any edge
-    function: Any = None
+    slots: dict[int, list[int]] = field(default_factory=dict)  # that each edge's rule reads
 
 
-def context_fields(node: FunctionNode) -> dict[str, Any]:
-    return {name: value for name, value in vars(node.context).items() if name != "_owner"}
+def can_be_fused(node: Node) -> bool:
+    """A custom backward is Python that may do anything, so its node stays one of its own."""
+    is_built_in = isinstance(node, (PrimitiveNode, WriteThroughView))
+    return is_built_in and not node.is_released and node.hooks is None
 
 
-def _keeps_other_history(node: FunctionNode) -> bool:
-    """Whether its backward can read a history that is no saved input's or output's."""
-    attributes = pytree.tree_leaves(context_fields(node))
-    saved = (history(tensor) for tensor, _, _ in node.saved or () if tensor is not None)
-    return any(isinstance(each, Tensor) and each.requires_grad for each in attributes) or any(
-        each is not None and each not in node.edges for each in saved
-    )
+def stages(nodes: Collection[Node], shown: Collection[Node | None]) -> list[list[Node]]:
+    """Groups that one node each can stand for, ordered so that edges lead to earlier groups.
 
-
-def nodes_beneath(roots: Collection[Node], is_inside: Callable[[Node], bool]) -> list[Node] | None:
-    """The part of the tape that one node can stand for, from old to young, if there is one.
-
-    A root that depends on another cannot be in it: a gradient must be seen at that other root.
+    A gradient must be seen where a tensor shows its node, so nothing in a group leads to those.
     """
-    found, pending = set(roots), list(roots)
-    while pending:
-        node = pending.pop()
-        if node.is_released or node.hooks is not None:
-            return None
-        if isinstance(node, FunctionNode):
-            if _keeps_other_history(node):
-                return None
-            # A higher derivative may go through a saved output that nothing else uses.
-            found.update(node.port(index) for _, _, index in node.saved or () if index is not None)
+    depths = dict.fromkeys(nodes, 0)
+    for node in sorted(nodes, key=_by_age, reverse=True):
         for edge in node.edges:
-            if edge in roots:
-                return None
-            if edge is not None and edge not in found and is_inside(edge):
-                found.add(edge)
-                pending.append(edge)
-    return sorted(found, key=lambda node: node.sequence)
+            if edge in depths:
+                is_joined = can_be_fused(node) and can_be_fused(edge) and edge not in shown
+                depths[edge] = max(depths[edge], depths[node] + (not is_joined))
+    groups: dict[Any, list[Node]] = {}
+    for node in sorted(nodes, key=lambda node: (-depths[node], node.sequence)):
+        groups.setdefault(depths[node] if can_be_fused(node) else node, []).append(node)
+    return list(groups.values())
 
 
 class Tape:
-    """A recorded call's tape. `saved` lists its slots, for the caller to take and then clear."""
+    """A part of a recorded tape. `saved` lists its slots, for the caller to take and then clear."""
 
     def __init__(self, entries: Sequence[Node], nodes: Sequence[Node]) -> None:
         self.positions = {node: at for at, node in enumerate((*entries, *nodes))}
@@ -123,11 +107,6 @@ class Tape:
         edges, spec = [self.positions.get(edge) for edge in node.edges], node.spec  # type: ignore[arg-type]
         if isinstance(node, PrimitiveNode):
             return self._primitive_step(node, edges)
-        if isinstance(node, FunctionNode):
-            return self._function_step(node, edges)
-        if isinstance(node, Port):
-            index = node.index
-            return _Step(node.name(), edges, lambda edges, held: edges[0].port(index))  # type: ignore[union-attr]
         assert isinstance(node, WriteThroughView) and spec is not None
         path = node.path
         return _Step(node.name(), edges, lambda edges, held: WriteThroughView(edges, spec, path))
@@ -146,30 +125,12 @@ class Tape:
             tensors = {at: (held.get(slot), None) for at, slot in slots.items()}
             return rebuild.primitive_node(edges, *layout, numbers | tensors)
 
-        read: dict[int | None, list[int]] = {
+        read = {
             edge: [slots[source] for _, source in each[2] if source in slots]
             for edge, each in enumerate(node.recipe.calls)
             if each is not None
         }
         return _Step(node.name(), edges, make, read)
-
-    def _function_step(self, node: FunctionNode, edges: list[int | None]) -> _Step:
-        slots = [
-            None
-            if tensor is None
-            else self._slot(tensor, version, history(tensor) if index is None else node.port(index))
-            for tensor, version, index in node.saved or ()
-        ]
-        fields, layout = len(self.saved), (node.function, node.is_tensor, node.outputs)
-        self.saved.append(Saved(context_fields(node), False, None))
-
-        def make(edges: Sequence[Node | None], held: Held) -> Node:
-            tensors = [None if slot is None else held[slot] for slot in slots]
-            saved = [(x, 0 if x is None else version_of(x), None) for x in tensors]
-            return rebuild.function_node(edges, *layout, saved, held[fields])
-
-        read = [fields, *(slot for slot in slots if slot is not None)]
-        return _Step(node.name(), edges, make, {None: read}, node.function)
 
     def _sweep(self, starts: tuple[int, ...], wanted: tuple[bool, ...]) -> _Sweep:
         return _Sweep(self, starts, wanted)
@@ -196,20 +157,13 @@ class _Sweep:
             slot: step.name
             for step in steps.values()
             for edge, slots in step.slots.items()
-            if edge is None or step.edges[edge] in reached
+            if step.edges[edge] in reached
             for slot in slots
         }
-        # The steps that eager execution would free: those that saved a tensor.
-        self.freed = {
-            at
-            for at, step in steps.items()
-            if sum(map(len, step.slots.values())) > bool(step.function)
-        }
-        self.functions = tuple(step.function for step in steps.values() if step.function)
+        self.freed = {at for at, step in steps.items() if any(step.slots.values())}  # as in eager
         entries, specs = self.entries, tape.specs
 
-        def run(held: Held, gradients: list[Tensor], functions: Any) -> list[Tensor | None]:
-            """It takes the custom Functions so that whatever their backwards read is guarded."""
+        def run(held: Held, gradients: list[Tensor]) -> list[Tensor | None]:
             nodes: dict[Any, Node] = {at: Node((), specs[at]) for at in entries}
             for at, step in steps.items():
                 nodes[at] = step.make([nodes.get(edge) for edge in step.edges], held)
@@ -224,13 +178,14 @@ class CompiledNode(Ported):
     """Every step has a port, but only the call's results, and saved tensors, come to use one."""
 
     __slots__ = ("_freed", "_held", "_last", "_tape", "_versions")
+    hides_paths = True
 
     def __init__(
         self, edges: Sequence[Node | None], tape: Tape, held: list[Any], stale: Sequence[int]
     ) -> None:
         super().__init__(edges, tape.specs)
         self._tape, self._held = tape, held
-        self._versions = [version_of(each) if isinstance(each, Tensor) else 0 for each in held]
+        self._versions = list(map(version_of, held))
         for slot in stale:
             self._versions[slot] = -1
         self._freed: set[int] = set()
@@ -244,16 +199,14 @@ class CompiledNode(Ported):
         if twice := self._freed & sweep.freed:
             raise released_error(sweep.steps[max(twice)].name)
         held = {slot: self._unpacked(slot, name) for slot, name in sweep.slots.items()}
-        found = sweep.run((held, [gradient[at] for at in starts], sweep.functions), {})
+        found = sweep.run((held, [gradient[at] for at in starts]), {})
         gradients = [UNREACHED] * len(self.edges)
         for position, each in zip(sweep.entries, found, strict=True):
             gradients[position] = each
         return gradients
 
-    def _unpacked(self, slot: int, reader: str) -> Any:
+    def _unpacked(self, slot: int, reader: str) -> Tensor:
         value = self._held[slot]
-        if not isinstance(value, Tensor):
-            return value
         require_unwritten(reader, value, self._versions[slot])
         value, position = alias(value), self._tape.histories[slot]
         if position is not None and state.grad_enabled:

@@ -1,18 +1,17 @@
 """Writes the lines that give a replay's results their history.
 
-One `CompiledNode` stands for the call's tape where it can. Otherwise the tape is copied node for
-node, and its backward runs eagerly. Either way every derivative is the one that eager gives.
+A `CompiledNode` stands for each stretch of built-in operations, and the other nodes are copied.
 """
 
 from __future__ import annotations
 
 import collections
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rushlight.autograd.function_node import FunctionNode
 from rushlight.autograd.graph import Leaf, Node, Port
 from rushlight.autograd.paths import path_of
-from rushlight.autograd.tape import PrimitiveNode, WriteThroughView, history
+from rushlight.autograd.tape import PrimitiveNode, history
 from rushlight.compiler import backward
 from rushlight.compiler.refusal import Refusal
 from rushlight.core.tensor_base import Tensor, View, version_of
@@ -30,71 +29,65 @@ class History:
     def rebuild(self) -> None:
         links: list[str] = []
         saved: dict[Node, str] = {}
-        pending: list[Node] = []
         bases = collections.Counter(id(t._view.base) for t in self._out.visible.values() if t._view)
         for tensor in self._out.visible.values():
             view = tensor._view
             if view is not None and id(tensor) not in self._out.inputs:
                 is_shared = bases[id(view.base)] > 1 or id(view.base) in self._out.visible
                 links += self._view_link(tensor, view, is_shared)
-        self._fuse()
-        done = 0
-        while done < len(self._out.tensors) or pending:
-            for tensor in self._out.tensors[done:]:
-                done += 1
-                if (node := history(tensor)) is not None:
-                    pending.append(node)
-                if tensor._grad is not None:
-                    self._out.last.append(
-                        f"{self._out.tensor(tensor)}._grad = {self._out.tensor(tensor._grad)}"
-                    )
-            while pending:
-                node = pending.pop()
-                if not (node in saved or node in self._nodes or self._is_input_node(node)):
-                    saved[node] = self._saved_by(node)
-                    pending += () if node.is_released else filter(None, node.edges)
-        for node in sorted(saved, key=lambda node: node.sequence):
-            self._nodes[node] = self._out.define(self._node(node, saved[node]))
+        nodes = self._discover(saved)
+        for group in backward.stages(nodes, {each._node for each in self._out.tensors}):
+            if group[0] in saved:
+                self._copy(group[0], saved[group[0]])
+            elif len(group) == 1 and getattr(group[0], "saved", None) == {}:  # such as a view's
+                self._copy(group[0], "{}")
+            else:
+                self._fuse(group)
         for tensor in self._out.tensors:
             if tensor._node is not None:
-                self._out.lines.append(
-                    f"{self._out.tensor(tensor)}._node = {self._edge(tensor._node)}"
-                )
+                name, edge = self._out.tensor(tensor), self._edge(tensor._node)
+                self._out.lines.append(f"{name}._node = {edge}")
         self._out.last += links
 
-    def _fuse(self) -> None:
-        effects = self._out
+    def _discover(self, saved: dict[Node, str]) -> list[Node]:
+        """The nodes that the results lead to. One that is copied may bring more tensors."""
+        out, done = self._out, 0
+        nodes: dict[Node, None] = {}
+        while done < len(out.tensors):
+            tensor, done = out.tensors[done], done + 1
+            if tensor._grad is not None:
+                out.last.append(f"{out.tensor(tensor)}._grad = {out.tensor(tensor._grad)}")
+            pending = [history(tensor)]
+            while pending:
+                node = pending.pop()
+                if node is None or node in nodes or self._is_input_node(node):
+                    continue
+                if node.sequence < self._first_sequence:
+                    raise Refusal("returns a tensor whose history none of its variables lead to")
+                nodes[node] = None
+                if not backward.can_be_fused(node):
+                    saved[node] = self._saved_by(node)
+                pending += () if node.is_released else node.edges
+        return list(nodes)
 
-        def is_inside(node: Node) -> bool:
-            return bool(node.edges) and node.sequence > self._first_sequence
+    def _copy(self, node: Node, saved: str) -> None:
+        self._nodes[node] = self._out.define(self._node(node, saved))
 
-        roots = dict.fromkeys(filter(is_inside, filter(None, map(history, effects.tensors))))
-        nodes = backward.nodes_beneath(roots, is_inside)
-        if not nodes:
-            return
-        outside = [edge for node in nodes for edge in node.edges if edge and not is_inside(edge)]
-        # Nobody can ask for the gradient of a leaf that the call made and did not return.
-        shown = {each._node for each in effects.tensors}
-        entries = [x for x in dict.fromkeys(outside) if x in shown or self._is_input_node(x)]
-        lost = set(outside).difference(entries)
-        if not entries or any(x.hooks or x.sequence < self._first_sequence for x in lost):
-            return
-        tape = backward.Tape(entries, nodes)
-        held = "".join(f"{self._held(each.value)}, " for each in tape.saved)
+    def _fuse(self, nodes: list[Node]) -> None:
+        out, inside = self._out, set(nodes)
+        outside = (edge for node in nodes for edge in node.edges if edge and edge not in inside)
+        tape = backward.Tape(entries := list(dict.fromkeys(outside)), nodes)
+        held = "".join(f"{self._held(each.tensor)}, " for each in tape.saved)
         stale = [slot for slot, each in enumerate(tape.saved) if each.is_stale]
-        edges = ", ".join(map(self._edge, entries))
-        kind, constant = effects.constant(backward.CompiledNode), effects.constant(tape)
-        owner = effects.define(f"{kind}([{edges}], {constant}, [{held}], {stale})")
-        for root in roots:
-            self._nodes[root] = effects.define(f"{owner}.port({tape.positions[root]})")
+        edges, kind = ", ".join(map(self._edge, entries)), out.constant(backward.CompiledNode)
+        owner = out.define(f"{kind}([{edges}], {out.constant(tape)}, [{held}], {stale})")
+        self._nodes |= {node: f"{owner}.port({tape.positions[node]})" for node in nodes}
         tape.forget_the_call()
 
-    def _held(self, value: Any) -> str:
+    def _held(self, tensor: Tensor) -> str:
         """A saved result is never the tensor that is returned, which would make a cycle."""
-        if not isinstance(value, Tensor):
-            return self._out.container(value, False, 0)
-        is_input = id(value) in self._out.inputs
-        return self._out.tensor(value) if is_input else self._out.elements(value)
+        is_input = id(tensor) in self._out.inputs
+        return self._out.tensor(tensor) if is_input else self._out.elements(tensor)
 
     def _view_link(self, tensor: Tensor, view: View, is_shared: bool) -> list[str]:
         """A write through a returned view must reach the history of what else shows its base."""
@@ -106,7 +99,8 @@ class History:
             steps.append(step)
             step = step.parent
         origin = view.base if step is None else starts[id(step)]
-        if not is_shared and id(origin) not in self._out.inputs:
+        is_whole = view.tracked and tensor._spec.is_dense and tensor.numel() == view.base.numel()
+        if is_whole and not is_shared and id(origin) not in self._out.inputs:
             return []
         own = [(each.plan.primitive, each.plan.params) for each in reversed(steps)]
         path = self._out.constant(path_of(view) if step is None else own)
@@ -127,28 +121,21 @@ class History:
 
     def _saved_by(self, node: Node) -> str:
         """An expression for what the node holds, besides its edges."""
-        if node.sequence < self._first_sequence:
-            raise Refusal("returns a tensor whose history none of its variables lead to")
         if node.hooks is not None and not node.is_released:
             raise Refusal("leaves a hook, or retain_grad(), on a tensor that it returns")
 
-        def kept(value: Any, version: int | None) -> str:
+        def kept(value: Tensor | None, version: int) -> str:
             name = self._out.value(value, is_visible=False)
-            if version is None or value is None:
-                return f"{name}, {version}"
-            return f"{name}, version_of({name})" if version == version_of(value) else f"{name}, -1"
+            is_current = value is not None and version == version_of(value)
+            return f"{name}, version_of({name})" if is_current else f"{name}, -1"
 
         if isinstance(node, Leaf):
             return "" if node.variable is None else self._out.tensor(node.variable)
-        if isinstance(node, PrimitiveNode) and node.saved is not None:
-            return (
-                "{" + ", ".join(f"{at}: ({kept(*each)})" for at, each in node.saved.items()) + "}"
-            )
         if isinstance(node, FunctionNode) and node.saved is not None:
             tensors = "".join(
                 f"({kept(value, version)}, {index}), " for value, version, index in node.saved
             )
-            fields = backward.context_fields(node)
+            fields = {name: value for name, value in vars(node.context).items() if name != "_owner"}
             return f"[{tensors}], {self._out.container(fields, False, 0)}"
         return ""
 
@@ -163,16 +150,11 @@ class History:
             case Port():
                 return f"port({edges}[0], {node.index}, {spec})"
             case PrimitiveNode():
-                plan, recipe = (
-                    self._out.constant(node.plan),
-                    self._out.constant(node.recipe),
-                )
+                plan, recipe = map(self._out.constant, (node.plan, node.recipe))
                 return f"primitive_node({edges}, {spec}, {plan}, {recipe}, {saved})"
-            case FunctionNode():
-                layout = self._out.constant((node.function, node.is_tensor, node.outputs))
-                return f"function_node({edges}, *{layout}, {saved})"
-        assert isinstance(node, WriteThroughView)
-        return f"WriteThroughView({edges}, {spec}, {self._out.constant(node.path)})"
+        assert isinstance(node, FunctionNode)
+        layout = self._out.constant((node.function, node.is_tensor, node.outputs))
+        return f"function_node({edges}, *{layout}, {saved})"
 
     def _edges_beyond(self, released: Node) -> str:
         """What a freed node leads to, so that differentiating by it says that it was freed."""

@@ -13,7 +13,7 @@ from rushlight.autograd.function import Function
 from rushlight.autograd.function_node import FunctionCtx, FunctionNode
 from rushlight.autograd.graph import Gradients, Node, Port, released_error
 from rushlight.autograd.paths import Path, follow
-from rushlight.autograd.tape import PrimitiveNode, Recipe, WriteThroughView
+from rushlight.autograd.tape import PrimitiveNode, Recipe
 from rushlight.core.primitive import Plan
 from rushlight.core.simulation import placed
 from rushlight.core.spec import Spec
@@ -21,7 +21,6 @@ from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of, wrap
 
 __all__ = [
-    "WriteThroughView",
     "allocate",
     "counter_of",
     "leaf_of",

@@ -18,7 +18,7 @@ from rushlight.core.kinds import Kind, Valueless
 from rushlight.core.primitive import Plan, Primitive, quiet
 from rushlight.core.routing import route
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Storage, Tensor, View, counter_of, storage_of, wrap
+from rushlight.core.tensor_base import Tensor, View, counter_of, storage_of, wrap
 
 if TYPE_CHECKING:
     from rushlight.autograd.graph import Node
@@ -41,6 +41,8 @@ class Tape:
 
     # Gives a result its history.
     record: Callable[[Plan, Sequence[Any], Tensor], object]
+    # The same, faster, for one operand whose history is known.
+    record_unary: Callable[[Plan, Tensor, Node, Tensor], object]
     # Refuses a write to a target, or saves what it is about to destroy and returns its node.
     before_write: Callable[[Plan, Sequence[Any], Tensor], Node | None]
     # Makes that node the history of the target, and of whatever it is a view of.
@@ -110,8 +112,11 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
             if primitive.is_view:
                 return _view(plan, x)
             result = wrap(quiet().run(plan.kernel, x._array), plan.spec)
-            if (x._node is not None or x._view is not None) and state.grad_enabled:
-                tape.record(plan, (x,), result)
+            if x._view is not None:
+                if state.grad_enabled:
+                    tape.record(plan, (x,), result)
+            elif x._node is not None and state.grad_enabled:
+                tape.record_unary(plan, x, x._node, result)
             return result
     elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
         plan = primitive.plans.get(key := (x._spec, *params)) or primitive.routed_plans.get(key)
@@ -171,7 +176,7 @@ def _call_fake(
         return route(primitive, operands, plan.params, into)
     mutation.checked_writer(plan, operands, into)
     node = tape.before_write(plan, operands, into) if tracked and state.grad_enabled else None
-    into._counter[0] += 1  # type: ignore[index]
+    (into._counter or counter_of(into))[0] += 1
     if node is not None:
         tape.after_write(node, into)
     return into
@@ -184,12 +189,11 @@ def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool)
     result._array = result._inner = result._node = result._view = result._grad = None
     if plan.primitive.is_view:
         source = operands[0]
-        result._storage, result._counter = source._storage, source._counter
+        result._storage, result._counter = source._storage or storage_of(source), source._counter
         result._offset = source._offset + plan.shift
         return link_view(plan, source, result)
-    storage = result._storage = _new(Storage)
-    storage.memory = storage.label = None
-    storage.nbytes, result._counter, result._offset = plan.spec.span, [0], 0
+    result._storage = result._counter = None
+    result._offset = 0
     if tracked and state.grad_enabled:
         tape.record(plan, operands, result)
     return result
@@ -214,9 +218,11 @@ def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
     if plan.primitive.derivatives[0] is None:
         return result
     parent, tracked = source._view, state.grad_enabled
-    if tracked and (source._node is not None or parent is not None):
+    if tracked and parent is not None:
         tape.record(plan, (source,), result)
         parent = source._view
+    elif tracked and source._node is not None:
+        tape.record_unary(plan, source, source._node, result)
     view = result._view = _new(View)
     view.base = base = source if parent is None else parent.base
     view.tracked = tracked and (parent is None or parent.tracked)

@@ -14,7 +14,7 @@ import numpy as np
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Array, Storage, Tensor, alias, counter_of, storage_of, wrap
+from rushlight.core.tensor_base import Array, Tensor, alias, counter_of, storage_of, wrap
 from rushlight.core.warn import user_frame
 
 
@@ -24,7 +24,6 @@ class Kind:
     def new(self, spec: Spec) -> Tensor:
         tensor = wrap(None, spec, self.tensor_class)  # type: ignore[arg-type]
         tensor._kind, tensor._inner = self, None
-        tensor._storage, tensor._counter = Storage(None, spec.span), [0]
         return tensor
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:

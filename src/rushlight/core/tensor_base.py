@@ -115,7 +115,8 @@ def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
 def storage_of(tensor: Tensor) -> Storage:
     if tensor._storage is None:
         counter_of(tensor)
-        storage = Storage(tensor._array.ravel("K"))
+        array = tensor._array
+        storage = Storage(None, tensor._spec.span) if array is None else Storage(array.ravel("K"))
         if tensor._storage is None:  # another thread may have come first
             tensor._storage = storage
     return tensor._storage

@@ -52,7 +52,12 @@ def without_aux(returned: Any, has_aux: bool) -> tuple[Any, Any]:
 
 def released(tree: Any) -> Any:
     """A result, without the wrappers of the level that has just closed."""
-    return pytree.tree_map(current, tree)
+    return pytree.tree_map(_dense, tree)
+
+
+def _dense(value: Any) -> Any:
+    value = current(value)
+    return value.clone() if kind_of(innermost(value)) is ZERO else value
 
 
 def ordinary(tensor: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
+from rushlight.autograd.attributes import constant_of
 from rushlight.core.tensor_base import alias
 from rushlight.operators.creation import empty
 from rushlight.subclasses.dispatching import dispatches
@@ -35,7 +36,7 @@ class Parameter(Tensor, metaclass=_ByMark):
             data = empty(0)
         if not isinstance(data, Tensor):
             raise TypeError(f"a Parameter is made from a tensor, not {type(data).__name__}")
-        kind = type(data)
+        kind = type(data := constant_of(data))
         if kind is cls or not (overrides(kind) or dispatches(kind)):
             return alias(data, cls).requires_grad_(requires_grad)  # type: ignore[return-value]
         marked = data.detach().requires_grad_(requires_grad)

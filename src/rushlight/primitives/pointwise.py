@@ -171,7 +171,7 @@ div = Pointwise(
     c="{0} / {1}",
     keeps_zero=lambda x, y: x and not y,
 )
-neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}", keeps_zero=bool)
+neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}")
 square = Pointwise("square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", c="{0} * {0}")
 cube = Pointwise(
     "cube",

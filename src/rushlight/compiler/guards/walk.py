@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays.generator import Generator
+from rushlight.autograd.attributes import settle
 from rushlight.autograd.tape import history
 from rushlight.compiler.guards import purity
 from rushlight.compiler.guards.cells import MISSING, Cell, Read, Test, fetch, float_bits
@@ -92,6 +93,7 @@ class Walk:
         self._wanted |= (names.strings if is_wide else {}) | names.attributes
         self._pending: collections.deque[Cell] = collections.deque()
         self._optimizers: list[tuple[Cell, tuple[str, ...]]] = []
+        self._nodes: dict[Any, Cell] = {}  # where each history was first met
         self._seen: set[int] = set()  # classes, modules and code
         for name in purity.UNGUARDABLE_NAMES & names.attributes.keys():
             raise Refusal(f"uses `{name}`", names.attributes[name])
@@ -290,7 +292,7 @@ class Walk:
                 )
 
     def _visit_tensor(self, cell: Cell) -> None:
-        tensor = cell.value
+        tensor = settle(cell.value)
         if tensor._array is None:
             raise Refusal(f"uses `{cell.name}`, a tensor without memory of its own", cell.place)
         if not tensor._spec.numel:  # any other is known to have an array by its place in memory
@@ -306,6 +308,8 @@ class Walk:
         else:
             node = self.add(Read.APPLY, cell, history, ".requires_grad")
         node.require(Test.TYPE_IS, type(node.value))
+        if node.value and (first := self._nodes.setdefault(node.value, node)) is not node:
+            node.require(Test.SAME_AS, detail=first.number)
         if node.value is None and hasattr(tensor, "_leaf"):
             node = self.add(Read.ATTRIBUTE, cell, "_leaf")
         if node.value is not None:

@@ -27,14 +27,14 @@ def _merged(tables: Any) -> dict[str, Any]:
 
 def _with_tied(given: dict[str, Any], own: dict[str, Tensor]) -> dict[str, Any]:
     """A tensor that the module keeps under several names is replaced under them all."""
-    replacements: dict[int, Any] = {}
+    replacements: dict[Tensor, Any] = {}
     for name in given.keys() & own.keys():
-        if replacements.setdefault(id(own[name]), given[name]) is not given[name]:
+        if replacements.setdefault(own[name], given[name]) is not given[name]:
             raise ValueError(
                 f"{name!r} is tied to another name that was given a different tensor; "
                 "give one of them, or tie_weights=False"
             )
-    return given | {name: replacements[id(x)] for name, x in own.items() if id(x) in replacements}
+    return given | {name: replacements[x] for name, x in own.items() if x in replacements}
 
 
 def _place_of(module: Module, path: str) -> tuple[dict[str, Any], str]:
