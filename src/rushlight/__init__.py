@@ -7,7 +7,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from rushlight import autograd, cuda
-from rushlight._missing import missing_name as _missing_name
+from rushlight._missing import lazy_submodules as _lazy_submodules
 from rushlight._tensor import Tensor
 from rushlight._version import __version__
 from rushlight.arrays.generator import Generator, default_generator
@@ -55,13 +55,19 @@ from rushlight.core.threads import get_num_threads, set_num_threads
 from rushlight.operators import return_types
 from rushlight.operators.aliases import *
 from rushlight.operators.arranging import *
+from rushlight.operators.assembling import *
 from rushlight.operators.comparing import *
 from rushlight.operators.contraction import *
 from rushlight.operators.copying import *
+from rushlight.operators.counting import *
 from rushlight.operators.creation import *
 from rushlight.operators.creation import lazy_zeros as _efficientzerotensor
 from rushlight.operators.differences import *
+from rushlight.operators.distances import *
+from rushlight.operators.draws import *
+from rushlight.operators.elementwise import *
 from rushlight.operators.exchange import *
+from rushlight.operators.free_forms import *
 from rushlight.operators.indexing import *
 from rushlight.operators.legacy import *
 from rushlight.operators.matrices import *
@@ -77,7 +83,10 @@ from rushlight.operators.scans import *
 from rushlight.operators.scattering import *
 from rushlight.operators.selection import *
 from rushlight.operators.shapes import *
+from rushlight.operators.signals import *
+from rushlight.operators.special_functions import *
 from rushlight.operators.statistics import *
+from rushlight.operators.storages import *
 from rushlight.operators.subscripts import *
 from rushlight.subclasses import interception as _interception
 
@@ -91,7 +100,13 @@ _LAZY_MODULES = (
     "_C", "_ops", "_subclasses", "compiler", "fft", "func", "linalg", "nn", "ops", "optim",
     "overrides", "testing", "utils",
 )  # fmt: skip
-_LAZY_NAMES = {"compile": "_compile", "vmap": "func", "install_alias": "tools.alias"}
+_LAZY_NAMES = {
+    "compile": "_compile",
+    "load": "serialization",
+    "save": "serialization",
+    "vmap": "func",
+    "install_alias": "tools.alias",
+}
 
 if _typing.TYPE_CHECKING:
     from rushlight import compiler, fft, func, linalg, nn, optim, testing
@@ -117,9 +132,9 @@ else:
     def __getattr__(name: str) -> object:
         if name in _interception.LAZY_NAMESPACES:
             return _interception.load_namespace(f"{__name__}.{name}")
-        if name in _LAZY_MODULES:
-            return _importlib.import_module(f"{__name__}.{name}")
         if name in _LAZY_NAMES:
             module = _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}")
             return globals().setdefault(name, getattr(module, name))
-        return _missing_name(__name__)(name)
+        if name.startswith("_foreach_"):
+            return getattr(_importlib.import_module(f"{__name__}._foreach"), name)
+        return _lazy_submodules(__name__)(name)

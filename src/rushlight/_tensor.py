@@ -6,6 +6,7 @@ import builtins
 from collections.abc import Iterator
 from typing import Any, Self
 
+from rushlight._exchange_methods import ExchangeMethods
 from rushlight._indexing_methods import IndexingMethods
 from rushlight._matrix_methods import MatrixMethods
 from rushlight._methods import (
@@ -18,6 +19,7 @@ from rushlight._methods import (
     reflected,
 )
 from rushlight._pointwise_methods import PointwiseMethods
+from rushlight._random_methods import RandomMethods
 from rushlight._subclass_methods import SubclassMethods
 from rushlight.autograd import attributes
 from rushlight.core import devices, dtypes, layouts
@@ -44,7 +46,14 @@ from rushlight.operators import (
 )
 
 
-class Tensor(PointwiseMethods, IndexingMethods, MatrixMethods, SubclassMethods):
+class Tensor(
+    PointwiseMethods,
+    IndexingMethods,
+    MatrixMethods,
+    RandomMethods,
+    ExchangeMethods,
+    SubclassMethods,
+):
     """An n-dimensional array that can record how it was computed.
 
     `tensor()` and the factories are the usual ways to make one. `Tensor(2, 3)` takes sizes and

@@ -10,6 +10,7 @@ import torch
 import rushlight
 from tests.operators.oracle import LIBRARIES, TOLERANCES, assert_same, is_tensor
 from tests.samples import BY_NAME, LAYOUTS, leaves
+from tests.samples.table import NOT_OPERATORS
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 every_operator = pytest.mark.parametrize("name", BY_NAME)
@@ -239,7 +240,8 @@ def public_operators():
 
 
 def test_every_operator_has_samples():
-    covered = {*BY_NAME, *WITHOUT_SAMPLES, *(form for n in BY_NAME for form in other_forms(n))}
+    covered = {*BY_NAME, *WITHOUT_SAMPLES, *NOT_OPERATORS}
+    covered.update(form for name in BY_NAME for form in other_forms(name))
     assert sorted(set(public_operators()) - covered) == []
 
 

@@ -15,19 +15,13 @@ refuses integers. `sample.is_random` marks a call that draws from the default ge
 bring values into Python. `BY_NAME` has the same samples, grouped by operator.
 """
 
-from tests.samples import (
-    creation,
-    functional,
-    indexing,
-    linalg,
-    pointwise,
-    products,
-    reductions,
-    shapes,
-)
+import importlib
+import pkgutil
+
 from tests.samples.table import BY_NAME, DTYPES, LAYOUTS, Sample, leaves
 
 __all__ = ["BY_NAME", "DTYPES", "LAYOUTS", "SAMPLES", "Sample", "leaves"]
 
-FAMILIES = (creation, functional, indexing, linalg, pointwise, products, reductions, shapes)
+for family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{family.name}")
 SAMPLES = [sample for samples in BY_NAME.values() for sample in samples]

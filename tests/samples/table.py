@@ -20,6 +20,7 @@ DTYPES = (
 )
 LAYOUTS = ("contiguous", "permuted", "gapped")
 BY_NAME = {}
+NOT_OPERATORS = set()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Sample:
     kwargs: dict
     dtypes: tuple = DTYPES
     is_random: bool = False
-    reads_values: bool = False
+    reads_values: bool | str = False  # the reason, unless tests/matrix/test_holes.py lists it
     has_values: bool = True  # false where they are unspecified, as for `empty`
     has_strides: bool = True  # false where the result's layout is not always PyTorch's
     # These two are written in tensor methods, so that every check passes through them too.
@@ -199,6 +200,11 @@ def add(names, *cases, **traits):
     """Enter each case under each of the names, which spaces separate."""
     for name in names.split():
         BY_NAME.setdefault(name, []).extend(Sample(name, *each, **traits) for each in cases)
+
+
+def not_operators(names):
+    """Declare public names that need no samples: they handle state, or Python's own objects."""
+    NOT_OPERATORS.update(names.split())
 
 
 def methods(names):

@@ -50,6 +50,7 @@ _SHOWN_AS = {
 }  # fmt: skip
 # Operators and derivative rules are written in public methods, but those calls are not the user's.
 _INSIDES = (
+    "_exchange_methods", "_random_methods", "signal", "special",
     "_matrix_methods", "_methods", "_pointwise_methods", "_subclass_methods", "_tensor", "autograd",
     "compiler", "core", "fft", "linalg", "nn.functional", "operators", "primitives", "subclasses",
 )  # fmt: skip

@@ -4,6 +4,7 @@ import typing as _typing
 
 from rushlight._missing import missing_name as _missing_name
 from rushlight.nn.functional._activations import *
+from rushlight.nn.functional._attention import *
 from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._convolution import *
 from rushlight.nn.functional._layers import *

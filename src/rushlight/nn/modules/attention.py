@@ -1,0 +1,3 @@
+"""Attention with several heads."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Operators that count and rank values."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Distances between sets of vectors."""
+
+__all__: list[str] = []

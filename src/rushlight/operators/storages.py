@@ -1,0 +1,3 @@
+"""A tensor's memory as an object."""
+
+__all__: list[str] = []
