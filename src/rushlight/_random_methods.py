@@ -1,7 +1,16 @@
 """The methods of a tensor that draw random numbers."""
 
+from rushlight._methods import method
 from rushlight.core.tensor_base import TensorBase
+from rushlight.operators import draws
 
 
 class RandomMethods(TensorBase):
     __slots__ = ()
+
+    cauchy_ = method(draws.cauchy_)
+    exponential_ = method(draws.exponential_)
+    geometric_ = method(draws.geometric_)
+    log_normal_ = method(draws.log_normal_)
+    multinomial = method(draws.multinomial)
+    random_ = method(draws.random_)

@@ -1,3 +1,140 @@
 """Random draws from distributions beyond the uniform and the normal."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from rushlight.arrays.generator import Generator
+from rushlight.core import dtypes
+from rushlight.core.dispatch import call, call_beside
+from rushlight.core.primitive import Primitive
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import cast, into, spec_of
+from rushlight.operators.sampling import _integers, _redrawn, _source
+from rushlight.primitives import random
+from rushlight.primitives.copies import check
+
+__all__ = ["multinomial"]
+
+
+def _draw(
+    spec: Spec, sampler: Primitive, generator: Any, *settings: Any, into: Tensor | None = None
+) -> Tensor:
+    return call(sampler, _source(generator, spec), *settings, spec, into=into)
+
+
+def _require_floating(name: str, tensor: Tensor) -> None:
+    if not spec_of(tensor).dtype.is_floating_point:
+        raise RuntimeError(f"{name} needs a floating tensor, not {tensor.dtype}")
+
+
+def exponential_(self: Tensor, lambd: float = 1, *, generator: Generator | None = None) -> Tensor:
+    """Fill with values drawn from the exponential distribution of rate `lambd`."""
+    if not lambd > 0:
+        raise RuntimeError(f"an exponential distribution needs lambd > 0, not {lambd}")
+    _require_floating("exponential_", self)
+    return _redrawn(self, _draw, random.exponential, generator, float(lambd))
+
+
+def cauchy_(
+    self: Tensor, median: float = 0, sigma: float = 1, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with values drawn from a Cauchy distribution, whose half width is `sigma`."""
+    if not sigma > 0:
+        raise RuntimeError(f"a Cauchy distribution needs sigma > 0, not {sigma}")
+    _require_floating("cauchy_", self)
+    return _redrawn(self, _draw, random.cauchy, generator, float(median), float(sigma))
+
+
+def geometric_(self: Tensor, p: float, *, generator: Generator | None = None) -> Tensor:
+    """Fill with numbers of trials up to and including the first success, of probability `p`."""
+    if not 0 < p < 1:
+        raise RuntimeError(f"a geometric distribution needs 0 < p < 1, not {p}")
+    return _redrawn(self, _draw, random.geometric, generator, float(p))
+
+
+def log_normal_(
+    self: Tensor, mean: float = 1, std: float = 2, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with values whose logarithm is normal, with this mean and standard deviation."""
+    if not std > 0:
+        raise RuntimeError(f"a log-normal distribution needs std > 0, not {std}")
+    return _redrawn(self, _draw, random.log_normal, generator, float(mean), float(std))
+
+
+def _largest_integer(dtype: dtypes.dtype) -> int:
+    """The dtype holds every integer from 0 to this."""
+    if dtype._differentiable:
+        return int(2 / dtypes.finfo(dtype).eps)
+    return 1 if dtype is dtypes.bool_ else dtypes.iinfo(dtype).max
+
+
+def random_(
+    self: Tensor, *bounds: int | None, generator: Generator | None = None, **named: int | None
+) -> Tensor:
+    """`random_([from,] to)`: fill with integers from `from`, or 0, up to `to`, which is left out.
+
+    Without `to`, they go up to the last that the dtype holds without a gap.
+    """
+    given = [*bounds, *(named.pop(name) for name in ("from", "to") if name in named)]
+    if named or len(given) > 2:
+        raise TypeError("random_ takes no bounds, `to`, or `from` and `to`")
+    dtype, (low, high) = spec_of(self).dtype, [0, *given][-2:] if given else (0, None)
+    if high is not None:
+        return _redrawn(self, _integers, (low, high), generator)
+    end = _largest_integer(dtype) + 1
+    if len(given) < 2:
+        return _redrawn(self, _draw, random.any_integers, generator, end)
+    if low == -(2**63) and dtype is dtypes.int64:
+        return _redrawn(self, _draw, random.any_integers, generator, 2**64)
+    return _redrawn(self, _integers, (low, end), generator)
+
+
+def multinomial(
+    input: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    spec, count = spec_of(input), operator.index(num_samples)
+    if spec.ndim not in (1, 2):
+        raise RuntimeError(f"multinomial needs a vector or a matrix of weights, not {spec}")
+    _require_floating("multinomial", input)
+    if out is not None and spec_of(out).dtype is not dtypes.int64:
+        raise RuntimeError(f"multinomial gives int64 indices, but out has {out.dtype}")
+    if count <= 0 or not spec.shape[-1]:
+        raise RuntimeError(f"multinomial cannot draw {count} of {spec.shape[-1]} categories")
+    if count > spec.shape[-1] and not replacement:
+        raise RuntimeError(
+            f"multinomial cannot draw {count} of {spec.shape[-1]} categories without replacement"
+        )
+    weights = input.detach()
+    is_weight = (weights >= 0) & (weights < math.inf)
+    check(is_weight, RuntimeError, "a weight of multinomial is negative, infinite or NaN")
+    check((weights > 0).any(-1), RuntimeError, "the weights of multinomial sum to 0")
+    source = _source(generator, spec)
+    if replacement and count > 1:
+        fractions = spec.fresh((*spec.shape[:-1], count), dtypes.float64)
+        totals = cast(weights, dtypes.for_arithmetic(spec.dtype)).cumsum(-1)
+        levels = call_beside(input, random.uniform, source, 0.0, 1.0, fractions)
+        return into(out, _first_reaching(totals / totals[..., -1:], levels))
+    # Each category rings after an exponential time with its weight as rate, and the first win.
+    speeds = weights / call_beside(input, random.exponential, source, 1.0, spec.like())
+    speeds = speeds.where(weights > 0, -1)  # even where a time or a speed has underflowed
+    return into(out, speeds.argmax(-1, True) if count == 1 else speeds.topk(count)[1])
+
+
+def _first_reaching(totals: Tensor, levels: Tensor) -> Tensor:
+    """Where each row of rising totals, which ends in 1, first reaches each level. By bisection."""
+    last = totals.shape[-1] - 1
+    below = levels.new_zeros(levels.shape, dtype=dtypes.int64)
+    for bit in reversed(range(last.bit_length())):
+        probe = (below + (2**bit - 1)).clamp(max=last)
+        below = (probe + 1).where(totals.gather(-1, probe) < levels, below)
+    return below

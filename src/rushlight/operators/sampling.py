@@ -99,15 +99,23 @@ def _normal(
     return call(random.normal, _source(generator, spec), float(mean), float(std), spec, into=into)
 
 
-def _integers(spec: Spec, bounds: tuple[int, int], generator: Generator | None) -> Tensor:
+def _integers(
+    spec: Spec, bounds: tuple[int, int], generator: Generator | None, into: Tensor | None = None
+) -> Tensor:
     low, high = map(operator.index, bounds)
     if low >= high:
         raise RuntimeError(f"random integers need low < high, not {low} and {high}")
-    if spec.dtype._kind == "i":
-        limits = dtypes.iinfo(spec.dtype)
-        if low < limits.min or high - 1 > limits.max:
-            raise RuntimeError(f"integers from {low} to {high - 1} do not fit in {spec.dtype}")
-    return call(random.integers, _source(generator, spec), low, high, spec)
+    least, most = _integer_limits(spec.dtype)
+    if low < least or high - 1 > most:
+        raise RuntimeError(f"integers from {low} to {high - 1} do not fit in {spec.dtype}")
+    return call(random.integers, _source(generator, spec), low, high, spec, into=into)
+
+
+def _integer_limits(dtype: dtypes.dtype) -> tuple[float, float]:
+    if dtype is dtypes.bool_:
+        return 0, 1
+    limits = dtypes.finfo(dtype) if dtype._differentiable else dtypes.iinfo(dtype)
+    return max(limits.min, -(2**63)), min(limits.max, 2**63 - 1)
 
 
 def rand(

@@ -83,6 +83,29 @@ def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
     return (words % np.uint64(high - low)).astype(np.int64) + low
 
 
+def _any_integers(generator: Generator, span: int, spec: Spec) -> Array:
+    """Below `span`, from words as wide as the dtype. A span of 2 ** 64 wraps round to negatives."""
+    words = generator._words(spec.numel, wide=spec.dtype.itemsize == 8)
+    return (words % np.uint64(span) if span < 2**64 else words).astype(np.int64)
+
+
+def _exponential(generator: Generator, rate: Any, spec: Spec) -> Array:
+    return -1 / rate * np.log1p(-generator._uniform(spec.numel, 53))
+
+
+def _cauchy(generator: Generator, median: Any, sigma: Any, spec: Spec) -> Array:
+    return median + sigma * np.tan(np.pi * (generator._uniform(spec.numel, 53) - 0.5))
+
+
+def _geometric(generator: Generator, chance: Any, spec: Spec) -> Array:
+    trials = np.ceil(np.log(generator._uniform(spec.numel, 53)) / np.log1p(-chance))
+    return trials if spec.dtype.is_floating_point else trials.astype(np.int64)
+
+
+def _log_normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
+    return np.exp(generator._normal_pairs(spec.numel) * std + mean)
+
+
 def _permutation(generator: Generator, spec: Spec) -> Array:
     count = spec.numel
     order = list(range(count))
@@ -101,3 +124,8 @@ uniform: General = _sampler("uniform", "low high", _uniform, "f")
 normal = _sampler("normal", "mean std", _normal, "f")
 integers = _sampler("random", "low high", _integers, "bif")
 permutation = _sampler("randperm", "", _permutation, "if", _batch_permutation)
+any_integers = _sampler("random_bits", "span", _any_integers, "bif")
+exponential = _sampler("exponential", "rate", _exponential, "f")
+cauchy = _sampler("cauchy", "median sigma", _cauchy, "f")
+geometric = _sampler("geometric", "chance", _geometric, "if")
+log_normal = _sampler("log_normal", "mean std", _log_normal, "f")
