@@ -2,7 +2,7 @@
 
 from rushlight._methods import attribute, copied_back, infix, inplace, method, reflected
 from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import pointwise
+from rushlight.operators import elementwise, pointwise, scans, special_functions
 
 
 class PointwiseMethods(TensorBase):
@@ -171,6 +171,56 @@ class PointwiseMethods(TensorBase):
     trunc = method(pointwise.trunc)
     trunc_ = inplace(pointwise.trunc)
 
+    angle = method(elementwise.angle)
+    conj_physical = method(elementwise.conj_physical)
+    conj_physical_ = copied_back(elementwise.conj_physical)
+    deg2rad = method(elementwise.deg2rad)
+    deg2rad_ = inplace(elementwise.deg2rad)
+    digamma = method(special_functions.digamma)
+    digamma_ = inplace(special_functions.digamma)
+    erfinv = method(special_functions.erfinv)
+    erfinv_ = inplace(special_functions.erfinv)
+    float_power = method(elementwise.float_power)
+    float_power_ = inplace(elementwise.float_power)
+    frac = method(elementwise.frac)
+    frac_ = inplace(elementwise.frac)
+    frexp = method(elementwise.frexp)
+    gcd = method(elementwise.gcd)
+    gcd_ = inplace(elementwise.gcd)
+    heaviside = method(elementwise.heaviside)
+    heaviside_ = inplace(elementwise.heaviside)
+    i0 = method(special_functions.i0)
+    i0_ = inplace(special_functions.i0)
+    igamma = method(special_functions.igamma)
+    igamma_ = inplace(special_functions.igamma)
+    igammac = method(special_functions.igammac)
+    igammac_ = inplace(special_functions.igammac)
+    isneginf = method(elementwise.isneginf)
+    isposinf = method(elementwise.isposinf)
+    isreal = method(elementwise.isreal)
+    lcm = method(elementwise.lcm)
+    lcm_ = inplace(elementwise.lcm)
+    ldexp = method(elementwise.ldexp)
+    ldexp_ = inplace(elementwise.ldexp)
+    lgamma = method(special_functions.lgamma)
+    lgamma_ = inplace(special_functions.lgamma)
+    logaddexp2 = method(elementwise.logaddexp2)
+    logcumsumexp = method(scans.logcumsumexp)
+    logit = method(special_functions.logit)
+    logit_ = copied_back(special_functions.logit)
+    mvlgamma = method(special_functions.mvlgamma)
+    mvlgamma_ = copied_back(special_functions.mvlgamma)
+    polygamma = method(special_functions.polygamma_of)
+    polygamma_ = inplace(special_functions.polygamma_of)
+    positive = method(elementwise.positive)
+    rad2deg = method(elementwise.rad2deg)
+    rad2deg_ = inplace(elementwise.rad2deg)
+    signbit = method(elementwise.signbit)
+    sinc = method(special_functions.sinc)
+    sinc_ = inplace(special_functions.sinc)
+    xlogy = method(special_functions.xlogy)
+    xlogy_ = inplace(special_functions.xlogy)
+
     # Other names
     absolute = abs
     absolute_ = abs_
@@ -224,6 +274,9 @@ class PointwiseMethods(TensorBase):
     __truediv__ = infix(pointwise.div)
     __rtruediv__ = reflected(pointwise.div)
     __itruediv__ = infix(div_)
+    __div__ = infix(pointwise.div)
+    __rdiv__ = reflected(pointwise.div)
+    __idiv__ = infix(div_)
     __floordiv__ = infix(pointwise.floor_divide)
     __rfloordiv__ = reflected(pointwise.floor_divide)
     __ifloordiv__ = infix(floor_divide_)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_binary, call_unary
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._lifting import Binary, binary, named, of_tensors, unary
 from rushlight.operators._support import (
     Number,
     Operand,
@@ -36,207 +36,84 @@ from rushlight.operators.shapes import broadcast_tensors
 from rushlight.primitives import pairs, pointwise, views
 
 __all__ = [
-    "abs",
-    "acos",
-    "acosh",
-    "add",
-    "addcdiv",
-    "addcmul",
-    "asin",
-    "asinh",
-    "atan",
-    "atan2",
-    "atanh",
-    "bitwise_and",
-    "bitwise_left_shift",
-    "bitwise_not",
-    "bitwise_or",
-    "bitwise_right_shift",
-    "bitwise_xor",
-    "ceil",
-    "clamp",
-    "clamp_max",
-    "clamp_min",
-    "clip",
-    "complex",
-    "conj",
-    "copysign",
-    "cos",
-    "cosh",
-    "div",
-    "eq",
-    "erf",
-    "erfc",
-    "exp",
-    "exp2",
-    "expm1",
-    "floor",
-    "floor_divide",
-    "fmax",
-    "fmin",
-    "fmod",
-    "ge",
-    "gt",
-    "hypot",
-    "imag",
-    "is_conj",
-    "is_neg",
-    "isfinite",
-    "isinf",
-    "isnan",
-    "le",
-    "lerp",
-    "log",
-    "log1p",
-    "log2",
-    "log10",
-    "logaddexp",
-    "logical_and",
-    "logical_not",
-    "logical_or",
-    "logical_xor",
-    "lt",
-    "masked_fill",
-    "maximum",
-    "minimum",
-    "mul",
-    "nan_to_num",
-    "ne",
-    "neg",
-    "nextafter",
-    "pow",
-    "real",
-    "reciprocal",
-    "relu",
-    "remainder",
-    "resolve_conj",
-    "resolve_neg",
-    "round",
-    "rsqrt",
-    "sgn",
-    "sigmoid",
-    "sign",
-    "sin",
-    "sinh",
-    "sqrt",
-    "square",
-    "sub",
-    "tan",
-    "tanh",
-    "trunc",
-    "where",
-]
-
-
-class _Function(Protocol):
-    """Tells a type checker that, like any function, it binds to a tensor as a method."""
-
-    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., Tensor]: ...
-
-
-class Unary(_Function, Protocol):
-    def __call__(self, input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
-
-
-class Binary(_Function, Protocol):
-    def __call__(self, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
-
-
-def _named(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
-def _unary(primitive: Primitive, doc: str) -> Unary:
-    def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-        return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
-
-    return _named(operator, primitive.name, doc)
-
-
-def _binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
-    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
-        return call_binary(primitive, input, other, out)
-
-    return _named(operator, name or primitive.name, doc)
-
-
-def _of_tensors(primitive: Primitive, doc: str) -> Binary:
-    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
-        if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
-            given = f"{type(input).__name__} and {type(other).__name__}"
-            raise TypeError(f"{primitive.name} needs two tensors, not {given}")
-        return call_binary(primitive, input, other, out)
-
-    return _named(operator, primitive.name, doc)
+    "abs", "acos", "acosh", "add", "addcdiv", "addcmul", "asin", "asinh", "atan", "atan2", "atanh",
+    "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "complex", "conj", "copysign",
+    "cos", "cosh", "div", "eq", "erf", "erfc", "exp", "exp2", "expm1", "floor", "floor_divide",
+    "fmax", "fmin", "fmod", "ge", "gt", "hypot", "imag", "is_conj", "is_neg", "isfinite", "isinf",
+    "isnan", "le", "lerp", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "mul",
+    "nan_to_num", "ne", "neg", "nextafter", "pow", "real", "reciprocal", "relu", "remainder",
+    "resolve_conj", "resolve_neg", "round", "rsqrt", "sgn", "sigmoid", "sign", "sin", "sinh",
+    "sqrt", "square", "sub", "tan", "tanh", "trunc", "where",
+]  # fmt: skip
 
 
 def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
     def operator(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
         return call(primitive, cast(input, dtypes.bool_), cast(other, dtypes.bool_), into=out)
 
-    return _named(operator, name, doc)
+    return named(operator, name, doc)
 
 
-neg = _unary(pointwise.neg, "The negative of each element.")
-reciprocal = _unary(pointwise.reciprocal, "One over each element.")
-square = _unary(pointwise.square, "The square of each element.")
-sqrt = _unary(pointwise.sqrt, "The square root of each element.")
-rsqrt = _unary(pointwise.rsqrt, "One over the square root of each element.")
-exp = _unary(pointwise.exp, "e to the power of each element.")
-expm1 = _unary(pointwise.expm1, "`exp(x) - 1`, accurate near 0.")
-log = _unary(pointwise.log, "The natural logarithm of each element.")
-log1p = _unary(pointwise.log1p, "`log(1 + x)`, accurate near 0.")
-log2 = _unary(pointwise.log2, "The base-2 logarithm of each element.")
-log10 = _unary(pointwise.log10, "The base-10 logarithm of each element.")
-sin = _unary(pointwise.sin, "The sine of each element.")
-cos = _unary(pointwise.cos, "The cosine of each element.")
-tan = _unary(pointwise.tan, "The tangent of each element.")
-asin = _unary(pointwise.asin, "The inverse sine of each element.")
-acos = _unary(pointwise.acos, "The inverse cosine of each element.")
-atan = _unary(pointwise.atan, "The inverse tangent of each element.")
-sinh = _unary(pointwise.sinh, "The hyperbolic sine of each element.")
-cosh = _unary(pointwise.cosh, "The hyperbolic cosine of each element.")
-tanh = _unary(pointwise.tanh, "The hyperbolic tangent of each element.")
-sigmoid = _unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
-erf = _unary(pointwise.erf, "The error function of each element.")
-erfc = _unary(pointwise.erfc, "`1 - erf(x)`, accurate for large `x`.")
-exp2 = _unary(pointwise.exp2, "2 to the power of each element.")
-asinh = _unary(pointwise.asinh, "The inverse hyperbolic sine of each element.")
-acosh = _unary(pointwise.acosh, "The inverse hyperbolic cosine of each element.")
-atanh = _unary(pointwise.atanh, "The inverse hyperbolic tangent of each element.")
-relu = _unary(pointwise.relu, "Each element, or 0 where it is negative.")
-sign = _unary(pointwise.sign, "1 for a positive element, -1 for a negative one, else 0.")
-floor = _unary(pointwise.floor, "Each element rounded down.")
-ceil = _unary(pointwise.ceil, "Each element rounded up.")
-trunc = _unary(pointwise.trunc, "Each element rounded towards 0.")
-logical_not = _unary(pointwise.logical_not, "Which elements are 0.")
-isinf = _unary(pointwise.isinf, "Which elements are infinite.")
+neg = unary(pointwise.neg, "The negative of each element.")
+reciprocal = unary(pointwise.reciprocal, "One over each element.")
+square = unary(pointwise.square, "The square of each element.")
+sqrt = unary(pointwise.sqrt, "The square root of each element.")
+rsqrt = unary(pointwise.rsqrt, "One over the square root of each element.")
+exp = unary(pointwise.exp, "e to the power of each element.")
+expm1 = unary(pointwise.expm1, "`exp(x) - 1`, accurate near 0.")
+log = unary(pointwise.log, "The natural logarithm of each element.")
+log1p = unary(pointwise.log1p, "`log(1 + x)`, accurate near 0.")
+log2 = unary(pointwise.log2, "The base-2 logarithm of each element.")
+log10 = unary(pointwise.log10, "The base-10 logarithm of each element.")
+sin = unary(pointwise.sin, "The sine of each element.")
+cos = unary(pointwise.cos, "The cosine of each element.")
+tan = unary(pointwise.tan, "The tangent of each element.")
+asin = unary(pointwise.asin, "The inverse sine of each element.")
+acos = unary(pointwise.acos, "The inverse cosine of each element.")
+atan = unary(pointwise.atan, "The inverse tangent of each element.")
+sinh = unary(pointwise.sinh, "The hyperbolic sine of each element.")
+cosh = unary(pointwise.cosh, "The hyperbolic cosine of each element.")
+tanh = unary(pointwise.tanh, "The hyperbolic tangent of each element.")
+sigmoid = unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
+erf = unary(pointwise.erf, "The error function of each element.")
+erfc = unary(pointwise.erfc, "`1 - erf(x)`, accurate for large `x`.")
+exp2 = unary(pointwise.exp2, "2 to the power of each element.")
+asinh = unary(pointwise.asinh, "The inverse hyperbolic sine of each element.")
+acosh = unary(pointwise.acosh, "The inverse hyperbolic cosine of each element.")
+atanh = unary(pointwise.atanh, "The inverse hyperbolic tangent of each element.")
+relu = unary(pointwise.relu, "Each element, or 0 where it is negative.")
+sign = unary(pointwise.sign, "1 for a positive element, -1 for a negative one, else 0.")
+floor = unary(pointwise.floor, "Each element rounded down.")
+ceil = unary(pointwise.ceil, "Each element rounded up.")
+trunc = unary(pointwise.trunc, "Each element rounded towards 0.")
+logical_not = unary(pointwise.logical_not, "Which elements are 0.")
+isinf = unary(pointwise.isinf, "Which elements are infinite.")
 
-mul = _binary(pointwise.mul, "The product of each pair of elements.")
-floor_divide = _binary(pointwise.floor_divide, "The quotient, rounded down.")
-remainder = _binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
-fmod = _binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
-atan2 = _of_tensors(pointwise.atan2, "The angle of the point (`other`, `input`).")
-hypot = _of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
-logaddexp = _of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
-maximum = _of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
-minimum = _of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
-fmax = _of_tensors(pointwise.fmax, "The larger of each pair. NaN loses.")
-fmin = _of_tensors(pointwise.fmin, "The smaller of each pair. NaN loses.")
-copysign = _binary(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
-eq = _binary(pointwise.eq, "Where the two are equal.")
-ne = _binary(pointwise.ne, "Where the two differ.")
-lt = _binary(pointwise.lt, "Where `input < other`.")
-le = _binary(pointwise.le, "Where `input <= other`.")
-gt = _binary(pointwise.gt, "Where `input > other`.")
-ge = _binary(pointwise.ge, "Where `input >= other`.")
-bitwise_and = _binary(pointwise.bitwise_and, "The bits that are set in both.")
-bitwise_or = _binary(pointwise.bitwise_or, "The bits that are set in either.")
-bitwise_xor = _binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
-bitwise_left_shift = _binary(pointwise.left_shift, "`input << other`.", "bitwise_left_shift")
-bitwise_right_shift = _binary(pointwise.right_shift, "`input >> other`.", "bitwise_right_shift")
+mul = binary(pointwise.mul, "The product of each pair of elements.")
+floor_divide = binary(pointwise.floor_divide, "The quotient, rounded down.")
+remainder = binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
+fmod = binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
+atan2 = of_tensors(pointwise.atan2, "The angle of the point (`other`, `input`).")
+hypot = of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
+logaddexp = of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
+maximum = of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
+minimum = of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
+fmax = of_tensors(pointwise.fmax, "The larger of each pair. NaN loses.")
+fmin = of_tensors(pointwise.fmin, "The smaller of each pair. NaN loses.")
+copysign = binary(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
+eq = binary(pointwise.eq, "Where the two are equal.")
+ne = binary(pointwise.ne, "Where the two differ.")
+lt = binary(pointwise.lt, "Where `input < other`.")
+le = binary(pointwise.le, "Where `input <= other`.")
+gt = binary(pointwise.gt, "Where `input > other`.")
+ge = binary(pointwise.ge, "Where `input >= other`.")
+bitwise_and = binary(pointwise.bitwise_and, "The bits that are set in both.")
+bitwise_or = binary(pointwise.bitwise_or, "The bits that are set in either.")
+bitwise_xor = binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
+bitwise_left_shift = binary(pointwise.left_shift, "`input << other`.", "bitwise_left_shift")
+bitwise_right_shift = binary(pointwise.right_shift, "`input >> other`.", "bitwise_right_shift")
 logical_and = _logical(pointwise.bitwise_and, "logical_and", "Where neither is 0.")
 logical_or = _logical(pointwise.bitwise_or, "logical_or", "Where at least one is not 0.")
 logical_xor = _logical(pointwise.bitwise_xor, "logical_xor", "Where exactly one is not 0.")
@@ -444,15 +321,17 @@ def nan_to_num(
     nan: Number | None = 0.0,
     posinf: Number | None = None,
     neginf: Number | None = None,
+    *,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Replace NaN, and infinities by default with the largest finite values."""
     dtype = spec_of(input).dtype
     if dtype.is_complex:
         parts = nan_to_num(call(views.view_as_real, input), nan, posinf, neginf)
-        return call(views.view_as_complex, parts.contiguous())
+        return into(out, call(views.view_as_complex, parts.contiguous()))
     if not dtype.is_floating_point:
-        return input.clone()
+        return into(out, input.clone())
     limits = dtypes.finfo(dtype)
     result = where(isnan(input), nan or 0, input)
     result = where(input == math.inf, limits.max if posinf is None else posinf, result)
-    return where(input == -math.inf, limits.min if neginf is None else neginf, result)
+    return into(out, where(input == -math.inf, limits.min if neginf is None else neginf, result))

@@ -11,8 +11,9 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import along, cast, into, respelled, spec_of, with_a_dim
 from rushlight.operators.copying import cat
 from rushlight.primitives import scans
+from rushlight.primitives.families import require_kind
 
-__all__ = ["cumprod", "cumsum", "diff", "prod"]
+__all__ = ["cumprod", "cumsum", "diff", "logcumsumexp", "prod"]
 
 
 def _to_accumulate(input: Tensor, dtype: dtypes.dtype | None, out: Tensor | None) -> Tensor:
@@ -49,6 +50,16 @@ def cumprod(
     if aliases:
         return respelled(cumprod, aliases, input, dim=dim, dtype=dtype, out=out)
     return into(out, along(scans.cumprod, _to_accumulate(input, dtype, out), dim))
+
+
+def logcumsumexp(
+    input: Tensor, dim: int | None = None, *, out: Tensor | None = None, **aliases: Any
+) -> Tensor:
+    """The logarithms of the running sums of exponentials along `dim`, without overflow."""
+    if aliases:
+        return respelled(logcumsumexp, aliases, input, dim=dim, out=out)
+    require_kind("logcumsumexp", spec_of(input).dtype, "fc")
+    return into(out, along(scans.logcumsumexp, input, dim))
 
 
 def prod(

@@ -1,38 +1,19 @@
-"""Primitives that work on each element by itself."""
+"""Arithmetic, steps and comparisons on each element. `transcendental` is published here too."""
 
 from __future__ import annotations
 
-import math
 import operator
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import call
 from rushlight.core.placement import any_scalar, cpu_scalar
-from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote
-
-TO_FLOAT, TO_BOOL = Promote.TO_FLOAT, Promote.TO_BOOL
-REAL = "bif"
-
-
-def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
-    """`where`, for derivative rules: multiplying by a mask would turn infinity into NaN."""
-    return call(where, condition, x, y)
-
-
-def flat(g: Tensor) -> Tensor:
-    """The derivative of a step function."""
-    return g.new_zeros(g.shape)
-
-
-def floating(name: str, compute: Any, derivative: Any, c: str, kinds: str = "fc") -> Pointwise:
-    """A function of one argument that takes integers as floats."""
-    return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, c=c)
+from rushlight.primitives.slopes import *  # noqa: F403
+from rushlight.primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
+from rushlight.primitives.transcendental import *  # noqa: F403
 
 
 def _rounding(name: str, ufunc: np.ufunc, c: str) -> Pointwise:
@@ -86,38 +67,12 @@ def _relu(x: Array) -> Array:
     return np.maximum(x, _ZEROS[x.dtype])
 
 
-def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
-
-
-def _erf(x: Array) -> Array:
-    from scipy import special
-
-    return special.erf(x)
-
-
-def _erfc(x: Array) -> Array:
-    from scipy import special
-
-    return special.erfc(x)
-
-
-def _erf_slope(g: Tensor, x: Tensor) -> Tensor:
-    return g * (2 / math.sqrt(math.pi) * (-x.square()).exp())
-
-
 def _sign(x: Array) -> Array:
     return x.copy() if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
 
 
 def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * select(out == 0, 0, x.conj() / select(out == 0, 1, out))
-
-
-def _squared_radius(x: Tensor, y: Tensor) -> Tensor:
-    """Infinite at the origin, so that the angle has slope 0 there."""
-    squared = x * x + y * y
-    return select(squared == 0, math.inf, squared)
 
 
 def _lerp(x: Array, y: Array, weight: Array) -> Array:
@@ -129,12 +84,6 @@ def _lerp(x: Array, y: Array, weight: Array) -> Array:
 
 def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
     return select(lost, 0, select(tied, g / 2, g))
-
-
-class _Where(Pointwise):
-    def home(self, specs: Sequence[Spec]) -> device:
-        """The first device that is not the CPU, even if only a scalar is there."""
-        return next((spec.device for spec in specs if spec.device is not CPU), CPU)
 
 
 # Arithmetic
@@ -243,68 +192,6 @@ addcdiv = Pointwise(
     elsewhere={"value": any_scalar},
 )
 
-# Transcendental functions
-
-exp = floating("exp", np.exp, lambda g, out: g * out, "rl_exp({0})")
-expm1 = floating("expm1", np.expm1, lambda g, out: g * (out + 1), "rl_expm1({0})")
-log = floating("log", np.log, lambda g, x: g / x, "rl_log({0})")
-log1p = floating("log1p", np.log1p, lambda g, x: g / (1 + x), "rl_log1p({0})")
-log2 = floating("log2", np.log2, lambda g, x: g / (x * math.log(2)), "rl_log2({0})")
-log10 = floating("log10", np.log10, lambda g, x: g / (x * math.log(10)), "rl_log10({0})")
-sqrt = floating("sqrt", np.sqrt, lambda g, out: g / (2 * out), "rl_sqrt({0})")
-rsqrt = floating(
-    "rsqrt", lambda x: 1 / np.sqrt(x), lambda g, out: g * (-0.5 * out**3), "1 / rl_sqrt({0})"
-)
-sin = floating("sin", np.sin, lambda g, x: g * x.cos(), "rl_sin({0})")
-cos = floating("cos", np.cos, lambda g, x: g * -x.sin(), "rl_cos({0})")
-tan = floating("tan", np.tan, lambda g, out: g * (1 + out.square()), "rl_tan({0})")
-asin = floating("asin", np.arcsin, lambda g, x: g * (1 - x.square()).rsqrt(), "rl_asin({0})")
-acos = floating("acos", np.arccos, lambda g, x: g * -(1 - x.square()).rsqrt(), "rl_acos({0})")
-atan = floating("atan", np.arctan, lambda g, x: g / (1 + x.square()), "rl_atan({0})")
-sinh = floating("sinh", np.sinh, lambda g, x: g * x.cosh(), "rl_sinh({0})")
-cosh = floating("cosh", np.cosh, lambda g, x: g * x.sinh(), "rl_cosh({0})")
-tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), "rl_tanh({0})")
-sigmoid = floating(
-    "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
-)
-erf = floating("erf", _erf, _erf_slope, "rl_erf({0})", "f")
-erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), "rl_erfc({0})", "f")
-exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), "rl_exp2({0})")
-asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), "rl_asinh({0})")
-acosh = floating(
-    "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), "rl_acosh({0})"
-)
-atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), "rl_atanh({0})")
-hypot = Pointwise(
-    "hypot",
-    "x, y",
-    np.hypot,
-    lambda g, x, out: g * (x / select(out == 0, 1, out)),
-    lambda g, y, out: g * (y / select(out == 0, 1, out)),
-    kinds="f",
-    c="rl_hypot({0}, {1})",
-)
-logaddexp = Pointwise(
-    "logaddexp",
-    "x, y",
-    np.logaddexp,
-    lambda g, x, y: g * (x - y).sigmoid(),
-    lambda g, x, y: g * (y - x).sigmoid(),
-    kinds="f",
-    c="rl_max({0}, {1}) + rl_log1p(rl_exp({0} == {1} ? 0 : -rl_abs({0} - {1})))",
-    elsewhere={},
-)
-atan2 = Pointwise(
-    "atan2",
-    "y, x",
-    np.arctan2,
-    lambda g, y, x: g * (x / _squared_radius(x, y)),
-    lambda g, y, x: g * (-y / _squared_radius(x, y)),
-    promote=TO_FLOAT,
-    kinds="f",
-    c="rl_atan2({0}, {1})",
-)
-
 # Kinks and steps
 
 abs_ = Pointwise("abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", c="rl_abs({0})")
@@ -388,18 +275,6 @@ clamp_max = Pointwise(
     c="rl_min({0}, {1})",
     elsewhere={},
 )
-where = _Where(
-    "where",
-    "condition, x, y",
-    np.where,
-    None,
-    lambda g, condition: select(condition, g, 0),
-    lambda g, condition: select(condition, 0, g),
-    conditions=1,
-    c="{0} ? {1} : {2}",
-    elsewhere=dict.fromkeys(("condition", "x", "y"), any_scalar),
-)
-
 # Comparisons and bits
 
 eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, c="{0} == {1}")

@@ -26,7 +26,7 @@ from rushlight.core.state import state
 from rushlight.subclasses import forwarding, overriding
 from rushlight.subclasses.overriding import INERT, Function
 
-LAZY_NAMESPACES = ("fft", "linalg")
+LAZY_NAMESPACES = ("fft", "linalg", "special")
 
 _SETTINGS = ("get_", "set_", "use_", "are_")
 _NOT_OPERATORS = {

@@ -1,0 +1,55 @@
+"""Makes the public function for an operator that is one pointwise primitive."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from rushlight.core.dispatch import call, call_binary, call_unary
+from rushlight.core.primitive import Primitive
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Operand
+
+
+class _Function(Protocol):
+    """Tells a type checker that, like any function, it binds to a tensor as a method."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., Tensor]: ...
+
+
+class Unary(_Function, Protocol):
+    def __call__(self, input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+
+
+class Binary(_Function, Protocol):
+    def __call__(self, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
+
+
+def named(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+def unary(primitive: Primitive, doc: str, name: str = "") -> Unary:
+    def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+        return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+
+    return named(operator, name or primitive.name, doc)
+
+
+def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        return call_binary(primitive, input, other, out)
+
+    return named(operator, name or primitive.name, doc)
+
+
+def of_tensors(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
+            given = f"{type(input).__name__} and {type(other).__name__}"
+            raise TypeError(f"{name or primitive.name} needs two tensors, not {given}")
+        return call_binary(primitive, input, other, out)
+
+    return named(operator, name or primitive.name, doc)

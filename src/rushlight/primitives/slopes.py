@@ -1,0 +1,71 @@
+"""What pointwise primitives and their derivative rules are made with. `pointwise` publishes it."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight.core.devices import CPU, device
+from rushlight.core.dispatch import call
+from rushlight.core.placement import any_scalar
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import Pointwise, Promote
+
+TO_FLOAT, TO_BOOL = Promote.TO_FLOAT, Promote.TO_BOOL
+REAL = "bif"
+
+
+def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
+    """`where`, for derivative rules: multiplying by a mask would turn infinity into NaN."""
+    return call(where, condition, x, y)
+
+
+def flat(g: Tensor) -> Tensor:
+    """The derivative of a step function."""
+    return g.new_zeros(g.shape)
+
+
+def floating(
+    name: str, compute: Any, derivative: Any, c: str | None = None, kinds: str = "fc"
+) -> Pointwise:
+    """A function of one argument that takes integers as floats."""
+    return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, c=c)
+
+
+def promoted(operand: Any, g: Tensor) -> Tensor:
+    """A saved operand, which may be a number or of a lower dtype, as a tensor of `g`'s dtype."""
+    return operand.to(g.dtype) if isinstance(operand, Tensor) else g.new_full((), operand)
+
+
+@functools.cache
+def scipy_special() -> Any:
+    """Imported at first use, since that takes longer than importing all of this library."""
+    return importlib.import_module("scipy.special")
+
+
+def from_scipy(name: str) -> Callable[..., Array]:
+    return lambda *arrays: getattr(scipy_special(), name)(*arrays)
+
+
+class _Where(Pointwise):
+    def home(self, specs: Sequence[Spec]) -> device:
+        """The first device that is not the CPU, even if only a scalar is there."""
+        return next((spec.device for spec in specs if spec.device is not CPU), CPU)
+
+
+where = _Where(
+    "where",
+    "condition, x, y",
+    np.where,
+    None,
+    lambda g, condition: select(condition, g, 0),
+    lambda g, condition: select(condition, 0, g),
+    conditions=1,
+    c="{0} ? {1} : {2}",
+    elsewhere=dict.fromkeys(("condition", "x", "y"), any_scalar),
+)

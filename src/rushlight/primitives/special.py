@@ -1,0 +1,133 @@
+"""The gamma family, the normal distribution's functions, and logarithms for probabilities."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rushlight.core.dispatch import call
+from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.families import Pointwise
+from rushlight.primitives.slopes import TO_FLOAT, from_scipy, promoted, scipy_special, select
+
+_ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+
+
+def real_function(
+    name: str, signature: str, compute: Any, *derivatives: Any, **traits: Any
+) -> Pointwise:
+    """A function of real arguments that takes integers as floats."""
+    return Pointwise(name, signature, compute, *derivatives, promote=TO_FLOAT, kinds="f", **traits)
+
+
+def _without_slope(name: str) -> Any:
+    def refuse(g: Tensor) -> NoReturn:
+        raise NotImplementedError(
+            f"the derivative of {name} by its first argument is not implemented; detach that one"
+        )
+
+    return refuse
+
+
+def _lgamma(x: Array) -> Array:
+    return np.where(np.isinf(x), np.inf, scipy_special().gammaln(x))
+
+
+def _polygamma(x: Array, n: Array) -> Array:
+    special, order = scipy_special(), int(n)
+    if order > 1:
+        size = special.gamma(order + 1) * special.zeta(order + 1, x.astype(np.float64))
+        return size if order % 2 else -size
+    # The series takes a step for each unit below zero, so that side is reflected.
+    is_low = x < 0
+    series = special.zeta(2, np.where(is_low, 1 - x, x))
+    return np.where(is_low, np.square(np.pi / np.sin(np.pi * x)) - series, series)
+
+
+def _gamma_density(g: Tensor, a: Any, x: Any) -> Tensor:
+    a, x = promoted(a, g), promoted(x, g)
+    return g * (call(xlogy, a - 1, x) - x - call(lgamma, a)).exp()
+
+
+def _zeta_slope(g: Tensor, x: Any, q: Tensor) -> Tensor:
+    x = promoted(x, g)
+    return g * (-x * call(zeta, x + 1, q))
+
+
+def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
+    """`x * logarithm(y)`, which is 0, with no slope, where `x` is 0 and there is no logarithm."""
+
+    def compute(x: Array, y: Array) -> Array:
+        return np.where((x == 0) & ~np.isnan(y), 0, x * logarithm(y))
+
+    def by_weight(g: Tensor, x: Any, y: Any) -> Tensor:
+        y = promoted(y, g)
+        y = select((x == 0) & (y <= pole), pole + 1, y)
+        return g * (y.log1p() if pole else y.log())
+
+    def by_argument(g: Tensor, x: Any, y: Tensor) -> Tensor:
+        y = promoted(y, g)
+        return g * (x / select((x == 0) & (y == pole), 1, y - pole))
+
+    c = f"{{0}} == 0 && {{1}} == {{1}} ? 0 : {{0}} * rl_{logarithm.__name__}({{1}})"
+    return real_function(name, "x, y", compute, by_weight, by_argument, c=c)
+
+
+def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
+    return g / select((x < 0) | (x > 1), math.nan, x * (1 - x))
+
+
+lgamma = real_function("lgamma", "x", _lgamma, lambda g, x: g * call(digamma, x))
+digamma = real_function("digamma", "x", from_scipy("psi"), lambda g, x: g * call(polygamma, x, 1))
+# `n` is a positive Python integer.
+polygamma: Pointwise = real_function(
+    "polygamma", "x, n", _polygamma, lambda g, x, n: g * call(polygamma, x, n + 1), None
+)
+igamma = real_function(
+    "igamma", "a, x", from_scipy("gammainc"), _without_slope("igamma"), _gamma_density, elsewhere={}
+)
+igammac = real_function(
+    "igammac",
+    "a, x",
+    from_scipy("gammaincc"),
+    _without_slope("igammac"),
+    lambda g, a, x: _gamma_density(-g, a, x),
+    elsewhere={},
+)
+zeta = real_function(
+    "special_zeta", "x, q", from_scipy("zeta"), _without_slope("zeta"), _zeta_slope
+)
+
+erfinv = real_function(
+    "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * out.square().exp())
+)
+erfcx = real_function(
+    "special_erfcx", "x", from_scipy("erfcx"), lambda g, x, out: g * (2 * x * out - 2 / _ROOT_PI)
+)
+ndtri = real_function(
+    "special_ndtri",
+    "x",
+    from_scipy("ndtri"),
+    lambda g, out: g * (_ROOT_TAU * (out.square() / 2).exp()),
+)
+log_ndtr = real_function(
+    "special_log_ndtr",
+    "x",
+    from_scipy("log_ndtr"),
+    lambda g, x, out: g * ((-x.square() / 2 - out).exp() / _ROOT_TAU),
+)
+
+xlogy = _weighted_logarithm("xlogy", np.log, pole=0)
+xlog1py = _weighted_logarithm("special_xlog1py", np.log1p, pole=-1)
+logit = real_function(
+    "logit", "x", lambda x: np.log(x / (1 - x)), _logit_slope, c="rl_log({0} / (1 - {0}))"
+)
+entr = real_function(
+    "special_entr",
+    "x",
+    from_scipy("entr"),
+    lambda g, x: g * -(1 + x.log()),
+    c="{0} < 0 ? -RL_INFINITY : {0} == 0 ? 0 : -{0} * rl_log({0})",
+)
