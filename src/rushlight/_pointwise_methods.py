@@ -2,7 +2,7 @@
 
 from rushlight._methods import attribute, copied_back, infix, inplace, method, reflected
 from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import elementwise, pointwise, scans, special_functions
+from rushlight.operators import elementwise, pointwise, scans, signals, special_functions
 
 
 class PointwiseMethods(TensorBase):
@@ -198,6 +198,7 @@ class PointwiseMethods(TensorBase):
     isneginf = method(elementwise.isneginf)
     isposinf = method(elementwise.isposinf)
     isreal = method(elementwise.isreal)
+    istft = method(signals.istft)
     lcm = method(elementwise.lcm)
     lcm_ = inplace(elementwise.lcm)
     ldexp = method(elementwise.ldexp)
@@ -218,6 +219,7 @@ class PointwiseMethods(TensorBase):
     signbit = method(elementwise.signbit)
     sinc = method(special_functions.sinc)
     sinc_ = inplace(special_functions.sinc)
+    stft = method(signals.stft)
     xlogy = method(special_functions.xlogy)
     xlogy_ = inplace(special_functions.xlogy)
 

@@ -34,7 +34,7 @@ def integers(*shape):
 
 
 unary("abs absolute neg negative reciprocal exp exp2 expm1 sin cos sinh cosh tanh sigmoid")
-unary("square", dtypes=only("int", "float", "complex"))
+unary("square")
 unary("atan arctan asinh arcsinh erf erfc relu sign sgn floor ceil trunc fix round logical_not")
 unary(
     "isnan isinf isfinite nan_to_num conj real resolve_conj resolve_neg " + dunders("neg abs pos")
@@ -56,7 +56,7 @@ binary("floor_divide remainder fmod " + dunders("floordiv mod"))
 binary("eq ne not_equal lt less le less_equal gt greater ge greater_equal")
 binary(dunders("eq ne lt le gt ge"))
 binary("atan2 arctan2 maximum minimum max min logical_and logical_or logical_xor", numbers=())
-binary("hypot logaddexp", numbers=(), dtypes=REALS)
+binary("hypot logaddexp", numbers=())
 binary("clamp_min clamp_max")
 binary("pow Tensor.__pow__", positive, numbers=(0, 1, 2, 3, 4, 0.5, -0.5, -1.0, 2.0, 1.7))
 add("add sub", case(T(2, 3), T(3), alpha=2), case(T(3), 2, alpha=3))

@@ -3,9 +3,33 @@
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
-from rushlight.fft._transforms import fft, fftfreq, ifft, irfft, rfft, rfftfreq
+from rushlight.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
+from rushlight.fft._transforms import (
+    fft,
+    fft2,
+    fftn,
+    hfft,
+    hfft2,
+    hfftn,
+    ifft,
+    ifft2,
+    ifftn,
+    ihfft,
+    ihfft2,
+    ihfftn,
+    irfft,
+    irfft2,
+    irfftn,
+    rfft,
+    rfft2,
+    rfftn,
+)
 
-__all__ = ["fft", "fftfreq", "ifft", "irfft", "rfft", "rfftfreq"]
+__all__ = [
+    "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "hfft2", "hfftn", "ifft", "ifft2",
+    "ifftn", "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "rfft", "rfft2",
+    "rfftfreq", "rfftn",
+]  # fmt: skip
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from rushlight.core import dtypes
+from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_binary, call_unary
 from rushlight.core.primitive import Primitive
+from rushlight.core.spec import make_spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand
+from rushlight.primitives import copies
 
 
 class _Function(Protocol):
@@ -43,6 +47,35 @@ def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
         return call_binary(primitive, input, other, out)
 
     return named(operator, name or primitive.name, doc)
+
+
+def of_tensor(primitive: Primitive, doc: str) -> Binary:
+    """As `binary`, but only the second operand may be a number."""
+
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            raise TypeError(f"{primitive.name} needs a tensor first, not {type(input).__name__}")
+        return call_binary(primitive, input, other, out)
+
+    return named(operator, primitive.name, doc)
+
+
+def arithmetic(primitive: Primitive, doc: str) -> Binary:
+    """As `binary`, but both operands may be numbers."""
+
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            input = beside_a_tensor(input, other)
+        return call_binary(primitive, input, other, out)
+
+    return named(operator, primitive.name, doc)
+
+
+def beside_a_tensor(first: Any, second: Any) -> Any:
+    """The first operand, made a tensor if both are numbers."""
+    if not (isinstance(first, dtypes.NUMBER_TYPES) and isinstance(second, dtypes.NUMBER_TYPES)):
+        return first
+    return call(copies.full, first, make_spec((), dtypes.of_number(type(first)), CPU))
 
 
 def of_tensors(primitive: Primitive, doc: str, name: str = "") -> Binary:

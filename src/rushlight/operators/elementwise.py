@@ -153,4 +153,5 @@ def positive(input: Tensor) -> Tensor:
 
 def rsub(input: Tensor, other: Operand, *, alpha: Operand = 1) -> Tensor:
     """`other - alpha * input`."""
+    spec_of(input)
     return pointwise.sub(other, input, alpha=alpha)

@@ -9,15 +9,21 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_binary, call_unary
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._lifting import Binary, binary, named, of_tensors, unary
+from rushlight.operators._lifting import (
+    Binary,
+    arithmetic,
+    beside_a_tensor,
+    binary,
+    named,
+    of_tensor,
+    of_tensors,
+    unary,
+)
 from rushlight.operators._support import (
-    Number,
     Operand,
     as_factor,
-    as_scalar,
     cast,
     into,
-    require_one_device,
     scaled,
     spec_of,
 )
@@ -32,8 +38,9 @@ from rushlight.operators.complex_parts import (
     resolve_neg,
 )
 from rushlight.operators.queries import result_type
+from rushlight.operators.replacing import masked_fill, nan_to_num
 from rushlight.operators.shapes import broadcast_tensors
-from rushlight.primitives import pairs, pointwise, views
+from rushlight.primitives import pairs, pointwise
 
 __all__ = [
     "abs", "acos", "acosh", "add", "addcdiv", "addcmul", "asin", "asinh", "atan", "atan2", "atanh",
@@ -56,9 +63,7 @@ def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
     return named(operator, name, doc)
 
 
-neg = unary(pointwise.neg, "The negative of each element.")
 reciprocal = unary(pointwise.reciprocal, "One over each element.")
-square = unary(pointwise.square, "The square of each element.")
 sqrt = unary(pointwise.sqrt, "The square root of each element.")
 rsqrt = unary(pointwise.rsqrt, "One over the square root of each element.")
 exp = unary(pointwise.exp, "e to the power of each element.")
@@ -91,10 +96,10 @@ trunc = unary(pointwise.trunc, "Each element rounded towards 0.")
 logical_not = unary(pointwise.logical_not, "Which elements are 0.")
 isinf = unary(pointwise.isinf, "Which elements are infinite.")
 
-mul = binary(pointwise.mul, "The product of each pair of elements.")
-floor_divide = binary(pointwise.floor_divide, "The quotient, rounded down.")
+mul = arithmetic(pointwise.mul, "The product of each pair of elements.")
+floor_divide = arithmetic(pointwise.floor_divide, "The quotient, rounded down.")
 remainder = binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
-fmod = binary(pointwise.fmod, "The remainder, with the sign of the dividend.")
+fmod = of_tensor(pointwise.fmod, "The remainder, with the sign of the dividend.")
 atan2 = of_tensors(pointwise.atan2, "The angle of the point (`other`, `input`).")
 hypot = of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
 logaddexp = of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
@@ -102,13 +107,13 @@ maximum = of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
 minimum = of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
 fmax = of_tensors(pointwise.fmax, "The larger of each pair. NaN loses.")
 fmin = of_tensors(pointwise.fmin, "The smaller of each pair. NaN loses.")
-copysign = binary(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
-eq = binary(pointwise.eq, "Where the two are equal.")
-ne = binary(pointwise.ne, "Where the two differ.")
-lt = binary(pointwise.lt, "Where `input < other`.")
-le = binary(pointwise.le, "Where `input <= other`.")
-gt = binary(pointwise.gt, "Where `input > other`.")
-ge = binary(pointwise.ge, "Where `input >= other`.")
+copysign = of_tensor(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
+eq = of_tensor(pointwise.eq, "Where the two are equal.")
+ne = of_tensor(pointwise.ne, "Where the two differ.")
+lt = of_tensor(pointwise.lt, "Where `input < other`.")
+le = of_tensor(pointwise.le, "Where `input <= other`.")
+gt = of_tensor(pointwise.gt, "Where `input > other`.")
+ge = of_tensor(pointwise.ge, "Where `input >= other`.")
 bitwise_and = binary(pointwise.bitwise_and, "The bits that are set in both.")
 bitwise_or = binary(pointwise.bitwise_or, "The bits that are set in either.")
 bitwise_xor = binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
@@ -136,6 +141,8 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
     """`input + alpha * other`."""
     if type(alpha) is not int or alpha != 1:
         other = _scaled(input, other, alpha)
+    if not isinstance(input, Tensor):
+        input = beside_a_tensor(input, other)
     return call_binary(pointwise.add, input, other, out)
 
 
@@ -143,6 +150,8 @@ def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
     """`input - alpha * other`."""
     if type(alpha) is not int or alpha != 1:
         other = _scaled(input, other, alpha)
+    if not isinstance(input, Tensor):
+        input = beside_a_tensor(input, other)
     return call_binary(pointwise.sub, input, other, out)
 
 
@@ -156,6 +165,8 @@ def div(
     primitive = _DIVISIONS.get(rounding_mode)
     if primitive is None:
         raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
+    if not isinstance(input, Tensor):
+        input = beside_a_tensor(input, other)
     return call_binary(primitive, input, other, out)
 
 
@@ -176,6 +187,24 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
         elif isinstance(exponent, int) and exponent < 0:
             raise RuntimeError("an integer tensor cannot be raised to a negative integer power")
     return call(pointwise.pow_, input, exponent, into=out)
+
+
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The negative of each element."""
+    if spec_of(input).dtype is dtypes.bool_:
+        raise RuntimeError("a boolean tensor has no negative; invert it with ~")
+    return call_unary(pointwise.neg, input) if out is None else call(pointwise.neg, input, into=out)
+
+
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The square of each element. Booleans give int64."""
+    if spec_of(input).dtype is dtypes.bool_:
+        input = cast(input, dtypes.int64)
+    return (
+        call_unary(pointwise.square, input)
+        if out is None
+        else call(pointwise.square, input, into=out)
+    )
 
 
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -229,11 +258,13 @@ def isfinite(input: Tensor) -> Tensor:
 
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element, raised to `min` if it is below."""
+    spec_of(input)
     return call(pointwise.clamp_min, input, min, into=out)
 
 
 def clamp_max(input: Tensor, max: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element, lowered to `max` if it is above."""
+    spec_of(input)
     return call(pointwise.clamp_max, input, max, into=out)
 
 
@@ -307,31 +338,3 @@ def where(
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     return call(pointwise.where, condition, input, other, into=out)
-
-
-def masked_fill(input: Tensor, mask: Tensor, value: Operand) -> Tensor:
-    """`input`, with `value` wherever `mask` holds."""
-    is_on_cpu = spec_of(input).device.type == "cpu"
-    require_one_device("masked_fill", input=input, mask=mask, value=value if is_on_cpu else None)
-    return call(pointwise.where, mask, as_scalar("masked_fill", value, input), input).contiguous()
-
-
-def nan_to_num(
-    input: Tensor,
-    nan: Number | None = 0.0,
-    posinf: Number | None = None,
-    neginf: Number | None = None,
-    *,
-    out: Tensor | None = None,
-) -> Tensor:
-    """Replace NaN, and infinities by default with the largest finite values."""
-    dtype = spec_of(input).dtype
-    if dtype.is_complex:
-        parts = nan_to_num(call(views.view_as_real, input), nan, posinf, neginf)
-        return into(out, call(views.view_as_complex, parts.contiguous()))
-    if not dtype.is_floating_point:
-        return into(out, input.clone())
-    limits = dtypes.finfo(dtype)
-    result = where(isnan(input), nan or 0, input)
-    result = where(input == math.inf, limits.max if posinf is None else posinf, result)
-    return into(out, where(input == -math.inf, limits.min if neginf is None else neginf, result))

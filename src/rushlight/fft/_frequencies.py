@@ -1,0 +1,52 @@
+"""The frequencies of a transform's result, and putting them in order."""
+
+from __future__ import annotations
+
+from typing import Any, Unpack
+
+from rushlight.core.geometry import integers
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._support import Dims, cast, respelled, spec_of
+from rushlight.operators.creation import Options, arange, finished, requested, shaped
+
+
+def _count(n: int, options: Options) -> Tensor:
+    return arange(n, device=requested(shaped((), ()), options).device)
+
+
+def _frequencies(cycles: Tensor, duration: float, options: Options) -> Tensor:
+    dtype = requested(shaped((), ()), options).dtype
+    if not dtype._differentiable:
+        raise RuntimeError(f"frequencies need a floating or complex dtype, not {dtype}")
+    return finished(cast(cycles, dtype) / duration, options)
+
+
+def fftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:
+    """The frequency of each element that `fft` gives for `n` points, `d` apart."""
+    return _frequencies((_count(n, options) + n // 2) % n - n // 2, n * d, options)
+
+
+def rfftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:
+    """The frequency of each element that `rfft` gives for `n` points, `d` apart."""
+    return _frequencies(_count(n // 2 + 1, options), n * d, options)
+
+
+def _shifted(input: Tensor, dim: Dims, direction: int) -> Tensor:
+    dims = tuple(range(spec_of(input).ndim)) if dim is None else integers((dim,))
+    if not input.ndim and dim is None:
+        return input.clone()
+    return input.roll([direction * (input.size(each) // 2) for each in dims], dims)
+
+
+def fftshift(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+    """Put the frequencies along `dim`, or along all dimensions, in order, with 0 in the middle."""
+    if aliases:
+        return respelled(fftshift, aliases, input, dim=dim)
+    return _shifted(input, dim, 1)
+
+
+def ifftshift(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+    """The inverse of `fftshift`."""
+    if aliases:
+        return respelled(ifftshift, aliases, input, dim=dim)
+    return _shifted(input, dim, -1)

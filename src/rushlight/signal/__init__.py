@@ -1,0 +1,11 @@
+"""Signal processing."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._missing import missing_name
+from rushlight.signal import windows
+
+__all__ = ["windows"]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)
