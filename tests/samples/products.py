@@ -27,6 +27,16 @@ add(
     case(T(2, 4), T(2, 3), T(3, 4), beta=2, alpha=3),
     case(T(2, 4), T(2, 3), T(3, 4), beta=0),
 )
+add("addmv", case(T(2), T(2, 3), T(3), beta=2, alpha=3))
+add("addr", case(T(2, 3), T(2), T(3), beta=2, alpha=3), has_strides=False)
+add("addbmm", case(T(2, 2), T(2, 2, 3), T(2, 3, 2), beta=2))
+add("baddbmm", case(T(2, 2, 2), T(2, 2, 3), T(2, 3, 2), alpha=2))
+add("vdot", case(T(3), T(3)))
+add("linalg.vecdot", case(T(2, 3), T(3)))
+add("inner", case(T(2, 3), T(2, 2, 3)), case(T(), T(2)))
+add("kron", case(T(2), T(3)), case(T(2, 1), T(3)))
+add("linalg.multi_dot", case([T(2, 3), T(3, 2), T(2)]))
+add("chain_matmul", case(T(2, 1), T(1, 3), T(3, 1)))
 add("trace", case(T(3, 4)))
 add(
     "einsum",

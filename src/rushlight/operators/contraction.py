@@ -1,11 +1,14 @@
-"""`einsum` and `tensordot`, as views, sums and matrix products."""
+"""`einsum`, `tensordot` and chains of matrices, as views, sums and matrix products."""
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
 import operator
 import re
 import string
+import sys
 from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -15,13 +18,14 @@ from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import cast, into, require_one_device, spec_of
 
-__all__ = ["einsum", "tensordot"]
+__all__ = ["chain_matmul", "einsum", "tensordot"]
 
 # A dimension's label is a letter or, under an ellipsis, its position counted from the end.
 Label = str | int
 Term = tuple[Tensor, list[Label]]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_SETTINGS = "rushlight.backends.opt_einsum"
 _SUBSCRIPTS = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
 
 
@@ -126,6 +130,37 @@ def _product(left: Term, right: Term, needed: set[Label], sizes: dict[Label, int
     return matrices.view([sizes[label] for label in labels]), labels
 
 
+@functools.lru_cache(maxsize=1024)
+def _cheapest_path(
+    inputs: tuple[tuple[Label, ...], ...],
+    output: tuple[Label, ...],
+    sizes: tuple[tuple[Label, int], ...],
+    strategy: str,
+) -> Sequence[Sequence[int]]:
+    import opt_einsum
+
+    size_of = dict(sizes)
+    symbols = {label: opt_einsum.get_symbol(at) for at, label in enumerate(size_of)}
+    *words, result = ("".join(symbols[label] for label in each) for each in (*inputs, output))
+    shapes = [tuple(size_of[label] for label in labels) for labels in inputs]
+    equation = f"{','.join(words)}->{result}"
+    return opt_einsum.contract_path(equation, *shapes, shapes=True, optimize=strategy)[0]
+
+
+def _path(
+    terms: list[Term], wanted: list[Label], sizes: dict[Label, int]
+) -> Sequence[Sequence[int]]:
+    """Each step takes the terms at some positions out of the list, and appends their product."""
+    settings = sys.modules.get(_SETTINGS)  # nobody has changed them unless it is loaded
+    if len(terms) < 3 or not getattr(settings, "enabled", True) or 0 in sizes.values():
+        return [range(len(terms))]
+    inputs, strategy = (
+        tuple(tuple(each) for _, each in terms),
+        getattr(settings, "strategy", "auto"),
+    )
+    return _cheapest_path(inputs, tuple(wanted), tuple(sizes.items()), strategy)
+
+
 def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
     def letters(sublist: Sequence[Any]) -> str:
         if any(entry is not ... and not 0 <= entry < len(_LETTERS) for entry in sublist):
@@ -139,7 +174,7 @@ def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
 
 
 def einsum(*args: Any) -> Tensor:
-    """`einsum(equation, *operands)`: sums of products, contracted from left to right."""
+    """`einsum(equation, *operands)`: sums of products, in the order that costs least."""
     if len(args) < 2:
         raise ValueError("einsum needs an equation and at least one operand")
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
@@ -151,12 +186,16 @@ def einsum(*args: Any) -> Tensor:
     require_one_device("einsum", **{f"operand {at}": each for at, each in enumerate(operands)})
     terms = list(map(_term, inputs.split(","), operands))
     wanted, sizes = _output_labels(output if arrow else None, inputs, terms), _sizes(terms)
-    result, *others = (_without_broadcast_dims(term, sizes) for term in terms)
-    while others:
-        other = others.pop(0)
-        needed = set(wanted).union(*(labels for _, labels in others))
-        result = _product(result, other, needed, sizes)
-    return _spread_over(_summed_down_to(result, wanted), wanted)
+    terms = [_without_broadcast_dims(term, sizes) for term in terms]
+    for step in _path(terms, wanted, sizes):
+        result, *others = (terms[at] for at in step)
+        terms = [term for at, term in enumerate(terms) if at not in step]
+        while others:
+            other = others.pop(0)
+            needed = set(wanted).union(*(labels for _, labels in others + terms))
+            result = _product(result, other, needed, sizes)
+        terms.append(result)
+    return _spread_over(_summed_down_to(terms[0], wanted), wanted)
 
 
 def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
@@ -178,3 +217,53 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         b_labels[other] = own
     kept = [label for label in a_labels + b_labels if label not in left]
     return into(out, cast(einsum(a, a_labels, b, b_labels, kept), first.dtype))
+
+
+@functools.lru_cache(maxsize=256)
+def _cheapest_splits(sizes: tuple[int, ...]) -> dict[tuple[int, int], int]:
+    """Where to cut each stretch of a chain, whose matrix `i` is `sizes[i]` by `sizes[i + 1]`."""
+    costs, splits = dict.fromkeys(itertools.pairwise(range(len(sizes))), 0), {}
+    for length in range(2, len(sizes)):
+        for start, stop in enumerate(range(length, len(sizes))):
+            area = sizes[start] * sizes[stop]
+            costs[start, stop], splits[start, stop] = min(
+                (costs[start, cut] + costs[cut, stop] + area * sizes[cut], cut)
+                for cut in range(start + 1, stop)
+            )
+    return splits
+
+
+def _chained(matrices: Sequence[Tensor], splits: Any, start: int, stop: int) -> Tensor:
+    if stop == start + 1:
+        return matrices[start]
+    cut = splits[start, stop]
+    return _chained(matrices, splits, start, cut) @ _chained(matrices, splits, cut, stop)
+
+
+def _chain_product(name: str, matrices: Sequence[Tensor]) -> Tensor:
+    shapes = [spec_of(each).shape for each in matrices]
+    if any(len(shape) != 2 for shape in shapes):
+        raise RuntimeError(f"{name} needs matrices, not shapes {shapes}")
+    if any(left[1] != right[0] for left, right in itertools.pairwise(shapes)):
+        raise RuntimeError(f"{name} cannot multiply shapes {shapes} in turn")
+    splits = _cheapest_splits((shapes[0][0], *(shape[1] for shape in shapes)))
+    return _chained(matrices, splits, 0, len(matrices))
+
+
+def multi_dot(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """The product of a chain of matrices, in the order that costs least. An end may be a vector."""
+    if len(tensors) < 2:
+        raise RuntimeError(f"linalg.multi_dot needs at least two tensors, not {len(tensors)}")
+    first, *middle, last = tensors
+    shape = spec_of(first).shape[:-1] + spec_of(last).shape[1:]
+    first = first.unsqueeze(0) if first.ndim == 1 else first
+    last = last.unsqueeze(1) if last.ndim == 1 else last
+    return into(out, _chain_product("linalg.multi_dot", [first, *middle, last]).view(shape))
+
+
+def chain_matmul(*matrices: Tensor, out: Tensor | None = None) -> Tensor:
+    """As `linalg.multi_dot`, for one or more matrices."""
+    if not matrices:
+        raise RuntimeError("chain_matmul needs at least one matrix")
+    result = _chain_product("chain_matmul", matrices)
+    return into(out, result.clone() if len(matrices) == 1 else result)

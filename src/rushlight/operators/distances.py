@@ -1,3 +1,104 @@
-"""Distances between sets of vectors."""
+"""Distances between points. Where a distance is zero, so are its derivatives of every order."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import call_beside
+from rushlight.core.tensor_base import Tensor
+from rushlight.operators._matrix_support import require_matrices
+from rushlight.operators._support import cast, require_one_device, spec_of
+from rushlight.operators.copying import cat
+from rushlight.operators.norms import vector_norm
+from rushlight.operators.selection import searchsorted
+from rushlight.primitives import copies
+from rushlight.primitives.pointwise import select
+
+__all__ = ["cdist", "dist", "pdist"]
+
+# For each `compute_mode`, the most rows for which Euclidean distances come from differences.
+_MOST_DIRECT_ROWS = {
+    "use_mm_for_euclid_dist_if_necessary": 25,
+    "use_mm_for_euclid_dist": -1,
+    "donot_use_mm_for_euclid_dist": math.inf,
+}
+# Differences are made in blocks of about this many, since all of them may not fit in memory.
+_BLOCK = 2**22
+
+
+def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
+    """The p-norm of `input - other`, taken as one vector."""
+    spec_of(other)
+    return vector_norm(input - other, p)
+
+
+def _require_points(name: str, points: Tensor, p: float) -> None:
+    if not points.is_floating_point():
+        raise RuntimeError(f"{name} needs floating coordinates, not {points.dtype}")
+    if not p >= 0:
+        raise RuntimeError(f"{name} needs an order p that is not negative, not {p}")
+
+
+def _lengths(differences: Tensor, p: float) -> Tensor:
+    return vector_norm(differences, p, -1) if differences.shape[-1] else differences.sum(-1)
+
+
+def _blocks(rows: Tensor, dim: int, cost_of_a_row: int) -> tuple[Tensor, ...]:
+    return rows.split(max(_BLOCK // max(cost_of_a_row, 1), 1), dim)
+
+
+def _joined(parts: list[Tensor], dim: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else cat(parts, dim)
+
+
+def _euclidean_by_product(x: Tensor, y: Tensor) -> Tensor:
+    """The root of `x**2 - 2*x*y + y**2`, which is one matrix product."""
+    of_x, of_y = x.square().sum(-1, keepdim=True), y.square().sum(-1, keepdim=True)
+    left = cat([-2 * x, of_x, of_x.new_ones(of_x.shape)], -1)
+    squares = left @ cat([y, of_y.new_ones(of_y.shape), of_y], -1).mT
+    vanishes = squares <= 0
+    return select(vanishes, 0, select(vanishes, 1, squares).sqrt())
+
+
+def cdist(
+    x1: Tensor,
+    x2: Tensor,
+    p: float = 2.0,
+    compute_mode: str = "use_mm_for_euclid_dist_if_necessary",
+) -> Tensor:
+    """The distance in the p-norm from each row of `x1` to each row of `x2`.
+
+    Euclidean distances among more than 25 rows come from a matrix product. That is much faster,
+    but loses half the digits of small ones; `compute_mode` can force or forbid it.
+    """
+    if compute_mode not in _MOST_DIRECT_ROWS:
+        raise ValueError(f"compute_mode is one of {list(_MOST_DIRECT_ROWS)}, not {compute_mode!r}")
+    first, second = require_matrices("cdist", x1), require_matrices("cdist", x2)
+    _require_points("cdist", x1, p)
+    require_one_device("cdist", x1=x1, x2=x2)
+    if first.dtype is not second.dtype or first.shape[-1] != second.shape[-1]:
+        raise RuntimeError(f"cdist needs rows of one length and dtype, not {first} and {second}")
+    batch = geometry.broadcast(first.shape[:-2], second.shape[:-2])
+    x, y = (cast(each, dtypes.for_arithmetic(first.dtype)) for each in (x1, x2))
+    if p == 2 and max(x.shape[-2], y.shape[-2]) > _MOST_DIRECT_ROWS[compute_mode]:
+        result = _euclidean_by_product(x, y)
+    else:
+        blocks = _blocks(x, -2, math.prod(batch + second.shape[-2:]))
+        result = _joined([_lengths(each.unsqueeze(-2) - y.unsqueeze(-3), p) for each in blocks], -2)
+    return cast(result, first.dtype).contiguous()
+
+
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The distances between rows: the part of `cdist(input, input)` above the diagonal, flat."""
+    if spec_of(input).ndim != 2:
+        raise RuntimeError(f"pdist needs a matrix, not {input._spec}")
+    _require_points("pdist", input, p)
+    count, width = input.shape
+    ends = (count - 1 - call_beside(input, copies.arange, count, input.device)).cumsum(0)
+    pairs, parts = call_beside(input, copies.arange, math.comb(count, 2), input.device), []
+    for block in _blocks(pairs, 0, width):
+        first = searchsorted(ends, block, right=True)
+        second = block - ends.index_select(0, first) + count
+        parts.append(_lengths(input.index_select(0, first) - input.index_select(0, second), p))
+    return _joined(parts, 0)

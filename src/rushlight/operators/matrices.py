@@ -8,10 +8,18 @@ from rushlight.arrays.lapack import LinAlgError
 from rushlight.core import geometry
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import factorisations, matrix_results, solving
+from rushlight.operators import elimination, factorisations, matrix_results, solving
 from rushlight.operators._matrix_support import Outs, by_columns, require_factorisable, results
-from rushlight.operators._support import into, spec_of
-from rushlight.operators.solving import matrix_power
+from rushlight.operators._support import into, into_each, spec_of, with_a_dim
+from rushlight.operators.elimination import lu_unpack
+from rushlight.operators.least_squares import (
+    geqrf,
+    householder_product,
+    ormqr,
+    pca_lowrank,
+    svd_lowrank,
+)
+from rushlight.operators.solving import matrix_exp, matrix_power
 from rushlight.primitives import copies
 from rushlight.primitives._matrices import diagonal
 from rushlight.primitives.solving import solve_triangular
@@ -22,13 +30,22 @@ __all__ = [
     "cholesky_solve",
     "cross",
     "det",
+    "geqrf",
     "inverse",
     "logdet",
+    "lu",
+    "lu_solve",
+    "lu_unpack",
+    "matrix_exp",
     "matrix_power",
+    "orgqr",
+    "ormqr",
+    "pca_lowrank",
     "pinverse",
     "qr",
     "slogdet",
     "svd",
+    "svd_lowrank",
     "triangular_solve",
 ]
 
@@ -115,6 +132,42 @@ def triangular_solve(
     triangle = A.mT if transpose else A
     solution = call(solve_triangular, triangle, sides, is_upper, bool(unitriangular))
     return results(matrix_results.triangular_solve, out, solution, by_columns(A))
+
+
+def lu(
+    A: Tensor, pivot: bool = True, get_infos: bool = False, out: Outs = None
+) -> tuple[Tensor, ...]:
+    """As `linalg.lu_factor_ex`, which does not raise for a singular matrix; `info` is optional."""
+    parts = elimination.lu_factor_ex(A, pivot=pivot)
+    return tuple(into_each(out, parts if get_infos else parts[:2]))
+
+
+def lu_solve(
+    input: Tensor, LU_data: Tensor, LU_pivots: Tensor, *, out: Tensor | None = None
+) -> Tensor:
+    """As `linalg.lu_solve`, with the right-hand side first."""
+    return elimination.lu_solve(LU_data, LU_pivots, input, out=out)
+
+
+def orgqr(input: Tensor, input2: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The first columns of Q from the results of `geqrf`, as `linalg.householder_product`."""
+    return householder_product(input, input2, out=out)
+
+
+def last_diagonal(A: Tensor, *, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
+    """As `diagonal`, but by default of the last two dimensions."""
+    spec_of(A)
+    return A.diagonal(offset, dim1, dim2)
+
+
+def rising_powers(x: Tensor, *, N: int | None = None) -> Tensor:
+    """The Vandermonde matrix: a row `1, v, v**2` and so on, of length `N`, for each element."""
+    x = with_a_dim(x)
+    count = x.shape[-1] if N is None else N
+    if count < 2:
+        raise RuntimeError(f"linalg.vander needs at least two columns, not {count}")
+    powers = x.unsqueeze(-1).expand(*x.shape, count - 1).cumprod(-1)
+    return call(copies.cat, powers.new_ones((*x.shape, 1)), powers, x.ndim)
 
 
 def cross_along(

@@ -1,4 +1,4 @@
-"""The named tuples that linear algebra returns."""
+"""The named tuples that linear algebra and histograms return."""
 
 from __future__ import annotations
 
@@ -7,14 +7,24 @@ from typing import Any, NamedTuple
 from rushlight.core.tensor_base import Tensor
 
 __all__ = [
+    "geqrf",
+    "histogram",
+    "histogramdd",
     "linalg_cholesky_ex",
     "linalg_eig",
     "linalg_eigh",
     "linalg_inv_ex",
+    "linalg_ldl_factor",
+    "linalg_ldl_factor_ex",
+    "linalg_lstsq",
+    "linalg_lu",
+    "linalg_lu_factor",
+    "linalg_lu_factor_ex",
     "linalg_qr",
     "linalg_slogdet",
     "linalg_solve_ex",
     "linalg_svd",
+    "lu_unpack",
     "qr",
     "slogdet",
     "svd",
@@ -25,6 +35,36 @@ __all__ = [
 def _shown(self: Any) -> str:
     fields = ",\n".join(f"{name}={value!r}" for name, value in self._asdict().items())
     return f"torch.return_types.{type(self).__name__}(\n{fields})"
+
+
+class geqrf(NamedTuple):
+    """The result of `geqrf`."""
+
+    a: Tensor
+    tau: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class histogram(NamedTuple):
+    """The result of `histogram`."""
+
+    hist: Tensor
+    bin_edges: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class histogramdd(NamedTuple):
+    """The result of `histogramdd`."""
+
+    hist: Tensor
+    bin_edges: tuple[Tensor, ...]
+
+    def __repr__(self) -> str:
+        return _shown(self)
 
 
 class linalg_cholesky_ex(NamedTuple):
@@ -67,6 +107,71 @@ class linalg_inv_ex(NamedTuple):
         return _shown(self)
 
 
+class linalg_ldl_factor(NamedTuple):
+    """The result of `linalg.ldl_factor`."""
+
+    LD: Tensor
+    pivots: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class linalg_ldl_factor_ex(NamedTuple):
+    """The result of `linalg.ldl_factor_ex`."""
+
+    LD: Tensor
+    pivots: Tensor
+    info: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class linalg_lstsq(NamedTuple):
+    """The result of `linalg.lstsq`."""
+
+    solution: Tensor
+    residuals: Tensor
+    rank: Tensor
+    singular_values: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class linalg_lu(NamedTuple):
+    """The result of `linalg.lu`."""
+
+    P: Tensor
+    L: Tensor
+    U: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class linalg_lu_factor(NamedTuple):
+    """The result of `linalg.lu_factor`."""
+
+    LU: Tensor
+    pivots: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class linalg_lu_factor_ex(NamedTuple):
+    """The result of `linalg.lu_factor_ex`."""
+
+    LU: Tensor
+    pivots: Tensor
+    info: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
 class linalg_qr(NamedTuple):
     """The result of `linalg.qr`."""
 
@@ -103,6 +208,17 @@ class linalg_svd(NamedTuple):
     U: Tensor
     S: Tensor
     Vh: Tensor
+
+    def __repr__(self) -> str:
+        return _shown(self)
+
+
+class lu_unpack(NamedTuple):
+    """The result of `lu_unpack`."""
+
+    P: Tensor
+    L: Tensor
+    U: Tensor
 
     def __repr__(self) -> str:
         return _shown(self)

@@ -14,10 +14,13 @@ from rushlight.operators._support import Dims, cast, into, require_differentiabl
 from rushlight.operators.factorisations import svdvals
 from rushlight.operators.solving import inv_ex
 from rushlight.primitives import norms
+from rushlight.primitives.pointwise import select
 
-__all__ = ["norm"]
+__all__ = ["norm", "renorm"]
 
 Order = float | str | None
+
+_RENORM_MARGIN = 1e-7
 
 
 def _widened(name: str, input: Tensor, dtype: dtypes.dtype | None) -> Tensor:
@@ -98,6 +101,8 @@ def matrix_norm(
         raise RuntimeError(f"there is no matrix norm of order {ord!r}")
     summed = wrap_dim(dim[0] if abs(ord) == 1 else dim[1], x.ndim)
     sums = x.abs().sum(summed, keepdim=True)
+    if ord > 0 and not all(sums.shape[each] for each in dims):  # the greatest of no sizes is 0
+        return into(out, sums.sum(dims, keepdim))
     return into(out, sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim))
 
 
@@ -155,3 +160,19 @@ def norm(
         )
     order = 2 if p is None or isinstance(p, str) else p
     return vector_norm(input, order, dim, keepdim, dtype=dtype, out=out)
+
+
+def renorm(
+    input: Tensor, p: float, dim: int, maxnorm: float, *, out: Tensor | None = None
+) -> Tensor:
+    """Shrink each slice along `dim` whose p-norm exceeds `maxnorm` down to that norm."""
+    require_differentiable("renorm", input)
+    if input.ndim < 2:
+        raise RuntimeError(f"renorm needs at least two dimensions, not {input._spec}")
+    if isinstance(p, complex) or isinstance(maxnorm, complex) or p <= 0 or maxnorm < 0:
+        raise RuntimeError(f"renorm needs p > 0 and maxnorm >= 0, not {p} and {maxnorm}")
+    x, kept = cast(input, dtypes.for_arithmetic(input.dtype)), wrap_dim(dim, input.ndim)
+    sizes = vector_norm(x, p, [each for each in range(x.ndim) if each != kept], keepdim=True)
+    is_long = sizes > maxnorm
+    factors = select(is_long, maxnorm / (select(is_long, sizes, 1) + _RENORM_MARGIN), 1)
+    return into(out, cast(x * factors, input.dtype).contiguous())

@@ -3,15 +3,40 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call_binary
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, into, require_one_device, scaled, spec_of
+from rushlight.operators._support import (
+    Operand,
+    cast,
+    into,
+    require_differentiable,
+    require_one_device,
+    scaled,
+    spec_of,
+)
 from rushlight.primitives.matmul import dot as inner_product
 from rushlight.primitives.matmul import matmul as product
 
-__all__ = ["addmm", "bmm", "dot", "matmul", "mm", "mv", "outer"]
+__all__ = [
+    "addbmm",
+    "addmm",
+    "addmv",
+    "addr",
+    "baddbmm",
+    "bmm",
+    "dot",
+    "inner",
+    "kron",
+    "matmul",
+    "mm",
+    "mv",
+    "outer",
+    "vdot",
+]
 
 
 def _require_ranks(name: str, first: Tensor, second: Tensor, ranks: tuple[int, int]) -> None:
@@ -78,24 +103,150 @@ def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:
     return into(out, input.unsqueeze(1) * vec2)
 
 
+def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """As `dot`, with the first vector conjugated."""
+    _require_ranks("vdot", input, other, (1, 1))
+    return dot(input.conj(), other, out=out)
+
+
+def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
+    """`vdot` of the vectors along `dim`. The two tensors broadcast."""
+    require_differentiable("linalg.vecdot", x)
+    require_one_device("linalg.vecdot", x=x, y=y)
+    if x.dtype is not spec_of(y).dtype:
+        raise RuntimeError(f"linalg.vecdot needs one dtype, not {x.dtype} and {y.dtype}")
+    if x.ndim == y.ndim == 1 and dim in (0, -1):
+        return vdot(x, y, out=out)
+    return into(out, (x.conj() * y).sum(dim))
+
+
+def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The sums of products along the last dimension of each. A 0-dim tensor just multiplies."""
+    left, right = spec_of(input).shape, spec_of(other).shape
+    if not left or not right:
+        return into(out, input * other)
+    if left[-1] != right[-1]:
+        raise RuntimeError(f"inner needs last dimensions of one size, not shapes {left}, {right}")
+    rows = other.reshape(math.prod(right[:-1]), right[-1])
+    return into(out, matmul(input, rows.mT).view(left[:-1] + right[:-1]))
+
+
+def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The Kronecker product: a block `x * other` for each element `x` of `input`."""
+    ndim = max(spec_of(input).ndim, spec_of(other).ndim)
+    left, right = ((1,) * (ndim - each.ndim) + each._spec.shape for each in (input, other))
+    blocks = input.reshape([size for length in left for size in (length, 1)])
+    blocks = blocks * other.reshape([size for length in right for size in (1, length)])
+    return into(out, blocks.contiguous().view([a * b for a, b in zip(left, right, strict=True)]))
+
+
+def _weighted(term: Tensor, factor: Operand, ignores_at_zero: bool = True) -> Tensor:
+    """`factor * term`, where a factor of 0 also removes NaN and infinity."""
+    if not term.dtype._differentiable and isinstance(factor, (float, Tensor)):
+        factor = cast(factor, term.dtype) if isinstance(factor, Tensor) else int(factor)
+    if ignores_at_zero and isinstance(factor, Tensor):
+        term = term.masked_fill(factor.to(term.device) == 0, 0)
+    elif ignores_at_zero and factor == 0:
+        term = term.masked_fill(term.new_ones((), dtype=dtypes.bool_), 0)
+    return scaled(term, factor)
+
+
+def _added(name: str, input: Tensor, result: Tensor, beta: Operand, alpha: Operand) -> Tensor:
+    spec = spec_of(input)
+    require_one_device(name, input=input, product=result)
+    if spec.dtype is not result.dtype or not geometry.expands_to(spec.shape, result._spec.shape):
+        raise RuntimeError(f"{name} cannot add {spec} to a product of {result._spec}")
+    return _weighted(result, alpha, ignores_at_zero=name != "addr") + _weighted(input, beta)
+
+
+def _in_old_order(function: Callable[..., Tensor], *args: Any, out: Tensor | None) -> Tensor:
+    """Old code gives `beta`, and then perhaps `alpha`, by position before the two factors."""
+    *leading, first, second = args
+    input = leading.pop(0 if isinstance(leading[0], Tensor) and leading[0].ndim else 1)
+    if len(leading) > 2 or any(isinstance(each, Tensor) and each.ndim for each in leading):
+        raise TypeError(f"{function.__name__} takes three tensors, and beta and alpha by keyword")
+    weights = dict(zip(("beta", "alpha"), leading, strict=False))
+    return function(input, first, second, **weights, out=out)
+
+
 def addmm(
     input: Tensor,
     mat1: Tensor,
     mat2: Tensor,
-    *,
+    *old: Any,
     beta: Operand = 1,
     alpha: Operand = 1,
     out: Tensor | None = None,
 ) -> Tensor:
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in `input` does not spread."""
-    require_one_device("addmm", input=input, mat1=mat1, mat2=mat2)
-    result = mm(mat1, mat2)
-    if spec_of(input).dtype is not result.dtype or not geometry.expands_to(
-        input.shape, result.shape
-    ):
-        raise RuntimeError(f"addmm cannot add {input._spec} to a product of {result._spec}")
-    if isinstance(beta, Tensor):
-        input = input.masked_fill(beta.to(input.device) == 0, 0)
-    elif beta == 0:
-        input = input.masked_fill(input.new_ones((), dtype=dtypes.bool_), 0)
-    return into(out, scaled(result, alpha) + scaled(input, beta))
+    if old:
+        return _in_old_order(addmm, input, mat1, mat2, *old, out=out)
+    return into(out, _added("addmm", input, mm(mat1, mat2), beta, alpha))
+
+
+def addmv(
+    input: Tensor,
+    mat: Tensor,
+    vec: Tensor,
+    *old: Any,
+    beta: Operand = 1,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `addmm`, for the product of a matrix and a vector."""
+    if old:
+        return _in_old_order(addmv, input, mat, vec, *old, out=out)
+    return into(out, _added("addmv", input, mv(mat, vec), beta, alpha))
+
+
+def baddbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *old: Any,
+    beta: Operand = 1,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `addmm`, for the batch of products that `bmm` gives."""
+    if old:
+        return _in_old_order(baddbmm, input, batch1, batch2, *old, out=out)
+    return into(out, _added("baddbmm", input, bmm(batch1, batch2), beta, alpha))
+
+
+def addbmm(
+    input: Tensor,
+    batch1: Tensor,
+    batch2: Tensor,
+    *old: Any,
+    beta: Operand = 1,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `addmm`, for the sum of the products that `bmm` gives."""
+    if old:
+        return _in_old_order(addbmm, input, batch1, batch2, *old, out=out)
+    _require_ranks("addbmm", batch1, batch2, (3, 3))
+    if (batch1.shape[0], batch1.shape[2]) != batch2.shape[:2]:
+        raise RuntimeError(f"addbmm cannot multiply {batch1._spec} by {batch2._spec}")
+    total = mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    return into(out, _added("addbmm", input, total, beta, alpha))
+
+
+def addr(
+    input: Tensor,
+    vec1: Tensor,
+    vec2: Tensor,
+    *old: Any,
+    beta: Operand = 1,
+    alpha: Operand = 1,
+    out: Tensor | None = None,
+) -> Tensor:
+    """As `addmm`, for the outer product of two vectors. The dtypes may differ."""
+    if old:
+        return _in_old_order(addr, input, vec1, vec2, *old, out=out)
+    result = outer(vec1, vec2)
+    dtype = dtypes.promote_types(spec_of(input).dtype, result.dtype)
+    if not dtype._differentiable and any(isinstance(x, (float, complex)) for x in (beta, alpha)):
+        raise RuntimeError(f"addr needs whole numbers for beta and alpha with tensors of {dtype}")
+    return into(out, _added("addr", cast(input, dtype), cast(result, dtype), beta, alpha))

@@ -10,10 +10,29 @@ from rushlight.core.dispatch import call_unary
 from rushlight.core.geometry import wrap_dim, wrap_dims
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Dims, cast, into, respelled, spec_of
+from rushlight.operators._support import (
+    Dims,
+    cast,
+    into,
+    require_differentiable,
+    respelled,
+    spec_of,
+)
 from rushlight.primitives import reductions
 
-__all__ = ["all", "amax", "amin", "any", "argmax", "argmin", "count_nonzero", "mean", "sum"]
+__all__ = [
+    "all",
+    "amax",
+    "amin",
+    "any",
+    "argmax",
+    "argmin",
+    "count_nonzero",
+    "mean",
+    "nanmean",
+    "nansum",
+    "sum",
+]
 
 
 def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -53,7 +72,7 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Sum down to a shape that expands to this tensor's."""
     shape, own = geometry.integers(size), self._spec.shape
     if shape == own:
-        return self
+        return self if own or self.dtype._differentiable else sum(self)
     if not geometry.expands_to(shape, own):
         raise RuntimeError(f"shape {shape} does not expand to {own}, so no sum leads to it")
     extra = len(own) - len(shape)
@@ -82,6 +101,48 @@ def mean(
     return into(out, cast(_reduce(reductions.mean, terms, dim, keepdim), dtype))
 
 
+def nansum(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """As `sum`, with NaN counting as 0."""
+    if aliases:
+        return respelled(nansum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
+    terms = input.masked_fill(input.isnan(), 0) if spec_of(input).dtype._differentiable else input
+    return sum(terms, dim, keepdim, dtype=dtype, out=out)
+
+
+def nanmean(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The mean of the elements over `dim` that are not NaN; NaN if there are none."""
+    if aliases:
+        return respelled(nanmean, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
+    require_differentiable("nanmean", input)
+    dtype = input.dtype if dtype is None else dtypes.as_dtype(dtype)
+    if not dtype._differentiable:
+        raise RuntimeError(f"nanmean needs a floating or complex dtype, not {dtype}")
+    total = nansum(input, dim, keepdim, dtype=dtypes.for_arithmetic(dtype))
+    return into(out, cast(total / sum(~input.isnan(), dim, keepdim), dtype))
+
+
+def _extreme(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    if not spec_of(input).numel and dim in (None, (), []):
+        raise RuntimeError(f"{primitive.name} has nothing to choose from in an empty tensor")
+    return _reduce(primitive, input, dim, keepdim)
+
+
 def amax(
     input: Tensor,
     dim: Dims = (),
@@ -93,7 +154,7 @@ def amax(
     """The largest value over `dim`. Tied elements share its gradient."""
     if aliases:
         return respelled(amax, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _reduce(reductions.amax, input, dim, keepdim))
+    return into(out, _extreme(reductions.amax, input, dim, keepdim))
 
 
 def amin(
@@ -107,7 +168,7 @@ def amin(
     """The smallest value over `dim`. Tied elements share its gradient."""
     if aliases:
         return respelled(amin, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _reduce(reductions.amin, input, dim, keepdim))
+    return into(out, _extreme(reductions.amin, input, dim, keepdim))
 
 
 def _position(primitive: Primitive, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:

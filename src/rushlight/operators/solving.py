@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call
@@ -16,9 +18,9 @@ from rushlight.operators._matrix_support import (
     require_matrices,
     results,
 )
-from rushlight.operators._support import cast, into, spec_of
+from rushlight.operators._support import cast, into, require_differentiable, spec_of
 from rushlight.operators.factorisations import eigvalsh, svdvals
-from rushlight.primitives import solving
+from rushlight.primitives import matrix_exponential, solving
 from rushlight.primitives.pointwise import select
 
 Tolerance = float | Tensor | None
@@ -160,3 +162,31 @@ def matrix_power(input: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
     for digit in f"{abs(n):b}"[1:]:
         result = result @ result @ base if digit == "1" else result @ result
     return into(out, by_rows(result) if result is input else result)
+
+
+def matrix_exp(input: Tensor) -> Tensor:
+    """The sum of `matrix_power(input, n) / n!` over every `n`."""
+    require_matrices("linalg.matrix_exp", input, square=True)
+    require_differentiable("linalg.matrix_exp", input)
+    return call(matrix_exponential.matrix_exp, input)
+
+
+def tensorinv(input: Tensor, ind: int = 2, *, out: Tensor | None = None) -> Tensor:
+    """The inverse under `tensordot`. The first `ind` dimensions act as the rows of a matrix."""
+    shape = spec_of(input).shape
+    size = math.prod(shape[:ind])
+    if ind <= 0 or size != math.prod(shape[ind:]):
+        raise RuntimeError(f"linalg.tensorinv cannot part shape {shape} into a square at {ind}")
+    return into(out, inv(input.reshape(size, size)).reshape(shape[ind:] + shape[:ind]))
+
+
+def tensorsolve(
+    input: Tensor, other: Tensor, dims: Sequence[int] | None = None, *, out: Tensor | None = None
+) -> Tensor:
+    """`X` with `tensordot(input, X, X.ndim) = other`, after moving `dims` of `input` to its end."""
+    size = spec_of(other).numel
+    A = input.movedim(tuple(dims), tuple(range(-len(dims), 0))) if dims else input
+    shape = spec_of(A).shape[other.ndim :]
+    if math.prod(shape) != size or A.numel() != size * size:
+        raise RuntimeError(f"linalg.tensorsolve finds no square in {A._spec} for {other._spec}")
+    return into(out, solve(A.reshape(size, size), other.flatten()).reshape(shape))

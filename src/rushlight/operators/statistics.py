@@ -1,4 +1,4 @@
-"""Softmax, `logsumexp`, variances and standard deviations."""
+"""Softmax, `logsumexp`, variances, standard deviations and covariances."""
 
 from __future__ import annotations
 
@@ -16,13 +16,28 @@ from rushlight.operators._support import (
     cast,
     into,
     require_differentiable,
+    require_one_device,
     respelled,
     spec_of,
 )
-from rushlight.primitives import norms
+from rushlight.operators.integration import cumulative_trapezoid, trapezoid, trapz
+from rushlight.primitives import copies, norms
 from rushlight.primitives import softmax as exponentials
 
-__all__ = ["log_softmax", "logsumexp", "softmax", "std", "std_mean", "var", "var_mean"]
+__all__ = [
+    "corrcoef",
+    "cov",
+    "cumulative_trapezoid",
+    "log_softmax",
+    "logsumexp",
+    "softmax",
+    "std",
+    "std_mean",
+    "trapezoid",
+    "trapz",
+    "var",
+    "var_mean",
+]
 
 
 def softmax(
@@ -179,3 +194,58 @@ def std_mean(
         options = {"unbiased": unbiased, "correction": correction}
         return respelled(std_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
     return _spread("std_mean", input, dim, unbiased, keepdim, correction)
+
+
+def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
+    spec = spec_of(weights)
+    if spec.ndim > 1 or spec.numel != count or spec.dtype._kind != kind:
+        values = "integers" if kind == "i" else "floating values"
+        raise RuntimeError(f"cov needs {name} to be a vector of {count} {values}, not {spec}")
+    copies.check(weights >= 0, RuntimeError, f"cov needs {name} that are not negative")
+
+
+def cov(
+    input: Tensor,
+    *,
+    correction: int = 1,
+    fweights: Tensor | None = None,
+    aweights: Tensor | None = None,
+) -> Tensor:
+    """The covariances of the rows. A column counts `fweights` times, and weighs `aweights`."""
+    spec = spec_of(input)
+    if spec.ndim > 2 or spec.dtype is dtypes.bool_:
+        raise RuntimeError(f"cov needs numbers in at most two dimensions, not {spec}")
+    require_one_device("cov", input=input, fweights=fweights, aweights=aweights)
+    x = input if spec.ndim == 2 else input.reshape(1, spec.numel)
+    count, weights = x.shape[1], None
+    if fweights is not None:
+        _require_weights("fweights", fweights, "i", count)
+        weights = fweights
+    if aweights is not None:
+        _require_weights("aweights", aweights, "f", count)
+        weights = aweights if weights is None else weights * aweights
+    freedom: Tensor | float
+    if weights is None:
+        weighted = deviations = x - x.sum(1, keepdim=True) / count
+        freedom = _freedom("cov", count, None, correction)
+    else:
+        total = weights.sum()
+        copies.check(total != 0, RuntimeError, "cov needs weights that do not sum to zero")
+        deviations = x - (x * weights).sum(1, keepdim=True) / total
+        weighted = deviations * weights
+        lost = correction if aweights is None else correction * (weights * aweights).sum() / total
+        freedom = (total - lost).clamp(min=0)
+    return (deviations @ weighted.mH / freedom).squeeze()
+
+
+def corrcoef(input: Tensor) -> Tensor:
+    """Pearson's correlations of the rows."""
+    covariances = cov(input)
+    if not covariances.ndim:
+        return covariances / covariances
+    deviations = covariances.diagonal().real.sqrt()
+    ratios = covariances / deviations.unsqueeze(1) / deviations
+    # Only rounding leaves [-1, 1].
+    if ratios.is_complex():
+        return ratios.real.clamp(-1, 1) + 1j * ratios.imag.clamp(-1, 1)
+    return ratios.clamp(-1, 1)

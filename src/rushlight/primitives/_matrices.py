@@ -52,9 +52,12 @@ def diagonal(matrices: Tensor) -> Tensor:
 
 
 def on_diagonal(matrices: Tensor) -> Tensor:
-    """The identity as a mask, for square matrices."""
-    index = call_beside(matrices, copies.arange, matrices.shape[-1], matrices.device)
-    return index == index.unsqueeze(1)
+    """The identity as a mask."""
+    rows, columns = matrices.shape[-2:]
+    index = call_beside(matrices, copies.arange, max(rows, columns), matrices.device)
+    if rows == columns:
+        return index == index.unsqueeze(1)
+    return index[:columns] == index[:rows, None]
 
 
 def hermitian_from_lower(matrices: Tensor) -> Tensor:

@@ -5,11 +5,13 @@ With `is_checked` a singular matrix raises. No rule checks again: it gives infin
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight.arrays import lapack
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Tensor
+from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives._matrices import column_major
 from rushlight.primitives.families import General
 
@@ -41,6 +43,12 @@ def _triangle_gradient(
 def over_lower(y: Tensor, triangle: Tensor) -> Tensor:
     """`y @ inv(triangle)`, for a lower triangle."""
     return call(solve_triangular, triangle.mT, y.mT, True, False).mT
+
+
+def _pseudoinverse(x: Array, atol: Array, rtol: Array, is_hermitian: bool) -> Array:
+    if is_hermitian:  # its diagonal is taken to be real
+        x = np.where(np.eye(x.shape[-1], dtype=bool), x.real, x)
+    return lapack.pseudoinverse(x, atol, rtol, is_hermitian)
 
 
 def _pseudoinverse_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
@@ -84,7 +92,7 @@ pseudoinverse = General(
     "linalg_pinv",
     "x, atol, rtol; is_hermitian",
     spec=lambda x, atol, rtol, is_hermitian: x.fresh((*x.shape[:-2], x.shape[-1], x.shape[-2])),
-    compute=lapack.pseudoinverse,
+    compute=_pseudoinverse,
     derivatives=[_pseudoinverse_gradient, None, None],
     can_fail=True,
 )

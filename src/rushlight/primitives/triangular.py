@@ -58,18 +58,23 @@ def _through_completion(q: Tensor, of_rest: Tensor) -> Tensor:
     return of_rest @ weights.mH + call(copies.cat, -weights @ pulled.mH, pulled.mH, q.ndim - 2)
 
 
+def reduced_qr_gradient(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
+    count, columns = r.shape[-2:]
+    if count == columns:
+        return _tall_gradient(q, r, of_q, of_r)
+    rest, of_rest = r[..., count:], of_r[..., count:]  # these columns are only turned by Q
+    of_q = of_q + q @ (rest @ of_rest.mH)
+    of_square = _tall_gradient(q, r[..., :count], of_q, of_r[..., :count])
+    return call(copies.cat, of_square, q @ of_rest, q.ndim - 1)
+
+
 def _qr_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_complete: bool) -> Tensor:
     shapes, (rows, columns) = qr_shapes(x_spec, is_complete), x_spec.shape[-2:]
     (q, r), (of_q, of_r) = unpacked(out, shapes), unpacked(g, shapes)
-    if rows < columns:  # the columns past the square are only turned by Q
-        rest, of_rest = r[..., rows:], of_r[..., rows:]
-        of_q = of_q + q @ (rest @ of_rest.mH)
-        of_square = _tall_gradient(q, r[..., :rows], of_q, of_r[..., :rows])
-        return call(copies.cat, of_square, q @ of_rest, q.ndim - 1)
     if is_complete and rows > columns:
         q, r, of_r = q[..., :columns], r[..., :columns, :], of_r[..., :columns, :]
         of_q = of_q[..., :columns] + _through_completion(q, of_q[..., columns:])
-    return _tall_gradient(q, r, of_q, of_r)
+    return reduced_qr_gradient(q, r, of_q, of_r)
 
 
 # These two read the lower triangle.
