@@ -3,16 +3,30 @@
 import typing as _typing
 
 from rushlight._missing import missing_name as _missing_name
+from rushlight.nn import grad as grad
 from rushlight.nn.functional._activations import *
+from rushlight.nn.functional._adaptive_pooling import *
 from rushlight.nn.functional._attention import *
+from rushlight.nn.functional._average_pooling import *
 from rushlight.nn.functional._classification import *
 from rushlight.nn.functional._convolution import *
+from rushlight.nn.functional._grids import *
+from rushlight.nn.functional._interpolation import *
 from rushlight.nn.functional._layers import *
 from rushlight.nn.functional._losses import *
 from rushlight.nn.functional._normalization import *
+from rushlight.nn.functional._padding import *
 from rushlight.nn.functional._pooling import *
+from rushlight.nn.functional._rearranging import *
+from rushlight.subclasses import overrides as _overrides
 from rushlight.subclasses.interception import expose as _expose
 
 if not _typing.TYPE_CHECKING:
     _expose(globals())
     __getattr__ = _missing_name(__name__)
+
+# These serve the protocol that `_expose` enters functions in, so they come after it.
+handle_torch_function = _overrides.handle_torch_function
+has_torch_function = _overrides.has_torch_function
+has_torch_function_unary = _overrides.has_torch_function_unary
+has_torch_function_variadic = _overrides.has_torch_function_variadic

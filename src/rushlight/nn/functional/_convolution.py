@@ -11,7 +11,15 @@ from rushlight.primitives import convolution
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.windows import Sliding
 
-__all__ = ["conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
+__all__ = [
+    "conv1d",
+    "conv2d",
+    "conv3d",
+    "conv_tbc",
+    "conv_transpose1d",
+    "conv_transpose2d",
+    "conv_transpose3d",
+]
 
 
 def _check_operands(
@@ -67,6 +75,15 @@ def spans(taps: Shape, dilation: Shape) -> list[int]:
     return [gap * (width - 1) for width, gap in zip(taps, dilation, strict=True)]
 
 
+def convolved_size(size: Shape, taps: Shape, sliding: Sliding) -> Shape:
+    """How many windows fit along each dimension."""
+    reaches = spans(taps, sliding.dilation)
+    return tuple(
+        (length + 2 * margin - reach - 1) // step + 1
+        for length, reach, step, margin, _ in zip(size, reaches, *sliding, strict=True)
+    )
+
+
 def _convolve(
     rank: int,
     input: Tensor,
@@ -91,10 +108,7 @@ def _convolve(
         raise RuntimeError(f"padding must be sizes, 'valid' or 'same', not {padding!r}")
     else:
         before = per_dimension("padding", 0 if isinstance(padding, str) else padding, rank, 0)
-        size = tuple(
-            (length + 2 * margin - reach - 1) // step + 1
-            for length, margin, reach, step in zip(size, before, reaches, steps, strict=True)
-        )
+        size = convolved_size(size, weight.shape[2:], Sliding(steps, before, gaps))
     sliding = Sliding(steps, before, gaps)
     return _applied(convolution.convolution, input, weight, bias, size, sliding, groups)
 
@@ -176,6 +190,12 @@ def conv3d(
 ) -> Tensor:
     """As `conv1d`, over the last three dimensions."""
     return _convolve(3, input, weight, bias, stride, padding, dilation, groups)
+
+
+def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
+    """`conv1d` of `(time, samples, channels)` with a weight of `(taps, channels, filters)`."""
+    output = conv1d(input.permute(1, 2, 0), weight.permute(2, 1, 0), bias, padding=pad)
+    return output.permute(2, 0, 1).contiguous()
 
 
 def conv_transpose1d(

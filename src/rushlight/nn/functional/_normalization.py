@@ -6,13 +6,27 @@ import math
 from collections.abc import Sequence
 
 from rushlight._tensor import Tensor
-from rushlight.core.dtypes import for_arithmetic
-from rushlight.nn.functional._support import widened
-from rushlight.operators._support import Dims, require_one_device
+from rushlight.core.dtypes import finfo, for_arithmetic
+from rushlight.core.geometry import Shape, integers
+from rushlight.nn.functional._support import resampled, widened
+from rushlight.operators._support import Dims, require_one_device, spec_of
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.pointwise import div
+from rushlight.primitives.families import require_kind
+from rushlight.primitives.resampling import WindowSums
 
-__all__ = ["batch_norm", "layer_norm", "normalize"]
+__all__ = [
+    "batch_norm",
+    "group_norm",
+    "instance_norm",
+    "layer_norm",
+    "local_response_norm",
+    "normalize",
+    "rms_norm",
+]
+
+# An output, with the mean and the reciprocal of the standard deviation that made it.
+Normalized = tuple[Tensor, Tensor, Tensor]
 
 
 def normalize(
@@ -30,8 +44,7 @@ def _check_operands(
     name: str, input: Tensor, shape: tuple[int, ...], **operands: Tensor | None
 ) -> None:
     require_one_device(name, input=input, **operands)
-    if not input.is_floating_point():
-        raise NotImplementedError(f"{name} works on floating tensors, not on {input.dtype}")
+    require_kind(name, input.dtype, "f")
     for role, tensor in operands.items():
         if tensor is None:
             continue
@@ -48,6 +61,32 @@ def _moments(values: Tensor, dims: tuple[int, ...]) -> tuple[Tensor, Tensor, Ten
     return mean, deviations, deviations.square().mean(dims, keepdim=True)
 
 
+def _last_sizes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
+    shape = integers((normalized_shape,))
+    if not shape or spec_of(input).shape[-len(shape) :] != shape:
+        raise RuntimeError(
+            f"{name} needs an input whose shape ends in {shape}, not {tuple(input.shape)}"
+        )
+    return shape
+
+
+def layer_normalized(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+) -> Normalized:
+    shape = _last_sizes("layer_norm", input, normalized_shape)
+    _check_operands("layer_norm", input, shape, weight=weight, bias=bias)
+    mean, deviations, variance = _moments(widened(input), tuple(range(-len(shape), 0)))
+    scale = (variance + eps).rsqrt()
+    output = deviations * scale
+    if weight is not None:
+        output = output * weight
+    return (output if bias is None else output + bias).to(input.dtype), mean, scale
+
+
 def layer_norm(
     input: Tensor,
     normalized_shape: Sequence[int],
@@ -56,17 +95,121 @@ def layer_norm(
     eps: float = 1e-5,
 ) -> Tensor:
     """Give the last dimensions a mean of 0 and a variance of 1, then scale and shift."""
-    shape = tuple(normalized_shape)
-    if not shape or input.shape[-len(shape) :] != shape:
+    return layer_normalized(input, normalized_shape, weight, bias, eps)[0]
+
+
+def rms_norm(
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    eps: float | None = None,
+) -> Tensor:
+    """Give the last dimensions a mean square of 1, then scale. `eps` defaults to the rounding."""
+    shape = _last_sizes("rms_norm", input, normalized_shape)
+    require_one_device("rms_norm", input=input, weight=weight)
+    require_kind("rms_norm", input.dtype, "fc")
+    if weight is not None and spec_of(weight).shape != shape:
+        raise RuntimeError(f"rms_norm needs a weight of shape {shape}, not {tuple(weight.shape)}")
+    values = widened(input)
+    power = values.square().mean(tuple(range(-len(shape), 0)), keepdim=True)
+    output = values * (power + (finfo(values.dtype).eps if eps is None else eps)).rsqrt()
+    return (output if weight is None else output * weight).to(input.dtype)
+
+
+def _scaled_and_shifted(
+    deviations: Tensor, scale: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape
+) -> Tensor:
+    """`shape` lays the weight and the bias along the channels."""
+    output = deviations * (scale if weight is None else scale * weight.view(shape))
+    return output if bias is None else output + bias.view(shape)
+
+
+def group_normalized(
+    input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Normalized:
+    spec = spec_of(input)
+    if spec.ndim < 2 or groups < 1 or spec.shape[1] % groups:
         raise RuntimeError(
-            f"layer_norm needs an input whose shape ends in {shape}, not {tuple(input.shape)}"
+            f"group_norm needs channels along dimension 1 that divide into {groups} groups, but "
+            f"the input is {spec}"
         )
-    _check_operands("layer_norm", input, shape, weight=weight, bias=bias)
-    _, deviations, variance = _moments(widened(input), tuple(range(-len(shape), 0)))
-    output = deviations * (variance + eps).rsqrt()
-    if weight is not None:
-        output = output * weight
-    return (output if bias is None else output + bias).to(input.dtype)
+    samples, channels, *size = spec.shape
+    _check_operands("group_norm", input, (channels,), weight=weight, bias=bias)
+    grouped = widened(input).reshape(samples, groups, channels // groups, math.prod(size))
+    if math.prod(size):
+        mean, deviations, variance = _moments(grouped, (2, 3))
+    else:  # the statistics of nothing are NaN, and would reach the weight's gradient
+        mean = variance = grouped.sum((2, 3), keepdim=True)
+        deviations = grouped
+    scale = (variance + eps).rsqrt()
+    output = _scaled_and_shifted(deviations, scale, weight, bias, (*grouped.shape[1:3], 1))
+    return output.reshape(spec.shape).to(spec.dtype), mean, scale
+
+
+def group_norm(
+    input: Tensor,
+    num_groups: int,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Give each sample's groups of channels a mean of 0 and a variance of 1; scale and shift."""
+    return group_normalized(input, num_groups, weight, bias, eps)[0]
+
+
+def _own_statistics(
+    input: Tensor, dims: Shape, running: tuple[Tensor, ...], momentum: float | Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """As `_moments`. Moves the running statistics towards the average over the samples."""
+    if (
+        not input.numel()
+    ):  # the statistics of nothing are NaN, and would reach the weight's gradient
+        zeros = input.detach().sum(dims, keepdim=True)
+        return zeros, input, zeros + 1
+    mean, deviations, variance = _moments(widened(input), dims)
+    count = math.prod(input.shape[dim] for dim in dims)
+    if running:
+        unbiased = variance.detach() * (count / (count - 1) if count > 1 else math.nan)
+        for statistic, new in zip(running, (mean.detach(), unbiased), strict=True):
+            average = new if 0 in dims else new.mean(0)
+            statistic.lerp_(average.flatten().to(statistic.dtype), momentum)
+    return mean, deviations, variance
+
+
+def channels_normalized(
+    name: str,
+    input: Tensor,
+    dims: Shape | None,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    momentum: float | Tensor,
+    eps: float,
+) -> Normalized:
+    """By the statistics along `dims`, or by the running ones if that is None."""
+    channels = input.size(1)
+    _check_operands(name, input, (channels,), weight=weight, bias=bias)
+    _check_operands(name, input, (channels,), mean=running_mean, variance=running_var)
+    running = tuple(each for each in (running_mean, running_var) if each is not None)
+    per_channel = (channels,) + (1,) * (input.ndim - 2)
+    if dims is not None:
+        if len(running) == 1:
+            raise ValueError(f"{name} needs both of running_mean and running_var, or neither")
+        mean, deviations, variance = _own_statistics(input, dims, running, momentum)
+    elif len(running) < 2:
+        raise RuntimeError(f"outside training, {name} needs running_mean and running_var")
+    else:
+        mean, variance = (widened(each).view(per_channel) for each in running)
+        deviations = widened(input) - mean
+    scale = (variance + eps).rsqrt()
+    output = _scaled_and_shifted(deviations, scale, weight, bias, per_channel)
+    return output.to(input.dtype), mean, scale
+
+
+def across_batch(input: Tensor) -> Shape:
+    """Every dimension but that of the channels."""
+    return (0, *spec_of(input).dims[2:])
 
 
 def batch_norm(
@@ -84,40 +227,53 @@ def batch_norm(
     In training it uses the batch's statistics, and moves the running ones towards them by
     `momentum`. Otherwise it uses the running ones.
     """
-    channels = input.size(1)
-    _check_operands("batch_norm", input, (channels,), weight=weight, bias=bias)
-    _check_operands("batch_norm", input, (channels,), mean=running_mean, variance=running_var)
+    dims = across_batch(input) if training else None
     if eps < 0 or (training and not eps):
         raise ValueError(f"batch_norm needs a positive eps, not {eps}")
-    per_channel = (channels,) + (1,) * (input.ndim - 2)
-    if training:
-        deviations, variance = _batch_statistics(input, running_mean, running_var, momentum)
-    elif running_mean is None or running_var is None:
-        raise RuntimeError("outside training, batch_norm needs running_mean and running_var")
-    else:
-        deviations = widened(input) - running_mean.view(per_channel)
-        variance = widened(running_var).view(per_channel)
-    scale = (variance + eps).rsqrt()
-    output = deviations * (scale if weight is None else scale * weight.view(per_channel))
-    return (output if bias is None else output + bias.view(per_channel)).to(input.dtype)
-
-
-def _batch_statistics(
-    input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float | Tensor
-) -> tuple[Tensor, Tensor]:
-    """The deviations from each channel's mean, and its variance. Updates the running values."""
-    count = input.shape[0] * math.prod(input.shape[2:])
-    if count == 1:
+    if training and input.size(0) * math.prod(input.shape[2:]) == 1:
         raise ValueError(
             f"in training, batch_norm needs more than 1 value per channel, but the input has shape "
             f"{tuple(input.shape)}; use a larger batch, or eval()"
         )
-    if (running_mean is None) != (running_var is None):
-        raise ValueError("batch_norm needs both of running_mean and running_var, or neither")
-    if not count:  # the statistics of nothing are NaN, and would reach the weight's gradient
-        return input, input.new_ones(())
-    mean, deviations, variance = _moments(widened(input), (0, *range(2, input.ndim)))
-    if running_mean is not None and running_var is not None:
-        running_mean.lerp_(mean.detach().flatten(), momentum)
-        running_var.lerp_(variance.detach().flatten() * (count / (count - 1)), momentum)
-    return deviations, variance
+    operands = running_mean, running_var, weight, bias
+    return channels_normalized("batch_norm", input, dims, *operands, momentum, eps)[0]
+
+
+def instance_norm(
+    input: Tensor,
+    running_mean: Tensor | None = None,
+    running_var: Tensor | None = None,
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """As `batch_norm`, with statistics for each channel of each sample."""
+    dims = spec_of(input).dims[2:] if use_input_stats else None
+    if use_input_stats and math.prod(input.shape[2:]) == 1:
+        raise ValueError(
+            f"instance_norm needs more than 1 spatial element, but the input has shape "
+            f"{tuple(input.shape)}"
+        )
+    operands = running_mean, running_var, weight, bias
+    return channels_normalized("instance_norm", input, dims, *operands, momentum, eps)[0]
+
+
+def local_response_norm(
+    input: Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """`input / (k + alpha * m) ** beta`, with `m` the mean square over `size` nearby channels."""
+    spec = spec_of(input)
+    if spec.ndim < 3:
+        raise ValueError(f"local_response_norm needs at least 3 dimensions, not {spec}")
+    if size < 1:
+        raise RuntimeError(f"local_response_norm needs a positive size, not {size}")
+    if not spec.numel:
+        return input
+    values, channels = widened(input), spec.shape[1]
+    windows = WindowSums(channels, channels, size, 1, size // 2)
+    sums = resampled(values.square(), [windows, *[None] * (spec.ndim - 2)])
+    if not spec.dtype.is_floating_point:
+        return values / (sums // size * alpha + k).pow(beta)
+    return (values / (sums * (alpha / size) + k).pow(beta)).to(spec.dtype)

@@ -1,14 +1,17 @@
-"""What the functions share: the reduction of losses, sizes of windows, and half precision."""
+"""What the functions share: the reduction of losses, spatial sizes, and half precision."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from rushlight._tensor import Tensor
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.dtypes import for_arithmetic
 from rushlight.core.geometry import Shape, integers
 from rushlight.core.warn import warn
-from rushlight.operators._support import cast
+from rushlight.operators._support import cast, spec_of
+from rushlight.primitives import copies
+from rushlight.primitives.resampling import Map, resample
 
 Extent = int | Sequence[int]
 
@@ -19,6 +22,35 @@ def per_dimension(name: str, value: Extent, rank: int, least: int) -> Shape:
     if len(sizes) not in (1, rank) or min(sizes) < least:
         raise RuntimeError(f"{name} must be 1 or {rank} integers of at least {least}, not {value}")
     return sizes * (rank // len(sizes))
+
+
+def spatial_size(
+    name: str, input: Tensor, rank: int, error: type[Exception] = RuntimeError
+) -> Shape:
+    """The last `rank` sizes of `(samples, channels, ...)`, or of one sample."""
+    spec = spec_of(input)
+    if spec.ndim - rank not in (1, 2):
+        raise error(f"{name} needs {rank + 1} or {rank + 2} dimensions, not {spec}")
+    if 0 in spec.shape[-rank - 1 :]:
+        raise RuntimeError(f"in the input of {name} only the batch may be empty, but it is {spec}")
+    return spec.shape[-rank:]
+
+
+def numbers_beside(model: Tensor, count: int) -> Tensor:
+    """The integers below `count`, where they can meet `model`."""
+    return call_beside(model, copies.arange, count, model.device)
+
+
+def resampled(input: Tensor, maps: Sequence[Map | None]) -> Tensor:
+    """A new tensor, with a map or none applied along each of the last dimensions."""
+    steps = [(dim, map) for dim, map in enumerate(maps, input.ndim - len(maps)) if map]
+    if not steps:
+        return input.clone()
+    # The last dimension is the slowest to work along, so it comes when the tensor is smallest.
+    last = steps[-1][1]
+    for dim, map in steps[:: -1 if last.count > last.length else 1]:
+        input = call(resample, input, dim, map, False)
+    return input
 
 
 def chosen_reduction(size_average: bool | None, reduce: bool | None, reduction: str) -> str:

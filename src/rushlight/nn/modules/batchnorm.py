@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.nn import functional as F
+from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _ScaleAndShift
 from rushlight.operators.creation import zeros
 
-__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d"]
+__all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
 
 
-class _BatchNorm(_ScaleAndShift):
-    """Gives each channel a mean of 0 and a variance of 1, then scales and shifts.
-
-    Training uses the batch's statistics and keeps running ones, which evaluation uses. With
-    `momentum=None` those are the plain average over all batches.
-    """
+class _NormBase(_ScaleAndShift):
+    """The parameters and the running statistics of a normalisation by channel."""
 
     _version = 2  # version 1 had no `num_batches_tracked`
     _input_dims: tuple[int, ...]
@@ -70,6 +68,27 @@ class _BatchNorm(_ScaleAndShift):
                 f"not shape {tuple(input.shape)}"
             )
 
+    def _load_from_state_dict(
+        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any
+    ) -> None:
+        if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
+            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
+
+    def extra_repr(self) -> str:
+        return (
+            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
+            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
+        )
+
+
+class _BatchNorm(_NormBase):
+    """Gives each channel a mean of 0 and a variance of 1, then scales and shifts.
+
+    Training uses the batch's statistics and keeps running ones, which evaluation uses. With
+    `momentum=None` those are the plain average over all batches.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
         self._check_input_dim(input)
         mean, variance, batches = self.running_mean, self.running_var, self.num_batches_tracked
@@ -85,19 +104,6 @@ class _BatchNorm(_ScaleAndShift):
         if self.training and batches is not None:
             batches.add_(1)
         return output
-
-    def _load_from_state_dict(
-        self, state_dict: dict[str, Any], prefix: str, local_metadata: dict[str, Any], *rest: Any
-    ) -> None:
-        if local_metadata.get("version", 1) < 2 and self.num_batches_tracked is not None:
-            state_dict.setdefault(f"{prefix}num_batches_tracked", self.num_batches_tracked)
-        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
-
-    def extra_repr(self) -> str:
-        return (
-            f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}, "
-            f"bias={self.bias is not None}, track_running_stats={self.track_running_stats}"
-        )
 
 
 class BatchNorm1d(_BatchNorm):
@@ -116,3 +122,48 @@ class BatchNorm3d(_BatchNorm):
     """Batch normalisation of inputs shaped (batch, channels, depth, height, width)."""
 
     _input_dims = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Batch normalisation over the batches of all processes. It works within one process only."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        process_group: Any = None,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        settings = num_features, eps, momentum, affine, track_running_stats
+        super().__init__(*settings, device, dtype, bias=bias)
+        if process_group is not None:
+            raise NotImplementedError("statistics across a group of processes are not implemented")
+        self.process_group = process_group
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim < 2 or not input.shape[1]:
+            raise ValueError(f"SyncBatchNorm needs a batch and channels, not {tuple(input.shape)}")
+
+    @classmethod
+    def convert_sync_batchnorm(cls, module: Module, process_group: Any = None) -> Module:
+        """Replace each batch normalisation by one of these, which takes over its tensors."""
+        result = module
+        if isinstance(module, _BatchNorm):
+            settings = module.num_features, module.eps, module.momentum, module.affine
+            result = SyncBatchNorm(*settings, module.track_running_stats, process_group)
+            for name in ("weight", "bias", "running_mean", "running_var", "num_batches_tracked"):
+                setattr(result, name, getattr(module, name))
+            result.training = module.training
+        for name, child in list(module.named_children()):
+            result.add_module(name, cls.convert_sync_batchnorm(child, process_group))
+        return result
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

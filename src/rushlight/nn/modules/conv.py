@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core.geometry import Shape
 from rushlight.nn import functional as F
@@ -13,9 +14,10 @@ from rushlight.nn import init
 from rushlight.nn.functional._convolution import spans, transposed_size
 from rushlight.nn.functional._support import Extent
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.utils import _repeated, _reverse_repeat_tuple, _single
 from rushlight.nn.parameter import Parameter
 from rushlight.operators._support import spec_of
-from rushlight.operators.creation import arange, empty
+from rushlight.operators.creation import empty
 from rushlight.primitives.windows import Sliding
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
@@ -23,11 +25,9 @@ __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "
 _PADDING_MODES = ("zeros", "reflect", "replicate", "circular")
 
 
-class _Filters(Module):
+class _ConvNd(Module):
     """The settings and parameters of a convolution or of its transpose."""
 
-    _rank: ClassVar[int]
-    transposed: ClassVar[bool]
     weight: Parameter
     bias: Parameter | None
 
@@ -38,14 +38,17 @@ class _Filters(Module):
         kernel_size: Extent,
         stride: Extent,
         padding: Extent | str,
-        output_padding: Extent,
         dilation: Extent,
+        transposed: bool,
+        output_padding: Extent,
         groups: int,
         bias: bool,
-        padding_mode: str,
-        **placement: Any,
+        padding_mode: str = "zeros",
+        device: Any = None,
+        dtype: Any = None,
     ) -> None:
         super().__init__()
+        self.transposed, self.kernel_size = transposed, _single(kernel_size)
         if groups <= 0 or in_channels % groups or out_channels % groups:
             raise ValueError(
                 f"groups must be positive and divide both {in_channels} and {out_channels} "
@@ -55,13 +58,15 @@ class _Filters(Module):
         if padding_mode not in modes:
             raise ValueError(f"padding_mode must be one of {modes}, not {padding_mode!r}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size, self.stride = self._each(kernel_size), self._each(stride)
+        self.stride = self._each(stride)
         self.dilation, self.output_padding = self._each(dilation), self._each(output_padding)
         self.padding: Any = padding if isinstance(padding, str) else self._each(padding)
         self.padding_mode = padding_mode
         named = () if self.transposed else ("valid", "same")[: 2 if max(self.stride) == 1 else 1]
         if isinstance(padding, str) and padding not in named:
             raise ValueError(f"here padding must be sizes or one of {named}, not {padding!r}")
+        self._reversed_padding_repeated_twice = self._margins()
+        placement: dict[str, Any] = {"device": device, "dtype": dtype}
         first, second = (out_channels, in_channels)[:: -1 if self.transposed else 1]
         self.weight = Parameter(empty(first, second // groups, *self.kernel_size, **placement))
         self.register_parameter(
@@ -70,7 +75,14 @@ class _Filters(Module):
         self.reset_parameters()
 
     def _each(self, sizes: Extent) -> Shape:
-        return tuple(sizes) if isinstance(sizes, Sequence) else (sizes,) * self._rank
+        return _repeated(sizes, len(self.kernel_size))
+
+    def _margins(self) -> Sequence[int]:
+        """The padding as `functional.pad` takes it."""
+        if not isinstance(self.padding, str):
+            return _reverse_repeat_tuple(self.padding, 2)
+        totals = spans(self.kernel_size, self.dilation) if self.padding == "same" else self._each(0)
+        return [margin for total in totals[::-1] for margin in (total // 2, total - total // 2)]
 
     def reset_parameters(self) -> None:
         """Draw the weight and the bias evenly from within `1 / sqrt(fan_in)` of 0."""
@@ -96,19 +108,8 @@ class _Filters(Module):
         return ", ".join([str(self.in_channels), str(self.out_channels), *shown])
 
 
-def _extended(input: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
-    """`input`, lengthened along `dim` with its own values."""
-    length = input.size(dim)
-    if mode != "replicate" and max(before, after) > length - (mode == "reflect"):
-        raise RuntimeError(f"a size of {length} is too small to {mode}-pad by {max(before, after)}")
-    at, last = arange(-before, length + after, device=input.device), length - 1
-    if mode == "reflect":
-        return input.index_select(dim, last - (last - at.abs()).abs())
-    return input.index_select(dim, at % length if mode == "circular" else at.clamp(0, last))
-
-
-class _Convolution(_Filters):
-    transposed = False
+class _Convolution(_ConvNd):
+    _rank: ClassVar[int]
 
     def __init__(
         self,
@@ -124,8 +125,8 @@ class _Convolution(_Filters):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size, stride, padding, 0, dilation
-        super().__init__(*sizes, groups, bias, padding_mode, device=device, dtype=dtype)
+        sizes = in_channels, out_channels, _repeated(kernel_size, self._rank), stride, padding
+        super().__init__(*sizes, dilation, False, 0, groups, bias, padding_mode, device, dtype)
 
     def forward(self, input: Tensor) -> Tensor:
         """Apply the layer."""
@@ -133,18 +134,15 @@ class _Convolution(_Filters):
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         padding = self.padding
-        if self.padding_mode != "zeros" and padding != "valid":
-            is_same = padding == "same"
-            totals = spans(self.kernel_size, self.dilation) if is_same else [2 * n for n in padding]
-            for dim, total in enumerate(totals, -self._rank):
-                input = _extended(input, dim, total // 2, total - total // 2, self.padding_mode)
+        if self.padding_mode != "zeros":
+            input = F.pad(input, self._reversed_padding_repeated_twice, self.padding_mode)
             padding = 0
         convolve = (F.conv1d, F.conv2d, F.conv3d)[self._rank - 1]
         return convolve(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
 
-class _Transposed(_Filters):
-    transposed = True
+class _ConvTransposeNd(_ConvNd):
+    _rank: ClassVar[int]
 
     def __init__(
         self,
@@ -161,25 +159,38 @@ class _Transposed(_Filters):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        sizes = in_channels, out_channels, kernel_size, stride, padding, output_padding, dilation
-        super().__init__(*sizes, groups, bias, padding_mode, device=device, dtype=dtype)
+        sizes = in_channels, out_channels, _repeated(kernel_size, self._rank), stride, padding
+        settings = dilation, True, output_padding, groups, bias, padding_mode
+        super().__init__(*sizes, *settings, device, dtype)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """Apply the layer. `output_size` chooses among the sizes that the stride leaves open."""
-        extras = self.output_padding if output_size is None else self._extras(input, output_size)
+        window = self.stride, self.padding, self.kernel_size
+        extras = self._output_padding(input, output_size, *window, self._rank, self.dilation)
         convolve = (F.conv_transpose1d, F.conv_transpose2d, F.conv_transpose3d)[self._rank - 1]
         settings = self.stride, self.padding, extras, self.groups, self.dilation
         return convolve(input, self.weight, self.bias, *settings)
 
-    def _extras(self, input: Tensor, output_size: Sequence[int]) -> Shape:
-        rank, sliding = self._rank, Sliding(self.stride, self.padding, self.dilation)
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Shape,
+        padding: Shape,
+        kernel_size: Shape,
+        num_spatial_dims: int,
+        dilation: Shape | None = None,
+    ) -> Shape:
+        if output_size is None:
+            return self.output_padding
+        rank, sliding = num_spatial_dims, Sliding(stride, padding, dilation or self._each(1))
         if len(output_size) not in (rank, spec_of(input).ndim):
             raise ValueError(f"output_size needs {rank} or {input.ndim} sizes, not {output_size}")
-        least = transposed_size(input.shape[-rank:], self.kernel_size, sliding)
+        least = transposed_size(input.shape[-rank:], kernel_size, sliding)
         extras = tuple(size - low for size, low in zip(output_size[-rank:], least, strict=True))
-        if not all(0 <= extra < step for extra, step in zip(extras, self.stride, strict=True)):
+        if not all(0 <= extra < step for extra, step in zip(extras, stride, strict=True)):
             raise ValueError(
-                f"output_size must exceed {least} by less than the stride {self.stride}, "
+                f"output_size must exceed {least} by less than the stride {stride}, "
                 f"but is {tuple(output_size)}"
             )
         return extras
@@ -203,19 +214,23 @@ class Conv3d(_Convolution):
     _rank = 3
 
 
-class ConvTranspose1d(_Transposed):
+class ConvTranspose1d(_ConvTransposeNd):
     """The transpose of a `Conv1d`, which spreads each element over a window."""
 
     _rank = 1
 
 
-class ConvTranspose2d(_Transposed):
+class ConvTranspose2d(_ConvTransposeNd):
     """The transpose of a `Conv2d`, which spreads each element over a window."""
 
     _rank = 2
 
 
-class ConvTranspose3d(_Transposed):
+class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of a `Conv3d`, which spreads each element over a window."""
 
     _rank = 3
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,144 @@
+"""Sampling images and volumes at a grid of points. Composites, so all derivatives exist."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._tensor import Tensor
+from rushlight.core.geometry import dense_strides, integers
+from rushlight.nn.functional._padding import pad
+from rushlight.nn.functional._support import numbers_beside, widened
+from rushlight.operators._support import require_one_device, spec_of
+from rushlight.operators.copying import stack
+from rushlight.primitives.families import require_kind
+from rushlight.primitives.resampling import cubic_beyond_one, cubic_within_one
+
+__all__ = ["affine_grid", "grid_sample"]
+
+# In the order of the numbers that `grid_sampler` takes.
+MODES = ("bilinear", "nearest", "bicubic")
+PADDING_MODES = ("zeros", "border", "reflection")
+_CUBIC_SLOPE = -0.75
+
+
+def _brought_inside(at: Tensor, length: int, padding_mode: str, aligned: bool) -> Tensor:
+    if padding_mode == "zeros":
+        return at
+    low, span = (0, length - 1) if aligned else (-0.5, length)
+    if padding_mode == "reflection" and span:
+        at = low + span - ((at - low).remainder(2 * span) - span).abs()
+    # Unlike `clamp`, this passes no gradient at the border itself.
+    return at.masked_fill(at >= length - 1, length - 1).where(at > 0, 0)
+
+
+def _taps(
+    coordinates: Tensor, length: int, mode: str, padding_mode: str, aligned: bool
+) -> tuple[Tensor, Tensor]:
+    """Along one dimension, the positions that each point draws on and their weights, stacked."""
+    at = (coordinates + 1) * ((length - 1) / 2) if aligned else ((coordinates + 1) * length - 1) / 2
+    if mode != "bicubic":
+        at = _brought_inside(at, length, padding_mode, aligned)
+    if mode == "nearest":
+        nearest = at.round()[None]
+        # A weight of 1 that keeps the grid in the graph, where its gradient is 0.
+        return nearest.detach(), nearest.where(nearest == 1, 1)
+    below = at.detach().floor()
+    part = at - below
+    if mode == "bilinear":
+        return stack([below, below + 1]), stack([1 - part, part])
+    weights = [
+        cubic_beyond_one(1 + part, _CUBIC_SLOPE),
+        cubic_within_one(part, _CUBIC_SLOPE),
+        cubic_within_one(1 - part, _CUBIC_SLOPE),
+        cubic_beyond_one(2 - part, _CUBIC_SLOPE),
+    ]
+    positions = stack([below - 1, below, below + 1, below + 2])
+    return _brought_inside(positions, length, padding_mode, aligned), stack(weights)
+
+
+def _check_sampling(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
+    if mode not in MODES or padding_mode not in PADDING_MODES:
+        raise ValueError(
+            f"grid_sample needs a mode among {MODES} and a padding_mode among {PADDING_MODES}, "
+            f"not {mode!r} and {padding_mode!r}"
+        )
+    x, points = spec_of(input), spec_of(grid)
+    require_one_device("grid_sample", input=input, grid=grid)
+    is_alike = x.ndim == points.ndim and x.shape[:1] == points.shape[:1]
+    if x.ndim not in (4, 5) or not is_alike or points.shape[-1] != x.ndim - 2:
+        raise RuntimeError(
+            "grid_sample needs shapes (N, C, H, W) and (N, H', W', 2), or (N, C, D, H, W) and "
+            f"(N, D', H', W', 3); got {x} and {points}"
+        )
+    if 0 in x.shape[2:]:
+        raise RuntimeError(f"grid_sample has no values to sample in {x}")
+    if mode == "bicubic" and x.ndim != 4:
+        raise RuntimeError(f"bicubic sampling needs an input of 4 dimensions, not {x}")
+    require_kind("grid_sample", x.dtype, "f")
+    if x.dtype is not points.dtype:
+        raise RuntimeError(f"grid_sample needs one dtype, not {x.dtype} and {points.dtype}")
+
+
+def grid_sample(
+    input: Tensor,
+    grid: Tensor,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The values of images or volumes at points `(x, y)` or `(x, y, z)`, which span -1 to 1.
+
+    `mode` is "bilinear", "nearest" or "bicubic". Outside lie "zeros", the "border" or a
+    "reflection". With `align_corners`, -1 and 1 are the outermost centres instead of the edges.
+    """
+    _check_sampling(input, grid, mode, padding_mode)
+    samples, _, *size = input.shape
+    # Each channel is one row of all its samples, after a zero that stands for everything outside.
+    rows = pad(widened(input).transpose(0, 1).flatten(1), (1, 0))
+    firsts = numbers_beside(input, samples) * math.prod(size) + 1
+    positions = firsts.view(samples, *[1] * len(size))
+    weights: Any = 1
+    is_inside: Any = True
+    axes = zip(widened(grid).unbind(-1), size[::-1], dense_strides(size)[::-1], strict=True)
+    for earlier, (coordinates, length, step) in enumerate(axes):
+        at, weight = _taps(coordinates, length, mode, padding_mode, bool(align_corners))
+        spread = len(at), *[1] * earlier, *coordinates.shape
+        fits = (at >= 0) & (at < length)
+        positions = positions + (at.where(fits, 0).long() * step).reshape(spread)
+        weights, is_inside = weight.reshape(spread) * weights, fits.reshape(spread) & is_inside
+    terms = rows[:, positions.where(is_inside, 0)] * weights
+    output: Tensor = terms.flatten(1, len(size)).sum(1).transpose(0, 1)
+    return output.to(input.dtype).contiguous()
+
+
+def _centres(like: Tensor, length: int, aligned: bool) -> Tensor:
+    """Where the elements of a dimension lie, in the coordinates of a grid."""
+    doubled = (2 * numbers_beside(like, length) + (1 - length)).to(like.dtype)
+    return doubled / max(length - aligned, 1)
+
+
+def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None = None) -> Tensor:
+    """The grid with which `grid_sample` applies affine maps, `(N, 2, 3)` or `(N, 3, 4)`.
+
+    `size` is the shape of the output that the sampling is to have.
+    """
+    spec, shape = spec_of(theta), integers(tuple(size))
+    rank = len(shape) - 2
+    if not spec.dtype.is_floating_point:
+        raise ValueError(f"affine_grid needs a floating theta, not {spec.dtype}")
+    if rank not in (2, 3):
+        raise NotImplementedError(f"affine_grid needs a size of 4 or 5 dimensions, not {shape}")
+    if spec.shape[1:] != (rank, rank + 1) or min(shape) < 1:
+        raise ValueError(
+            f"affine_grid needs positive sizes and a theta of shape (N, {rank}, {rank + 1}), not "
+            f"{shape} and {spec}"
+        )
+    if spec.shape[0] != shape[0]:
+        raise RuntimeError(f"affine_grid got {spec.shape[0]} maps for {shape[0]} samples")
+    maps = widened(theta)
+    *columns, grid = maps.reshape(shape[0], *[1] * rank, rank, rank + 1).unbind(-1)
+    for later, (column, length) in enumerate(zip(columns, shape[::-1], strict=False), 1):
+        grid = grid + column * _centres(maps, length, bool(align_corners)).view(-1, *[1] * later)
+    return grid.to(spec.dtype).contiguous()

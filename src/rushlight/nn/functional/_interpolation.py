@@ -1,0 +1,153 @@
+"""Resizing the spatial dimensions, one after another."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._tensor import Tensor
+from rushlight.core import dtypes
+from rushlight.core.geometry import Shape
+from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
+from rushlight.nn.functional._support import Extent, resampled, spatial_size, widened
+from rushlight.operators._support import spec_of
+from rushlight.primitives.families import require_kind
+from rushlight.primitives.resampling import Antialiasing, Interpolation, Map, Nearest
+
+__all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
+
+Scale = float | Sequence[float]
+
+_FOR_ANY_RANK = ("nearest", "nearest-exact", "area")
+# The number of spatial dimensions that a mode takes, and its filters without and with antialiasing.
+_FILTERED = {
+    "linear": (1, "linear", None),
+    "bilinear": (2, "linear", "linear"),
+    "trilinear": (3, "linear", None),
+    "bicubic": (2, "cubic", "catmull-rom"),
+    "lanczos": (2, None, "lanczos"),
+}
+
+
+def _each(name: str, value: Any, rank: int) -> Sequence[Any]:
+    if not isinstance(value, (tuple, list)):
+        return [value] * rank
+    if len(value) != rank:
+        raise ValueError(f"the input has {rank} spatial dimensions, but {name} is {tuple(value)}")
+    return value
+
+
+def _counts_and_steps(
+    lengths: Shape, size: Extent | None, scale_factor: Scale | None, recompute: bool | None
+) -> tuple[Shape, list[float]]:
+    """The output's size, and how far apart in the input its neighbouring elements lie."""
+    if (size is None) == (scale_factor is None):
+        raise ValueError("interpolate needs exactly one of size and scale_factor")
+    if size is not None:
+        if recompute:
+            raise ValueError("recompute_scale_factor needs a scale_factor, not a size")
+        counts = tuple(map(operator.index, _each("size", size, len(lengths))))
+    else:
+        factors = list(map(float, _each("scale_factor", scale_factor, len(lengths))))
+        counts = tuple(map(int, map(operator.mul, lengths, factors)))
+    if min(counts, default=1) < 1:
+        raise RuntimeError(f"interpolate needs a positive output size, not {counts}")
+    if size is not None or recompute:
+        return counts, list(map(operator.truediv, lengths, counts))
+    return counts, [1 / factor for factor in factors]
+
+
+def _filter(mode: str, rank: int, align_corners: bool | None, antialias: bool) -> str | None:
+    """The filter of a mode that has one."""
+    wanted, plain, antialiased = _FILTERED.get(mode, (rank, None, None))
+    if mode in _FOR_ANY_RANK and align_corners is not None:
+        raise ValueError(f"align_corners applies to the modes {tuple(_FILTERED)}, not to {mode!r}")
+    if antialias and (antialiased is None or rank != wanted):
+        raise ValueError("antialias needs 4 dimensions, and mode bilinear, bicubic or lanczos")
+    if mode not in (*_FOR_ANY_RANK, *_FILTERED):
+        raise NotImplementedError(f"mode is one of {(*_FOR_ANY_RANK, *_FILTERED)}, not {mode!r}")
+    if rank != wanted or not 1 <= rank <= 3:
+        needed = wanted + 2 if mode in _FILTERED else "3 to 5"
+        raise NotImplementedError(f"mode {mode!r} needs {needed} dimensions, not {rank + 2}")
+    if mode == "lanczos" and (align_corners or not antialias):
+        raise ValueError("mode 'lanczos' needs antialias=True, and cannot align corners")
+    return antialiased if antialias else plain
+
+
+def _nearest(length: int, count: int, step: float, is_exact: bool) -> Map:
+    if not is_exact and count in (length, 2 * length):
+        step = length / count
+    return Nearest(length, count, step, 0.5 if is_exact else 0)
+
+
+def _filtering(
+    length: int, count: int, step: float, filter: str, aligned: bool, antialias: bool
+) -> Map | None:
+    if length == count and filter != "cubic":
+        return None
+    if aligned:
+        step = (length - 1) / (count - 1) if count > 1 else 0
+    if antialias:
+        return Antialiasing(length, count, filter, step)
+    return Interpolation(length, count, filter, 0 if aligned else (step - 1) / 2, step)
+
+
+def interpolate(
+    input: Tensor,
+    size: Extent | None = None,
+    scale_factor: Scale | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize the dimensions after `(samples, channels)`, to a size or by a factor.
+
+    The modes are "nearest", "nearest-exact", "area", "linear", "bilinear", "trilinear", "bicubic"
+    and "lanczos". `align_corners` makes the centres of the outermost elements coincide, instead of
+    their edges. `antialias` widens the filter where an image shrinks.
+    """
+    lengths = spec_of(input).shape[2:]
+    filter = _filter(mode, len(lengths), align_corners, antialias)
+    counts, steps = _counts_and_steps(lengths, size, scale_factor, recompute_scale_factor)
+    spatial_size("interpolate", input, len(lengths))
+    if mode == "area":
+        return adaptive_avg_pool(len(lengths), input, counts)
+    is_bytes = input.dtype is dtypes.uint8
+    require_kind("interpolate", input.dtype, "i" if is_bytes else "f")
+    sides = list(zip(lengths, counts, steps, strict=True))
+    if filter is None:
+        return resampled(input, [_nearest(*side, mode == "nearest-exact") for side in sides])
+    maps = [_filtering(*side, filter, bool(align_corners), antialias) for side in sides]
+    if not is_bytes:
+        return resampled(widened(input), maps).to(input.dtype)
+    for later, map in enumerate(reversed(maps)):  # as image libraries do, each pass gives bytes
+        values = resampled(input.float(), [map, *[None] * later])
+        input = (values + 0.5).clamp(0, 255).to(dtypes.uint8)
+    return input
+
+
+def upsample(
+    input: Tensor,
+    size: Extent | None = None,
+    scale_factor: Scale | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+) -> Tensor:
+    """The older name of `interpolate`."""
+    return interpolate(input, size, scale_factor, mode, align_corners)
+
+
+def upsample_nearest(
+    input: Tensor, size: Extent | None = None, scale_factor: Scale | None = None
+) -> Tensor:
+    """`interpolate` in the mode "nearest"."""
+    return interpolate(input, size, scale_factor)
+
+
+def upsample_bilinear(
+    input: Tensor, size: Extent | None = None, scale_factor: Scale | None = None
+) -> Tensor:
+    """`interpolate` in the mode "bilinear", with aligned corners."""
+    return interpolate(input, size, scale_factor, "bilinear", align_corners=True)

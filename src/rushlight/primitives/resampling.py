@@ -1,0 +1,196 @@
+"""A fixed, sparse linear map along one dimension. Average pooling and interpolation are these.
+
+A map is a small hashable description. Only the kernel turns it into a table.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight.arrays import host
+from rushlight.core.dispatch import call
+from rushlight.core.geometry import replaced
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array
+from rushlight.primitives.families import General
+
+# BLAS beats gathering until the matrix has this many zeros for each entry, or leaves the cache.
+_SPARSEST_DENSE, _LARGEST_DENSE = 128, 1 << 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Map:
+    """Makes `count` values out of `length`."""
+
+    length: int
+    count: int
+
+    def taps(self) -> tuple[Array, Array]:
+        """For each result, a row of positions and one of weights. A weight of 0 is no tap."""
+        raise NotImplementedError
+
+    def _results(self) -> Array:
+        return np.arange(self.count)[:, None]
+
+    def _spans(self, starts: Array, ends: Array) -> tuple[Array, Array]:
+        """Taps of weight 1, from each start up to its end."""
+        starts, ends = np.maximum(starts, 0), np.minimum(ends, self.length)
+        positions = starts + np.arange((ends - starts).max())
+        return positions, (positions < ends).astype(float)
+
+
+@dataclasses.dataclass(frozen=True)
+class WindowSums(Map):
+    """The sums of windows that slide evenly."""
+
+    width: int
+    stride: int
+    padding: int
+
+    def taps(self) -> tuple[Array, Array]:
+        starts = self._results() * self.stride - self.padding
+        return self._spans(starts, starts + self.width)
+
+
+@dataclasses.dataclass(frozen=True)
+class ShareSums(Map):
+    """The sums of equal shares of the values, each rounded outwards to whole elements."""
+
+    def taps(self) -> tuple[Array, Array]:
+        edges = self._results() * self.length
+        return self._spans(edges // self.count, -(-(edges + self.length) // self.count))
+
+
+@dataclasses.dataclass(frozen=True)
+class Nearest(Map):
+    """Result `n` is the value in which `(n + offset) * step` falls."""
+
+    step: float
+    offset: float
+
+    def taps(self) -> tuple[Array, Array]:
+        # Single precision, as PyTorch's, decides the positions that fall on an edge.
+        at = (self._results() + self.offset).astype(np.float32) * np.float32(self.step)
+        return np.minimum(at.astype(np.int64), self.length - 1), np.ones(at.shape)
+
+
+def cubic_within_one(distance: Any, a: float) -> Any:
+    """Keys' cubic filter, whose slope at 1 is `a`, up to a distance of 1."""
+    return ((a + 2) * distance - (a + 3)) * distance * distance + 1
+
+
+def cubic_beyond_one(distance: Any, a: float) -> Any:
+    """The same filter, from 1 to 2."""
+    return a * (((distance - 5) * distance + 8) * distance - 4)
+
+
+def _cubic(distance: Array, a: float) -> Array:
+    return np.where(distance < 1, cubic_within_one(distance, a), cubic_beyond_one(distance, a))
+
+
+# How far each filter reaches, and its weight at a distance within that reach.
+_FILTERS: dict[str, tuple[int, Callable[[Array], Array]]] = {
+    "linear": (1, lambda distance: 1 - distance),
+    "cubic": (2, lambda distance: _cubic(distance, -0.75)),
+    "catmull-rom": (2, lambda distance: _cubic(distance, -0.5)),
+    "lanczos": (3, lambda distance: np.sinc(distance) * np.sinc(distance / 3)),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Interpolation(Map):
+    """Result `n` lies at `start + n * step`. Beyond the ends, the outermost values repeat."""
+
+    filter: str
+    start: float
+    step: float
+
+    def taps(self) -> tuple[Array, Array]:
+        (reach, weight), at = _FILTERS[self.filter], self.start + self._results() * self.step
+        positions = np.floor(at).astype(np.int64) + np.arange(1 - reach, 1 + reach)
+        return positions.clip(0, self.length - 1), weight(np.abs(positions - at))
+
+
+@dataclasses.dataclass(frozen=True)
+class Antialiasing(Map):
+    """Interpolation whose filter widens with the step, and is cut off and rescaled at the ends."""
+
+    filter: str
+    step: float
+
+    def taps(self) -> tuple[Array, Array]:
+        (reach, weight), stretch = _FILTERS[self.filter], max(self.step, 1)
+        at = (self._results() + 0.5) * self.step - 0.5
+        starts, ends = (np.floor(at + side * reach * stretch).astype(int) + 1 for side in (-1, 1))
+        positions, is_tap = self._spans(starts, ends)
+        weights = weight(np.abs(positions - at) / stretch) * is_tap
+        return positions, weights / weights.sum(1, keepdims=True)
+
+
+class _Table:
+    """The entries of a map or of its transpose, in the order of the results that they add to."""
+
+    def __init__(self, map: Map, transposed: bool, dtype: np.dtype[Any]) -> None:
+        positions, weights = map.taps()
+        rows, taps = np.nonzero(weights)
+        columns, weights = positions[rows, taps], weights[rows, taps]
+        self.count, length = (map.length, map.count) if transposed else (map.count, map.length)
+        if transposed:
+            order = np.argsort(columns, kind="stable")
+            rows, columns, weights = columns[order], rows[order], weights[order]
+        self.columns = columns
+        self.weights = None if (weights == 1).all() else weights.astype(dtype)
+        self.rows, self.starts = np.unique(rows, return_index=True)
+        self.has_sums = len(self.rows) < len(rows)
+        self.matrix = None
+        is_small = self.count * length <= min(_SPARSEST_DENSE * len(rows), _LARGEST_DENSE)
+        if is_small and self.has_sums and dtype.kind == "f":
+            self.matrix = np.zeros((self.count, length), dtype)
+            np.add.at(self.matrix, (rows, columns), weights)
+
+    def apply(self, x: Array) -> Array:
+        """Along the middle one of three dimensions."""
+        if self.matrix is not None:
+            result: Array = x[..., 0] @ self.matrix.T if x.shape[2] == 1 else self.matrix @ x
+            if np.isfinite(result).all():  # or else the matrix's zeros have spread NaN about
+                return result
+        terms = x.take(self.columns, 1)
+        if self.weights is not None:
+            terms *= self.weights[:, None]
+        sums = np.add.reduceat(terms, self.starts, 1) if self.has_sums else terms
+        if len(self.rows) == self.count:
+            return sums
+        result = np.zeros((len(x), self.count, x.shape[2]), sums.dtype)
+        result[:, self.rows] = sums
+        return result
+
+
+_table = functools.lru_cache(maxsize=64)(_Table)
+
+
+def _spec(x: Spec, dim: int, map: Map, transposed: bool) -> Spec:
+    return x.fresh(replaced(x.shape, dim, map.length if transposed else map.count))
+
+
+def _resample(x: Array, dim: int, map: Map, transposed: bool) -> Array:
+    x, shape = host.widened(x), replaced(x.shape, dim, map.length if transposed else map.count)
+    if not x.size or 0 in shape:
+        return np.zeros(shape, x.dtype)
+    blocks = np.ascontiguousarray(x).reshape(math.prod(shape[:dim]), x.shape[dim], -1)
+    return _table(map, transposed, x.dtype).apply(blocks).reshape(shape)
+
+
+resample: General = General(
+    "resample",
+    "x; dim, map, transposed",
+    spec=_spec,
+    compute=_resample,
+    derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
+    linearity="joint",
+)
