@@ -10,10 +10,12 @@ import numpy as np
 
 from rushlight.autograd.attributes import rearrange_
 from rushlight.core import dtypes
+from rushlight.core.layouts import memory_format, preserve_format
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import overwrite
+from rushlight.operators.copying import to
 
 __all__ = [
     "attribute",
@@ -113,11 +115,11 @@ def reflected(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
     return infix(lambda self, other: operator(other, self))
 
 
-def converter(dtype: dtypes.dtype) -> Callable[[Any], Tensor]:
+def converter(dtype: dtypes.dtype) -> Callable[..., Tensor]:
     """A method such as `float`."""
 
-    def convert(self: Tensor) -> Tensor:
-        return self.to(dtype)
+    def convert(self: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
+        return to(self, dtype=dtype, memory_format=memory_format)
 
     convert.__doc__ = f"The tensor as {dtype._name}; itself if it already is."
     return convert

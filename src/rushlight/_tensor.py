@@ -15,23 +15,23 @@ from rushlight._methods import (
     copied_back,
     infix,
     method,
-    rearranged,
     reflected,
 )
 from rushlight._pointwise_methods import PointwiseMethods
 from rushlight._random_methods import RandomMethods
+from rushlight._shape_methods import ShapeMethods
 from rushlight._subclass_methods import SubclassMethods
 from rushlight.autograd import attributes
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
 from rushlight.core.tensor_base import alias, use_class
 from rushlight.operators import (
-    arranging,
     comparing,
     copying,
     creation,
     duplication,
     exchange,
+    free_forms,
     legacy,
     norms,
     pointwise,
@@ -41,13 +41,13 @@ from rushlight.operators import (
     reductions,
     sampling,
     scans,
-    shapes,
     statistics,
 )
 
 
 class Tensor(
     PointwiseMethods,
+    ShapeMethods,
     IndexingMethods,
     MatrixMethods,
     RandomMethods,
@@ -117,10 +117,28 @@ class Tensor(
         """The tensor that this one is a view of, if any."""
         return None if self._view is None else self._view.base
 
+    def _is_view(self) -> builtins.bool:
+        """Whether it has a `_base`."""
+        return self._view is not None
+
+    @property
+    def itemsize(self) -> builtins.int:
+        """The size of one element in bytes."""
+        return self._spec.dtype.itemsize
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The size of all the elements in bytes, as if none shared memory."""
+        return self._spec.numel * self._spec.dtype.itemsize
+
     @property
     def is_sparse(self) -> builtins.bool:
         """Whether only the elements that are not 0 are stored."""
         return self.layout is not layouts.strided
+
+    # Libraries ask about layouts and devices that no tensor here has.
+    is_sparse_csr = is_mkldnn = is_nested = is_quantized = attribute(queries.never)
+    is_mps = is_xla = is_xpu = attribute(queries.never)
 
     def dim(self) -> builtins.int:
         """The number of dimensions."""
@@ -187,6 +205,9 @@ class Tensor(
     # Questions
     is_complex = method(queries.is_complex)
     is_floating_point = method(queries.is_floating_point)
+    is_nonzero = method(queries.is_nonzero)
+    is_same_size = method(queries.is_same_size)
+    is_signed = method(queries.is_signed)
     numel = method(queries.numel)
     size = method(queries.size)
     stride = method(queries.stride)
@@ -205,6 +226,7 @@ class Tensor(
     __index__ = method(exchange.as_index)
 
     # Copies
+    apply_ = method(free_forms.apply_)
     clone = method(copying.clone)
     contiguous = method(copying.contiguous)
     cpu = method(copying.cpu)
@@ -218,6 +240,7 @@ class Tensor(
     zero_ = method(copying.zero_)
     new = method(legacy.new)
     new_empty = method(creation.new_empty)
+    new_empty_strided = method(creation.new_empty_strided)
     new_full = method(creation.new_full)
     new_ones = method(creation.new_ones)
     new_tensor = method(creation.new_tensor)
@@ -234,44 +257,6 @@ class Tensor(
     double = converter(dtypes.float64)
     cfloat = converter(dtypes.complex64)
     cdouble = converter(dtypes.complex128)
-
-    # Shapes
-    T = attribute(shapes.reversed_dims)
-    mT = attribute(shapes.matrix_transpose)
-    mH = attribute(shapes.adjoint)
-    adjoint = method(shapes.adjoint)
-    as_strided = method(shapes.as_strided)
-    broadcast_to = method(shapes.broadcast_to)
-    chunk = method(shapes.chunk)
-    diagonal = method(shapes.diagonal)
-    diagonal_scatter = method(shapes.diagonal_scatter)
-    expand = method(shapes.expand)
-    expand_as = method(shapes.expand_as)
-    flatten = method(shapes.flatten)
-    flip = method(shapes.flip)
-    movedim = moveaxis = method(shapes.movedim)
-    narrow = method(shapes.narrow)
-    permute = method(shapes.permute)
-    ravel = method(shapes.ravel)
-    reshape = method(shapes.reshape)
-    reshape_as = method(shapes.reshape_as)
-    select = method(shapes.select)
-    select_scatter = method(shapes.select_scatter)
-    slice_scatter = method(shapes.slice_scatter)
-    split = method(shapes.split)
-    unbind = method(shapes.unbind)
-    unflatten = method(shapes.unflatten)
-    unfold = method(shapes.unfold)
-    view = method(shapes.view)
-    view_as = method(shapes.view_as)
-    squeeze = method(shapes.squeeze)
-    squeeze_ = rearranged(shapes.squeeze)
-    t = method(shapes.t)
-    t_ = rearranged(shapes.t)
-    transpose = swapaxes = swapdims = method(shapes.transpose)
-    transpose_ = rearranged(shapes.transpose)
-    unsqueeze = method(shapes.unsqueeze)
-    unsqueeze_ = rearranged(shapes.unsqueeze)
 
     # Reductions and products
     all = method(reductions.all)
@@ -308,20 +293,6 @@ class Tensor(
     allclose = method(comparing.allclose)
     equal = method(comparing.equal)
     isclose = method(comparing.isclose)
-
-    # Arrangements
-    diag = method(arranging.diag)
-    diag_embed = method(arranging.diag_embed)
-    repeat = method(arranging.repeat)
-    repeat_interleave = method(arranging.repeat_interleave)
-    roll = method(arranging.roll)
-    tensor_split = method(arranging.tensor_split)
-    tile = method(arranging.tile)
-    trace = method(arranging.trace)
-    tril = method(arranging.tril)
-    triu = method(arranging.triu)
-    tril_ = copied_back(arranging.tril)
-    triu_ = copied_back(arranging.triu)
 
     # Random numbers
     bernoulli = method(sampling.bernoulli)

@@ -111,3 +111,25 @@ def test_a_selection_stays_in_step_with_its_source(write):
     fast = rl.compile(function, fullgraph=True)
     for at in (0, 1, 2) * 3:
         assert_close(fast(batch[at], positions[at]), expected[at])
+
+
+@pytest.mark.parametrize("part", [lambda x, k: x.select(1, k), lambda x, k: x.narrow(1, k, 2)])
+def test_select_and_narrow_do_not_read_a_position(part):
+    def function(x, k):
+        y = x.clone()
+        return y, part(y, k).mul_(3)
+
+    xs, ks = rl.randn(3, 2, 4), rl.tensor([2, 0, -3])
+    expected = [function(x, k) for x, k in zip(xs, ks, strict=True)]
+    assert_close(vmap(function)(xs, ks), tuple(map(rl.stack, zip(*expected, strict=True))))
+    fast = rl.compile(function, fullgraph=True)
+    for at in (0, 1, 2) * 2:
+        assert_close(fast(xs[at].clone(), ks[at].clone()), expected[at])
+    with FakeTensorMode():
+        assert part(rl.empty(2, 4), rl.tensor(1)).shape == expected[0][1].shape
+
+
+@pytest.mark.parametrize(("start", "error"), [(-1, RuntimeError), (5, IndexError)])
+def test_narrow_out_of_range_in_one_sample(start, error):
+    with pytest.raises(error, match="size 4"):
+        vmap(lambda k: rl.ones(4).narrow(0, k, 2))(rl.tensor([0, start]))

@@ -11,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import dtypes, geometry, placement
+from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import wrap_dim
+from rushlight.core.kinds import Level, current, kind_of
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -121,6 +123,25 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
     return overwrite(out, result)
 
 
+def into_exactly(name: str, out: Tensor | None, result: Tensor, *inputs: Tensor) -> Tensor:
+    """As `into`, for an operator that picks elements: `out` has their dtype and is no input."""
+    if out is not None:
+        if spec_of(out).dtype is not result.dtype:
+            raise RuntimeError(f"{name} needs out to be of {result.dtype}, not {out.dtype}")
+        require_apart(name, out, inputs)
+    return into(out, result)
+
+
+def require_apart(name: str, out: Tensor, inputs: Sequence[Tensor]) -> None:
+    written = spec_of(out)
+    for each in inputs:
+        read = each._spec
+        is_shared = each is out or (out._storage is not None and each._storage is out._storage)
+        is_solid = read.is_dense and written.is_dense and read.numel and written.numel
+        if is_shared and is_solid and -read.span < each._offset - out._offset < written.span:
+            raise RuntimeError(f"{name} cannot write into memory that it reads; clone() the input")
+
+
 def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Sequence[Tensor]:
     """Honour `out=` for an operator with several results."""
     if outs is None:
@@ -157,6 +178,19 @@ def respelled(
             raise TypeError(f"{function.__name__}() takes {own} or {name}, not both")
         kwargs[own] = value
     return function(*args, **kwargs)
+
+
+def is_position(value: Tensor) -> bool:
+    """Whether it acts as an integer in an index. A uint8 is a mask there."""
+    return not value.ndim and value.dtype._kind == "i" and value.dtype is not dtypes.uint8
+
+
+def can_be_read(tensor: Tensor) -> bool:
+    """Whether it has values, and the same for every sample and every replay."""
+    tensor = current(tensor)
+    while isinstance(kind := kind_of(tensor), Level) and not isinstance(kind, Batch):
+        tensor = kind.unwrapped(tensor)
+    return kind is None and state.recorder is None
 
 
 def with_a_dim(tensor: Tensor) -> Tensor:

@@ -23,7 +23,6 @@ __all__ = [
     "negative",
     "not_equal",
     "subtract",
-    "swapaxes",
     "swapdims",
     "true_divide",
 ]
@@ -49,5 +48,4 @@ subtract = pointwise.sub
 true_divide = pointwise.div
 ger = products.outer
 moveaxis = shapes.movedim
-swapaxes = shapes.transpose
 swapdims = shapes.transpose

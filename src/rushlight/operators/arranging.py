@@ -2,36 +2,44 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call, call_beside
+from rushlight.core.dispatch import call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import contiguous_format
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
 from rushlight.operators import exchange
-from rushlight.operators._support import into, require_one_device, respelled, spec_of, with_a_dim
+from rushlight.operators._support import (
+    Operand,
+    into,
+    require_one_device,
+    respelled,
+    spec_of,
+    with_a_dim,
+)
 from rushlight.operators.copying import cat, tensor_list
 from rushlight.operators.selection import searchsorted
-from rushlight.operators.shapes import slice_params
-from rushlight.primitives import copies, views
+from rushlight.operators.shapes import flatten
+from rushlight.primitives import copies
 
 __all__ = [
     "atleast_1d",
     "atleast_2d",
+    "atleast_3d",
     "column_stack",
     "diag",
     "diag_embed",
+    "diagflat",
+    "dstack",
     "hstack",
     "meshgrid",
     "repeat_interleave",
     "roll",
     "row_stack",
-    "tensor_split",
     "tile",
     "trace",
     "tril",
@@ -124,41 +132,6 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
     return input
 
 
-def tensor_split(
-    input: Tensor,
-    indices_or_sections: Any = None,
-    dim: int = 0,
-    *,
-    sections: int | None = None,
-    indices: Sequence[int] | None = None,
-    tensor_indices_or_sections: Tensor | None = None,
-) -> tuple[Tensor, ...]:
-    """Views of so many nearly equal pieces along `dim`, or of those between listed positions."""
-    spellings = indices_or_sections, sections, indices, tensor_indices_or_sections
-    given: list[Any] = [each for each in spellings if each is not None]
-    if len(given) != 1:
-        raise TypeError("tensor_split takes either a number of sections or the split points")
-    if not spec_of(input).ndim:
-        raise RuntimeError("tensor_split needs a tensor with at least one dimension")
-    points, length = given[0], input.size(dim)
-    if isinstance(points, Tensor):
-        if not points.is_cpu:
-            raise RuntimeError(
-                f"tensor_split reads its split points, so they must be on the cpu, not on device "
-                f"{points.device}. Move them with .to('cpu')"
-            )
-        if points.ndim > 1 or points.dtype is not dtypes.int64:
-            raise RuntimeError(f"split points are an int64 scalar or vector, not {points._spec}")
-        points = points.tolist()
-    if not isinstance(points, (tuple, list, range)):
-        if operator.index(points) <= 0:
-            raise RuntimeError(f"tensor_split needs a positive number of sections, not {points}")
-        size, longer = divmod(length, points)
-        points = [piece * size + min(piece, longer) for piece in range(1, points)]
-    bounds = itertools.pairwise((0, *integers((points,)), length))
-    return tuple(call(views.slice_, input, *slice_params(input, dim, slice(*b))) for b in bounds)
-
-
 def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros in `dim1` and `dim2`, with the last dimension on a diagonal."""
     *shape, _ = spec_of(input).shape or (0,)
@@ -175,6 +148,26 @@ def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tens
     if input.ndim == 1:
         return into(out, diag_embed(input, diagonal))
     return into(out, _copy_of(input.diagonal(diagonal)))
+
+
+def diagflat(input: Tensor, offset: int = 0) -> Tensor:
+    """A matrix with all the elements on a diagonal."""
+    return diag_embed(flatten(input), offset)
+
+
+def fill_diagonal_(self: Tensor, fill_value: Operand, wrap: bool = False) -> Tensor:
+    """Fill the main diagonal. With `wrap`, a tall matrix skips a row and starts another."""
+    if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+        raise RuntimeError(f"fill_diagonal_ needs a matrix or equal sizes, not {self._spec}")
+    rest, period = self, self.shape[1] + 1
+    if wrap and len(self) > period:
+        blocks = len(self) // period
+        self[: blocks * period].unflatten(0, (blocks, period)).diagonal(0, 1, 2).fill_(fill_value)
+        rest = self[blocks * period :]
+    while rest.ndim > 1:
+        rest = rest.diagonal()
+    rest.fill_(fill_value)
+    return self
 
 
 def trace(input: Tensor) -> Tensor:
@@ -208,6 +201,10 @@ def _with_two_dims(tensor: Tensor) -> Tensor:
     return tensor if spec_of(tensor).ndim > 1 else with_a_dim(tensor).unsqueeze(0)
 
 
+def _with_three_dims(tensor: Tensor) -> Tensor:
+    return tensor if spec_of(tensor).ndim > 2 else _with_two_dims(tensor).unsqueeze(2)
+
+
 def _each(function: Any, tensors: Any) -> Any:
     given = tensors[0] if len(tensors) == 1 else tensors
     return tuple(map(function, given)) if isinstance(given, (tuple, list)) else function(given)
@@ -223,6 +220,11 @@ def atleast_2d(*tensors: Any) -> Any:
     return _each(_with_two_dims, tensors)
 
 
+def atleast_3d(*tensors: Any) -> Any:
+    """Each tensor as `atleast_2d` gives it, and a matrix with a last dimension of size 1."""
+    return _each(_with_three_dims, tensors)
+
+
 def hstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
     """Join vectors end to end, and anything else along dimension 1."""
     parts = [with_a_dim(tensor) for tensor in tensor_list("hstack", tensors)]
@@ -235,6 +237,11 @@ def vstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
 
 
 row_stack = vstack
+
+
+def dstack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:
+    """Join along dimension 2, after `atleast_3d`."""
+    return cat([_with_three_dims(tensor) for tensor in tensor_list("dstack", tensors)], 2, out=out)
 
 
 def column_stack(tensors: Sequence[Tensor], *, out: Tensor | None = None) -> Tensor:

@@ -10,10 +10,18 @@ from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.layouts import contiguous_format, memory_format, preserve_format, spec_in_format
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, cast, into, require_fit, respelled, spec_of
+from rushlight.operators._support import (
+    Operand,
+    cast,
+    into,
+    require_apart,
+    require_fit,
+    respelled,
+    spec_of,
+)
 from rushlight.primitives import copies
 
-__all__ = ["cat", "clone", "concat", "concatenate", "stack"]
+__all__ = ["cat", "clone", "concat", "concatenate", "fill", "stack"]
 
 
 def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
@@ -94,12 +102,21 @@ def copy_(self: Tensor, src: Operand, non_blocking: bool = False) -> Tensor:
     return call(copies.copy, self, src, into=self)
 
 
+def _filled(input: Tensor, value: Operand, target: Tensor | None) -> Tensor:
+    if isinstance(value, Tensor) and value.ndim:
+        raise RuntimeError(f"fill needs a number or a 0-dim tensor, not shape {value.shape}")
+    require_fit(value, spec_of(input).dtype)
+    return call(copies.copy, input, value, into=target)
+
+
+def fill(input: Tensor, value: Operand) -> Tensor:
+    """As `full_like`, but a value that is a tensor gets a gradient."""
+    return _filled(input, value, None)
+
+
 def fill_(self: Tensor, value: Operand) -> Tensor:
     """Set every element to a number or a 0-dim tensor."""
-    if isinstance(value, Tensor) and value.ndim:
-        raise RuntimeError(f"fill_ needs a number or a 0-dim tensor, not shape {value.shape}")
-    require_fit(value, self._spec.dtype)
-    return call(copies.copy, self, value, into=self)
+    return _filled(self, value, self)
 
 
 def zero_(self: Tensor) -> Tensor:
@@ -115,6 +132,13 @@ def tensor_list(name: str, tensors: Any) -> Sequence[Tensor]:
     return tensors
 
 
+def _check_cat_target(out: Tensor, tensors: Sequence[Tensor]) -> None:
+    require_apart("cat", out, tensors)
+    for tensor in tensors:
+        if not dtypes.can_cast(tensor.dtype, out.dtype):
+            raise TypeError(f"cat's {tensor.dtype} values can't be cast to the {out.dtype} of out")
+
+
 def cat(
     tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
 ) -> Tensor:
@@ -123,6 +147,8 @@ def cat(
         return respelled(cat, aliases, tensors, dim=dim, out=out)
     specs = [spec_of(tensor) for tensor in tensor_list("cat", tensors)]
     first = specs[0]
+    if out is not None:
+        _check_cat_target(out, tensors)
     if len(set(specs)) == 1 and first.ndim and first.numel:
         return into(out, call(copies.cat, *tensors, geometry.wrap_dim(dim, first.ndim)))
     if not all(spec.ndim for spec in specs):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
 from rushlight.core import devices, dtypes, layouts, placement
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
-from rushlight.core.geometry import integers
+from rushlight.core.geometry import dense_strides, extent, integers
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Tensor
@@ -20,6 +22,8 @@ __all__ = [
     "arange",
     "empty",
     "empty_like",
+    "empty_permuted",
+    "empty_strided",
     "eye",
     "full",
     "full_like",
@@ -27,6 +31,7 @@ __all__ = [
     "logspace",
     "ones",
     "ones_like",
+    "scalar_tensor",
     "zeros",
     "zeros_like",
 ]
@@ -128,6 +133,38 @@ def empty(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     return _filled(0, shaped(sizes, size), options)
 
 
+def _empty_strided(
+    template: Spec, stride: Sequence[int], options: Options, model: Tensor | None = None
+) -> Tensor:
+    if unknown := options.keys() & {"out", "memory_format"}:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    spec, strides = requested(template, options), integers((stride,))
+    if len(strides) != spec.ndim or min(strides, default=0) < 0:
+        raise RuntimeError(f"sizes {spec.shape} need as many non-negative strides, not {strides}")
+    memory = _new(0, spec.fresh((extent(spec.shape, strides),)), model)
+    return finished(memory.as_strided(spec.shape, strides).detach(), options)
+
+
+def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
+    """A tensor yet to be written, with any strides."""
+    return _empty_strided(shaped((), size), stride, options)
+
+
+def empty_permuted(
+    size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]
+) -> Tensor:
+    """A tensor yet to be written, whose dimensions lie in memory in this order, outermost first."""
+    spec, order = shaped((), size), integers((physical_layout,))
+    if sorted(order) != list(spec.dims):
+        raise RuntimeError(f"the layout must name each of {spec.ndim} dimensions once, not {order}")
+    return _empty_strided(spec, dense_strides(spec.shape, order), options)
+
+
+def scalar_tensor(s: Operand, **options: Unpack[Options]) -> Tensor:
+    """A 0-dim tensor, of the default dtype whatever the number's type."""
+    return _filled(s, shaped((), ()), options)
+
+
 def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value everywhere, which also decides the dtype unless that is given."""
     kind = fill_value.dtype._kind if isinstance(fill_value, Tensor) else None
@@ -172,6 +209,13 @@ def new_empty(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Opt
     return _filled(0, _shaped_after(self, sizes, size), options, self)
 
 
+def new_empty_strided(
+    self: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]
+) -> Tensor:
+    """A tensor yet to be written, with any strides and this tensor's dtype and device."""
+    return _empty_strided(_shaped_after(self, (), size), stride, options, self)
+
+
 def new_full(self: Tensor, size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """One value everywhere, with this tensor's dtype and device."""
     return _filled(fill_value, _shaped_after(self, (), size), options, self)
@@ -205,46 +249,94 @@ def arange(
         start, end = None, start
     if end is None:
         raise TypeError("arange needs an end")
-    first, last, stride = _numbers(0 if start is None else start, end, step)
+    first, last, stride = _bounds(0 if start is None else start, end, step)
     is_integral = all(isinstance(value, int) for value in (first, last, stride))
-    if not stride or not math.isfinite(last - first) or (last - first) * stride < 0:
-        raise RuntimeError(f"arange cannot go from {first} to {last} in steps of {stride}")
+    scalar = requested(shaped((), (), dtypes.int64 if is_integral else None), options)
+    if scalar.dtype is dtypes.int64:  # for this dtype alone, PyTorch truncates before it counts
+        first, last, stride, is_integral = int(first), int(last), int(stride), True
+        if not stride:
+            raise ValueError(f"arange's step of {step} is 0 as an integer")
     count = -((first - last) // stride) if is_integral else math.ceil((last - first) / stride)
-    spec = requested(shaped((count,), None, dtypes.int64 if is_integral else None), options)
-    values = call(copies.arange, count, spec.device)
+    return finished(_progression(first, stride, scalar.fresh((count,))), options)
+
+
+def closed_range(start: Operand, end: Operand, step: Operand, options: Options) -> Tensor:
+    first, last, stride = _bounds(start, end, step)
+    spec = requested(shaped((int((last - first) / stride) + 1,), None), options)
+    return finished(_progression(first, stride, spec), options)
+
+
+def _bounds(start: Operand, end: Operand, step: Operand) -> list[Any]:
+    first, last, stride = numbers = _numbers(start, end, step)
+    if not stride or not math.isfinite(last - first) or (last - first) * stride < 0:
+        raise RuntimeError(f"a range cannot go from {first} to {last} in steps of {stride}")
+    return numbers
+
+
+def _progression(first: float, stride: float, spec: Spec) -> Tensor:
+    values = call(copies.arange, spec.numel, spec.device)
+    if not spec.dtype._differentiable:
+        first, stride = int(first), int(stride)
     if (first, stride) != (0, 1):
+        is_integral = isinstance(first + stride, int)
         values = (values if is_integral else cast(values, dtypes.float64)) * stride + first
-    return finished(cast(values, spec.dtype), options)
+    return cast(values, spec.dtype)
+
+
+def _spaced_spec(name: str, ends: tuple[Operand, Operand], steps: int, options: Options) -> Spec:
+    if operator.index(steps) < 0:
+        raise RuntimeError(f"{name} needs a non-negative number of steps, not {steps}")
+    if any(isinstance(end, Tensor) and end.ndim for end in ends):
+        raise RuntimeError(f"{name} needs numbers or 0-dim tensors as its ends")
+    is_complex = any(
+        (end.dtype if isinstance(end, Tensor) else dtypes.of_number(type(end))).is_complex
+        for end in ends
+    )
+    inferred = dtypes.of_number(complex if is_complex else float)
+    spec = requested(shaped((steps,), None, inferred), options)
+    if is_complex and not spec.dtype.is_complex:
+        raise RuntimeError(f"{name} has a complex end, which {spec.dtype} cannot hold")
+    return spec
+
+
+def _as_held(value: Any, spec: Spec) -> Any:
+    """A number or a 0-dim tensor in double precision, after a trip through the spec's dtype."""
+    is_lossy = spec.dtype is dtypes.float32 or not spec.dtype._differentiable
+    if isinstance(value, Tensor):
+        value = value.detach().to(spec.device, spec.dtype if is_lossy else None)
+        return cast(value, dtypes.complex128 if value.is_complex() else dtypes.float64)
+    (value,) = _numbers(value)
+    if not is_lossy:
+        return value
+    return exchange.rounded(value, spec.dtype) if spec.dtype._differentiable else int(value)
+
+
+def _spaced(start: Operand, end: Operand, spec: Spec) -> Tensor:
+    """Evenly spaced values in double precision, with the ends and step that PyTorch rounds to."""
+    steps, first, last = spec.numel, _as_held(start, spec), _as_held(end, spec)
+    stride = (last - first) / max(steps - 1, 1)
+    if spec.dtype is dtypes.float32:
+        stride = _as_held(_as_held(last - first, spec) / max(steps - 1, 1), spec)
+    with beside(stride):
+        index = cast(call(copies.arange, steps, spec.device), dtypes.float64)
+    # Each half is measured from its own end, so that both ends are exact.
+    early, late = index * stride + first, last - (steps - 1 - index) * stride
+    return call(pointwise.where, index < max(steps // 2, 1), early, late)
 
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
-    if steps < 0:
-        raise RuntimeError(f"linspace needs a non-negative number of steps, not {steps}")
-    first, last = _numbers(start, end)
-    inferred = dtypes.to_floating(dtypes.of_number(type(first + last)))
-    spec = requested(shaped((steps,), None, inferred), options)
-    index = cast(call(copies.arange, steps, spec.device), dtypes.float64)
-    stride = (last - first) / max(steps - 1, 1)
-    if spec.dtype is dtypes.float32:  # PyTorch rounds the ends and the step before it multiplies
-        first, last = (exchange.rounded(value, spec.dtype) for value in (first, last))
-        stride = exchange.rounded(
-            exchange.rounded(last - first, spec.dtype) / max(steps - 1, 1), spec.dtype
-        )
-    # Each half is measured from its own end, so that both ends are exact.
-    is_early = index < max(steps // 2, 1)
-    values = call(
-        pointwise.where, is_early, index * stride + first, last - (steps - 1 - index) * stride
-    )
-    return finished(cast(values, spec.dtype), options)
+    spec = _spaced_spec("linspace", (start, end), steps, options)
+    return finished(cast(_spaced(start, end, spec), spec.dtype), options)
 
 
 def logspace(
     start: Operand, end: Operand, steps: int, base: float = 10.0, **options: Unpack[Options]
 ) -> Tensor:
     """`base` to the power of each value of `linspace`."""
-    spec = requested(shaped((), ()), options)
-    powers = linspace(start, end, steps, dtype=dtypes.float64, device=spec.device)
+    spec = _spaced_spec("logspace", (start, end), steps, options)
+    is_exact = spec.dtype._differentiable or steps == 1  # else the ends are truncated
+    powers = _spaced(start, end, spec.like(dtypes.float64) if is_exact else spec)
     return finished(cast(base**powers, spec.dtype), options)
 
 

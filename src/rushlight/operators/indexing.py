@@ -15,8 +15,11 @@ from rushlight.operators import exchange
 from rushlight.operators._support import (
     Operand,
     as_scalar,
+    cast,
     into,
+    into_exactly,
     require_one_device,
+    respelled,
     scaled,
     spec_of,
     with_a_dim,
@@ -44,11 +47,13 @@ def vector_index(name: str, index: Tensor) -> Tensor:
     return with_a_dim(index)
 
 
-def nonzero(input: Tensor, *, as_tuple: bool = False) -> Any:
+def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None) -> Any:
     """The indices of the elements that are not 0: a row each, or a vector for each dimension."""
+    if as_tuple and out is not None:
+        raise TypeError("nonzero takes as_tuple=True or out, not both")
     source = with_a_dim(input) if as_tuple else input
     rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")), input.device)
-    return rows.unbind(1) if as_tuple else rows
+    return rows.unbind(1) if as_tuple else into_exactly("nonzero", out, rows)
 
 
 def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -57,14 +62,20 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
         raise RuntimeError(f"masked_select needs a boolean mask, not {mask.dtype}")
     require_one_device("masked_select", input=input, mask=mask)
     shape = geometry.broadcast(spec_of(input).shape, mask.shape)
-    return into(out, input.expand(shape)[mask.expand(shape)])
+    return into_exactly("masked_select", out, input.expand(shape)[mask.expand(shape)], input, mask)
 
 
-def index_select(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+def index_select(
+    input: Tensor, dim: Any = None, index: Any = None, *, out: Tensor | None = None, **aliases: Any
+) -> Tensor:
     """The positions along `dim` that `index` lists."""
+    if aliases:
+        return respelled(index_select, aliases, input, dim=dim, index=index, out=out)
     index, dim = vector_index("index_select", index), wrap_dim(dim, spec_of(input).ndim)
     result = call(indexing.index, with_a_dim(input), index, dim, False)
-    return into(out, result if input.ndim else result.view(()))
+    return into_exactly(
+        "index_select", out, result if input.ndim else result.view(()), input, index
+    )
 
 
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -72,13 +83,22 @@ def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     require_one_device("take", input=input, index=index)
     if spec_of(index).dtype is not dtypes.int64:
         raise RuntimeError(f"take needs int64 indices, not {index.dtype}")
-    return into(out, call(indexing.index, input.flatten(), index, 0, True))
+    return into_exactly(
+        "take", out, call(indexing.index, input.flatten(), index, 0, True), input, index
+    )
 
 
 def take_along_dim(
-    input: Tensor, indices: Tensor, dim: int | None = None, *, out: Tensor | None = None
+    input: Tensor,
+    indices: Tensor,
+    dim: int | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
 ) -> Tensor:
     """As `gather`, but the other dimensions broadcast. Without `dim`, both are flattened."""
+    if aliases:
+        return respelled(take_along_dim, aliases, input, indices, dim=dim, out=out)
     if spec_of(indices).dtype is not dtypes.int64:
         raise RuntimeError(f"take_along_dim needs int64 indices, not {indices.dtype}")
     if dim is None:
@@ -136,11 +156,32 @@ def index_add_(
     return put_slices(self, *operands, accumulate=True, in_place=True)
 
 
-def gather(input: Tensor, dim: int, index: Tensor, *, out: Tensor | None = None) -> Tensor:
+def gather(
+    input: Tensor,
+    dim: Any = None,
+    index: Any = None,
+    *,
+    sparse_grad: bool = False,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
     """For each element of `index`, the element of `input` at that position along `dim`."""
-    dim = wrap_dim(dim, spec_of(input).ndim)
-    result = call(indexing.gather, with_a_dim(input), with_a_dim(index), dim)
-    return into(out, result if index.ndim else result.view(()))
+    if aliases:
+        return respelled(
+            gather, aliases, input, dim=dim, index=index, sparse_grad=sparse_grad, out=out
+        )
+    if sparse_grad:
+        raise NotImplementedError("sparse gradients are not implemented; use sparse_grad=False")
+    dim, source = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input)
+    picks = with_a_dim(index) if spec_of(index).numel else _no_picks(index, source)
+    result = call(indexing.gather, source, picks, dim)
+    result = result if result._spec.shape == index._spec.shape else result.view(index.shape)
+    return into_exactly("gather", out, result, input, index)
+
+
+def _no_picks(index: Tensor, source: Tensor) -> Tensor:
+    """An empty index may have any dtype and rank. This is one that the primitives take."""
+    return cast(index, dtypes.int64).view([0] * source.ndim)
 
 
 def scatter_operands(
@@ -151,6 +192,9 @@ def scatter_operands(
         src = as_scalar(name, value if src is None else src, input).expand(spec_of(index).shape)
     require_one_device(name, input=input, index=index, src=src)
     dim, index, src = wrap_dim(dim, spec_of(input).ndim), with_a_dim(index), with_a_dim(src)
+    if not index._spec.numel:
+        index = _no_picks(index, with_a_dim(input))
+        src = src[:0].reshape(index.shape)
     if src.ndim != index.ndim or any(map(operator.gt, index.shape, src.shape)):
         raise RuntimeError(
             f"{name} needs a source that covers the index, but their shapes are "

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Unpack
 
 from rushlight.core import devices, dtypes
 from rushlight.core.faking import beside
 from rushlight.core.geometry import Size
+from rushlight.core.layouts import contiguous_format
 from rushlight.core.tensor_base import Tensor, is_plain_class
-from rushlight.operators import creation, exchange
+from rushlight.core.warn import warn
+from rushlight.operators import creation, exchange, queries
+from rushlight.operators._support import Operand
 
 __all__ = [
     "BFloat16Tensor",
@@ -21,8 +24,15 @@ __all__ = [
     "IntTensor",
     "LongTensor",
     "ShortTensor",
+    "legacy_contiguous_format",
+    "range",
+    "set_default_tensor_type",
+    "typename",
 ]
 
+legacy_contiguous_format = contiguous_format
+
+_default_type_is_cuda = False
 _NAMES = {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
 
 
@@ -125,6 +135,41 @@ def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     elif is_plain_class(dtype):
         dtype, device_type = dtypes.default.floating, "cpu"
     return self.to(device=None if device_type == self.device.type else device_type, dtype=dtype)
+
+
+def typename(obj: Any) -> str:
+    """A tensor's `type()`, or the full name of a class, a function, or any other object's class."""
+    if isinstance(obj, Tensor):
+        return type_(obj)
+    if isinstance(obj, TensorType):
+        return _name(obj.dtype, obj._device_type)
+    named = obj if hasattr(obj, "__qualname__") else type(obj)
+    module = getattr(named, "__module__", None)
+    return named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"
+
+
+def set_default_tensor_type(t: TensorType | str) -> None:
+    """`set_default_dtype` by a class such as `DoubleTensor`, or its name.
+
+    A CUDA class also sets the default device, until a CPU class is given.
+    """
+    global _default_type_is_cuda
+    name = typename(t) if isinstance(t, TensorType) else t
+    if not isinstance(name, str) or name not in _BY_NAME:
+        raise TypeError(f"expected a floating tensor type, such as torch.FloatTensor, not {t!r}")
+    dtype, device_type = _BY_NAME[name]
+    queries.set_default_dtype(dtype)
+    if device_type == "cuda" or _default_type_is_cuda:
+        queries.set_default_device(device_type)
+    _default_type_is_cuda = device_type == "cuda"
+
+
+def range(
+    start: Operand, end: Operand, step: Operand = 1, **options: Unpack[creation.Options]
+) -> Tensor:
+    """The values from `start` to `end`, which is included, `step` apart. They are floats."""
+    warn("range() includes its end, unlike Python's, and is deprecated; use arange()")
+    return creation.closed_range(start, end, step, options)
 
 
 def new(self: Tensor, *args: Any, device: devices.DeviceLike = None) -> Tensor:

@@ -11,14 +11,19 @@ from rushlight.core.simulation import OutOfMemoryError
 from rushlight.core.spec import common_dtype
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, spec_of
+from rushlight.operators._support import Operand, respelled, spec_of
+from rushlight.primitives import copies
 
 __all__ = [
     "OutOfMemoryError",
+    "_assert",
     "get_default_device",
     "get_default_dtype",
     "is_complex",
     "is_floating_point",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
     "is_tensor",
     "numel",
     "result_type",
@@ -47,6 +52,35 @@ def is_complex(input: Tensor) -> bool:
     return spec_of(input).dtype.is_complex
 
 
+def never(self: Tensor) -> bool:
+    """False: every tensor is strided, and on the CPU, a CUDA device or the meta device."""
+    return False
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype holds negative numbers."""
+    return spec_of(input).dtype not in (dtypes.bool_, dtypes.uint8)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the two have one shape."""
+    return spec_of(input).shape == spec_of(other).shape
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not 0. This reads it."""
+    spec_of(input)
+    return bool(input)
+
+
+def _assert(condition: Any, message: str) -> None:
+    """`assert condition, message`, but a tensor is not read, so that it batches and compiles."""
+    if isinstance(condition, Tensor) and condition.numel() == 1:
+        copies.check(condition.bool(), AssertionError, message)
+    elif not condition:
+        raise AssertionError(message)
+
+
 def _along(values: Shape, dim: int) -> int:
     if not values:
         raise IndexError(f"dim {dim} was given, but the tensor has no dimensions")
@@ -57,8 +91,10 @@ def _along(values: Shape, dim: int) -> int:
 def size(self: Tensor, dim: None = None) -> Size: ...
 @overload
 def size(self: Tensor, dim: int) -> int: ...
-def size(self: Tensor, dim: int | None = None) -> Size | int:
+def size(self: Tensor, dim: int | None = None, *, axis: int | None = None) -> Size | int:
     """The shape, or the size of one dimension."""
+    if axis is not None:
+        return respelled(size, {"axis": axis}, self, dim=dim)
     return self._spec.size if dim is None else _along(self._spec.shape, dim)
 
 

@@ -33,6 +33,7 @@ __all__ = [
     "bucketize",
     "cummax",
     "cummin",
+    "isin",
     "kthvalue",
     "mode",
     "msort",
@@ -135,6 +136,8 @@ def aminmax(
         raise RuntimeError("aminmax has nothing to choose from in an empty tensor")
     dims = () if dim is None else operator.index(dim)
     ends = reductions.amin(input, dims, keepdim), reductions.amax(input, dims, keepdim)
+    if isinstance(out, (tuple, list)) and any(spec_of(x).dtype is not input.dtype for x in out):
+        raise RuntimeError(f"aminmax needs both tensors of out to be of {input.dtype}")
     return return_types.aminmax(*into_each(out, ends))
 
 
@@ -164,7 +167,8 @@ def searchsorted(
     if sorter is not None:
         if (spec_of(sorter).shape, sorter.dtype) != (spec.shape, dtypes.int64):
             raise RuntimeError(f"sorter must be int64 of shape {spec.shape}, not {sorter._spec}")
-        sorted_sequence = sorted_sequence.gather(-1, sorter)
+        # If `sorter` does not sort, the ranks must still not depend on how the search goes.
+        sorted_sequence = cummax(sorted_sequence.gather(-1, sorter), -1).values
     values = (
         input
         if isinstance(input, Tensor)
@@ -190,6 +194,42 @@ def bucketize(
     if spec_of(boundaries).ndim != 1:
         raise RuntimeError(f"bucketize needs a vector of boundaries, not {boundaries._spec}")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right, out=out)
+
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Where an element is among `test_elements`, or with `invert`, is not.
+
+    `assume_unique` is a promise that the search does not need.
+    """
+    operands = elements, test_elements
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    if not tensors:
+        raise TypeError("isin needs a tensor as elements or as test_elements")
+    require_one_device("isin", elements=elements, test_elements=test_elements)
+    for kind in (result_type(each, each) for each in operands):
+        if kind._kind not in "if":
+            raise RuntimeError(f"isin needs integers or real numbers, not {kind}")
+    scalar = tensors[0]._spec.fresh((), result_type(*operands))
+    values, members = (
+        cast(each.detach(), scalar.dtype)
+        if isinstance(each, Tensor)
+        else call_beside(tensors[0], copies.full, each, scalar)
+        for each in operands
+    )
+    if members.numel():
+        members = sort(members.flatten()).values
+        ranks = searchsorted(members, values).clamp_max(len(members) - 1)
+        found = members.take(ranks) == values.contiguous()
+    else:
+        found = values.new_zeros(values.shape, dtype=dtypes.bool_)
+    return into(out, ~found if invert else found)
 
 
 def _distinct(

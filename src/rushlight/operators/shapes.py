@@ -9,11 +9,12 @@ from typing import Any
 
 from rushlight.autograd.tape import from_its_base
 from rushlight.core import dtypes, geometry
-from rushlight.core.dispatch import call, call_unary
+from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Tensor, storage_of
-from rushlight.operators._support import Dims, respelled, spec_of
+from rushlight.operators import stand_ins
+from rushlight.operators._support import Dims, can_be_read, respelled, spec_of
 from rushlight.primitives import copies, views
 
 __all__ = [
@@ -22,7 +23,6 @@ __all__ = [
     "broadcast_shapes",
     "broadcast_tensors",
     "broadcast_to",
-    "chunk",
     "diagonal",
     "diagonal_scatter",
     "flatten",
@@ -35,11 +35,10 @@ __all__ = [
     "select",
     "select_scatter",
     "slice_scatter",
-    "split",
     "squeeze",
+    "swapaxes",
     "t",
     "transpose",
-    "unbind",
     "unflatten",
     "unsqueeze",
     "view_as_complex",
@@ -134,6 +133,11 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     return call_unary(views.permute, input, (tuple(order),))
 
 
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, with NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
 def t(input: Tensor) -> Tensor:
     """The transpose of a matrix, as a view."""
     if spec_of(input).ndim > 2:
@@ -157,6 +161,13 @@ def matrix_transpose(self: Tensor) -> Tensor:
 def adjoint(input: Tensor) -> Tensor:
     """The conjugate transpose of each matrix."""
     return matrix_transpose(input).conj()
+
+
+def hermitian_transpose(self: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix."""
+    if self._spec.ndim not in (0, 2):
+        raise RuntimeError(f"H needs a matrix, not {self._spec}; for a batch of them use mH")
+    return reversed_dims(self).conj()
 
 
 def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
@@ -222,8 +233,14 @@ def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tens
     )
 
 
-def select(input: Tensor, dim: int, index: int) -> Tensor:
+def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
     """A view of one position along `dim`, without that dimension."""
+    if isinstance(index, Tensor) and index.dtype._kind == "i" and not can_be_read(index):
+        if index.numel() != 1:
+            raise TypeError(f"select needs one integer as its index, not {index._spec}")
+        input.size(dim)  # a 0-dim tensor has none
+        position = index.view(()).to(input.device, dtypes.int64)
+        return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
     return call_unary(views.select, input, (operator.index(dim), operator.index(index)))
 
 
@@ -237,58 +254,36 @@ def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int,
     return dim, *bounds.indices(shape[dim])
 
 
-def narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
+    size, start = input._spec.shape[dim], start.to(input.device, dtypes.int64)
+    if not 0 <= length <= size:
+        raise RuntimeError(f"length {length} does not fit a dimension of size {size}")
+    message = f"start is out of range for dimension {dim} of size {size}"
+    copies.check((start >= -size) & (start <= size), IndexError, message)
+    start = (start + size).where(start < 0, start)
+    message = f"length {length} from this start does not fit a dimension of size {size}"
+    copies.check(start <= size - length, RuntimeError, message)
+    steps = call_beside(start, copies.arange, length, input.device)
+    return stand_ins.selected(input, dim, start + steps)
+
+
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` positions along `dim`, from `start`."""
     if not spec_of(input).ndim:
         raise RuntimeError("a 0-dim tensor cannot be narrowed")
-    dim, start, length = wrap_dim(dim, input.ndim), operator.index(start), operator.index(length)
-    size = input._spec.shape[dim]
+    dim, length = wrap_dim(dim, input.ndim), operator.index(length)
+    if isinstance(start, Tensor):
+        if start.ndim or start.dtype._kind != "i":
+            raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec}")
+        if not can_be_read(start):
+            return _narrowed_unread(input, dim, start, length)
+    size, start = input._spec.shape[dim], operator.index(start)
     if not -size <= start <= size:
         raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
     start += size if start < 0 else 0
     if not 0 <= length <= size - start:
         raise RuntimeError(f"length {length} from {start} does not fit a dimension of size {size}")
     return call_unary(views.slice_, input, (dim, start, start + length, 1))
-
-
-def _length_to_divide(name: str, input: Tensor, dim: int) -> int:
-    if not spec_of(input).ndim:
-        raise RuntimeError(f"{name} needs a tensor with at least one dimension")
-    return input._spec.shape[wrap_dim(dim, input.ndim)]
-
-
-def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of consecutive pieces: of one size, the last perhaps shorter, or of listed sizes."""
-    length = _length_to_divide("split", tensor, dim)
-    if isinstance(split_size_or_sections, (tuple, list)):
-        sizes = integers((split_size_or_sections,))
-        if sum(sizes) != length or min(sizes, default=0) < 0:
-            raise RuntimeError(f"split sizes {sizes} must be non-negative and sum to {length}")
-    else:
-        size = operator.index(split_size_or_sections)
-        if size < 0 or (length and not size):
-            raise RuntimeError(
-                f"a dimension of size {length} cannot be split into pieces of {size}"
-            )
-        sizes = tuple(min(size, length - at) for at in range(0, length, size or 1)) or (0,)
-    pieces, start = [], 0
-    for size in sizes:
-        pieces.append(narrow(tensor, dim, start, size))
-        start += size
-    return tuple(pieces)
-
-
-def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
-    """Views of at most `chunks` pieces of equal size, the last perhaps shorter."""
-    length = _length_to_divide("chunk", input, dim)
-    if chunks <= 0:
-        raise RuntimeError(f"chunks must be positive, not {chunks}")
-    return split(input, -(-length // chunks) if length else [0] * chunks, dim)
-
-
-def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
-    """A view of each position along `dim`."""
-    return tuple(select(input, dim, index) for index in range(input.size(dim)))
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:

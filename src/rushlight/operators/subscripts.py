@@ -9,16 +9,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from rushlight.core import dtypes
-from rushlight.core.batching import Batch
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.faking import beside
-from rushlight.core.kinds import Level, current, kind_of
-from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange, stand_ins
 from rushlight.operators._support import (
+    can_be_read,
     cast,
+    is_position,
     laid_out_like,
     require_fit,
     require_one_device,
@@ -71,18 +70,6 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
     return call_unary(views.slice_, tensor, (dim, start, stop, step))
 
 
-def _is_position(entry: Tensor) -> bool:
-    return not entry.ndim and entry.dtype._kind == "i" and entry.dtype not in _MASKS
-
-
-def _can_be_read(position: Tensor) -> bool:
-    """Whether it has a value, and the same for every sample and every replay."""
-    position = current(position)
-    while isinstance(kind := kind_of(position), Level) and not isinstance(kind, Batch):
-        position = kind.unwrapped(position)
-    return kind is None and state.recorder is None
-
-
 class _Subscripted(NamedTuple):
     """What is left of a key once its integers and slices are applied.
 
@@ -111,9 +98,9 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
             tensor, dim = call_unary(views.unsqueeze, tensor, (dim,)), dim + 1
         elif isinstance(entry, slice):
             tensor, dim = _sliced(tensor, dim, entry), dim + 1
-        elif isinstance(entry, int) or (selects and _is_position(entry) and _can_be_read(entry)):
+        elif isinstance(entry, int) or (selects and is_position(entry) and can_be_read(entry)):
             tensor = call_unary(views.select, tensor, (dim, operator.index(entry)))
-        elif selects and _is_position(entry):
+        elif selects and is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
                 tensor = stand_ins.selected(tensor, dim, position)
@@ -244,7 +231,7 @@ def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> 
     """The view after the write."""
     kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
     is_one_value = spec_of(value).numel == 1
-    if kinds == [dtypes.bool_] and (is_one_value or not _can_be_read(*key.advanced.values())):
+    if kinds == [dtypes.bool_] and (is_one_value or not can_be_read(*key.advanced.values())):
         result = (_put_under_mask if is_one_value else _put_in_order)(key, value, accumulate)
         return key.view.copy_(result) if in_place else result
     if spec_of(value).ndim:

@@ -1,0 +1,80 @@
+"""Methods that give a tensor another size over its own memory, which grows if it must."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rushlight.autograd.attributes import constant_of, rearrange_
+from rushlight.core import layouts
+from rushlight.core.batching import Batch
+from rushlight.core.geometry import integers
+from rushlight.core.kinds import kind_of
+from rushlight.core.spec import Spec
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of
+from rushlight.core.warn import warn
+from rushlight.operators._support import spec_of
+from rushlight.operators.copying import cat
+
+
+def _room(tensor: Tensor, needed: int) -> int:
+    """How many elements of memory, from the tensor's first on, it may take."""
+    spec = tensor._spec
+    own = spec.span // spec.dtype.itemsize
+    if needed <= own or isinstance(kind_of(constant_of(tensor)), Batch):  # the next sample follows
+        return own
+    not_replayable("enlarges a tensor in place, which depends on its storage offset")
+    return max(storage_of(tensor).nbytes - tensor._offset, 0) // spec.dtype.itemsize
+
+
+def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format | None) -> Tensor:
+    if tensor.requires_grad:
+        raise RuntimeError("a tensor that requires grad cannot be resized; use reshape()")
+    if memory_format is None and wanted.shape == tensor._spec.shape:
+        return tensor
+    spec = layouts.spec_in_format(wanted, memory_format)
+    room = _room(tensor, spec.numel)
+    if spec.numel <= room:
+        return rearrange_(tensor, lambda x: x.as_strided(spec.shape, spec.strides))
+    memory = cat([tensor.as_strided((room,), (1,)), tensor.new_zeros(spec.numel - room)])
+    rearrange_(tensor, lambda x: memory.as_strided(spec.shape, spec.strides))
+    # It has left the memory that its base and its views show, so their writes are not its own.
+    counter_of(memory)[0] = version_of(tensor)
+    tensor._view, tensor._counter = None, memory._counter
+    return tensor
+
+
+def resize_(
+    self: Tensor, *sizes: Any, size: Any = None, memory_format: layouts.memory_format | None = None
+) -> Tensor:
+    """Take another shape over the same memory, in memory's order. New elements are unspecified.
+
+    If the storage is too small the tensor moves to a larger one, and its views stay behind.
+    """
+    if not sizes and size is None:
+        raise TypeError("resize_ needs a size; give () for a 0-dim tensor")
+    if memory_format is layouts.preserve_format:
+        raise RuntimeError("resize_ has no layout to preserve; name a memory format, or none")
+    return _resize(self, self._spec.fresh(integers(sizes or (size,))), memory_format)
+
+
+def resize_as_(
+    self: Tensor, the_template: Tensor, *, memory_format: layouts.memory_format | None = None
+) -> Tensor:
+    """As `resize_`, to another tensor's shape. `preserve_format` keeps that one's channels last."""
+    shape = spec_of(the_template).shape
+    if memory_format is layouts.preserve_format:
+        formats = layouts.contiguous_format, layouts.channels_last, layouts.channels_last_3d
+        memory_format = next(filter(the_template.is_contiguous, formats), formats[0])
+    return _resize(self, self._spec.fresh(shape), memory_format)
+
+
+def resize(self: Tensor, *sizes: Any) -> Tensor:
+    """The old name of `reshape`."""
+    warn("resize() and resize_as() are deprecated; use reshape() and reshape_as()")
+    return self.contiguous().view(*sizes)
+
+
+def resize_as(self: Tensor, tensor: Tensor) -> Tensor:
+    """The old name of `reshape_as`."""
+    return resize(self, spec_of(tensor).shape)
