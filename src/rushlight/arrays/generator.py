@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import os
@@ -32,6 +33,17 @@ _STATE = np.dtype(
         ("", "V12"),
     ]
 )
+
+
+@functools.cache
+def _blank_seeds() -> Any:
+    """Spares NumPy the mixing of a state that is then replaced, which costs fifty times more."""
+
+    class Blank(np.random.bit_generator.ISeedSequence):
+        def generate_state(self, n_words: int, dtype: Any = None) -> Any:
+            return [0] * n_words
+
+    return Blank()
 
 
 class Generator:
@@ -94,6 +106,17 @@ class Generator:
         self._restore((int(record["seed"]), {"bit_generator": "MT19937", "state": twister}, spare))
         return self
 
+    def clone_state(self) -> Generator:
+        """A new generator that continues from the same point."""
+        return Generator(self.device).set_state(self.get_state())
+
+    def __getstate__(self) -> Any:
+        return self.device, self._snapshot()
+
+    def __setstate__(self, state: Any) -> None:
+        self.device, self._bits = state[0], None
+        self._restore(state[1])
+
     def _snapshot(self) -> Any:
         return self._seed, self._bits and self._bits.state, self._spare_normal
 
@@ -106,8 +129,8 @@ class Generator:
 
     def _stream(self) -> Any:
         if self._bits is None:
-            bits = np.random.MT19937()
-            bits.state = np.random.RandomState(self._seed % 2**32).get_state(legacy=False)  # type: ignore[assignment]
+            bits = np.random.MT19937(_blank_seeds())
+            np.random.RandomState(bits).seed(self._seed % 2**32)
             self._bits = bits
         return self._bits
 

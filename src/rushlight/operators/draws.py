@@ -9,15 +9,17 @@ from typing import Any
 from rushlight.arrays.generator import Generator
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_beside
+from rushlight.core.geometry import broadcast
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import cast, into, spec_of
-from rushlight.operators.sampling import _integers, _redrawn, _source
-from rushlight.primitives import random
+from rushlight.operators.sampling import _drawn_with, _integer_limits, _integers, _redrawn, _source
+from rushlight.primitives import random, variates
 from rushlight.primitives.copies import check
+from rushlight.primitives.families import require_kind
 
-__all__ = ["multinomial"]
+__all__ = ["_sample_dirichlet", "_standard_gamma", "binomial", "multinomial", "poisson"]
 
 
 def _draw(
@@ -88,7 +90,7 @@ def random_(
     end = _largest_integer(dtype) + 1
     if len(given) < 2:
         return _redrawn(self, _draw, random.any_integers, generator, end)
-    if low == -(2**63) and dtype is dtypes.int64:
+    if low == -(2**63) and _integer_limits(dtype)[0] == low:
         return _redrawn(self, _draw, random.any_integers, generator, 2**64)
     return _redrawn(self, _integers, (low, end), generator)
 
@@ -121,20 +123,52 @@ def multinomial(
     source = _source(generator, spec)
     if replacement and count > 1:
         fractions = spec.fresh((*spec.shape[:-1], count), dtypes.float64)
-        totals = cast(weights, dtypes.for_arithmetic(spec.dtype)).cumsum(-1)
         levels = call_beside(input, random.uniform, source, 0.0, 1.0, fractions)
-        return into(out, _first_reaching(totals / totals[..., -1:], levels))
+        wide = cast(weights, dtypes.for_arithmetic(spec.dtype))
+        return into(out, call(variates.categories, wide, levels))
     # Each category rings after an exponential time with its weight as rate, and the first win.
     speeds = weights / call_beside(input, random.exponential, source, 1.0, spec.like())
     speeds = speeds.where(weights > 0, -1)  # even where a time or a speed has underflowed
     return into(out, speeds.argmax(-1, True) if count == 1 else speeds.topk(count)[1])
 
 
-def _first_reaching(totals: Tensor, levels: Tensor) -> Tensor:
-    """Where each row of rising totals, which ends in 1, first reaches each level. By bisection."""
-    last = totals.shape[-1] - 1
-    below = levels.new_zeros(levels.shape, dtype=dtypes.int64)
-    for bit in reversed(range(last.bit_length())):
-        probe = (below + (2**bit - 1)).clamp(max=last)
-        below = (probe + 1).where(totals.gather(-1, probe) < levels, below)
-    return below
+def _each(sampler: Primitive, generator: Generator | None, *parameters: Tensor) -> Tensor:
+    """One value for each element of the parameters."""
+    spec = parameters[0]._spec
+    source, empty = _source(generator, spec), spec.fresh((0,), dtypes.float32)
+    lanes = call_beside(parameters[0], random.uniform, source, 0.0, 1.0, empty)
+    return call(sampler, source, lanes, *parameters)
+
+
+def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Counts drawn from Poisson distributions, with each element of `input` as a rate."""
+    require_kind("poisson", spec_of(input).dtype, "f")
+    check(input >= 0, RuntimeError, "a rate of poisson is negative or NaN")
+    return _drawn_with(_each(variates.poisson, generator, input.detach()), input)
+
+
+def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) -> Tensor:
+    """Numbers of successes in `count` trials, each of probability `prob`."""
+    specs = spec_of(count), spec_of(prob)
+    if not all(each.dtype.is_floating_point for each in specs):
+        raise ValueError(f"binomial needs floating tensors, not {count.dtype} and {prob.dtype}")
+    if count.dtype is not prob.dtype:
+        raise RuntimeError(f"binomial needs one dtype, not {count.dtype} and {prob.dtype}")
+    shape = broadcast(*(each.shape for each in specs))
+    parameters = (each.detach().expand(shape) for each in (count, prob))
+    return _drawn_with(_each(variates.binomial, generator, *parameters), count, prob)
+
+
+def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Values drawn from gamma distributions of rate 1, differentiable in their shapes `input`."""
+    require_kind("_standard_gamma", spec_of(input).dtype, "f")
+    return _each(variates.gamma, generator, input).clamp(min=dtypes.finfo(input.dtype).tiny)
+
+
+def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:
+    """Shares drawn from Dirichlet distributions, differentiable in the concentrations `input`."""
+    require_kind("_sample_dirichlet", spec_of(input).dtype, "f")
+    masses = _standard_gamma(cast(input.detach(), dtypes.float64), generator)
+    limits, shares = dtypes.finfo(input.dtype), masses / masses.sum(-1, keepdim=True)
+    shares = cast(shares, input.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
+    return call(variates.dirichlet, input, shares)

@@ -20,14 +20,18 @@ _BLOCK = 16
 _WIDE_RANGE = 2**28
 
 
+def require_generator(kind: type) -> None:
+    if not issubclass(kind, Generator):
+        raise TypeError(f"generator must be a Generator, not {kind.__name__}")
+
+
 def _sampler(
     name: str, settings: str, draw: Callable[..., Array], kinds: str, batch: Any = None
 ) -> General:
     """`draw` returns a flat array, which fills the result in the order of its memory."""
 
     def spec(generator: type, *rest: Any) -> Spec:
-        if not issubclass(generator, Generator):
-            raise TypeError(f"generator must be a Generator, not {generator.__name__}")
+        require_generator(generator)
         require_kind(name, rest[-1].dtype, kinds)
         return rest[-1].like()
 
