@@ -115,7 +115,19 @@ log_sigmoid: Activation = Activation(
     c="rl_min({0}, ({T})0) - rl_log1p(rl_exp(-rl_abs({0})))",
 )
 silu = Activation(
-    "silu", "x", lambda x: x / (1 + np.exp(-x)), _silu_slope, c="{0} / (1 + rl_exp(-{0}))"
+    "silu",
+    "x",
+    lambda x: x / (1 + np.exp(-x)),
+    _silu_slope,
+    kinds="fc",
+    c="{0} / (1 + rl_exp(-{0}))",
+)
+hardswish = Activation(
+    "hardswish",
+    "x",
+    lambda x: x * np.minimum(np.maximum(x + 3, 0), 6) / 6,
+    lambda g, x: select(x <= -3, 0, g * select(x < 3, x / 3 + 0.5, 1)),
+    c="{0} * rl_min(rl_max({0} + 3, ({T})0), ({T})6) / 6",
 )
 normal_cdf = Activation(
     "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), c=_C_NORMAL_CDF

@@ -2,21 +2,32 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight._tensor import Tensor
+from rushlight.arrays.generator import default_for
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call, call_unary
+from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.warn import warn
+from rushlight.nn.functional._support import widened
 from rushlight.operators import pointwise
 from rushlight.operators._support import require_one_device
-from rushlight.primitives import activations
+from rushlight.operators.pointwise import where
+from rushlight.operators.sampling import rand_like
+from rushlight.primitives import activations, partial_draws
+from rushlight.primitives.families import require_kind
 
 __all__ = [
     "celu",
+    "celu_",
     "elu",
     "elu_",
     "gelu",
     "glu",
+    "gumbel_softmax",
+    "hardshrink",
     "hardsigmoid",
+    "hardswish",
     "hardtanh",
     "hardtanh_",
     "leaky_relu",
@@ -28,13 +39,21 @@ __all__ = [
     "relu",
     "relu6",
     "relu_",
+    "rrelu",
+    "rrelu_",
     "selu",
+    "selu_",
     "sigmoid",
     "silu",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
     "softsign",
     "tanh",
+    "tanhshrink",
+    "threshold",
+    "threshold_",
 ]
 
 _SELU_GAIN = 1.0507009873554805
@@ -84,8 +103,50 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A ramp from 0 at -3 to 1 at 3."""
+    require_kind("hardsigmoid", input.dtype, "f")
     result = (hardtanh(input, -3, 3, inplace) + 3) / 6
     return input.copy_(result) if inplace else result
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    """`x * hardsigmoid(x)`."""
+    return call(activations.hardswish, input, into=input if inplace else None)
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`x` where it is above `threshold`, and `value` elsewhere."""
+    require_kind("threshold", input.dtype, "if")
+    if not input.is_floating_point():
+        threshold, value = int(threshold), int(value)
+    result = where(widened(input) <= threshold, value, input)
+    return input.copy_(result) if inplace else result
+
+
+_threshold = threshold  # for where a parameter hides the name
+
+
+def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
+    """As `threshold`, in place."""
+    return _threshold(input, threshold, value, inplace=True)
+
+
+def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`x`, but 0 within `lambd` of 0."""
+    require_kind("hardshrink", input.dtype, "f")
+    return where(input.abs() <= lambd, 0, input)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """`x` moved towards 0 by `lambd`, and no further than 0."""
+    require_kind("softshrink", input.dtype, "f")
+    if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
+        raise RuntimeError(f"softshrink needs a lambd >= 0 that fits {input.dtype}, not {lambd}")
+    return where(input.abs() <= lambd, 0, where(input > 0, input - lambd, input + lambd))
+
+
+def tanhshrink(input: Tensor) -> Tensor:
+    """`x - tanh(x)`."""
+    return input - input.tanh()
 
 
 def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
@@ -96,6 +157,37 @@ def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = Fals
 def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
     """As `leaky_relu`, in place."""
     return leaky_relu(input, negative_slope, inplace=True)
+
+
+def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
+    """As in PyTorch, only the elements that need a slope use up a random number."""
+    generator, is_used = default_for(input.device), (input <= 0).flatten()
+    spec = is_used._spec.fresh(dtype=dtypes.float64)
+    draws = call_beside(input, partial_draws.preview, generator, spec)
+    call(partial_draws.skip, generator, is_used)
+    own = draws.index_select(0, (is_used.cumsum(0) - 1).clamp_min(0))
+    return (own * (upper - lower) + lower).to(input.dtype).view(input.shape)
+
+
+def rrelu(
+    input: Tensor,
+    lower: float = 1 / 8,
+    upper: float = 1 / 3,
+    training: bool = False,
+    inplace: bool = False,
+) -> Tensor:
+    """`leaky_relu` with slopes drawn evenly from a range in training, and else with its middle."""
+    if not (lower <= upper and math.isfinite(upper - lower)):
+        raise RuntimeError(f"rrelu needs finite bounds in order, not {lower} and {upper}")
+    slope = _random_slopes(input, lower, upper) if training else (lower + upper) / 2
+    return call(activations.leaky_relu, input, slope, into=input if inplace else None)
+
+
+def rrelu_(
+    input: Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False
+) -> Tensor:
+    """As `rrelu`, in place."""
+    return rrelu(input, lower, upper, training, inplace=True)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -127,11 +219,21 @@ def selu(input: Tensor, inplace: bool = False) -> Tensor:
     return call(activations.elu, input, _SELU_GAIN, _SELU_DEPTH, 1, into=input if inplace else None)
 
 
+def selu_(input: Tensor) -> Tensor:
+    """As `selu`, in place."""
+    return selu(input, inplace=True)
+
+
 def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x / alpha) - 1)` elsewhere."""
     if alpha == 0:
         raise RuntimeError("celu divides by alpha, so it cannot be 0")
     return call(activations.elu, input, 1, alpha, 1 / alpha, into=input if inplace else None)
+
+
+def celu_(input: Tensor, alpha: float = 1.0) -> Tensor:
+    """As `celu`, in place."""
+    return celu(input, alpha, inplace=True)
 
 
 def gelu(input: Tensor, approximate: str = "none") -> Tensor:
@@ -184,13 +286,41 @@ def _guess_dim(name: str, input: Tensor) -> int:
     return dim
 
 
-def softmax(input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None) -> Tensor:
+# `_stacklevel` picks the line that a warning names. Here that is always the user's own.
+def softmax(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`."""
     return input.softmax(_guess_dim("softmax", input) if dim is None else dim, dtype=dtype)
 
 
+def softmin(
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
+) -> Tensor:
+    """`softmax` of `-x`."""
+    return (-input).softmax(_guess_dim("softmin", input) if dim is None else dim, dtype=dtype)
+
+
 def log_softmax(
-    input: Tensor, dim: int | None = None, *, dtype: dtypes.dtype | None = None
+    input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
     return input.log_softmax(_guess_dim("log_softmax", input) if dim is None else dim, dtype=dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A differentiable draw of a class, nearer to one-hot the lower the temperature `tau` is.
+
+    With `hard` the result is one-hot, and has the soft one's gradient.
+    """
+    require_kind("gumbel_softmax", logits.dtype, "f")
+    if eps != 1e-10:
+        warn("gumbel_softmax's eps is deprecated, and has no effect")
+    waits = -(-rand_like(logits.contiguous(), dtype=dtypes.float64)).log1p()
+    soft = ((logits - waits.log().to(logits.dtype)) / tau).softmax(dim)
+    if not hard:
+        return soft
+    chosen = soft.new_zeros(soft.shape).scatter(dim, soft.argmax(dim, keepdim=True), 1.0)
+    return chosen - soft.detach() + soft

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
-from rushlight.core.faking import beside
+from rushlight.nn.functional._ctc import ctc_loss
+from rushlight.nn.functional._layers import linear
+from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import chosen_reduction, reduced, widened
 from rushlight.operators._support import require_one_device
-from rushlight.operators.creation import arange
 from rushlight.operators.pointwise import where
 from rushlight.primitives.copies import check
 
-__all__ = ["cross_entropy", "nll_loss", "one_hot"]
+__all__ = ["cross_entropy", "ctc_loss", "linear_cross_entropy", "nll_loss", "one_hot"]
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
@@ -27,9 +28,7 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         raise RuntimeError(f"one_hot needs a positive num_classes here, not {num_classes}")
     message = f"one_hot got a class outside 0 to {num_classes - 1}"
     check((tensor >= 0) & (tensor < num_classes), RuntimeError, message)
-    with beside(tensor):
-        classes = arange(num_classes, device=tensor.device)
-    return (tensor.contiguous().unsqueeze(-1) == classes).long()
+    return (tensor.contiguous().unsqueeze(-1) == positions(tensor, num_classes)).long()
 
 
 def _class_dim(input: Tensor, weight: Tensor | None) -> int:
@@ -145,3 +144,41 @@ def cross_entropy(
         target = target * (1 - label_smoothing) + label_smoothing / input.shape[dim]
     losses = -_class_weighted(log_probabilities * target, weight).sum(dim)
     return reduced(losses, reduction).to(dtypes.promote_types(input.dtype, target.dtype))
+
+
+def require_no_chunking(options: object) -> None:
+    if options is not None:
+        raise NotImplementedError("the chunked cross entropy is not implemented; use options=None")
+
+
+def linear_cross_entropy(
+    input: Tensor,
+    linear_weight: Tensor,
+    target: Tensor,
+    *,
+    linear_bias: Tensor | None = None,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    ignore_index: int | None = None,
+    label_smoothing: float = 0.0,
+    options: None = None,
+) -> Tensor:
+    """`cross_entropy` of a `linear` layer's logits. Its weight has shape `(C, ..., features)`."""
+    require_no_chunking(options)
+    outputs = linear_weight.shape[:-1]
+    fits = input.ndim == 2 or (input.ndim == 1 and len(outputs) == 1)
+    if not fits or not outputs or input.shape[-1] != linear_weight.shape[-1]:
+        raise RuntimeError(
+            "linear_cross_entropy needs shapes (N, features) and (C, ..., features), or (features,)"
+            f" and (C, features), not {tuple(input.shape)} and {tuple(linear_weight.shape)}"
+        )
+    if linear_bias is not None and linear_bias.shape != outputs:
+        raise RuntimeError(
+            f"linear_bias needs shape {tuple(outputs)}, not {tuple(linear_bias.shape)}"
+        )
+    bias = None if linear_bias is None else linear_bias.flatten()
+    logits = linear(input, linear_weight.flatten(0, -2), bias).unflatten(-1, outputs)
+    if ignore_index is not None and target.shape == logits.shape:
+        raise RuntimeError("ignore_index applies to class labels, not to probabilities")
+    ignored = -100 if ignore_index is None else ignore_index
+    return cross_entropy(logits, target, weight, None, ignored, None, reduction, label_smoothing)

@@ -1,94 +1,97 @@
-"""The functions behind the linear, embedding and dropout layers."""
+"""Linear maps and distances, with the functions behind embedding and dropout layers."""
 
 from __future__ import annotations
 
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes, geometry
+from rushlight.nn.functional._dropout import (
+    alpha_dropout,
+    dropout,
+    dropout1d,
+    dropout2d,
+    dropout3d,
+    feature_alpha_dropout,
+)
+from rushlight.nn.functional._embedding import embedding, embedding_bag
+from rushlight.nn.functional._support import widened
+from rushlight.operators import distances
 from rushlight.operators._support import require_one_device
 from rushlight.operators.norms import vector_norm
-from rushlight.operators.pointwise import where
 from rushlight.operators.products import matmul
-from rushlight.operators.sampling import bernoulli
 
-__all__ = ["dropout", "embedding", "linear"]
+__all__ = [
+    "alpha_dropout",
+    "bilinear",
+    "cosine_similarity",
+    "dropout",
+    "dropout1d",
+    "dropout2d",
+    "dropout3d",
+    "embedding",
+    "embedding_bag",
+    "feature_alpha_dropout",
+    "linear",
+    "pairwise_distance",
+    "pdist",
+]
+
+
+def _with_bias(name: str, output: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return output
+    if bias.dtype is not output.dtype:
+        raise RuntimeError(f"{name} got an input of {output.dtype} and a bias of {bias.dtype}")
+    return output + bias
 
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     require_one_device("linear", input=input, weight=weight, bias=bias)
-    output = matmul(input, weight.t())
-    if bias is None:
-        return output
-    if bias.dtype is not output.dtype:
-        raise RuntimeError(f"linear got an input of {input.dtype} and a bias of {bias.dtype}")
-    return output + bias
+    return _with_bias("linear", matmul(input, weight.t()), bias)
 
 
-def padding_row(padding_idx: int, rows: int) -> int:
-    if not -rows <= padding_idx < rows:  # of the type that PyTorch raises
-        raise AssertionError(f"padding_idx {padding_idx} is not among the {rows} embeddings")
-    return padding_idx % rows
+def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`, over the last dimensions."""
+    require_one_device("bilinear", input1=input1, input2=input2, weight=weight, bias=bias)
+    leading, features = input1.shape[:-1], (*input1.shape[-1:], *input2.shape[-1:])
+    if weight.ndim != 3 or input2.shape[:-1] != leading or weight.shape[1:] != features:
+        raise RuntimeError(
+            "bilinear needs shapes (..., m), (..., n) and (outputs, m, n), not "
+            f"{tuple(input1.shape)}, {tuple(input2.shape)} and {tuple(weight.shape)}"
+        )
+    if bias is not None and bias.shape != weight.shape[:1]:
+        raise RuntimeError(f"the bias needs shape ({len(weight)},), not {tuple(bias.shape)}")
+    halfway = matmul(input2, weight.flatten(0, 1).t()).view(*leading, *weight.shape[:2])
+    return _with_bias("bilinear", matmul(halfway, input1.unsqueeze(-1)).squeeze(-1), bias)
 
 
-def embedding(
-    input: Tensor,
-    weight: Tensor,
-    padding_idx: int | None = None,
-    max_norm: float | None = None,
-    norm_type: float = 2.0,
-    scale_grad_by_freq: bool = False,
-    sparse: bool = False,
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors along `dim`, whose norms count as at least `eps`."""
+    dtype = dtypes.promote_types(x1.dtype, x2.dtype)
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"cosine_similarity needs a floating tensor, not {dtype}")
+    if eps < 0:
+        raise RuntimeError(f"cosine_similarity needs eps >= 0, not {eps}")
+    shape = geometry.broadcast(x1.shape, x2.shape)
+
+    def direction(x: Tensor) -> Tensor:
+        # Only `dim` is expanded, so that a table of all pairs takes each norm once.
+        x = widened(x.to(dtype))[(None,) * (len(shape) - x.ndim)]
+        if shape:
+            along = geometry.wrap_dim(dim, len(shape))
+            x = x.expand(geometry.replaced(x.shape, along, shape[along]))
+        return x / vector_norm(x, 2, dim, keepdim=True).clamp_min(eps)
+
+    return (direction(x1) * direction(x2)).sum(dim).to(dtype)
+
+
+def pairwise_distance(
+    x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:
-    """The row of `weight` that each element of `input` names.
-
-    Row `padding_idx` gets no gradient. A row that is read and whose norm exceeds `max_norm` is
-    first scaled down, in place. With `scale_grad_by_freq`, a row gets the mean of its gradients.
-    """
-    if sparse:
-        raise NotImplementedError("sparse gradients are not implemented; use sparse=False")
-    require_one_device("embedding", input=input, weight=weight)
-    if weight.ndim != 2:
-        raise RuntimeError(f"embedding needs a matrix of weights, not shape {tuple(weight.shape)}")
-    if input.dtype not in (dtypes.int64, dtypes.int32):
-        raise RuntimeError(f"embedding needs int64 or int32 indices, not {input.dtype}")
-    indices = input.flatten()
-    if max_norm is not None:
-        _limit_norms(weight.detach(), indices, max_norm, norm_type)
-    rows = weight.index_select(0, indices)
-    if scale_grad_by_freq and rows.is_floating_point():
-        counts = indices.new_zeros(len(weight)).index_add(0, indices, indices.new_ones(len(rows)))
-        rows = rows.detach().lerp(rows, counts[indices, None].to(rows.dtype).reciprocal())
-    if padding_idx is not None:
-        is_padding = indices == padding_row(padding_idx, len(weight))
-        rows = where(is_padding.unsqueeze(1), rows.detach(), rows)
-    return rows.view(*input.shape, weight.shape[1])
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    return vector_norm(x1 - x2 + eps, p, -1, keepdim=keepdim)
 
 
-def _limit_norms(table: Tensor, indices: Tensor, max_norm: float, norm_type: float) -> None:
-    rows = table.index_select(0, indices)
-    norms = vector_norm(rows, norm_type, 1, keepdim=True)
-    table[indices] = where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
-
-
-def require_probability(p: float) -> None:
-    if not 0 <= p <= 1:
-        raise ValueError(f"the dropout probability must be from 0 to 1, not {p}")
-
-
-def _survivors(input: Tensor, p: float) -> Tensor:
-    """Drawn in the order in which the elements lie in memory, as PyTorch draws them."""
-    if input.is_contiguous():
-        return bernoulli(input, p)
-    order = geometry.memory_order(input.shape, input._spec.like().strides)
-    return bernoulli(input.permute(order), p).movedim(input._spec.dims, order)
-
-
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """In training, set each element to 0 with probability `p`, and divide the rest by `1 - p`."""
-    require_probability(p)
-    if not training or not p:
-        return input
-    if not input.is_floating_point():
-        raise RuntimeError(f"dropout works on floating tensors, not on {input.dtype}")
-    factors = _survivors(input, 1 - p) / (1 - p) if p < 1 else 0
-    return input.mul_(factors) if inplace else input * factors
+def pdist(input: Tensor, p: float = 2) -> Tensor:
+    """The `p`-norm distance of each pair of rows, in the order of a matrix's upper triangle."""
+    return distances.pdist(input, p)

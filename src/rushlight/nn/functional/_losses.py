@@ -2,11 +2,25 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight._tensor import Tensor
 from rushlight.core import geometry
 from rushlight.core.dispatch import call_binary
 from rushlight.core.warn import warn
+from rushlight.nn import _reduction as _Reduction
 from rushlight.nn.functional._activations import logsigmoid
+from rushlight.nn.functional._margins import (
+    cosine_embedding_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multi_margin_loss,
+    multilabel_margin_loss,
+    multilabel_soft_margin_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+    triplet_margin_with_distance_loss,
+)
 from rushlight.nn.functional._support import chosen_reduction, reduced, widened
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
@@ -14,13 +28,25 @@ from rushlight.primitives import activations
 from rushlight.primitives.copies import check
 
 __all__ = [
+    "_Reduction",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "cosine_embedding_loss",
+    "gaussian_nll_loss",
+    "hinge_embedding_loss",
     "huber_loss",
     "kl_div",
     "l1_loss",
+    "margin_ranking_loss",
     "mse_loss",
+    "multi_margin_loss",
+    "multilabel_margin_loss",
+    "multilabel_soft_margin_loss",
+    "poisson_nll_loss",
     "smooth_l1_loss",
+    "soft_margin_loss",
+    "triplet_margin_loss",
+    "triplet_margin_with_distance_loss",
 ]
 
 
@@ -203,3 +229,64 @@ def kl_div(
     if reduction == "mean":
         warn("kl_div's 'mean' also divides by the number of classes; the divergence is 'batchmean'")
     return reduced(losses, reduction)
+
+
+def poisson_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    log_input: bool = True,
+    full: bool = False,
+    size_average: bool | None = None,
+    eps: float = 1e-8,
+    reduce: bool | None = None,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-probability of counts, given a rate or by default its logarithm.
+
+    `full` adds Stirling's approximation of `log(target!)`.
+    """
+    require_one_device("poisson_nll_loss", input=input, target=target)
+    losses = input.exp() - target * input if log_input else input - target * (input + eps).log()
+    if full:
+        counts = where(target <= 1, 1, target)
+        stirling = counts * counts.log() - counts + 0.5 * (2 * math.pi * counts).log()
+        losses = losses + where(target <= 1, 0, stirling).to(losses.dtype)
+    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+
+
+def _variance_for(input: Tensor, var: Tensor | float) -> Tensor:
+    message = "a variance must not be negative"
+    if not isinstance(var, Tensor):
+        if var < 0:
+            raise ValueError(message)
+        return input.new_full((), var)
+    check(~(var < 0), ValueError, message)
+    if var.shape == input.shape:
+        return var
+    if var.shape == input.shape[:-1]:
+        return var.unsqueeze(-1)
+    if var.ndim != input.ndim or not geometry.expands_to(var.shape, input.shape):
+        raise ValueError(
+            f"var needs the input's shape {tuple(input.shape)}, with sizes of 1 or without the "
+            f"last, not {tuple(var.shape)}"
+        )
+    return var
+
+
+def gaussian_nll_loss(
+    input: Tensor,
+    target: Tensor,
+    var: Tensor | float,
+    full: bool = False,
+    eps: float = 1e-6,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus the log-density of `target` under a mean and a variance; `full` adds the constant.
+
+    A variance below `eps` counts as `eps`, and still gets the gradient, so that it can recover.
+    """
+    require_one_device("gaussian_nll_loss", input=input, target=target, var=var)
+    var = _variance_for(input, var)
+    var = where(var < eps, var - var.detach() + eps, var)
+    losses = 0.5 * (var.log() + (input - target).square() / var)
+    return reduced(losses + 0.5 * math.log(2 * math.pi) if full else losses, reduction)

@@ -7,19 +7,23 @@ from typing import Any, Self
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
-from rushlight.nn.functional._layers import padding_row
+from rushlight.nn.functional._embedding import padding_row, require_dense
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.operators.creation import empty
 
-__all__ = ["Embedding"]
+__all__ = ["Embedding", "EmbeddingBag"]
 
-_DEFAULTS = {"padding_idx": None, "max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
+_NORM_DEFAULTS = {"max_norm": None, "norm_type": 2, "scale_grad_by_freq": False}
 
 
-class Embedding(Module):
-    """Looks up a learned vector for each index. The options are those of `functional.embedding`."""
+def _matrix_shape(embeddings: Tensor) -> tuple[int, int]:
+    if embeddings.ndim != 2:
+        raise AssertionError(f"embeddings must be a matrix, not {tuple(embeddings.shape)}")
+    return embeddings.shape[0], embeddings.shape[1]
 
+
+class _Table(Module):
     def __init__(
         self,
         num_embeddings: int,
@@ -35,8 +39,7 @@ class Embedding(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        if sparse:
-            raise NotImplementedError("sparse gradients are not implemented; use sparse=False")
+        require_dense(sparse)
         shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
@@ -48,6 +51,20 @@ class Embedding(Module):
             self.weight = Parameter(_weight, not _freeze)
         else:  # of the type that PyTorch raises
             raise AssertionError(f"the weight needs shape {shape}, not {tuple(_weight.shape)}")
+
+    def reset_parameters(self) -> None:
+        """Draw standard normal vectors, and zero the one for padding."""
+        init.normal_(self.weight)
+        if self.padding_idx is not None:
+            self.weight.detach()[self.padding_idx] = 0
+
+    def _changed(self, defaults: dict[str, Any]) -> str:
+        names = [name for name, default in defaults.items() if getattr(self, name) != default]
+        return "".join(f", {name}={getattr(self, name)}" for name in names)
+
+
+class Embedding(_Table):
+    """Looks up a learned vector for each index. The options are those of `functional.embedding`."""
 
     @classmethod
     def from_pretrained(
@@ -61,23 +78,69 @@ class Embedding(Module):
         sparse: bool = False,
     ) -> Self:
         """A layer that shares the memory of a matrix, and by default does not train it."""
-        if embeddings.ndim != 2:
-            raise AssertionError(f"embeddings must be a matrix, not {tuple(embeddings.shape)}")
-        rows, columns = embeddings.shape
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)
-
-    def reset_parameters(self) -> None:
-        """Draw standard normal vectors, and zero the one for padding."""
-        init.normal_(self.weight)
-        if self.padding_idx is not None:
-            self.weight.detach()[self.padding_idx] = 0
+        return cls(*_matrix_shape(embeddings), *options, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
         return F.embedding(input, self.weight, *options, self.sparse)
 
     def extra_repr(self) -> str:
-        changed = [name for name, default in _DEFAULTS.items() if getattr(self, name) != default]
-        options = "".join(f", {name}={getattr(self, name)}" for name in changed)
+        options = self._changed({"padding_idx": None, **_NORM_DEFAULTS})
         return f"{self.num_embeddings}, {self.embedding_dim}{options}"
+
+
+class EmbeddingBag(_Table):
+    """Pools the learned vectors of each bag of indices; see `functional.embedding_bag`."""
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Tensor | None = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, _weight
+        super().__init__(num_embeddings, embedding_dim, *options, device=device, dtype=dtype)
+        self.mode, self.include_last_offset = mode, include_last_offset
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+    ) -> Self:
+        """A layer that shares the memory of a matrix, and by default does not train it."""
+        options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
+        layer = cls(
+            *_matrix_shape(embeddings), *options, embeddings, include_last_offset, padding_idx
+        )
+        layer.weight.requires_grad_(not freeze)
+        return layer
+
+    def forward(
+        self, input: Tensor, offsets: Tensor | None = None, per_sample_weights: Tensor | None = None
+    ) -> Tensor:
+        options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse
+        bagging = per_sample_weights, self.include_last_offset, self.padding_idx
+        return F.embedding_bag(input, self.weight, offsets, *options, *bagging)
+
+    def extra_repr(self) -> str:
+        options = f"{self._changed(_NORM_DEFAULTS)}, mode={self.mode!r}"
+        padding = self._changed({"padding_idx": None})
+        return f"{self.num_embeddings}, {self.embedding_dim}{options}{padding}"
