@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from rushlight.core import routing
+from rushlight.core import dtypes, routing
 from rushlight.core.state import state
 
 CASES = [
@@ -18,6 +18,16 @@ CASES = [
     ("Adam", {"maximize": True, "weight_decay": 0.1, "decoupled_weight_decay": True}),
     ("AdamW", {}),
     ("AdamW", {"weight_decay": 0.5, "amsgrad": True, "maximize": True, "foreach": True}),
+    ("RMSprop", {}),
+    ("RMSprop", {"momentum": 0.5, "centered": True, "weight_decay": 0.1, "maximize": True}),
+    ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.2, "weight_decay": 0.1}),
+    ("Adadelta", {"rho": 0.5, "eps": 1e-2, "weight_decay": 0.1, "maximize": True}),
+    ("Adamax", {"betas": (0.5, 0.6), "weight_decay": 0.1}),
+    ("NAdam", {"weight_decay": 0.1, "momentum_decay": 0.5, "decoupled_weight_decay": True}),
+    ("RAdam", {"weight_decay": 0.1}),
+    ("RAdam", {"betas": (0.5, 0.5), "weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("ASGD", {"lambd": 0.1, "t0": 2, "weight_decay": 0.1}),
+    ("Rprop", {"step_sizes": (0.015, 0.065), "maximize": True}),
 ]
 cases = pytest.mark.parametrize(("name", "options"), CASES, ids=str)
 
@@ -99,12 +109,16 @@ def test_recorded_step_is_the_same_and_reads_no_value(name, options, dtype, monk
         train(recorded, 1)
     assert watcher.refusals == []
     assert len(set(watcher.live)) == len(watcher.live)
-    assert {"lr"} <= {key for _, key, _ in watcher.live} <= set(recorded._live_settings)
+    read = {key for _, key, _ in watcher.live}
+    assert read <= set(recorded._live_settings)
+    assert ("lr" in read) == (name != "Rprop")
     assert_same(recorded, train(eager, 1))
 
 
 @cases
-def test_differentiable_steps_have_the_right_gradient(name, options):
+def test_differentiable_steps_have_the_right_gradient(name, options, monkeypatch):
+    monkeypatch.setattr(dtypes.default, "floating", rushlight.float64)  # for the 0-dim state
+
     def final_loss(start, lr):
         param = start.clone()
         optimizer = getattr(rushlight.optim, name)([param], lr, differentiable=True, **options)
@@ -194,6 +208,14 @@ class TestInBothLibraries:
             (ValueError, lambda optim, p: optim.SGD([p], nesterov=True)),
             (ValueError, lambda optim, p: optim.Adam([p], betas=(0.9, 1.0))),
             (ValueError, lambda optim, p: optim.AdamW([p], eps=-1)),
+            (ValueError, lambda optim, p: optim.RMSprop([p], alpha=-1)),
+            (ValueError, lambda optim, p: optim.Adagrad([p], lr_decay=-1)),
+            (ValueError, lambda optim, p: optim.Adadelta([p], rho=2)),
+            (ValueError, lambda optim, p: optim.Adamax([p], betas=(1, 0.5))),
+            (ValueError, lambda optim, p: optim.NAdam([p], momentum_decay=-1)),
+            (ValueError, lambda optim, p: optim.RAdam([p], eps=-1)),
+            (ValueError, lambda optim, p: optim.ASGD([p], weight_decay=-1)),
+            (ValueError, lambda optim, p: optim.Rprop([p], etas=(1.2, 0.5))),
             (RuntimeError, lambda optim, p: optim.Adam([p], fused=True, foreach=True)),
             (
                 ValueError,

@@ -2,12 +2,18 @@
 
 import typing as _typing
 
-from rushlight._missing import missing_name as _missing_name
+from rushlight._missing import lazy_submodules as _lazy_submodules
 from rushlight.nn import functional as functional
 from rushlight.nn import init as init
+from rushlight.nn import modules as modules
+from rushlight.nn import parallel as parallel
 from rushlight.nn import utils as utils
 from rushlight.nn.modules import *
+from rushlight.nn.parallel import DataParallel as DataParallel
+from rushlight.nn.parameter import Buffer as Buffer
 from rushlight.nn.parameter import Parameter as Parameter
+from rushlight.nn.parameter import UninitializedBuffer as UninitializedBuffer
+from rushlight.nn.parameter import UninitializedParameter as UninitializedParameter
 
 if not _typing.TYPE_CHECKING:
-    __getattr__ = _missing_name(__name__)
+    __getattr__ = _lazy_submodules(__name__)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,23 +14,36 @@ from rushlight._tensor import Tensor
 from rushlight.arrays.generator import Generator
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core import dtypes
+from rushlight.core.warn import warn
 from rushlight.operators.creation import empty_like
 from rushlight.operators.exchange import from_numpy, lacks_values
 from rushlight.operators.sampling import rand_like, randperm
 
 __all__ = [
     "calculate_gain",
+    "constant",
     "constant_",
+    "dirac",
+    "dirac_",
+    "eye",
     "eye_",
+    "kaiming_normal",
     "kaiming_normal_",
+    "kaiming_uniform",
     "kaiming_uniform_",
+    "normal",
     "normal_",
     "ones_",
+    "orthogonal",
     "orthogonal_",
+    "sparse",
     "sparse_",
     "trunc_normal_",
+    "uniform",
     "uniform_",
+    "xavier_normal",
     "xavier_normal_",
+    "xavier_uniform",
     "xavier_uniform_",
     "zeros_",
 ]
@@ -92,6 +107,18 @@ def eye_(tensor: Tensor) -> Tensor:
         raise ValueError(f"eye_ needs a matrix, not shape {tuple(tensor.shape)}")
     with no_grad():
         tensor.zero_().diagonal().fill_(1)
+    return tensor
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Fill a convolution's weight so that each group passes on as many channels as it can."""
+    if tensor.ndim not in (3, 4, 5):
+        raise ValueError(f"dirac_ needs 3, 4 or 5 dimensions, not shape {tuple(tensor.shape)}")
+    if groups < 1 or len(tensor) % groups:
+        raise ValueError(f"{len(tensor)} output channels cannot form {groups} groups")
+    with no_grad():
+        centres = tensor.zero_()[(..., *(size // 2 for size in tensor.shape[2:]))]
+        centres.unflatten(0, (groups, len(tensor) // groups)).diagonal(0, 1, 2).fill_(1)
     return tensor
 
 
@@ -226,6 +253,31 @@ def kaiming_normal_(
     """Normal values whose standard deviation is `calculate_gain(nonlinearity, a) / sqrt(fan)`."""
     return normal_(tensor, 0, _kaiming_std(tensor, a, mode, nonlinearity), generator)
 
+
+def _old_spelling(fill: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    name = fill.__name__.removesuffix("_")
+
+    @functools.wraps(fill)
+    def deprecated(*args: Any, **kwargs: Any) -> Tensor:
+        warn(f"nn.init.{name} is deprecated; use nn.init.{name}_", FutureWarning)
+        return fill(*args, **kwargs)
+
+    deprecated.__name__ = deprecated.__qualname__ = name
+    deprecated.__doc__ = f"The old name of `{name}_`."
+    return deprecated
+
+
+constant = _old_spelling(constant_)
+dirac = _old_spelling(dirac_)
+eye = _old_spelling(eye_)
+kaiming_normal = _old_spelling(kaiming_normal_)
+kaiming_uniform = _old_spelling(kaiming_uniform_)
+normal = _old_spelling(normal_)
+orthogonal = _old_spelling(orthogonal_)
+sparse = _old_spelling(sparse_)
+uniform = _old_spelling(uniform_)
+xavier_normal = _old_spelling(xavier_normal_)
+xavier_uniform = _old_spelling(xavier_uniform_)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

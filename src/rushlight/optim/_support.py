@@ -10,10 +10,13 @@ from typing import Any
 
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, set_grad_enabled
+from rushlight.core import devices, dtypes
 from rushlight.core.dispatch import call
+from rushlight.core.faking import beside
 from rushlight.core.state import live_number, state
+from rushlight.operators.creation import full, zeros_like
 from rushlight.operators.exchange import lacks_values
-from rushlight.optim.optimizer import Optimizer
+from rushlight.optim.optimizer import Optimizer, counts_on_device
 from rushlight.primitives import views
 
 Group = dict[str, Any]
@@ -37,6 +40,65 @@ class GroupwiseOptimizer(Optimizer):
         raise NotImplementedError
 
 
+class CountingOptimizer(GroupwiseOptimizer):
+    """An optimizer whose state for each parameter begins with a count of its steps."""
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        for entry in self.state.values():
+            for name in self._scalars:  # an older checkpoint holds them as Python numbers
+                if name in entry and not isinstance(entry[name], Tensor):
+                    entry[name] = scalar(entry[name])
+
+    def _state_of(self, param: Tensor, group: Group) -> dict[str, Tensor]:
+        entry: dict[str, Tensor] = self.state[param]
+        if not entry:
+            with beside(param):
+                home = param.device if counts_on_device(group) else devices.CPU
+                entry.update(step=scalar(0, home), **self._first_state(param, group, home))
+        return entry
+
+    def _first_state(self, param: Tensor, group: Group, home: devices.device) -> dict[str, Tensor]:
+        """The other entries. `home` is the device of the count."""
+        raise NotImplementedError
+
+
+def scalar(value: float, device: devices.device = devices.CPU) -> Tensor:
+    """A 0-dim entry of the state, in at least single precision."""
+    is_double = dtypes.default.floating is dtypes.float64
+    return full((), value, dtype=dtypes.float64 if is_double else dtypes.float32, device=device)
+
+
+def zeros_for(param: Tensor, *names: str) -> dict[str, Tensor]:
+    return {name: zeros_like(param) for name in names}
+
+
+def filled_like(param: Tensor, value: Any) -> Tensor:
+    """The value goes in both parts of a complex element."""
+    result = zeros_like(param)
+    as_real(result).fill_(value)
+    return result
+
+
+def gradient_of(param: Any, group: Group, weight_decay: Any, lr: Any = None) -> Tensor:
+    """The gradient to descend along, as real numbers, with the weight decay in it.
+
+    Given `lr`, a group with `decoupled_weight_decay` has its parameter shrunk here instead.
+    """
+    gradient = -param.grad if group["maximize"] else param.grad
+    if weight_decay is not None:
+        if lr is not None and group["decoupled_weight_decay"]:
+            param.mul_(1 - lr * weight_decay)
+        else:
+            gradient = gradient.add(kept(param, group), alpha=weight_decay)
+    return as_real(gradient)
+
+
+def average_square_(mean_square: Tensor, values: Tensor, decay: Any) -> Tensor:
+    """Take `values` into a running mean of squares, and return that as real numbers."""
+    return as_real(mean_square).mul_(decay).addcmul_(values, values, value=1 - decay)
+
+
 def setting(group: Group, name: str, position: int | None = None) -> Any:
     """A live setting, as a number or a 0-dim tensor."""
     value = live_number(group, name, position)
@@ -54,6 +116,15 @@ def step_count(step: Tensor) -> Any:
     return step.item() if state.recorder is None and step._array is not None else step.double()
 
 
+def scalar_value(entry: Tensor, group: Group) -> Any:
+    """As `step_count`, for a 0-dim entry that may have been computed from a learned setting."""
+    return entry.to(dtypes.float64, copy=True) if group["differentiable"] else step_count(entry)
+
+
+def at_least(value: Any, lowest: float) -> Any:
+    return value.clamp_min(lowest) if isinstance(value, Tensor) else max(value, lowest)
+
+
 def as_real(tensor: Tensor) -> Tensor:
     """A complex tensor is optimized as its real and imaginary parts."""
     return call(views.view_as_real, tensor) if tensor.is_complex() else tensor
@@ -65,6 +136,11 @@ def require_non_negative(**settings: Any) -> None:
             raise ValueError(f"a tensor given as {name} must have one element, not {value.numel()}")
         if not (isinstance(value, Tensor) and lacks_values(value)) and not value >= 0:
             raise ValueError(f"{name} must be at least 0, not {value}")
+
+
+def require_betas(betas: Any) -> None:
+    if len(betas) != 2 or not all(0 <= beta < 1 for beta in betas):
+        raise ValueError(f"betas must be two numbers, at least 0 and below 1, not {betas}")
 
 
 def check_hints(foreach: bool | None, fused: bool | None, differentiable: bool) -> None:

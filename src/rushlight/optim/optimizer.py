@@ -5,13 +5,26 @@ from __future__ import annotations
 import copy
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core.warn import warn
+from rushlight.optim._hooks import (
+    Hooked,
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
-__all__ = ["Optimizer", "ParamsT", "required"]
+__all__ = [
+    "Optimizer",
+    "ParamsT",
+    "register_optimizer_step_post_hook",
+    "register_optimizer_step_pre_hook",
+    "required",
+]
 
+StateDict = dict[str, Any]
 ParamsT = Iterable[Tensor] | Iterable[dict[str, Any]] | Iterable[tuple[str, Tensor]]
 
 
@@ -28,7 +41,7 @@ class _Required:
 required = _Required()
 
 
-class Optimizer:
+class Optimizer(Hooked):
     """The base of all optimizers. A subclass passes its `defaults` here and defines `step`.
 
     `params` holds tensors, (name, tensor) pairs, or dicts with "params" and their own settings.
@@ -36,6 +49,8 @@ class Optimizer:
 
     # The settings that may change between replays of a compiled step. Read them by `live_number`.
     _live_settings: ClassVar[tuple[str, ...]] = ()
+    # The 0-dim entries of a parameter's state, which half precision could not hold.
+    _scalars: ClassVar[tuple[str, ...]] = ("step",)
 
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
@@ -95,10 +110,12 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """The state and the groups, with parameters replaced by numbers. Nothing is copied."""
+        for hook in tuple(self._optimizer_state_dict_pre_hooks.values()):
+            hook(self)
         numbers: dict[Tensor, int] = {}
         for number, param in enumerate(_members(self.param_groups)):
             numbers.setdefault(param, number)
-        return {
+        packed = {
             "state": {
                 numbers[key] if isinstance(key, Tensor) else key: value
                 for key, value in self.state.items()
@@ -108,9 +125,12 @@ class Optimizer:
                 for group in self.param_groups
             ],
         }
+        return self._passed_through(self._optimizer_state_dict_post_hooks, packed)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         """Take a copy of what `state_dict` gave, in each parameter's dtype and on its device."""
+        hooks = self._optimizer_load_state_dict_pre_hooks
+        state_dict = self._passed_through(hooks, dict(state_dict))
         saved_groups = state_dict["param_groups"]
         sizes, saved_sizes = (
             [len(group["params"]) for group in groups]
@@ -126,7 +146,7 @@ class Optimizer:
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in params:
-                state[params[key]] = _copied_for(params[key], value, key in moves_counts)
+                state[params[key]] = self._copied_for(params[key], value, key in moves_counts)
             else:
                 state[key] = value
         groups = []
@@ -134,6 +154,21 @@ class Optimizer:
             kept = {key: group[key] for key in ("params", "param_names") if key in group}
             groups.append(kept | copy.deepcopy(_settings(saved)))
         self.__setstate__({"state": state, "param_groups": groups})
+        for hook in tuple(self._optimizer_load_state_dict_post_hooks.values()):
+            hook(self)
+
+    def _copied_for(self, param: Tensor, value: Any, moves_count: bool, key: Any = None) -> Any:
+        if isinstance(value, Tensor):
+            device = None if key == "step" and not moves_count else param.device
+            is_cast = param.is_floating_point() and key not in self._scalars
+            return value.detach().to(device, param.dtype if is_cast else value.dtype, copy=True)
+        if isinstance(value, dict):
+            return {
+                name: self._copied_for(param, x, moves_count, name) for name, x in value.items()
+            }
+        if type(value) in (list, tuple):
+            return type(value)(self._copied_for(param, item, moves_count) for item in value)
+        return copy.deepcopy(value)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
@@ -182,14 +217,5 @@ def _tensors_and_names(entries: Any) -> tuple[list[Tensor], list[str]]:
     return params, names
 
 
-def _copied_for(param: Tensor, value: Any, moves_count: bool, key: Any = None) -> Any:
-    if isinstance(value, Tensor):
-        if key == "step":  # a count, which half precision could not hold
-            return value.detach().to(param.device if moves_count else None, copy=True)
-        dtype = param.dtype if param.is_floating_point() else value.dtype
-        return value.detach().to(param.device, dtype, copy=True)
-    if isinstance(value, dict):
-        return {name: _copied_for(param, item, moves_count, name) for name, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_copied_for(param, item, moves_count) for item in value)
-    return copy.deepcopy(value)
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -7,6 +7,8 @@ from typing import Any
 from rushlight.compiler.function import Settings, compile_function
 from rushlight.nn.modules.module import Module
 
+_OWN = ("_compiled_call_impl", "_has_call_extras", "_is_full_backward_hook")  # of its own calls
+
 
 class OptimizedModule(Module):
     """Calls `_orig_mod` through the compiler, and stands in for its attributes."""
@@ -24,7 +26,10 @@ class OptimizedModule(Module):
         return module if name == "_orig_mod" else getattr(module, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._orig_mod, name, value)
+        if name in _OWN:
+            self.__dict__[name] = value
+        else:
+            setattr(self._orig_mod, name, value)
 
     def __delattr__(self, name: str) -> None:
         delattr(self._orig_mod, name)
@@ -34,6 +39,12 @@ class OptimizedModule(Module):
 
     def __bool__(self) -> bool:
         return bool(self._orig_mod)
+
+    def _replicate_for_data_parallel(self) -> Any:
+        replica = super()._replicate_for_data_parallel()
+        children = replica._modules  # a replica lives for one call, too short to be compiled
+        replica.__dict__["forward"] = lambda *args, **kwargs: children["_orig_mod"](*args, **kwargs)
+        return replica
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._orig_mod, self._compile_settings)

@@ -12,6 +12,7 @@ from rushlight.core.devices import META, DeviceLike
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
 from rushlight.core.layouts import preserve_format
+from rushlight.nn.parameter import is_lazy
 from rushlight.operators.creation import empty_like
 from rushlight.primitives import copies
 
@@ -31,10 +32,13 @@ def convert_tensors(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = Tru
                 # Both or neither, so that running out of memory does not part them.
                 parameter.data, parameter.grad.data = fn(parameter), fn(parameter.grad)
             elif parameter is not None:
-                parameter.data = fn(parameter)
+                parameter.data = fn(parameter.data if is_lazy(parameter) else parameter)
     for name, buffer in self._buffers.items():
         if buffer is not None:
-            self._buffers[name] = fn(buffer)
+            if is_lazy(buffer):
+                buffer.data = fn(buffer.data)
+            else:
+                self._buffers[name] = fn(buffer)
     return self
 
 
@@ -91,6 +95,11 @@ def cpu(self: M) -> M:
 def cuda(self: M, device: DeviceLike = None) -> M:
     """Move every tensor to a GPU, by default the current one."""
     return self._apply(lambda tensor: tensor.cuda(device))
+
+
+def share_memory(self: M) -> M:
+    """Move every tensor to memory that other processes can use."""
+    return self._apply(lambda tensor: tensor.share_memory_())
 
 
 def _cast_floating(module: M, dtype: dtypes.dtype) -> M:

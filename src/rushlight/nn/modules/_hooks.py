@@ -2,52 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rushlight.autograd.graph import RemovableHandle
+from rushlight._hook_tables import Hook, RemovableHandle, add_hook
 from rushlight.core.warn import warn
+from rushlight.nn.modules import _global_hooks as shared
+from rushlight.nn.modules._backward_hooks import FullHooks
+from rushlight.nn.modules._legacy_hooks import hook_last_operation
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
-
-Hook = Callable[..., Any]
-
-
-class HookHandle(RemovableHandle):
-    """Removes a hook, and its entries in the tables of options."""
-
-    def __init__(self, table: dict[int, Hook], options: list[dict[int, bool]]) -> None:
-        super().__init__(table)
-        self._options = options
-
-    def remove(self) -> None:
-        """Remove the hook. Removing it again does nothing."""
-        super().remove()
-        for option in self._options:
-            option.pop(self.id, None)
-
-
-def add_hook(
-    table: dict[int, Hook],
-    hook: Hook,
-    prepend: bool = False,
-    *options: tuple[dict[int, bool], bool],
-) -> RemovableHandle:
-    """Enter a hook in `table`, and in the table of each option that is switched on."""
-    if not callable(hook):
-        raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
-    chosen = [option for option, is_on in options if is_on]
-    handle = HookHandle(table, chosen)
-    while handle.id in table:  # an unpickled module has keys from another process
-        handle = HookHandle(table, chosen)
-    older = list(table) if prepend else []
-    table[handle.id] = hook
-    for key in older:
-        table[key] = table.pop(key)
-    for option in chosen:
-        option[handle.id] = True
-    return handle
 
 
 def register_forward_pre_hook(
@@ -83,25 +47,51 @@ def register_forward_hook(
     )
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    output, called = None, set()
+def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
+    """Call `forward`, with every kind of hook around it."""
+    output, called, full, legacy = None, set(), None, ()
+    if module._has_call_extras or shared.any_call_hooks:
+        full, legacy = _backward_hooks_of(module)
     try:
-        # The tables are copied, because a hook may remove itself.
-        for key, hook in tuple(module._forward_pre_hooks.items()):
+        for key, hook in _joined(shared._global_forward_pre_hooks, module._forward_pre_hooks):
             args, kwargs = _run_before(module, key, hook, args, kwargs)
+        if full is not None:
+            args = full.tap_inputs(args)
         output = module.forward(*args, **kwargs)
-        for key, hook in tuple(module._forward_hooks.items()):
+        for key, hook in _joined(shared._global_forward_hooks, module._forward_hooks):
             called.add(key)
             output = _run_after(module, key, hook, args, kwargs, output)
     except Exception:
-        for key, hook in tuple(module._forward_hooks.items()):
-            if key in module._forward_hooks_always_called and key not in called:
+        always = shared._global_forward_hooks_always_called | module._forward_hooks_always_called
+        for key, hook in _joined(shared._global_forward_hooks, module._forward_hooks):
+            if key in always and key not in called:
                 try:
                     output = _run_after(module, key, hook, args, kwargs, output)
                 except Exception as error:
                     warn(f"a forward hook raised {error!r} while an earlier error was on its way")
         raise
+    if full is not None:
+        output = full.tap_output(output)
+    if legacy:
+        hook_last_operation(module, output, legacy)
     return output
+
+
+def _joined(first: dict[int, Hook], second: dict[int, Hook]) -> tuple[tuple[int, Hook], ...]:
+    """A copy, because a hook may remove itself."""
+    return (*first.items(), *second.items())
+
+
+def _backward_hooks_of(module: Module) -> tuple[FullHooks | None, Any]:
+    before = [*shared._global_backward_pre_hooks.values(), *module._backward_pre_hooks.values()]
+    full: list[Hook] = []
+    legacy: list[Hook] = []
+    for table, is_full in (
+        (shared._global_backward_hooks, not shared._global_legacy_backward_hooks),
+        (module._backward_hooks, module._is_full_backward_hook),
+    ):
+        (full if is_full else legacy).extend(table.values())
+    return FullHooks(module, before, full) if before or full else None, legacy
 
 
 def _run_before(module: Module, key: int, hook: Hook, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -121,7 +111,7 @@ def _run_before(module: Module, key: int, hook: Hook, args: Any, kwargs: Any) ->
 
 
 def _run_after(module: Module, key: int, hook: Hook, args: Any, kwargs: Any, output: Any) -> Any:
-    if key in module._forward_hooks_with_kwargs:
+    if key in module._forward_hooks_with_kwargs or key in shared._global_forward_hooks_with_kwargs:
         result = hook(module, args, kwargs, output)
     else:
         result = hook(module, args, output)

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
+import weakref
 from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from rushlight._hook_tables import Hook, RemovableHandle, add_hook, require_callable
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.autograd.graph import RemovableHandle
 from rushlight.core.warn import warn
-from rushlight.nn.modules._hooks import Hook, add_hook
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
 
-_EXTRA_STATE = "_extra_state"
+_EXTRA_STATE_KEY_SUFFIX = "_extra_state"
 
 
 class _IncompatibleKeys(NamedTuple):
@@ -51,23 +51,39 @@ def state_dict(
     if destination is None:
         destination = OrderedDict()
         destination._metadata = OrderedDict()
+    metadata = {"version": self._version}
     if hasattr(destination, "_metadata"):
-        destination._metadata[prefix[:-1]] = {"version": self._version}
+        destination._metadata[prefix[:-1]] = metadata
+    for hook in tuple(self._state_dict_pre_hooks.values()):
+        hook(self, prefix, keep_vars)
     self._save_to_state_dict(destination, prefix, keep_vars)
     for name, child in self._modules.items():
         if child is not None:
             child.state_dict(
                 destination=destination, prefix=f"{prefix}{name}.", keep_vars=keep_vars
             )
+    for hook in tuple(self._state_dict_hooks.values()):
+        replacement = hook(self, destination, prefix, metadata)
+        destination = destination if replacement is None else replacement
     return destination
+
+
+def get_extra_state(self: Module) -> Any:
+    """Define this, and `set_extra_state`, to keep any picklable object in the state dict."""
+    raise RuntimeError(f"{self._get_name()} does not define get_extra_state()")
+
+
+def set_extra_state(self: Module, state: Any) -> None:
+    """Define this to take back what `get_extra_state` gave."""
+    raise RuntimeError(f"{self._get_name()} does not define set_extra_state()")
 
 
 def save_own_state(self: Module, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
     """Add this module's own tensors, and the result of `get_extra_state` if it has one."""
     for name, tensor in _persistent_tensors(self).items():
-        destination[prefix + name] = tensor if keep_vars else tensor.detach()
-    if hasattr(type(self), "get_extra_state"):
-        destination[prefix + _EXTRA_STATE] = self.get_extra_state()
+        destination[prefix + name] = tensor if keep_vars or is_lazy(tensor) else tensor.detach()
+    if type(self).get_extra_state is not get_extra_state:
+        destination[prefix + _EXTRA_STATE_KEY_SUFFIX] = self.get_extra_state()
 
 
 def load_state_dict(
@@ -84,16 +100,23 @@ def load_state_dict(
     errors: list[str] = []
 
     def load(module: Module, entries: dict[str, Any], prefix: str) -> None:
-        own_metadata = {**metadata.get(prefix[:-1], {}), "assign_to_params_buffers": assign}
+        own_metadata = dict(metadata.get(prefix[:-1], {}))
+        if assign:
+            own_metadata["assign_to_params_buffers"] = True
         module._load_from_state_dict(entries, prefix, own_metadata, True, *keys, errors)
         for name, child in module._modules.items():
             if child is not None:
                 path = f"{prefix}{name}."
                 load(child, {key: entries[key] for key in entries if key.startswith(path)}, path)
         for hook in tuple(module._load_state_dict_post_hooks.values()):
-            hook(module, keys)
+            if hook(module, keys) is not None:
+                raise AssertionError(
+                    "a load post-hook must edit the lists of keys, and return None"
+                )
 
-    load(self, dict(state_dict), "")
+    whole: Any = OrderedDict(state_dict)  # a copy, which hooks and subclasses may edit
+    whole._metadata = metadata
+    load(self, whole, "")
     for kind, found in (("unexpected", keys.unexpected_keys), ("missing", keys.missing_keys)):
         if strict and found:
             errors.insert(0, f"{kind} keys: {', '.join(map(repr, found))}")
@@ -117,7 +140,7 @@ def load_own_state(
     """Load this module's own tensors, and add what goes wrong to the three lists."""
     reports = missing_keys, unexpected_keys, error_msgs
     for hook in tuple(self._load_state_dict_pre_hooks.values()):
-        hook(self, state_dict, prefix, local_metadata, strict, *reports)
+        hook(state_dict, prefix, local_metadata, strict, *reports)
     expected = list(_persistent_tensors(self))
     assign = local_metadata.get("assign_to_params_buffers", False)
     for name in expected:
@@ -126,10 +149,10 @@ def load_own_state(
                 _load_tensor(self, name, state_dict[prefix + name], assign)
             except (RuntimeError, TypeError) as error:
                 error_msgs.append(f"{prefix}{name}: {error}")
-    if hasattr(type(self), "set_extra_state"):
-        expected.append(_EXTRA_STATE)
-        if prefix + _EXTRA_STATE in state_dict:
-            self.set_extra_state(state_dict[prefix + _EXTRA_STATE])
+    if type(self).set_extra_state is not set_extra_state:
+        expected.append(_EXTRA_STATE_KEY_SUFFIX)
+        if prefix + _EXTRA_STATE_KEY_SUFFIX in state_dict:
+            self.set_extra_state(state_dict[prefix + _EXTRA_STATE_KEY_SUFFIX])
     if strict:
         missing_keys += [prefix + name for name in expected if prefix + name not in state_dict]
         for key in state_dict:
@@ -143,6 +166,12 @@ def _load_tensor(module: Module, name: str, value: Any, assign: bool) -> None:
     assert current is not None
     if not isinstance(value, Tensor):
         raise TypeError(f"expected a tensor, not {type(value).__name__}")
+    if is_lazy(value):
+        if not is_lazy(current):
+            raise RuntimeError("the state dict was saved before this lazy tensor had values")
+        return
+    if is_lazy(current):
+        current.materialize(value.shape)  # type: ignore[attr-defined]
     if not current.ndim and value.shape == (1,):  # how old checkpoints hold scalars
         value = value[0]
     if value.shape != current.shape:
@@ -165,9 +194,60 @@ def _load_tensor(module: Module, name: str, value: Any, assign: bool) -> None:
         setattr(module, name, value)
 
 
+class _WithModule:
+    """A hook whose first argument is its module, which it does not keep alive."""
+
+    def __init__(self, hook: Hook, module: Module) -> None:
+        require_callable(hook)
+        self.hook, self.module = hook, weakref.ref(module)
+
+    def __call__(self, *args: Any) -> Any:
+        return self.hook(self.module(), *args)
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.hook, self.module()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.hook, self.module = state[0], weakref.ref(state[1])
+
+
+class _InPlaceOnly:
+    """A hook that may edit the state dict, but not replace it."""
+
+    def __init__(self, hook: Hook) -> None:
+        require_callable(hook)
+        self.hook = hook
+
+    def __call__(self, *args: Any) -> None:
+        if self.hook(*args) is not None:
+            raise RuntimeError("a state dict post-hook must edit the state dict, and return None")
+
+
+def register_state_dict_pre_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """Call `hook(module, prefix, keep_vars)` before the module's state is collected."""
+    return add_hook(self._state_dict_pre_hooks, hook)
+
+
+def register_state_dict_post_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """Then call `hook(module, state_dict, prefix, local_metadata)`, which may edit the dict."""
+    return add_hook(self._state_dict_hooks, _InPlaceOnly(hook))
+
+
+def register_replacing_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """As `register_state_dict_post_hook`, but the outermost module's may return another dict."""
+    return add_hook(self._state_dict_hooks, hook)
+
+
+def register_loading_hook(self: Module, hook: Hook, with_module: bool = False) -> RemovableHandle:
+    """Before loading, call `hook` with the arguments of `_load_from_state_dict`."""
+    return add_hook(
+        self._load_state_dict_pre_hooks, _WithModule(hook, self) if with_module else hook
+    )
+
+
 def register_load_state_dict_pre_hook(self: Module, hook: Hook) -> RemovableHandle:
     """Before loading, call `hook` with the module and the arguments of `_load_from_state_dict`."""
-    return add_hook(self._load_state_dict_pre_hooks, hook)
+    return register_loading_hook(self, hook, with_module=True)
 
 
 def register_load_state_dict_post_hook(self: Module, hook: Hook) -> RemovableHandle:

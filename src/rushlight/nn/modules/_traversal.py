@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from rushlight._tensor import Tensor
@@ -49,27 +49,35 @@ def named_modules(
 
 def modules(self: Module) -> Iterator[Module]:
     """This module and all its descendants, parents first."""
-    seen = set()
+    seen: set[Module] = set()
     pending: list[Module | None] = [self]
     while pending:
         module = pending.pop()
-        if module is not None and module not in seen:
+        if module is None or module in seen:
+            continue
+        if type(module).named_modules is not named_modules:  # overridden, so it has the say
+            found = module.named_modules() if module is self else module.named_modules(seen)
+            yield from (each for _, each in found)
+        else:  # the same order, without making the names
             seen.add(module)
             yield module
             pending += reversed(module._modules.values())
 
 
-def _named_tensors(
-    root: Module,
-    table_of: Callable[[Module], Mapping[str, Any]],
-    prefix: str,
-    recurse: bool,
-    remove_duplicate: bool,
+def named_members(
+    self: Module,
+    get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+    prefix: str = "",
+    recurse: bool = True,
+    remove_duplicate: bool = True,
 ) -> Iterator[tuple[str, Any]]:
+    """The members that `get_members_fn` lists for each module, with their dotted paths."""
     seen = set()
-    owners = root.named_modules(None, prefix, remove_duplicate) if recurse else [(prefix, root)]
+    owners: Iterable[tuple[str, Module]] = [(prefix, self)]
+    if recurse:
+        owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
     for path, owner in owners:
-        for name, tensor in table_of(owner).items():
+        for name, tensor in get_members_fn(owner):
             if tensor is not None and tensor not in seen:
                 if remove_duplicate:
                     seen.add(tensor)
@@ -80,18 +88,21 @@ def named_parameters(
     self: Module, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
 ) -> Iterator[tuple[str, Parameter]]:
     """The parameters, with their dotted paths."""
-    return _named_tensors(self, lambda owner: owner._parameters, prefix, recurse, remove_duplicate)
+    return self._named_members(lambda x: x._parameters.items(), prefix, recurse, remove_duplicate)
 
 
 def named_buffers(
     self: Module, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
 ) -> Iterator[tuple[str, Tensor]]:
     """The buffers, with their dotted paths."""
-    return _named_tensors(self, lambda owner: owner._buffers, prefix, recurse, remove_duplicate)
+    return self._named_members(lambda x: x._buffers.items(), prefix, recurse, remove_duplicate)
 
 
 def parameters(self: Module, recurse: bool = True) -> Iterator[Parameter]:
     """The parameters of this module and, if `recurse`, of its descendants."""
+    if type(self).named_parameters is not named_parameters:
+        yield from (parameter for _, parameter in self.named_parameters(recurse=recurse))
+        return
     seen = set()
     for owner in modules(self) if recurse else (self,):
         for parameter in owner._parameters.values():

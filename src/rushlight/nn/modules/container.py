@@ -113,6 +113,9 @@ class Sequential(_ModuleSequence):
 
     __rmul__ = __mul__
 
+    def __imul__(self, times: int) -> Self:
+        return self.extend(list(self * times)[len(self) :])
+
 
 class ModuleList(_ModuleSequence):
     """A list whose modules are registered."""
@@ -324,6 +327,30 @@ class ParameterDict(_ParameterContainer):
         """Remove every value."""
         for key in list(self._keys):
             del self[key]
+
+    def popitem(self) -> tuple[str, Any]:
+        """Remove and return the last name and its value."""
+        if not self._keys:
+            raise KeyError("this ParameterDict is empty")
+        key = next(reversed(self._keys))
+        return key, self.pop(key)
+
+    def fromkeys(self, keys: Iterable[str], default: Any = None) -> ParameterDict:
+        """Another dictionary, with one value for all of `keys`."""
+        return ParameterDict((key, default) for key in keys)
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self._keys)
+
+    def __or__(self, other: Any) -> ParameterDict:
+        return self.copy().__ior__(other)
+
+    def __ror__(self, other: Any) -> ParameterDict:
+        return ParameterDict(other).__ior__(self)
+
+    def __ior__(self, other: Any) -> Self:
+        self.update(other)
+        return self
 
     def copy(self) -> ParameterDict:
         """Another dictionary of the same parameters."""

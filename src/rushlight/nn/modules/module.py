@@ -7,32 +7,53 @@ no tensor's values, and avoid `getattr`, `vars` and `__dict__`, which would wide
 from __future__ import annotations
 
 import textwrap
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
+import rushlight
+from rushlight._hook_tables import Hook
 from rushlight._methods import method
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.nn.modules import _conversion, _hooks, _state_dict, _traversal
-from rushlight.nn.modules._hooks import Hook, call_with_hooks
-from rushlight.nn.parameter import Parameter
+from rushlight.nn.modules import (
+    _backward_hooks as backward_hooks,
+)
+from rushlight.nn.modules import _conversion, _global_hooks, _hooks, _paths, _state_dict, _traversal
+from rushlight.nn.modules._global_hooks import *  # noqa: F403
+from rushlight.nn.modules._global_hooks import any_call_hooks, enter
+from rushlight.nn.parameter import Buffer, Parameter
 
 __all__ = ["Module"]
+__all__ += _global_hooks.__all__
 
-_TABLES = frozenset(
-    {
-        "_parameters",
-        "_buffers",
-        "_modules",
-        "_forward_pre_hooks",
-        "_forward_pre_hooks_with_kwargs",
-        "_forward_hooks",
-        "_forward_hooks_with_kwargs",
-        "_forward_hooks_always_called",
-        "_load_state_dict_pre_hooks",
-        "_load_state_dict_post_hooks",
-    }
+_HOOK_TABLES = (
+    "_backward_pre_hooks",
+    "_backward_hooks",
+    "_forward_pre_hooks",
+    "_forward_pre_hooks_with_kwargs",
+    "_forward_hooks",
+    "_forward_hooks_with_kwargs",
+    "_forward_hooks_always_called",
+    "_state_dict_pre_hooks",
+    "_state_dict_hooks",
+    "_load_state_dict_pre_hooks",
+    "_load_state_dict_post_hooks",
 )
+_TABLES = frozenset({"_parameters", "_buffers", "_modules", *_HOOK_TABLES})
+
+# Libraries import these from here.
+_EXTRA_STATE_KEY_SUFFIX = _state_dict._EXTRA_STATE_KEY_SUFFIX
+_IncompatibleKeys = _state_dict._IncompatibleKeys
+_global_backward_hooks = _global_hooks._global_backward_hooks
+_global_backward_pre_hooks = _global_hooks._global_backward_pre_hooks
+_global_forward_hooks = _global_hooks._global_forward_hooks
+_global_forward_pre_hooks = _global_hooks._global_forward_pre_hooks
+
+
+def _addindent(s_: str, numSpaces: int) -> str:
+    """Indent every line but the first."""
+    return s_.replace("\n", "\n" + " " * numSpaces)
 
 
 def _unimplemented_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
@@ -51,33 +72,57 @@ class Module:
     _buffers: dict[str, Tensor | None]
     _modules: dict[str, Module | None]
     _non_persistent_buffers_set: set[str]
+    _backward_pre_hooks: dict[int, Hook]
+    _backward_hooks: dict[int, Hook]
+    _is_full_backward_hook: bool | None
     _forward_pre_hooks: dict[int, Hook]
     _forward_pre_hooks_with_kwargs: dict[int, bool]
     _forward_hooks: dict[int, Hook]
     _forward_hooks_with_kwargs: dict[int, bool]
     _forward_hooks_always_called: dict[int, bool]
+    _state_dict_pre_hooks: dict[int, Hook]
+    _state_dict_hooks: dict[int, Hook]
     _load_state_dict_pre_hooks: dict[int, Hook]
     _load_state_dict_post_hooks: dict[int, Hook]
+    _compiled_call_impl: Callable[..., Any] | None = None
+    _has_call_extras = False  # backward hooks or `compile`, in one flag for the sake of speed
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         if (args or kwargs) and not self.call_super_init:
             raise TypeError(f"{type(self).__name__} passed arguments to Module, which takes none")
-        for table in sorted(_TABLES):
-            object.__setattr__(self, table, {})
-        object.__setattr__(self, "_non_persistent_buffers_set", set())
-        object.__setattr__(self, "training", True)
+        for name, value in _fresh_attributes().items():
+            object.__setattr__(self, name, value)
         if self.call_super_init:
             super().__init__(*args, **kwargs)
 
     forward: Callable[..., Any] = _unimplemented_forward
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if self._forward_hooks or self._forward_pre_hooks:
-            return call_with_hooks(self, args, kwargs)
+        if (
+            self._forward_hooks
+            or self._forward_pre_hooks
+            or self._has_call_extras
+            or any_call_hooks
+        ):
+            return (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
         return self.forward(*args, **kwargs)
 
+    def compile(self, **settings: Any) -> None:
+        """Compile the calls of this module, in place. The settings are `rushlight.compile`'s."""
+        self._compiled_call_impl = rushlight.compile(self._call_impl, **settings)
+        self._has_call_extras = True
+
+    _call_impl = method(_hooks.call_with_hooks)
     register_forward_hook = method(_hooks.register_forward_hook)
     register_forward_pre_hook = method(_hooks.register_forward_pre_hook)
+    register_backward_hook = method(backward_hooks.register_backward_hook)
+    register_full_backward_hook = method(backward_hooks.register_full_backward_hook)
+    register_full_backward_pre_hook = method(backward_hooks.register_full_backward_pre_hook)
+
+    get_buffer = method(_paths.get_buffer)
+    get_parameter = method(_paths.get_parameter)
+    get_submodule = method(_paths.get_submodule)
+    set_submodule = method(_paths.set_submodule)
 
     buffers = method(_traversal.buffers)
     children = method(_traversal.children)
@@ -87,11 +132,18 @@ class Module:
     named_children = method(_traversal.named_children)
     named_modules = method(_traversal.named_modules)
     named_parameters = method(_traversal.named_parameters)
+    _named_members = method(_traversal.named_members)
 
     state_dict = method(_state_dict.state_dict)
     load_state_dict = method(_state_dict.load_state_dict)
+    get_extra_state = method(_state_dict.get_extra_state)
+    set_extra_state = method(_state_dict.set_extra_state)
+    register_state_dict_pre_hook = method(_state_dict.register_state_dict_pre_hook)
+    register_state_dict_post_hook = method(_state_dict.register_state_dict_post_hook)
     register_load_state_dict_pre_hook = method(_state_dict.register_load_state_dict_pre_hook)
     register_load_state_dict_post_hook = method(_state_dict.register_load_state_dict_post_hook)
+    _register_state_dict_hook = method(_state_dict.register_replacing_hook)
+    _register_load_state_dict_pre_hook = method(_state_dict.register_loading_hook)
     _save_to_state_dict = method(_state_dict.save_own_state)
     _load_from_state_dict = method(_state_dict.load_own_state)
 
@@ -101,6 +153,7 @@ class Module:
     type = method(_conversion.type_)
     cpu = method(_conversion.cpu)
     cuda = method(_conversion.cuda)
+    share_memory = method(_conversion.share_memory)
     bfloat16 = method(_conversion.bfloat16)
     double = method(_conversion.double)
     float = method(_conversion.float_)
@@ -131,12 +184,15 @@ class Module:
             self.register_parameter(name, value)
         elif isinstance(value, Module):
             self._release(name, self._modules)
-            self._modules[name] = value
+            enter(self, self._modules, name, value)
+        elif isinstance(value, Buffer) and table is not self._modules:
+            self._release(name, self._buffers)
+            self.register_buffer(name, value, value.persistent)
         elif table is None:
             super().__setattr__(name, value)
         else:
             _require(name, value, Tensor if table is self._buffers else Module)
-            table[name] = value
+            enter(self, table, name, value)
 
     def __delattr__(self, name: str) -> None:
         table = self._table_with(name)
@@ -150,8 +206,21 @@ class Module:
         names = {*super().__dir__(), *self._parameters, *self._buffers, *self._modules}
         return sorted(name for name in names if not name[0].isdigit())
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: x for name, x in self.__dict__.items() if name != "_compiled_call_impl"}
+
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update(_fresh_attributes() | self.__dict__ | state)  # old ones lack tables
+        if self._backward_hooks or self._backward_pre_hooks:
+            self.__dict__["_has_call_extras"] = True
+
+    def _replicate_for_data_parallel(self) -> Self:
+        """A shallow copy with its own tables of members, which the caller refills."""
+        replica = object.__new__(type(self))
+        replica.__dict__.update(Module.__getstate__(self), _is_replica=True)
+        for name in ("_parameters", "_buffers", "_modules"):
+            replica.__dict__[name] = dict(self.__dict__[name])
+        return replica
 
     def _table_with(self, name: str) -> dict[str, Any] | None:
         try:
@@ -184,13 +253,13 @@ class Module:
         _require(name, param, Parameter)
         if param is not None and not param.is_leaf:
             raise ValueError(f"parameter {name!r} must be a leaf; compute the value in forward()")
-        self._parameters[name] = param
+        enter(self, self._parameters, name, param)
 
     def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that moves with the module and, if `persistent`, is saved with it."""
         self._check_name(name, self._buffers)
         _require(name, tensor, Tensor)
-        self._buffers[name] = tensor
+        enter(self, self._buffers, name, tensor)
         if persistent:
             self._non_persistent_buffers_set.discard(name)
         else:
@@ -200,31 +269,11 @@ class Module:
         """Add a child."""
         self._check_name(name, self._modules)
         _require(name, module, Module)
-        self._modules[name] = module
+        enter(self, self._modules, name, module)
 
     def register_module(self, name: str, module: Module | None) -> None:
         """Add a child, as `add_module` does."""
         self.add_module(name, module)
-
-    def get_submodule(self, target: str) -> Module:
-        """The descendant at a dotted path; this module for an empty one."""
-        module = self
-        for name in target.split(".") if target else ():
-            module = _member(module, name, Module)
-        return module
-
-    def get_parameter(self, target: str) -> Parameter:
-        """The parameter at a dotted path."""
-        path, _, name = target.rpartition(".")
-        return _member(self.get_submodule(path), name, Parameter)
-
-    def get_buffer(self, target: str) -> Tensor:
-        """The buffer at a dotted path."""
-        path, _, name = target.rpartition(".")
-        owner = self.get_submodule(path)
-        if name not in owner._buffers:
-            raise AttributeError(f"{owner._get_name()} has no buffer {name!r}")
-        return owner._buffers[name]  # type: ignore[return-value]
 
     # Training
 
@@ -284,16 +333,15 @@ class Module:
         return f"{self._get_name()}(\n{textwrap.indent(body, '  ')}\n)"
 
 
+def _fresh_attributes() -> dict[str, Any]:
+    members: dict[str, Any] = {"_parameters": {}, "_buffers": {}, "_modules": {}}
+    rest = {"_non_persistent_buffers_set": set(), "_is_full_backward_hook": None, "training": True}
+    return members | rest | {name: OrderedDict() for name in _HOOK_TABLES}
+
+
 def _require(name: str, value: Any, kind: type) -> None:
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
-
-
-def _member(owner: Module, name: str, kind: type) -> Any:
-    member = getattr(owner, name, None)
-    if not isinstance(member, kind):
-        raise AttributeError(f"{owner._get_name()} has no {kind.__name__} named {name!r}")
-    return member
 
 
 if not TYPE_CHECKING:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from types import GeneratorType
+from typing import TYPE_CHECKING, Any
 
+from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core.warn import warn
@@ -13,7 +15,13 @@ from rushlight.operators.creation import zeros
 from rushlight.operators.norms import vector_norm
 from rushlight.primitives.copies import check
 
-__all__ = ["clip_grad_norm_", "clip_grad_value_"]
+__all__ = [
+    "clip_grad_norm",
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "clip_grads_with_norm_",
+    "get_total_norm",
+]
 
 
 def _gradients(parameters: Tensor | Iterable[Tensor]) -> list[Tensor]:
@@ -31,20 +39,52 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients down to a joint norm of at most `max_norm`. Returns the old norm."""
-    gradients, order = _gradients(parameters), float(norm_type)
-    if not gradients:
+    gradients = _gradients(parameters)
+    total = get_total_norm(gradients, norm_type, error_if_nonfinite)
+    _scale_down(gradients, max_norm, total)
+    return total
+
+
+def clip_grad_norm(*args: Any, **kwargs: Any) -> Tensor:
+    """The old name of `clip_grad_norm_`."""
+    warn("clip_grad_norm is deprecated; use clip_grad_norm_", FutureWarning)
+    return clip_grad_norm_(*args, **kwargs)
+
+
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float | str = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the elements together, on the first tensor's device."""
+    listed, order = [tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type)
+    if not listed:
         return zeros(())
     with no_grad():
-        home = gradients[0].device
-        norms = [vector_norm(gradient, order).to(home) for gradient in gradients]
+        norms = [vector_norm(tensor, order).to(listed[0].device) for tensor in listed]
         total = vector_norm(stack(norms), order)
         if error_if_nonfinite:
             message = "the gradients cannot be clipped, because their norm is infinite or NaN"
             check(total.isfinite(), RuntimeError, message)
+    return total
+
+
+def clip_grads_with_norm_(
+    parameters: Tensor | Iterable[Tensor],
+    max_norm: float,
+    total_norm: Tensor,
+    foreach: bool | None = None,
+) -> None:
+    """As `clip_grad_norm_`, for gradients whose joint norm is already known."""
+    _scale_down(_gradients(parameters), max_norm, total_norm)
+
+
+def _scale_down(gradients: list[Tensor], max_norm: float, total: Tensor) -> None:
+    with no_grad():
         factor = (max_norm / (total + 1e-6)).clamp_max(1)
         for gradient in gradients:
             gradient.mul_(factor.to(gradient.device))
-    return total
 
 
 def clip_grad_value_(
@@ -54,3 +94,7 @@ def clip_grad_value_(
     with no_grad():
         for gradient in _gradients(parameters):
             gradient.clamp_(-clip_value, clip_value)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

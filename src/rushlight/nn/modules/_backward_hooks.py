@@ -1,0 +1,140 @@
+"""The hooks that see the gradients of a module's inputs and outputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rushlight._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight._tensor import Tensor
+from rushlight.autograd.function import Function
+from rushlight.autograd.function_node import results_of, shaped_as
+from rushlight.autograd.grad_mode import is_grad_enabled
+from rushlight.core.warn import warn
+
+if TYPE_CHECKING:
+    from rushlight.nn.modules.module import Module
+
+Gradients = tuple[Tensor | None, ...]
+
+
+def register_full_backward_pre_hook(
+    self: Module, hook: Hook, prepend: bool = False
+) -> RemovableHandle:
+    """Call `hook(module, grad_output)` before the module's backward. It may return new gradients.
+
+    As with `register_full_backward_hook`, the outputs cannot then be modified in place.
+    """
+    self._has_call_extras = True
+    return add_hook(self._backward_pre_hooks, hook, prepend)
+
+
+def register_full_backward_hook(self: Module, hook: Hook, prepend: bool = False) -> RemovableHandle:
+    """Call `hook(module, grad_input, grad_output)` once the gradients of the inputs are known.
+
+    They are tuples over the positional arguments and the outputs, with None where there is no
+    gradient. The hook may return a new `grad_input`. Neither inputs nor outputs can be modified in
+    place.
+    """
+    return _add_backward_hook(self, hook, prepend, is_full=True)
+
+
+def register_backward_hook(self: Module, hook: Hook) -> RemovableHandle:
+    """The older form of `register_full_backward_hook`, which sees only the last operation."""
+    return _add_backward_hook(self, hook, False, is_full=False)
+
+
+def _add_backward_hook(module: Module, hook: Hook, prepend: bool, is_full: bool) -> RemovableHandle:
+    if module._is_full_backward_hook not in (None, is_full):
+        raise RuntimeError("a module's backward hooks must all be full ones, or none of them")
+    handle = add_hook(module._backward_hooks, hook, prepend)
+    module._is_full_backward_hook, module._has_call_extras = is_full, True
+    return handle
+
+
+class ModuleHook(Function):
+    """The identity, whose backward hands the gradients to `listener` to see or to change."""
+
+    @staticmethod
+    def forward(ctx: Any, listener: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
+        ctx.listener = listener
+        ctx.set_materialize_grads(False)
+        return tensors
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> Any:
+        return None, *ctx.listener(gradients)
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
+        return tangents
+
+
+def _tapped(values: Sequence[Any], listener: Callable[[Gradients], Gradients]) -> list[Any] | None:
+    """`values`, such that `listener` gets a gradient or None for each. None if none has one."""
+    places = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
+    if not places or not is_grad_enabled():
+        return None
+    count, result = len(values), list(values)
+
+    def listen(gradients: Gradients) -> Gradients:
+        by_place = dict(zip(places, gradients, strict=True))
+        changed = listener(tuple(by_place.get(at) for at in range(count)))
+        return tuple(changed[at] for at in places)
+
+    tapped = ModuleHook.apply(listen, *(values[at] for at in places))
+    for at, tensor in zip(places, tapped, strict=True):
+        result[at] = tensor
+    return result
+
+
+def replaced(gradients: Gradients, result: Any) -> Gradients:
+    if result is None:
+        return gradients
+    if not isinstance(result, (tuple, list)) or len(result) != len(gradients):
+        given = f"{len(result)}" if isinstance(result, (tuple, list)) else type(result).__name__
+        raise RuntimeError(
+            f"this backward hook must return None or a tuple of {len(gradients)} gradients, "
+            f"not {given}"
+        )
+    return tuple(result)
+
+
+class FullHooks:
+    """The full backward hooks of one call."""
+
+    def __init__(self, module: Module, before: Sequence[Hook], after: Sequence[Hook]) -> None:
+        self._module, self._before, self._after = module, before, after
+        self._grad_output: Gradients | None = None
+        self._constant_inputs: int | None = None  # how many there are, if none needs a gradient
+
+    def tap_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
+        tapped = _tapped(args, self._on_grad_input) if self._after else None
+        if tapped is None:
+            self._constant_inputs = len(args)
+        return args if tapped is None else tuple(tapped)
+
+    def tap_output(self, output: Any) -> Any:
+        if not isinstance(output, (Tensor, tuple)):
+            warn(f"backward hooks need a tensor or a tuple as output, not {type(output).__name__}")
+            return output
+        tapped = _tapped(results_of(output), self._on_grad_output)
+        return output if tapped is None else shaped_as(output, tapped)
+
+    def _on_grad_output(self, gradients: Gradients) -> Gradients:
+        for hook in self._before:
+            gradients = replaced(gradients, hook(self._module, gradients))
+        self._grad_output = gradients
+        if self._constant_inputs is not None:  # nothing further on will call the hooks
+            for gradient in self._on_grad_input((None,) * self._constant_inputs):
+                if gradient is not None:
+                    raise RuntimeError("a backward hook gave a gradient to an input that has none")
+        return gradients
+
+    def _on_grad_input(self, gradients: Gradients) -> Gradients:
+        grad_output, self._grad_output = self._grad_output, None
+        if grad_output is None:  # a pass of higher order can start inside the module
+            return gradients
+        for hook in self._after:
+            gradients = replaced(gradients, hook(self._module, gradients, grad_output))
+        return gradients

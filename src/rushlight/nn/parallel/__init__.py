@@ -1,0 +1,14 @@
+"""Splitting a batch over several GPUs."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._missing import lazy_submodules
+from rushlight.nn.parallel.data_parallel import DataParallel, data_parallel
+from rushlight.nn.parallel.parallel_apply import parallel_apply
+from rushlight.nn.parallel.replicate import replicate
+from rushlight.nn.parallel.scatter_gather import gather, scatter
+
+__all__ = ["DataParallel", "data_parallel", "gather", "parallel_apply", "replicate", "scatter"]
+
+if not TYPE_CHECKING:
+    __getattr__ = lazy_submodules(__name__)
