@@ -157,3 +157,19 @@ def binomial(generator: Generator, trials: Array, chance: Array) -> Array:
     else:
         rare[draws] = _in_turn(generator, _one_binomial, trials[draws], rarer[draws])
     return np.where(chance > 0.5, trials - rare, rare)
+
+
+def von_mises(generator: Generator, concentration: Array) -> Array:
+    """Best and Fisher (1979), about 0. Each round draws for all values, until each has had a hit."""
+    tau = 1 + np.sqrt(1 + 4 * concentration**2)
+    rho = (tau - np.sqrt(2 * tau)) / (2 * concentration)
+    pole = np.where(concentration < 1e-5, 1 / concentration + concentration, (1 + rho**2) / (2 * rho))
+    angles, is_waiting = np.full(len(pole), np.nan), np.isfinite(pole) & (concentration > 0)
+    while is_waiting.any():
+        turn, height, side = generator._uniform(3 * len(pole), 53).reshape(3, -1)
+        cosine = (1 + pole * np.cos(np.pi * turn)) / (pole + np.cos(np.pi * turn))
+        gap = concentration * (pole - cosine)
+        is_hit = np.log(gap / height) + 1 >= gap
+        angles = np.where(is_hit, np.sign(side - 0.5) * np.arccos(cosine), angles)
+        is_waiting &= ~is_hit & (pole > 1)  # at 1, the spread is below a rounding error
+    return np.where(pole == 1, 0, angles)

@@ -143,6 +143,7 @@ def _first_reaching(weights: Array, levels: Array) -> Array:
 gamma = _sampler("_standard_gamma", "shape", rejection.gamma, _gamma_derivative)
 poisson = _sampler("poisson", "rate", rejection.poisson, None)
 binomial = _sampler("binomial", "trials chance", rejection.binomial, None, None)
+von_mises = _sampler("von_mises", "concentration", rejection.von_mises, None)
 dirichlet = General(
     "dirichlet_shares",
     "concentration, shares",
