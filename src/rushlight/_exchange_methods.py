@@ -1,7 +1,20 @@
 """The methods of a tensor that expose its memory."""
 
+from rushlight._methods import method
 from rushlight.core.tensor_base import TensorBase
+from rushlight.operators import buffers, storages
 
 
 class ExchangeMethods(TensorBase):
     __slots__ = ()
+
+    is_pinned = method(storages.is_pinned)
+    is_set_to = method(storages.is_set_to)
+    is_shared = method(storages.is_shared)
+    pin_memory = method(storages.pin_memory)
+    set_ = method(storages.set_)
+    share_memory_ = method(storages.share_memory_)
+    storage = method(storages.storage)
+    untyped_storage = method(storages.untyped_storage)
+    __dlpack__ = method(buffers.dlpack)
+    __dlpack_device__ = method(buffers.dlpack_device)

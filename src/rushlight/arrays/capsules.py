@@ -1,0 +1,71 @@
+"""DLPack capsules, through NumPy. It has no code for bfloat16, which passes it as uint16."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from rushlight.core import dtypes
+from rushlight.core.tensor_base import Array
+
+CPU_DEVICE = (1, 0)
+_UINT, _BFLOAT = 1, 4
+# By a capsule's name: how far into its structure the code of the element type lies.
+_CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
+
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _type_code(capsule: Any) -> ctypes.c_uint8:
+    name = _name_of(capsule)
+    if name not in _CODE_OFFSETS:
+        raise RuntimeError("this capsule holds no tensor; a DLPack capsule can be used only once")
+    return ctypes.c_uint8.from_address(_pointer_of(capsule, name) + _CODE_OFFSETS[name])
+
+
+def exported(array: Array, max_version: tuple[int, int] | None) -> Any:
+    is_bfloat = array.dtype.name == "bfloat16"
+    options: dict[str, Any] = {} if max_version is None else {"max_version": max_version}
+    capsule = (array.view(np.uint16) if is_bfloat else array).__dlpack__(**options)
+    if is_bfloat:
+        _type_code(capsule).value = _BFLOAT
+    return capsule
+
+
+class _Offer:
+    """NumPy takes only objects that make a capsule."""
+
+    def __init__(self, capsule: Any) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return CPU_DEVICE
+
+
+class _Writable:
+    """The older capsules cannot say that they are writable, and NumPy assumes that they are not."""
+
+    def __init__(self, array: Array) -> None:
+        self._array = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+def imported(capsule: Any) -> Array:
+    code, is_old = _type_code(capsule), _name_of(capsule) == b"dltensor"
+    is_bfloat = code.value == _BFLOAT
+    if is_bfloat:
+        code.value = _UINT
+    array = np.from_dlpack(_Offer(capsule))
+    if is_old:
+        array = np.asarray(_Writable(array))
+    return array.view(dtypes.bfloat16._numpy) if is_bfloat else array
