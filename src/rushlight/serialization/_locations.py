@@ -1,0 +1,55 @@
+"""Which device a loaded storage goes to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from rushlight.core import devices, placement
+from rushlight.operators.storage_classes import UntypedStorage
+from rushlight.operators.storages import is_storage
+
+Restore = Callable[[UntypedStorage, str], UntypedStorage]
+MapLocation = Callable[[Any, str], Any] | Mapping[str, Any] | devices.device | str | None
+
+
+def location_tag(storage: Any) -> str:
+    """The name under which a file notes a storage's device."""
+    return str(storage.device)
+
+
+def default_restore_location(storage: Any, location: str) -> Any:
+    """The storage on the device that `location` names."""
+    try:
+        home = placement.resolve(location)
+    except (AssertionError, RuntimeError) as error:
+        raise RuntimeError(
+            f"cannot load a tensor onto {location!r}: {error}. To load onto the CPU, pass "
+            "map_location='cpu'"
+        ) from None
+    return storage.to(device=home)
+
+
+def restorer(map_location: MapLocation) -> Restore:
+    if map_location is None:
+        return default_restore_location
+    if isinstance(map_location, (str, devices.device)):
+        return lambda storage, _: default_restore_location(storage, str(map_location))
+    if isinstance(map_location, Mapping):
+        return lambda storage, tag: default_restore_location(storage, map_location.get(tag, tag))
+    if not callable(map_location):
+        raise TypeError(
+            f"map_location is a device, a dict of device names or a function, not {map_location!r}"
+        )
+
+    def restore(storage: UntypedStorage, location: str) -> UntypedStorage:
+        result = map_location(storage, location)
+        if result is None:
+            return default_restore_location(storage, location)
+        if not is_storage(result):
+            raise TypeError(
+                f"map_location must give a storage or None, not {type(result).__name__}"
+            )
+        return result.untyped()
+
+    return restore

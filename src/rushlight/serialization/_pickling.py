@@ -1,0 +1,165 @@
+"""The pickler, which spells tensors and names as PyTorch does and sets the storages aside."""
+
+from __future__ import annotations
+
+import copyreg
+import pickle
+from collections import OrderedDict
+from types import FunctionType
+from typing import Any
+
+from rushlight._tensor import Tensor
+from rushlight.arrays import blocks
+from rushlight.arrays.generator import Generator
+from rushlight.core import devices, dtypes, layouts
+from rushlight.core.geometry import Size
+from rushlight.core.kinds import META, ZERO, innermost, kind_of
+from rushlight.core.tensor_base import Array, alias
+from rushlight.nn.modules.module import Module
+from rushlight.nn.parameter import Parameter
+from rushlight.operators import exchange, storages
+from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
+from rushlight.serialization import _names
+from rushlight.serialization import _rebuilding as rebuilding
+from rushlight.subclasses.conversion import attributes_of
+from rushlight.subclasses.wrappers import WRAPPER
+
+Reduction = tuple[Any, ...]
+_PythonPickler: Any = pickle._Pickler
+_PLAIN_DATA = {bool, bytes, dict, float, int, list, str, tuple, type(None)}
+
+
+class Pickler(_PythonPickler):  # type: ignore[misc]
+    """Extends the pickler that is written in Python, since only that can rename a global."""
+
+    def __init__(self, file: Any, protocol: int, is_legacy: bool) -> None:
+        super().__init__(file, protocol)
+        self._reference_end = (None,) * is_legacy
+        # A file gives each storage one dtype. Holding the storages keeps their ids apart.
+        self._storages: dict[UntypedStorage, tuple[str, dtypes.dtype]] = {}
+
+    def records(self) -> dict[str, Array]:
+        entries = self._storages.items()
+        return {key: blocks.bytes_of(storage._core.memory) for storage, (key, _) in entries}
+
+    def counts(self) -> dict[str, int]:
+        entries = self._storages.items()
+        return {key: storage.nbytes() // dtype.itemsize for storage, (key, dtype) in entries}
+
+    def _entry(self, storage: UntypedStorage, dtype: dtypes.dtype) -> tuple[str, dtypes.dtype]:
+        if storage._core.memory is None:
+            raise RuntimeError(f"cannot save a storage on {storage.device} that has no values")
+        if storage.nbytes() % dtype.itemsize or dtype not in storages.STORAGE_TYPES:
+            dtype = dtypes.uint8
+        return self._storages.setdefault(storage, (str(len(self._storages)), dtype))
+
+    def persistent_id(self, value: Any) -> Any:
+        if not isinstance(value, (TypedStorage, UntypedStorage)):
+            return None
+        key, dtype = self._entry(value.untyped(), value._element)
+        if dtype is not value._element:
+            raise RuntimeError(f"cannot save one storage as both {dtype} and {value._element}")
+        storage_class, location = storages.STORAGE_TYPES[dtype], str(value.device)
+        return "storage", storage_class, key, location, len(value), *self._reference_end
+
+    def save(self, value: Any, save_persistent_id: bool = True) -> None:
+        if type(value) not in _PLAIN_DATA and id(value) not in self.memo:
+            if (name := _names.torch_name(value)) is not None:
+                module, _, name = name.rpartition(".")
+                self.write(pickle.GLOBAL + f"{module}\n{name}\n".encode())
+                self.memoize(value)
+                return
+            if isinstance(value, str) and _names.is_ours(type(value).__module__):
+                value = str.__str__(value)  # the alias's `__version__`
+        super().save(value, save_persistent_id)
+
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) in _PLAIN_DATA:
+            return NotImplemented
+        if isinstance(value, Tensor):
+            return NotImplemented if _pickles_itself(type(value)) else self._tensor(value)
+        if isinstance(value, Module):
+            return _module(value, self.proto)
+        return _other(value)
+
+    def _tensor(self, tensor: Tensor) -> Reduction:
+        cls = type(tensor)
+        has_own_state = cls.__getstate__ is not object.__getstate__
+        state = tensor.__getstate__() if has_own_state else attributes_of(tensor)
+        if cls is Parameter:
+            arguments: Reduction = alias(tensor), tensor.requires_grad, OrderedDict()
+            if state:
+                return rebuilding.rebuild_parameter_with_state, (*arguments, state)
+            return rebuilding.rebuild_parameter, arguments
+        function, fields = self._values(tensor)
+        if cls is Tensor and not state:
+            return function, fields
+        return rebuilding.rebuild_from_type, (function, cls, fields, state)
+
+    def _values(self, tensor: Tensor) -> Reduction:
+        spec, requires_grad = tensor._spec, tensor.requires_grad
+        layout: Reduction
+        fields: Reduction
+        if kind_of(tensor) is WRAPPER:
+            if tensor._inner is None:
+                layout = spec.shape, spec.strides, tensor._offset // spec.dtype.itemsize
+                fields = type(tensor), spec.dtype, *layout, layouts.strided, spec.device
+                return rebuilding.rebuild_wrapper_subclass, (*fields, requires_grad)
+            tensor = tensor._inner
+        kind = kind_of(innermost(tensor))
+        if kind is META:
+            return rebuilding.rebuild_meta_tensor, (
+                spec.dtype,
+                spec.shape,
+                spec.strides,
+                requires_grad,
+            )
+        exchange.read(tensor, "saving it")  # a fake or a batch refuses
+        if kind is ZERO:
+            tensor = tensor.clone()
+            spec = tensor._spec
+        storage = storages.untyped_storage(tensor)
+        _, dtype = self._entry(storage, spec.dtype)
+        layout = tensor._offset // spec.dtype.itemsize, spec.shape, spec.strides
+        fields = typed(storage, dtype), *layout, requires_grad, OrderedDict()
+        if dtype is spec.dtype:
+            return rebuilding.rebuild_tensor_v2, fields
+        return rebuilding.rebuild_tensor_v3, (*fields, spec.dtype)
+
+
+def _pickles_itself(cls: type[Tensor]) -> bool:
+    """Whether a subclass has its own way. `Tensor` and its wrappers share theirs with `pickle`."""
+    is_inherited = cls.__reduce__ is Tensor.__reduce__ or "subclasses.wrappers" in getattr(
+        cls.__reduce__, "__module__", ""
+    )
+    return not is_inherited or cls.__reduce_ex__ is not Tensor.__reduce_ex__
+
+
+def _module(module: Module, protocol: int) -> Any:
+    """PyTorch refers to its tables of hooks weakly, which a plain dict does not allow."""
+    reduction: Any = module.__reduce_ex__(protocol)
+    if reduction[0] is not copyreg.__newobj__ or type(reduction[2]) is not dict:  # type: ignore[attr-defined]
+        return reduction
+    state = {
+        name: OrderedDict(value)
+        if type(value) is dict and name.startswith("_") and "_hooks" in name
+        else value
+        for name, value in reduction[2].items()
+    }
+    return *reduction[:2], state, *reduction[3:]
+
+
+def _other(value: Any) -> Any:
+    if isinstance(value, devices.device):
+        return devices.device, (value.type, value.index)[: 1 if value.index is None else 2]
+    if isinstance(value, Size):
+        return Size, (tuple(value),)
+    if value is layouts.strided:
+        return rebuilding.get_layout, (repr(value),)
+    if isinstance(value, Generator):
+        return Generator, (value.device,), (value.initial_seed(), None, value.get_state())
+    if _names.is_result_type(type(value)):
+        return type(value), (tuple(value), {})
+    if isinstance(value, FunctionType) and getattr(Tensor, name := value.__name__, None) is value:
+        return getattr, (Tensor, name)
+    return NotImplemented
