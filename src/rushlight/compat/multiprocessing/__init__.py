@@ -1,0 +1,56 @@
+"""The standard `multiprocessing`, and `spawn`.
+
+A tensor goes to another process as a copy or, after `share_memory_()`, as the same memory.
+"""
+
+import multiprocessing as _standard
+from multiprocessing import *
+from typing import TYPE_CHECKING
+
+from rushlight._missing import missing_name
+
+from .spawn import (
+    ProcessContext,
+    ProcessException,
+    ProcessExitedException,
+    ProcessRaisedException,
+    spawn,
+    start_processes,
+)
+
+__all__ = [
+    "ProcessContext",
+    "ProcessException",
+    "ProcessExitedException",
+    "ProcessRaisedException",
+    "get_all_sharing_strategies",
+    "get_sharing_strategy",
+    "set_sharing_strategy",
+    "spawn",
+    "start_processes",
+]
+__all__ += _standard.__all__
+
+_strategy = "file_descriptor"
+
+
+def get_all_sharing_strategies() -> set[str]:
+    """The names that `set_sharing_strategy` accepts."""
+    return {"file_descriptor", "file_system"}
+
+
+def get_sharing_strategy() -> str:
+    """The name that `set_sharing_strategy` was last given."""
+    return _strategy
+
+
+def set_sharing_strategy(new_strategy: str) -> None:
+    """Both act alike: a loader's batches are copied, and so use up no file descriptors."""
+    global _strategy
+    if new_strategy not in get_all_sharing_strategies():
+        raise ValueError(f"expected 'file_descriptor' or 'file_system', not {new_strategy!r}")
+    _strategy = new_strategy
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)
