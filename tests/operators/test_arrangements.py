@@ -17,6 +17,7 @@ CALLS = {
     "empty scatter": lambda lib, x: x.scatter(0, lib.ones(0).byte(), x),
     "nothing to be in": lambda lib, x: lib.isin(x, lib.ones(0), invert=True),
     "a number is in": lambda lib, x: lib.isin(2, x),
+    "wrapped diagonal": lambda lib, x: lib.zeros(7, 2).fill_diagonal_(1, wrap=True),
     "no blocks": lambda lib, x: lib.block_diag(),
     "padded channels": lambda lib, x: lib.constant_pad_nd(
         x.view(1, 1, 2, 3).permute(0, 3, 1, 2), (1, 0)

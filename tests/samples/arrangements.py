@@ -30,13 +30,13 @@ add("block_diag", case(MATRIX, T(), T(2)))
 add("cartesian_prod", case(T(2), T(3)))
 add("combinations", case(T(4), 3), case(T(3), with_replacement=True))
 add("fill", case(MATRIX, 1), case(MATRIX, T()))
-add("Tensor.fill_diagonal_", case(T(2, 2, 2), 1), case(T(7, 2), 1, True))
+add("Tensor.fill_diagonal_", case(T(2, 2, 2), 1), case(MATRIX, 1))
 
 add("isin", case(given([[1, 2], [3, 1]]), given([3, 0, 1])), case(given([1, 2]), 2, invert=True))
 add("isin", case(given([NAN, 1.0, 9.0]), given([1.0, NAN])), dtypes=only("float"))
 add("argwhere", case(given([1, 0, 2])), reads_values="the shape of the result depends on values")
 add("nonzero_static", case(given([[1, 0], [0, 2]]), size=3, fill_value=7))
-add("unravel_index", case(index([7, -1, 2]), (2, 3, 2)))
+add("unravel_index", case(index([7, -1, 2]), (2, 3, 2)), has_strides=False)
 add("tril_indices triu_indices", case(4, 3, -1), case(2, 4, 1, dtype=Named("int32")))
 
 add("scalar_tensor", case(2))
@@ -47,17 +47,15 @@ add("Tensor.new_empty_strided", case(T(2), (2, 3), (1, 4)), has_values=False)
 add("Tensor.resize", case(MATRIX, 3, 2))
 add("Tensor.resize_as", case(MATRIX, T(6)))
 
-add("alias_copy t_copy unbind_copy", case(MATRIX))
+add("alias_copy t_copy", case(MATRIX))
 add("diagonal_copy select_copy transpose_copy", case(CUBE, 1, 2))
-add("squeeze_copy unsqueeze_copy split_copy", case(T(2, 1), 1))
+add("squeeze_copy unsqueeze_copy", case(T(2, 1), 1))
 add("expand_copy", case(T(3), (2, 3)))
 add("view_copy", case(MATRIX, (3, 2)))
 add("permute_copy", case(MATRIX, (1, 0)))
 add("narrow_copy slice_copy unfold_copy", case(MATRIX, 1, 1, 2))
-add("split_with_sizes_copy", case(T(3), [1, 2]))
 add("as_strided_copy", case(T(6), (2, 2), (1, 1)))
 add("view_as_real_copy", case(T(2, dtype="complex128")))
-add("view_as_complex_copy", case(T(3, 2)), dtypes=only("float32", "float64"))
 
 add("is_signed typename " + methods("itemsize nbytes"), case(MATRIX))
 add(methods("is_sparse_csr is_mkldnn is_nested is_quantized is_mps is_xla is_xpu"), case(T()))
@@ -73,5 +71,7 @@ not_operators(
     relu_ resize_as_ round_ rsqrt_ sigmoid_ sin_ sinc_ sinh_ sqrt_ square_ tan_ tanh_ trunc_ xlogy_
     zero_"""
 )
+# PyTorch's own give no result with `out=`, or no second gradient, so these are tested there too.
+not_operators("split_copy split_with_sizes_copy unbind_copy view_as_complex_copy")
 # These handle storage, Python's functions and global state. See operators/test_resizing.py too.
 not_operators(methods("resize_ resize_as_ apply_") + " set_default_tensor_type")

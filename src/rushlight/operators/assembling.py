@@ -10,27 +10,58 @@ from rushlight.core.dispatch import call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import channels_last, channels_last_3d, contiguous_format
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import coordinates, splitting
 from rushlight.operators._support import Operand, as_scalar, spec_of
 from rushlight.operators.arranging import atleast_2d, meshgrid
-from rushlight.operators.coordinates import *  # noqa: F403
+from rushlight.operators.coordinates import (
+    argwhere,
+    nonzero_static,
+    tril_indices,
+    triu_indices,
+    unravel_index,
+)
 from rushlight.operators.copying import cat, stack
 from rushlight.operators.creation import empty
 from rushlight.operators.selection import searchsorted
-from rushlight.operators.splitting import *  # noqa: F403
+from rushlight.operators.splitting import (
+    chunk,
+    dsplit,
+    hsplit,
+    split,
+    split_with_sizes,
+    tensor_split,
+    unbind,
+    unsafe_chunk,
+    unsafe_split,
+    unsafe_split_with_sizes,
+    vsplit,
+)
 from rushlight.primitives import copies
 
 __all__ = [
+    "argwhere",
     "block_diag",
     "cartesian_prod",
+    "chunk",
     "combinations",
     "constant_pad_nd",
+    "dsplit",
     "fliplr",
     "flipud",
+    "hsplit",
+    "nonzero_static",
     "rot90",
+    "split",
+    "split_with_sizes",
+    "tensor_split",
+    "tril_indices",
+    "triu_indices",
+    "unbind",
+    "unravel_index",
+    "unsafe_chunk",
+    "unsafe_split",
+    "unsafe_split_with_sizes",
+    "vsplit",
 ]
-__all__ += coordinates.__all__
-__all__ += splitting.__all__
 
 
 def fliplr(input: Tensor) -> Tensor:

@@ -144,6 +144,12 @@ def _slice(
     return call(views.slice_, input, *shapes.slice_params(input, dim, slice(start, end, step)))
 
 
+def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if dim >= input.ndim:  # of the type that PyTorch raises here, unlike in `narrow`
+        raise RuntimeError(f"narrow_copy has no dimension {dim} in {input._spec}")
+    return shapes.narrow(input, dim, start, length)
+
+
 def _view_or_reshape(input: Tensor, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
     if dtype is None and not isinstance(size, dtypes.dtype):
         return shapes.reshape(input, size)
@@ -155,7 +161,7 @@ as_strided_copy = _copying("as_strided", shapes.as_strided)
 detach_copy = _copying("detach", detach)
 diagonal_copy = _copying("diagonal", shapes.diagonal)
 expand_copy = _copying("expand", shapes.expand)
-narrow_copy = _copying("narrow", shapes.narrow)
+narrow_copy = _copying("narrow", _narrow)
 permute_copy = _copying("permute", shapes.permute)
 select_copy = _copying("select", shapes.select)
 slice_copy = _copying("slice", _slice)

@@ -12,7 +12,6 @@ from rushlight.core.kinds import kind_of
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of
-from rushlight.core.warn import warn
 from rushlight.operators._support import spec_of
 from rushlight.operators.copying import cat
 
@@ -71,7 +70,6 @@ def resize_as_(
 
 def resize(self: Tensor, *sizes: Any) -> Tensor:
     """The old name of `reshape`."""
-    warn("resize() and resize_as() are deprecated; use reshape() and reshape_as()")
     return self.contiguous().view(*sizes)
 
 
