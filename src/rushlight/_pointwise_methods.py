@@ -278,7 +278,6 @@ class PointwiseMethods(TensorBase):
     __itruediv__ = infix(div_)
     __div__ = infix(pointwise.div)
     __rdiv__ = reflected(pointwise.div)
-    __idiv__ = infix(div_)
     __floordiv__ = infix(pointwise.floor_divide)
     __rfloordiv__ = reflected(pointwise.floor_divide)
     __ifloordiv__ = infix(floor_divide_)

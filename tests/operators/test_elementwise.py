@@ -63,3 +63,14 @@ def test_bad_calls_raise_as_in_pytorch(call):
         call(torch, torch.ones(2))
     with pytest.raises(TypeError if expected.type is TypeError else RuntimeError):
         call(rushlight, rushlight.ones(2))
+
+
+def test_powers_of_zero_have_a_second_derivative():
+    x = rushlight.zeros(4, requires_grad=True)
+    (slope,) = rushlight.autograd.grad((x ** rushlight.arange(4.0)).sum(), x, create_graph=True)
+    assert rushlight.autograd.grad(slope.sum(), x)[0].tolist() == [0, 0, 2, 0]
+
+
+def test_a_zero_exponent_has_a_mixed_second_derivative():
+    x, y = (rushlight.tensor(v, dtype=rushlight.float64, requires_grad=True) for v in (2, 0))
+    assert rushlight.autograd.gradgradcheck(rushlight.pow, (x, y))

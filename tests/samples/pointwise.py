@@ -66,7 +66,7 @@ add(dunders("floordiv mod pow", "r"), case(positive(3), 2))
 add("div", *(case(T(2, 3), T(3), rounding_mode=mode) for mode in ("floor", "trunc")))
 add("maximum minimum", case(given([1, 2, 3]), given([1, 3, 2])))
 add("atan2 hypot", case(given([0, 1]), given([0, 0])), dtypes=FLOATS)
-add("pow", case(given([0, 0, 2]), given([0, 2, 0])), dtypes=REALS)
+add("pow", case(given([0, 0, 2]), given([0, 2, 1])), dtypes=REALS)
 add("logaddexp", case(given([-INF, 500, 1]), given([1, -500, 1])), dtypes=FLOATS)
 add(dunders("add sub mul truediv floordiv mod pow", "i"), case(positive(2, 3), T(3)), case(T(3), 2))
 

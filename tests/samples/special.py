@@ -48,7 +48,7 @@ add("logaddexp2", case(T(2, 3), T(3)))
 add("logcumsumexp", case(T(2, 5), 1), case(T(), 0))
 add("logcumsumexp", case(given([-500.0, 1, 500, 2]), 0), dtypes=SINGLE_AND_DOUBLE)
 add("rsub", case(T(2, 3), T(3)), case(T(3), 1, alpha=2))
-add(dunders("div rdiv idiv"), case(positive(3), 2))
+add(dunders("div rdiv"), case(positive(3), 2))
 
 add("lgamma digamma", case(large(2, 3)))
 add("polygamma", case(1, large(3)), case(2, positive(3)))
@@ -57,7 +57,12 @@ add("mvlgamma", case(large(2, 3), 3))
 add("erfinv logit", case(inside(2, 3)))
 add("logit", case(given([0.0, 0.4, 1.0]), 0.1), dtypes=SINGLE_AND_DOUBLE)
 add("xlogy special.xlog1py", case(T(2, 3), positive(3)), case(2, positive(3)), case(T(3), 2))
-add("igamma igammac", case(whole(3), positive(2, 3)), dtypes=SINGLE_AND_DOUBLE)
+add(
+    "igamma igammac",
+    case(whole(2, 3), positive(3)),  # the first argument has no derivative
+    dtypes=SINGLE_AND_DOUBLE,
+    prepare=lambda a, x: (a.to(x.dtype), x),
+)
 
 add(special("i0e i1 i1e erfcx ndtr log_ndtr"), case(T(2, 3)), dtypes=REALS)
 add(special("entr ndtri"), case(inside(3)), dtypes=REALS)

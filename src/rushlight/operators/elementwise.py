@@ -24,7 +24,7 @@ __all__ = [
 
 gcd = of_tensors(digits.gcd, "The greatest common divisor of each pair of integers.")
 lcm = of_tensors(digits.lcm, "The least common multiple of each pair of integers.")
-ldexp = of_tensors(digits.ldexp, "`input * 2**other`, the inverse of `frexp`.")
+ldexp = of_tensors(digits.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
 logaddexp2 = of_tensors(transcendental.logaddexp2, "`log2(2**input + 2**other)`, without overflow.")
 
 

@@ -22,7 +22,7 @@ lgamma = unary(special.lgamma, "The logarithm of the gamma function's absolute v
 digamma = unary(special.digamma, "The derivative of `lgamma`.")
 erfinv = unary(special.erfinv, "The inverse of the error function.")
 sinc = unary(bessel.sinc, "`sin(pi * x) / (pi * x)`, which is 1 at 0.")
-xlogy = binary(special.xlogy, "`input * log(other)`, which is 0 where `input` is.")
+xlogy = binary(special.xlogy, "`input * log(other)`, which is 0 where `input` is.", "xlogy")
 igamma = of_tensors(
     special.igamma, "The regularised lower incomplete gamma function, of shape `input` at `other`."
 )

@@ -59,7 +59,9 @@ def kaiser(beta: float) -> Shape:
     return _stretched(profile)
 
 
-triangle = _stretched(lambda x: 1 - (2 * x - 1).abs())
+@_stretched
+def triangle(x: Tensor) -> Tensor:
+    return 1 - (2 * x - 1).abs()
 
 
 def bartlett_window(

@@ -45,10 +45,11 @@ def _family(name: str, kernels: str, below: int, above: int, scaling: int = 0) -
 
 
 def _spherical(x: Array, n: Array) -> Array:
-    if n == 0:
+    order = int(n.real)
+    if not order:
         return np.where(x == 0, 1, np.where(np.isinf(x), 0, np.sin(x) / x))
     side = np.where(x.real < 0, -1, 1)  # older SciPy has no values below 0
-    return side ** int(n) * scipy_special().spherical_jn(int(n), side * x)
+    return side**order * scipy_special().spherical_jn(order, side * x)
 
 
 def _spherical_slope(g: Tensor, x: Tensor, n: int) -> Tensor:
@@ -59,6 +60,10 @@ def _spherical_slope(g: Tensor, x: Tensor, n: int) -> Tensor:
 def _sinc(x: Array) -> Array:
     angle = np.pi * x
     return np.where(x == 0, 1, np.sin(angle) / angle)
+
+
+def _sinc_slope(g: Tensor, x: Tensor) -> Tensor:
+    return g * (-math.pi * call(spherical_j, math.pi * x, 1))
 
 
 def _airy(x: Array, derivative: int) -> Array:
@@ -77,12 +82,12 @@ spherical_j = Pointwise(
 sinc = floating(
     "sinc",
     _sinc,
-    lambda g, x: g * (-math.pi * call(spherical_j, math.pi * x, 1)),
+    _sinc_slope,
     f"{{0}} == 0 ? 1 : rl_sin(({{T}}){math.pi} * {{0}}) / (({{T}}){math.pi} * {{0}})",
 )
 airy_ai: Pointwise = real_function(
     "special_airy_ai", "x", lambda x: _airy(x, 0), lambda g, x: g * call(airy_ai_slope, x)
 )
-airy_ai_slope = real_function(
+airy_ai_slope: Pointwise = real_function(
     "airy_ai_slope", "x", lambda x: _airy(x, 1), lambda g, x: g * (x * call(airy_ai, x))
 )

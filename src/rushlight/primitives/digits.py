@@ -29,7 +29,7 @@ def _heaviside(x: Array, values: Array) -> Array:
 
 
 ldexp: Pointwise = Pointwise(
-    "ldexp",
+    "times_power_of_two",
     "x, exponent",
     _ldexp,
     lambda g, exponent: call(ldexp, g, exponent),

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core.dispatch import call
+from rushlight.core.dtypes import finfo
 from rushlight.core.placement import any_scalar, cpu_scalar
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote
@@ -50,7 +51,9 @@ def _power_base_slope(g: Tensor, x: Tensor, y: Any) -> Tensor:
     if not isinstance(y, Tensor):
         return flat(g) if y == 0 else g * (y * x ** (y - 1))
     y = y.to(g.dtype)
-    return select(y == 0, 0, g * (y * x ** (y - 1)))
+    # Only where `1 / x` is not finite: elsewhere the slope at `y == 0` still changes with `y`.
+    is_flat = (y == 0) & ~(x.abs() >= finfo(g.dtype).tiny)
+    return select(is_flat, 0, g * (y * x ** select(is_flat, 0, y - 1)))
 
 
 def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:

@@ -80,10 +80,12 @@ def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
 
 
 lgamma = real_function("lgamma", "x", _lgamma, lambda g, x: g * call(digamma, x))
-digamma = real_function("digamma", "x", from_scipy("psi"), lambda g, x: g * call(polygamma, x, 1))
+digamma: Pointwise = real_function(
+    "digamma", "x", from_scipy("psi"), lambda g, x: g * call(polygamma, x, 1)
+)
 # `n` is a positive Python integer.
 polygamma: Pointwise = real_function(
-    "polygamma", "x, n", _polygamma, lambda g, x, n: g * call(polygamma, x, n + 1), None
+    "digamma_derivative", "x, n", _polygamma, lambda g, x, n: g * call(polygamma, x, n + 1), None
 )
 igamma = real_function(
     "igamma", "a, x", from_scipy("gammainc"), _without_slope("igamma"), _gamma_density, elsewhere={}
@@ -119,8 +121,8 @@ log_ndtr = real_function(
     lambda g, x, out: g * ((-x.square() / 2 - out).exp() / _ROOT_TAU),
 )
 
-xlogy = _weighted_logarithm("xlogy", np.log, pole=0)
-xlog1py = _weighted_logarithm("special_xlog1py", np.log1p, pole=-1)
+xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)
+xlog1py = _weighted_logarithm("x_log1p_y", np.log1p, pole=-1)
 logit = real_function(
     "logit", "x", lambda x: np.log(x / (1 - x)), _logit_slope, c="rl_log({0} / (1 - {0}))"
 )
