@@ -201,7 +201,8 @@ def native_group_norm(
     if (*shape[:2], math.prod(shape[2:])) != (N, C, HxW):
         raise RuntimeError(f"{input._spec} is not {N} samples of {C} channels of {HxW} elements")
     output, mean, scale = norms.group_normalized(input, group, weight, bias, eps)
-    return _with_statistics(output, mean.flatten(1), scale.flatten(1), weight)
+    dtype = (input if weight is None else weight).dtype  # only these take gradients, as in PyTorch
+    return output, mean.flatten(1).to(dtype, copy=True), scale.flatten(1).to(dtype, copy=True)
 
 
 # The last argument of these four permits cuDNN, which changes no result.

@@ -76,7 +76,7 @@ class Nearest(Map):
 
     def taps(self) -> tuple[Array, Array]:
         # Single precision, as PyTorch's, decides the positions that fall on an edge.
-        at = (self._results() + self.offset).astype(np.float32) * np.float32(self.step)
+        at = ((self._results() + self.offset) * self.step).astype(np.float32)
         return np.minimum(at.astype(np.int64), self.length - 1), np.ones(at.shape)
 
 

@@ -109,7 +109,7 @@ def _lp_pool(
     rank: int, input: Tensor, p: float, kernel_size: Extent, stride: Extent | None, ceil_mode: bool
 ) -> Tensor:
     if not p:
-        raise ValueError("norm_type cannot be 0")
+        raise ZeroDivisionError("norm_type cannot be 0, since the root is its reciprocal")
     if math.isinf(p):
         sign = 1 if p > 0 else -1
         largest: Tensor = max_pool(

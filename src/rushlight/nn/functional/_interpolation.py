@@ -12,6 +12,7 @@ from rushlight.core.geometry import Shape
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
 from rushlight.nn.functional._support import Extent, resampled, spatial_size, widened
 from rushlight.operators._support import spec_of
+from rushlight.operators.exchange import rounded
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import Antialiasing, Interpolation, Map, Nearest
 
@@ -75,10 +76,17 @@ def _filter(mode: str, rank: int, align_corners: bool | None, antialias: bool) -
     return antialiased if antialias else plain
 
 
-def _nearest(length: int, count: int, step: float, is_exact: bool) -> Map:
-    if not is_exact and count in (length, 2 * length):
-        step = length / count
-    return Nearest(length, count, step, 0.5 if is_exact else 0)
+def _nearest(input: Tensor, counts: Shape, steps: list[float], is_exact: bool) -> list[Map]:
+    """PyTorch has a kernel of its own for small images, which breaks ties another way."""
+    is_small_image = len(counts) == 2 and sum(counts) <= 128
+    maps: list[Map] = []
+    for length, count, step in zip(input.shape[2:], counts, steps, strict=True):
+        if is_small_image and not is_exact and count in (length, 2 * length):
+            step = length / count
+        if is_small_image or input.dtype is not dtypes.float64:
+            step = rounded(step, dtypes.float32)
+        maps.append(Nearest(length, count, step, 0.5 if is_exact else 0))
+    return maps
 
 
 def _filtering(
@@ -116,9 +124,9 @@ def interpolate(
         return adaptive_avg_pool(len(lengths), input, counts)
     is_bytes = input.dtype is dtypes.uint8
     require_kind("interpolate", input.dtype, "i" if is_bytes else "f")
-    sides = list(zip(lengths, counts, steps, strict=True))
     if filter is None:
-        return resampled(input, [_nearest(*side, mode == "nearest-exact") for side in sides])
+        return resampled(input, _nearest(input, counts, steps, mode == "nearest-exact"))
+    sides = zip(lengths, counts, steps, strict=True)
     maps = [_filtering(*side, filter, bool(align_corners), antialias) for side in sides]
     if not is_bytes:
         return resampled(widened(input), maps).to(input.dtype)

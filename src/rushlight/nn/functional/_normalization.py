@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rushlight._tensor import Tensor
 from rushlight.core.dtypes import finfo, for_arithmetic
 from rushlight.core.geometry import Shape, integers
+from rushlight.core.layouts import channels_last, channels_last_3d
 from rushlight.nn.functional._support import resampled, widened
 from rushlight.operators._support import Dims, require_one_device, spec_of
 from rushlight.operators.norms import vector_norm
@@ -79,7 +80,8 @@ def layer_normalized(
 ) -> Normalized:
     shape = _last_sizes("layer_norm", input, normalized_shape)
     _check_operands("layer_norm", input, shape, weight=weight, bias=bias)
-    mean, deviations, variance = _moments(widened(input), tuple(range(-len(shape), 0)))
+    values = widened(input).contiguous()  # so is the output then, which models go on to `view`
+    mean, deviations, variance = _moments(values, tuple(range(-len(shape), 0)))
     scale = (variance + eps).rsqrt()
     output = deviations * scale
     if weight is not None:
@@ -135,7 +137,7 @@ def group_normalized(
         )
     samples, channels, *size = spec.shape
     _check_operands("group_norm", input, (channels,), weight=weight, bias=bias)
-    grouped = widened(input).reshape(samples, groups, channels // groups, math.prod(size))
+    grouped = widened(input).contiguous().view(samples, groups, channels // groups, math.prod(size))
     if math.prod(size):
         mean, deviations, variance = _moments(grouped, (2, 3))
     else:  # the statistics of nothing are NaN, and would reach the weight's gradient
@@ -176,6 +178,10 @@ def _own_statistics(
     return mean, deviations, variance
 
 
+def _has_channels_last(input: Tensor) -> bool:
+    return input.is_contiguous(channels_last) or input.is_contiguous(channels_last_3d)
+
+
 def channels_normalized(
     name: str,
     input: Tensor,
@@ -204,6 +210,8 @@ def channels_normalized(
         deviations = widened(input) - mean
     scale = (variance + eps).rsqrt()
     output = _scaled_and_shifted(deviations, scale, weight, bias, per_channel)
+    if name != "batch_norm" or not _has_channels_last(input):
+        output = output.contiguous()
     return output.to(input.dtype), mean, scale
 
 
@@ -235,6 +243,8 @@ def batch_norm(
             f"in training, batch_norm needs more than 1 value per channel, but the input has shape "
             f"{tuple(input.shape)}; use a larger batch, or eval()"
         )
+    if input.shape == (0,):  # it has no channels to check the other operands against
+        return input.clone()
     operands = running_mean, running_var, weight, bias
     return channels_normalized("batch_norm", input, dims, *operands, momentum, eps)[0]
 

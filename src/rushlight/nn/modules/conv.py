@@ -160,8 +160,9 @@ class _ConvTransposeNd(_ConvNd):
         dtype: Any = None,
     ) -> None:
         sizes = in_channels, out_channels, _repeated(kernel_size, self._rank), stride, padding
-        settings = dilation, True, output_padding, groups, bias, padding_mode
-        super().__init__(*sizes, *settings, device, dtype)
+        super().__init__(
+            *sizes, dilation, True, output_padding, groups, bias, padding_mode, device, dtype
+        )
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """Apply the layer. `output_size` chooses among the sizes that the stride leaves open."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
@@ -28,7 +29,7 @@ class Upsample(Module):
         super().__init__()
         self.name, self.size, self.mode = type(self).__name__, size, mode
         self.scale_factor: Scale | None = None
-        if isinstance(scale_factor, (tuple, list)):
+        if isinstance(scale_factor, Sequence):
             self.scale_factor = tuple(map(float, scale_factor))
         elif scale_factor:
             self.scale_factor = float(scale_factor)
