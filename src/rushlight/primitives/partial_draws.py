@@ -20,7 +20,10 @@ _DIGITS = 53
 
 
 def _preview(generator: Generator, spec: Spec) -> Array:
-    return generator.clone_state()._uniform(spec.numel, _DIGITS).reshape(spec.shape)
+    start = generator._snapshot()
+    draws = generator._uniform(spec.numel, _DIGITS)
+    generator._restore(start)
+    return draws.reshape(spec.shape)
 
 
 def _skip(generator: Generator, is_used: Array) -> Array:

@@ -7,7 +7,6 @@ of the gates, which is computed for all times at once.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._layers import linear
@@ -18,14 +17,19 @@ State = tuple[Tensor, ...]
 Step = Callable[[Tensor, Tensor, State], State]
 
 
-class Weights(NamedTuple):
+class Weights:
     """The parameters of one direction of one layer."""
 
-    weight_ih: Tensor
-    weight_hh: Tensor
-    bias_ih: Tensor | None = None
-    bias_hh: Tensor | None = None
-    weight_hr: Tensor | None = None
+    def __init__(
+        self,
+        weight_ih: Tensor,
+        weight_hh: Tensor,
+        bias_ih: Tensor | None = None,
+        bias_hh: Tensor | None = None,
+        weight_hr: Tensor | None = None,
+    ) -> None:
+        self.weight_ih, self.weight_hh, self.weight_hr = weight_ih, weight_hh, weight_hr
+        self.bias_ih, self.bias_hh = bias_ih, bias_hh
 
 
 def tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:

@@ -6,6 +6,8 @@ import math
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.amp.autocast_mode import is_autocast_enabled
+from rushlight.core import dtypes
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._recurrence import State, Step, Weights
@@ -18,6 +20,13 @@ def draw_parameters(layer: Module, hidden_size: int) -> None:
     bound = 1 / math.sqrt(hidden_size) if hidden_size else 0
     for parameter in layer.parameters():
         init.uniform_(parameter, -bound, bound)
+
+
+def uncast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
+    """Undo autocast's work on an operand. A recurrence keeps its weights' precision."""
+    if tensor.dtype is dtype or dtypes.for_arithmetic(tensor.dtype) is not dtype:
+        return tensor
+    return tensor.to(dtype) if is_autocast_enabled(tensor.device.type) else tensor
 
 
 class RNNCellBase(Module):
@@ -62,7 +71,8 @@ class RNNCellBase(Module):
         if state is None:
             state = (input.new_zeros(*input.shape[:-1], self.hidden_size),) * parts
         weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        return _recurrence.one_step(step, input, state, weights)
+        input, *rest = [uncast(each, weights.weight_ih.dtype) for each in (input, *state)]
+        return _recurrence.one_step(step, input, tuple(rest), weights)
 
 
 class RNNCell(RNNCellBase):

@@ -10,7 +10,14 @@ from rushlight.core.warn import warn
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
 from rushlight.nn.functional._recurrence import State, Weights
-from rushlight.nn.modules._rnn_cells import GRUCell, LSTMCell, RNNCell, RNNCellBase, draw_parameters
+from rushlight.nn.modules._rnn_cells import (
+    GRUCell,
+    LSTMCell,
+    RNNCell,
+    RNNCellBase,
+    draw_parameters,
+    uncast,
+)
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
@@ -160,6 +167,7 @@ class RNNBase(Module):
             for each in self.all_weights
         ]
         dtype = weights[0].weight_ih.dtype
+        rows, initial = uncast(rows, dtype), tuple([uncast(part, dtype) for part in initial])
         if rows.dtype is not dtype:
             raise ValueError(f"the input is {rows.dtype}, but the weights are {dtype}")
         if rows.shape[1:] != (self.input_size,):

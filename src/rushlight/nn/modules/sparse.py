@@ -78,8 +78,9 @@ class Embedding(_Table):
         sparse: bool = False,
     ) -> Self:
         """A layer that shares the memory of a matrix, and by default does not train it."""
+        rows, columns = _matrix_shape(embeddings)
         options = padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse
-        return cls(*_matrix_shape(embeddings), *options, _weight=embeddings, _freeze=freeze)
+        return cls(rows, columns, *options, _weight=embeddings, _freeze=freeze)
 
     def forward(self, input: Tensor) -> Tensor:
         options = self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
@@ -126,10 +127,9 @@ class EmbeddingBag(_Table):
         padding_idx: int | None = None,
     ) -> Self:
         """A layer that shares the memory of a matrix, and by default does not train it."""
+        rows, columns = _matrix_shape(embeddings)
         options = max_norm, norm_type, scale_grad_by_freq, mode, sparse
-        layer = cls(
-            *_matrix_shape(embeddings), *options, embeddings, include_last_offset, padding_idx
-        )
+        layer = cls(rows, columns, *options, embeddings, include_last_offset, padding_idx)
         layer.weight.requires_grad_(not freeze)
         return layer
 
