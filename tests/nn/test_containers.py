@@ -103,3 +103,14 @@ def test_parameter_dict_shows_dtypes_and_sizes():
 )
 def test_bad_arguments(both_refuse, call):
     both_refuse(lambda library: call(library.nn))
+
+
+def test_operators_of_containers(agree):
+    def story(library):
+        repeated = alias = library.nn.Sequential(library.nn.Tanh(), library.nn.ReLU())
+        repeated *= 2
+        first = library.nn.ParameterDict({"a": library.ones(1)})
+        joined = first | first.fromkeys("bc", library.zeros(1))
+        return repr(alias), list(reversed(joined)), joined.popitem(), list(joined), list(first)
+
+    agree(story)

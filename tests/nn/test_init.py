@@ -69,3 +69,37 @@ def test_gains(agree):
 )
 def test_bad_arguments(both_refuse, call):
     both_refuse(lambda library: call(library.nn.init, library.ones(2, 3)))
+
+
+@pytest.mark.parametrize(("shape", "groups"), [((3, 2, 4), 1), ((4, 3, 3, 2), 2), ((2,) * 5, 2)])
+def test_dirac(agree, shape, groups):
+    agree(lambda library: library.nn.init.dirac_(library.ones(shape, requires_grad=True), groups))
+
+
+@pytest.mark.parametrize(("shape", "groups"), [((3, 2), 1), ((3, 2, 2), 2)])
+def test_dirac_refuses(both_refuse, shape, groups):
+    both_refuse(lambda library: library.nn.init.dirac_(library.ones(shape), groups))
+
+
+@pytest.mark.parametrize(
+    "fill",
+    [
+        lambda init, x: init.constant(x, 2),
+        lambda init, x: init.dirac(x[None]),
+        lambda init, x: init.eye(x),
+        lambda init, x: init.kaiming_normal(x),
+        lambda init, x: init.kaiming_uniform(x),
+        lambda init, x: init.normal(x, std=2),
+        lambda init, x: init.orthogonal(x),
+        lambda init, x: init.sparse(x, 0.5),
+        lambda init, x: init.uniform(x),
+        lambda init, x: init.xavier_normal(x),
+        lambda init, x: init.xavier_uniform(x),
+    ],
+)
+def test_old_spellings_warn(agree, fill):
+    def story(library):
+        with pytest.warns(FutureWarning, match="deprecated"):
+            return fill(library.nn.init, library.zeros(3, 2))
+
+    agree(story)

@@ -258,3 +258,43 @@ def test_parameter(agree):
 )
 def test_bad_arguments(both_refuse, call):
     both_refuse(lambda library: call(library.nn, model_of(library)))
+
+
+def test_traversal_honours_overrides(agree):
+    def story(library):
+        class Hiding(library.nn.Sequential):
+            def named_parameters(self, *args, **kwargs):
+                return (x for x in super().named_parameters(*args, **kwargs) if "bias" in x[0])
+
+        class Opaque(library.nn.Sequential):
+            def named_modules(self, memo=None, prefix="", remove_duplicate=True):
+                yield prefix, self
+
+        layer = library.nn.Linear(1, 2)
+        outer = library.nn.Sequential(Opaque(layer))
+        return list(Hiding(layer).parameters()), list(outer.parameters()), len([*outer.modules()])
+
+    agree(story)
+
+
+def test_buffer_is_registered_by_assignment(agree):
+    def story(library):
+        module = library.nn.Module()
+        module.kept = library.nn.Buffer(library.ones(1))
+        module.passing = library.nn.Buffer(library.ones(2), persistent=False)
+        module.passing = module.passing * 2
+        kinds = isinstance(module.kept, library.nn.Buffer), type(module.kept) is library.Tensor
+        return dict(module.named_buffers()), module.state_dict(), kinds
+
+    agree(story)
+
+
+def test_set_submodule_share_memory_and_indent(agree):
+    def story(library):
+        model = model_of(library)
+        model.set_submodule("body.0", library.nn.Linear(1, 3))
+        model.set_submodule("body.last", library.nn.Tanh())
+        shared = [each.is_shared() for each in model.share_memory().state_dict().values()]
+        return repr(model), shared, library.nn.modules.module._addindent("a\nb\n\nc", 2)
+
+    agree(story)

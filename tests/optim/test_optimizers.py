@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._subclasses import FakeTensorMode
 from rushlight.core import dtypes, routing
 from rushlight.core.state import state
 
@@ -235,3 +236,35 @@ def test_required_setting_must_come_from_each_group():
     with pytest.raises(ValueError, match="'lr'"):
         given.add_param_group({"params": rushlight.ones(1)})
     assert len(given.param_groups) == 1
+
+
+@cases
+@pytest.mark.parametrize(("source", "target"), [(rushlight, torch), (torch, rushlight)])
+def test_state_dict_resumes_in_the_other_library(name, options, source, target):
+    first, second = train(make(source, name, options), 3), make(target, name, {"lr": 9})
+    saved = plain(first.state_dict())
+    for entry in saved["state"].values():
+        entry.update({key: target.tensor(value) for key, value in entry.items()})
+    second.load_state_dict(saved)
+    for old, new in zip(parameters(first), parameters(second), strict=True):
+        new.detach().copy_(target.tensor(plain(old)))
+    assert_same(train(second, 4), train(first, 4), rtol=1e-6, atol=1e-7, check_dtype=False)
+
+
+@cases
+def test_steps_on_a_gpu_and_on_fakes(name, options, gpus):
+    with rushlight.device("cuda:1"):
+        on_gpu = make(rushlight, name, options)
+    for ours, plain_one in zip(
+        *(parameters(train(each, 3)) for each in (on_gpu, make(rushlight, name, options))),
+        strict=True,
+    ):
+        assert ours.is_cuda and ours.cpu().equal(plain_one)
+    with FakeTensorMode():
+        assert parameters(train(make(rushlight, name, options), 2))[0].shape == (2, 3)
+
+
+def test_adagrad_shares_its_sums():
+    optimizer = rushlight.optim.Adagrad([rushlight.ones(2)])
+    optimizer.share_memory()
+    assert [entry["sum"].is_shared() for entry in optimizer.state.values()] == [True]

@@ -143,7 +143,7 @@ def _refuse_methods() -> None:
 _refuse_methods()
 
 
-class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: ignore[misc]
+class UninitializedParameter(UninitializedTensorMixin, Parameter):
     """A parameter of a lazy module, before its shape is known."""
 
     __slots__ = ()
@@ -153,7 +153,7 @@ class UninitializedParameter(UninitializedTensorMixin, Parameter):  # type: igno
         return alias(empty(0, device=device, dtype=dtype), cls).requires_grad_(requires_grad)
 
 
-class UninitializedBuffer(UninitializedTensorMixin, Tensor):  # type: ignore[misc]
+class UninitializedBuffer(UninitializedTensorMixin, Tensor):
     """A buffer of a lazy module, before its shape is known."""
 
     __slots__ = ()

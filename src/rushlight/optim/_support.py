@@ -16,7 +16,8 @@ from rushlight.core.faking import beside
 from rushlight.core.state import live_number, state
 from rushlight.operators.creation import full, zeros_like
 from rushlight.operators.exchange import lacks_values
-from rushlight.optim.optimizer import Optimizer, counts_on_device
+from rushlight.optim._counts import counts_on_device
+from rushlight.optim.optimizer import Optimizer
 from rushlight.primitives import views
 
 Group = dict[str, Any]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core.warn import warn
+from rushlight.optim._counts import counts_on_device
 from rushlight.optim._hooks import (
     Hooked,
     register_optimizer_step_post_hook,
@@ -186,11 +187,6 @@ class Optimizer(Hooked):
             for number, group in enumerate(self.param_groups)
         ]
         return f"{type(self).__name__} ({''.join(blocks)})"
-
-
-def counts_on_device(group: dict[str, Any]) -> bool:
-    """Whether a count of steps lives with its parameter. Otherwise it starts on the CPU."""
-    return bool(group.get("capturable") or group.get("fused"))
 
 
 def _members(groups: Iterable[dict[str, Any]]) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._hook_tables import Hook, RemovableHandle, add_hook
@@ -53,39 +53,28 @@ def _add_backward_hook(module: Module, hook: Hook, prepend: bool, is_full: bool)
 
 
 class ModuleHook(Function):
-    """The identity, whose backward hands the gradients to `listener` to see or to change."""
+    """The identity, whose backward passes the gradients through a call's hooks.
+
+    Its context holds only plain data, which a compiled call can make anew in each replay.
+    """
 
     @staticmethod
-    def forward(ctx: Any, listener: Callable[[Gradients], Gradients], *tensors: Tensor) -> Any:
-        ctx.listener = listener
+    def forward(ctx: Any, site: tuple[FullHooks, bool, list[int], int], *tensors: Tensor) -> Any:
+        ctx.site = site
         ctx.set_materialize_grads(False)
         return tensors
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> Any:
-        return None, *ctx.listener(gradients)
+        hooks, is_output, places, count = ctx.site
+        by_place = dict(zip(places, gradients, strict=True))
+        run = hooks.on_grad_output if is_output else hooks.on_grad_input
+        changed = run(tuple(by_place.get(at) for at in range(count)))
+        return None, *(changed[at] for at in places)
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
         return tangents
-
-
-def _tapped(values: Sequence[Any], listener: Callable[[Gradients], Gradients]) -> list[Any] | None:
-    """`values`, such that `listener` gets a gradient or None for each. None if none has one."""
-    places = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
-    if not places or not is_grad_enabled():
-        return None
-    count, result = len(values), list(values)
-
-    def listen(gradients: Gradients) -> Gradients:
-        by_place = dict(zip(places, gradients, strict=True))
-        changed = listener(tuple(by_place.get(at) for at in range(count)))
-        return tuple(changed[at] for at in places)
-
-    tapped = ModuleHook.apply(listen, *(values[at] for at in places))
-    for at, tensor in zip(places, tapped, strict=True):
-        result[at] = tensor
-    return result
 
 
 def replaced(gradients: Gradients, result: Any) -> Gradients:
@@ -109,7 +98,7 @@ class FullHooks:
         self._constant_inputs: int | None = None  # how many there are, if none needs a gradient
 
     def tap_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = _tapped(args, self._on_grad_input) if self._after else None
+        tapped = self._tapped(args, is_output=False) if self._after else None
         if tapped is None:
             self._constant_inputs = len(args)
         return args if tapped is None else tuple(tapped)
@@ -118,20 +107,31 @@ class FullHooks:
         if not isinstance(output, (Tensor, tuple)):
             warn(f"backward hooks need a tensor or a tuple as output, not {type(output).__name__}")
             return output
-        tapped = _tapped(results_of(output), self._on_grad_output)
+        tapped = self._tapped(results_of(output), is_output=True)
         return output if tapped is None else shaped_as(output, tapped)
 
-    def _on_grad_output(self, gradients: Gradients) -> Gradients:
+    def _tapped(self, values: Sequence[Any], is_output: bool) -> list[Any] | None:
+        """`values`, such that their gradients come here. None if none of them has one."""
+        places = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
+        if not places or not is_grad_enabled():
+            return None
+        site, result = (self, is_output, places, len(values)), list(values)
+        tapped = ModuleHook.apply(site, *(values[at] for at in places))
+        for at, tensor in zip(places, tapped, strict=True):
+            result[at] = tensor
+        return result
+
+    def on_grad_output(self, gradients: Gradients) -> Gradients:
         for hook in self._before:
             gradients = replaced(gradients, hook(self._module, gradients))
         self._grad_output = gradients
         if self._constant_inputs is not None:  # nothing further on will call the hooks
-            for gradient in self._on_grad_input((None,) * self._constant_inputs):
+            for gradient in self.on_grad_input((None,) * self._constant_inputs):
                 if gradient is not None:
                     raise RuntimeError("a backward hook gave a gradient to an input that has none")
         return gradients
 
-    def _on_grad_input(self, gradients: Gradients) -> Gradients:
+    def on_grad_input(self, gradients: Gradients) -> Gradients:
         grad_output, self._grad_output = self._grad_output, None
         if grad_output is None:  # a pass of higher order can start inside the module
             return gradients

@@ -42,7 +42,7 @@ class OptimizedModule(Module):
 
     def _replicate_for_data_parallel(self) -> Any:
         replica = super()._replicate_for_data_parallel()
-        children = replica._modules  # a replica lives for one call, too short to be compiled
+        children: Any = replica._modules  # a replica's one call is not worth compiling
         replica.__dict__["forward"] = lambda *args, **kwargs: children["_orig_mod"](*args, **kwargs)
         return replica
 

@@ -31,7 +31,7 @@ class _Listener:
 
 
 @functools.cache
-def _with_listeners(kind: type[Node]) -> type[Node]:
+def _with_listeners(kind: Any) -> type[Node]:
     """A subclass for the few nodes that are watched, so that all the others pay nothing."""
 
     def apply(self: Any, gradient: Any, wanted: Sequence[Any]) -> Sequence[Any]:
@@ -59,6 +59,6 @@ def hook_last_operation(module: Module, output: Any, hooks: Sequence[Hook]) -> N
         return
     not_replayable("calls a module with a hook from `register_backward_hook`")
     if not hasattr(node, "has_listeners"):
-        node.__class__ = _with_listeners(type(node))
+        node.__class__ = _with_listeners(type(node))  # type: ignore[arg-type]
     for hook in hooks:
         add_hook(node.ensure_hooks().on_gradient, _Listener(module, hook))

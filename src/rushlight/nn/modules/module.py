@@ -16,9 +16,7 @@ from rushlight._hook_tables import Hook
 from rushlight._methods import method
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.nn.modules import (
-    _backward_hooks as backward_hooks,
-)
+from rushlight.nn.modules import _backward_hooks as backward_hooks
 from rushlight.nn.modules import _conversion, _global_hooks, _hooks, _paths, _state_dict, _traversal
 from rushlight.nn.modules._global_hooks import *  # noqa: F403
 from rushlight.nn.modules._global_hooks import any_call_hooks, enter
@@ -53,7 +51,8 @@ _global_forward_pre_hooks = _global_hooks._global_forward_pre_hooks
 
 def _addindent(s_: str, numSpaces: int) -> str:
     """Indent every line but the first."""
-    return s_.replace("\n", "\n" + " " * numSpaces)
+    first, newline, rest = s_.partition("\n")
+    return first + newline + textwrap.indent(rest, " " * numSpaces)
 
 
 def _unimplemented_forward(self: Module, *args: Any, **kwargs: Any) -> Any:
@@ -334,9 +333,10 @@ class Module:
 
 
 def _fresh_attributes() -> dict[str, Any]:
-    members: dict[str, Any] = {"_parameters": {}, "_buffers": {}, "_modules": {}}
-    rest = {"_non_persistent_buffers_set": set(), "_is_full_backward_hook": None, "training": True}
-    return members | rest | {name: OrderedDict() for name in _HOOK_TABLES}
+    attributes: dict[str, Any] = {name: OrderedDict() for name in _HOOK_TABLES}
+    attributes.update(_parameters={}, _buffers={}, _modules={}, _non_persistent_buffers_set=set())
+    attributes.update(_is_full_backward_hook=None, training=True)
+    return attributes
 
 
 def _require(name: str, value: Any, kind: type) -> None:

@@ -41,7 +41,7 @@ def cached() -> Iterator[None]:
 def _register_like(module: Module, name: str, value: Tensor, model: Tensor) -> None:
     if isinstance(model, Parameter):
         kept = value if value is model else Parameter(value, model.requires_grad)
-        module.register_parameter(name, kept)  # type: ignore[arg-type]
+        module.register_parameter(name, kept)
     else:
         module.register_buffer(name, value)
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
+from rushlight.nn.utils.parametrize import type_before_parametrizations
 from rushlight.operators.copying import stack
 
 __all__ = ["functional_call"]
@@ -98,7 +99,7 @@ def stack_module_state(models: Sequence[Module]) -> tuple[dict[str, Tensor], dic
     """The parameters and the buffers of modules of one class, stacked as new leaves for `vmap`."""
     if not models:
         raise RuntimeError("stack_module_state needs at least one module")
-    if len({(type(each), each.training) for each in models}) > 1:
+    if len({(type_before_parametrizations(each), each.training) for each in models}) > 1:
         raise RuntimeError("the modules must have one class, and all be in training mode or none")
 
     def stacked(tables: list[dict[str, Any]]) -> dict[str, Tensor]:
