@@ -149,6 +149,24 @@ def test_training_resumes(libraries, saved, is_whole):
         assert step(reader, twin, its_optimizer) == pytest.approx(expected, rel=1e-3)
 
 
+def doubled(module, args, output):
+    return 2 * output
+
+
+@pytest.mark.parametrize("is_zip", [True])
+def test_recurrent_and_attention_layers_and_hooks(libraries, saved):
+    writer, reader = libraries
+    encoder = writer.nn.TransformerEncoderLayer(4, 2, 8, activation="gelu", batch_first=True)
+    encoder.register_forward_hook(doubled)
+    model = writer.nn.Sequential(encoder, writer.nn.LSTM(4, 2)).eval()
+    twin = reader.load(saved(model, writer), weights_only=False)
+    results = [
+        each(lib.arange(8.0).view(1, 2, 4))[0].flatten().tolist()
+        for each, lib in ((model, writer), (twin, reader))
+    ]
+    assert results[1] == pytest.approx(results[0], abs=1e-5)
+
+
 def test_subclasses(saved):
     tagged = Tagged([1.0]).requires_grad_()
     tagged.note = "kept"

@@ -71,7 +71,7 @@ def torch_name(value: Any) -> str | None:
     if is_result_type(value):
         return f"torch.return_types.{name}"
     for home in _public_homes(value.__module__):
-        if home.startswith((".core", ".operators", ".subclasses")):
+        if home.startswith((".core", ".operators", ".subclasses")) or "._" in f"{home}.{name}":
             continue
         module = sys.modules.get(f"rushlight{home}")
         if module is not None and vars(module).get(name) is value:

@@ -16,6 +16,8 @@ from rushlight.core.geometry import Size
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.tensor_base import Array, alias
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.rnn import RNNBase
+from rushlight.nn.modules.transformer import TransformerEncoderLayer
 from rushlight.nn.parameter import Parameter
 from rushlight.operators import exchange, storages
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
@@ -136,16 +138,18 @@ def _pickles_itself(cls: type[Tensor]) -> bool:
 
 
 def _module(module: Module, protocol: int) -> Any:
-    """PyTorch refers to its tables of hooks weakly, which a plain dict does not allow."""
+    """A module with the attributes that PyTorch's class of the same name relies on."""
     reduction: Any = module.__reduce_ex__(protocol)
     if reduction[0] is not copyreg.__newobj__ or type(reduction[2]) is not dict:  # type: ignore[attr-defined]
         return reduction
-    state = {
-        name: OrderedDict(value)
-        if type(value) is dict and name.startswith("_") and "_hooks" in name
-        else value
-        for name, value in reduction[2].items()
-    }
+    state = dict(reduction[2])
+    for name, value in state.items():
+        if isinstance(value, dict) and name.startswith("_") and "_hooks" in name:
+            state[name] = OrderedDict(value)  # it refers to these weakly, which a dict forbids
+    if isinstance(module, RNNBase):
+        state["_flat_weights"] = module._flat_weights
+    if isinstance(module, TransformerEncoderLayer):
+        state.setdefault("activation_relu_or_gelu", 0)  # which turns its fused path off
     return *reduction[:2], state, *reduction[3:]
 
 

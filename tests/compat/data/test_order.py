@@ -123,6 +123,20 @@ def test_names_in_the_submodules():
         wrapper.reraise()
 
 
+def test_rows_gathered_at_once_are_the_stacked_rows():
+    x = rushlight.rand(3, 6).requires_grad_()
+    dataset = data.Subset(data.TensorDataset(x.t(), rushlight.arange(6)), [5, -2, 0, 0])
+    (quick,), (plain,) = (
+        data.DataLoader(dataset, 4, collate_fn=join)
+        for join in (None, lambda samples: data.default_collate(samples))
+    )
+    for batch in (quick, plain):
+        batch += rushlight.autograd.grad(batch[0].square().sum(), x)
+    assert [(t.tolist(), t.stride()) for t in quick] == [(t.tolist(), t.stride()) for t in plain]
+    with pytest.raises(IndexError):
+        list(data.DataLoader(dataset.dataset, sampler=[6]))
+
+
 def test_subclass_of_subset_is_asked_for_each_sample():
     class Doubled(data.Subset):
         def __getitem__(self, index):

@@ -126,5 +126,11 @@ def default_collate(batch: Any) -> Any:
     return collate(batch, collate_fn_map=default_collate_fn_map)
 
 
+def stacks_tensors(collate_fn: Any) -> bool:
+    """Whether it is the default, and nobody has changed what that does with tuples of tensors."""
+    table = default_collate_fn_map
+    return collate_fn is default_collate and table.get(Tensor) is _tensors and tuple not in table
+
+
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

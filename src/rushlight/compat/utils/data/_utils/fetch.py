@@ -6,7 +6,26 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..dataset import IterableDataset, samples_at
+from rushlight._tensor import Tensor
+from rushlight.core import devices, dtypes
+from rushlight.operators import exchange
+
+from ..dataset import IterableDataset, Subset, TensorDataset, samples_at
+from .collate import stacks_tensors
+
+
+def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
+    """The default batch of a plain `TensorDataset`, without making a tensor for each row."""
+    while type(dataset) is Subset:
+        dataset, indices = dataset.dataset, [dataset.indices[index] for index in indices]
+    if type(dataset) is not TensorDataset or type(indices) is not list:
+        return None
+    if set(map(type, indices)) != {int} or set(map(type, dataset.tensors)) != {Tensor}:
+        return None
+    if any(tensor.ndim > 4 for tensor in dataset.tensors):  # stacking may keep channels last
+        return None
+    rows = exchange.tensor(indices, dtypes.int64, devices.CPU)
+    return [tensor[rows].contiguous() for tensor in dataset.tensors]
 
 
 @dataclass
@@ -26,6 +45,9 @@ class Fetcher:
 
     def fetch(self, indices: Any) -> Any:
         """A stream uses only the number of indices, and raises `StopIteration` at its end."""
+        is_default = self.is_batched and stacks_tensors(self.collate_fn)
+        if is_default and (batch := _gathered(self.dataset, indices)):
+            return batch
         if self._stream is None:
             samples = (
                 samples_at(self.dataset, indices) if self.is_batched else self.dataset[indices]
