@@ -150,6 +150,13 @@ class Tensor(
         """The index of the GPU that it is on, or -1."""
         return -1 if self._spec.device.index is None else self._spec.device.index
 
+    def record_stream(self, s: Any) -> None:
+        """Keep the memory until a stream's work is done. All work is done when its call returns."""
+        if not self.is_cuda:
+            raise NotImplementedError(
+                f"record_stream needs a CUDA tensor, not one on {self.device}"
+            )
+
     def element_size(self) -> builtins.int:
         """The size of one element in bytes."""
         return self._spec.dtype.itemsize

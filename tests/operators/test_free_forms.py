@@ -110,6 +110,13 @@ def test_default_tensor_type_on_a_gpu():
         assert rl.ones(1).is_cpu
 
 
+def test_record_stream_needs_a_gpu():
+    with FakeTensorMode():
+        assert rl.empty(1, device="cuda").record_stream(object()) is None
+    with pytest.raises(NotImplementedError, match="CUDA tensor"):
+        rl.ones(1).record_stream(object())
+
+
 def test_typename_of_other_objects():
     names = [rl.typename(each) for each in (3, len, rl.FloatTensor, pytest.raises(OSError))]
     assert names[:3] == ["int", "len", "torch.FloatTensor"]

@@ -74,4 +74,4 @@ not_operators(
 # PyTorch's own give no result with `out=`, or no second gradient, so these are tested there too.
 not_operators("split_copy split_with_sizes_copy unbind_copy view_as_complex_copy")
 # These handle storage, Python's functions and global state. See operators/test_resizing.py too.
-not_operators(methods("resize_ resize_as_ apply_") + " set_default_tensor_type")
+not_operators(methods("resize_ resize_as_ apply_ record_stream") + " set_default_tensor_type")
