@@ -3,7 +3,6 @@
 import pytest
 
 import rushlight
-from rushlight.nn import _top_level_layers
 from rushlight.nn import functional as F
 
 LAYERS = {
@@ -113,7 +112,7 @@ def cell(name, gates, parts=1):
     ],
 )
 def test_top_level_spellings(agree, name, arguments):
-    agree(lambda t: getattr(_top_level_layers if t is rushlight else t, name)(*arguments(t)))
+    agree(lambda t: getattr(t, name)(*arguments(t)))
 
 
 def bag(library, indices, offsets, **options):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
-from rushlight.nn._reduction import get_enum
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._layers import pairwise_distance
 from rushlight.nn.functional._sequences import positions
@@ -185,7 +184,8 @@ def triplet_margin_loss(
 
 def _score_rows(name: str, input: Tensor, target: Tensor, reduction: str) -> Tensor:
     """The scores as a matrix, with a row for each sample."""
-    get_enum(reduction)
+    if reduction not in ("mean", "sum", "none"):  # PyTorch reports this before the other faults
+        raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     if input.ndim > 2 or input.shape[-1:] == (0,):
         raise RuntimeError(f"{name} needs scores of shape (N, C) or (C,), not {tuple(input.shape)}")
     if not input.is_floating_point():
