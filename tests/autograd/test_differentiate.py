@@ -57,3 +57,9 @@ def test_lazy_zeros_do_not_reach_the_user():
     x.grad = zero
     x.backward()
     assert x.grad.item() == 1
+
+
+def test_what_lies_outside_a_primal_has_no_tangent():
+    primal = rl.arange(6.0)[2:4].detach()
+    _, tangent = rl.func.jvp(lambda x: x.as_strided((6,), (1,), 0), (primal,), (rl.ones(2),))
+    assert tangent.tolist() == [0, 0, 1, 1, 0, 0]

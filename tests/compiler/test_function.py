@@ -305,3 +305,10 @@ def test_an_interrupt_during_the_guard_check_reaches_the_caller():
         fast(view)
     sys.setprofile(None)
     assert fast(view).tolist() == [2, 2]
+
+
+def test_a_call_that_reads_an_offset_is_guarded_by_it():
+    base = rl.arange(8.0)
+    fast = rl.compile(lambda x: x.as_strided((2,), (1,), 3) + x.storage_offset(), fullgraph=True)
+    for start in (1, 1, 1, 1, 2, 2, 2, 1):
+        assert fast(base[start : start + 5]).tolist() == [3 + start, 4 + start]

@@ -12,8 +12,6 @@ REASONS = {
     "the result is a Python value": """
         allclose equal Tensor.tolist Tensor.item Tensor.__repr__ Tensor.__bool__ Tensor.__complex__
         Tensor.__int__ Tensor.__float__ Tensor.__index__ Tensor.__contains__""",
-    "it depends on where a tensor lies in its storage, which a replay lets vary": """
-        Tensor.storage_offset as_strided as_strided_scatter""",
 }
 HOLES = [sample for sample in SAMPLES if sample.reads_values]
 
@@ -27,6 +25,6 @@ def test_every_hole_has_a_reason():
 @pytest.mark.parametrize("sample", HOLES, ids=repr)
 def test_every_hole_is_real_and_is_refused(sample):
     fast = rl.compile(lambda *tensors: sample.call(rl, *tensors), fullgraph=True)
-    with pytest.raises(RuntimeError, match=r"reads a tensor's values|storage offset"):
+    with pytest.raises(RuntimeError, match="reads a tensor's values"):
         for _ in range(6):
             fast(*sample.tensors(rl))

@@ -104,4 +104,4 @@ add(
     case(MATRIX, T(3), (3,), (4,)),
     has_strides=False,
 )
-add("as_strided_scatter", case(T(6), T(2), (2,), (2,), 1), reads_values=True, has_strides=False)
+add("as_strided_scatter", case(T(6), T(2), (2,), (2,), 1), has_strides=False)

@@ -2,18 +2,21 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._missing import lazy_submodules
 from rushlight.autograd import forward_ad, function, functional, graph
 from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly
-from rushlight.autograd.engine import backward, grad
+from rushlight.autograd.engine import _is_checkpoint_valid, backward, grad
 from rushlight.autograd.function import Function
 from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from rushlight.autograd.gradcheck import gradcheck, gradgradcheck
+from rushlight.autograd.profiler_util import DeviceType
 from rushlight.autograd.variable import Variable
 
 __all__ = [
+    "DeviceType",
     "Function",
     "Variable",
+    "_is_checkpoint_valid",
     "backward",
     "detect_anomaly",
     "enable_grad",
@@ -31,4 +34,4 @@ __all__ = [
 ]
 
 if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)
+    __getattr__ = lazy_submodules(__name__)

@@ -12,6 +12,7 @@ from typing import Any
 
 from rushlight.autograd import engine, tape
 from rushlight.autograd.graph import Node
+from rushlight.autograd.saving import packed
 from rushlight.autograd.tangents import Tangents, paused
 from rushlight.core import mutation
 from rushlight.core.dispatch import call, link_view
@@ -106,6 +107,7 @@ def _differentiated(
         beneath(plan, operands, into)
         if node is not None:
             tape.after_write(node, into)
+            _offer_to_hooks(node)
         return into
     result = beneath(plan, operands, None)
     if plan.primitive.is_view:
@@ -120,7 +122,13 @@ def _differentiated(
             tangents.give(result, tangent)
             if node is not None and node.saved is not None and node.recipe.saves_result:
                 node.saved[tape.RESULT][0]._dual = result._dual
+    _offer_to_hooks(node)
     return result
+
+
+def _offer_to_hooks(node: Any) -> None:
+    if state.saving and node is not None:
+        node.saved = {at: (packed(value), version) for at, (value, version) in node.saved.items()}
 
 
 def _write_with_tangent(

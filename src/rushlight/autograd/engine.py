@@ -100,6 +100,11 @@ def gradients_at(
         state.pulls_back = was_pulling
 
 
+def _is_checkpoint_valid() -> bool:
+    """Whether a custom backward may run a backward pass of its own that fills `grad` fields."""
+    return state.fills_every_grad
+
+
 def _batch_size(batches: list[Any]) -> int:
     sizes = {each.shape[:1] for each in batches if isinstance(each, Tensor)}
     if len(sizes) != 1 or () in sizes:
@@ -251,6 +256,7 @@ def _run(
     found: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
     cuda_index, has_gpus = state.cuda_index, bool(simulation.gpus or state.fake_kind)
     try:
         for node, seed in seeds:
@@ -290,6 +296,7 @@ def _run(
                 node.release()
     finally:
         state.grad_enabled, state.cuda_index = was_enabled, cuda_index
+        state.fills_every_grad = was_filling
     if waits and all(node in found for _, node in required or ()):
         for node in spent:
             node.release()

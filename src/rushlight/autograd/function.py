@@ -12,7 +12,7 @@ from rushlight.autograd.function_node import FunctionCtx, listed
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core.state import state
 
-__all__ = ["Function", "FunctionCtx", "once_differentiable"]
+__all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 
 class Function:
@@ -73,6 +73,10 @@ class Function:
         result = cls.forward(*args, **kwargs)
         cls.setup_context(context, tuple(args), result)
         return result
+
+
+class InplaceFunction(Function):
+    """An older base for a `Function` that may write to its input, with `mark_dirty`."""
 
 
 class _NoSecondDerivative(Function):

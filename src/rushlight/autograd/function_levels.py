@@ -22,6 +22,7 @@ from rushlight.autograd.function_node import (
 )
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.autograd.graph import Port, with_tangent
+from rushlight.autograd.saving import packed
 from rushlight.autograd.tangents import Tangents, paused
 from rushlight.autograd.tape import check_writable, history, rewrite_history
 from rushlight.core import pytree
@@ -146,7 +147,8 @@ def _differentiated(
         _push(function, for_jvp, args, outputs, varying, tangents)
     if node is not None:
         context._owner = weakref.ref(node)
-        node.saved = [_saved(each, args, results, outputs, varying) for each in context._to_save]
+        saved = (_saved(each, args, results, outputs, varying) for each in context._to_save)
+        node.saved = [(packed(tensor), version, index) for tensor, version, index in saved]
         context._to_save = context._dirty = context._constant = ()
         context._for_forward = None
     return outputs

@@ -13,13 +13,14 @@ import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight.autograd.saving import Packed, save_on_cpu, saved_tensors_hooks
 from rushlight.core.dispatch import call
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, alias, version_of
 from rushlight.primitives import copies
 
-__all__ = ["Node"]
+__all__ = ["Node", "save_on_cpu", "saved_tensors_hooks"]
 
 next_sequence = itertools.count().__next__
 Gradients = Sequence[Any]
@@ -200,9 +201,11 @@ def require_unwritten(reader: str, saved: Tensor, version: int) -> None:
         )
 
 
-def unpack(user: Node, saved: Tensor, version: int, node: Node | None = None) -> Tensor:
+def unpack(user: Node, saved: Any, version: int, node: Node | None = None) -> Tensor:
     """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
-    if version_of(saved) != version:
+    if type(saved) is Packed:
+        saved = saved.tensor()
+    elif version_of(saved) != version:
         require_unwritten(user.name(), saved, version)
     if node is None or not state.grad_enabled:
         return saved

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+from rushlight.core import geometry
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor, View
 from rushlight.primitives import copies, views
 
-Path = list[tuple[Primitive, tuple[Any, ...]]]
+Step = tuple[Primitive, tuple[Any, ...]]
+Path = list[Step]
 
 
 def path_of(view: View) -> Path:
@@ -38,9 +41,15 @@ def follow(path: Path, tensor: Tensor) -> Tensor:
     return tensor
 
 
-def laid_out(tensor: Tensor, base: Spec) -> Tensor:
-    """A copy with the strides of `base`, on which alone a path is sure to be a chain of views."""
-    if base.is_dense:
+def laid_out(tensor: Tensor, base: Spec, path: Sequence[Step] = ()) -> Tensor:
+    """A copy with the strides of `base`, on which alone a path is sure to be a chain of views.
+
+    It has zeros around it, as far as the path's `as_strided` steps may reach.
+    """
+    reaches = [params for primitive, params in path if primitive is views.as_strided]
+    if base.is_dense and not reaches:
         return call(copies.convert, tensor, base)
-    padded = tensor.new_zeros(base.span // base.dtype.itemsize)
-    return call(views.as_strided, padded, base.shape, base.strides, 0).copy_(tensor)
+    before = sum(max(-skipped, 0) for _, _, skipped in reaches)
+    after = sum(max(skip, 0) + geometry.extent(shape, steps) for shape, steps, skip in reaches)
+    padded = tensor.new_zeros(before + base.span // base.dtype.itemsize + after)
+    return call(views.as_strided, padded, base.shape, base.strides, before).copy_(tensor)

@@ -64,7 +64,7 @@ class Tangents:
             return None
         root, path = link
         if any(primitive in _NEED_THE_LAYOUT for primitive, _ in path):
-            return follow(path, laid_out(root.tangent, root.spec))
+            return follow(path, laid_out(root.tangent, root.spec, path))
         tangent = root.tangent
         for primitive, params in path:
             is_reshape = primitive is views.view
@@ -110,7 +110,7 @@ class Tangents:
         if path:
             # Adding a zero makes the whole a batch, or a subclass, wherever the part is.
             zero = tangent.new_zeros((), dtype=root.spec.dtype)
-            whole = laid_out(root.tangent + zero, root.spec)
+            whole = laid_out(root.tangent + zero, root.spec, path)
             follow(path, whole).copy_(tangent)
             tangent = whole
         root.tangent = tangent

@@ -131,7 +131,7 @@ class WriteThroughView(Node):
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         assert self.spec is not None
-        rest = laid_out(gradient, self.spec)
+        rest = laid_out(gradient, self.spec, self.path)
         shown = follow(self.path, rest)
         written = shown.clone()
         if shown._spec.repeats_elements:  # filled through an expanded view: count each element once

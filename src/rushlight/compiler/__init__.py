@@ -1,11 +1,36 @@
 """The compiler behind `compile`. Only the names in `__all__` are public."""
 
-from typing import TYPE_CHECKING
+import functools
+from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
 from rushlight.compiler.function import Compiled, CompileWarning
+from rushlight.core.state import not_replayable
 
-__all__ = ["CompileWarning", "reset"]
+__all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]
+
+
+def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
+    """Mark a function that must run as Python, so that whatever calls it is not replayed."""
+    if fn is None:
+        return functools.partial(disable, reason=reason)
+
+    @functools.wraps(fn, updated=())
+    def run(*args: Any, **kwargs: Any) -> Any:
+        not_replayable(f"calls a function marked with compiler.disable ({reason or 'no reason'})")
+        return fn(*args, **kwargs)
+
+    return run
+
+
+def is_compiling() -> bool:
+    """Always False. A recording is an eager call, and must take the paths that eager takes."""
+    return False
+
+
+def is_exporting() -> bool:
+    """Always False."""
+    return False
 
 
 def reset() -> None:

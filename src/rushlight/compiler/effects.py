@@ -27,7 +27,7 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Storage, Tensor, View, version_of
 
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))
-_TENSOR_FIELDS = ("_spec", "_view", "_node", "_leaf", history)
+_TENSOR_FIELDS = ("_offset", "_spec", "_view", "_node", "_leaf", history)
 _PLAIN_NEW: Any = object.__new__
 _MAX_DEPTH = 32
 

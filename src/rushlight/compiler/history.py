@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from rushlight.autograd.function_node import FunctionNode
 from rushlight.autograd.graph import Leaf, Node, Port
 from rushlight.autograd.paths import path_of
+from rushlight.autograd.saving import Packed
 from rushlight.autograd.tape import PrimitiveNode, history
 from rushlight.compiler import backward
 from rushlight.compiler.refusal import Refusal
@@ -64,6 +65,11 @@ class History:
                     continue
                 if node.sequence < self._first_sequence:
                     raise Refusal("returns a tensor whose history none of its variables lead to")
+                kept = getattr(node, "saved", None) or ()
+                if any(
+                    type(x[0]) is Packed for x in (kept.values() if type(kept) is dict else kept)
+                ):
+                    raise Refusal("returns a tensor whose history has a checkpoint or saving hooks")
                 nodes[node] = None
                 if not backward.can_be_fused(node):
                     saved[node] = self._saved_by(node)

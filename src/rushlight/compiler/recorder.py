@@ -15,7 +15,7 @@ from rushlight.compiler.refusal import Refusal
 from rushlight.core import devices, dispatch, dtypes, routing
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec, make_spec
-from rushlight.core.tensor_base import Tensor, storage_of, wrap
+from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
 from rushlight.primitives import copies
 
 LiveNumber = tuple[dict[str, Any], str, int | None]
@@ -43,6 +43,7 @@ class Recorder:
         self.refusal: Refusal | None = None
         self.first_sequence = next_sequence()
         self.live_numbers: list[LiveNumber] = []
+        self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
         self._own: set[Buffer] = set()
         self._known_nodes = {getattr(each, "_leaf", None) for each in tensors}
         self._known_nodes.update(each._node for each in tensors)
@@ -145,6 +146,9 @@ class Recorder:
         elif not self._known_nodes.issuperset(older):
             self.refuse("differentiates by a tensor that cannot be reached from its variables")
 
+    def depends_on_offset(self, tensor: Tensor) -> None:
+        self.anchored.add(storage_of(tensor))
+
     def refuse(self, reason: str) -> None:
         if self.refusal is None:
             self.refusal = Refusal.here(reason)
@@ -161,6 +165,7 @@ class Recorder:
         for buffer in self._own:
             buffer.value = None
         self._own.clear()
+        self.anchored.clear()
 
 
 def _all_filled(plan: Plan) -> bool:

@@ -86,6 +86,9 @@ class Variant:
         self.known = known
         first: dict[int, Cell] = {}
         for each in before:
+            if each.storage in recorder.anchored:
+                offset = walked.add(Read.ATTRIBUTE, each.cell, "_offset", ".storage_offset()")
+                offset.require(Test.EQUAL, each.offset)
             if each.buffer is not None and each.buffer.origin is not None:
                 array = walked.add(Read.ATTRIBUTE, each.cell, "_array", ".data_ptr()")
                 array.require(Test.PLACE, each.buffer.origin.index, each.start)

@@ -35,6 +35,8 @@ class dtype:
 
     @functools.cached_property
     def _numpy(self) -> np.dtype:
+        if self._name == "complex32":
+            raise NotImplementedError("tensors of complex32 are not implemented; use complex64")
         if self._name == "bfloat16":
             _extra_types()
         return np.dtype(self._name)
@@ -68,6 +70,8 @@ float32 = dtype("float32", 4, "f")
 float64 = dtype("float64", 8, "f")
 complex64 = dtype("complex64", 8, "c")
 complex128 = dtype("complex128", 16, "c")
+complex32 = dtype("complex32", 4, "c")  # only to compare with: no tensor can have it
+del _BY_NAME["complex32"]
 
 _PYTHON_TYPES: dict[Any, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
 NUMBER_TYPES = (float, int, complex, np.number, np.bool_)

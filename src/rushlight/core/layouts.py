@@ -7,13 +7,16 @@ from rushlight.core.spec import Spec, make_spec
 
 
 class layout:
-    """How a tensor is stored. Every tensor is `strided`."""
+    """How a tensor is stored. Every tensor is `strided`; `sparse_coo` is there to compare with."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
 
     def __repr__(self) -> str:
-        return "torch.strided"
+        return f"torch.{self._name}"
 
     def __reduce__(self) -> str:
-        return "strided"
+        return self._name
 
 
 class memory_format:
@@ -32,7 +35,7 @@ class memory_format:
         return self._name
 
 
-strided = layout()
+strided, sparse_coo = layout("strided"), layout("sparse_coo")
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last", (0, 2, 3, 1))

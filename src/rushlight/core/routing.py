@@ -102,6 +102,11 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
         if into is None and plan.primitive.keeps_zero and plan.primitive.keeps_zero(*is_zero):
             return ZERO.new(plan.spec)
         operands = [_dense(x) if zero else x for x, zero in zip(operands, is_zero, strict=True)]
+    if state.profiler is not None:
+        with state.profiler._timing(
+            f"aten::{plan.primitive}{'' if into is None else '_'}", operands
+        ):
+            return _compute(plan, operands) if into is None else _write(plan, operands, into)
     return _compute(plan, operands) if into is None else _write(plan, operands, into)
 
 

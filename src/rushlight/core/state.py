@@ -30,6 +30,9 @@ class Recorder(Protocol):
     def backward(self, nodes: Collection[Node], targets: Collection[Node] | None) -> None:
         """Note the part of the tape that a backward pass is about to use."""
 
+    def depends_on_offset(self, tensor: Tensor) -> None:
+        """Note that the call has read where a tensor starts in its storage."""
+
     def refuse(self, reason: str) -> None:
         """Note that the call did something that a replay could not repeat."""
 
@@ -41,12 +44,15 @@ class ThreadState(threading.local):
         self.default_device = CPU
         self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
         self.cuda_index = 0  # what a bare "cuda" means
+        self.fills_every_grad = True  # false inside `grad` and `backward(inputs=...)`
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # Whoever sets one of the fields below counts itself here, which closes the short cuts.
         self.watchers = 0
         self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
         self.dual: Any = None  # the open level of `forward_ad`
         self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
+        self.saving: tuple[Any, ...] = ()  # hooks for saved tensors, the innermost last
+        self.profiler: Any = None
         self.fake_kind: Valueless | None = None
         self.recorder: Recorder | None = None
         self.function_modes: tuple[Any, ...] = ()  # the innermost last
@@ -61,6 +67,13 @@ def not_replayable(reason: str) -> None:
     """Call this wherever a value reaches Python or global state changes. `reason` follows "it"."""
     if state.recorder is not None:
         state.recorder.refuse(reason)
+
+
+def offset_of(tensor: Tensor) -> int:
+    """Where a tensor starts, in elements. A replay lets that vary unless it is read here."""
+    if state.recorder is not None:
+        state.recorder.depends_on_offset(tensor)
+    return tensor._offset // tensor._spec.dtype.itemsize
 
 
 def live_number(table: dict[str, Any], key: str, position: int | None = None) -> Any:

@@ -12,7 +12,7 @@ from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, quiet
 from rushlight.core.kinds import Valueless, innermost, kind_of, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
-from rushlight.core.state import not_replayable, state
+from rushlight.core.state import not_replayable, offset_of, state
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 from rushlight.operators._support import require_fit
 from rushlight.primitives import copies
@@ -109,8 +109,7 @@ def data_ptr(self: Tensor) -> int:
 
 def storage_offset(self: Tensor) -> int:
     """How many elements into its storage this tensor starts."""
-    not_replayable("asks for a tensor's storage offset")
-    return self._offset // self._spec.dtype.itemsize
+    return offset_of(self)
 
 
 def from_numpy(ndarray: Array) -> Tensor:

@@ -11,7 +11,7 @@ from rushlight.autograd.tape import from_its_base
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import integers, wrap_dim
-from rushlight.core.state import not_replayable
+from rushlight.core.state import offset_of
 from rushlight.core.tensor_base import Tensor, storage_of
 from rushlight.operators import stand_ins
 from rushlight.operators._support import Dims, can_be_read, respelled, spec_of
@@ -301,10 +301,8 @@ def as_strided(
 ) -> Tensor:
     """A view of the tensor's storage with any sizes and strides that stay inside it."""
     spec, shape, strides = spec_of(input), integers((size,)), integers((stride,))
-    own = input._offset // spec.dtype.itemsize
+    own = input._offset // spec.dtype.itemsize if storage_offset is None else offset_of(input)
     first = own if storage_offset is None else operator.index(storage_offset)
-    if storage_offset is not None:
-        not_replayable("gives as_strided a storage offset")
     if len(shape) != len(strides) or min((*shape, *strides, first)) < 0:
         raise RuntimeError(
             "as_strided needs as many strides as sizes, and no negative size, stride or offset; "

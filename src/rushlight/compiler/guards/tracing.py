@@ -23,7 +23,16 @@ _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "
 _LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
 _SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
 _FILLERS = {"EXTENDED_ARG", "PRECALL"}
-_TRUSTED_PACKAGES = {"rushlight", "numpy", "scipy", "ml_dtypes", "abc", "typing", "importlib"}
+_TRUSTED_PACKAGES = {
+    "rushlight",
+    "numpy",
+    "scipy",
+    "opt_einsum",
+    "ml_dtypes",
+    "abc",
+    "typing",
+    "importlib",
+}
 _SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
 
 

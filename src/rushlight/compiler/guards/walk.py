@@ -24,6 +24,7 @@ from rushlight.compiler.guards.cells import MISSING, Cell, Read, Test, fetch, fl
 from rushlight.compiler.guards.tracing import Names, Origin, origin_of
 from rushlight.compiler.refusal import Place, Refusal
 from rushlight.core import devices, dtypes, layouts
+from rushlight.core.naming import home_of
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor, storage_of
 
@@ -223,10 +224,10 @@ class Walk:
         (namespace,) = gc.get_referents(vars(cls))  # the dict behind the read-only proxy
         table = self.add(Read.CONSTANT, None, namespace, cls.__name__, via.place)
         self.classes[table] = cls
-        if origin_of(cls.__module__) is Origin.TRUSTED:
+        if origin_of(home_of(cls)) is Origin.TRUSTED:
             self._follow_names(table, (name for name in self._wanted if name in namespace))
         else:
-            is_ours = cls.__module__.startswith("rushlight.")
+            is_ours = home_of(cls).startswith("rushlight.")
             is_users = not is_ours and origin_of(cls.__module__) is Origin.USER
             self._require_keys(table)
             self._follow_names(table, (
@@ -473,6 +474,8 @@ _ITEMS_OF: dict[type, Callable[[Any], tuple[Any, ...]]] = {
 
 
 def _module_of(value: Any) -> Any:
+    if isinstance(value, type):
+        return home_of(value)
     is_python = isinstance(value, types.FunctionType)  # `wraps` overwrites `__module__`
     return value.__globals__.get("__name__") if is_python else getattr(value, "__module__", None)
 

@@ -1,0 +1,202 @@
+"""Autocast: a function mode that casts the arguments of some public operators."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Self
+
+from rushlight.amp._policies import LOW, WIDE, WIDEST
+from rushlight.core import dtypes, pytree, simulation
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor
+from rushlight.core.warn import warn
+from rushlight.subclasses.overrides import TorchFunctionMode
+
+__all__ = [
+    "autocast",
+    "clear_autocast_cache",
+    "get_autocast_cpu_dtype",
+    "get_autocast_dtype",
+    "get_autocast_gpu_dtype",
+    "is_autocast_cpu_enabled",
+    "is_autocast_enabled",
+]
+
+Function = Callable[..., Any]
+_HALVES = (dtypes.bfloat16, dtypes.float16)
+_NAMED = frozenset().union(*(names for table in (LOW, WIDE, WIDEST) for names in table.values()))
+
+
+class _Settings(threading.local):
+    """For each type of device, whether it is on and the low dtype. Never changed in place."""
+
+    by_device = {"cpu": (False, dtypes.bfloat16), "cuda": (False, dtypes.float16)}  # noqa: RUF012
+
+
+_settings = _Settings()
+
+
+def is_autocast_available(device_type: str) -> bool:
+    """Whether autocast knows this type of device."""
+    return device_type in LOW
+
+
+def _setting(device_type: str) -> tuple[bool, dtypes.dtype]:
+    if not is_autocast_available(device_type):
+        raise RuntimeError(f"autocast works for 'cpu' and 'cuda', not for {device_type!r}")
+    return _settings.by_device[device_type]
+
+
+def is_autocast_enabled(device_type: str = "cuda") -> bool:
+    """Whether autocast is on for this type of device."""
+    return _setting(device_type)[0]
+
+
+def get_autocast_dtype(device_type: str) -> dtypes.dtype:
+    """The low dtype for this type of device."""
+    return _setting(device_type)[1]
+
+
+def is_autocast_cpu_enabled() -> bool:
+    """Whether autocast is on for the CPU."""
+    return is_autocast_enabled("cpu")
+
+
+def get_autocast_cpu_dtype() -> dtypes.dtype:
+    """The low dtype on the CPU."""
+    return get_autocast_dtype("cpu")
+
+
+def get_autocast_gpu_dtype() -> dtypes.dtype:
+    """The low dtype on a GPU."""
+    return get_autocast_dtype("cuda")
+
+
+def clear_autocast_cache() -> None:
+    """Casts are never cached, so there is nothing to clear."""
+
+
+def _can_cast(value: Any, device_type: str) -> bool:
+    is_here = isinstance(value, Tensor) and value._spec.device.type == device_type
+    return is_here and value._spec.dtype in (dtypes.float32, *_HALVES)
+
+
+def _cast(tree: Any, device_type: str, dtype: dtypes.dtype) -> Any:
+    return pytree.tree_map(lambda x: x.to(dtype) if _can_cast(x, device_type) else x, tree)
+
+
+class _Casting(TorchFunctionMode):
+    def __torch_function__(
+        self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
+            for device_type, (is_on, low) in _settings.by_device.items():
+                leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
+                found = {each.dtype for each in leaves if _can_cast(each, device_type)}
+                is_wide = name in WIDE[device_type] or (
+                    name in WIDEST[device_type] and len(found) > 1
+                )
+                if found and (is_wide or name in LOW[device_type]):
+                    dtype = dtypes.float32 if is_wide else low
+                    args, kwargs = _cast((args, kwargs), device_type, dtype)
+        return func(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[None]:
+    is_casting = any(isinstance(mode, _Casting) for mode in state.function_modes)
+    needs_mode = not is_casting and any(is_on for is_on, _ in by_device.values())
+    outer, _settings.by_device = _settings.by_device, by_device
+    try:
+        with _Casting() if needs_mode else contextlib.nullcontext():
+            yield
+    finally:
+        _settings.by_device = outer
+
+
+def as_now() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    """For running a block later, with the settings of now."""
+    return functools.partial(_with_settings, _settings.by_device)
+
+
+class autocast:
+    """Within the block, products run in `dtype`, and what needs the range runs in float32.
+
+    It is also a decorator. float64 tensors and calls with `out=` are left alone.
+    """
+
+    def __init__(
+        self,
+        device_type: str,
+        dtype: dtypes.dtype | None = None,
+        enabled: bool = True,
+        cache_enabled: bool | None = None,
+    ) -> None:
+        if not isinstance(device_type, str):
+            raise ValueError(f"device_type must be a string, not {type(device_type).__name__}")
+        self.device, self.fast_dtype = device_type, dtype or get_autocast_dtype(device_type)
+        _setting(device_type)
+        if enabled and device_type == "cuda" and not (simulation.gpus or state.fake_kind):
+            warn("autocast for 'cuda' is off, because there is no GPU")
+            enabled = False
+        if enabled and device_type == "cpu" and self.fast_dtype not in _HALVES:
+            warn(f"autocast on the CPU is off: it needs bfloat16 or float16, not {self.fast_dtype}")
+            enabled = False
+        self._enabled = bool(enabled)
+        self._blocks: list[contextlib.AbstractContextManager[None]] = []
+
+    def _block(self) -> contextlib.AbstractContextManager[None]:
+        return _with_settings(_settings.by_device | {self.device: (self._enabled, self.fast_dtype)})
+
+    def __enter__(self) -> Self:
+        self._blocks.append(block := self._block())
+        block.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._blocks.pop().__exit__(None, None, None)
+
+    def __call__(self, function: Function) -> Function:
+        @functools.wraps(function)
+        def run(*args: Any, **kwargs: Any) -> Any:
+            with self._block():
+                return function(*args, **kwargs)
+
+        return run
+
+
+def custom_fwd(
+    fwd: Function | None = None, *, device_type: str, cast_inputs: dtypes.dtype | None = None
+) -> Any:
+    """For a `Function`'s forward: under autocast, cast its inputs and run it with autocast off."""
+    if fwd is None:
+        return functools.partial(custom_fwd, device_type=device_type, cast_inputs=cast_inputs)
+
+    @functools.wraps(fwd)
+    def forward(ctx: Any, *args: Any, **kwargs: Any) -> Any:
+        is_on, ctx._dtype = _setting(device_type)
+        ctx._fwd_used_autocast = is_on and cast_inputs is None
+        if cast_inputs is None or not is_on:
+            return fwd(ctx, *args, **kwargs)
+        args, kwargs = _cast((args, kwargs), device_type, cast_inputs)
+        with autocast(device_type, enabled=False):
+            return fwd(ctx, *args, **kwargs)
+
+    return forward
+
+
+def custom_bwd(bwd: Function | None = None, *, device_type: str) -> Any:
+    """For a `Function`'s backward: run it under the autocast that its `custom_fwd` forward had."""
+    if bwd is None:
+        return functools.partial(custom_bwd, device_type=device_type)
+
+    @functools.wraps(bwd)
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        with autocast(device_type, ctx._dtype, ctx._fwd_used_autocast):
+            return bwd(ctx, *gradients)
+
+    return backward

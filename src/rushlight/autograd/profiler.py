@@ -1,0 +1,80 @@
+"""Times each primitive, and the blocks that the user labels."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+from rushlight._missing import missing_name
+from rushlight.autograd.profiler_util import EventList, FunctionEvent
+from rushlight.core.state import state
+
+__all__ = ["profile", "record_function"]
+
+
+class profile:
+    """Within the block, this thread's primitives are timed. Compiled functions run eagerly."""
+
+    def __init__(self, enabled: bool = True, *, record_shapes: bool = False, **others: Any) -> None:
+        if asked := sorted(name for name, value in others.items() if value):
+            raise NotImplementedError(f"the profiler's {', '.join(asked)} is not implemented")
+        self.enabled, self.record_shapes = enabled, record_shapes
+        self.function_events = EventList()
+        self._open: list[FunctionEvent] = []
+
+    def __enter__(self) -> Self:
+        if self.enabled:
+            if state.profiler is not None:
+                raise RuntimeError("this thread is already being profiled")
+            state.profiler = self
+            state.watchers += 1
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if state.profiler is self:
+            state.profiler = None
+            state.watchers -= 1
+
+    @contextlib.contextmanager
+    def _timing(self, name: str, operands: Sequence[Any] = ()) -> Iterator[None]:
+        shapes = [list(getattr(each, "shape", ())) for each in operands if self.record_shapes]
+        event = FunctionEvent(name, time.perf_counter() * 1e6, input_shapes=shapes)
+        self.function_events.append(event)
+        self._open.append(event)
+        try:
+            yield
+        finally:
+            event.cpu_time_total = time.perf_counter() * 1e6 - event.start
+            self._open.pop().self_cpu_time_total += event.cpu_time_total
+            if self._open:
+                self._open[-1].self_cpu_time_total -= event.cpu_time_total
+
+    def events(self) -> EventList:
+        """Every event."""
+        return self.function_events
+
+    def key_averages(self, group_by_input_shape: bool = False) -> EventList:
+        """The totals for each name."""
+        return self.function_events.key_averages(group_by_input_shape)
+
+    def table(self, sort_by: str | None = None, row_limit: int = 100) -> str:
+        """Every event, as text."""
+        return self.function_events.table(sort_by, row_limit)
+
+    def export_chrome_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write the events as JSON for a trace viewer."""
+        self.function_events.export_chrome_trace(path)
+
+
+@contextlib.contextmanager
+def record_function(name: str) -> Iterator[None]:
+    """Label a block, or a function, for a profiler that is running."""
+    with state.profiler._timing(name) if state.profiler else contextlib.nullcontext():
+        yield
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

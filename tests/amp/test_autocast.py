@@ -1,0 +1,115 @@
+"""Autocast and the gradient scaler, against PyTorch's on the CPU."""
+
+import pytest
+import torch
+
+import rushlight as rl
+from rushlight.amp._policies import LOW, WIDE
+from tests.operators.oracle import LIBRARIES, assert_same, is_tensor
+from tests.samples import BY_NAME, leaves
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def result_dtypes(library, sample, dtype):
+    with library.autocast("cpu"):
+        results = sample.call(library, *sample.tensors(library, dtype))
+    return [str(each.dtype) for each in leaves(results) if is_tensor(each)]
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in BY_NAME if name.rpartition(".")[2] in LOW["cpu"] | WIDE["cpu"]]
+)
+def test_each_listed_operator_gives_pytorchs_dtypes(name):
+    # The plainest call on matrices: PyTorch's rarer forms go by other operators' rules.
+    sample = max(
+        BY_NAME[name], key=lambda x: (not x.kwargs, [len(y.shape) for y in x.inputs].count(2))
+    )
+    for dtype in ("float32", "bfloat16", "float64"):
+        try:
+            expected = result_dtypes(torch, sample, dtype)
+        except (RuntimeError, TypeError):
+            continue
+        assert result_dtypes(rl, sample, dtype) == expected, (sample, dtype)
+
+
+def train(library):
+    library.manual_seed(0)
+    nn = library.nn
+    net = nn.Sequential(nn.Linear(4, 8), nn.LayerNorm(8), nn.Tanh(), nn.Linear(8, 1))
+    optimizer = library.optim.SGD(net.parameters(), lr=0.01)
+    scaler = library.amp.GradScaler("cpu", init_scale=1024.0, growth_interval=2)
+    scales = []
+    for step in range(6):
+        optimizer.zero_grad()
+        with library.cpu.amp.autocast():
+            output = net(library.randn(16, 4))
+            loss = nn.functional.mse_loss(output, library.ones(16, 1))
+        scaler.scale(loss * (float("inf") if step == 3 else 1)).backward()
+        scaler.step(optimizer)
+        scaler.update()
+        scales.append(scaler.get_scale())
+    return [str(output.dtype), str(loss.dtype), scales, scaler.state_dict()], net[0].weight
+
+
+def test_a_scaled_loop_skips_an_overflow_as_pytorch_does():
+    (expected, theirs), (actual, ours) = map(train, LIBRARIES)
+    assert actual == expected
+    assert_same(ours, theirs, tolerance=1e-3)
+
+
+def test_blocks_nest_and_each_device_has_its_own(gpus):
+    x = rl.ones(2, 2)
+    with rl.cuda.amp.autocast():
+        assert ((x @ x).dtype, (x.cuda() @ x.cuda()).dtype) == (rl.float32, rl.float16)
+        assert x.cuda().half().softmax(0).dtype is rl.float32
+        with rl.amp.autocast("cuda", enabled=False):
+            assert not rl.is_autocast_enabled() and (x.cuda() @ x.cuda()).dtype is rl.float32
+        assert rl.is_autocast_enabled() and not rl.is_autocast_cpu_enabled()
+    rl.clear_autocast_cache()
+    assert rl.get_autocast_gpu_dtype() is rl.get_autocast_dtype("cuda") is rl.float16
+    assert rl.get_autocast_cpu_dtype() is rl.bfloat16
+    assert rl.cuda.amp.GradScaler().is_enabled()
+
+
+def test_without_a_gpu_both_are_off_with_a_warning():
+    with pytest.warns(UserWarning, match="no GPU"):
+        assert rl.cuda.amp.GradScaler().get_scale() == 1
+    with pytest.warns(UserWarning, match="no GPU"), rl.autocast("cuda"):
+        assert not rl.is_autocast_enabled()
+
+
+@pytest.mark.parametrize(("cast", "expected"), [(None, rl.float16), (rl.float32, rl.float32)])
+def test_a_custom_function_runs_both_passes_alike(gpus, cast, expected):
+    seen = []
+
+    class Gram(rl.autograd.Function):
+        @staticmethod
+        @rl.cuda.amp.custom_fwd(cast_inputs=cast)
+        def forward(ctx, x):
+            return x @ x
+
+        @staticmethod
+        @rl.cuda.amp.custom_bwd
+        def backward(ctx, gradient):
+            seen.append((gradient.float() @ gradient.float()).dtype)
+            return gradient
+
+    with rl.autocast("cuda"):
+        y = Gram.apply(rl.ones(2, 2, device="cuda", requires_grad=True))
+    y.sum().backward()
+    assert [y.dtype, *seen] == [expected] * 2
+
+
+def test_compiled_functions_follow_autocast_inside_and_around_them():
+    def product(x):
+        return x @ x
+
+    around, inside = rl.compile(product), rl.compile(rl.autocast("cpu")(product))
+    for _ in range(5):
+        assert (around(rl.ones(2, 2)).dtype, inside(rl.ones(2, 2)).dtype) == (
+            rl.float32,
+            rl.bfloat16,
+        )
+        with rl.autocast("cpu"):
+            assert around(rl.ones(2, 2)).dtype is rl.bfloat16
