@@ -4,9 +4,11 @@ import argparse
 import os
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from rushlight._version import __version__
 from rushlight.core import simulation
+from rushlight.tools import scan
 from rushlight.tools.launcher import run_python
 
 _RUN_USAGE = """\
@@ -36,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="command", required=True)
     _add_run(commands)
+    _add_scan(commands)
     options = parser.parse_args(arguments)
     return options.handler(options)
 
@@ -103,5 +106,26 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
                 parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
             _simulate_in_children(count, options.gpu_memory)
         return run_python(["-m" if options.is_module else "--", *program])
+
+    parser.set_defaults(handler=run)
+
+
+def _add_scan(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "scan",
+        help="list the PyTorch names that a project uses and Rushlight lacks",
+        description="Read Python files, without running them, and list the names under `torch` "
+        "that Rushlight lacks. The exit status is 1 if there are any.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+
+    def run(options: argparse.Namespace) -> int:
+        for path in options.paths:
+            if not path.exists():
+                parser.error(f"{path} does not exist")
+        findings = scan.scan(options.paths)
+        print(scan.report(findings))
+        return 2 if findings.unreadable and not findings.files else int(bool(findings.missing))
 
     parser.set_defaults(handler=run)

@@ -32,9 +32,11 @@ def load(alias: str) -> ModuleType:
     """Import the Rushlight module that `alias` stands for."""
     module = importlib.import_module(_real_name(alias))
     if alias == "torch":
+        from rushlight.core.naming import take_pytorchs_names
         from rushlight.tools.torch_version import TORCH_VERSION
 
         vars(module)["__version__"] = TORCH_VERSION
+        take_pytorchs_names()
     # The first import of `torch.a.b` binds `b` in its package, even where the package has since
     # given that name to a function. So loaded modules must count as imported under both names.
     for name, loaded in sys.modules.copy().items():
