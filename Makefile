@@ -8,12 +8,22 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 ARGS ?= --only burgers_pinn plate_pinn gradient_penalty small_mlp \
 	--systems torch jax rushlight rushlight-compile
 
-.PHONY: test demo bench lint
+.PHONY: test test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev $(VENV)/installed-examples
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
 	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
+
+test-libraries: $(VENV)/installed-dev $(VENV)/installed-libraries
+	$(BIN)/python -m pip install --quiet --no-deps --requirement tests/libraries/requirements.txt
+	$(BIN)/python -m pytest tests/libraries
+
+test-pretrained: $(VENV)/installed-dev $(VENV)/installed-pretrained
+	$(BIN)/python -m pytest tests/pretrained
+
+scoreboard: $(VENV)/installed-dev
+	$(BIN)/python benchmarks/scoreboard/scoreboard.py $(SCOREBOARD_ARGS)
 
 demo: $(VENV)/installed-examples
 	$(BIN)/rushlight run examples/burgers_pinn.py
