@@ -7,6 +7,7 @@ import typing as _typing
 from math import e, inf, nan, pi
 
 from rushlight import autograd, cuda
+from rushlight._missing import is_submodule as _is_submodule
 from rushlight._missing import lazy_submodules as _lazy_submodules
 from rushlight._tensor import Tensor
 from rushlight._version import __version__
@@ -25,6 +26,7 @@ from rushlight.core.devices import device
 from rushlight.core.dtypes import (
     bfloat16,
     can_cast,
+    complex32,
     complex64,
     complex128,
     dtype,
@@ -49,6 +51,7 @@ from rushlight.core.layouts import (
     layout,
     memory_format,
     preserve_format,
+    sparse_coo,
     strided,
 )
 from rushlight.core.threads import get_num_threads, set_num_threads
@@ -91,28 +94,51 @@ from rushlight.operators.subscripts import *
 from rushlight.subclasses import interception as _interception
 
 bool, short, int, long = _bool, int16, int32, int64
-half, float, double, cfloat, cdouble = float16, float32, float64, complex64, complex128
+half, float, double = float16, float32, float64
+chalf, cfloat, cdouble = complex32, complex64, complex128
 
 __path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rushlight.utils`
 
 # These load at first use, which keeps `import rushlight` short.
 _LAZY_MODULES = (
-    "_C", "_ops", "_subclasses", "compiler", "fft", "func", "linalg", "nn", "ops", "optim",
-    "overrides", "testing", "utils",
+    "amp", "backends", "compiler", "distributed", "distributions", "fft", "func", "linalg", "nn",
+    "ops", "optim", "overrides", "serialization", "signal", "special", "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "_compile",
     "load": "serialization",
     "save": "serialization",
+    "Stream": "cuda",
     "vmap": "func",
     "install_alias": "tools.alias",
 }
+# Searched in turn for any other name.
+_LAZY_HOMES = ("_hints", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers")
 
 if _typing.TYPE_CHECKING:
-    from rushlight import compiler, fft, func, linalg, nn, optim, testing
+    from rushlight import (
+        amp,
+        compiler,
+        distributed,
+        distributions,
+        fft,
+        func,
+        linalg,
+        nn,
+        optim,
+        serialization,
+        signal,
+        special,
+        testing,
+    )
     from rushlight._compile import compile
-    from rushlight.compat import _C, _ops, _subclasses, ops, overrides, utils
+    from rushlight.amp.autocast_mode import *
+    from rushlight.compat import _C, _ops, _subclasses, backends, jit, ops, overrides, utils
+    from rushlight.compat._hints import *
     from rushlight.func import vmap
+    from rushlight.nn._top_level import *
+    from rushlight.nn._top_level_layers import *
+    from rushlight.serialization import load, save
     from rushlight.tools.alias import install_alias
 else:
     _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)
@@ -135,6 +161,12 @@ else:
         if name in _LAZY_NAMES:
             module = _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}")
             return globals().setdefault(name, getattr(module, name))
+        if name == "has_cuda":
+            return cuda.is_available()
         if name.startswith("_foreach_"):
             return getattr(_importlib.import_module(f"{__name__}._foreach"), name)
+        if not name.startswith("__") and not _is_submodule(__name__, name):
+            for path in _LAZY_HOMES:
+                if name in (module := _importlib.import_module(f"{__name__}.{path}")).__all__:
+                    return globals().setdefault(name, getattr(module, name))
         return _lazy_submodules(__name__)(name)

@@ -29,15 +29,19 @@ def missing_name(module: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
+def is_submodule(package: str, name: str) -> bool:
+    from importlib.util import find_spec
+
+    is_plain = name.isidentifier() and not name.startswith("__")
+    return is_plain and find_spec(f"{package}.{name}") is not None
+
+
 def lazy_submodules(package: str) -> Callable[[str], ModuleType]:
     """As `missing_name`, for a package whose submodules load when they are first asked for."""
 
     def __getattr__(name: str) -> ModuleType:
-        from importlib.util import find_spec
-
-        path = f"{package}.{name}"
-        if name.isidentifier() and not name.startswith("__") and find_spec(path):
-            return importlib.import_module(path)
+        if is_submodule(package, name):
+            return importlib.import_module(f"{package}.{name}")
         return missing_name(package)(name)
 
     return __getattr__

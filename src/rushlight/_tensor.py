@@ -22,7 +22,7 @@ from rushlight._random_methods import RandomMethods
 from rushlight._shape_methods import ShapeMethods
 from rushlight._subclass_methods import SubclassMethods
 from rushlight.autograd import attributes
-from rushlight.core import devices, dtypes, layouts
+from rushlight.core import devices, dtypes, layouts, naming
 from rushlight.core.geometry import Size
 from rushlight.core.tensor_base import alias, use_class
 from rushlight.operators import (
@@ -318,3 +318,4 @@ class Tensor(
 
 
 use_class(Tensor)
+naming.also_known_from(Tensor, "torch")

@@ -1,4 +1,4 @@
-"""The switches for `__torch_function__` and `__torch_dispatch__` that PyTorch keeps in C++."""
+"""What libraries use of the names that PyTorch keeps in C++."""
 
 from typing import TYPE_CHECKING
 
@@ -14,7 +14,18 @@ __all__ = [
     "_DisableTorchDispatch",
     "_disabled_torch_dispatch_impl",
     "_disabled_torch_function_impl",
+    "_get_tracing_state",
+    "_log_api_usage_once",
 ]
+
+
+def _get_tracing_state() -> None:
+    """None, since nothing is ever traced for TorchScript."""
+
+
+def _log_api_usage_once(event: str) -> None:
+    """Usage is not logged."""
+
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -64,4 +64,9 @@ def _reorder_tensors_as(
 
 
 if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)
+
+    def __getattr__(name: str) -> object:
+        """Plain pickles of PyTorch's tensors name the functions that rebuild them here."""
+        from rushlight.serialization._rebuilding import REBUILDERS
+
+        return REBUILDERS.get(f"torch._utils.{name}") or missing_name(__name__)(name)

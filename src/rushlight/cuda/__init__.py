@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._missing import lazy_submodules
 from rushlight.core.simulation import OutOfMemoryError
-from rushlight.cuda import memory, random
+from rushlight.cuda import memory, random, streams
 from rushlight.cuda._devices import (
     current_device,
     device,
@@ -14,9 +14,17 @@ from rushlight.cuda._devices import (
     set_device,
     synchronize,
 )
-from rushlight.cuda._simulated import get_device_name, get_device_properties, simulate
+from rushlight.cuda._simulated import (
+    get_device_capability,
+    get_device_name,
+    get_device_properties,
+    init,
+    is_bf16_supported,
+    simulate,
+)
 from rushlight.cuda.memory import *
 from rushlight.cuda.random import *
+from rushlight.cuda.streams import *
 from rushlight.operators import legacy as _legacy
 
 BFloat16Tensor = _legacy.on_gpu(_legacy.BFloat16Tensor)
@@ -46,19 +54,23 @@ __all__ = [
     "device",
     "device_count",
     "device_of",
+    "get_device_capability",
     "get_device_name",
     "get_device_properties",
+    "init",
     "is_available",
+    "is_bf16_supported",
     "set_device",
     "simulate",
     "synchronize",
 ]
 __all__ += memory.__all__
 __all__ += random.__all__
+__all__ += streams.__all__
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name == "default_generators":  # there are as many as there are GPUs at the moment
             return random._every_generator()
-        return missing_name(__name__)(name)
+        return lazy_submodules(__name__)(name)

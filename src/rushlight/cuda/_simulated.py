@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import sys
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rushlight.core import devices, simulation
 from rushlight.core.state import not_replayable, state
@@ -15,7 +15,7 @@ _NAME = "Rushlight simulated GPU"
 
 
 class DeviceProperties(NamedTuple):
-    """What a simulated GPU has. It makes up no compute capability or processor count."""
+    """What a simulated GPU has."""
 
     name: str
     total_memory: int
@@ -67,3 +67,19 @@ def _obstacle(count: int, capacity: int | None) -> str | None:
         if capacity is not None and gpu.allocated > capacity:
             return f"cuda:{index} cannot shrink to {capacity:,} bytes {holding}"
     return None
+
+
+def get_device_capability(device: Any = None) -> tuple[int, int]:
+    """(8, 0), the first generation that has all the dtypes that a simulated GPU has."""
+    get_device_properties(device)
+    return 8, 0
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether there is a GPU: every simulated one has bfloat16."""
+    return bool(simulation.gpus)
+
+
+def init() -> None:
+    """Raise unless there is a GPU."""
+    get_device_properties(None)

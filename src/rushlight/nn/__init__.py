@@ -4,6 +4,7 @@ import typing as _typing
 
 from rushlight._missing import lazy_submodules as _lazy_submodules
 from rushlight.nn import functional as functional
+from rushlight.nn import grad as grad
 from rushlight.nn import init as init
 from rushlight.nn import modules as modules
 from rushlight.nn import parallel as parallel

@@ -28,23 +28,18 @@ from rushlight.nn.functional import (
 )
 from rushlight.nn.functional._grids import MODES, PADDING_MODES
 from rushlight.nn.functional._support import Extent
-from rushlight.operators._support import Number, spec_of
+from rushlight.operators._support import spec_of
 from rushlight.subclasses.interception import expose
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_max_pool1d", "affine_grid_generator", "avg_pool1d",
-    "batch_norm", "channel_shuffle", "constant_pad_nd", "conv1d", "conv2d", "conv3d", "conv_tbc",
+    "batch_norm", "channel_shuffle", "conv1d", "conv2d", "conv3d", "conv_tbc",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution", "grid_sampler",
     "grid_sampler_2d", "grid_sampler_3d", "group_norm", "instance_norm", "layer_norm", "max_pool1d",
     "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "native_batch_norm",
     "native_channel_shuffle", "native_group_norm", "native_layer_norm", "pixel_shuffle",
     "pixel_unshuffle", "rms_norm",
 ]  # fmt: skip
-
-
-def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Number = 0) -> Tensor:
-    """`nn.functional.pad` with a constant."""
-    return F.pad(input, pad, value=value)
 
 
 def convolution(

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rushlight._tensor import Tensor
-from rushlight.nn.functional import _embedding, _recurrence
-from rushlight.nn.functional._activations import (
+from rushlight.nn.functional import (
+    _embedding,
+    _recurrence,
     celu,
     celu_,
     hardshrink,

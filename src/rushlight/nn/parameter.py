@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.attributes import constant_of
+from rushlight.core.naming import also_known_from
 from rushlight.core.tensor_base import alias
 from rushlight.operators.creation import empty
 from rushlight.subclasses.dispatching import dispatches
@@ -175,6 +176,8 @@ def is_lazy(param: Any) -> bool:
     """Whether this is a parameter or a buffer whose shape is not known yet."""
     return isinstance(param, UninitializedTensorMixin)
 
+
+also_known_from(Parameter, "torch.nn.parameter")
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -56,8 +56,8 @@ def requested(template: Spec, options: Options) -> Spec:
     unknown = options.keys() - Options.__annotations__.keys()
     if unknown:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    if options.get("layout") not in (None, layouts.strided) or options.get("pin_memory"):
-        raise NotImplementedError("only strided tensors in unpinned memory are implemented")
+    if options.get("layout") not in (None, layouts.strided):
+        raise NotImplementedError("only strided tensors are implemented")
     dtype, out = options.get("dtype"), options.get("out")
     defaults = template if out is None else spec_of(out)
     dtype = defaults.dtype if dtype is None else dtypes.as_dtype(dtype)
@@ -68,7 +68,7 @@ def requested(template: Spec, options: Options) -> Spec:
 def finished(result: Tensor, options: Options) -> Tensor:
     if not options:
         return result
-    result = into(options.get("out"), result)
+    result = into(options.get("out"), result.pin_memory() if options.get("pin_memory") else result)
     return result.requires_grad_() if options.get("requires_grad") else result
 
 

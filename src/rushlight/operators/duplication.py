@@ -13,6 +13,7 @@ import numpy as np
 
 from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
+from rushlight.core.naming import home_of
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
@@ -59,12 +60,26 @@ def _layout(tensor: Tensor) -> tuple[Any, ...]:
     return tensor._offset, spec.shape, spec.strides, spec.dtype, tensor.requires_grad, spec.device
 
 
+class _ByHome:
+    """Unpickles as a class, by its real module, so that a pickle never needs the alias."""
+
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        import pkgutil
+
+        return pkgutil.resolve_name, (f"{home_of(self._cls)}:{self._cls.__qualname__}",)
+
+
 def pickled(self: Tensor) -> tuple[Any, ...]:
     """As a leaf on the same device, with its class and attributes but without `grad` or hooks."""
     not_replayable("pickles a tensor")
     if kind_of(innermost(self)) is not META:
         exchange.read(self, "pickling it")
-    return _rebuild_tensor, (type(self), storage_of(self), *_layout(self)), vars(self) or None
+    kind = type(self)
+    cls = kind if home_of(kind) == kind.__module__ else _ByHome(kind)
+    return _rebuild_tensor, (cls, storage_of(self), *_layout(self)), vars(self) or None
 
 
 def shallow_copy(self: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from rushlight.core.tensor_base import Tensor, is_plain_class
 from rushlight.core.warn import warn
 from rushlight.operators import creation, exchange, queries
 from rushlight.operators._support import Operand
+from rushlight.operators.storage_classes import TypedStorage, UntypedStorage
 
 __all__ = [
     "BFloat16Tensor",
@@ -37,11 +38,13 @@ _NAMES = {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDou
 
 
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: devices.DeviceLike) -> Tensor:
-    """A view of a tensor, a copy of a sequence, or an empty tensor of the given sizes."""
+    """A view of a tensor or storage, a copy of a sequence, or an empty tensor of those sizes."""
     if len(args) == 1 and isinstance(args[0], Tensor):
         if args[0].dtype is not dtype:
             raise TypeError(f"expected a tensor of {dtype}, not {args[0].dtype}; convert with to()")
         return args[0].view_as(args[0]).to(device)
+    if len(args) == 1 and isinstance(args[0], (TypedStorage, UntypedStorage)):
+        return creation.empty(0, dtype=dtype, device=args[0].device).set_(args[0])
     if device is None:
         device = devices.CPU  # as in PyTorch, the default device does not reach these
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):

@@ -38,7 +38,8 @@ _NOT_OPERATORS = {
 # Only modes see these. A handler converts its arguments with them, and must not be called again.
 _FACTORIES = {
     "arange", "as_tensor", "asarray", "empty", "eye", "full", "linspace", "logspace", "ones",
-    "rand", "randint", "randn", "randperm", "tensor", "zeros",
+    "rand", "randint", "randn", "randperm", "tensor", "zeros", "empty_permuted", "empty_strided",
+    "range", "scalar_tensor", "tril_indices", "triu_indices",
 }  # fmt: skip
 # As in PyTorch, a handler is given these methods for Python's operators.
 _SHOWN_AS = {
@@ -51,6 +52,7 @@ _SHOWN_AS = {
 # Operators and derivative rules are written in public methods, but those calls are not the user's.
 _INSIDES = (
     "_exchange_methods", "_random_methods", "signal", "special",
+    "_indexing_methods", "_shape_methods",
     "_matrix_methods", "_methods", "_pointwise_methods", "_subclass_methods", "_tensor", "autograd",
     "compiler", "core", "fft", "linalg", "nn.functional", "operators", "primitives", "subclasses",
 )  # fmt: skip

@@ -217,3 +217,24 @@ def _distance(first: Array, second: Array) -> Array:
         gap = np.maximum(first, second) - np.minimum(first, second)
         return gap.view(np.uint64).astype(np.float64)
     return np.abs(first - second)
+
+
+def assert_allclose(
+    actual: Any,
+    expected: Any,
+    rtol: float | None = None,
+    atol: float | None = None,
+    equal_nan: bool = True,
+    msg: str = "",
+) -> None:
+    """The older, looser `assert_close`: dtypes may differ, and lists count as tensors."""
+    actual = exchange.as_tensor(actual)
+    expected = exchange.as_tensor(expected, None if isinstance(expected, Tensor) else actual.dtype)
+    if rtol is None and atol is None:
+        narrowest = min(each.real.element_size() for each in (actual, expected))
+        is_exact = not (actual.dtype._differentiable or expected.dtype._differentiable)
+        rtol, atol = (
+            (0, 0) if is_exact else {2: (1e-3, 1e-3), 8: (1e-5, 1e-8)}.get(narrowest, (1e-4, 1e-5))
+        )
+    options = {"rtol": rtol, "atol": atol, "equal_nan": equal_nan, "msg": msg or None}
+    assert_close(actual, expected, check_dtype=False, **options)  # type: ignore[arg-type]

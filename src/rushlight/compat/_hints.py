@@ -1,0 +1,40 @@
+"""Top-level settings that are remembered and change nothing."""
+
+from typing import Any
+
+from rushlight.core.state import not_replayable
+
+__all__ = [
+    "are_deterministic_algorithms_enabled",
+    "get_float32_matmul_precision",
+    "set_float32_matmul_precision",
+    "use_deterministic_algorithms",
+]
+
+_hints: dict[str, Any] = {"deterministic": False, "precision": "highest"}
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """Ask for the same results on every run. Every algorithm here already gives them."""
+    not_replayable("changes a global setting")
+    _hints["deterministic"] = bool(mode)
+
+
+def are_deterministic_algorithms_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last given."""
+    not_replayable("reads a global setting")
+    return _hints["deterministic"]
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """Allow float32 products to be less precise. They are always computed in full."""
+    if precision not in ("highest", "high", "medium"):
+        raise RuntimeError(f"precision is 'highest', 'high' or 'medium', not {precision!r}")
+    not_replayable("changes a global setting")
+    _hints["precision"] = precision
+
+
+def get_float32_matmul_precision() -> str:
+    """What `set_float32_matmul_precision` was last given."""
+    not_replayable("reads a global setting")
+    return _hints["precision"]

@@ -1,0 +1,96 @@
+"""The small namespaces that scripts ask questions of, and the profilers."""
+
+import json
+
+import pytest
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+import rushlight as rl
+
+
+def test_jit_markers_leave_python_as_it_is():
+    jit, function = rl.jit, lambda: rl.jit.annotate(rl.jit.Final[int], 3)
+    markers = jit.script, jit.export, jit.unused, jit.ignore, jit.ignore(drop=True)
+    assert all(marker(function) is function for marker in markers) and function() == 3
+    assert not (jit.is_scripting() or jit.is_tracing() or rl._C._get_tracing_state())
+    assert not hasattr(jit, "trace") and rl._C._log_api_usage_once("event") is None
+
+
+def test_absent_hardware_says_so():
+    asked = rl.backends.mps, rl.backends.mkl, rl.backends.cudnn, rl.xpu, rl.accelerator
+    assert not any(each.is_available() for each in asked)
+    assert not (rl.has_cuda or rl.backends.cuda.is_built() or rl.distributed.is_initialized())
+    assert rl.version.cuda is rl.accelerator.current_accelerator() is None
+    assert isinstance(1.5, rl.types.Number) and isinstance("cpu", rl.types.Device)
+
+
+def test_hints_are_remembered():
+    cudnn = rl.backends.cudnn
+    with cudnn.flags(benchmark=True, deterministic=True, allow_tf32=False):
+        assert (cudnn.enabled, cudnn.benchmark, cudnn.deterministic) == (False, True, True)
+    assert cudnn.enabled and cudnn.allow_tf32 and not rl.backends.cuda.matmul.allow_tf32
+    assert (rl.backends.opt_einsum.enabled, rl.backends.opt_einsum.strategy) == (True, "auto")
+    for mode, precision in [(True, "high"), (False, "highest")]:
+        rl.use_deterministic_algorithms(mode)
+        rl.set_float32_matmul_precision(precision)
+        assert rl.are_deterministic_algorithms_enabled() is mode
+        assert rl.get_float32_matmul_precision() == precision
+
+
+def test_streams_events_and_the_accelerator(gpus):
+    cuda, accelerator = rl.cuda, rl.accelerator
+    cuda.init()
+    side, (start, end) = rl.Stream(1), (cuda.Event(enable_timing=True) for _ in range(2))
+    start.record()
+    with cuda.stream(side):
+        assert cuda.current_stream() is side and rl.ones(1).cuda().get_device() == 1
+    end.record()
+    assert cuda.current_stream(1) is cuda.default_stream(1) and start.elapsed_time(end) > 0
+    with accelerator.device_index(1):
+        assert cuda.current_device() == accelerator.device_count() - 1
+        accelerator.set_device_index(0)
+    assert cuda.is_bf16_supported() and cuda.get_device_capability() == (8, 0)
+
+
+def test_a_disabled_function_runs_on_every_call():
+    calls = []
+    inner = rl.compiler.disable(lambda x: x + 1)
+    fast = rl.compile(lambda x: inner(x) * 2)
+    with pytest.warns(rl.compiler.CompileWarning, match="compiler.disable"):
+        calls += [fast(rl.ones(())).item() for _ in range(5)]
+    assert calls == [4] * 5 and not (rl.compiler.is_compiling() or rl.compiler.is_exporting())
+
+
+def test_the_profiler_times_primitives_within_labels(tmp_path):
+    x, activities = rl.ones(8, 8), [rl.profiler.ProfilerActivity.CPU]
+    with rl.profiler.profile(activities=activities, record_shapes=True) as profile:  # noqa: SIM117
+        with rl.profiler.record_function("twice"):
+            x @ x @ x
+    label, product = profile.key_averages(group_by_input_shape=True)
+    assert (product.key, product.count, product.input_shapes) == ("aten::mm", 2, [[8, 8]] * 2)
+    assert label.cpu_time_total == pytest.approx(label.self_cpu_time_total + product.cpu_time_total)
+    assert "twice" in profile.key_averages().table(sort_by="cpu_time_total", row_limit=1)
+    assert product.device_type is rl.autograd.DeviceType.CPU
+    profile.export_chrome_trace(path := tmp_path / "trace.json")
+    assert len(json.loads(path.read_text())["traceEvents"]) == 3
+    with pytest.raises(NotImplementedError, match="profile_memory"):
+        rl.autograd.profiler.profile(profile_memory=True)
+
+
+def test_flops_are_counted_as_pytorch_does():
+    def count(library, counter):
+        x, w = (library.ones(shape, requires_grad=True) for shape in [(2, 3, 6, 6), (5, 3, 3, 3)])
+        with counter(display=False) as flops:
+            y = library.nn.functional.conv2d(x, w).flatten(1)
+            (y @ y.t()).sum().backward()
+        return flops.get_total_flops()
+
+    assert count(rl, rl.utils.flop_counter.FlopCounterMode) == count(torch, FlopCounterMode)
+
+
+def test_the_older_assertion_is_looser():
+    rl.testing.assert_allclose(rl.ones(2), [1.00001, 1])
+    with pytest.raises(AssertionError):
+        rl.testing.assert_allclose(rl.ones(2), rl.zeros(2))
+    assert issubclass(rl.autograd.function.InplaceFunction, rl.autograd.Function)
