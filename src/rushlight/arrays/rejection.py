@@ -17,6 +17,7 @@ from rushlight.core.tensor_base import Array
 
 MOST_IN_TURN = 2**16
 _LARGE_MEAN = 10  # from here on, rejection is quicker than counting
+_THIRD = float(np.float32(1 / 3))  # rounded so that float64 values match PyTorch's too
 _LARGEST_COUNT = 2.0**62  # NumPy counts in int64
 
 
@@ -65,7 +66,7 @@ def _one_gamma(stream: _Stream, shape: float) -> float:
     factor = 1.0
     if shape < 1:
         factor, shape = (1 - stream.uniform()) ** (1 / shape), shape + 1
-    centre = shape - 1 / 3
+    centre = shape - _THIRD
     spread = 1 / math.sqrt(9 * centre)
     while True:
         noise = stream.normal()
@@ -112,8 +113,10 @@ def _one_binomial(stream: _Stream, trials: float, chance: float) -> float:
     while True:
         offset, height = stream.uniform() - 0.5, stream.uniform()
         margin = 0.5 - abs(offset)
-        successes = margin and math.floor((2 * a / margin + b) * offset + trials * chance + 0.5)
-        if not margin or not 0 <= successes <= trials:
+        if not margin:
+            continue
+        successes = math.floor((2 * a / margin + b) * offset + trials * chance + 0.5)
+        if not 0 <= successes <= trials:
             continue
         if margin >= 0.07 and height <= 0.92 - 4.2 / b:
             return successes
@@ -163,7 +166,9 @@ def von_mises(generator: Generator, concentration: Array) -> Array:
     """Best and Fisher (1979), about 0. Each round draws for all values, until each has had a hit."""
     tau = 1 + np.sqrt(1 + 4 * concentration**2)
     rho = (tau - np.sqrt(2 * tau)) / (2 * concentration)
-    pole = np.where(concentration < 1e-5, 1 / concentration + concentration, (1 + rho**2) / (2 * rho))
+    pole = np.where(
+        concentration < 1e-5, 1 / concentration + concentration, (1 + rho**2) / (2 * rho)
+    )
     angles, is_waiting = np.full(len(pole), np.nan), np.isfinite(pole) & (concentration > 0)
     while is_waiting.any():
         turn, height, side = generator._uniform(3 * len(pole), 53).reshape(3, -1)

@@ -58,7 +58,7 @@ class Binary(_Chances):
         self._keep(name, chance)
         return [each.to(chance.dtype) for each in rest]
 
-    def _log_likelihood(self, successes: Tensor, failures: Tensor | float) -> Tensor:
+    def _log_likelihood(self, successes: Tensor, failures: Tensor) -> Tensor:
         logits = self.logits
         return weighted(successes, logsigmoid(logits)) + weighted(failures, logsigmoid(-logits))
 

@@ -26,7 +26,7 @@ class OneHotCategorical(OfCategorical):
 
     @property
     def mode(self) -> Tensor:
-        return self._counted(self.probs.argmax(-1, keepdim=True)).long()
+        return self._counted(self.probs.argmax(-1, keepdim=True))
 
     @property
     def variance(self) -> Tensor:

@@ -16,7 +16,7 @@ from rushlight.core.geometry import broadcast
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, cast, require_fit, spec_of
+from rushlight.operators._support import Operand, cast, into, require_fit, spec_of
 from rushlight.operators.creation import Options, finished, requested, shaped
 from rushlight.primitives import random, views
 from rushlight.primitives.copies import check
@@ -247,12 +247,16 @@ def _bernoulli(spec: Spec, chance: Operand, generator: Generator | None) -> Tens
 
 
 def bernoulli(
-    input: Tensor, p: Operand | None = None, *, generator: Generator | None = None
+    input: Tensor,
+    p: Operand | None = None,
+    *,
+    generator: Generator | None = None,
+    out: Tensor | None = None,
 ) -> Tensor:
     """Ones with probability `p`, or with each element of `input` as the probability; else zeros."""
     with beside(input):
         result = _bernoulli(spec_of(input).fresh(), input if p is None else p, generator)
-    return _drawn_with(result, input)
+    return into(out, _drawn_with(result if out is None else cast(result, out.dtype), input))
 
 
 def _redrawn(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Tensor:
