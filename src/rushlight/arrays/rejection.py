@@ -163,7 +163,7 @@ def binomial(generator: Generator, trials: Array, chance: Array) -> Array:
 
 
 def von_mises(generator: Generator, concentration: Array) -> Array:
-    """Best and Fisher (1979), about 0. Each round draws for all values, until each has had a hit."""
+    """Best and Fisher (1979), about 0. Each round draws for all values, until all have hit."""
     tau = 1 + np.sqrt(1 + 4 * concentration**2)
     rho = (tau - np.sqrt(2 * tau)) / (2 * concentration)
     pole = np.where(

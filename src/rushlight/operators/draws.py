@@ -9,13 +9,12 @@ from typing import Any
 from rushlight.arrays.generator import Generator
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_beside
-from rushlight.core.geometry import broadcast
 from rushlight.core.primitive import Primitive
-from rushlight.core.spec import Spec
+from rushlight.core.spec import Spec, broadcast_spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import cast, into, spec_of
 from rushlight.operators.sampling import _drawn_with, _integer_limits, _integers, _redrawn, _source
-from rushlight.primitives import random, variates
+from rushlight.primitives import copies, random, variates
 from rushlight.primitives.copies import check
 from rushlight.primitives.families import require_kind
 
@@ -154,9 +153,13 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
         raise ValueError(f"binomial needs floating tensors, not {count.dtype} and {prob.dtype}")
     if count.dtype is not prob.dtype:
         raise RuntimeError(f"binomial needs one dtype, not {count.dtype} and {prob.dtype}")
-    shape = broadcast(*(each.shape for each in specs))
-    parameters = (each.detach().expand(shape) for each in (count, prob))
-    return _drawn_with(_each(variates.binomial, generator, *parameters), count, prob)
+    # As for arithmetic, the result's layout follows the operands'. It is filled in that order.
+    spec = broadcast_spec(specs, count.dtype).on(count.device)
+    order = sorted(range(spec.ndim), key=lambda dim: -spec.strides[dim])
+    parameters = (each.detach().expand(spec.shape).permute(order) for each in (count, prob))
+    drawn = _each(variates.binomial, generator, *parameters)
+    result = call(copies.convert, drawn.permute([*map(order.index, range(spec.ndim))]), spec)
+    return _drawn_with(result, count, prob)
 
 
 def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
