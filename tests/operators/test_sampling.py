@@ -186,3 +186,9 @@ def test_sobol_points(scramble):
     assert_same(points(rushlight), points(torch))
     with pytest.raises(ValueError, match="powers of 2"):
         rushlight.quasirandom.SobolEngine(2).fast_forward(3).draw_base2(1)
+
+
+def test_seed_returns_what_repeats_its_stream():
+    seed, drawn = rushlight.seed(), rushlight.rand(3)
+    rushlight.manual_seed(seed)
+    assert_same(rushlight.rand(3), drawn)
