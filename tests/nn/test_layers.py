@@ -92,11 +92,6 @@ def test_pretrained_embedding_is_frozen_and_keeps_its_padding_row(agree):
     agree(lambda library: library.nn.Embedding.from_pretrained(library.rand(3, 2), True, 1).weight)
 
 
-def test_sparse_embedding_is_refused():
-    with pytest.raises(NotImplementedError, match="sparse"):
-        nn.Embedding(2, 2, sparse=True)
-
-
 @pytest.mark.parametrize("ceil_mode", [False, True])
 @pytest.mark.parametrize("window", [(3,), ((2,), 1), (3, 2, 1), (2, 3, 1), (3, 2, 1, 2)], ids=str)
 @pytest.mark.parametrize("length", [7, 8])

@@ -33,7 +33,7 @@ class GroupwiseOptimizer(Optimizer):
             with enable_grad():
                 loss = closure()
         for group in self.param_groups:
-            with set_grad_enabled(bool(group["differentiable"])):
+            with set_grad_enabled(bool(group.get("differentiable", False))):
                 self._update(group, [param for param in group["params"] if param.grad is not None])
         return loss
 
@@ -119,7 +119,11 @@ def step_count(step: Tensor) -> Any:
 
 def scalar_value(entry: Tensor, group: Group) -> Any:
     """As `step_count`, for a 0-dim entry that may have been computed from a learned setting."""
-    return entry.to(dtypes.float64, copy=True) if group["differentiable"] else step_count(entry)
+    return (
+        entry.to(dtypes.float64, copy=True)
+        if group.get("differentiable", False)
+        else step_count(entry)
+    )
 
 
 def at_least(value: Any, lowest: float) -> Any:
@@ -152,4 +156,4 @@ def check_hints(foreach: bool | None, fused: bool | None, differentiable: bool) 
 
 def kept(tensor: Tensor, group: Group) -> Tensor:
     """An operand that a later write will change, in a form that the tape can save."""
-    return tensor.clone() if group["differentiable"] else tensor
+    return tensor.clone() if group.get("differentiable", False) else tensor

@@ -22,11 +22,6 @@ def padding_row(padding_idx: int, rows: int) -> int:
     return padding_idx % rows
 
 
-def require_dense(sparse: bool) -> None:
-    if sparse:
-        raise NotImplementedError("sparse gradients are not implemented; use sparse=False")
-
-
 def _require_indices(role: str, tensor: Tensor) -> None:
     if tensor.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"an embedding needs int64 or int32 {role}, not {tensor.dtype}")
@@ -46,7 +41,6 @@ def embedding(
     Row `padding_idx` gets no gradient. A row that is read and whose norm exceeds `max_norm` is
     first scaled down, in place. With `scale_grad_by_freq`, a row gets the mean of its gradients.
     """
-    require_dense(sparse)
     require_one_device("embedding", input=input, weight=weight)
     if weight.ndim != 2:
         raise RuntimeError(f"embedding needs a matrix of weights, not shape {tuple(weight.shape)}")

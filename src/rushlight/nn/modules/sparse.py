@@ -7,7 +7,7 @@ from typing import Any, Self
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
-from rushlight.nn.functional._embedding import padding_row, require_dense
+from rushlight.nn.functional._embedding import padding_row
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.operators.creation import empty
@@ -39,7 +39,6 @@ class _Table(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        require_dense(sparse)
         shape = self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_row(padding_idx, num_embeddings)
         self.max_norm, self.norm_type = max_norm, norm_type
