@@ -312,3 +312,14 @@ def test_a_call_that_reads_an_offset_is_guarded_by_it():
     fast = rl.compile(lambda x: x.as_strided((2,), (1,), 3) + x.storage_offset(), fullgraph=True)
     for start in (1, 1, 1, 1, 2, 2, 2, 1):
         assert fast(base[start : start + 5]).tolist() == [3 + start, 4 + start]
+
+
+def test_a_global_setting_of_the_library_is_never_stale():
+    distributions = rl.distributions
+    distributions.Distribution.set_default_validate_args(False)
+    try:
+        fast = replayed(lambda x: distributions.Normal(x, x).entropy(), lambda: [-rl.ones(2)])
+    finally:
+        distributions.Distribution.set_default_validate_args(True)
+    with pytest.raises(ValueError, match="scale"):
+        fast(-rl.ones(2))

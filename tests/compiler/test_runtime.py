@@ -157,8 +157,9 @@ def test_elementary_functions_are_accurate_over_the_whole_range(dtype):
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64])
 def test_activations_and_their_gradients_at_special_values(dtype):
     info, layers = rl.finfo(dtype), [nn.GELU("tanh"), nn.Softplus(-2.0, 3.0), nn.ELU(0.7)]
-    for name in nn.modules.activation.__all__:
-        layers.append(getattr(nn, name)(*[1] if "Softmax" in name else []).to(dtype))
+    arguments = {"Softmax": [1], "LogSoftmax": [1], "Softmin": [1], "Threshold": [0.5, 2.0]}
+    for name in sorted(set(nn.modules.activation.__all__) - {"MultiheadAttention", "Softmax2d"}):
+        layers.append(getattr(nn, name)(*arguments.get(name, [])).to(dtype).eval())
     sizes = [0, info.tiny / 4, info.tiny, 1e-10, 0.5, 1, 3, 6, 20, 21, 88, 104, 710, 750, 1e19]
     sizes = rl.tensor([*sizes, info.max, math.inf, math.nan], dtype=dtype)
     x = rl.cat([sizes, -sizes])

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rushlight.core.state import not_replayable
+from rushlight.core.state import note_a_new_setting
 
 __all__ = [
     "are_deterministic_algorithms_enabled",
@@ -16,13 +16,12 @@ _hints: dict[str, Any] = {"deterministic": False, "precision": "highest"}
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Ask for the same results on every run. Every algorithm here already gives them."""
-    not_replayable("changes a global setting")
+    note_a_new_setting()
     _hints["deterministic"] = bool(mode)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """What `use_deterministic_algorithms` was last given."""
-    not_replayable("reads a global setting")
     return _hints["deterministic"]
 
 
@@ -30,11 +29,10 @@ def set_float32_matmul_precision(precision: str) -> None:
     """Allow float32 products to be less precise. They are always computed in full."""
     if precision not in ("highest", "high", "medium"):
         raise RuntimeError(f"precision is 'highest', 'high' or 'medium', not {precision!r}")
-    not_replayable("changes a global setting")
+    note_a_new_setting()
     _hints["precision"] = precision
 
 
 def get_float32_matmul_precision() -> str:
     """What `set_float32_matmul_precision` was last given."""
-    not_replayable("reads a global setting")
     return _hints["precision"]

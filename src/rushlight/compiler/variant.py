@@ -17,7 +17,7 @@ from rushlight.compiler.guards.walk import Walk, walk
 from rushlight.compiler.recorder import Recorder
 from rushlight.compiler.refusal import Refusal
 from rushlight.core import dtypes, simulation
-from rushlight.core.state import state
+from rushlight.core.state import settings, state
 
 Call = tuple[Any, ...]
 FAILED = object()
@@ -35,6 +35,7 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         state.default_device,
         state.cuda_index,
         len(simulation.gpus),
+        settings.changes,
     )
 
 

@@ -86,3 +86,15 @@ def live_number(table: dict[str, Any], key: str, position: int | None = None) ->
     if state.recorder is None or not isinstance(value, (int, float)):
         return value
     return state.recorder.live_number(table, key, position)
+
+
+class settings:
+    """Counts changes to the library's global settings, which no guard can reach by name."""
+
+    changes = 0
+
+
+def note_a_new_setting() -> None:
+    """Recordings from before this are not replayed."""
+    not_replayable("changes a global setting")
+    settings.changes += 1

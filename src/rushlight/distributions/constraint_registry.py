@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
+from rushlight.core.state import note_a_new_setting
 from rushlight.distributions import constraints, transforms
 from rushlight.distributions._transform import Transform
 from rushlight.distributions.constraints import Constraint
@@ -27,6 +28,7 @@ class ConstraintRegistry:
         kind = type(constraint) if isinstance(constraint, Constraint) else constraint
         if not isinstance(kind, type) or not issubclass(kind, Constraint):
             raise TypeError(f"expected a constraint or a class of them, not {constraint!r}")
+        note_a_new_setting()
         self._registry[kind] = factory
         return factory
 

@@ -8,6 +8,7 @@ from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.core.geometry import Size
+from rushlight.core.state import note_a_new_setting
 from rushlight.core.warn import warn
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape
@@ -44,6 +45,7 @@ class Distribution:
         """Choose whether parameters and values are checked, where `validate_args` is not given."""
         if value not in (True, False):
             raise ValueError(f"validation is either True or False, not {value!r}")
+        note_a_new_setting()
         Distribution._validate_args = value
 
     def __init__(

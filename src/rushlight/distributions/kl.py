@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
+from rushlight.core.state import note_a_new_setting
 from rushlight.core.warn import warn
 from rushlight.distributions.distribution import Distribution
 
@@ -26,6 +27,7 @@ def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
     def register(formula: Formula) -> Formula:
         _KL_REGISTRY[type_p, type_q] = formula
         _KL_MEMOIZE.clear()
+        note_a_new_setting()
         return formula
 
     return register

@@ -134,7 +134,7 @@ class Walk:
         root = self.add(Read.CALL_ITSELF, None, call)
         root.key = None
         for position, label in enumerate(
-            ["args", "kwargs", *["the grad mode, default dtype or device"] * (len(call) - 2)]
+            ["args", "kwargs", *["a mode or global setting"] * (len(call) - 2)]
         ):
             self._follow(Read.TUPLE_ITEM, root, position, label)
         self._follow(Read.CONSTANT, None, function, getattr(function, "__name__", "self"))
