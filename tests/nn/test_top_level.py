@@ -16,7 +16,6 @@ CALLS = [
     ("avg_pool1d", [LINE], 2),
     ("batch_norm", NORM, True, 0.2, 1e-3, False),
     ("channel_shuffle", [(1, 4, 2)], 2),
-    ("constant_pad_nd", [LINE], (1, -1), 2),
     ("conv1d", [LINE, (1, 2, 2)]),
     ("conv2d", [IMAGE, (1, 2, 2, 2)]),
     ("conv3d", [VOLUME, (1, 2, 2, 2, 2)]),

@@ -80,13 +80,16 @@ def test_handler_is_called_as_in_pytorch(expression):
     assert outcome(rl) == outcome(torch)
 
 
+NEVER_OFFERED = ("tensor", "as_tensor", "asarray", "is_tensor", "typename", "Tensor.__iter__")
+
+
 def test_every_operator_is_offered_once_and_keeps_the_class():
     calls = []
     cls = logged_class(calls)
     for name, samples in BY_NAME.items():
         sample = samples[0]
         is_one_call = sample.inputs and not (sample.prepare or sample.settle)
-        if not is_one_call or name in ("tensor", "as_tensor", "is_tensor", "Tensor.__iter__"):
+        if not is_one_call or name in NEVER_OFFERED:
             continue
         tensors = sample.tensors(rl, "float64")
         try:

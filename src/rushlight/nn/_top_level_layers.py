@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from rushlight._tensor import Tensor
 from rushlight.nn.functional import (
     _embedding,
     _recurrence,
+    bilinear,
     celu,
     celu_,
+    cosine_similarity,
     hardshrink,
+    pairwise_distance,
     prelu,
     rrelu,
     rrelu_,
@@ -20,10 +24,10 @@ from rushlight.nn.functional import (
     threshold_,
 )
 from rushlight.nn.functional._dropout import dropped, require_probability
-from rushlight.nn.functional._layers import bilinear, cosine_similarity, pairwise_distance
 from rushlight.nn.functional._recurrence import Weights, one_step
 from rushlight.operators.copying import cat
 from rushlight.operators.pointwise import where
+from rushlight.subclasses.interception import expose
 
 __all__ = [
     "alpha_dropout",
@@ -173,3 +177,7 @@ def lstm_cell(
 ) -> tuple[Tensor, ...]:
     """What `nn.LSTMCell` computes."""
     return one_step(_recurrence.lstm_step, input, (hx[0], hx[1]), Weights(w_ih, w_hh, b_ih, b_hh))
+
+
+if not TYPE_CHECKING:
+    expose(globals(), [name for name in __all__ if globals()[name].__module__ == __name__])

@@ -181,7 +181,8 @@ def gather(
 
 def _no_picks(index: Tensor, source: Tensor) -> Tensor:
     """An empty index may have any dtype and rank. This is one that the primitives take."""
-    return cast(index, dtypes.int64).view([0] * source.ndim)
+    index, shape = cast(index, dtypes.int64), (0,) * source.ndim
+    return index if index._spec.shape == shape else index.view(shape)
 
 
 def scatter_operands(

@@ -51,10 +51,10 @@ _SHOWN_AS = {
 }  # fmt: skip
 # Operators and derivative rules are written in public methods, but those calls are not the user's.
 _INSIDES = (
-    "_exchange_methods", "_random_methods", "signal", "special",
-    "_indexing_methods", "_shape_methods",
-    "_matrix_methods", "_methods", "_pointwise_methods", "_subclass_methods", "_tensor", "autograd",
-    "compiler", "core", "fft", "linalg", "nn.functional", "operators", "primitives", "subclasses",
+    "_exchange_methods", "_indexing_methods", "_matrix_methods", "_methods", "_pointwise_methods",
+    "_random_methods", "_shape_methods", "_subclass_methods", "_tensor", "autograd", "compiler",
+    "core", "fft", "linalg", "nn._top_level", "nn.functional", "operators", "primitives", "signal",
+    "special", "subclasses",
 )  # fmt: skip
 # These call a function that the user gave them, which may be a public one.
 _CALLS_FOR_THE_USER = (
