@@ -1,6 +1,6 @@
 """Continue a text with distilgpt2, written out in plain PyTorch. It downloads 350 MB of weights.
 
-pip install huggingface_hub tokenizers safetensors
+pip install huggingface_hub "tokenizers<1" safetensors
 rushlight run examples/generate_text.py "Once upon a time"
 """
 

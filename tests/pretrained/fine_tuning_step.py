@@ -49,7 +49,10 @@ def resnet18():
     torch.manual_seed(0)
     images = torch.randn(4, 3, 96, 96)
     logits = model.eval()(images)
-    return model, logits, F.cross_entropy(model.train()(images), torch.tensor([1, 20, 300, 999]))
+    # In float32, rounding puts about one of its million ReLUs on the other side of the kink, and
+    # that alone moves the earlier layers' gradients by more than 1e-3.
+    trained = model.double().train()(images.double())
+    return model, logits, F.cross_entropy(trained, torch.tensor([1, 20, 300, 999]))
 
 
 def gpt2():
