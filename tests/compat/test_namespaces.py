@@ -17,10 +17,28 @@ def test_jit_markers_leave_python_as_it_is():
     assert not hasattr(jit, "trace") and rl._C._log_api_usage_once("event") is None
 
 
+def test_dynamo_markers_leave_python_as_it_is():
+    dynamo = rl._dynamo
+    assert dynamo.allow_in_graph(len) is dynamo.assume_constant_result(len) is len
+    assert dynamo.disable is rl.compiler.disable and dynamo.reset is rl.compiler.reset
+    assert not dynamo.is_compiling() and not hasattr(dynamo, "export")
+
+
+def test_naming_an_attention_kernel_changes_nothing():
+    attention, x = rl.nn.attention, rl.arange(24.0).view(2, 3, 4).sin()
+    expected = rl.nn.functional.scaled_dot_product_attention(x, x, x)
+    for backends in attention.SDPBackend.MATH, list(attention.SDPBackend):
+        with attention.sdpa_kernel(backends):
+            assert rl.equal(rl.nn.functional.scaled_dot_product_attention(x, x, x), expected)
+    with pytest.raises(AssertionError, match="SDPBackend"), attention.sdpa_kernel("flash"):
+        pass
+
+
 def test_absent_hardware_says_so():
-    asked = rl.backends.mps, rl.backends.mkl, rl.backends.cudnn, rl.xpu, rl.accelerator
+    asked = rl.backends.mps, rl.backends.mkl, rl.backends.cudnn, rl.mps, rl.xpu, rl.accelerator
     assert not any(each.is_available() for each in asked)
     assert not (rl.has_cuda or rl.backends.cuda.is_built() or rl.distributed.is_initialized())
+    assert rl.mps.device_count() == 0 and not rl.cuda.is_current_stream_capturing()
     assert rl.version.cuda is rl.accelerator.current_accelerator() is None
     assert isinstance(1.5, rl.types.Number) and isinstance("cpu", rl.types.Device)
 
@@ -32,9 +50,10 @@ def test_hints_are_remembered():
     assert cudnn.enabled and cudnn.allow_tf32 and not rl.backends.cuda.matmul.allow_tf32
     assert (rl.backends.opt_einsum.enabled, rl.backends.opt_einsum.strategy) == (True, "auto")
     for mode, precision in [(True, "high"), (False, "highest")]:
-        rl.use_deterministic_algorithms(mode)
+        rl.use_deterministic_algorithms(mode, warn_only=mode)
         rl.set_float32_matmul_precision(precision)
         assert rl.are_deterministic_algorithms_enabled() is mode
+        assert rl.is_deterministic_algorithms_warn_only_enabled() is mode
         assert rl.get_float32_matmul_precision() == precision
 
 

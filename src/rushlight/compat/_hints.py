@@ -7,22 +7,28 @@ from rushlight.core.state import note_a_new_setting
 __all__ = [
     "are_deterministic_algorithms_enabled",
     "get_float32_matmul_precision",
+    "is_deterministic_algorithms_warn_only_enabled",
     "set_float32_matmul_precision",
     "use_deterministic_algorithms",
 ]
 
-_hints: dict[str, Any] = {"deterministic": False, "precision": "highest"}
+_hints: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision": "highest"}
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
     """Ask for the same results on every run. Every algorithm here already gives them."""
     note_a_new_setting()
-    _hints["deterministic"] = bool(mode)
+    _hints["deterministic"], _hints["warn_only"] = bool(mode), bool(warn_only)
 
 
 def are_deterministic_algorithms_enabled() -> bool:
     """What `use_deterministic_algorithms` was last given."""
     return _hints["deterministic"]
+
+
+def is_deterministic_algorithms_warn_only_enabled() -> bool:
+    """What `use_deterministic_algorithms` was last given as `warn_only`."""
+    return _hints["warn_only"]
 
 
 def set_float32_matmul_precision(precision: str) -> None:

@@ -13,7 +13,15 @@ from rushlight.core import devices
 from rushlight.core.state import not_replayable
 from rushlight.cuda import _devices
 
-__all__ = ["Event", "Stream", "current_stream", "default_stream", "set_stream", "stream"]
+__all__ = [
+    "Event",
+    "Stream",
+    "current_stream",
+    "default_stream",
+    "is_current_stream_capturing",
+    "set_stream",
+    "stream",
+]
 
 
 class _Chosen(threading.local):
@@ -93,6 +101,11 @@ def default_stream(device: devices.DeviceLike = None) -> Stream:
 def current_stream(device: devices.DeviceLike = None) -> Stream:
     """The stream that this thread has chosen on a GPU."""
     return _chosen.streams.get(_devices.resolved(device)) or default_stream(device)
+
+
+def is_current_stream_capturing() -> bool:
+    """Always False, since there are no CUDA graphs."""
+    return False
 
 
 def set_stream(stream: Stream) -> None:
