@@ -96,7 +96,7 @@ class _Casting(TorchFunctionMode):
         if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
             for device_type, (is_on, low) in _settings.by_device.items():
                 leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
-                found = {each.dtype for each in leaves if _can_cast(each, device_type)}
+                found = {each._spec.dtype for each in leaves if _can_cast(each, device_type)}
                 is_wide = name in WIDE[device_type] or (
                     name in WIDEST[device_type] and len(found) > 1
                 )

@@ -289,9 +289,13 @@ def record_unary(plan: Plan, x: Tensor, edge: Node, result: Tensor) -> None:
 
 def _twin(result: Tensor) -> tuple[Tensor, int]:
     """A result without its history, which would be a cycle, and its version."""
-    if result._array is None:
+    if result._array is not None:
+        twin = _new(tensor_base._concrete)  # `alias`, without making a storage
+    elif result._kind is state.fake_kind:
+        twin = _new(type(result))
+        twin._kind, twin._inner = result._kind, None
+    else:
         return alias(result), version_of(result)
-    twin = _new(tensor_base._concrete)  # `alias`, without making a storage
     twin._array, twin._spec, twin._offset = result._array, result._spec, result._offset
     twin._storage = result._storage
     twin._node = twin._view = twin._grad = None

@@ -141,11 +141,20 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
                 quiet().run(plan.in_place, left, left, right)
                 (x._counter or counter_of(x))[0] += 1
                 return x
-    elif state.watchers == 1 and into is None and isinstance(x, Tensor) and isinstance(y, Tensor):
-        plan = primitive.plans.get(key := (x._spec, y._spec)) or primitive.routed_plans.get(key)
-        if plan and x._array is y._array is None and x._kind is y._kind is state.fake_kind:
-            tracked = (x._node or y._node or x._view or y._view) is not None
-            return _fake_result(x._kind, plan, (x, y), tracked)
+    elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
+        kind, tracked = x._kind, (x._node or x._view) is not None
+        if not isinstance(y, Tensor):
+            key: Any = x._spec, type(y)
+        elif y._array is None and y._kind is kind:
+            key, tracked = (x._spec, y._spec), tracked or (y._node or y._view) is not None
+        else:
+            key = None
+        plan = primitive.plans.get(key) or primitive.routed_plans.get(key)
+        if plan is not None and kind is state.fake_kind:
+            if into is None:
+                return _fake_result(kind, plan, (x, y), tracked)
+            if into is x:
+                return _write_fake(plan, (x, y), x, tracked)
     return call(primitive, x, y, into=into)
 
 
@@ -174,7 +183,12 @@ def _call_fake(
         return _fake_result(kind, plan, operands, tracked)
     if not (operands and into is operands[0] and isinstance(into, Tensor)):
         return route(primitive, operands, plan.params, into)
-    mutation.checked_writer(plan, operands, into)
+    return _write_fake(plan, operands, into, tracked)
+
+
+def _write_fake(plan: Plan, operands: Sequence[Any], into: Tensor, tracked: bool) -> Tensor:
+    if plan.in_place is None or into._storage is not None:
+        mutation.checked_writer(plan, operands, into)
     node = tape.before_write(plan, operands, into) if tracked and state.grad_enabled else None
     (into._counter or counter_of(into))[0] += 1
     if node is not None:
@@ -195,7 +209,10 @@ def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool)
     result._storage = result._counter = None
     result._offset = 0
     if tracked and state.grad_enabled:
-        tape.record(plan, operands, result)
+        if len(operands) == 1 and (x := operands[0])._view is None:
+            tape.record_unary(plan, x, x._node, result)
+        else:
+            tape.record(plan, operands, result)
     return result
 
 
