@@ -2,12 +2,20 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import UNREACHED, Bundle, Gradients, Hooks, Leaf, Node, accumulate
+from rushlight.autograd.graph import (
+    UNREACHED,
+    Bundle,
+    Gradients,
+    Hooks,
+    Leaf,
+    Node,
+    accumulate,
+    by_age,
+)
 from rushlight.autograd.tape import history
 from rushlight.core import geometry, simulation
 from rushlight.core.batching import Batch
@@ -19,7 +27,6 @@ from rushlight.core.tensor_base import Tensor
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
-_by_age = operator.attrgetter("sequence")
 
 
 def backward(
@@ -205,7 +212,7 @@ def _reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
             if edge is not None and edge not in seen and edge.sequence >= oldest:
                 seen.add(edge)
                 pending.append(edge)
-    return sorted(seen, key=_by_age)
+    return sorted(seen, key=by_age)
 
 
 def _schedule(nodes: list[Node], targets: Collection[Node] | None) -> dict[Node, None]:
@@ -242,7 +249,7 @@ def _run(
         with Faking(kind):  # rules make tensors, and the mode has exited
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
     is_recorded = state.recorder is not None
-    oldest = min(map(_by_age, targets)) if targets and not is_recorded else -1
+    oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
     nodes = _reachable((node for node, _ in seeds), oldest)
     if state.recorder is not None:
         state.recorder.backward(nodes, targets)

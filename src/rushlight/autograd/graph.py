@@ -7,6 +7,7 @@ graph and sorting by age orders it.
 from __future__ import annotations
 
 import itertools
+import operator
 import os
 import threading
 import weakref
@@ -23,6 +24,7 @@ from rushlight.primitives import copies
 __all__ = ["Node", "save_on_cpu", "saved_tensors_hooks"]
 
 next_sequence = itertools.count().__next__
+by_age = operator.attrgetter("sequence")
 Gradients = Sequence[Any]
 # In place of a gradient, from a node that stands for many: this pass has no path along that edge.
 UNREACHED: Any = object()

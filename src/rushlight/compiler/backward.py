@@ -9,7 +9,6 @@ function's results need gradients in turn, which gives every order.
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -21,6 +20,7 @@ from rushlight.autograd.graph import (
     Gradients,
     Node,
     Ported,
+    by_age,
     released_error,
     require_unwritten,
 )
@@ -30,7 +30,6 @@ from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, alias, version_of
 
 Held = dict[int, Tensor]  # by slot
-_by_age = operator.attrgetter("sequence")
 
 
 class Saved(NamedTuple):
@@ -63,7 +62,7 @@ def stages(nodes: Collection[Node], shown: Collection[Node | None]) -> list[list
     A gradient must be seen where a tensor shows its node, so nothing in a group leads to those.
     """
     depths = dict.fromkeys(nodes, 0)
-    for node in sorted(nodes, key=_by_age, reverse=True):
+    for node in sorted(nodes, key=by_age, reverse=True):
         for edge in node.edges:
             if edge in depths:
                 is_joined = can_be_fused(node) and can_be_fused(edge) and edge not in shown

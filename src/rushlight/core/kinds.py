@@ -89,9 +89,7 @@ class Level(Kind):
 
     def settled(self, value: Any) -> Any:
         """The value without the wrappers of levels that have closed, other than this one."""
-        while isinstance(kind := kind_of(value), Level) and kind not in (self, *state.levels):
-            value = kind.escaped(value)
-        return value
+        return current(value, self)
 
     def __enter__(self) -> Any:
         state.levels += (self,)
@@ -123,9 +121,9 @@ def kind_of(value: Any) -> Kind | None:
     return value._kind if isinstance(value, Tensor) and value._array is None else None
 
 
-def current(value: Any) -> Any:
-    """The value without the wrappers of levels that have closed."""
-    while isinstance(kind := kind_of(value), Level) and kind not in state.levels:
+def current(value: Any, kept: Level | None = None) -> Any:
+    """The value without the wrappers of levels that have closed, down to those of `kept`."""
+    while isinstance(kind := kind_of(value), Level) and not (kind is kept or kind in state.levels):
         value = kind.escaped(value)
     return value
 

@@ -8,8 +8,8 @@ from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
+from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._support import Parameter, Shape, log_of, noise
-from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import SigmoidTransform
 from rushlight.distributions.utils import probs_to_logits
 from rushlight.nn.functional import logsigmoid
@@ -47,12 +47,11 @@ class LogitRelaxedBernoulli(Binary):
         return log_of(self.temperature) + logsigmoid(gap) + logsigmoid(-gap)
 
 
-class RelaxedBernoulli(TransformedDistribution):
+class RelaxedBernoulli(Relaxed):
     """A value in (0, 1), which nears a Bernoulli value as `temperature` falls to 0."""
 
     arg_constraints = Binary.arg_constraints
     support = constraints.unit_interval
-    has_rsample = True
     _per_batch = ()
 
     def __init__(
@@ -64,21 +63,6 @@ class RelaxedBernoulli(TransformedDistribution):
     ) -> None:
         base = LogitRelaxedBernoulli(temperature, probs, logits, validate_args)
         super().__init__(base, SigmoidTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """The base distribution has checked them."""
-
-    @property
-    def temperature(self) -> Tensor:
-        return self.base_dist.temperature
-
-    @property
-    def probs(self) -> Tensor:
-        return self.base_dist.probs
-
-    @property
-    def logits(self) -> Tensor:
-        return self.base_dist.logits
 
 
 if not TYPE_CHECKING:

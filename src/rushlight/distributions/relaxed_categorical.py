@@ -9,8 +9,8 @@ from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Choice
+from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._support import Parameter, Shape, log_of, noise
-from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.transforms import ExpTransform
 from rushlight.distributions.utils import clamp_probs
 from rushlight.primitives import random
@@ -50,12 +50,11 @@ class ExpRelaxedCategorical(Choice):
         )
 
 
-class RelaxedOneHotCategorical(TransformedDistribution):
+class RelaxedOneHotCategorical(Relaxed):
     """A point of the simplex, which nears a one-hot vector as `temperature` falls to 0."""
 
     arg_constraints = Choice.arg_constraints
     support = constraints.simplex
-    has_rsample = True
     _per_batch = ()
 
     def __init__(
@@ -67,21 +66,6 @@ class RelaxedOneHotCategorical(TransformedDistribution):
     ) -> None:
         base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
         super().__init__(base, ExpTransform(), validate_args)
-
-    def _validate_parameters(self) -> None:
-        """The base distribution has checked them."""
-
-    @property
-    def temperature(self) -> Tensor:
-        return self.base_dist.temperature
-
-    @property
-    def probs(self) -> Tensor:
-        return self.base_dist.probs
-
-    @property
-    def logits(self) -> Tensor:
-        return self.base_dist.logits
 
 
 if not TYPE_CHECKING:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.autograd.attributes import constant_of
 from rushlight.core import dtypes, geometry, placement
-from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import wrap_dim
-from rushlight.core.kinds import Level, current, kind_of
+from rushlight.core.kinds import current, kind_of
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -187,10 +187,7 @@ def is_position(value: Tensor) -> bool:
 
 def can_be_read(tensor: Tensor) -> bool:
     """Whether it has values, and the same for every sample and every replay."""
-    tensor = current(tensor)
-    while isinstance(kind := kind_of(tensor), Level) and not isinstance(kind, Batch):
-        tensor = kind.unwrapped(tensor)
-    return kind is None and state.recorder is None
+    return kind_of(constant_of(current(tensor))) is None and state.recorder is None
 
 
 def with_a_dim(tensor: Tensor) -> Tensor:
