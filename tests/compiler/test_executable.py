@@ -6,7 +6,8 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
-from rushlight.compiler import cache, executable, native
+from rushlight.compiler import executable
+from rushlight.native import cache, runtime
 from tests.compiler.replaying import assert_replay_agrees, body_runs, replayed
 
 
@@ -30,8 +31,8 @@ def test_a_training_step_is_one_call_of_c_with_its_products_in_tiles(monkeypatch
     plans, schedule = [], executable.schedule
     monkeypatch.setattr(executable, "schedule", lambda *a: plans.append(schedule(*a)) or plans[-1])
     fast = replayed(training_step(), lambda: [rl.randn(300, 2)])
-    calls, run = [], native.runtime().run
-    monkeypatch.setattr(native.runtime(), "run", lambda *args: calls.append(args) or run(*args))
+    calls, run = [], runtime.load().run
+    monkeypatch.setattr(runtime.load(), "run", lambda *args: calls.append(args) or run(*args))
     fast(rl.randn(300, 2))
     assert len(calls) == 1
     assert [each.function.name for each in plans[-1].launches if each.function.name] == ["rl_tiles"]

@@ -11,16 +11,16 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.compiler import cache, native
 from rushlight.compiler.codegen import lowering, memory
 from rushlight.compiler.codegen.memory import ARENA, CONSTANTS, FIRST_ARGUMENT, Location
 from rushlight.compiler.codegen.schedule import EagerCall, Function, Launch, Schedule, schedule
 from rushlight.compiler.graph import Call, Graph, Window
-from rushlight.compiler.toolchain import Unit
 from rushlight.core.dispatch import quiet
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 from rushlight.core.threads import threads
+from rushlight.native import cache, runtime
+from rushlight.native.toolchain import Unit
 
 _SETTINGS = 3  # entries before the base pointers, as `rl_run` reads them
 _FUNCTIONS_PER_UNIT = 12
@@ -42,7 +42,7 @@ def _build(functions: list[Function]) -> None:
     """Build those that this process has not built yet, in a few units that compile side by side."""
     names = {each: f"kernel_{n}" for n, each in enumerate(f for f in functions if f not in _built)}
     # Tiles are planned for the runtime's vectors, and a compiler may have been changed since.
-    width = native.runtime().vector_bytes
+    width = runtime.load().vector_bytes
     header = f'#include "functions.h"\n_Static_assert(RL_VECTOR_BYTES == {width}, "vectors");\n'
     units = []
     for fuses in (True, False):
@@ -52,7 +52,7 @@ def _build(functions: list[Function]) -> None:
             units.append(Unit("\n".join([header, *texts[share::count]]), fuses))
     if units:
         library = cache.library(units)
-        _built.update({each: native.address(library[name]) for each, name in names.items()})
+        _built.update({each: runtime.address(library[name]) for each, name in names.items()})
 
 
 def _aligned_bytes(size: int) -> tuple[Array, int]:
@@ -91,7 +91,7 @@ class _Workspace:
 
 class Executable:
     def __init__(self, graph: Graph) -> None:
-        self._runtime = native.runtime()
+        self._runtime = runtime.load()
         plan = schedule(lowering.lower(graph), graph.input_count, self._runtime.vector_bytes)
         launches = [each for each in plan.launches if isinstance(each, Launch)]
         used = (item for each in launches for item in (each.function, *each.arguments))
@@ -133,7 +133,7 @@ class Executable:
         return (
             _built[function]
             if function.body
-            else native.address(self._runtime.library[function.name])
+            else runtime.address(self._runtime.library[function.name])
         )
 
     def run(self, arrays: list[Array]) -> list[Array] | None:
@@ -148,13 +148,13 @@ class Executable:
             space = None
         if space is None or space.threads != threads.count:
             space = _Workspace(self._plan, self._constants, self._slots)
-        runtime, streams = self._runtime, [each._snapshot() for each in self._generators]
-        runtime.addresses(arrays + outputs, space.arguments)
+        native, streams = self._runtime, [each._snapshot() for each in self._generators]
+        native.addresses(arrays + outputs, space.arguments)
         for segment in self._segments:
             if isinstance(segment, EagerCall):
                 has_failed = _fails(space, segment)
             else:
-                has_failed = runtime.run(segment, space.address)
+                has_failed = native.run(segment, space.address)
             if has_failed:
                 for generator, stream in zip(self._generators, streams, strict=True):
                     generator._restore(stream)

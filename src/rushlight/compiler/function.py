@@ -11,13 +11,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from rushlight.compiler import native
 from rushlight.compiler.guards.tracing import Trace
 from rushlight.compiler.refusal import Place, Refusal
-from rushlight.compiler.toolchain import BuildError
 from rushlight.compiler.variant import FAILED, Call, Observation, Variant, describe_call
 from rushlight.core.state import state
 from rushlight.core.warn import user_frame, warn
+from rushlight.native import runtime
+from rushlight.native.toolchain import BuildError
 
 _MAX_REFUSALS = 3  # first calls often create state or print, and are not held against a function
 _MAX_MISSES = 12  # calls in a row that were observed and not followed by any replay
@@ -154,7 +154,7 @@ class Compiled:
 def _can_build() -> bool:
     if Compiled.build_error is None:
         try:
-            native.runtime()
+            runtime.load()
         except BuildError as error:
             Compiled.build_error = str(error)
             warn(f"compiled functions run eagerly, because {error}", CompileWarning)

@@ -17,7 +17,7 @@ from rushlight.core import dtypes
 _WORK_PER_TASK = 100_000  # operations; less than this is not worth waking a thread for
 _MAX_TASKS = 256
 _TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
-_PRODUCT_BLOCK = 132, 256  # rows and columns of one task, as in runtime/product.h
+_PRODUCT_BLOCK = 132, 256  # rows and columns of one task, as in native/c/product.h
 _PRODUCT_SCRATCH = 2**19
 
 
@@ -181,7 +181,7 @@ class _Scheduler:
         return Launch(function, [*addresses, *sizes], count, grain)
 
     def _region(self, region: tiling.Region) -> Launch:
-        """The arguments are laid out as `rl_tiles` in runtime/tiles.c reads them."""
+        """The arguments are laid out as `rl_tiles` in native/c/tiles.c reads them."""
         assert region.partials is not None
         self._totals = region.totals
         steps = fuse(region.body, ())

@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.compiler import native
 from rushlight.compiler.refusal import Place
 from rushlight.core.geometry import Size
+from rushlight.native import runtime
 
 MISSING = object()
 
-# runtime/guard.c has the same two enumerations.
+# native/c/guard.c has the same two enumerations.
 Read = enum.IntEnum(
     "Read", "CONSTANT CALL_ITSELF OWNER ITEM ATTRIBUTE LIST_ITEM TUPLE_ITEM APPLY", start=0
 )
@@ -138,7 +138,7 @@ class Guard:
             cell.value = None
         words += [number for each in inputs for number in each]
         self._table = np.array(words + [cell.number for cell in exports], np.int64)
-        self._address, self._check = self._table.ctypes.data, native.runtime().check
+        self._address, self._check = self._table.ctypes.data, runtime.load().check
         self._failed = 0
 
     def check(self, call: tuple[Any, ...]) -> list[Any] | None:

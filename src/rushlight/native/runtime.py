@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.compiler import cache
-from rushlight.compiler.toolchain import RUNTIME_FOLDER, Unit
+from rushlight.native import cache
+from rushlight.native.toolchain import C_FOLDER, Unit
 
-# In the order of `python` in runtime/guard.c, which so needs none of Python's headers.
+# In the order of `python` in native/c/guard.c, which so needs none of Python's headers.
 _PYTHON_FUNCTIONS = (
     "Py_IncRef",
     "Py_DecRef",
@@ -40,7 +40,7 @@ def address(function: Any) -> int:
 class Runtime:
     def __init__(self) -> None:
         groups = (("pool.c", "tiles.c", "guard.c"), ("product.c",))
-        sources = ("".join((RUNTIME_FOLDER / name).read_text() for name in each) for each in groups)
+        sources = ("".join((C_FOLDER / name).read_text() for name in each) for each in groups)
         self.library = cache.library([Unit(source, True) for source in sources])
         self.vector_bytes: int = self.library.rl_vector_bytes()
         pointer, number, anything = ctypes.c_void_p, ctypes.c_int64, ctypes.py_object
@@ -56,5 +56,5 @@ class Runtime:
 
 
 @functools.cache
-def runtime() -> Runtime:
+def load() -> Runtime:
     return Runtime()

@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-RUNTIME_FOLDER = Path(__file__).with_name("runtime")
+C_FOLDER = Path(__file__).with_name("c")
 _HOW_TO_GET_ONE = (
     "Install gcc or clang (for example `apt install gcc` or `xcode-select --install`), "
     "or run `pip install ziglang`"
@@ -79,7 +79,7 @@ def fingerprint(compiler: tuple[str, ...]) -> str:
             features += [next((x for x in lines if x.startswith(("flags", "Features"))), "")]
     except OSError:
         pass
-    headers = [path.read_text() for path in sorted(RUNTIME_FOLDER.glob("*.h"))]
+    headers = [path.read_text() for path in sorted(C_FOLDER.glob("*.h"))]
     machine = platform.system(), platform.machine(), features
     return repr((compiler, os.stat(compiler[0]).st_mtime, _FLAGS, machine, headers))
 
@@ -102,7 +102,7 @@ def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) 
         for number, unit in enumerate(units):
             Path(folder, f"{number}.c").write_text(unit.source)
             contraction = f"-ffp-contract={'fast' if unit.fuses_multiply_add else 'off'}"
-            flags = [*_FLAGS.split(), *target, contraction, f"-I{RUNTIME_FOLDER}"]
+            flags = [*_FLAGS.split(), *target, contraction, f"-I{C_FOLDER}"]
             commands.append([*compiler, *flags, "-c", f"{number}.c", "-o", f"{number}.o"])
         _run_all(commands, folder)
         objects = [f"{number}.o" for number in range(len(units))]

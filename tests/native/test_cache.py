@@ -8,12 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from rushlight.compiler import cache, toolchain
-from rushlight.compiler.toolchain import Unit
+from rushlight.native import cache, toolchain
+from rushlight.native.toolchain import Unit
 from tests.compiler.processes import TWO_FUNCTIONS, printed, run, start
 
 FORBID_BUILDS = """
-    from rushlight.compiler import toolchain
+    from rushlight.native import toolchain
     toolchain.build = lambda *_: exit("something was built")"""
 
 

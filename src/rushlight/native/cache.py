@@ -17,8 +17,8 @@ from pathlib import Path
 
 import platformdirs
 
-from rushlight.compiler import toolchain
-from rushlight.compiler.toolchain import BuildError, Unit
+from rushlight.native import toolchain
+from rushlight.native.toolchain import BuildError, Unit
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _MAX_CACHE_BYTES = 2**28

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import rushlight as rl
-from rushlight.compiler import cache, native, toolchain
 from rushlight.compiler.function import CompileWarning
-from rushlight.compiler.toolchain import BuildError, Unit
+from rushlight.native import cache, runtime, toolchain
+from rushlight.native.toolchain import BuildError, Unit
 from tests.compiler.processes import TWO_FUNCTIONS, run, shell_script
 
 ANSWER = [Unit("int answer(void) { return 42; }", False)]
@@ -100,7 +100,7 @@ def test_a_compiler_need_not_know_this_cpu(tmp_path, monkeypatch, real):
 
 
 def test_kernels_are_never_built_for_other_vectors_than_the_runtime(tmp_path, monkeypatch, real):
-    if native.runtime().vector_bytes == 16:
+    if runtime.load().vector_bytes == 16:
         pytest.skip("this CPU has one size of vector")
     flaky = f'case "$*" in *=native*) exit 1;; esac; exec {real} "$@" -mno-avx'
     monkeypatch.setenv("CC", str(shell_script(tmp_path / "flaky", flaky)))
