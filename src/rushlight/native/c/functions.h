@@ -1,5 +1,6 @@
 /* The functions that a primitive's C form may call, for float and double alike. */
 #pragma once
+#include "functions_coefficients.h"
 #include "kernel.h"
 
 #define RL_INFINITY __builtin_inff()
@@ -9,31 +10,24 @@
 #define RL_OWN(name, x, ...) \
     _Generic((x), float: rl_##name##_float, default: rl_##name##_double)(x, ##__VA_ARGS__)
 
-#define rl_acos(x) RL_LIBM(acos, x)
-#define rl_acosh(x) RL_LIBM(acosh, x)
-#define rl_asin(x) RL_LIBM(asin, x)
-#define rl_asinh(x) RL_LIBM(asinh, x)
-#define rl_atan(x) RL_LIBM(atan, x)
-#define rl_atan2(y, x) RL_LIBM(atan2, y, x)
-#define rl_atanh(x) RL_LIBM(atanh, x)
+/* Kernels are built without contraction, so that a * b - a * b stays 0 as it is in eager.
+   Most of our functions rely on exact products, so a CPU without them calls the C library. */
+#if defined(__FMA__) || defined(__aarch64__)
+#define RL_HAS_FMA 1
+#define RL_FMA(a, b, c) RL_LIBM(fma, a, b, c)
+#define RL_OWN_IF_FMA RL_OWN
+#else
+#define RL_HAS_FMA 0
+#define RL_FMA(a, b, c) ((a) * (b) + (c))
+#define RL_OWN_IF_FMA RL_LIBM
+#endif
+
 #define rl_ceil(x) RL_LIBM(ceil, x)
 #define rl_copysign(x, y) RL_LIBM(copysign, x, y)
-#define rl_cos(x) RL_LIBM(cos, x)
-#define rl_cosh(x) RL_LIBM(cosh, x)
-#define rl_erf(x) RL_LIBM(erf, x)
-#define rl_erfc(x) RL_LIBM(erfc, x)
-#define rl_exp2(x) RL_LIBM(exp2, x)
 #define rl_floor(x) RL_LIBM(floor, x)
 #define rl_fmod(x, y) RL_LIBM(fmod, x, y)
-#define rl_hypot(x, y) RL_LIBM(hypot, x, y)
-#define rl_log10(x) RL_LIBM(log10, x)
-#define rl_log2(x) RL_LIBM(log2, x)
-#define rl_pow(x, y) RL_LIBM(pow, x, y)
 #define rl_rint(x) RL_LIBM(rint, x)
-#define rl_sin(x) RL_LIBM(sin, x)
-#define rl_sinh(x) RL_LIBM(sinh, x)
 #define rl_sqrt(x) RL_LIBM(sqrt, x)
-#define rl_tan(x) RL_LIBM(tan, x)
 #define rl_trunc(x) RL_LIBM(trunc, x)
 
 #define rl_exp(x) RL_OWN(exp, x)
@@ -45,6 +39,26 @@
 #define rl_remainder(x, y) RL_OWN(remainder, x, y)
 #define rl_tanh(x) RL_OWN(tanh, x)
 
+#define rl_acos(x) RL_OWN_IF_FMA(acos, x)
+#define rl_acosh(x) RL_OWN_IF_FMA(acosh, x)
+#define rl_asin(x) RL_OWN_IF_FMA(asin, x)
+#define rl_asinh(x) RL_OWN_IF_FMA(asinh, x)
+#define rl_atan(x) RL_OWN_IF_FMA(atan, x)
+#define rl_atan2(y, x) RL_OWN_IF_FMA(atan2, y, x)
+#define rl_atanh(x) RL_OWN_IF_FMA(atanh, x)
+#define rl_cos(x) RL_OWN_IF_FMA(cos, x)
+#define rl_cosh(x) RL_OWN_IF_FMA(cosh, x)
+#define rl_erf(x) RL_OWN_IF_FMA(erf, x)
+#define rl_erfc(x) RL_OWN_IF_FMA(erfc, x)
+#define rl_exp2(x) RL_OWN_IF_FMA(exp2, x)
+#define rl_hypot(x, y) RL_OWN_IF_FMA(hypot, x, y)
+#define rl_log10(x) RL_OWN_IF_FMA(log10, x)
+#define rl_log2(x) RL_OWN_IF_FMA(log2, x)
+#define rl_pow(x, y) RL_OWN_IF_FMA(pow, x, y)
+#define rl_sin(x) RL_OWN_IF_FMA(sin, x)
+#define rl_sinh(x) RL_OWN_IF_FMA(sinh, x)
+#define rl_tan(x) RL_OWN_IF_FMA(tan, x)
+
 #define rl_abs(x) \
     _Generic((x), float: __builtin_fabsf((float)(x)), double: __builtin_fabs((double)(x)), \
              default: (x) < 0 ? -(x) : (x))
@@ -52,27 +66,20 @@
 #define rl_shift_left(x, by) (RL_SHIFTS_OUT(x, by) ? 0 : (uint64_t)(x) << (by))
 #define rl_shift_right(x, by) (RL_SHIFTS_OUT(x, by) ? -((x) < 0) : (x) >> (by))
 
-/* Kernels are built without contraction, so that a * b - a * b stays 0 as it is in eager. */
-#if defined(__FMA__) || defined(__aarch64__)
-#define RL_FMA(a, b, c) RL_LIBM(fma, a, b, c)
-#else
-#define RL_FMA(a, b, c) ((a) * (b) + (c))
-#endif
-
 #define REAL float
 #define BITS uint32_t
-#define NAME(name) rl_##name##_float
+#define TYPED(name) name##_float
+#define BUILTIN(name) __builtin_##name##f
+#define BY_TYPE(for_float, for_double) ((float)(for_float))
 #define MANTISSA 23
 #define BIAS 127
-#define LN2_HIGH 0x1.62e4p-1
-#define LN2_LOW 0x1.7f7d1cf79abcap-20
 #include "functions_of_real.h"
 
 #define REAL double
 #define BITS uint64_t
-#define NAME(name) rl_##name##_double
+#define TYPED(name) name##_double
+#define BUILTIN(name) __builtin_##name
+#define BY_TYPE(for_float, for_double) ((double)(for_double))
 #define MANTISSA 52
 #define BIAS 1023
-#define LN2_HIGH 0x1.62e42feep-1
-#define LN2_LOW 0x1.a39ef35793c76p-33
 #include "functions_of_real.h"
