@@ -7,9 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.arrays.heap import keep_freed_memory
 from rushlight.core import dtypes, geometry
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
+
+keep_freed_memory()
 
 
 def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
@@ -52,6 +55,8 @@ def conformer(spec: Spec) -> Callable[[Any], Array]:
 def number_array(number: Any, dtype: dtypes.dtype) -> Array:
     """A number as a 0-dim array. Integers wrap around, as they do in arithmetic."""
     if dtype._kind == "c" or (dtype._kind == "f" and not isinstance(number, complex)):
+        return np.array(number, dtype._numpy)
+    if type(number) is int and 0 <= number < 128:  # every dtype holds it
         return np.array(number, dtype._numpy)
     array = np.array(number)
     if array.dtype.kind == "O":

@@ -11,6 +11,7 @@ import numpy as np
 
 from rushlight.core import placement
 from rushlight.core.devices import CPU, device
+from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 
@@ -31,6 +32,7 @@ class Plan:
     """What a primitive does for one combination of operand specs and parameters."""
 
     __slots__ = (
+        "common",
         "crosses_devices",
         "in_place",
         "is_direct",
@@ -55,6 +57,7 @@ class Plan:
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_direct = True  # whether a short cut may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
+        self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
         self.kernel: Kernel
 

@@ -7,11 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from rushlight.arrays import choosing, error_function
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, require_kind, require_tensors
 from rushlight.primitives.pointwise import select
+from rushlight.primitives.slopes import from_table
+from rushlight.primitives.transcendental import over_one_plus_exp
 
 # The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
 _LINEAR = 2 * math.sqrt(2 / math.pi)
@@ -58,10 +61,24 @@ def _silu_slope(g: Tensor, x: Tensor) -> Tensor:
     return g * (gate * (1 + x * (1 - gate)))
 
 
-def _normal_cdf(x: Array) -> Array:
-    from scipy import special
+_normal_cdf = from_table(error_function.normal_cdf, "ndtr")
 
-    return special.ndtr(x)
+
+def _gelu(x: Array) -> Array:
+    result = _normal_cdf(x)
+    result *= x
+    return result
+
+
+def _leaky_relu(x: Array, slope: Array) -> Array:
+    scaled = np.asarray(x * slope)
+    if not slope.ndim and 0 < slope.item() <= 1:
+        return np.maximum(x, scaled, out=scaled)
+    return choosing.where(x > 0, x, scaled)
+
+
+def _elu(x: Array, gain: Array, depth: Array, rate: Array) -> Array:
+    return choosing.where(x > 0, gain * x, depth * np.expm1(rate * x))
 
 
 def _normal_density(x: Tensor) -> Tensor:
@@ -117,7 +134,7 @@ log_sigmoid: Activation = Activation(
 silu = Activation(
     "silu",
     "x",
-    lambda x: x / (1 + np.exp(-x)),
+    lambda x: over_one_plus_exp(x, -x),
     _silu_slope,
     kinds="fc",
     c="{0} / (1 + rl_exp(-{0}))",
@@ -132,20 +149,18 @@ hardswish = Activation(
 normal_cdf = Activation(
     "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), c=_C_NORMAL_CDF
 )
-gelu = Activation(
-    "gelu", "x", lambda x: x * _normal_cdf(x), _gelu_slope, c=f"{{0}} * ({_C_NORMAL_CDF})"
-)
+gelu = Activation("gelu", "x", _gelu, _gelu_slope, c=f"{{0}} * ({_C_NORMAL_CDF})")
 gelu_tanh = Activation(
     "gelu_tanh",
     "x",
-    lambda x: x / (1 + np.exp(-x * (_LINEAR + _CUBIC * x * x))),
+    lambda x: over_one_plus_exp(x, -x * (_LINEAR + _CUBIC * x * x)),
     _gelu_tanh_slope,
     c=f"{{0}} / (1 + rl_exp(-{{0}} * (({{T}}){_LINEAR} + ({{T}}){_CUBIC} * {{0}} * {{0}})))",
 )
 elu = Activation(
     "elu",
     "x, gain, depth, rate",
-    lambda x, gain, depth, rate: np.where(x > 0, gain * x, depth * np.expm1(rate * x)),
+    _elu,
     _elu_slope,
     _setting,
     _setting,
@@ -155,7 +170,7 @@ elu = Activation(
 leaky_relu = Activation(
     "leaky_relu",
     "x, slope",
-    lambda x, slope: np.where(x > 0, x, x * slope),
+    _leaky_relu,
     lambda g, x, slope: select(x > 0, g, g * slope),
     lambda g, x: select(x > 0, 0, g * x),
     c="{0} > 0 ? {0} : {0} * {1}",
@@ -164,7 +179,7 @@ leaky_relu = Activation(
 hardtanh = Activation(
     "hardtanh",
     "x, low, high",
-    lambda x, low, high: np.minimum(np.maximum(x, low), high),
+    choosing.between,
     lambda g, x, low, high: select((x <= low) | (x >= high), 0, g),
     _setting,
     _setting,

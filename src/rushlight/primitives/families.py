@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import enum
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight.arrays import host
+from rushlight.arrays import broadcasting, host
 from rushlight.core import dtypes, placement
 from rushlight.core.batching import batched_spec, with_sample_rank
 from rushlight.core.devices import CPU, device
@@ -173,7 +172,8 @@ class Pointwise(Primitive):
     `compute` gets arrays of one dtype, never a half-precision one. A derivative multiplies its
     first argument by the slope, so it serves reverse and forward mode; conjugation is added here.
     `c` is the same formula as a C expression, for the dtype kinds in `c_kinds`. The first
-    `conditions` operands are boolean and take no part in promotion.
+    `conditions` operands are boolean and take no part in promotion. With `takes_out`, `compute`
+    can put its last step into `out`, as a ufunc can.
     """
 
     def __init__(
@@ -187,6 +187,7 @@ class Pointwise(Primitive):
         c: str | None = None,
         c_kinds: str = "bif",
         conditions: int = 0,
+        takes_out: bool = False,
         **traits: Any,
     ) -> None:
         if promote is Promote.TO_BOOL or "f" not in kinds:
@@ -201,6 +202,7 @@ class Pointwise(Primitive):
             conditions,
         )
         self.c, self.c_kinds = c, c_kinds
+        self._takes_out = takes_out or isinstance(compute, np.ufunc)
 
     def home(self, specs: Sequence[Spec]) -> device:
         away = [spec for spec in specs if spec.device is not CPU]
@@ -208,17 +210,17 @@ class Pointwise(Primitive):
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
         """A batch of scalars has dimensions, so it is first promoted and moved as a scalar is."""
-        common, spec = self.common_dtype(plan), plan.spec
+        common, spec = plan.common, plan.spec
         for position, operand in enumerate(operands):
             if is_batched[position]:
-                dtype = None if position < self.conditions else common
-                operand = operand.to(device=spec.device, dtype=dtype)
+                dtype = dtypes.bool_ if position < self.conditions else common
+                if operand._spec.dtype is not dtype or operand._spec.device is not spec.device:
+                    operand = operand.to(device=spec.device, dtype=dtype)
                 operands[position] = with_sample_rank(operand, spec.ndim)
         return call(self, *operands)
 
     def common_dtype(self, plan: Plan) -> dtypes.dtype:
-        common = common_dtype(plan.operands[self.conditions :])
-        return dtypes.to_floating(common) if self.promote is Promote.TO_FLOAT else common
+        return plan.common
 
     def prepare(self, plan: Plan) -> None:
         specs = [operand for operand in plan.operands if isinstance(operand, Spec)]
@@ -226,7 +228,10 @@ class Pointwise(Primitive):
         for condition in plan.operands[: self.conditions]:
             if condition.dtype is not dtypes.bool_:
                 raise RuntimeError(f"{self.name} needs a boolean condition, not {condition.dtype}")
-        common = result = self.common_dtype(plan)
+        common = common_dtype(plan.operands[self.conditions :])
+        if self.promote is Promote.TO_FLOAT:
+            common = dtypes.to_floating(common)
+        result = plan.common = common
         require_kind(self.name, common, self.kinds)
         if self.promote is Promote.TO_BOOL:
             result = dtypes.bool_
@@ -236,53 +241,72 @@ class Pointwise(Primitive):
         plan.kernel = self._kernel(plan, specs, common)
 
     def _kernel(self, plan: Plan, specs: list[Spec], common: dtypes.dtype) -> Kernel:
-        compute, conform = self.compute, host.conformer(plan.spec)
-        if not self._needs_no_casts(plan, common):
-            casts: list[Rule] = [_unchanged] * self.conditions
-            casts += [self._cast(operand, common) for operand in plan.operands[self.conditions :]]
-            return lambda *arrays: conform(compute(*map(operator.call, casts, arrays)))
-        if isinstance(compute, np.ufunc) and plan.spec.ndim and plan.spec.is_contiguous:
-            is_plain = all(spec.is_contiguous for spec in specs)
-            return compute if is_plain else functools.partial(compute, order="C")
-        if len(plan.operands) == 1 and plan.spec.is_contiguous:
-            dtype = plan.spec.numpy
+        compute, spec, conform = self.compute, plan.spec, host.conformer(plan.spec)
+        if cast := self._caster(plan, common):
+            return lambda *arrays: conform(compute(*cast(arrays)))
+        if isinstance(compute, np.ufunc) and spec.ndim:
+            if spec.is_contiguous:
+                if not all(each.is_contiguous for each in specs):
+                    return functools.partial(compute, order="C")
+                if len(specs) == 2 and spec.dtype is common:
+                    return broadcasting.by_repeating(compute, specs[0], specs[1], spec) or compute
+                return compute
+            if all(each is spec for each in specs):  # a ufunc keeps its operands' layout
+                return compute
+        if len(plan.operands) == 1 and spec.is_contiguous:
+            dtype = spec.numpy
             return lambda array: np.asarray(compute(array), dtype, "C")
         return lambda *arrays: conform(compute(*arrays))
 
-    def _needs_no_casts(self, plan: Plan, common: dtypes.dtype) -> bool:
+    def _caster(self, plan: Plan, common: dtypes.dtype) -> Rule | None:
+        """What turns the operands into arrays for `compute`, unless they all are already."""
+        is_wide = dtypes.for_arithmetic(common) is common
         # A ufunc gives a Python number its array's floating dtype by itself.
         takes_numbers = common._differentiable and isinstance(self.compute, np.ufunc)
-        return dtypes.for_arithmetic(common) is common and all(
-            operand.dtype is common
-            if isinstance(operand, Spec)
-            else takes_numbers and operand in (int, float)
-            for operand in plan.operands[self.conditions :]
-        )
+        casts = [
+            (position, self._cast(operand, common))
+            for position, operand in enumerate(plan.operands)
+            if position >= self.conditions
+            and not (is_wide and isinstance(operand, Spec) and operand.dtype is common)
+        ]
+        if not casts or (
+            is_wide and takes_numbers and all(plan.operands[at] in (int, float) for at, _ in casts)
+        ):
+            return None
+
+        def cast_all(operands: Sequence[Any]) -> list[Array]:
+            arrays = list(operands)
+            for position, cast in casts:
+                arrays[position] = cast(arrays[position])
+            return arrays
+
+        return cast_all
 
     def _cast(self, operand: Spec | type, common: dtypes.dtype) -> Callable[[Any], Array]:
         wide = dtypes.for_arithmetic(common)
         # A scalar keeps its digits in half-precision arithmetic, but is compared as a half.
         is_scalar = not getattr(operand, "ndim", 0)
         first = wide if is_scalar and self.promote is not Promote.TO_BOOL else common
+        is_plain = isinstance(operand, Spec) or (wide._differentiable and operand in (int, float))
+        if is_plain and first is wide:
+            return lambda value: np.asarray(value, wide._numpy)
         if isinstance(operand, Spec):
             return lambda array: np.asarray(np.asarray(array, first._numpy), wide._numpy)
         return lambda number: np.asarray(host.number_array(number, first), wide._numpy)
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
-        compute = self.compute
-        is_direct = isinstance(compute, np.ufunc) and target.dtype is plan.spec.dtype
-        if is_direct and self._needs_no_casts(plan, self.common_dtype(plan)):
-            if len(plan.operands) == 2:
-                return lambda target, x, y: compute(x, y, out=target)
-            return lambda target, *arrays: compute(*arrays, out=target)
-        return _compute_and_copy(plan.kernel)
+        compute, common = self.compute, plan.common
+        is_wide = dtypes.for_arithmetic(common) is common
+        if not (self._takes_out and is_wide and target.dtype is plan.spec.dtype):
+            return _compute_and_copy(plan.kernel)
+        if cast := self._caster(plan, common):
+            return lambda target, *arrays: compute(*cast(arrays), out=target)
+        if len(plan.operands) == 2:
+            return lambda target, x, y: compute(x, y, out=target)
+        return lambda target, *arrays: compute(*arrays, out=target)
 
     def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
         if gradient._spec.dtype.is_complex:
             return rule(gradient.conj(), *arguments).conj()
         result = rule(gradient, *arguments)
         return result.conj() if self.promote is Promote.TO_REAL else result
-
-
-def _unchanged(array: Array) -> Array:
-    return array

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
+from rushlight.arrays import positions
 from rushlight.core import dtypes, geometry
 from rushlight.core.batching import with_sample_rank
 from rushlight.core.devices import CPU
@@ -17,6 +19,9 @@ from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives import copies
 from rushlight.primitives.families import General, all_batched
 
+_UNSIGNED = {4: np.uint32, 8: np.uint64}
+_MANY = 256  # values, from which flat positions repay the making
+
 
 def _require_integers(name: str, index: Spec, error: type[Exception]) -> None:
     if index.dtype not in (dtypes.int64, dtypes.int32):
@@ -24,7 +29,9 @@ def _require_integers(name: str, index: Spec, error: type[Exception]) -> None:
 
 
 def _check_range(index: Array, dim: int, size: int, wraps: bool, error: type[Exception]) -> None:
-    if index.size:
+    # Read as unsigned, a negative index is huge, so one pass clears the usual case.
+    limit = min(size, 1 << 31) if index.itemsize == 4 else size
+    if index.size and np.maximum.reduce(index.view(_UNSIGNED[index.itemsize]), None) >= limit:
         low, high = index.min(), index.max()
         if high >= size or low < (-size if wraps else 0):
             worst = high if high >= size else low
@@ -88,7 +95,22 @@ def _put(x: Array, key: tuple[Any, ...], values: Array, accumulate: bool) -> Non
 
 def _index_put(x: Array, values: Array, *rest: Any) -> None:
     *indices, dim, wraps, accumulate = rest
-    _put(x, _checked_key(x, indices, dim, wraps), values, accumulate)
+    key = _checked_key(x, indices, dim, wraps)
+    is_large = values.size >= _MANY or indices[0].size >= _MANY
+    if accumulate and is_large and x.size and _is_flat_target(x, values, *indices):
+        rows, row_shape = positions.of_rows(x.shape, indices, dim), x.shape[len(key) :]
+        if values.shape != rows.shape + row_shape:
+            values = np.broadcast_to(values, rows.shape + row_shape)
+        matrix = -1, math.prod(row_shape)
+        values = np.ascontiguousarray(values).reshape(matrix)
+        positions.add_rows(x.reshape(matrix), rows.reshape(-1), values)
+    else:
+        _put(x, key, values, accumulate)
+
+
+def _is_flat_target(x: Array, *others: Array) -> bool:
+    """Whether `x` has a flat view, which can be written a part at a time."""
+    return x.flags.c_contiguous and not any(np.may_share_memory(x, each) for each in others)
 
 
 def _index_put_base_transpose(
@@ -191,8 +213,23 @@ def _elementwise_key(x: Array, index: Array, dim: int) -> tuple[Array, ...]:
     return (*grid[:dim], index, *grid[dim + 1 :])
 
 
+def _flat_positions(x: Array, index: Array, dim: int) -> Array:
+    _check_range(index, dim, x.shape[dim], False, RuntimeError)
+    return positions.of_elements(x.shape, index, dim)
+
+
+def _gather(x: Array, index: Array, dim: int) -> Array:
+    if x.flags.c_contiguous:
+        return x.take(_flat_positions(x, index, dim))
+    return x[_elementwise_key(x, index, dim)]
+
+
 def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
-    _put(x, _elementwise_key(x, index, dim), source, accumulate)
+    if source.shape == index.shape and _is_flat_target(x, source, index):
+        key = (_flat_positions(x, index, dim).reshape(-1),)
+        _put(x.reshape(-1), key, source.reshape(-1), accumulate)
+    else:
+        _put(x, _elementwise_key(x, index, dim), source, accumulate)
 
 
 def _scatter_base_transpose(g: Tensor, index: Tensor, dim: int, accumulate: bool) -> Tensor:
@@ -203,7 +240,7 @@ gather: General = General(
     "gather",
     "x, index; dim",
     spec=_gather_spec,
-    compute=lambda x, index, dim: x[_elementwise_key(x, index, dim)],
+    compute=_gather,
     derivatives=[
         lambda g, x_spec, index, dim: call(scatter, g.new_zeros(x_spec.shape), index, g, dim, True),
         None,

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from rushlight.arrays import choosing
 from rushlight.core.dispatch import call
 from rushlight.core.dtypes import finfo
 from rushlight.core.placement import any_scalar, cpu_scalar
@@ -67,7 +69,8 @@ _ZEROS = {np.dtype(code): np.zeros((), code) for code in "Bbhilqfd"}
 
 
 def _relu(x: Array) -> Array:
-    return np.maximum(x, _ZEROS[x.dtype])
+    zero = _ZEROS[x.dtype]
+    return np.maximum(x, zero) if x.size < choosing.WORTH_FILLING else choosing.at_least(x, zero)
 
 
 def _sign(x: Array) -> Array:
@@ -78,11 +81,26 @@ def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * select(out == 0, 0, x.conj() / select(out == 0, 1, out))
 
 
-def _lerp(x: Array, y: Array, weight: Array) -> Array:
+def _lerp(x: Array, y: Array, weight: Array, out: Array | None = None) -> Array:
     """Measured from the nearer end, so that weights 0 and 1 are exact."""
-    if not weight.ndim:
-        return x + weight * (y - x) if abs(weight) < 0.5 else y - (y - x) * (1 - weight)
-    return np.where(np.abs(weight) < 0.5, x + weight * (y - x), y - (y - x) * (1 - weight))
+    change = y - x
+    if weight.ndim:
+        is_near = np.abs(weight) < 0.5
+        mixed = choosing.where(is_near, x + weight * change, y - change * (1 - weight))
+        return mixed if out is None else np.positive(mixed, out)
+    if abs(weight.item()) < 0.5:
+        change *= weight
+        return np.add(x, change, out)
+    change *= 1 - weight
+    return np.subtract(y, change, out)
+
+
+def _adding(combine: np.ufunc) -> Callable[..., Array]:
+    def compute(x: Array, y: Array, z: Array, value: Array, out: Array | None = None) -> Array:
+        term = value * y
+        return np.add(x, combine(term, z, term if z.ndim and z.shape == term.shape else None), out)
+
+    return compute
 
 
 def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
@@ -168,30 +186,33 @@ lerp = Pointwise(
     lambda g, x, y: g * (y - x),
     kinds="fc",
     c="rl_lerp({0}, {1}, {2})",
+    takes_out=True,
     elsewhere={"weight": cpu_scalar},
 )
 addcmul = Pointwise(
     "addcmul",
     "x, y, z, value",
-    lambda x, y, z, value: x + value * y * z,
+    _adding(np.multiply),
     lambda g: g,
     lambda g, z, value: g * (value * z),
     lambda g, y, value: g * (value * y),
     lambda g, y, z: g * (y * z),
     kinds="ifc",
     c="{0} + {3} * {1} * {2}",
+    takes_out=True,
     elsewhere={"z": cpu_scalar, "value": any_scalar},
 )
 addcdiv = Pointwise(
     "addcdiv",
     "x, y, z, value",
-    lambda x, y, z, value: x + value * y / z,
+    _adding(np.divide),
     lambda g: g,
     lambda g, z, value: g * (value / z),
     lambda g, y, z, value: -g * (value * y / z / z),
     lambda g, y, z: g * (y / z),
     kinds="fc",
     c="{0} + {3} * {1} / {2}",
+    takes_out=True,
     elsewhere={"value": any_scalar},
 )
 

@@ -2,26 +2,25 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from rushlight.arrays import host
+from rushlight.arrays import host, sums
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array, Tensor
+from rushlight.core.tensor_base import Tensor
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.pointwise import div, select
 
-# Up to this many float32 values may be added one after another without losing much.
-_SHORT_SUM = 256
 
-
+@functools.lru_cache(maxsize=256)
 def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
     if keepdim:
         return tuple(1 if dim in dims else size for dim, size in enumerate(shape))
@@ -41,18 +40,24 @@ def _sum_kernel(plan: Plan) -> Kernel:
     total = dtypes.for_arithmetic(spec.dtype)
     if not dims:
         return lambda array: host.copied(array, spec)
+    is_plain = x.is_contiguous and x.dtype is total
     # NumPy adds pairwise only along the axis that is innermost in memory.
-    is_pairwise = x.is_contiguous and dims[0] == x.ndim - len(dims) and x.dtype is total
-    if total._differentiable and count > _SHORT_SUM and not is_pairwise:
-        if x.dtype is dtypes.float32 and x.is_contiguous and dims[-1] == len(dims) - 1:
-            return lambda array: conform(_sum_rows(array.reshape(count, -1))).reshape(spec.shape)
+    is_pairwise = is_plain and dims[0] == x.ndim - len(dims)
+    is_long = total._differentiable and count > sums.SHORT_SUM and not is_pairwise
+    is_worthwhile = x.numel >= sums.MANY or (is_long and x.numel)
+    if is_plain and total._kind == "f" and is_worthwhile and (add := sums.summer(x.shape, dims)):
+        return lambda array: add(array).reshape(spec.shape)
+    if is_long:
         total = dtypes.promote_types(total, dtypes.float64)
     if total is spec.dtype and not spec.ndim:
         numpy_total = None if x.dtype is total else total._numpy
         return lambda array: np.asarray(reduce(array, None, numpy_total))
+    if is_plain and total is spec.dtype:
+        return lambda array: reduce(array, dims, None, None, keepdim)
     return lambda array: conform(reduce(array, dims, total._numpy, None, keepdim))
 
 
+@functools.lru_cache(maxsize=256)
 def _count(x: Spec, dims: Shape) -> int:
     return math.prod(x.shape[dim] for dim in dims)
 
@@ -65,14 +70,6 @@ def _mean_kernel(plan: Plan) -> Kernel:
 
 def _decomposed_mean(x: Any, dims: Shape, keepdim: bool) -> Any:
     return call(div, call(sum_, x, dims, keepdim), _count(x._spec, dims))
-
-
-def _sum_rows(rows: Array) -> Array:
-    """Sum short blocks with BLAS, which is ten times faster than `add.reduce`, then the blocks."""
-    blocks, rest = divmod(len(rows), _SHORT_SUM)
-    ones = np.ones(_SHORT_SUM, rows.dtype)
-    partial = ones @ rows[rest:].reshape(blocks, _SHORT_SUM, rows.shape[1])
-    return np.add.reduce(partial, 0, np.float64) + ones[:rest] @ rows[:rest]
 
 
 def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:

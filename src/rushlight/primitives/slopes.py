@@ -7,8 +7,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
+from rushlight.arrays import choosing
 from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import call
 from rushlight.core.placement import any_scalar
@@ -52,6 +51,11 @@ def from_scipy(name: str) -> Callable[..., Array]:
     return lambda *arrays: getattr(scipy_special(), name)(*arrays)
 
 
+def from_table(table: Callable[[Array], Array], name: str) -> Callable[[Array], Array]:
+    """A function that has a table for float32, and comes from SciPy for float64."""
+    return lambda x: table(x) if x.itemsize == 4 else getattr(scipy_special(), name)(x)
+
+
 class _Where(Pointwise):
     def home(self, specs: Sequence[Spec]) -> device:
         """The first device that is not the CPU, even if only a scalar is there."""
@@ -61,7 +65,7 @@ class _Where(Pointwise):
 where = _Where(
     "where",
     "condition, x, y",
-    np.where,
+    choosing.where,
     None,
     lambda g, condition: select(condition, g, 0),
     lambda g, condition: select(condition, 0, g),

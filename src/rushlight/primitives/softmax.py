@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from rushlight.arrays import host
+from rushlight.arrays import host, sums
 from rushlight.core import dtypes
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, require_kind
-
-_SHORT_SUM = 256
 
 
 def _spec(x: Spec, dim: int) -> Spec:
@@ -18,14 +16,24 @@ def _spec(x: Spec, dim: int) -> Spec:
     return x.fresh()
 
 
+def _has_many_rows(x: Array, dim: int) -> bool:
+    return x.size >= sums.MANY and dim == x.ndim - 1 and x.flags.c_contiguous
+
+
 def _below_peak(x: Array, dim: int) -> Array:
     x = host.widened(x)
+    if _has_many_rows(x, dim):  # `reduceat` starts each row sooner than `reduce`
+        peaks = np.maximum.reduceat(x.reshape(-1), np.arange(0, x.size, x.shape[dim]))
+        result = peaks.repeat(x.shape[dim]).reshape(x.shape)
+        return np.subtract(x, result, result)
     return np.subtract(x, np.maximum.reduce(x, dim, keepdims=True, initial=-np.inf), order="C")
 
 
 def _total(x: Array, dim: int) -> Array:
+    if _has_many_rows(x, dim):
+        return sums.of_rows(x.reshape(-1, x.shape[dim])).reshape(*x.shape[:dim], 1)
     # NumPy adds pairwise only along the last dimension.
-    if dim == x.ndim - 1 or x.shape[dim] <= _SHORT_SUM:
+    if dim == x.ndim - 1 or x.shape[dim] <= sums.SHORT_SUM:
         return np.add.reduce(x, dim, keepdims=True)
     return np.add.reduce(x, dim, np.float64, keepdims=True).astype(x.dtype)
 

@@ -6,13 +6,24 @@ import math
 
 import numpy as np
 
+from rushlight.arrays import error_function
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
-from rushlight.primitives.slopes import TO_FLOAT, floating, from_scipy, select
+from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, select
+
+_erf, _erfc = from_table(error_function.erf, "erf"), from_table(error_function.erfc, "erfc")
+
+
+def over_one_plus_exp(numerator: Array | int, exponent: Array) -> Array:
+    """`numerator / (1 + exp(exponent))`, in the memory of `exponent`."""
+    work = np.asarray(exponent)
+    np.exp(work, work)
+    work += 1
+    return np.divide(numerator, work, work)
 
 
 def _sigmoid(x: Array) -> Array:
-    return 1 / (1 + np.exp(-x))
+    return over_one_plus_exp(1, -x)
 
 
 def _erf_slope(g: Tensor, x: Tensor) -> Tensor:
@@ -56,8 +67,8 @@ tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), "rl_tanh
 sigmoid = floating(
     "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
 )
-erf = floating("erf", from_scipy("erf"), _erf_slope, "rl_erf({0})", "f")
-erfc = floating("erfc", from_scipy("erfc"), lambda g, x: _erf_slope(-g, x), "rl_erfc({0})", "f")
+erf = floating("erf", _erf, _erf_slope, "rl_erf({0})", "f")
+erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), "rl_erfc({0})", "f")
 exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), "rl_exp2({0})")
 asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), "rl_asinh({0})")
 acosh = floating(
