@@ -287,14 +287,20 @@ def _run(
                         found[node] = gradient
                     elif not isinstance(node, Leaf):
                         accumulate(targets[node], gradient)
-                wanted = [edge in needed for edge in node.edges]
-                if not any(wanted) and not (accumulates and isinstance(node, Leaf)):
+                wanted = []
+                for edge in node.edges:  # faster than a comprehension
+                    wanted.append(edge in needed)
+                if True not in wanted and not (accumulates and isinstance(node, Leaf)):
                     continue
             if gradient is None and node.spec is None:
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
             if gradient is not None:
-                apply = _apply_watched if anomaly.mode.enabled else type(node).apply
-                _deliver(pending, node.edges, apply(node, gradient, wanted), needed, node)
+                if anomaly.mode.enabled:
+                    gradients = _apply_watched(node, gradient, wanted)
+                else:
+                    gradients = node.apply(gradient, wanted)
+                _deliver(pending, node.edges, gradients, needed, node)
+                del gradients  # or they would outlive their use
             else:
                 _deliver(pending, node.edges, [None] * len(node.edges), needed, node)
             if waits:
@@ -317,8 +323,8 @@ def _deliver(
     needed: Collection[Node],
     source: Node | None,
 ) -> None:
-    for edge, gradient in zip(edges, gradients, strict=True):
-        if edge is None or gradient is UNREACHED or edge not in needed:
+    for position, edge in enumerate(edges):  # faster than a strict `zip`
+        if edge is None or edge not in needed or (gradient := gradients[position]) is UNREACHED:
             continue
         if gradient is None:
             pending.setdefault(edge)

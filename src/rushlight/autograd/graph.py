@@ -207,7 +207,7 @@ def unpack(user: Node, saved: Any, version: int, node: Node | None = None) -> Te
     """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
     if type(saved) is Packed:
         saved = saved.tensor()
-    elif version_of(saved) != version:
+    elif (saved._counter[0] if saved._counter else 0) != version:
         require_unwritten(user.name(), saved, version)
     if node is None or not state.grad_enabled:
         return saved

@@ -24,7 +24,7 @@ _new, _anomaly_mode = object.__new__, anomaly.mode
 class Recipe:
     """What a plan saves and how its rules are called, given which operands need gradients."""
 
-    __slots__ = ("calls", "kept", "saves_result", "saves_tensors")
+    __slots__ = ("calls", "is_real", "kept", "saves_result", "saves_tensors")
 
     def __init__(self, plan: Plan, needs_gradient: int) -> None:
         # For each operand: its rule, the rule's arguments, and the gaps that saved values fill.
@@ -35,6 +35,8 @@ class Recipe:
         sources = {source for each in self.calls if each for _, source in each[2]}
         self.kept = sorted(sources - {RESULT})
         self.saves_result = RESULT in sources
+        specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
+        self.is_real = not any(spec.dtype.is_complex for spec in specs)
         self.saves_tensors = self.saves_result or any(
             isinstance(plan.operands[position], Spec) for position in self.kept
         )
@@ -79,25 +81,33 @@ class PrimitiveNode(Node):
             raise released_error(self.name())
         if gradient._spec.dtype is not plan.spec.dtype:  # it was written into another dtype
             gradient = gradient.to(plan.spec.dtype)
-        gradients: list[Tensor | None] = [None] * len(self.edges)
-        for position, each in enumerate(self.recipe.calls):
+        recipe = self.recipe
+        gradients: list[Tensor | None] = []
+        for position, each in enumerate(recipe.calls):
             if each is None or not wanted[position]:
+                gradients.append(None)
                 continue
-            rule, arguments = self.rule_and_arguments(position) if each[2] else each[:2]
-            result, spec = (
-                plan.primitive.pull_back(rule, gradient, arguments),
-                plan.operands[position],
-            )
+            rule, arguments, gaps = each
+            if gaps:
+                arguments = self._filled(arguments, gaps)
+            if recipe.is_real:  # nothing to conjugate
+                result = rule(gradient, *arguments)
+            else:
+                result = plan.primitive.pull_back(rule, gradient, arguments)
+            spec = plan.operands[position]
             if result._spec.dtype.is_complex and not spec.dtype.is_complex:
                 result = result.real
             if plan.crosses_devices and spec.ndim:  # the engine moves a scalar's, once it is summed
                 result = result.to(spec.device)
-            gradients[position] = result
+            gradients.append(result)
         return gradients
 
     def rule_and_arguments(self, position: int) -> tuple[Rule, list[Any]]:
-        """A rule finds all that it names on the gradient's device, a CPU scalar too."""
         rule, arguments, gaps = self.recipe.calls[position]  # type: ignore[misc]
+        return rule, self._filled(arguments, gaps)
+
+    def _filled(self, arguments: list[Any], gaps: list[tuple[int, int]]) -> list[Any]:
+        """A rule finds all that it names on the gradient's device, a CPU scalar too."""
         arguments = arguments.copy()
         for gap, source in gaps:
             value, version = self.saved[source]  # type: ignore[index]
@@ -106,7 +116,7 @@ class PrimitiveNode(Node):
             if self.plan.crosses_devices and isinstance(value, Tensor):
                 value = value.to(self.plan.spec.device)
             arguments[gap] = value
-        return rule, arguments
+        return arguments
 
     def release(self) -> None:
         if self.recipe.saves_tensors:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,11 @@ def batched_spec(sample: Spec, size: int) -> Spec:
     return sample.strided((size, *sample.shape), (max(sample.numel, 1), *sample.strides))
 
 
+@functools.lru_cache(maxsize=1024)
+def _sample_spec(batch: Spec) -> Spec:
+    return batch.strided(batch.shape[1:], batch.strides[1:])
+
+
 class Batch(Level):
     def __init__(self, size: int, randomness: str) -> None:
         self.size, self.randomness = size, randomness
@@ -27,8 +33,7 @@ class Batch(Level):
         """What is no tensor is the same for every sample."""
         if not isinstance(batch, Tensor):
             return batch
-        spec = batch._spec
-        return self.wrapper(batch, spec.strided(spec.shape[1:], spec.strides[1:]))
+        return self.wrapper(batch, _sample_spec(batch._spec))
 
     def whole(self, value: Any) -> Any:
         """Every sample of a tensor, even if it is the same for all. Call this beneath the level."""
@@ -64,10 +69,12 @@ class Batch(Level):
             batches = [self.unwrapped(each) for each in operands]
             result = primitive.batch(plan, self.size, batches, is_batched)
             sample = plan.spec
-            is_laid_out = geometry.same_layout(
-                sample.shape, result._spec.strides[1:], sample.strides
-            )
-            if not is_laid_out and not primitive.is_view:  # a later `view` must work as in eager
+            if (
+                not primitive.is_view
+                and not geometry.same_layout(  # a later `view` must work
+                    sample.shape, result._spec.strides[1:], sample.strides
+                )
+            ):
                 result = call(PRIMITIVES["_to_copy"], result, batched_spec(sample, self.size))
         return self.wrap(result)
 

@@ -51,6 +51,7 @@ class Tape:
 
 tape: Tape
 _new, _array = object.__new__, np.ndarray
+_NUMBERS = frozenset((int, float))
 
 
 def install_tape(functions: Tape) -> None:
@@ -141,6 +142,17 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
                 quiet().run(plan.in_place, left, left, right)
                 (x._counter or counter_of(x))[0] += 1
                 return x
+    elif type(y) in _NUMBERS and isinstance(x, Tensor) and not state.watchers:
+        plan, left = primitive.plans.get((x._spec, type(y))), x._array
+        if plan is not None and left is not None:
+            tracked = (x._node or x._view) is not None
+            if into is None:
+                result = wrap(quiet().run(plan.kernel, left, y), plan.spec)
+                if tracked and state.grad_enabled:
+                    tape.record(plan, (x, y), result)
+                return result
+            if into is x:
+                return _write(plan, (x, y), (left, y), x, tracked)
     elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
         kind, tracked = x._kind, (x._node or x._view) is not None
         if not isinstance(y, Tensor):

@@ -81,8 +81,12 @@ def broadcast(*shapes: Sequence[int]) -> Shape:
 
 
 def expands_to(shape: Sequence[int], target: Sequence[int]) -> bool:
-    pairs = zip(reversed(shape), reversed(target), strict=False)
-    return len(shape) <= len(target) and all(size in (1, wanted) for size, wanted in pairs)
+    if len(shape) > len(target):
+        return False
+    for dim, size in enumerate(shape, len(target) - len(shape)):  # faster than `all`
+        if size != 1 and size != target[dim]:
+            return False
+    return True
 
 
 def broadcast_strides(shape: Sequence[int], strides: Sequence[int], target: Shape) -> Shape:
@@ -129,7 +133,9 @@ def memory_order(shape: Sequence[int], *layouts: Sequence[int]) -> list[int]:
 
 def same_layout(shape: Sequence[int], first: Sequence[int], second: Sequence[int]) -> bool:
     """Whether two sets of strides reach the same elements."""
-    return 0 in shape or all(n == 1 or a == b for n, a, b in zip(shape, first, second, strict=True))
+    if first == second or 0 in shape:
+        return True
+    return all(n == 1 or a == b for n, a, b in zip(shape, first, second, strict=True))
 
 
 def extent(shape: Sequence[int], strides: Sequence[int]) -> int:

@@ -81,7 +81,8 @@ class Level(Kind):
     def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
         tensor = wrap(None, spec)  # type: ignore[arg-type]
         tensor._kind, tensor._inner, tensor._offset = self, inner, inner._offset
-        tensor._storage, tensor._counter = storage_of(inner), counter_of(inner)
+        tensor._storage = inner._storage or storage_of(inner)
+        tensor._counter = inner._counter or counter_of(inner)
         return tensor
 
     def unwrapped(self, value: Any) -> Any:

@@ -56,13 +56,18 @@ def route(
     if into is not None:
         mutation.require_tensor(into)
         target = current(into)
-    operands = [
-        current(each) if isinstance(each, Tensor) and each._array is None else each
-        for each in operands
-    ]
+    operands, levels = list(operands), state.levels
+    key = [*operands, *params]
+    for position, each in enumerate(operands):  # `current` and `plan_for`, in one loop for speed
+        if not isinstance(each, Tensor):
+            key[position] = type(each)
+            continue
+        if each._array is None and each._kind not in levels:
+            each = operands[position] = current(each)
+        key[position] = each._spec
     if primitive.is_advisory and (_is_transformed() or kind_of(operands[0]) not in (None, ZERO)):
         return operands[0]
-    plan, levels = plan_for(primitive, operands, params), state.levels
+    plan = primitive.plans.get(specs := tuple(key)) or primitive.plan(specs)
     result = (
         levels[-1].call(plan, operands, target)
         if levels

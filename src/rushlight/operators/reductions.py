@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import builtins
+import functools
 from typing import Any
 
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call_unary
-from rushlight.core.geometry import wrap_dim, wrap_dims
+from rushlight.core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import (
@@ -73,12 +74,19 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     shape, own = geometry.integers(size), self._spec.shape
     if shape == own:
         return self if own or self.dtype._differentiable else sum(self)
+    dims, keepdim, needs_view = _sum_leading_to(shape, own)
+    total = call_unary(reductions.sum_, self, (dims, keepdim))
+    return total.view(shape) if needs_view else total
+
+
+@functools.lru_cache(maxsize=256)
+def _sum_leading_to(shape: Shape, own: Shape) -> tuple[Shape, bool, bool]:
+    """The dimensions to sum, whether to keep them, and whether that misses some of size 1."""
     if not geometry.expands_to(shape, own):
         raise RuntimeError(f"shape {shape} does not expand to {own}, so no sum leads to it")
     extra = len(own) - len(shape)
     shrunk = [dim for dim in range(extra, len(own)) if shape[dim - extra] != own[dim]]
-    total = call_unary(reductions.sum_, self, ((*range(extra), *shrunk), not extra))
-    return total.view(shape) if extra and shrunk else total
+    return (*range(extra), *shrunk), not extra, bool(extra and shrunk)
 
 
 def mean(

@@ -46,14 +46,17 @@ __all__ = [
 ]
 
 
-_ONLY_INT = frozenset((int,))
-
-
 def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
-    if keyword is None and positional and _ONLY_INT.issuperset(map(type, positional)):
-        return positional
-    if keyword is None and not positional:
-        raise TypeError("sizes or dimensions are required; give () for none")
+    if keyword is None:
+        if not positional:
+            raise TypeError("sizes or dimensions are required; give () for none")
+        sizes = positional[0] if len(positional) == 1 else positional
+        sizes = sizes if type(sizes) is tuple else positional
+        for each in sizes:
+            if type(each) is not int:
+                break
+        else:
+            return sizes
     return integers(positional if keyword is None else (*positional, keyword))
 
 
@@ -147,12 +150,14 @@ def t(input: Tensor) -> Tensor:
 
 def reversed_dims(self: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
-    return call_unary(views.permute, self, (tuple(range(self._spec.ndim - 1, -1, -1)),))
+    return call_unary(views.permute, self, (self._spec.dims[::-1],))
 
 
 def matrix_transpose(self: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
     ndim = spec_of(self).ndim
+    if ndim == 2:
+        return call_unary(views.permute, self, ((1, 0),))
     if ndim < 2:
         raise RuntimeError(f"a matrix transpose needs at least 2 dimensions, not {ndim}")
     return call_unary(views.permute, self, ((*range(ndim - 2), ndim - 1, ndim - 2),))

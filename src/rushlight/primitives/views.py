@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,13 @@ def _permute_layout(x: Spec, dims: Shape) -> Layout:
     return x.strided([x.shape[dim] for dim in order], [x.strides[dim] for dim in order]), 0
 
 
+@functools.lru_cache(maxsize=256)
+def _inverse_order(dims: Shape) -> Shape:
+    return tuple(sorted(range(len(dims)), key=lambda position: dims[position] % len(dims)))
+
+
 def _permute_transpose(g: Tensor, dims: Shape) -> Tensor:
-    return g.permute(sorted(range(len(dims)), key=lambda position: dims[position] % len(dims)))
+    return g.permute(_inverse_order(dims))
 
 
 def _expand_layout(x: Spec, sizes: Shape) -> Layout:
