@@ -35,7 +35,10 @@ def test_a_training_step_is_one_call_of_c_with_its_products_in_tiles(monkeypatch
     monkeypatch.setattr(runtime.load(), "run", lambda *args: calls.append(args) or run(*args))
     fast(rl.randn(300, 2))
     assert len(calls) == 1
-    assert [each.function.name for each in plans[-1].launches if each.function.name] == ["rl_tiles"]
+    assert [each.function.name for each in plans[-1].launches if each.function.name] == [
+        "rl_tiles",
+        "rl_add_parts",
+    ]
 
 
 def test_a_new_python_float_needs_no_new_build(monkeypatch):

@@ -3,81 +3,63 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import itertools
 import os
 import sys
-from collections.abc import Iterable
-from typing import Any
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.compiler.codegen import lowering, memory
-from rushlight.compiler.codegen.memory import ARENA, CONSTANTS, FIRST_ARGUMENT, Location
-from rushlight.compiler.codegen.schedule import EagerCall, Function, Launch, Schedule, schedule
+from rushlight.compiler import building
+from rushlight.compiler.algebra.regrouping import regrouped, work
+from rushlight.compiler.codegen import lowering
+from rushlight.compiler.codegen.schedule import EagerCall, Schedule, schedule
 from rushlight.compiler.graph import Call, Graph, Window
 from rushlight.core.dispatch import quiet
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 from rushlight.core.threads import threads
-from rushlight.native import cache, runtime
-from rushlight.native.toolchain import Unit
+from rushlight.native import runtime
+from rushlight.native.launch import (
+    ARENA,
+    CONSTANTS,
+    SPARE,
+    Launch,
+    Location,
+    Settings,
+    Table,
+    aligned_block,
+)
 
-_SETTINGS = 3  # entries before the base pointers, as `rl_run` reads them
-_FUNCTIONS_PER_UNIT = 12
-_built: dict[Function, int] = {}  # addresses; a library is never unloaded
-
-
-def _indented(body: str) -> Iterable[str]:
-    depth = 1
-    for line in body.splitlines():
-        yield "    " * (depth - line.startswith("}")) + line
-        depth += line.count("{") - line.count("}")
-
-
-def _definition(name: str, function: Function) -> str:
-    return "\n".join([f"RL_KERNEL({name}) {{", *_indented(function.body), "    return 0;", "}\n"])
+_TIMED_EVERY = 16  # runs, after the first few
 
 
-def _build(functions: list[Function]) -> None:
-    """Build those that this process has not built yet, in a few units that compile side by side."""
-    names = {each: f"kernel_{n}" for n, each in enumerate(f for f in functions if f not in _built)}
-    # Tiles are planned for the runtime's vectors, and a compiler may have been changed since.
-    width = runtime.load().vector_bytes
-    header = f'#include "functions.h"\n_Static_assert(RL_VECTOR_BYTES == {width}, "vectors");\n'
-    units = []
-    for fuses in (True, False):
-        texts = [_definition(name, f) for f, name in names.items() if f.fuses_multiply_add is fuses]
-        count = min(-(-len(texts) // _FUNCTIONS_PER_UNIT), 4)
-        for share in range(count):
-            units.append(Unit("\n".join([header, *texts[share::count]]), fuses))
-    if units:
-        library = cache.library(units)
-        _built.update({each: runtime.address(library[name]) for each, name in names.items()})
+class Timing(NamedTuple):
+    label: str
+    nanoseconds: float  # in one run
+    is_eager: bool = False
+    parts: tuple[Timing, ...] = ()
 
 
-def _aligned_bytes(size: int) -> tuple[Array, int]:
-    block = np.empty(size + memory.ALIGNMENT, np.uint8)
-    return block, memory.aligned(block.ctypes.data)
-
-
-class _Workspace:
+class _Workspace(Settings):
     """The memory that one run needs. Runs on different Python threads each get their own."""
 
-    def __init__(self, plan: Schedule, constants: Array, slots: int) -> None:
-        self.threads, share = threads.count, memory.aligned(plan.scratch_bytes)
-        self.arena, arena = _aligned_bytes(plan.arena_bytes)
-        self.scratch, scratch = _aligned_bytes(share * self.threads)
-        self.settings = (ctypes.c_int64 * (_SETTINGS + slots))(scratch, share, self.threads)
-        self.settings[_SETTINGS + ARENA] = arena
-        self.settings[_SETTINGS + CONSTANTS] = constants.ctypes.data
-        self.address = ctypes.addressof(self.settings)
-        self.arguments = self.address + 8 * (_SETTINGS + FIRST_ARGUMENT)
+    def __init__(self, plan: Schedule, constants: Array, arguments: int) -> None:
+        launches = [each for each in plan.launches if isinstance(each, Launch)]
+        scratch_bytes = max((each.scratch_bytes for each in launches), default=0)
+        super().__init__(threads.count, scratch_bytes, arguments)
+        self._arena, self[ARENA] = aligned_block(plan.arena_bytes)
+        self._spare, self[SPARE] = aligned_block(max((x.spare_bytes for x in launches), default=0))
+        self[CONSTANTS] = constants.ctypes.data
 
     def array(self, location: Location, spec: Spec) -> Array:
         if not spec.numel:
             return host.allocate(spec.fresh())
-        start = self.settings[_SETTINGS + location.slot] + location.offset
-        block: Any = (ctypes.c_char * spec.span).from_address(start)
+        block: Any = (ctypes.c_char * spec.span).from_address(self[location.slot] + location.offset)
         return np.ndarray(spec.shape, spec.dtype._numpy, block, 0, spec.byte_strides)
 
     def run_eagerly(self, step: EagerCall) -> None:
@@ -90,51 +72,30 @@ class _Workspace:
 
 
 class Executable:
-    def __init__(self, graph: Graph) -> None:
-        self._runtime = runtime.load()
-        plan = schedule(lowering.lower(graph), graph.input_count, self._runtime.vector_bytes)
+    def __init__(self, graph: Graph, regroups: bool = True) -> None:
+        self._runtime, recorded = runtime.load(), lowering.lower(graph)
+        program = regrouped(recorded) if regroups else recorded
+        self.share_of_work = (work(program) + 1) / (work(recorded) + 1)  # after regrouping
+        self._regrouped_graph = None if program is recorded else graph
+        plan = schedule(program, graph.input_count, self._runtime.vector_bytes)
         launches = [each for each in plan.launches if isinstance(each, Launch)]
-        used = (item for each in launches for item in (each.function, *each.arguments))
-        functions = list(dict.fromkeys(f for f in used if isinstance(f, Function) and f.body))
+        used = dict.fromkeys(function for each in launches for function in each.functions())
+        runtime.prepare(*{function.library for function in used})
+        generated = [function for function in used if function.body]
         if os.environ.get("RUSHLIGHT_DEBUG", "0") not in ("", "0"):
-            code = (_definition(f"kernel_{n}", each) for n, each in enumerate(functions))
+            code = (building.definition(f"kernel_{n}", each) for n, each in enumerate(generated))
             print("# The recorded graph", graph, "\n# Its C", *code, sep="\n", file=sys.stderr)
-        _build(functions)
-        self._plan, self._constants = (
-            plan,
-            np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy(),
-        )
-        self._slots = FIRST_ARGUMENT + graph.input_count + len(graph.outputs)
+        building.build(generated)
+        self.plan, self.function_count = plan, len(generated)
+        self._constants = np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy()
+        self._arguments = graph.input_count + len(graph.outputs)
         self._output_specs = [spec for _, spec in graph.outputs]
-        self._tables: list[Array] = []
-        self._segments = self._link(plan)
+        self._segments = list(_linked(plan))
         self._idle: list[_Workspace] = []
+        self.runs = self._timed_runs = 0
         draws = [v for v in graph.values if isinstance(v, Call) and v.plan.primitive.is_random]
-        self._generators = list(dict.fromkeys(draw.operands[0] for draw in draws))
-
-    def _link(self, plan: Schedule) -> list[int | EagerCall]:
-        """Consecutive launches become one table, which one C call runs."""
-        segments: list[Any] = []
-        for each in plan.launches:
-            if isinstance(each, EagerCall):
-                segments.append(each)
-                continue
-            if not segments or not isinstance(segments[-1], list):
-                segments.append([])
-            row = [each.function, each.count, each.grain, len(each.arguments), *each.arguments]
-            segments[-1] += [self._address(x) if isinstance(x, Function) else x for x in row]
-        for position, segment in enumerate(segments):
-            if isinstance(segment, list):
-                self._tables.append(np.array([*segment, 0], np.int64))
-                segments[position] = self._tables[-1].ctypes.data
-        return segments
-
-    def _address(self, function: Function) -> int:
-        return (
-            _built[function]
-            if function.body
-            else runtime.address(self._runtime.library[function.name])
-        )
+        # Only a run that fails has to take its draws back.
+        self._generators = list(dict.fromkeys(each.operands[0] for each in draws * plan.can_fail))
 
     def run(self, arrays: list[Array]) -> list[Array] | None:
         """Run on arrays that start where the inputs do, and return the outputs.
@@ -147,27 +108,60 @@ class Executable:
         except IndexError:
             space = None
         if space is None or space.threads != threads.count:
-            space = _Workspace(self._plan, self._constants, self._slots)
+            space = _Workspace(self.plan, self._constants, self._arguments)
         native, streams = self._runtime, [each._snapshot() for each in self._generators]
         native.addresses(arrays + outputs, space.arguments)
+        self.runs = runs = self.runs + 1
+        if is_timed := runs < _TIMED_EVERY or not runs % _TIMED_EVERY:
+            self._timed_runs += 1
         for segment in self._segments:
-            if isinstance(segment, EagerCall):
-                has_failed = _fails(space, segment)
+            if isinstance(segment, Table):
+                has_failed = native.run(segment.address, space.address, is_timed)
             else:
-                has_failed = native.run(segment, space.address)
+                has_failed = _fails(space, segment, is_timed)
             if has_failed:
                 for generator, stream in zip(self._generators, streams, strict=True):
                     generator._restore(stream)
-                return None
+                self._idle.append(space)
+                return self._as_recorded.run(arrays) if self._regrouped_graph else None
         self._idle.append(space)
         return outputs
 
+    @functools.cached_property
+    def _as_recorded(self) -> Executable:
+        """For the runs in which a regrouped sum is not finite."""
+        assert self._regrouped_graph is not None
+        return Executable(self._regrouped_graph, regroups=False)
 
-def _fails(space: _Workspace, step: EagerCall) -> bool:
+    def timings(self) -> Iterator[Timing]:
+        """Each launch's mean time. Its parts were timed on one tile, and share that time."""
+        runs = max(self._timed_runs, 1)
+        for segment in self._segments:
+            if isinstance(segment, EagerCall):
+                yield Timing(segment.label, segment.nanoseconds / runs, is_eager=True)
+                continue
+            for launch in segment.launches:
+                mean = segment.nanoseconds(launch) / runs
+                sampled = [(part.label, segment.nanoseconds(part)) for part in launch.parts()]
+                scale = mean / max(sum(spent for _, spent in sampled), 1)
+                parts = tuple(Timing(label, spent * scale) for label, spent in sampled)
+                yield Timing(launch.label, mean, parts=parts)
+
+
+def _linked(plan: Schedule) -> Iterator[Table | EagerCall]:
+    """Consecutive launches become one table, which one C call runs."""
+    for kind, group in itertools.groupby(plan.launches, type):
+        calls: list[Any] = list(group)
+        yield from [Table(calls, building.address_of)] if kind is Launch else calls
+
+
+def _fails(space: _Workspace, step: EagerCall, is_timed: bool) -> bool:
+    began = time.perf_counter_ns()
     try:
         space.run_eagerly(step)
     except Exception:
         if step.op.plan.primitive.can_fail:
             return True
         raise
+    step.nanoseconds += is_timed * (time.perf_counter_ns() - began)
     return False

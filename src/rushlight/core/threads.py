@@ -10,7 +10,7 @@ from rushlight.core.state import not_replayable
 MAX_THREADS = 256
 
 
-def _usable_cpus() -> int:
+def usable_cpus() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "")
     if requested.isdecimal() and int(requested):
         return int(requested)
@@ -18,7 +18,7 @@ def _usable_cpus() -> int:
 
 
 class threads:
-    count = min(_usable_cpus(), MAX_THREADS)
+    count = min(usable_cpus(), MAX_THREADS)
 
 
 def get_num_threads() -> int:

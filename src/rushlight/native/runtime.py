@@ -1,17 +1,33 @@
-"""The fixed C runtime, built once: the thread pool, the drivers and the guard check."""
+"""The fixed C libraries. Each is built when it is first needed, and then found in the cache."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import os
+import threading
 from typing import Any
 
 import numpy as np
 
 from rushlight.native import cache
-from rushlight.native.toolchain import C_FOLDER, Unit
+from rushlight.native.launch import Function
+from rushlight.native.toolchain import C_FOLDER, BuildError, Unit
 
-# In the order of `python` in native/c/guard.c, which so needs none of Python's headers.
+# The sources of each library, in groups that are compiled side by side. All but the core are built
+# for each floating type, and have its size in their names: "matrices 4".
+_SOURCES = {
+    "core": [("pool.c", "tiles.c", "guard.c")],
+    "matrices": [("multiply.c",), ("transpose.c", "product.c")],
+    "windows": [("convolution.c",), ("pooling.c",)],
+}
+_libraries: dict[str, ctypes.CDLL] = {}
+_locks: dict[str, threading.Lock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)  # another thread may have been building
+
+# In the order of `python` in c/guard.c, which so needs none of Python's headers.
 _PYTHON_FUNCTIONS = (
     "Py_IncRef",
     "Py_DecRef",
@@ -37,14 +53,52 @@ def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+def library(name: str) -> ctypes.CDLL:
+    with _locks.setdefault(name, threading.Lock()):
+        if name not in _libraries:
+            kind, _, size = name.partition(" ")
+            header = f"#define REAL_BYTES {size}\n" if size else ""
+            groups = ([(C_FOLDER / file).read_text() for file in each] for each in _SOURCES[kind])
+            sources = ["".join([header, *texts]) for texts in groups]
+            sources[0] += "int rl_vector_bytes(void) { return RL_VECTOR_BYTES; }\n"
+            _libraries[name] = cache.library([Unit(source, True) for source in sources])
+        return _libraries[name]
+
+
+def prepare(*names: str) -> None:
+    """Begin to build libraries, while this thread goes on. A failure shows when one is needed."""
+
+    def build() -> None:
+        with contextlib.suppress(BuildError):
+            for name in missing:
+                library(name)
+
+    if missing := [name for name in names if name not in _libraries and name not in _locks]:
+        for name in missing:
+            _locks.setdefault(name, threading.Lock())
+        with contextlib.suppress(RuntimeError):  # no thread can be started
+            threading.Thread(target=build, name="rushlight build").start()
+
+
+@functools.cache
+def fixed_address(function: Function) -> int:
+    holder = library(function.library)
+    # Work is planned for the core's vectors, and the compiler may have been changed since.
+    if holder.rl_vector_bytes() != load().vector_bytes:
+        raise BuildError("the C compiler now builds for other vectors than it did at first")
+    return address(holder[function.name])
+
+
 class Runtime:
+    """The core: the pool of threads, its drivers and the guard check."""
+
     def __init__(self) -> None:
-        groups = (("pool.c", "tiles.c", "guard.c"), ("product.c",))
-        sources = ("".join((C_FOLDER / name).read_text() for name in each) for each in groups)
-        self.library = cache.library([Unit(source, True) for source in sources])
+        self.library = library("core")
         self.vector_bytes: int = self.library.rl_vector_bytes()
+        self.panel_bytes: int = self.vector_bytes * self.library.rl_registers() // 8
         pointer, number, anything = ctypes.c_void_p, ctypes.c_int64, ctypes.py_object
-        self.run = ctypes.CFUNCTYPE(ctypes.c_int, pointer, pointer)(("rl_run", self.library))
+        flag = ctypes.c_int
+        self.run = ctypes.CFUNCTYPE(flag, pointer, pointer, flag)(("rl_run", self.library))
         # These keep the GIL.
         self.check = ctypes.PYFUNCTYPE(number, pointer, anything, anything)(
             ("rl_check", self.library)

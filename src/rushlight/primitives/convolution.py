@@ -10,19 +10,24 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rushlight.arrays import host
+from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape, replaced
-from rushlight.core.primitive import Plan, Rule
+from rushlight.core.primitive import Kernel, Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General
 from rushlight.primitives.windows import Sliding, disjoint_parts
 
+if TYPE_CHECKING:
+    from rushlight.native.launch import Job
+
+_MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
 # Windows are copied out a few samples at a time, up to this many elements, so they stay in cache.
 _COPIED_AT_ONCE = 1 << 19
 
@@ -83,6 +88,40 @@ def _weight(x: Array, y: Array, size: Shape, sliding: Sliding, groups: int) -> A
     return w
 
 
+def _by_role(plan: Plan) -> dict[str, Spec]:
+    """The specs of the operands, and then of the result."""
+    given = plan.primitive.operand_names
+    return dict(zip([*given, *set("xwy") - set(given)], (*plan.operands, plan.spec), strict=True))
+
+
+def native_job(plan: Plan, x_strides: Shape) -> Job | None:
+    """The same work for the C kernels, if they can do it. They take only `x` with any strides."""
+    from rushlight.native import convolutions
+
+    specs = _by_role(plan)
+    (x, w, y), (_, sliding, groups) = (specs[role] for role in "xwy"), plan.params
+    size, taps, counts = x.shape[2:], w.shape[2:], y.shape[2:]
+    is_known = x.dtype in (dtypes.float32, dtypes.float64) and len(size) <= convolutions.MAX_RANK
+    if not (is_known and x.numel and w.numel and y.numel and min(sliding.padding) >= 0):
+        return None
+    sizes = x.dtype.itemsize, x.shape[0], groups, w.shape[1], w.shape[0] // groups
+    room = sliding.padded_size(size, taps, counts)
+    *_, made = specs
+    return convolutions.Convolution(made, *sizes, size, counts, taps, *sliding, room, x_strides)
+
+
+def _kernel(plan: Plan, compute: Rule) -> Kernel:
+    specs, conform, params = _by_role(plan), host.conformer(plan.spec), plan.params
+    kernel = lambda *arrays: conform(compute(*arrays, *params))
+    is_large = specs["y"].numel * math.prod(specs["w"].shape[1:]) >= _MIN_NATIVE
+    if not is_large or (job := native_job(plan, specs["x"].strides)) is None:
+        return kernel
+    from rushlight.native.eager import EagerKernel
+
+    first = np.ascontiguousarray if plan.primitive is to_input else np.asarray
+    return EagerKernel(job, plan.spec, kernel, lambda a, b: (first(a), np.ascontiguousarray(b)))
+
+
 # What the first two dimensions of each tensor count. Where there are two, groups are the outer.
 _AXES = {
     "x": (("samples",), ("groups", "channels")),
@@ -128,7 +167,7 @@ def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Ru
         name,
         signature,
         spec=spec,
-        compute=compute,
+        specialise=lambda plan: _kernel(plan, compute),
         derivatives=derivatives,
         batch=batch,
         linearity="each",

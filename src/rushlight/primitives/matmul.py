@@ -14,6 +14,9 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, require_kind, side_by_side
 
+# Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
+_MIN_NATIVE = 2**18
+
 
 def _product_spec(x: Spec, y: Spec) -> Spec:
     if x.dtype is not y.dtype:
@@ -30,6 +33,17 @@ def _suits_blas(spec: Spec) -> bool:
 
 
 def _product_kernel(plan: Plan) -> Kernel:
+    (x, y), spec, kernel = plan.operands, plan.spec, _numpy_kernel(plan)
+    is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and min(*spec.shape[-2:], x.shape[-1]) > 1
+    if not is_large or spec.dtype not in (dtypes.float32, dtypes.float64):
+        return kernel
+    from rushlight.native import eager, products
+
+    job = products.Product(spec.dtype.itemsize, spec.shape, x.shape[-1], x.strides, y.strides)
+    return eager.EagerKernel(job, spec, kernel)
+
+
+def _numpy_kernel(plan: Plan) -> Kernel:
     x, y = plan.operands
     wide, conform = dtypes.for_arithmetic(x.dtype), host.conformer(plan.spec)
     if x.shape[-1] == 1 and wide is x.dtype:

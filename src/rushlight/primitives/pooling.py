@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import math
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
 from rushlight.core.geometry import Shape, dense_strides
+from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.windows import Sliding
+
+if TYPE_CHECKING:
+    from rushlight.native.launch import Job
+
+_MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
+_MAX_TABLE = 2**22
 
 
 def _spec(x: Spec, taps: Shape, counts: Shape, sliding: Sliding) -> Spec:
@@ -44,7 +52,33 @@ def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
     return table.take(chosen).reshape(x.shape[:-rank] + counts)
 
 
+def native_job(plan: Plan) -> tuple[Job, Array] | None:
+    """The same work for the C kernel, if it can do it, and the table that it reads."""
+    from rushlight.native.convolutions import ArgmaxPool
+
+    (x,), (taps, counts, sliding) = plan.operands, plan.params
+    size, windows = x.shape[-len(taps) :], math.prod(counts)
+    plane = math.prod(size)
+    if x.dtype not in (dtypes.float32, dtypes.float64) or not x.numel:
+        return None
+    if max(windows * math.prod(taps), plane) > _MAX_TABLE or max(sliding.dilation) > 1:
+        return None  # with gaps between taps, the value nearest to the padding may be in no tap
+    table = np.ascontiguousarray(_tap_positions(size, taps, counts, sliding).T, np.int32)
+    return ArgmaxPool(x.dtype.itemsize, x.numel // plane, plane, windows, len(table)), table
+
+
+def _kernel(plan: Plan) -> Kernel:
+    conform, params = host.conformer(plan.spec), plan.params
+    kernel = lambda x: conform(_argmax(x, *params))
+    if plan.operands[0].numel < _MIN_NATIVE or (planned := native_job(plan)) is None:
+        return kernel
+    from rushlight.native.eager import EagerKernel
+
+    job, table = planned
+    return EagerKernel(job, plan.spec, kernel, lambda x: (np.ascontiguousarray(x), table))
+
+
 # Over the last dimensions. A position counts along those dimensions, flattened.
 argmax_pool = General(
-    "argmax_pool", "x; taps, counts, sliding", spec=_spec, compute=_argmax, derivatives=[None]
+    "argmax_pool", "x; taps, counts, sliding", spec=_spec, specialise=_kernel, derivatives=[None]
 )

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from rushlight.arrays import host
 from rushlight.compiler.codegen import ir
-from rushlight.compiler.codegen.ir import Node, Ref
+from rushlight.compiler.codegen.ir import COPY, Node, Ref
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import quiet
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
 from rushlight.primitives import pointwise
 
-COPY = "{0}"
 _COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
 _MAX_TILED_OUTER_PRODUCT = 256
 
@@ -23,10 +22,11 @@ _MAX_TILED_OUTER_PRODUCT = 256
 class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
+        self.label = ""  # of the nodes that are made from now on
         self._shared: dict[Any, Node] = {}
 
     def append(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
-        self.nodes.append(node := Node(op, list(inputs), shape, dtype))
+        self.nodes.append(node := Node(op, list(inputs), shape, dtype, self.label))
         return node
 
     def node(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
@@ -73,13 +73,13 @@ class Builder:
             return self.cast(ref, dtype)
         return self.node(ir.Reduce(kind, tuple(reduced)), [ref], kept, dtype).whole()
 
-    def product(self, left: Ref, right: Ref) -> Ref:
+    def product(self, left: Ref, right: Ref, starts_tiles: bool = True) -> Ref:
         *batch, rows, depth = left.shape
         columns, dtype = right.shape[-1], left.dtype
         shape = (*batch, rows, columns)
         if depth == 1:
-            starts_tiles = not batch and left.strides[0] and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
-            op = ir.Map(str(pointwise.mul.c), dtype, rows=rows if starts_tiles else 0)
+            has_rows = not batch and left.strides[0] and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
+            op = ir.Map(str(pointwise.mul.c), dtype, rows=rows if has_rows and starts_tiles else 0)
             return self.map(op, [left.expanded(shape), right.expanded(shape)], dtype)
         if not left.strides[-2]:
             left, rows = left.laid((*batch, 1, depth), left.strides), 1
@@ -96,6 +96,28 @@ class Builder:
         """The elements of `base`, in order, with `source` written at `target`."""
         everything = place(0, base.shape, geometry.dense_strides(base.shape), base.dtype)
         return self.assemble([(base, everything), (source, target)], math.prod(base.shape), True)
+
+    def program(self, outputs: Sequence[Ref], commits: Mapping[Node, Ref]) -> ir.Program:
+        """The nodes that these results need. Those that may fail come as early as they can, since
+        nothing is written to the caller's memory before them.
+        """
+        taken: set[Node] = set()
+
+        def own(ref: Ref) -> Node:
+            is_computed = not isinstance(ref.node.op, (ir.Argument, ir.Data))
+            is_free = is_computed and ref.is_whole and ref.node not in taken
+            taken.add(node := ref.node if is_free else self.copy(ref, shared=False))
+            return node
+
+        self.label = "copy"
+        results = list(map(own, outputs)), {old: own(new) for old, new in commits.items()}
+        early, live = set(filter(ir.has_effects, self.nodes)), taken | set(commits)
+        for node in reversed(self.nodes):
+            for needed in (early, live):
+                if node in needed:
+                    needed.update(ref.node for ref in node.inputs)
+        late = [node for node in self.nodes if node in live and node not in early]
+        return ir.Program([node for node in self.nodes if node in early] + late, *results)
 
 
 def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:

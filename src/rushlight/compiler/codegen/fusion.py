@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.ir import Node, Ref
-from rushlight.compiler.codegen.tiling import Region
+from rushlight.compiler.codegen.regions import Region
 from rushlight.core.geometry import Shape
 
 _MAX_FUSED = 32  # beyond this a loop spills registers and is slow to build
@@ -28,6 +28,12 @@ class Step:
     def op(self) -> object:
         return self.nodes[-1].op
 
+    @property
+    def label(self) -> str:
+        names = list(dict.fromkeys(node.label for node in self.nodes if node.label))
+        shape = self.nodes[-1].inputs[0].shape if isinstance(self.op, ir.Reduce) else self.shape
+        return f"{', '.join(names)} {list(shape)}"
+
 
 def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:
     """A map moves down into the loop of its first reader, if that reads it element for element."""
@@ -41,7 +47,7 @@ def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:
             steps.append(step := Step([], node.shape, position))
         step.nodes.insert(0, node)
         if isinstance(node.op, Region):
-            step.writes = [*node.op.exports, *filter(None, [node.op.partials])]
+            step.writes = [*node.op.exports, *node.op.kept, node.op.partials]
         elif node in results or not readers[node] or any(s is not step for s, _ in readers[node]):
             step.writes.insert(0, node)
         for ref in node.inputs:

@@ -15,7 +15,9 @@ from rushlight.core import geometry
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Plan
+from rushlight.native.launch import Job
 
+COPY = "{0}"  # the expression of a map that only copies or casts
 _next_id = itertools.count().__next__
 
 
@@ -25,6 +27,7 @@ class Node:
     inputs: list[Ref]
     shape: Shape
     dtype: DType
+    label: str = ""  # the primitive that it came from
     id: int = field(default_factory=_next_id)
 
     @property
@@ -58,6 +61,11 @@ class Ref(NamedTuple):
         """Whether it reads all of its node, in order."""
         is_all = self.dtype is self.node.dtype and math.prod(self.shape) == self.node.numel
         return is_all and not self.offset and self.is_contiguous
+
+    @property
+    def distinct(self) -> int:
+        """How many elements it has, not counting broadcasts."""
+        return math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
 
     @property
     def repeats(self) -> bool:
@@ -154,6 +162,13 @@ class Check:
     """Fail unless the input is true everywhere."""
 
 
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    """A job for the fixed kernels, which knows the layout of its inputs."""
+
+    job: Job
+
+
 @dataclass(eq=False, slots=True)
 class Eager:
     """A primitive with no C form. `operands` has an Ellipsis for each input."""
@@ -173,6 +188,11 @@ def can_fail(node: Node) -> bool:
 
 def is_random(node: Node) -> bool:
     return isinstance(node.op, Eager) and node.op.plan.primitive.is_random
+
+
+def has_effects(node: Node) -> bool:
+    """Whether it must run even if nothing reads it."""
+    return can_fail(node) or is_random(node)
 
 
 def base_of(node: Node) -> Ref | None:

@@ -10,12 +10,18 @@ from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.c_types import c_cast, c_type
 from rushlight.compiler.codegen.fusion import Step
 from rushlight.compiler.codegen.ir import Node, Ref
-from rushlight.compiler.codegen.memory import LOCAL, Location
 from rushlight.core import dtypes, geometry
+from rushlight.native.launch import LOCAL, Function, Launch, Location, grain_for
 
 _PARTIAL_SUMS = 16  # independent accumulators along a reduced inner dimension
 _COLUMN_BLOCK = 96  # accumulators along a kept inner dimension
+_TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
 _SHORT_SUM = 256  # float32 sums of more values than this are carried in float64
+
+
+def place_of(ref: Ref, locations: Mapping[Node, Location]) -> Location:
+    slot, offset = locations[ref.node]
+    return Location(slot, offset + ref.offset * ref.dtype.itemsize)
 
 
 @dataclass
@@ -36,15 +42,13 @@ class Kernel:
         self.addresses: list[int] = []
 
     def pointer(self, ref: Ref, element: str | None = None) -> str:
-        slot, offset = self.locations[ref.node]
-        return self.pointer_to(
-            Location(slot, offset + ref.offset * ref.dtype.itemsize), element or c_type(ref.dtype)
-        )
+        return self.pointer_to(place_of(ref, self.locations), element or c_type(ref.dtype))
 
     def pointer_to(self, location: Location, element: str) -> str:
         number = len(self.addresses) // 2
         self.addresses += location
-        space = "RL_LOCAL" if location.slot == LOCAL else "RL_SHARED"
+        slot = location.slot
+        space = "RL_SHARED" if slot > LOCAL else "RL_LOCAL" if slot == LOCAL else "RL_KEPT"
         self.lines.append(f"{element} *p{number} = {space}({number});")
         return f"p{number}"
 
@@ -59,6 +63,12 @@ class Kernel:
     def loops(self, shape: Sequence[int]) -> None:
         for dim, size in enumerate(shape):
             self.loop(dim, size, is_outer=not dim, is_inner=dim == len(shape) - 1)
+
+    def launch(self) -> Launch:
+        grain = grain_for(self.count, self.work)
+        grain += -grain % _TASK_ALIGNMENT if grain > _TASK_ALIGNMENT else 0
+        function = Function("\n".join(self.lines), self.fuses_multiply_add)
+        return Launch(function, [*self.addresses], self.count, grain)
 
     def close(self, count: int = 1) -> None:
         self.lines += ["}"] * count
@@ -186,6 +196,13 @@ def render_reduce(kernel: Kernel, node: Node) -> None:
     kernel.work = 2 * math.prod(ref.shape)
 
 
+def _slices_are_apart(op: ir.Scatter) -> bool:
+    """Whether a scatter writes to other elements at each step of its outer loop."""
+    target = op.target
+    inner = [*zip(target.shape[1:], target.strides[1:], strict=True), *op.axes]
+    return bool(target.shape) and sum((n - 1) * abs(s) for n, s in inner) < abs(target.strides[0])
+
+
 def render_indexed(kernel: Kernel, node: Node) -> None:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
     op = node.op
@@ -193,7 +210,7 @@ def render_indexed(kernel: Kernel, node: Node) -> None:
         moving, fixed, indices = node.inputs[0], node.whole(), node.inputs[1:]
     else:
         moving, fixed, indices = op.target._replace(node=node), node.inputs[1], node.inputs[2:]
-        kernel.is_shared_out = False  # indices may repeat
+        kernel.is_shared_out &= _slices_are_apart(op)  # indices may repeat within one
     moved, plain, *positions = (kernel.pointer(ref) for ref in (moving, fixed, *indices))
     shape = moving.shape
     depth = max(

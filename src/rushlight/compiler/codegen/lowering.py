@@ -19,7 +19,7 @@ from rushlight.compiler.graph import Window
 from rushlight.core import dtypes, geometry
 from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.spec import Spec
-from rushlight.primitives import copies, indexing, matmul, reductions, views
+from rushlight.primitives import convolution, copies, indexing, matmul, pooling, reductions, views
 from rushlight.primitives.families import Pointwise
 
 _MAX_BATCH_DIMS = 4
@@ -29,23 +29,9 @@ def lower(recorded: graph.Graph) -> ir.Program:
     lowering = _Lowering()
     for value in recorded.values:
         lowering.values[value] = lowering.convert(value)
-    taken: set[Node] = set()
-
-    def own(value: graph.Value) -> Node:
-        ref = lowering.values[value]
-        is_computed = not isinstance(ref.node.op, (ir.Argument, ir.Data))
-        is_free = is_computed and ref.is_whole and ref.node not in taken
-        taken.add(node := ref.node if is_free else lowering.copy(ref, shared=False))
-        return node
-
-    outputs = [own(value) for value, _ in recorded.outputs]
-    commits = {lowering.values[old].node: own(new) for old, new in recorded.commits.items()}
-    live = taken | set(commits)
-    for node in reversed(lowering.nodes):
-        if node in live or ir.can_fail(node) or ir.is_random(node):
-            live.add(node)
-            live.update(ref.node for ref in node.inputs)
-    return ir.Program([node for node in lowering.nodes if node in live], outputs, commits)
+    values = lowering.values
+    commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
+    return lowering.program([values[value] for value, _ in recorded.outputs], commits)
 
 
 def _in_memory_order(ref: Ref, spec: Spec) -> Ref:
@@ -67,8 +53,10 @@ class _Lowering(Builder):
             case graph.Constant(array, spec):
                 return self.node(ir.Data(array.tobytes()), (), spec.shape, spec.dtype).whole()
             case graph.Store(target, source):
+                self.label = "copy"
                 return self._store(target, source)
             case graph.Call(plan, operands):
+                self.label = plan.primitive.name
                 specs = [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
                 is_pointwise = isinstance(plan.primitive, Pointwise)
                 rule = _pointwise if is_pointwise else _RULES.get(plan.primitive)
@@ -188,6 +176,28 @@ def _matmul(b: Builder, plan: Plan, x: Ref, y: Ref) -> Ref | None:
     return b.product(x, y) if is_supported else None
 
 
+def _contiguous(b: Builder, ref: Ref) -> Ref:
+    return ref if ref.is_contiguous else b.copy(ref).whole(ref.shape)
+
+
+def _convolution(b: Builder, plan: Plan, first: Ref, second: Ref, *_: Any) -> Ref | None:
+    spec, x_strides = plan.spec, first.strides
+    if plan.primitive is convolution.to_input:
+        first, x_strides = _contiguous(b, first), spec.strides
+    job = convolution.native_job(plan, x_strides)
+    if job is None:
+        return None
+    return b.node(ir.Fixed(job), [first, _contiguous(b, second)], spec.shape, spec.dtype).whole()
+
+
+def _argmax_pool(b: Builder, plan: Plan, x: Ref, *_: Any) -> Ref | None:
+    if (planned := pooling.native_job(plan)) is None:
+        return None
+    job, table = planned
+    taps = b.node(ir.Data(table.tobytes()), (), table.shape, dtypes.int32).whole()
+    return b.node(ir.Fixed(job), [_contiguous(b, x), taps], plan.spec.shape, dtypes.int64).whole()
+
+
 def _check(b: Builder, plan: Plan, condition: Ref, *_: Any) -> Ref:
     b.node(ir.Check(), ir.coalesce([condition])[0], (), dtypes.bool_)
     return b.number(True, dtypes.bool_)
@@ -268,6 +278,10 @@ _RULES: dict[Primitive, Callable[..., Ref | None]] = {
     reductions.amax: _reduction("max"),
     reductions.amin: _reduction("min"),
     matmul.matmul: _matmul,
+    convolution.convolution: _convolution,
+    convolution.to_input: _convolution,
+    convolution.to_weight: _convolution,
+    pooling.argmax_pool: _argmax_pool,
     indexing.index: _index,
     indexing.index_put: _index_put,
     indexing.gather: lambda b, plan, x, index, dim: _gathered(

@@ -3,24 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.fusion import Step
 from rushlight.compiler.codegen.ir import Node
-
-ALIGNMENT = 64
-# Slots in the table of base pointers. Arguments follow these, then outputs.
-LOCAL, ARENA, CONSTANTS, FIRST_ARGUMENT = -1, 0, 1, 2
-
-
-class Location(NamedTuple):
-    slot: int
-    offset: int  # in bytes
-
-
-def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+from rushlight.native.launch import Location, aligned
 
 
 class _Heap:

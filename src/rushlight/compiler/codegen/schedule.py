@@ -2,42 +2,29 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from rushlight.compiler.codegen import ir, loops, memory, tile_kernels, tiling
-from rushlight.compiler.codegen.builder import COPY
+from rushlight.compiler.codegen import ir, loops, memory, regions, tiling
 from rushlight.compiler.codegen.fusion import Step, fuse
-from rushlight.compiler.codegen.ir import Node, Ref
+from rushlight.compiler.codegen.ir import COPY, Node, Ref
 from rushlight.compiler.codegen.loops import Kernel
-from rushlight.compiler.codegen.memory import ARENA, CONSTANTS, FIRST_ARGUMENT, LOCAL, Location
-from rushlight.core import dtypes
+from rushlight.compiler.codegen.regions import Region
+from rushlight.compiler.codegen.tile_kernels import tile_launch
+from rushlight.native import products
+from rushlight.native.launch import (
+    ARENA,
+    CONSTANTS,
+    FIRST_ARGUMENT,
+    LOCAL,
+    Function,
+    Launch,
+    Location,
+    aligned,
+    grain_for,
+)
 
-_WORK_PER_TASK = 100_000  # operations; less than this is not worth waking a thread for
-_MAX_TASKS = 256
-_TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
-_PRODUCT_BLOCK = 132, 256  # rows and columns of one task, as in native/c/product.h
-_PRODUCT_SCRATCH = 2**19
-
-
-@dataclass(frozen=True)
-class Function:
-    """A generated C function, or by `name` one of the runtime's."""
-
-    body: str = ""
-    fuses_multiply_add: bool = False
-    name: str = ""
-
-
-@dataclass
-class Launch:
-    """One call, which threads split into runs of `grain` out of `count` iterations."""
-
-    function: Function
-    arguments: list[int | Function]
-    count: int = 1
-    grain: int = 1
+_TILE_OPS = regions.Load, regions.Export, regions.TileProduct, regions.Accumulate
 
 
 @dataclass
@@ -45,6 +32,8 @@ class EagerCall:
     op: ir.Eager
     inputs: list[Location]
     result: Location
+    label: str
+    nanoseconds: int = 0
 
 
 @dataclass
@@ -52,7 +41,7 @@ class Schedule:
     launches: list[Launch | EagerCall] = field(default_factory=list)
     constants: bytearray = field(default_factory=bytearray)
     arena_bytes: int = 0
-    scratch_bytes: int = 0  # for each thread
+    can_fail: bool = False
 
 
 def schedule(program: ir.Program, argument_count: int, vector_bytes: int) -> Schedule:
@@ -64,7 +53,6 @@ class _Scheduler:
         self.vector_bytes = vector_bytes
         self.result = Schedule()
         self.locations: dict[Node, Location] = {}
-        self._totals: dict[Node, int] = {}  # of the region being rendered
 
     def run(self, program: ir.Program, argument_count: int) -> Schedule:
         for node in program.nodes:
@@ -93,8 +81,9 @@ class _Scheduler:
 
         Nothing of the caller's changes until no step can fail, so a failed replay leaves no trace.
         """
-        fallible = [at for at, step in enumerate(steps) if any(map(ir.can_fail, step.nodes))]
+        fallible = [at for at, step in enumerate(steps) if _can_fail(step)]
         last_fallible, last_read = max(fallible, default=-1), memory.last_reads(steps)
+        self.result.can_fail = bool(fallible)
         made_at = {node: at for at, step in enumerate(steps) for node in step.writes}
         for argument, node in program.commits.items():
             first = owner[node]
@@ -104,28 +93,28 @@ class _Scheduler:
                 self.locations[first] = self.locations[argument]
             else:
                 source = node.whole((node.numel,))
-                copy = Node(ir.Map(COPY, node.dtype), [source], source.shape, node.dtype)
+                copy = Node(ir.Map(COPY, node.dtype), [source], source.shape, node.dtype, "copy")
                 owner[copy], self.locations[copy] = copy, self.locations[argument]
                 steps.append(Step([copy], copy.shape, len(steps), [source], [copy]))
 
     def _at(self, ref: Ref) -> Location:
-        slot, offset = self.locations[ref.node]
-        return Location(slot, offset + ref.offset * ref.dtype.itemsize)
+        return loops.place_of(ref, self.locations)
 
-    def _launches(self, step: Step) -> Iterator[Launch | EagerCall]:
+    def _launches(self, step: Step) -> list[Launch] | list[EagerCall]:
         node = step.nodes[-1]
-        if isinstance(node.op, ir.Eager):
-            yield EagerCall(node.op, [self._at(ref) for ref in node.inputs], self.locations[node])
-        elif isinstance(node.op, ir.Product):
-            yield self._product(node)
-        elif isinstance(node.op, tiling.Region):
-            yield self._region(node.op)
-        else:
-            for kernel in self._kernels(step, is_shared_out=True):
-                tasks = max(1, min(kernel.work // _WORK_PER_TASK, _MAX_TASKS))
-                grain = -(-kernel.count // tasks)
-                grain += -grain % _TASK_ALIGNMENT if grain > _TASK_ALIGNMENT else 0
-                yield Launch(_function(kernel), [*kernel.addresses], kernel.count, grain)
+        op = node.op
+        if isinstance(op, Region):
+            return [self._region(op)]
+        places = [self._at(ref) for ref in step.reads]
+        if isinstance(op, ir.Eager):
+            return [EagerCall(op, places, self.locations[node], step.label)]
+        if isinstance(op, ir.Product):
+            left, right = node.inputs
+            sizes = node.dtype.itemsize, node.shape, left.shape[-1]
+            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides))
+        if isinstance(op, ir.Fixed):
+            return _labelled(op.job.launches(*places, self.locations[node]), step)
+        return _labelled([each.launch() for each in self._kernels(step, is_shared_out=True)], step)
 
     def _kernels(self, step: Step, is_shared_out: bool) -> Iterator[Kernel]:
         node = step.nodes[-1]
@@ -155,53 +144,47 @@ class _Scheduler:
                 loops.render_indexed(kernel, node)
             case ir.Check():
                 loops.render_check(kernel, node)
-            case tiling.Load():
-                tile_kernels.render_load(kernel, node)
-            case tiling.Export():
-                tile_kernels.render_export(kernel, node)
-            case tiling.TileProduct():
-                tile_kernels.render_product(kernel, node, self.vector_bytes)
-            case tiling.Accumulate():
-                total = Location(LOCAL, self._totals[op.total] * self.vector_bytes)
-                tile_kernels.render_accumulate(kernel, node, total, self.vector_bytes)
         yield kernel
 
-    def _product(self, node: Node) -> Launch:
-        left, right = node.inputs
-        *batch, rows, columns = node.shape
-        sizes = [rows, columns, left.shape[-1], *left.strides[-2:], *right.strides[-2:], len(batch)]
-        for dim, size in enumerate(batch):
-            sizes += [size, left.strides[dim], right.strides[dim]]
-        count = math.prod(batch) * -(-rows // _PRODUCT_BLOCK[0]) * -(-columns // _PRODUCT_BLOCK[1])
-        work = node.numel * left.shape[-1] // 2
-        grain = -(-count // max(1, min(work // _WORK_PER_TASK, _MAX_TASKS)))
-        self.result.scratch_bytes = max(self.result.scratch_bytes, _PRODUCT_SCRATCH)
-        function = Function(name=f"rl_product_{node.dtype._name}")
-        addresses = [*self._at(left), *self._at(right), *self.locations[node]]
-        return Launch(function, [*addresses, *sizes], count, grain)
-
-    def _region(self, region: tiling.Region) -> Launch:
+    def _region(self, region: Region) -> Launch:
         """The arguments are laid out as `rl_tiles` in native/c/tiles.c reads them."""
-        assert region.partials is not None
-        self._totals = region.totals
-        steps = fuse(region.body, ())
-        start = memory.aligned(region.partials.shape[1] * self.vector_bytes)
-        scratch = memory.allocate(steps, memory.owners(steps, set()), self.locations, LOCAL, start)
-        self.result.scratch_bytes = max(self.result.scratch_bytes, scratch)
-        kernels = [kernel for step in steps for kernel in self._kernels(step, is_shared_out=False)]
-        arguments: list[int | Function] = [*self.locations[region.partials]]
-        arguments += [region.rows, region.lanes, region.chunks]
-        arguments += [
-            region.accumulated(dtypes.float32),
-            region.accumulated(dtypes.float64),
-            len(kernels),
-        ]
-        for kernel in kernels:
-            arguments += [_function(kernel), len(kernel.addresses), *kernel.addresses]
-        work = region.rows * sum(max(node.numel, 1) for node in region.body) // region.lanes * 8
-        grain = 1 if work > 2 * _WORK_PER_TASK else region.chunks
-        return Launch(Function(name="rl_tiles"), arguments, region.chunks, grain)
+        kept = set(region.kept.values())
+        steps = fuse(region.body, kept)
+        owner = memory.owners(steps, kept)
+        for array, tile in region.kept.items():
+            slot = LOCAL - tile.nbytes // region.lanes
+            self.locations[owner[tile]] = Location(slot, self.locations[array].offset)
+        scratch = memory.allocate(steps, owner, self.locations, LOCAL, aligned(region.local_bytes))
+        calls: list[Launch] = []
+        for step in steps:
+            if isinstance(step.op, _TILE_OPS):
+                made = [tile_launch(step.nodes[0], region, self.locations, self.vector_bytes)]
+            else:
+                made = [each.launch() for each in self._kernels(step, is_shared_out=False)]
+            calls += _labelled(made, step)
+        sizes = region.partials.shape[1], region.local_bytes, region.rows, region.lanes
+        return Launch(
+            Function(name="rl_tiles"),
+            [*self.locations[region.partials], *sizes, region.chunks, *region.sums, calls],
+            region.chunks,
+            grain_for(region.chunks, region.tiles * sum(map(_work, region.body))),
+            scratch_bytes=scratch,
+            label=f"{region.rows} rows, {region.lanes} at a time",
+        )
 
 
-def _function(kernel: Kernel) -> Function:
-    return Function("\n".join(kernel.lines), kernel.fuses_multiply_add)
+def _can_fail(step: Step) -> bool:
+    return step.op.can_fail if isinstance(step.op, Region) else any(map(ir.can_fail, step.nodes))
+
+
+def _work(node: Node) -> int:
+    """Roughly, the operations of a node of a region's body."""
+    if isinstance(node.op, (regions.TileProduct, regions.Accumulate)):
+        return node.numel * node.inputs[-1].shape[-isinstance(node.op, regions.Accumulate)] // 4
+    return 2 * node.numel
+
+
+def _labelled(launches: list[Launch], step: Step) -> list[Launch]:
+    for launch in launches:
+        launch.label = step.label
+    return launches

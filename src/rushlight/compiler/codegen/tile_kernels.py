@@ -1,4 +1,4 @@
-"""Renders the kernels that only tiles have: matrix products in registers, loads and exports.
+"""The kernels that only tiles have: their matrix products, sums over rows, loads and exports.
 
 Here `start` and `stop` are the rows of the tile, which may be fewer than its lanes.
 """
@@ -6,12 +6,14 @@ Here `start` and `stop` are the rows of the tile, which may be fewer than its la
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 
 from rushlight.compiler.codegen.c_types import c_type
 from rushlight.compiler.codegen.ir import Node, Ref
-from rushlight.compiler.codegen.loops import Kernel, index
-from rushlight.compiler.codegen.memory import Location
+from rushlight.compiler.codegen.loops import Kernel, index, place_of
+from rushlight.compiler.codegen.regions import FLOATS, Accumulate, Export, Load, Region, TileProduct
+from rushlight.native.launch import LOCAL, Launch, Location
+from rushlight.native.products import even_block, matrix_function
 
 _ACCUMULATORS = 12  # with its operands, a block then fits 16 vector registers
 
@@ -34,42 +36,6 @@ def _blocks(
             kernel.close()
 
 
-def _even_block(size: int, largest: int) -> int:
-    """The block size that covers `size` in as few blocks as `largest` does, most evenly."""
-    return -(-size // -(-size // largest))
-
-
-def render_product(kernel: Kernel, node: Node, vector_bytes: int) -> None:
-    weight, tile = node.inputs
-    (depth, columns), lanes = weight.shape, tile.shape[-1]
-    vector, per_vector = _vector(tile), vector_bytes // tile.dtype.itemsize
-    vectors = lanes // per_vector
-    wide = vectors if columns * vectors <= _ACCUMULATORS else 2 if vectors % 3 else 3
-    w, x, out = (
-        kernel.pointer(weight),
-        kernel.pointer(tile, vector),
-        kernel.pointer(node.whole(), vector),
-    )
-    lines = kernel.lines
-
-    def block(tall: int) -> None:
-        cells = list(itertools.product(range(tall), range(wide)))
-        lines.append(f"{vector} " + ", ".join(f"s{j}_{v} = {{0}}" for j, v in cells) + ";")
-        lines.append(f"RL_ROLLED for (int64_t k = 0; k < {depth}; k++) {{")
-        for v in range(wide):
-            lines.append(f"{vector} x{v} = {x}[k * {tile.strides[0] // per_vector} + v + {v}];")
-        for j in range(tall):
-            at = f"k * {weight.strides[0]} + (j + {j}) * {weight.strides[1]}"
-            lines.append(f"{c_type(weight.dtype)} w{j} = {w}[{at}];")
-            lines.append(" ".join(f"s{j}_{v} += w{j} * x{v};" for v in range(wide)))
-        kernel.close()
-        lines.extend(f"{out}[(j + {j}) * {vectors} + v + {v}] = s{j}_{v};" for j, v in cells)
-
-    tall = _even_block(columns, _ACCUMULATORS // wide)
-    _blocks(kernel, "v", vectors, wide, lambda _: _blocks(kernel, "j", columns, tall, block))
-    kernel.fuses_multiply_add = True
-
-
 def _clear_spare_lanes(kernel: Kernel, ref: Ref, pointer: str) -> None:
     """What was computed from the padding of a short tile must not reach a sum."""
     lanes, size = ref.shape[-1], ref.dtype.itemsize
@@ -80,7 +46,7 @@ def _clear_spare_lanes(kernel: Kernel, ref: Ref, pointer: str) -> None:
     kernel.lines += [f"rl_clear({first}, ({lanes} - (stop - start)) * {size});", "}"]
 
 
-def render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes: int) -> None:
+def _render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes: int) -> None:
     first = node.inputs[0]
     vector, per_vector = _vector(first), vector_bytes // first.dtype.itemsize
     vectors, lines = first.shape[-1] // per_vector, kernel.lines
@@ -115,8 +81,8 @@ def render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes:
         kernel.close()
         lines.extend(f"at[{i * columns + j}] = s{i}_{j};" for i, j in cells)
 
-    wide = _even_block(columns, 3)
-    tall = _even_block(rows, min(_ACCUMULATORS // wide, 6))
+    wide = even_block(columns, 3)
+    tall = even_block(rows, min(_ACCUMULATORS // wide, 6))
     _blocks(
         kernel,
         "i",
@@ -126,18 +92,11 @@ def render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes:
     )
 
 
-def render_load(kernel: Kernel, node: Node) -> None:
+def _render_load(kernel: Kernel, node: Node) -> None:
     (ref,) = node.inputs
     source, tile = kernel.pointer(ref), kernel.pointer(node.whole())
-    lanes, size = node.shape[-1], ref.dtype.itemsize
+    lanes, features = node.shape[-1], ref.shape[1:]
     kernel.lines.append(f"if (stop - start < {lanes}) rl_clear({tile}, {node.nbytes});")
-    features = ref.shape[1:]
-    if size == 4 and ref.strides[1:] == (1,):
-        rows = f"{source} + start * {ref.strides[0]}, {ref.strides[0]}"
-        kernel.lines.append(
-            f"rl_transpose32({tile}, {lanes}, {rows}, stop - start, {features[0]});"
-        )
-        return
     for dim, length in enumerate(features):
         kernel.loop(dim, length)
     inside, outside = index(node.whole().strides[:-1]), index(ref.strides[1:])
@@ -148,14 +107,46 @@ def render_load(kernel: Kernel, node: Node) -> None:
     kernel.close(len(features))
 
 
-def render_export(kernel: Kernel, node: Node) -> None:
+def _render_export(kernel: Kernel, node: Node) -> None:
     (ref,) = node.inputs
     tile, whole = kernel.pointer(ref), kernel.pointer(node.op.whole.whole())
     width, lanes = ref.shape
-    if ref.dtype.itemsize == 4 and width > 1:
-        rows = f"{whole} + start * {width}, {width}"
-        kernel.lines.append(f"rl_transpose32({rows}, {tile}, {lanes}, {width}, stop - start);")
-        return
     kernel.lines.append("for (int64_t row = start; row < stop; row++)")
     kernel.lines.append(f"RL_ROLLED for (int64_t i = 0; i < {width}; i++)")
     kernel.lines.append(f"{whole}[row * {width} + i] = {tile}[i * {lanes} + row - start];")
+
+
+def tile_launch(
+    node: Node, region: Region, locations: Mapping[Node, Location], vector_bytes: int
+) -> Launch:
+    """The call for a node that only tiles have: of a fixed kernel, wherever one fits."""
+    op, inputs, lanes = node.op, node.inputs, region.lanes
+    first, kernel = inputs[0], Kernel(locations, is_shared_out=False)
+
+    def fixed(name: str, operands: Sequence[Ref | Location], *sizes: int) -> Launch:
+        places = [place_of(x, locations) if isinstance(x, Ref) else x for x in operands]
+        words = [word for place in places for word in place]
+        return Launch(matrix_function(name, node.dtype.itemsize), [*words, *sizes])
+
+    match op:
+        case TileProduct():
+            (depth, columns), (down, across) = first.shape, first.strides
+            sizes = columns, lanes, depth, across, down, inputs[1].strides[0]
+            return fixed("rl_tile_product", [*inputs, node.whole()], *sizes)
+        case Accumulate(total, is_spread):
+            place = Location(LOCAL, region.totals[total])
+            if not is_spread:
+                steps = first.strides[0], 1, inputs[1].strides[0]
+                return fixed("rl_tile_accumulate", [*inputs, place], *node.shape, 0, *steps)
+            _render_accumulate(kernel, node, place, vector_bytes)
+        case Load(choices, wraps):
+            if node.dtype in FLOATS and first.strides[1:] in ((1,), ()):
+                picks, layout = inputs[-1], (node.numel // lanes, lanes, first.strides[0])
+                picking = choices, picks.strides[0], wraps
+                return fixed("rl_load_rows", [first, node.whole(), picks], *layout, *picking)
+            _render_load(kernel, node)
+        case Export(whole):
+            if node.dtype in FLOATS:
+                return fixed("rl_store_rows", [whole.whole(), first, first], *first.shape)
+            _render_export(kernel, node)
+    return kernel.launch()

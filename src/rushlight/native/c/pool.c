@@ -6,10 +6,14 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <time.h>
 
 #include "kernel.h"
 
-#define SPINS_BEFORE_SLEEP 8000
+/* An idle worker spins, then offers its core to others, and at last sleeps. Waking it takes as long
+   as a small product, and eager code leaves gaps between its products. */
+#define SPINS_BEFORE_YIELD 2000
+#define NANOSECONDS_BEFORE_SLEEP 1500000
 
 #if defined(__x86_64__)
 #define PAUSE() __builtin_ia32_pause()
@@ -43,6 +47,12 @@ static int64_t workers;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
 
+static int64_t now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
 static int has_work(uint64_t seen, int64_t thread) {
     return thread < THREADS(seen) && FIRST(seen) < END(seen);
 }
@@ -64,11 +74,15 @@ static int run_one_task(int64_t thread) {
 
 static void *work(void *argument) {
     int64_t thread = (intptr_t)argument;
-    for (int idle = 0;; idle++) {
+    for (int64_t idle = 0, since = 0;; idle++) {
         if (run_one_task(thread)) {
             idle = 0;
-        } else if (idle < SPINS_BEFORE_SLEEP) {
+        } else if (idle < SPINS_BEFORE_YIELD) {
             PAUSE();
+        } else if (idle == SPINS_BEFORE_YIELD) {
+            since = now();
+        } else if (now() - since < NANOSECONDS_BEFORE_SLEEP) {
+            sched_yield();
         } else {
             pthread_mutex_lock(&lock);
             sleepers++;
@@ -118,8 +132,8 @@ static int run_job(Job next, int64_t threads) {
         pthread_mutex_unlock(&lock);
     }
     while (run_one_task(0)) {}
-    for (int spins = 0; unfinished; spins++) {
-        if (spins < SPINS_BEFORE_SLEEP) PAUSE();
+    for (int64_t spins = 0; unfinished; spins++) {
+        if (spins < 4 * SPINS_BEFORE_YIELD) PAUSE();
         else sched_yield();
     }
     int result = failed;
@@ -127,16 +141,23 @@ static int run_job(Job next, int64_t threads) {
     return result;
 }
 
-/* A row of the table is a kernel, its count and grain, the number of its arguments, and those.
-   A null kernel ends it. `settings` is the scratch memory, its size per thread, the number of
-   threads and then the base pointers. Returns 1 as soon as a kernel fails. */
-int rl_run(const int64_t *row, const int64_t *settings) {
-    for (; row[0]; row += 4 + row[3]) {
-        Job next = {(rl_kernel)row[0], (char *const *)(settings + 3), row + 4, row[1], row[2],
-                    (char *)settings[0], settings[1]};
-        if (run_job(next, settings[2])) return 1;
+/* What launch.py writes. A null kernel ends a table. */
+typedef struct { rl_kernel kernel; int64_t count, grain, nanoseconds, length, ref[]; } Row;
+typedef struct { char *scratch; int64_t scratch_bytes, threads; rl_clock clock; char *base[]; } Settings;
+
+/* Returns 1 as soon as a kernel fails. */
+int rl_run(Row *row, Settings *settings, int is_timed) {
+    settings->clock = is_timed ? now : 0;
+    for (int64_t began = is_timed ? now() : 0; row->kernel; row = (Row *)(row->ref + row->length)) {
+        Job next = {row->kernel, settings->base, row->ref, row->count, row->grain,
+                    settings->scratch, settings->scratch_bytes};
+        if (run_job(next, settings->threads)) return 1;
+        if (is_timed) {
+            int64_t ended = now();
+            row->nanoseconds += ended - began, began = ended;
+        }
     }
     return 0;
 }
 
-int rl_vector_bytes(void) { return RL_VECTOR_BYTES; }
+int rl_registers(void) { return RL_REGISTERS; }

@@ -1,0 +1,48 @@
+"""Runs the passes, and keeps what they make only where it is clearly less work."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+
+from rushlight.compiler.algebra.contraction import contracted
+from rushlight.compiler.algebra.evaluation import Evaluation
+from rushlight.compiler.algebra.merging import merge
+from rushlight.compiler.algebra.symbols import MIN_ROWS, Symbols
+from rushlight.compiler.codegen import ir
+
+_POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
+_MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93
+
+
+def regrouped(program: ir.Program) -> ir.Program:
+    """The program itself, or one that fails where they might differ by more than rounding."""
+    program = contracted(program)
+    before = work(program)
+    if before < _MIN_WORK or not _repeats_an_operand(program):
+        return program
+    symbols = Symbols(program)
+    kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]
+    roots = [symbols.of(node) for node in kept]
+    merge(symbols, roots)
+    evaluation = Evaluation(symbols, roots)
+    simpler = evaluation.program_like(program, lambda node: evaluation.values[symbols.of(node)])
+    return simpler if work(simpler) <= _MAX_SHARE_LEFT * before else program
+
+
+def _repeats_an_operand(program: ir.Program) -> bool:
+    """One forward and one backward pass use each operand once in each layout."""
+    products = [node for node in program.nodes if isinstance(node.op, ir.Product)]
+    large = (node for node in products if max(node.inputs[0].shape[-2:]) >= MIN_ROWS)
+    return max(Counter(pair for n in large for pair in enumerate(n.inputs)).values(), default=0) > 1
+
+
+def work(program: ir.Program) -> int:
+    total = 0
+    for node in program.nodes:
+        if isinstance(node.op, ir.Product):
+            total += node.numel * node.inputs[0].shape[-1]
+        elif node.inputs:
+            read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
+            total += _POINTWISE_COST * max(node.numel, read)
+    return total

@@ -1,0 +1,57 @@
+"""Outer products that are only summed are never made."""
+
+import itertools
+import math
+
+import pytest
+
+import rushlight as rl
+from rushlight.testing import assert_close
+from tests.compiler.replaying import assert_replay_agrees, replayed
+
+
+def clipped_gradients(weights, x):
+    def loss(weights, row):
+        return (weights[1] @ (weights[0] @ row).tanh()).sin().sum()
+
+    gradients = rl.vmap(rl.func.grad(loss), (None, 0))(weights, x)
+    norms = sum(each.flatten(1).square().sum(1) for each in gradients).sqrt()
+    shares = (1 / norms).clamp(max=1)
+    return norms, [
+        rl.einsum("b,b...->...", shares, gradients[0]),
+        (shares[:, None, None] * gradients[1]).mean(0),
+    ]
+
+
+def make_args():
+    return [rl.randn(40, 30) / 5, rl.randn(20, 40) / 5], rl.randn(50, 30)
+
+
+def test_per_sample_gradients_are_not_made(programs):
+    assert_replay_agrees(clipped_gradients, make_args, rtol=1e-4, atol=1e-5)
+    assert max(node.numel for node in programs[-1].nodes if node.inputs) <= 50 * 40
+
+
+@pytest.mark.parametrize("value", [math.inf, math.nan, 1e30])
+def test_a_sample_that_is_not_finite_gives_eager_s_results(value):
+    fast, (weights, x) = replayed(clipped_gradients, make_args), make_args()
+    x[7, 3] = value
+    expected = clipped_gradients(weights, x)
+    assert_close(fast(weights, x), expected, equal_nan=True, rtol=1e-4, atol=1e-5)
+
+
+def test_every_way_to_sum_a_product_of_broadcasts(always_regrouped):
+    subsets = [dims for count in (1, 2, 3, 4) for dims in itertools.combinations(range(4), count)]
+
+    def sums(a, b, c):
+        products = (
+            a * b,
+            (a * b).square(),
+            a * b * c,
+            (a.transpose(0, 1) * b[:1]).flatten(1)[..., None, None],
+        )
+        return [each.sum(dims) for each in products for dims in subsets], a.flip(0) * b
+
+    shapes = (3, 4, 1, 6), (3, 1, 5, 6), (3, 1, 1, 1)
+    make_args = lambda: [rl.randint(-4, 5, shape).double() for shape in shapes]
+    assert_replay_agrees(sums, make_args, rtol=0, atol=0)
