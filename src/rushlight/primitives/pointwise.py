@@ -12,6 +12,7 @@ from rushlight.arrays import choosing
 from rushlight.core.dispatch import call
 from rushlight.core.dtypes import finfo
 from rushlight.core.placement import any_scalar, cpu_scalar
+from rushlight.core.primitive import Plan
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote
 from rushlight.primitives.slopes import *  # noqa: F403
@@ -69,8 +70,16 @@ _ZEROS = {np.dtype(code): np.zeros((), code) for code in "Bbhilqfd"}
 
 
 def _relu(x: Array) -> Array:
-    zero = _ZEROS[x.dtype]
-    return np.maximum(x, zero) if x.size < choosing.WORTH_FILLING else choosing.at_least(x, zero)
+    return choosing.at_least(x, _ZEROS[x.dtype])
+
+
+class _Relu(Pointwise):
+    def prepare(self, plan: Plan) -> None:
+        """A small tensor goes straight to NumPy."""
+        super().prepare(plan)
+        (x,), zero = plan.operands, _ZEROS.get(plan.spec.numpy)
+        if x.is_contiguous and x.ndim and x.numel < choosing.WORTH_FILLING and zero is not None:
+            plan.kernel = lambda array: np.maximum(array, zero)
 
 
 def _sign(x: Array) -> Array:
@@ -225,7 +234,7 @@ floor = _rounding("floor", np.floor, "rl_floor({0})")
 ceil = _rounding("ceil", np.ceil, "rl_ceil({0})")
 trunc = _rounding("trunc", np.trunc, "rl_trunc({0})")
 round_ = _rounding("round", np.rint, "rl_rint({0})")
-relu = Pointwise(
+relu = _Relu(
     "relu",
     "x",
     _relu,
