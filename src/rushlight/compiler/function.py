@@ -81,8 +81,9 @@ class Compiled:
             return self._function(*args, **kwargs) if result is FAILED else result
         if self._paused_for:
             self._paused_for -= 1
-        elif _can_build() and self._observing.acquire(blocking=False):
+        elif Compiled.build_error is None and self._observing.acquire(blocking=False):
             try:
+                runtime.prepare("core")  # built while the first calls run
                 return self._observe(call)
             finally:
                 self._observing.release()
@@ -95,6 +96,9 @@ class Compiled:
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
         self._known = observation.trace if narrows else self._known.merged(observation.trace)
+        if observation.may_replay and not _can_build():
+            observation.discard()
+            return observation.result
         try:
             variant = observation.variant()
         except Refusal as refusal:

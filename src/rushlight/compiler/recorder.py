@@ -13,12 +13,18 @@ from rushlight.autograd.graph import Node, next_sequence
 from rushlight.compiler.graph import Call, Constant, Graph, Input, Store, Value, Window
 from rushlight.compiler.refusal import Refusal
 from rushlight.core import devices, dispatch, dtypes, routing
-from rushlight.core.primitive import Plan
+from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
-from rushlight.primitives import copies
+from rushlight.native import runtime
+from rushlight.primitives import convolution, copies, matmul
 
 LiveNumber = tuple[dict[str, Any], str, int | None]
+# The fixed kernels that a replay is likely to need, which can be built while the recording goes on.
+_LIBRARIES: dict[Primitive, tuple[str, ...]] = {
+    matmul.matmul: ("matrices",),
+    convolution.convolution: ("matrices", "windows"),
+}
 
 
 def address_of(tensor: Tensor) -> int:
@@ -103,6 +109,10 @@ class Recorder:
             with routing.BeneathAutograd():
                 result = plan.primitive.decompose(*operands, *plan.params)
                 return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
+        if plan.primitive in _LIBRARIES and plan.spec.dtype in (dtypes.float32, dtypes.float64):
+            runtime.prepare(
+                *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
+            )
         try:
             result = routing.run_kernel(plan, operands)
         except Exception:

@@ -67,6 +67,13 @@ class Observation:
         if describe_call((), {})[2:] != call[2:]:
             recorder.refuse("leaves the grad mode or the current device changed")
 
+    @property
+    def may_replay(self) -> bool:
+        return self._recorder.refusal is None and self._known.covers(self.trace)
+
+    def discard(self) -> None:
+        self._recorder.close()
+
     def variant(self) -> Variant | None:
         """None if the call ran lines that the walk did not know of. Raises `Refusal`."""
         try:

@@ -12,6 +12,7 @@ from rushlight.native.launch import ALIGNMENT, SPARE, Function, Launch, Location
 
 _BLOCK_DEPTH, _STRIP = 256, 48  # as in c/product.c
 _BLOCK_ROWS, _BLOCK_BYTES = 6 * _STRIP, 1024  # the most that one task makes
+MAX_SCRATCH = (_STRIP * 8 + _BLOCK_BYTES) * _BLOCK_DEPTH
 _TASKS_PER_THREAD = 4
 _MIN_TASK = 2**18  # multiplications
 _MAX_SPLIT_RESULT, _MIN_SPLIT_DEPTH, _MAX_SPLITS = 2**13, 256, 32
@@ -49,6 +50,7 @@ class Product(NamedTuple):
     depth: int
     left_strides: Shape
     right_strides: Shape
+    is_shared_out: bool = True  # or else the work of one thread, which has no spare memory
 
     def launches(self, *operands: Location) -> list[Launch]:
         left, right, result = operands
@@ -58,7 +60,7 @@ class Product(NamedTuple):
             left, right, rows, columns = right, left, columns, rows
             a, b = (*b[:-2], b[-1], b[-2]), (*a[:-2], a[-1], a[-2])
         # The order of additions must follow from the shapes alone, and not from the threads.
-        is_small = not batch and rows * columns <= _MAX_SPLIT_RESULT
+        is_small = self.is_shared_out and not batch and rows * columns <= _MAX_SPLIT_RESULT
         splits = min(depth // _MIN_SPLIT_DEPTH, _MAX_SPLITS) if is_small else 1
         splits = max(1, min(splits, rows * columns * depth // _MIN_TASK))
         matrices, work = math.prod(batch) * splits, math.prod(self.shape) * depth
@@ -86,7 +88,7 @@ class Product(NamedTuple):
         panel = runtime.load().panel_bytes // self.itemsize
         tall = even_block(rows, _BLOCK_ROWS, 6)
         wide = even_block(columns, _BLOCK_BYTES // self.itemsize, panel)
-        wanted = min(_TASKS_PER_THREAD * threads.count, work // _MIN_TASK)
+        wanted = min(_TASKS_PER_THREAD * threads.count, work // _MIN_TASK) * self.is_shared_out
         while matrices * -(-rows // tall) * -(-columns // wide) < wanted:
             if wide > panel and (2 * wide >= tall or tall <= 12):
                 wide = even_block(wide, -(-wide // 2), panel)

@@ -23,8 +23,11 @@ _HOW_TO_GET_ONE = (
 # No fast-math: NaN, infinity and the order of operations are as in eager.
 _FLAGS = (
     "-std=gnu11 -O2 -ftree-vectorize -fPIC -w -fwrapv -fno-strict-aliasing -fno-math-errno "
-    "-fno-trapping-math"
+    "-fno-trapping-math -fno-asynchronous-unwind-tables -pipe"
 )
+# For loops over elements. GCC then builds them in half the time, and turns more of them into
+# vectors: at -O2 it copies the code after a selection into both of its branches.
+_GCC_LOOP_FLAGS = "-O1 -fno-tree-slp-vectorize -fno-thread-jumps -fno-tree-pta"
 
 
 class BuildError(Exception):
@@ -81,7 +84,9 @@ def fingerprint(compiler: tuple[str, ...]) -> str:
         pass
     headers = [path.read_text() for path in sorted(C_FOLDER.glob("*.h"))]
     machine = platform.system(), platform.machine(), features
-    return repr((compiler, os.stat(compiler[0]).st_mtime, _FLAGS, machine, headers))
+    return repr(
+        (compiler, os.stat(compiler[0]).st_mtime, _FLAGS, _GCC_LOOP_FLAGS, machine, headers)
+    )
 
 
 def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
@@ -96,6 +101,12 @@ def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
         raise BuildError(f"the C compiler could not be run ({error}). {_advice()}") from None
 
 
+@functools.cache
+def _is_gcc(compiler: tuple[str, ...]) -> bool:
+    asked = subprocess.run([*compiler, "--version"], stdin=subprocess.DEVNULL, capture_output=True)
+    return b"Free Software Foundation" in asked.stdout
+
+
 def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) -> bytes:
     with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
         commands = []
@@ -103,6 +114,8 @@ def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) 
             Path(folder, f"{number}.c").write_text(unit.source)
             contraction = f"-ffp-contract={'fast' if unit.fuses_multiply_add else 'off'}"
             flags = [*_FLAGS.split(), *target, contraction, f"-I{C_FOLDER}"]
+            if not unit.fuses_multiply_add and _is_gcc(compiler):
+                flags += _GCC_LOOP_FLAGS.split()
             commands.append([*compiler, *flags, "-c", f"{number}.c", "-o", f"{number}.o"])
         _run_all(commands, folder)
         objects = [f"{number}.o" for number in range(len(units))]

@@ -128,7 +128,9 @@ class Evaluation(Rewriter):
         if len(p) == 1:
             (monomial,) = p
             *others, last = sorted(monomial, key=self._lateness)
-            ref = self.window(self.values[symbols.refs[last].node], symbols.refs[last])
+            atom = symbols.refs[last]
+            value = self.values[atom.node]
+            ref = value if atom.is_whole and atom.dtype is value.dtype else self.window(value, atom)
             return (
                 self._product([self._evaluate({tuple(sorted(others)): 1}), (1, ref)])
                 if others

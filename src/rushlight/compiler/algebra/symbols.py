@@ -205,8 +205,12 @@ class Symbols:
     def _column(self, node: Node) -> Polynomial | None:
         """Zeros with one column filled in, as the gradient of a slice is."""
         (base, *sources), targets = node.inputs, node.op.targets
-        is_zero = isinstance(base.node.op, ir.Data) and not any(base.node.op.content)
-        if not (node.op.has_base and is_zero and len(sources) == 1 and len(targets[1].shape) == 1):
+        if not (
+            node.op.has_base
+            and ir.is_zero(base)
+            and len(sources) == 1
+            and len(targets[1].shape) == 1
+        ):
             return None
         (rows,), (width,) = targets[1].shape, targets[1].strides
         if not 1 < width <= _MAX_COLUMNS or rows * width != node.numel or rows < MIN_ROWS:

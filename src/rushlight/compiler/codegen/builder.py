@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from rushlight.primitives import pointwise
 
 _COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
 _MAX_TILED_OUTER_PRODUCT = 256
+_MIN_JOINED = 2  # single columns are left to the regrouping of sums
 
 
 class Builder:
@@ -47,6 +49,8 @@ class Builder:
             for one, other in (inputs, inputs[::-1]):
                 if other.dtype is dtype and self._is_one(one):
                     return other
+        if op.expression == pointwise.add.c and (joined := self._joined(*inputs, dtype)):
+            return joined.node.whole(shape)
         if op.expression in _COMMUTATIVE:
             inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
         varies = [any(ref.strides[dim] for ref in inputs) for dim in range(len(shape))]
@@ -56,6 +60,31 @@ class Builder:
 
     def _is_one(self, ref: Ref) -> bool:
         return not ref.node.shape and ref.node is self.number(1, ref.dtype).node
+
+    def _joined(self, first: Ref, second: Ref, dtype: DType) -> Ref | None:
+        """The sum of pieces among zeros that do not overlap, as the gradient of a split is."""
+        pieces, base = [], None
+        for ref in (first, second):
+            op, inputs = ref.node.op, ref.node.inputs
+            if not (isinstance(op, ir.Assemble) and op.has_base and ref.is_whole):
+                return None
+            if not ir.is_zero(inputs[0]) or any(each.dtype is not dtype for each in (ref, *inputs)):
+                return None
+            base, *own = zip(inputs, op.targets, strict=True)
+            pieces += own
+        rows = [ir.coalesce([target])[0][0] for _, target in pieces]
+        if any(row.strides[-1:] != (1,) or row.shape[-1] < _MIN_JOINED for row in rows):
+            return None
+        if len({(row.shape[:-1], row.strides) for row in rows}) > 1 or len(rows[0].shape) > 2:
+            return None
+        width = rows[0].strides[0] if len(rows[0].shape) == 2 else first.node.numel
+        spans = sorted((row.offset, row.offset + row.shape[-1]) for row in rows)
+        if any(a[1] > b[0] for a, b in itertools.pairwise([*spans, (width, width)])):
+            return None
+        numel = first.node.numel
+        has_gaps = sum(math.prod(row.shape) for row in rows) < numel
+        assert base is not None
+        return self.assemble([base] * has_gaps + pieces, numel, has_gaps, adds_zero=True)
 
     def cast(self, ref: Ref, dtype: DType) -> Ref:
         return ref if ref.dtype is dtype else self.map(ir.Map(COPY, dtype), [ref], dtype)
@@ -86,10 +115,12 @@ class Builder:
         node = self.node(ir.Product(), [left, right], (*batch, rows, columns), dtype)
         return node.whole().expanded(shape)
 
-    def assemble(self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool) -> Ref:
+    def assemble(
+        self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool, adds_zero: bool = False
+    ) -> Ref:
         """Each piece is a source and its target."""
-        pairs = [ir.coalesce(piece)[0] for piece in pieces]
-        op = ir.Assemble(tuple(target for _, target in pairs), has_base)
+        pairs = [ir.coalesce(_through_copy(*piece))[0] for piece in pieces]
+        op = ir.Assemble(tuple(target for _, target in pairs), has_base, adds_zero)
         return self.node(op, [source for source, _ in pairs], (numel,), pairs[0][0].dtype).whole()
 
     def overwrite(self, base: Ref, target: Ref, source: Ref) -> Ref:
@@ -118,6 +149,14 @@ class Builder:
                     needed.update(ref.node for ref in node.inputs)
         late = [node for node in self.nodes if node in live and node not in early]
         return ir.Program([node for node in self.nodes if node in early] + late, *results)
+
+
+def _through_copy(source: Ref, target: Ref) -> tuple[Ref, Ref]:
+    """The same move, from where a copy got its elements."""
+    op, inputs = source.node.op, source.node.inputs
+    is_copy = isinstance(op, ir.Map) and op.expression == COPY and inputs[0].dtype is source.dtype
+    shape = is_copy and source.is_whole and ir.common_refinement(source.shape, source.node.shape)
+    return (inputs[0].refined(shape), target.refined(shape)) if shape else (source, target)
 
 
 def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:

@@ -137,6 +137,7 @@ class Assemble:
 
     targets: tuple[Ref, ...]
     has_base: bool
+    adds_zero: bool = False  # as the sum of pieces that each lay among zeros does, to a -0
 
 
 @dataclass(frozen=True, slots=True)
@@ -188,6 +189,10 @@ def can_fail(node: Node) -> bool:
 
 def is_random(node: Node) -> bool:
     return isinstance(node.op, Eager) and node.op.plan.primitive.is_random
+
+
+def is_zero(ref: Ref) -> bool:
+    return isinstance(ref.node.op, Data) and not any(ref.node.op.content)
 
 
 def has_effects(node: Node) -> bool:

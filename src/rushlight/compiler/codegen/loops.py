@@ -118,13 +118,14 @@ def render_maps(kernel: Kernel, step: Step) -> None:
     kernel.work = (kernel.work + len(refs)) * math.prod(shape)
 
 
-def render_copy(kernel: Kernel, source: Ref, target: Ref) -> None:
+def render_copy(kernel: Kernel, source: Ref, target: Ref, adds_zero: bool) -> None:
     if target.repeats:
         kernel.is_shared_out = False
     (source, target), _ = ir.coalesce([source, target])
     read, written = kernel.pointer(source), kernel.pointer(target)
     kernel.loops(source.shape)
-    kernel.lines.append(f"{written}[{index(target.strides)}] = {read}[{index(source.strides)}];")
+    value = f"{read}[{index(source.strides)}]{' + 0' * adds_zero}"
+    kernel.lines.append(f"{written}[{index(target.strides)}] = {value};")
     kernel.close(len(source.shape))
     kernel.work = 2 * math.prod(source.shape)
 
@@ -190,7 +191,9 @@ def render_reduce(kernel: Kernel, node: Node) -> None:
             lines.append(f"{{ int64_t block = {whole};")
             lines += [for_block(inner, size - whole, combine("totals[l]", element)), "}"]
         kernel.close(len(reduced) - 1)
-        lines.append(f"for (int l = 1; l < {width}; l++) {combine('totals[0]', 'totals[l]')}")
+        while width := width // 2:
+            halves = combine("totals[l]", f"totals[l + {width}]")
+            lines.append(f"RL_INDEPENDENT for (int l = 0; l < {width}; l++) {halves}")
         lines.append(f"{written} = totals[0];")
     kernel.close(len(outer))
     kernel.work = 2 * math.prod(ref.shape)

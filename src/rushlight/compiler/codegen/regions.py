@@ -44,6 +44,7 @@ class Accumulate:
     """Add over lanes into `total`: the product of two inputs, or one input."""
 
     total: Node
+    is_first: bool  # whether nothing before it in the tile adds into that total
     is_spread: bool  # whether each element of the total is a vector until its chunk ends
     strides: tuple[int, ...] = ()  # for one input: how each of its dimensions moves in `total`
 
@@ -57,9 +58,10 @@ class Region:
     body: list[Node] = field(default_factory=list)  # what runs on each tile
     exports: list[Node] = field(default_factory=list)
     kept: dict[Node, Node] = field(default_factory=dict)  # arrays of tiles, and those tiles
-    sums: list[int] = field(default_factory=list)  # how many of each type are spread, and plain
-    totals: dict[Node, int] = field(default_factory=dict)  # where each is in a thread's memory
-    local_bytes: int = 0  # of those totals
+    spread: list[int] = field(default_factory=list)  # for each type, how many sums and from where
+    # Where each row sum is: in a thread's memory if it is spread, or else in a chunk's partials.
+    totals: dict[Node, int] = field(default_factory=dict)
+    local_bytes: int = ALIGNMENT  # up to the end of those
     partials: Node = field(default_factory=lambda: Node(None, [], (0, 0), dtypes.uint8))
 
     @property
@@ -76,36 +78,40 @@ class Region:
     def can_fail(self) -> bool:
         return any(isinstance(node.op, Load) and node.op.choices for node in self.body)
 
+    def needed(self) -> list[Node]:
+        """The body without what only later regions read, where they make it again."""
+        live = set(self.kept.values())
+        for node in reversed(self.body):
+            if node in live or isinstance(node.op, (Export, Accumulate, Load)):
+                live.update((node, *(ref.node for ref in node.inputs)))
+        return [node for node in self.body if node in live]
+
     def lay_out_sums(self, is_spread: dict[Node, bool], vector_bytes: int) -> list[Node]:
         """Give each row sum its places, and return the nodes that add up the chunks."""
-        finishing, partial_bytes = [], 0
+        by_dtype, partial_bytes = {}, 0
         for dtype in FLOATS:
-            count, size = 0, dtype.itemsize
-            finished = Node(None, [], (), dtype, "sum over chunks")
-            members = []
-            for spreads in (True, False):
-                before = count
-                for total in (t for t, s in is_spread.items() if s is spreads and t.dtype is dtype):
-                    room = total.numel if spreads else aligned(total.nbytes) // size
+            totals = [total for total in is_spread if total.dtype is dtype]
+            finished, count = Node(None, [], (), dtype, "sum over chunks"), 0
+            for total in sorted(totals, key=lambda total: not is_spread[total]):
+                if is_spread[total]:
                     self.totals[total] = self.local_bytes
-                    self.local_bytes += room * (vector_bytes if spreads else size)
-                    total.op = ir.Map(ir.COPY, dtype)
-                    total.inputs = [finished.whole(total.shape)._replace(offset=count)]
-                    members.append(total)
-                    count += room
-                self.sums.append(count - before)
-            finished.shape = (count,)
-            finished.inputs = [Ref(self.partials, partial_bytes // size, (count,), (1,), dtype)]
-            partial_bytes += count * size
-            finishing += [finished, *members] if count else []
-        # A spare line at the end, because the sum reads whole vectors.
-        self.partials.shape = (self.chunks, aligned(partial_bytes) + ALIGNMENT * bool(finishing))
-        for node in finishing:
-            if node.op is None:
-                size = node.dtype.itemsize
-                stride = self.partials.shape[1] // size
-                node.op = ir.Fixed(AddParts(size, self.chunks, stride, node.numel))
-        return finishing
+                    self.local_bytes += total.numel * vector_bytes
+                else:
+                    count = aligned(count * dtype.itemsize) // dtype.itemsize
+                    self.totals[total] = partial_bytes + count * dtype.itemsize
+                total.op = ir.Map(ir.COPY, dtype)
+                total.inputs = [finished.whole(total.shape)._replace(offset=count)]
+                count += total.numel
+            self.spread += [sum(t.numel for t in totals if is_spread[t]), partial_bytes]
+            finished.shape, first = (count,), partial_bytes // dtype.itemsize
+            finished.inputs = [Ref(self.partials, first, (count,), (1,), dtype)]
+            partial_bytes += aligned(finished.nbytes)
+            by_dtype[finished] = totals
+        self.partials.shape = (self.chunks, partial_bytes)
+        for node in by_dtype:
+            size = node.dtype.itemsize
+            node.op = ir.Fixed(AddParts(size, self.chunks, partial_bytes // size, node.numel))
+        return [node for first, rest in by_dtype.items() if rest for node in (first, *rest)]
 
 
 def by_rows(ref: Ref, rows: int) -> Ref | None:
@@ -143,12 +149,16 @@ class Body:
     def __init__(self, region: Region, tiles: dict[Node, tuple[Node, Region]]) -> None:
         self.region, self.lanes, self._tiles = region, region.lanes, tiles
         self._loads: dict[Ref | Node, Node] = {}
+        self._totals: set[Node] = set()
 
     def _add(
         self, op: object, inputs: list[Ref], shape: geometry.Shape, dtype: dtypes.dtype, label: str
     ) -> Node:
         self.region.body.append(node := Node(op, inputs, shape, dtype, label))
         return node
+
+    def has(self, node: Node) -> bool:
+        return self._tiles[node][1] is self.region
 
     def _across_lanes(self, ref: Ref, node: Node) -> Ref:
         strides = (*(stride * self.lanes for stride in ref.strides[1:]), 1)
@@ -198,7 +208,7 @@ class Body:
             op = ir.Reduce(op.kind, (*_without_rows(op.reduced, first), False))
         else:
             targets = [self._across_lanes(by_rows(each, rows), each.node) for each in op.targets]  # type: ignore[arg-type]
-            op = ir.Assemble(tuple(targets), op.has_base)
+            op = ir.Assemble(tuple(targets), op.has_base, op.adds_zero)
         tile = self._add(op, inputs, shape, node.dtype, node.label)
         self._tiles[node] = tile, self.region
         if is_exported:
@@ -216,7 +226,8 @@ class Body:
             strides = geometry.broadcast_strides(
                 kept, geometry.dense_strides(kept), first.shape[1:]
             )
-        op = Accumulate(total, is_spread, strides)
+        op = Accumulate(total, total not in self._totals, is_spread, strides)
+        self._totals.add(total)
         self._add(op, inputs, node.shape, node.dtype, f"{node.label} over rows")
 
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from rushlight.compiler.codegen import ir, loops, memory, regions, tiling
 from rushlight.compiler.codegen.fusion import Step, fuse
 from rushlight.compiler.codegen.ir import COPY, Node, Ref
 from rushlight.compiler.codegen.loops import Kernel
 from rushlight.compiler.codegen.regions import Region
+from rushlight.compiler.codegen.strands import Strands, are_mostly_strands, gathered
 from rushlight.compiler.codegen.tile_kernels import tile_launch
 from rushlight.native import products
 from rushlight.native.launch import (
@@ -64,7 +66,9 @@ class _Scheduler:
                 self.locations[node] = Location(CONSTANTS, len(constants))
                 constants += node.op.content
         results = set(program.results)
-        steps = fuse(tiling.tile(program, self.vector_bytes), results)
+        steps = gathered(fuse(program.nodes, results), results)
+        if not are_mostly_strands(steps):
+            steps = gathered(fuse(tiling.tile(program, self.vector_bytes), results), results)
         owner = memory.owners(steps, results)
         for slot, node in enumerate(program.outputs, FIRST_ARGUMENT + argument_count):
             self.locations[owner[node]] = Location(slot, 0)
@@ -100,21 +104,23 @@ class _Scheduler:
     def _at(self, ref: Ref) -> Location:
         return loops.place_of(ref, self.locations)
 
-    def _launches(self, step: Step) -> list[Launch] | list[EagerCall]:
+    def _launches(self, step: Step, is_shared_out: bool = True) -> list[Launch] | list[EagerCall]:
         node = step.nodes[-1]
         op = node.op
         if isinstance(op, Region):
             return [self._region(op)]
+        if isinstance(op, Strands):
+            return [self._strands(op, set(step.writes))]
         places = [self._at(ref) for ref in step.reads]
         if isinstance(op, ir.Eager):
             return [EagerCall(op, places, self.locations[node], step.label)]
         if isinstance(op, ir.Product):
             left, right = node.inputs
             sizes = node.dtype.itemsize, node.shape, left.shape[-1]
-            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides))
+            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides, is_shared_out))
         if isinstance(op, ir.Fixed):
             return _labelled(op.job.launches(*places, self.locations[node]), step)
-        return _labelled([each.launch() for each in self._kernels(step, is_shared_out=True)], step)
+        return _labelled([each.launch() for each in self._kernels(step, is_shared_out)], step)
 
     def _kernels(self, step: Step, is_shared_out: bool) -> Iterator[Kernel]:
         node = step.nodes[-1]
@@ -130,7 +136,8 @@ class _Scheduler:
         if base is not None and self._at(base) == self.locations[node]:
             del pieces[0]
         for source, target in pieces:
-            loops.render_copy(kernel := Kernel(self.locations, is_shared_out), source, target)
+            kernel = Kernel(self.locations, is_shared_out)
+            loops.render_copy(kernel, source, target, isinstance(op, ir.Assemble) and op.adds_zero)
             yield kernel
         kernel = Kernel(self.locations, is_shared_out)
         match op:
@@ -146,10 +153,28 @@ class _Scheduler:
                 loops.render_check(kernel, node)
         yield kernel
 
+    def _strands(self, strands: Strands, kept: set[Node]) -> Launch:
+        """The arguments are laid out as `rl_strands` in native/c/tiles.c reads them."""
+        lists, starts, words = [], [], len(strands.lists)
+        nodes = [step.nodes[-1] for steps in strands.lists for step in steps]
+        scratch = start = products.MAX_SCRATCH * any(isinstance(n.op, ir.Product) for n in nodes)
+        for steps in strands.lists:
+            owner = memory.owners(steps, kept) | {node: node for node in kept}
+            scratch = max(scratch, memory.allocate(steps, owner, self.locations, LOCAL, start))
+            calls: list[Any] = [call for step in steps for call in self._launches(step, False)]
+            for call in calls:
+                call.arguments.insert(0, call.count)
+            lists.append(calls)
+            starts.append(words)
+            words += 1 + sum(3 + len(call.arguments) for call in calls)
+        label = f"{len(lists)} independent strands"
+        function = Function(name="rl_strands")
+        return Launch(function, [*starts, *lists], len(lists), scratch_bytes=scratch, label=label)
+
     def _region(self, region: Region) -> Launch:
         """The arguments are laid out as `rl_tiles` in native/c/tiles.c reads them."""
         kept = set(region.kept.values())
-        steps = fuse(region.body, kept)
+        steps = fuse(region.needed(), kept)
         owner = memory.owners(steps, kept)
         for array, tile in region.kept.items():
             slot = LOCAL - tile.nbytes // region.lanes
@@ -162,10 +187,10 @@ class _Scheduler:
             else:
                 made = [each.launch() for each in self._kernels(step, is_shared_out=False)]
             calls += _labelled(made, step)
-        sizes = region.partials.shape[1], region.local_bytes, region.rows, region.lanes
+        sizes = region.partials.shape[1], region.rows, region.lanes
         return Launch(
             Function(name="rl_tiles"),
-            [*self.locations[region.partials], *sizes, region.chunks, *region.sums, calls],
+            [*self.locations[region.partials], *sizes, region.chunks, *region.spread, calls],
             region.chunks,
             grain_for(region.chunks, region.tiles * sum(map(_work, region.body))),
             scratch_bytes=scratch,

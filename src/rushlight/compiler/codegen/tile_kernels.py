@@ -133,11 +133,13 @@ def tile_launch(
             (depth, columns), (down, across) = first.shape, first.strides
             sizes = columns, lanes, depth, across, down, inputs[1].strides[0]
             return fixed("rl_tile_product", [*inputs, node.whole()], *sizes)
-        case Accumulate(total, is_spread):
+        case Accumulate(total, is_first, is_spread):
             place = Location(LOCAL, region.totals[total])
             if not is_spread:
                 steps = first.strides[0], 1, inputs[1].strides[0]
-                return fixed("rl_tile_accumulate", [*inputs, place], *node.shape, 0, *steps)
+                return fixed(
+                    "rl_tile_accumulate", [*inputs, place], *node.shape, not is_first, *steps
+                )
             _render_accumulate(kernel, node, place, vector_bytes)
         case Load(choices, wraps):
             if node.dtype in FLOATS and first.strides[1:] in ((1,), ()):

@@ -14,6 +14,7 @@ from collections import Counter, defaultdict
 from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.ir import COPY, Node, Ref
 from rushlight.compiler.codegen.regions import Body, Region, by_rows, picks_rows, stays_in_row
+from rushlight.compiler.codegen.staging import Edge, settle, worth_remaking
 from rushlight.core import dtypes
 from rushlight.primitives import pointwise
 
@@ -22,8 +23,18 @@ _MAX_LANES = 64
 _MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay in the cache
 _MAX_FEATURES = 4096
 _MAX_SPREAD = 4160  # elements of a row sum that each take a whole vector until the end
-# A larger row sum stays in its region only if its partial sums are less than its operands by this.
-_MIN_SAVING = 32
+
+
+def _terms_by_product(program: ir.Program) -> dict[Node, int]:
+    """For each matrix product, how many are added up with it, itself included."""
+    sums = {node: [node] for node in program.nodes if isinstance(node.op, ir.Product)}
+    counts = dict.fromkeys(sums, 1)
+    for node in program.nodes:
+        if isinstance(node.op, ir.Map) and node.op.expression == pointwise.add.c:
+            terms = [each for ref in node.inputs if ref.is_whole for each in sums.pop(ref.node, ())]
+            counts.update(dict.fromkeys(terms, len(terms)))
+            sums[node] = terms
+    return counts
 
 
 class _Tiler:
@@ -34,6 +45,8 @@ class _Tiler:
         self.summed_in: dict[Node, Region] = {}  # for sums over rows
         self.row_inputs: dict[Node, list[Ref]] = {}  # a member's inputs, with rows first
         self.total_of: dict[Node, Node] = {}  # row sums that share another's accumulator
+        self.remade: set[Node] = set()  # computed in each region that reads them
+        self.terms = _terms_by_product(program)
         self.regions: dict[tuple[int, int], Region] = {}
         self.flat: defaultdict[int, list[Node]] = defaultdict(list)
 
@@ -46,7 +59,9 @@ class _Tiler:
                     stage = last_draw = max(stage, last_draw)
                 self.ready[node] = stage
                 self.flat[stage].append(node)
+        self._settle()
         self._merge_row_sums()
+        self._commit_last()
         exported = set(self.program.results)
         for node in self.program.nodes:
             refs = self.row_inputs.get(node, [])
@@ -111,7 +126,11 @@ class _Tiler:
         if any(self._is_aligned(ref, depth) for ref in across) and not self._is_aligned(left, rows):
             return self._join(node, depth, across, sums=True)
         is_small = math.prod(right.shape) * right.dtype.itemsize <= _MAX_WEIGHT_BYTES
-        return rows >= _MIN_ROWS and is_small and self._join(node, rows, [left], right, starts=True)
+        # A transposed operand is the mark of a weight's gradient, whose rows are not samples.
+        starts = rows >= _MIN_ROWS and (
+            left.strides[0] != 1 or rows > 16 * (depth + right.shape[1])
+        )
+        return is_small and self._join(node, rows, [left], right, starts=starts)
 
     def _join(
         self,
@@ -127,8 +146,9 @@ class _Tiler:
         if len(refs) < len(inputs) or any(math.prod(ref.shape[1:]) > _MAX_FEATURES for ref in refs):
             return False
         most = _MAX_SPREAD if sums else _MAX_FEATURES * rows
-        if sums and not self._is_spread(node):
-            most = max(most, rows * sum(node.shape) // _MIN_SAVING)
+        if sums and not self._is_spread(node):  # the chunks' sums are then less than the operands
+            operands = self.terms[node] * rows * sum(node.shape)
+            most = max(most, operands // Region(rows, 0, self._lanes(rows)).chunks)
         if node.numel > most:
             return False
         aligned = [self._is_aligned(ref, rows) for ref in refs]
@@ -137,10 +157,50 @@ class _Tiler:
         if not (starts or any(aligned) or any(map(picks_rows, refs))):
             return False
         region = self.regions.setdefault((stage, rows), Region(rows, stage, self._lanes(rows)))
-        region.members.append(node)
         (self.summed_in if sums else self.region_of)[node] = region
         self.row_inputs[node], self.ready[node] = refs, stage + 1
         return True
+
+    def _settle(self) -> None:
+        """Choose each member's region, among those that have its rows."""
+        homes = self.region_of | self.summed_in
+        stage = {node: ready - (node in homes) for node, ready in self.ready.items()}
+        stages = {rows: sorted(s for s, r in self.regions if r == rows) for _, rows in self.regions}
+        edges = {}
+        for node in self.program.nodes:
+            refs = self.row_inputs.get(node, [])
+            edges[node] = [Edge(x.node, x.node in homes, 0) for x in node.inputs[len(refs) :]] + [
+                Edge(
+                    ref.node,
+                    ref.node in homes and not self._is_aligned(ref, ref.shape[0]),
+                    ref.distinct * ref.dtype.itemsize * bool(ref.strides[0]),
+                )
+                for ref in refs
+            ]
+        members = [node for node in self.program.nodes if node in homes]
+        if len(self.regions) > len(stages):
+            settle(stage, edges, {node: stages[homes[node].rows] for node in members})
+            self.remade = worth_remaking(stage, edges, members)
+        for node in members:
+            region = self.regions[stage[node], homes[node].rows]
+            (self.summed_in if node in self.summed_in else self.region_of)[node] = region
+            region.members.append(node)
+        self.regions = {key: region for key, region in self.regions.items() if region.members}
+
+    def _commit_last(self) -> None:
+        """An argument can be written in place only after all that reads it or may fail."""
+        cannot_wait = {*self.row_inputs, *filter(ir.has_effects, self.program.nodes)}
+        for node in reversed(self.program.nodes):
+            if node in cannot_wait:
+                cannot_wait.update(ref.node for ref in node.inputs)
+        late = set(self.program.commits.values()) - cannot_wait
+        for node in self.program.nodes:
+            if any(ref.node in late for ref in node.inputs):
+                late.add(node)
+        for nodes in self.flat.values():
+            nodes[:] = (node for node in nodes if node not in late)
+        last = max(self.ready.values(), default=0) + 1
+        self.flat[last] = [node for node in self.program.nodes if node in late]
 
     def _lanes(self, rows: int) -> int:
         """As many as leave two tiles, unless fewer pad the rows much less."""
@@ -187,8 +247,13 @@ class _Tiler:
     def _rewrite(self, region: Region, body: Body, exported: set[Node]) -> list[Node]:
         """The region as one node, followed by the nodes that finish its row sums."""
         totals: dict[Node, bool] = {}
-        for node in region.members:
+
+        def write(node: Node) -> None:
             refs, sums = self.row_inputs[node], node in self.summed_in
+            for ref in refs:
+                is_missing = ref.node in self.remade and not body.has(ref.node)
+                if is_missing and self._is_aligned(ref, region.rows):
+                    write(ref.node)
             needs_lanes = sums or isinstance(node.op, ir.Product)
             inputs = [
                 body.operand(ref, self._is_aligned(ref, region.rows), needs_lanes) for ref in refs
@@ -198,7 +263,11 @@ class _Tiler:
                 totals[total] = self._is_spread(total)
                 body.accumulate(node, refs[0], inputs, total, totals[total])
             else:
-                body.compute(node, refs[0], inputs, is_exported=node in exported)
+                is_exported = node in exported and self.region_of[node] is region
+                body.compute(node, refs[0], inputs, is_exported)
+
+        for member in region.members:
+            write(member)
         inside = set(region.body)
         outer = [ref for node in region.body for ref in node.inputs if ref.node not in inside]
         finishing = region.lay_out_sums(totals, self.vector_bytes)

@@ -13,6 +13,9 @@ typedef RL_KERNEL((*rl_kernel));
 #define RL_ANYWHERE(n) \
     (ref[2 * (n)] >= 0 ? RL_SHARED(n) : ref[2 * (n)] == -1 ? RL_LOCAL(n) : RL_KEPT(n))
 
+/* In a region, the thread's memory starts with the chunk of tiles that it is working on. */
+typedef struct { char *partials; int64_t is_new; } Chunk;
+
 /* While a run is timed, the word before `base` is a clock that counts nanoseconds. */
 typedef int64_t (*rl_clock)(void);
 #define RL_CLOCK(base) (((const rl_clock *)(base))[-1])

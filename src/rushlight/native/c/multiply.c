@@ -3,10 +3,12 @@
 #include "real.h"
 
 #define MAX_TALL 8
+#define COLUMN(j) ((j) && (j) == wide - 1 ? last : (j) * LANES)
 
-/* A block with fewer than `tall` rows repeats its last one. */
+/* A block with fewer than `tall` rows repeats its last one. Its last vector starts at column `last`,
+   and so may overlap the one before. */
 RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, const Matrix *b_panel,
-                     int64_t rows, int64_t depth, int adds, const int tall, const int wide) {
+                     int64_t rows, int64_t last, int64_t depth, int adds, const int tall, const int wide) {
     Vector sums[MAX_TALL][WIDE / LANES];
     int64_t row_at[MAX_TALL], a_step = a_steps->across, b_step = b_panel->down;
     const Real *b = b_panel->at;
@@ -16,7 +18,7 @@ RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_ste
     }
     RL_ROLLED do {
         Vector right[WIDE / LANES];
-        RL_UNROLLED for (int j = 0; j < wide; j++) right[j] = AT(b + j * LANES);
+        RL_UNROLLED for (int j = 0; j < wide; j++) right[j] = AT(b + COLUMN(j));
         RL_UNROLLED for (int i = 0; i < tall; i++) {
             Real left = a[row_at[i]];
             RL_UNROLLED for (int j = 0; j < wide; j++) sums[i][j] += left * right[j];
@@ -25,17 +27,17 @@ RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_ste
     } while (--depth);
     RL_UNROLLED for (int i = 0; i < tall; i++, c += c_down) {
         if (tall <= 4 && i == rows) return;
-        if (adds) RL_UNROLLED for (int j = 0; j < wide; j++) sums[i][j] += AT(c + j * LANES);
-        RL_UNROLLED for (int j = 0; j < wide; j++) AT(c + j * LANES) = sums[i][j];
+        if (adds) RL_UNROLLED for (int j = 0; j < wide; j++) sums[i][j] += AT(c + COLUMN(j));
+        RL_UNROLLED for (int j = 0; j < wide; j++) AT(c + COLUMN(j)) = sums[i][j];
     }
 }
 
 typedef void Block(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, const Matrix *b,
-                   int64_t rows, int64_t depth, int adds);
+                   int64_t rows, int64_t last, int64_t depth, int adds);
 #define BLOCK(tall, wide) \
     static void block_##tall##_##wide(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, \
-                                      const Matrix *b, int64_t rows, int64_t depth, int adds) { \
-        block(c, c_down, a, a_steps, b, rows, depth, adds, tall, wide); \
+                                      const Matrix *b, int64_t rows, int64_t last, int64_t depth, int adds) { \
+        block(c, c_down, a, a_steps, b, rows, last, depth, adds, tall, wide); \
     }
 
 /* For each number of vectors, the tallest block that fits the registers, and one of four rows. */
@@ -51,7 +53,7 @@ static const struct { int64_t tall; Block *full, *low; } blocks[] = {{8, block_8
 
 void rl_multiply(const Matrix *c, const Matrix *a, const Matrix *b, int64_t rows, int64_t columns,
                  int64_t depth, int adds) {
-    int64_t choice = (columns - 1) / LANES, tall = blocks[choice].tall, is_ragged = columns % LANES;
+    int64_t choice = (columns - 1) / LANES, tall = blocks[choice].tall;
     for (int64_t row = 0, count; row < rows; row += count) {
         int64_t rest = rows - row;
         /* Seven or eight rows are better done as four and four than as six and four. */
@@ -59,17 +61,14 @@ void rl_multiply(const Matrix *c, const Matrix *a, const Matrix *b, int64_t rows
         Block *run = is_full ? blocks[choice].full : blocks[choice].low;
         Real *target = c->at + row * c->down;
         count = is_full ? tall : rl_min(rest, 4);
-        if (!is_ragged) {
-            run(target, c->down, a->at + row * a->down, a, b, count, depth, adds);
+        if (columns >= LANES) {
+            run(target, c->down, a->at + row * a->down, a, b, count, columns - LANES, depth, adds);
             continue;
         }
-        _Alignas(RL_VECTOR_BYTES) Real whole[MAX_TALL][WIDE];
-        run(whole[0], WIDE, a->at + row * a->down, a, b, count, depth, 0);
-        for (int64_t i = 0; i < count; i++, target += c->down) {
-            if (adds) RL_ROLLED for (int64_t j = 0; j < columns; j++) target[j] += whole[i][j];
-            else if (!choice) __builtin_memcpy(target, whole[i], columns * sizeof(Real));
-            else RL_ROLLED for (int64_t j = 0; j < columns; j += LANES)
-                AT(target + rl_min(j, columns - LANES)) = AT(whole[i] + rl_min(j, columns - LANES));
-        }
+        _Alignas(RL_VECTOR_BYTES) Real whole[MAX_TALL][LANES];
+        run(whole[0], LANES, a->at + row * a->down, a, b, count, 0, depth, 0);
+        for (int64_t j = 0; j < columns; j++)
+            RL_ROLLED for (int64_t i = 0; i < count; i++)
+                target[i * c->down + j] = adds ? target[i * c->down + j] + whole[i][j] : whole[i][j];
     }
 }

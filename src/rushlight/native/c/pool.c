@@ -2,6 +2,7 @@
 
    The caller claims tasks too and waits only for those that a worker has begun, so beside a busy
    process a step falls to one thread's speed and no lower. */
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -14,6 +15,7 @@
    as a small product, and eager code leaves gaps between its products. */
 #define SPINS_BEFORE_YIELD 2000
 #define NANOSECONDS_BEFORE_SLEEP 1500000
+#define NANOSECONDS_BETWEEN_MOVES 20000000
 
 #if defined(__x86_64__)
 #define PAUSE() __builtin_ia32_pause()
@@ -42,7 +44,7 @@ typedef struct {
 static Job job;
 static _Alignas(64) _Atomic uint64_t ticket;
 static _Alignas(64) _Atomic int64_t unfinished;
-static _Atomic int failed, sleepers, is_taken;
+static _Atomic int failed, sleepers, is_taken, callers_cpu;
 static int64_t workers;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t wake = PTHREAD_COND_INITIALIZER;
@@ -72,9 +74,29 @@ static int run_one_task(int64_t thread) {
     return 1;
 }
 
+#ifdef __linux__
+#define CURRENT_CPU() sched_getcpu()
+
+/* The system can take a second to move a worker that it has started on the caller's CPU. */
+static void leave_callers_cpu(int64_t *last_move) {
+    cpu_set_t allowed, others;
+    int cpu = sched_getcpu();
+    if (cpu != callers_cpu || now() - *last_move < NANOSECONDS_BETWEEN_MOVES) return;
+    *last_move = now();
+    if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    CPU_CLR(cpu, &others);
+    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+}
+#else
+#define CURRENT_CPU() 0
+#define leave_callers_cpu(last_move) (void)0
+#endif
+
 static void *work(void *argument) {
     int64_t thread = (intptr_t)argument;
-    for (int64_t idle = 0, since = 0;; idle++) {
+    for (int64_t idle = 0, since = 0, last_move = 0;; idle++) {
+        if (idle <= 1) leave_callers_cpu(&last_move);
         if (run_one_task(thread)) {
             idle = 0;
         } else if (idle < SPINS_BEFORE_YIELD) {
@@ -124,7 +146,10 @@ static int run_job(Job next, int64_t threads) {
     if (threads < 2 || atomic_exchange(&is_taken, 1))
         return next.kernel(next.base, next.scratch, next.ref, 0, next.count);
     if (workers < threads - 1) start_workers(threads - 1);
-    job = next, failed = 0, unfinished = tasks;
+    job = next;
+    failed = 0;
+    unfinished = tasks;
+    if (callers_cpu != CURRENT_CPU()) callers_cpu = CURRENT_CPU();
     ticket = TICKET(threads, 0, tasks);
     if (sleepers) {
         pthread_mutex_lock(&lock);

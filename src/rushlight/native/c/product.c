@@ -14,11 +14,11 @@ typedef struct {
 static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t columns, int64_t depth,
                            Real *scratch) {
     /* Packing pays only where an operand is scattered or is read many times. */
-    int packs_b = b.across != 1 || columns % LANES || (rows > 64 && b.down > 2 * WIDE);
+    int packs_b = b.across != 1 || (columns - 1) % WIDE < LANES - 1 || (rows > 64 && b.down > 2 * WIDE);
     int packs_a = a.down == 1 && a.across > 2 * WIDE && rows >= LANES;
     int64_t strip = packs_a || columns > WIDE ? STRIP : rows;
     Real *panels = scratch + STRIP * BLOCK_DEPTH;
-    int64_t blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH, even = (depth + blocks - 1) / blocks;
+    int64_t blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH, even = blocks == 1 ? depth : (depth + blocks - 1) / blocks;
     for (int64_t k = 0; k < depth; k += even) {
         int64_t deep = rl_min(depth - k, even);
         for (int64_t i = 0; i < rows; i += strip) {
@@ -44,15 +44,21 @@ static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t c
 /* A task makes one block of one matrix, over one of `splits` parts of the depth. */
 RL_KERNEL(rl_product) {
     const Product *p = (const Product *)ref;
+    Real *left = RL_ANYWHERE(0), *right = RL_ANYWHERE(1), *result = RL_ANYWHERE(2);
+    if (p->block_rows >= p->rows && p->block_columns >= p->columns && p->splits == 1 && !p->batch_dims) {
+        multiply_block((Matrix){result, p->columns, 1}, (Matrix){left, p->a_down, p->a_across},
+                       (Matrix){right, p->b_down, p->b_across}, p->rows, p->columns, p->depth, (Real *)local);
+        return 0; /* without the divisions below, which take as long as a tiny product */
+    }
     int64_t down = (p->rows + p->block_rows - 1) / p->block_rows;
     int64_t across = (p->columns + p->block_columns - 1) / p->block_columns;
     for (int64_t task = start; task < stop; task++) {
         int64_t column = task % across * p->block_columns, row = task / across % down * p->block_rows;
         int64_t matrix = task / across / down, split = matrix % p->splits;
         int64_t first = split * p->depth / p->splits, end = (split + 1) * p->depth / p->splits;
-        Matrix a = {(Real *)RL_SHARED(0) + row * p->a_down + first * p->a_across, p->a_down, p->a_across};
-        Matrix b = {(Real *)RL_SHARED(1) + first * p->b_down + column * p->b_across, p->b_down, p->b_across};
-        Matrix c = {(Real *)RL_SHARED(2) + (matrix * p->rows + row) * p->columns + column, p->columns, 1};
+        Matrix a = {left + row * p->a_down + first * p->a_across, p->a_down, p->a_across};
+        Matrix b = {right + first * p->b_down + column * p->b_across, p->b_down, p->b_across};
+        Matrix c = {result + (matrix * p->rows + row) * p->columns + column, p->columns, 1};
         for (int64_t dim = p->batch_dims - 1; dim >= 0; matrix /= p->batch[dim--].size) {
             a.at += matrix % p->batch[dim].size * p->batch[dim].a;
             b.at += matrix % p->batch[dim].size * p->batch[dim].b;
@@ -93,17 +99,19 @@ RL_KERNEL(rl_tile_product) {
     return 0;
 }
 
-/* Adds the product of two tiles over their lanes to a total. */
+/* Adds the product of two tiles over their lanes to the chunk's total. `depth` is 0 for the first
+   product of a tile, which for a chunk's first tile has nothing to add to. */
 RL_KERNEL(rl_tile_accumulate) {
     const TileProduct *p = (const TileProduct *)ref;
     _Alignas(RL_VECTOR_BYTES) Real panel[MAX_TILE_LANES * WIDE];
     Matrix a = {RL_ANYWHERE(0), p->a_down, 1}, b = {RL_ANYWHERE(1), 1, p->b_step};
-    Matrix c = {RL_LOCAL(2), p->columns, 1};
+    const Chunk *chunk = (const Chunk *)local;
+    Matrix c = {(Real *)(chunk->partials + p->addresses[5]), p->columns, 1};
     int64_t stride = rl_min((p->columns + LANES - 1) / LANES * LANES, WIDE);
     for (int64_t j = 0; j < p->columns; j += WIDE, b.at += WIDE * b.across, c.at += WIDE) {
         int64_t wide = rl_min(p->columns - j, WIDE);
         rl_pack(panel, stride, &b, stop - start, wide);
-        rl_multiply(&c, &a, &(Matrix){panel, stride, 1}, p->rows, wide, stop - start, 1);
+        rl_multiply(&c, &a, &(Matrix){panel, stride, 1}, p->rows, wide, stop - start, p->depth || !chunk->is_new);
     }
     return 0;
 }

@@ -38,8 +38,8 @@ typedef Whole Mask __attribute__((vector_size(RL_VECTOR_BYTES), aligned(REAL_BYT
 /* Element (i, j) is at[i * down + j * across]. */
 typedef struct { Real *at; int64_t down, across; } Matrix;
 
-/* c = a b, or c += a b. The rows of b and c are contiguous, `columns` is at most WIDE, and b can be
-   read up to the end of its last vector. */
+/* c = a b, or c += a b. The rows of b and c are contiguous, `columns` is at most WIDE, and a whole
+   vector can be read from each row of b. */
 typedef void Multiply(const Matrix *c, const Matrix *a, const Matrix *b, int64_t rows,
                       int64_t columns, int64_t depth, int adds);
 /* Copies b to rows that lie `stride` apart, where it may write up to the end of the last vector. */

@@ -1,7 +1,7 @@
 /* Drivers that run many small kernels as one task. */
 #include "kernel.h"
 
-/* Sums stay in the thread's own memory for this many tiles, and then join their chunk's. */
+/* Spread sums stay in their lanes for this many tiles, and then join their chunk's. */
 #define TILES_PER_FLUSH 32
 
 typedef struct { rl_kernel kernel; int64_t nanoseconds, length, ref[]; } Call;
@@ -19,24 +19,22 @@ static int run_calls(Call *call, char *const *base, char *local, int64_t start, 
     return 0;
 }
 
-/* How many sums of a type are still spread over the lanes of a vector, and how many are numbers. */
-typedef struct { int64_t spread, plain; } Sums;
-typedef struct { int64_t partials[2], partial_bytes, local_bytes, rows, lanes, chunks; Sums doubles, floats; } Region;
+/* A spread sum is one that each thread keeps in the lanes of a vector, after its `Chunk`. */
+typedef struct { int64_t count, offset; } Spread;
+typedef struct { int64_t partials[2], partial_bytes, rows, lanes, chunks; Spread doubles, floats; } Region;
 
 #define DEFINE_FLUSH(REAL) \
-    static void flush_##REAL(char **partials, const char **local, Sums sums, int is_first) { \
+    static void flush_##REAL(char *partials, const char *sums, Spread spread, int is_first) { \
         typedef REAL Part __attribute__((vector_size(16))); \
-        REAL *partial = (REAL *)*partials; \
-        const Part *parts = (const Part *)*local; \
-        if (is_first) rl_clear(partial, (sums.spread + sums.plain) * sizeof(REAL)); \
-        for (int64_t i = 0; i < sums.spread; i++, parts += RL_VECTOR_BYTES / 16) { \
+        REAL *partial = (REAL *)(partials + spread.offset); \
+        const Part *parts = (const Part *)sums; \
+        for (int64_t i = 0; i < spread.count; i++, parts += RL_VECTOR_BYTES / 16) { \
             Part part = parts[0]; \
             RL_UNROLLED for (int at = 1; at < RL_VECTOR_BYTES / 16; at++) part += parts[at]; \
-            if (sizeof(REAL) == 4) part[0] += part[2 % (16 / sizeof(REAL))], part[1] += part[3 % (16 / sizeof(REAL))]; \
-            *partial++ += part[0] + part[1]; \
+            REAL total = part[0]; \
+            RL_UNROLLED for (int lane = 1; lane < 16 / (int)sizeof(REAL); lane++) total += part[lane]; \
+            partial[i] = is_first ? total : partial[i] + total; \
         } \
-        RL_INDEPENDENT for (int64_t i = 0; i < sums.plain; i++) partial[i] += ((const REAL *)parts)[i]; \
-        *partials = (char *)(partial + sums.plain), *local = (const char *)parts + sums.plain * sizeof(REAL); \
     }
 DEFINE_FLUSH(double)
 DEFINE_FLUSH(float)
@@ -46,19 +44,21 @@ DEFINE_FLUSH(float)
 RL_KERNEL(rl_tiles) {
     const Region *region = (const Region *)ref;
     int64_t tiles = (region->rows + region->lanes - 1) / region->lanes;
+    char *doubles = local + 64, *floats = doubles + region->doubles.count * RL_VECTOR_BYTES;
     for (int64_t chunk = start; chunk < stop; chunk++) {
         int64_t first = chunk * tiles / region->chunks, end = (chunk + 1) * tiles / region->chunks;
+        char *partials = (char *)RL_SHARED(0) + chunk * region->partial_bytes;
         for (int64_t tile = first; tile < end; tile++) {
             int64_t row = tile * region->lanes, done = tile - first;
-            if (done % TILES_PER_FLUSH == 0) rl_clear(local, region->local_bytes);
+            *(Chunk *)local = (Chunk){partials, !done};
+            if (done % TILES_PER_FLUSH == 0)
+                rl_clear(doubles, (region->doubles.count + region->floats.count) * RL_VECTOR_BYTES);
             if (run_calls((Call *)(region + 1), base, local, row, rl_min(row + region->lanes, region->rows),
                           tile == tiles / 4 ? RL_CLOCK(base) : 0))
                 return 1;
             if (tile + 1 == end || (done + 1) % TILES_PER_FLUSH == 0) {
-                char *partials = (char *)RL_SHARED(0) + chunk * region->partial_bytes;
-                const char *sums = local;
-                flush_double(&partials, &sums, region->doubles, done < TILES_PER_FLUSH);
-                flush_float(&partials, &sums, region->floats, done < TILES_PER_FLUSH);
+                flush_double(partials, doubles, region->doubles, done < TILES_PER_FLUSH);
+                flush_float(partials, floats, region->floats, done < TILES_PER_FLUSH);
             }
         }
     }
