@@ -106,6 +106,7 @@ _LAZY_MODULES = (
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "_compile",
+    "explain": "_compile",
     "load": "serialization",
     "save": "serialization",
     "Stream": "cuda",
@@ -131,7 +132,7 @@ if _typing.TYPE_CHECKING:
         special,
         testing,
     )
-    from rushlight._compile import compile
+    from rushlight._compile import compile, explain
     from rushlight.amp.autocast_mode import *
     from rushlight.compat import _C, _ops, _subclasses, backends, jit, ops, overrides, utils
     from rushlight.compat._hints import *

@@ -1,4 +1,4 @@
-"""`compile`, for functions and for modules."""
+"""`compile` and `explain`, for functions and for modules."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from rushlight.compiler.function import Settings, compile_function
+from rushlight.compiler.function import Settings, compile_function, compiled_behind
 from rushlight.nn.modules._compiled import OptimizedModule
 from rushlight.nn.modules.module import Module
 
@@ -66,3 +66,18 @@ def compile(  # type: ignore[misc]
         if isinstance(model, Module)
         else compile_function(model, settings)
     )
+
+
+def explain(compiled: Callable[..., Any]) -> str:
+    """A report on a compiled function or module: what was built, each kernel's share of the time,
+    and why any calls ran eagerly. It describes the calls so far, and makes none.
+    """
+    from rushlight.compiler.explanation import explanation
+
+    function: object = compiled
+    if isinstance(compiled, Module):
+        function = vars(compiled).get("_compiled_call_impl") or compiled.forward
+    if (found := compiled_behind(function)) is None:
+        kind = getattr(compiled, "__qualname__", type(compiled).__name__)
+        raise TypeError(f"explain takes what `compile` returns, and `{kind}` is not compiled")
+    return explanation(found)

@@ -15,7 +15,9 @@ import pytest
 
 import rushlight as rl
 from rushlight.autograd.tape import history
+from rushlight.compiler import building
 from rushlight.compiler.guards.walk import Walk
+from rushlight.testing import assert_close
 from tests.compiler.guards.stories import (
     CALLS,
     assert_same_story,
@@ -24,7 +26,7 @@ from tests.compiler.guards.stories import (
     settled,
     vector,
 )
-from tests.compiler.replaying import replayed
+from tests.compiler.replaying import body_runs, replayed
 
 
 def double(x):
@@ -323,3 +325,22 @@ def test_a_global_setting_of_the_library_is_never_stale():
         distributions.Distribution.set_default_validate_args(True)
     with pytest.raises(ValueError, match="scale"):
         fast(-rl.ones(2))
+
+
+@pytest.mark.filterwarnings("ignore::rushlight.compiler.CompileWarning")
+def test_changing_shapes_cause_few_builds_and_a_steady_one_is_built_in_the_end(monkeypatch):
+    builds, build = [], building.build
+    monkeypatch.setattr(building, "build", lambda made: builds.append(1) or build(made) or True)
+
+    def function(x):
+        return x.tanh() * 3
+
+    fast = rl.compile(function)
+    for size in range(2, 60):
+        for _ in range(3):
+            assert_close(fast(x := rl.randn(size)), function(x))
+    assert 8 <= len(builds) <= 14
+    for _ in range(400):
+        with body_runs(function) as runs:
+            fast(rl.ones(100))
+    assert not runs

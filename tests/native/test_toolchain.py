@@ -104,7 +104,7 @@ def test_kernels_are_never_built_for_other_vectors_than_the_runtime(tmp_path, mo
         pytest.skip("this CPU has one size of vector")
     flaky = f'case "$*" in *=native*) exit 1;; esac; exec {real} "$@" -mno-avx'
     monkeypatch.setenv("CC", str(shell_script(tmp_path / "flaky", flaky)))
-    function = lambda x, w: x @ w
+    function = lambda x, w: (x @ w).tanh()
     fast = rl.compile(function)
     with pytest.warns(CompileWarning, match="could not be built") as caught:
         for _ in range(6):

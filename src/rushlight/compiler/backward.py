@@ -8,7 +8,6 @@ function's results need gradients in turn, which gives every order.
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -88,7 +87,7 @@ class Tape:
             for slot in (slot for slots in step.slots.values() for slot in slots):
                 self.readers[slot].add(position)
         self.histories = [each.position for each in self.saved]
-        self.sweep = functools.cache(self._sweep)
+        self.sweeps: dict[Any, _Sweep] = {}
 
     def forget_the_call(self) -> None:
         for table in (self.positions, self.saved, self._slots):
@@ -131,8 +130,10 @@ class Tape:
         }
         return _Step(node.name(), edges, make, read)
 
-    def _sweep(self, starts: tuple[int, ...], wanted: tuple[bool, ...]) -> _Sweep:
-        return _Sweep(self, starts, wanted)
+    def sweep(self, starts: tuple[int, ...], wanted: tuple[bool, ...]) -> _Sweep:
+        if (starts, wanted) not in self.sweeps:
+            self.sweeps[starts, wanted] = _Sweep(self, starts, wanted)
+        return self.sweeps[starts, wanted]
 
 
 class _Sweep:

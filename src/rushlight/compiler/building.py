@@ -24,8 +24,11 @@ def definition(name: str, function: Function) -> str:
     return "\n".join([f"RL_KERNEL({name}) {{", *_indented(function.body), "    return 0;", "}\n"])
 
 
-def build(functions: list[Function]) -> None:
-    """Build those that this process has not built yet, in a few units that compile side by side."""
+def build(functions: list[Function]) -> bool:
+    """Build those that this process has not built yet, in a few units that compile side by side.
+
+    Says whether there were any.
+    """
     names = {each: f"kernel_{n}" for n, each in enumerate(f for f in functions if f not in _built)}
     # Tiles are planned for the runtime's vectors, and a compiler may have been changed since.
     width = runtime.load().vector_bytes
@@ -40,6 +43,7 @@ def build(functions: list[Function]) -> None:
     if units:
         library = cache.library(units)
         _built.update({each: runtime.address(library[name]) for each, name in names.items()})
+    return bool(units)
 
 
 def address_of(function: Function) -> int:

@@ -34,6 +34,7 @@ from rushlight.native.launch import (
     Table,
     aligned_block,
 )
+from rushlight.native.toolchain import BuildError
 
 _TIMED_EVERY = 16  # runs, after the first few
 
@@ -85,14 +86,13 @@ class Executable:
         if os.environ.get("RUSHLIGHT_DEBUG", "0") not in ("", "0"):
             code = (building.definition(f"kernel_{n}", each) for n, each in enumerate(generated))
             print("# The recorded graph", graph, "\n# Its C", *code, sep="\n", file=sys.stderr)
-        building.build(generated)
-        self.plan, self.function_count = plan, len(generated)
+        self.plan, self.is_new_code = plan, building.build(generated)
         self._constants = np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy()
         self._arguments = graph.input_count + len(graph.outputs)
         self._output_specs = [spec for _, spec in graph.outputs]
         self._segments = list(_linked(plan))
         self._idle: list[_Workspace] = []
-        self.runs = self._timed_runs = 0
+        self.runs = self.retries = self._timed_runs = 0
         draws = [v for v in graph.values if isinstance(v, Call) and v.plan.primitive.is_random]
         # Only a run that fails has to take its draws back.
         self._generators = list(dict.fromkeys(each.operands[0] for each in draws * plan.can_fail))
@@ -123,9 +123,16 @@ class Executable:
                 for generator, stream in zip(self._generators, streams, strict=True):
                     generator._restore(stream)
                 self._idle.append(space)
-                return self._as_recorded.run(arrays) if self._regrouped_graph else None
+                return self._run_as_recorded(arrays) if self._regrouped_graph else None
         self._idle.append(space)
         return outputs
+
+    def _run_as_recorded(self, arrays: list[Array]) -> list[Array] | None:
+        self.retries += 1
+        try:
+            return self._as_recorded.run(arrays)
+        except BuildError:
+            return None
 
     @functools.cached_property
     def _as_recorded(self) -> Executable:

@@ -107,7 +107,7 @@ class Variant:
         self._apply, self._source = effects.function(result)
         if recorder.refusal is not None:
             raise Refusal(recorder.refusal.reason, recorder.refusal.place)
-        self._constants = effects.constants
+        self.constants = effects.constants
         # A table that the call made for itself has no cell, and its numbers cannot change.
         self._live = []
         for table, key, position in recorder.live_numbers:
@@ -120,12 +120,13 @@ class Variant:
             if each.origin
         ]
         self.guard = Guard(walked.cells, sizes, effects.exports)
-        self._executable: Executable | None = None
+        self.executable: Executable | None = None
+        self.waits = 0  # calls that matched before it was built
         self._building = threading.Lock()
 
     def describe(self) -> str:
         """Equal for two recordings that would replay alike."""
-        numbers = [each for each in self._constants if isinstance(each, (int, float, complex, str))]
+        numbers = [each for each in self.constants if isinstance(each, (int, float, complex, str))]
         return f"{self._graph}\n{self._source}\n{numbers}"
 
     def replay(self, found: list[Any]) -> Any:
@@ -134,12 +135,12 @@ class Variant:
         for source, key, position in self._live:
             setting = (found[source] if isinstance(source, int) else source)[key]
             arrays.append(np.array(setting if position is None else setting[position], np.float64))
-        outputs = (self._executable or self._build()).run(arrays)
+        outputs = (self.executable or self.build()).run(arrays)
         return FAILED if outputs is None else self._apply(found, outputs)
 
-    def _build(self) -> Executable:
+    def build(self) -> Executable:
         """Only a recording that is needed a second time is worth building."""
         with self._building:
-            if self._executable is None:
-                self._executable = Executable(self._graph)
-        return self._executable
+            if self.executable is None:
+                self.executable = Executable(self._graph)
+        return self.executable

@@ -17,7 +17,7 @@ from rushlight.native.toolchain import C_FOLDER, BuildError, Unit
 
 # The sources of each library, in groups that are compiled side by side. All but the core are built
 # for each floating type, and have its size in their names: "matrices 4".
-_SOURCES = {
+_SOURCES: dict[str, list[tuple[str, ...]]] = {
     "core": [("pool.c", "tiles.c", "guard.c")],
     "matrices": [("multiply.c",), ("transpose.c", "product.c")],
     "windows": [("convolution.c",), ("pooling.c",)],

@@ -67,14 +67,12 @@ class Evaluation(Rewriter):
             case RowSum(terms, rows):
                 parts = []
                 for term in terms:
-                    (a, left), (b, right) = (
+                    (a, x), (b, y) = (
                         self._operand(each, (rows, width), dtype)
                         for each, width in zip(term, symbol.shape, strict=True)
                     )
                     # Products with no factor after them add into one total.
-                    parts.append(
-                        (1, self._over_rows(self._times(a * b, left), right, symbol.label))
-                    )
+                    parts.append((1, self._over_rows(self._times(a * b, x), y, symbol.label)))
                 return self._times(*self._sum(parts))
         return self.repeat(symbol, self.values)
 
@@ -157,7 +155,8 @@ class Evaluation(Rewriter):
 
     def _horner(self, p: Polynomial) -> list[tuple[Polynomial, Polynomial]]:
         """Takes out the atom that most terms have, again and again."""
-        pairs, rest = [], p
+        pairs: list[tuple[Polynomial, Polynomial]] = []
+        rest = p
         while rest:
             counts = Counter(atom for monomial in rest for atom in set(monomial))
             best = max(counts, key=lambda atom: (counts[atom], self._lateness(atom)), default=None)

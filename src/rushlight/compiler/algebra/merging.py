@@ -96,8 +96,8 @@ def _merge_group(symbols: Symbols, group: list[_Share], users: set[Node]) -> boo
             total = poly.plus(total, poly.scaled(part, share.weight // unit, scale))
         if not total:
             return False
-        operands = (total, ops[0].right) if shares_right else (ops[0].left, total)
-        merged = RowProduct(*operands, ops[0].depth)
+        left, right = (total, ops[0].right) if shares_right else (ops[0].left, total)
+        merged = RowProduct(left, right, ops[0].depth)
     # The first stands for them all.
     first.symbol.op, others = merged, {share.atom for share in group[1:]}
     divisor, factor = first.weight // unit, poly.without(first.scale, common)

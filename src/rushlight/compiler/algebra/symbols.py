@@ -195,11 +195,11 @@ class Symbols:
         if expression not in (pointwise.mul.c, pointwise.square.c):
             return None
         first, second = self._read(inputs[0]), self._read(inputs[-1])
-        if min(len(first), len(second)) > 1:
-            # The square of a sum that is nearly 0 would lose all its digits if multiplied out.
-            if len(first) * len(second) > _MAX_TERMS or first.keys() == second.keys():
-                first = self._as_term(first, inputs[0].node)
-                second = self._as_term(second, inputs[-1].node)
+        # The square of a sum that is nearly 0 would lose all its digits if multiplied out.
+        stays = len(first) * len(second) > _MAX_TERMS or first.keys() == second.keys()
+        if stays and min(len(first), len(second)) > 1:
+            first = self._as_term(first, inputs[0].node)
+            second = self._as_term(second, inputs[-1].node)
         return poly.times(first, second)
 
     def _column(self, node: Node) -> Polynomial | None:
@@ -232,7 +232,7 @@ class Symbols:
             for scale, part in parts.items():
                 if (found := span.find(part)) is None:
                     return None
-                made = {(atom,): count for atom, count in found.items()}
+                made: Polynomial = {(atom,): count for atom, count in found.items()}
                 total = poly.plus(total, poly.scaled(made, 1, self.resized(scale, depth, columns)))
             return total
 

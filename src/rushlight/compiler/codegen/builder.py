@@ -49,7 +49,7 @@ class Builder:
             for one, other in (inputs, inputs[::-1]):
                 if other.dtype is dtype and self._is_one(one):
                     return other
-        if op.expression == pointwise.add.c and (joined := self._joined(*inputs, dtype)):
+        if op.expression == pointwise.add.c and (joined := self._joined(inputs, dtype)):
             return joined.node.whole(shape)
         if op.expression in _COMMUTATIVE:
             inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
@@ -61,10 +61,10 @@ class Builder:
     def _is_one(self, ref: Ref) -> bool:
         return not ref.node.shape and ref.node is self.number(1, ref.dtype).node
 
-    def _joined(self, first: Ref, second: Ref, dtype: DType) -> Ref | None:
+    def _joined(self, terms: Sequence[Ref], dtype: DType) -> Ref | None:
         """The sum of pieces among zeros that do not overlap, as the gradient of a split is."""
-        pieces, base = [], None
-        for ref in (first, second):
+        pieces, base, numel = [], None, terms[0].node.numel
+        for ref in terms:
             op, inputs = ref.node.op, ref.node.inputs
             if not (isinstance(op, ir.Assemble) and op.has_base and ref.is_whole):
                 return None
@@ -77,11 +77,10 @@ class Builder:
             return None
         if len({(row.shape[:-1], row.strides) for row in rows}) > 1 or len(rows[0].shape) > 2:
             return None
-        width = rows[0].strides[0] if len(rows[0].shape) == 2 else first.node.numel
+        width = rows[0].strides[0] if len(rows[0].shape) == 2 else numel
         spans = sorted((row.offset, row.offset + row.shape[-1]) for row in rows)
         if any(a[1] > b[0] for a, b in itertools.pairwise([*spans, (width, width)])):
             return None
-        numel = first.node.numel
         has_gaps = sum(math.prod(row.shape) for row in rows) < numel
         assert base is not None
         return self.assemble([base] * has_gaps + pieces, numel, has_gaps, adds_zero=True)

@@ -14,7 +14,7 @@ from rushlight.compiler import graph
 from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.builder import Builder, place
 from rushlight.compiler.codegen.c_types import ARITHMETIC
-from rushlight.compiler.codegen.ir import Node, Ref
+from rushlight.compiler.codegen.ir import Ref
 from rushlight.compiler.graph import Window
 from rushlight.core import dtypes, geometry
 from rushlight.core.primitive import Plan, Primitive

@@ -176,8 +176,8 @@ class Body:
             if node not in self._loads:
                 ((choices, stride),), (table, index) = node.op.axes, node.inputs
                 inputs = [table.laid(node.shape, (stride, 1)), index]
-                load, shape = Load(choices, node.op.wraps), (node.shape[1], self.lanes)
-                self._loads[node] = self._add(load, inputs, shape, node.dtype, node.label)
+                load, room = Load(choices, node.op.wraps), (node.shape[1], self.lanes)
+                self._loads[node] = self._add(load, inputs, room, node.dtype, node.label)
             return self._across_lanes(ref, self._loads[node])
         shape = (*ref.shape[1:], self.lanes)
         if not ref.strides[0] and not needs_lanes:

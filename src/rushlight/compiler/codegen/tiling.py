@@ -235,8 +235,9 @@ class _Tiler:
             for kept, merged, held in ((0, 1, first), (1, 0, second)):
                 addend = node.inputs[merged].node
                 region = self.summed_in.get(addend)
-                is_shared = region in first and region in second
-                if is_shared and self._is_spread(addend) == self._is_spread(held[region]):
+                if region is None or region not in first or region not in second:
+                    continue
+                if self._is_spread(addend) == self._is_spread(held[region]):
                     self.total_of[addend] = held[region]
                     node.op, node.inputs = ir.Map(COPY, node.dtype), [node.inputs[kept]]
                     terms[node] = held
