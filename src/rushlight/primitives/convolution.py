@@ -107,7 +107,18 @@ def native_job(plan: Plan, x_strides: Shape) -> Job | None:
     sizes = x.dtype.itemsize, x.shape[0], groups, w.shape[1], w.shape[0] // groups
     room = sliding.padded_size(size, taps, counts)
     *_, made = specs
-    return convolutions.Convolution(made, *sizes, size, counts, taps, *sliding[:3], room, x_strides)
+    return convolutions.Convolution(
+        made,
+        *sizes,
+        size,
+        counts,
+        taps,
+        sliding.stride,
+        sliding.padding,
+        sliding.dilation,
+        room,
+        x_strides,
+    )
 
 
 def _kernel(plan: Plan, compute: Rule) -> Kernel:
