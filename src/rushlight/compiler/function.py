@@ -152,9 +152,8 @@ class Compiled:
         if variant is None:
             self._note("it ran lines for the first time, which shows what it reads")
         else:
-            self._note(
-                f"it was recorded anew, since `{cell.name}` changed" if cell else "it was recorded"
-            )
+            cause = f" anew, since `{cell.name}` changed" if cell else ""
+            self._note(f"it was recorded{cause}")
             self._keep(variant)
             self._refusals = 0
         if self._misses >= _MAX_MISSES:

@@ -103,16 +103,16 @@ class Recorder:
         return tensor
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        if plan.primitive in _LIBRARIES and plan.spec.dtype in (dtypes.float32, dtypes.float64):
+            runtime.prepare(
+                *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
+            )
         if self.refusal is not None:
             return routing.run_kernel(plan, operands)
         if plan.primitive.decompose is not None and plan.spec.numel and _all_filled(plan):
             with routing.BeneathAutograd():
                 result = plan.primitive.decompose(*operands, *plan.params)
                 return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
-        if plan.primitive in _LIBRARIES and plan.spec.dtype in (dtypes.float32, dtypes.float64):
-            runtime.prepare(
-                *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
-            )
         try:
             result = routing.run_kernel(plan, operands)
         except Exception:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import gc
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -37,6 +39,18 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         len(simulation.gpus),
         settings.changes,
     )
+
+
+@contextlib.contextmanager
+def _without_collections() -> Iterator[None]:
+    """A build makes many objects and little garbage, so collecting would only slow it."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class Observation:
@@ -142,5 +156,6 @@ class Variant:
         """Only a recording that is needed a second time is worth building."""
         with self._building:
             if self.executable is None:
-                self.executable = Executable(self._graph)
+                with _without_collections():
+                    self.executable = Executable(self._graph)
         return self.executable

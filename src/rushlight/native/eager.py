@@ -8,7 +8,6 @@ import numpy as np
 
 from rushlight.core.primitive import Kernel
 from rushlight.core.spec import Spec
-from rushlight.core.state import state
 from rushlight.core.tensor_base import Array
 from rushlight.core.threads import threads
 from rushlight.native import runtime
@@ -34,10 +33,7 @@ class _Compiler:
 
 
 class EagerKernel:
-    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work.
-
-    So it does while a call is recorded, which then need not wait for a build.
-    """
+    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work."""
 
     def __init__(
         self,
@@ -60,7 +56,7 @@ class EagerKernel:
         return self._table
 
     def __call__(self, *arrays: Array) -> Array:
-        if state.recorder is not None or _Compiler.is_missing:
+        if _Compiler.is_missing:
             return self._fallback(*arrays)
         table = self._table or self._build()
         if table is None:

@@ -22,6 +22,7 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
     "matrices": [("multiply.c",), ("transpose.c", "product.c")],
     "windows": [("convolution.c",), ("pooling.c",)],
 }
+_HEAD_START = 0.008  # seconds to start the compiler, without waiting for the GIL at each system call
 _libraries: dict[str, ctypes.CDLL] = {}
 _locks: dict[str, threading.Lock] = {}
 if hasattr(os, "register_at_fork"):
@@ -60,24 +61,26 @@ def library(name: str) -> ctypes.CDLL:
             header = f"#define REAL_BYTES {size}\n" if size else ""
             groups = ([(C_FOLDER / file).read_text() for file in each] for each in _SOURCES[kind])
             sources = ["".join([header, *texts]) for texts in groups]
+            fuses = ["multiply.c" in each for each in _SOURCES[kind]]
             sources[0] += "int rl_vector_bytes(void) { return RL_VECTOR_BYTES; }\n"
-            _libraries[name] = cache.library([Unit(source, True) for source in sources])
+            _libraries[name] = cache.library(list(map(Unit, sources, fuses)))
         return _libraries[name]
 
 
 def prepare(*names: str) -> None:
     """Begin to build libraries, while this thread goes on. A failure shows when one is needed."""
 
-    def build() -> None:
+    def build(name: str) -> None:
         with contextlib.suppress(BuildError):
-            for name in missing:
-                library(name)
+            library(name)
 
-    if missing := [name for name in names if name not in _libraries and name not in _locks]:
-        for name in missing:
+    for name in names:
+        if name not in _libraries and name not in _locks:
             _locks.setdefault(name, threading.Lock())
-        with contextlib.suppress(RuntimeError):  # no thread can be started
-            threading.Thread(target=build, name="rushlight build").start()
+            with contextlib.suppress(RuntimeError):  # no thread can be started
+                thread = threading.Thread(target=build, args=(name,), name="rushlight build")
+                thread.start()
+                thread.join(_HEAD_START)
 
 
 @functools.cache

@@ -104,11 +104,10 @@ class Trace(dict[tuple[int, int], Visit]):
                     self.optimizes = True
                     self.reads_settings |= str(module).startswith(_SETTINGS_READERS)
                 return None
-            if (
-                origin is Origin.STANDARD
-                and id(caller) != entry
-                and not (caller and caller.f_trace)
-            ):
+            # The library's own lazy imports run whatever finders are installed.
+            is_a_finder = caller and caller.f_code.co_filename.startswith("<frozen importlib")
+            is_for_the_library = id(caller) != entry and not (caller and caller.f_trace)
+            if is_for_the_library and (origin is Origin.STANDARD or is_a_finder):
                 return None
             key = id(frame.f_code), id(frame.f_globals)
             if key not in self:
