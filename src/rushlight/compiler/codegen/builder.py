@@ -16,7 +16,7 @@ from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
 from rushlight.primitives import pointwise
 
-_COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
+COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
 _MAX_TILED_OUTER_PRODUCT = 256
 _MIN_JOINED = 2  # single columns are left to the regrouping of sums
 
@@ -51,7 +51,7 @@ class Builder:
                     return other
         if op.expression == pointwise.add.c and (joined := self._joined(inputs, dtype)):
             return joined.node.whole(shape)
-        if op.expression in _COMMUTATIVE:
+        if op.expression in COMMUTATIVE:
             inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
         varies = [any(ref.strides[dim] for ref in inputs) for dim in range(len(shape))]
         shrunk = tuple(size if kept else 1 for size, kept in zip(shape, varies, strict=True))

@@ -5,6 +5,7 @@ Every node's value is a contiguous array, and all other layout lives in the refe
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Iterable, Sequence
@@ -40,7 +41,15 @@ class Node:
 
     def whole(self, shape: Shape | None = None) -> Ref:
         shape = self.shape if shape is None else shape
-        return Ref(self, 0, shape, geometry.dense_strides(shape), self.dtype)
+        return Ref(self, 0, shape, _dense_strides(shape), self.dtype)
+
+
+_dense_strides = functools.lru_cache(1024)(geometry.dense_strides)
+
+
+@functools.lru_cache(1024)
+def _is_contiguous(shape: Shape, strides: Shape) -> bool:
+    return geometry.same_layout(shape, strides, _dense_strides(shape))
 
 
 class Ref(NamedTuple):
@@ -54,7 +63,7 @@ class Ref(NamedTuple):
 
     @property
     def is_contiguous(self) -> bool:
-        return geometry.same_layout(self.shape, self.strides, geometry.dense_strides(self.shape))
+        return _is_contiguous(self.shape, self.strides)
 
     @property
     def is_whole(self) -> bool:
@@ -222,6 +231,8 @@ class Program:
 
 def coalesce(refs: Sequence[Ref], tags: Sequence[Any] | None = None) -> tuple[list[Ref], list[Any]]:
     """Drop dimensions of size 1, and merge neighbours that have one tag and are one run in all."""
+    if len(refs[0].shape) == 1 and refs[0].shape[0] != 1:
+        return list(refs), [tags[0] if tags else None]
     shape: list[int] = []
     columns: list[tuple[int, ...]] = []
     kept: list[Any] = []

@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from rushlight.compiler.codegen import ir
+from rushlight.compiler.codegen.builder import COMMUTATIVE
 from rushlight.compiler.codegen.c_types import c_cast, c_type
 from rushlight.compiler.codegen.fusion import Step
 from rushlight.compiler.codegen.ir import Node, Ref
 from rushlight.core import dtypes, geometry
+from rushlight.core.geometry import Shape
 from rushlight.native.launch import LOCAL, Function, Launch, Location, grain_for
 
 _PARTIAL_SUMS = 16  # independent accumulators along a reduced inner dimension
@@ -79,8 +82,25 @@ def index(strides: Sequence[int]) -> str:
     return " + ".join(terms) or "0"
 
 
+def _in_order_of_use(step: Step) -> list[list[Ref]]:
+    """Each node's inputs. Where they may be swapped, loops that do the same get the same text."""
+    rank: dict[Node | Ref, int] = {}
+    inputs = []
+
+    def key(ref: Ref) -> tuple[int, Shape]:
+        return rank.get(ref.node, rank.get(ref, len(rank))), ref.strides
+
+    for node in step.nodes:
+        commutes = node.op.expression in COMMUTATIVE
+        inputs.append(refs := sorted(node.inputs, key=key) if commutes else node.inputs)
+        for each in (*refs, node):
+            rank.setdefault(each, len(rank))
+    return inputs
+
+
 def render_maps(kernel: Kernel, step: Step) -> None:
-    outside = list(dict.fromkeys(step.reads))
+    inputs = _in_order_of_use(step)
+    outside = [ref for ref in dict.fromkeys(chain(*inputs)) if ref.node not in step.nodes]
     refs = [ref.refined(step.shape) for ref in outside] + [n.whole(step.shape) for n in step.writes]
     refs, _ = ir.coalesce(refs)
     shape, pointers = refs[0].shape, [kernel.pointer(ref) for ref in refs]
@@ -101,10 +121,12 @@ def render_maps(kernel: Kernel, step: Step) -> None:
         load_those_at(dim + 1)
     for number, node in enumerate(step.nodes):
         op, operands = node.op, []
-        for position, ref in enumerate(node.inputs):
+        for position, ref in enumerate(inputs[number]):
             name = names.get(ref.node) or names[ref]
             operands.append(name if position < op.conditions else c_cast(name, ref.dtype, op.dtype))
         value = op.expression.format(*operands, T=c_type(op.dtype))
+        if not shape:  # the vector form is long to build, and every optimizer step has a few
+            value = value.replace("rl_pow(", "RL_LIBM(pow, ")
         if node.dtype is dtypes.bool_ and op.dtype is dtypes.bool_:
             value = c_cast(value, None, node.dtype)  # true + true is true
         names[node] = f"v{number}"

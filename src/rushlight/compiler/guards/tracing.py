@@ -33,6 +33,7 @@ _TRUSTED_PACKAGES = {
     "typing",
     "importlib",
 }
+_IMPORT = sys.modules["_frozen_importlib"]._find_and_load.__code__
 _SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
 
 
@@ -50,6 +51,10 @@ def _origin(module: str) -> Origin:
         return Origin.TRUSTED
     is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
     return Origin.STANDARD if is_standard else Origin.USER
+
+
+def _is_trusted_package(module: str) -> bool:
+    return module.partition(".")[0] in _TRUSTED_PACKAGES
 
 
 def origin_of(module: Any) -> Origin:
@@ -96,7 +101,18 @@ class Trace(dict[tuple[int, int], Visit]):
         # Its id, since a frame that referred to itself would keep the arguments alive.
         entry, previous = id(sys._getframe()), sys.gettrace()
 
+        is_importing = False
+
+        def on_import(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal is_importing
+            is_importing = event != "return"
+            return on_import
+
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            if is_importing:
+                return None
+            if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
+                return on_import(frame, event, argument)  # a lazy import, which is not repeated
             module, caller = frame.f_globals.get("__name__"), frame.f_back
             origin = origin_of(module)
             if origin is Origin.TRUSTED:
@@ -104,9 +120,8 @@ class Trace(dict[tuple[int, int], Visit]):
                     self.optimizes = True
                     self.reads_settings |= str(module).startswith(_SETTINGS_READERS)
                 return None
-            # The library's own lazy imports run whatever finders are installed.
-            is_a_finder = caller and caller.f_code.co_filename.startswith("<frozen importlib")
             is_for_the_library = id(caller) != entry and not (caller and caller.f_trace)
+            is_a_finder = caller and caller.f_code.co_filename == _IMPORT.co_filename
             if is_for_the_library and (origin is Origin.STANDARD or is_a_finder):
                 return None
             key = id(frame.f_code), id(frame.f_globals)
