@@ -5,10 +5,11 @@
 #define MAX_TALL 8
 #define COLUMN(j) ((j) && (j) == wide - 1 ? last : (j) * LANES)
 
-/* A block with fewer than `tall` rows repeats its last one. Its last vector starts at column `last`,
-   and so may overlap the one before. */
-RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, const Matrix *b_panel,
-                     int64_t rows, int64_t last, int64_t depth, int adds, const int tall, const int wide) {
+/* A block with fewer than `tall` rows repeats its last one. Its last vector starts at column
+   `last`, and so may overlap the one before. */
+RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps,
+                     const Matrix *b_panel, int64_t rows, int64_t last, int64_t depth, int adds,
+                     const int tall, const int wide) {
     Vector sums[MAX_TALL][WIDE / LANES];
     int64_t row_at[MAX_TALL], a_step = a_steps->across, b_step = b_panel->down;
     const Real *b = b_panel->at;
@@ -35,8 +36,9 @@ RL_INLINE void block(Real *c, int64_t c_down, const Real *a, const Matrix *a_ste
 typedef void Block(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, const Matrix *b,
                    int64_t rows, int64_t last, int64_t depth, int adds);
 #define BLOCK(tall, wide) \
-    static void block_##tall##_##wide(Real *c, int64_t c_down, const Real *a, const Matrix *a_steps, \
-                                      const Matrix *b, int64_t rows, int64_t last, int64_t depth, int adds) { \
+    static void block_##tall##_##wide(Real *c, int64_t c_down, const Real *a, \
+                                      const Matrix *a_steps, const Matrix *b, int64_t rows, \
+                                      int64_t last, int64_t depth, int adds) { \
         block(c, c_down, a, a_steps, b, rows, last, depth, adds, tall, wide); \
     }
 
@@ -49,7 +51,8 @@ BLOCK(8, 2) BLOCK(6, 3) BLOCK(4, 3) BLOCK(6, 4) BLOCK(4, 4)
 BLOCK(6, 2)
 #define WIDER {6, block_6_2, block_4_2}
 #endif
-static const struct { int64_t tall; Block *full, *low; } blocks[] = {{8, block_8_1, block_4_1}, WIDER};
+static const struct { int64_t tall; Block *full, *low; } blocks[] = {
+    {8, block_8_1, block_4_1}, WIDER};
 
 void rl_multiply(const Matrix *c, const Matrix *a, const Matrix *b, int64_t rows, int64_t columns,
                  int64_t depth, int adds) {
@@ -68,7 +71,9 @@ void rl_multiply(const Matrix *c, const Matrix *a, const Matrix *b, int64_t rows
         _Alignas(RL_VECTOR_BYTES) Real whole[MAX_TALL][LANES];
         run(whole[0], LANES, a->at + row * a->down, a, b, count, 0, depth, 0);
         for (int64_t j = 0; j < columns; j++)
-            RL_ROLLED for (int64_t i = 0; i < count; i++)
-                target[i * c->down + j] = adds ? target[i * c->down + j] + whole[i][j] : whole[i][j];
+            RL_ROLLED for (int64_t i = 0; i < count; i++) {
+                Real *cell = target + i * c->down + j;
+                *cell = adds ? *cell + whole[i][j] : whole[i][j];
+            }
     }
 }

@@ -86,7 +86,8 @@ static void leave_callers_cpu(int64_t *last_move) {
     if (cpu < 0 || sched_getaffinity(0, sizeof allowed, &allowed)) return;
     others = allowed;
     CPU_CLR(cpu, &others);
-    if (!sched_setaffinity(0, sizeof others, &others)) sched_setaffinity(0, sizeof allowed, &allowed);
+    if (!sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
 }
 #else
 #define CURRENT_CPU() 0
@@ -168,7 +169,12 @@ static int run_job(Job next, int64_t threads) {
 
 /* What launch.py writes. A null kernel ends a table. */
 typedef struct { rl_kernel kernel; int64_t count, grain, nanoseconds, length, ref[]; } Row;
-typedef struct { char *scratch; int64_t scratch_bytes, threads; rl_clock clock; char *base[]; } Settings;
+typedef struct {
+    char *scratch;
+    int64_t scratch_bytes, threads;
+    rl_clock clock;
+    char *base[];
+} Settings;
 
 /* Returns 1 as soon as a kernel fails. */
 int rl_run(Row *row, Settings *settings, int is_timed) {

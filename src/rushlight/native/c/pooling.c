@@ -5,7 +5,8 @@
 
 typedef struct { int64_t addresses[6], plane, windows, taps; } Pooling;
 
-/* Operands: the input, the positions of all taps as [tap][window], and the result. A task is a plane. */
+/* Operands: the input, the positions of all taps as [tap][window], and the result. A task is a
+   plane. */
 RL_KERNEL(rl_argmax_pool) {
     const Pooling *p = (const Pooling *)ref;
     const int32_t *table = RL_SHARED(1);
@@ -16,7 +17,8 @@ RL_KERNEL(rl_argmax_pool) {
             int64_t count = rl_min(p->windows - first, BLOCK);
             Real best[BLOCK];
             int32_t chosen[BLOCK];
-            RL_INDEPENDENT for (int64_t i = 0; i < count; i++) best[i] = x[chosen[i] = table[first + i]];
+            RL_INDEPENDENT for (int64_t i = 0; i < count; i++)
+                best[i] = x[chosen[i] = table[first + i]];
             for (int64_t tap = 1; tap < p->taps; tap++) {
                 const int32_t *at = table + tap * p->windows + first;
                 RL_INDEPENDENT for (int64_t i = 0; i < count; i++) {

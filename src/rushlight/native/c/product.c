@@ -11,14 +11,16 @@ typedef struct {
     struct { int64_t size, a, b; } batch[];
 } Product;
 
-static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t columns, int64_t depth,
-                           Real *scratch) {
+static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t columns,
+                           int64_t depth, Real *scratch) {
     /* Packing pays only where an operand is scattered or is read many times. */
-    int packs_b = b.across != 1 || (columns - 1) % WIDE < LANES - 1 || (rows > 64 && b.down > 2 * WIDE);
+    int packs_b = b.across != 1 || (columns - 1) % WIDE < LANES - 1 ||
+                  (rows > 64 && b.down > 2 * WIDE);
     int packs_a = a.down == 1 && a.across > 2 * WIDE && rows >= LANES;
     int64_t strip = packs_a || columns > WIDE ? STRIP : rows;
     Real *panels = scratch + STRIP * BLOCK_DEPTH;
-    int64_t blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH, even = blocks == 1 ? depth : (depth + blocks - 1) / blocks;
+    int64_t blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH;
+    int64_t even = blocks == 1 ? depth : (depth + blocks - 1) / blocks;
     for (int64_t k = 0; k < depth; k += even) {
         int64_t deep = rl_min(depth - k, even);
         for (int64_t i = 0; i < rows; i += strip) {
@@ -35,7 +37,8 @@ static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t c
                     if (!i) rl_pack(panels + j * deep, WIDE, &right, deep, wide);
                     right = (Matrix){panels + j * deep, WIDE, 1};
                 }
-                rl_multiply(&(Matrix){c.at + i * c.down + j, c.down, 1}, &left, &right, tall, wide, deep, k > 0);
+                rl_multiply(&(Matrix){c.at + i * c.down + j, c.down, 1}, &left, &right, tall, wide,
+                            deep, k > 0);
             }
         }
     }
@@ -45,15 +48,18 @@ static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t c
 RL_KERNEL(rl_product) {
     const Product *p = (const Product *)ref;
     Real *left = RL_ANYWHERE(0), *right = RL_ANYWHERE(1), *result = RL_ANYWHERE(2);
-    if (p->block_rows >= p->rows && p->block_columns >= p->columns && p->splits == 1 && !p->batch_dims) {
+    if (p->block_rows >= p->rows && p->block_columns >= p->columns && p->splits == 1 &&
+        !p->batch_dims) {
         multiply_block((Matrix){result, p->columns, 1}, (Matrix){left, p->a_down, p->a_across},
-                       (Matrix){right, p->b_down, p->b_across}, p->rows, p->columns, p->depth, (Real *)local);
+                       (Matrix){right, p->b_down, p->b_across}, p->rows, p->columns, p->depth,
+                       (Real *)local);
         return 0; /* without the divisions below, which take as long as a tiny product */
     }
     int64_t down = (p->rows + p->block_rows - 1) / p->block_rows;
     int64_t across = (p->columns + p->block_columns - 1) / p->block_columns;
     for (int64_t task = start; task < stop; task++) {
-        int64_t column = task % across * p->block_columns, row = task / across % down * p->block_rows;
+        int64_t column = task % across * p->block_columns;
+        int64_t row = task / across % down * p->block_rows;
         int64_t matrix = task / across / down, split = matrix % p->splits;
         int64_t first = split * p->depth / p->splits, end = (split + 1) * p->depth / p->splits;
         Matrix a = {left + row * p->a_down + first * p->a_across, p->a_down, p->a_across};
@@ -77,7 +83,8 @@ RL_KERNEL(rl_add_parts) {
         Vector sum = {0};
         for (int64_t first = 0; first < ref[4]; first += 16) {
             Vector group = {0};
-            RL_ROLLED for (int64_t n = first; n < rl_min(first + 16, ref[4]); n++) group += AT(part + n * ref[5]);
+            RL_ROLLED for (int64_t n = first; n < rl_min(first + 16, ref[4]); n++)
+                group += AT(part + n * ref[5]);
             sum += group;
         }
         if (i + LANES <= stop) AT(total + i) = sum;
@@ -87,7 +94,9 @@ RL_KERNEL(rl_add_parts) {
 }
 
 /* The products inside a region, where `start` and `stop` are the rows of a tile. */
-typedef struct { int64_t addresses[6], rows, columns, depth, a_down, a_across, b_step; } TileProduct;
+typedef struct {
+    int64_t addresses[6], rows, columns, depth, a_down, a_across, b_step;
+} TileProduct;
 
 /* A weight times a tile, whose lanes are the columns. */
 RL_KERNEL(rl_tile_product) {
@@ -111,7 +120,8 @@ RL_KERNEL(rl_tile_accumulate) {
     for (int64_t j = 0; j < p->columns; j += WIDE, b.at += WIDE * b.across, c.at += WIDE) {
         int64_t wide = rl_min(p->columns - j, WIDE);
         rl_pack(panel, stride, &b, stop - start, wide);
-        rl_multiply(&c, &a, &(Matrix){panel, stride, 1}, p->rows, wide, stop - start, p->depth || !chunk->is_new);
+        rl_multiply(&c, &a, &(Matrix){panel, stride, 1}, p->rows, wide, stop - start,
+                    p->depth || !chunk->is_new);
     }
     return 0;
 }

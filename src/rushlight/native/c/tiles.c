@@ -5,11 +5,12 @@
 #define TILES_PER_FLUSH 32
 
 typedef struct { rl_kernel kernel; int64_t nanoseconds, length, ref[]; } Call;
+#define NEXT(call) ((Call *)((call)->ref + (call)->length))
 
 /* Runs calls up to one with a null kernel. */
 static int run_calls(Call *call, char *const *base, char *local, int64_t start, int64_t stop,
                      rl_clock clock) {
-    for (int64_t began = clock ? clock() : 0; call->kernel; call = (Call *)(call->ref + call->length)) {
+    for (int64_t began = clock ? clock() : 0; call->kernel; call = NEXT(call)) {
         if (call->kernel(base, local, call->ref, start, stop)) return 1;
         if (clock) {
             int64_t ended = clock();
@@ -21,7 +22,10 @@ static int run_calls(Call *call, char *const *base, char *local, int64_t start, 
 
 /* A spread sum is one that each thread keeps in the lanes of a vector, after its `Chunk`. */
 typedef struct { int64_t count, offset; } Spread;
-typedef struct { int64_t partials[2], partial_bytes, rows, lanes, chunks; Spread doubles, floats; } Region;
+typedef struct {
+    int64_t partials[2], partial_bytes, rows, lanes, chunks;
+    Spread doubles, floats;
+} Region;
 
 #define DEFINE_FLUSH(REAL) \
     static void flush_##REAL(char *partials, const char *sums, Spread spread, int is_first) { \
@@ -32,7 +36,8 @@ typedef struct { int64_t partials[2], partial_bytes, rows, lanes, chunks; Spread
             Part part = parts[0]; \
             RL_UNROLLED for (int at = 1; at < RL_VECTOR_BYTES / 16; at++) part += parts[at]; \
             REAL total = part[0]; \
-            RL_UNROLLED for (int lane = 1; lane < 16 / (int)sizeof(REAL); lane++) total += part[lane]; \
+            RL_UNROLLED for (int lane = 1; lane < 16 / (int)sizeof(REAL); lane++) \
+                total += part[lane]; \
             partial[i] = is_first ? total : partial[i] + total; \
         } \
     }
@@ -53,7 +58,8 @@ RL_KERNEL(rl_tiles) {
             *(Chunk *)local = (Chunk){partials, !done};
             if (done % TILES_PER_FLUSH == 0)
                 rl_clear(doubles, (region->doubles.count + region->floats.count) * RL_VECTOR_BYTES);
-            if (run_calls((Call *)(region + 1), base, local, row, rl_min(row + region->lanes, region->rows),
+            if (run_calls((Call *)(region + 1), base, local, row,
+                          rl_min(row + region->lanes, region->rows),
                           tile == tiles / 4 ? RL_CLOCK(base) : 0))
                 return 1;
             if (tile + 1 == end || (done + 1) % TILES_PER_FLUSH == 0) {
@@ -70,7 +76,7 @@ RL_KERNEL(rl_strands) {
     for (int64_t strand = start; strand < stop; strand++) {
         Call *call = (Call *)(ref + ref[strand]);
         rl_clock clock = strand ? 0 : RL_CLOCK(base);
-        for (int64_t began = clock ? clock() : 0; call->kernel; call = (Call *)(call->ref + call->length)) {
+        for (int64_t began = clock ? clock() : 0; call->kernel; call = NEXT(call)) {
             if (call->kernel(base, local, call->ref + 1, 0, call->ref[0])) return 1;
             if (clock) {
                 int64_t ended = clock();

@@ -8,11 +8,13 @@
     RL_UNROLLED for (int i = 0; i < LANES; i++) { \
         if (i & (half)) continue; \
         Vector first = square[i], second = square[i + (half)]; \
-        square[i] = SHUFFLE(first, second, LOW, half), square[i + (half)] = SHUFFLE(first, second, HIGH, half); \
+        square[i] = SHUFFLE(first, second, LOW, half); \
+        square[i + (half)] = SHUFFLE(first, second, HIGH, half); \
     }
 
 /* to[column * stride + i] = rows[i][column], for a vector's worth of rows. */
-static __attribute__((noinline)) void transpose(Real *to, int64_t stride, const Real *const *rows, int64_t columns) {
+static __attribute__((noinline)) void transpose(Real *to, int64_t stride, const Real *const *rows,
+                                                int64_t columns) {
     if (columns < LANES) {
         for (int64_t column = 0; column < columns; column++)
             RL_ROLLED for (int i = 0; i < LANES; i++) to[column * stride + i] = rows[i][column];
@@ -45,12 +47,15 @@ void rl_pack(Real *panel, int64_t stride, const Matrix *b, int64_t depth, int64_
         for (int64_t k = 0; k < depth; k++, panel += stride, from += down) {
             int64_t j = 0;
             RL_ROLLED for (; j + LANES <= columns; j += LANES) AT(panel + j) = AT(from + j);
-            if (j < columns) AT(panel + j) = (Vector){0}, AT(panel + columns - LANES) = AT(from + columns - LANES);
+            if (j == columns) continue;
+            AT(panel + j) = (Vector){0};
+            AT(panel + columns - LANES) = AT(from + columns - LANES);
         }
     } else if (down == 1) {
         for (int64_t j = 0; j < columns; j += LANES) {
             const Real *rows[LANES];
-            RL_ROLLED for (int i = 0; i < LANES; i++) rows[i] = from + rl_min(j + i, columns - 1) * across;
+            RL_ROLLED for (int i = 0; i < LANES; i++)
+                rows[i] = from + rl_min(j + i, columns - 1) * across;
             transpose(panel + j, stride, rows, depth);
         }
     } else {
@@ -91,7 +96,8 @@ RL_KERNEL(rl_store_rows) {
     Real *whole = (Real *)RL_SHARED(0) + start * p->width;
     if (p->width < LANES) {
         for (int64_t i = 0; i < p->width; i++)
-            RL_ROLLED for (int64_t row = 0; row < stop - start; row++) whole[row * p->width + i] = tile[i * p->lanes + row];
+            RL_ROLLED for (int64_t row = 0; row < stop - start; row++)
+                whole[row * p->width + i] = tile[i * p->lanes + row];
         return 0;
     }
     /* A vector of rows at a time, so that the writes go through memory in order. */
@@ -99,8 +105,10 @@ RL_KERNEL(rl_store_rows) {
         for (int64_t next = 0; next < p->width; next += LANES) {
             int64_t feature = rl_min(next, p->width - LANES);
             const Real *rows[LANES];
-            RL_ROLLED for (int i = 0; i < LANES; i++) rows[i] = tile + (feature + i) * p->lanes + lane;
-            transpose(whole + lane * p->width + feature, p->width, rows, rl_min(stop - start - lane, LANES));
+            RL_ROLLED for (int i = 0; i < LANES; i++)
+                rows[i] = tile + (feature + i) * p->lanes + lane;
+            transpose(whole + lane * p->width + feature, p->width, rows,
+                      rl_min(stop - start - lane, LANES));
         }
     return 0;
 }
