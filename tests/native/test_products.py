@@ -2,17 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 
 import rushlight as rl
 from rushlight.compiler.codegen import tiling
 from tests.compiler.replaying import assert_replay_agrees
-
-
-def whole_numbers(*shape, dtype):
-    """Their products and sums are exact, in any order."""
-    return rl.randint(-4, 5, shape).to(dtype)
-
+from tests.native.exact import whole_numbers
 
 LAYOUTS = [
     lambda x: x,
@@ -49,3 +45,28 @@ def test_products_outside_tiles_are_exact_for_any_strides(monkeypatch, left, rig
         return [x @ y for x in lefts for y in rights], lefts[0].flip(-2, -1) @ rights[0].flip(-1)
 
     assert_replay_agrees(products, make_args, rtol=0, atol=0)
+
+
+# Around the widths of vectors and panels, and the sizes of blocks.
+SIZES = [2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 49, 63, 64, 65, 79, 255, 257, 289, 513]
+
+
+@pytest.mark.parametrize("dtype", [rl.float32, rl.float64])
+def test_eager_products_are_exact_for_any_sizes_and_strides(always_native, set_threads, dtype):
+    choose = np.random.default_rng(0).choice
+    for _ in range(150):
+        set_threads(choose([1, 2, 5]))
+        rows, columns, depth = choose(SIZES), choose(SIZES), choose([*SIZES, 2000])
+        batch = (2, 3) if rows * columns * depth < 2**18 and choose(2) else ()
+        x = choose(LAYOUTS)(whole_numbers(*batch, rows, depth, dtype=dtype))
+        y = choose(LAYOUTS)(whole_numbers(*batch, depth, columns, dtype=dtype))
+        assert np.array_equal((x @ y).numpy(), x.contiguous().numpy() @ y.contiguous().numpy())
+
+
+@pytest.mark.parametrize("columns", [3, 16, 21, 70])
+def test_what_is_not_finite_stays_in_its_row_and_column(always_native, columns):
+    x, y = rl.ones(13, 300), rl.ones(300, columns)
+    x[-1, 7], y[290, -1] = math.inf, math.nan
+    expected = rl.full((13, columns), 300.0)
+    expected[-1], expected[:, -1] = math.inf, math.nan
+    rl.testing.assert_close(x @ y, expected, rtol=0, atol=0, equal_nan=True)

@@ -57,15 +57,18 @@ class Convolution(NamedTuple):
         block: int = 0,
         parts: int = 0,
     ) -> Launch:
-        size, missing = self.itemsize, MAX_RANK - len(self.size)
+        # Vectors run along the last dimension, so those of one element go first.
+        dims = [dim for dim, length in enumerate(self.room) if length > 1]
+        size, missing = self.itemsize, MAX_RANK - len(dims)
         words: list[int | Function | list[Launch]] = [word for each in operands for word in each]
         words += [0] * (6 - len(words))
         words += [matrix_function("rl_multiply", size), matrix_function("rl_pack", size)]
         words += [self.samples, self.groups, self.channels, self.filters]
         extents = self.size, self.counts, self.taps, self.stride, self.padding, self.dilation
         for values, neutral in zip((*extents, self.room), (1, 1, 1, 1, 0, 1, 1), strict=True):
-            words += [*[neutral] * missing, *values]
-        words += [*self.x_strides[:2], *[0] * missing, *self.x_strides[2:], block, parts]
+            words += [*[neutral] * missing, *(values[dim] for dim in dims)]
+        words += [*self.x_strides[:2], *[0] * missing, *(self.x_strides[2 + dim] for dim in dims)]
+        words += [block, parts]
         return Launch(_function(name, size), words, count, grain_for(count, work))
 
     @property

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,9 +24,25 @@ from rushlight.native.launch import (
 from rushlight.native.toolchain import BuildError
 
 _OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
-
-
+_MAX_KEPT_SCRATCH = 2**22  # bytes for each thread; a large image can need far more
 _idle: list[Settings] = []
+
+
+def _settings_with(scratch_bytes: int) -> Settings:
+    """Settings that no other Python thread is using."""
+    try:
+        settings = _idle.pop()
+    except IndexError:
+        return Settings(threads.count, scratch_bytes, len(_OPERANDS))
+    if settings.scratch_bytes >= scratch_bytes and settings.threads == threads.count:
+        return settings
+    return Settings(threads.count, max(settings.scratch_bytes, scratch_bytes), len(_OPERANDS))
+
+
+class _Built(NamedTuple):
+    table: Table
+    scratch_bytes: int
+    spare_bytes: int
 
 
 class _Compiler:
@@ -33,7 +50,10 @@ class _Compiler:
 
 
 class EagerKernel:
-    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work."""
+    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work.
+
+    So it does for misaligned elements, which C may not read.
+    """
 
     def __init__(
         self,
@@ -43,37 +63,34 @@ class EagerKernel:
         arrange: Callable[..., tuple[Array, Array]] | None = None,
     ) -> None:
         self._job, self._spec, self._fallback, self._arrange = job, spec, fallback, arrange
-        self._table: Table | None = None
+        self._built: _Built | None = None
 
-    def _build(self) -> Table | None:
+    def _build(self) -> _Built | None:
         try:
             launches = self._job.launches(*_OPERANDS)
-            self._scratch_bytes = max(each.scratch_bytes for each in launches)
-            self._spare_bytes = max(each.spare_bytes for each in launches)
-            self._table = Table(launches, runtime.fixed_address)
+            self._built = _Built(
+                Table(launches, runtime.fixed_address),
+                max(each.scratch_bytes for each in launches),
+                max(each.spare_bytes for each in launches),
+            )
         except BuildError:
             _Compiler.is_missing = True
-        return self._table
+        return self._built
 
     def __call__(self, *arrays: Array) -> Array:
         if _Compiler.is_missing:
             return self._fallback(*arrays)
-        table = self._table or self._build()
-        if table is None:
+        built = self._built or self._build()
+        first, second = self._arrange(*arrays) if self._arrange else arrays
+        if built is None or not (first.flags.aligned and second.flags.aligned):
             return self._fallback(*arrays)
-        try:
-            settings = _idle.pop()
-        except IndexError:
-            settings = Settings(0, 0, 0)
-        if settings.scratch_bytes < self._scratch_bytes or settings.threads != threads.count:
-            scratch_bytes = max(settings.scratch_bytes, self._scratch_bytes)
-            settings = Settings(threads.count, scratch_bytes, len(_OPERANDS))
+        settings = _settings_with(built.scratch_bytes)
         result = np.empty(self._spec.shape, self._spec.numpy)
-        operands = [*(self._arrange(*arrays) if self._arrange else arrays), result]
-        if self._spare_bytes:
-            _spare, settings[SPARE] = aligned_block(self._spare_bytes)
+        if built.spare_bytes:
+            _spare, settings[SPARE] = aligned_block(built.spare_bytes)
         core = runtime.load()
-        core.addresses(operands, settings.arguments)
-        core.run(table.address, settings.address, False)
-        _idle.append(settings)
+        core.addresses([first, second, result], settings.arguments)
+        core.run(built.table.address, settings.address, False)
+        if settings.scratch_bytes <= _MAX_KEPT_SCRATCH:
+            _idle.append(settings)
         return result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from rushlight.primitives.families import General, require_kind, side_by_side
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
+_MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
 def _product_spec(x: Spec, y: Spec) -> Spec:
@@ -34,8 +36,9 @@ def _suits_blas(spec: Spec) -> bool:
 
 def _product_kernel(plan: Plan) -> Kernel:
     (x, y), spec, kernel = plan.operands, plan.spec, _numpy_kernel(plan)
-    is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and min(*spec.shape[-2:], x.shape[-1]) > 1
-    if not is_large or spec.dtype not in (dtypes.float32, dtypes.float64):
+    sizes = *spec.shape[-2:], x.shape[-1]
+    is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and math.prod(sizes) >= _MIN_MATRIX
+    if not is_large or 1 in sizes or spec.dtype not in (dtypes.float32, dtypes.float64):
         return kernel
     from rushlight.native import eager, products
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import TYPE_CHECKING
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 _MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
 _MAX_TABLE = 2**22
+_LONG_WINDOW = 32  # taps; NumPy is quicker at a single window of this many
 
 
 def _spec(x: Spec, taps: Shape, counts: Shape, sliding: Sliding) -> Spec:
@@ -52,6 +54,11 @@ def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
     return table.take(chosen).reshape(x.shape[:-rank] + counts)
 
 
+@functools.lru_cache(16)  # and not one for each plan, since a table is as large as an image
+def _native_table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+    return np.ascontiguousarray(_tap_positions(size, taps, counts, sliding).T, np.int32)
+
+
 def native_job(plan: Plan) -> tuple[Job, Array] | None:
     """The same work for the C kernel, if it can do it, and the table that it reads."""
     from rushlight.native.convolutions import ArgmaxPool
@@ -63,7 +70,9 @@ def native_job(plan: Plan) -> tuple[Job, Array] | None:
         return None
     if max(windows * math.prod(taps), plane) > _MAX_TABLE or max(sliding.dilation) > 1:
         return None  # with gaps between taps, the value nearest to the padding may be in no tap
-    table = np.ascontiguousarray(_tap_positions(size, taps, counts, sliding).T, np.int32)
+    if windows == 1 and math.prod(taps) >= _LONG_WINDOW:
+        return None
+    table = _native_table(size, taps, counts, sliding)
     return ArgmaxPool(x.dtype.itemsize, x.numel // plane, plane, windows, len(table)), table
 
 
@@ -74,8 +83,9 @@ def _kernel(plan: Plan) -> Kernel:
         return kernel
     from rushlight.native.eager import EagerKernel
 
-    job, table = planned
-    return EagerKernel(job, plan.spec, kernel, lambda x: (np.ascontiguousarray(x), table))
+    size = plan.operands[0].shape[-len(params[0]) :]
+    arrange = lambda x: (np.ascontiguousarray(x), _native_table(size, *params))
+    return EagerKernel(planned[0], plan.spec, kernel, arrange)
 
 
 # Over the last dimensions. A position counts along those dimensions, flattened.
