@@ -22,7 +22,9 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
     "matrices": [("multiply.c",), ("transpose.c", "product.c")],
     "windows": [("convolution.c",), ("pooling.c",)],
 }
-_HEAD_START = 0.008  # seconds to start the compiler, without waiting for the GIL at each system call
+_HEAD_START = (
+    0.008  # seconds to start the compiler, without waiting for the GIL at each system call
+)
 _libraries: dict[str, ctypes.CDLL] = {}
 _locks: dict[str, threading.Lock] = {}
 if hasattr(os, "register_at_fork"):

@@ -19,15 +19,19 @@ Scaled = tuple[int, Ref]  # a multiplication by a whole number waits, since it o
 
 
 class Evaluation(Rewriter):
-    def __init__(self, symbols: Symbols, roots: list[Node]) -> None:
+    def __init__(self, symbols: Symbols) -> None:
         super().__init__()
         self._symbols = symbols
         self.values: dict[Node, Ref] = {}
         self._known: dict[Any, Scaled] = {}
         self._spans: defaultdict[Any, Span[Scaled]] = defaultdict(Span)
-        for symbol in self._in_order(symbols.needed_by(roots)):
-            self.label = symbol.label
+
+    def run(self, roots: list[Node]) -> Iterator[Node]:
+        """Gives the nodes as it makes them, so that the caller can stop it."""
+        for symbol in self._in_order(self._symbols.needed_by(roots)):
+            self.label, count = symbol.label, len(self.nodes)
             self.values[symbol] = self._value(symbol)
+            yield from self.nodes[count:]
 
     def _in_order(self, needed: list[Node]) -> Iterator[Node]:
         """As near to the program's order as merging allows. Draws keep theirs."""

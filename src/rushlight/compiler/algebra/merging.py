@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from rushlight.compiler.algebra import polynomials as poly
 from rushlight.compiler.algebra.polynomials import Monomial, Polynomial, Span, key_of
-from rushlight.compiler.algebra.symbols import Named, RowProduct, RowSum, Symbols
+from rushlight.compiler.algebra.symbols import ONE, Named, RowProduct, RowSum, Symbols
 from rushlight.compiler.codegen.ir import Node
 
 _MAX_ROUNDS = 128  # a round merges one layer
@@ -50,12 +50,17 @@ def _groups(symbols: Symbols, needed: list[Node]) -> list[tuple[set[Node], list[
                 for at, atom in enumerate(monomial):
                     if atom in symbols.derived:
                         uses[atom][(-len(users), *monomial[:at], *monomial[at + 1 :])] = coefficient
-    in_part = {symbols.refs[atom].node for atom in uses if not symbols.refs[atom].is_whole}
+    # Only a product that is read whole, and is never multiplied by itself, can be added to others.
+    apart = {
+        symbols.refs[atom].node
+        for atom, used in uses.items()
+        if not symbols.refs[atom].is_whole or any(atom in others for others in used)
+    }
     groups: defaultdict[Any, list[_Share]] = defaultdict(list)
     for atom, used in uses.items():
         symbol = symbols.refs[atom].node
         op = symbol.op
-        if symbol in in_part or not isinstance(op, (RowProduct, RowSum)):
+        if symbol in apart or not isinstance(op, (RowProduct, RowSum)):
             continue
         width = symbol.shape[1] if isinstance(op, RowProduct) else 0
         is_scale = symbols.is_scale(width)
@@ -86,18 +91,16 @@ def _merge_group(symbols: Symbols, group: list[_Share], users: set[Node]) -> boo
             for left, right in share.symbol.op.terms
         ]
         merged = RowSum(fewest_terms(symbols, weighted, first.symbol.shape), ops[0].rows)
-        if not merged.terms:
-            return False
     else:
         shares_right, total = all(op.right == ops[0].right for op in ops), Polynomial()
         for share, op in zip(group, ops, strict=True):
             scale = symbols.resized(poly.without(share.scale, common), width, op.depth)
             part = op.left if shares_right else op.right
             total = poly.plus(total, poly.scaled(part, share.weight // unit, scale))
-        if not total:
-            return False
         left, right = (total, ops[0].right) if shares_right else (ops[0].left, total)
         merged = RowProduct(left, right, ops[0].depth)
+    if _size(merged) * unit < sum(abs(share.weight) * _size(share.symbol.op) for share in group):
+        return False  # terms have cancelled, and would take their NaNs with them
     # The first stands for them all.
     first.symbol.op, others = merged, {share.atom for share in group[1:]}
     divisor, factor = first.weight // unit, poly.without(first.scale, common)
@@ -118,6 +121,13 @@ def _merge_group(symbols: Symbols, group: list[_Share], users: set[Node]) -> boo
             case RowSum(terms):
                 user.op.terms = [(rewritten(left), rewritten(right)) for left, right in terms]
     return True
+
+
+def _size(op: RowSum | RowProduct) -> int:
+    terms = (
+        op.terms if isinstance(op, RowSum) else [(op.left, ONE if op.right is None else op.right)]
+    )
+    return sum(poly.size_of(left) * poly.size_of(right) for left, right in terms)
 
 
 def fewest_terms(

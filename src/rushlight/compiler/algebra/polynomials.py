@@ -20,6 +20,11 @@ def atoms_of(p: Polynomial) -> set[int]:
     return set().union(*p)
 
 
+def size_of(p: Polynomial) -> int:
+    """Sizes add up, unless terms cancel."""
+    return sum(map(abs, p.values()))
+
+
 def plus(p: Polynomial, q: Polynomial, weight: int = 1) -> Polynomial:
     total = p.copy()
     for monomial, coefficient in q.items():
@@ -113,7 +118,7 @@ class Span(Generic[T]):
         return multiple, p, combination
 
     def add(self, p: Polynomial, name: T) -> None:
-        self._known[key_of(p)], self._sizes[name] = name, _size(p)
+        self._known[key_of(p)], self._sizes[name] = name, size_of(p)
         multiple, rest, combination = self._reduce(p)
         if rest:
             recipe = {other: -count for other, count in combination.items()}
@@ -127,8 +132,4 @@ class Span(Generic[T]):
             return None
         found = {name: count // multiple for name, count in combination.items() if count}
         size = sum(abs(count) * self._sizes[name] for name, count in found.items())
-        return found if size == _size(p) else None
-
-
-def _size(p: Polynomial) -> int:
-    return sum(map(abs, p.values()))
+        return found if size == size_of(p) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from itertools import accumulate
 
 from rushlight.compiler.algebra.contraction import contracted
 from rushlight.compiler.algebra.evaluation import Evaluation
@@ -25,9 +26,12 @@ def regrouped(program: ir.Program) -> ir.Program:
     kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]
     roots = [symbols.of(node) for node in kept]
     merge(symbols, roots)
-    evaluation = Evaluation(symbols, roots)
+    evaluation, most = Evaluation(symbols), _MAX_SHARE_LEFT * before
+    # A running sum that is multiplied out at each of its steps grows to many times the work.
+    if any(spent > 2 * most for spent in accumulate(map(_work_of, evaluation.run(roots)))):
+        return program
     simpler = evaluation.program_like(program, lambda node: evaluation.values[symbols.of(node)])
-    return simpler if work(simpler) <= _MAX_SHARE_LEFT * before else program
+    return simpler if work(simpler) <= most else program
 
 
 def _repeats_an_operand(program: ir.Program) -> bool:
@@ -38,11 +42,11 @@ def _repeats_an_operand(program: ir.Program) -> bool:
 
 
 def work(program: ir.Program) -> int:
-    total = 0
-    for node in program.nodes:
-        if isinstance(node.op, ir.Product):
-            total += node.numel * node.inputs[0].shape[-1]
-        elif node.inputs:
-            read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
-            total += _POINTWISE_COST * max(node.numel, read)
-    return total
+    return sum(map(_work_of, program.nodes))
+
+
+def _work_of(node: ir.Node) -> int:
+    if isinstance(node.op, ir.Product):
+        return node.numel * node.inputs[0].shape[-1]
+    read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
+    return _POINTWISE_COST * max(node.numel, read) if node.inputs else 0

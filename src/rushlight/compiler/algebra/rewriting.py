@@ -73,7 +73,8 @@ class Rewriter(Builder):
                 continue
             op = node.op
             is_sum = isinstance(op, ir.Product) or (isinstance(op, ir.Reduce) and op.kind == "sum")
-            if is_sum or (isinstance(op, ir.Map) and op.expression in _KEEPS_NON_FINITE):
+            keeps = is_sum or (isinstance(op, ir.Map) and op.expression in _KEEPS_NON_FINITE)
+            if keeps and node.dtype.is_floating_point:
                 watched.update(ref.node for ref in node.inputs if _reads_all(ref))
         for dtype in dict.fromkeys(node.dtype for node in checked):
             self.label = "check that sums are finite"

@@ -191,16 +191,25 @@ class Symbols:
         if expression == pointwise.add.c and not any(0 in ref.strides for ref in inputs):
             first, second = map(self._read, inputs)
             is_worthwhile = self.is_derived(first) or self.is_derived(second)
-            return poly.plus(first, second) if is_worthwhile else None
+            total = poly.plus(first, second)
+            # A term that dropped out would take its NaNs with it.
+            return total if is_worthwhile and len(total) == len(first | second) else None
         if expression not in (pointwise.mul.c, pointwise.square.c):
             return None
         first, second = self._read(inputs[0]), self._read(inputs[-1])
-        # The square of a sum that is nearly 0 would lose all its digits if multiplied out.
-        stays = len(first) * len(second) > _MAX_TERMS or first.keys() == second.keys()
-        if stays and min(len(first), len(second)) > 1:
+        if min(len(first), len(second)) > 1 and not self._can_multiply_out(first, second):
             first = self._as_term(first, inputs[0].node)
             second = self._as_term(second, inputs[-1].node)
         return poly.times(first, second)
+
+    def _can_multiply_out(self, first: Polynomial, second: Polynomial) -> bool:
+        """The product of two sums that are nearly 0 would lose all its digits. A sum with plain
+        data in it may be such a residual, and like terms show that both have one sum in them.
+        """
+        count = len(first) * len(second)
+        if count > _MAX_TERMS or any(map(self.derived.isdisjoint, (*first, *second))):
+            return False
+        return len(poly.times(first, second)) == count
 
     def _column(self, node: Node) -> Polynomial | None:
         """Zeros with one column filled in, as the gradient of a slice is."""

@@ -7,6 +7,7 @@ much later, from operands that the later region has anyway.
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.ir import Node
 
 _SWEEPS = 3
+_REACH = 4  # stages that a node tries, from each end of those that it could be in
 # What it costs to write a value, and to compute it by arithmetic or a function. Reading it costs 1.
 _WRITE, _OPERATION, _FUNCTION = 2, 0.2, 1.0
 _MAX_REMADE = 8  # nodes, for one value
@@ -41,13 +43,16 @@ def settle(
 
     def traffic(value: Node, nbytes: int) -> int:
         home = stage[value] if value in choices else None
-        others = sum(count > 0 and at != home for at, count in read_at[value].items())
+        others = len(read_at[value]) - (home in read_at[value])
         return nbytes * (others + _WRITE * (home is not None and others > 0))
 
     def moved(node: Node, to: int) -> int:
         for source in fetched[node]:
-            read_at[source][stage[node]] -= 1
-            read_at[source][to] += 1
+            counts = read_at[source]
+            counts[to] += 1
+            counts[stage[node]] -= 1
+            if not counts[stage[node]]:
+                del counts[stage[node]]
         stage[node] = to
         return traffic(node, node.nbytes) + sum(traffic(*each) for each in fetched[node].items())
 
@@ -58,8 +63,11 @@ def settle(
             for node in movable[::direction]:
                 first = max((stage[e.source] + e.wait for e in edges[node]), default=0)
                 last = min((stage[r] - wait for r, wait in readers[node]), default=stage[node])
-                options = [at for at in choices[node] if first <= at <= last][::direction]
-                if len(options) > 1:
+                stages = choices[node]
+                places = range(bisect_left(stages, first), bisect_right(stages, last))
+                if len(places) > 1:
+                    ends = (stages[place] for place in (*places[:_REACH], *places[-_REACH:]))
+                    options = sorted({stage[node], *ends})[::direction]
                     moved(node, min(options, key=lambda at: moved(node, at)))
 
 

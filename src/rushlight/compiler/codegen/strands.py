@@ -75,7 +75,8 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
                     other.clear()
             strand.append(step)
             strand_of.update(dict.fromkeys(step.writes, strand))
-        elif waits or sources or (after and ir.is_random(step.nodes[-1])):
+        # An eager kernel keeps its place, since it may draw, or rely on a check before it.
+        elif waits or sources or (after and isinstance(step.op, ir.Eager)):
             late.update(step.writes)
             after.append(step)
         else:

@@ -48,13 +48,18 @@ class _Tiler:
         self.remade: set[Node] = set()  # computed in each region that reads them
         self.terms = _terms_by_product(program)
         self.regions: dict[tuple[int, int], Region] = {}
+        self.sizes: set[int] = set()  # the rows of those
         self.flat: defaultdict[int, list[Node]] = defaultdict(list)
 
     def run(self) -> list[Node]:
-        last_draw = 0
+        last_draw = last_check = 0
         for node in self.program.nodes:
             if not self._join_region(node):
                 stage = max((self.ready[ref.node] for ref in node.inputs), default=0)
+                if isinstance(node.op, ir.Check):
+                    last_check = max(stage, last_check)
+                elif isinstance(node.op, ir.Eager) and node.inputs:
+                    stage = max(stage, last_check)  # its kernel may take checked values on trust
                 if ir.is_random(node):
                     stage = last_draw = max(stage, last_draw)
                 self.ready[node] = stage
@@ -98,8 +103,7 @@ class _Tiler:
         latest = max(sources, key=lambda region: region.stage).rows if sources else 0
         if not latest and isinstance(op, ir.Map):
             gathers = (ref.node for ref in inputs if isinstance(ref.node.op, ir.Gather))
-            sizes = {rows for _, rows in self.regions}
-            latest = next((n.shape[0] for n in gathers if n.shape and n.shape[0] in sizes), 0)
+            latest = next((n.shape[0] for n in gathers if n.shape and n.shape[0] in self.sizes), 0)
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             return self._join_product(node)
         if isinstance(op, ir.Map):
@@ -159,13 +163,16 @@ class _Tiler:
         region = self.regions.setdefault((stage, rows), Region(rows, stage, self._lanes(rows)))
         (self.summed_in if sums else self.region_of)[node] = region
         self.row_inputs[node], self.ready[node] = refs, stage + 1
+        self.sizes.add(rows)
         return True
 
     def _settle(self) -> None:
         """Choose each member's region, among those that have its rows."""
         homes = self.region_of | self.summed_in
         stage = {node: ready - (node in homes) for node, ready in self.ready.items()}
-        stages = {rows: sorted(s for s, r in self.regions if r == rows) for _, rows in self.regions}
+        stages: defaultdict[int, list[int]] = defaultdict(list)
+        for at, rows in sorted(self.regions):
+            stages[rows].append(at)
         edges = {}
         for node in self.program.nodes:
             refs = self.row_inputs.get(node, [])
