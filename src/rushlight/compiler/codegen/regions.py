@@ -36,7 +36,7 @@ class Export:
 
 @dataclass(frozen=True, slots=True)
 class TileProduct:
-    """A weight of shape (depth, columns) applied to a tile of shape (depth, lanes)."""
+    """A weight of shape (depth, columns) applied to a tile of shape (..., depth, lanes)."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -226,9 +226,18 @@ class Body:
             strides = geometry.broadcast_strides(
                 kept, geometry.dense_strides(kept), first.shape[1:]
             )
-        op = Accumulate(total, total not in self._totals, is_spread, strides)
-        self._totals.add(total)
-        self._add(op, inputs, node.shape, node.dtype, f"{node.label} over rows")
+        terms = [inputs]
+        if len(inputs) == 2 and len(first.shape) > 2:  # each row holds a matrix
+            terms = [[_slice(ref, at) for ref in inputs] for at in range(first.shape[1])]
+        for term in terms:
+            op = Accumulate(total, total not in self._totals, is_spread, strides)
+            self._totals.add(total)
+            self._add(op, term, node.shape, node.dtype, f"{node.label} over rows")
+
+
+def _slice(ref: Ref, at: int) -> Ref:
+    rest = ref.laid(ref.shape[1:], ref.strides[1:])
+    return rest._replace(offset=ref.offset + at * ref.strides[0])
 
 
 def _without_rows(reduced: tuple[bool, ...], rows_first: Ref) -> tuple[bool, ...]:

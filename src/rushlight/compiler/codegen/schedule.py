@@ -204,8 +204,10 @@ def _can_fail(step: Step) -> bool:
 
 def _work(node: Node) -> int:
     """Roughly, the operations of a node of a region's body."""
-    if isinstance(node.op, (regions.TileProduct, regions.Accumulate)):
-        return node.numel * node.inputs[-1].shape[-isinstance(node.op, regions.Accumulate)] // 4
+    if isinstance(node.op, regions.TileProduct):
+        return node.numel * node.inputs[0].shape[0] // 4
+    if isinstance(node.op, regions.Accumulate):
+        return node.numel * node.inputs[0].shape[-1] // 4
     return 2 * node.numel
 
 

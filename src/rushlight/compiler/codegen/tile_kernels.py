@@ -131,8 +131,9 @@ def tile_launch(
     match op:
         case TileProduct():
             (depth, columns), (down, across) = first.shape, first.strides
-            sizes = columns, lanes, depth, across, down, inputs[1].strides[0]
-            return fixed("rl_tile_product", [*inputs, node.whole()], *sizes)
+            sizes = columns, lanes, depth, across, down, inputs[1].strides[-2]
+            matrices = node.shape[0] // columns, inputs[1].strides[0]
+            return fixed("rl_tile_product", [*inputs, node.whole()], *sizes, *matrices)
         case Accumulate(total, is_first, is_spread):
             place = Location(LOCAL, region.totals[total])
             if not is_spread:

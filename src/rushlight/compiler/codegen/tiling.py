@@ -22,6 +22,8 @@ _MIN_ROWS = 16
 _MAX_LANES = 64
 _MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay in the cache
 _MAX_FEATURES = 4096
+_MIN_SAMPLES, _MAX_SAMPLE_FEATURES = 64, 2048  # of a region whose rows hold matrices
+_WIDE_TILE_BYTES = 2**16
 _MAX_SPREAD = 4160  # elements of a row sum that each take a whole vector until the end
 
 
@@ -127,14 +129,33 @@ class _Tiler:
         left, right = node.inputs
         rows, depth = left.shape
         across = [left.permuted((1, 0)), right]
+        # Under `vmap`, a row of a region may be a few rows of the product.
+        if (samples := self._samples(left)) and self._join_with_weight(node, samples, False):
+            return True
+        samples = self._samples(across[0]) or self._samples(right)
+        if samples and self._join(node, samples, across, sums=True):
+            return True
         if any(self._is_aligned(ref, depth) for ref in across) and not self._is_aligned(left, rows):
             return self._join(node, depth, across, sums=True)
-        is_small = math.prod(right.shape) * right.dtype.itemsize <= _MAX_WEIGHT_BYTES
         # A transposed operand is the mark of a weight's gradient, whose rows are not samples.
         starts = rows >= _MIN_ROWS and (
             left.strides[0] != 1 or rows > 16 * (depth + right.shape[1])
         )
+        return self._join_with_weight(node, rows, starts)
+
+    def _join_with_weight(self, node: Node, rows: int, starts: bool) -> bool:
+        left, right = node.inputs
+        is_small = math.prod(right.shape) * right.dtype.itemsize <= _MAX_WEIGHT_BYTES
         return is_small and self._join(node, rows, [left], right, starts=starts)
+
+    def _samples(self, ref: Ref) -> int:
+        """The rows of the region that makes a matrix, if each is several of the matrix's own."""
+        region = self.region_of.get(ref.node)
+        if region is None or not _MIN_SAMPLES <= region.rows < ref.shape[0]:
+            return 0
+        split = by_rows(ref, region.rows)
+        fits = split and math.prod(split.shape[1:]) <= _MAX_SAMPLE_FEATURES
+        return region.rows if split and fits and self._is_aligned(split, region.rows) else 0
 
     def _join(
         self,
@@ -189,6 +210,9 @@ class _Tiler:
             settle(stage, edges, {node: stages[homes[node].rows] for node in members})
             self.remade = worth_remaking(stage, edges, members)
         for node in members:
+            first = self.row_inputs[node][0]
+            if isinstance(node.op, ir.Product) and len(first.shape) > 2:
+                self._narrow(homes[node].rows, math.prod(first.shape[1:]) * node.dtype.itemsize)
             region = self.regions[stage[node], homes[node].rows]
             (self.summed_in if node in self.summed_in else self.region_of)[node] = region
             region.members.append(node)
@@ -208,6 +232,14 @@ class _Tiler:
             nodes[:] = (node for node in nodes if node not in late)
         last = max(self.ready.values(), default=0) + 1
         self.flat[last] = [node for node in self.program.nodes if node in late]
+
+    def _narrow(self, rows: int, row_bytes: int) -> None:
+        """Fewer lanes keep the tiles of wide rows in the cache."""
+        vector = self.vector_bytes // 4
+        lanes = max(_WIDE_TILE_BYTES // row_bytes // vector, 1) * vector
+        for region in self.regions.values():
+            if region.rows == rows:
+                region.lanes = min(region.lanes, lanes)
 
     def _lanes(self, rows: int) -> int:
         """As many as leave two tiles, unless fewer pad the rows much less."""

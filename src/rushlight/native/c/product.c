@@ -96,15 +96,20 @@ RL_KERNEL(rl_add_parts) {
 /* The products inside a region, where `start` and `stop` are the rows of a tile. */
 typedef struct {
     int64_t addresses[6], rows, columns, depth, a_down, a_across, b_step;
+    int64_t matrices, matrix_step; /* how many each row of the region holds, and how far apart */
 } TileProduct;
 
 /* A weight times a tile, whose lanes are the columns. */
 RL_KERNEL(rl_tile_product) {
     const TileProduct *p = (const TileProduct *)ref;
-    Matrix a = {RL_SHARED(0), p->a_down, p->a_across}, b = {RL_ANYWHERE(1), p->b_step, 1};
-    Matrix c = {RL_ANYWHERE(2), p->columns, 1};
-    for (int64_t j = 0; j < p->columns; j += WIDE, b.at += WIDE, c.at += WIDE)
-        rl_multiply(&c, &a, &b, p->rows, rl_min(p->columns - j, WIDE), p->depth, 0);
+    Matrix a = {RL_SHARED(0), p->a_down, p->a_across};
+    Real *tile = RL_ANYWHERE(1), *result = RL_ANYWHERE(2);
+    for (int64_t n = 0; n < p->matrices; n++) {
+        Matrix b = {tile + n * p->matrix_step, p->b_step, 1};
+        Matrix c = {result + n * p->rows * p->columns, p->columns, 1};
+        for (int64_t j = 0; j < p->columns; j += WIDE, b.at += WIDE, c.at += WIDE)
+            rl_multiply(&c, &a, &b, p->rows, rl_min(p->columns - j, WIDE), p->depth, 0);
+    }
     return 0;
 }
 
