@@ -1,14 +1,13 @@
 """The `rushlight` command."""
 
 import argparse
-import os
-import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rushlight._version import __version__
 from rushlight.core import simulation
 from rushlight.tools import scan
+from rushlight.tools.arguments import add_program, checked, program_of, simulate_in_children
 from rushlight.tools.launcher import run_python
 
 _RUN_USAGE = """\
@@ -43,28 +42,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return options.handler(options)
 
 
-def _checked(parse: Callable[[str], int]) -> Callable[[str], int]:
-    """argparse shows an error's own message only if it is of argparse's class."""
-
-    def convert(text: str) -> int:
-        try:
-            return parse(text)
-        except ValueError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return convert
-
-
-def _simulate_in_children(count: int, capacity: int | None) -> None:
-    os.environ[simulation.GPUS_VARIABLE] = str(count)
-    if capacity is not None:
-        os.environ[simulation.MEMORY_VARIABLE] = str(capacity)
-    if count:
-        subject = "cuda:0 is a simulated GPU" if count == 1 else f"the {count} GPUs are simulated"
-        each = "" if capacity is None else f", with room for {capacity:,} bytes per GPU"
-        print(f"rushlight: {subject}{each}; all work runs on the CPU", file=sys.stderr, flush=True)
-
-
 def _add_run(commands: argparse._SubParsersAction) -> None:
     parser = commands.add_parser(
         "run",
@@ -77,35 +54,26 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
     )
     parser.add_argument(
         "--gpus",
-        type=_checked(simulation.parse_count),
+        type=checked(simulation.parse_count),
         metavar="N",
         help="simulate N GPUs, which compute on the CPU under CUDA's rules",
     )
     parser.add_argument(
         "--gpu-memory",
-        type=_checked(simulation.parse_size),
+        type=checked(simulation.parse_size),
         metavar="SIZE",
         help="the capacity of each, such as 512M or 24G (default: no limit)",
     )
-    parser.add_argument(
-        "-m", dest="is_module", action="store_true", help="run a module, as `python -m` does"
-    )
-    parser.add_argument(
-        "program",
-        nargs=argparse.REMAINDER,
-        help="a script, directory, zip file or - (standard input), then its arguments",
-    )
+    add_program(parser)
 
     def run(options: argparse.Namespace) -> int:
-        program = options.program[1:] if options.program[:1] == ["--"] else options.program
-        if not program:
-            parser.error(f"name the {'module' if options.is_module else 'script'} to run")
+        program = program_of(parser, options)
         if options.gpus is not None or options.gpu_memory is not None:
             count = len(simulation.gpus) if options.gpus is None else options.gpus
             if options.gpu_memory is not None and not count:
                 parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
-            _simulate_in_children(count, options.gpu_memory)
-        return run_python(["-m" if options.is_module else "--", *program])
+            simulate_in_children(count, options.gpu_memory)
+        return run_python(program)
 
     parser.set_defaults(handler=run)
 
