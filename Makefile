@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # Arguments for benchmarks/compare.py. ARGS=--help lists them.
-ARGS ?= --systems torch jax rushlight rushlight-compile
+ARGS ?= --systems torch torch-compile jax rushlight rushlight-compile
 
 .PHONY: test test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
