@@ -1,6 +1,9 @@
 """What a built graph does as a whole: its calls, its builds, its failures and its writes."""
 
+import gc
 import itertools
+import re
+import tracemalloc
 
 import pytest
 
@@ -39,6 +42,48 @@ def test_a_training_step_is_one_call_of_c_with_its_products_in_tiles(monkeypatch
         "rl_tiles",
         "rl_add_parts",
     ]
+
+
+def with_an_eager_kernel_and_draws():
+    return lambda x: (x + rl.rand_like(x))[rl.randint(40, (9,))].sort(0).values
+
+
+def differentiated_afterwards():
+    return nn.Sequential(nn.Linear(2, 8), nn.Tanh(), nn.Linear(8, 1))
+
+
+@pytest.mark.parametrize(
+    ("make", "replays"),
+    [
+        (training_step, 10_000),
+        (with_an_eager_kernel_and_draws, 1000),
+        (differentiated_afterwards, 1000),
+    ],
+)
+def test_replays_leak_nothing(make, replays):
+    fast = rl.compile(make(), fullgraph=True)
+
+    def held_after(calls):
+        for _ in range(calls):
+            result = fast(rl.randn(40, 2))
+            if make is differentiated_afterwards:
+                result.sum().backward()
+        garbage = gc.collect()  # which also empties Python's lists of spare objects
+        return garbage, len(gc.get_objects()), tracemalloc.get_traced_memory()[0]
+
+    held_after(20)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        _, objects, nbytes = held_after(100)
+        garbage, later_objects, later_bytes = held_after(replays)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert int(re.search(r"([\d,]+) replayed", rl.explain(fast))[1].replace(",", "")) > replays
+    assert garbage < 100  # a cycle would hold its arrays until the next collection
+    assert later_objects - objects < 20
+    assert later_bytes - nbytes < 4096  # less than a pointer for each replay
 
 
 def test_a_new_python_float_needs_no_new_build(monkeypatch):
