@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.core import dtypes
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -53,6 +54,27 @@ class Valueless(Kind):
             f"{self.noun} has no values, but {frame.f_code.co_filename}:{frame.f_lineno} "
             f"reads them, by {how}"
         )
+
+
+class Rehearsal(Valueless):
+    """The fakes of a dry run, which mix with real tensors and stand in for a checkpoint's."""
+
+    def claim(self, tensor: Tensor) -> object:
+        """Take note of a tensor whose storage no primitive made."""
+        raise NotImplementedError
+
+    def reads_record(self, dtype: dtypes.dtype, count: int) -> bool:
+        """Whether so many elements in a checkpoint are metadata, such as a count of steps."""
+        raise NotImplementedError
+
+    def saving_to(self, file: Any) -> Any:
+        """What `save` may write to instead of this path or open file, or None."""
+        raise NotImplementedError
+
+
+def rehearsal() -> Rehearsal | None:
+    """The dry run that is under way, if any."""
+    return state.fake_kind if isinstance(state.fake_kind, Rehearsal) else None
 
 
 class _Zero(Kind):

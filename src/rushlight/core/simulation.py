@@ -24,18 +24,23 @@ class SimulatedGpu:
         self.capacity = capacity
         self.allocated = self.peak = self.freed = 0  # bytes
         self.refusals = 0
+        self.refuses = True  # false in a dry run, which must find out how much would be needed
+
+
+def rounded_up(nbytes: int) -> int:
+    return -(-nbytes // _BLOCK) * _BLOCK
 
 
 def find_room(spec: Spec) -> tuple[SimulatedGpu, int]:
     """The GPU for a tensor and the bytes that it would take there. Nothing is counted yet."""
-    index, size = spec.device.index or 0, -(-spec.span // _BLOCK) * _BLOCK
+    index, size = spec.device.index or 0, rounded_up(spec.span)
     if index >= len(gpus):
         raise RuntimeError(
             f"cannot allocate {spec} on device {spec.device}, since {len(gpus)} GPUs are "
             f"simulated. Simulate more with `rushlight run --gpus {index + 1}`"
         )
     gpu = gpus[index]
-    if gpu.capacity is not None and gpu.allocated + size > gpu.capacity:
+    if gpu.capacity is not None and gpu.allocated + size > gpu.capacity and gpu.refuses:
         gpu.refusals += 1
         raise OutOfMemoryError(
             f"CUDA out of memory: simulated {spec.device} cannot hold {spec}, which takes "

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import devices, dtypes, geometry, placement
-from rushlight.core.kinds import META, ZERO, innermost, kind_of
+from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.naming import home_of
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import make_spec
@@ -52,6 +52,8 @@ def _rebuild_tensor(
 
 def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool) -> Tensor:
     tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
+    if (dry_run := rehearsal()) is not None:
+        dry_run.claim(tensor)
     return tensor.requires_grad_(requires_grad)
 
 

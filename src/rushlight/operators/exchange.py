@@ -10,7 +10,7 @@ import numpy as np
 from rushlight.arrays import host
 from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, quiet
-from rushlight.core.kinds import Valueless, innermost, kind_of, values_of
+from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, offset_of, state
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
@@ -127,7 +127,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     not_replayable("shares memory with a NumPy array (tensor() would copy it)")
     strides = [stride // dtype.itemsize for stride in array.strides]
     spec = make_spec(array.shape, dtype, devices.CPU, strides)
-    if state.fake_kind is not None:
+    if state.fake_kind is not None and rehearsal() is None:
         return state.fake_kind.new(spec)
     span = geometry.extent(spec.shape, spec.strides)
     as_integers = array.view(f"u{dtype.itemsize}") if dtype is dtypes.bfloat16 else array

@@ -8,6 +8,8 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
+from rushlight.core import dtypes
+from rushlight.core.kinds import rehearsal
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Storage
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed, untyped
@@ -57,8 +59,7 @@ class _Storages:
         storage_class, key, location, count = fields_of(reference)
         element = element_of(storage_class)
         if key not in self._loaded:
-            memory = self._reader.record(key, count * element.itemsize)
-            self._loaded[key] = self._restore(untyped(Storage(memory)), location)
+            self._loaded[key] = self._restore(self._read(key, element, count), location)
         storage = self._loaded[key]
         if count and storage.nbytes() != count * element.itemsize:
             raise RuntimeError(f"the checkpoint is damaged: it gives storage {key!r} two sizes")
@@ -67,6 +68,15 @@ class _Storages:
             case [(_, int(start), int(length))]:  # the oldest files have views of storages
                 return result[start : start + length]
         return result
+
+    def _read(self, key: str, element: dtypes.dtype, count: int) -> UntypedStorage:
+        nbytes, dry_run = count * element.itemsize, rehearsal()
+        if dry_run is None:
+            return untyped(Storage(self._reader.record(key, nbytes)))
+        if dry_run.reads_record(element, count):
+            with contextlib.suppress(RuntimeError):  # what a dry run saved has empty records
+                return untyped(Storage(self._reader.record(key, nbytes)))
+        return untyped(Storage(None, nbytes), kind=dry_run)
 
 
 def _is_set(variable: str) -> bool:

@@ -8,12 +8,14 @@ from collections import OrderedDict
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from rushlight._tensor import Tensor
 from rushlight.arrays import blocks
 from rushlight.arrays.generator import Generator
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
-from rushlight.core.kinds import META, ZERO, innermost, kind_of
+from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.tensor_base import Array, alias
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.rnn import RNNBase
@@ -41,15 +43,20 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         self._storages: dict[UntypedStorage, tuple[str, dtypes.dtype]] = {}
 
     def records(self) -> dict[str, Array]:
-        entries = self._storages.items()
-        return {key: blocks.bytes_of(storage._core.memory) for storage, (key, _) in entries}
+        """In a dry run, those that it would not read back are empty."""
+        records, dry_run = {}, rehearsal()
+        for storage, (key, dtype) in self._storages.items():
+            memory, count = storage._core.memory, storage.nbytes() // dtype.itemsize
+            is_kept = memory is not None and (not dry_run or dry_run.reads_record(dtype, count))
+            records[key] = blocks.bytes_of(memory) if is_kept else np.empty(0, np.uint8)
+        return records
 
     def counts(self) -> dict[str, int]:
         entries = self._storages.items()
         return {key: storage.nbytes() // dtype.itemsize for storage, (key, dtype) in entries}
 
     def _entry(self, storage: UntypedStorage, dtype: dtypes.dtype) -> tuple[str, dtypes.dtype]:
-        if storage._core.memory is None:
+        if storage._core.memory is None and rehearsal() is None:
             raise RuntimeError(f"cannot save a storage on {storage.device} that has no values")
         if storage.nbytes() % dtype.itemsize or dtype not in storages.STORAGE_TYPES:
             dtype = dtypes.uint8

@@ -11,6 +11,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
+from rushlight.core.kinds import rehearsal
 from rushlight.core.state import not_replayable
 from rushlight.serialization import _legacy_format, _zip_format
 from rushlight.serialization._pickling import Pickler
@@ -77,9 +78,12 @@ def save(
     is_path = isinstance(f, (str, os.PathLike))
     if not is_path and not hasattr(f, "write"):
         raise AttributeError(f"save needs a path or a binary file, not {type(f).__name__}")
-    pickled, is_legacy = io.BytesIO(), not _use_new_zipfile_serialization
+    dry_run = rehearsal()
+    pickled, is_legacy = io.BytesIO(), not (_use_new_zipfile_serialization or dry_run)
     pickler = _pickler_class(pickle_module)(pickled, pickle_protocol, is_legacy)
     pickler.dump(obj)
+    if dry_run is not None and (f := dry_run.saving_to(f)) is None:
+        return
     with replacing(f) if is_path else contextlib.nullcontext(f) as file:
         if is_legacy:
             _legacy_format.write(file, pickled.getvalue(), pickler.records(), pickler.counts())

@@ -9,6 +9,7 @@ from rushlight.core import simulation
 from rushlight.tools import scan
 from rushlight.tools.arguments import add_program, checked, program_of, simulate_in_children
 from rushlight.tools.launcher import run_python
+from rushlight.tools.plan.command import add_plan
 
 _RUN_USAGE = """\
 %(prog)s [options] script.py [args ...]
@@ -37,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="command", required=True)
     _add_run(commands)
+    add_plan(commands)
     _add_scan(commands)
     options = parser.parse_args(arguments)
     return options.handler(options)

@@ -22,6 +22,11 @@ _PRODUCTS: dict[str, Callable[..., int]] = {
 }
 
 
+def _flops(name: str, result: Any, args: Sequence[Any]) -> int:
+    products = _PRODUCTS.get(name)
+    return 0 if products is None else 2 * products(result, *args)
+
+
 class FlopCounterMode(TorchDispatchMode):
     """Counts within the block, backward passes included. With `display` it prints a table."""
 
@@ -36,9 +41,8 @@ class FlopCounterMode(TorchDispatchMode):
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        products = _PRODUCTS.get(func.overloadpacket.__name__)
-        if products is not None:
-            self._counts[func.overloadpacket] += 2 * products(result, *args)
+        if func.overloadpacket.__name__ in _PRODUCTS:
+            self._counts[func.overloadpacket] += _flops(func.overloadpacket.__name__, result, args)
         return result
 
     def __enter__(self) -> Any:

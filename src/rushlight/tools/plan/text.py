@@ -1,0 +1,129 @@
+"""The report in the terminal, and the wording that the page shares with it."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+
+LEFT_OUT = [
+    "the CUDA context",
+    "library workspaces (cuBLAS, cuDNN, NCCL)",
+    "the allocator's cache and fragmentation",
+]
+KERNELS = (
+    "Attention is counted unfused and optimizers without foreach, so PyTorch on a GPU may need "
+    "less for the first and more for the second."
+)
+_ROWS, _FILES = 5, 3
+
+
+def size(nbytes: float) -> str:
+    units = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
+    power = min(max(int(nbytes).bit_length() - 1, 0) // 10, len(units) - 1)
+    return f"{nbytes / 1024**power:.{2 if power else 0}f} {units[power]}"
+
+
+def flops(count: int) -> str:
+    power = min((len(str(count)) - 1) // 3, 6)
+    return f"{count / 1000**power:.{2 if power else 0}f} {' kMGTPE'[power].strip()}FLOPs"
+
+
+def role_name(role: str) -> str:
+    return role.replace("_", " ")
+
+
+def short(path: str) -> str:
+    here = os.getcwd() + os.sep
+    return path.removeprefix(here).rpartition("site-packages" + os.sep)[2]
+
+
+def place(source: dict[str, Any]) -> str:
+    return f"{short(source['file'])}:{source['line']}"
+
+
+def headline(found: dict[str, Any]) -> str:
+    count, trained, steps = found["parameters"], found["trainable_parameters"], found["steps"]
+    weights = f"{count:,} parameters" + (f" ({trained:,} trainable)" if trained != count else "")
+    work = flops(found["flops_per_step"])
+    if found["step"] == "program":
+        return f"{weights}, {work} in all; there was no optimizer step and no backward pass"
+    if found["step"] == "backward":
+        return f"{weights}, {work} a backward pass, over {steps}; there was no optimizer step"
+    return f"{weights}, {work} a step, over {steps} optimizer step{'s' * (steps != 1)}"
+
+
+def verdicts(found: dict[str, Any]) -> list[str]:
+    lines, capacity = [], found["gpu_memory"]
+    for name, device in found["devices"].items():
+        if device["fits"] is not None:
+            margin = size(abs(capacity - device["peak_bytes"]))
+            lines.append(
+                f"{name} fits in {size(capacity)}, with {margin} to spare."
+                if device["fits"]
+                else f"{name} does not fit in {size(capacity)}: it needs {margin} more."
+            )
+    return lines
+
+
+def reading(each: dict[str, Any]) -> str:
+    """How a placeholder was read."""
+    consequence = ", taken to select everything" if each["decides_a_shape"] else ""
+    return each["how"] + consequence
+
+
+def remarks(found: dict[str, Any]) -> list[str]:
+    lines = list(found["notes"])
+    if found["failure"]:
+        lines.insert(0, f"The plan is incomplete: {found['failure']}.")
+    if any(each["decides_a_shape"] for each in found["placeholders"]):
+        lines.append("Some shapes depend on values, so memory and FLOPs may be overestimated.")
+    if files := found["files_left_alone"]:
+        more = f" and {len(files) - _FILES} more" if len(files) > _FILES else ""
+        lines.append(f"Not written or removed: {', '.join(map(short, files[:_FILES]))}{more}.")
+    return [*lines, f"Left out: {', '.join(LEFT_OUT[:-1])}, {LEFT_OUT[-1]}.", KERNELS]
+
+
+def main_role(row: dict[str, Any]) -> str:
+    role = max(row["split"], key=row["split"].get)
+    return ("" if row["split"][role] == row["bytes"] else "mostly ") + role_name(role)
+
+
+def detailed(found: dict[str, Any]) -> list[str]:
+    """The CPU's holders matter only where no GPU is used."""
+    return [name for name in found["devices"] if name != "cpu"] or list(found["devices"])
+
+
+def show(found: dict[str, Any]) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.width = max(console.width, 100)
+    console.print(f"\n{found['program']}: {headline(found)}\n", style="bold")
+    table, devices = Table(box=None, pad_edge=False), found["devices"]
+    table.add_column("device")
+    for title in ("peak", *next(iter(devices.values()), {"split": ()})["split"]):
+        table.add_column(role_name(title), justify="right")
+    for name, device in devices.items():
+        table.add_row(name, size(device["peak_bytes"]), *map(size, device["split"].values()))
+    console.print(table)
+    for name in detailed(found):
+        device = devices[name]
+        console.print(f"\n{name} peaks at {place(device['peak_at'])}. Then it holds", style="bold")
+        for row in device["modules"][:_ROWS]:
+            console.print(f"{size(row['bytes']):>12}  in {row['module']} ({main_role(row)})")
+        for row in device["lines"][:_ROWS]:
+            console.print(f"{size(row['bytes']):>12}  from {place(row)}  {_clipped(row['source'])}")
+    if found["placeholders"]:
+        console.print("\nThese lines got placeholder values:", style="bold")
+        for each in found["placeholders"]:
+            console.print(f"  {place(each)}  {_clipped(each['source'])}  [{reading(each)}]")
+    console.print()
+    for line in remarks(found):
+        console.print(line)
+    for line in verdicts(found):
+        console.print(line, style="bold green" if found["fits"] else "bold red")
+
+
+def _clipped(source: str) -> str:
+    return source if len(source) <= 60 else source[:57] + "..."
