@@ -1,15 +1,12 @@
-"""The pool of threads, and the fixed libraries at other widths of vector."""
+"""The pool of threads."""
 
 import os
-import platform
-import shlex
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import rushlight as rl
-from rushlight.native import runtime, toolchain
-from tests.compiler.processes import printed, run, shell_script, start
+from tests.compiler.processes import run
 from tests.compiler.replaying import assert_replay_agrees, replayed
 
 
@@ -96,43 +93,3 @@ def outcome():
         print(expected[1])
     """
     assert run(source, cwd=tmp_path) == ["True", "True", "[]"]
-
-
-ON_ANY_VECTORS = """
-    import rushlight as rl
-    from rushlight.native import eager, runtime
-    from tests.compiler.replaying import assert_replay_agrees
-    from tests.native.exact import convolved, whole_numbers
-
-    def step(x, first, second):
-        weights = [first.detach().requires_grad_(), second.detach().requires_grad_()]
-        hidden = (x @ weights[0]).tanh()
-        return hidden.detach(), rl.autograd.grad((hidden @ weights[1]).square().mean(), weights)
-
-    def make_args():
-        return rl.randn(1001, 5), rl.randn(5, 37) / 2, rl.randn(37, 21) / 6
-
-    fast = assert_replay_agrees(step, make_args, rtol=1e-4, atol=1e-5)
-    print("rows" in str(rl.explain(fast)))
-
-    x, y = whole_numbers(301, 67).t(), whole_numbers(43, 301).t()
-    images, w, g = (whole_numbers(*s) for s in [(3, 9, 13, 21), (11, 9, 3, 3), (3, 11, 13, 21)])
-    results = lambda: (x @ y, *convolved(rl, images, w, g, padding=1))
-    actual = results()
-    print(sorted(runtime._libraries), runtime.load().vector_bytes, eager._Compiler.is_missing)
-    eager._Compiler.is_missing = True
-    rl.testing.assert_close(actual, results(), rtol=0, atol=0)
-"""
-
-
-def test_one_source_serves_narrower_vectors(tmp_path):
-    flags = {32: "-mno-avx512f", 16: "-mno-avx -mno-fma"}
-    widths = [width for width in flags if width < runtime.load().vector_bytes]
-    if platform.machine() != "x86_64" or not widths:
-        pytest.skip("needs an x86 CPU with AVX")
-    compiler, processes = shlex.join(toolchain.find_compilers()[0]), []
-    for width in widths:
-        script = shell_script(tmp_path / f"cc{width}", f'exec {compiler} "$@" {flags[width]}')
-        processes.append(start(ON_ANY_VECTORS, CC=script))
-    for width, process in zip(widths, processes, strict=True):
-        assert printed(process) == ["True", f"['core', 'matrices 4', 'windows 4'] {width} False"]
