@@ -22,6 +22,7 @@ from rushlight.autograd.grad_mode import (
     no_grad,
     set_grad_enabled,
 )
+from rushlight.core import deferral as _deferral
 from rushlight.core.devices import device
 from rushlight.core.dtypes import (
     bfloat16,
@@ -106,6 +107,7 @@ _LAZY_MODULES = (
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "_compile",
+    "deferred": "compiler.deferred.scope",
     "explain": "_compile",
     "load": "serialization",
     "save": "serialization",
@@ -136,6 +138,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.amp.autocast_mode import *
     from rushlight.compat import _C, _ops, _subclasses, backends, jit, ops, overrides, utils
     from rushlight.compat._hints import *
+    from rushlight.compiler.deferred.scope import deferred
     from rushlight.func import vmap
     from rushlight.nn._top_level import *
     from rushlight.nn._top_level_layers import *
@@ -171,3 +174,6 @@ else:
                 if name in (module := _importlib.import_module(f"{__name__}.{path}")).__all__:
                     return globals().setdefault(name, getattr(module, name))
         return _lazy_submodules(__name__)(name)
+
+    if _os.environ.get(_deferral.VARIABLE, "0") not in ("", "0"):
+        _importlib.import_module(f"{__name__}.compiler.deferred.scope").defer_whole_program()

@@ -53,6 +53,7 @@ def test_a_broken_compiler_gives_one_warning_and_right_results(tmp_path, mode):
     ],
 )
 def test_any_misbehaviour_is_a_build_error(tmp_path, monkeypatch, body):
+    monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("CC", str(shell_script(tmp_path / "odd", body)))
     with pytest.raises(BuildError):
         cache.library(ANSWER)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core.tensor_base import Array, Storage
+from rushlight.core.tensor_base import Array, Storage, forever
 
 
 class SharedBlock(mmap.mmap):
@@ -23,7 +23,7 @@ class PinnedBlock(bytearray):
 
 
 def bytes_of(memory: Array) -> Array:
-    return memory.view(np.uint8)
+    return memory.reshape(-1).view(np.uint8)
 
 
 def block_of(memory: Any) -> Any:
@@ -31,6 +31,14 @@ def block_of(memory: Any) -> Any:
     while isinstance(memory, np.ndarray) and memory.base is not None:
         memory = memory.base
     return memory
+
+
+def storage_over(memory: Array) -> Storage:
+    """For memory that may be mapped, or be some other object's buffer."""
+    storage = Storage(memory)
+    if not isinstance(block_of(memory), (np.ndarray, bytes, bytearray)):
+        storage.sharers = (forever,)
+    return storage
 
 
 def _over(block: Any, nbytes: int, offset: int = 0) -> Array:
@@ -92,4 +100,4 @@ def _sent(storage: Storage) -> Any:
 
 
 def _received(handle: Any, size: int, nbytes: int, offset: int) -> Storage:
-    return Storage(_over(_shared_block(handle.detach(), size), nbytes, offset))
+    return storage_over(_over(_shared_block(handle.detach(), size), nbytes, offset))

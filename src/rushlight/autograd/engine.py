@@ -17,7 +17,7 @@ from rushlight.autograd.graph import (
     by_age,
 )
 from rushlight.autograd.tape import history
-from rushlight.core import geometry, simulation
+from rushlight.core import deferral, geometry, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.faking import Faking, fake_kind_of
 from rushlight.core.kinds import current, innermost
@@ -41,6 +41,7 @@ def backward(
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
     _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+    deferral.end_step()
 
 
 def grad(
@@ -355,6 +356,7 @@ def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
 
 def _has_nan(tensor: Tensor) -> bool:
     """In any sample. A tensor without values has none."""
+    deferral.flush()
     array = innermost(tensor)._array
     return array is not None and bool((array != array).any())
 

@@ -4,7 +4,9 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
-from rushlight.compiler.function import Compiled, CompileWarning
+from rushlight.compiler.deferred.scope import queue
+from rushlight.compiler.function import Compiled
+from rushlight.compiler.refusal import CompileWarning
 from rushlight.core.state import not_replayable
 
 __all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]
@@ -34,9 +36,10 @@ def is_exporting() -> bool:
 
 
 def reset() -> None:
-    """Make every compiled function forget what it has recorded. The disk cache stays."""
+    """Forget what compiled functions and deferred execution have recorded. The disk cache stays."""
     for compiled in list(Compiled.instances):
         compiled.reset()
+    queue.runner.repertoire.clear()
 
 
 if not TYPE_CHECKING:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import gc
 import itertools
 import os
 import sys
@@ -19,8 +20,10 @@ from rushlight.compiler.algebra.regrouping import regrouped, work
 from rushlight.compiler.codegen import lowering
 from rushlight.compiler.codegen.schedule import EagerCall, Schedule, schedule
 from rushlight.compiler.graph import Call, Graph, Window
+from rushlight.core import devices, dtypes
 from rushlight.core.dispatch import quiet
-from rushlight.core.spec import Spec
+from rushlight.core.spec import Spec, make_spec
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Array
 from rushlight.core.threads import threads
 from rushlight.native import runtime
@@ -37,6 +40,7 @@ from rushlight.native.launch import (
 from rushlight.native.toolchain import BuildError
 
 _TIMED_EVERY = 16  # runs, after the first few
+_NUMBER = make_spec((), dtypes.float64, devices.CPU)
 
 
 class Timing(NamedTuple):
@@ -63,13 +67,17 @@ class _Workspace(Settings):
         block: Any = (ctypes.c_char * spec.span).from_address(self[location.slot] + location.offset)
         return np.ndarray(spec.shape, spec.dtype._numpy, block, 0, spec.byte_strides)
 
-    def run_eagerly(self, step: EagerCall) -> None:
+    def run_eagerly(self, step: EagerCall, received: list[Array]) -> None:
         plan, inputs, arrays = step.op.plan, iter(step.inputs), []
         for operand, spec in zip(step.op.operands, plan.operands, strict=True):
-            if operand is ... or isinstance(operand, Window):
+            if operand is ... and not isinstance(spec, Spec):
+                operand = spec(self.array(next(inputs), _NUMBER).item())
+            elif operand is ... or isinstance(operand, Window):
                 operand = self.array(next(inputs) if operand is ... else step.result, spec)
             arrays.append(operand)
-        self.array(step.result, plan.spec)[...] = quiet().run(plan.kernel, *arrays)
+        self.array(step.result, plan.spec)[...] = result = quiet().run(plan.kernel, *arrays)
+        if plan.primitive.communicates:
+            received.append(result)
 
 
 class Executable:
@@ -89,7 +97,7 @@ class Executable:
         self.plan, self.is_new_code = plan, building.build(generated)
         self._constants = np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy()
         self._arguments = graph.input_count + len(graph.outputs)
-        self._output_specs = [spec for _, spec in graph.outputs]
+        self.output_specs = [spec for _, spec in graph.outputs]
         self._segments = list(_linked(plan))
         self._idle: list[_Workspace] = []
         self.runs = self.retries = self._timed_runs = 0
@@ -97,12 +105,25 @@ class Executable:
         # Only a run that fails has to take its draws back.
         self._generators = list(dict.fromkeys(each.operands[0] for each in draws * plan.can_fail))
 
-    def run(self, arrays: list[Array]) -> list[Array] | None:
+    @classmethod
+    def built_briskly(cls, graph: Graph) -> Executable:
+        """A build makes many objects and little garbage, so collecting would only slow it."""
+        was_collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return cls(graph)
+        finally:
+            if was_collecting:
+                gc.enable()
+
+    def run(self, arrays: list[Array], outputs: list[Array] | None = None) -> list[Array] | None:
         """Run on arrays that start where the inputs do, and return the outputs.
 
         If a check on values fails, the result is None and nothing has been written or drawn.
+        What other processes had sent by then waits in `state.received` for the next attempt.
         """
-        outputs = [host.allocate(spec) for spec in self._output_specs]
+        if outputs is None:
+            outputs = [host.allocate(spec) for spec in self.output_specs]
         try:
             space = self._idle.pop()
         except IndexError:
@@ -114,23 +135,25 @@ class Executable:
         self.runs = runs = self.runs + 1
         if is_timed := runs < _TIMED_EVERY or not runs % _TIMED_EVERY:
             self._timed_runs += 1
+        received: list[Array] = []
         for segment in self._segments:
             if isinstance(segment, Table):
                 has_failed = native.run(segment.address, space.address, is_timed)
             else:
-                has_failed = _fails(space, segment, is_timed)
+                has_failed = _fails(space, segment, is_timed, received)
             if has_failed:
                 for generator, stream in zip(self._generators, streams, strict=True):
                     generator._restore(stream)
+                state.received[:0] = received
                 self._idle.append(space)
-                return self._run_as_recorded(arrays) if self._regrouped_graph else None
+                return self._run_as_recorded(arrays, outputs) if self._regrouped_graph else None
         self._idle.append(space)
         return outputs
 
-    def _run_as_recorded(self, arrays: list[Array]) -> list[Array] | None:
+    def _run_as_recorded(self, arrays: list[Array], outputs: list[Array]) -> list[Array] | None:
         self.retries += 1
         try:
-            return self._as_recorded.run(arrays)
+            return self._as_recorded.run(arrays, outputs)
         except BuildError:
             return None
 
@@ -162,10 +185,10 @@ def _linked(plan: Schedule) -> Iterator[Table | EagerCall]:
         yield from [Table(calls, building.address_of)] if kind is Launch else calls
 
 
-def _fails(space: _Workspace, step: EagerCall, is_timed: bool) -> bool:
+def _fails(space: _Workspace, step: EagerCall, is_timed: bool, received: list[Array]) -> bool:
     began = time.perf_counter_ns()
     try:
-        space.run_eagerly(step)
+        space.run_eagerly(step, received)
     except Exception:
         if step.op.plan.primitive.can_fail:
             return True

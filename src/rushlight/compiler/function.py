@@ -12,11 +12,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from rushlight.compiler.deferred.scope import deferred
 from rushlight.compiler.guards.tracing import Trace
-from rushlight.compiler.refusal import Place, Refusal
+from rushlight.compiler.refusal import CompileWarning, Place, Refusal
 from rushlight.compiler.variant import FAILED, Call, Observation, Variant, describe_call
+from rushlight.core import deferral
 from rushlight.core.state import state
-from rushlight.core.warn import user_frame, warn
+from rushlight.core.warn import user_place, warn
 from rushlight.native import runtime
 from rushlight.native.toolchain import BuildError
 
@@ -28,10 +30,6 @@ _FIRST_PAUSE = 16
 _REPLAYS_PER_BUILD, _FREE_BUILDS = 64, 12
 _MAX_DECORATORS = 16
 _MAX_REASONS = 32  # that are counted apart
-
-
-class CompileWarning(UserWarning):
-    """A compiled function runs eagerly. Its results are still right."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,7 @@ class Compiled:
         self._known = Trace()
         self._refusals = self._misses = self._matches = 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
-        self._has_warned = self._settings.is_quiet
+        self._has_warned, self._handles_errors = self._settings.is_quiet, False
         self._credit = self._max_credit
         self.replays, self.eager_calls = 0, Counter[str]()
         self._obstacle = ""  # why it has stopped observing
@@ -71,6 +69,8 @@ class Compiled:
         if state.watchers:  # which must see each call
             self._note("it was called under a transform, a mode or another compiled function")
             return self._function(*args, **kwargs)
+        if deferral.listener is not None:
+            deferral.listener.flush()
         call, variants = describe_call(args, kwargs), self.variants
         for variant in variants:
             found = variant.guard.check(call)
@@ -90,13 +90,20 @@ class Compiled:
             if result is FAILED:
                 # Nothing has changed, so eager execution raises the error, after the right effects.
                 self._note("a check on values failed, such as of an index")
-                return self._function(*args, **kwargs)
+                try:
+                    with deferred(False):
+                        return self._function(*args, **kwargs)
+                finally:
+                    state.received.clear()
             self.replays += 1
             self._credit += 1
             return result
         if self._paused_for:
             self._paused_for -= 1
             self._note(self._obstacle)
+            # An error that it catches must be raised where eager execution would raise it.
+            with deferred(not self._handles_errors and Compiled.build_error is None):
+                return self._function(*args, **kwargs)
         elif Compiled.build_error is not None:
             self._note(Compiled.build_error)
         elif self._observing.acquire(blocking=False):
@@ -132,6 +139,7 @@ class Compiled:
         newest = self.variants[0] if self.variants else None
         observation = Observation(self._function, call, self._known)
         self._misses += 1
+        self._handles_errors |= observation.handles_errors
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
         self._known = observation.trace if narrows else self._known.merged(observation.trace)
@@ -183,16 +191,12 @@ class Compiled:
         self._paused_for, self._pause = self._pause, 2 * self._pause
         if not self._has_warned:
             self._has_warned = True
-            warnings.warn_explicit(f"{message}. It runs eagerly", CompileWarning, file, line)
+            message += ". Its Python runs on every call"
+            warnings.warn_explicit(message, CompileWarning, file, line)
 
     def _definition(self) -> Place:
         code = getattr(self._function, "__code__", None)
-        frame = user_frame()[0]
-        return (
-            (code.co_filename, code.co_firstlineno)
-            if code
-            else (frame.f_code.co_filename, frame.f_lineno)
-        )
+        return (code.co_filename, code.co_firstlineno) if code else user_place()
 
     def _verify(self, variant: Variant, call: Call) -> Any:
         """Record a call that would have been replayed, and compare the two recordings."""

@@ -30,6 +30,14 @@ class Input:
     nbytes: int
 
 
+class Number(NamedTuple):
+    """A Python number that may change between runs. The inputs hold it in float64 and float32."""
+
+    tables: tuple[Input, Input]
+    position: int
+    kind: type
+
+
 @dataclass(eq=False, slots=True)
 class Constant:
     """A contiguous array that came from Python."""
@@ -68,6 +76,8 @@ class Graph:
         names: dict[Value | None, str] = {value: f"%{n}" for n, value in enumerate(self.values)}
 
         def show(item: Any) -> str:
+            if isinstance(item, Number):
+                return f"number {item.position}"
             if not isinstance(item, Window):
                 is_plain = isinstance(item, (int, float, complex))
                 return repr(item) if is_plain else type(item).__name__

@@ -47,6 +47,7 @@ class Recorder:
     def __init__(self, tensors: Sequence[Tensor]) -> None:
         self.graph = Graph()
         self.refusal: Refusal | None = None
+        self.has_met_error = False  # of the kind that depends on values
         self.first_sequence = next_sequence()
         self.live_numbers: list[LiveNumber] = []
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
@@ -107,17 +108,16 @@ class Recorder:
             runtime.prepare(
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
             )
-        if self.refusal is not None:
-            return routing.run_kernel(plan, operands)
-        if plan.primitive.decompose is not None and plan.spec.numel and _all_filled(plan):
-            with routing.BeneathAutograd():
-                result = plan.primitive.decompose(*operands, *plan.params)
-                return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
+        if self.refusal is None and plan.primitive.decompose is not None and _all_filled(plan):
+            return decomposed(plan, operands)
         try:
             result = routing.run_kernel(plan, operands)
         except Exception:
+            self.has_met_error = True
             self.refuse(f"handles an error from {plan.primitive} that depends on values")
             raise
+        if self.refusal is not None:
+            return result
         if plan.primitive is copies.constant:
             self.graph.values.append(constant := Constant(result._array.copy(), plan.spec))
             return self._label(result, constant)
@@ -178,5 +178,12 @@ class Recorder:
         self.anchored.clear()
 
 
+def decomposed(plan: Plan, operands: Sequence[Any]) -> Tensor:
+    assert plan.primitive.decompose is not None
+    with routing.BeneathAutograd():
+        result = plan.primitive.decompose(*operands, *plan.params)
+        return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
+
+
 def _all_filled(plan: Plan) -> bool:
-    return all(getattr(operand, "numel", 1) for operand in plan.operands)
+    return all(getattr(each, "numel", 1) for each in (plan.spec, *plan.operands))

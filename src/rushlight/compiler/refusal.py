@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from rushlight.core.warn import user_frame
+from rushlight.core.warn import user_place
 
 Place = tuple[str, int]  # a file and a line
+
+
+class CompileWarning(UserWarning):
+    """Something could not be compiled, and runs more slowly. Its results are still right."""
 
 
 class Refusal(Exception):
@@ -16,5 +20,4 @@ class Refusal(Exception):
 
     @classmethod
     def here(cls, reason: str) -> Refusal:
-        frame = user_frame()[0]
-        return cls(reason, (frame.f_code.co_filename, frame.f_lineno))
+        return cls(reason, user_place())

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-import gc
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -41,18 +39,6 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     )
 
 
-@contextlib.contextmanager
-def _without_collections() -> Iterator[None]:
-    """A build makes many objects and little garbage, so collecting would only slow it."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_collecting:
-            gc.enable()
-
-
 class Observation:
     """Runs a call eagerly while it is traced and recorded. Nothing about that call changes."""
 
@@ -84,6 +70,10 @@ class Observation:
     @property
     def may_replay(self) -> bool:
         return self._recorder.refusal is None and self._known.covers(self.trace)
+
+    @property
+    def handles_errors(self) -> bool:
+        return self._recorder.has_met_error
 
     def discard(self) -> None:
         self._recorder.close()
@@ -156,6 +146,5 @@ class Variant:
         """Only a recording that is needed a second time is worth building."""
         with self._building:
             if self.executable is None:
-                with _without_collections():
-                    self.executable = Executable(self._graph)
+                self.executable = Executable.built_briskly(self._graph)
         return self.executable

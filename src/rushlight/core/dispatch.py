@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.core import mutation, tensor_base
+from rushlight.core import deferral, mutation, tensor_base
 from rushlight.core.faking import beside
 from rushlight.core.kinds import Kind, Valueless
 from rushlight.core.primitive import Plan, Primitive, quiet
@@ -91,7 +91,10 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
         return _write(plan, operands, arrays, into, tracked)
     if primitive.is_view:
         return _view(plan, operands[0])
-    result = wrap(quiet().run(plan.kernel, *arrays), plan.spec)
+    if (queue := deferral.queue) is None:
+        result = wrap(quiet().run(plan.kernel, *arrays), plan.spec)
+    else:
+        result = queue.compute(plan, operands)
     if tracked and state.grad_enabled:
         tape.record(plan, operands, result)
     return result
@@ -112,7 +115,10 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
         if plan is not None:
             if primitive.is_view:
                 return _view(plan, x)
-            result = wrap(quiet().run(plan.kernel, x._array), plan.spec)
+            if (queue := deferral.queue) is None:
+                result = wrap(quiet().run(plan.kernel, x._array), plan.spec)
+            else:
+                result = queue.compute(plan, (x,))
             if x._view is not None:
                 if state.grad_enabled:
                     tape.record(plan, (x,), result)
@@ -132,12 +138,15 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
         if plan is not None and left is not None and right is not None:
             tracked = (x._node or y._node or x._view or y._view) is not None
             if into is None:
-                result = wrap(quiet().run(plan.kernel, left, right), plan.spec)
+                if (queue := deferral.queue) is None:
+                    result = wrap(quiet().run(plan.kernel, left, right), plan.spec)
+                else:
+                    result = queue.compute(plan, (x, y))
                 if tracked and state.grad_enabled:
                     tape.record(plan, (x, y), result)
                 return result
             if into is x:
-                if tracked or x._storage is not None or plan.in_place is None:
+                if tracked or x._storage is not None or plan.in_place is None or deferral.queue:
                     return _write(plan, (x, y), (left, right), x, tracked)
                 quiet().run(plan.in_place, left, left, right)
                 (x._counter or counter_of(x))[0] += 1
@@ -147,7 +156,10 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
         if plan is not None and left is not None:
             tracked = (x._node or x._view) is not None
             if into is None:
-                result = wrap(quiet().run(plan.kernel, left, y), plan.spec)
+                if (queue := deferral.queue) is None:
+                    result = wrap(quiet().run(plan.kernel, left, y), plan.spec)
+                else:
+                    result = queue.compute(plan, (x, y))
                 if tracked and state.grad_enabled:
                     tape.record(plan, (x, y), result)
                 return result
@@ -269,7 +281,10 @@ def _write(
     writer, node = mutation.checked_writer(plan, operands, target), None
     if (tracked or target._node is not None or target._view is not None) and state.grad_enabled:
         node = tape.before_write(plan, operands, target)
-    quiet().run(writer, target._array, *arrays)
+    if (queue := deferral.queue) is None:
+        quiet().run(writer, target._array, *arrays)
+    else:
+        queue.write(plan, operands, target, writer)
     (target._counter or counter_of(target))[0] += 1
     if node is not None:
         tape.after_write(node, target)

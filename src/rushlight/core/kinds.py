@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import dtypes
+from rushlight.core import deferral, dtypes
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -160,7 +160,11 @@ def innermost(tensor: Tensor) -> Tensor:
 def values_of(tensor: Tensor, how: str) -> Array:
     if tensor._array is None:
         tensor = current(tensor)
-    return tensor._kind.values(tensor, how) if tensor._array is None else tensor._array
+    if tensor._array is None:
+        return tensor._kind.values(tensor, how)
+    if (queue := deferral.listener) is not None:
+        queue.flush(tensor)
+    return tensor._array
 
 
 def detached(tensor: Tensor, counter: list[int] | None = None) -> Tensor:

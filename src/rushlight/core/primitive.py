@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -13,6 +14,7 @@ from rushlight.core import placement
 from rushlight.core.devices import CPU, device
 from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Array
 
 Kernel = Callable[..., Array]
@@ -34,6 +36,7 @@ class Plan:
     __slots__ = (
         "common",
         "crosses_devices",
+        "handling",
         "in_place",
         "is_direct",
         "kernel",
@@ -57,6 +60,7 @@ class Plan:
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_direct = True  # whether a short cut may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
+        self.handling = 0  # how the deferred queue treats it
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
         self.kernel: Kernel
@@ -89,6 +93,7 @@ class Primitive:
         can_fail: bool = False,
         is_random: bool = False,
         is_advisory: bool = False,
+        communicates: bool = False,
         linearity: str | None = None,
         elsewhere: Mapping[str, placement.Permit] | None = None,
         keeps_zero: Callable[..., bool] | None = None,
@@ -104,6 +109,8 @@ class Primitive:
         self.is_random = is_random
         self.decompose = decompose  # the same values from simpler primitives, for the compiler
         self.is_advisory = is_advisory  # a check that only plain eager execution makes
+        # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
+        self.communicates = communicates
         self.linearity = linearity
         self.elsewhere = elsewhere or {}
         self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
@@ -138,6 +145,8 @@ class Primitive:
         if len({spec.device for spec in specs}) > 1:
             self._check_devices(plan, self.home(specs))
         self.prepare(plan)
+        if self.communicates:
+            plan.kernel = functools.partial(_unless_received, plan.kernel)
         plan.crosses_devices = any(spec.device is not plan.spec.device for spec in specs)
         is_on_host = all(spec.device is CPU for spec in (plan.spec, *specs))
         plan.is_direct = is_on_host and not self.is_advisory
@@ -181,6 +190,10 @@ class Primitive:
 
     def __repr__(self) -> str:
         return self.name
+
+
+def _unless_received(kernel: Kernel, *arrays: Any) -> Array:
+    return state.received.pop(0) if state.received else kernel(*arrays)
 
 
 def forget_plans() -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, mutation
+from rushlight.core import deferral, devices, mutation
 from rushlight.core.kinds import META, ZERO, Kind, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
@@ -111,7 +111,9 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
         with state.profiler._timing(
             f"aten::{plan.primitive}{'' if into is None else '_'}", operands
         ):
-            return _compute(plan, operands) if into is None else _write(plan, operands, into)
+            result = _compute(plan, operands) if into is None else _write(plan, operands, into)
+            deferral.flush()
+            return result
     return _compute(plan, operands) if into is None else _write(plan, operands, into)
 
 
@@ -155,31 +157,30 @@ def _dense(zero: Tensor) -> Tensor:
 
 
 def _compute(plan: Plan, operands: Sequence[Any]) -> Tensor:
-    return (
-        run_kernel(plan, operands)
-        if state.recorder is None
-        else state.recorder.compute(plan, operands)
-    )
+    taker = state.recorder or deferral.queue
+    return run_kernel(plan, operands) if taker is None else taker.compute(plan, operands)
 
 
 def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
     """The end of the road."""
     if plan.spec.device.type == "cuda":  # what a GPU cannot hold, the host may not either
         find_room(plan.spec)
-    return placed(quiet().run(plan.kernel, *_arrays(operands)), plan.spec)
+    return placed(quiet().run(plan.kernel, *arrays_of(operands)), plan.spec)
 
 
-def _arrays(operands: Sequence[Any]) -> list[Any]:
+def arrays_of(operands: Sequence[Any]) -> list[Any]:
     return [operand._array if isinstance(operand, Tensor) else operand for operand in operands]
 
 
 def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     writer = mutation.checked_writer(plan, operands, target)
-    if state.recorder is None:
-        quiet().run(writer, target._array, *_arrays(operands))
-    else:
+    if state.recorder is not None:
         value = state.recorder.compute(plan, operands)
         quiet().run(np.copyto, target._array, value._array, "unsafe")
         state.recorder.write(target, value)
+    elif (queue := deferral.queue) is not None:
+        queue.write(plan, operands, target, writer)
+    else:
+        quiet().run(writer, target._array, *arrays_of(operands))
     counter_of(target)[0] += 1
     return target

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rushlight.core.devices import CPU, device
@@ -46,6 +47,8 @@ class ThreadState(threading.local):
         self.cuda_index = 0  # what a bare "cuda" means
         self.fills_every_grad = True  # false inside `grad` and `backward(inputs=...)`
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
+        # What collectives gave to a replay that then failed. The next attempt must not ask again.
+        self.received: list[Any] = []
         # Whoever sets one of the fields below counts itself here, which closes the short cuts.
         self.watchers = 0
         self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
@@ -61,6 +64,17 @@ class ThreadState(threading.local):
 
 
 state = ThreadState()
+
+
+@contextlib.contextmanager
+def clean_state() -> Iterator[None]:
+    """Runs a block as a new thread would, whatever is open in this one."""
+    saved = vars(state).copy()
+    ThreadState.__init__(state)
+    try:
+        yield
+    finally:
+        vars(state).update(saved)
 
 
 def not_replayable(reason: str) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,17 +18,34 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, Any]
 
 
+def forever() -> bool:
+    """Among a storage's sharers, one that cannot be watched, such as another process."""
+    return True
+
+
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = ("allocation", "label", "memory", "nbytes", "on_write")
+    __slots__ = (
+        "__weakref__",
+        "allocation",
+        "label",
+        "memory",
+        "nbytes",
+        "on_write",
+        "serial",
+        "sharers",
+    )
     allocation: Any  # on a simulated GPU, what counts it
     on_write: dict[Any, Any]  # rarely set: what to call with a tensor that has been written
+    serial: int  # its place in the segment of deferred calls that `label` names
 
     def __init__(self, memory: Any, nbytes: int = 0) -> None:
         """Tensors without values have no `memory`, only its size."""
         self.memory, self.nbytes = memory, nbytes if memory is None else memory.nbytes
-        self.label: Any = None  # what a recorder knows it as
+        self.label: Any = None  # what a recorder or a segment knows it as
+        # Each gives None once some outside user of the memory has gone. See `lending`.
+        self.sharers: tuple[Callable[[], object], ...] = ()
 
     def window(self, spec: Spec, offset: int) -> Array:
         """The array with this spec that starts `offset` bytes in."""
@@ -114,9 +133,16 @@ def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
 
 def storage_of(tensor: Tensor) -> Storage:
     if tensor._storage is None:
-        counter_of(tensor)
-        array = tensor._array
+        array, counter = tensor._array, tensor._counter
         storage = Storage(None, tensor._spec.span) if array is None else Storage(array.ravel("K"))
+        if counter is None:
+            tensor._counter = [0]
+        elif array is not None:  # the tape may hold its twin, which must find the same storage
+            known = counter[1]() if len(counter) > 1 else None  # type: ignore[operator]
+            if known is not None and known.memory.base is storage.memory.base:
+                storage = known
+            else:
+                counter[1:] = [weakref.ref(storage)]  # type: ignore[list-item]
         if tensor._storage is None:  # another thread may have come first
             tensor._storage = storage
     return tensor._storage

@@ -18,6 +18,11 @@ def user_frame() -> tuple[FrameType, int]:
     return frame, depth
 
 
+def user_place() -> tuple[str, int]:
+    frame = user_frame()[0]
+    return frame.f_code.co_filename, frame.f_lineno
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside the library."""
     warnings.warn(message, category, stacklevel=user_frame()[1])

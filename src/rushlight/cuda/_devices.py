@@ -6,7 +6,7 @@ functions record again.
 
 from __future__ import annotations
 
-from rushlight.core import devices, placement, simulation
+from rushlight.core import deferral, devices, placement, simulation
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 
@@ -77,5 +77,6 @@ class device_of(device):
 
 
 def synchronize(device: devices.DeviceLike = None) -> None:
-    """Wait for a GPU's work. A simulated one has finished each call by the time it returns."""
+    """Wait for a GPU's work. On a simulated one, only deferred operations can be left."""
     resolved(device)
+    deferral.flush()

@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight.core import devices
+from rushlight.core import deferral, devices
 from rushlight.core.state import not_replayable
 from rushlight.cuda import _devices
 
@@ -43,6 +43,7 @@ class Event:
         """Mark the present moment."""
         _devices.resolved(None if stream is None else stream.device)
         not_replayable("records a CUDA event")
+        deferral.flush()
         self._seconds = time.perf_counter()
 
     def elapsed_time(self, end_event: Event) -> float:
@@ -76,6 +77,7 @@ class Stream:
 
     def synchronize(self) -> None:
         """Wait for its work."""
+        deferral.flush()
 
     def wait_stream(self, stream: Stream) -> None:
         """Make its later work wait for another stream's."""

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, dtypes, geometry, placement
+from rushlight.arrays import blocks
+from rushlight.core import deferral, devices, dtypes, geometry, placement
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.naming import home_of
 from rushlight.core.simulation import Allocation
@@ -24,10 +25,15 @@ from rushlight.operators import exchange
 def _rebuild_storage(memory: Array | None, nbytes: int = 0) -> Storage:
     if memory is None:
         return Storage(None, nbytes)
-    return Storage(np.require(memory, requirements=["C", "ALIGNED", "WRITEABLE"]))
+    return blocks.storage_over(np.require(memory, requirements=["C", "ALIGNED", "WRITEABLE"]))
 
 
-copyreg.pickle(Storage, lambda storage: (_rebuild_storage, (storage.memory, storage.nbytes)))
+def _pickled_storage(storage: Storage) -> tuple[Any, ...]:
+    deferral.flush()
+    return _rebuild_storage, (storage.memory, storage.nbytes)
+
+
+copyreg.pickle(Storage, _pickled_storage)
 
 
 def _rebuild_tensor(

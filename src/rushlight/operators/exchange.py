@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.core import devices, dtypes, geometry, placement
+from rushlight.core import deferral, devices, dtypes, geometry, lending, placement
 from rushlight.core.dispatch import call, quiet
 from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, offset_of, state
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+from rushlight.core.tensor_base import Array, Tensor, storage_of, wrap
 from rushlight.operators._support import require_fit
 from rushlight.primitives import copies
 
@@ -26,7 +26,7 @@ def read(tensor: Tensor, how: str) -> Array:
     """A tensor's values, for Python to act on. A compiled function that does this runs eagerly."""
     if state.recorder is not None:
         state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
-    return values_of(tensor, how) if tensor._array is None else tensor._array
+    return values_of(tensor, how) if tensor._array is None or deferral.listener else tensor._array
 
 
 def lacks_values(tensor: Tensor) -> bool:
@@ -83,12 +83,15 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
     if spec.device is not devices.CPU and not force:
         raise TypeError(f"a tensor on {spec.device} has no NumPy form; use cpu().numpy()")
     array = read(self, "numpy()")
+    deferral.flush()  # NumPy may write to it, too
     if spec.device is not devices.CPU or innermost(self)._array is None:
         return array.copy()
     if not spec.numel or max(spec.strides, default=0) * spec.dtype.itemsize >= 2**62:
         return array.view()
     strides = [stride * spec.dtype.itemsize for stride in spec.strides]
-    return np.ndarray(spec.shape, array.dtype, storage_of(self).memory, self._offset, strides)
+    return np.ndarray(
+        spec.shape, array.dtype, lending.lent(storage_of(self)), self._offset, strides
+    )
 
 
 def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
@@ -103,6 +106,7 @@ def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: b
 def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     not_replayable("asks for a tensor's address")
+    deferral.flush()
     array = innermost(self)._array
     return array.ctypes.data if self._spec.numel and array is not None else 0
 
@@ -129,10 +133,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     spec = make_spec(array.shape, dtype, devices.CPU, strides)
     if state.fake_kind is not None and rehearsal() is None:
         return state.fake_kind.new(spec)
-    span = geometry.extent(spec.shape, spec.strides)
-    as_integers = array.view(f"u{dtype.itemsize}") if dtype is dtypes.bfloat16 else array
-    memory = np.lib.stride_tricks.as_strided(as_integers, (span,), (dtype.itemsize,))
-    storage = Storage(memory)
+    storage = lending.borrowed(array, geometry.extent(spec.shape, spec.strides))
     result = wrap(storage.window(spec, 0), spec)
     result._storage, result._counter = storage, [0]
     return result

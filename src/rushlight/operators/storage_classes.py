@@ -15,11 +15,11 @@ from typing import Any, Self
 import numpy as np
 
 from rushlight.arrays import blocks
-from rushlight.core import devices, dtypes, placement, simulation
+from rushlight.core import deferral, devices, dtypes, lending, placement, simulation
 from rushlight.core.kinds import META, Valueless
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+from rushlight.core.tensor_base import Array, Storage, Tensor, forever, storage_of, wrap
 from rushlight.operators import creation, exchange
 
 # By the id of the core's storage, which each keeps alive. So one memory has one object.
@@ -61,8 +61,9 @@ def tensor_over(storage: UntypedStorage, spec: Spec, offset: int = 0) -> Tensor:
 
 def relocate(core: Storage, memory: Array, holder: Tensor | None = None) -> None:
     """Move the bytes to other memory, and with them every tensor that shows them."""
+    deferral.flush()
     memory[:] = blocks.bytes_of(core.memory)
-    core.memory = memory
+    core.memory, core.sharers = memory, blocks.storage_over(memory).sharers
     # A storage keeps no list of its tensors, which would slow every view.
     for each in gc.get_referrers(core) if holder is None else [holder]:
         if isinstance(each, Tensor) and each._storage is core and each._array is not None:
@@ -136,6 +137,7 @@ class _Elements:
 
     def data_ptr(self) -> builtins.int:
         """The address of the first byte, or 0 if there is none."""
+        deferral.flush()
         core = self.untyped()._core
         return core.memory.ctypes.data if core.memory is not None and core.nbytes else 0
 
@@ -190,7 +192,7 @@ class _Elements:
 
     def _new_shared(self, size: builtins.int, *, device: devices.DeviceLike = None) -> Self:
         memory = blocks.shared(size * self._element.itemsize)
-        return self._like(untyped(Storage(memory))).to(device=device or self.device)
+        return self._like(untyped(blocks.storage_over(memory))).to(device=device or self.device)
 
     def is_pinned(self) -> builtins.bool:
         """Whether it was made by `pin_memory`."""
@@ -214,7 +216,9 @@ class _Elements:
         if whole._core.memory is None:
             part = Storage(None, max(stop - start, 0) * size)
         else:
-            part = Storage(blocks.bytes_of(whole._core.memory)[start * size : stop * size])
+            deferral.flush()
+            part = Storage(lending.lent(whole._core)[start * size : stop * size])
+            part.sharers = (forever,)
         if hasattr(whole._core, "allocation"):
             part.allocation = whole._core.allocation
         return self._like(untyped(part, whole._device, whole._kind))
@@ -278,7 +282,7 @@ class UntypedStorage(_Elements):
                 if not shared:
                     raise RuntimeError(f"cannot map {nbytes} bytes of {filename}, which has {size}")
                 os.ftruncate(descriptor, nbytes)
-            return untyped(Storage(blocks.mapped(descriptor, nbytes, shared)))
+            return untyped(blocks.storage_over(blocks.mapped(descriptor, nbytes, shared)))
         finally:
             os.close(descriptor)
 

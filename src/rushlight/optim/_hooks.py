@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from rushlight._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.core import deferral
 
 _before_every_step: dict[int, Hook] = {}
 _after_every_step: dict[int, Hook] = {}
@@ -37,6 +38,7 @@ def _with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
             for hook in (*_before_every_step.values(), *self._optimizer_step_pre_hooks.values()):
                 args, kwargs = _replaced(hook(self, args, kwargs), args, kwargs)
         result = step(*args, **kwargs)
+        deferral.end_step()
         if _after_every_step or self._optimizer_step_post_hooks:
             for hook in (*self._optimizer_step_post_hooks.values(), *_after_every_step.values()):
                 hook(self, args, kwargs)

@@ -14,8 +14,8 @@ from rushlight.core import devices, dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
 from rushlight.core.state import live_number, state
-from rushlight.operators.creation import full, zeros_like
-from rushlight.operators.exchange import lacks_values
+from rushlight.operators.creation import zeros_like
+from rushlight.operators.exchange import lacks_values, tensor
 from rushlight.optim._counts import counts_on_device
 from rushlight.optim.optimizer import Optimizer
 from rushlight.primitives import views
@@ -67,7 +67,8 @@ class CountingOptimizer(GroupwiseOptimizer):
 def scalar(value: float, device: devices.device = devices.CPU) -> Tensor:
     """A 0-dim entry of the state, in at least single precision."""
     is_double = dtypes.default.floating is dtypes.float64
-    return full((), value, dtype=dtypes.float64 if is_double else dtypes.float32, device=device)
+    # Unlike `full`, this is never queued, so reading a count back flushes nothing.
+    return tensor(value, dtype=dtypes.float64 if is_double else dtypes.float32, device=device)
 
 
 def zeros_for(param: Tensor, *names: str) -> dict[str, Tensor]:

@@ -8,6 +8,7 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
+from rushlight.arrays.blocks import storage_over
 from rushlight.core import dtypes
 from rushlight.core.kinds import rehearsal
 from rushlight.core.state import not_replayable
@@ -72,10 +73,10 @@ class _Storages:
     def _read(self, key: str, element: dtypes.dtype, count: int) -> UntypedStorage:
         nbytes, dry_run = count * element.itemsize, rehearsal()
         if dry_run is None:
-            return untyped(Storage(self._reader.record(key, nbytes)))
+            return untyped(storage_over(self._reader.record(key, nbytes)))
         if dry_run.reads_record(element, count):
             with contextlib.suppress(RuntimeError):  # what a dry run saved has empty records
-                return untyped(Storage(self._reader.record(key, nbytes)))
+                return untyped(storage_over(self._reader.record(key, nbytes)))
         return untyped(Storage(None, nbytes), kind=dry_run)
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight._tensor import Tensor
 from rushlight.arrays import blocks
 from rushlight.arrays.generator import Generator
-from rushlight.core import devices, dtypes, layouts
+from rushlight.core import deferral, devices, dtypes, layouts
 from rushlight.core.geometry import Size
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.tensor_base import Array, alias
@@ -44,6 +44,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
 
     def records(self) -> dict[str, Array]:
         """In a dry run, those that it would not read back are empty."""
+        deferral.flush()
         records, dry_run = {}, rehearsal()
         for storage, (key, dtype) in self._storages.items():
             memory, count = storage._core.memory, storage.nbytes() // dtype.itemsize

@@ -1,11 +1,12 @@
 """The `rushlight` command."""
 
 import argparse
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from rushlight._version import __version__
-from rushlight.core import simulation
+from rushlight.core import deferral, simulation
 from rushlight.tools import scan
 from rushlight.tools.arguments import add_program, checked, program_of, simulate_in_children
 from rushlight.tools.launcher import run_python
@@ -23,6 +24,7 @@ Everything after the script or module belongs to the program."""
 _RUN_EXAMPLES = """\
 examples:
   rushlight run train.py --epochs 3
+  rushlight run --compile train.py
   rushlight run -m pytest tests
   rushlight run --gpus 2 --gpu-memory 24G train.py
   python -u -m rushlight run train.py    (with options for the interpreter)"""
@@ -66,10 +68,26 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         metavar="SIZE",
         help="the capacity of each, such as 512M or 24G (default: no limit)",
     )
+    parser.add_argument(
+        "--compile",
+        action="store_true",
+        help="queue operations until a value is read, and run those that recur as generated C",
+    )
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="end with the share of time in generated C, and the lines that read values most",
+    )
     add_program(parser)
 
     def run(options: argparse.Namespace) -> int:
         program = program_of(parser, options)
+        if options.explain and not options.compile:
+            parser.error("--explain reports on --compile; add that")
+        if options.compile:
+            os.environ[deferral.VARIABLE] = "1"
+        if options.explain:
+            os.environ[deferral.REPORT_VARIABLE] = "1"
         if options.gpus is not None or options.gpu_memory is not None:
             count = len(simulation.gpus) if options.gpus is None else options.gpus
             if options.gpu_memory is not None and not count:

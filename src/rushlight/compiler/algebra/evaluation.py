@@ -34,9 +34,9 @@ class Evaluation(Rewriter):
             yield from self.nodes[count:]
 
     def _in_order(self, needed: list[Node]) -> Iterator[Node]:
-        """As near to the program's order as merging allows. Draws keep theirs."""
+        """As near to the program's order as merging allows. Draws and collectives keep theirs."""
         waits_for = {symbol: self._symbols.sources(symbol) for symbol in needed}
-        draws = list(filter(ir.is_random, needed))
+        draws = list(filter(ir.keeps_order, needed))
         for earlier, later in zip(draws, draws[1:], strict=False):  # noqa: RUF007
             waits_for[later].add(earlier)
         readers: defaultdict[Node, list[Node]] = defaultdict(list)

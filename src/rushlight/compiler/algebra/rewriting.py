@@ -41,6 +41,8 @@ class Rewriter(Builder):
         """The same operation, on the new values of its inputs."""
         op = node.op
         inputs = [self.window(values[x.node], x, not isinstance(op, ir.Map)) for x in node.inputs]
+        if ir.communicates(node):  # what has been sent cannot be taken back
+            self._check_suspects()
         self.label = node.label
         return self.node(op, inputs, node.shape, node.dtype).whole()
 
@@ -65,7 +67,7 @@ class Rewriter(Builder):
     def _check_suspects(self) -> None:
         """A sum is finite only if all its terms are, and so is much of what went into them."""
         suspects, watched = set(self.suspects), set[Node]()
-        checked = []
+        checked, self.suspects = [], []
         for node in reversed(self.nodes):
             if node in suspects and node not in watched:
                 checked.append(node)

@@ -196,8 +196,12 @@ def can_fail(node: Node) -> bool:
     )
 
 
-def is_random(node: Node) -> bool:
-    return isinstance(node.op, Eager) and node.op.plan.primitive.is_random
+def communicates(node: Node) -> bool:
+    return isinstance(node.op, Eager) and node.op.plan.primitive.communicates
+
+
+def keeps_order(node: Node) -> bool:
+    return communicates(node) or (isinstance(node.op, Eager) and node.op.plan.primitive.is_random)
 
 
 def is_zero(ref: Ref) -> bool:
@@ -206,7 +210,7 @@ def is_zero(ref: Ref) -> bool:
 
 def has_effects(node: Node) -> bool:
     """Whether it must run even if nothing reads it."""
-    return can_fail(node) or is_random(node)
+    return can_fail(node) or keeps_order(node)
 
 
 def base_of(node: Node) -> Ref | None:

@@ -93,8 +93,9 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
     for node in step.nodes:
         commutes = node.op.expression in COMMUTATIVE
         inputs.append(refs := sorted(node.inputs, key=key) if commutes else node.inputs)
-        for each in (*refs, node):
-            rank.setdefault(each, len(rank))
+        for ref in refs:
+            rank.setdefault(ref, len(rank))
+        rank.setdefault(node, len(rank))
     return inputs
 
 

@@ -15,7 +15,7 @@ from rushlight.compiler.codegen import ir
 from rushlight.compiler.codegen.builder import Builder, place
 from rushlight.compiler.codegen.c_types import ARITHMETIC
 from rushlight.compiler.codegen.ir import Ref
-from rushlight.compiler.graph import Window
+from rushlight.compiler.graph import Number, Window
 from rushlight.core import dtypes, geometry
 from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.spec import Spec
@@ -64,10 +64,20 @@ class _Lowering(Builder):
                 if rule is not None and all(spec.numel for spec in specs):
                     is_plain = all(spec.dtype in ARITHMETIC for spec in specs)
                     is_copy = plan.primitive in _MOVES and len({spec.dtype for spec in specs}) == 1
-                    if is_plain or is_copy:
+                    if is_plain or (is_copy and not any(isinstance(x, Number) for x in operands)):
                         refs = [self.read(x) if isinstance(x, Window) else x for x in operands]
                         result = rule(self, plan, *refs, *plan.params)
                 return result or self._eager(plan, operands)
+
+    def number(self, value: Any, dtype: dtypes.dtype) -> Ref:
+        if not isinstance(value, Number):
+            return super().number(value, dtype)
+        # No loop should have to round a double for each element.
+        held = dtype if dtype is dtypes.float32 else dtypes.float64
+        table = self.values[value.tables[held is dtypes.float32]]
+        ref = Ref(table.node, value.position, (), (), held)
+        is_integer = not (dtype.is_floating_point or dtype is dtypes.bool_)
+        return self.cast(self.cast(ref, dtypes.int64) if is_integer else ref, dtype)
 
     def read(self, window: Window, exact: bool = False) -> Ref:
         """With `exact`, the reference has the strides that the window was recorded with."""
@@ -86,9 +96,13 @@ class _Lowering(Builder):
 
     def _eager(self, plan: Plan, operands: tuple[Any, ...]) -> Ref:
         def is_input(operand: Any) -> bool:
-            return isinstance(operand, Window) and operand.value is not None
+            is_filled = isinstance(operand, Window) and operand.value is not None
+            return is_filled or isinstance(operand, Number)
 
-        inputs = [self.read(each, exact=True) for each in operands if is_input(each)]
+        inputs = [
+            self.read(x, exact=True) if isinstance(x, Window) else self.number(x, dtypes.float64)
+            for x in filter(is_input, operands)
+        ]
         op = ir.Eager(plan, tuple(... if is_input(each) else each for each in operands))
         return self.append(op, inputs, (plan.spec.numel,), plan.spec.dtype).whole()
 
@@ -264,6 +278,7 @@ def _scatter(
 # These only move bits, so within one dtype they need no arithmetic on it.
 _MOVES: dict[Primitive, Callable[..., Ref | None]] = {
     copies.full: lambda b, plan, value, spec: _copy(b, plan, value),
+    copies.full_like: lambda b, plan, x, value, spec: _copy(b, plan, value),
     copies.convert: lambda b, plan, x, spec: _copy(b, plan, x),
     copies.copy: lambda b, plan, x, source: _copy(b, plan, source),
     copies.cat: _cat,

@@ -62,7 +62,7 @@ class _Tiler:
                     last_check = max(stage, last_check)
                 elif isinstance(node.op, ir.Eager) and node.inputs:
                     stage = max(stage, last_check)  # its kernel may take checked values on trust
-                if ir.is_random(node):
+                if ir.keeps_order(node):
                     stage = last_draw = max(stage, last_draw)
                 self.ready[node] = stage
                 self.flat[stage].append(node)

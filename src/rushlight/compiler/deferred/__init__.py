@@ -1,0 +1,1 @@
+"""Deferred execution: Python runs on every step, and kernels wait until a value is read."""

@@ -1,0 +1,47 @@
+"""Whether code outside the library can reach a storage's memory, and so read or write it unseen."""
+
+from __future__ import annotations
+
+import sys
+import weakref
+
+import numpy as np
+
+from rushlight.core.tensor_base import Array, Storage, forever
+
+
+def is_shared(storage: Storage) -> bool:
+    """Once the last outside reference has gone, nothing can bring it back."""
+    storage.sharers = tuple(each for each in storage.sharers if each() is not None)
+    return bool(storage.sharers)
+
+
+def lent(storage: Storage) -> Array:
+    """The bytes, as an array that every array made from it keeps alive."""
+    for each in storage.sharers:
+        if isinstance(each, weakref.ref) and (loan := each()) is not None:
+            return loan
+    # NumPy points a view past other arrays to the memory's owner, but not past a memoryview.
+    loan = np.frombuffer(storage.memory.reshape(-1).view(np.uint8).data, np.uint8)
+    is_shared(storage)
+    storage.sharers += (weakref.ref(loan),)
+    return loan
+
+
+def borrowed(array: Array, span: int) -> Storage:
+    """A storage over `span` elements from the start of a caller's array."""
+    # The stride trick keeps its argument behind an object, so no view of ours refers to `own`.
+    own = array.view(f"u{array.itemsize}" if array.dtype.kind == "V" else array.dtype)
+    storage = Storage(np.lib.stride_tricks.as_strided(own, (span,), (own.itemsize,)))
+    is_countable = type(own.base) is np.ndarray and own.base.flags.owndata and own.flags.aligned
+    storage.sharers = (
+        (lambda: _references_to_base(own) > _ALONE or None) if is_countable else forever,
+    )
+    return storage
+
+
+def _references_to_base(view: Array) -> int:
+    return sys.getrefcount(view.base)
+
+
+_ALONE = _references_to_base(np.empty(1).view())
