@@ -59,6 +59,10 @@ class Valueless(Kind):
 class Rehearsal(Valueless):
     """The fakes of a dry run, which mix with real tensors and stand in for a checkpoint's."""
 
+    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        """The end of the road for every call, with or without its kernel."""
+        raise NotImplementedError
+
     def claim(self, tensor: Tensor) -> object:
         """Take note of a tensor whose storage no primitive made."""
         raise NotImplementedError

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.core import deferral, devices, mutation
-from rushlight.core.kinds import META, ZERO, Kind, Valueless, current, kind_of
+from rushlight.core.kinds import META, ZERO, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
 from rushlight.core.state import state
@@ -99,6 +99,8 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
     if has_zero and kind_of(into) is ZERO:
         raise RuntimeError("a lazy zero tensor cannot be written; clone() it first")
     if valueless is not None or plan.spec.device is devices.META:
+        if isinstance(valueless, Rehearsal):
+            return valueless.apply(plan, operands, into)
         return _without_values(plan, operands, into, valueless or META, has_real)
     if plan.primitive.is_view:
         return _view(plan, operands[0], kind_of(operands[0]))

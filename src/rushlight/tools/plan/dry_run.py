@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight.autograd import engine
-from rushlight.core import routing, simulation
+from rushlight.core import simulation
 from rushlight.core.state import ThreadState, state
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
@@ -55,7 +55,6 @@ class DryRun:
     def begin(self) -> None:
         for gpu in simulation.gpus:
             gpu.refuses = False
-        routing._without_values = self.kind.apply  # type: ignore[assignment]
         self._enter(state)
         _around(ThreadState, "__init__")(lambda init, new: (init(new), self._enter(new))[0])
         _around(Parameter, "__new__")(self._new_parameter)

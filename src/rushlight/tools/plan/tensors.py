@@ -12,7 +12,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight.core import devices, dtypes, mutation, routing
-from rushlight.core.kinds import META, ZERO, Rehearsal, Valueless, kind_of
+from rushlight.core.kinds import META, ZERO, Rehearsal, kind_of
 from rushlight.core.primitive import Plan, quiet
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, counter_of, storage_of, wrap
@@ -31,7 +31,6 @@ _TINY = 2**14  # for dropout's draws, and for everything once real tensors take
 _REAL_BYTES = 2**27
 BACKWARD = "(backward pass)"
 _DERIVED = (PARAMETERS, ACTIVATIONS)
-_without_values = routing._without_values
 
 
 class DryKind(Rehearsal):
@@ -76,19 +75,9 @@ class DryKind(Rehearsal):
         storage.allocation = block
         return block
 
-    def apply(
-        self,
-        plan: Plan,
-        operands: Sequence[Any],
-        into: Tensor | None,
-        kind: Valueless,
-        has_real: bool,
-    ) -> Tensor:
-        """Stands in for the step of the road at which a fake call skips its kernel."""
-        if kind is not self:  # the program has a fake mode of its own
-            return _without_values(plan, operands, into, kind, has_real)
+    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         if plan.spec.device is devices.META or any(kind_of(each) is META for each in operands):
-            return _without_values(plan, operands, into, META, has_real)
+            return routing._without_values(plan, operands, into, META, has_real=False)
         primitive = plan.primitive
         if primitive.is_view:
             if kind_of(operands[0]) is not ZERO:
@@ -130,7 +119,7 @@ class DryKind(Rehearsal):
     def _result(self, plan: Plan, operands: Sequence[Any], is_real: bool, role: str) -> Tensor:
         spec: Spec = plan.spec
         if is_real:
-            result = wrap(quiet().run(plan.kernel, *routing._arrays(operands)), spec)
+            result = wrap(quiet().run(plan.kernel, *routing.arrays_of(operands)), spec)
         else:
             result = self.new(spec)
         block = self._count(storage_of(result), spec.device, role)
@@ -144,7 +133,7 @@ class DryKind(Rehearsal):
         writer = mutation.checked_writer(plan, operands, into)
         block = self.claim(into)
         if is_known and into._array is not None:
-            quiet().run(writer, into._array, *routing._arrays(operands))
+            quiet().run(writer, into._array, *routing.arrays_of(operands))
         else:
             if block is not None and not into._spec.dtype._differentiable:
                 block.guess = guesses.guess_for(plan, operands)
