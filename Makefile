@@ -7,12 +7,23 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Arguments for benchmarks/compare.py. ARGS=--help lists them.
 ARGS ?= --systems torch torch-compile jax rushlight rushlight-compile
 
-.PHONY: test test-libraries test-pretrained scoreboard demo bench lint
+# Arguments for pytest. The two checks of the matrix that are left out would double the time.
+SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not complex64 and not forward_mode" \
+	tests/sanitized \
+	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
+	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)
+
+.PHONY: test test-sanitized test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev $(VENV)/installed-examples
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
 	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
+
+# Needs Linux and GCC.
+test-sanitized: $(VENV)/installed-dev
+	tests/sanitized/run $(BIN)/python --numprocesses auto --maxprocesses 8 --dist worksteal \
+		$(SANITIZED_TESTS)
 
 test-libraries: $(VENV)/installed-dev $(VENV)/installed-libraries
 	$(BIN)/python -m pip install --quiet --no-deps --requirement tests/libraries/requirements.txt
