@@ -76,8 +76,6 @@ def test_conversion_to_synchronised_keeps_the_tensors():
     after = converted.state_dict(keep_vars=True)
     assert list(after) == list(before)
     assert all(after[key] is before[key] for key in before)
-    with pytest.raises(NotImplementedError, match="processes"):
-        nn.SyncBatchNorm(2, process_group=object())
 
 
 def test_private_base_classes(agree):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
@@ -40,8 +40,21 @@ def backward(
     """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
-    _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+    outer = state.after_backward
+    finishers = state.after_backward = {} if outer is None else outer
+    try:
+        _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+    finally:
+        state.after_backward = outer
+    for finish in finishers if outer is None else ():
+        finish()
     deferral.end_step()
+
+
+def after_backward(finish: Callable[[], None]) -> None:
+    """From a leaf's hook: have `finish` called once, when the outermost `backward` ends."""
+    if state.after_backward is not None:
+        state.after_backward[finish] = None
 
 
 def grad(

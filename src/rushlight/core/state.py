@@ -46,6 +46,7 @@ class ThreadState(threading.local):
         self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
         self.cuda_index = 0  # what a bare "cuda" means
         self.fills_every_grad = True  # false inside `grad` and `backward(inputs=...)`
+        self.after_backward: dict[Any, None] | None = None  # to call, while `backward` runs
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # What collectives gave to a replay that then failed. The next attempt must not ask again.
         self.received: list[Any] = []

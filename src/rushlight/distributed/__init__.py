@@ -1,15 +1,23 @@
-"""Process groups and collectives. A group has only this process, so far."""
+"""Process groups, collectives and messages between ranks, over MPI."""
 
 from typing import TYPE_CHECKING
 
 from rushlight._missing import lazy_submodules
-from rushlight.distributed import _collectives, _groups
+from rushlight.distributed import _collectives, _errors, _groups, _messages, _objects, _work
 from rushlight.distributed._collectives import *
+from rushlight.distributed._errors import *
 from rushlight.distributed._groups import *
+from rushlight.distributed._messages import *
+from rushlight.distributed._objects import *
+from rushlight.distributed._work import *
 
 __all__: list[str] = []
 __all__ += _collectives.__all__
+__all__ += _errors.__all__
 __all__ += _groups.__all__
+__all__ += _messages.__all__
+__all__ += _objects.__all__
+__all__ += _work.__all__
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_submodules(__name__)

@@ -17,13 +17,18 @@ from rushlight.tools.alias import enable_in_environment
 _REPLACED_FLAGS = {"E": [], "I": ["-s", "-P"]}
 
 
-def run_python(arguments: Sequence[str]) -> int:
-    """Run `python *arguments` under the alias. On POSIX it replaces this process."""
+def python_command(arguments: Sequence[str]) -> tuple[list[str], dict[str, str]]:
+    """The command and the environment for `python *arguments` under the alias."""
     environment = dict(os.environ)
     if sys.flags.ignore_environment:
         environment = {k: v for k, v in environment.items() if not k.startswith("PYTHON")}
     enable_in_environment(environment)
-    command = [sys.executable, *interpreter_options(sys.orig_argv[1:]), *arguments]
+    return [sys.executable, *interpreter_options(sys.orig_argv[1:]), *arguments], environment
+
+
+def run_python(arguments: Sequence[str]) -> int:
+    """Run `python *arguments` under the alias. On POSIX it replaces this process."""
+    command, environment = python_command(arguments)
     if os.name == "posix":
         os.execve(sys.executable, command, environment)
     return run_and_wait(command, environment)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from rushlight import distributed
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.nn import functional as F
+from rushlight.nn.functional._shared_normalization import batch_norm_over_ranks
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _ScaleAndShift
 from rushlight.operators.creation import zeros
@@ -98,12 +100,14 @@ class _BatchNorm(_NormBase):
         if self.training and batches is not None and self.momentum is None:
             momentum = (batches + 1).double().reciprocal()
         uses_batch = self.training or (mean is None and variance is None)
-        output = F.batch_norm(
-            input, mean, variance, self.weight, self.bias, uses_batch, momentum, self.eps
-        )
+        operands = input, mean, variance, self.weight, self.bias
+        output = self._normalized(*operands, uses_batch, momentum, self.eps)
         if self.training and batches is not None:
             batches.add_(1)
         return output
+
+    def _normalized(self, *arguments: Any) -> Tensor:
+        return F.batch_norm(*arguments)
 
 
 class BatchNorm1d(_BatchNorm):
@@ -125,7 +129,7 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Batch normalisation over the batches of all processes. It works within one process only."""
+    """Batch normalisation over the batches of all ranks of a process group, in training."""
 
     def __init__(
         self,
@@ -142,9 +146,13 @@ class SyncBatchNorm(_BatchNorm):
     ) -> None:
         settings = num_features, eps, momentum, affine, track_running_stats
         super().__init__(*settings, device, dtype, bias=bias)
-        if process_group is not None:
-            raise NotImplementedError("statistics across a group of processes are not implemented")
         self.process_group = process_group
+
+    def _normalized(self, *arguments: Any) -> Tensor:
+        is_shared = self.training and distributed.is_initialized()
+        if is_shared and distributed.get_world_size(self.process_group) > 1:
+            return batch_norm_over_ranks(self.process_group, *arguments)
+        return F.batch_norm(*arguments)
 
     def _check_input_dim(self, input: Tensor) -> None:
         if input.ndim < 2 or not input.shape[1]:

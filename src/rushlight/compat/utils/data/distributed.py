@@ -17,7 +17,7 @@ __all__ = ["DistributedSampler"]
 
 def _ask_group(question: str) -> int:
     distributed = importlib.import_module("rushlight.distributed")
-    if not (distributed.is_available() and distributed.is_initialized()):
+    if not distributed.is_initialized():
         raise RuntimeError(
             "without a process group, DistributedSampler needs num_replicas and rank"
         )

@@ -1,0 +1,171 @@
+"""Introduces ranks that no `mpiexec` started to each other, and tells them when one has failed.
+
+Each rank opens two connections. The first carries lines of JSON: who has arrived, left or failed.
+The second is handed to MPICH, which speaks PMI-1 on it, its launchers' line protocol, to swap the
+addresses that it needs to start. No tensor passes through here.
+
+`rushlight run --nproc` runs this in a thread. Otherwise rank 0 runs this file as a process, because
+MPI holds the GIL while it starts. So the file imports only the standard library.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import os
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+
+_MAX_LINE = 2**16
+_MAX_VALUE = 1024
+_FIXED_REPLIES = {
+    "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",
+    "get_maxes": f"maxes kvsname_max=256 keylen_max=64 vallen_max={_MAX_VALUE} rc=0",
+    "get_appnum": "appnum appnum=0 rc=0",
+    "finalize": "finalize_ack rc=0",
+}
+
+
+def tell(connection: socket.socket, **message: Any) -> None:
+    """A peer that has gone is noticed by whoever reads from it."""
+    with contextlib.suppress(OSError):
+        connection.sendall(json.dumps(message).encode() + b"\n")
+
+
+class Coordinator:
+    def __init__(self, listener: socket.socket, size: int) -> None:
+        self.endings: dict[int, str | None] = {}  # in order, each with its error if it told one
+        self.is_deserted = threading.Event()
+        self._listener, self._size = listener, size
+        self._lock = threading.Lock()
+        self._present: dict[int, socket.socket] = {}
+        self._hosts: dict[int, str] = {}
+        self._failures: list[dict[str, Any]] = []
+        self._job = f"rushlight-{os.urandom(8).hex()}"  # MPICH names shared memory after it
+        self._values: dict[str, str] = {}
+        self._barrier = threading.Barrier(size)
+        self._started = 0
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def note_exit(self, rank: int, how: str) -> None:
+        """A launcher also knows of the ranks that end without ever arriving."""
+        with self._lock:
+            if rank not in self._hosts:
+                self._end(rank, None, f"{how} before it called init_process_group")
+
+    def _accept(self) -> None:
+        with contextlib.suppress(OSError):  # the listener has been shut
+            while True:
+                connection = self._listener.accept()[0]
+                threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
+
+    def _serve(self, connection: socket.socket) -> None:
+        with connection, connection.makefile("rb") as stream:
+            lines = iter(lambda: stream.readline(_MAX_LINE), b"")
+            with contextlib.suppress(OSError, ValueError, threading.BrokenBarrierError):
+                match json.loads(next(lines, b"")):
+                    case {"rank": int(rank), "size": int(size), "host": str(host)}:
+                        if self._admit(connection, rank, size, host):
+                            self._watch(rank, lines)
+                    case {"job": self._job}:
+                        self._start_mpi(connection, lines)
+
+    def _admit(self, connection: socket.socket, rank: int, size: int, host: str) -> bool:
+        with self._lock:
+            if size != self._size or not 0 <= rank < size:
+                tell(connection, refused=f"the job has {self._size} ranks, not {size}")
+                return False
+            if rank in self._hosts:
+                tell(connection, refused=f"another process has already arrived as rank {rank}")
+                return False
+            self._present[rank], self._hosts[rank] = connection, host
+            for failure in self._failures:
+                tell(connection, **failure)
+            if missing := [each for each in range(size) if each not in self._hosts]:
+                self._announce(missing=missing[:8])
+            else:
+                hosts = [self._hosts[each] for each in range(size)]
+                self._values["PMI_process_mapping"] = process_mapping(hosts)
+                self._announce(job=self._job, is_local=len(set(hosts)) == 1)
+            return True
+
+    def _watch(self, rank: int, lines: Iterator[bytes]) -> None:
+        error: str | None = None
+        how = "died"
+        try:
+            match json.loads(next(lines, b"null")):
+                case {"error": None}:
+                    how = ""
+                case {"error": str(told)}:
+                    error, how = told, f"failed with {told}"
+        finally:
+            with self._lock:
+                del self._present[rank]
+                self._end(rank, error, how)
+                if not self._present:
+                    self.is_deserted.set()
+
+    def _end(self, rank: int, error: str | None, how: str) -> None:
+        self.endings.setdefault(rank, error)
+        if how:
+            self._failures.append({"failed": rank, "how": how})
+            self._announce(**self._failures[-1])
+            self._barrier.abort()
+
+    def _announce(self, **message: Any) -> None:
+        for connection in self._present.values():
+            tell(connection, **message)
+
+    def _start_mpi(self, connection: socket.socket, lines: Iterator[bytes]) -> None:
+        with self._lock:
+            self._started += 1
+            if self._started == self._size:  # the port is free for the next job
+                with contextlib.suppress(OSError):
+                    self._listener.shutdown(socket.SHUT_RDWR)
+        for line in lines:
+            fields = dict(each.partition("=")[::2] for each in line.decode().split())
+            reply = self._reply(fields.get("cmd", ""), fields.get("key", ""), fields.get("value"))
+            if reply is None:  # such as `abort`; MPICH gives up when the connection closes
+                return
+            connection.sendall(f"cmd={reply}\n".encode())
+
+    def _reply(self, command: str, key: str, value: str | None) -> str | None:
+        match command:
+            case "get_my_kvsname":
+                return f"my_kvsname kvsname={self._job} rc=0"
+            case "get_universe_size":
+                return f"universe_size size={self._size} rc=0"
+            case "put":
+                self._values[key] = value or ""
+                return "put_result rc=0"
+            case "get" if key in self._values:
+                return f"get_result rc=0 value={self._values[key]}"
+            case "get":
+                return "get_result rc=1 msg=not_found"
+            case "barrier_in":
+                self._barrier.wait()
+                return "barrier_out rc=0"
+        return _FIXED_REPLIES.get(command)
+
+
+def process_mapping(hosts: list[str]) -> str:
+    """Which ranks share a machine, as blocks of a first machine, machines, and ranks on each."""
+    numbers = {host: number for number, host in enumerate(dict.fromkeys(hosts))}
+    blocks: list[list[int]] = []
+    for host, run in itertools.groupby(hosts):
+        count = len(list(run))
+        if blocks and blocks[-1][2] == count and sum(blocks[-1][:2]) == numbers[host]:
+            blocks[-1][1] += 1
+        else:
+            blocks.append([numbers[host], 1, count])
+    text = ",".join("({},{},{})".format(*block) for block in blocks)
+    # MPICH compares host names itself when the mapping is empty.
+    return f"(vector,{text})" if len(text) < _MAX_VALUE - 16 else ""
+
+
+if __name__ == "__main__":
+    Coordinator(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).is_deserted.wait()

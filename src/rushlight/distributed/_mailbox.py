@@ -1,0 +1,120 @@
+"""Messages from one rank to another.
+
+A rank takes in whatever has been sent to it whenever it waits for anything, and matches receives
+with messages itself. So the order in which two ranks send and receive cannot block them, any tag
+will do, and a message of the wrong size is an error that can be explained.
+"""
+
+from __future__ import annotations
+
+import collections
+import json
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight.core.tensor_base import Array
+from rushlight.distributed._operation import Operation
+
+FAREWELL = "farewell"  # the topic of a rank's last message
+_LENGTH_BYTES = 4
+_NOTHING = np.empty(0, np.uint8)
+
+
+class Message(NamedTuple):
+    source: int
+    topic: str
+    note: Any
+    payload: Array
+
+
+class Sending(Operation):
+    request: Any
+    number: int  # among those to the same rank
+
+    def deserter(self, farewells: dict[int, Any]) -> int | None:
+        (peer,) = self.peers
+        return peer if peer in farewells and farewells[peer]["received"] < self.number else None
+
+
+class Receiving(Operation):
+    topic: str
+
+    def accepts(self, message: Message) -> bool:
+        return message.topic == self.topic and message.source in self.peers
+
+    def deserter(self, farewells: dict[int, Any]) -> int | None:
+        return self.peers[0] if all(peer in farewells for peer in self.peers) else None
+
+
+class Mailbox:
+    def __init__(self, mpi: Any, communicator: Any) -> None:
+        self.farewells: dict[int, Any] = {}
+        self.sending: list[Sending] = []
+        self.received = collections.Counter[int]()
+        self._mpi, self._communicator, self._status = mpi, communicator, mpi.Status()
+        self._sent = collections.Counter[int]()
+        self._arriving: dict[int, collections.deque[tuple[Any, Array]]] = {}
+        self._unclaimed: list[Message] = []
+        self._claims: list[Receiving] = []
+
+    @property
+    def is_arriving(self) -> bool:
+        return bool(self._arriving)
+
+    def send(
+        self, name: str, peer: int, topic: str, seconds: float, note: Any, payload: Array = _NOTHING
+    ) -> Sending:
+        """`note` goes as JSON, after the bytes of `payload`. Both are copied."""
+        label = json.dumps([topic, note]).encode()
+        trailer = np.frombuffer(label + len(label).to_bytes(_LENGTH_BYTES), np.uint8)
+        operation = Sending(name, (peer,), seconds)
+        operation.request = self._communicator.Isend(np.concatenate([payload, trailer]), peer)
+        self._sent[peer] += 1
+        operation.number = self._sent[peer]
+        self.sending.append(operation)
+        return operation
+
+    def receive(self, name: str, peers: Sequence[int], topic: str, seconds: float) -> Receiving:
+        claim = Receiving(name, peers, seconds)
+        claim.topic = topic
+        for position, message in enumerate(self._unclaimed):
+            if claim.accepts(message):
+                claim.finish(self._unclaimed.pop(position))
+                return claim
+        self._claims.append(claim)
+        return claim
+
+    def advance(self) -> None:
+        for operation in self.sending:
+            if operation.request.Test():
+                operation.finish()
+        self.sending = [each for each in self.sending if not each.is_done]
+        status = self._status
+        while found := self._communicator.Improbe(status=status):
+            buffer = np.empty(status.Get_count(self._mpi.BYTE), np.uint8)
+            queue = self._arriving.setdefault(status.Get_source(), collections.deque())
+            queue.append((found.Irecv(buffer), buffer))
+        for source, queue in list(self._arriving.items()):
+            while queue and queue[0][0].Test():  # a short one must not overtake a long one
+                self._deliver(source, queue.popleft()[1])
+            if not queue:
+                del self._arriving[source]
+
+    def _deliver(self, source: int, buffer: Array) -> None:
+        end = len(buffer) - _LENGTH_BYTES
+        start = end - int.from_bytes(buffer[end:].tobytes())
+        topic, note = json.loads(buffer[start:end].tobytes())
+        self.received[source] += 1
+        if topic == FAREWELL:
+            self.farewells[source] = note
+            return
+        message = Message(source, topic, note, buffer[:start])
+        self._claims = [each for each in self._claims if not each.is_abandoned]
+        for claim in self._claims:
+            if claim.accepts(message):
+                self._claims.remove(claim)
+                claim.finish(message)
+                return
+        self._unclaimed.append(message)

@@ -1,0 +1,164 @@
+"""Carries tensors to a transfer and back, at once or behind a handle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Protocol
+
+from rushlight.autograd.attributes import get_data
+from rushlight.core.dispatch import call
+from rushlight.core.kinds import values_of
+from rushlight.core.spec import Spec
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Array, Tensor, wrap
+from rushlight.distributed._groups import seconds_in
+from rushlight.operators.copying import cat
+from rushlight.primitives import collectives
+
+if TYPE_CHECKING:
+    from rushlight.distributed._operation import Operation
+    from rushlight.distributed._world import World
+
+__all__ = ["Work"]
+
+
+class Transfer(collectives.Transfer, Protocol):
+    @property
+    def world(self) -> World: ...
+
+    def start(self, values: Array) -> Operation:
+        """Begin what `run` does."""
+
+    def values_in(self, result: Any) -> Array:
+        """What `run` returns, from the operation's result."""
+
+
+def require_tensor(caller: str, value: Any, is_written: bool = False) -> Spec:
+    if not isinstance(value, Tensor):
+        raise TypeError(f"{caller} expects a tensor, not {type(value).__name__}")
+    if is_written and value._spec.repeats_elements:
+        raise RuntimeError(f"{caller} cannot write into an expanded tensor; clone() it first")
+    return value._spec
+
+
+def packed(tensors: Sequence[Tensor]) -> Tensor:
+    """Their elements in a row, on the host and without history."""
+    rows = [get_data(each).reshape(-1) for each in tensors]
+    if len({each.device for each in rows}) > 1:
+        rows = [each.cpu() for each in rows]
+    row = rows[0] if len(rows) == 1 else cat(rows)
+    return row if row.is_meta else row.cpu()
+
+
+def unpack(row: Tensor, targets: Sequence[Tensor]) -> None:
+    """As in PyTorch, autograd does not notice the writes."""
+    start = 0
+    for target in targets:
+        get_data(target).copy_(row[start : start + target.numel()].view(target.shape))
+        start += target.numel()
+
+
+def needs_primitives(row: Tensor) -> bool:
+    """Whether a transfer has to be seen as one call: by the compiler, a transform or a mode."""
+    return bool(state.watchers or state.received or row._array is None)
+
+
+class Work:
+    """An operation that may still be under way. Its tensors are written when it is waited for."""
+
+    def __init__(self, targets: Sequence[Tensor] = ()) -> None:
+        self._targets = list(targets)
+
+    def is_completed(self) -> bool:
+        """Whether it has ended. It never blocks."""
+        return True
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        """Wait for its end, by default for as long as its group's timeout."""
+        seconds_in(timeout)
+        return True
+
+    def result(self) -> list[Tensor]:
+        """Wait, and return the tensors that it has written."""
+        self.wait()
+        return self._targets
+
+
+class Started(Work):
+    def __init__(
+        self, transfer: Transfer, operation: Operation, like: Spec, targets: Sequence[Tensor]
+    ) -> None:
+        super().__init__(targets)
+        self.operation, self._transfer, self._like = operation, transfer, like
+        self._is_delivered = False
+
+    def is_completed(self) -> bool:
+        not_replayable("asks whether another rank has answered")
+        world = self._transfer.world
+        world.advance()
+        if not self.operation.is_done:
+            world.require_peers(self.operation)
+        return self.operation.is_done and self.wait()
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        not_replayable("waits for an operation that was started outside it")
+        if not self._is_delivered:
+            result = self._transfer.world.wait(self.operation, seconds_in(timeout))
+            if self._targets:
+                values = self._transfer.values_in(result)
+                unpack(wrap(values, self._like.fresh(values.shape)), self._targets)
+            self._is_delivered, self.operation.result = True, None
+            _undelivered.pop(self, None)
+        return True
+
+
+class Postponed(Work):
+    """Something that is done when it is first waited for."""
+
+    def __init__(self, action: Callable[[], object], targets: Sequence[Tensor]) -> None:
+        super().__init__(targets)
+        self._action: Callable[[], object] | None = action
+
+    def is_completed(self) -> bool:
+        return self.wait()
+
+    def wait(self, timeout: timedelta | None = None) -> bool:
+        action, self._action = self._action, None
+        if action is not None:
+            action()
+        return super().wait(timeout)
+
+
+_undelivered: dict[Started, None] = {}
+
+
+def started(
+    transfer: Transfer, operation: Operation, like: Spec, targets: Sequence[Tensor]
+) -> Started:
+    _deliver_finished()
+    work = Started(transfer, operation, like, targets)
+    _undelivered[work] = None
+    return work
+
+
+def _deliver_finished() -> None:
+    """Scripts drop handles, and count on a later barrier to have finished their operations."""
+    for work in list(_undelivered) if state.recorder is None else ():
+        if work.operation.is_done and work.operation.error is None:
+            work.wait()
+
+
+def transferred(
+    transfer: Transfer | None, row: Tensor, targets: Sequence[Tensor], is_async: bool
+) -> Work | None:
+    """Send `row`, and fill `targets` with what comes back. One rank alone has no `transfer`."""
+    if transfer is None:
+        unpack(row.clone(), targets)
+    elif is_async and not needs_primitives(row):
+        return started(transfer, transfer.start(values_of(row, "sending")), row._spec, targets)
+    else:
+        result = call(collectives.communicate, row, transfer)
+        _deliver_finished()
+        unpack(result, targets)
+    return Work(targets) if is_async else None
