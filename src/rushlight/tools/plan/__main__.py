@@ -1,4 +1,7 @@
-"""The process of a dry run: `python -m rushlight.tools.plan STEPS (-m | --) PROGRAM [ARGS]`."""
+"""The process of a dry run: `python -m rushlight.tools.plan STEPS VALUES HOW PROGRAM [ARGS]`.
+
+VALUES is `fake` or `real`, and HOW is `-m` or `--`.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,8 @@ from rushlight.tools.plan.confinement import confine
 from rushlight.tools.plan.dry_run import DryRun
 from rushlight.tools.plan.sites import is_machinery
 from rushlight.tools.plan.summary import summary
+
+_FOLDER = os.path.dirname(__file__)
 
 
 def _run_program(how: str, program: str, arguments: list[str]) -> None:
@@ -41,10 +46,7 @@ def _show(error: BaseException) -> None:
     report.print(file=sys.__stderr__)
 
 
-_FOLDER = os.path.dirname(__file__)
-
-
-def main(steps: str, how: str, program: str, *arguments: str) -> NoReturn:
+def main(steps: str, values: str, how: str, program: str, *arguments: str) -> NoReturn:
     files.protect()
     scratch, *writable = json.loads(os.environ[files.VARIABLE])
     is_confined = confine([scratch, *writable, "/dev", "/proc"])
@@ -69,7 +71,7 @@ def main(steps: str, how: str, program: str, *arguments: str) -> NoReturn:
                 stream.flush()  # type: ignore[union-attr]
         os._exit(0)
 
-    run = DryRun(int(steps), stop)
+    run = DryRun(int(steps), values == "real", stop)
     run.begin()
     failure = None
     try:

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rushlight.core import simulation
+from rushlight.core import deferral, simulation
 from rushlight.tools.alias import enable_in_environment
 from rushlight.tools.arguments import add_program, checked, program_of
 from rushlight.tools.launcher import interpreter_options, run_and_wait
@@ -60,6 +60,11 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
     add("--json", type=Path, metavar="FILE", help="also write the report as JSON")
     add("--html", type=Path, metavar="FILE", help="also write it as one page, with a timeline")
     add(
+        "--real-values",
+        action="store_true",
+        help="compute everything, for a small model that placeholders lead astray",
+    )
+    add(
         "--writable",
         type=Path,
         action="append",
@@ -91,6 +96,7 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     program = program_of(parser, options)
     _require_paths(parser, options, program)
     found = _dry_run(options, program)
+    text.restore_cursor()
     if found.get("failure") is None and not found["devices"]:
         found["failure"] = "the program made no tensors, so there is nothing to plan"
     if found.get("steps") or not found["failure"]:
@@ -106,15 +112,19 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
             parser.error(f"cannot write {error.filename}: {error.strerror}")
     if found["failure"]:
         print(f"rushlight plan: {found['failure']}", file=sys.stderr)
-        for each in [] if found.get("steps") else found.get("placeholders", [])[-3:]:
-            print(f"  a placeholder was given at {text.place(each)}", file=sys.stderr)
+        if placeholders := found.get("placeholders"):
+            print(
+                f"It had been given placeholders, as at {text.place(placeholders[-1])}. "
+                "If they are the cause and the model is small, add --real-values.",
+                file=sys.stderr,
+            )
         return 2
     return int(found["fits"] is False)
 
 
 def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
     from rushlight.native import cache
-    from rushlight.tools.plan import files
+    from rushlight.tools.plan import files, overlay
 
     with tempfile.TemporaryDirectory(prefix="plan-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
@@ -126,18 +136,18 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
             simulation.MEMORY_VARIABLE: str(options.gpu_memory or ""),
             "TMPDIR": str(scratch / "tmp"),
         }
+        environment.pop(deferral.VARIABLE, None)
         enable_in_environment(environment)
         python = [sys.executable, *interpreter_options(sys.orig_argv[1:])]
-        command = [*python, "-m", __package__, str(options.steps), *program]
+        values = "real" if options.real_values else "fake"
+        command = [*python, "-m", __package__, str(options.steps), values, *program]
         status = run_and_wait(command, environment)
         if not (scratch / "summary").exists():
             return {"failure": f"the program's process ended with status {status}, and no plan"}
         found: dict[str, Any] = json.loads((scratch / "summary").read_text())
-        log = scratch / "changed"
-        changed = os.fsdecode(log.read_bytes()).split("\0")[:-1] if log.exists() else []
-        found["files_left_alone"] = [
-            each for each in dict.fromkeys(changed) if not each.endswith(".partial")
-        ]
+        changed = overlay.entries(scratch, overlay.CHANGED)
+        found["files_left_alone"] = [each for each in changed if not each.endswith(".partial")]
+        found["commands_skipped"] = overlay.entries(scratch, overlay.SKIPPED)
         return found
 
 

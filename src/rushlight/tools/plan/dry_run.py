@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import importlib
-import importlib.util
+import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,8 @@ from rushlight.core.state import ThreadState, state
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.optim import LBFGS, _hooks
+from rushlight.serialization import load, save
+from rushlight.tools.plan import files
 from rushlight.tools.plan.ledger import Ledger
 from rushlight.tools.plan.progress import Progress
 from rushlight.tools.plan.sites import Line, Modules, user_line
@@ -43,11 +46,11 @@ def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 class DryRun:
     """It lasts as long as the process. `stop` is told of a failure, if any, and never returns."""
 
-    def __init__(self, steps: int, stop: Callable[[str | None], None]) -> None:
+    def __init__(self, steps: int, is_real: bool, stop: Callable[[str | None], None]) -> None:
         self.ledger, self.progress, self._modules = Ledger(), Progress(steps), Modules()
-        self.kind = DryKind(self.ledger, self._modules.running, self._on_read)
+        self.kind = DryKind(self.ledger, self._modules.running, self._on_read, is_real)
         self.weights = Weights(self.kind)
-        self.placeholders: collections.Counter[tuple[Line, str, bool]] = collections.Counter()
+        self.placeholders: dict[Line, collections.Counter[str]] = {}
         self.notes: dict[str, None] = {}
         self._stop, self._has_model = stop, False
         self._recent: collections.Counter[Line] = collections.Counter()
@@ -56,7 +59,7 @@ class DryRun:
         for gpu in simulation.gpus:
             gpu.refuses = False
         self._enter(state)
-        _around(ThreadState, "__init__")(lambda init, new: (init(new), self._enter(new))[0])
+        _around(ThreadState, "__init__")(self._new_thread)
         _around(Parameter, "__new__")(self._new_parameter)
         _around(Module, "__call__")(self._call_module)
         _around(engine, "_run")(self._run_backward)
@@ -64,24 +67,18 @@ class DryRun:
         _hooks.register_optimizer_step_pre_hook(self._before_step)
         _hooks.register_optimizer_step_post_hook(self._after_step)
         _around(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
-        if importlib.util.find_spec("safetensors"):
-            self._skip_safetensors()
+        with contextlib.suppress(ImportError):
+            safetensors = importlib.import_module("safetensors.torch")
+            _around(safetensors, "save_file")(_save_safetensors)
+            _around(safetensors, "load_file")(_load_safetensors)
+
+    def _new_thread(self, init: Any, thread: ThreadState) -> None:
+        init(thread)
+        self._enter(thread)
 
     def _enter(self, thread: ThreadState) -> None:
         thread.fake_kind = self.kind
         thread.watchers += 2  # at 1, a fake mode has short cuts, which count nothing
-
-    def _skip_safetensors(self) -> None:
-        """It would write from the tensors' addresses, and a fake has none."""
-
-        def skip(_: Any, tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
-            with open(filename, "wb"):  # so that the program can rename it
-                pass
-
-        try:
-            _around(importlib.import_module("safetensors.torch"), "save_file")(skip)
-        except (ImportError, AttributeError):
-            return  # then the program cannot use it either
 
     def _new_parameter(self, new: Any, cls: Any, *args: Any, **kwargs: Any) -> Any:
         weight = new(cls, *args, **kwargs)
@@ -134,7 +131,7 @@ class DryRun:
 
     def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self.weights.add_optimizer(optimizer)
-        if isinstance(optimizer, LBFGS):
+        if isinstance(optimizer, LBFGS) and not self.kind.is_real:
             vectors = 2 * optimizer.param_groups[0]["history_size"]
             self.notes[
                 "LBFGS decides from values how often to evaluate, so a step here is one "
@@ -152,15 +149,28 @@ class DryRun:
         """Outside a step, the model may be one that is half built or half freed."""
         self.weights.survey(keeps_larger=True)
 
-    def _on_read(self, how: str, decides_a_shape: bool) -> None:
-        self.placeholders[user_line(skips_packages=True), how, decides_a_shape] += 1
+    def _on_read(self, how: str) -> None:
+        self.placeholders.setdefault(user_line(skips_packages=True), collections.Counter())[
+            how
+        ] += 1
         line = user_line()
         self._recent[line] += 1
         if self._recent[line] > (_MAX_TESTS if "truth" in how else _MAX_READS):
             self._stop(
                 f"{line[0]}:{line[1]} got a placeholder {self._recent[line] - 1:,} times without "
-                "a step between. A loop that ends by the values of weights cannot be planned"
+                "a step between, so its loop seems to wait for a real value"
             )
+
+
+def _save_safetensors(_: Any, tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
+    """The original would write a real file, from addresses that fakes do not have."""
+    save(dict(tensors), filename)
+
+
+def _load_safetensors(original: Any, filename: Any, device: Any = "cpu", **kwargs: Any) -> Any:
+    if zipfile.is_zipfile(filename):  # `_save_safetensors` wrote it
+        return {name: tensor.to(device) for name, tensor in load(filename).items()}
+    return original(files.where_it_is(filename), device, **kwargs)
 
 
 def _spawn_here(_: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any) -> None:

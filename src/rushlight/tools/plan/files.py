@@ -15,7 +15,8 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from rushlight.tools.plan.overlay import Overlay, is_within
+from rushlight.tools.plan import commands
+from rushlight.tools.plan.overlay import SKIPPED, Overlay, is_within
 
 VARIABLE = "RUSHLIGHT_DRY_RUN"  # JSON: the scratch folder, and then the writable ones
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
@@ -237,9 +238,17 @@ def protect() -> None:
         for name in ("scandir", "lstat"):
             if isinstance(vars(globber or object).get(name), staticmethod):
                 setattr(globber, name, staticmethod(getattr(os, name)))
+    commands.skip_those_that_change_files(functools.partial(view.note, SKIPPED))
     sys.dont_write_bytecode = True
     sys.addaudithook(_refuse_other_roads)
     overlay = view
+
+
+def where_it_is(path: Any) -> str:
+    """The path for code that opens files without Python."""
+    assert overlay is not None
+    with directly():
+        return overlay.readable(overlay.key(path))
 
 
 def is_diverted(file: Any) -> bool:

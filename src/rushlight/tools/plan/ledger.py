@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight.core import simulation
 from rushlight.core.devices import device
+from rushlight.core.tensor_base import Storage
 from rushlight.tools.plan.sites import Line
 
 PARAMETERS, GRADIENTS, OPTIMIZER_STATE, ACTIVATIONS, OTHER = ROLES = (
@@ -76,7 +77,7 @@ class Ledger:
 class Block:
     """A storage's `allocation`. It counts against its device for as long as the storage lives."""
 
-    __slots__ = ("_account", "_ledger", "entry", "guess", "real_bytes")
+    __slots__ = ("_account", "_ledger", "elements", "entry", "guess", "real_bytes")
 
     def __init__(
         self, ledger: Ledger, account: Account, nbytes: int, line: Line, module: Any, role: str
@@ -85,7 +86,8 @@ class Block:
         size = nbytes if gpu is None else simulation.rounded_up(nbytes)
         self._ledger, self._account, self.real_bytes = ledger, account, 0
         self.entry = Entry(size, time, line, module, role)
-        self.guess: Any = None  # what stands for each of its elements; see `guesses`
+        self.guess: Any = None  # one placeholder for all its elements; see `guesses`
+        self.elements: Storage | None = None  # or one for each
         account.entries.append(self.entry)
         account.current += size
         if account.current > account.peak:
@@ -99,6 +101,10 @@ class Block:
     def holds_real(self, nbytes: int) -> None:
         self._ledger.real_bytes += nbytes - self.real_bytes
         self.real_bytes = nbytes
+
+    def guess_each(self, elements: Storage | None) -> None:
+        self.elements = elements
+        self.holds_real(0 if elements is None else elements.nbytes)
 
     def __del__(self) -> None:
         entry, account = self.entry, self._account

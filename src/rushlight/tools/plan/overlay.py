@@ -13,6 +13,7 @@ import stat
 from collections.abc import Sequence
 from typing import Any
 
+CHANGED, SKIPPED = "changed", "skipped"  # the logs of files and of commands
 _LARGEST_COPY = 2**28  # bytes; a larger file that is opened for update reads as zeros
 
 
@@ -24,6 +25,12 @@ def is_within(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
 
 
+def entries(scratch: str | os.PathLike[str], log: str) -> list[str]:
+    with open(os.path.join(scratch, log), "a+b") as file:
+        file.seek(0)
+        return list(dict.fromkeys(os.fsdecode(file.read()).split("\0")[:-1]))
+
+
 class Overlay:
     """Its methods take paths as `key` gives them, and must run on the real `os`."""
 
@@ -32,7 +39,7 @@ class Overlay:
         self._writable = [scratch, *writable]
         # For a path that was renamed to, the real one behind it. None if it was removed.
         self._moved: dict[str, str | None] = {}
-        self._noted: set[str] = set()
+        self._noted: set[tuple[str, str]] = set()
 
     def key(self, path: Any) -> str:
         """The one absolute spelling of a path. A link at its end is not followed."""
@@ -80,12 +87,12 @@ class Overlay:
         os.makedirs(os.path.dirname(shadow := self._shadow(key)), exist_ok=True)
         return shadow
 
-    def _note(self, key: str) -> None:
-        """In a file, since any of the program's processes may be the one that changes it."""
-        if key not in self._noted:
-            self._noted.add(key)
-            with open(os.path.join(self.scratch, "changed"), "ab") as log:
-                log.write(os.fsencode(key) + b"\0")
+    def note(self, log: str, entry: str) -> None:
+        """In a file, since any of the program's processes may have something to add."""
+        if (log, entry) not in self._noted:
+            self._noted.add((log, entry))
+            with open(os.path.join(self.scratch, log), "ab") as file:
+                file.write(os.fsencode(entry) + b"\0")
 
     def writable(self, key: str, flags: int) -> str:
         """The path to open with these flags: a copy of the file, as far as they need one."""
@@ -109,7 +116,7 @@ class Overlay:
             else:
                 with open(shadow, "wb") as file:
                     file.truncate(size)
-        self._note(key)
+        self.note(CHANGED, key)
         return shadow
 
     def own_copy(self, key: str) -> str | None:
@@ -162,7 +169,7 @@ class Overlay:
         if not is_real:
             self._moved = {at: to for at, to in self._moved.items() if not is_within(at, key)}
             self._moved[key] = None
-            self._note(key)
+            self.note(CHANGED, key)
 
     def _is_in_writable(self, key: str) -> bool:
         return any(is_within(key, folder) for folder in self._writable)
@@ -204,4 +211,4 @@ class Overlay:
             shutil.copytree(own, shadow, copy_function=os.link)
         elif os.path.exists(own):
             os.link(own, shadow)
-        self._note(target)
+        self.note(CHANGED, target)

@@ -46,6 +46,10 @@ def _code(source: str) -> str:
     return f"<code>{escape(source)}</code>"
 
 
+def _place(source: dict[str, Any]) -> str:
+    return escape(text.place(source)).replace("/", "/<wbr>")
+
+
 def _bar(row: dict[str, Any], longest: int) -> str:
     parts = "".join(
         f'<span title="{text.role_name(role)}: {text.size(row["split"][role])}" '
@@ -60,8 +64,13 @@ def _timeline(name: str, device: dict[str, Any], found: dict[str, Any]) -> str:
     capacity = None if device["fits"] is None else found["gpu_memory"]
     capacity = capacity if capacity and capacity < 4 * peak else None  # or the picture is empty
     top, floor = max(peak, capacity or 0), _HEIGHT - _BOTTOM
-    x = lambda share: _LEFT + (_WIDTH - _LEFT - 2) * share
-    y = lambda nbytes: floor - (floor - _TOP) * nbytes / top
+
+    def x(share: float) -> float:
+        return _LEFT + (_WIDTH - _LEFT - 2) * share
+
+    def y(nbytes: int) -> float:
+        return floor - (floor - _TOP) * nbytes / top
+
     count = len(device["timeline"]["other"])
     totals, areas = [0] * count, []
     for role, colour in _COLOURS.items():
@@ -70,11 +79,11 @@ def _timeline(name: str, device: dict[str, Any], found: dict[str, Any]) -> str:
         title = f"<title>{text.role_name(role)}</title>"
         areas.append(f'<path d="M{_LEFT} {floor}{path}V{floor}Z" fill="{colour}">{title}</path>')
     parts = areas[::-1]
-    for level in (top * quarter / 4 for quarter in range(5)):
+    for level in range(0, top + 1, 2 ** max(top.bit_length() - 3, 0)):
         parts += [
             f'<path d="M{_LEFT} {y(level):.1f}H{_WIDTH}" stroke="#8884"/>',
             f'<text x="{_LEFT - 6}" y="{y(level) + 4:.1f}" text-anchor="end">'
-            f"{text.size(level)}</text>",
+            f"{text.size(level).replace('.00', '')}</text>",
         ]
     ends = found["step_ends"]
     for number, share in list(enumerate(ends, 1))[:: len(ends) // _MAX_STEP_LABELS + 1]:
@@ -101,10 +110,13 @@ def _device(name: str, device: dict[str, Any], found: dict[str, Any]) -> str:
         for role, nbytes in device["split"].items()
     )
     longest = max((row["bytes"] for row in device["modules"] + device["lines"]), default=1)
-    held = lambda row: (text.size(row["bytes"]), _bar(row, longest))
+
+    def held(row: dict[str, Any]) -> tuple[str, str]:
+        return text.size(row["bytes"]), _bar(row, longest)
+
     modules = [(*held(row), escape(row["module"])) for row in device["modules"]]
-    lines = [(*held(row), escape(text.place(row)), _code(row["source"])) for row in device["lines"]]
-    where = escape(text.place(device["peak_at"]))
+    lines = [(*held(row), _place(row), _code(row["source"])) for row in device["lines"]]
+    where = _place(device["peak_at"])
     return (
         f"<h2>{escape(name)} peaks at {text.size(device['peak_bytes'])}, in {where}</h2>"
         f'<div class="legend">{legend}</div>{_timeline(name, device, found)}'
@@ -122,7 +134,7 @@ def page(found: dict[str, Any]) -> str:
     parts += [_device(name, device, found) for name, device in found["devices"].items()]
     if found["placeholders"]:
         rows = [
-            (escape(text.place(each)), _code(each["source"]), escape(text.reading(each)))
+            (_place(each), _code(each["source"]), escape(text.reading(each)))
             for each in found["placeholders"]
         ]
         parts += ["<h2>Placeholder values</h2>", _table(("line", "", "read by"), rows)]

@@ -5,13 +5,15 @@ from __future__ import annotations
 import collections
 import itertools
 import linecache
+import operator
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
 
+from rushlight.tools.plan import guesses
 from rushlight.tools.plan.dry_run import DryRun
-from rushlight.tools.plan.ledger import NEVER, ROLES, Account, Entry
+from rushlight.tools.plan.ledger import ROLES, Account, Entry
 from rushlight.tools.plan.sites import NOWHERE, Line
 
 _TOP, _POINTS = 10, 600
@@ -30,20 +32,24 @@ def summary(run: DryRun) -> dict[str, Any]:
         notes.append("There was only one step. The peak of a second is often higher.")
     end = run.ledger.tick()
     accounts = sorted(run.ledger.accounts.items(), key=lambda pair: _order(pair[0].index))
-    start = 0 if beat is None else _start_of_timeline(beat.times, end)
+    steps = [] if beat is None else beat.times
+    start = _start_of_timeline(steps, end)
     return {
         "parameters": run.weights.count,
         "trainable_parameters": run.weights.trainable,
         "flops_per_step": run.kind.flops if beat is None else beat.typical_flops(),
         "step": unit,
-        "steps": 0 if beat is None else len(beat.times),
-        "step_ends": [round((time - start) / (end - start), 4) for time in beat.times]
-        if beat
-        else [],
+        "steps": len(steps),
+        "step_ends": [round((time - start) / (end - start), 4) for time in steps],
         "devices": {str(home): _device(each, start, end) for home, each in accounts if each.peak},
         "placeholders": [
-            {**_source(line), "how": how, "count": count, "decides_a_shape": decides}
-            for (line, how, decides), count in run.placeholders.items()
+            {
+                **_source(line),
+                "read_by": list(reads),
+                "count": reads.total(),
+                "decides_a_shape": any(map(guesses.decides_a_shape, reads)),
+            }
+            for line, reads in run.placeholders.items()
         ],
         "notes": list(dict.fromkeys(notes)),
     }
@@ -96,9 +102,13 @@ def _device(account: Account, start: int, end: int) -> dict[str, Any]:
 
 def _timeline(entries: list[Entry], start: int, end: int) -> dict[str, list[int]]:
     """For each role, its bytes at the fullest moment of each of some equal stretches of time."""
-    changes = [(each.born, ROLES.index(each.role), each.size) for each in entries]
-    changes += [(x.died, ROLES.index(x.role), -x.size) for x in entries if x.died != NEVER]
-    times, roles, sizes = np.array(sorted(changes), np.int64).T
+    born, died, roles, sizes = (
+        np.fromiter(map(operator.attrgetter(field), entries), kind, len(entries))
+        for field, kind in (("born", int), ("died", int), ("role", object), ("size", int))
+    )
+    roles = np.fromiter(map(ROLES.index, roles), int)
+    order = np.argsort(times := np.concatenate([born, died]))
+    times, roles, sizes = times[order], np.tile(roles, 2)[order], np.append(sizes, -sizes)[order]
     levels = np.zeros((len(times) + 1, len(ROLES)), np.int64)
     levels[np.arange(len(times)) + 1, roles] = sizes
     levels = levels.cumsum(0)

@@ -20,35 +20,35 @@ from rushlight.tools.plan import files, guesses
 from rushlight.tools.plan.ledger import ACTIVATIONS, OTHER, PARAMETERS, Block, Ledger
 from rushlight.tools.plan.sites import Running, user_line
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # at run time, `compat` lends its modules to the top package
     from rushlight.compat.utils.flop_counter import _flops
 else:
     from rushlight.utils.flop_counter import _flops
 
 # The most elements of a real result. Integers and booleans are indices, lengths and masks.
 _SMALL_FLOATS, _SMALL_INTEGERS = 2**20, 2**22
-_TINY = 2**14  # for dropout's draws, and for everything once real tensors take
-_REAL_BYTES = 2**27
+_REAL_BYTES = 2**27  # once real tensors take this much, only tiny ones are added
+_TINY = 2**14  # also the limit for dropout's draws, which nothing reads
 BACKWARD = "(backward pass)"
 _DERIVED = (PARAMETERS, ACTIVATIONS)
 
 
 class DryKind(Rehearsal):
     def __init__(
-        self, ledger: Ledger, running: Running, on_read: Callable[[str, bool], None]
+        self, ledger: Ledger, running: Running, on_read: Callable[[str], None], is_real: bool
     ) -> None:
         super().__init__("a tensor of a dry run", accepts_real_operands=True)
         self._ledger, self._running, self._on_read = ledger, running, on_read
-        self.flops = 0
+        self.flops, self.is_real = 0, is_real
 
     def values(self, tensor: Tensor, how: str) -> Array:
         if how not in ("saving it", "pickling it") and tensor._spec.numel:
-            self._on_read(how, guesses.decides_a_shape(how))
+            self._on_read(how)
         return guesses.placeholder(tensor, how)
 
     def reads_record(self, dtype: dtypes.dtype, count: int) -> bool:
-        if dtype._differentiable:
-            return count <= 1
+        if self.is_real or dtype._differentiable:
+            return self.is_real or count <= 1
         return count <= (_TINY if dtype.itemsize == 1 else _SMALL_INTEGERS)  # bytes may be weights
 
     def saving_to(self, file: Any) -> Any:
@@ -105,6 +105,8 @@ class DryKind(Rehearsal):
         return result
 
     def _is_small(self, plan: Plan) -> bool:
+        if self.is_real:
+            return True
         is_noise = plan.primitive.is_random and self._running.module is not None
         if is_noise or self._ledger.real_bytes > _REAL_BYTES:
             return plan.spec.numel <= _TINY
@@ -127,6 +129,8 @@ class DryKind(Rehearsal):
             block.holds_real(spec.span)
         elif not spec.dtype._differentiable:
             block.guess = guesses.guess_for(plan, operands)
+            if self._is_small(plan):
+                block.guess_each(guesses.elements_for(plan, operands))
         return result
 
     def _write(self, plan: Plan, operands: Sequence[Any], into: Tensor, is_known: bool) -> Tensor:
@@ -137,6 +141,7 @@ class DryKind(Rehearsal):
         else:
             if block is not None and not into._spec.dtype._differentiable:
                 block.guess = guesses.guess_for(plan, operands)
+                block.guess_each(guesses.elements_after(writer, operands, into))
             self.forget_values(into)
         counter_of(into)[0] += 1
         return into
@@ -156,5 +161,6 @@ class DryKind(Rehearsal):
             if each._storage is storage and each._array is not None:
                 each._kind, each._inner, each._array = self, None, None  # type: ignore[assignment]
         storage.memory = None
-        if isinstance(block := getattr(storage, "allocation", None), Block):
+        block = getattr(storage, "allocation", None)
+        if isinstance(block, Block) and block.elements is None:
             block.holds_real(0)

@@ -17,7 +17,7 @@ KERNELS = (
     "Attention is counted unfused and optimizers without foreach, so PyTorch on a GPU may need "
     "less for the first and more for the second."
 )
-_ROWS, _FILES = 5, 3
+_ROWS, _NAMES = 5, 3
 
 
 def size(nbytes: float) -> str:
@@ -70,8 +70,12 @@ def verdicts(found: dict[str, Any]) -> list[str]:
 
 def reading(each: dict[str, Any]) -> str:
     """How a placeholder was read."""
-    consequence = ", taken to select everything" if each["decides_a_shape"] else ""
-    return each["how"] + consequence
+    return ", ".join(each["read_by"])
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMES} more" if len(names) > _NAMES else ""
+    return ", ".join(names[:_NAMES]) + more
 
 
 def remarks(found: dict[str, Any]) -> list[str]:
@@ -79,10 +83,11 @@ def remarks(found: dict[str, Any]) -> list[str]:
     if found["failure"]:
         lines.insert(0, f"The plan is incomplete: {found['failure']}.")
     if any(each["decides_a_shape"] for each in found["placeholders"]):
-        lines.append("Some shapes depend on values, so memory and FLOPs may be overestimated.")
+        lines.append("Some shapes depend on placeholders, so memory and FLOPs are estimates.")
     if files := found["files_left_alone"]:
-        more = f" and {len(files) - _FILES} more" if len(files) > _FILES else ""
-        lines.append(f"Not written or removed: {', '.join(map(short, files[:_FILES]))}{more}.")
+        lines.append(f"Not written or removed: {_some(list(map(short, files)))}.")
+    if commands := found["commands_skipped"]:
+        lines.append(f"Not run: {_some([f'`{each}`' for each in commands])}.")
     return [*lines, f"Left out: {', '.join(LEFT_OUT[:-1])}, {LEFT_OUT[-1]}.", KERNELS]
 
 
@@ -94,6 +99,11 @@ def main_role(row: dict[str, Any]) -> str:
 def detailed(found: dict[str, Any]) -> list[str]:
     """The CPU's holders matter only where no GPU is used."""
     return [name for name in found["devices"] if name != "cpu"] or list(found["devices"])
+
+
+def restore_cursor() -> None:
+    """The program may have been stopped inside a progress bar, which hides it."""
+    Console().show_cursor()
 
 
 def show(found: dict[str, Any]) -> None:

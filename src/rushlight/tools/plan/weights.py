@@ -33,7 +33,7 @@ class Weights:
         if self._tensors.get(id(weight)) is not weight:
             self._tensors[id(weight)] = weight
             self._owners.pop(id(weight), None)
-        if weight._array is not None and weight.requires_grad:
+        if weight._array is not None and weight.requires_grad and not self._kind.is_real:
             self._kind.forget_values(weight, *sharing)
         self._mark(weight, PARAMETERS, None)
 
