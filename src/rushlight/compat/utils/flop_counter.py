@@ -14,8 +14,7 @@ __all__ = ["FlopCounterMode"]
 
 # For each primitive, from its result and arguments, how many products it sums.
 _PRODUCTS: dict[str, Callable[..., int]] = {
-    "mm": lambda result, x, y: result.numel() * x.shape[-1],
-    "bmm": lambda result, x, y: result.numel() * x.shape[-1],
+    **dict.fromkeys(("mm", "bmm", "matmul"), lambda result, x, y: result.numel() * x.shape[-1]),
     "convolution": lambda y, x, w, *_: y.numel() * math.prod(w.shape[1:]),
     "convolution_input": lambda x, y, w, *_: y.numel() * math.prod(w.shape[1:]),
     "convolution_weight": lambda w, x, y, *_: y.numel() * math.prod(w.shape[1:]),
