@@ -1,0 +1,125 @@
+"""A dry run reads a checkpoint's metadata, and changes no file."""
+
+import pytest
+
+import rushlight
+from rushlight.tools.plan.commands import changes_files
+
+
+def snapshot(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def test_no_way_of_saving_touches_a_checkpoint(script, write, plan, tmp_path):
+    for name in ("a.pt", "b.pt", "c.pt", "d.npy", "e.pkl", "log.txt", "old/f.pt"):
+        write(f"out/{name}", "precious")
+    script("""
+        import io, os, pathlib, pickle, shutil, subprocess, sys
+        import numpy as np
+        step()
+        state = model.state_dict()
+        torch.save(state, "out/a.pt")
+        torch.save(state, "new.pt")
+        with open("out/b.pt", "wb") as file:
+            torch.save(state, file)
+        torch.save(state, "out/next")
+        os.replace("out/next", "out/c.pt")
+        model.load_state_dict(torch.load("out/c.pt"))
+        shutil.copy("out/c.pt", "out/a.pt")
+        os.symlink("c.pt", "out/latest")
+        np.save("out/d.npy", x.cpu().numpy())
+        pathlib.Path("out/e.pkl").write_bytes(pickle.dumps(model))
+        with open("out/log.txt", "a") as file:
+            file.write(" and more")
+        assert open("out/log.txt").read() == "precious and more"
+        shutil.rmtree("out/old")
+        os.remove("out/b.pt")
+        os.makedirs("out/new/deep")
+        assert set(os.listdir("out")) == set("a.pt c.pt d.npy e.pkl latest log.txt new".split())
+        assert os.system("cp out/a.pt out/b.pt") == 0
+        subprocess.run(["rm", "-r", "out"], check=True)
+        subprocess.run([sys.executable, "-c", "open('out/a.pt', 'w')"], check=True)
+        try:
+            io.FileIO("out/a.pt", "w")
+        except PermissionError:
+            print("refused")
+    """)
+    before = snapshot(tmp_path)
+    done = plan()
+    assert snapshot(tmp_path) == before
+    assert str(tmp_path / "out" / "a.pt") in done.found["files_left_alone"]
+    assert done.found["commands_skipped"] == ["cp out/a.pt out/b.pt", "rm -r out"]
+    assert "refused" in done.out and "Not written or removed: out/a.pt" in done.out
+
+
+def test_a_writable_folder_is_changed_but_never_by_save(script, write, plan):
+    checkpoint, database = write("cache/a.pt", "precious"), write("cache/runs.db", "")
+    script("""
+        import sqlite3
+        sqlite3.connect("cache/runs.db").execute("create table losses (loss)")
+        torch.save(model.state_dict(), "cache/a.pt")
+    """)
+    plan("--writable", "cache")
+    assert checkpoint.read_text() == "precious"
+    assert b"losses" in database.read_bytes()
+
+
+def test_the_system_refuses_writes_from_c(script, write, plan):
+    database = write("runs.db", "")
+    script("""
+        import contextlib, sqlite3
+        with contextlib.suppress(sqlite3.OperationalError):
+            sqlite3.connect("runs.db").execute("create table losses (loss)")
+    """)
+    if not plan().found["confined"]:
+        pytest.skip("needs Landlock, of Linux 6.2 or later")
+    assert database.read_bytes() == b""
+
+
+def test_it_resumes_from_metadata_and_loads_data_in_workers(script, plan, tmp_path):
+    nn = rushlight.nn
+    model = nn.Sequential(nn.Linear(128, 256), nn.ReLU(), nn.Linear(256, 8))
+    optimizer = rushlight.optim.Adam(model.parameters())
+    model(rushlight.ones(128)).sum().backward()
+    optimizer.step()
+    saved = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 7}
+    rushlight.save(saved, path := tmp_path / "last.pt")
+    weight = model[0].weight.detach().numpy().tobytes()
+    path.write_bytes(path.read_bytes().replace(weight, bytes(len(weight))))
+    with pytest.raises(RuntimeError, match="damaged"):  # so a plan that succeeds did not read it
+        rushlight.load(path)
+    script("""
+        from torch.utils.data import DataLoader, TensorDataset
+        if __name__ == "__main__":
+            saved = torch.load("last.pt", map_location="cuda")
+            model.load_state_dict(saved["model"])
+            optimizer.load_state_dict(saved["optimizer"])
+            print("epoch", saved["epoch"], "step", int(saved["optimizer"]["state"][0]["step"]))
+            schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer)
+            compiled = torch.compile(step)
+            for (batch,) in DataLoader(TensorDataset(torch.randn(20000, 128)), 16, num_workers=1):
+                x = batch.cuda()
+                schedule.step(compiled().detach())
+    """)
+    done = plan()
+    assert "epoch 7 step 1" in done.out
+    assert done.found["flops_per_step"] == 2 * 16 * (2 * 128 * 256 + 3 * 256 * 8)
+
+
+@pytest.mark.parametrize(
+    ("command", "is_skipped"),
+    [
+        ("rm -rf logs", True),
+        ("mkdir -p out && /bin/cp a b", True),
+        ("ls -t | tail -n +3 | xargs rm -f", True),
+        ("find out -name '*.pt' -delete", True),
+        ("git diff > out/diff", True),
+        ("git rev-parse HEAD 2>/dev/null", False),
+        ("nvidia-smi 2>&1 | grep 'a > b; rm c'", False),
+        ("echo rm it", False),
+    ],
+)
+def test_which_shell_commands_are_skipped(command, is_skipped):
+    expected = command if is_skipped else None
+    assert changes_files(command, is_shell=True) == expected
+    assert changes_files(["bash", "-c", command], is_shell=False) == expected
