@@ -1,5 +1,6 @@
 """A dry run reads a checkpoint's metadata, and changes no file."""
 
+import numpy as np
 import pytest
 
 import rushlight
@@ -104,6 +105,22 @@ def test_it_resumes_from_metadata_and_loads_data_in_workers(script, plan, tmp_pa
     done = plan()
     assert "epoch 7 step 1" in done.out
     assert done.found["flops_per_step"] == 2 * 16 * (2 * 128 * 256 + 3 * 256 * 8)
+
+
+def test_safetensors_are_read_from_the_header_and_never_written(script, plan, tmp_path):
+    safetensors = pytest.importorskip("safetensors.numpy")
+    arrays = {"ids": np.arange(3), "weight": np.ones((256, 128), np.float32)}
+    safetensors.save_file(arrays, path := tmp_path / "model.safetensors")
+    before = path.read_bytes()
+    script("""
+        from safetensors.torch import load_file, save_model
+        saved = load_file("model.safetensors", device="cuda")
+        assert saved["ids"].tolist() == [0, 1, 2] and saved["weight"][0, 0].item() == 0.5
+        save_model(model, "model.safetensors")
+        model.load_state_dict(load_file("model.safetensors"))
+    """)
+    plan()
+    assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(

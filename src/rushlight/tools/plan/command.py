@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -141,9 +142,15 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         python = [sys.executable, *interpreter_options(sys.orig_argv[1:])]
         values = "real" if options.real_values else "fake"
         command = [*python, "-m", __package__, str(options.steps), values, *program]
+        # As an exception, it also ends the program and removes the scratch folder.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         status = run_and_wait(command, environment)
+        signal.signal(signal.SIGTERM, previous)
         if not (scratch / "summary").exists():
-            return {"failure": f"the program's process ended with status {status}, and no plan"}
+            failure = f"the program's process ended with status {status}, and no plan"
+            if status == -signal.SIGSEGV:
+                failure += ". Compiled code may have used a fake's address; try --real-values"
+            return {"failure": failure}
         found: dict[str, Any] = json.loads((scratch / "summary").read_text())
         changed = overlay.entries(scratch, overlay.CHANGED)
         found["files_left_alone"] = [each for each in changed if not each.endswith(".partial")]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import functools
 import importlib
-import zipfile
 from collections.abc import Callable
 from typing import Any
 
@@ -16,8 +14,7 @@ from rushlight.core.state import ThreadState, state
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.optim import LBFGS, _hooks
-from rushlight.serialization import load, save
-from rushlight.tools.plan import files
+from rushlight.tools.plan import safetensors_files
 from rushlight.tools.plan.ledger import Ledger
 from rushlight.tools.plan.progress import Progress
 from rushlight.tools.plan.sites import Line, Modules, user_line
@@ -67,10 +64,7 @@ class DryRun:
         _hooks.register_optimizer_step_pre_hook(self._before_step)
         _hooks.register_optimizer_step_post_hook(self._after_step)
         _around(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
-        with contextlib.suppress(ImportError):
-            safetensors = importlib.import_module("safetensors.torch")
-            _around(safetensors, "save_file")(_save_safetensors)
-            _around(safetensors, "load_file")(_load_safetensors)
+        safetensors_files.replace_functions(self.kind)
 
     def _new_thread(self, init: Any, thread: ThreadState) -> None:
         init(thread)
@@ -160,17 +154,6 @@ class DryRun:
                 f"{line[0]}:{line[1]} got a placeholder {self._recent[line] - 1:,} times without "
                 "a step between, so its loop seems to wait for a real value"
             )
-
-
-def _save_safetensors(_: Any, tensors: Any, filename: Any, *args: Any, **kwargs: Any) -> None:
-    """The original would write a real file, from addresses that fakes do not have."""
-    save(dict(tensors), filename)
-
-
-def _load_safetensors(original: Any, filename: Any, device: Any = "cpu", **kwargs: Any) -> Any:
-    if zipfile.is_zipfile(filename):  # `_save_safetensors` wrote it
-        return {name: tensor.to(device) for name, tensor in load(filename).items()}
-    return original(files.where_it_is(filename), device, **kwargs)
 
 
 def _spawn_here(_: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any) -> None:
