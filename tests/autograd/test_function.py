@@ -334,6 +334,20 @@ def hooks_and_retain_grad_on_outputs(lib):
     yield a.grad_fn is b.grad_fn, a.grad_fn.name(), (b * 2).grad_fn.next_functions[0][1]
 
 
+@story
+def an_output_kept_on_ctx_has_its_history_in_backward(lib):
+    def forward(ctx, x):
+        ctx.result = x.exp()
+        ctx.both = [ctx.result, x]
+        return ctx.result
+
+    x = leaf(lib)
+    y = function(lib, forward, lambda ctx, g: g * (ctx.result + ctx.both[0]) / 2)(x)
+    (slope,) = lib.autograd.grad((y * y).sum(), x, create_graph=True)
+    (curvature,) = lib.autograd.grad(slope.sum(), x, create_graph=True)
+    yield slope, curvature, lib.autograd.grad(curvature.sum(), x)
+
+
 @pytest.mark.parametrize("story", STORIES)
 def test_story(story, same_as_pytorch):
     same_as_pytorch(story)

@@ -186,6 +186,8 @@ def _connect(
             if index in varying:
                 # A new tensor: forward may return an input, a view, or something that it keeps.
                 outputs[index] = _with_history(result, node.port(index), inputs)
+                if result._node is None and not _among(result, inputs):
+                    node.results[index] = weakref.ref(result)
         elif index in varying:
             rewrite_history(result, node.port(index))
         elif result._view is None:

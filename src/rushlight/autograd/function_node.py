@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import operator
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import Bundle, Gradients, Node, Ported, released_error, unpack
+from rushlight.autograd.graph import (
+    Bundle,
+    Gradients,
+    Node,
+    Ported,
+    released_error,
+    unpack,
+    with_tangent,
+)
 from rushlight.core import pytree
 from rushlight.core.dispatch import call
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives import copies
 
@@ -91,7 +101,7 @@ def shaped_as(result: Any, outputs: Sequence[Any]) -> Any:
 
 
 class FunctionNode(Ported):
-    __slots__ = ("context", "function", "is_tensor", "saved")
+    __slots__ = ("context", "function", "is_tensor", "results", "saved")
 
     def __init__(
         self,
@@ -104,6 +114,7 @@ class FunctionNode(Ported):
         self.function, self.context, self.is_tensor = function, context, is_tensor
         # Each is a tensor, its version and, if it is a result, its position among them.
         self.saved: list[tuple[Tensor | None, int, int | None]] | None = []
+        self.results: dict[int, weakref.ref[Tensor]] = {}  # as forward made them, by position
         self.origin = anomaly.call_stack() if anomaly.mode.enabled else None
 
     def unpack_all(self) -> tuple[Tensor | None, ...]:
@@ -116,6 +127,27 @@ class FunctionNode(Ported):
             for tensor, version, index in self.saved
         )
 
+    @contextlib.contextmanager
+    def _results_linked(self) -> Iterator[None]:
+        """A result kept as `ctx.y` has its history only in this block, as that is a cycle."""
+        alive = {id(y): at for at, each in self.results.items() if (y := each()) is not None}
+
+        def linked(value: Any) -> Any:
+            if id(value) in alive:
+                port, value = self.port(alive[id(value)]), with_tangent(value)
+                value._node = port
+            return value
+
+        fields, swapped = vars(self.context), {}
+        for name, value in fields.items() if alive else ():
+            if any(id(each) in alive for each in pytree.tree_leaves(value)):
+                swapped[name] = value, pytree.tree_map(linked, value)
+        fields.update({name: new for name, (_, new) in swapped.items()})
+        try:
+            yield
+        finally:
+            fields.update({k: old for k, (old, new) in swapped.items() if fields.get(k) is new})
+
     def apply(self, gradient: Bundle, wanted: Sequence[Any]) -> Gradients:
         incoming = [gradient.get(index) for index in range(len(self.outputs))]
         model = next(iter(gradient.values()), None)
@@ -126,7 +158,8 @@ class FunctionNode(Ported):
                     if model is None
                     else model.new_zeros(spec.shape, dtype=spec.dtype, device=spec.device)
                 )
-        returned = self.function.backward(self.context, *incoming)
+        with self._results_linked() if state.grad_enabled else contextlib.nullcontext():
+            returned = self.function.backward(self.context, *incoming)
         gradients = listed(returned)
         count = len(self.edges)
         if len(gradients) < count or any(extra is not None for extra in gradients[count:]):
