@@ -15,6 +15,12 @@ from rushlight.core.state import state
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 
 
+class observers:
+    """What `rushlight check` puts in the way of `apply`. It returns the function to apply."""
+
+    on_apply: Callable[[Any, Sequence[Any], dict[str, Any]], Any] | None = None
+
+
 class Function:
     """Subclass this with static `forward` and `backward` methods, and call `apply`.
 
@@ -60,7 +66,8 @@ class Function:
             bound = inspect.signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        return applied(cls, args, kwargs)
+        observe = observers.on_apply
+        return applied(cls if observe is None else observe(cls, args, kwargs), args, kwargs)
 
     @classmethod
     def _defines(cls, name: str) -> bool:

@@ -3,9 +3,11 @@
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
+from rushlight.testing._check.findings import Finding, Report
+from rushlight.testing._checking import CheckError, check
 from rushlight.testing._comparison import assert_allclose, assert_close
 
-__all__ = ["assert_allclose", "assert_close"]
+__all__ = ["CheckError", "Finding", "Report", "assert_allclose", "assert_close", "check"]
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -10,6 +10,8 @@ if sys.version_info >= (3, 11):  # noqa: UP036
     __import__("_rushlight_alias").install()
     if os.environ.get("RUSHLIGHT_DRY_RUN"):  # `rushlight plan`, and whatever its program starts
         __import__("rushlight.tools.plan.files", fromlist=["protect"]).protect()
+    if os.environ.get("RUSHLIGHT_CHECK"):  # the same for `rushlight check`
+        __import__("_rushlight_check").install(os.environ["RUSHLIGHT_CHECK"])
 
 # Run the environment's own `sitecustomize`, which this one hides. With none, `site` ignores the
 # ImportError.

@@ -1,0 +1,104 @@
+"""Both passes replayed as compiled code, at values other than those recorded, against eager."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight import compiler
+from rushlight.autograd import engine
+from rushlight.compiler.function import Compiled, Settings
+from rushlight.core import pytree
+from rushlight.core.tensor_base import Tensor
+from rushlight.testing._check.bench import Bench, Point, agree
+from rushlight.testing._check.findings import Outcome, Place, fault, note
+from rushlight.testing._check.places import described, raised_at
+from rushlight.testing._check.probes.gradient import UNREPEATABLE
+from rushlight.testing._check.runs import outputs_of
+from rushlight.testing._check.trace import Trace
+
+_WARM_UP = 2  # calls before the first that can be a replay
+_MOST_STEPS = 5000  # a longer graph would keep the C compiler busy for too long
+
+
+def _both_passes(
+    target: Any, is_function: bool, args: Any, kwargs: Any, seeds: Sequence[Tensor]
+) -> list[Tensor]:
+    def writable(value: Any) -> Any:
+        is_leaf = isinstance(value, Tensor) and value.requires_grad
+        return value.clone() if is_leaf and type(value).__name__ != "Parameter" else value
+
+    result = (target.apply if is_function else target)(*pytree.tree_map(writable, args), **kwargs)
+    outputs = outputs_of(result, is_function)
+    if seeds:
+        engine.backward([y for y in outputs if y.requires_grad], [x.clone() for x in seeds])
+    return [each.detach() for each in outputs]
+
+
+@contextlib.contextmanager
+def _seeming_to_compile() -> Iterator[None]:
+    """`is_compiling()` is true under PyTorch's compiler, so what it guards is checked too."""
+    code, compiler.is_compiling.__code__ = compiler.is_compiling.__code__, (lambda: True).__code__
+    try:
+        yield
+    finally:
+        compiler.is_compiling.__code__ = code
+
+
+def probe(bench: Bench) -> Outcome:
+    if not bench.is_repeatable:
+        return UNREPEATABLE
+    subject, setting = bench.subject, dataclasses.replace(bench.precise, are_leaves=True)
+    has_backward = bench.backward_error is None
+    seeds = [seed for _, seed in bench.seeds(bench.traced)] if has_backward else []
+    compiled = Compiled(_both_passes, Settings(is_quiet=True))
+    arguments = subject.target, subject.is_function, subject.args, subject.kwargs, seeds
+
+    def results(point: Point, is_compiled: bool) -> list[Tensor | None]:
+        leaves = bench.stage(setting, point)
+        outputs = compiled(arguments, {}) if is_compiled else _both_passes(*arguments)
+        return [*outputs, *(leaf._grad for leaf in leaves)]
+
+    reason = _why_eager(bench)
+    point = bench.point if reason else bench.generic_point
+    expected, precision = results(point, False), bench.precisions[0]
+    try:
+        with _seeming_to_compile():
+            for _ in range(0 if reason else _WARM_UP):
+                results(bench.point, True)
+            found = results(point, not reason)
+    except Exception as error:
+        place = raised_at(error) or _own_line(bench) or subject.place
+        fix = "Make this line do what it does in eager."
+        return fault(f"when compiled it raises {described(error)}", place, fix)
+    if agree(found, expected, precision.tolerance):
+        reason = reason or ("" if compiled.replays else next(reversed(compiled.eager_calls)))
+        return note(f"it would run eagerly: {reason}") if reason else Outcome()
+    if (line := _own_line(bench)) is None:
+        rounded = [np.asarray(x * (1 + 4 * precision.epsilon)) for x in point]
+        if not agree(results(rounded, False), expected, precision.tolerance / 100):
+            return note("its results are too sensitive to rounding to be compared")
+    fix = "Compute the same thing in both cases, or mark the caller with torch.compiler.disable."
+    return fault("compiled and eager results differ", line or subject.place, fix)
+
+
+def _why_eager(bench: Bench) -> str:
+    for read in bench.trace.reads:
+        if not read.is_for_a_shape:
+            return f"it reads values at {read.place.short}"
+    return "its graph is too long to build here" if len(bench.steps) > _MOST_STEPS else ""
+
+
+def _own_line(bench: Bench) -> Place | None:
+    """A line that runs only while compiling, or else one that asks whether that is so."""
+    trace = Trace()
+    with _seeming_to_compile(), contextlib.suppress(Exception):
+        bench.whole_run(bench.precise, trace=trace)
+    common = {place for lines in bench.trace.lines.values() for place in lines}
+    taken = [place for lines in trace.lines.values() for place in lines]
+    own = [place for place in taken if place not in common]
+    return next(iter(own or [place for place in taken if "is_compiling" in place.source]), None)

@@ -1,0 +1,96 @@
+"""Results on fake and meta tensors against those on real ones."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+from typing import Any
+
+from rushlight.core import devices
+from rushlight.core.tensor_base import Tensor
+from rushlight.subclasses.fake import (
+    DataDependentOutputException,
+    DynamicOutputShapeException,
+    FakeTensorMode,
+)
+from rushlight.testing._check.bench import Bench
+from rushlight.testing._check.findings import FAULT, Outcome, Place, fault, note
+from rushlight.testing._check.places import described, is_refusal, raised_at
+from rushlight.testing._check.runs import Run
+from rushlight.testing._check.sandbox import Setting
+from rushlight.testing._check.trace import Trace, ancestry
+
+_FIX = "Give the result the shape, dtype and device that it has for real inputs."
+
+
+def probe(bench: Bench) -> Outcome:
+    real = bench.whole_run(bench.native, trace=Trace())
+    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
+        outcome = _compare(bench, real, dataclasses.replace(bench.native, fake_kind=mode._kind))
+    if outcome.status == FAULT:
+        return outcome
+    on_meta = _compare(bench, real, dataclasses.replace(bench.native, device=devices.META))
+    return on_meta if on_meta.status == FAULT else outcome
+
+
+def _compare(bench: Bench, real: Run, setting: Setting) -> Outcome:
+    place: Place | None
+    trace, error, run = Trace(), None, None
+    noun = "fake" if setting.fake_kind else "meta"
+    try:
+        run = bench.run(setting, trace=trace)
+        if bench.backward_error is None:
+            run.pull(bench.seeds(run))
+    except Exception as raised:
+        error = raised
+    for name, expected, found in _pairs(real, run) if run else ():
+        ours, theirs = (_described(each, bool(setting.fake_kind)) for each in (found, expected))
+        if ours != theirs and run is not None:
+            place = _blame(real, trace, found) or run.end_of("forward")
+            return fault(
+                f"{name} is {ours} for {noun} inputs, but {theirs} for real ones", place, _FIX
+            )
+    if error is None:
+        return Outcome()
+    place = raised_at(error)
+    if isinstance(error, (DataDependentOutputException, DynamicOutputShapeException)):
+        where = f" at {place.short}" if place else ""
+        return note(f"it reads values{where}, which fake tensors lack")
+    message = f"on {noun} tensors it raises {described(error)}"
+    if setting.fake_kind and place and place not in _lines(real) and not is_refusal(error):
+        return fault(message, place, _FIX)
+    return note(message)
+
+
+def _pairs(real: Run, run: Run) -> Iterator[tuple[str, Any, Any]]:
+    for at in range(max(len(real.outputs), len(run.outputs))):
+        expected, found = (next(iter(each.outputs[at:]), None) for each in (real, run))
+        yield f"output {at}", expected, found
+    with contextlib.suppress(KeyError):
+        gradients = zip(
+            real.rules["backward"].returned, run.rules["backward"].returned, strict=False
+        )
+        for at, (expected, found) in enumerate(gradients):
+            if expected is not None and found is not None:
+                yield f"the gradient of input {at}", expected, found
+
+
+def _described(value: Any, with_device: bool) -> str:
+    if not isinstance(value, Tensor):
+        return "missing"
+    return f"{value._spec} on {value.device}" if with_device else str(value._spec)
+
+
+def _lines(run: Run) -> set[Place]:
+    assert run.trace is not None
+    return {place for lines in run.trace.lines.values() for place in lines}
+
+
+def _blame(real: Run, trace: Trace, result: Any) -> Place | None:
+    """The last line behind the result that the real run did not take, or else its own line."""
+    steps = [each for each in ancestry([trace.origin(result)]) if each.name != "input"]
+    common = _lines(real)
+    own = [each.place for each in steps if each.place not in common]
+    own = own or [place for lines in trace.lines.values() for place in lines if place not in common]
+    return next(reversed(own or [each.place for each in steps]), None)

@@ -1,0 +1,1 @@
+"""`rushlight check`. The checks themselves are those of `rushlight.testing.check`."""

@@ -1,0 +1,48 @@
+"""Makes a process that `rushlight check` has started report its custom `Function`s.
+
+As with the alias, Rushlight must not load until the program asks for it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False  # Importing `typing` would slow every start.
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+
+def install(folder: str) -> None:
+    sys.meta_path.insert(0, _Finder(folder))
+
+
+class _Finder:
+    """Sets the observer of `Function.apply` as soon as its module has loaded."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = os.path.abspath(folder)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "rushlight.autograd.function":
+            return None
+        spec: Any = PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_observe(module: Any) -> None:
+            execute(module)
+            module.observers.on_apply = self._on_first_apply
+
+        spec.loader.exec_module = execute_and_observe
+        return spec
+
+    def _on_first_apply(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        from pathlib import Path
+
+        from rushlight.autograd.function import observers
+        from rushlight.tools.check.journal import capture_into
+
+        capture = observers.on_apply = capture_into(Path(self._folder))
+        return function if capture is None else capture(function, args, kwargs)
