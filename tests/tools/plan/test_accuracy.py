@@ -9,7 +9,8 @@ PROGRAM = Path(__file__).parents[3] / "benchmarks" / "plan_models.py"
 MODELS = "convolutional", "pinn", "two_gpus", "autocast_accumulated", "recomputed"
 
 
-def test_peaks_and_flops_are_those_of_real_runs(plan, python):
+def test_peaks_and_flops_are_those_of_real_runs(plan, python, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # PyTorch's threads spin on a busy machine
     measure = PROGRAM, "--measure", *MODELS
     real = json.loads(python("-m", "rushlight", "run", "--gpus", "2", *measure).stdout)
     oracle = json.loads(python(*measure).stdout)
