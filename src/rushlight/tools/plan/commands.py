@@ -57,4 +57,4 @@ def skip_those_that_change_files(note: Callable[[str], None]) -> None:
         start(self, args, *rest, **options)
 
     os.system = guarded_system
-    subprocess.Popen.__init__ = guarded_start  # type: ignore[assignment, method-assign]
+    subprocess.Popen.__init__ = guarded_start  # type: ignore[method-assign]

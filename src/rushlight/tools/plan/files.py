@@ -77,7 +77,7 @@ def _install(owner: Any, name: str, replacement: Any) -> None:
 
 def _replace_open() -> None:
     """With an opener, a file keeps the name that the program gave it."""
-    original = io.open
+    original: Any = io.open
 
     @functools.wraps(original)
     def open_(file: Any, *args: Any, **kwargs: Any) -> Any:

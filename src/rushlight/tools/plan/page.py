@@ -31,7 +31,7 @@ th, td { text-align: left; padding: .2em .6em; border-bottom: 1px solid #8884; }
 .verdict { padding: .5em .8em; border-left: 4px solid #009e73; background: #8881; }
 .verdict.no { border-color: #d55e00; }
 svg { width: 100%; height: auto; } svg text { font-size: 12px; fill: currentColor; }
-code { font-size: .9em; }
+code { font-size: .9em; } .place { overflow-wrap: normal; }
 """
 
 
@@ -47,7 +47,8 @@ def _code(source: str) -> str:
 
 
 def _place(source: dict[str, Any]) -> str:
-    return escape(text.place(source)).replace("/", "/<wbr>")
+    path = escape(text.place(source)).replace("/", "/<wbr>")
+    return f'<span class="place">{path}</span>'
 
 
 def _bar(row: dict[str, Any], longest: int) -> str:
