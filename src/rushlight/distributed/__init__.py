@@ -6,6 +6,7 @@ from rushlight._missing import lazy_submodules
 from rushlight.distributed import _collectives, _errors, _groups, _messages, _objects, _work
 from rushlight.distributed._collectives import *
 from rushlight.distributed._errors import *
+from rushlight.distributed._exiting import end_job_on_early_error as _end_job_on_early_error
 from rushlight.distributed._groups import *
 from rushlight.distributed._messages import *
 from rushlight.distributed._objects import *
@@ -18,6 +19,8 @@ __all__ += _groups.__all__
 __all__ += _messages.__all__
 __all__ += _objects.__all__
 __all__ += _work.__all__
+
+_end_job_on_early_error()
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_submodules(__name__)

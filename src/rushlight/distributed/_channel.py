@@ -49,6 +49,7 @@ class Channel:
         self.world.require_usable()
         name, topic = f"send to rank {peer}", f"{self.name} {tag}"
         with self.world.lock:
+            self.world.advance()  # frees earlier messages, which nobody may ever wait for
             return self.world.mailbox.send(name, peer, topic, self.seconds, note, payload)
 
     def receive(self, peers: tuple[int, ...], tag: int | str) -> Operation:

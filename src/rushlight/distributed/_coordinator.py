@@ -48,7 +48,7 @@ class Coordinator:
         self._job = f"rushlight-{os.urandom(8).hex()}"  # MPICH names shared memory after it
         self._values: dict[str, str] = {}
         self._barrier = threading.Barrier(size)
-        self._started = 0
+        self._started = self._users = 0
         threading.Thread(target=self._accept, daemon=True).start()
 
     def note_exit(self, rank: int, how: str) -> None:
@@ -69,10 +69,24 @@ class Coordinator:
             with contextlib.suppress(OSError, ValueError, threading.BrokenBarrierError):
                 match json.loads(next(lines, b"")):
                     case {"rank": int(rank), "size": int(size), "host": str(host)}:
-                        if self._admit(connection, rank, size, host):
-                            self._watch(rank, lines)
+                        with self._in_use():
+                            if self._admit(connection, rank, size, host):
+                                self._watch(rank, lines)
                     case {"job": self._job}:
-                        self._start_mpi(connection, lines)
+                        with self._in_use():  # MPICH has a last word as its process exits
+                            self._start_mpi(connection, lines)
+
+    @contextlib.contextmanager
+    def _in_use(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._hosts and not self._users:
+                    self.is_deserted.set()
 
     def _admit(self, connection: socket.socket, rank: int, size: int, host: str) -> bool:
         with self._lock:
@@ -106,8 +120,6 @@ class Coordinator:
             with self._lock:
                 del self._present[rank]
                 self._end(rank, error, how)
-                if not self._present:
-                    self.is_deserted.set()
 
     def _end(self, rank: int, error: str | None, how: str) -> None:
         self.endings.setdefault(rank, error)
@@ -167,5 +179,5 @@ def process_mapping(hosts: list[str]) -> str:
     return f"(vector,{text})" if len(text) < _MAX_VALUE - 16 else ""
 
 
-if __name__ == "__main__":
+if __name__ == "__main__" and not os.fork():  # it may outlive rank 0, so it is not its child
     Coordinator(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).is_deserted.wait()

@@ -20,7 +20,6 @@ from rushlight.distributed._errors import DistNetworkError, DistStoreError
 
 Address = tuple[str, int] | str  # a host and a port, or the path of a launcher's socket
 _RETRY_SECONDS = 0.05
-_servers: list[subprocess.Popen[bytes]] = []  # they outlive rank 0, until all ranks have left
 
 
 class Link:
@@ -144,14 +143,14 @@ def _host(address: tuple[str, int], size: int) -> socket.socket:
     with listener:
         connection = socket.create_connection((str(local[0]), listener.getsockname()[1]))
         arguments = [_coordinator.__file__, str(listener.fileno()), str(size)]
-        server = subprocess.Popen(
+        subprocess.run(
             [sys.executable, "-I", "-S", *arguments],
             pass_fds=[listener.fileno()],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             start_new_session=True,
+            check=True,
         )
-    _servers.append(server)
     return connection
 
 

@@ -74,6 +74,7 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
                 'use start_method="spawn"'
             )
         world = _started[os.getpid()] = _start(init_method, rank, size, seconds)
+        _keep_lines_whole()
     if (world.rank, world.size) != (rank, size):
         hint = "; give srun the --mpi option that fits your MPI" * (world.size == 1)
         raise ValueError(
@@ -81,6 +82,13 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
             f"in a process, has made this rank {world.rank} of {world.size}{hint}"
         )
     return world
+
+
+def _keep_lines_whole() -> None:
+    """Unbuffered, `print` writes each piece by itself, and the ranks' pieces would mix."""
+    for stream in (sys.stdout, sys.stderr):
+        if stream in (sys.__stdout__, sys.__stderr__) and getattr(stream, "write_through", False):
+            stream.reconfigure(write_through=False, line_buffering=True)  # type: ignore[union-attr]
 
 
 def _start(init_method: str, rank: int, size: int, seconds: float) -> World:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Protocol
@@ -12,6 +13,7 @@ from rushlight.core.kinds import values_of
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Array, Tensor, wrap
+from rushlight.distributed._errors import DistError
 from rushlight.distributed._groups import seconds_in
 from rushlight.operators.copying import cat
 from rushlight.primitives import collectives
@@ -144,9 +146,11 @@ def started(
 
 def _deliver_finished() -> None:
     """Scripts drop handles, and count on a later barrier to have finished their operations."""
-    for work in list(_undelivered) if state.recorder is None else ():
-        if work.operation.is_done and work.operation.error is None:
-            work.wait()
+    for work in list(_undelivered) if not state.watchers else ():
+        if work.operation.is_done:
+            _undelivered.pop(work, None)
+            with contextlib.suppress(DistError):  # its own `wait` raises that
+                work.wait()
 
 
 def transferred(

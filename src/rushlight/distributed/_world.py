@@ -23,6 +23,7 @@ from pathlib import Path
 from typing import Any
 
 from rushlight.distributed._errors import DistBackendError
+from rushlight.distributed._exiting import fatal_error
 from rushlight.distributed._mailbox import FAREWELL, Mailbox
 from rushlight.distributed._operation import Operation
 from rushlight.distributed._rendezvous import Link
@@ -179,7 +180,7 @@ class World:
     def _leave(self) -> None:
         if os.getpid() != self._process or self._has_left or self.mpi.Is_finalized():
             return
-        error = _fatal_error()
+        error = fatal_error()
         # Ranks on one machine lose nothing if one exits first, and its status is known sooner.
         waits_for_all = not (self._link and self._link.is_local and sys.platform == "linux")
         if error is None:
@@ -188,11 +189,11 @@ class World:
             except DistBackendError as caught:
                 error = f"{type(caught).__name__}: {caught}"
         self._has_left = True
-        if self._link is not None:
-            self._link.close(error)
         if error is None and waits_for_all:
             self.mpi.Finalize()
-        elif self._link is None:  # ends the whole job, once Python has cleaned up
+        if self._link is not None:
+            self._link.close(error)
+        elif error is not None:  # ends the whole job, once Python has cleaned up
             importlib.import_module("mpi4py.run").set_abort_status(1)
 
     def _say_farewell(self, waits_for_all: bool) -> None:
@@ -229,15 +230,3 @@ def _unlink_shared_memory() -> None:
         mapped = Path("/proc/self/maps").read_bytes()
         for path in set(re.findall(rb"/dev/shm/mpich_\w+$", mapped, re.MULTILINE)):
             Path(path.decode()).unlink(missing_ok=True)
-
-
-def _fatal_error() -> str | None:
-    """The exception that is ending this process, if any."""
-    error = sys.exception()  # `multiprocessing` cleans up while one is still on its way
-    if isinstance(error, SystemExit):
-        error = error.__context__ if error.code else None
-    elif error is None and not hasattr(sys, "ps1"):
-        # Test runners also leave errors there, from frames that are not the outermost.
-        trace = getattr(sys, "last_traceback", None)
-        error = sys.last_value if trace and trace.tb_frame.f_back is None else None
-    return None if error is None else f"{type(error).__name__}: {error}".removesuffix(": ")

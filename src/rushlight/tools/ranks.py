@@ -28,8 +28,10 @@ from rushlight.tools.launcher import python_command
 Process = subprocess.Popen[bytes]
 
 _MAX_RANKS = 256
+_MAX_FOLDER_BYTES = 80  # a socket's whole path may have about 100
 _POLL_SECONDS = 0.02
 _SECONDS_TO_NOTICE = 2.0  # in which the others raise by themselves, and so flush and clean up
+_SECONDS_TO_SAVE = 30.0  # the same after a signal to the job, which a rank may be handling
 _SECONDS_TO_END = 5.0
 # Scripts read these, though no rank of this launcher's needs them.
 _MEETING_PLACE = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
@@ -67,7 +69,11 @@ def run_ranks(count: int, program: Sequence[str]) -> int:
     command, environment = python_command(program)
     if count > 1 and (needs_its_own_launcher(load_mpi()) or os.name != "posix"):
         return _run_with_mpiexec(count, program)
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    is_too_deep = len(os.fsencode(tempfile.gettempdir())) > _MAX_FOLDER_BYTES
+    with (
+        tempfile.TemporaryDirectory(dir="/tmp" if is_too_deep else None) as folder,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
         listener.bind(address := str(Path(folder, "ranks")))
         listener.listen(2 * count)
         environment = _MEETING_PLACE | environment | {COORDINATOR_VARIABLE: address}
@@ -151,7 +157,7 @@ def _supervise(processes: list[Process], coordinator: Coordinator, received: lis
                 statuses[rank] = status
                 coordinator.note_exit(rank, ending(status))
         if deadline is None and any(statuses.values()):
-            deadline = time.monotonic() + _SECONDS_TO_NOTICE
+            deadline = time.monotonic() + (_SECONDS_TO_SAVE if received else _SECONDS_TO_NOTICE)
     _stop(processes)
     # The first to leave the others is to blame, though it may not be the first to exit.
     failed = [rank for rank in (*coordinator.endings, *statuses) if statuses.get(rank)]
