@@ -7,8 +7,10 @@ from pathlib import Path
 
 from rushlight._version import __version__
 from rushlight.core import deferral, simulation
-from rushlight.tools import scan
+from rushlight.distributed import DistError
+from rushlight.tools import ranks, scan
 from rushlight.tools.arguments import add_program, checked, program_of, simulate_in_children
+from rushlight.tools.check.command import add_check
 from rushlight.tools.launcher import run_python
 from rushlight.tools.plan.command import add_plan
 
@@ -26,6 +28,7 @@ examples:
   rushlight run train.py --epochs 3
   rushlight run --compile train.py
   rushlight run -m pytest tests
+  rushlight run --nproc 4 train.py
   rushlight run --gpus 2 --gpu-memory 24G train.py
   python -u -m rushlight run train.py    (with options for the interpreter)"""
 
@@ -40,6 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="command", required=True)
     _add_run(commands)
+    add_check(commands)
     add_plan(commands)
     _add_scan(commands)
     options = parser.parse_args(arguments)
@@ -78,6 +82,12 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         action="store_true",
         help="end with the share of time in generated C, and the lines that read values most",
     )
+    parser.add_argument(
+        "--nproc",
+        type=checked(ranks.parse_count),
+        metavar="N",
+        help="start N ranks for torch.distributed, with RANK, LOCAL_RANK and WORLD_SIZE set",
+    )
     add_program(parser)
 
     def run(options: argparse.Namespace) -> int:
@@ -93,6 +103,12 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
             if options.gpu_memory is not None and not count:
                 parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
             simulate_in_children(count, options.gpu_memory)
+        try:
+            if options.nproc is not None:
+                return ranks.run_ranks(options.nproc, program)
+            ranks.describe_place_in_cluster()
+        except (DistError, ValueError) as error:
+            parser.error(str(error))
         return run_python(program)
 
     parser.set_defaults(handler=run)
