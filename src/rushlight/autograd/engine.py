@@ -43,7 +43,9 @@ def backward(
     outer = state.after_backward
     finishers = state.after_backward = {} if outer is None else outer
     try:
-        _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+        queue = deferral.queue if targets is None and not create_graph else None
+        if queue is None or not queue.backward(seeds, not retain_graph):
+            _run(seeds, targets, retain_graph, create_graph, accumulates=True)
     finally:
         state.after_backward = outer
     for finish in finishers if outer is None else ():
@@ -119,6 +121,13 @@ def gradients_at(
         return _run(seeds, targets, retain_graph, records, accumulates=False)
     finally:
         state.pulls_back = was_pulling
+
+
+def gradients_of_leaves(
+    leaves: dict[Node, Tensor], seeds: list[tuple[Node, Tensor]], retain_graph: bool
+) -> dict[Node, Tensor]:
+    """What `backward` would add to their `grad` fields."""
+    return _run(seeds, leaves, retain_graph, create_graph=False, accumulates=False)
 
 
 def _is_checkpoint_valid() -> bool:

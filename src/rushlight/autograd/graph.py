@@ -40,6 +40,10 @@ class Hooks:
         self.after_accumulating: dict[int, Callable[..., Any]] = {}
         self.retained: weakref.ref[Tensor] | None = None
 
+    @property
+    def has_any(self) -> bool:
+        return bool(self.on_gradient or self.after_accumulating or self.retained)
+
 
 class RemovableHandle:
     """Removes a hook, by `remove()` or at the end of a `with` block."""
@@ -178,13 +182,27 @@ if hasattr(os, "register_at_fork"):
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Add to `grad`, which shares memory with nothing and is laid out like its tensor."""
     with _accumulating:
-        total, spec = tensor._grad, tensor._spec
+        total = tensor._grad
         if total is None:
-            tensor._grad = call(copies.convert, gradient, spec if spec.is_dense else spec.fresh())
+            tensor._grad = as_grad(tensor, gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
         else:
             total.add_(gradient)
+
+
+def as_grad(tensor: Tensor, gradient: Tensor) -> Tensor:
+    spec = tensor._spec
+    return call(copies.convert, gradient, spec if spec.is_dense else spec.fresh())
+
+
+def adopt(tensor: Tensor, gradient: Tensor) -> None:
+    """`accumulate` with gradients off, for what `as_grad` gave."""
+    with _accumulating:
+        if tensor._grad is None:
+            tensor._grad = gradient
+        else:
+            tensor._grad.add_(gradient)
 
 
 def released_error(name: str) -> RuntimeError:

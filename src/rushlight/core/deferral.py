@@ -26,6 +26,9 @@ class Queue(Protocol):
     def flush(self, tensor: Tensor | None = None) -> None:
         """Run what is queued, so that this tensor or any other can be read."""
 
+    def backward(self, seeds: list[Any], releases: bool) -> bool:
+        """Queue a plain backward pass in a quicker way than the engine's, if there is one."""
+
     def end_step(self) -> None:
         """Note that a backward pass or an update is over."""
 

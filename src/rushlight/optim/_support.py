@@ -5,12 +5,13 @@ Once its state exists, such a step changes only tensors and reads no tensor's va
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, set_grad_enabled
-from rushlight.core import devices, dtypes
+from rushlight.core import deferral, devices, dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
 from rushlight.core.state import live_number, state
@@ -23,6 +24,13 @@ from rushlight.primitives import views
 Group = dict[str, Any]
 
 
+@functools.cache
+def _deferred_update() -> Callable[..., None]:
+    from rushlight.optim._deferring import update  # which loads the compiler
+
+    return update
+
+
 class GroupwiseOptimizer(Optimizer):
     """An optimizer that updates each group from the gradients that are already there."""
 
@@ -32,10 +40,16 @@ class GroupwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
+        if deferral.listener is None or state.watchers:
+            self._update_groups()
+        else:
+            _deferred_update()(self, GroupwiseOptimizer._update_groups)
+        return loss
+
+    def _update_groups(self) -> None:
         for group in self.param_groups:
             with set_grad_enabled(bool(group.get("differentiable", False))):
                 self._update(group, [param for param in group["params"] if param.grad is not None])
-        return loss
 
     def _update(self, group: Group, params: list[Any]) -> None:
         raise NotImplementedError

@@ -14,9 +14,10 @@ from weakref import ref
 
 import numpy as np
 
+from rushlight.compiler.deferred.passes import Passes, Seeds
 from rushlight.compiler.deferred.runner import Runner
-from rushlight.compiler.deferred.segment import SOFT_LIMIT, Entry, Segment
-from rushlight.core import deferral, lending, mutation, routing, tensor_base
+from rushlight.compiler.deferred.segment import SOFT_LIMIT, Entry, Segment, is_dear_to_copy
+from rushlight.core import deferral, mutation, routing, tensor_base
 from rushlight.core.devices import CPU
 from rushlight.core.primitive import Plan, Rule, quiet
 from rushlight.core.simulation import Allocation
@@ -29,7 +30,6 @@ from rushlight.primitives import copies
 # What `Plan.handling` holds, after 0 for a plan that has not been seen here.
 _ROUTINE, _CAREFUL, _AT_ONCE = 1, 2, 3
 _EXACT = 2**53  # numbers reach built code as float64
-_SMALL_SNAPSHOT = 2**16  # bytes
 # After this many flushes that together gained nothing, kernels run at once for a number of reads.
 _TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 8192
 _new, _empty = object.__new__, np.empty
@@ -50,7 +50,8 @@ def _handling_of(plan: Plan) -> int:
 
 class Queue:
     def __init__(self) -> None:
-        self.runner, self.segment = Runner(), Segment()
+        self.runner, self.segment, self.passes = Runner(), Segment(), Passes(self)
+        self.unqueued = 0  # how many calls have run at once
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
         self.late_error: BaseException | None = None  # raised when this flush, or the next, ends
@@ -78,7 +79,11 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset:
                     parts.append(storage.serial)
                     continue
-                if storage is not None and storage.sharers and _is_dear_to_copy(plan, operand):
+                if (
+                    storage
+                    and storage.sharers
+                    and is_dear_to_copy(operand, plan.primitive.can_fail)
+                ):
                     return self._compute_at_once(plan, operands)
                 parts.append(segment.code_of(operand))
             elif type(operand) is float or -_EXACT < operand < _EXACT:
@@ -143,7 +148,11 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset:
                     parts.append(storage.serial)
                     continue
-                if storage is not None and storage.sharers and _is_dear_to_copy(plan, operand):
+                if (
+                    storage
+                    and storage.sharers
+                    and is_dear_to_copy(operand, plan.primitive.can_fail)
+                ):
                     self._write_at_once(operands, target, writer)
                     return
                 parts.append(segment.code_of(operand))
@@ -180,6 +189,7 @@ class Queue:
             return not any(each is entry for each in segment.calls[-1:])
 
     def _wait_for(self, operands: Sequence[Any]) -> None:
+        self.unqueued += 1
         if self.segment.uses_any(operands) or self.flusher is not None:
             self.flush()
 
@@ -190,6 +200,9 @@ class Queue:
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         self._wait_for((*operands, target))
         quiet().run(writer, target._array, *routing.arrays_of(operands))
+
+    def backward(self, seeds: Seeds, releases: bool) -> bool:
+        return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
 
     def end_step(self) -> None:
         if self._paused_for:
@@ -247,10 +260,3 @@ def _is_count(segment: Segment, target: Tensor, operands: Sequence[Any]) -> bool
     """An optimizer reads its count of steps back, which must not flush the step."""
     is_alone = all(each is target or not isinstance(each, Tensor) for each in operands)
     return is_alone and not segment.uses(target)
-
-
-def _is_dear_to_copy(plan: Plan, tensor: Tensor) -> bool:
-    """Memory that others share is copied for a queued call, unless the call reads little of it."""
-    spec = tensor._spec
-    is_sparse = plan.primitive.can_fail or spec.span > 2 * spec.numel * spec.dtype.itemsize
-    return spec.span > _SMALL_SNAPSHOT and is_sparse and lending.is_shared(tensor._storage)  # type: ignore[arg-type]

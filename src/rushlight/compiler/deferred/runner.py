@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rushlight.compiler.deferred.interpreter import interpret
@@ -59,6 +61,13 @@ class Runner:
         if self.accounts is not None:
             self.accounts.note(how, began, calls)
         return gain
+
+    @contextlib.contextmanager
+    def counting_as_built(self) -> Iterator[None]:
+        began = time.perf_counter()
+        yield
+        if self.accounts is not None:
+            self.accounts.seconds["built"] += time.perf_counter() - began  # type: ignore[assignment]
 
     def _build(self, segment: Segment, live: dict[int, Storage]) -> tuple[Built, Array] | None:
         try:

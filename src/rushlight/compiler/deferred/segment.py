@@ -22,13 +22,14 @@ import numpy as np
 from rushlight.compiler.refusal import Place
 from rushlight.core import lending
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of
+from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 
 Code = int | tuple[int, int]
 Entry = tuple[Any, ...]
 
 SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
 _MAX_ORPHANED_BYTES = 2**26
+_SMALL_SNAPSHOT = 2**16  # bytes
 
 
 class Input(NamedTuple):
@@ -119,6 +120,15 @@ class Segment:
             self._hold(copy)
         return serial
 
+    def new_result(self, serial: int, spec: Spec) -> Tensor:
+        """A host tensor for a call that is already in the log."""
+        storage = Storage(np.empty(spec.numel, spec.numpy))
+        storage.label, storage.serial = self.label, serial
+        self.results[serial] = weakref.ref(storage)
+        result = wrap(storage.window(spec, 0), spec)
+        result._storage, result._counter = storage, [0]
+        return result
+
     def can_write(self, target: Tensor) -> bool:
         """Memory from before the segment is written only whole, since built code replaces it."""
         storage, spec = target._storage or storage_of(target), target._spec
@@ -144,6 +154,13 @@ class Segment:
         references = self.results.copy()
         storages = list(map(operator.call, references.values()))
         return dict(itertools.compress(zip(references, storages, strict=True), storages))  # type: ignore[arg-type]
+
+
+def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
+    """Memory that others share is copied for a queued call, unless the call reads little of it."""
+    spec = tensor._spec
+    is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
+    return spec.span > _SMALL_SNAPSHOT and is_sparse and lending.is_shared(storage_of(tensor))
 
 
 def operands_of(entry: Entry) -> Entry:

@@ -28,6 +28,8 @@ def _merged(tables: Any) -> dict[str, Any]:
 
 def _with_tied(given: dict[str, Any], own: dict[str, Tensor]) -> dict[str, Any]:
     """A tensor that the module keeps under several names is replaced under them all."""
+    if len(set(map(id, own.values()))) == len(own):
+        return given
     replacements: dict[Tensor, Any] = {}
     for name in given.keys() & own.keys():
         if replacements.setdefault(own[name], given[name]) is not given[name]:
@@ -38,9 +40,11 @@ def _with_tied(given: dict[str, Any], own: dict[str, Tensor]) -> dict[str, Any]:
     return given | {name: replacements[x] for name, x in own.items() if x in replacements}
 
 
-def _place_of(module: Module, path: str) -> tuple[dict[str, Any], str]:
+def _place_of(owners: dict[str, Module], path: str) -> tuple[dict[str, Any], str]:
     prefix, _, name = path.rpartition(".")
-    owner = module.get_submodule(prefix)
+    if prefix not in owners:
+        owners[prefix] = owners[""].get_submodule(prefix)
+    owner = owners[prefix]
     for table in (owner._parameters, owner._buffers):
         if name in table:
             return table, name
@@ -75,7 +79,8 @@ def functional_call(
     for path, tensor in replacements.items():
         if not isinstance(tensor, (Tensor, type(None))):
             raise TypeError(f"{path!r} must be replaced by a tensor, not {type(tensor).__name__}")
-    places = {path: _place_of(module, path) for path in replacements}
+    owners = {"": module}
+    places = {path: _place_of(owners, path) for path in replacements}
     originals = [(table, name, name in table, table.get(name)) for table, name in places.values()]
     for path, (table, name) in places.items():
         table[name] = replacements[path]
