@@ -19,6 +19,7 @@ SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not complex64 and not forwa
 test: $(VENV)/installed-dev $(VENV)/installed-examples
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
 	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
+	$(BIN)/rushlight run --gpus 2 --compile -m pytest tests/acceptance
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev

@@ -6,6 +6,7 @@ import pytest
 
 import rushlight as rl
 from rushlight.testing import assert_close
+from tests.compiler.deferring import counted
 from tests.compiler.replaying import replayed
 from tests.matrix.harness import as_function, assert_agree, needs_the_cpu, of_varying
 from tests.samples import SAMPLES, leaves
@@ -47,9 +48,31 @@ def is_accepted(sample, make, differentiates):
     return True
 
 
+def deferred_until_built(run, make_args):
+    def fast(*args):
+        with counted(forgets=False) as accounts:
+            results = run(*args)
+        return results if accounts.segments["built"] else None
+
+    rl.compiler.reset()
+    for _ in range(3):
+        fast(*make_args())
+    return fast
+
+
 @pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
 @pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
 def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
+    assert_all_agree(replayed, first, dtype, layout, differentiates)
+
+
+@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
+@pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
+def test_deferred_gives_what_eager_gives(first, dtype, layout, differentiates):
+    assert_all_agree(deferred_until_built, first, dtype, layout, differentiates)
+
+
+def assert_all_agree(speed_up, first, dtype, layout, differentiates):
     def make(sample, seed):
         return sample.tensors(rl, dtype, layout, seed, differentiates and not sample.mutates)
 
@@ -69,7 +92,7 @@ def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
         seed = next(seeds) if seed is None else seed
         return [make(sample, seed) for sample in samples]
 
-    fast, told = replayed(run, make_args), []
+    fast, told = speed_up(run, make_args), []
     for each in (fast, run):
         rl.manual_seed(0)
         args = make_args(5)

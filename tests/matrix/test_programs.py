@@ -1,4 +1,4 @@
-"""Random programs of views, writes and nested transforms: eager, compiled, fake and PyTorch."""
+"""Random programs of views, writes and nested transforms: eager, compiled, deferred, fake, PyTorch."""
 
 import os
 
@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rushlight as rl
 from rushlight._subclasses.fake_tensor import FakeTensorMode
 from rushlight.testing import assert_close
+from tests.compiler.deferring import counted
 from tests.compiler.replaying import replayed
 
 EXAMPLES = int(os.environ.get("RUSHLIGHT_TEST_EXAMPLES", "150"))
@@ -140,3 +141,20 @@ def test_compiled_agrees_with_eager(steps, transforms):
     whole = built(rl, steps, transforms)
     fast = replayed(whole, lambda: [matrix(rl)])
     assert_close(fast(matrix(rl, 1)), whole(matrix(rl, 1)))
+
+
+@programs(EXAMPLES)
+def test_queued_on_eager_kernels_agrees_with_eager(steps, transforms):
+    whole = built(rl, steps, transforms)
+    with counted():
+        results = whole(matrix(rl))
+    assert_close(results, whole(matrix(rl)), rtol=0, atol=0)
+
+
+@programs(EXAMPLES // 10)
+def test_deferred_and_built_agrees_with_eager(steps, transforms):
+    whole = built(rl, steps, transforms)
+    with counted() as accounts:
+        results = [[each.tolist() for each in whole(matrix(rl, seed))] for seed in range(5)]
+    assert accounts.segments["built"]
+    assert_close(results, [[x.tolist() for x in whole(matrix(rl, seed))] for seed in range(5)])

@@ -39,7 +39,7 @@ def reset() -> None:
     """Forget what compiled functions and deferred execution have recorded. The disk cache stays."""
     for compiled in list(Compiled.instances):
         compiled.reset()
-    queue.runner.repertoire.clear()
+    queue.forget()
 
 
 if not TYPE_CHECKING:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import warnings
 from types import FrameType
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_NOT_THE_USERS = PACKAGE_FOLDER, contextlib.__file__
 
 
 def user_frame() -> tuple[FrameType, int]:
     """The innermost frame outside the library, and how many calls lie between it and here."""
     frame, depth = sys._getframe(), 0
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_NOT_THE_USERS):
         frame, depth = frame.f_back, depth + 1
     return frame, depth
 

@@ -134,7 +134,7 @@ class _Pass(NamedTuple):
     factors: list[tuple[int, int]]  # a number's serial, and which of the tape's factors it is
     fallible: list[int]
     gradients: list[tuple[int, Spec] | None]  # by leaf
-    end: int  # the next free serial
+    end: int  # the last serial that it takes
 
 
 class Passes:
@@ -174,7 +174,7 @@ class Passes:
         with self._queue.lock:
             if segment.is_closed:  # by another thread
                 return None
-            segment.next_serial = itertools.count(known.end).__next__
+            segment.next_serial = itertools.count(known.end + 1).__next__
             segment.numbers.update(known.numbers)
             for serial, position in known.factors:
                 segment.numbers[serial] = survey.factors[position]

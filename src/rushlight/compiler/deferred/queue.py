@@ -59,6 +59,13 @@ class Queue:
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
 
+    def forget(self) -> None:
+        self.runner.repertoire.clear()
+        self.passes = Passes(self)
+        self._gain, self._flushes = 0.0, 0
+        self._pause, self._paused_for = _FIRST_PAUSE, 0
+        self.pass_to(self.owner)
+
     def pass_to(self, owner: int | None) -> None:
         self.owner = owner
         deferral.listener = None if owner is None else self

@@ -1,0 +1,118 @@
+import warnings
+
+import pytest
+
+import rushlight as rl
+from tests.compiler.deferring import counted, waiting
+from tests.compiler.processes import run, start
+
+
+def test_blocks_nest_and_end_with_everything_computed():
+    with rl.deferred():
+        x = rl.ones(2) * 2
+        assert waiting()
+        with rl.deferred(False):
+            x += 1
+            assert not waiting()
+        x += 1
+        assert waiting()
+    assert not waiting() and x.add_(1).tolist() == [5, 5] and not waiting()
+
+
+def test_it_decorates_and_outlasts_an_exception():
+    @rl.deferred()
+    def fail(x):
+        x += 1
+        assert waiting()
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        fail(x := rl.zeros(1))
+    assert not waiting() and x.item() == 1
+    with pytest.raises(TypeError, match="True or False"), rl.deferred("no"):
+        pass
+
+
+def test_a_compiled_function_that_cannot_be_replayed_is_deferred():
+    def step(x):
+        y = (x * 2).sin()
+        return y + y.sum().item()
+
+    fast, x = rl.compile(step), rl.randn(4)
+    with counted() as accounts, rl.deferred(False), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for _ in range(12):
+            result = fast(x)
+            assert not waiting()
+            rl.testing.assert_close(result, step(x))
+    assert accounts.segments["built"] >= 5
+    assert [each.lineno for each in caught] == [step.__code__.co_firstlineno + 2]
+
+
+@pytest.mark.filterwarnings("ignore::rushlight.compiler.CompileWarning")
+def test_a_compiled_function_may_still_catch_its_own_errors():
+    @rl.compile
+    def factor(x):
+        try:
+            return rl.linalg.cholesky(x)
+        except rl.linalg.LinAlgError:
+            return rl.zeros_like(x)
+
+    assert not any(factor(-rl.eye(2)).any() for _ in range(10))
+
+
+def test_simulated_gpus_count_queued_results(gpus):
+    with counted():
+        x = rl.ones(1024, device="cuda:1") * 2
+        assert waiting() and rl.cuda.memory_allocated(1) == 4096
+        rl.cuda.synchronize()
+        assert not waiting() and x.sum().item() == 2048
+
+
+def test_workers_and_forks_see_values():
+    source = """
+        import multiprocessing, os, rushlight as rl
+
+        data = rl.arange(8.0) * 2
+        print(sum(batch.sum().item() for batch in rl.utils.data.DataLoader(data, 2, num_workers=1)))
+        data = data + 1
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            print(pool.apply(rl.sum, (data * 2,)).item())
+        shared = rl.zeros(2).share_memory_()
+        if not (child := os.fork()):
+            shared += data[:2]
+            os._exit(0)
+        os.waitpid(child, 0)
+        print(shared.tolist())
+    """
+    assert run(source, RUSHLIGHT_COMPILE=1) == ["56.0", "128.0", "[1.0, 3.0]"]
+
+
+def test_an_error_that_is_left_at_exit_fails_the_program():
+    process = start("import rushlight as rl\nrl.ones(2)[rl.tensor([5])]", RUSHLIGHT_COMPILE=1)
+    errors = process.communicate()[1]
+    assert process.returncode == 1 and "IndexError" in errors and "<string>:2" in errors
+
+
+def test_without_a_compiler_it_warns_once_and_goes_on(tmp_path):
+    source = """
+        import warnings, rushlight as rl
+        with warnings.catch_warnings(record=True) as caught, rl.deferred():
+            warnings.simplefilter("always")
+            print({(rl.ones(size) * 2).sum().item() for size in (1, 2) for _ in range(5)})
+        print([each.category.__name__ for each in caught])
+    """
+    lines = run(source, CC="false", RUSHLIGHT_CACHE_DIR=tmp_path)
+    assert lines == ["{2.0, 4.0}", "['CompileWarning']"]
+
+
+def test_the_flags_end_with_a_summary(tmp_path):
+    (script := tmp_path / "train.py").write_text(
+        "import torch\nfor step in range(20):\n    print((torch.ones(9) * step).sum().item())\n"
+    )
+    source = "import sys; from rushlight.tools.cli import main; main(sys.argv[1:])"
+    output, errors = start(source, "run", "--compile", "--explain", str(script)).communicate()
+    assert output.split() == [f"{9.0 * step}" for step in range(20)]
+    assert "built code: 54 operations in 18 flushes" in errors
+    assert "train.py:3  print(" in errors
+    assert "add that" in start(source, "run", "--explain", str(script)).communicate()[1]

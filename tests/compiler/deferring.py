@@ -1,0 +1,45 @@
+"""Helpers that make sure operations really are deferred, and count how they ran."""
+
+import contextlib
+from unittest import mock
+
+import rushlight as rl
+from rushlight.compiler.deferred import queue as queue_module
+from rushlight.compiler.deferred import repertoire
+from rushlight.compiler.deferred.runner import Accounts
+from rushlight.compiler.deferred.scope import queue
+from rushlight.testing import assert_close
+
+
+@contextlib.contextmanager
+def counted(forgets=True, is_thrifty=False):
+    """Unless `is_thrifty`, it never pauses and builds whatever recurs."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(mock.patch.object(queue.runner, "accounts", Accounts()))
+        if not is_thrifty:
+            stack.enter_context(mock.patch.object(queue_module, "_TRIAL", 2**62))
+            stack.enter_context(mock.patch.multiple(repertoire, _BUILD=0, _BUILD_OF_CALL=0))
+            stack.enter_context(mock.patch.object(repertoire, "_MAX_BUILT", 1024))
+        if forgets:
+            rl.compiler.reset()
+        with rl.deferred():
+            yield queue.runner.accounts
+
+
+def waiting():
+    return len(queue.segment.log)
+
+
+def assert_deferral_agrees(program, **tolerances):
+    """Runs a program both ways from one seed, and gives the accounts."""
+    rl.manual_seed(0)
+    expected = program(), rl.rand(1)
+    rl.manual_seed(0)
+    with counted() as accounts:
+        actual = program(), rl.rand(1)
+    assert_close(actual, expected, equal_nan=True, **tolerances)
+    return accounts
+
+
+def network():
+    return rl.nn.Sequential(rl.nn.Linear(3, 8), rl.nn.Tanh(), rl.nn.Linear(8, 1))
