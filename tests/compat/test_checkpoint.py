@@ -60,6 +60,19 @@ def test_a_derivative_inside_the_block_and_a_batch_of_gradients():
     assert_close(*(grad(each, x, rl.eye(3), is_grads_batched=True) for each in results))
 
 
+@pytest.mark.parametrize(("early_stop", "ends"), [(True, 1), (False, 2)])
+def test_recomputing_stops_once_all_is_saved(early_stop, ends):
+    x, reached = rl.rand(3, requires_grad=True), []
+
+    def block(x):
+        reached.append(y := chain(x))
+        return y
+
+    y = checkpoint(block, x, use_reentrant=False, early_stop=early_stop)
+    assert_close(grad(y, x), grad(chain(x), x))
+    assert len(reached) == ends
+
+
 def test_a_block_that_changes_is_an_error():
     x, sizes = rl.rand(3, requires_grad=True), [3, 2]
     with pytest.raises(CheckpointError):

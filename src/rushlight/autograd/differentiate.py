@@ -109,6 +109,13 @@ def _differentiated(
             tape.after_write(node, into)
             _offer_to_hooks(node)
         return into
+    if state.saving and state.grad_enabled and tangents is None and not plan.primitive.is_view:
+        node = tape.record(plan, operands, None)
+        if node is not None and not node.recipe.saves_result:
+            _offer_to_hooks(node)  # before the kernel, which a checkpoint may have no use for
+            result = beneath(plan, operands, None)
+            result._node = node
+            return result
     result = beneath(plan, operands, None)
     if plan.primitive.is_view:
         if tangents is not None:

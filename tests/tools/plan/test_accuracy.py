@@ -21,5 +21,4 @@ def test_peaks_and_flops_are_those_of_real_runs(plan, python, monkeypatch):
         expected = {name: peak for name, peak in real[model]["peaks"].items() if peak}
         assert peaks == pytest.approx(expected, rel=0.02), model
         assert found["flops_per_step"] == real[model]["flops"], model
-        if model != "recomputed":  # PyTorch stops recomputing before a block's last product
-            assert found["flops_per_step"] == pytest.approx(oracle[model]["flops"], rel=0.02), model
+        assert found["flops_per_step"] == pytest.approx(oracle[model]["flops"], rel=0.02), model

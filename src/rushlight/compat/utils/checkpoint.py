@@ -77,8 +77,15 @@ class _Gap:
         self.found: tuple[Tensor, int] | None = None
 
 
+class _Enough(BaseException):
+    """A block that is run again has saved all that backward needs."""
+
+
 class _Block:
-    def __init__(self, run: Callable[[], Any], inputs: Any, keeps_random: bool) -> None:
+    def __init__(
+        self, run: Callable[[], Any], inputs: Any, keeps_random: bool, stops_early: bool
+    ) -> None:
+        self._stops_early = stops_early
         self._run, self.circumstances = run, _Circumstances(keeps_random)
         tensors = [each for each in pytree.tree_leaves(inputs) if isinstance(each, Tensor)]
         self._inputs = [(each, version_of(each)) for each in tensors]
@@ -102,9 +109,12 @@ class _Block:
 
         def keep(tensor: Tensor) -> Tensor:
             saved.append((kept := alias(tensor), version_of(kept)))
+            if self._stops_early and len(saved) == len(self._gaps):
+                raise _Enough
             return kept
 
-        with self.circumstances.restored(), saved_tensors_hooks(keep, lambda tensor: tensor):
+        hooks = saved_tensors_hooks(keep, lambda tensor: tensor)
+        with contextlib.suppress(_Enough), self.circumstances.restored(), hooks:
             self._run()
         gaps = [(gap, at) for at, each in enumerate(self._gaps) if (gap := each()) is not None]
         if any(at >= len(saved) or not saved[at][0]._spec.is_alike(gap.spec) for gap, at in gaps):
@@ -200,7 +210,7 @@ def checkpoint(
         if not any(isinstance(each, Tensor) and each.requires_grad for each in args):
             warn("no argument of this checkpoint requires grad, so its block gets no gradients")
         return CheckpointFunction.apply(function, keeps_random, *args)
-    block = _Block(lambda: function(*args, **kwargs), (args, kwargs), keeps_random)
+    block = _Block(lambda: function(*args, **kwargs), (args, kwargs), keeps_random, early_stop)
     with saved_tensors_hooks(block.pack, block.unpack):
         result = function(*args, **kwargs)
     block.circumstances.note_the_end()
