@@ -5,10 +5,10 @@ VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
 # Arguments for benchmarks/compare.py. ARGS=--help lists them.
-ARGS ?= --systems torch torch-compile jax rushlight rushlight-compile
+ARGS ?=
 
-# Arguments for pytest. The two checks of the matrix that are left out would double the time.
-SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not complex64 and not forward_mode" \
+# Arguments for pytest. The checks of the matrix that are left out would double the time.
+SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not (complex64 or forward_mode or deferred)" \
 	tests/sanitized \
 	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
 	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)

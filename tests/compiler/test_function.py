@@ -339,8 +339,18 @@ def test_changing_shapes_cause_few_builds_and_a_steady_one_is_built_in_the_end(m
     for size in range(2, 60):
         for _ in range(3):
             assert_close(fast(x := rl.randn(size)), function(x))
-    assert 8 <= len(builds) <= 14
+    assert 8 <= len(builds) <= 14 + 3  # deferred execution, which it falls back on, has three
     for _ in range(400):
         with body_runs(function) as runs:
             fast(rl.ones(100))
     assert not runs
+
+
+def test_observing_an_update_of_fake_tensors_changes_nothing():
+    with rl._subclasses.fake_tensor.FakeTensorMode():
+        weight = rl.ones(3, requires_grad=True)
+    weight.sum().backward()
+    step = rl.compile(rl.optim.Adam([weight]).step)
+    step()
+    step()
+    assert weight._version == 2

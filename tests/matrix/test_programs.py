@@ -1,4 +1,4 @@
-"""Random programs of views, writes and nested transforms: eager, compiled, deferred, fake, PyTorch."""
+"""Random programs of views, writes and nested transforms, in each way of running them."""
 
 import os
 

@@ -9,7 +9,7 @@ import rushlight
 
 
 def test_public_names_are_pytorchs_and_documented():
-    own = {"install_alias"}
+    own = {"deferred", "explain", "install_alias"}
     assert [name for name in dir(rushlight) if not hasattr(torch, name) and name not in own] == []
     functions = [getattr(rushlight, name) for name in rushlight.__all__]
     assert [each for each in functions if inspect.isfunction(each) and not each.__doc__] == []

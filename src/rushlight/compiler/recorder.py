@@ -131,9 +131,12 @@ class Recorder:
             buffer.value = Store(Window(buffer.value, offset, target._spec), self._window(value))
             self.graph.values.append(buffer.value)
 
-    def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
+    def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Any:
+        value = table[key] if position is None else table[key][position]
+        if self.refusal is not None:  # perhaps for fake tensors, which a real one may not join
+            return value
         self.live_numbers.append((table, key, position))
-        number = np.array(table[key] if position is None else table[key][position], np.float64)
+        number = np.array(value, np.float64)
         tensor = wrap(number, make_spec((), dtypes.float64, devices.CPU))
         return self._label(tensor, self._input(number.nbytes))
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import sys
 import weakref
+from collections.abc import Callable
+from itertools import filterfalse
 
 import numpy as np
 
@@ -12,8 +14,12 @@ from rushlight.core.tensor_base import Array, Storage, forever
 
 def is_shared(storage: Storage) -> bool:
     """Once the last outside reference has gone, nothing can bring it back."""
-    storage.sharers = tuple(each for each in storage.sharers if each() is not None)
-    return bool(storage.sharers)
+    sharers = storage.sharers = tuple(filterfalse(_is_ended_loan, storage.sharers))
+    return any(each() is not None for each in sharers)
+
+
+def _is_ended_loan(sharer: Callable[[], object]) -> bool:
+    return isinstance(sharer, weakref.ref) and sharer() is None
 
 
 def lent(storage: Storage) -> Array:

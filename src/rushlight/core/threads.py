@@ -1,4 +1,4 @@
-"""How many threads compiled code may use."""
+"""How many threads generated code and the larger eager kernels may use."""
 
 from __future__ import annotations
 
@@ -22,12 +22,12 @@ class threads:
 
 
 def get_num_threads() -> int:
-    """How many threads a compiled function uses."""
+    """How many threads compiled code, matrix products, convolutions and pooling use."""
     return threads.count
 
 
 def set_num_threads(count: int) -> None:
-    """Choose how many threads a compiled function uses. Its results do not depend on that."""
+    """Choose that number of threads. Compiled results do not depend on it."""
     if operator.index(count) < 1:
         raise RuntimeError(f"the number of threads must be positive, not {count}")
     not_replayable("sets the number of threads")

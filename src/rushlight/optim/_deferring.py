@@ -18,7 +18,8 @@ _started: weakref.WeakSet[Any] = weakref.WeakSet()
 
 def update(optimizer: Any, update_groups: Callable[[Any], None]) -> None:
     """Optimizers of one class share their recordings."""
-    if _is_too_early_to_flush(optimizer):
+    is_differentiable = any(group.get("differentiable") for group in optimizer.param_groups)
+    if is_differentiable or _is_too_early_to_flush(optimizer):
         update_groups(optimizer)
     elif optimizer not in _started:  # its state is made now, which no replay could do
         _started.add(optimizer)

@@ -130,7 +130,8 @@ class Queue:
         if not (is_usual and get_ident() == self.owner) and not self._admits(
             plan, operands, target
         ):
-            if plan.primitive.is_random and target._spec.numel:  # the target need not be ready
+            # A draw need not wait for its target, if there is room for a second such tensor.
+            if plan.primitive.is_random and target._spec.numel and target._spec.device is CPU:
                 value = self._compute_at_once(plan, operands)
                 plan, operands = routing.plan_for(copies.copy, (target, value), ()), (target, value)
                 self.write(plan, operands, target, mutation.checked_writer(plan, operands, target))

@@ -29,7 +29,7 @@ Entry = tuple[Any, ...]
 
 SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
 _MAX_ORPHANED_BYTES = 2**26
-_SMALL_SNAPSHOT = 2**16  # bytes
+_TINY, _SMALL_SNAPSHOT = 2**12, 2**16  # bytes
 
 
 class Input(NamedTuple):
@@ -69,14 +69,14 @@ class Segment:
     def uses_any(self, operands: Sequence[Any]) -> bool:
         return any(isinstance(each, Tensor) and self.uses(each) for each in operands)
 
-    def code_of(self, tensor: Tensor) -> Code:
+    def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
         storage, offset = tensor._storage or storage_of(tensor), tensor._offset
         if storage.label is self.label:
             if not offset:
                 return storage.serial
             if storage.serial not in self._unwritten:
                 return storage.serial, offset
-        elif storage.sharers and lending.is_shared(storage):
+        elif storage.sharers and not is_written and _is_copied(storage):
             return self._snapshot(tensor, storage)
         elif not offset:
             storage.serial = serial = self._add_input(tensor, storage)
@@ -95,7 +95,7 @@ class Segment:
         serial = self.next_serial()
         fields = tensor._array, tensor._spec, storage.memory, tensor._offset
         self.inputs[serial] = tuple.__new__(Input, fields)
-        if storage.nbytes > 4096 and not is_held:
+        if storage.nbytes > _TINY and not is_held:
             self._hold(storage)
         return serial
 
@@ -141,7 +141,7 @@ class Segment:
         return id(storage_of(target).memory) in self._windows
 
     def code_of_target(self, target: Tensor) -> Code:
-        code = self.code_of(target)
+        code = self.code_of(target, is_written=True)
         self._unwritten.discard(code)
         return code
 
@@ -154,6 +154,11 @@ class Segment:
         references = self.results.copy()
         storages = list(map(operator.call, references.values()))
         return dict(itertools.compress(zip(references, storages, strict=True), storages))  # type: ignore[arg-type]
+
+
+def _is_copied(storage: Storage) -> bool:
+    """Also a tiny array of NumPy's that nothing else uses, so that the queue prolongs no life."""
+    return lending.is_shared(storage) or (bool(storage.sharers) and storage.nbytes <= _TINY)
 
 
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
