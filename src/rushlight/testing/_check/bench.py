@@ -15,11 +15,12 @@ from rushlight.core.tensor_base import Array, Tensor
 from rushlight.testing._check.differences import PRECISIONS, Precision, nearby, random_like
 from rushlight.testing._check.findings import FAULT, Outcome
 from rushlight.testing._check.runs import Run, tensors_in
-from rushlight.testing._check.sandbox import Held, Sandbox, Setting, widened
+from rushlight.testing._check.sandbox import Held, Sandbox, Setting, has_values, widened
 from rushlight.testing._check.subjects import Subject
 from rushlight.testing._check.trace import Step, Trace
 
 Point = Sequence[Array]  # the values of the variables
+_MANY_STEPS = 3000
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -75,9 +76,10 @@ class Bench:
             raise error
         self.precise = wide if wide_stages >= stages else native
         self.native = native if stages >= wide_stages else wide
+        self._look()
         if self.precise is not self.native and any(x.name == "view_dtype" for x in self.steps):
             self.precise = native  # it works on bits, which mean something else in float64
-            del self._first
+            self._look()
 
     def _try(self, setting: Setting) -> tuple[int, Exception | None]:
         """How many of the two passes work."""
@@ -94,11 +96,14 @@ class Bench:
         if self.backward_error is not None:
             return
         gradients = [leaf._grad for leaf in self.traced.leaves]
-        for each, gradient in zip(list(self.variables), gradients, strict=True):
-            if gradient is None or not array_of(gradient).any():
+        pairs = zip(self.variables, gradients, strict=True)
+        constants = [each for each, found in pairs if found is None or not array_of(found).any()]
+        is_declared = self.subject.is_function and all(each is None for each in gradients)
+        if constants and (is_declared or len(constants) < len(self.variables)):
+            for each in constants:
                 each.needs_gradient = False
                 self.variables.remove(each)
-        del self._first
+            self._look()
 
     @property
     def point(self) -> list[Array]:
@@ -154,23 +159,16 @@ class Bench:
             run.pull(self.seeds(run))
         return run
 
-    @functools.cached_property
-    def _first(self) -> tuple[Run, Exception | None]:
-        run = self.run(self.precise, trace=Trace())
+    def _look(self) -> None:
+        """Trace both passes in the precise setting, and measure what the next staging replaces."""
+        run = self.traced = self.run(self.precise, trace=Trace())
+        self.backward_error: Exception | None = None
         try:
             run.pull(self.seeds(run))
         except Exception as error:
-            return run, error
-        return run, None
-
-    @property
-    def traced(self) -> Run:
-        """Both passes in the precise setting."""
-        return self._first[0]
-
-    @property
-    def backward_error(self) -> Exception | None:
-        return self._first[1]
+            self.backward_error = error
+        run.outputs = [each.detach().requires_grad_(each.requires_grad) for each in run.outputs]
+        self.precisions, self.largest_value = self._precisions(), self._largest_value()
 
     @property
     def trace(self) -> Trace:
@@ -181,8 +179,12 @@ class Bench:
     def steps(self) -> list[Step]:
         return self.trace.steps
 
-    @functools.cached_property
-    def precisions(self) -> list[Precision]:
+    @property
+    def is_costly(self) -> bool:
+        """Whether a run is so long that probes should make few of them."""
+        return len(self.steps) > _MANY_STEPS
+
+    def _precisions(self) -> list[Precision]:
         """The best that the results can have, as a subject may cast down, and a coarser one."""
         leaves_tensors = any(each.origin.varies for each in self.trace.reads)
         limiting = [
@@ -197,23 +199,22 @@ class Bench:
                 return [PRECISIONS[each]]
         fine, coarse = PRECISIONS[dtypes.float64], PRECISIONS[dtypes.float32]
         if leaves_tensors:  # NumPy or C may have worked in float32, out of sight
-            values = map(array_of, self.compared(self.traced))
+            values = map(array_of, filter(has_values, self.compared(self.traced)))
             if all(np.array_equal(x.real, x.real.astype(np.float32), True) for x in values):
                 return [coarse]
         return [fine, coarse]
 
-    @functools.cached_property
-    def largest_value(self) -> float:
+    def _largest_value(self) -> float:
         """Among the terms of its sums, in which a small step may be lost."""
         sums = (step for step in self.steps if step.varies and step.name in ("add", "sub"))
-        sizes = (np.abs(array_of(step.result)) for step in sums)
+        sizes = (np.abs(array_of(step.result)) for step in sums if has_values(step.result))
         return max((each[np.isfinite(each)].max(initial=0) for each in sizes), default=0)
 
     @functools.cached_property
     def is_repeatable(self) -> bool:
         """It is not if it draws from a source that cannot be rewound, such as the clock."""
-        runs = [self.whole_run(self.precise) for _ in range(3)]
-        found = [(*run.outputs, *(leaf._grad for leaf in run.leaves)) for run in runs]
+        runs = (self.whole_run(self.precise) for _ in range(3))
+        found = [[*(y.detach() for y in x.outputs), *(y._grad for y in x.leaves)] for x in runs]
         tolerance = 1000 * PRECISIONS[dtypes.float64].epsilon
         return all(agree(found[0], other, tolerance) for other in found[1:])
 

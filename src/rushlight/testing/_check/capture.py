@@ -5,9 +5,13 @@ from __future__ import annotations
 import collections
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
+from rushlight.autograd.function import Function
+from rushlight.autograd.function_node import FunctionNode
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.testing._check.acceptance import Acceptance
 from rushlight.testing._check.examination import TIME_LIMIT, SubjectFailed, examine, record_of
@@ -16,6 +20,7 @@ from rushlight.testing._check.sandbox import has_values, needs_gradient
 from rushlight.testing._check.subjects import Subject, identity_of, is_checked
 
 CALLS = 2
+_RULE_CALLERS = (Function._run.__code__, FunctionNode.apply.__code__)
 
 
 class Capture:
@@ -54,6 +59,8 @@ class Capture:
         seen = self._seen[identity, is_real, any(map(needs_gradient, tensors))]
         if len(seen) >= 3 * self._calls:
             return
+        if not state.grad_enabled and _is_inside_a_rule():
+            return  # it is plain code there, and a part of what the outer `Function` is checked by
         signature = tuple(map(_signature, values))
         if len(seen) >= self._calls and signature in seen:
             return
@@ -70,6 +77,10 @@ class Capture:
                 reason = f"on its own it raises {error}"
         outcome = note(f"not checked, since {reason}")
         self._keep([record_of(subject, kind, outcome, is_guess=True) for kind in KINDS])
+
+
+def _is_inside_a_rule() -> bool:
+    return any(frame.f_code in _RULE_CALLERS for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 def _signature(value: Any) -> Any:

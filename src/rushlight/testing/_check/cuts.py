@@ -28,7 +28,7 @@ def find_cut(bench: Bench, attempt: Attempt, phase: str) -> Cut | None:
     run, results = attempt(trace := Trace())
     cuts = [*_cuts(run, trace, results, phase), *_reads(trace, phase)]
     by_place = list({each.place: each for each in reversed(cuts)}.values())[::-1]
-    if len(by_place) > 1:
+    if len(by_place) > 1 and not bench.is_costly:
         for cut in by_place[:_MOST_TRIED]:
             if _counts(bench, attempt, cut, results):
                 return cut

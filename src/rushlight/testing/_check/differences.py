@@ -17,9 +17,8 @@ import numpy as np
 from rushlight.core import dtypes
 from rushlight.core.tensor_base import Array
 
-_MAX_GROUPS = 6  # more variables than this are moved several at a time
 _FAR = 0.1
-_SMALLEST_SCALE, _LONG_STEP, _SIGMAS, _SAMPLES = 1e-3, 4, 5, 5
+_SMALLEST_SCALE, _LONG_STEP, _SIGMAS, _SAMPLES = 1e-3, 4, 5, 4
 
 
 class Precision(NamedTuple):
@@ -46,7 +45,7 @@ class Verdict(enum.Enum):
 @dataclass
 class Trial:
     verdict: Verdict
-    variable: int = 0
+    group: Sequence[int] = ()  # the variables that were moved
     point: Sequence[Array] = ()
     expected: float = 0.0
     found: float = 0.0
@@ -120,22 +119,29 @@ class Comparison:
     trusts_special_points: bool  # whether to report what is wrong at the very point, and not nearby
     grain: float = 0.0  # a change that the subject's own rounding may swallow
 
-    def judge(self, point: Sequence[Array], variables: Sequence[int]) -> Trial:
+    def judge(self, point: Sequence[Array], variables: Sequence[int], most_groups: int) -> Trial:
         """The first wrong trial, or else one that says whether anything could be told."""
-        count = min(len(variables), _MAX_GROUPS)
+        count = min(len(variables), most_groups)
         verdict = Verdict.UNSURE
         for group in (variables[start::count] for start in range(count)):
             trial = self._judge_group(point, group)
-            if trial.verdict is Verdict.WRONG and len(group) > 1:
-                trial = self.judge(point, group)
             if trial.verdict is Verdict.WRONG:
                 return trial
             verdict = Verdict.RIGHT if trial.verdict is Verdict.RIGHT else verdict
         return Trial(verdict)
 
+    def narrowed(self, wrong: Trial) -> Trial:
+        """A wrong trial of as few variables as can be found."""
+        while len(wrong.group) > 1:
+            trial = self.judge(wrong.point, wrong.group, 2)
+            if trial.verdict is not Verdict.WRONG:
+                break
+            wrong = trial
+        return wrong
+
     def typical_error(self, wrong: Trial) -> float:
-        """One projection may show ten times the relative error, or a tenth of it."""
-        trials = [wrong, *(self._trial(wrong.point, [wrong.variable]) for _ in range(_SAMPLES))]
+        """One projection may show several times the relative error, or a small part of it."""
+        trials = [wrong, *(self._trial(wrong.point, wrong.group) for _ in range(_SAMPLES))]
         errors = [each.error for each in trials if each.verdict is not Verdict.UNSURE]
         return float(np.sqrt(np.mean(np.square(errors))))
 
@@ -220,7 +226,7 @@ class Comparison:
         slopes: Array,
         doubt: Array,
     ) -> Trial:
-        variable = next(iter(directions))
+        group = list(directions)
         is_usable = np.isfinite(doubt)
         if not is_usable.any():
             return Trial(Verdict.UNSURE)
@@ -240,7 +246,7 @@ class Comparison:
         is_clear = uncertainty <= max(0.02, 2 * self.precision.tolerance) * scale + 100 * floor
         if not np.isfinite(found):  # a weight of zero does not undo an infinite slope
             verdict = Verdict.WRONG if is_clear and is_usable.all() else Verdict.UNSURE
-            return Trial(verdict, variable, point, expected, found, np.inf)
+            return Trial(verdict, group, point, expected, found, np.inf)
         step, size = self.precision.step, norm(weight * _joined(outputs)[is_usable])
         is_rounding = uncertainty * step <= min(1000 * self.precision.epsilon, 0.02) * size
         if not (is_clear or is_rounding) or (not scale and self.grain > step * length / 2):
@@ -251,14 +257,14 @@ class Comparison:
         allowed = self.precision.tolerance * scale + _SIGMAS * uncertainty + floor
         if abs(found - expected) <= allowed:
             return Trial(Verdict.RIGHT if is_clear else Verdict.UNSURE)
-        direction = directions[variable]
+        direction = directions[group[0]]
         is_swapped = any(
             abs(inner(each, direction) - expected) <= allowed < abs(expected)
             for each in gradients
             if each is not None and each.shape == direction.shape
         )
         error = abs(found - expected) / scale
-        return Trial(Verdict.WRONG, variable, point, expected, found, error, is_swapped)
+        return Trial(Verdict.WRONG, group, point, expected, found, error, is_swapped)
 
 
 def _terms(gradient: Array | None, direction: Array) -> Array:

@@ -8,6 +8,7 @@ import os
 import signal
 import stat
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
@@ -15,6 +16,7 @@ from typing import NoReturn, TypeVar
 
 T = TypeVar("T")
 
+_LONGEST_WAIT = 1e6  # seconds; `poll` overflows not far beyond
 CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 
 
@@ -49,7 +51,7 @@ def isolated(job: Callable[[], Iterator[T]], time_limit: float) -> Iterator[T]:
 
 def _received(reader: Connection, time_limit: float) -> Iterator[T]:
     while True:
-        if not reader.poll(time_limit):
+        if not reader.poll(min(time_limit, _LONGEST_WAIT)):
             raise Interrupted(f"a check took more than {time_limit:g} s")
         try:
             is_over, value = reader.recv()
@@ -70,8 +72,12 @@ def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
             if callable(signal.getsignal(number)):
                 signal.signal(number, signal.SIG_DFL)
         _leave_open_files_alone(writer.fileno())
+        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - open until the exit
         for each in job():
             writer.send((False, each))
+        for thread in threading.enumerate():
+            if thread.name == "rushlight build":  # or the next copy would start it all over again
+                thread.join()
         writer.send((True, ""))
     except BaseException as error:
         writer.send((True, f"the check raised {error!r}"))

@@ -104,6 +104,7 @@ class _Walk:
             return ()
         if issubclass(cls, Module):
             self._travels((*value._parameters.values(), *value._buffers.values()))
+            self._undo.append(functools.partial(object.__setattr__, value, "__class__", cls))
         elif cls is not SimpleNamespace and not _is_users_module(cls.__module__):
             if hasattr(cls, "cache_clear"):
                 self._undo.append(value.cache_clear)  # or it would keep tensors of another dtype

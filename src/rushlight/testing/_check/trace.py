@@ -99,6 +99,11 @@ class Trace:
         self._made: dict[int, Step] = {}  # by the id of a tensor
         self._filled: dict[int, Step] = {}  # by the id of a storage
 
+    @property
+    def places(self) -> list[Place]:
+        """The user's lines that have run."""
+        return [place for lines in self.lines.values() for place in lines]
+
     def origin(self, tensor: Any) -> Step | None:
         if not isinstance(tensor, Tensor):
             return None

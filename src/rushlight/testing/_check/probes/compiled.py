@@ -22,7 +22,7 @@ from rushlight.testing._check.runs import outputs_of
 from rushlight.testing._check.trace import Trace
 
 _WARM_UP = 2  # calls before the first that can be a replay
-_MOST_STEPS = 5000  # a longer graph would keep the C compiler busy for too long
+_TOO_LONG = note("not checked, since its graph would take long to build")
 
 
 def _both_passes(
@@ -64,6 +64,8 @@ def probe(bench: Bench) -> Outcome:
         return [*outputs, *(leaf._grad for leaf in leaves)]
 
     reason = _why_eager(bench)
+    if bench.is_costly:
+        return note(f"it would run eagerly: {reason}") if reason else _TOO_LONG
     point = bench.point if reason else bench.generic_point
     expected, precision = results(point, False), bench.precisions[0]
     try:
@@ -90,7 +92,7 @@ def _why_eager(bench: Bench) -> str:
     for read in bench.trace.reads:
         if not read.is_for_a_shape:
             return f"it reads values at {read.place.short}"
-    return "its graph is too long to build here" if len(bench.steps) > _MOST_STEPS else ""
+    return ""
 
 
 def _own_line(bench: Bench) -> Place | None:
@@ -98,7 +100,6 @@ def _own_line(bench: Bench) -> Place | None:
     trace = Trace()
     with _seeming_to_compile(), contextlib.suppress(Exception):
         bench.whole_run(bench.precise, trace=trace)
-    common = {place for lines in bench.trace.lines.values() for place in lines}
-    taken = [place for lines in trace.lines.values() for place in lines]
+    common, taken = set(bench.trace.places), trace.places
     own = [place for place in taken if place not in common]
     return next(iter(own or [place for place in taken if "is_compiling" in place.source]), None)

@@ -9,12 +9,12 @@ from typing import Any
 from rushlight.core import devices, placement
 from rushlight.core.tensor_base import Tensor
 from rushlight.testing._check.bench import Bench
-from rushlight.testing._check.findings import OK, Outcome, Place, fault, note
+from rushlight.testing._check.findings import FAULT, OK, Outcome, Place, fault, note
 from rushlight.testing._check.places import described, is_refusal, is_users, raised_at
 from rushlight.testing._check.runs import Run, tensors_in
 from rushlight.testing._check.trace import Step, Trace
 
-_MAKE_IT_THERE = "Make the tensor on the input's own device, with device=x.device or x.new_zeros()."
+_MAKE_IT_THERE = "Put this tensor on the input's own device, with device=x.device or .to(x.device)."
 
 
 def probe(bench: Bench) -> Outcome:
@@ -23,18 +23,25 @@ def probe(bench: Bench) -> Outcome:
         return note("not checked, since its inputs are on several devices")
     if not any(each.travels for each in bench.sandbox.held):
         return note("it takes no tensors")
-    trace = Trace()  # one for both, since what the first run caches may trip the second
+    outcome = _on_both(bench, Trace(), is_traced=False)
+    return outcome if outcome.status != FAULT else _on_both(bench, Trace(), is_traced=True)
+
+
+def _on_both(bench: Bench, trace: Trace, is_traced: bool) -> Outcome:
+    """With one trace, since what the first run caches may trip the second."""
     for index in (0, 1):
-        if (outcome := _on(bench, placement.cuda(index), trace)).status != OK:
+        if (outcome := _on(bench, placement.cuda(index), trace, is_traced)).status != OK:
             break
     return outcome
 
 
-def _on(bench: Bench, device: devices.device, trace: Trace) -> Outcome:
+def _on(bench: Bench, device: devices.device, trace: Trace, is_traced: bool) -> Outcome:
     setting, run = dataclasses.replace(bench.native, device=device), None
     keeps_own_state = bool(device.index) and bench.subject.is_function
     try:
-        run = bench.run(setting, trace=trace, keeps_own_state=keeps_own_state)
+        run = bench.run(
+            setting, trace=trace if is_traced else None, keeps_own_state=keeps_own_state
+        )
         for at, each in enumerate(run.outputs):
             is_a_number = not each.ndim and not each.requires_grad and each.device is devices.CPU
             if each.device is not device and not is_a_number:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight.core import devices
+from rushlight.core.faking import Faking
 from rushlight.core.tensor_base import Tensor
 from rushlight.subclasses.fake import (
     DataDependentOutputException,
@@ -25,9 +26,9 @@ _FIX = "Give the result the shape, dtype and device that it has for real inputs.
 
 
 def probe(bench: Bench) -> Outcome:
-    real = bench.whole_run(bench.native, trace=Trace())
-    with FakeTensorMode(allow_non_fake_inputs=True) as mode:
-        outcome = _compare(bench, real, dataclasses.replace(bench.native, fake_kind=mode._kind))
+    real = bench.whole_run(bench.native)
+    kind = FakeTensorMode(allow_non_fake_inputs=True)._kind
+    outcome = _compare(bench, real, dataclasses.replace(bench.native, fake_kind=kind))
     if outcome.status == FAULT:
         return outcome
     on_meta = _compare(bench, real, dataclasses.replace(bench.native, device=devices.META))
@@ -39,15 +40,16 @@ def _compare(bench: Bench, real: Run, setting: Setting) -> Outcome:
     trace, error, run = Trace(), None, None
     noun = "fake" if setting.fake_kind else "meta"
     try:
-        run = bench.run(setting, trace=trace)
-        if bench.backward_error is None:
-            run.pull(bench.seeds(run))
+        with Faking(setting.fake_kind):
+            run = bench.run(setting, trace=trace)
+            if bench.backward_error is None:
+                run.pull(bench.seeds(run))
     except Exception as raised:
         error = raised
     for name, expected, found in _pairs(real, run) if run else ():
         ours, theirs = (_described(each, bool(setting.fake_kind)) for each in (found, expected))
         if ours != theirs and run is not None:
-            place = _blame(real, trace, found) or run.end_of("forward")
+            place = _blame(bench, trace, found) or run.end_of("forward")
             return fault(
                 f"{name} is {ours} for {noun} inputs, but {theirs} for real ones", place, _FIX
             )
@@ -58,7 +60,7 @@ def _compare(bench: Bench, real: Run, setting: Setting) -> Outcome:
         where = f" at {place.short}" if place else ""
         return note(f"it reads values{where}, which fake tensors lack")
     message = f"on {noun} tensors it raises {described(error)}"
-    if setting.fake_kind and place and place not in _lines(real) and not is_refusal(error):
+    if setting.fake_kind and place and not is_refusal(error) and place not in _real_lines(bench):
         return fault(message, place, _FIX)
     return note(message)
 
@@ -82,15 +84,15 @@ def _described(value: Any, with_device: bool) -> str:
     return f"{value._spec} on {value.device}" if with_device else str(value._spec)
 
 
-def _lines(run: Run) -> set[Place]:
-    assert run.trace is not None
-    return {place for lines in run.trace.lines.values() for place in lines}
+def _real_lines(bench: Bench) -> set[Place]:
+    bench.whole_run(bench.native, trace=(trace := Trace()))
+    return set(trace.places)
 
 
-def _blame(real: Run, trace: Trace, result: Any) -> Place | None:
+def _blame(bench: Bench, trace: Trace, result: Any) -> Place | None:
     """The last line behind the result that the real run did not take, or else its own line."""
     steps = [each for each in ancestry([trace.origin(result)]) if each.name != "input"]
-    common = _lines(real)
+    common = _real_lines(bench)
     own = [each.place for each in steps if each.place not in common]
-    own = own or [place for lines in trace.lines.values() for place in lines if place not in common]
+    own = own or [place for place in trace.places if place not in common]
     return next(reversed(own or [each.place for each in steps]), None)

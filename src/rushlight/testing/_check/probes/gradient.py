@@ -16,6 +16,7 @@ from rushlight.testing._check.trace import Trace
 # How far a gradient may be off because a solver in backward or a loop stops early, or because a
 # formula has a rounded constant or a guard against dividing by zero.
 _SOLVER_ERROR, _ITERATION_ERROR, _FORMULA_ERROR = 0.5, 0.02, 5e-4
+_MOST_GROUPS = 6  # more variables than this are moved several at a time
 _MOST_SINGLE_OUTPUTS = 8
 _OR_ACCEPT = "or add `# rushlight: accept gradient` to this line if it is meant to differ."
 UNREPEATABLE = note("not checked, since it draws from a random source that cannot be rewound")
@@ -45,17 +46,22 @@ def judged(
 ) -> Trial:
     """At the best precision at which anything can be told."""
     variables = [at for at, each in enumerate(point) if each.size]
-    for precision in bench.precisions:
+    allowed, precisions = _method_error(bench, is_first_order), bench.precisions
+    most_groups = 1 if bench.is_costly else _MOST_GROUPS
+    if allowed == _SOLVER_ERROR:  # a short step would measure how the solver chooses its own
+        most_groups, precisions = 1, precisions[-1:]
+    for precision in precisions:
         comparison = Comparison(evaluate, pull, precision, bench.noise, is_first_order)
         comparison.grain = precision.epsilon * bench.largest_value
-        if (trial := comparison.judge(point, variables)).verdict is not Verdict.UNSURE:
+        trial = comparison.judge(point, variables, most_groups)
+        if trial.verdict is not Verdict.UNSURE:
             break
-    allowed = _method_error(bench, is_first_order)
-    if trial.verdict is not Verdict.WRONG or allowed <= precision.tolerance:
+    if trial.verdict is not Verdict.WRONG:
         return trial
-    if (error := comparison.typical_error(trial)) <= allowed:
+    is_close = precision.tolerance < allowed and trial.error < 10 * allowed
+    if is_close and (error := comparison.typical_error(trial)) <= allowed:
         return Trial(Verdict.APPROXIMATE, error=error)
-    return trial
+    return comparison.narrowed(trial) if is_first_order else trial
 
 
 def _method_error(bench: Bench, is_first_order: bool) -> float:
@@ -130,7 +136,7 @@ def _with_unused_outputs(bench: Bench) -> Outcome | None:
 
 
 def _blame(bench: Bench, trial: Trial) -> Outcome:
-    variable = bench.variables[trial.variable]
+    variable = bench.variables[trial.group[0]]
     message = (
         f"the gradient of {bench.name_of(variable)} gives a slope of {trial.found:.6g} "
         f"where finite differences give {trial.expected:.6g}"

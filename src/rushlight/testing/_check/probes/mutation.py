@@ -69,11 +69,11 @@ class Guard:
 
 
 def probe(bench: Bench) -> Outcome:
-    outcome, is_located = _look(bench, Guard(goes_by_line=False))
-    return outcome if is_located else _look(bench, Guard(goes_by_line=True))[0]
+    outcome, is_located = _look(bench, Guard(goes_by_line=False), is_traced=not bench.is_costly)
+    return outcome if is_located else _look(bench, Guard(goes_by_line=True), is_traced=True)[0]
 
 
-def _look(bench: Bench, guard: Guard) -> tuple[Outcome, bool]:
+def _look(bench: Bench, guard: Guard, is_traced: bool) -> tuple[Outcome, bool]:
     def protect_inputs(_: Run) -> None:
         for each in bench.inputs:
             guard.protect(each.tensor, bench.name_of(each))
@@ -82,7 +82,7 @@ def _look(bench: Bench, guard: Guard) -> tuple[Outcome, bool]:
         for each in tensors_in(list(gradients)):
             guard.protect(each, "the gradient that it was given, which other nodes may share")
 
-    run = bench.run(bench.native, trace=guard.trace, prepare=protect_inputs)
+    run = bench.run(bench.native, trace=guard.trace if is_traced else None, prepare=protect_inputs)
     written, outcome = guard.written(but=run.dirty), Outcome()
     if bench.subject.is_function:
         phase, text = "forward", "forward writes to {}, which it does not mark dirty"
