@@ -11,7 +11,6 @@ from importlib.machinery import ModuleSpec, PathFinder
 
 TYPE_CHECKING = False  # Importing `typing` would slow every start.
 if TYPE_CHECKING:
-    from collections.abc import Sequence
     from typing import Any
 
 
@@ -33,16 +32,9 @@ class _Finder:
 
         def execute_and_observe(module: Any) -> None:
             execute(module)
-            module.observers.on_apply = self._on_first_apply
+            from rushlight.tools.check.observer import observer_for
+
+            module.observers.on_apply = observer_for(self._folder)
 
         spec.loader.exec_module = execute_and_observe
         return spec
-
-    def _on_first_apply(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        from pathlib import Path
-
-        from rushlight.autograd.function import observers
-        from rushlight.tools.check.journal import capture_into
-
-        capture = observers.on_apply = capture_into(Path(self._folder))
-        return function if capture is None else capture(function, args, kwargs)
