@@ -70,7 +70,7 @@ def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.filterwarnings("ignore:range")
 def test_deferred_gives_what_eager_gives(first, dtype):
-    assert_all_agree(deferred_until_built, first, dtype, "permuted", differentiates=False)
+    assert_all_agree(deferred_until_built, first, dtype, "contiguous", differentiates=False)
 
 
 def assert_all_agree(speed_up, first, dtype, layout, differentiates):

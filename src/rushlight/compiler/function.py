@@ -60,7 +60,7 @@ class Compiled:
         self._known = Trace()
         self._refusals = self._misses = self._matches = 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
-        self._has_warned, self._handles_errors = self._settings.is_quiet, False
+        self._has_warned, self._stays_eager = self._settings.is_quiet, False
         self._credit = self._max_credit
         self.replays, self.eager_calls = 0, Counter[str]()
         self._obstacle = ""  # why it has stopped observing
@@ -102,7 +102,7 @@ class Compiled:
             self._paused_for -= 1
             self._note(self._obstacle)
             # An error that it catches must be raised where eager execution would raise it.
-            with deferred(not self._handles_errors and Compiled.build_error is None):
+            with deferred(not self._stays_eager and Compiled.build_error is None):
                 return self._function(*args, **kwargs)
         elif Compiled.build_error is not None:
             self._note(Compiled.build_error)
@@ -131,6 +131,7 @@ class Compiled:
                 self._credit = max(self._credit - _REPLAYS_PER_BUILD, 0)
         except BuildError as error:
             self.variants = [each for each in self.variants if each is not variant]
+            self._stays_eager |= type(error) is BuildError  # deferred segments would fail too
             self._give_up(f"needs code that could not be built: {error}", None)
             self._note(self._obstacle)
         return variant.executable is not None
@@ -139,7 +140,7 @@ class Compiled:
         newest = self.variants[0] if self.variants else None
         observation = Observation(self._function, call, self._known)
         self._misses += 1
-        self._handles_errors |= observation.handles_errors
+        self._stays_eager |= observation.handles_errors
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
         self._known = observation.trace if narrows else self._known.merged(observation.trace)

@@ -28,7 +28,7 @@ def _merged(tables: Any) -> dict[str, Any]:
 
 def _with_tied(given: dict[str, Any], own: dict[str, Tensor]) -> dict[str, Any]:
     """A tensor that the module keeps under several names is replaced under them all."""
-    if len(set(map(id, own.values()))) == len(own):
+    if len(set(own.values())) == len(own):
         return given
     replacements: dict[Tensor, Any] = {}
     for name in given.keys() & own.keys():
