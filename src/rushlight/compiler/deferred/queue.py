@@ -61,6 +61,7 @@ class Queue:
 
     def forget(self) -> None:
         self.runner.repertoire.clear()
+        self.runner.can_build = True
         self.passes = Passes(self)
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
