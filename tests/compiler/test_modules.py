@@ -9,6 +9,7 @@ import rushlight as rl
 from rushlight import nn
 from rushlight.testing import assert_close
 from tests.compiler.guards.stories import CALLS, assert_same_story, settled, table, vector
+from tests.compiler.replaying import assert_replay_agrees
 
 STORIES, story = table()
 
@@ -213,3 +214,12 @@ def test_length_is_the_containers():
     assert rl.compile(Scale())
     with pytest.raises(TypeError, match="len"):
         len(rl.compile(Scale()))
+
+
+def test_functional_call_of_nested_modules_replays():
+    net = rl.nn.Sequential(rl.nn.Sequential(rl.nn.Linear(2, 2)), rl.nn.Tanh())
+
+    def function(weight):
+        return rl.func.functional_call(net, {"0.0.weight": weight}, rl.ones(2))
+
+    assert_replay_agrees(function, lambda: [rl.randn(2, 2)])

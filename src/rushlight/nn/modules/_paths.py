@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import TYPE_CHECKING, Any
 
 from rushlight._tensor import Tensor
@@ -12,7 +11,6 @@ if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
 
 
-@functools.cache
 def _module_class() -> type[Module]:
     from rushlight.nn.modules.module import Module  # which imports this file
 
