@@ -13,13 +13,23 @@ SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not (complex64 or forward_m
 	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
 	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)
 
-.PHONY: test test-sanitized test-libraries test-pretrained scoreboard demo bench lint
+.PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev $(VENV)/installed-examples
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
 	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
 	$(BIN)/rushlight run --gpus 2 --compile -m pytest tests/acceptance
+	$(BIN)/rushlight run -m pytest -p tests.gpu.emulation.plugin tests/acceptance -m gpus
+
+# Needs a GPU. CUDA=12 is for an older driver.
+CUDA ?= 13
+test-gpu: $(VENV)/installed-dev
+	$(BIN)/python -m pip uninstall --quiet --yes $(if $(filter 13,$(CUDA)),cupy-cuda12x,cupy-cuda13x)
+	$(BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]"
+	RUSHLIGHT_TEST_GPU=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 tests/gpu
+	RUSHLIGHT_TEST_GPU=1 $(BIN)/rushlight run -m pytest tests/acceptance
+	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev

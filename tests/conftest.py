@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from rushlight.core import simulation
+from rushlight.core.switching import only_simulated
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -17,7 +17,5 @@ def private_compile_cache():
 @pytest.fixture
 def gpus():
     """Two simulated GPUs, for one test."""
-    before = list(simulation.gpus)
-    simulation.gpus[:] = [simulation.SimulatedGpu(None) for _ in range(2)]
-    yield
-    simulation.gpus[:] = before
+    with only_simulated(2):
+        yield

@@ -38,7 +38,7 @@ def compile(  # type: ignore[misc]
 
     The first calls run eagerly while they are recorded; later ones replay the recording for as
     long as all that it read is unchanged. A whole training step may be inside. What cannot be
-    replayed runs eagerly with one warning, or under `fullgraph=True` raises `RuntimeError`.
+    replayed runs deferred with one warning, or under `fullgraph=True` raises `RuntimeError`.
     `recompile_limit` is how many recordings are kept. `dynamic`, `mode`, `name`,
     `isolate_recompiles` and PyTorch's own `backend` names are hints that change nothing.
     """

@@ -1,6 +1,6 @@
 """The methods of a tensor that expose its memory."""
 
-from rushlight._methods import method
+from rushlight._methods import attribute, method
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import buffers, storages
 
@@ -16,5 +16,6 @@ class ExchangeMethods(TensorBase):
     share_memory_ = method(storages.share_memory_)
     storage = method(storages.storage)
     untyped_storage = method(storages.untyped_storage)
+    __cuda_array_interface__ = attribute(buffers.cuda_array_interface)
     __dlpack__ = method(buffers.dlpack)
     __dlpack_device__ = method(buffers.dlpack_device)

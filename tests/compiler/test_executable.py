@@ -9,7 +9,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
-from rushlight.compiler import executable
+from rushlight.compiler import on_cpu
 from rushlight.native import cache, runtime
 from tests.compiler.replaying import assert_replay_agrees, body_runs, replayed
 
@@ -31,8 +31,8 @@ def training_step():
 
 
 def test_a_training_step_is_one_call_of_c_with_its_products_in_tiles(monkeypatch):
-    plans, schedule = [], executable.schedule
-    monkeypatch.setattr(executable, "schedule", lambda *a: plans.append(schedule(*a)) or plans[-1])
+    plans, schedule = [], on_cpu.schedule
+    monkeypatch.setattr(on_cpu, "schedule", lambda *a: plans.append(schedule(*a)) or plans[-1])
     fast = replayed(training_step(), lambda: [rl.randn(300, 2)])
     calls, run = [], runtime.load().run
     monkeypatch.setattr(runtime.load(), "run", lambda *args: calls.append(args) or run(*args))

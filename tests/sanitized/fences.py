@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from rushlight.compiler import executable
+from rushlight.compiler import on_cpu
 from rushlight.compiler.codegen import memory, schedule
 from rushlight.native import cache, eager, launch, runtime
 from rushlight.native.launch import ARENA, LOCAL, Function, Launch, Location, aligned
@@ -115,7 +115,7 @@ def _without_slack(aligned_block):
 
 def install():
     _bypass_numpys_cache()
-    patch, scheduler = pytest.MonkeyPatch(), schedule._Scheduler
+    patch, scheduler = pytest.MonkeyPatch(), schedule.Scheduler
     patch.setattr(memory, "allocate", _allocate_apart)
     for holder, name, wrapped in [
         (scheduler, "run", _claiming_arena),
@@ -123,7 +123,7 @@ def install():
         (scheduler, "_strands", _claiming_scratch),
         (launch.Table, "__init__", _fenced_table),
         (launch.Settings, "__init__", _with_gap),
-        *[(module, "aligned_block", _without_slack) for module in (launch, eager, executable)],
+        *[(module, "aligned_block", _without_slack) for module in (launch, eager, on_cpu)],
     ]:
         patch.setattr(holder, name, wrapped(getattr(holder, name)))
 

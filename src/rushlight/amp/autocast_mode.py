@@ -140,7 +140,7 @@ class autocast:
             raise ValueError(f"device_type must be a string, not {type(device_type).__name__}")
         self.device, self.fast_dtype = device_type, dtype or get_autocast_dtype(device_type)
         _setting(device_type)
-        if enabled and device_type == "cuda" and not (simulation.gpus or state.fake_kind):
+        if enabled and device_type == "cuda" and not (state.fake_kind or simulation.available()):
             warn("autocast for 'cuda' is off, because there is no GPU")
             enabled = False
         if enabled and device_type == "cpu" and self.fast_dtype not in _HALVES:

@@ -33,7 +33,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and device == "cuda" and not simulation.gpus:
+        if enabled and device == "cuda" and not simulation.available():
             warn("this GradScaler for 'cuda' is off, because there is no GPU")
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import (
     UNREACHED,
@@ -17,7 +19,7 @@ from rushlight.autograd.graph import (
     by_age,
 )
 from rushlight.autograd.tape import history
-from rushlight.core import deferral, geometry, simulation
+from rushlight.core import deferral, geometry, hardware, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.faking import Faking, fake_kind_of
 from rushlight.core.kinds import current, innermost
@@ -380,7 +382,7 @@ def _has_nan(tensor: Tensor) -> bool:
     """In any sample. A tensor without values has none."""
     deferral.flush()
     array = innermost(tensor)._array
-    return array is not None and bool((array != array).any())
+    return array is not None and bool(np.isnan(hardware.on_host(array)).any())
 
 
 def _apply_watched(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradients:

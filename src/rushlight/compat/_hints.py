@@ -1,7 +1,9 @@
-"""Top-level settings that are remembered and change nothing."""
+"""Top-level settings that are remembered. Only on a real GPU does one change anything."""
 
 from typing import Any
 
+from rushlight.core import hardware
+from rushlight.core.primitive import forget_plans
 from rushlight.core.state import note_a_new_setting
 
 __all__ = [
@@ -16,9 +18,13 @@ _hints: dict[str, Any] = {"deterministic": False, "warn_only": False, "precision
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
-    """Ask for the same results on every run. Every algorithm here already gives them."""
+    """Ask for the same results on every run. Only scatters on a real GPU would not give them."""
     note_a_new_setting()
     _hints["deterministic"], _hints["warn_only"] = bool(mode), bool(warn_only)
+    if hardware.is_deterministic != bool(mode):
+        hardware.is_deterministic = bool(mode)
+        if hardware.devices:
+            forget_plans()
 
 
 def are_deterministic_algorithms_enabled() -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from rushlight.core.devices import device
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
@@ -71,6 +72,13 @@ class Graph:
     input_count: int = 0
     outputs: list[tuple[Value, Spec]] = field(default_factory=list)  # each gets new memory
     commits: dict[Input, Value] = field(default_factory=dict)  # final values of written inputs
+
+    def devices(self) -> set[device]:
+        specs = [value.target.spec for value in self.values if isinstance(value, Store)]
+        specs += [value.spec for value in self.values if isinstance(value, Constant)]
+        for plan in {value.plan for value in self.values if isinstance(value, Call)}:
+            specs += [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
+        return {spec.device for spec in specs}
 
     def __str__(self) -> str:
         names: dict[Value | None, str] = {value: f"%{n}" for n, value in enumerate(self.values)}

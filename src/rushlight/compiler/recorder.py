@@ -12,8 +12,8 @@ import numpy as np
 from rushlight.autograd.graph import Node, next_sequence
 from rushlight.compiler.graph import Call, Constant, Graph, Input, Store, Value, Window
 from rushlight.compiler.refusal import Refusal
-from rushlight.core import devices, dispatch, dtypes, routing
-from rushlight.core.primitive import Plan, Primitive
+from rushlight.core import devices, dispatch, dtypes, hardware, routing
+from rushlight.core.primitive import Plan, Primitive, Rule
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
 from rushlight.native import runtime
@@ -108,7 +108,7 @@ class Recorder:
             runtime.prepare(
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
             )
-        if self.refusal is None and plan.primitive.decompose is not None and _all_filled(plan):
+        if self.refusal is None and is_decomposed(plan):
             return decomposed(plan, operands)
         try:
             result = routing.run_kernel(plan, operands)
@@ -119,7 +119,8 @@ class Recorder:
         if self.refusal is not None:
             return result
         if plan.primitive is copies.constant:
-            self.graph.values.append(constant := Constant(result._array.copy(), plan.spec))
+            values = hardware.on_host(result._array).copy()
+            self.graph.values.append(constant := Constant(values, plan.spec))
             return self._label(result, constant)
         noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
         self.graph.values.append(value := Call(plan, tuple(noted)))
@@ -181,12 +182,17 @@ class Recorder:
         self.anchored.clear()
 
 
-def decomposed(plan: Plan, operands: Sequence[Any]) -> Tensor:
-    assert plan.primitive.decompose is not None
+def is_decomposed(plan: Plan) -> bool:
+    return plan.primitive.decompose is not None and is_filled(plan)
+
+
+def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule | None = None) -> Tensor:
+    rule = rule or plan.primitive.decompose
+    assert rule is not None
     with routing.BeneathAutograd():
-        result = plan.primitive.decompose(*operands, *plan.params)
+        result = rule(*operands, *plan.params)
         return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
 
 
-def _all_filled(plan: Plan) -> bool:
+def is_filled(plan: Plan) -> bool:
     return all(getattr(each, "numel", 1) for each in (plan.spec, *plan.operands))

@@ -14,6 +14,7 @@ from rushlight.compiler.executable import Executable
 from rushlight.compiler.guards.cells import Cell, Guard, Read, Test
 from rushlight.compiler.guards.tracing import Names, Trace
 from rushlight.compiler.guards.walk import Walk, walk
+from rushlight.compiler.on_cpu import executable_for
 from rushlight.compiler.recorder import Recorder
 from rushlight.compiler.refusal import Refusal
 from rushlight.core import dtypes, simulation
@@ -146,5 +147,5 @@ class Variant:
         """Only a recording that is needed a second time is worth building."""
         with self._building:
             if self.executable is None:
-                self.executable = Executable.built_briskly(self._graph)
+                self.executable = executable_for(self._graph)
         return self.executable

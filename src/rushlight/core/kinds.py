@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import deferral, dtypes
+from rushlight.core import deferral, dtypes, hardware
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -168,7 +168,7 @@ def values_of(tensor: Tensor, how: str) -> Array:
         return tensor._kind.values(tensor, how)
     if (queue := deferral.listener) is not None:
         queue.flush(tensor)
-    return tensor._array
+    return hardware.on_host(tensor._array)
 
 
 def detached(tensor: Tensor, counter: list[int] | None = None) -> Tensor:

@@ -9,6 +9,7 @@ from itertools import filterfalse
 
 import numpy as np
 
+from rushlight.core import hardware
 from rushlight.core.tensor_base import Array, Storage, forever
 
 
@@ -24,6 +25,9 @@ def _is_ended_loan(sharer: Callable[[], object]) -> bool:
 
 def lent(storage: Storage) -> Array:
     """The bytes, as an array that every array made from it keeps alive."""
+    if hardware.memory_of(storage.memory) is not None:
+        storage.sharers = (forever,)
+        return storage.memory.reshape(-1).view(np.uint8)
     for each in storage.sharers:
         if isinstance(each, weakref.ref) and (loan := each()) is not None:
             return loan

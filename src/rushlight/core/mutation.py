@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from rushlight.core import dtypes, geometry, placement
+from rushlight.core import dtypes, geometry, hardware, placement
 from rushlight.core.primitive import PRIMITIVES, Plan, Rule
 from rushlight.core.simulation import placed
 from rushlight.core.state import state
@@ -30,12 +28,13 @@ def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
             is_real = target._array is not None
             rebind(
                 target,
-                placed(np.empty(spec.shape, spec.numpy), spec)
-                if is_real
-                else target._kind.new(spec),
+                placed(hardware.allocate(spec), spec) if is_real else target._kind.new(spec),
             )
         _check_target(plan, target)
-        writer = plan.primitive.writer(plan, spec, in_place)
+        if plan.is_on_gpu:
+            writer = hardware.backend.writer(plan)
+        else:
+            writer = plan.primitive.writer(plan, spec, in_place)
         if in_place:
             plan.in_place = writer
         else:

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.core import simulation
+from rushlight.core import hardware, simulation
 from rushlight.core.devices import CPU, META, DeviceLike, device
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -45,11 +45,13 @@ def resolve(requested: DeviceLike, otherwise: device | None = None) -> device:
         return CPU if named.type == "cpu" else META
     if named.type != "cuda":
         raise NotImplementedError(f"tensors on {named} are not implemented")
-    index, count = state.cuda_index if named.index is None else named.index, len(simulation.gpus)
-    if index >= count and state.fake_kind is None:
+    index = state.cuda_index if named.index is None else named.index
+    if state.fake_kind is None and index >= (count := len(simulation.available())):
+        real = f"{count} found" if hardware.devices else f"none, since {simulation.search.obstacle}"
         raise (RuntimeError if count else AssertionError)(
-            f"there is no device cuda:{index}: Rushlight uses no real GPU, and {count} are "
-            f"simulated. Simulate more with `rushlight run --gpus {index + 1}`"
+            f"there is no device cuda:{index}. Real GPUs: {real}. "
+            f"Simulated: {count - len(hardware.devices)}; for {index + 1}, "
+            f"use `rushlight run --gpus {index + 1}`"
         )
     return cuda(index)
 

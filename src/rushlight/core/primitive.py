@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import placement
+from rushlight.core import hardware, placement
 from rushlight.core.devices import CPU, device
 from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
@@ -39,6 +39,7 @@ class Plan:
         "handling",
         "in_place",
         "is_direct",
+        "is_on_gpu",
         "kernel",
         "operands",
         "params",
@@ -60,6 +61,7 @@ class Plan:
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_direct = True  # whether a short cut may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
+        self.is_on_gpu = False  # whether the result or an operand is on a real one
         self.handling = 0  # how the deferred queue treats it
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
@@ -147,6 +149,9 @@ class Primitive:
         self.prepare(plan)
         if self.communicates:
             plan.kernel = functools.partial(_unless_received, plan.kernel)
+        if hardware.devices and not self.is_view:
+            plan.is_on_gpu = any(spec.device in hardware.devices for spec in (plan.spec, *specs))
+            plan.kernel = hardware.backend.kernel(plan) if plan.is_on_gpu else plan.kernel
         plan.crosses_devices = any(spec.device is not plan.spec.device for spec in specs)
         is_on_host = all(spec.device is CPU for spec in (plan.spec, *specs))
         plan.is_direct = is_on_host and not self.is_advisory

@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
-from rushlight.core import deferral, devices, mutation
+from rushlight.core import deferral, devices, hardware, mutation
 from rushlight.core.kinds import META, ZERO, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
@@ -178,7 +176,7 @@ def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     writer = mutation.checked_writer(plan, operands, target)
     if state.recorder is not None:
         value = state.recorder.compute(plan, operands)
-        quiet().run(np.copyto, target._array, value._array, "unsafe")
+        quiet().run(hardware.assign, target._array, value._array)
         state.recorder.write(target, value)
     elif (queue := deferral.queue) is not None:
         queue.write(plan, operands, target, writer)

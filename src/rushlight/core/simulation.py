@@ -1,12 +1,15 @@
-"""Simulated GPUs: values in host memory, with CUDA's rules and counted allocation."""
+"""The process's GPUs, and the count of their memory. A simulated one has its values on the host."""
 
 from __future__ import annotations
 
+import importlib
 import os
 import re
 from collections.abc import Callable
 
-from rushlight.core.spec import Spec
+from rushlight.core import dtypes, hardware
+from rushlight.core.devices import device
+from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, wrap
 
 GPUS_VARIABLE, MEMORY_VARIABLE = "RUSHLIGHT_GPUS", "RUSHLIGHT_GPU_MEMORY"
@@ -19,7 +22,7 @@ class OutOfMemoryError(RuntimeError):
     """A device has no room for a tensor."""
 
 
-class SimulatedGpu:
+class Gpu:
     def __init__(self, capacity: int | None) -> None:
         self.capacity = capacity
         self.allocated = self.peak = self.freed = 0  # bytes
@@ -27,11 +30,15 @@ class SimulatedGpu:
         self.refuses = True  # false in a dry run, which must find out how much would be needed
 
 
+class SimulatedGpu(Gpu):
+    pass
+
+
 def rounded_up(nbytes: int) -> int:
     return -(-nbytes // _BLOCK) * _BLOCK
 
 
-def find_room(spec: Spec) -> tuple[SimulatedGpu, int]:
+def find_room(spec: Spec) -> tuple[Gpu, int]:
     """The GPU for a tensor and the bytes that it would take there. Nothing is counted yet."""
     index, size = spec.device.index or 0, rounded_up(spec.span)
     if index >= len(gpus):
@@ -76,6 +83,16 @@ def placed(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     return tensor
 
 
+def settle(storage: Storage, home: device) -> None:
+    """Bytes that were unpickled go to their GPU, once."""
+    if home.type == "cuda" and not hasattr(storage, "allocation"):
+        spec = make_spec((storage.nbytes,), dtypes.uint8, home)
+        storage.allocation = Allocation(spec)
+        if home in hardware.devices:
+            values, storage.memory = storage.memory, hardware.new_memory(spec)
+            hardware.assign(storage.memory, values.reshape(-1).view("u1"))
+
+
 def parse_count(value: int | str) -> int:
     count = int(value) if isinstance(value, str) and value.isdecimal() else value
     if isinstance(count, str) or not 0 <= count <= MAX_GPUS:
@@ -104,7 +121,20 @@ def _setting(variable: str, parse: Callable[[str], int]) -> int | None:
         raise ValueError(f"{variable}: {error}") from None
 
 
-gpus = [
+gpus: list[Gpu] = [
     SimulatedGpu(_setting(MEMORY_VARIABLE, parse_size))
     for _ in range(_setting(GPUS_VARIABLE, parse_count) or 0)
 ]
+
+
+class search:
+    """Real GPUs are looked for once, when one is first asked for, unless simulation was chosen."""
+
+    is_over = bool(os.environ.get(GPUS_VARIABLE))
+    obstacle = "simulation was chosen"  # why none is used
+
+
+def available() -> list[Gpu]:
+    if not (search.is_over or gpus):
+        importlib.import_module("rushlight.gpu.discovery").discover()
+    return gpus

@@ -1,4 +1,4 @@
-"""CUDA devices. They are simulated, and there are none until `simulate` or `--gpus` asks."""
+"""CUDA devices. They are real where CuPy finds some, and simulated if that is asked for."""
 
 from typing import TYPE_CHECKING, Any
 

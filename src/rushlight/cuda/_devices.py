@@ -6,14 +6,14 @@ functions record again.
 
 from __future__ import annotations
 
-from rushlight.core import deferral, devices, placement, simulation
+from rushlight.core import deferral, devices, hardware, placement, simulation
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 
 
 def device_count() -> int:
     """How many GPUs can be used."""
-    return len(simulation.gpus)
+    return len(simulation.available())
 
 
 def is_available() -> bool:
@@ -29,7 +29,7 @@ def resolved(device: devices.DeviceLike) -> devices.device:
     return placement.resolve(named)
 
 
-def gpu_of(device: devices.DeviceLike) -> simulation.SimulatedGpu:
+def gpu_of(device: devices.DeviceLike) -> simulation.Gpu:
     index = resolved(device).index or 0
     if index >= device_count():  # only a fake mode lets such a device be named
         raise RuntimeError(f"device cuda:{index} is not simulated, so only fake tensors can use it")
@@ -78,5 +78,8 @@ class device_of(device):
 
 def synchronize(device: devices.DeviceLike = None) -> None:
     """Wait for a GPU's work. On a simulated one, only deferred operations can be left."""
-    resolved(device)
+    home = resolved(device)
     deferral.flush()
+    if home in hardware.devices:
+        with hardware.backend.driver.on(home):
+            hardware.backend.driver.wait()

@@ -1,4 +1,4 @@
-"""Turning simulated GPUs on and off, and how they describe themselves."""
+"""Turning simulated GPUs on and off, and how GPUs describe themselves."""
 
 from __future__ import annotations
 
@@ -6,33 +6,42 @@ import gc
 import sys
 from typing import Any, NamedTuple
 
-from rushlight.core import devices, simulation
+from rushlight.core import devices, hardware, simulation
 from rushlight.core.state import not_replayable, state
-from rushlight.cuda._devices import gpu_of
+from rushlight.core.switching import use_real
+from rushlight.cuda._devices import gpu_of, resolved
 from rushlight.cuda.memory import _total_memory
 
 _NAME = "Rushlight simulated GPU"
 
 
 class DeviceProperties(NamedTuple):
-    """What a simulated GPU has."""
+    """What a GPU has. A simulated one is of the first generation that has all its dtypes."""
 
     name: str
     total_memory: int
+    major: int = 8
+    minor: int = 0
+    multi_processor_count: int = 1
 
 
 def get_device_properties(device: devices.DeviceLike = None) -> DeviceProperties:
-    """A GPU's name, and its memory in bytes: the host's, if it was given no capacity."""
-    return DeviceProperties(_NAME, _total_memory(gpu_of(device)))
+    """A simulated GPU has the host's memory, if it was given no capacity."""
+    gpu, home = gpu_of(device), resolved(device)
+    if home not in hardware.devices:
+        return DeviceProperties(_NAME, _total_memory(gpu))
+    found = hardware.backend.driver.properties(home)
+    numbers = (found[key] for key in ("totalGlobalMem", "major", "minor", "multiProcessorCount"))
+    return DeviceProperties(found["name"].decode(), *numbers)
 
 
 def get_device_name(device: devices.DeviceLike = None) -> str:
-    """A GPU's name, which says that it is simulated."""
+    """A GPU's name, which says so if it is simulated."""
     return get_device_properties(device).name
 
 
 def simulate(gpus: int, memory: int | str | None = None) -> None:
-    """From now on, give this process `gpus` simulated GPUs; 0 turns simulation off.
+    """From now on, give this process `gpus` simulated GPUs; none is real any more.
 
     `memory` is the capacity of each, in bytes or as text such as "24G", and None sets no limit.
     Tensors stay where they are, so a GPU that holds some cannot be removed or made too small.
@@ -46,6 +55,10 @@ def simulate(gpus: int, memory: int | str | None = None) -> None:
         gc.collect()  # tensors that only a cycle keeps alive are no reason to refuse
         if obstacle := _obstacle(count, capacity):
             raise RuntimeError(f"{obstacle}; delete them or move them to the CPU first")
+    simulation.search.is_over, simulation.search.obstacle = True, "simulation was chosen"
+    if hardware.devices:
+        use_real(())
+        simulation.gpus.clear()
     del simulation.gpus[count:]
     for gpu in simulation.gpus:
         gpu.capacity = capacity
@@ -62,7 +75,7 @@ def simulate(gpus: int, memory: int | str | None = None) -> None:
 def _obstacle(count: int, capacity: int | None) -> str | None:
     for index, gpu in enumerate(simulation.gpus):
         holding = f"while tensors take {gpu.allocated:,} bytes of it"
-        if index >= count and gpu.allocated:
+        if (index >= count or hardware.devices) and gpu.allocated:
             return f"cuda:{index} cannot be removed {holding}"
         if capacity is not None and gpu.allocated > capacity:
             return f"cuda:{index} cannot shrink to {capacity:,} bytes {holding}"
@@ -70,14 +83,14 @@ def _obstacle(count: int, capacity: int | None) -> str | None:
 
 
 def get_device_capability(device: Any = None) -> tuple[int, int]:
-    """(8, 0), the first generation that has all the dtypes that a simulated GPU has."""
-    get_device_properties(device)
-    return 8, 0
+    """A GPU's generation."""
+    properties = get_device_properties(device)
+    return properties.major, properties.minor
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether there is a GPU: every simulated one has bfloat16."""
-    return bool(simulation.gpus)
+    """Whether there is a GPU: bfloat16 works on every one."""
+    return bool(simulation.available())
 
 
 def init() -> None:

@@ -11,10 +11,11 @@ import sys
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
+from rushlight.core import hardware
 from rushlight.core.devices import DeviceLike
-from rushlight.core.simulation import SimulatedGpu
+from rushlight.core.simulation import Gpu
 from rushlight.core.state import not_replayable
-from rushlight.cuda._devices import gpu_of, is_available
+from rushlight.cuda._devices import gpu_of, is_available, resolved
 
 __all__ = [
     "empty_cache",
@@ -41,11 +42,16 @@ def memory_stats(device: DeviceLike = None) -> dict[str, int]:
         "freed": gpu.freed,
         "peak": gpu.peak,
     }
-    return {
+    statistics = {
         f"{quantity}_bytes.all.{name}": count
         for quantity in ("active", "allocated", "reserved")
         for name, count in counts.items()
-    } | {"num_ooms": gpu.refusals}
+    }
+    if (home := resolved(device)) in hardware.devices:
+        reserved = hardware.backend.driver.reserved(home)
+        statistics["reserved_bytes.all.current"] = reserved
+        statistics["reserved_bytes.all.peak"] = max(reserved, gpu.peak)
+    return statistics | {"num_ooms": gpu.refusals}
 
 
 def memory_allocated(device: DeviceLike = None) -> int:
@@ -80,15 +86,20 @@ reset_max_memory_allocated = reset_peak_memory_stats
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """A GPU's free and total memory in bytes. One without a capacity has the host's total."""
+    if (home := resolved(device)) in hardware.devices:
+        not_replayable("reads a GPU's memory statistics")
+        return hardware.backend.driver.free_and_total(home)
     total = _total_memory(gpu_of(device))
     return max(total - memory_allocated(device), 0), total
 
 
 def empty_cache() -> None:
     """Release the memory that no tensor uses. A simulated GPU has always done so already."""
+    for home in hardware.devices:
+        hardware.backend.driver.empty_cache(home)
 
 
-def _total_memory(gpu: SimulatedGpu) -> int:
+def _total_memory(gpu: Gpu) -> int:
     if gpu.capacity is not None:
         return gpu.capacity
     if not hasattr(os, "sysconf"):

@@ -1,4 +1,4 @@
-"""Streams and events. A simulated GPU has done its work when a call returns, so none ever waits."""
+"""Streams and events. All the streams of a GPU are one queue, so none has to wait for another."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight.core import deferral, devices
+from rushlight.core import deferral, devices, hardware
 from rushlight.core.state import not_replayable
 from rushlight.cuda import _devices
 
@@ -38,28 +38,36 @@ class Event:
     def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
         self._is_timed = enable_timing
         self._seconds: float | None = None
+        self._on_gpu: Any = None
 
     def record(self, stream: Stream | None = None) -> None:
         """Mark the present moment."""
-        _devices.resolved(None if stream is None else stream.device)
+        home = _devices.resolved(None if stream is None else stream.device)
         not_replayable("records a CUDA event")
         deferral.flush()
-        self._seconds = time.perf_counter()
+        self._seconds, self._on_gpu = time.perf_counter(), None
+        if home in hardware.devices:
+            with hardware.backend.driver.on(home):
+                self._on_gpu = hardware.backend.driver.event()
 
     def elapsed_time(self, end_event: Event) -> float:
-        """The milliseconds from this event to that one, on the host's clock."""
+        """The milliseconds from this event to that one. A simulated GPU has the host's clock."""
         if not (self._is_timed and end_event._is_timed):
             raise ValueError("both events must be made with enable_timing=True")
         if self._seconds is None or end_event._seconds is None:
             raise ValueError("both events must be recorded first")
+        if self._on_gpu is not None and end_event._on_gpu is not None:
+            return hardware.backend.driver.milliseconds_between(self._on_gpu, end_event._on_gpu)
         return 1000 * (end_event._seconds - self._seconds)
 
     def query(self) -> bool:
-        """Whether the work before it is done, which it always is."""
-        return True
+        """Whether the work before it is done."""
+        return self._on_gpu is None or self._on_gpu.done
 
     def synchronize(self) -> None:
         """Wait for the work before it."""
+        if self._on_gpu is not None:
+            self._on_gpu.synchronize()
 
     def wait(self, stream: Stream | None = None) -> None:
         """Make a stream's later work wait for it."""
@@ -72,12 +80,16 @@ class Stream:
         self.device, self.priority = _devices.resolved(device), priority
 
     def query(self) -> bool:
-        """Whether its work is done, which it always is."""
-        return True
+        """Whether its work is done."""
+        deferral.flush()
+        if self.device not in hardware.devices:
+            return True
+        with hardware.backend.driver.on(self.device):
+            return hardware.backend.driver.is_idle()
 
     def synchronize(self) -> None:
         """Wait for its work."""
-        deferral.flush()
+        _devices.synchronize(self.device)
 
     def wait_stream(self, stream: Stream) -> None:
         """Make its later work wait for another stream's."""
@@ -106,7 +118,7 @@ def current_stream(device: devices.DeviceLike = None) -> Stream:
 
 
 def is_current_stream_capturing() -> bool:
-    """Always False, since there are no CUDA graphs."""
+    """Always False, since no Python of yours runs while a graph is captured."""
     return False
 
 

@@ -8,6 +8,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rushlight.autograd.attributes import get_data
+from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call
 from rushlight.core.kinds import values_of
 from rushlight.core.spec import Spec
@@ -160,7 +161,8 @@ def transferred(
     if transfer is None:
         unpack(row.clone(), targets)
     elif is_async and not needs_primitives(row):
-        return started(transfer, transfer.start(values_of(row, "sending")), row._spec, targets)
+        operation = transfer.start(values_of(row, "sending"))
+        return started(transfer, operation, row._spec.on(CPU), targets)
     else:
         result = call(collectives.communicate, row, transfer)
         _deliver_finished()

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import devices, dtypes, placement
+from rushlight.core import deferral, devices, dtypes, hardware, placement
 from rushlight.core.spec import make_spec
-from rushlight.core.tensor_base import Tensor
+from rushlight.core.state import not_replayable
+from rushlight.core.tensor_base import Array, Tensor, forever, storage_of
 from rushlight.operators import exchange
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, tensor_over
 
@@ -85,6 +86,8 @@ def asarray(
         element = getattr(obj, "dtype", dtype or dtypes.default.floating)
         spec = make_spec((obj.nbytes() // element.itemsize,), element, obj.device)
         source = tensor_over(obj.untyped(), spec)
+    elif hasattr(obj, "__cuda_array_interface__"):
+        source = exchange.from_interface(obj)
     elif _is_capsule(obj):
         source = from_dlpack(obj)
     elif _is_buffer(obj) and not isinstance(obj, np.generic):
@@ -109,15 +112,25 @@ def from_dlpack(
         _require_no_history(ext_tensor)
         return _placed(ext_tensor.data, None, device, copy)
     if hasattr(ext_tensor, "__dlpack__"):
+        kind, index = getattr(ext_tensor, "__dlpack_device__", lambda: capsules.CPU_DEVICE)()
+        options = {}
+        if kind == _DLPACK_DEVICES["cuda"]:
+            home = exchange.require_real_gpu(index)
+            options["stream"] = hardware.backend.exchange.current_stream(home)
         try:
-            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0))
+            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0), **options)
         except TypeError:  # it knows only the first version of the protocol
-            ext_tensor = ext_tensor.__dlpack__()
+            ext_tensor = ext_tensor.__dlpack__(**options)
     if not _is_capsule(ext_tensor):
         raise RuntimeError(
             f"from_dlpack needs a capsule or an object with __dlpack__, "
             f"not {type(ext_tensor).__name__}"
         )
+    kind, index = capsules.device_of(ext_tensor)
+    if kind == _DLPACK_DEVICES["cuda"]:
+        home = exchange.require_real_gpu(index)
+        array = hardware.backend.exchange.from_capsule(ext_tensor, home)
+        return _placed(exchange.over_gpu_memory(array, home), None, device, copy)
     return _placed(exchange.from_numpy(capsules.imported(ext_tensor)), None, device, copy)
 
 
@@ -146,12 +159,44 @@ def dlpack(
     from rushlight.arrays import capsules
 
     _require_no_history(self)
+    target = dlpack_device(self) if dl_device is None else tuple(dl_device)
+    if target[0] == _DLPACK_DEVICES["cuda"]:
+        if (home := placement.cuda(target[1])) not in hardware.devices:
+            raise BufferError(f"{home} is simulated, so its memory cannot be exported; use cpu()")
+        array = _lent_from_gpu(_placed(self, None, home, copy))
+        return hardware.backend.exchange.exported(array, home, stream, max_version)
+    if target != capsules.CPU_DEVICE:
+        raise BufferError(f"a tensor cannot be exported to DLPack's device {target}")
     if stream not in (None, -1):
         raise BufferError(f"host memory has no streams, so stream cannot be {stream!r}")
-    target = dlpack_device(self) if dl_device is None else tuple(dl_device)
-    if target != capsules.CPU_DEVICE:
-        raise BufferError("only host memory can be exported, since GPUs are simulated; use cpu()")
     return capsules.exported(exchange.numpy(_placed(self, None, devices.CPU, copy)), max_version)
+
+
+def _lent_from_gpu(tensor: Tensor) -> Array:
+    not_replayable("shares a GPU's memory with another library")
+    if tensor._array is None:
+        raise BufferError("this tensor has no memory of its own to share; clone() it")
+    deferral.flush()
+    storage_of(tensor).sharers = (forever,)
+    return tensor._array
+
+
+def cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    """How CuPy, Numba and others find a tensor that is on a real GPU."""
+    spec = self._spec
+    if spec.device not in hardware.devices or self._array is None:
+        raise AttributeError(f"only a tensor on a real GPU has this, and not one on {spec.device}")
+    if self.requires_grad:
+        raise RuntimeError("a tensor that requires grad cannot be exported; use detach()")
+    array = _lent_from_gpu(self)
+    return {
+        "version": 3,
+        "shape": spec.shape,
+        "typestr": array.dtype.str,
+        "data": (hardware.address_of(array) if spec.numel else 0, False),
+        "strides": None if spec.is_contiguous else array.strides,
+        "stream": hardware.backend.exchange.current_stream(spec.device),
+    }
 
 
 def to_dlpack(tensor: Tensor) -> Any:

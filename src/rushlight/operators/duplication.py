@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import blocks
-from rushlight.core import deferral, devices, dtypes, geometry, placement
+from rushlight.core import deferral, devices, dtypes, geometry, hardware, placement, simulation
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.naming import home_of
-from rushlight.core.simulation import Allocation
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of, wrap
@@ -30,7 +29,7 @@ def _rebuild_storage(memory: Array | None, nbytes: int = 0) -> Storage:
 
 def _pickled_storage(storage: Storage) -> tuple[Any, ...]:
     deferral.flush()
-    return _rebuild_storage, (storage.memory, storage.nbytes)
+    return _rebuild_storage, (hardware.on_host(storage.memory), storage.nbytes)
 
 
 copyreg.pickle(Storage, _pickled_storage)
@@ -50,9 +49,8 @@ def _rebuild_tensor(
     if storage.memory is None:
         result = alias((META if spec.device is devices.META else ZERO).new(spec), cls)
     else:
+        simulation.settle(storage, spec.device)
         result = wrap(storage.window(spec, offset), spec, cls)
-        if spec.device.type == "cuda" and not hasattr(storage, "allocation"):
-            storage.allocation = Allocation(spec.fresh((storage.nbytes,), dtypes.uint8))
     return _as_leaf(result, storage, offset, requires_grad)
 
 

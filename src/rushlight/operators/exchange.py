@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.core import deferral, devices, dtypes, geometry, lending, placement
+from rushlight.core import deferral, devices, dtypes, geometry, hardware, lending, placement
 from rushlight.core.dispatch import call, quiet
 from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, offset_of, state
-from rushlight.core.tensor_base import Array, Tensor, storage_of, wrap
+from rushlight.core.tensor_base import Array, Storage, Tensor, forever, storage_of, wrap
 from rushlight.operators._support import require_fit
 from rushlight.primitives import copies
 
@@ -23,10 +23,11 @@ _PYTHON_NUMBERS = {bool, int, float, complex}
 
 
 def read(tensor: Tensor, how: str) -> Array:
-    """A tensor's values, for Python to act on. A compiled function that does this runs eagerly."""
+    """A tensor's values, for Python to act on. No replay can repeat that."""
     if state.recorder is not None:
         state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
-    return values_of(tensor, how) if tensor._array is None or deferral.listener else tensor._array
+    is_at_hand = tensor._array is not None and not (deferral.listener or hardware.devices)
+    return tensor._array if is_at_hand else values_of(tensor, how)
 
 
 def lacks_values(tensor: Tensor) -> bool:
@@ -108,7 +109,7 @@ def data_ptr(self: Tensor) -> int:
     not_replayable("asks for a tensor's address")
     deferral.flush()
     array = innermost(self)._array
-    return array.ctypes.data if self._spec.numel and array is not None else 0
+    return hardware.address_of(array) if self._spec.numel and array is not None else 0
 
 
 def storage_offset(self: Tensor) -> int:
@@ -137,6 +138,31 @@ def from_numpy(ndarray: Array) -> Tensor:
     result = wrap(storage.window(spec, 0), spec)
     result._storage, result._counter = storage, [0]
     return result
+
+
+def require_real_gpu(index: int) -> devices.device:
+    home = placement.resolve(placement.cuda(index))
+    if home not in hardware.devices:
+        raise BufferError(f"{home} is simulated, so it cannot share memory with another library")
+    return home
+
+
+def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
+    """A tensor over another library's memory, which is not counted."""
+    not_replayable("shares a GPU's memory with another library")
+    strides = [stride // array.itemsize for stride in array.strides]
+    result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
+    memory = hardware.memory_of(array)
+    result._storage = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
+    result._storage.sharers, result._counter = (forever,), [0]
+    return result
+
+
+def from_interface(owner: Any) -> Tensor:
+    """Of an object that has `__cuda_array_interface__`."""
+    require_real_gpu(0)
+    array, index = hardware.backend.exchange.from_interface(owner)
+    return over_gpu_memory(array, placement.cuda(index))
 
 
 def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
@@ -183,6 +209,8 @@ def tensor(
     requires_grad: bool = False,
 ) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = from_interface(data)
     if isinstance(data, Tensor):
         result = data.detach().to(device=device, dtype=dtype, copy=True)
         return result.requires_grad_(requires_grad)
@@ -211,6 +239,8 @@ def as_tensor(
     """`data` as a tensor, sharing its memory and keeping its history where it can."""
     if isinstance(data, np.ndarray):
         data, device = from_numpy(data), placement.resolve(device)
+    elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = from_interface(data)
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype, device)

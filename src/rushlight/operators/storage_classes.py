@@ -15,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from rushlight.arrays import blocks
-from rushlight.core import deferral, devices, dtypes, lending, placement, simulation
+from rushlight.core import deferral, devices, dtypes, hardware, lending, placement, simulation
 from rushlight.core.kinds import META, Valueless
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
@@ -77,7 +77,7 @@ def is_only_holder(tensor: Tensor) -> bool:
 
 
 def require_pinnable(device: devices.device) -> None:
-    if not simulation.gpus:
+    if not simulation.available():
         raise RuntimeError("pinning memory needs a GPU; simulate one with `rushlight run --gpus 1`")
     if device is not devices.CPU:
         raise RuntimeError(f"only memory on the CPU can be pinned, and this is on {device}")
@@ -139,7 +139,7 @@ class _Elements:
         """The address of the first byte, or 0 if there is none."""
         deferral.flush()
         core = self.untyped()._core
-        return core.memory.ctypes.data if core.memory is not None and core.nbytes else 0
+        return hardware.address_of(core.memory) if core.memory is not None and core.nbytes else 0
 
     def tolist(self) -> list[Any]:
         """The elements as Python numbers."""
@@ -316,8 +316,8 @@ class UntypedStorage(_Elements):
 
 def _unpickled(core: Storage, device: devices.device, kind: Valueless = META) -> UntypedStorage:
     home = placement.resolve(device)
-    if home.type == "cuda" and core.memory is not None and not hasattr(core, "allocation"):
-        core.allocation = simulation.Allocation(make_spec((core.nbytes,), dtypes.uint8, home))
+    if core.memory is not None:
+        simulation.settle(core, home)
     return untyped(core, home, kind)
 
 

@@ -30,7 +30,7 @@ def _spec(x: Spec, taps: Shape, counts: Shape, sliding: Sliding) -> Spec:
     return x.fresh(x.shape[: -len(taps)] + counts, dtypes.int64)
 
 
-def _tap_positions(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+def tap_positions(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
     """For each window, where in the flattened values its taps are.
 
     Padding ties with the lowest value, so a tap in front of the values names the first among them.
@@ -48,7 +48,7 @@ def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
     x, rank = host.widened(x), len(taps)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
     windows = sliding.windows(sliding.padded(x, taps, counts, lowest), taps, counts)
-    table = _tap_positions(x.shape[-rank:], taps, counts, sliding)
+    table = tap_positions(x.shape[-rank:], taps, counts, sliding)
     rows = windows.reshape(*x.shape[:-rank], *table.shape[::-1])
     chosen = rows.argmax(-2) + np.arange(0, table.size, table.shape[1])
     return table.take(chosen).reshape(x.shape[:-rank] + counts)
@@ -56,7 +56,7 @@ def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
 
 @functools.lru_cache(16)  # and not one for each plan, since a table is as large as an image
 def _native_table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
-    return np.ascontiguousarray(_tap_positions(size, taps, counts, sliding).T, np.int32)
+    return np.ascontiguousarray(tap_positions(size, taps, counts, sliding).T, np.int32)
 
 
 def native_job(plan: Plan) -> tuple[Job, Array] | None:

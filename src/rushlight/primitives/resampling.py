@@ -174,6 +174,23 @@ class _Table:
 _table = functools.lru_cache(maxsize=64)(_Table)
 
 
+def taps_by_result(map: Map, transposed: bool) -> tuple[Array, Array]:
+    """As `Map.taps`, also for the transpose, and with every position in range."""
+    table = _table(map, transposed, np.dtype(np.float64))
+    counts = np.diff(table.starts, append=len(table.columns))
+    places = (
+        np.repeat(table.rows, counts),
+        np.arange(counts.sum()) - np.repeat(table.starts, counts),
+    )
+    shape = table.count, counts.max(initial=1)
+    positions, weights = np.zeros(shape, np.int64), np.zeros(shape)
+    positions[places], weights[places] = (
+        table.columns,
+        1 if table.weights is None else table.weights,
+    )
+    return positions, weights
+
+
 def _spec(x: Spec, dim: int, map: Map, transposed: bool) -> Spec:
     return x.fresh(replaced(x.shape, dim, map.length if transposed else map.count))
 

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight._tensor import Tensor
 from rushlight.arrays import blocks
 from rushlight.arrays.generator import Generator
-from rushlight.core import deferral, devices, dtypes, layouts
+from rushlight.core import deferral, devices, dtypes, hardware, layouts
 from rushlight.core.geometry import Size
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.tensor_base import Array, alias
@@ -49,7 +49,9 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         for storage, (key, dtype) in self._storages.items():
             memory, count = storage._core.memory, storage.nbytes() // dtype.itemsize
             is_kept = memory is not None and (not dry_run or dry_run.reads_record(dtype, count))
-            records[key] = blocks.bytes_of(memory) if is_kept else np.empty(0, np.uint8)
+            records[key] = np.empty(0, np.uint8)
+            if is_kept:
+                records[key] = blocks.bytes_of(hardware.on_host(memory))
         return records
 
     def counts(self) -> dict[str, int]:

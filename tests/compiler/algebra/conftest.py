@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from rushlight.compiler import executable
+from rushlight.compiler import on_cpu
 from rushlight.compiler.algebra import contraction, regrouping
 
 
@@ -19,8 +19,6 @@ def always_regrouped(monkeypatch):
 @pytest.fixture
 def programs(monkeypatch):
     """Each program that is built."""
-    made, schedule = [], executable.schedule
-    monkeypatch.setattr(
-        executable, "schedule", lambda p, *rest: made.append(p) or schedule(p, *rest)
-    )
+    made, schedule = [], on_cpu.schedule
+    monkeypatch.setattr(on_cpu, "schedule", lambda p, *rest: made.append(p) or schedule(p, *rest))
     return made

@@ -1,7 +1,7 @@
 import pytest
 
 import rushlight as rl
-from rushlight.compiler import executable
+from rushlight.compiler import on_cpu
 from rushlight.testing import assert_close
 from tests.compiler.replaying import body_runs, replayed
 from tests.samples import leaves
@@ -12,8 +12,8 @@ TOLERANCES = {rl.float32: 1e-4, rl.float64: 1e-11}  # relative to a result's lar
 @pytest.fixture
 def checked_launches(monkeypatch):
     """Checks a replay against eager, and one thread against two. Gives the launches that ran."""
-    plans, schedule, threads = [], executable.schedule, rl.get_num_threads()
-    monkeypatch.setattr(executable, "schedule", lambda *a: plans.append(schedule(*a)) or plans[-1])
+    plans, schedule, threads = [], on_cpu.schedule, rl.get_num_threads()
+    monkeypatch.setattr(on_cpu, "schedule", lambda *a: plans.append(schedule(*a)) or plans[-1])
     rl.manual_seed(0)
 
     def check(function, make_args):

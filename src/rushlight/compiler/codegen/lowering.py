@@ -7,7 +7,7 @@ a clone, a fill or a broadcast is only a reference, until a reader needs it laid
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from typing import Any
 
 from rushlight.compiler import graph
@@ -25,26 +25,29 @@ from rushlight.primitives.families import Pointwise
 _MAX_BATCH_DIMS = 4
 
 
-def lower(recorded: graph.Graph) -> ir.Program:
-    lowering = _Lowering()
-    for value in recorded.values:
-        lowering.values[value] = lowering.convert(value)
-    values = lowering.values
-    commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
-    return lowering.program([values[value] for value, _ in recorded.outputs], commits)
-
-
-def _in_memory_order(ref: Ref, spec: Spec) -> Ref:
+def in_memory_order(ref: Ref, spec: Spec) -> Ref:
     """A result with the shape of `spec`, arranged as `spec` lays it out."""
     if spec.is_contiguous:
         return ref
     return ref.permuted(sorted(range(spec.ndim), key=lambda dim: -spec.strides[dim]))
 
 
-class _Lowering(Builder):
+class Lowering(Builder):
+    arithmetic: Set[dtypes.dtype] = ARITHMETIC.keys()
+
     def __init__(self) -> None:
         super().__init__()
         self.values: dict[graph.Value, Ref] = {}
+
+    def lower(self, recorded: graph.Graph) -> ir.Program:
+        values = self.values
+        for value in recorded.values:
+            values[value] = self.convert(value)
+        commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
+        return self.program([values[value] for value, _ in recorded.outputs], commits)
+
+    def rule_for(self, primitive: Primitive) -> Callable[..., Ref | None] | None:
+        return _pointwise if isinstance(primitive, Pointwise) else RULES.get(primitive)
 
     def convert(self, value: graph.Value) -> Ref:
         match value:
@@ -58,11 +61,9 @@ class _Lowering(Builder):
             case graph.Call(plan, operands):
                 self.label = plan.primitive.name
                 specs = [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
-                is_pointwise = isinstance(plan.primitive, Pointwise)
-                rule = _pointwise if is_pointwise else _RULES.get(plan.primitive)
-                result = None
+                rule, result = self.rule_for(plan.primitive), None
                 if rule is not None and all(spec.numel for spec in specs):
-                    is_plain = all(spec.dtype in ARITHMETIC for spec in specs)
+                    is_plain = all(spec.dtype in self.arithmetic for spec in specs)
                     is_copy = plan.primitive in _MOVES and len({spec.dtype for spec in specs}) == 1
                     if is_plain or (is_copy and not any(isinstance(x, Number) for x in operands)):
                         refs = [self.read(x) if isinstance(x, Window) else x for x in operands]
@@ -109,14 +110,14 @@ class _Lowering(Builder):
     def _store(self, target: Window, source: Window) -> Ref:
         assert target.value is not None and source.value is not None
         spec, old = target.spec, self.values[target.value]
-        if source.spec.dtype is spec.dtype or {source.spec.dtype, spec.dtype} <= ARITHMETIC.keys():
+        if source.spec.dtype is spec.dtype or {source.spec.dtype, spec.dtype} <= self.arithmetic:
             new = self.cast(self.read(source), spec.dtype)
         else:
             cast = self._eager(copies.convert.plan((source.spec, spec.fresh())), (source,))
             new = cast.node.whole(spec.shape)
         nbytes, size = math.prod(old.shape) * old.dtype.itemsize, spec.dtype.itemsize
         if spec.is_dense and spec.span == nbytes:
-            return _in_memory_order(new, spec)
+            return in_memory_order(new, spec)
         where = place(target.offset // size, spec.shape, spec.strides, spec.dtype)
         if nbytes % size:  # an input that tensors of different dtypes share
             new, where = _as_bytes(self.copy(new).whole(spec.shape)), _as_bytes(where)
@@ -143,14 +144,14 @@ def _pointwise(b: Builder, plan: Plan, *operands: Any) -> Ref | None:
     if primitive.c is None or common not in ARITHMETIC or common._kind not in primitive.c_kinds:
         return None
     refs = [each if isinstance(each, Ref) else b.number(each, common) for each in operands]
-    inputs = [_in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
+    inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
     return b.map(ir.Map(primitive.c, common, primitive.conditions), inputs, spec.dtype)
 
 
 def _copy(b: Builder, plan: Plan, source: Any) -> Ref:
     spec = plan.spec
     ref = source if isinstance(source, Ref) else b.number(source, spec.dtype)
-    return b.cast(_in_memory_order(ref.expanded(spec.shape), spec), spec.dtype)
+    return b.cast(in_memory_order(ref.expanded(spec.shape), spec), spec.dtype)
 
 
 def _arange(b: Builder, plan: Plan, count: int, device: Any) -> Ref:
@@ -160,7 +161,7 @@ def _arange(b: Builder, plan: Plan, count: int, device: Any) -> Ref:
 def _flip(b: Builder, plan: Plan, x: Ref, dims: tuple[int, ...]) -> Ref:
     last = sum((x.shape[dim] - 1) * x.strides[dim] for dim in dims)
     strides = tuple(-stride if dim in dims else stride for dim, stride in enumerate(x.strides))
-    return _in_memory_order(x._replace(offset=x.offset + last, strides=strides), plan.spec)
+    return in_memory_order(x._replace(offset=x.offset + last, strides=strides), plan.spec)
 
 
 def _cat(b: Builder, plan: Plan, *arguments: Any) -> Ref:
@@ -178,7 +179,7 @@ def _view_scatter(b: Builder, plan: Plan, x: Ref, source: Ref, view: Primitive, 
     spec = plan.spec
     window = views.scatter_window(spec, view, params)
     target = place(window.shift // spec.dtype.itemsize, source.shape, window.spec.strides, x.dtype)
-    return b.overwrite(_in_memory_order(x, spec), target, b.cast(source, x.dtype))
+    return b.overwrite(in_memory_order(x, spec), target, b.cast(source, x.dtype))
 
 
 def _reduction(kind: str) -> Callable[..., Ref]:
@@ -248,7 +249,7 @@ def _scattered(
 ) -> Ref:
     held, indices, axes = indexed
     (target, *refs), _ = ir.coalesce([held, source.expanded(held.shape), *indices])
-    inputs = [*ir.coalesce([_in_memory_order(x, plan.spec)])[0], *refs]
+    inputs = [*ir.coalesce([in_memory_order(x, plan.spec)])[0], *refs]
     op = ir.Scatter(target, axes, wraps, accumulate)
     return b.node(op, inputs, (plan.spec.numel,), x.dtype).whole()
 
@@ -285,7 +286,7 @@ _MOVES: dict[Primitive, Callable[..., Ref | None]] = {
     copies.flip: _flip,
     views.view_scatter: _view_scatter,
 }
-_RULES: dict[Primitive, Callable[..., Ref | None]] = {
+RULES: dict[Primitive, Callable[..., Ref | None]] = {
     **_MOVES,
     copies.arange: _arange,
     copies.check_values: _check,

@@ -47,10 +47,10 @@ class Schedule:
 
 
 def schedule(program: ir.Program, argument_count: int, vector_bytes: int) -> Schedule:
-    return _Scheduler(vector_bytes).run(program, argument_count)
+    return Scheduler(vector_bytes).run(program, argument_count)
 
 
-class _Scheduler:
+class Scheduler:
     def __init__(self, vector_bytes: int) -> None:
         self.vector_bytes = vector_bytes
         self.result = Schedule()
@@ -65,11 +65,8 @@ class _Scheduler:
                 constants += bytes(-len(constants) % node.dtype.itemsize)
                 self.locations[node] = Location(CONSTANTS, len(constants))
                 constants += node.op.content
-        results = set(program.results)
-        steps = gathered(fuse(program.nodes, results), results)
-        if not are_mostly_strands(steps):
-            steps = gathered(fuse(tiling.tile(program, self.vector_bytes), results), results)
-        owner = memory.owners(steps, results)
+        steps = self.steps_of(program)
+        owner = memory.owners(steps, set(program.results))
         for slot, node in enumerate(program.outputs, FIRST_ARGUMENT + argument_count):
             self.locations[owner[node]] = Location(slot, 0)
         self._place_commits(program, steps, owner)
@@ -77,6 +74,13 @@ class _Scheduler:
         for step in steps:
             self.result.launches += self._launches(step)
         return self.result
+
+    def steps_of(self, program: ir.Program) -> list[Step]:
+        results = set(program.results)
+        steps = gathered(fuse(program.nodes, results), results)
+        if are_mostly_strands(steps):
+            return steps
+        return gathered(fuse(tiling.tile(program, self.vector_bytes), results), results)
 
     def _place_commits(
         self, program: ir.Program, steps: list[Step], owner: dict[Node, Node]
@@ -122,8 +126,8 @@ class _Scheduler:
             return _labelled(op.job.launches(*places, self.locations[node]), step)
         return _labelled([each.launch() for each in self._kernels(step, is_shared_out)], step)
 
-    def _kernels(self, step: Step, is_shared_out: bool) -> Iterator[Kernel]:
-        node = step.nodes[-1]
+    def pieces_of(self, node: Node) -> list[tuple[Ref, Ref, bool]]:
+        """The copies that a node begins with: a source, a target, and whether it adds zero."""
         op, base = node.op, ir.base_of(node)
         pieces: list[tuple[Ref, Ref]] = []
         if isinstance(op, ir.Assemble):
@@ -135,12 +139,15 @@ class _Scheduler:
             pieces = [(base, node.whole(base.shape))]
         if base is not None and self._at(base) == self.locations[node]:
             del pieces[0]
-        for source, target in pieces:
-            kernel = Kernel(self.locations, is_shared_out)
-            loops.render_copy(kernel, source, target, isinstance(op, ir.Assemble) and op.adds_zero)
+        return [(*piece, isinstance(op, ir.Assemble) and op.adds_zero) for piece in pieces]
+
+    def _kernels(self, step: Step, is_shared_out: bool) -> Iterator[Kernel]:
+        node = step.nodes[-1]
+        for piece in self.pieces_of(node):
+            loops.render_copy(kernel := Kernel(self.locations, is_shared_out), *piece)
             yield kernel
         kernel = Kernel(self.locations, is_shared_out)
-        match op:
+        match node.op:
             case ir.Assemble():
                 return
             case ir.Map():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight.compiler.deferred.segment import Code, Entry, Segment, operands_of, split
+from rushlight.core import hardware
 from rushlight.core.primitive import quiet
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Storage
@@ -65,7 +66,7 @@ class _Interpreter:
         result = plan.kernel(*arrays)
         if serial in self._live:
             kept = self._live[serial].window(plan.spec, 0)
-            kept[...] = result
+            hardware.assign(kept, result)
             result = kept
         values[serial], specs[serial] = result, plan.spec
 
@@ -93,7 +94,7 @@ class _Interpreter:
         for serial, plan, *_ in rest:
             if serial in self._live and serial not in self._values:
                 filler = np.nan if plan.spec.dtype._differentiable else 0
-                self._live[serial].window(plan.spec, 0)[...] = filler
+                hardware.assign(self._live[serial].window(plan.spec, 0), np.array(filler))
 
 
 def _blame(error: BaseException, name: str, file: str, line: int) -> None:

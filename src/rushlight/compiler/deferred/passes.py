@@ -21,6 +21,7 @@ from rushlight.compiler.deferred.segment import (
     operands_of,
     split,
 )
+from rushlight.core import hardware
 from rushlight.core.devices import CPU
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -211,7 +212,9 @@ def _learned(
     made = {entry[0] for entry in calls}
     readable = made | numbers.keys() | {split(code)[0] for code in survey.codes}
     for entry in calls:
-        if entry[1].spec.device is not CPU or (entry[0] < 0 and split(entry[-3])[0] not in made):
+        home = entry[1].spec.device  # a simulated GPU must count every result
+        is_counted = home is not CPU and home not in hardware.devices
+        if is_counted or (entry[0] < 0 and split(entry[-3])[0] not in made):
             return None
         if any(split(code)[0] not in readable for code in operands_of(entry)):
             return None

@@ -17,7 +17,7 @@ import numpy as np
 from rushlight.compiler.deferred.passes import Passes, Seeds
 from rushlight.compiler.deferred.runner import Runner
 from rushlight.compiler.deferred.segment import SOFT_LIMIT, Entry, Segment, is_dear_to_copy
-from rushlight.core import deferral, mutation, routing, tensor_base
+from rushlight.core import deferral, hardware, mutation, routing, tensor_base
 from rushlight.core.devices import CPU
 from rushlight.core.primitive import Plan, Rule, quiet
 from rushlight.core.simulation import Allocation
@@ -43,6 +43,9 @@ def _handling_of(plan: Plan) -> int:
     )
     primitive = plan.primitive
     if primitive.is_random or primitive.is_advisory or primitive.communicates or not all(are_plain):
+        return _AT_ONCE
+    # What comes from the host is made there first, so that no data set is sent to a GPU whole.
+    if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
         return _AT_ONCE
     is_routine = plan.spec.is_contiguous and plan.spec.device is CPU
     return _ROUTINE if is_routine and not primitive.can_fail else _CAREFUL
@@ -120,7 +123,7 @@ class Queue:
         spec = plan.spec
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
-        storage.memory = _empty(spec.numel, spec.numpy)
+        storage.memory = hardware.new_memory(spec)
         result._array = storage.window(spec, 0)
         if plan.primitive.can_fail:
             self.segment.places[serial] = user_place()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 
 from rushlight.compiler.deferred.segment import Entry, Segment
 from rushlight.compiler.deferred.translation import Translation
-from rushlight.compiler.executable import Executable
+from rushlight.compiler.executable import Unbuildable
+from rushlight.compiler.on_cpu import executable_for
+from rushlight.core import hardware
 from rushlight.core.primitive import quiet
 from rushlight.core.tensor_base import Array, Storage
 
@@ -37,7 +40,7 @@ class Built:
     def __init__(self, segment: Segment, outputs: set[int], seen: _Sightings) -> None:
         made = Translation(segment, outputs, seen.numbers, seen.fickle)
         self.log, self.saving = segment.calls, saving_of(segment.calls)
-        self.executable = Executable.built_briskly(made.graph)
+        self.executable = executable_for(made.graph)
         self.outputs = dict.fromkeys(made.outputs)
         self._inputs, self._numbers = made.inputs, made.numbers
         self._literals = list(made.literals.values())
@@ -65,7 +68,7 @@ class Built:
         arrays = [table, quiet().run(table.astype, np.float32)]
         arrays += [inputs[serial][0] for serial in self._inputs]
         outputs = [
-            live[serial].memory if serial in live else np.empty(spec.span, np.uint8)
+            live[serial].memory if serial in live else hardware.new_memory(spec)
             for serial, spec in zip(self.outputs, self.executable.output_specs, strict=True)
         ]
         return self.executable.run(arrays, outputs) is not None
@@ -119,10 +122,14 @@ class Repertoire:
             del self._seen[next(iter(self._seen))]
         return seen
 
-    def build(self, segment: Segment, live: dict[int, Storage]) -> tuple[Built, Array]:
+    def build(self, segment: Segment, live: dict[int, Storage]) -> tuple[Built, Array] | None:
         """New code replaces older code for the same log, and does all that it could."""
         seen, older = self._sightings(segment), self._alike(segment)
         seen.count = 0
-        built = Built(segment, {*live, *(older.outputs if older else ())}, seen)
+        try:
+            built = Built(segment, {*live, *(older.outputs if older else ())}, seen)
+        except Unbuildable:
+            seen.count = -sys.maxsize
+            return None
         self.built = [built, *(each for each in self.built if each is not older)][:_MAX_BUILT]
         return built, built.table(segment)

@@ -20,7 +20,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight.compiler.refusal import Place
-from rushlight.core import lending
+from rushlight.core import hardware, lending
+from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 
@@ -121,8 +122,10 @@ class Segment:
         return serial
 
     def new_result(self, serial: int, spec: Spec) -> Tensor:
-        """A host tensor for a call that is already in the log."""
-        storage = Storage(np.empty(spec.numel, spec.numpy))
+        """For a call that is already in the log."""
+        storage = Storage(hardware.new_memory(spec))
+        if spec.device in hardware.devices:
+            storage.allocation = Allocation(spec)
         storage.label, storage.serial = self.label, serial
         self.results[serial] = weakref.ref(storage)
         result = wrap(storage.window(spec, 0), spec)
@@ -164,6 +167,8 @@ def _is_copied(storage: Storage) -> bool:
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
     """Memory that others share is copied for a queued call, unless the call reads little of it."""
     spec = tensor._spec
+    if spec.device in hardware.devices:
+        return lending.is_shared(storage_of(tensor))
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
     return spec.span > _SMALL_SNAPSHOT and is_sparse and lending.is_shared(storage_of(tensor))
 

@@ -2,19 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
-import numpy as np
-
-from rushlight.arrays import host
 from rushlight.compiler.deferred.segment import Code, Entry, Segment, operands_of, split
 from rushlight.compiler.graph import Call, Graph, Input, Number, Store, Value, Window
-from rushlight.compiler.recorder import decomposed
+from rushlight.compiler.sketching import sketch
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
-from rushlight.core.state import clean_state, state
-from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
 from rushlight.primitives import copies
 
 _MAX_LITERAL = 64
@@ -104,34 +99,5 @@ class Translation:
         if plan.primitive.decompose is None or any(isinstance(x, Number) for x in operands):
             self.graph.values.append(call := Call(plan, tuple(operands)))
             return call
-        with clean_state():
-            state.recorder, state.watchers = _Sketcher(self.graph), 1  # type: ignore[assignment]
-            tensors = [_stand_in(each) if isinstance(each, Window) else each for each in operands]
-            return storage_of(decomposed(plan, tensors)).label
-
-
-def _stand_in(window: Window) -> Tensor:
-    storage = Storage(np.empty(window.offset + window.spec.span, np.uint8))
-    storage.label = window.value
-    tensor = wrap(storage.window(window.spec, window.offset), window.spec)
-    tensor._storage, tensor._counter, tensor._offset = storage, [0], window.offset
-    return tensor
-
-
-class _Sketcher:
-    """Records a decomposition without running it. Those only compute, and never write."""
-
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-
-    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        if plan.primitive.decompose is not None:
-            return decomposed(plan, operands)
-        noted = (
-            Window(storage_of(x).label, x._offset, x._spec) if isinstance(x, Tensor) else x
-            for x in operands
-        )
-        self._graph.values.append(call := Call(plan, tuple(noted)))
-        result = wrap(host.allocate(plan.spec), plan.spec)
-        storage_of(result).label = call
-        return result
+        self.graph.values += sketch(plan, operands)
+        return self.graph.values[-1]

@@ -101,21 +101,23 @@ class Trace(dict[tuple[int, int], Visit]):
         # Its id, since a frame that referred to itself would keep the arguments alive.
         entry, previous = id(sys._getframe()), sys.gettrace()
 
-        is_importing = False
+        is_unwatched = False
 
-        def on_import(frame: FrameType, event: str, argument: Any) -> Any:
-            nonlocal is_importing
-            is_importing = event != "return"
-            return on_import
+        def unwatched(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal is_unwatched
+            is_unwatched = event != "return"
+            return unwatched
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-            if is_importing:
+            if is_unwatched:
                 return None
             if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
-                return on_import(frame, event, argument)  # a lazy import, which is not repeated
+                return unwatched(frame, event, argument)  # a lazy import, which is not repeated
             module, caller = frame.f_globals.get("__name__"), frame.f_back
             origin = origin_of(module)
             if origin is Origin.TRUSTED:
+                if module.startswith("rushlight.gpu."):  # type: ignore[union-attr]
+                    return unwatched(frame, event, argument)  # CuPy's Python is part of a kernel
                 if module.startswith("rushlight.optim.") and frame.f_code.co_name != "zero_grad":  # type: ignore[union-attr]
                     self.optimizes = True
                     self.reads_settings |= str(module).startswith(_SETTINGS_READERS)

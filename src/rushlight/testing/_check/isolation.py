@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn, TypeVar
 
+from rushlight.core import hardware
+
 T = TypeVar("T")
 
 _LONGEST_WAIT = 1e6  # seconds; `poll` overflows not far beyond
@@ -26,7 +28,7 @@ class Interrupted(Exception):
 
 def isolated(job: Callable[[], Iterator[T]], time_limit: float) -> Iterator[T]:
     """What the job yields. Where there is no fork, it runs in this process and has no limit."""
-    if not CAN_FORK:
+    if not CAN_FORK or hardware.devices:  # CUDA does not survive one either
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             results = list(job())
         yield from results

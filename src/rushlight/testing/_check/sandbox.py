@@ -23,6 +23,7 @@ from rushlight.core.batching import Batch
 from rushlight.core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
 from rushlight.core.primitive import forget_plans
 from rushlight.core.state import state
+from rushlight.core.switching import only_simulated
 from rushlight.core.tensor_base import Array, Tensor, TensorBase, alias
 from rushlight.nn.parameter import Parameter
 from rushlight.testing._check.reach import reach_of
@@ -137,23 +138,22 @@ def _use_default_dtype(dtype: dtypes.dtype) -> None:
 def plain_surroundings() -> Iterator[None]:
     """No transform, mode or recording is open, gradients are on, and there are two empty GPUs."""
     modes, casts = dict(vars(state)), dict(vars(autocast_mode._settings))
-    gpus, observer = list(simulation.gpus), observers.on_apply
+    gpus, observer = only_simulated(max(2, len(simulation.gpus))), observers.on_apply
     deferral.flush()
     queues = deferral.queue, deferral.listener
     deferral.queue = deferral.listener = None
     state.__init__()  # type: ignore[misc]
     state.default_device = modes["default_device"]
     vars(autocast_mode._settings).clear()
-    simulation.gpus[:] = [simulation.SimulatedGpu(None) for _ in range(max(2, len(gpus)))]
     observers.on_apply = None
     try:
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with gpus, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
         deferral.queue, deferral.listener = queues
         vars(state).update(modes)
         vars(autocast_mode._settings).update(casts)
-        simulation.gpus[:], observers.on_apply = gpus, observer
+        observers.on_apply = observer
 
 
 class Sandbox:

@@ -36,7 +36,7 @@ class Entry:
 class Account:
     """One device's."""
 
-    gpu: simulation.SimulatedGpu | None
+    gpu: simulation.Gpu | None
     entries: list[Entry] = field(default_factory=list)
     current: int = 0
     peak: int = 0

@@ -28,7 +28,7 @@ class _BaseDataLoaderIter:
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
         self._base_seed = draw_seed(loader.generator)  # also without workers, as PyTorch does
-        self._pins = loader.pin_memory and bool(simulation.gpus)
+        self._pins = loader.pin_memory and bool(simulation.available())
         if loader.pin_memory and not self._pins:
             warn("pin_memory=True does nothing, since there is no GPU")
         is_batched = loader.batch_sampler is not None

@@ -1,0 +1,158 @@
+"""Memory, copies, kernels, graphs and events. Other calls of CuPy are in `library` and `exchange`.
+
+All work goes to CuPy's current stream, so memory may be freed as soon as its last use is queued.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cupy
+import numpy as np
+
+from rushlight.core import placement
+from rushlight.core.devices import device
+from rushlight.core.hardware import GpuMemory
+from rushlight.core.simulation import OutOfMemoryError, gpus
+
+PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
+# Without contraction `a * b - a * b` stays 0, as it is in eager.
+OPTIONS = ("--std=c++17", "--fmad=false")
+_BLOCK = 128  # threads
+_built: dict[tuple[device, str], Any] = {}
+
+
+def count() -> int:
+    return cupy.cuda.runtime.getDeviceCount()
+
+
+def on(home: device) -> contextlib.AbstractContextManager[Any]:
+    return cupy.cuda.Device(home.index)
+
+
+def properties(home: device) -> dict[str, Any]:
+    return cupy.cuda.runtime.getDeviceProperties(home.index)
+
+
+def free_and_total(home: device) -> tuple[int, int]:
+    with on(home):
+        return cupy.cuda.runtime.memGetInfo()
+
+
+def reserved(home: device) -> int:
+    with on(home):
+        return cupy.get_default_memory_pool().total_bytes()
+
+
+def empty_cache(home: device) -> None:
+    with on(home):
+        cupy.get_default_memory_pool().free_all_blocks()
+
+
+@contextlib.contextmanager
+def reporting_exhaustion(home: device) -> Iterator[None]:
+    try:
+        yield
+    except cupy.cuda.memory.OutOfMemoryError as error:
+        gpu = gpus[home.index or 0]
+        gpu.refusals += 1
+        raise OutOfMemoryError(
+            f"CUDA out of memory: {home} has no room, with {gpu.allocated:,} bytes in tensors "
+            f"({error})"
+        ) from None
+
+
+def allocate(nbytes: int, home: device) -> GpuMemory:
+    try:
+        with on(home):
+            pointer = cupy.cuda.alloc(nbytes)
+    except cupy.cuda.memory.OutOfMemoryError:
+        gc.collect()  # tensors that only a cycle keeps alive are no reason to fail
+        with on(home), reporting_exhaustion(home):
+            pointer = cupy.cuda.alloc(nbytes)
+    return stand_in(pointer, nbytes)
+
+
+def stand_in(pointer: Any, nbytes: int) -> GpuMemory:
+    memory = GpuMemory(nbytes, np.uint8)
+    memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
+    memory.device_of_block = placement.cuda(pointer.device_id)
+    return memory
+
+
+# These work on the current device, and take addresses.
+
+
+def _copy(target: int, source: int, nbytes: int, kind: int) -> None:
+    cupy.cuda.runtime.memcpyAsync(target, source, nbytes, kind, cupy.cuda.get_current_stream().ptr)
+
+
+def upload(target: int, source: int, nbytes: int) -> None:
+    """CUDA has copied pageable memory away by the time the call returns."""
+    _copy(target, source, nbytes, cupy.cuda.runtime.memcpyHostToDevice)
+
+
+def download(target: int, source: int, nbytes: int) -> None:
+    _copy(target, source, nbytes, cupy.cuda.runtime.memcpyDeviceToHost)
+    wait()
+
+
+def copy(target: int, source: int, nbytes: int) -> None:
+    _copy(target, source, nbytes, cupy.cuda.runtime.memcpyDeviceToDevice)
+
+
+def wait() -> None:
+    cupy.cuda.get_current_stream().synchronize()
+
+
+def is_idle() -> bool:
+    return cupy.cuda.get_current_stream().done
+
+
+def event() -> Any:
+    """Recorded now."""
+    return cupy.cuda.get_current_stream().record()
+
+
+def milliseconds_between(start: Any, end: Any) -> float:
+    end.synchronize()
+    return cupy.cuda.get_elapsed_time(start, end)
+
+
+def source_of(kernels: Iterable[str]) -> str:
+    """A kernel's text is its parameters and body."""
+    named = (f'extern "C" __global__ void kernel_{n}{text}' for n, text in enumerate(kernels))
+    return "\n".join([PRELUDE, *named])
+
+
+def build(kernels: Iterable[str], home: device) -> bool:
+    """Compile those that are new, together, and say whether there were any. CuPy caches on disk."""
+    new = [text for text in dict.fromkeys(kernels) if (home, text) not in _built]
+    if new:
+        with on(home):
+            module = cupy.RawModule(code=source_of(new), options=OPTIONS)
+            for number, text in enumerate(new):
+                _built[home, text] = module.get_function(f"kernel_{number}")
+    return bool(new)
+
+
+def launcher(text: str, threads: int, words: int, home: device) -> Callable[[list[int]], None]:
+    """A function that queues a built kernel. Its only parameter is a structure of so many words."""
+    function, grid = _built[home, text], (-(-threads // _BLOCK),)
+    structure = np.dtype([("words", np.int64, (words,))])
+    return lambda values: function(grid, (_BLOCK,), (np.array(values, np.int64).view(structure),))
+
+
+def captured(queue_kernels: Callable[[], None]) -> Callable[[], None]:
+    """A function that queues the same kernels, as one CUDA graph."""
+    with cupy.cuda.Stream(non_blocking=True) as stream:
+        stream.begin_capture()
+        try:
+            queue_kernels()
+        finally:
+            graph = stream.end_capture()
+    return graph.launch

@@ -1,0 +1,76 @@
+"""Every operator on a GPU, against the CPU."""
+
+import os
+
+import pytest
+
+import rushlight as rl
+from rushlight.testing import assert_close
+from tests.matrix.harness import (
+    accepts,
+    as_function,
+    is_varying,
+    needs_the_cpu,
+    of_varying,
+    two_gradients,
+)
+from tests.samples import SAMPLES
+
+GROUP = 400
+TOLERANCES = {rl.float16: 1e-2, rl.bfloat16: 6e-2, rl.float32: 2e-4, rl.float64: 1e-7}
+CHECKS = [("float32", "gapped", False), ("int64", "contiguous", False)]
+if os.environ.get("RUSHLIGHT_TEST_GPU") or os.environ.get("RUSHLIGHT_TEST_EXAMPLES"):
+    CHECKS += [
+        ("float64", "permuted", True),
+        ("complex64", "contiguous", False),
+        ("bfloat16", "contiguous", False),
+        ("float16", "permuted", False),
+        ("uint8", "contiguous", False),
+        ("bool", "permuted", False),
+    ]
+
+
+def moved(tensor):
+    """With the same strides, gaps included."""
+    return rl.empty_strided(tensor.shape, tensor.stride(), dtype=tensor.dtype, device=0).copy_(
+        tensor
+    )
+
+
+def outcome(sample, tensors, differentiates):
+    function = as_function(sample)
+    results = function(*tensors)
+    if differentiates and any(map(is_varying, tensors)):
+        results += two_gradients(*of_varying(function, tensors))
+    return results
+
+
+def check(sample, dtype, layout, differentiates):
+    reads_gaps = "as_strided" in sample.name
+    tensors = sample.tensors(rl, dtype, "contiguous" if reads_gaps else layout)
+    try:
+        expected = outcome(sample, tensors, differentiates)
+    except RuntimeError:  # such as a view that this layout does not have
+        return
+    with rl.device("cpu" if tensors else "cuda"):
+        results = outcome(sample, list(map(moved, tensors)), differentiates)
+    least = max((TOLERANCES.get(each.real.dtype, 0) for each in (*tensors, *expected)), default=0)
+    for ours, theirs in zip(results, expected, strict=True):
+        assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+        tolerance = least * is_varying(theirs)
+        if not sample.is_random:
+            assert_close(ours.cpu(), theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
+@pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
+def test_results_are_the_cpus(first, dtype, layout, differentiates):
+    failures = []
+    for sample in SAMPLES[first : first + GROUP]:
+        if dtype in sample.dtypes and accepts(sample, dtype) and not needs_the_cpu(sample):
+            try:
+                check(sample, dtype, layout, differentiates)
+            except Exception as error:
+                failures.append(f"{sample}: {error!r}"[:400])
+    assert not failures, "\n".join(failures)
