@@ -11,7 +11,6 @@ from rushlight._missing import missing_name
 
 from .spawn import (
     ProcessContext,
-    ProcessException,
     ProcessExitedException,
     ProcessRaisedException,
     spawn,
@@ -20,7 +19,6 @@ from .spawn import (
 
 __all__ = [
     "ProcessContext",
-    "ProcessException",
     "ProcessExitedException",
     "ProcessRaisedException",
     "get_all_sharing_strategies",
