@@ -65,7 +65,7 @@ def probe(bench: Bench) -> Outcome:
 
     reason = _why_eager(bench)
     if bench.is_costly:
-        return note(f"it would run eagerly: {reason}") if reason else _TOO_LONG
+        return note(f"it would not be replayed: {reason}") if reason else _TOO_LONG
     point = bench.point if reason else bench.generic_point
     expected, precision = results(point, False), bench.precisions[0]
     try:
@@ -79,7 +79,7 @@ def probe(bench: Bench) -> Outcome:
         return fault(f"when compiled it raises {described(error)}", place, fix)
     if agree(found, expected, precision.tolerance):
         reason = reason or ("" if compiled.replays else next(reversed(compiled.eager_calls)))
-        return note(f"it would run eagerly: {reason}") if reason else Outcome()
+        return note(f"it would not be replayed: {reason}") if reason else Outcome()
     if (line := _own_line(bench)) is None:
         rounded = [np.asarray(x * (1 + 4 * precision.epsilon)) for x in point]
         if not agree(results(rounded, False), expected, precision.tolerance / 100):
