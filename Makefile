@@ -22,14 +22,16 @@ test: $(VENV)/installed-dev $(VENV)/installed-examples
 	$(BIN)/rushlight run --gpus 2 --compile -m pytest tests/acceptance
 	$(BIN)/rushlight run -m pytest -p tests.gpu.emulation.plugin tests/acceptance -m gpus
 
-# Needs a GPU. CUDA=12 is for an older driver.
+# Needs a GPU. CUDA=12 is for an older driver. It has its own environment, since CuPy would load
+# the CUDA 13 libraries of the dev extra first.
 CUDA ?= 13
-test-gpu: $(VENV)/installed-dev
-	$(BIN)/python -m pip uninstall --quiet --yes $(if $(filter 13,$(CUDA)),cupy-cuda12x,cupy-cuda13x)
-	$(BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]"
-	RUSHLIGHT_TEST_GPU=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 tests/gpu
-	RUSHLIGHT_TEST_GPU=1 $(BIN)/rushlight run -m pytest tests/acceptance
-	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
+GPU_BIN := $(VENV)/cuda$(CUDA)/bin
+test-gpu:
+	test -d $(GPU_BIN) || $(PYTHON) -m venv $(VENV)/cuda$(CUDA)
+	$(GPU_BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist
+	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/python -m pytest --numprocesses auto --maxprocesses 8 tests/gpu
+	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
+	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev

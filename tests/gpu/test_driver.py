@@ -77,3 +77,14 @@ def test_check_examines_tensors_of_a_real_gpu():
     with pytest.raises(rl.testing.CheckError, match="gradient"):
         rl.testing.check(lambda x: x * x.detach(), x)
     assert (x * 0).tolist() == [0] * 3
+
+
+def test_a_forked_process_is_told_to_spawn(monkeypatch):
+    monkeypatch.setattr("rushlight.gpu.driver._FIRST_PROCESS", -1)
+    with pytest.raises(RuntimeError, match="spawn"):
+        rl.ones(1, device="cuda")
+
+
+def test_a_huge_tensor_needs_no_memory_on_the_host(monkeypatch):
+    monkeypatch.setattr("rushlight.gpu.driver._HUGE", 1)
+    assert (rl.ones(3, 2, device="cuda").T[1] * 2).tolist() == [2] * 3

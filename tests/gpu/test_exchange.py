@@ -40,3 +40,16 @@ def test_what_cannot_be_shared_says_why():
     with pytest.raises(RuntimeError, match="detach"):
         rl.ones(2, device="cuda", requires_grad=True).__cuda_array_interface__  # noqa: B018
     assert np.from_dlpack(rl.ones(2, device="cuda"), device="cpu").tolist() == [1, 1]
+
+
+def test_an_array_stays_on_its_gpu(cupy, second_gpu):
+    with cupy.cuda.Device(1):
+        array = cupy.asarray(np.ones(3))
+    assert rl.as_tensor(array).device == rl.from_dlpack(array).device == rl.device("cuda:1")
+
+
+def test_a_copy_between_overlapping_imports_reads_before_it_writes():
+    whole = rl.arange(8.0, device="cuda")
+    low, high = (rl.from_dlpack(to_dlpack(each)) for each in (whole[:-2:2], whole[2::2]))
+    low.copy_(high)
+    assert whole.tolist() == [2, 1, 4, 3, 6, 5, 6, 7]

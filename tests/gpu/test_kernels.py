@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import rushlight as rl
 from rushlight.testing import assert_close
+from tests.compiler.replaying import replayed
 
 quick = settings(
     max_examples=40,
@@ -129,3 +130,22 @@ def test_deterministic_scatters_let_the_last_write_win():
         assert rl.zeros(1, device="cuda").scatter(0, index, values).item() == 299
     finally:
         rl.use_deterministic_algorithms(False)
+
+
+@pytest.mark.parametrize("dtype", [rl.int32, rl.int64])
+def test_integers_wrap_around(dtype):
+    function = lambda x: [x + 1 > x, x * 2 // 2, (x * x).sum(dtype=dtype)]
+    x = rl.tensor([rl.iinfo(dtype).max, -3], dtype=dtype)
+    fast = replayed(function, lambda: [x.cuda()])
+    assert_close([each.cpu() for each in fast(x.cuda())], function(x))
+
+
+def test_transforms_of_real_values_take_any_offset_and_any_spectrum():
+    x, spectrum = rl.randn(2, 4097)[1], rl.randn(3, 2049, dtype=rl.complex64)
+    assert_close(rl.fft.rfft(x.cuda()[1:]).cpu(), rl.fft.rfft(x[1:]), rtol=1e-3, atol=1e-3)
+    assert_close(rl.fft.irfft(spectrum.cuda()).cpu(), rl.fft.irfft(spectrum), rtol=0, atol=1e-5)
+
+
+def test_a_parameter_beyond_cupys_samplers_is_drawn_on_the_host():
+    trials = rl.tensor([3e9], device="cuda")
+    assert rl.binomial(trials, trials * 0 + 0.5).item() == pytest.approx(1.5e9, rel=1e-3)

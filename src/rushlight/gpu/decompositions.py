@@ -162,7 +162,7 @@ def _searchsorted(sequence: Tensor, values: Tensor, right: bool) -> Tensor:
 
 
 def _categories(weights: Tensor, levels: Tensor) -> Tensor:
-    totals = weights.cumsum(-1)
+    totals = weights.double().cumsum(-1)  # a parallel scan rounds even across a weight of 0
     found = _bisected(totals / totals[..., -1:], levels, lambda total, level: total < level)
     return found.clamp_max(weights.shape[-1] - 1)
 

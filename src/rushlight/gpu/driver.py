@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import gc
+import mmap
+import os
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,8 @@ PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
 # Without contraction `a * b - a * b` stays 0, as it is in eager.
 OPTIONS = ("--std=c++17", "--fmad=false")
 _BLOCK = 128  # threads
+_HUGE, _NO_RESERVE = 2**30, 0x4000
+_FIRST_PROCESS = os.getpid()
 _built: dict[tuple[device, str], Any] = {}
 
 
@@ -31,6 +36,11 @@ def count() -> int:
 
 
 def on(home: device) -> contextlib.AbstractContextManager[Any]:
+    if os.getpid() != _FIRST_PROCESS:
+        raise RuntimeError(
+            "CUDA cannot be used in a forked process; keep its tensors on the CPU, or start it "
+            "with the 'spawn' method"
+        )
     return cupy.cuda.Device(home.index)
 
 
@@ -78,7 +88,10 @@ def allocate(nbytes: int, home: device) -> GpuMemory:
 
 
 def stand_in(pointer: Any, nbytes: int) -> GpuMemory:
-    memory = GpuMemory(nbytes, np.uint8)
+    addresses = None
+    if nbytes >= _HUGE and sys.platform == "linux":  # a GPU may have more memory than its host
+        addresses = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
+    memory = GpuMemory(nbytes, np.uint8, addresses)
     memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
     memory.device_of_block = placement.cuda(pointer.device_id)
     return memory
@@ -94,6 +107,11 @@ def _copy(target: int, source: int, nbytes: int, kind: int) -> None:
 def upload(target: int, source: int, nbytes: int) -> None:
     """CUDA has copied pageable memory away by the time the call returns."""
     _copy(target, source, nbytes, cupy.cuda.runtime.memcpyHostToDevice)
+
+
+def is_pinned(address: int) -> bool:
+    """Another library's page-locked memory is read only when the stream comes to the copy."""
+    return cupy.cuda.runtime.pointerGetAttributes(address).type == cupy.cuda.runtime.memoryTypeHost
 
 
 def download(target: int, source: int, nbytes: int) -> None:

@@ -8,7 +8,7 @@ import cupy
 import numpy as np
 
 from rushlight.arrays import capsules
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, placement
 from rushlight.core.devices import device
 from rushlight.core.hardware import address_of, memory_of
 from rushlight.core.tensor_base import Array
@@ -61,5 +61,7 @@ def from_capsule(capsule: Any, home: device) -> Array:
 
 def from_interface(owner: Any) -> tuple[Array, int]:
     """The array of an object that has `__cuda_array_interface__`, and the index of its GPU."""
-    array = cupy.asarray(owner)
-    return from_cupy(array), array.data.device_id
+    address = owner.__cuda_array_interface__["data"][0]
+    index = cupy.cuda.runtime.pointerGetAttributes(address).device if address else 0
+    with driver.on(placement.cuda(index)):  # or CuPy would copy it to the current one
+        return from_cupy(cupy.asarray(owner)), index

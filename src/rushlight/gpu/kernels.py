@@ -19,6 +19,7 @@ from rushlight.core import dtypes
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
 from rushlight.native.launch import Location
+from rushlight.primitives import pointwise
 
 _HALVES = (dtypes.float16, dtypes.bfloat16)
 TYPES = ARITHMETIC | {
@@ -29,6 +30,10 @@ TYPES = ARITHMETIC | {
     dtypes.complex128: "rl_complex<double>",
 }
 _SMALL = 2**30  # positions below this are computed in 32 bits, which is much quicker
+# Signed overflow is undefined in CUDA, so integers take these as unsigned ones.
+_WRAPPING = {
+    getattr(pointwise, name).c for name in ("add", "addcmul", "cube", "mul", "neg", "square", "sub")
+}
 _HEADER = 3  # words, as in prelude.cuh
 
 
@@ -134,6 +139,8 @@ def render_maps(locations: Mapping[Node, Location], step: Step) -> Launch:
         for position, ref in enumerate(node.inputs):
             name = names.get(ref.node) or names[ref]
             operands.append(name if position < op.conditions else cast(name, ref.dtype, op.dtype))
+        if op.dtype._kind == "i" and op.expression in _WRAPPING:
+            operands = [f"(uint64_t){each}" for each in operands]
         value = op.expression.format(*operands, T=TYPES[op.dtype])
         value = cast(value, op.dtype if op.expression == ir.COPY else None, node.dtype)
         names[node] = f"v{number}"
@@ -182,16 +189,17 @@ def render_fold(locations: Mapping[Node, Location], node: Node) -> Launch:
     pointers = [kernel.pointer(ref) for ref in refs]
     starts = kernel.offsets("k", kept, [ref.strides[: op.kept] for ref in refs])
     lines += [f"{pointer} += {start};" for pointer, start in zip(pointers, starts, strict=True)]
-    lines += [f"{TYPES[wide]} total = 0;", "#pragma unroll 4"]
+    carried = "uint64_t" if wide._kind == "i" and op.kind == "sum" else TYPES[wide]
+    lines += [f"{carried} total = 0;", "#pragma unroll 4"]
     lines.append(f"for (index r = chunk; r < {kernel.size(math.prod(reduced))}; r += chunks) {{")
     steps = kernel.offsets("r", reduced, [ref.strides[op.kept :] for ref in refs])
     terms = [
         cast(f"{pointer}[{step}]", ref.dtype, wide)
         for ref, pointer, step in zip(refs, pointers, steps, strict=True)
     ]
-    lines.append(f"{TYPES[wide]} x = {terms[0]};")
+    lines.append(f"{carried} x = {terms[0]};")
     if len(terms) == 2:
-        lines.append(f"total = rl_multiply_add(x, {terms[1]}, total);")
+        lines.append(f"total = rl_multiply_add(x, ({carried}){terms[1]}, total);")
     elif op.kind == "sum":
         lines.append("total = total + x;")
     else:

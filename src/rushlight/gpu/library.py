@@ -81,6 +81,20 @@ def _argsort(x: Any, dim: int, descending: bool) -> Any:
     return cupy.subtract(x.shape[dim] - 1, cupy.flip(cupy.argsort(cupy.flip(x, dim), dim), dim))
 
 
+def _from_real(x: Any, dim: int) -> Any:
+    """cuFFT needs real values to be aligned as complex ones are."""
+    return cupy.fft.rfft(cupy.copy(x) if x.data.ptr % (2 * x.dtype.itemsize) else x, axis=dim)
+
+
+def _to_real(x: Any, dim: int, length: int) -> Any:
+    """NumPy ignores the imaginary part of a frequency that is its own mirror. cuFFT may not."""
+    is_own_mirror = (2 * np.arange(x.shape[dim]) % length == 0).reshape(
+        -1, *[1] * (x.ndim - dim - 1)
+    )
+    x = cupy.where(cupy.asarray(is_own_mirror), cupy.real(x), x)
+    return cupy.fft.irfft(x, length, dim, norm="forward")
+
+
 def _special(name: str) -> Rule:
     return lambda *arrays: getattr(_scipy("special"), name)(*arrays)
 
@@ -89,11 +103,15 @@ def _ufunc(name: str) -> Rule:
     return lambda *arrays: getattr(cupy, name)(*arrays)
 
 
-def _variates(draw: Rule) -> Rule:
+def _variates(draw: Rule, *ranges: tuple[float, float]) -> Rule:
+    """Outside its `ranges`, CuPy's sampler overflows or never returns."""
+
     def run(generator: Any, lanes: Any, *parameters: Any) -> Any:
         if lanes.shape[:-1] != parameters[0].shape[: lanes.ndim - 1]:  # samples share their draws
             raise Declined
-        _require_finite(*parameters)
+        for each, (low, high) in zip(parameters, ranges, strict=True):
+            if not cupy.equal(cupy.clip(each, low, high), each).all():
+                raise Declined
         source = cupy.random.RandomState(int(generator._words(1, wide=True)[0]))
         return draw(source, *(cupy.asarray(each, np.float64) for each in parameters))
 
@@ -126,7 +144,7 @@ _COMPLEX_FUNCTIONS = {
 }  # fmt: skip
 _SPECIAL_FUNCTIONS = {
     special.digamma: "digamma", special.erfcx: "erfcx", special.erfinv: "erfinv",
-    special.igamma: "gammainc", special.igammac: "gammaincc", special.lgamma: "gammaln",
+    special.igamma: "gammainc", special.igammac: "gammaincc",
     special.log_ndtr: "log_ndtr", special.ndtri: "ndtri", special.zeta: "zeta",
 }  # fmt: skip
 FUNCTIONS: dict[Primitive, Rule] = {
@@ -138,19 +156,21 @@ FUNCTIONS: dict[Primitive, Rule] = {
     fourier.transform: lambda x, dim, inverse: (
         cupy.fft.ifft(x, axis=dim, norm="forward") if inverse else cupy.fft.fft(x, axis=dim)
     ),
-    fourier.from_real: lambda x, dim: cupy.fft.rfft(x, axis=dim),
-    fourier.to_real: lambda x, dim, length: cupy.fft.irfft(x, length, dim, norm="forward"),
+    fourier.from_real: _from_real,
+    fourier.to_real: _to_real,
     matmul.matmul: _ufunc("matmul"),
     scans.cumprod: _ufunc("cumprod"),
     scans.cumsum: _ufunc("cumsum"),
     scans.prod: lambda x, dim: cupy.prod(x, dim, keepdims=True),
     sorting.argsort: _argsort,
     variates.binomial: _variates(
-        lambda source, trials, chance: source.binomial(cupy.asarray(trials, np.int64), chance)
+        lambda source, trials, chance: source.binomial(cupy.asarray(trials, np.int64), chance),
+        (0, 2**30),
+        (0, 1),
     ),
-    variates.gamma: _variates(lambda source, shape: source.standard_gamma(shape)),
-    variates.poisson: _variates(lambda source, rate: source.poisson(rate)),
-    variates.von_mises: _variates(lambda source, kappa: source.vonmises(0.0, kappa)),
+    variates.gamma: _variates(lambda source, shape: source.standard_gamma(shape), (1e-30, 1e30)),
+    variates.poisson: _variates(lambda source, rate: source.poisson(rate), (0, 1e18)),
+    variates.von_mises: _variates(lambda source, kappa: source.vonmises(0.0, kappa), (1e-30, 1e14)),
 }
 
 

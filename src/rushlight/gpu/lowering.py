@@ -27,6 +27,7 @@ from rushlight.primitives import (
     pointwise,
     pooling,
     random,
+    special,
     spectra,
 )
 from rushlight.primitives.families import Pointwise, Promote
@@ -44,6 +45,7 @@ _INTEGER_FORMS: dict[Primitive, str] = {
 _FLOATING_FORMS: dict[Primitive, str] = {
     digits.signbit: "rl_copysign(({T})1, {0}) < 0",
     pointwise.modulus: "rl_abs({0})",
+    special.lgamma: "rl_lgamma({0})",
 }
 _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,

@@ -33,7 +33,7 @@ RL_UNARY(acos) RL_UNARY(acosh) RL_UNARY(asin) RL_UNARY(asinh) RL_UNARY(atan) RL_
 RL_UNARY(ceil) RL_UNARY(cos) RL_UNARY(cosh) RL_UNARY(erf) RL_UNARY(erfc) RL_UNARY(exp)
 RL_UNARY(exp2) RL_UNARY(expm1) RL_UNARY(floor) RL_UNARY(log) RL_UNARY(log10) RL_UNARY(log1p)
 RL_UNARY(log2) RL_UNARY(rint) RL_UNARY(sin) RL_UNARY(sinh) RL_UNARY(sqrt) RL_UNARY(tan)
-RL_UNARY(tanh) RL_UNARY(trunc)
+RL_UNARY(tanh) RL_UNARY(trunc) RL_UNARY(lgamma)
 RL_BINARY(atan2) RL_BINARY(copysign) RL_BINARY(fmod) RL_BINARY(hypot) RL_BINARY(pow)
 
 #define rl_max(a, b) (((a) > (b)) | ((a) != (a)) ? (a) : (b))
@@ -110,7 +110,7 @@ RL_INLINE rl_float16 rl_to_float16(float x) {
 
 // Complex numbers have arithmetic here, and take their other functions from CuPy.
 
-template <class T> struct rl_complex {
+template <class T> struct alignas(2 * sizeof(T)) rl_complex {  // so that it is stored in one piece
     T re, im;
     RL_INLINE rl_complex(T re = 0, T im = 0) : re(re), im(im) {}
     template <class U> RL_INLINE rl_complex(rl_complex<U> z) : re(z.re), im(z.im) {}

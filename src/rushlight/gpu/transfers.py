@@ -37,9 +37,9 @@ def assign(target: Array, source: Array) -> None:
     written, block = spec_of(target), memory_of(source)
     if block is None or block.device_of_block is not written.device:
         source, block = hardware.on_host(source), None
-        if min(source.strides, default=0) < 0 or source.size * 2 * source.itemsize < _span(source):
+        if min(source.strides, default=0) < 0 or 2 * source.nbytes < _span(source):
             source = source.copy()
-    elif block is memory_of(target):  # they may overlap
+    elif -written.span < address_of(target) - address_of(source) < _span(source):  # they overlap
         assign(apart := hardware.allocate(spec_of(source).like()), source)
         source = apart
     read = spec_of(source)
@@ -48,12 +48,14 @@ def assign(target: Array, source: Array) -> None:
         with driver.on(written.device):
             move = driver.upload if block is None else driver.copy
             move(address_of(target), address_of(source), written.span)
+            if block is None and driver.is_pinned(address_of(source)):
+                driver.wait()
     else:
         _copying(written, read).run([target, source, None], [])
 
 
 def _span(array: Array) -> int:
-    return geometry.extent(array.shape, array.strides)
+    return geometry.extent(array.shape, array.strides) - 1 + array.itemsize
 
 
 @functools.lru_cache(1024)

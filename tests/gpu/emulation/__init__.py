@@ -36,6 +36,7 @@ _RUNTIME = Module(
     getDeviceProperties=lambda index: _PROPERTIES,
     memGetInfo=lambda: (device.TOTAL_BYTES - device.MemoryPool().total_bytes(), device.TOTAL_BYTES),
     memcpyAsync=device.memcpy,
+    pointerGetAttributes=device.attributes_of,
 )
 _CUDA = Module(
     cupy.cuda,

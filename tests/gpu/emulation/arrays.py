@@ -78,6 +78,7 @@ def from_dlpack(array):
 
 def asarray(a, dtype=None):
     if isinstance(a, Array):
+        assert a.data.device_id == device.current.device, "CuPy would copy it"
         return a if dtype is None else on_device(np.asarray)(a, dtype)
     if hasattr(a, "__cuda_array_interface__"):
         shown = type("Shown", (), {"__array_interface__": a.__cuda_array_interface__})

@@ -93,6 +93,18 @@ def block_at(address, size=1):
     return next((x for x in blocks() if 0 <= address - x.address <= x.size - size), None)
 
 
+@like(cuda.runtime.PointerAttributes)
+class PointerAttributes:
+    device = type = 0
+
+
+def attributes_of(address):
+    attributes = PointerAttributes()
+    if block := block_at(address):
+        attributes.device, attributes.type = block.device, cuda.runtime.memoryTypeDevice
+    return attributes
+
+
 def memcpy(target, source, size, kind, stream):
     assert get_current_stream()._captured is None and stream == get_current_stream().ptr
     found = block_at(target, size), block_at(source, size)
@@ -189,7 +201,7 @@ class RawModule:
             f"{head.format(x)} {{ launch({x}, blocks, threads, words); }}" for x in self._words
         ]
         with tempfile.TemporaryDirectory() as folder:
-            flags = "-x c++ -std=c++17 -shared -fPIC -pipe -fwrapv -nostdlib -fno-exceptions -w"
+            flags = "-x c++ -std=c++17 -shared -fPIC -pipe -nostdlib -fno-exceptions -w"
             name = f"{folder}/module{counts['modules']}.so"
             counts["modules"] += 1
             text = "\n".join([SHIM, code, *runners])

@@ -10,7 +10,7 @@ static struct { unsigned x; } blockIdx, blockDim, threadIdx;
 UNARY(acos) UNARY(acosh) UNARY(asin) UNARY(asinh) UNARY(atan) UNARY(atanh) UNARY(ceil) UNARY(cos)
 UNARY(cosh) UNARY(erf) UNARY(erfc) UNARY(exp) UNARY(exp2) UNARY(expm1) UNARY(fabs) UNARY(floor)
 UNARY(log) UNARY(log10) UNARY(log1p) UNARY(log2) UNARY(rint) UNARY(sin) UNARY(sinh) UNARY(sqrt)
-UNARY(tan) UNARY(tanh) UNARY(trunc)
+UNARY(tan) UNARY(tanh) UNARY(trunc) UNARY(lgamma)
 BINARY(atan2) BINARY(copysign) BINARY(fmod) BINARY(hypot) BINARY(pow)
 extern "C" float fmaf(float, float, float);
 extern "C" double fma(double, double, double);
