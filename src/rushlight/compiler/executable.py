@@ -73,6 +73,10 @@ class Executable:
     def timings(self) -> Iterator[Timing]:
         raise NotImplementedError
 
+    def release_memory(self) -> None:
+        """Give up the space for values in between, until the next run."""
+        raise NotImplementedError
+
     def run(self, arrays: list[Array], outputs: list[Array] | None = None) -> list[Array] | None:
         """Run on arrays that start where the inputs do, and return the outputs.
 

@@ -114,6 +114,9 @@ class CpuExecutable(Executable):
         self._idle.append(space)
         return not has_failed
 
+    def release_memory(self) -> None:
+        self._idle.clear()
+
     def timings(self) -> Iterator[Timing]:
         """Each launch's mean time. Its parts were timed on one tile, and share that time."""
         runs = max(self._timed_runs, 1)

@@ -59,6 +59,9 @@ class GpuExecutable(Executable):
         self._nanoseconds.append(time.perf_counter_ns() - began)
         return has_passed
 
+    def release_memory(self) -> None:
+        self._program.release_memory()
+
     def timings(self) -> Iterator[Timing]:
         """The kernels of a graph cannot be timed apart."""
         between = [each for each in self._program.segments if isinstance(each, EagerCall)]

@@ -89,6 +89,13 @@ class Program:
                 self._kept = self._kept or self._workspace(stage)
                 return _Run(self, stage, slots, *self._kept).all(received)
 
+    def release_memory(self) -> None:
+        with self._lock:
+            self._kept = None
+            for segment in self.segments:
+                if isinstance(segment, _Kernels):
+                    segment.graph = None  # it holds the addresses
+
     def _plan_stage(self, slots: list[Any]) -> _Stage:
         def on_host(sizes: dict[int, int]) -> dict[int, int]:
             return {slot: n for slot, n in sizes.items() if n and memory_of(slots[slot]) is None}
@@ -111,7 +118,7 @@ class _Kernels:
         self._launchers = [
             driver.launcher(each.text, each.threads, 2 + len(each.words), home) for each in launches
         ]
-        self._graph: Callable[[], None] | None = None
+        self.graph: Callable[[], None] | None = None
 
     def queue(self, header: list[int], bases: Sequence[int]) -> None:
         for launch, launcher in zip(self.launches, self._launchers, strict=True):
@@ -119,11 +126,11 @@ class _Kernels:
             launcher([*header, *words])
 
     def replay(self, header: list[int], bases: Sequence[int]) -> None:
-        if self._graph is None:
-            self._graph = driver.captured(
+        if self.graph is None:
+            self.graph = driver.captured(
                 functools.partial(self.queue, header, bases[:FIRST_ARGUMENT])
             )
-        self._graph()
+        self.graph()
 
 
 def _word(bases: Sequence[int], location: Location) -> int:

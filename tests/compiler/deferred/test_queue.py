@@ -3,6 +3,7 @@ import copy
 import ctypes
 import io
 import pickle
+import signal
 import sys
 import threading
 import tracemalloc
@@ -13,6 +14,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import rushlight as rl
+from rushlight.compiler.deferred.scope import queue
 from rushlight.compiler.deferred.segment import SOFT_LIMIT
 from tests.compiler.deferring import assert_deferral_agrees, counted, network, waiting
 
@@ -138,7 +140,51 @@ def test_an_error_in_values_names_its_line_and_spoils_nothing_older(good_steps):
             total.tolist()
         assert bool(accounts.segments["built"]) == bool(good_steps)
         assert total.tolist() == [2 * good_steps, 4 * good_steps]
+        with pytest.raises(IndexError, match="queued at"):
+            picked.tolist()
         assert table.tolist() == [2, 4] and picked.isnan().all()
+
+
+def test_an_error_that_another_thread_meets_reaches_the_owner_too():
+    with counted():
+        rl.ones(2)[rl.tensor([5])]
+        other = rl.ones(1) * 2
+        with pytest.raises(IndexError):
+            in_another_thread(other.item)
+        with pytest.raises(IndexError):
+            other.item()
+        assert other.item() == 2
+
+
+def test_a_call_that_runs_at_once_leaves_no_claim_on_its_operands():
+    column, weight = rl.from_numpy(table := np.ones((9000, 4), "f"))[:, 0], rl.ones(9000)
+    with counted():
+        assert (weight * column).sum().item() == len(table)
+        weight * column
+        shown = weight.numpy()
+        doubled, shown[:] = weight * 2, 5
+        assert doubled.max().item() == 2
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGUSR1"), reason="needs POSIX")
+def test_a_signal_handler_waits_for_the_segment(monkeypatch):
+    def handler(number, frame):
+        seen.append(count.item())
+        raise TimeoutError
+
+    def interrupted(segment):
+        signal.raise_signal(signal.SIGUSR1)
+        return run(segment)
+
+    seen, count, run = [], rl.zeros(1), queue.runner.run
+    previous = signal.signal(signal.SIGUSR1, handler)
+    try:
+        with counted(), pytest.raises(TimeoutError):
+            monkeypatch.setattr(queue.runner, "run", interrupted)
+            count.add_(1).add_(2).item()
+        assert seen == [3] and signal.getsignal(signal.SIGUSR1) is handler
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
 
 
 def test_an_error_that_no_read_reveals_is_raised_when_the_block_ends():

@@ -76,3 +76,13 @@ def test_reset_forgets_what_was_built():
         assert queue.runner.repertoire.built
         rl.compiler.reset()
         assert not queue.runner.repertoire.built
+
+
+def test_only_the_latest_segments_keep_their_memory(monkeypatch):
+    monkeypatch.setattr("rushlight.compiler.deferred.repertoire._KEPT_BYTES", 0)
+    with counted():
+        for size in (50, 51, 52, 53, 50):
+            for _ in range(3):
+                assert (rl.ones(size) * 2).cumsum(0).max().item() == 2 * size
+        kept = [bool(each.executable._idle) for each in queue.runner.repertoire.built]
+    assert kept == [True, True, False, False]

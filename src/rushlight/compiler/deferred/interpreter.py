@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,12 @@ from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Storage
 
 _MAX_KEPT_BYTES = 2**22  # a segment that makes less need not free anything before its end
+
+
+class Failure(NamedTuple):
+    """The label of a storage that an error left without values."""
+
+    error: BaseException
 
 
 def interpret(segment: Segment, live: dict[int, Storage]) -> None:
@@ -36,9 +43,9 @@ class _Interpreter:
             try:
                 self._run(entry)
             except BaseException as error:
-                self._salvage(log[position:])
                 if (place := self._segment.places.get(entry[0])) is not None:
                     _blame(error, entry[1].primitive.name, *place)
+                self._salvage(log[position:], Failure(copy.copy(error)))
                 raise
             for serial in spent.get(position, ()):
                 del values[serial]
@@ -78,7 +85,7 @@ class _Interpreter:
             memory = self._values[serial].ravel("K")
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)
 
-    def _salvage(self, rest: list[Entry]) -> None:
+    def _salvage(self, rest: list[Entry], failure: Failure) -> None:
         """After an error nothing older is written, as in eager. But the program already holds the
         later results, so those that can be computed are, and the others are filled with NaN.
         """
@@ -95,6 +102,7 @@ class _Interpreter:
             if serial in self._live and serial not in self._values:
                 filler = np.nan if plan.spec.dtype._differentiable else 0
                 hardware.assign(self._live[serial].window(plan.spec, 0), np.array(filler))
+                self._live[serial].label = failure
 
 
 def _blame(error: BaseException, name: str, file: str, line: int) -> None:

@@ -172,7 +172,7 @@ class Passes:
                 adopt(tensor, gradient)
 
     def _repeat(self, known: _Pass, survey: _Survey, segment: Segment) -> list[Any] | None:
-        with self._queue.lock:
+        with self._queue.signals, self._queue.lock:
             if segment.is_closed:  # by another thread
                 return None
             segment.next_serial = itertools.count(known.end + 1).__next__

@@ -6,6 +6,7 @@ owner takes no lock to add a call: it looks afterwards whether the segment was c
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Sequence
 from threading import get_ident
@@ -14,9 +15,11 @@ from weakref import ref
 
 import numpy as np
 
+from rushlight.compiler.deferred.interpreter import Failure
 from rushlight.compiler.deferred.passes import Passes, Seeds
 from rushlight.compiler.deferred.runner import Runner
 from rushlight.compiler.deferred.segment import SOFT_LIMIT, Entry, Segment, is_dear_to_copy
+from rushlight.compiler.deferred.signals import Signals
 from rushlight.core import deferral, hardware, mutation, routing, tensor_base
 from rushlight.core.devices import CPU
 from rushlight.core.primitive import Plan, Rule, quiet
@@ -57,8 +60,8 @@ class Queue:
         self.unqueued = 0  # how many calls have run at once
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
-        self.late_error: BaseException | None = None  # raised when this flush, or the next, ends
-        self.lock = threading.RLock()
+        self.late_error: BaseException | None = None  # raised when the owner next flushes
+        self.lock, self.signals = threading.RLock(), Signals()
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
 
@@ -211,6 +214,8 @@ class Queue:
 
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         self._wait_for((*operands, target))
+        if target._storage and type(target._storage.label) is Failure:
+            target._storage.label = None
         quiet().run(writer, target._array, *routing.arrays_of(operands))
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
@@ -225,27 +230,36 @@ class Queue:
     def flush(self, tensor: Tensor | None = None) -> None:
         if self._paused_for:
             self._count_pause()
-        is_count = tensor is not None and not tensor._spec.ndim and not self.segment.uses(tensor)
-        if (is_count or not self.segment.log) and not (self.flusher or self.late_error):
-            return
-        with self.lock:
-            if self.flusher is not None:  # this is a signal handler, or an object's finalizer
-                return
-            self.flusher, segment, self.segment = get_ident(), self.segment, Segment()
-            segment.close()
-            self.segment.limit = -1  # so that a call from within the flush is not queued
-            try:
-                if segment.calls:
-                    self._weigh(self.runner.run(segment))
-            finally:
-                self.segment.limit, self.flusher = SOFT_LIMIT, None
-                error, self.late_error = self.late_error, None
-                if error is not None:
-                    raise error
+        segment = self.segment
+        is_count = tensor is not None and not tensor._spec.ndim and not segment.uses(tensor)
+        if ((segment.log or segment.inputs) and not is_count) or self.flusher or self.late_error:
+            with self.signals, self.lock:
+                if self.flusher is None:  # or else this is an object's finalizer
+                    self._run_segment()
+        # A caller such as `logging` may have swallowed the error that left it without values.
+        if tensor is not None and tensor._storage and type(tensor._storage.label) is Failure:
+            raise copy.copy(tensor._storage.label.error)
 
-    def _weigh(self, gain: float) -> None:
+    def _run_segment(self) -> None:
+        self.flusher, segment, self.segment = get_ident(), self.segment, Segment()
+        segment.close()
+        self.segment.limit = -1  # so that a call from within the flush is not queued
+        try:
+            if segment.calls:
+                self._weigh(segment, self.runner.run(segment))
+        except Exception as error:
+            if self.flusher != self.owner:  # the thread that queued it must hear of it too
+                self.late_error = self.late_error or copy.copy(error)
+            raise
+        finally:
+            self.segment.limit, self.flusher = SOFT_LIMIT, None
+        if self.late_error is not None and self.owner in (None, get_ident()):
+            late, self.late_error = self.late_error, None
+            raise late
+
+    def _weigh(self, segment: Segment, gain: float) -> None:
         self._gain += gain
-        self._flushes += 1
+        self._flushes += _TRIAL // 4 if segment.is_unrolled_loop else 1
         if self._flushes < _TRIAL or get_ident() != self.owner:
             return
         if self._gain > 0:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ from rushlight.core.tensor_base import Array, Storage
 
 _MAX_BUILT, _MAX_SEEN = 32, 1024
 _SIGHTINGS_BEFORE_BUILD = 3
+_KEPT_BYTES = 2**26
 # Builds that need not be earned: for segments that end a training step, and for any others.
 _FREE_BUILDS = {True: 12, False: 3}
 # Estimates in microseconds. Clocks are not used, so that every run of a program does the same.
@@ -96,8 +98,17 @@ class Repertoire:
             if built.log == segment.calls:
                 if position:
                     self.built.insert(0, self.built.pop(position))
+                    self._limit_memory()
                 return built
         return None
+
+    def _limit_memory(self) -> None:
+        """Only the latest keep their arenas, or each size of batch would hold a step's memory."""
+        sizes = [each.executable.plan.arena_bytes for each in self.built]
+        most = max(2 * max(sizes), _KEPT_BYTES)
+        for built, total in zip(self.built, itertools.accumulate(sizes), strict=True):
+            if total > most:
+                built.executable.release_memory()
 
     def is_due(self, segment: Segment) -> bool:
         """Count a segment that no code can run, and say whether that is now worth a build."""
@@ -108,7 +119,7 @@ class Repertoire:
         if seen.count >= _SIGHTINGS_BEFORE_BUILD and len(log) > 1:
             if seen.count * saving_of(log) > _BUILD + _BUILD_OF_CALL * len(log):
                 return True
-            if self._free_builds[segment.has_ended_step]:
+            if self._free_builds[segment.has_ended_step] and not segment.is_unrolled_loop:
                 self._free_builds[segment.has_ended_step] -= 1
                 return True
         if seen.count > 1:
@@ -132,4 +143,5 @@ class Repertoire:
             seen.count = -sys.maxsize
             return None
         self.built = [built, *(each for each in self.built if each is not older)][:_MAX_BUILT]
+        self._limit_memory()
         return built, built.table(segment)

@@ -5,12 +5,10 @@ from __future__ import annotations
 import atexit
 import contextlib
 import os
-import signal
 import sys
 import threading
 import traceback
 from collections.abc import Iterator
-from typing import Any
 
 from rushlight.compiler.deferred.queue import Queue
 from rushlight.compiler.deferred.runner import Accounts
@@ -43,8 +41,7 @@ def deferred(enabled: bool = True) -> Iterator[None]:
         if not enabled:
             queue.flush()
             queue.pass_to(None)
-        with _whole_flushes():
-            yield
+        yield
     finally:
         try:
             queue.flush()
@@ -52,31 +49,8 @@ def deferred(enabled: bool = True) -> Iterator[None]:
             with _claiming:
                 if queue.owner in (None, thread):
                     queue.pass_to(previous)
-
-
-def _on_interrupt(number: int, frame: Any) -> None:
-    """Ctrl-C waits for a flush to end, so that no update is half made. A second one does not."""
-    if queue.flusher != threading.get_ident() or queue.late_error is not None:
-        signal.default_int_handler(number, frame)
-    queue.late_error = KeyboardInterrupt()
-
-
-def _take_interrupts() -> bool:
-    is_free = signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if is_free := is_free and threading.current_thread() is threading.main_thread():
-        signal.signal(signal.SIGINT, _on_interrupt)
-    return is_free
-
-
-@contextlib.contextmanager
-def _whole_flushes() -> Iterator[None]:
-    has_taken = _take_interrupts()
-    try:
-        yield
-        queue.flush()
-    finally:
-        if has_taken and signal.getsignal(signal.SIGINT) is _on_interrupt:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
+            if previous is None:
+                queue.signals.unwrap_handlers()
 
 
 def defer_whole_program() -> None:
@@ -84,7 +58,6 @@ def defer_whole_program() -> None:
     if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing
         queue.runner.accounts = Accounts()
     queue.pass_to(threading.main_thread().ident)
-    _take_interrupts()
     runtime.prepare("core")
     atexit.register(_finish)
 
@@ -114,6 +87,7 @@ def _before_fork() -> None:
 def _in_child() -> None:
     global _claiming
     _claiming, queue.lock = threading.Lock(), threading.RLock()
+    queue.signals.depth = 0
     queue.late_error = queue.flusher = queue.runner.accounts = None
     if queue.owner != threading.get_ident():
         queue.pass_to(None)

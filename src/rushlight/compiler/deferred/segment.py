@@ -30,7 +30,7 @@ Entry = tuple[Any, ...]
 
 SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
 _MAX_ORPHANED_BYTES = 2**26
-_TINY, _SMALL_SNAPSHOT = 2**12, 2**16  # bytes
+_TINY, _SMALL_SNAPSHOT, _LARGEST_SNAPSHOT = 2**12, 2**16, 2**22  # bytes
 
 
 class Input(NamedTuple):
@@ -153,6 +153,11 @@ class Segment:
         self.is_closed = True
         self.calls = self.log.copy()
 
+    @property
+    def is_unrolled_loop(self) -> bool:
+        """Such a segment is slow to build, and gains little for each call."""
+        return len(self.calls) > SOFT_LIMIT and not self.has_ended_step
+
     def live_results(self) -> dict[int, Storage]:
         references = self.results.copy()
         storages = list(map(operator.call, references.values()))
@@ -165,12 +170,13 @@ def _is_copied(storage: Storage) -> bool:
 
 
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
-    """Memory that others share is copied for a queued call, unless the call reads little of it."""
+    """Shared memory is copied for a queued call, unless it is large or little of it is read."""
     spec = tensor._spec
     if spec.device in hardware.devices:
         return lending.is_shared(storage_of(tensor))
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
-    return spec.span > _SMALL_SNAPSHOT and is_sparse and lending.is_shared(storage_of(tensor))
+    most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
+    return spec.span > most and lending.is_shared(storage_of(tensor))
 
 
 def operands_of(entry: Entry) -> Entry:
