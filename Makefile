@@ -7,19 +7,21 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Arguments for benchmarks/compare.py. ARGS=--help lists them.
 ARGS ?=
 
-# Arguments for pytest. The checks of the matrix that are left out would double the time.
-SANITIZED_TESTS ?= tests/matrix/test_compiled.py -k "not (complex64 or forward_mode or deferred)" \
-	tests/sanitized \
+# Arguments for pytest. The checks of the matrix that are left out would triple the time.
+SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
+	-k "not (complex64 or permuted-True or forward_mode or deferred)" tests/sanitized \
 	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
 	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)
+
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8
 
 .PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev $(VENV)/installed-examples
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8
-	$(BIN)/rushlight run --gpus 2 -m pytest tests/acceptance
-	$(BIN)/rushlight run --gpus 2 --compile -m pytest tests/acceptance
+	$(BIN)/python -m pytest $(SIDE_BY_SIDE)
+	$(BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
+	$(BIN)/rushlight run --gpus 2 --compile -m pytest $(SIDE_BY_SIDE) tests/acceptance
 	$(BIN)/rushlight run -m pytest -p tests.gpu.emulation.plugin tests/acceptance -m gpus
 
 # Needs a GPU. CUDA=12 is for an older driver. It has its own environment, since CuPy would load
@@ -29,14 +31,13 @@ GPU_BIN := $(VENV)/cuda$(CUDA)/bin
 test-gpu:
 	test -d $(GPU_BIN) || $(PYTHON) -m venv $(VENV)/cuda$(CUDA)
 	$(GPU_BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist
-	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/python -m pytest --numprocesses auto --maxprocesses 8 tests/gpu
+	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/gpu
 	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
 	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev
-	tests/sanitized/run $(BIN)/python --numprocesses auto --maxprocesses 8 --dist worksteal \
-		$(SANITIZED_TESTS)
+	tests/sanitized/run $(BIN)/python $(SIDE_BY_SIDE) --dist worksteal $(SANITIZED_TESTS)
 
 test-libraries: $(VENV)/installed-dev $(VENV)/installed-libraries
 	$(BIN)/python -m pip install --quiet --no-deps --requirement tests/libraries/requirements.txt
