@@ -1,5 +1,6 @@
 """Several one-thread ranks against one, on `burgers_pinn` with the same global batch.
 
+As in `compare.py`, a time is the median step in the quietest block of the best round.
 The exit status is 1 if the ranks' losses are not one process's.
 """
 
@@ -12,7 +13,7 @@ import sys
 import time
 
 WARM_UP, TOLERANCE = 10, 1e-5
-MODES = {"eager": 20, "compiled": 300}  # and how many steps are timed
+MODES, BLOCKS = {"eager": 5, "compiled": 20}, 12  # the steps in a block, and the blocks
 
 
 def make_step():
@@ -55,12 +56,15 @@ def measure(mode: str, is_alone: bool) -> None:
     step = torch.compile(step, fullgraph=True) if mode == "compiled" else step
     losses = torch.stack([step() for _ in range(WARM_UP)])
     dist.all_reduce(losses, dist.ReduceOp.AVG)
-    began = time.perf_counter()
-    for _ in range(MODES[mode]):
+
+    def timed() -> float:
+        began = time.perf_counter()
         step()
-    dist.barrier()
+        return time.perf_counter() - began
+
+    quietest = min(statistics.median(timed() for _ in range(MODES[mode])) for _ in range(BLOCKS))
     if dist.get_rank() == 0:
-        print(json.dumps([1e3 * (time.perf_counter() - began) / MODES[mode], losses.tolist()]))
+        print(json.dumps([1e3 * quietest, losses.tolist()]))
 
 
 def launch(mode: str, ranks: int) -> tuple[float, list[float]]:
@@ -84,7 +88,7 @@ def main() -> int:
     worst = 0.0
     for mode in args.only:
         rounds = [(launch(mode, 1), launch(mode, args.ranks)) for _ in range(args.rounds)]
-        one, many = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
+        one, many = (min(each[side][0] for each in rounds) for side in (0, 1))
         (_, expected), (_, losses) = rounds[0]
         error = max(abs(a - b) / abs(b) for a, b in zip(losses, expected, strict=True))
         worst = max(worst, error) if error == error else float("inf")
