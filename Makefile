@@ -13,12 +13,12 @@ SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
 	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)
 
-SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8
+SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal
 
 .PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo bench lint
 .NOTPARALLEL:
 
-test: $(VENV)/installed-dev $(VENV)/installed-examples
+test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest $(SIDE_BY_SIDE)
 	$(BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
 	$(BIN)/rushlight run --gpus 2 --compile -m pytest $(SIDE_BY_SIDE) tests/acceptance
@@ -31,13 +31,13 @@ GPU_BIN := $(VENV)/cuda$(CUDA)/bin
 test-gpu:
 	test -d $(GPU_BIN) || $(PYTHON) -m venv $(VENV)/cuda$(CUDA)
 	$(GPU_BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist
-	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/gpu
+	RUSHLIGHT_TEST_GPU=1 RUSHLIGHT_TEST_ALL=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/gpu
 	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
 	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev
-	tests/sanitized/run $(BIN)/python $(SIDE_BY_SIDE) --dist worksteal $(SANITIZED_TESTS)
+	tests/sanitized/run $(BIN)/python $(SIDE_BY_SIDE) $(SANITIZED_TESTS)
 
 test-libraries: $(VENV)/installed-dev $(VENV)/installed-libraries
 	$(BIN)/python -m pip install --quiet --no-deps --requirement tests/libraries/requirements.txt

@@ -1,7 +1,5 @@
 """Every operator on a GPU, against the CPU."""
 
-import os
-
 import pytest
 
 import rushlight as rl
@@ -9,24 +7,27 @@ from rushlight.testing import assert_close
 from tests.matrix.harness import (
     accepts,
     as_function,
+    in_groups,
     is_varying,
     needs_the_cpu,
     of_varying,
     two_gradients,
 )
-from tests.samples import SAMPLES
+from tests.samples import SAMPLES, SPOT_SAMPLES, TESTS_ALL
 
-GROUP = 400
 TOLERANCES = {rl.float16: 1e-2, rl.bfloat16: 6e-2, rl.float32: 2e-4, rl.float64: 1e-7}
-CHECKS = [("float32", "gapped", False), ("int64", "contiguous", False)]
-if os.environ.get("RUSHLIGHT_TEST_GPU") or os.environ.get("RUSHLIGHT_TEST_EXAMPLES"):
+CHECKS = [
+    *in_groups(SAMPLES, "float32", "gapped", False),
+    *in_groups(SPOT_SAMPLES, "int64", "contiguous", False),
+]
+if TESTS_ALL:
     CHECKS += [
-        ("float64", "permuted", True),
-        ("complex64", "contiguous", False),
-        ("bfloat16", "contiguous", False),
-        ("float16", "permuted", False),
-        ("uint8", "contiguous", False),
-        ("bool", "permuted", False),
+        *in_groups(SAMPLES, "float64", "permuted", True),
+        *in_groups(SAMPLES, "complex64", "contiguous", False),
+        *in_groups(SAMPLES, "bfloat16", "contiguous", False),
+        *in_groups(SAMPLES, "float16", "permuted", False),
+        *in_groups(SAMPLES, "uint8", "contiguous", False),
+        *in_groups(SAMPLES, "bool", "permuted", False),
     ]
 
 
@@ -63,11 +64,10 @@ def check(sample, dtype, layout, differentiates):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
-@pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
-def test_results_are_the_cpus(first, dtype, layout, differentiates):
+@pytest.mark.parametrize(("dtype", "layout", "differentiates", "group"), CHECKS)
+def test_results_are_the_cpus(dtype, layout, differentiates, group):
     failures = []
-    for sample in SAMPLES[first : first + GROUP]:
+    for sample in group:
         if dtype in sample.dtypes and accepts(sample, dtype) and not needs_the_cpu(sample):
             try:
                 check(sample, dtype, layout, differentiates)

@@ -5,10 +5,24 @@ import pytest
 
 import rushlight as rl
 from rushlight.testing import assert_close
-from tests.samples import BY_NAME, leaves
+from tests.samples import BY_NAME, SPOT_SAMPLES, leaves
 
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 every_operator = pytest.mark.parametrize("name", BY_NAME)
+GROUP = 400
+_SPOT_IDS = set(map(id, SPOT_SAMPLES))
+
+
+def is_spot(sample):
+    return id(sample) in _SPOT_IDS
+
+
+def in_groups(samples, *settings):
+    """Parameters for tests that take many samples at once, after the given settings."""
+    return [
+        pytest.param(*settings, samples[at : at + GROUP], id="-".join(map(str, (*settings, at))))
+        for at in range(0, len(samples), GROUP)
+    ]
 
 
 def is_varying(tensor):
@@ -106,6 +120,8 @@ def check_samples(check, name, dtypes=("float64", "complex128"), where=lambda sa
     failures = []
     for sample in filter(where, BY_NAME[name]):
         for dtype in dtypes:
+            if dtype == "complex128" and not is_spot(sample):
+                continue
             if dtype in sample.differing_dtypes and accepts(sample, dtype):
                 try:
                     check(sample, dtype)

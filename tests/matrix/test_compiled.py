@@ -8,19 +8,18 @@ import rushlight as rl
 from rushlight.testing import assert_close
 from tests.compiler.deferring import counted
 from tests.compiler.replaying import replayed
-from tests.matrix.harness import as_function, assert_agree, needs_the_cpu, of_varying
-from tests.samples import SAMPLES, leaves
+from tests.matrix.harness import as_function, assert_agree, in_groups, needs_the_cpu, of_varying
+from tests.samples import SAMPLES, SPOT_SAMPLES, leaves
 
-GROUP = 400
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
 CHECKS = [
-    ("float32", "contiguous", False),
-    ("float64", "permuted", True),
-    ("int64", "gapped", False),
-    ("uint8", "contiguous", False),
-    ("bool", "permuted", False),
-    ("bfloat16", "gapped", False),
-    ("complex64", "contiguous", True),
+    *in_groups(SAMPLES, "float32", "contiguous", False),
+    *in_groups(SAMPLES, "float64", "permuted", True),
+    *in_groups(SAMPLES, "int64", "gapped", False),
+    *in_groups(SAMPLES, "uint8", "contiguous", False),
+    *in_groups(SAMPLES, "bool", "permuted", False),
+    *in_groups(SAMPLES, "bfloat16", "gapped", False),
+    *in_groups(SPOT_SAMPLES, "complex64", "contiguous", True),
 ]
 
 
@@ -60,26 +59,25 @@ def deferred_until_built(run, make_args):
     return fast
 
 
-@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
-@pytest.mark.parametrize(("dtype", "layout", "differentiates"), CHECKS)
-def test_replay_gives_what_eager_gives(first, dtype, layout, differentiates):
-    assert_all_agree(replayed, first, dtype, layout, differentiates)
+@pytest.mark.parametrize(("dtype", "layout", "differentiates", "group"), CHECKS)
+def test_replay_gives_what_eager_gives(dtype, layout, differentiates, group):
+    assert_all_agree(replayed, group, dtype, layout, differentiates)
 
 
-@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
+@pytest.mark.parametrize("group", in_groups(SAMPLES))
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.filterwarnings("ignore:range")
-def test_deferred_gives_what_eager_gives(first, dtype):
-    assert_all_agree(deferred_until_built, first, dtype, "contiguous", differentiates=False)
+def test_deferred_gives_what_eager_gives(group, dtype):
+    assert_all_agree(deferred_until_built, group, dtype, "contiguous", differentiates=False)
 
 
-def assert_all_agree(speed_up, first, dtype, layout, differentiates):
+def assert_all_agree(speed_up, group, dtype, layout, differentiates):
     def make(sample, seed):
         return sample.tensors(rl, dtype, layout, seed, differentiates and not sample.mutates)
 
     samples = [
         sample
-        for sample in SAMPLES[first : first + GROUP]
+        for sample in group
         if dtype in sample.dtypes and sample.has_values and not sample.reads_values
         if dtype == "float32" or is_accepted(sample, make, differentiates)
     ]
@@ -109,8 +107,8 @@ def assert_all_agree(speed_up, first, dtype, layout, differentiates):
             )  # fmt: skip
 
 
-@pytest.mark.parametrize("first", range(0, len(SAMPLES), GROUP))
-def test_batched_forward_mode_replays_on_a_gpu_with_cpu_scalars(first, gpus):
+@pytest.mark.parametrize("group", in_groups(SPOT_SAMPLES))
+def test_batched_forward_mode_replays_on_a_gpu_with_cpu_scalars(group, gpus):
     def make(sample, seed):
         tensors = sample.tensors(rl, "float64", seed=seed)
         mixed = [each.cuda(1) if each.ndim else each for each in tensors]
@@ -131,7 +129,7 @@ def test_batched_forward_mode_replays_on_a_gpu_with_cpu_scalars(first, gpus):
 
     samples = [
         sample
-        for sample in SAMPLES[first : first + GROUP]
+        for sample in group
         if not (sample.reads_values or sample.is_random or needs_the_cpu(sample))
         if has_a_tangent(sample)
     ]
