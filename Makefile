@@ -15,7 +15,8 @@ SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo bench lint
+.PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo demo-forces \
+	bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev
@@ -51,6 +52,9 @@ scoreboard: $(VENV)/installed-dev
 
 demo: $(VENV)/installed-examples
 	$(BIN)/rushlight run examples/burgers_pinn.py
+
+demo-forces: $(VENV)/installed-examples
+	$(BIN)/rushlight run examples/cluster_forces.py
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py $(ARGS)

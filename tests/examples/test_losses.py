@@ -1,10 +1,16 @@
 """With the same seed, an example prints PyTorch's losses to four digits."""
 
-import pytest
-
 from tests.programs import EXAMPLES, assert_same_numbers
 
 
-@pytest.mark.parametrize("name", ["force_field.py", "per_sample_gradients.py"])
-def test_ten_compiled_steps(name, tmp_path):
-    assert_same_numbers(EXAMPLES / name, "--steps", "10", cwd=tmp_path, only_on_pytorch=["--eager"])
+def test_per_sample_gradients(tmp_path):
+    script = EXAMPLES / "per_sample_gradients.py"
+    assert_same_numbers(script, "--steps", "10", cwd=tmp_path, only_on_pytorch=["--eager"])
+
+
+def test_cluster_forces(tmp_path):
+    script = EXAMPLES / "cluster_forces.py"
+    options = "--clusters", "24", "--train-steps", "10", "--md-steps", "2"
+    ours, _ = assert_same_numbers(script, *options, cwd=tmp_path, only_on_pytorch=["--eager"])
+    assert "step 10: loss" in ours
+    assert (tmp_path / "forces.png").read_bytes().startswith(b"\x89PNG")
