@@ -7,6 +7,9 @@ BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 # Arguments for benchmarks/compare.py. ARGS=--help lists them.
 ARGS ?=
 
+# Arguments for benchmarks/compare_loops.py.
+LOOPS_ARGS ?=
+
 # Arguments for pytest. The checks of the matrix that are left out would triple the time.
 SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 	-k "not (complex64 or permuted-True or forward_mode or deferred)" tests/sanitized \
@@ -58,6 +61,7 @@ demo-forces: $(VENV)/installed-examples
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py $(ARGS)
+	$(BIN)/python benchmarks/compare_loops.py $(LOOPS_ARGS)
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
