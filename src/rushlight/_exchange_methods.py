@@ -1,8 +1,11 @@
 """The methods of a tensor that expose its memory."""
 
 from rushlight._methods import attribute, method
+from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import buffers, storages
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class ExchangeMethods(TensorBase):

@@ -1,8 +1,11 @@
 """The part of the tensor's table of methods that picks elements out, by index or by order."""
 
 from rushlight._methods import copied_back, method
+from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import indexing, ordering, scattering, selection, subscripts
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class IndexingMethods(TensorBase):

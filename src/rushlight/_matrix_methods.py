@@ -1,6 +1,7 @@
 """The methods of a tensor that are products, statistics and linear algebra."""
 
 from rushlight._methods import copied_back, method
+from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import (
     counting,
@@ -11,6 +12,8 @@ from rushlight.operators import (
     reductions,
     statistics,
 )
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class MatrixMethods(TensorBase):

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 
 from rushlight.autograd.attributes import rearrange_
-from rushlight.core import dtypes
+from rushlight.core import dtypes, marks
 from rushlight.core.layouts import memory_format, preserve_format
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import overwrite
 from rushlight.operators.copying import to
+
+__calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "attribute",

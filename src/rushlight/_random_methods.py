@@ -1,8 +1,11 @@
 """The methods of a tensor that draw random numbers."""
 
 from rushlight._methods import method
+from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import draws
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class RandomMethods(TensorBase):

@@ -1,6 +1,7 @@
 """The part of the tensor's table of methods that views, divides and rearranges it."""
 
 from rushlight._methods import attribute, copied_back, method, rearranged
+from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
 from rushlight.operators import (
     arranging,
@@ -11,6 +12,8 @@ from rushlight.operators import (
     shapes,
     splitting,
 )
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class ShapeMethods(TensorBase):

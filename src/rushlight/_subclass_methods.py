@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._methods import method
-from rushlight.core import devices, dtypes, layouts
+from rushlight.core import devices, dtypes, layouts, marks
 from rushlight.core.tensor_base import Tensor, TensorBase
 from rushlight.subclasses import classes, conversion, dispatching
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class SubclassMethods(TensorBase):

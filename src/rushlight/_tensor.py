@@ -22,7 +22,7 @@ from rushlight._random_methods import RandomMethods
 from rushlight._shape_methods import ShapeMethods
 from rushlight._subclass_methods import SubclassMethods
 from rushlight.autograd import attributes
-from rushlight.core import devices, dtypes, layouts, naming
+from rushlight.core import devices, dtypes, layouts, marks, naming
 from rushlight.core.geometry import Size
 from rushlight.core.tensor_base import alias, use_class
 from rushlight.operators import (
@@ -43,6 +43,8 @@ from rushlight.operators import (
     scans,
     statistics,
 )
+
+__calls__ = marks.Calls.INTERNAL
 
 
 class Tensor(

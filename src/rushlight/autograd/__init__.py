@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from rushlight.core import marks as _marks
+
+__calls__ = _marks.Calls.INTERNAL
+
 from rushlight._missing import lazy_submodules
 from rushlight.autograd import forward_ad, function, functional, graph
 from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly

@@ -16,12 +16,15 @@ from rushlight.autograd.differentiate import Differentiate
 from rushlight.autograd.engine import grad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from rushlight.autograd.grad_mode import enable_grad
+from rushlight.core import marks
 from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call
 from rushlight.core.kinds import ZERO, current, innermost, kind_of
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives import copies
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 __all__ = ["hessian", "hvp", "jacobian", "jvp", "vhp", "vjp"]
 

@@ -20,7 +20,10 @@ from rushlight.autograd.gradcheck_point import (
     requires_grad,
     varied,
 )
+from rushlight.core import marks
 from rushlight.core.tensor_base import Tensor
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
 

@@ -14,9 +14,12 @@ from rushlight.autograd.gradcheck_point import (
     derivative_reals,
     from_reals,
 )
+from rushlight.core import marks
 from rushlight.core.batching import Batch
 from rushlight.core.kinds import ZERO
 from rushlight.core.tensor_base import Array, Tensor
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 
 def _tangents(point: Point, given: dict[int, Tensor]) -> dict[int, Tensor | None]:

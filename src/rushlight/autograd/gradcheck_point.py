@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, marks
 from rushlight.core.kinds import values_of
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.core.warn import warn
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 Vectors = dict[int, Array]  # the real numbers of inputs, or of outputs, by their positions
 Jacobians = dict[tuple[int, int], Array]  # by the positions of an output and an input

@@ -18,7 +18,10 @@ from rushlight.autograd.gradcheck_point import (
     real_size,
     unit_vectors,
 )
+from rushlight.core import marks
 from rushlight.core.tensor_base import Array, Tensor
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 
 def _pull_back(point: Point, outputs: list[Tensor], seeds: list[Tensor], *batch: int) -> Vectors:

@@ -10,6 +10,10 @@ import collections
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from rushlight.core import marks
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
+
 __all__ = [
     "PyTree",
     "TreeSpec",

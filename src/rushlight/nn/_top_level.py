@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._tensor import Tensor
+from rushlight.core import marks
 from rushlight.nn import functional as F
 from rushlight.nn.functional import _normalization as norms
 from rushlight.nn.functional import (
@@ -30,6 +31,8 @@ from rushlight.nn.functional._grids import MODES, PADDING_MODES
 from rushlight.nn.functional._support import Extent
 from rushlight.operators._support import spec_of
 from rushlight.subclasses.interception import expose
+
+__calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_max_pool1d", "affine_grid_generator", "avg_pool1d",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rushlight._tensor import Tensor
+from rushlight.core import marks
 from rushlight.nn.functional import (
     _embedding,
     _recurrence,
@@ -28,6 +29,8 @@ from rushlight.nn.functional._recurrence import Weights, one_step
 from rushlight.operators.copying import cat
 from rushlight.operators.pointwise import where
 from rushlight.subclasses.interception import expose
+
+__calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "alpha_dropout",

@@ -17,8 +17,7 @@ from rushlight.core.faking import beside
 from rushlight.core.state import live_number, state
 from rushlight.operators.creation import zeros_like
 from rushlight.operators.exchange import lacks_values, tensor
-from rushlight.optim._counts import counts_on_device
-from rushlight.optim.optimizer import Optimizer
+from rushlight.optim.optimizer import Optimizer, counts_on_device
 from rushlight.primitives import views
 
 Group = dict[str, Any]

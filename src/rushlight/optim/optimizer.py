@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
+from rushlight.core import marks
 from rushlight.core.warn import warn
-from rushlight.optim._counts import counts_on_device
 from rushlight.optim._hooks import (
     Hooked,
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
 )
+
+__tracing__ = marks.Tracing.READS_SETTINGS
 
 __all__ = [
     "Optimizer",
@@ -69,6 +71,7 @@ class Optimizer(Hooked):
         """Update the parameters. A `closure` computes the loss and its gradients first."""
         raise NotImplementedError(f"{type(self).__name__} must define step")
 
+    @marks.traced_as(marks.Tracing.TRUSTED)  # it touches neither state nor settings
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Drop the gradient of every parameter, or fill it with zeros."""
         for group in self.param_groups:
@@ -187,6 +190,12 @@ class Optimizer(Hooked):
             for number, group in enumerate(self.param_groups)
         ]
         return f"{type(self).__name__} ({''.join(blocks)})"
+
+
+@marks.traced_as(marks.Tracing.STEPS_OPTIMIZER)  # a step calls it, and its `lr` must stay live
+def counts_on_device(group: dict[str, Any]) -> bool:
+    """Whether a count of steps lives with its parameter. Otherwise it starts on the CPU."""
+    return bool(group.get("capturable") or group.get("fused"))
 
 
 def _members(groups: Iterable[dict[str, Any]]) -> list[Any]:

@@ -25,8 +25,8 @@ from rushlight.operators import exchange, storages
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
 from rushlight.serialization import _names
 from rushlight.serialization import _rebuilding as rebuilding
+from rushlight.subclasses import wrappers
 from rushlight.subclasses.conversion import attributes_of
-from rushlight.subclasses.wrappers import WRAPPER
 
 Reduction = tuple[Any, ...]
 _PythonPickler: Any = pickle._Pickler
@@ -112,7 +112,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         spec, requires_grad = tensor._spec, tensor.requires_grad
         layout: Reduction
         fields: Reduction
-        if kind_of(tensor) is WRAPPER:
+        if kind_of(tensor) is wrappers.WRAPPER:
             if tensor._inner is None:
                 layout = spec.shape, spec.strides, tensor._offset // spec.dtype.itemsize
                 fields = type(tensor), spec.dtype, *layout, layouts.strided, spec.device
@@ -141,9 +141,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
 
 def _pickles_itself(cls: type[Tensor]) -> bool:
     """Whether a subclass has its own way. `Tensor` and its wrappers share theirs with `pickle`."""
-    is_inherited = cls.__reduce__ is Tensor.__reduce__ or "subclasses.wrappers" in getattr(
-        cls.__reduce__, "__module__", ""
-    )
+    is_inherited = cls.__reduce__ in (Tensor.__reduce__, wrappers.pickled)
     return not is_inherited or cls.__reduce_ex__ is not Tensor.__reduce_ex__
 
 

@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from rushlight.core import marks as _marks
+
+__calls__ = _marks.Calls.INTERNAL
+
 from rushlight._missing import missing_name
 from rushlight.operators.pointwise import erf, erfc, exp2, expm1, log1p, round
 from rushlight.operators.pointwise import sigmoid as expit

@@ -21,7 +21,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import dtypes, tensor_base
+from rushlight.core import dtypes, marks, tensor_base
 from rushlight.core.state import state
 from rushlight.subclasses import forwarding, overriding
 from rushlight.subclasses.overriding import INERT, Function
@@ -49,31 +49,12 @@ _SHOWN_AS = {
     "__ipow__": "pow_", "__matmul__": "matmul", "__ne__": "ne", "__lt__": "lt", "__le__": "le",
     "__gt__": "gt", "__ge__": "ge",
 }  # fmt: skip
-# Operators and derivative rules are written in public methods, but those calls are not the user's.
-_INSIDES = (
-    "_exchange_methods", "_indexing_methods", "_matrix_methods", "_methods", "_pointwise_methods",
-    "_random_methods", "_shape_methods", "_subclass_methods", "_tensor", "autograd", "compiler",
-    "core", "fft", "linalg", "nn._top_level", "nn.functional", "operators", "primitives", "signal",
-    "special", "subclasses",
-)  # fmt: skip
-# These call a function that the user gave them, which may be a public one.
-_CALLS_FOR_THE_USER = (
-    "autograd.functional", "autograd.grad_mode", "autograd.gradcheck", "compiler.function",
-    "compiler.guards.tracing", "core.pytree",
-)  # fmt: skip
 
 
 def is_operator(name: str, value: Any) -> bool:
     """Whether a public name stands for an operation on tensors."""
     is_setting = name.startswith(_SETTINGS) and name not in ("get_device", "set_")
     return isinstance(value, FunctionType) and not is_setting and name not in _NOT_OPERATORS
-
-
-@functools.cache
-def _is_inside(module: str) -> bool:
-    package, _, path = module.partition(".")
-    is_listed = path.startswith(_INSIDES) and not path.startswith(_CALLS_FOR_THE_USER)
-    return package == "rushlight" and is_listed
 
 
 def _copy_of(function: FunctionType) -> FunctionType:
@@ -126,7 +107,7 @@ class _Infix(_Entry):
 
 def _is_called_from_inside() -> bool:
     caller = sys._getframe(2).f_back  # beyond `_Entry.call` and the asking code
-    return caller is not None and _is_inside(str(caller.f_globals.get("__name__")))
+    return caller is not None and marks.has_internal_calls(str(caller.f_globals.get("__name__")))
 
 
 class _Switch:

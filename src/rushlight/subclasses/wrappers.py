@@ -112,7 +112,7 @@ def prepare_class(cls: type[Tensor]) -> None:
         return result
 
     cls.__new__ = staticmethod(__new__)  # type: ignore[assignment, method-assign]
-    methods = {"__deepcopy__": _deep_copy, "__reduce__": _pickled, "__repr__": _describe}
+    methods = {"__deepcopy__": _deep_copy, "__reduce__": pickled, "__repr__": _describe}
     for name, method in methods.items():
         if getattr(cls, name) is getattr(tensor_base._concrete, name):
             setattr(cls, name, method)
@@ -126,7 +126,7 @@ def _rebuild(
     return cls._make_subclass(cls, inner, requires_grad)
 
 
-def _pickled(self: Tensor) -> tuple[Any, ...]:
+def pickled(self: Tensor) -> tuple[Any, ...]:
     spec = self._spec
     offset = self._offset // spec.dtype.itemsize
     layout = spec.shape, spec.strides, offset, None, spec.dtype, spec.device
@@ -137,7 +137,7 @@ def _pickled(self: Tensor) -> tuple[Any, ...]:
 def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("deepcopy works only on leaves, and this tensor has a grad_fn")
-    result = memo[id(self)] = _rebuild(*copy.deepcopy(_pickled(self)[1], memo))
+    result = memo[id(self)] = _rebuild(*copy.deepcopy(pickled(self)[1], memo))
     set_attributes(result, copy.deepcopy(attributes_of(self), memo))
     result._grad = copy.deepcopy(self._grad, memo)
     return result

@@ -17,7 +17,10 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rushlight.compiler.refusal import Place
+from rushlight.core import marks
 from rushlight.core.warn import PACKAGE_FOLDER
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_LOOKUP"}
 _LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
@@ -34,11 +37,11 @@ _TRUSTED_PACKAGES = {
     "importlib",
 }
 _IMPORT = sys.modules["_frozen_importlib"]._find_and_load.__code__
-_SETTINGS_READERS = ("rushlight.optim.optimizer", "rushlight.optim.lr_scheduler")
+_TRUSTED = marks.Tracing.TRUSTED  # asked for at every call, and members are slow to look up
 
 
 class Origin(enum.Enum):
-    USER = enum.auto()  # traced; `nn` counts as this, since users extend it and reach into it
+    USER = enum.auto()  # traced, as is the library's code that is marked `LIKE_USER_CODE`
     STANDARD = enum.auto()  # traced when traced code calls it
     TRUSTED = enum.auto()  # never traced: it keeps no state that the walk cannot see
 
@@ -46,8 +49,8 @@ class Origin(enum.Enum):
 @functools.cache
 def _origin(module: str) -> Origin:
     package = module.partition(".")[0]
-    is_nn = f"{module}.".startswith("rushlight.nn.") and "functional" not in module
-    if package in _TRUSTED_PACKAGES and not is_nn:
+    is_traced = marks.tracing_of(module) is marks.Tracing.LIKE_USER_CODE
+    if package in _TRUSTED_PACKAGES and not is_traced:
         return Origin.TRUSTED
     is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
     return Origin.STANDARD if is_standard else Origin.USER
@@ -116,11 +119,12 @@ class Trace(dict[tuple[int, int], Visit]):
             module, caller = frame.f_globals.get("__name__"), frame.f_back
             origin = origin_of(module)
             if origin is Origin.TRUSTED:
-                if module.startswith("rushlight.gpu."):  # type: ignore[union-attr]
-                    return unwatched(frame, event, argument)  # CuPy's Python is part of a kernel
-                if module.startswith("rushlight.optim.") and frame.f_code.co_name != "zero_grad":  # type: ignore[union-attr]
+                mark = marks.tracing_of_code(frame.f_code, frame.f_globals["__name__"])
+                if mark is not _TRUSTED:
+                    if mark is marks.Tracing.KERNEL:
+                        return unwatched(frame, event, argument)
                     self.optimizes = True
-                    self.reads_settings |= str(module).startswith(_SETTINGS_READERS)
+                    self.reads_settings |= mark is marks.Tracing.READS_SETTINGS
                 return None
             is_for_the_library = id(caller) != entry and not (caller and caller.f_trace)
             is_a_finder = caller and caller.f_code.co_filename == _IMPORT.co_filename

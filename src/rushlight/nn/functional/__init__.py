@@ -2,6 +2,11 @@
 
 import typing as _typing
 
+from rushlight.core import marks as _marks
+
+__tracing__ = _marks.Tracing.TRUSTED
+__calls__ = _marks.Calls.INTERNAL
+
 from rushlight._missing import missing_name as _missing_name
 from rushlight.nn import grad as grad
 from rushlight.nn.functional._activations import *

@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from rushlight.core import marks as _marks
+
+__tracing__ = _marks.Tracing.READS_SETTINGS
+
 from rushlight._missing import missing_name
 from rushlight.optim.lr_scheduler._base import LRScheduler
 from rushlight.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR

@@ -12,6 +12,8 @@ import traceback
 from types import FrameType
 from typing import Any
 
+from rushlight.autograd import engine
+from rushlight.autograd import function as functions
 from rushlight.core.warn import PACKAGE_FOLDER
 from rushlight.testing._check.findings import Place
 
@@ -62,11 +64,11 @@ def is_refusal(error: BaseException) -> bool:
     assert entry is not None
     while entry.tb_next is not None:
         entry = entry.tb_next
-    code, module = entry.tb_frame.f_code, entry.tb_frame.f_globals.get("__name__")
+    code, namespace = entry.tb_frame.f_code, entry.tb_frame.f_globals
     is_own = is_users(code.co_filename) or code.co_name == "backward"
-    if module == "rushlight.autograd.function":  # the stand-ins for rules that are not defined
+    if namespace is vars(functions):  # the stand-ins for rules that are not defined
         return True
-    is_own &= module != "rushlight.autograd.engine"
+    is_own &= namespace is not vars(engine)
     return is_own and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 
 

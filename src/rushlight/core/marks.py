@@ -1,0 +1,81 @@
+"""Marks by which the library's code says how it is to be treated, wherever its file lies.
+
+A module declares them, as in `__tracing__ = Tracing.KERNEL`. A package's declaration holds for all
+that is in it, and the nearest one wins. Answers are cached, so a package declares its marks before
+it imports its own modules.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+import sys
+from collections.abc import Callable
+from types import CodeType
+from typing import TypeVar
+
+F = TypeVar("F", bound=Callable[..., object])
+M = TypeVar("M", bound=enum.Enum)
+
+
+class Tracing(enum.Enum):
+    """`__tracing__`: what the guards of a compiled call make of the code."""
+
+    TRUSTED = enum.auto()  # the default: not traced, though what it calls may be
+    LIKE_USER_CODE = enum.auto()  # traced, since users extend it and reach into it
+    KERNEL = enum.auto()  # part of a kernel: nothing beneath it is traced
+    STEPS_OPTIMIZER = enum.auto()  # trusted, and uses an optimizer's state
+    READS_SETTINGS = enum.auto()  # as that, and reads settings such as `lr` as plain numbers
+
+
+class Calls(enum.Enum):
+    """`__calls__`: whether `__torch_function__` is offered the code's calls of public functions."""
+
+    FOR_THE_USER = enum.auto()  # the default: it is, as it is offered the user's own
+    INTERNAL = enum.auto()  # it is not: they are the parts of one operator or rule
+
+
+# For modules without a declaration of their own.
+_CALLS_BY_NAME = {
+    "rushlight.compiler": Calls.INTERNAL,
+    "rushlight.compiler.function": Calls.FOR_THE_USER,
+}
+# By the id of a function's code, which is quicker to hash. Holding the code keeps its id taken.
+_FUNCTIONS: dict[int, tuple[Tracing, CodeType]] = {}
+
+
+def traced_as(mark: Tracing) -> Callable[[F], F]:
+    """Give one function of an untraced module another mark than the module's."""
+    if mark is Tracing.LIKE_USER_CODE:
+        raise ValueError("only a whole module can be traced like user code")
+
+    def register(function: F) -> F:
+        _FUNCTIONS[id(function.__code__)] = mark, function.__code__
+        return function
+
+    return register
+
+
+def _declared(module: str, variable: str, default: M, by_name: dict[str, M]) -> M:
+    while module.startswith("rushlight."):
+        namespace = getattr(sys.modules.get(module), "__dict__", {})
+        mark: M | None = namespace.get(variable, by_name.get(module))
+        if mark is not None:
+            return mark
+        module = module.rpartition(".")[0]
+    return default
+
+
+@functools.cache
+def tracing_of(module: str) -> Tracing:
+    return _declared(module, "__tracing__", Tracing.TRUSTED, {})
+
+
+def tracing_of_code(code: CodeType, module: str) -> Tracing:
+    entry = _FUNCTIONS.get(id(code))
+    return tracing_of(module) if entry is None else entry[0]
+
+
+@functools.cache
+def has_internal_calls(module: str) -> bool:
+    return _declared(module, "__calls__", Calls.FOR_THE_USER, _CALLS_BY_NAME) is Calls.INTERNAL
