@@ -6,7 +6,7 @@ import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
-from rushlight import autograd, cuda
+from rushlight import _saved_names, autograd, cuda
 from rushlight._missing import is_submodule as _is_submodule
 from rushlight._missing import lazy_submodules as _lazy_submodules
 from rushlight._tensor import Tensor

@@ -1,6 +1,7 @@
 """`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory still do afterwards.
 
-Pickles name the `_rebuild` functions, so those keep their names and their first parameters.
+Pickles name the `_rebuild` functions, so those keep their first parameters, and a move of them
+is entered in `_saved_names`.
 """
 
 from __future__ import annotations

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pickle import UnpicklingError
 from typing import Any
 
+from rushlight._saved_names import present_name
 from rushlight._tensor import Tensor
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
@@ -112,6 +113,8 @@ class AllowList:
     def find(self, module: str, name: str) -> Any:
         """The object, or None if it is not allowed. Nothing outside the library is imported."""
         full = f"{module}.{name}"
+        if full not in self._added:
+            full = ".".join(present_name(module, name))
         if full in self._added or module.partition(".")[0] != "torch":
             return self._added.get(full, _PYTHON.get(full))
         value = _names.find(module, name)

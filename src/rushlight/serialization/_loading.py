@@ -94,14 +94,14 @@ def _is_restricted(weights_only: bool | None, pickle_module: Any) -> bool:
 
 
 def _trusting(pickle_module: Any, source: Any, options: dict[str, Any]) -> Trusting:
-    """Names outside `torch` are left to the module's own unpickler, as dill's need to be."""
+    """Names outside the library are left to the module's own unpickler, as dill's need to be."""
     unpickler = Trusting(source, **options)
     if pickle_module not in (None, pickle):
         theirs, ours = pickle_module.Unpickler(source, **options), unpickler.find_class
 
         def find_class(module: str, name: str) -> Any:
-            is_torchs = module.partition(".")[0] == "torch"
-            return (ours if is_torchs else theirs.find_class)(module, name)
+            is_ours = module.partition(".")[0] in ("torch", "rushlight")
+            return (ours if is_ours else theirs.find_class)(module, name)
 
         unpickler.find_class = find_class  # type: ignore[method-assign]
     return unpickler

@@ -9,8 +9,10 @@ from pickle import UnpicklingError
 from types import FunctionType, ModuleType
 from typing import Any
 
+from rushlight._saved_names import HOMES, present_name, saved_name
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes, layouts
+from rushlight.core.naming import home_of
 from rushlight.operators import return_types
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage
 from rushlight.serialization._rebuilding import REBUILDERS
@@ -37,6 +39,10 @@ _COMPILED = {
 _RESPELLED = {"log_sigmoid": "logsigmoid"}
 # Namespaces that show what is defined outside them.
 _REEXPORTING = ("nn.functional", "linalg", "fft", "special")
+# Internal packages whose names do not say so by an underscore.
+_INTERNAL = (
+    ".arrays", ".compiler.", ".core", ".gpu", ".native", ".operators", ".primitives", ".subclasses",
+)  # fmt: skip
 
 
 def is_ours(module: Any) -> bool:
@@ -61,7 +67,7 @@ def _public_homes(module: str) -> Iterator[str]:
 
 def torch_name(value: Any) -> str | None:
     """The shortest public name of one of our objects, which no rearrangement of files changes."""
-    if isinstance(value, (dtypes.dtype, layouts.memory_format)):
+    if isinstance(value, (dtypes.dtype, layouts.memory_format)) or value is layouts.sparse_coo:
         return repr(value)
     if id(value) in _FIXED_NAMES:
         return _FIXED_NAMES[id(value)]
@@ -71,12 +77,28 @@ def torch_name(value: Any) -> str | None:
     if is_result_type(value):
         return f"torch.return_types.{name}"
     for home in _public_homes(value.__module__):
-        if home.startswith((".core", ".operators", ".subclasses")) or "._" in f"{home}.{name}":
+        if home.startswith(_INTERNAL) or home[1:] in HOMES or "._" in f"{home}.{name}":
             continue
         module = sys.modules.get(f"rushlight{home}")
         if module is not None and vars(module).get(name) is value:
             return f"torch{home}.{name}"
     return None
+
+
+def lasting_name(value: object) -> str | None:
+    """What `save` calls one of our objects: its public name, or else its name in `HOMES`."""
+    if (public := torch_name(value)) is not None:
+        return public
+    if not isinstance(value, (type, FunctionType)) or not is_ours(value.__module__):
+        return None
+    name = value.__qualname__
+    module = home_of(value) if isinstance(value, type) else value.__module__
+    if getattr(Tensor, value.__name__, None) is value:  # the pickler names it through the class
+        return None
+    if getattr(sys.modules.get(module), "__dict__", {}).get(name) is not value:
+        return None
+    saved = saved_name(module, name)
+    return None if saved is None else ".".join(saved)
 
 
 def _namespaces(path: str) -> Iterator[ModuleType]:
@@ -106,6 +128,9 @@ def find(module: str, name: str) -> Any:
         name = _RESPELLED.get(name, name).removeprefix(prefix)
     elif path in ("cuda", "_tensor") and (name.endswith("Storage") or name == "Tensor"):
         path = ""
+    else:  # the first release wrote some internal paths beneath `torch`
+        home, name = present_name(f"rushlight.{path}", name)
+        path = home.partition(".")[2]
     for found in [return_types] if path == "return_types" else _namespaces(path):
         for part in name.split("."):
             found = getattr(found, part, None) if found is not None else None  # type: ignore[assignment]

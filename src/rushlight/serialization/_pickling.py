@@ -76,7 +76,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
 
     def save(self, value: Any, save_persistent_id: bool = True) -> None:
         if type(value) not in _PLAIN_DATA and id(value) not in self.memo:
-            if (name := _names.torch_name(value)) is not None:
+            if (name := _names.lasting_name(value)) is not None:
                 module, _, name = name.rpartition(".")
                 self.write(pickle.GLOBAL + f"{module}\n{name}\n".encode())
                 self.memoize(value)

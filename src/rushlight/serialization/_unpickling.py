@@ -13,6 +13,7 @@ from collections.abc import Callable
 from pickle import UnpicklingError
 from typing import Any, ClassVar
 
+from rushlight._saved_names import present_name
 from rushlight._tensor import Tensor
 from rushlight.arrays.generator import Generator
 from rushlight.serialization import _names
@@ -55,7 +56,7 @@ class Trusting(_PythonUnpickler):  # type: ignore[misc]
             return _Version
         if module.partition(".")[0] == "torch":
             return _names.find(module, name)
-        return super().find_class(module, name)
+        return super().find_class(*present_name(module, name))
 
     def load_reduce(self) -> None:
         function, arguments = self.stack[-2:]
