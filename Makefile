@@ -13,8 +13,8 @@ LOOPS_ARGS ?=
 # Arguments for pytest. The checks of the matrix that are left out would triple the time.
 SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 	-k "not (complex64 or permuted-True or forward_mode or deferred)" tests/sanitized \
-	$(patsubst %,tests/compiler/codegen/test_%.py,loops regions strands) \
-	$(patsubst %,tests/native/test_%.py,convolutions eager functions products runtime)
+	$(patsubst %,tests/backends/cpu/test_%.py,loops regions strands) \
+	$(patsubst %,tests/backends/native/test_%.py,convolutions eager functions products runtime)
 
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal
 
@@ -26,7 +26,7 @@ test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest $(SIDE_BY_SIDE)
 	$(BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
 	$(BIN)/rushlight run --gpus 2 --compile -m pytest $(SIDE_BY_SIDE) tests/acceptance
-	$(BIN)/rushlight run -m pytest -p tests.gpu.emulation.plugin tests/acceptance -m gpus
+	$(BIN)/rushlight run -m pytest -p tests.backends.cuda.emulation.plugin tests/acceptance -m gpus
 
 # Needs a GPU. CUDA=12 is for an older driver. It has its own environment, since CuPy would load
 # the CUDA 13 libraries of the dev extra first.
@@ -35,7 +35,7 @@ GPU_BIN := $(VENV)/cuda$(CUDA)/bin
 test-gpu:
 	test -d $(GPU_BIN) || $(PYTHON) -m venv $(VENV)/cuda$(CUDA)
 	$(GPU_BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist
-	RUSHLIGHT_TEST_GPU=1 RUSHLIGHT_TEST_ALL=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/gpu
+	RUSHLIGHT_TEST_GPU=1 RUSHLIGHT_TEST_ALL=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/backends/cuda
 	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
 	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
 

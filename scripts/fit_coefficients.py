@@ -1,6 +1,6 @@
 """Derives the polynomials and the digits of pi that the functions in C use. Needs mpmath.
 
-python scripts/fit_coefficients.py > src/rushlight/native/c/functions_coefficients.h
+python scripts/fit_coefficients.py > src/rushlight/_backends/native/c/functions_coefficients.h
 """
 
 import re

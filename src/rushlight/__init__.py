@@ -107,7 +107,7 @@ _LAZY_MODULES = (
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "_compile",
-    "deferred": "compiler.deferred.scope",
+    "deferred": "_compiler.capture.deferred.scope",
     "explain": "_compile",
     "load": "serialization",
     "save": "serialization",
@@ -135,10 +135,10 @@ if _typing.TYPE_CHECKING:
         testing,
     )
     from rushlight._compile import compile, explain
+    from rushlight._compiler.capture.deferred.scope import deferred
     from rushlight.amp.autocast_mode import *
     from rushlight.compat import _C, _ops, _subclasses, backends, jit, ops, overrides, utils
     from rushlight.compat._hints import *
-    from rushlight.compiler.deferred.scope import deferred
     from rushlight.func import vmap
     from rushlight.nn._top_level import *
     from rushlight.nn._top_level_layers import *
@@ -176,4 +176,6 @@ else:
         return _lazy_submodules(__name__)(name)
 
     if _os.environ.get(_deferral.VARIABLE, "0") not in ("", "0"):
-        _importlib.import_module(f"{__name__}.compiler.deferred.scope").defer_whole_program()
+        _importlib.import_module(
+            f"{__name__}._compiler.capture.deferred.scope"
+        ).defer_whole_program()

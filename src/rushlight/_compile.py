@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
-from rushlight.compiler.function import Settings, compile_function, compiled_behind
+from rushlight._compiler.capture.function import Settings, compile_function, compiled_behind
 from rushlight.nn.modules._compiled import OptimizedModule
 from rushlight.nn.modules.module import Module
 
@@ -72,7 +72,7 @@ def explain(compiled: Callable[..., Any]) -> str:
     """A report on a compiled function or module: what was built, each kernel's share of the time,
     and why any calls ran eagerly. It describes the calls so far, and makes none.
     """
-    from rushlight.compiler.explanation import explanation
+    from rushlight._compiler.explanation import explanation
 
     function: object = compiled
     if isinstance(compiled, Module):

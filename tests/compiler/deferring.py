@@ -4,10 +4,10 @@ import contextlib
 from unittest import mock
 
 import rushlight as rl
-from rushlight.compiler.deferred import queue as queue_module
-from rushlight.compiler.deferred import repertoire
-from rushlight.compiler.deferred.runner import Accounts
-from rushlight.compiler.deferred.scope import queue
+from rushlight._compiler.capture.deferred import queue as queue_module
+from rushlight._compiler.capture.deferred import repertoire
+from rushlight._compiler.capture.deferred.runner import Accounts
+from rushlight._compiler.capture.deferred.scope import queue
 from rushlight.testing import assert_close
 
 

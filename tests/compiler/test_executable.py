@@ -9,8 +9,8 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
-from rushlight.compiler import on_cpu
-from rushlight.native import cache, runtime
+from rushlight._backends.cpu import executable as on_cpu
+from rushlight._backends.native import cache, runtime
 from tests.compiler.replaying import assert_replay_agrees, body_runs, replayed
 
 

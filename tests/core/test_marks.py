@@ -7,7 +7,7 @@ import types
 import pytest
 
 import rushlight
-from rushlight.compiler.guards.tracing import Trace
+from rushlight._compiler.capture.guards.tracing import Trace
 from rushlight.core import marks
 from rushlight.core.marks import Calls, Tracing
 from rushlight.overrides import TorchFunctionMode

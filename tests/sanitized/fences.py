@@ -13,11 +13,12 @@ from pathlib import Path
 
 import pytest
 
-from rushlight.compiler import on_cpu
-from rushlight.compiler.codegen import memory, schedule
-from rushlight.native import cache, eager, launch, runtime
-from rushlight.native.launch import ARENA, LOCAL, Function, Launch, Location, aligned
-from rushlight.native.toolchain import Unit
+from rushlight._backends.cpu import executable as on_cpu
+from rushlight._backends.cpu import schedule
+from rushlight._backends.native import cache, eager, launch, runtime
+from rushlight._backends.native.launch import ARENA, LOCAL, Function, Launch, Location, aligned
+from rushlight._backends.native.toolchain import Unit
+from rushlight._compiler.passes import memory
 
 GAP = 256
 FENCE = Function(name="fence")

@@ -9,9 +9,9 @@ from tests.compiler.processes import start
 PRELUDE = """
     import numpy as np
     import rushlight as rl
-    from rushlight.compiler import building
-    from rushlight.compiler.codegen import schedule
-    from rushlight.native import products
+    from rushlight._backends.cpu import building
+    from rushlight._backends.cpu import schedule
+    from rushlight._backends.native import products
     from tests.compiler.replaying import replayed
     from tests.sanitized import fences
 

@@ -1,14 +1,16 @@
-"""The compiler behind `compile`. Only the names in `__all__` are public."""
+"""`torch.compiler`: the switches of `compile`."""
 
 import functools
 from typing import TYPE_CHECKING, Any
 
+from rushlight._compiler.capture.deferred.scope import queue
+from rushlight._compiler.capture.function import Compiled
+from rushlight._compiler.capture.refusal import CompileWarning
 from rushlight._missing import missing_name
-from rushlight.compiler.deferred.scope import queue
-from rushlight.compiler.function import Compiled
-from rushlight.compiler.refusal import CompileWarning
+from rushlight.core.marks import Calls
 from rushlight.core.state import not_replayable
 
+__calls__ = Calls.INTERNAL
 __all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]
 
 

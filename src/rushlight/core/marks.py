@@ -35,11 +35,6 @@ class Calls(enum.Enum):
     INTERNAL = enum.auto()  # it is not: they are the parts of one operator or rule
 
 
-# For modules without a declaration of their own.
-_CALLS_BY_NAME = {
-    "rushlight.compiler": Calls.INTERNAL,
-    "rushlight.compiler.function": Calls.FOR_THE_USER,
-}
 # By the id of a function's code, which is quicker to hash. Holding the code keeps its id taken.
 _FUNCTIONS: dict[int, tuple[Tracing, CodeType]] = {}
 
@@ -56,10 +51,10 @@ def traced_as(mark: Tracing) -> Callable[[F], F]:
     return register
 
 
-def _declared(module: str, variable: str, default: M, by_name: dict[str, M]) -> M:
+def _declared(module: str, variable: str, default: M) -> M:
     while module.startswith("rushlight."):
         namespace = getattr(sys.modules.get(module), "__dict__", {})
-        mark: M | None = namespace.get(variable, by_name.get(module))
+        mark: M | None = namespace.get(variable)
         if mark is not None:
             return mark
         module = module.rpartition(".")[0]
@@ -68,7 +63,7 @@ def _declared(module: str, variable: str, default: M, by_name: dict[str, M]) -> 
 
 @functools.cache
 def tracing_of(module: str) -> Tracing:
-    return _declared(module, "__tracing__", Tracing.TRUSTED, {})
+    return _declared(module, "__tracing__", Tracing.TRUSTED)
 
 
 def tracing_of_code(code: CodeType, module: str) -> Tracing:
@@ -78,4 +73,4 @@ def tracing_of_code(code: CodeType, module: str) -> Tracing:
 
 @functools.cache
 def has_internal_calls(module: str) -> bool:
-    return _declared(module, "__calls__", Calls.FOR_THE_USER, _CALLS_BY_NAME) is Calls.INTERNAL
+    return _declared(module, "__calls__", Calls.FOR_THE_USER) is Calls.INTERNAL

@@ -136,5 +136,5 @@ class search:
 
 def available() -> list[Gpu]:
     if not (search.is_over or gpus):
-        importlib.import_module("rushlight.gpu.discovery").discover()
+        importlib.import_module("rushlight._backends.cuda.discovery").discover()
     return gpus

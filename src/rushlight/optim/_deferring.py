@@ -6,8 +6,8 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.compiler.deferred.scope import deferred, queue
-from rushlight.compiler.function import Compiled, Settings
+from rushlight._compiler.capture.deferred.scope import deferred, queue
+from rushlight._compiler.capture.function import Compiled, Settings
 
 _SETTINGS = Settings(max_variants=16, is_quiet=True)
 # Queueing one parameter's update takes about as long as storing this many bytes.

@@ -25,7 +25,7 @@ from rushlight.primitives.families import General
 from rushlight.primitives.windows import Sliding, disjoint_parts
 
 if TYPE_CHECKING:
-    from rushlight.native.launch import Job
+    from rushlight._backends.native.launch import Job
 
 _MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
 # Windows are copied out a few samples at a time, up to this many elements, so they stay in cache.
@@ -96,7 +96,7 @@ def _by_role(plan: Plan) -> dict[str, Spec]:
 
 def native_job(plan: Plan, x_strides: Shape) -> Job | None:
     """The same work for the C kernels, if they can do it. They take only `x` with any strides."""
-    from rushlight.native import convolutions
+    from rushlight._backends.native import convolutions
 
     specs = _by_role(plan)
     (x, w, y), (_, sliding, groups) = (specs[role] for role in "xwy"), plan.params
@@ -127,7 +127,7 @@ def _kernel(plan: Plan, compute: Rule) -> Kernel:
     is_large = specs["y"].numel * math.prod(specs["w"].shape[1:]) >= _MIN_NATIVE
     if not is_large or (job := native_job(plan, specs["x"].strides)) is None:
         return kernel
-    from rushlight.native.eager import EagerKernel
+    from rushlight._backends.native.eager import EagerKernel
 
     first = np.ascontiguousarray if plan.primitive is to_input else np.asarray
     return EagerKernel(job, plan.spec, kernel, lambda a, b: (first(a), np.ascontiguousarray(b)))

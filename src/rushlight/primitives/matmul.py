@@ -40,7 +40,7 @@ def _product_kernel(plan: Plan) -> Kernel:
     is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and math.prod(sizes) >= _MIN_MATRIX
     if not is_large or 1 in sizes or spec.dtype not in (dtypes.float32, dtypes.float64):
         return kernel
-    from rushlight.native import eager, products
+    from rushlight._backends.native import eager, products
 
     job = products.Product(spec.dtype.itemsize, spec.shape, x.shape[-1], x.strides, y.strides)
     return eager.EagerKernel(job, spec, kernel)

@@ -18,7 +18,7 @@ from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.windows import Sliding
 
 if TYPE_CHECKING:
-    from rushlight.native.launch import Job
+    from rushlight._backends.native.launch import Job
 
 _MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
 _MAX_TABLE = 2**22
@@ -61,7 +61,7 @@ def _native_table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> 
 
 def native_job(plan: Plan) -> tuple[Job, Array] | None:
     """The same work for the C kernel, if it can do it, and the table that it reads."""
-    from rushlight.native.convolutions import ArgmaxPool
+    from rushlight._backends.native.convolutions import ArgmaxPool
 
     (x,), (taps, counts, sliding) = plan.operands, plan.params
     size, windows = x.shape[-len(taps) :], math.prod(counts)
@@ -81,7 +81,7 @@ def _kernel(plan: Plan) -> Kernel:
     kernel = lambda x: conform(_argmax(x, *params))
     if plan.operands[0].numel < _MIN_NATIVE or (planned := native_job(plan)) is None:
         return kernel
-    from rushlight.native.eager import EagerKernel
+    from rushlight._backends.native.eager import EagerKernel
 
     size = plan.operands[0].shape[-len(params[0]) :]
     arrange = lambda x: (np.ascontiguousarray(x), _native_table(size, *params))

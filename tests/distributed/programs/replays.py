@@ -5,7 +5,7 @@ import contextlib
 import torch
 import torch.distributed as dist
 
-from rushlight.compiler.function import compiled_behind
+from rushlight._compiler.capture.function import compiled_behind
 
 dist.init_process_group()
 rank = dist.get_rank()

@@ -76,7 +76,7 @@ def compare(loss_of, compiled="", normalizes=False, accumulates=False, **options
 
 
 def replays(function):
-    from rushlight.compiler.function import compiled_behind
+    from rushlight._compiler.capture.function import compiled_behind
 
     return compiled_behind(getattr(function, "forward", function)).replays
 

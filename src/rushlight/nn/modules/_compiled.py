@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.compiler.function import Settings, compile_function
+from rushlight._compiler.capture.function import Settings, compile_function
 from rushlight.nn.modules.module import Module
 
 _OWN = ("_compiled_call_impl", "_has_call_extras", "_is_full_backward_hook")  # of its own calls

@@ -124,7 +124,7 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
 
 
 def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
-    from rushlight.native import cache
+    from rushlight._backends.native import cache
     from rushlight.tools.plan import files, overlay
 
     with tempfile.TemporaryDirectory(prefix="plan-", ignore_cleanup_errors=True) as folder:

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rushlight import compiler
+from rushlight._compiler.capture.function import Compiled, Settings
 from rushlight.autograd import engine
-from rushlight.compiler.function import Compiled, Settings
 from rushlight.core import pytree
 from rushlight.core.tensor_base import Tensor
 from rushlight.testing._check.bench import Bench, Point, agree

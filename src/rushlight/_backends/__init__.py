@@ -1,0 +1,1 @@
+"""What prints, builds and runs kernels on each kind of device."""

@@ -1,0 +1,124 @@
+"""A plan's kernel on a GPU: generated if it can be, or else CuPy's, or else the host's."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.cuda import library, transfers
+from rushlight._backends.cuda.executable import keys_from
+from rushlight._backends.cuda.folding import is_for_cublas
+from rushlight._backends.cuda.lowering import Lowering, Scalar, specs_of
+from rushlight._backends.cuda.program import Program
+from rushlight._compiler import ir
+from rushlight._compiler.capture.recorder import is_filled
+from rushlight._compiler.ir.graph import Call, Graph, Input, Window
+from rushlight.arrays import host
+from rushlight.core import dtypes, hardware
+from rushlight.core.primitive import Kernel, Plan, Rule
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array
+from rushlight.primitives import copies, matmul
+
+_SCALARS = {
+    bool: dtypes.bool_,
+    int: dtypes.int64,
+    float: dtypes.float64,
+    complex: dtypes.complex128,
+}
+
+
+class GpuKernel:
+    """The choice is made at the first call, since fake tensors make plans too."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._host_kernel = plan, plan.kernel
+        self._home = next(x.device for x in specs_of(plan) if x.device in hardware.devices)
+
+    def __call__(self, *operands: Any) -> Array:
+        try:
+            return self._kernel(*operands)
+        except library.Declined:
+            pass  # so that the host's error has no other in front of it
+        return self.on_host(*operands)
+
+    def on_host(self, *operands: Any) -> Array:
+        result = self._host_kernel(*map(hardware.on_host, operands))
+        spec = self._plan.spec
+        return transfers.conformed(result, spec) if spec.device in hardware.devices else result
+
+    @functools.cached_property
+    def _kernel(self) -> Kernel:
+        plan, primitive = self._plan, self._plan.primitive
+        if primitive is copies.constant or (primitive is copies.convert and plan.crosses_devices):
+            return lambda values: transfers.conformed(values, plan.spec)
+        # The empty operand of a draw tells only how vmap treats it.
+        is_usual = is_filled(plan) or (primitive.is_random and plan.spec.numel)
+        if is_usual and not _is_large_product(plan) and (generated := self._generated()):
+            return generated
+        return library.kernel(plan) if is_usual and primitive in library.FUNCTIONS else self.on_host
+
+    def _generated(self) -> Kernel | None:
+        plan, home, graph, operands = self._plan, self._home, Graph(), list[Any]()
+        for position, spec in enumerate(plan.operands):
+            if isinstance(spec, Spec):
+                graph.values.append(value := Input(position, spec.span))
+                operands.append(Window(value if spec.numel else None, 0, spec))
+            elif spec in _SCALARS:
+                graph.values.append(value := Input(position, _SCALARS[spec].itemsize))
+                operands.append(Scalar(value, _SCALARS[spec]))
+            elif plan.primitive.is_random and not position:
+                operands.append(spec.__new__(spec))  # stands for the generator of each call
+            else:
+                return None
+        graph.values.append(call := Call(plan, tuple(operands)))
+        graph.input_count, graph.outputs = len(operands), [(call, plan.spec)]
+        lowered = (lowering := Lowering(graph)).lower(graph)
+        if any(isinstance(each.op, ir.Eager) and each.op.plan is plan for each in lowered.nodes):
+            return None
+        program = Program(lowered, len(operands) + 1, home, is_replayed=False)
+        preparers = [_preparer(spec, home) for spec in plan.operands]
+
+        def run(*given: Any) -> Array:
+            arrays = [prepare(each) for prepare, each in zip(preparers, given, strict=True)]
+            keys = keys_from([given[0] for _ in lowering.generators])
+            result = hardware.allocate(plan.spec)
+            if not program.run([*arrays, keys, result], []):
+                raise library.Declined
+            return result
+
+        return run
+
+
+def _preparer(spec: Spec | type, home: Any) -> Rule:
+    if isinstance(spec, Spec):
+        return (lambda array: array) if spec.device is home else hardware.on_host
+    return functools.partial(_scalar, dtype=_SCALARS[spec]) if spec in _SCALARS else lambda _: None
+
+
+def _scalar(number: Any, dtype: dtypes.dtype) -> Array:
+    try:
+        return np.array(number, dtype._numpy)
+    except OverflowError:
+        raise library.Declined from None
+
+
+def _is_large_product(plan: Plan) -> bool:
+    is_product = plan.primitive is matmul.matmul
+    return is_product and is_for_cublas(
+        plan.spec.numel * plan.operands[0].shape[-1], plan.spec.dtype
+    )
+
+
+def writer(plan: Plan) -> Rule:
+    def write(target: Array, *operands: Any) -> None:
+        is_copy = plan.primitive is copies.copy and isinstance(plan.operands[1], Spec)
+        values = operands[1] if is_copy else plan.kernel(*operands)
+        if hardware.memory_of(target) is None:
+            host.assign(target, hardware.on_host(values))
+        else:
+            transfers.assign(target, values)
+
+    return write

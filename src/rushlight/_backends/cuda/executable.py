@@ -1,0 +1,82 @@
+"""A recorded graph that runs on a GPU."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.cpu.schedule import EagerCall
+from rushlight._backends.cuda import driver
+from rushlight._backends.cuda.kernels import texts_of
+from rushlight._backends.cuda.lowering import Lowering
+from rushlight._backends.cuda.program import Program
+from rushlight._compiler import ir
+from rushlight._compiler.executable import Executable, Timing, Unbuildable
+from rushlight._compiler.ir.graph import Graph, Input, Window
+from rushlight.core import hardware
+from rushlight.core.tensor_base import Array
+
+_MAX_HOST_BYTES = 2**27
+_TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs
+
+
+def keys_from(generators: list[Any]) -> Array:
+    """A generator's stream stays on the host, and gives each draw a key."""
+    return np.array([each._words(1, wide=True)[0] for each in generators], np.uint64)
+
+
+class GpuExecutable(Executable):
+    def _lowered(self, graph: Graph) -> ir.Program:
+        gpus, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
+        if len(gpus) > 1:
+            raise Unbuildable("a step can be compiled for one GPU, and this one uses several")
+        if on_host > _MAX_HOST_BYTES:
+            raise Unbuildable(f"each replay would copy {on_host:,} bytes of CPU tensors to the GPU")
+        (self._home,), lowering = gpus, Lowering(graph)
+        self._drawing = lowering.generators
+        return lowering.lower(graph)
+
+    def _build(self, program: ir.Program, graph: Graph) -> None:
+        self._program = Program(program, graph.input_count + 1, self._home, is_replayed=True)
+        self.plan, self.is_new_code = self._program.plan, self._program.is_new_code
+        self._nanoseconds: list[int] = []
+
+    def _listing(self) -> list[str]:
+        return [f"kernel_{n}{text}" for n, text in enumerate(texts_of(self.plan.launches))]
+
+    def _attempt(self, arrays: list[Array], outputs: list[Array], received: list[Array]) -> bool:
+        arrays = [*arrays, keys_from(self._drawing), *outputs]
+        if self.runs not in _TIMED_RUNS:
+            return self._program.run(arrays, received)
+        with driver.on(self._home):
+            driver.wait()
+            began = time.perf_counter_ns()
+            has_passed = self._program.run(arrays, received)
+            driver.wait()
+        self._nanoseconds.append(time.perf_counter_ns() - began)
+        return has_passed
+
+    def release_memory(self) -> None:
+        self._program.release_memory()
+
+    def timings(self) -> Iterator[Timing]:
+        """The kernels of a graph cannot be timed apart."""
+        between = [each for each in self._program.segments if isinstance(each, EagerCall)]
+        kernels = len(self.plan.launches) - len(between)
+        graphs = len(self._program.segments) - len(between)
+        label = (
+            f"{kernels} kernels in {'one CUDA graph' if graphs == 1 else f'{graphs} CUDA graphs'}"
+        )
+        yield Timing(label, min(self._nanoseconds, default=0))
+        yield from (Timing(each.label, 0, is_eager=True) for each in between)
+
+
+def _host_bytes(graph: Graph) -> int:
+    windows = (x for value in graph.values for x in getattr(value, "operands", ()))
+    on_host = (
+        x for x in windows if isinstance(x, Window) and x.spec.device not in hardware.devices
+    )
+    return sum(each.nbytes for each in {x.value for x in on_host} if isinstance(each, Input))

@@ -1,0 +1,80 @@
+"""Turns reductions and matrix products into stages of folds, and large products over to cuBLAS."""
+
+from __future__ import annotations
+
+import math
+
+from rushlight._backends.cuda.operations import Fold
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.ir.builder import Builder
+from rushlight.core import dtypes
+from rushlight.core.devices import device
+from rushlight.core.spec import make_spec
+from rushlight.primitives import matmul
+
+# Multiplications. CuPy cannot put cuBLAS into a graph, so a smaller product is not worth the break.
+_MIN_CUBLAS = 2**25
+_THREADS = 2**17  # about what fills a large GPU
+_WARP, _SHORT, _LONGEST = 32, 64, 4096  # terms for one thread
+
+
+def is_for_cublas(multiplications: int, dtype: dtypes.dtype) -> bool:
+    return multiplications >= _MIN_CUBLAS and dtype._differentiable
+
+
+def folded(program: ir.Program, home: device) -> list[Node]:
+    """The nodes of the program, which are changed in place, and the new ones that they read."""
+    builder = Builder()
+    for node in program.nodes:
+        builder.label = node.label
+        if isinstance(node.op, ir.Reduce):
+            _reduction(builder, node)
+        elif isinstance(node.op, ir.Product):
+            _product(builder, node, home)
+        builder.nodes.append(node)
+    return builder.nodes
+
+
+def _reduction(builder: Builder, node: Node) -> None:
+    (ref,), marks = node.inputs, node.op.reduced
+    kept = [dim for dim, is_reduced in enumerate(marks) if not is_reduced]
+    reduced = sorted(set(range(len(marks))) - set(kept), key=lambda dim: -abs(ref.strides[dim]))
+    _fold(builder, node, node.op.kind, [ref.permuted([*kept, *reduced])], len(kept))
+
+
+def _product(builder: Builder, node: Node, home: device) -> None:
+    left, right = node.inputs
+    *batch, rows, depth = left.shape
+    if is_for_cublas(node.numel * depth, node.dtype) and min(*left.strides, *right.strides) >= 0:
+        specs = tuple(make_spec(ref.shape, ref.dtype, home, ref.strides) for ref in node.inputs)
+        node.op = ir.Eager(matmul.matmul.plan(specs), (..., ...))
+        return
+    if abs(right.strides[-1]) > 1 and right.shape[-1] > 1 and rows >= 8 * _WARP:
+        right = builder.copy(right).whole(right.shape)  # so that neighbours read neighbours
+    shape = (*batch, rows, right.shape[-1], depth)
+    factors = [
+        left.laid(shape, (*left.strides[:-1], 0, left.strides[-1])),
+        right.laid(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
+    ]
+    _fold(builder, node, "sum", factors, len(shape) - 1)
+
+
+def _fold(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -> None:
+    """Make `node` the last of as many stages as it takes to fill the GPU."""
+    while True:
+        refs, is_kept = ir.coalesce(refs, [dim < kept for dim in range(len(refs[0].shape))])
+        kept = sum(is_kept)
+        terms = math.prod(refs[0].shape[kept:])
+        runs_along = terms > 1 and all(abs(ref.strides[-1]) == 1 for ref in refs)
+        filling = min(_THREADS // node.numel, terms // _WARP)
+        # Where the terms lie side by side, a warp shares them, and so reads whole lines.
+        fewest = max(-(-terms // _LONGEST), _WARP * runs_along)
+        chunks = 1 if terms <= _SHORT else max(filling, fewest)
+        op = Fold(kind, kept, chunks, runs_along)
+        if chunks == 1:
+            node.op, node.inputs = op, refs
+            return
+        shape = (node.numel, chunks) if runs_along else (chunks, node.numel)
+        partial = builder.append(op, refs, shape, dtypes.for_arithmetic(node.dtype)).whole()
+        refs, kept = [partial if runs_along else partial.permuted((1, 0))], 1

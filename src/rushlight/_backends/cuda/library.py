@@ -1,0 +1,200 @@
+"""The primitives that CuPy computes: cuBLAS, cuSOLVER, cuFFT, sorting, scans, special functions.
+
+A function here takes CuPy's arrays, never half-precision ones, and the parameters.
+"""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cupy
+import cupyx
+import numpy as np
+
+from rushlight._backends.cuda import driver, exchange, transfers
+from rushlight.core import dtypes
+from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array
+from rushlight.primitives import (
+    determinants,
+    digits,
+    fourier,
+    matmul,
+    pointwise,
+    scans,
+    solving,
+    sorting,
+    special,
+    spectra,
+    triangular,
+    variates,
+)
+from rushlight.primitives.families import Pointwise
+
+
+class Declined(Exception):
+    """These values need the host's kernel, which has PyTorch's answers and errors for them."""
+
+
+def _scipy(name: str) -> Any:
+    """These are slow to import."""
+    return importlib.import_module(f"cupyx.scipy.{name}")
+
+
+def _require_finite(*arrays: Any) -> None:
+    if not all(cupy.isfinite(each).all() for each in arrays):
+        raise Declined
+
+
+def _factorising(function: Rule) -> Rule:
+    """For cuSOLVER, which promises nothing about a singular or non-finite matrix."""
+
+    def run(*arguments: Any) -> Any:
+        _require_finite(*(each for each in arguments if isinstance(each, cupy.ndarray)))
+        try:
+            with cupyx.errstate(linalg="raise"):
+                result = function(*arguments)
+        except np.linalg.LinAlgError:
+            raise Declined from None
+        _require_finite(result)
+        return result
+
+    return run
+
+
+def _packed(x: Any, factors: Sequence[Any]) -> Any:
+    return cupy.concatenate([cupy.reshape(each, (*x.shape[:-2], -1)) for each in factors], -1)
+
+
+def _solve_triangular(x: Any, y: Any, upper: bool, has_unit_diagonal: bool) -> Any:
+    return _scipy("linalg").solve_triangular(x, y, lower=not upper, unit_diagonal=has_unit_diagonal)
+
+
+def _argsort(x: Any, dim: int, descending: bool) -> Any:
+    x = cupy.asarray(x, np.uint8) if x.dtype == np.bool_ else x
+    if not descending:
+        return cupy.argsort(x, dim)
+    # Reversing before and after keeps equal elements in their first order.
+    return cupy.subtract(x.shape[dim] - 1, cupy.flip(cupy.argsort(cupy.flip(x, dim), dim), dim))
+
+
+def _from_real(x: Any, dim: int) -> Any:
+    """cuFFT needs real values to be aligned as complex ones are."""
+    return cupy.fft.rfft(cupy.copy(x) if x.data.ptr % (2 * x.dtype.itemsize) else x, axis=dim)
+
+
+def _to_real(x: Any, dim: int, length: int) -> Any:
+    """NumPy ignores the imaginary part of a frequency that is its own mirror. cuFFT may not."""
+    is_own_mirror = (2 * np.arange(x.shape[dim]) % length == 0).reshape(
+        -1, *[1] * (x.ndim - dim - 1)
+    )
+    x = cupy.where(cupy.asarray(is_own_mirror), cupy.real(x), x)
+    return cupy.fft.irfft(x, length, dim, norm="forward")
+
+
+def _special(name: str) -> Rule:
+    return lambda *arrays: getattr(_scipy("special"), name)(*arrays)
+
+
+def _ufunc(name: str) -> Rule:
+    return lambda *arrays: getattr(cupy, name)(*arrays)
+
+
+def _variates(draw: Rule, *ranges: tuple[float, float]) -> Rule:
+    """Outside its `ranges`, CuPy's sampler overflows or never returns."""
+
+    def run(generator: Any, lanes: Any, *parameters: Any) -> Any:
+        if lanes.shape[:-1] != parameters[0].shape[: lanes.ndim - 1]:  # samples share their draws
+            raise Declined
+        for each, (low, high) in zip(parameters, ranges, strict=True):
+            if not cupy.equal(cupy.clip(each, low, high), each).all():
+                raise Declined
+        source = cupy.random.RandomState(int(generator._words(1, wide=True)[0]))
+        return draw(source, *(cupy.asarray(each, np.float64) for each in parameters))
+
+    return run
+
+
+_SIDES = {True: "U", False: "L"}
+_FACTORISATIONS: dict[Primitive, Rule] = {
+    determinants.det: lambda x: cupy.linalg.det(x),
+    determinants.slogdet: lambda x: _packed(x, cupy.linalg.slogdet(x)),
+    solving.inverse: lambda x, is_checked: cupy.linalg.inv(x),
+    solving.solve: lambda x, y, is_checked: cupy.linalg.solve(x, y),
+    solving.solve_triangular: _solve_triangular,
+    spectra.eigh: lambda x, upper: _packed(x, cupy.linalg.eigh(x, _SIDES[upper])),
+    spectra.eigvalsh: lambda x, upper: cupy.linalg.eigvalsh(x, _SIDES[upper]),
+    spectra.svd: lambda x, is_full: _packed(x, cupy.linalg.svd(x, is_full)),
+    spectra.svdvals: lambda x: cupy.linalg.svd(x, compute_uv=False),
+    triangular.cholesky: lambda x, is_checked: cupy.linalg.cholesky(x),
+    triangular.qr: lambda x, is_complete: _packed(
+        x, cupy.linalg.qr(x, "complete" if is_complete else "reduced")
+    ),
+}
+_COMPLEX_FUNCTIONS = {
+    pointwise.acos: "arccos", pointwise.acosh: "arccosh", pointwise.asin: "arcsin",
+    pointwise.asinh: "arcsinh", pointwise.atan: "arctan", pointwise.atanh: "arctanh",
+    pointwise.cos: "cos", pointwise.cosh: "cosh", pointwise.exp: "exp", pointwise.expm1: "expm1",
+    pointwise.log: "log", pointwise.log10: "log10", pointwise.log1p: "log1p",
+    pointwise.pow_: "power", pointwise.sin: "sin", pointwise.sinh: "sinh", pointwise.sqrt: "sqrt",
+    pointwise.tan: "tan", pointwise.tanh: "tanh",
+}  # fmt: skip
+_SPECIAL_FUNCTIONS = {
+    special.digamma: "digamma", special.erfcx: "erfcx", special.erfinv: "erfinv",
+    special.igamma: "gammainc", special.igammac: "gammaincc",
+    special.log_ndtr: "log_ndtr", special.ndtri: "ndtri", special.zeta: "zeta",
+}  # fmt: skip
+FUNCTIONS: dict[Primitive, Rule] = {
+    **{each: _factorising(function) for each, function in _FACTORISATIONS.items()},
+    **{each: _ufunc(name) for each, name in _COMPLEX_FUNCTIONS.items()},
+    **{each: _special(name) for each, name in _SPECIAL_FUNCTIONS.items()},
+    digits.gcd: _ufunc("gcd"),
+    digits.lcm: _ufunc("lcm"),
+    fourier.transform: lambda x, dim, inverse: (
+        cupy.fft.ifft(x, axis=dim, norm="forward") if inverse else cupy.fft.fft(x, axis=dim)
+    ),
+    fourier.from_real: _from_real,
+    fourier.to_real: _to_real,
+    matmul.matmul: _ufunc("matmul"),
+    scans.cumprod: _ufunc("cumprod"),
+    scans.cumsum: _ufunc("cumsum"),
+    scans.prod: lambda x, dim: cupy.prod(x, dim, keepdims=True),
+    sorting.argsort: _argsort,
+    variates.binomial: _variates(
+        lambda source, trials, chance: source.binomial(cupy.asarray(trials, np.int64), chance),
+        (0, 2**30),
+        (0, 1),
+    ),
+    variates.gamma: _variates(lambda source, shape: source.standard_gamma(shape), (1e-30, 1e30)),
+    variates.poisson: _variates(lambda source, rate: source.poisson(rate), (0, 1e18)),
+    variates.von_mises: _variates(lambda source, kappa: source.vonmises(0.0, kappa), (1e-30, 1e14)),
+}
+
+
+def kernel(plan: Plan) -> Callable[..., Array]:
+    """A pointwise function gets all its operands as arrays of one dtype."""
+    function, home = FUNCTIONS[plan.primitive], plan.spec.device
+    common = plan.common if isinstance(plan.primitive, Pointwise) else None
+
+    def given(spec: Spec | type, operand: Any) -> Any:
+        if not isinstance(spec, Spec):
+            return (
+                operand
+                if common is None
+                else cupy.asarray(operand, dtypes.for_arithmetic(common)._numpy)
+            )
+        dtype = dtypes.for_arithmetic(common or spec.dtype)
+        if spec.numel and (dtype is not spec.dtype or spec.device is not home):
+            operand = transfers.conformed(operand, spec.like(dtype).on(home))
+        return exchange.as_cupy(operand) if spec.numel else operand
+
+    def run(*operands: Any) -> Array:
+        with driver.on(home), driver.reporting_exhaustion(home):
+            result = function(*map(given, plan.operands, operands), *plan.params)
+            values = exchange.from_cupy(cupy.ascontiguousarray(result))
+        return transfers.conformed(values.reshape(plan.spec.shape), plan.spec)
+
+    return run

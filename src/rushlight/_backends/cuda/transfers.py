@@ -1,0 +1,77 @@
+"""Copies of arrays to a GPU, from it and within it."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+
+from rushlight._backends.cuda import driver
+from rushlight._backends.cuda.lowering import Lowering
+from rushlight._backends.cuda.program import Program
+from rushlight._compiler.ir.graph import Graph, Input, Store, Window
+from rushlight.arrays import host
+from rushlight.core import devices, dtypes, geometry, hardware
+from rushlight.core.hardware import address_of, memory_of
+from rushlight.core.spec import Spec, make_spec
+from rushlight.core.tensor_base import Array, Storage
+
+
+def spec_of(array: Array) -> Spec:
+    memory, size = memory_of(array), array.itemsize
+    home = devices.CPU if memory is None else memory.device_of_block
+    strides = [stride // size for stride in array.strides]
+    return make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides)
+
+
+def downloaded(array: Array) -> Array:
+    spec = spec_of(array)
+    memory = np.empty(spec.span, np.uint8)
+    with driver.on(spec.device):
+        driver.download(memory.ctypes.data, address_of(array), spec.span)
+    return Storage(memory).window(spec, 0)
+
+
+def assign(target: Array, source: Array) -> None:
+    """The target is on a GPU. A source on another one passes through the host."""
+    written, block = spec_of(target), memory_of(source)
+    if block is None or block.device_of_block is not written.device:
+        source, block = hardware.on_host(source), None
+        if min(source.strides, default=0) < 0 or 2 * source.nbytes < _span(source):
+            source = source.copy()
+    elif -written.span < address_of(target) - address_of(source) < _span(source):  # they overlap
+        assign(apart := hardware.allocate(spec_of(source).like()), source)
+        source = apart
+    read = spec_of(source)
+    is_alike = (read.shape, read.dtype) == (written.shape, written.dtype) and written.is_dense
+    if is_alike and geometry.same_layout(read.shape, read.strides, written.strides):
+        with driver.on(written.device):
+            move = driver.upload if block is None else driver.copy
+            move(address_of(target), address_of(source), written.span)
+            if block is None and driver.is_pinned(address_of(source)):
+                driver.wait()
+    else:
+        _copying(written, read).run([target, source, None], [])
+
+
+def _span(array: Array) -> int:
+    return geometry.extent(array.shape, array.strides) - 1 + array.itemsize
+
+
+@functools.lru_cache(1024)
+def _copying(written: Spec, read: Spec) -> Program:
+    target, source = Input(0, written.span), Input(1, read.span)
+    strides = geometry.broadcast_strides(read.shape, read.strides, written.shape)
+    store = Store(
+        Window(target, 0, written), Window(source, 0, read.strided(written.shape, strides))
+    )
+    graph = Graph([target, source, store], 2, commits={target: store})
+    return Program(Lowering(graph).lower(graph), 3, written.device, is_replayed=False)
+
+
+def conformed(values: Array, spec: Spec) -> Array:
+    """A copy with this spec, wherever the values are."""
+    if spec.device not in hardware.devices or not spec.numel:
+        return host.copied(hardware.on_host(values), spec)
+    assign(result := hardware.allocate(spec), values)
+    return result

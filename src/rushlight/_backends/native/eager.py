@@ -1,0 +1,96 @@
+"""Runs a job of the fixed kernels as an eager kernel, on the pool that compiled code uses."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._backends.native import runtime
+from rushlight._backends.native.launch import (
+    FIRST_ARGUMENT,
+    SPARE,
+    Job,
+    Location,
+    Settings,
+    Table,
+    aligned_block,
+)
+from rushlight._backends.native.toolchain import BuildError
+from rushlight.core.primitive import Kernel
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array
+from rushlight.core.threads import threads
+
+_OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
+_MAX_KEPT_SCRATCH = 2**22  # bytes for each thread; a large image can need far more
+_idle: list[Settings] = []
+
+
+def _settings_with(scratch_bytes: int) -> Settings:
+    """Settings that no other Python thread is using."""
+    try:
+        settings = _idle.pop()
+    except IndexError:
+        return Settings(threads.count, scratch_bytes, len(_OPERANDS))
+    if settings.scratch_bytes >= scratch_bytes and settings.threads == threads.count:
+        return settings
+    return Settings(threads.count, max(settings.scratch_bytes, scratch_bytes), len(_OPERANDS))
+
+
+class _Built(NamedTuple):
+    table: Table
+    scratch_bytes: int
+    spare_bytes: int
+
+
+class _Compiler:
+    is_missing = False
+
+
+class EagerKernel:
+    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work.
+
+    So it does for misaligned elements, which C may not read.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        spec: Spec,
+        fallback: Kernel,
+        arrange: Callable[..., tuple[Array, Array]] | None = None,
+    ) -> None:
+        self._job, self._spec, self._fallback, self._arrange = job, spec, fallback, arrange
+        self._built: _Built | None = None
+
+    def _build(self) -> _Built | None:
+        try:
+            launches = self._job.launches(*_OPERANDS)
+            self._built = _Built(
+                Table(launches, runtime.fixed_address),
+                max(each.scratch_bytes for each in launches),
+                max(each.spare_bytes for each in launches),
+            )
+        except BuildError:
+            _Compiler.is_missing = True
+        return self._built
+
+    def __call__(self, *arrays: Array) -> Array:
+        if _Compiler.is_missing:
+            return self._fallback(*arrays)
+        built = self._built or self._build()
+        first, second = self._arrange(*arrays) if self._arrange else arrays
+        if built is None or not (first.flags.aligned and second.flags.aligned):
+            return self._fallback(*arrays)
+        settings = _settings_with(built.scratch_bytes)
+        result = np.empty(self._spec.shape, self._spec.numpy)
+        if built.spare_bytes:
+            _spare, settings[SPARE] = aligned_block(built.spare_bytes)
+        core = runtime.load()
+        core.addresses([first, second, result], settings.arguments)
+        core.run(built.table.address, settings.address, False)
+        if settings.scratch_bytes <= _MAX_KEPT_SCRATCH:
+            _idle.append(settings)
+        return result

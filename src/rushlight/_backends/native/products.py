@@ -1,0 +1,107 @@
+"""Plans matrix products for c/product.c."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from rushlight._backends.native import runtime
+from rushlight._backends.native.launch import (
+    ALIGNMENT,
+    SPARE,
+    Function,
+    Launch,
+    Location,
+    aligned,
+    grain_for,
+)
+from rushlight.core.geometry import Shape
+from rushlight.core.threads import threads
+
+_BLOCK_DEPTH, _STRIP = 256, 48  # as in c/product.c
+_BLOCK_ROWS, _BLOCK_BYTES = 6 * _STRIP, 1024  # the most that one task makes
+MAX_SCRATCH = (_STRIP * 8 + _BLOCK_BYTES) * _BLOCK_DEPTH
+_TASKS_PER_THREAD = 4
+_MIN_TASK = 2**18  # multiplications
+_MAX_SPLIT_RESULT, _MIN_SPLIT_DEPTH, _MAX_SPLITS = 2**13, 256, 32
+
+
+def matrix_function(name: str, itemsize: int) -> Function:
+    return Function(name=name, library=f"matrices {itemsize}")
+
+
+def even_block(size: int, largest: int, multiple: int = 1) -> int:
+    """The block size that covers `size` in as few blocks as `largest` does, most evenly."""
+    blocks = -(-size // largest)
+    return -(-size // (blocks * multiple)) * multiple
+
+
+class AddParts(NamedTuple):
+    """The sum of arrays that start `stride` elements apart. It reads up to a vector too far."""
+
+    itemsize: int
+    parts: int
+    stride: int
+    numel: int
+
+    def launches(self, *operands: Location) -> list[Launch]:
+        (parts, result), add = operands, matrix_function("rl_add_parts", self.itemsize)
+        grain = aligned(grain_for(self.numel, self.numel * self.parts))
+        return [Launch(add, [*parts, *result, self.parts, self.stride], self.numel, grain)]
+
+
+class Product(NamedTuple):
+    """The product of two operands with any strides and the same leading dimensions."""
+
+    itemsize: int
+    shape: Shape  # of the result
+    depth: int
+    left_strides: Shape
+    right_strides: Shape
+    is_shared_out: bool = True  # or else the work of one thread, which has no spare memory
+
+    def launches(self, *operands: Location) -> list[Launch]:
+        left, right, result = operands
+        (*batch, rows, columns), depth, size = self.shape, self.depth, self.itemsize
+        a, b = self.left_strides, self.right_strides
+        if columns == 1 < rows:  # its transpose fills the vectors, and lies in memory the same way
+            left, right, rows, columns = right, left, columns, rows
+            a, b = (*b[:-2], b[-1], b[-2]), (*a[:-2], a[-1], a[-2])
+        # The order of additions must follow from the shapes alone, and not from the threads.
+        is_small = self.is_shared_out and not batch and rows * columns <= _MAX_SPLIT_RESULT
+        splits = min(depth // _MIN_SPLIT_DEPTH, _MAX_SPLITS) if is_small else 1
+        splits = max(1, min(splits, rows * columns * depth // _MIN_TASK))
+        matrices, work = math.prod(batch) * splits, math.prod(self.shape) * depth
+        tall, wide = self._block(rows, columns, matrices, work)
+        sizes = [rows, columns, depth, *a[-2:], *b[-2:], tall, wide, splits, len(batch)]
+        for dim, length in enumerate(batch):
+            sizes += [length, a[dim], b[dim]]
+        count = matrices * -(-rows // tall) * -(-columns // wide)
+        target = result if splits == 1 else Location(SPARE, 0)
+        product = Launch(
+            matrix_function("rl_product", size),
+            [*left, *right, *target, *sizes],
+            count,
+            grain_for(count, work // 4),
+            scratch_bytes=(_STRIP + wide) * _BLOCK_DEPTH * size,
+            spare_bytes=(splits > 1) * (splits * rows * columns * size + ALIGNMENT),
+        )
+        if splits == 1:
+            return [product]
+        total = AddParts(size, splits, rows * columns, rows * columns)
+        return [product, *total.launches(target, result)]
+
+    def _block(self, rows: int, columns: int, matrices: int, work: int) -> tuple[int, int]:
+        """The largest block that leaves each thread a few tasks."""
+        panel = runtime.load().panel_bytes // self.itemsize
+        tall = even_block(rows, _BLOCK_ROWS, 6)
+        wide = even_block(columns, _BLOCK_BYTES // self.itemsize, panel)
+        wanted = min(_TASKS_PER_THREAD * threads.count, work // _MIN_TASK) * self.is_shared_out
+        while matrices * -(-rows // tall) * -(-columns // wide) < wanted:
+            if wide > panel and (2 * wide >= tall or tall <= 12):
+                wide = even_block(wide, -(-wide // 2), panel)
+            elif tall > 12:
+                tall = even_block(tall, -(-tall // 2), 6)
+            else:
+                break
+        return tall, wide

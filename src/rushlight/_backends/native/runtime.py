@@ -1,0 +1,119 @@
+"""The fixed C libraries. Each is built when it is first needed, and then found in the cache."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import os
+import threading
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.native import cache
+from rushlight._backends.native.launch import Function
+from rushlight._backends.native.toolchain import C_FOLDER, BuildError, Unit
+
+# The sources of each library, in groups that are compiled side by side. All but the core are built
+# for each floating type, and have its size in their names: "matrices 4".
+_SOURCES: dict[str, list[tuple[str, ...]]] = {
+    "core": [("pool.c", "tiles.c", "guard.c")],
+    "matrices": [("multiply.c",), ("transpose.c", "product.c")],
+    "windows": [("convolution.c",), ("pooling.c",)],
+}
+_HEAD_START = (
+    0.008  # seconds to start the compiler, without waiting for the GIL at each system call
+)
+_libraries: dict[str, ctypes.CDLL] = {}
+_locks: dict[str, threading.Lock] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_locks.clear)  # another thread may have been building
+
+# In the order of `python` in c/guard.c, which so needs none of Python's headers.
+_PYTHON_FUNCTIONS = (
+    "Py_IncRef",
+    "Py_DecRef",
+    "PyErr_Clear",
+    "PyObject_GenericGetAttr",
+    "PyObject_CallFunctionObjArgs",
+    "PyObject_RichCompareBool",
+    "PyDict_GetItem",
+    "PyDict_Next",
+    "PyDict_Size",
+    "PyList_Size",
+    "PyList_GetItem",
+    "PyList_Append",
+    "PyTuple_Size",
+    "PyTuple_GetItem",
+    "PyFloat_AsDouble",
+    "PyErr_Occurred",
+    "PyErr_ExceptionMatches",
+)
+
+
+def address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
+
+
+def library(name: str) -> ctypes.CDLL:
+    with _locks.setdefault(name, threading.Lock()):
+        if name not in _libraries:
+            kind, _, size = name.partition(" ")
+            header = f"#define REAL_BYTES {size}\n" if size else ""
+            groups = ([(C_FOLDER / file).read_text() for file in each] for each in _SOURCES[kind])
+            sources = ["".join([header, *texts]) for texts in groups]
+            fuses = ["multiply.c" in each for each in _SOURCES[kind]]
+            sources[0] += "int rl_vector_bytes(void) { return RL_VECTOR_BYTES; }\n"
+            _libraries[name] = cache.library(list(map(Unit, sources, fuses)))
+        return _libraries[name]
+
+
+def prepare(*names: str) -> None:
+    """Begin to build libraries, while this thread goes on. A failure shows when one is needed."""
+
+    def build(name: str) -> None:
+        with contextlib.suppress(BuildError):
+            library(name)
+
+    for name in names:
+        if name not in _libraries and name not in _locks:
+            _locks.setdefault(name, threading.Lock())
+            with contextlib.suppress(RuntimeError):  # no thread can be started
+                thread = threading.Thread(target=build, args=(name,), name="rushlight build")
+                thread.start()
+                thread.join(_HEAD_START)
+
+
+@functools.cache
+def fixed_address(function: Function) -> int:
+    holder = library(function.library)
+    # Work is planned for the core's vectors, and the compiler may have been changed since.
+    if holder.rl_vector_bytes() != load().vector_bytes:
+        raise BuildError("the C compiler now builds for other vectors than it did at first")
+    return address(holder[function.name])
+
+
+class Runtime:
+    """The core: the pool of threads, its drivers and the guard check."""
+
+    def __init__(self) -> None:
+        self.library = library("core")
+        self.vector_bytes: int = self.library.rl_vector_bytes()
+        self.panel_bytes: int = self.vector_bytes * self.library.rl_registers() // 8
+        pointer, number, anything = ctypes.c_void_p, ctypes.c_int64, ctypes.py_object
+        flag = ctypes.c_int
+        self.run = ctypes.CFUNCTYPE(flag, pointer, pointer, flag)(("rl_run", self.library))
+        # These keep the GIL.
+        self.check = ctypes.PYFUNCTYPE(number, pointer, anything, anything)(
+            ("rl_check", self.library)
+        )
+        self.addresses = ctypes.PYFUNCTYPE(None, anything, pointer)(("rl_addresses", self.library))
+        functions = [address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
+        table = [*functions, object.__basicsize__, id(np.ndarray), id(Exception)]
+        self.library.rl_bind((number * len(table))(*table))
+
+
+@functools.cache
+def load() -> Runtime:
+    return Runtime()

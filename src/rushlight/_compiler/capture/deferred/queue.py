@@ -1,0 +1,288 @@
+"""The queue: which calls wait, which run at once, and when it is flushed.
+
+One thread owns it. Others run their kernels at once, after a flush if they touch its tensors. The
+owner takes no lock to add a call: it looks afterwards whether the segment was closed meanwhile.
+"""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Sequence
+from threading import get_ident
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from rushlight._compiler.capture.deferred.interpreter import Failure
+from rushlight._compiler.capture.deferred.passes import Passes, Seeds
+from rushlight._compiler.capture.deferred.runner import Runner
+from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Entry, Segment, is_dear_to_copy
+from rushlight._compiler.capture.deferred.signals import Signals
+from rushlight.core import deferral, hardware, mutation, routing, tensor_base
+from rushlight.core.devices import CPU
+from rushlight.core.primitive import Plan, Rule, quiet
+from rushlight.core.simulation import Allocation
+from rushlight.core.spec import Spec
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Storage, Tensor
+from rushlight.core.warn import user_place
+from rushlight.primitives import copies
+
+# What `Plan.handling` holds, after 0 for a plan that has not been seen here.
+_ROUTINE, _CAREFUL, _AT_ONCE = 1, 2, 3
+_EXACT = 2**53  # numbers reach built code as float64
+# After this many flushes that together gained nothing, kernels run at once for a number of reads.
+_TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 8192
+_new, _empty = object.__new__, np.empty
+
+
+def _handling_of(plan: Plan) -> int:
+    """Draws are made at once, which keeps their order and the generators' state."""
+    are_plain = (
+        each.numel if isinstance(each, Spec) else each in (int, float, bool)
+        for each in (plan.spec, *plan.operands)
+    )
+    primitive = plan.primitive
+    if primitive.is_random or primitive.is_advisory or primitive.communicates or not all(are_plain):
+        return _AT_ONCE
+    # What comes from the host is made there first, so that no data set is sent to a GPU whole.
+    if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
+        return _AT_ONCE
+    is_routine = plan.spec.is_contiguous and plan.spec.device is CPU
+    return _ROUTINE if is_routine and not primitive.can_fail else _CAREFUL
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.runner, self.segment, self.passes = Runner(), Segment(), Passes(self)
+        self.unqueued = 0  # how many calls have run at once
+        self.owner: int | None = None  # the thread whose calls are queued
+        self.flusher: int | None = None  # the thread that is running a segment
+        self.late_error: BaseException | None = None  # raised when the owner next flushes
+        self.lock, self.signals = threading.RLock(), Signals()
+        self._gain, self._flushes = 0.0, 0
+        self._pause, self._paused_for = _FIRST_PAUSE, 0
+
+    def forget(self) -> None:
+        self.runner.repertoire.clear()
+        self.runner.can_build = True
+        self.passes = Passes(self)
+        self._gain, self._flushes = 0.0, 0
+        self._pause, self._paused_for = _FIRST_PAUSE, 0
+        self.pass_to(self.owner)
+
+    def pass_to(self, owner: int | None) -> None:
+        self.owner = owner
+        deferral.listener = None if owner is None else self
+        deferral.queue = None if owner is None or self._paused_for else self
+
+    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        segment = self.segment
+        is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.limit
+        if not (is_usual and get_ident() == self.owner):
+            if not self._admits(plan, operands):
+                return self._compute_at_once(plan, operands)
+            segment = self.segment
+        label, serial = segment.label, segment.next_serial()
+        parts = [serial, plan]
+        for operand in operands:
+            if isinstance(operand, Tensor):
+                storage = operand._storage
+                if storage is not None and storage.label is label and not operand._offset:
+                    parts.append(storage.serial)
+                    continue
+                if (
+                    storage
+                    and storage.sharers
+                    and is_dear_to_copy(operand, plan.primitive.can_fail)
+                ):
+                    return self._compute_at_once(plan, operands)
+                parts.append(segment.code_of(operand))
+            elif type(operand) is float or -_EXACT < operand < _EXACT:
+                parts.append(code := segment.next_serial())
+                segment.numbers[code] = operand
+            else:
+                return self._compute_at_once(plan, operands)
+        # `wrap` and `storage_of`, written out for speed.
+        result, storage, spec = _new(tensor_base._concrete), _new(Storage), plan.spec
+        if is_usual:
+            result._array = storage.memory = _empty(spec.shape, spec.numpy)
+        else:
+            self._furnish(result, storage, plan, serial)
+        storage.nbytes, storage.sharers = spec.span, ()
+        storage.label, storage.serial = label, serial
+        result._spec, result._storage, result._counter = spec, storage, [0]
+        result._offset = 0
+        result._node = result._view = result._grad = None
+        segment.results[serial] = ref(storage)
+        segment.log.append(entry := tuple(parts))
+        if segment.is_closed and self._was_left_out(segment, entry):
+            return self.compute(plan, operands)
+        return result
+
+    def _furnish(self, result: Tensor, storage: Storage, plan: Plan, serial: int) -> None:
+        spec = plan.spec
+        if spec.device is not CPU:
+            storage.allocation = Allocation(spec)
+        storage.memory = hardware.new_memory(spec)
+        result._array = storage.window(spec, 0)
+        if plan.primitive.can_fail:
+            self.segment.places[serial] = user_place()
+
+    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+        segment = self.segment
+        is_usual = plan.handling == _ROUTINE and len(segment.log) <= SOFT_LIMIT
+        if not (is_usual and get_ident() == self.owner) and not self._admits(
+            plan, operands, target
+        ):
+            # A draw need not wait for its target, if there is room for a second such tensor.
+            if plan.primitive.is_random and target._spec.numel and target._spec.device is CPU:
+                value = self._compute_at_once(plan, operands)
+                plan, operands = routing.plan_for(copies.copy, (target, value), ()), (target, value)
+                self.write(plan, operands, target, mutation.checked_writer(plan, operands, target))
+            else:
+                self._write_at_once(operands, target, writer)
+            return
+        if self.segment.has_windows_on(target):
+            self.flush()
+        segment = self.segment
+        if not segment.can_write(target) or (
+            not target._spec.ndim and _is_count(segment, target, operands)
+        ):
+            self._write_at_once(operands, target, writer)
+            return
+        label, serial = segment.label, ~segment.next_serial()
+        place, parts = segment.code_of_target(target), [serial, plan]
+        for operand in operands:
+            if operand is target:
+                parts.append(place)
+            elif isinstance(operand, Tensor):
+                storage = operand._storage
+                if storage is not None and storage.label is label and not operand._offset:
+                    parts.append(storage.serial)
+                    continue
+                if (
+                    storage
+                    and storage.sharers
+                    and is_dear_to_copy(operand, plan.primitive.can_fail)
+                ):
+                    self._write_at_once(operands, target, writer)
+                    return
+                parts.append(segment.code_of(operand))
+            elif type(operand) is float or -_EXACT < operand < _EXACT:
+                parts.append(code := segment.next_serial())
+                segment.numbers[code] = operand
+            else:
+                self._write_at_once(operands, target, writer)
+                return
+        if plan.primitive.can_fail:
+            segment.places[serial] = user_place()
+        segment.log.append(entry := (*parts, place, target._spec, writer))
+        if segment.is_closed and self._was_left_out(segment, entry):
+            self.write(plan, operands, target, writer)
+
+    def _admits(self, plan: Plan, operands: Sequence[Any], target: Tensor | None = None) -> bool:
+        """Whether the call may wait. If it should begin a new segment, the old one is run."""
+        plan.handling = plan.handling or _handling_of(plan)
+        if plan.handling == _AT_ONCE or get_ident() != self.owner:
+            return False
+        segment = self.segment
+        length = len(segment.log)
+        if length > segment.limit and length:
+            # A loop that reads nothing is cut at the same point each time, so that its segments
+            # recur: where the next step's forward pass begins, or else at the call that came first.
+            begins_step = segment.has_ended_step and target is None and _is_taped(operands)
+            is_long = length > SOFT_LIMIT * (1 if plan is segment.log[0][1] else 4)
+            if begins_step or is_long or segment.is_too_heavy:
+                self.flush()
+        return deferral.queue is not None and self.flusher != self.owner
+
+    def _was_left_out(self, segment: Segment, entry: Entry) -> bool:
+        with self.lock:
+            return not any(each is entry for each in segment.calls[-1:])
+
+    def _wait_for(self, operands: Sequence[Any]) -> None:
+        self.unqueued += 1
+        if self.segment.uses_any(operands) or self.flusher is not None:
+            self.flush()
+
+    def _compute_at_once(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        self._wait_for(operands)
+        return routing.run_kernel(plan, operands)
+
+    def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+        self._wait_for((*operands, target))
+        if target._storage and type(target._storage.label) is Failure:
+            target._storage.label = None
+        quiet().run(writer, target._array, *routing.arrays_of(operands))
+
+    def backward(self, seeds: Seeds, releases: bool) -> bool:
+        return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
+
+    def end_step(self) -> None:
+        if self._paused_for:
+            self._count_pause()
+        elif get_ident() == self.owner and self.segment.log:
+            self.segment.has_ended_step, self.segment.limit = True, -1
+
+    def flush(self, tensor: Tensor | None = None) -> None:
+        if self._paused_for:
+            self._count_pause()
+        segment = self.segment
+        is_count = tensor is not None and not tensor._spec.ndim and not segment.uses(tensor)
+        if ((segment.log or segment.inputs) and not is_count) or self.flusher or self.late_error:
+            with self.signals, self.lock:
+                if self.flusher is None:  # or else this is an object's finalizer
+                    self._run_segment()
+        # A caller such as `logging` may have swallowed the error that left it without values.
+        if tensor is not None and tensor._storage and type(tensor._storage.label) is Failure:
+            raise copy.copy(tensor._storage.label.error)
+
+    def _run_segment(self) -> None:
+        self.flusher, segment, self.segment = get_ident(), self.segment, Segment()
+        segment.close()
+        self.segment.limit = -1  # so that a call from within the flush is not queued
+        try:
+            if segment.calls:
+                self._weigh(segment, self.runner.run(segment))
+        except Exception as error:
+            if self.flusher != self.owner:  # the thread that queued it must hear of it too
+                self.late_error = self.late_error or copy.copy(error)
+            raise
+        finally:
+            self.segment.limit, self.flusher = SOFT_LIMIT, None
+        if self.late_error is not None and self.owner in (None, get_ident()):
+            late, self.late_error = self.late_error, None
+            raise late
+
+    def _weigh(self, segment: Segment, gain: float) -> None:
+        self._gain += gain
+        self._flushes += _TRIAL // 4 if segment.is_unrolled_loop else 1
+        if self._flushes < _TRIAL or get_ident() != self.owner:
+            return
+        if self._gain > 0:
+            self._pause = _FIRST_PAUSE
+        elif not self.segment.log:
+            self._paused_for, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            self.pass_to(self.owner)
+            if self.runner.accounts is not None:
+                self.runner.accounts.pauses += 1
+        self._gain, self._flushes = 0.0, 0
+
+    def _count_pause(self) -> None:
+        self._paused_for = max(self._paused_for - 1, 0)
+        if not self._paused_for:
+            self.pass_to(self.owner)
+
+
+def _is_taped(operands: Sequence[Any]) -> bool:
+    is_tracked = any(getattr(each, "_node", None) is not None for each in operands)
+    return bool(state.levels) or (is_tracked and state.grad_enabled)
+
+
+def _is_count(segment: Segment, target: Tensor, operands: Sequence[Any]) -> bool:
+    """An optimizer reads its count of steps back, which must not flush the step."""
+    is_alone = all(each is target or not isinstance(each, Tensor) for each in operands)
+    return is_alone and not segment.uses(target)

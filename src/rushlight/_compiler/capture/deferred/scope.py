@@ -1,0 +1,97 @@
+"""Turns deferred execution on, for a block or for a whole program."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import os
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+
+from rushlight._backends.native import runtime
+from rushlight._compiler.capture.deferred.queue import Queue
+from rushlight._compiler.capture.deferred.runner import Accounts
+from rushlight.core import deferral
+
+queue = Queue()
+_claiming = threading.Lock()
+
+
+@contextlib.contextmanager
+def deferred(enabled: bool = True) -> Iterator[None]:
+    """In this block, operations are queued until a value is read, and those that recur run as
+    generated C. Python runs as usual, and all is computed when the block ends. An error that
+    depends on values is raised late. `deferred(False)` runs a block within another eagerly.
+
+    One thread at a time defers. It also works as a decorator.
+    """
+    if not isinstance(enabled, bool):
+        raise TypeError(f"deferred takes True or False, not {type(enabled).__name__}")
+    thread = threading.get_ident()
+    with _claiming:
+        previous = queue.owner
+        if previous is None and enabled:
+            queue.pass_to(thread)
+    if queue.owner != thread:
+        yield
+        return
+    try:
+        if not enabled:
+            queue.flush()
+            queue.pass_to(None)
+        yield
+    finally:
+        try:
+            queue.flush()
+        finally:
+            with _claiming:
+                if queue.owner in (None, thread):
+                    queue.pass_to(previous)
+            if previous is None:
+                queue.signals.unwrap_handlers()
+
+
+def defer_whole_program() -> None:
+    """For the main thread, from now until the process ends."""
+    if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing
+        queue.runner.accounts = Accounts()
+    queue.pass_to(threading.main_thread().ident)
+    runtime.prepare("core")
+    atexit.register(_finish)
+
+
+def _finish() -> None:
+    try:
+        queue.flush()
+    except Exception:
+        traceback.print_exc()
+        for stream in (sys.stdout, sys.stderr):
+            stream.flush()
+        os._exit(1)  # Python would ignore the error, and report success
+    if queue.runner.accounts is not None:
+        from rushlight._compiler.capture.deferred.report import report
+
+        sys.stdout.flush()
+        print(report(queue.runner.accounts), file=sys.stderr)
+
+
+def _before_fork() -> None:
+    try:
+        deferral.flush()
+    except Exception as error:  # which Python would only print
+        queue.late_error = error
+
+
+def _in_child() -> None:
+    global _claiming
+    _claiming, queue.lock = threading.Lock(), threading.RLock()
+    queue.signals.depth = 0
+    queue.late_error = queue.flusher = queue.runner.accounts = None
+    if queue.owner != threading.get_ident():
+        queue.pass_to(None)
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_before_fork, after_in_child=_in_child)

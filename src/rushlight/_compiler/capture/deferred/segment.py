@@ -1,0 +1,187 @@
+"""The calls that have been queued since the last flush.
+
+Every buffer, number and call gets a serial number, which starts again with each segment. So two
+segments that do the same work on other memory and other numbers have equal logs. An entry is
+
+    (serial, plan, *operands)                              for a result in new memory
+    (~serial, plan, *operands, target, its spec, writer)   for a write
+
+where an operand or a target is a serial number, or that and an offset in bytes.
+"""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rushlight._compiler.capture.refusal import Place
+from rushlight.core import hardware, lending
+from rushlight.core.simulation import Allocation
+from rushlight.core.spec import Spec
+from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+
+Code = int | tuple[int, int]
+Entry = tuple[Any, ...]
+
+SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
+_MAX_ORPHANED_BYTES = 2**26
+_TINY, _SMALL_SNAPSHOT, _LARGEST_SNAPSHOT = 2**12, 2**16, 2**22  # bytes
+
+
+class Input(NamedTuple):
+    """Memory from before the segment. `array` starts `offset` bytes into `memory`."""
+
+    array: Array
+    spec: Spec
+    memory: Array
+    offset: int
+
+
+class Segment:
+    """It holds the memory of inputs, and no results: those that die need never be stored."""
+
+    def __init__(self) -> None:
+        self.label = object()  # of the storages whose `serial` is one of this segment's
+        self.next_serial = itertools.count().__next__
+        self.log: list[Entry] = []
+        self.calls: list[Entry] = []  # what the log held when it was closed
+        self.results: dict[int, weakref.ref[Storage]] = {}
+        self.numbers: dict[int, Any] = {}
+        self.inputs: dict[int, Input] = {}
+        self.places: dict[int, Place] = {}  # of calls that can fail
+        self.limit = SOFT_LIMIT  # beyond this length, each call asks whether to flush first
+        self.is_closed = self.has_ended_step = self.is_too_heavy = False
+        self._unwritten: set[int] = set()
+        # By the id of their memory, the inputs that start part of the way into it.
+        self._windows: dict[int, dict[int, int]] = {}
+        self._snapshots: dict[tuple[int, int], tuple[bytes, int]] = {}
+        self._held: list[tuple[weakref.ref[Storage], int]] = []
+        self._bytes_until_count = _MAX_ORPHANED_BYTES
+
+    def uses(self, tensor: Tensor) -> bool:
+        storage = tensor._storage or storage_of(tensor)
+        return storage.label is self.label or id(storage.memory) in self._windows
+
+    def uses_any(self, operands: Sequence[Any]) -> bool:
+        return any(isinstance(each, Tensor) and self.uses(each) for each in operands)
+
+    def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
+        storage, offset = tensor._storage or storage_of(tensor), tensor._offset
+        if storage.label is self.label:
+            if not offset:
+                return storage.serial
+            if storage.serial not in self._unwritten:
+                return storage.serial, offset
+        elif storage.sharers and not is_written and _is_copied(storage):
+            return self._snapshot(tensor, storage)
+        elif not offset:
+            storage.serial = serial = self._add_input(tensor, storage)
+            storage.label = self.label
+            self._unwritten.add(serial)
+            return serial
+        # A batch is often a slice of the data, whose start must stay out of the log.
+        windows = self._windows.get(id(storage.memory))
+        if windows is None or offset not in windows:
+            serial = self._add_input(tensor, storage, is_held=windows is not None)
+            windows = self._windows.setdefault(id(storage.memory), {})
+            windows[offset] = serial
+        return windows[offset]
+
+    def _add_input(self, tensor: Tensor, storage: Storage, is_held: bool = False) -> int:
+        serial = self.next_serial()
+        fields = tensor._array, tensor._spec, storage.memory, tensor._offset
+        self.inputs[serial] = tuple.__new__(Input, fields)
+        if storage.nbytes > _TINY and not is_held:
+            self._hold(storage)
+        return serial
+
+    def _hold(self, storage: Storage) -> None:
+        """Batches and draws that the program has let go of must not pile up here."""
+        self._held.append((weakref.ref(storage), storage.nbytes))
+        self._bytes_until_count -= storage.nbytes
+        if self._bytes_until_count < 0:
+            self._bytes_until_count = _MAX_ORPHANED_BYTES // 4
+            if sum(size for alive, size in self._held if alive() is None) > _MAX_ORPHANED_BYTES:
+                self.is_too_heavy, self.limit = True, -1
+
+    def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
+        """A copy of memory that others may write. An unchanged one serves again."""
+        spec, key = tensor._spec, (id(storage.memory), tensor._offset)
+        content = np.ndarray(spec.span, np.uint8, storage.memory, tensor._offset).tobytes()
+        earlier, serial = self._snapshots.get(key, (None, 0))
+        if content != earlier:
+            copy, serial = Storage(np.frombuffer(content, np.uint8)), self.next_serial()
+            self.inputs[serial] = Input(copy.window(spec, 0), spec, copy.memory, 0)
+            self._snapshots[key] = content, serial
+            self._hold(copy)
+        return serial
+
+    def new_result(self, serial: int, spec: Spec) -> Tensor:
+        """For a call that is already in the log."""
+        storage = Storage(hardware.new_memory(spec))
+        if spec.device in hardware.devices:
+            storage.allocation = Allocation(spec)
+        storage.label, storage.serial = self.label, serial
+        self.results[serial] = weakref.ref(storage)
+        result = wrap(storage.window(spec, 0), spec)
+        result._storage, result._counter = storage, [0]
+        return result
+
+    def can_write(self, target: Tensor) -> bool:
+        """Memory from before the segment is written only whole, since built code replaces it."""
+        storage, spec = target._storage or storage_of(target), target._spec
+        if storage.label is self.label and storage.serial not in self._unwritten:
+            return True
+        is_whole = spec.span == storage.nbytes and spec.is_dense
+        return is_whole and not (storage.sharers and lending.is_shared(storage))
+
+    def has_windows_on(self, target: Tensor) -> bool:
+        return id(storage_of(target).memory) in self._windows
+
+    def code_of_target(self, target: Tensor) -> Code:
+        code = self.code_of(target, is_written=True)
+        self._unwritten.discard(code)
+        return code
+
+    def close(self) -> None:
+        """Another thread may close it, while the owner is still adding a call."""
+        self.is_closed = True
+        self.calls = self.log.copy()
+
+    @property
+    def is_unrolled_loop(self) -> bool:
+        """Such a segment is slow to build, and gains little for each call."""
+        return len(self.calls) > SOFT_LIMIT and not self.has_ended_step
+
+    def live_results(self) -> dict[int, Storage]:
+        references = self.results.copy()
+        storages = list(map(operator.call, references.values()))
+        return dict(itertools.compress(zip(references, storages, strict=True), storages))  # type: ignore[arg-type]
+
+
+def _is_copied(storage: Storage) -> bool:
+    """Also a tiny array of NumPy's that nothing else uses, so that the queue prolongs no life."""
+    return lending.is_shared(storage) or (bool(storage.sharers) and storage.nbytes <= _TINY)
+
+
+def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
+    """Shared memory is copied for a queued call, unless it is large or little of it is read."""
+    spec = tensor._spec
+    if spec.device in hardware.devices:
+        return lending.is_shared(storage_of(tensor))
+    is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
+    most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
+    return spec.span > most and lending.is_shared(storage_of(tensor))
+
+
+def operands_of(entry: Entry) -> Entry:
+    return entry[2:] if entry[0] >= 0 else entry[2:-3]
+
+
+def split(code: Code) -> tuple[int, int]:
+    return (code, 0) if isinstance(code, int) else code

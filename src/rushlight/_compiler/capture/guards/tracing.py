@@ -1,0 +1,253 @@
+"""Finds the lines that a call runs outside the library, and the names that those lines use."""
+
+from __future__ import annotations
+
+import contextlib
+import dis
+import enum
+import functools
+import gc
+import importlib.util
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, FrameType
+from typing import Any
+
+from rushlight._compiler.capture.refusal import Place
+from rushlight.core import marks
+from rushlight.core.warn import PACKAGE_FOLDER
+
+__calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
+
+_GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_LOOKUP"}
+_LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
+_SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
+_FILLERS = {"EXTENDED_ARG", "PRECALL"}
+_TRUSTED_PACKAGES = {
+    "rushlight",
+    "numpy",
+    "scipy",
+    "opt_einsum",
+    "ml_dtypes",
+    "abc",
+    "typing",
+    "importlib",
+}
+_IMPORT = sys.modules["_frozen_importlib"]._find_and_load.__code__
+_TRUSTED = marks.Tracing.TRUSTED  # asked for at every call, and members are slow to look up
+
+
+class Origin(enum.Enum):
+    USER = enum.auto()  # traced, as is the library's code that is marked `LIKE_USER_CODE`
+    STANDARD = enum.auto()  # traced when traced code calls it
+    TRUSTED = enum.auto()  # never traced: it keeps no state that the walk cannot see
+
+
+@functools.cache
+def _origin(module: str) -> Origin:
+    package = module.partition(".")[0]
+    is_traced = marks.tracing_of(module) is marks.Tracing.LIKE_USER_CODE
+    if package in _TRUSTED_PACKAGES and not is_traced:
+        return Origin.TRUSTED
+    is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
+    return Origin.STANDARD if is_standard else Origin.USER
+
+
+def _is_trusted_package(module: str) -> bool:
+    return module.partition(".")[0] in _TRUSTED_PACKAGES
+
+
+def origin_of(module: Any) -> Origin:
+    return _origin(module) if isinstance(module, str) else Origin.USER
+
+
+@dataclass
+class Visit:
+    """The lines that ran in one function body, with one set of globals."""
+
+    code: CodeType
+    globals: dict[str, Any]
+    builtins: dict[str, Any]
+    lines: set[int] = field(default_factory=set)
+
+
+class Trace(dict[tuple[int, int], Visit]):
+    """Visits by the identity of their code and globals."""
+
+    optimizes = False  # whether an optimizer did more than clear gradients
+    reads_settings = False  # whether its settings were read outside a step, as by `state_dict`
+
+    def covers(self, other: Trace) -> bool:
+        knows = self.optimizes >= other.optimizes and self.reads_settings >= other.reads_settings
+        return knows and all(
+            key in self and visit.lines <= self[key].lines for key, visit in other.items()
+        )
+
+    def merged(self, other: Trace) -> Trace:
+        result = Trace(self)
+        result.optimizes = self.optimizes or other.optimizes
+        result.reads_settings = self.reads_settings or other.reads_settings
+        for key, visit in other.items():
+            lines = visit.lines | self[key].lines if key in self else visit.lines
+            result[key] = Visit(visit.code, visit.globals, visit.builtins, lines)
+        return result
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        """Call `function` and note its lines. A debugger's own trace function is put back."""
+        # At a debugger's prompt, a plain call would not be traced.
+        return sys.call_tracing(self._run, (function, args, kwargs))
+
+    def _run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        # Its id, since a frame that referred to itself would keep the arguments alive.
+        entry, previous = id(sys._getframe()), sys.gettrace()
+
+        is_unwatched = False
+
+        def unwatched(frame: FrameType, event: str, argument: Any) -> Any:
+            nonlocal is_unwatched
+            is_unwatched = event != "return"
+            return unwatched
+
+        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+            if is_unwatched:
+                return None
+            if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
+                return unwatched(frame, event, argument)  # a lazy import, which is not repeated
+            module, caller = frame.f_globals.get("__name__"), frame.f_back
+            origin = origin_of(module)
+            if origin is Origin.TRUSTED:
+                mark = marks.tracing_of_code(frame.f_code, frame.f_globals["__name__"])
+                if mark is not _TRUSTED:
+                    if mark is marks.Tracing.KERNEL:
+                        return unwatched(frame, event, argument)
+                    self.optimizes = True
+                    self.reads_settings |= mark is marks.Tracing.READS_SETTINGS
+                return None
+            is_for_the_library = id(caller) != entry and not (caller and caller.f_trace)
+            is_a_finder = caller and caller.f_code.co_filename == _IMPORT.co_filename
+            if is_for_the_library and (origin is Origin.STANDARD or is_a_finder):
+                return None
+            key = id(frame.f_code), id(frame.f_globals)
+            if key not in self:
+                self[key] = Visit(frame.f_code, frame.f_globals, frame.f_builtins)
+            return _LineNoter(self[key].lines)
+
+        was_collecting = gc.isenabled()
+        gc.disable()  # the collector's callbacks and finalisers would pass for lines of the call
+        sys.settrace(on_call)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            sys.settrace(previous)
+            if was_collecting:
+                gc.enable()
+
+
+class _LineNoter:
+    def __init__(self, lines: set[int]) -> None:
+        self._lines = lines
+
+    def __call__(self, frame: FrameType, event: str, argument: Any) -> _LineNoter:
+        if event == "line":
+            self._lines.add(frame.f_lineno)
+        return self
+
+
+def _spelled_out(instructions: list[dis.Instruction]) -> str | None:
+    """The name, if these begin with a call such as `getattr(a.b, "name", default)`."""
+    if instructions[0].argval not in ("getattr", "hasattr"):
+        return None
+    operations = [each.opname for each in instructions]
+    match = _SPELLED_OUT.match(" ".join([*operations, ""]))
+    if match is None:
+        return None
+    name, call = (instructions[match[group].count(" ")].argval for group in (1, 0))
+    return name if isinstance(name, str) and call == 2 + bool(match[2]) else None
+
+
+def _may_read_whole(instruction: dis.Instruction, previous: dis.Instruction) -> bool:
+    """Whether it may compare or format an object, which C does without naming any attribute."""
+    if instruction.opname == "COMPARE_OP":
+        return instruction.argval in ("==", "!=") and previous.opname != "LOAD_CONST"
+    is_builtin = instruction.opname == "LOAD_GLOBAL" and instruction.argval in ("str", "repr")
+    return is_builtin or instruction.opname.startswith(("FORMAT_", "CONTAINS_OP"))
+
+
+@functools.lru_cache(maxsize=4096)
+def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
+    uses: dict[int | None, list[tuple[str, Any]]] = defaultdict(list)
+    instructions = [each for each in dis.get_instructions(code) if each.opname not in _FILLERS]
+    for at, each in enumerate(instructions):
+        if each.opname == "IMPORT_NAME":
+            each = each._replace(argval="." * instructions[at - 2].argval + each.argval)
+        elif each.opname == "LOAD_GLOBAL" and (name := _spelled_out(instructions[at : at + 12])):
+            each = each._replace(opname="LOAD_LOOKUP")
+            uses[each.positions.lineno if each.positions else None].append(("LOAD_ATTR", name))
+        elif each.opname == "LOAD_ATTR" and "NULL|self" in each.argrepr:  # since Python 3.12
+            each = each._replace(opname="LOAD_METHOD")
+        elif _may_read_whole(each, instructions[at - 1]):
+            uses[each.positions.lineno if each.positions else None].append(("READ_WHOLE", None))
+        is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
+        if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
+            uses[each.positions.lineno if each.positions else None].append(
+                (each.opname, each.argval)
+            )
+    return dict(uses)
+
+
+class Names:
+    """Every name that the traced lines use, each with a line to blame."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.attributes: dict[str, Place] = {}
+        self.variables: dict[str, Place] = {}  # of closures
+        self.globals: dict[tuple[int, str], tuple[Visit, Place]] = {}
+        self.imports: dict[str, Place] = {}
+        self.strings: dict[str, Place] = {}  # what `getattr` may have been given
+        self.data: set[str] = set()  # the attributes that are not merely called
+        self.passed: set[str] = set()  # the globals, bar a `getattr` whose name is spelled out
+        self.has_class_pattern = self.reads_objects_whole = False
+        self.optimizes, self.reads_settings = trace.optimizes, trace.reads_settings
+        self.codes = {id(visit.code): visit.code for visit in trace.values()}
+        # Later entries win: the user's own files over the library's, and stores over loads.
+        ordered = sorted(
+            trace.values(), key=lambda v: not v.code.co_filename.startswith(PACKAGE_FOLDER)
+        )
+        for visit in ordered:
+            code, uses = visit.code, _uses_by_line(visit.code)
+            self.attributes.setdefault(code.co_name, (code.co_filename, code.co_firstlineno))
+            found = [
+                (use, line)
+                for line in sorted(visit.lines, reverse=True)
+                for use in uses.get(line, ())
+            ]
+            for (operation, name), line in sorted(found, key=lambda each: "STORE" in each[0][0]):
+                self._note(visit, operation, name, (code.co_filename, line))
+
+    def _note(self, visit: Visit, operation: str, name: Any, place: Place) -> None:
+        if operation in _GLOBAL_ACCESS:
+            if visit.code.co_name == "__hash__" and name in ("hash", "id"):
+                return  # the number only places a key, such as a member of an enum, in a table
+            self.globals[id(visit.globals), name] = visit, place
+            if operation != "LOAD_LOOKUP":
+                self.passed.add(name)
+        elif operation == "IMPORT_NAME":
+            with contextlib.suppress(ImportError):  # the walk refuses what stays relative
+                name = importlib.util.resolve_name(name, visit.globals.get("__package__"))
+            self.imports[name] = place
+        elif operation == "READ_WHOLE":
+            self.reads_objects_whole |= not place[0].startswith(PACKAGE_FOLDER)
+        elif operation == "MATCH_CLASS":
+            self.has_class_pattern = True
+        elif "CONST" in operation or operation == "KW_NAMES":
+            if isinstance(name, str) and name.isidentifier():
+                self.strings[name] = place
+        elif dis.opmap[operation] in dis.hasfree:
+            self.variables[name] = place
+        else:
+            self.attributes[name] = place
+            if operation != "LOAD_METHOD":
+                self.data.add(name)

@@ -1,0 +1,166 @@
+"""Makes nodes, and avoids making them: shared subexpressions, copies and repeats cost nothing."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import COPY, Node, Ref
+from rushlight.arrays import host
+from rushlight.core import dtypes, geometry
+from rushlight.core.dispatch import quiet
+from rushlight.core.dtypes import dtype as DType
+from rushlight.core.geometry import Shape
+from rushlight.primitives import pointwise
+
+COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
+_MAX_TILED_OUTER_PRODUCT = 256
+_MIN_JOINED = 2  # single columns are left to the regrouping of sums
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self.label = ""  # of the nodes that are made from now on
+        self._shared: dict[Any, Node] = {}
+
+    def append(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+        self.nodes.append(node := Node(op, list(inputs), shape, dtype, self.label))
+        return node
+
+    def node(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+        key = (op, tuple(inputs), shape, dtype)
+        if key not in self._shared:
+            self._shared[key] = self.append(op, inputs, shape, dtype)
+        return self._shared[key]
+
+    def number(self, value: Any, dtype: DType) -> Ref:
+        content = quiet().run(host.number_array, value, dtype).tobytes()
+        return self.node(ir.Data(content), (), (), dtype).whole()
+
+    def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
+        """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""
+        shape = inputs[0].shape
+        if op.expression == pointwise.mul.c:
+            # A product with exactly 1 changes nothing, not even a NaN or the sign of a zero.
+            for one, other in (inputs, inputs[::-1]):
+                if other.dtype is dtype and self._is_one(one):
+                    return other
+        if op.expression == pointwise.add.c and (joined := self._joined(inputs, dtype)):
+            return joined.node.whole(shape)
+        if op.expression in COMMUTATIVE:
+            inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
+        varies = [any(ref.strides[dim] for ref in inputs) for dim in range(len(shape))]
+        shrunk = tuple(size if kept else 1 for size, kept in zip(shape, varies, strict=True))
+        refs, _ = ir.coalesce([ref.laid(shrunk, ref.strides) for ref in inputs])
+        return self.node(op, refs, refs[0].shape, dtype).whole(shrunk).expanded(shape)
+
+    def _is_one(self, ref: Ref) -> bool:
+        return not ref.node.shape and ref.node is self.number(1, ref.dtype).node
+
+    def _joined(self, terms: Sequence[Ref], dtype: DType) -> Ref | None:
+        """The sum of pieces among zeros that do not overlap, as the gradient of a split is."""
+        pieces, base, numel = [], None, terms[0].node.numel
+        for ref in terms:
+            op, inputs = ref.node.op, ref.node.inputs
+            if not (isinstance(op, ir.Assemble) and op.has_base and ref.is_whole):
+                return None
+            if not ir.is_zero(inputs[0]) or any(each.dtype is not dtype for each in (ref, *inputs)):
+                return None
+            base, *own = zip(inputs, op.targets, strict=True)
+            pieces += own
+        rows = [ir.coalesce([target])[0][0] for _, target in pieces]
+        if any(row.strides[-1:] != (1,) or row.shape[-1] < _MIN_JOINED for row in rows):
+            return None
+        if len({(row.shape[:-1], row.strides) for row in rows}) > 1 or len(rows[0].shape) > 2:
+            return None
+        width = rows[0].strides[0] if len(rows[0].shape) == 2 else numel
+        spans = sorted((row.offset, row.offset + row.shape[-1]) for row in rows)
+        if any(a[1] > b[0] for a, b in itertools.pairwise([*spans, (width, width)])):
+            return None
+        has_gaps = sum(math.prod(row.shape) for row in rows) < numel
+        assert base is not None
+        return self.assemble([base] * has_gaps + pieces, numel, has_gaps, adds_zero=True)
+
+    def cast(self, ref: Ref, dtype: DType) -> Ref:
+        return ref if ref.dtype is dtype else self.map(ir.Map(COPY, dtype), [ref], dtype)
+
+    def copy(self, ref: Ref, shared: bool = True) -> Node:
+        """A node that holds the elements of `ref` in order."""
+        refs, _ = ir.coalesce([ref])
+        make = self.node if shared else self.append
+        return make(ir.Map(COPY, ref.dtype), refs, refs[0].shape, ref.dtype)
+
+    def reduce(self, kind: str, ref: Ref, dims: Shape, dtype: DType) -> Ref:
+        kept = tuple(size for dim, size in enumerate(ref.shape) if dim not in dims)
+        (ref,), reduced = ir.coalesce([ref], [dim in dims for dim in range(len(ref.shape))])
+        if not any(reduced):
+            return self.cast(ref, dtype)
+        return self.node(ir.Reduce(kind, tuple(reduced)), [ref], kept, dtype).whole()
+
+    def product(self, left: Ref, right: Ref, starts_tiles: bool = True) -> Ref:
+        *batch, rows, depth = left.shape
+        columns, dtype = right.shape[-1], left.dtype
+        shape = (*batch, rows, columns)
+        if depth == 1:
+            has_rows = not batch and left.strides[0] and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
+            op = ir.Map(str(pointwise.mul.c), dtype, rows=rows if has_rows and starts_tiles else 0)
+            return self.map(op, [left.expanded(shape), right.expanded(shape)], dtype)
+        if not left.strides[-2]:
+            left, rows = left.laid((*batch, 1, depth), left.strides), 1
+        node = self.node(ir.Product(), [left, right], (*batch, rows, columns), dtype)
+        return node.whole().expanded(shape)
+
+    def assemble(
+        self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool, adds_zero: bool = False
+    ) -> Ref:
+        """Each piece is a source and its target."""
+        pairs = [ir.coalesce(_through_copy(*piece))[0] for piece in pieces]
+        op = ir.Assemble(tuple(target for _, target in pairs), has_base, adds_zero)
+        return self.node(op, [source for source, _ in pairs], (numel,), pairs[0][0].dtype).whole()
+
+    def overwrite(self, base: Ref, target: Ref, source: Ref) -> Ref:
+        """The elements of `base`, in order, with `source` written at `target`."""
+        everything = place(0, base.shape, geometry.dense_strides(base.shape), base.dtype)
+        return self.assemble([(base, everything), (source, target)], math.prod(base.shape), True)
+
+    def program(self, outputs: Sequence[Ref], commits: Mapping[Node, Ref]) -> ir.Program:
+        """The nodes that these results need. Those that may fail come as early as they can, since
+        nothing is written to the caller's memory before them.
+        """
+        taken: set[Node] = set()
+
+        def own(ref: Ref) -> Node:
+            is_computed = not isinstance(ref.node.op, (ir.Argument, ir.Data))
+            is_free = is_computed and ref.is_whole and ref.node not in taken
+            taken.add(node := ref.node if is_free else self.copy(ref, shared=False))
+            return node
+
+        self.label = "copy"
+        results = list(map(own, outputs)), {old: own(new) for old, new in commits.items()}
+        early, live = set(filter(ir.has_effects, self.nodes)), taken | set(commits)
+        for node in reversed(self.nodes):
+            for needed in (early, live):
+                if node in needed:
+                    needed.update(ref.node for ref in node.inputs)
+        late = [node for node in self.nodes if node in live and node not in early]
+        return ir.Program([node for node in self.nodes if node in early] + late, *results)
+
+
+def _through_copy(source: Ref, target: Ref) -> tuple[Ref, Ref]:
+    """The same move, from where a copy got its elements."""
+    op, inputs = source.node.op, source.node.inputs
+    is_copy = isinstance(op, ir.Map) and op.expression == COPY and inputs[0].dtype is source.dtype
+    shape = is_copy and source.is_whole and ir.common_refinement(source.shape, source.node.shape)
+    return (inputs[0].refined(shape), target.refined(shape)) if shape else (source, target)
+
+
+def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:
+    """A target: elements of whichever node is being made."""
+    return Ref(_NOWHERE, offset, shape, strides, dtype)
+
+
+_NOWHERE = Node(None, [], (), dtypes.uint8)

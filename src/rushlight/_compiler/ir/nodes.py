@@ -1,0 +1,294 @@
+"""The compiler's own graph: a few kinds of loop over strided operands.
+
+Every node's value is a contiguous array, and all other layout lives in the references to it.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from rushlight._backends.native.launch import Job
+from rushlight.core import geometry
+from rushlight.core.dtypes import dtype as DType
+from rushlight.core.geometry import Shape
+from rushlight.core.primitive import Plan
+
+COPY = "{0}"  # the expression of a map that only copies or casts
+_next_id = itertools.count().__next__
+
+
+@dataclass(eq=False, slots=True)
+class Node:
+    op: Any
+    inputs: list[Ref]
+    shape: Shape
+    dtype: DType
+    label: str = ""  # the primitive that it came from
+    id: int = field(default_factory=_next_id)
+
+    @property
+    def numel(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return self.numel * self.dtype.itemsize
+
+    def whole(self, shape: Shape | None = None) -> Ref:
+        shape = self.shape if shape is None else shape
+        return Ref(self, 0, shape, _dense_strides(shape), self.dtype)
+
+
+_dense_strides = functools.lru_cache(1024)(geometry.dense_strides)
+
+
+@functools.lru_cache(1024)
+def _is_contiguous(shape: Shape, strides: Shape) -> bool:
+    return geometry.same_layout(shape, strides, _dense_strides(shape))
+
+
+class Ref(NamedTuple):
+    """Elements of a node's value. Offset and strides count elements of `dtype`."""
+
+    node: Node
+    offset: int
+    shape: Shape
+    strides: Shape
+    dtype: DType
+
+    @property
+    def is_contiguous(self) -> bool:
+        return _is_contiguous(self.shape, self.strides)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether it reads all of its node, in order."""
+        is_all = self.dtype is self.node.dtype and math.prod(self.shape) == self.node.numel
+        return is_all and not self.offset and self.is_contiguous
+
+    @property
+    def distinct(self) -> int:
+        """How many elements it has, not counting broadcasts."""
+        return math.prod(n for n, stride in zip(self.shape, self.strides, strict=True) if stride)
+
+    @property
+    def repeats(self) -> bool:
+        """Whether it may name an element twice."""
+        reach = 0
+        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
+            if size > 1 and stride <= reach:
+                return True
+            reach += (size - 1) * stride
+        return False
+
+    def laid(self, shape: Iterable[int], strides: Iterable[int]) -> Ref:
+        return Ref(self.node, self.offset, tuple(shape), tuple(strides), self.dtype)
+
+    def permuted(self, order: Sequence[int]) -> Ref:
+        return self.laid([self.shape[dim] for dim in order], [self.strides[dim] for dim in order])
+
+    def expanded(self, shape: Shape) -> Ref:
+        return self.laid(shape, geometry.broadcast_strides(self.shape, self.strides, shape))
+
+    def refined(self, shape: Shape) -> Ref:
+        """The same elements in a shape that only splits this one's dimensions."""
+        strides = geometry.view_strides(self.shape, self.strides, shape)
+        assert strides is not None
+        return self.laid(shape, strides)
+
+
+# What a node computes. A "target" is a reference without a node: a place in the node's own value.
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    index: int
+
+
+@dataclass(frozen=True, slots=True)
+class Data:
+    """Constants live in a table, never in the C, so a new value needs no new build."""
+
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Map:
+    """A C expression of the inputs, which all have the node's shape."""
+
+    expression: str
+    dtype: DType  # the inputs are cast to this, except for the first few
+    conditions: int = 0
+    rows: int = 0  # set for an outer product, which may start a tiled region like any product
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce:
+    """Combine the input along the dimensions that are marked."""
+
+    kind: str
+    reduced: tuple[bool, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Product:
+    """The matrix product of two inputs with the same leading dimensions."""
+
+
+@dataclass(frozen=True, slots=True)
+class Assemble:
+    """Copy each input to its target, in order. With a base, the first input covers everything."""
+
+    targets: tuple[Ref, ...]
+    has_base: bool
+    adds_zero: bool = False  # as the sum of pieces that each lay among zeros does, to a -0
+
+
+@dataclass(frozen=True, slots=True)
+class Gather:
+    """Read the first input, moved along one (size, stride) axis by each of the other inputs."""
+
+    axes: tuple[tuple[int, int], ...]
+    wraps: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Scatter:
+    """Copy the first input, then write the second to the target, moved as in `Gather`."""
+
+    target: Ref
+    axes: tuple[tuple[int, int], ...]
+    wraps: bool
+    accumulate: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    """Fail unless the input is true everywhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class Fixed:
+    """A job for the fixed kernels, which knows the layout of its inputs."""
+
+    job: Job
+
+
+@dataclass(eq=False, slots=True)
+class Eager:
+    """A primitive with no C form. `operands` has an Ellipsis for each input."""
+
+    plan: Plan
+    operands: tuple[Any, ...]
+
+
+def can_fail(node: Node) -> bool:
+    op = node.op
+    return (
+        op.plan.primitive.can_fail
+        if isinstance(op, Eager)
+        else isinstance(op, (Gather, Scatter, Check))
+    )
+
+
+def communicates(node: Node) -> bool:
+    return isinstance(node.op, Eager) and node.op.plan.primitive.communicates
+
+
+def keeps_order(node: Node) -> bool:
+    return communicates(node) or (isinstance(node.op, Eager) and node.op.plan.primitive.is_random)
+
+
+def is_zero(ref: Ref) -> bool:
+    return isinstance(ref.node.op, Data) and not any(ref.node.op.content)
+
+
+def has_effects(node: Node) -> bool:
+    """Whether it must run even if nothing reads it."""
+    return can_fail(node) or keeps_order(node)
+
+
+def base_of(node: Node) -> Ref | None:
+    """The input that a node first copies whole, and so may overwrite instead."""
+    op = node.op
+    has_base = isinstance(op, Scatter) or (isinstance(op, Assemble) and op.has_base)
+    return node.inputs[0] if has_base else None
+
+
+@dataclass
+class Program:
+    """Nodes in an order in which they can run. Each result is a node of its own."""
+
+    nodes: list[Node]
+    outputs: list[Node]
+    commits: dict[Node, Node]  # an argument, and what is to be written over it
+
+    @property
+    def results(self) -> list[Node]:
+        return [*self.outputs, *self.commits.values()]
+
+
+def coalesce(refs: Sequence[Ref], tags: Sequence[Any] | None = None) -> tuple[list[Ref], list[Any]]:
+    """Drop dimensions of size 1, and merge neighbours that have one tag and are one run in all."""
+    if len(refs[0].shape) == 1 and refs[0].shape[0] != 1:
+        return list(refs), [tags[0] if tags else None]
+    shape: list[int] = []
+    columns: list[tuple[int, ...]] = []
+    kept: list[Any] = []
+    for dim, size in enumerate(refs[0].shape):
+        if size == 1:
+            continue
+        column, tag = tuple(ref.strides[dim] for ref in refs), tags[dim] if tags else None
+        if shape and kept[-1] == tag and columns[-1] == tuple(size * stride for stride in column):
+            shape[-1] *= size
+            columns[-1] = column
+        else:
+            shape.append(size)
+            columns.append(column)
+            kept.append(tag)
+    return [
+        ref.laid(shape, [column[at] for column in columns]) for at, ref in enumerate(refs)
+    ], kept
+
+
+def compose(inner: Ref, offset: int, shape: Shape, strides: Shape) -> Ref | None:
+    """A window on the contiguous copy of `inner`, as a reference to `inner`'s own node."""
+    ((inner,), _) = coalesce([inner])
+    radix = geometry.dense_strides(inner.shape)
+
+    def digits(position: int) -> list[int]:
+        result = []
+        for weight in radix:
+            digit, position = divmod(position, weight)
+            result.append(digit)
+        return result
+
+    def moved(steps: list[int]) -> int:
+        return sum(step * stride for step, stride in zip(steps, inner.strides, strict=True))
+
+    reach = first = digits(offset)
+    steps = [digits(stride if size > 1 else 0) for size, stride in zip(shape, strides, strict=True)]
+    for size, step in zip(shape, steps, strict=True):
+        reach = [far + (size - 1) * digit for far, digit in zip(reach, step, strict=True)]
+    if any(far >= size for far, size in zip(reach, inner.shape, strict=True)):
+        return None  # a carry from one dimension into the next is not a stride
+    return Ref(
+        inner.node, inner.offset + moved(first), shape, tuple(map(moved, steps)), inner.dtype
+    )
+
+
+def common_refinement(first: Shape, second: Shape) -> Shape | None:
+    """The coarsest shape that splits the dimensions of both, if there is one."""
+    if first == second:
+        return first
+    cuts = sorted(
+        {math.prod(shape[:end]) for shape in (first, second) for end in range(len(shape) + 1)}
+    )
+    if any(later % earlier for earlier, later in itertools.pairwise(cuts)):
+        return None
+    return tuple(later // earlier for earlier, later in itertools.pairwise(cuts))

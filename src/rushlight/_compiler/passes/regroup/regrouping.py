@@ -1,0 +1,52 @@
+"""Runs the passes, and keeps what they make only where it is clearly less work."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from itertools import accumulate
+
+from rushlight._compiler import ir
+from rushlight._compiler.passes.regroup.contraction import contracted
+from rushlight._compiler.passes.regroup.evaluation import Evaluation
+from rushlight._compiler.passes.regroup.merging import merge
+from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols
+
+_POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
+_MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93
+
+
+def regrouped(program: ir.Program) -> ir.Program:
+    """The program itself, or one that fails where they might differ by more than rounding."""
+    program = contracted(program)
+    before = work(program)
+    if before < _MIN_WORK or not _repeats_an_operand(program):
+        return program
+    symbols = Symbols(program)
+    kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]
+    roots = [symbols.of(node) for node in kept]
+    merge(symbols, roots)
+    evaluation, most = Evaluation(symbols), _MAX_SHARE_LEFT * before
+    # A running sum that is multiplied out at each of its steps grows to many times the work.
+    if any(spent > 2 * most for spent in accumulate(map(_work_of, evaluation.run(roots)))):
+        return program
+    simpler = evaluation.program_like(program, lambda node: evaluation.values[symbols.of(node)])
+    return simpler if work(simpler) <= most else program
+
+
+def _repeats_an_operand(program: ir.Program) -> bool:
+    """One forward and one backward pass use each operand once in each layout."""
+    products = [node for node in program.nodes if isinstance(node.op, ir.Product)]
+    large = (node for node in products if max(node.inputs[0].shape[-2:]) >= MIN_ROWS)
+    return max(Counter(pair for n in large for pair in enumerate(n.inputs)).values(), default=0) > 1
+
+
+def work(program: ir.Program) -> int:
+    return sum(map(_work_of, program.nodes))
+
+
+def _work_of(node: ir.Node) -> int:
+    if isinstance(node.op, ir.Product):
+        return node.numel * node.inputs[0].shape[-1]
+    read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
+    return _POINTWISE_COST * max(node.numel, read) if node.inputs else 0

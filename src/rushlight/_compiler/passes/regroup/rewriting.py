@@ -1,0 +1,97 @@
+"""What the passes share: making a program from another, and watching for what is not finite."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.ir.builder import Builder
+from rushlight.core import dtypes, geometry
+from rushlight.core.geometry import Shape
+from rushlight.primitives import pointwise
+from rushlight.primitives.families import Pointwise
+
+_ARITHMETIC = (pointwise.add, pointwise.sub, pointwise.mul, pointwise.neg, pointwise.square)
+_KEEPS_NON_FINITE = {ir.COPY, *(each.c for each in _ARITHMETIC)}
+
+
+class Rewriter(Builder):
+    """Regrouping is exact only for finite numbers. So the program fails unless every one of
+    `suspects` is finite, and the caller then runs the program as it was recorded.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.suspects: list[Node] = []
+
+    def window(self, value: Ref, ref: Ref, is_exact: bool = False) -> Ref:
+        """`ref`, if its node's elements, in order, are those of `value`."""
+        if not value.is_whole:
+            is_plain = ref.dtype is value.dtype and min(ref.strides, default=0) >= 0
+            if is_plain and not is_exact:
+                seen = ir.compose(value, ref.offset, ref.shape, ref.strides)
+                if seen is not None:
+                    return seen
+            value = self.copy(value).whole()
+        return ref._replace(node=value.node)
+
+    def repeat(self, node: Node, values: Mapping[Node, Ref]) -> Ref:
+        """The same operation, on the new values of its inputs."""
+        op = node.op
+        inputs = [self.window(values[x.node], x, not isinstance(op, ir.Map)) for x in node.inputs]
+        if ir.communicates(node):  # what has been sent cannot be taken back
+            self._check_suspects()
+        self.label = node.label
+        return self.node(op, inputs, node.shape, node.dtype).whole()
+
+    def shaped(self, ref: Ref, shape: Shape) -> Ref:
+        """The same elements in the same order."""
+        strides = geometry.view_strides(ref.shape, ref.strides, shape)
+        return self.copy(ref).whole(shape) if strides is None else ref.laid(shape, strides)
+
+    def combine(self, operation: Pointwise, first: Ref, second: Ref) -> Ref:
+        """A binary operation on equally many elements."""
+        (first,), (second,) = ir.coalesce([first])[0], ir.coalesce([second])[0]
+        shape = ir.common_refinement(first.shape, second.shape) or first.shape
+        inputs = [self.shaped(first, shape), self.shaped(second, shape)]
+        self.label = operation.name
+        return self.map(ir.Map(str(operation.c), first.dtype), inputs, first.dtype)
+
+    def program_like(self, old: ir.Program, value_of: Callable[[Node], Ref]) -> ir.Program:
+        self._check_suspects()
+        commits = {value_of(to).node: value_of(new) for to, new in old.commits.items()}
+        return self.program([value_of(node) for node in old.outputs], commits)
+
+    def _check_suspects(self) -> None:
+        """A sum is finite only if all its terms are, and so is much of what went into them."""
+        suspects, watched = set(self.suspects), set[Node]()
+        checked, self.suspects = [], []
+        for node in reversed(self.nodes):
+            if node in suspects and node not in watched:
+                checked.append(node)
+            elif node not in watched:
+                continue
+            op = node.op
+            is_sum = isinstance(op, ir.Product) or (isinstance(op, ir.Reduce) and op.kind == "sum")
+            keeps = is_sum or (isinstance(op, ir.Map) and op.expression in _KEEPS_NON_FINITE)
+            if keeps and node.dtype.is_floating_point:
+                watched.update(ref.node for ref in node.inputs if _reads_all(ref))
+        for dtype in dict.fromkeys(node.dtype for node in checked):
+            self.label = "check that sums are finite"
+            total: Ref | None = None
+            for node in (each for each in checked if each.dtype is dtype):
+                part = self.reduce("sum", node.whole((node.numel,)), (0,), dtype)
+                add = ir.Map(str(pointwise.add.c), dtype)
+                total = part if total is None else self.map(add, [total, part], dtype)
+            assert total is not None
+            is_finite = self.map(ir.Map("rl_abs({0}) < RL_INFINITY", dtype), [total], dtypes.bool_)
+            self.node(ir.Check(), [is_finite], (), dtypes.bool_)
+
+
+def _reads_all(ref: Ref) -> bool:
+    varying = [dim for dim, stride in enumerate(ref.strides) if stride]
+    once = ref.permuted(varying)
+    is_complete = math.prod(once.shape) == ref.node.numel and ref.dtype is ref.node.dtype
+    return is_complete and not once.repeats

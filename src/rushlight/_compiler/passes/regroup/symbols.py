@@ -1,0 +1,284 @@
+"""Reads a program as polynomials, in which equal values are equal whatever computed them.
+
+Sums and products of elements are multiplied out. A matrix product is linear, so a factor that is
+constant along each row moves out of it, and it is not made again for an operand that is a
+combination of earlier ones. Nested reverse mode makes many such: each pass repeats, in another
+order and scaled by another cotangent, what the passes before it computed.
+
+Whatever else a node does makes it an atom. So does a subtraction, where digits may cancel.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.passes.regroup import polynomials as poly
+from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
+from rushlight.core.dtypes import dtype as DType
+from rushlight.primitives import pointwise
+
+MIN_ROWS = 16
+ONE: Polynomial = {(): 1}
+_MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 256, 16, 2**20
+_MAX_LITERAL = 64  # larger constants, and fractions, are atoms
+_MAX_COLUMNS = 8  # of a tensor that is seen as a sum of its columns
+
+
+# What a symbol's node holds, unless it is an operation of the program on other symbols.
+
+
+@dataclass(eq=False)
+class Named:
+    value: Polynomial
+
+
+@dataclass(eq=False)
+class RowProduct:
+    """`left @ right`. Without a right operand, the sum of each row."""
+
+    left: Polynomial
+    right: Polynomial | None
+    depth: int
+
+
+@dataclass(eq=False)
+class RowSum:
+    """The sum of `left.T @ right` over the terms, as in a weight's gradient."""
+
+    terms: list[tuple[Polynomial, Polynomial]]
+    rows: int
+
+
+class Symbols:
+    """An atom is a reference to a symbol. `of` has the symbol that holds each node's value."""
+
+    def __init__(self, program: ir.Program) -> None:
+        self.nodes: list[Node] = []
+        self.refs: list[Ref] = []
+        self.derived: set[int] = set()  # atoms that regrouping may have changed
+        self._atoms: dict[Ref, int] = {}
+        self._row_parts: dict[tuple[int, int], int | None] = {}
+        self._shared: dict[Any, Node] = {}
+        self._spans: defaultdict[Any, Span[int]] = defaultdict(Span)
+        self._values: dict[Node, Polynomial] = {}
+        self._symbols: dict[Node, Node] = {}
+        for node in program.nodes:
+            value = self._polynomial(node)
+            if not value or not self.is_derived(value):
+                self._symbols[node] = self._copy_of(node)
+            self._values[node] = value or self.single(self._symbols[node].whole())
+
+    def new(self, op: Any, shape: tuple[int, ...], dtype: DType, label: str = "") -> Node:
+        self.nodes.append(node := Node(op, [], shape, dtype, label))
+        return node
+
+    def atom(self, ref: Ref) -> int:
+        ((ref,), _) = ir.coalesce([ref])
+        if ref not in self._atoms:
+            self._atoms[ref] = len(self.refs)
+            if isinstance(ref.node.op, (Named, RowProduct, RowSum)):
+                self.derived.add(len(self.refs))
+            self.refs.append(ref)
+        return self._atoms[ref]
+
+    def single(self, ref: Ref) -> Polynomial:
+        return {(self.atom(ref),): 1}
+
+    def is_derived(self, p: Polynomial) -> bool:
+        return not all(map(self.derived.isdisjoint, p))
+
+    def of(self, node: Node) -> Node:
+        if node not in self._symbols:
+            self._symbols[node] = self._named(self._values[node], node)
+        return self._symbols[node]
+
+    def row_part(self, atom: int, width: int) -> int | None:
+        """For an atom that is constant along rows of this width, the one with a value for each."""
+        if width == 1:
+            return atom
+        if (atom, width) not in self._row_parts:
+            ref, part = self.refs[atom], None
+            if ref.shape and not ref.strides[-1] and not ref.shape[-1] % width:
+                part = self.atom(ref.laid((*ref.shape[:-1], ref.shape[-1] // width), ref.strides))
+            self._row_parts[atom, width] = part
+        return self._row_parts[atom, width]
+
+    def resized(self, scale: Monomial, width: int, new_width: int) -> Monomial:
+        """Atoms that are constant along rows, for rows of another width."""
+        parts = (self.refs[self.row_part(atom, width) or 0] for atom in scale)
+        wide = (ref.laid((*ref.shape, new_width), (*ref.strides, 0)) for ref in parts)
+        return tuple(sorted(map(self.atom, wide)))
+
+    def is_scale(self, width: int) -> Any:
+        return lambda atom: self.row_part(atom, width) is not None
+
+    def _shared_symbol(self, key: Any, op: Any, like: Node) -> Node:
+        key = key, like.shape, like.dtype
+        if key not in self._shared:
+            self._shared[key] = self.new(op, like.shape, like.dtype, like.label)
+        return self._shared[key]
+
+    def _copy_of(self, node: Node) -> Node:
+        inputs = [ref._replace(node=self.of(ref.node)) for ref in node.inputs]
+        symbol = self._shared_symbol((node.op, *inputs), node.op, node)
+        symbol.inputs = inputs
+        return symbol
+
+    def _named(self, value: Polynomial, like: Node) -> Node:
+        flat = Node(None, [], (like.numel,), like.dtype, like.label)
+        return self._shared_symbol(key_of(value), Named(value), flat)
+
+    def _as_term(self, value: Polynomial, node: Node) -> Polynomial:
+        """The same value with one term, whose last factor names the rest."""
+        if len(value) == 1:
+            return value
+        if not self.is_derived(value):
+            return self.single(self.of(node).whole())
+        weight, factor, core = poly.factored(value, lambda atom: 0 in self.refs[atom].strides)
+        return poly.scaled(self.single(self._named(core, node).whole()), weight, factor)
+
+    def _read(self, ref: Ref) -> Polynomial:
+        node, value = ref.node, self._values[ref.node]
+        if ref.dtype is not node.dtype:
+            return self.single(ref._replace(node=self.of(node)))
+        if isinstance(node.op, ir.Data) and node.numel == 1:
+            number = float(np.frombuffer(node.op.content, node.dtype._numpy)[0])
+            if number.is_integer() and 0 < abs(number) <= _MAX_LITERAL:
+                return {(): int(number)}
+        if ref.is_whole:
+            return value
+        ((monomial, weight),) = self._as_term(value, node).items()
+        seen = [ir.compose(self.refs[a], ref.offset, ref.shape, ref.strides) for a in monomial]
+        if None in seen or min(ref.strides, default=0) < 0:
+            return self.single(ref._replace(node=self.of(node)))
+        return {tuple(sorted(self.atom(each) for each in seen if each)): weight}
+
+    def _polynomial(self, node: Node) -> Polynomial | None:
+        op, inputs = node.op, node.inputs
+        if not node.dtype.is_floating_point or node.dtype.itemsize < 4:
+            return None
+        if any(ref.dtype is not node.dtype for ref in inputs):
+            return None
+        if isinstance(op, ir.Map) and op.dtype is node.dtype:
+            value = self._mapped(op.expression, inputs)
+            is_modest = value and len(value) <= _MAX_TERMS and max(map(len, value)) <= _MAX_DEGREE
+            fits = value and is_modest and max(map(abs, value.values())) <= _MAX_COEFFICIENT
+            return value if fits else None
+        if isinstance(op, ir.Assemble):
+            return self._column(node)
+        if isinstance(op, ir.Product) and len(node.shape) == 2:
+            (left, right), depth = inputs, inputs[0].shape[1]
+            if depth >= MIN_ROWS and (left.shape[0] == 1 or left.strides[1] != 1):
+                return self._row_sum(node, left.permuted((1, 0)), right)
+            return self._row_product(node, left, right) if left.shape[0] >= MIN_ROWS else None
+        if isinstance(op, ir.Reduce) and op.kind == "sum" and inputs[0].shape[0] >= MIN_ROWS:
+            if op.reduced == (False, True):
+                return self._row_product(node, inputs[0], None)
+            if op.reduced == (True, False):
+                return self._row_sum(node, None, inputs[0])
+        return None
+
+    def _mapped(self, expression: str, inputs: list[Ref]) -> Polynomial | None:
+        if expression == pointwise.neg.c:
+            return poly.scaled(self._read(inputs[0]), -1)
+        if expression == pointwise.add.c and not any(0 in ref.strides for ref in inputs):
+            first, second = map(self._read, inputs)
+            is_worthwhile = self.is_derived(first) or self.is_derived(second)
+            total = poly.plus(first, second)
+            # A term that dropped out would take its NaNs with it.
+            return total if is_worthwhile and len(total) == len(first | second) else None
+        if expression not in (pointwise.mul.c, pointwise.square.c):
+            return None
+        first, second = self._read(inputs[0]), self._read(inputs[-1])
+        if min(len(first), len(second)) > 1 and not self._can_multiply_out(first, second):
+            first = self._as_term(first, inputs[0].node)
+            second = self._as_term(second, inputs[-1].node)
+        return poly.times(first, second)
+
+    def _can_multiply_out(self, first: Polynomial, second: Polynomial) -> bool:
+        """The product of two sums that are nearly 0 would lose all its digits. A sum with plain
+        data in it may be such a residual, and like terms show that both have one sum in them.
+        """
+        count = len(first) * len(second)
+        if count > _MAX_TERMS or any(map(self.derived.isdisjoint, (*first, *second))):
+            return False
+        return len(poly.times(first, second)) == count
+
+    def _column(self, node: Node) -> Polynomial | None:
+        """Zeros with one column filled in, as the gradient of a slice is."""
+        (base, *sources), targets = node.inputs, node.op.targets
+        if not (
+            node.op.has_base
+            and ir.is_zero(base)
+            and len(sources) == 1
+            and len(targets[1].shape) == 1
+        ):
+            return None
+        (rows,), (width,) = targets[1].shape, targets[1].strides
+        if not 1 < width <= _MAX_COLUMNS or rows * width != node.numel or rows < MIN_ROWS:
+            return None
+        unit = ir.Data(np.eye(width, dtype=node.dtype._numpy)[targets[1].offset].tobytes())
+        symbol = self._shared_symbol(unit, unit, Node(None, [], (width,), node.dtype))
+        self.derived.add(column := self.atom(symbol.whole().expanded((rows, width))))
+        ((scale, weight),) = self._as_term(self._read(sources[0]), sources[0].node).items()
+        return poly.scaled({(column,): weight}, 1, self.resized(scale, 1, width))
+
+    def _row_product(self, node: Node, left: Ref, right: Ref | None) -> Polynomial:
+        (rows, depth), columns = left.shape, 1 if right is None else right.shape[1]
+        weights = None if right is None else self._read(right)
+        span = self._spans[weights and key_of(weights), rows, depth, columns, node.dtype]
+        operand, is_scale = self._read(left), self.is_scale(depth)
+
+        def combined(parts: dict[Monomial, Polynomial]) -> Polynomial | None:
+            total: Polynomial = {}
+            for scale, part in parts.items():
+                if (found := span.find(part)) is None:
+                    return None
+                made: Polynomial = {(atom,): count for atom, count in found.items()}
+                total = poly.plus(total, poly.scaled(made, 1, self.resized(scale, depth, columns)))
+            return total
+
+        weight, scale, core = poly.factored(operand, is_scale)
+        known = combined({scale: poly.scaled(core, weight)})
+        known = known or combined(poly.by_factor(operand, is_scale))
+        if known:
+            return known
+        symbol = self.new(RowProduct(core, weights, depth), (rows, columns), node.dtype, node.label)
+        span.add(core, atom := self.atom(symbol.whole()))
+        return poly.scaled({(atom,): weight}, 1, self.resized(scale, depth, columns))
+
+    def _row_sum(self, node: Node, left: Ref | None, right: Ref) -> Polynomial:
+        term = ONE if left is None else self._read(left), self._read(right)
+        rows, columns = right.shape
+        shape = math.prod(node.shape) // columns, columns
+        like = Node(None, [], shape, node.dtype, node.label)
+        key = rows, *map(key_of, term)
+        return self.single(self._shared_symbol(key, RowSum([term], rows), like).whole())
+
+    def polynomials(self, symbol: Node) -> list[Polynomial]:
+        match symbol.op:
+            case Named(value):
+                return [value]
+            case RowProduct(left, right):
+                return [left, right] if right else [left]
+            case RowSum(terms):
+                return [each for term in terms for each in term]
+        return []
+
+    def sources(self, symbol: Node) -> set[Node]:
+        atoms = set[int]().union(*map(poly.atoms_of, self.polynomials(symbol)))
+        return {ref.node for ref in (*symbol.inputs, *map(self.refs.__getitem__, atoms))}
+
+    def needed_by(self, roots: list[Node]) -> list[Node]:
+        needed, pending = set(roots), list(roots)
+        while pending:
+            pending += (fresh := self.sources(pending.pop()) - needed)
+            needed |= fresh
+        return [symbol for symbol in self.nodes if symbol in needed]

@@ -1,0 +1,109 @@
+"""Moves work between regions that have the same rows, so that fewer values pass through memory.
+
+Each node starts in the first region that can have it. There it may make a value that is only read
+much later, from operands that the later region has anyway.
+"""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node
+
+_SWEEPS = 3
+_REACH = 4  # stages that a node tries, from each end of those that it could be in
+# What it costs to write a value, and to compute it by arithmetic or a function. Reading it costs 1.
+_WRITE, _OPERATION, _FUNCTION = 2, 0.2, 1.0
+_MAX_REMADE = 8  # nodes, for one value
+
+
+class Edge(NamedTuple):
+    source: Node
+    wait: int  # 1 if the source must be whole, and its region therefore finished
+    nbytes: int  # that a region has to fetch for it
+
+
+def settle(
+    stage: dict[Node, int], edges: Mapping[Node, list[Edge]], choices: Mapping[Node, list[int]]
+) -> None:
+    """Change the stages of the nodes that have choices, which are the members of regions."""
+    readers: defaultdict[Node, list[tuple[Node, int]]] = defaultdict(list)
+    read_at: defaultdict[Node, Counter[int]] = defaultdict(Counter)
+    fetched = {node: {e.source: e.nbytes for e in edges[node] if e.nbytes} for node in choices}
+    for node, inputs in edges.items():
+        for edge in inputs:
+            readers[edge.source].append((node, edge.wait))
+        for source in fetched.get(node, ()):
+            read_at[source][stage[node]] += 1
+
+    def traffic(value: Node, nbytes: int) -> int:
+        home = stage[value] if value in choices else None
+        others = len(read_at[value]) - (home in read_at[value])
+        return nbytes * (others + _WRITE * (home is not None and others > 0))
+
+    def moved(node: Node, to: int) -> int:
+        for source in fetched[node]:
+            counts = read_at[source]
+            counts[to] += 1
+            counts[stage[node]] -= 1
+            if not counts[stage[node]]:
+                del counts[stage[node]]
+        stage[node] = to
+        return traffic(node, node.nbytes) + sum(traffic(*each) for each in fetched[node].items())
+
+    movable = [node for node, stages in choices.items() if len(stages) > 1]
+    for _ in range(_SWEEPS):
+        # A move that gains nothing is made too, since it may free the next node to move.
+        for direction in (-1, 1):
+            for node in movable[::direction]:
+                first = max((stage[e.source] + e.wait for e in edges[node]), default=0)
+                last = min((stage[r] - wait for r, wait in readers[node]), default=stage[node])
+                stages = choices[node]
+                places = range(bisect_left(stages, first), bisect_right(stages, last))
+                if len(places) > 1:
+                    ends = (stages[place] for place in (*places[:_REACH], *places[-_REACH:]))
+                    options = sorted({stage[node], *ends})[::direction]
+                    moved(node, min(options, key=lambda at: moved(node, at)))
+
+
+def worth_remaking(
+    stage: Mapping[Node, int], edges: Mapping[Node, list[Edge]], members: list[Node]
+) -> set[Node]:
+    """The maps that later regions had better compute again than fetch."""
+    is_member, remade = set(members), set[Node]()
+    wanted_at: defaultdict[Node, set[int]] = defaultdict(set)
+    for node in members:
+        for edge in edges[node]:
+            if edge.nbytes and not edge.wait and stage[edge.source] != stage[node]:
+                wanted_at[edge.source].add(stage[node])
+
+    def plan(node: Node, at: int, made: set[Node], fetched: set[Node]) -> float:
+        """The cost of making `node` in a stage. The two sets gather what that takes."""
+        if not isinstance(node.op, ir.Map) or len(made) >= _MAX_REMADE:
+            return math.inf
+        made.add(node)
+        cost = node.nbytes * (_FUNCTION if "rl_" in node.op.expression else _OPERATION)
+        for source, wait, nbytes in edges[node]:
+            if not nbytes or at in wanted_at[source] or source in made or source in fetched:
+                continue
+            if wait or source not in is_member or (wanted_at[source] and source not in remade):
+                fetched.add(source)
+                cost += nbytes
+            else:
+                cost += plan(source, at, made, fetched)
+        return cost
+
+    for node in members:
+        needs = {at: (set[Node](), set[Node]()) for at in wanted_at[node]}
+        cost = sum(plan(node, at, *sets) for at, sets in needs.items())
+        if needs and cost < node.nbytes * (_WRITE + len(needs)):
+            for at, (made, fetched) in needs.items():
+                remade |= made
+                for source in made | fetched:
+                    wanted_at[source].add(at)
+    return remade

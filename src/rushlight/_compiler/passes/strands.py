@@ -1,0 +1,108 @@
+"""Finds independent copies of one computation, such as the tasks of meta-learning.
+
+Their kernels are too small to share out one by one, so each copy becomes one task for a thread.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node
+from rushlight._compiler.passes.fusion import Step
+from rushlight._compiler.passes.regions import Region
+
+_MAX_STEP, _MIN_WORK = 2**18, 2**18  # operations, in one step and in all the copies together
+_MAX_ROUNDS = 4
+
+
+@dataclass(eq=False)
+class Strands:
+    """The operation of a step that runs lists of steps side by side."""
+
+    lists: list[list[Step]]
+
+
+def _work(step: Step) -> int:
+    node = step.nodes[-1]
+    if isinstance(node.op, Strands):
+        return sum(_work(each) for steps in node.op.lists for each in steps)
+    if isinstance(node.op, ir.Product):
+        return node.numel * node.inputs[0].shape[-1] // 4
+    return sum(each.numel for each in step.nodes) + sum(ref.distinct for ref in step.reads)
+
+
+def _is_small(step: Step) -> bool:
+    is_plain = not isinstance(step.op, (Region, Strands, ir.Eager, ir.Fixed))
+    return is_plain and _work(step) <= _MAX_STEP and not ir.can_fail(step.nodes[-1])
+
+
+def _copies(steps: list[Step]) -> dict[Step, int]:
+    """How many steps do the same as each, to operands that were made in the same way."""
+    forms: dict[Any, int] = {}
+    form_of: dict[Node, int] = {}
+    for step in steps:
+        for node in filter(lambda _: _is_small(step), step.nodes):
+            inputs = sorted((form_of.get(x.node, -1), x.shape, x.strides) for x in node.inputs)
+            form_of[node] = forms.setdefault((node.op, node.shape, *inputs), len(forms))
+    counts = Counter(form_of.values())
+    return {s: counts[form_of[s.nodes[-1]]] for s in steps if s.nodes[-1] in form_of}
+
+
+def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
+    copies, work = _copies(steps), Counter[int]()
+    for step, count in copies.items():
+        work[count] += _work(step) * (count > 1)
+    ((count, total),) = work.most_common(1) or [(1, 0)]
+    if total < _MIN_WORK:
+        return None
+    # A copy is all that is connected by such steps. What else needs a copy comes after them all.
+    strand_of: dict[Node, list[Step]] = {}
+    late: set[Node] = set()
+    before: list[Step] = []
+    after: list[Step] = []
+    for step in steps:
+        sources = [strand_of[ref.node] for ref in step.reads if ref.node in strand_of]
+        waits = any(ref.node in late for ref in step.reads)
+        if step in copies and not copies[step] % count and not waits:
+            strand = max(sources, key=len, default=[])
+            for other in sources:
+                if other is not strand:
+                    strand_of.update((node, strand) for each in other for node in each.writes)
+                    strand += other
+                    other.clear()
+            strand.append(step)
+            strand_of.update(dict.fromkeys(step.writes, strand))
+        # An eager kernel keeps its place, since it may draw, or rely on a check before it.
+        elif waits or sources or (after and isinstance(step.op, ir.Eager)):
+            late.update(step.writes)
+            after.append(step)
+        else:
+            before.append(step)
+    order = {step: position for position, step in enumerate(steps)}
+    distinct = {id(each): each for each in strand_of.values()}.values()
+    lists = [sorted(each, key=order.__getitem__) for each in distinct]
+    loads = [sum(map(_work, each)) for each in lists]
+    if sum(loads) < _MIN_WORK or max(loads) > 0.6 * sum(loads):
+        return None
+    needed = results | {ref.node for step in after for ref in step.reads}
+    reads = [x for each in lists for step in each for x in step.reads if x.node not in strand_of]
+    writes = [node for node in strand_of if node in needed]
+    together = Node(Strands(lists), reads, (0,), writes[0].dtype)
+    return [*before, Step([together], (0,), 0, reads, writes), *after]
+
+
+def are_mostly_strands(steps: list[Step]) -> bool:
+    in_strands = sum(_work(step) for step in steps if isinstance(step.op, Strands))
+    return 4 * in_strands > 3 * sum(map(_work, steps))
+
+
+def gathered(steps: list[Step], results: set[Node]) -> list[Step]:
+    """The steps, with each set of copies as a single one."""
+    for _ in range(_MAX_ROUNDS):
+        if (fewer := _gather_once(steps, results)) is None:
+            break
+        steps = fewer
+    return steps

@@ -1,1 +1,0 @@
-"""From a recorded graph to running code: lower, tile, fuse, plan memory, render, build."""

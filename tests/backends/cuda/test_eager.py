@@ -1,0 +1,63 @@
+import importlib
+import pkgutil
+from pathlib import Path
+
+import rushlight as rl
+from rushlight import primitives
+from rushlight.core.primitive import PRIMITIVES
+
+# The primitives that visit the host, by a word that stands for them in the docs.
+VISITORS = {
+    "`eig`": "linalg_eig_packed",
+    "`pinv`": "linalg_pinv",
+    "`lu`": "linalg_lu_packed linalg_row_order",
+    "`ldl`": "linalg_ldl_packed linalg_ldl_layout",
+    "`geqrf`": "geqrf_packed",
+    "`matrix_exp`": "linalg_matrix_exp",
+    "`info`": "linalg_lu_info linalg_cholesky_info",
+    "gradient of `det`": "linalg_cofactors",
+    "phase": "check_phase",
+    "`cummax`": "argcumextreme",
+    "`logcumsumexp`": "logcumsumexp",
+    "`mode`": "argmode",
+    "`scatter_reduce`": "scatter_extreme",
+    "`polygamma`": "digamma_derivative",
+    "`bessel`": "bessel_j bessel_y modified_bessel_i modified_bessel_k spherical_bessel_j "
+    "scaled_modified_bessel_i scaled_modified_bessel_k",
+    "`airy`": "special_airy_ai airy_ai_slope",
+    "`polynomials`": "gegenbauer_polynomial special_chebyshev_polynomial_t laguerre_polynomial "
+    "special_hermite_polynomial_h special_hermite_polynomial_he",
+    "`ldexp`": "times_power_of_two",
+    "`frexp`": "binary_exponent",
+    "`nextafter`": "nextafter",
+    "`rrelu`": "preview_uniform skip_uniform",
+    "collectives": "communicate sum_over_ranks",
+}
+
+
+def test_the_docs_list_every_primitive_that_visits_the_host():
+    from rushlight._backends.cuda import decompositions, library, lowering
+
+    for module in pkgutil.iter_modules(primitives.__path__):
+        importlib.import_module(f"{primitives.__name__}.{module.name}")
+    tables = lowering._RULES, lowering._FLOATING_FORMS, library.FUNCTIONS
+    on_gpu = set().union(*tables, decompositions.DECOMPOSITIONS, [primitives.copies.constant])
+    visitors = {
+        name
+        for name, each in PRIMITIVES.items()
+        if not (each in on_gpu or each.is_view or each.decompose or getattr(each, "c", None))
+    }
+    assert visitors == set(" ".join(VISITORS.values()).split())
+    listed = (
+        Path(__file__).parents[3].joinpath("docs/gpu.md").read_text().split("visit the host")[1]
+    )
+    assert [word for word in VISITORS if word not in listed] == []
+
+
+def test_an_eager_training_step_brings_nothing_to_the_host(emulation):
+    net = rl.nn.Sequential(rl.nn.Conv1d(2, 4, 3), rl.nn.LayerNorm(6), rl.nn.GELU(), rl.nn.Dropout())
+    optimizer, x = rl.optim.AdamW(net.cuda().parameters()), rl.randn(3, 2, 8, device="cuda")
+    before = emulation.device.counts["downloads"]
+    net(x).softmax(1).square().mean().backward()
+    optimizer.step()
+    assert emulation.device.counts["downloads"] == before

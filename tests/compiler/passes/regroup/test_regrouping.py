@@ -1,0 +1,177 @@
+"""Regrouped programs give eager's results, with fewer matrix products."""
+
+import math
+import os
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+
+import rushlight as rl
+from rushlight._compiler import ir
+from rushlight.nn import functional as F
+from rushlight.testing import assert_close
+from tests.backends.cpu.test_random_programs import Chooser, program
+from tests.compiler.replaying import assert_replay_agrees, body_runs, replayed
+
+FUZZ = settings(
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "12")),
+    derandomize=True,
+    database=None,
+    deadline=None,
+    phases=[Phase.generate],
+    suppress_health_check=list(HealthCheck),
+)
+LAYERS = {
+    "tanh": lambda h, w, b: (h @ w + b).tanh(),
+    "sine": lambda h, w, b: F.linear(h, w, b).sin(),
+    "sigmoid": lambda h, w, b: (h @ w).sigmoid(),
+    "silu": lambda h, w, b: F.silu(h @ w + b),
+    "gelu": lambda h, w, b: F.gelu(h @ w + b),
+    "softplus": lambda h, w, b: F.softplus(h @ w + b),
+    "residual": lambda h, w, b: h + (h @ w + b).tanh(),
+    "normalised": lambda h, w, b: F.layer_norm(h @ w, b.shape, b + 1, b).tanh(),
+    "gated": lambda h, w, b: (h @ w).tanh() * (h @ w.t() + b).sigmoid(),
+    "square": lambda h, w, b: 0.25 * (h @ w + h).square(),
+    "relu": lambda h, w, b: (h @ w + b).relu() ** 3 / 4,
+}
+
+
+def slope(y, x):
+    return rl.autograd.grad(y, x, rl.ones_like(y), create_graph=True, materialize_grads=True)[0]
+
+
+def network(points, weights, layers):
+    first, last, *hidden = weights
+    h = (points @ first).tanh()
+    for layer, w, b in zip(layers, hidden[::2], hidden[1::2], strict=True):
+        h = layer(h, w, b)
+    return h @ last
+
+
+def arguments(rows, width, depth, dtype, outputs=1):
+    shapes = [(2, width), (width, outputs), *[(width, width), (width,)] * depth]
+    weights = [rl.randn(shape, dtype=dtype) / width**0.5 for shape in shapes]
+    return rl.rand(rows, 1, dtype=dtype), rl.rand(rows, 1, dtype=dtype), weights
+
+
+def burgers(u, x, y):
+    return slope(u, y) + u * slope(u, x) - 0.01 * slope(slope(u, x), x)
+
+
+def laplacian(u, x, y):
+    return slope(slope(u, x), x) + slope(slope(u, y), y)
+
+
+def biharmonic(u, x, y):
+    return laplacian(laplacian(u, x, y), x, y)
+
+
+def training(equation, layers):
+    def step(x, y, weights):
+        x, y, *weights = (each.detach().requires_grad_() for each in (x, y, *weights))
+        residual = equation(network(rl.cat([x, y], 1), weights, layers), x, y)
+        loss = (residual - x.detach()).square().mean()
+        return loss.detach(), rl.autograd.grad(loss, [x, *weights], materialize_grads=True)
+
+    return step
+
+
+def products_per_layer(program, width, depth):
+    shapes = [
+        node.shape + node.inputs[0].shape for node in program.nodes if node.op == ir.Product()
+    ]
+    return (
+        sum(shape.count(width) >= 2 and 2 not in shape and 1 not in shape for shape in shapes)
+        / depth
+    )
+
+
+@pytest.mark.parametrize("name", ["tanh", "sine", "silu", "residual"])
+@pytest.mark.parametrize(("equation", "most"), [(burgers, 10), (biharmonic, 36)])
+def test_nested_reverse_mode_needs_as_few_products_as_forward_mode(programs, name, equation, most):
+    step = training(equation, [LAYERS[name]] * 2)
+    assert_replay_agrees(step, lambda: arguments(300, 24, 2, rl.float64), rtol=1e-9, atol=1e-11)
+    assert products_per_layer(programs[-1], 24, 2) <= most
+
+
+def random_equation(seed):
+    def equation(u, x, y):
+        choose, known = Chooser(seed), [(0, u[:, :1]), (0, u[:, -1:])]
+        for _ in range(2 + choose.randrange(5)):
+            (order, a), (other, b) = choose.choice(known[-2:]), choose.choice(known)
+            if order < 3 and choose.random() < 0.7:
+                known.append((order + 1, slope(a, choose.choice([x, y]))))
+            else:
+                both = [lambda a, b: a + b, lambda a, b: a * b, lambda a, b: 3 * a - x * b]
+                known.append((max(order, other), choose.choice(both)(a, b)))
+        return known[-1][1] + choose.choice([-1, 2, 0.3]) * choose.choice(known)[1]
+
+    return equation
+
+
+@FUZZ
+@given(
+    seed=st.integers(0, 2**30),
+    names=st.lists(st.sampled_from(sorted(LAYERS)), min_size=1, max_size=2),
+    rows=st.sampled_from([40, 16, 130]),
+    width=st.sampled_from([5, 16, 1]),
+    outputs=st.sampled_from([1, 3]),
+)
+def test_random_equations(always_regrouped, seed, names, rows, width, outputs):
+    step = training(random_equation(seed), [LAYERS[name] for name in names])
+    make_args = lambda: arguments(rows, width, len(names), rl.float64, outputs)
+    assert_replay_agrees(step, make_args, rtol=1e-7, atol=1e-8)
+
+
+@FUZZ
+@given(
+    seed=st.integers(0, 2**30), rows=st.sampled_from([20, 70]), width=st.sampled_from([1, 3, 20])
+)
+def test_random_programs(always_regrouped, seed, rows, width):
+    make_args = lambda: (rl.randn(rows, width).double(), rl.randn(6000).double())
+    assert_replay_agrees(program(seed), make_args, rtol=1e-8, atol=1e-8)
+
+
+def test_products_with_a_common_operand_become_one(programs):
+    def function(x, y, a, b):
+        return (x @ a + y @ a).tanh(), (y.sin() @ a + 2 * (y.sin() @ b)).tanh()
+
+    make_args = lambda: [rl.randn(shape).double() for shape in [(500, 48)] * 2 + [(48, 48)] * 2]
+    assert_replay_agrees(function, make_args)
+    assert sum(node.op == ir.Product() for node in programs[-1].nodes) == 2
+
+
+@pytest.mark.parametrize("value", [math.inf, -math.inf, math.nan])
+@pytest.mark.parametrize("where", range(4))
+def test_values_that_are_not_finite_give_eager_s_results_and_still_replay(value, where):
+    def function(x, y, a, b):
+        return x @ a + y @ a, x @ b + x @ -a.t()
+
+    make_args = lambda: [rl.ones(shape) for shape in [(500, 48)] * 2 + [(48, 48)] * 2]
+    fast, args = replayed(function, make_args), make_args()
+    args[where][3, 4], args[1][3, 5], args[0][3, 5] = value, -value, 1.0
+    with body_runs(function) as runs:
+        actual = fast(*args)
+    assert not runs
+    assert_close(actual, function(*args), equal_nan=True)
+
+
+def test_a_difference_is_not_multiplied_out(always_regrouped):
+    def function(x, y, w):
+        return (x @ w - y @ w).square(), (x @ w + -y @ w).square()
+
+    def make_args():
+        x = rl.randint(2**13, 2**14, (20, 4)).float()
+        return x, x + rl.randint(3, (20, 4)), rl.eye(4)
+
+    assert_replay_agrees(function, make_args, rtol=0, atol=0)
+
+
+def test_a_small_product_is_not_made_as_the_difference_of_large_ones(always_regrouped):
+    def function(large, small, v, w):
+        a, b = large @ v, small @ w
+        return (a + b) @ w, a @ w, b @ w
+
+    make_args = lambda: (rl.rand(20, 4), 1e-9 * rl.rand(20, 4), rl.rand(4, 4), rl.rand(4, 4))
+    assert_replay_agrees(function, make_args, rtol=1e-5, atol=0)
