@@ -39,7 +39,8 @@ def compile(  # type: ignore[misc]
     The first calls run eagerly while they are recorded; later ones replay the recording for as
     long as all that it read is unchanged. A whole training step may be inside. What cannot be
     replayed runs deferred with one warning, or under `fullgraph=True` raises `RuntimeError`.
-    `recompile_limit` is how many recordings are kept. `dynamic`, `mode`, `name`,
+    Sizes become symbolic once they have changed, or with `dynamic=True` at once; `dynamic=False`
+    keeps them literal. `recompile_limit` is how many recordings are kept. `mode`, `name`,
     `isolate_recompiles` and PyTorch's own `backend` names are hints that change nothing.
     """
     if mode not in _MODES:
@@ -52,15 +53,21 @@ def compile(  # type: ignore[misc]
         raise NotImplementedError("compile(shapes_spec=...) is not implemented")
     if recompile_limit is not None and recompile_limit < 1:
         raise ValueError(f"recompile_limit must be at least 1, not {recompile_limit}")
+    if not isinstance(dynamic, bool | None):
+        raise TypeError(f"dynamic must be True, False or None, not {dynamic!r}")
     if model is None:
         return functools.partial(
-            compile, fullgraph=fullgraph, disable=disable, recompile_limit=recompile_limit
+            compile,
+            fullgraph=fullgraph,
+            dynamic=dynamic,
+            disable=disable,
+            recompile_limit=recompile_limit,
         )
     if not callable(model):
         raise TypeError(f"compile takes a function or a module, not {type(model).__name__}")
     if disable:
         return model
-    settings = Settings(bool(fullgraph), recompile_limit or Settings.max_variants)
+    settings = Settings(bool(fullgraph), recompile_limit or Settings.max_variants, dynamic=dynamic)
     return (
         OptimizedModule(model, settings)
         if isinstance(model, Module)

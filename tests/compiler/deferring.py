@@ -4,8 +4,9 @@ import contextlib
 from unittest import mock
 
 import rushlight as rl
+from rushlight._compiler import cache
+from rushlight._compiler.capture.deferred import lookup
 from rushlight._compiler.capture.deferred import queue as queue_module
-from rushlight._compiler.capture.deferred import repertoire
 from rushlight._compiler.capture.deferred.runner import Accounts
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight.testing import assert_close
@@ -18,8 +19,8 @@ def counted(forgets=True, is_thrifty=False):
         stack.enter_context(mock.patch.object(queue.runner, "accounts", Accounts()))
         if not is_thrifty:
             stack.enter_context(mock.patch.object(queue_module, "_TRIAL", 2**62))
-            stack.enter_context(mock.patch.multiple(repertoire, _BUILD=0, _BUILD_OF_CALL=0))
-            stack.enter_context(mock.patch.object(repertoire, "_MAX_BUILT", 1024))
+            stack.enter_context(mock.patch.multiple(cache, _BUILD=0, _BUILD_OF_CALL=0))
+            stack.enter_context(mock.patch.object(lookup, "_MAX_BUILT", 1024))
         if forgets:
             rl.compiler.reset()
         with rl.deferred():

@@ -57,7 +57,7 @@ def test_what_changed_a_failed_check_and_a_transform_are_named():
     with pytest.raises(IndexError):
         fast(x, index + 5, 2.0)
     rl.vmap(fast, (0, None, None))(rl.ones(2, 3), index, 2.0)
-    for part in ("recorded anew, since `", "a check on values failed", "under a transform"):
+    for part in ("it finds `scale` changed", "a check on values failed", "under a transform"):
         assert part in rl.explain(fast)
 
 

@@ -116,7 +116,7 @@ def _without_slack(aligned_block):
 
 def install():
     _bypass_numpys_cache()
-    patch, scheduler = pytest.MonkeyPatch(), schedule.Scheduler
+    patch, scheduler = pytest.MonkeyPatch(), schedule.CpuScheduler
     patch.setattr(memory, "allocate", _allocate_apart)
     for holder, name, wrapped in [
         (scheduler, "run", _claiming_arena),

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import sys
-from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
-from rushlight._backends.cpu.schedule import EagerCall, Schedule
+import numpy as np
+
 from rushlight._backends.native.launch import Location
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler import ir
-from rushlight._compiler.ir.graph import Call, Graph, Window
+from rushlight._compiler.ir.graph import Graph, Number, Window
+from rushlight._compiler.passes.lowering import Lowering, Slot
 from rushlight._compiler.passes.regroup.regrouping import regrouped, work
+from rushlight._compiler.passes.schedule import EagerCall, Schedule
 from rushlight.arrays import host
-from rushlight.core import devices, dtypes, hardware
+from rushlight.arrays.generator import Generator
+from rushlight.core import hardware
 from rushlight.core.dispatch import quiet
-from rushlight.core.spec import Spec, make_spec
+from rushlight.core.patterns import Substitution
+from rushlight.core.spec import Spec
 from rushlight.core.state import state
+from rushlight.core.symbolic import Symbolic
 from rushlight.core.tensor_base import Array
 
-_NUMBER = make_spec((), dtypes.float64, devices.CPU)
+NO_SIZES = Substitution(())
 
 
 class Unbuildable(BuildError):
@@ -35,29 +43,62 @@ class Timing(NamedTuple):
     parts: tuple[Timing, ...] = ()
 
 
+@dataclass(slots=True)
+class Run:
+    """What one run is given besides its arrays, and what it learns."""
+
+    numbers: Sequence[Any] = ()
+    sizes: Substitution = NO_SIZES  # the symbols' values, to which reading a size adds
+    received: tuple[Array, ...] = ()  # from other processes
+
+
+class Runnable(Protocol):
+    """An executable, or several that run in turn."""
+
+    @property
+    def parts(self) -> Sequence[Executable]: ...
+
+    def run(
+        self, arrays: list[Array], run: Run, outputs: list[Array] | None = None
+    ) -> list[Array] | None:
+        """Run on arrays that start where the inputs do, and return the outputs.
+
+        If a check on values fails, the result is None and nothing has been written or drawn.
+        What other processes had sent by then waits in `state.received` for the next attempt.
+        """
+
+
 class Executable:
     """What the code for the CPU and that for a GPU have in common."""
 
-    plan: Schedule
+    plan: Schedule[Any]
     is_new_code: bool
 
     def __init__(self, graph: Graph, regroups: bool = True) -> None:
-        recorded = self._lowered(graph)
-        program = regrouped(recorded) if regroups else recorded
-        self.share_of_work = (work(program) + 1) / (work(recorded) + 1)  # after regrouping
+        self.symbols = symbols = graph.symbols
+        with symbols.guarding_inequality(False) if symbols else contextlib.nullcontext():
+            lowering = self._lowering(graph)
+            recorded = lowering.lower()
+            program = regrouped(recorded) if regroups else recorded
+            self.share_of_work = (work(program) + 1) / (work(recorded) + 1)  # after regrouping
+            self._build(program, graph)
         self._regrouped_graph = None if program is recorded else graph
+        self._table = NumberTable(list(lowering.slots.values()))
         self.output_specs = [spec for _, spec in graph.outputs]
         self._allocate = hardware.allocate if hardware.devices else host.allocate
         self.runs = self.retries = 0
-        self._build(program, graph)
         if os.environ.get("RUSHLIGHT_DEBUG", "0") not in ("", "0"):
-            code = self._listing()
-            print("# The recorded graph", graph, "\n# Its C", *code, sep="\n", file=sys.stderr)
-        draws = [v for v in graph.values if isinstance(v, Call) and v.plan.primitive.is_random]
+            listing = graph.listing(Substitution(symbols.hints if symbols else ()))
+            print("# The recorded graph", listing, "\n# Its C", sep="\n", file=sys.stderr)
+            print(*self._listing(), sep="\n", file=sys.stderr)
         # Only a run that fails has to take its draws back.
-        self._generators = list(dict.fromkeys(x.operands[0] for x in draws * self.plan.can_fail))
+        self._generators = generators_of(graph) if self.plan.can_fail else []
 
-    def _lowered(self, graph: Graph) -> ir.Program:
+    @property
+    def parts(self) -> Sequence[Executable]:
+        return (self,)
+
+    def _lowering(self, graph: Graph) -> Lowering:
         raise NotImplementedError
 
     def _build(self, program: ir.Program, graph: Graph) -> None:
@@ -66,40 +107,41 @@ class Executable:
     def _listing(self) -> list[str]:
         raise NotImplementedError
 
-    def _attempt(self, arrays: list[Array], outputs: list[Array], received: list[Array]) -> bool:
-        """False if a check on values fails."""
+    def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
+        """False if a check on values fails. The last of the arrays is the table of numbers."""
         raise NotImplementedError
 
     def timings(self) -> Iterator[Timing]:
         raise NotImplementedError
 
+    @property
+    def kept_bytes(self) -> int:
+        """The memory that it holds between runs, and shares with no other executable."""
+        return 0
+
     def release_memory(self) -> None:
-        """Give up the space for values in between, until the next run."""
-        raise NotImplementedError
+        """Give that up, until the next run."""
 
-    def run(self, arrays: list[Array], outputs: list[Array] | None = None) -> list[Array] | None:
-        """Run on arrays that start where the inputs do, and return the outputs.
-
-        If a check on values fails, the result is None and nothing has been written or drawn.
-        What other processes had sent by then waits in `state.received` for the next attempt.
-        """
+    def run(
+        self, arrays: list[Array], run: Run, outputs: list[Array] | None = None
+    ) -> list[Array] | None:
         if outputs is None:
-            outputs = list(map(self._allocate, self.output_specs))
-        streams, received = [each._snapshot() for each in self._generators], list[Array]()
+            specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
+            outputs = list(map(self._allocate, specs))
+        streams, received = [each._snapshot() for each in self._generators], len(run.received)
         self.runs += 1
-        if self._attempt(arrays, outputs, received):
+        if self._attempt([*arrays, self._table.filled(run)], outputs, run):
             return outputs
-        for generator, stream in zip(self._generators, streams, strict=True):
-            generator._restore(stream)
-        state.received[:0] = received
-        return self._run_as_recorded(arrays, outputs) if self._regrouped_graph else None
-
-    def _run_as_recorded(self, arrays: list[Array], outputs: list[Array]) -> list[Array] | None:
+        take_back(self._generators, streams, run, received)
+        if self._regrouped_graph is None:
+            return None
         self.retries += 1
         try:
-            return self._as_recorded.run(arrays, outputs)
+            as_recorded = self._as_recorded
         except BuildError:
             return None
+        is_valid = self.symbols is None or self.symbols.admit(run.sizes.values)
+        return as_recorded.run(arrays, run, outputs) if is_valid else None
 
     @functools.cached_property
     def _as_recorded(self) -> Executable:
@@ -108,29 +150,69 @@ class Executable:
         return type(self)(self._regrouped_graph, regroups=False)
 
 
+def generators_of(graph: Graph) -> list[Generator]:
+    draws = (call for call in graph.calls() if call.plan.primitive.is_random)
+    return list(dict.fromkeys(each.operands[0] for each in draws))
+
+
+def take_back(generators: list[Generator], streams: list[Any], run: Run, received: int) -> None:
+    """After a failed run: rewind the draws, and keep for the next attempt what it had received."""
+    for generator, stream in zip(generators, streams, strict=True):
+        generator._restore(stream)
+    state.received[:0], run.received = run.received[received:], run.received[:received]
+
+
+class NumberTable:
+    """Packs the numbers that a run is given, and those that follow from its sizes."""
+
+    def __init__(self, slots: list[Slot]) -> None:
+        given = [slot for slot in slots if isinstance(slot.source, Number)]
+        derived = [slot for slot in slots if isinstance(slot.source, Symbolic)]
+        self._positions = [x.source.position for x in given if isinstance(x.source, Number)]
+        sources = [slot.source for slot in derived if isinstance(slot.source, Symbolic)]
+        self._derive: Callable[..., list[Any]] = (
+            sources[0].symbols.evaluator(sources) if sources else lambda *sizes: []
+        )
+        ordered = given + derived
+        self._record = np.dtype({
+            "names": [f"f{number}" for number in range(len(ordered))],
+            "formats": [slot.dtype._numpy for slot in ordered],
+            "offsets": [slot.offset for slot in ordered],
+        })  # fmt: skip
+        self._empty = None if slots else np.empty(0, np.uint8)
+
+    def filled(self, run: Run) -> Array:
+        if self._empty is not None:
+            return self._empty
+        values = *map(run.numbers.__getitem__, self._positions), *self._derive(*run.sizes.values)
+        return quiet().run(np.array, values, self._record)
+
+
 class Places(Protocol):
     """The memory of a run."""
 
     def array(self, location: Location, spec: Spec) -> Array: ...
+
     def store(self, location: Location, spec: Spec, values: Array) -> None: ...
 
 
-def run_eagerly(step: EagerCall, places: Places, received: list[Array]) -> bool:
+def run_eagerly(step: EagerCall, places: Places, run: Run) -> bool:
     """False if the primitive's check on values fails."""
-    plan, inputs, arrays = step.op.plan, iter(step.inputs), []
+    plan, arrays = run.sizes.of(step.op.plan), []
+    result, *inputs = run.sizes.of([step.result, *step.inputs])
     for operand, spec in zip(step.op.operands, plan.operands, strict=True):
-        if operand is ... and not isinstance(spec, Spec):
-            operand = spec(places.array(next(inputs), _NUMBER).item())
-        elif operand is ... or isinstance(operand, Window):
-            operand = places.array(next(inputs) if operand is ... else step.result, spec)
-        arrays.append(operand)
+        if operand is ... or isinstance(operand, Window):
+            operand = places.array(inputs.pop(0) if operand is ... else result, spec)
+        elif isinstance(operand, Number):
+            operand = run.numbers[operand.position]
+        arrays.append(run.sizes.number(operand))
     try:
-        result = quiet().run(plan.kernel, *arrays)
+        values = quiet().run(plan.kernel, *arrays)
     except Exception:
         if plan.primitive.can_fail:
             return False
         raise
-    places.store(step.result, plan.spec, result)
+    places.store(result, plan.spec, values)
     if plan.primitive.communicates:
-        received.append(hardware.on_host(result))
+        run.received += (hardware.on_host(values),)
     return True

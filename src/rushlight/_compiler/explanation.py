@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from rushlight._compiler.capture.backward import Tape
 from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.executable import Executable, Timing
+from rushlight.core.symbolic import hint
 
 _SMALLEST_SHARE = 0.005  # kernels with less share one line
 
@@ -43,12 +44,13 @@ def _duration(nanoseconds: float) -> str:
 
 
 def _recordings(compiled: Compiled, title: str) -> Iterator[str]:
-    built = [each for each in compiled.variants if each.executable]
+    built = [each for each in compiled.cache.entries if each.executable]
     for number, variant in enumerate(built, 1):
         name = f"{title} {number}" if len(built) > 1 else title
         assert variant.executable is not None
-        yield from _kernels(variant.executable, name)
-        tapes = (each for each in variant.constants if isinstance(each, Tape))
+        for part in variant.executable.parts:
+            yield from _kernels(part, name)
+        tapes = (each for each in variant.description.constants if isinstance(each, Tape))
         for sweep in (sweep for tape in tapes for sweep in list(tape.sweeps.values())):
             yield from _recordings(sweep.run, f"{name}, backward")
 
@@ -57,9 +59,10 @@ def _kernels(executable: Executable, title: str) -> Iterator[str]:
     timings = list(executable.timings())
     total = sum(each.nanoseconds for each in timings)
     yield ""
+    mebibytes = hint(executable.plan.arena_bytes) / 2**20
     yield (
         f"{title}: {_counted(executable.runs, 'replay')}, {_duration(total)} each in "
-        f"{_counted(len(timings), 'kernel')}, with {executable.plan.arena_bytes / 2**20:,.1f} MiB "
+        f"{_counted(len(timings), 'kernel')}, with {mebibytes:,.1f} MiB "
         "for values in between"
     )
     if executable.share_of_work < 1:

@@ -183,7 +183,7 @@ def _pushed(
         node, terms = tape.node_over(plan, operands, moving, result), []
         for at, tangent in moving.items():
             rule, arguments = node.rule_and_arguments(at)
-            tangent = tangent.to(device=plan.spec.device, dtype=primitive.common_dtype(plan))
+            tangent = tangent.to(device=plan.spec.device, dtype=plan.common)
             terms.append(rule(tangent, *arguments))
     else:
         terms = [_transposed(tape.node_over(plan, operands, moving, result), moving, result)]

@@ -126,10 +126,11 @@ def gradients_at(
 
 
 def gradients_of_leaves(
-    leaves: dict[Node, Tensor], seeds: list[tuple[Node, Tensor]], retain_graph: bool
+    leaves: Iterable[Node], seeds: list[tuple[Node, Tensor]], retain_graph: bool
 ) -> dict[Node, Tensor]:
     """What `backward` would add to their `grad` fields."""
-    return _run(seeds, leaves, retain_graph, create_graph=False, accumulates=False)
+    targets: dict[Node, Any] = dict.fromkeys(leaves)
+    return _run(seeds, targets, retain_graph, create_graph=False, accumulates=False)
 
 
 def _is_checkpoint_valid() -> bool:
@@ -207,7 +208,7 @@ def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
     if not isinstance(gradient, Tensor):
         raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
     actual = gradient._spec
-    if actual.shape != spec.shape:
+    if not geometry.same_shape(actual.shape, spec.shape):
         if not geometry.expands_to(spec.shape, actual.shape):
             raise RuntimeError(
                 f"{source} returned an invalid gradient: shape {actual.shape} "

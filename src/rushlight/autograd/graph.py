@@ -138,11 +138,14 @@ class Ported(Node):
         self.outputs = outputs
         self.ports: dict[int, weakref.ref[Port]] = {}
 
+    def spec_of(self, index: int) -> Spec | None:
+        return self.outputs[index]
+
     def port(self, index: int) -> Port:
         reference = self.ports.get(index)
         port = reference() if reference else None
         if port is None:
-            port = Port(self, index, self.outputs[index])  # type: ignore[arg-type]
+            port = Port(self, index, self.spec_of(index))  # type: ignore[arg-type]
             self.ports[index] = weakref.ref(port)
         return port
 
@@ -184,16 +187,20 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     with _accumulating:
         total = tensor._grad
         if total is None:
-            tensor._grad = as_grad(tensor, gradient)
+            tensor._grad = as_grad(tensor._spec, gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
         else:
             total.add_(gradient)
 
 
-def as_grad(tensor: Tensor, gradient: Tensor) -> Tensor:
-    spec = tensor._spec
-    return call(copies.convert, gradient, spec if spec.is_dense else spec.fresh())
+def grad_spec(spec: Spec) -> Spec:
+    return spec if spec.is_dense else spec.fresh()
+
+
+def as_grad(spec: Spec, gradient: Tensor) -> Tensor:
+    """A copy for the `grad` of a tensor with this spec."""
+    return call(copies.convert, gradient, grad_spec(spec))
 
 
 def adopt(tensor: Tensor, gradient: Tensor) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -11,7 +12,7 @@ from rushlight.autograd.graph import Gradients, Node, next_sequence, released_er
 from rushlight.autograd.paths import Path, follow, laid_out, path_of
 from rushlight.core import dispatch, tensor_base
 from rushlight.core.kinds import Level, kind_of
-from rushlight.core.primitive import Plan, Rule
+from rushlight.core.primitive import Plan, Primitive, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of
@@ -21,25 +22,53 @@ RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 
 
+@functools.lru_cache(maxsize=1024)
+def _sources(primitive: Primitive, count: int) -> dict[str, range]:
+    """The positions of the values that a rule may name, in a call with so many operands."""
+    names = primitive.operand_names
+    sources = {name: range(at, at + 1) for at, name in enumerate(names)}
+    if primitive.is_variadic:
+        sources[names[-1]] = range(len(names) - 1, count)
+    return sources | {"out": range(RESULT, RESULT + 1)}
+
+
+@functools.lru_cache(maxsize=1024)
+def _saved(primitive: Primitive, count: int, needs_gradient: int) -> tuple[bool, list[int], bool]:
+    """Whether any rule runs, the operands that the rules read, and whether they read the result."""
+    last, sources = len(primitive.operand_names) - 1, _sources(primitive, count)
+    varying = {min(at, last) for at in range(count) if needs_gradient >> at & 1}
+    rules = [x for at in varying if (x := primitive.derivative_names[at]) is not None]
+    read = {source for names in rules for name in names for source in sources.get(name, ())}
+    return bool(rules), sorted(read - {RESULT}), RESULT in read
+
+
+def recipe_for(plan: Plan, needs_gradient: int) -> Recipe:
+    return plan.recipes.get(needs_gradient) or Recipe(plan, needs_gradient)
+
+
 class Recipe:
     """What a plan saves and how its rules are called, given which operands need gradients."""
 
-    __slots__ = ("calls", "is_real", "kept", "saves_result", "saves_tensors")
-
     def __init__(self, plan: Plan, needs_gradient: int) -> None:
-        # For each operand: its rule, the rule's arguments, and the gaps that saved values fill.
-        self.calls: list[tuple[Rule, list[Any], list[tuple[int, int]]] | None] = [
-            self._call(plan, position) if needs_gradient >> position & 1 else None
-            for position in range(len(plan.operands))
-        ]
-        sources = {source for each in self.calls if each for _, source in each[2]}
-        self.kept = sorted(sources - {RESULT})
-        self.saves_result = RESULT in sources
-        specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
-        self.is_real = not any(spec.dtype.is_complex for spec in specs)
-        self.saves_tensors = self.saves_result or any(
-            isinstance(plan.operands[position], Spec) for position in self.kept
+        self._plan, self.needs_gradient = plan, needs_gradient
+        operands = plan.operands
+        self.has_rules, self.kept, self.saves_result = _saved(
+            plan.primitive, len(operands), needs_gradient
         )
+        self.saves_tensors = self.saves_result or Spec in [type(operands[at]) for at in self.kept]
+
+    @functools.cached_property
+    def is_real(self) -> bool:
+        specs = (each for each in (self._plan.spec, *self._plan.operands) if isinstance(each, Spec))
+        return not any(spec.dtype.is_complex for spec in specs)
+
+    @functools.cached_property
+    def calls(self) -> list[tuple[Rule, list[Any], list[tuple[int, int]]] | None]:
+        """For each operand: its rule, the rule's arguments, and the gaps that saved values fill."""
+        return [
+            self._call(self._plan, position) if self.needs_gradient >> position & 1 else None
+            for position in range(len(self._plan.operands))
+        ]
 
     @staticmethod
     def _call(plan: Plan, position: int) -> tuple[Rule, list[Any], list[tuple[int, int]]] | None:
@@ -53,11 +82,10 @@ class Recipe:
             return None
         known: dict[str, Any] = dict(zip(primitive.param_names, plan.params, strict=True))
         known["position"] = position - last
-        sources = {"out": range(RESULT, RESULT + 1)}
+        sources = _sources(primitive, len(plan.operands))
         for index, name in enumerate(primitive.operand_names):
             starred = primitive.is_variadic and index == last
             known[f"{name}_spec"] = plan.operands[index:] if starred else plan.operands[index]
-            sources[name] = range(index, len(plan.operands) if starred else index + 1)
         arguments: list[Any] = []
         gaps = []
         for name in names:  # type: ignore[union-attr]
@@ -255,7 +283,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
         recipe = plan.recipes[needs_gradient]
     except KeyError:
         recipe = Recipe(plan, needs_gradient)
-        recipe = plan.recipes[needs_gradient] = recipe if any(recipe.calls) else None
+        recipe = plan.recipes[needs_gradient] = recipe if recipe.has_rules else None
     if recipe is None:
         return None
     saved: dict[int, tuple[Any, int | None]] = {}

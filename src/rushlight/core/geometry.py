@@ -7,6 +7,8 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rushlight.core.symbolic import SymInt, hint, index
+
 Shape = tuple[int, ...]
 
 
@@ -27,7 +29,7 @@ class Size(tuple[int, ...]):
         return Size(tuple.__add__(self, other)) if isinstance(other, tuple) else NotImplemented
 
     def __repr__(self) -> str:
-        return f"torch.Size({list(self)})"
+        return f"torch.Size({list(map(operator.index, self))})"
 
 
 def integers(values: Any) -> Shape:
@@ -35,7 +37,7 @@ def integers(values: Any) -> Shape:
     if len(values) == 1 and isinstance(values[0], (tuple, list, range)):
         values = values[0]
     try:
-        return tuple(map(operator.index, values))
+        return tuple([each if type(each) is int else index(each) for each in values])
     except TypeError:
         raise TypeError(f"expected integers, not {tuple(values)!r}") from None
 
@@ -63,6 +65,29 @@ def wrap_dims(dims: int | Iterable[int] | None, ndim: int) -> Shape:
 def replaced(values: Sequence[int], position: int, *new: int) -> Shape:
     """`values` with the one at `position` replaced by any number of others."""
     return (*values[:position], *new, *values[position + 1 :])
+
+
+def same_shape(first: Shape, second: Shape) -> bool:
+    """Unlike `==`, it compares no sizes of shapes of different ranks, which would guard them."""
+    return len(first) == len(second) and first == second
+
+
+def bounds_of(key: slice, size: int) -> tuple[int, int, int]:
+    """`key.indices(size)`, which keeps symbolic sizes as they are."""
+    is_plain = SymInt not in (type(size), type(key.start), type(key.stop))
+    if is_plain or (step := 1 if key.step is None else operator.index(key.step)) <= 0:
+        return key.indices(size)
+
+    def clipped(bound: Any, default: int) -> int:
+        position = default if bound is None else index(bound)
+        return max(position + size, 0) if position < 0 else min(position, size)
+
+    return clipped(key.start, 0), clipped(key.stop, size), step
+
+
+def count_steps(start: int, stop: int, step: int) -> int:
+    """`len(range(start, stop, step))` for a positive step, which keeps symbolic sizes."""
+    return max((stop - start + step - 1) // step, 0)
 
 
 def broadcast(*shapes: Sequence[int]) -> Shape:
@@ -136,6 +161,16 @@ def same_layout(shape: Sequence[int], first: Sequence[int], second: Sequence[int
     if first == second or 0 in shape:
         return True
     return all(n == 1 or a == b for n, a, b in zip(shape, first, second, strict=True))
+
+
+def is_dense(shape: Sequence[int], strides: Sequence[int]) -> bool:
+    """Whether the elements lie without gaps or repeats, in some order of the dimensions."""
+    expected = 1
+    for dim in sorted(range(len(shape)), key=lambda dim: hint(strides[dim])):
+        if shape[dim] != 1 and strides[dim] != expected:
+            return False
+        expected *= shape[dim]
+    return True
 
 
 def extent(shape: Sequence[int], strides: Sequence[int]) -> int:

@@ -43,9 +43,11 @@ class Plan:
         "kernel",
         "operands",
         "params",
+        "pattern",
         "primitive",
         "recipes",
         "shift",
+        "sizes",
         "spec",
         "writers",
     )
@@ -65,7 +67,15 @@ class Plan:
         self.handling = 0  # how the deferred queue treats it
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
-        self.kernel: Kernel
+        self.kernel: Kernel = self._first_call
+        self.pattern: object = None  # this and `sizes` are set by `patterns.erase`
+        self.sizes: bytes
+
+    def _first_call(self, *arrays: Any) -> Array:
+        """Many plans never run their own kernel, so it is made only now."""
+        if self.kernel == self._first_call:
+            self.kernel = self.primitive.specialise(self)
+        return self.kernel(*arrays)
 
 
 class Primitive:
@@ -140,21 +150,24 @@ class Primitive:
 
     def plan(self, arguments: tuple[Any, ...]) -> Plan:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
-        if arguments in self.routed_plans:
-            return self.routed_plans[arguments]
+        if plan := self.plans.get(arguments) or self.routed_plans.get(arguments):
+            return plan
         plan = Plan(self, arguments)
-        specs = [each for each in plan.operands if isinstance(each, Spec)]
-        if len({spec.device for spec in specs}) > 1:
+        specs = [each for each in plan.operands if type(each) is Spec]
+        homes = {spec.device for spec in specs}
+        if len(homes) > 1:
             self._check_devices(plan, self.home(specs))
         self.prepare(plan)
+        homes.add(plan.spec.device)
         if self.communicates:
-            plan.kernel = functools.partial(_unless_received, plan.kernel)
-        if hardware.devices and not self.is_view:
-            plan.is_on_gpu = any(spec.device in hardware.devices for spec in (plan.spec, *specs))
-            plan.kernel = hardware.backend.kernel(plan) if plan.is_on_gpu else plan.kernel
-        plan.crosses_devices = any(spec.device is not plan.spec.device for spec in specs)
-        is_on_host = all(spec.device is CPU for spec in (plan.spec, *specs))
-        plan.is_direct = is_on_host and not self.is_advisory
+            plan.kernel = functools.partial(_unless_received, self.specialise(plan))
+        if hardware.devices and not self.is_view and not homes.isdisjoint(hardware.devices):
+            plan.is_on_gpu = True
+            if not self.communicates:  # the GPU's kernel falls back to the host's
+                plan.kernel = self.specialise(plan)
+            plan.kernel = hardware.backend.kernel(plan)
+        plan.crosses_devices = len(homes) > 1
+        plan.is_direct = plan.spec.device is CPU and len(homes) == 1 and not self.is_advisory
         cache = self.plans if plan.is_direct else self.routed_plans
         if len(cache) >= MAX_PLANS:
             cache.clear()
@@ -178,7 +191,11 @@ class Primitive:
                 raise placement.device_error(self.name, named, home)
 
     def prepare(self, plan: Plan) -> None:
-        """Set the plan's `spec` and `kernel`."""
+        """Set the plan's `spec`."""
+        raise NotImplementedError
+
+    def specialise(self, plan: Plan) -> Kernel:
+        """The plan's kernel on the host."""
         raise NotImplementedError
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:

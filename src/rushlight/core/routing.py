@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.core import deferral, devices, hardware, mutation
+from rushlight.core import deferral, devices, mutation
 from rushlight.core.kinds import META, ZERO, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
@@ -43,7 +43,10 @@ class BeneathAutograd:
 
 
 def plan_for(primitive: Primitive, operands: Sequence[Any], params: tuple[Any, ...]) -> Plan:
-    key = (*[each._spec if isinstance(each, Tensor) else type(each) for each in operands], *params)
+    key = (
+        *[each._spec if isinstance(each, Tensor) else each.__class__ for each in operands],
+        *params,
+    )
     return primitive.plans.get(key) or primitive.plan(key)
 
 
@@ -58,7 +61,7 @@ def route(
     key = [*operands, *params]
     for position, each in enumerate(operands):  # `current` and `plan_for`, in one loop for speed
         if not isinstance(each, Tensor):
-            key[position] = type(each)
+            key[position] = each.__class__  # which for a symbolic size is `int`
             continue
         if each._array is None and each._kind not in levels:
             each = operands[position] = current(each)
@@ -175,9 +178,7 @@ def arrays_of(operands: Sequence[Any]) -> list[Any]:
 def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     writer = mutation.checked_writer(plan, operands, target)
     if state.recorder is not None:
-        value = state.recorder.compute(plan, operands)
-        quiet().run(hardware.assign, target._array, value._array)
-        state.recorder.write(target, value)
+        state.recorder.write(target, state.recorder.compute(plan, operands))
     elif (queue := deferral.queue) is not None:
         queue.write(plan, operands, target, writer)
     else:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -11,9 +10,11 @@ from typing import Any
 from rushlight.core import dtypes, geometry
 from rushlight.core.devices import device as Device
 from rushlight.core.geometry import Shape, Size
+from rushlight.core.symbolic import SymInt, hint
 
 MAX_DIMS = 64
 _MAX_BYTES = 2**63 - 1
+_DIMS = [tuple(range(ndim)) for ndim in range(MAX_DIMS + 1)]
 _INTERNED: dict[tuple[Any, ...], weakref.ref[Spec]] = {}
 
 
@@ -26,42 +27,50 @@ class Spec:
         "device",
         "dims",
         "dtype",
+        "hinted",
         "is_contiguous",
         "is_dense",
         "ndim",
         "numel",
         "numpy",
+        "pattern",
         "shape",
         "size",
+        "sizes",
         "span",
         "strides",
     )
 
     def __init__(self, shape: Shape, strides: Shape, dtype: dtypes.dtype, device: Device) -> None:
-        if any(size < 0 for size in shape):
-            raise RuntimeError(f"shape {shape} has a negative size")
         if len(shape) > MAX_DIMS:
             raise RuntimeError(f"a tensor has at most {MAX_DIMS} dimensions, not {len(shape)}")
+        itemsize, byte_strides = dtype.itemsize, []
+        numel = nominal = extent = 1
+        is_contiguous = True
+        for size, stride in zip(shape[::-1], strides[::-1], strict=True):  # one loop, for speed
+            if size > 1:
+                is_contiguous = is_contiguous and stride == nominal
+                numel, nominal, extent = numel * size, nominal * size, extent + (size - 1) * stride
+                byte_strides.append(stride * itemsize)
+                continue
+            if size < 0:
+                raise RuntimeError(f"shape {shape} has a negative size")
+            numel *= size
+            byte_strides.append(0)  # NumPy rejects a huge stride even where it is never used
         self.shape, self.strides, self.dtype, self.device = shape, strides, dtype, device
         self.size, self.numpy = Size(shape), dtype._numpy
-        self.ndim, self.numel = len(shape), math.prod(shape)
-        self.dims = tuple(range(self.ndim))
-        self.span = geometry.extent(shape, strides) * dtype.itemsize
-        nominal = math.prod(size or 1 for size in shape) * dtype.itemsize
-        if max(self.span, nominal) > _MAX_BYTES:
+        self.ndim, self.numel, self.dims = len(shape), numel, _DIMS[len(shape)]
+        self.span = extent * itemsize if numel else 0
+        self.byte_strides = tuple(byte_strides[::-1]) if numel else (0,) * self.ndim
+        self.is_contiguous = is_contiguous or not numel
+        self.is_dense = self.is_contiguous or geometry.is_dense(shape, strides)
+        self.pattern: object = None  # this and `sizes` are set by `patterns.erase`
+        self.sizes: bytes
+        self.hinted: Spec | None = None  # if it has symbolic sizes, itself at their hints
+        if type(sum(strides, sum(shape))) is SymInt:  # type: ignore[comparison-overlap]
+            self.hinted = make_spec([*map(hint, shape)], dtype, device, [*map(hint, strides)])
+        elif max(self.span, nominal * itemsize) > _MAX_BYTES:
             raise RuntimeError(f"shape {shape} with strides {strides} is too large to address")
-        # NumPy rejects a huge stride even where the size is 1 and it is never used.
-        self.byte_strides = tuple(
-            stride * dtype.itemsize if size > 1 and self.numel else 0
-            for size, stride in zip(shape, strides, strict=True)
-        )
-        by_stride = sorted(range(self.ndim), key=lambda dim: -strides[dim])
-        self.is_contiguous = self._is_laid_out(None)
-        self.is_dense = self.is_contiguous or self._is_laid_out(by_stride)
-
-    def _is_laid_out(self, order: list[int] | None) -> bool:
-        expected = geometry.dense_strides(self.shape, order)
-        return geometry.same_layout(self.shape, self.strides, expected)
 
     @property
     def repeats_elements(self) -> bool:
@@ -82,7 +91,8 @@ class Spec:
 
     def is_alike(self, other: Spec) -> bool:
         """Whether at most the strides differ."""
-        return (self.shape, self.dtype, self.device) == (other.shape, other.dtype, other.device)
+        is_same_kind = self.dtype is other.dtype and self.device is other.device
+        return is_same_kind and geometry.same_shape(self.shape, other.shape)
 
     def on(self, device: Device) -> Spec:
         return (
@@ -133,8 +143,10 @@ def common_dtype(operands: Sequence[Spec | type]) -> dtypes.dtype:
 def broadcast_spec(specs: Sequence[Spec], dtype: dtypes.dtype) -> Spec:
     """The spec of a pointwise result, which keeps its operands' order in memory."""
     first = specs[0]
+    if first.is_contiguous and specs.count(first) == len(specs):
+        return first.fresh(dtype=dtype)
     shape = geometry.broadcast(*(spec.shape for spec in specs))
-    if all(spec.shape == shape for spec in specs):
+    if all(spec.ndim == len(shape) and spec.shape == shape for spec in specs):
         if all(spec.is_contiguous for spec in specs):
             return first.fresh(dtype=dtype)
         if all(spec.is_dense and spec.strides == first.strides for spec in specs):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rushlight.core.devices import CPU, device
@@ -23,7 +23,7 @@ class Recorder(Protocol):
         """Run a primitive, note it and return its result."""
 
     def write(self, target: Tensor, value: Tensor) -> None:
-        """Note that `value` has been copied into `target`."""
+        """Copy `value` into `target`, and note that."""
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         """A 0-dim tensor that a replay refills from `table[key]`."""
@@ -33,6 +33,12 @@ class Recorder(Protocol):
 
     def depends_on_offset(self, tensor: Tensor) -> None:
         """Note that the call has read where a tensor starts in its storage."""
+
+    def branch(self, tensor: Tensor, read: Callable[[], bool]) -> bool:
+        """The truth of a tensor, which `read` gives, and which a replay must find the same."""
+
+    def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
+        """The value of a 0-dim int64 tensor, which `read` gives, for use as a size."""
 
     def refuse(self, reason: str) -> None:
         """Note that the call did something that a replay could not repeat."""

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import hint
 
 if TYPE_CHECKING:
     from rushlight.autograd.graph import Leaf, Node
@@ -49,6 +50,8 @@ class Storage:
 
     def window(self, spec: Spec, offset: int) -> Array:
         """The array with this spec that starts `offset` bytes in."""
+        if spec.hinted is not None or type(offset) is not int:
+            spec, offset = spec.hinted or spec, hint(offset)
         if not spec.numel:
             return np.empty(spec.shape, spec.dtype._numpy)
         return np.ndarray(spec.shape, spec.dtype._numpy, self.memory, offset, spec.byte_strides)

@@ -43,6 +43,8 @@ class Parameter(Tensor, metaclass=_ByMark):
 
     __slots__ = ()
 
+    _has_fixed_sizes = True  # so `compile` makes no symbols of them
+
     def __new__(cls, data: Tensor | None = None, requires_grad: bool = True) -> Self:
         if data is None:
             data = empty(0)

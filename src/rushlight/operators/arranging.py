@@ -76,9 +76,11 @@ def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
     if total is None:
-        return exchange.repeated_positions(counts)
-    message = f"repeats cannot be negative, and must add up to output_size, {total}"
-    copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message)
+        total = exchange.as_size(counts.sum().clamp_min(0), "repeating by a tensor of counts")
+        copies.check(counts >= 0, RuntimeError, "repeats cannot be negative")
+    else:
+        message = f"repeats cannot be negative, and must add up to output_size, {total}"
+        copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message)
     places = call_beside(counts, copies.arange, total, counts.device)
     return searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
 

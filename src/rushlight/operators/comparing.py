@@ -33,11 +33,11 @@ def allclose(
     input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> bool:
     """Whether `isclose` holds everywhere."""
-    return bool(exchange.read(isclose(input, other, rtol, atol, equal_nan), "allclose()").all())
+    return exchange.holds(isclose(input, other, rtol, atol, equal_nan).all(), "allclose()")
 
 
 def equal(input: Tensor, other: Tensor) -> bool:
     """Whether the two have the same shape and the same values."""
     require_one_device("equal", input=input, other=other)
     is_same_shape = spec_of(input).shape == spec_of(other).shape
-    return is_same_shape and bool(exchange.read(input == other, "equal()").all())
+    return is_same_shape and exchange.holds((input == other).all(), "equal()")

@@ -42,12 +42,12 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec}")
     if not spec.numel:
         return input.new_zeros(minlength, dtype=dtypes.int64)
-    values = exchange.read(input, "bincount()")
-    if values.min() < 0:
-        raise RuntimeError(f"bincount counts non-negative integers, but there is {values.min()}")
+    length = exchange.as_size(input.amax().long().clamp_min(minlength - 1) + 1, "bincount()")
+    if exchange.holds((lowest := input.amin()) < 0, "bincount()"):
+        raise RuntimeError(f"bincount counts non-negative integers, but there is {lowest.item()}")
     if weights is not None and weights.dtype is not dtypes.float32:
         weights = cast(weights, dtypes.float64)
-    return _tally(input.long(), weights, max(int(values.max()) + 1, minlength))
+    return _tally(input.long(), weights, length)
 
 
 def _bin_count(name: str, bins: Any) -> int:

@@ -13,6 +13,7 @@ from rushlight.core.faking import beside
 from rushlight.core.geometry import dense_strides, extent, integers
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
+from rushlight.core.symbolic import hint, truncated
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import Operand, cast, into, require_fit, spec_of
@@ -253,7 +254,7 @@ def arange(
     is_integral = all(isinstance(value, int) for value in (first, last, stride))
     scalar = requested(shaped((), (), dtypes.int64 if is_integral else None), options)
     if scalar.dtype is dtypes.int64:  # for this dtype alone, PyTorch truncates before it counts
-        first, last, stride, is_integral = int(first), int(last), int(stride), True
+        first, last, stride, is_integral = *map(truncated, (first, last, stride)), True
         if not stride:
             raise ValueError(f"arange's step of {step} is 0 as an integer")
     count = -((first - last) // stride) if is_integral else math.ceil((last - first) / stride)
@@ -268,7 +269,7 @@ def closed_range(start: Operand, end: Operand, step: Operand, options: Options) 
 
 def _bounds(start: Operand, end: Operand, step: Operand) -> list[Any]:
     first, last, stride = numbers = _numbers(start, end, step)
-    if not stride or not math.isfinite(last - first) or (last - first) * stride < 0:
+    if not stride or not math.isfinite(hint(last - first)) or (last - first) * stride < 0:
         raise RuntimeError(f"a range cannot go from {first} to {last} in steps of {stride}")
     return numbers
 
@@ -276,7 +277,7 @@ def _bounds(start: Operand, end: Operand, step: Operand) -> list[Any]:
 def _progression(first: float, stride: float, spec: Spec) -> Tensor:
     values = call(copies.arange, spec.numel, spec.device)
     if not spec.dtype._differentiable:
-        first, stride = int(first), int(stride)
+        first, stride = truncated(first), truncated(stride)
     if (first, stride) != (0, 1):
         is_integral = isinstance(first + stride, int)
         values = (values if is_integral else cast(values, dtypes.float64)) * stride + first

@@ -61,7 +61,26 @@ def truth(self: Tensor) -> bool:
             f"the truth of a tensor with {self._spec.numel} elements is ambiguous; "
             "use any() or all()"
         )
-    return bool(read(self, "testing its truth").item())
+    return holds(self, "testing its truth")
+
+
+def holds(tensor: Tensor, how: str) -> bool:
+    """The truth of one element. A replay checks that it is what it was."""
+    if state.recorder is None or not _is_recorded(tensor):
+        return bool(read(tensor, how).item())
+    return state.recorder.branch(innermost(tensor), lambda: bool(values_of(tensor, how).item()))
+
+
+def as_size(count: Tensor, how: str) -> int:
+    """A 0-dim int64 tensor as a size, which a replay reads again and goes on with."""
+    if state.recorder is None or not _is_recorded(count):
+        return int(read(count, how))
+    return state.recorder.size(innermost(count), lambda: int(values_of(count, how)))
+
+
+def _is_recorded(tensor: Tensor) -> bool:
+    inner = innermost(tensor)
+    return inner._array is not None and inner._spec.numel == 1
 
 
 def number(self: Tensor) -> Any:
@@ -249,11 +268,3 @@ def as_tensor(
 def rounded(value: float, dtype: dtypes.dtype) -> float:
     """The nearest number that a floating dtype holds."""
     return quiet().run(host.number_array, value, dtype).item()
-
-
-def repeated_positions(counts: Tensor) -> Tensor:
-    """Each position in `counts`, as often as the count there says."""
-    values = read(counts, "repeating by a tensor of counts")
-    if (values < 0).any():
-        raise RuntimeError(f"repeats cannot be negative, but one is {values.min()}")
-    return adopt(np.repeat(np.arange(len(values), dtype=values.dtype), values), counts.device)

@@ -5,11 +5,10 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import numpy as np
-
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import (
@@ -52,7 +51,12 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
     if as_tuple and out is not None:
         raise TypeError("nonzero takes as_tuple=True or out, not both")
     source = with_a_dim(input) if as_tuple else input
-    rows = exchange.adopt(np.argwhere(exchange.read(source, "a mask or nonzero()")), input.device)
+    how = "a mask or nonzero()"
+    if state.recorder is None:  # one pass, and one read
+        rows = exchange.adopt(indexing.nonzero_rows(exchange.read(source, how)), input.device)
+    else:
+        marks = cast(source.detach(), dtypes.bool_)
+        rows = call(indexing.nonzero, marks, exchange.as_size(marks.sum(), how))
     return rows.unbind(1) if as_tuple else into_exactly("nonzero", out, rows)
 
 

@@ -72,7 +72,7 @@ def count_nonzero(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Sum down to a shape that expands to this tensor's."""
     shape, own = geometry.integers(size), self._spec.shape
-    if shape == own:
+    if geometry.same_shape(shape, own):
         return self if own or self.dtype._differentiable else sum(self)
     dims, keepdim, needs_view = _sum_leading_to(shape, own)
     total = call_unary(reductions.sum_, self, (dims, keepdim))

@@ -6,13 +6,11 @@ import math
 import operator
 from typing import Any
 
-import numpy as np
-
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import exchange, reductions, return_types
+from rushlight.operators import reductions, return_types
 from rushlight.operators._support import (
     Operand,
     along,
@@ -242,18 +240,18 @@ def _distinct(
     length, axis = source.size(dim or 0), dim or 0
     rows = source.detach().movedim(axis, 0)
     rows = rows.reshape(length, math.prod(rows.shape[1:]))
-    values = exchange.read(rows, "unique()")
-    order = np.lexsort(values.T[::-1]) if sorts and values.size else np.arange(length)
-    is_first = np.ones(length, bool)
-    is_first[1:] = (values[order[1:]] != values[order[:-1]]).any(1)
-    starts, inverse = np.flatnonzero(is_first), np.empty(length, np.int64)
-    inverse[order] = np.cumsum(is_first) - 1
-    results = [source.index_select(axis, exchange.adopt(order[starts], input.device))]
+    order = call_beside(rows, copies.arange, length, rows.device)
+    for column in reversed(rows.unbind(1)) if sorts else ():
+        order = order[call(sorting.argsort, column[order], 0, False)]
+    ordered, first = rows[order], rows.new_ones(min(length, 1), dtype=dtypes.bool_)
+    is_first = call(copies.cat, first, (ordered[1:] != ordered[:-1]).any(1), 0)
+    starts = is_first.nonzero()[:, 0]
+    results = [source.index_select(axis, order[starts])]
     if return_inverse:
-        inverse = inverse.reshape(input.shape) if dim is None else inverse
-        results.append(exchange.adopt(inverse, input.device))
+        inverse = order.scatter(0, order, is_first.cumsum(0) - 1)
+        results.append(inverse.reshape(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(exchange.adopt(np.diff(starts, append=length), input.device))
+        results.append(call(copies.cat, starts, starts.new_full((1,), length), 0).diff())
     return tuple(results) if len(results) > 1 else results[0]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.autograd.tape import from_its_base
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, symbolic
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.state import offset_of
@@ -246,7 +246,7 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
         input.size(dim)  # a 0-dim tensor has none
         position = index.view(()).to(input.device, dtypes.int64)
         return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
-    return call_unary(views.select, input, (operator.index(dim), operator.index(index)))
+    return call_unary(views.select, input, (operator.index(dim), symbolic.index(index)))
 
 
 def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int, int]:
@@ -256,7 +256,7 @@ def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int,
     dim = wrap_dim(dim, len(shape))
     if bounds.step is not None and operator.index(bounds.step) <= 0:
         raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
-    return dim, *bounds.indices(shape[dim])
+    return dim, *geometry.bounds_of(bounds, shape[dim])
 
 
 def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
@@ -276,13 +276,13 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     """A view of `length` positions along `dim`, from `start`."""
     if not spec_of(input).ndim:
         raise RuntimeError("a 0-dim tensor cannot be narrowed")
-    dim, length = wrap_dim(dim, input.ndim), operator.index(length)
+    dim, length = wrap_dim(dim, input.ndim), symbolic.index(length)
     if isinstance(start, Tensor):
         if start.ndim or start.dtype._kind != "i":
             raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec}")
         if not can_be_read(start):
             return _narrowed_unread(input, dim, start, length)
-    size, start = input._spec.shape[dim], operator.index(start)
+    size, start = input._spec.shape[dim], symbolic.index(start)
     if not -size <= start <= size:
         raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
     start += size if start < 0 else 0

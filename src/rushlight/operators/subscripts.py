@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.faking import beside
+from rushlight.core.geometry import bounds_of
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange, stand_ins
 from rushlight.operators._support import (
@@ -50,7 +50,7 @@ def _entries(key: Any) -> list[Any]:
                     "an index must be an integer, a slice, None, Ellipsis, or a tensor or list of "
                     f"integers or booleans, not {type(entry).__name__}"
                 )
-            entries[position] = operator.index(entry)
+            entries[position] = symbolic.index(entry)
     return entries
 
 
@@ -62,7 +62,7 @@ def _dims_used(entry: Any) -> int:
 
 def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
     size = tensor._spec.shape[dim]
-    start, stop, step = bounds.indices(size)
+    start, stop, step = bounds_of(bounds, size)
     if step < 0:
         raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
     if (start, stop, step) == (0, size, 1):
@@ -99,7 +99,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
         elif isinstance(entry, slice):
             tensor, dim = _sliced(tensor, dim, entry), dim + 1
         elif isinstance(entry, int) or (selects and is_position(entry) and can_be_read(entry)):
-            tensor = call_unary(views.select, tensor, (dim, operator.index(entry)))
+            tensor = call_unary(views.select, tensor, (dim, symbolic.index(entry)))
         elif selects and is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
@@ -159,7 +159,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call_unary(views.select, self, (0, key))
     if type(key) is slice and key.step is None and self._spec.ndim:
-        return call_unary(views.slice_, self, (0, *key.indices(self._spec.shape[0])))
+        return call_unary(views.slice_, self, (0, *bounds_of(key, self._spec.shape[0])))
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
         return _plain_view(self, entries)

@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._compiler.capture.deferred.scope import deferred, queue
 from rushlight._compiler.capture.function import Compiled, Settings
 
-_SETTINGS = Settings(max_variants=16, is_quiet=True)
+_SETTINGS = Settings(max_variants=16, is_quiet=True, dynamic=False)
 # Queueing one parameter's update takes about as long as storing this many bytes.
 _BYTES_PER_UPDATE = 2**18
 _compiled: weakref.WeakKeyDictionary[type, Compiled] = weakref.WeakKeyDictionary()

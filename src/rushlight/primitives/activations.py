@@ -8,8 +8,10 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rushlight.arrays import choosing, error_function
+from rushlight.core import scalars
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan
+from rushlight.core.scalars import Expression
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, require_kind, require_tensors
 from rushlight.primitives.pointwise import select
@@ -21,7 +23,6 @@ _LINEAR = 2 * math.sqrt(2 / math.pi)
 _CUBIC = 0.044715 * _LINEAR
 _SATURATED = 40  # beyond this, the slope of either form is exactly 0 or 1 even in float64
 _LOWEST_LOG = -100  # keeps the loss of a certain, wrong prediction finite
-_C_NORMAL_CDF = f"({{T}})0.5 * rl_erfc({{0}} * ({{T}}){-math.sqrt(0.5)})"
 
 
 class Activation(Pointwise):
@@ -44,6 +45,21 @@ def _softplus(x: Array, beta: Array, threshold: Array) -> Array:
     scaled = x * beta
     smooth = np.maximum(scaled, 0) + np.log1p(np.exp(-np.abs(scaled)))
     return np.where(scaled > threshold, x, smooth / beta)
+
+
+def _scalar_softplus(x: Expression, beta: Expression, threshold: Expression) -> Expression:
+    scaled = x * beta
+    smooth = scalars.maximum(scaled, 0) + scalars.log1p(scalars.exp(-scalars.abs_(scaled)))
+    return scalars.select(scaled > threshold, x, smooth / beta)
+
+
+def _scalar_normal_cdf(x: Expression) -> Expression:
+    return 0.5 * scalars.erfc(x * -math.sqrt(0.5))
+
+
+def _scalar_binary_cross_entropy(x: Expression, target: Expression) -> Expression:
+    log_no = scalars.maximum(scalars.log1p(-x), _LOWEST_LOG)
+    return (target - 1) * log_no - target * scalars.maximum(scalars.log(x), _LOWEST_LOG)
 
 
 def _softplus_slope(g: Tensor, x: Tensor, beta: Any, threshold: Any) -> Tensor:
@@ -121,15 +137,14 @@ softplus = Activation(
     _softplus_slope,
     _setting,
     _setting,
-    c="{0} * {1} > {2} ? {0} : (rl_max({0} * {1}, ({T})0) + rl_log1p(rl_exp(-rl_abs({0} * {1}))))"
-    " / {1}",
+    scalar=_scalar_softplus,
 )
 log_sigmoid: Activation = Activation(
     "log_sigmoid",
     "x",
     lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x))),
     _log_sigmoid_slope,
-    c="rl_min({0}, ({T})0) - rl_log1p(rl_exp(-rl_abs({0})))",
+    scalar=lambda x: scalars.minimum(x, 0) - scalars.log1p(scalars.exp(-scalars.abs_(x))),
 )
 silu = Activation(
     "silu",
@@ -137,25 +152,25 @@ silu = Activation(
     lambda x: over_one_plus_exp(x, -x),
     _silu_slope,
     kinds="fc",
-    c="{0} / (1 + rl_exp(-{0}))",
+    scalar=lambda x: x / (1 + scalars.exp(-x)),
 )
 hardswish = Activation(
     "hardswish",
     "x",
     lambda x: x * np.minimum(np.maximum(x + 3, 0), 6) / 6,
     lambda g, x: select(x <= -3, 0, g * select(x < 3, x / 3 + 0.5, 1)),
-    c="{0} * rl_min(rl_max({0} + 3, ({T})0), ({T})6) / 6",
+    scalar=lambda x: x * scalars.minimum(scalars.maximum(x + 3, 0), 6) / 6,
 )
 normal_cdf = Activation(
-    "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), c=_C_NORMAL_CDF
+    "ndtr", "x", _normal_cdf, lambda g, x: g * _normal_density(x), scalar=_scalar_normal_cdf
 )
-gelu = Activation("gelu", "x", _gelu, _gelu_slope, c=f"{{0}} * ({_C_NORMAL_CDF})")
+gelu = Activation("gelu", "x", _gelu, _gelu_slope, scalar=lambda x: x * _scalar_normal_cdf(x))
 gelu_tanh = Activation(
     "gelu_tanh",
     "x",
     lambda x: over_one_plus_exp(x, -x * (_LINEAR + _CUBIC * x * x)),
     _gelu_tanh_slope,
-    c=f"{{0}} / (1 + rl_exp(-{{0}} * (({{T}}){_LINEAR} + ({{T}}){_CUBIC} * {{0}} * {{0}})))",
+    scalar=lambda x: x / (1 + scalars.exp(-x * (_LINEAR + _CUBIC * x * x))),
 )
 elu = Activation(
     "elu",
@@ -165,7 +180,9 @@ elu = Activation(
     _setting,
     _setting,
     _setting,
-    c="{0} > 0 ? {1} * {0} : {2} * rl_expm1({3} * {0})",
+    scalar=lambda x, gain, depth, rate: scalars.select(
+        x > 0, gain * x, depth * scalars.expm1(rate * x)
+    ),
 )
 leaky_relu = Activation(
     "leaky_relu",
@@ -173,7 +190,7 @@ leaky_relu = Activation(
     _leaky_relu,
     lambda g, x, slope: select(x > 0, g, g * slope),
     lambda g, x: select(x > 0, 0, g * x),
-    c="{0} > 0 ? {0} : {0} * {1}",
+    scalar=lambda x, slope: scalars.select(x > 0, x, x * slope),
 )
 # Unlike `clamp`, it passes no gradient at the bounds.
 hardtanh = Activation(
@@ -184,7 +201,7 @@ hardtanh = Activation(
     _setting,
     _setting,
     kinds="if",
-    c="rl_min(rl_max({0}, {1}), {2})",
+    scalar=lambda x, low, high: scalars.minimum(scalars.maximum(x, low), high),
 )
 binary_cross_entropy = Pointwise(
     "binary_cross_entropy",
@@ -193,6 +210,5 @@ binary_cross_entropy = Pointwise(
     lambda g, x, target: g * ((x - target) / ((1 - x) * x).clamp_min(1e-12)),
     lambda g, x: g * ((-x).log1p().clamp_min(_LOWEST_LOG) - x.log().clamp_min(_LOWEST_LOG)),
     kinds="f",
-    c=f"({{1}} - 1) * rl_max(rl_log1p(-{{0}}), ({{T}}){_LOWEST_LOG})"
-    f" - {{1}} * rl_max(rl_log({{0}}), ({{T}}){_LOWEST_LOG})",
+    scalar=_scalar_binary_cross_entropy,
 )

@@ -10,6 +10,7 @@ import math
 
 import numpy as np
 
+from rushlight.core import scalars
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
@@ -83,7 +84,7 @@ sinc = floating(
     "sinc",
     _sinc,
     _sinc_slope,
-    f"{{0}} == 0 ? 1 : rl_sin(({{T}}){math.pi} * {{0}}) / (({{T}}){math.pi} * {{0}})",
+    lambda x: scalars.select(x == 0, 1, scalars.sin(math.pi * x) / (math.pi * x)),
 )
 airy_ai: Pointwise = real_function(
     "special_airy_ai", "x", lambda x: _airy(x, 0), lambda g, x: g * call(airy_ai_slope, x)

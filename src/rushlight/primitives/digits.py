@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, scalars
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array
 from rushlight.primitives.families import General, Pointwise
@@ -52,7 +52,7 @@ heaviside = Pointwise(
     flat,
     lambda g, x: select(x == 0, g),
     kinds=REAL,
-    c="{0} == 0 ? {1} : {0} > 0",
+    scalar=lambda x, values: scalars.select(x == 0, values, x > 0),
 )
 real_angle = Pointwise(
     "angle",
@@ -61,7 +61,7 @@ real_angle = Pointwise(
     flat,
     promote=TO_FLOAT,
     kinds="f",
-    c=f"{{0}} < 0 ? ({{T}}){math.pi} : {{0}} == {{0}} ? 0 : {{0}}",
+    scalar=lambda x: scalars.select(x < 0, math.pi, scalars.select(x == x, 0, x)),
 )
 gcd = Pointwise("gcd", "x, y", np.gcd, kinds="i")
 lcm = Pointwise("lcm", "x, y", np.lcm, kinds="i")

@@ -15,9 +15,11 @@ from rushlight.core.batching import batched_spec, with_sample_rank
 from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Kernel, Plan, Primitive, Rule
+from rushlight.core.scalars import Expression, Formula
 from rushlight.core.spec import Spec, broadcast_spec, common_dtype
 from rushlight.core.tensor_base import Array, Tensor
 
+Scalar = Callable[..., Expression]
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "floating", "c": "complex"}
 
 
@@ -72,27 +74,29 @@ class General(Primitive):
     def prepare(self, plan: Plan) -> None:
         tensors = (spec for at, spec in enumerate(plan.operands) if at not in self._numbers)
         require_tensors(self.name, *tensors)
-        spec = plan.spec = self._spec(*plan.operands, *plan.params)
-        compute, update, params = self._compute, self._update, plan.params
+        plan.spec = self._spec(*plan.operands, *plan.params)
+
+    def specialise(self, plan: Plan) -> Kernel:
+        spec, compute, update, params = plan.spec, self._compute, self._update, plan.params
         if self._specialise is not None:
-            plan.kernel = self._specialise(plan)
-        elif compute is not None:
+            return self._specialise(plan)
+        if compute is not None:
             conform = host.conformer(spec)
-            plan.kernel = lambda *arrays: conform(compute(*arrays, *params))
-        elif update is not None:
+            return lambda *arrays: conform(compute(*arrays, *params))
+        assert update is not None
 
-            def update_a_copy(first: Array, *others: Any) -> Array:
-                result = host.copied(first, spec)
-                update(result, *others, *params)
-                return result
+        def update_a_copy(first: Array, *others: Any) -> Array:
+            result = host.copied(first, spec)
+            update(result, *others, *params)
+            return result
 
-            plan.kernel = update_a_copy
+        return update_a_copy
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         update, params = self._update, plan.params
         if update is not None and is_first_operand:
             return lambda _, *arrays: update(*arrays, *params)
-        return _compute_and_copy(plan.kernel)
+        return _compute_and_copy(plan)
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
         return (self._batch or side_by_side)(plan, size, operands, is_batched)
@@ -117,8 +121,8 @@ def side_by_side(plan: Plan, size: int, operands: list[Any], is_batched: list[bo
     return call(plan.primitive, *all_batched(size, operands, is_batched), *params.values())
 
 
-def _compute_and_copy(kernel: Kernel) -> Rule:
-    return lambda target, *arrays: host.assign(target, kernel(*arrays))
+def _compute_and_copy(plan: Plan) -> Rule:
+    return lambda target, *arrays: host.assign(target, plan.kernel(*arrays))
 
 
 class ViewOf(Primitive):
@@ -171,7 +175,7 @@ class Pointwise(Primitive):
 
     `compute` gets arrays of one dtype, never a half-precision one. A derivative multiplies its
     first argument by the slope, so it serves reverse and forward mode; conjugation is added here.
-    `c` is the same formula as a C expression, for the dtype kinds in `c_kinds`. The first
+    `scalar` is the formula for generated code, for the dtype kinds in `scalar_kinds`. The first
     `conditions` operands are boolean and take no part in promotion. With `takes_out`, `compute`
     can put its last step into `out`, as a ufunc can.
     """
@@ -184,8 +188,8 @@ class Pointwise(Primitive):
         *derivatives: Rule | None,
         promote: Promote = Promote.COMMON,
         kinds: str = "bifc",
-        c: str | None = None,
-        c_kinds: str = "bif",
+        scalar: Scalar | None = None,
+        scalar_kinds: str = "bif",
         conditions: int = 0,
         takes_out: bool = False,
         **traits: Any,
@@ -201,7 +205,8 @@ class Pointwise(Primitive):
             kinds,
             conditions,
         )
-        self.c, self.c_kinds = c, c_kinds
+        self.formula = scalar and Formula(scalar, len(self.operand_names))
+        self.scalar_kinds = scalar_kinds
         self._takes_out = takes_out or isinstance(compute, np.ufunc)
 
     def home(self, specs: Sequence[Spec]) -> device:
@@ -219,9 +224,6 @@ class Pointwise(Primitive):
                 operands[position] = with_sample_rank(operand, spec.ndim)
         return call(self, *operands)
 
-    def common_dtype(self, plan: Plan) -> dtypes.dtype:
-        return plan.common
-
     def prepare(self, plan: Plan) -> None:
         specs = [operand for operand in plan.operands if isinstance(operand, Spec)]
         require_tensors(self.name, *plan.operands[: self.conditions or int(not specs)])
@@ -238,9 +240,9 @@ class Pointwise(Primitive):
         elif self.promote is Promote.TO_REAL:
             result = common.to_real()
         plan.spec = broadcast_spec(specs, result).on(self.home(specs))
-        plan.kernel = self._kernel(plan, specs, common)
 
-    def _kernel(self, plan: Plan, specs: list[Spec], common: dtypes.dtype) -> Kernel:
+    def specialise(self, plan: Plan) -> Kernel:
+        specs, common = [each for each in plan.operands if isinstance(each, Spec)], plan.common
         compute, spec, conform = self.compute, plan.spec, host.conformer(plan.spec)
         if cast := self._caster(plan, common):
             return lambda *arrays: conform(compute(*cast(arrays)))
@@ -298,7 +300,7 @@ class Pointwise(Primitive):
         compute, common = self.compute, plan.common
         is_wide = dtypes.for_arithmetic(common) is common
         if not (self._takes_out and is_wide and target.dtype is plan.spec.dtype):
-            return _compute_and_copy(plan.kernel)
+            return _compute_and_copy(plan)
         if cast := self._caster(plan, common):
             return lambda target, *arrays: compute(*cast(arrays), out=target)
         if len(plan.operands) == 2:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -256,4 +256,29 @@ scatter: General = General(
     derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
     can_fail=True,
     linearity="joint",
+)
+
+
+def nonzero_rows(x: Array) -> Array:
+    """As `np.argwhere`, which is several times slower in more than one dimension."""
+    rest = np.flatnonzero(x)
+    rows = np.empty((len(rest), x.ndim), np.int64)
+    for dim in range(x.ndim - 1, 0, -1):
+        rest, rows[:, dim] = np.divmod(rest, x.shape[dim] or 1)
+    rows[:, :1] = rest[:, None]
+    return rows
+
+
+def _batch_nonzero(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> NoReturn:
+    raise RuntimeError("nonzero cannot be batched, since each sample has its own number of them")
+
+
+# `count` is the number of elements that hold, which the caller has read.
+nonzero = General(
+    "nonzero",
+    "x; count",
+    spec=lambda x, count: x.fresh((count, x.ndim), dtypes.int64),
+    compute=lambda x, count: nonzero_rows(x),
+    derivatives=[None],
+    batch=_batch_nonzero,
 )

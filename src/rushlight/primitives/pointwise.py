@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -9,32 +10,40 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import choosing
+from rushlight.core import scalars
 from rushlight.core.dispatch import call
-from rushlight.core.dtypes import finfo
+from rushlight.core.dtypes import finfo, float32, float64
 from rushlight.core.placement import any_scalar, cpu_scalar
-from rushlight.core.primitive import Plan
+from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.families import Pointwise, Promote
+from rushlight.primitives.families import Pointwise, Promote, Scalar
 from rushlight.primitives.slopes import *  # noqa: F403
 from rushlight.primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
 from rushlight.primitives.transcendental import *  # noqa: F403
 
 
-def _rounding(name: str, ufunc: np.ufunc, c: str) -> Pointwise:
+def _rounding(name: str, ufunc: np.ufunc, scalar: Scalar) -> Pointwise:
     def compute(x: Array) -> Array:
         return ufunc(x) if x.dtype.kind == "f" else x.copy()
 
-    return Pointwise(name, "x", compute, flat, kinds="if", c=c, c_kinds="f")
+    return Pointwise(name, "x", compute, flat, kinds="if", scalar=scalar, scalar_kinds="f")
 
 
-def _division(name: str, compute: Any, *derivatives: Any, c: str) -> Pointwise:
+def _division(name: str, compute: Any, *derivatives: Any, scalar: Scalar) -> Pointwise:
     def checked(x: Array, y: Array) -> Array:
         if y.dtype.kind != "f" and np.broadcast(x, y).size and not y.all():
             raise RuntimeError(f"ZeroDivisionError: {name} divides an integer by zero")
         return compute(x, y)
 
     return Pointwise(
-        name, "x, y", checked, *derivatives, kinds="if", c=c, c_kinds="f", can_fail=True
+        name,
+        "x, y",
+        checked,
+        *derivatives,
+        kinds="if",
+        scalar=scalar,
+        scalar_kinds="f",
+        can_fail=True,
     )
 
 
@@ -74,12 +83,12 @@ def _relu(x: Array) -> Array:
 
 
 class _Relu(Pointwise):
-    def prepare(self, plan: Plan) -> None:
+    def specialise(self, plan: Plan) -> Kernel:
         """A small tensor goes straight to NumPy."""
-        super().prepare(plan)
         (x,), zero = plan.operands, _ZEROS.get(plan.spec.numpy)
         if x.is_contiguous and x.ndim and x.numel < choosing.WORTH_FILLING and zero is not None:
-            plan.kernel = lambda array: np.maximum(array, zero)
+            return lambda array: np.maximum(array, zero)
+        return super().specialise(plan)
 
 
 def _sign(x: Array) -> Array:
@@ -112,6 +121,11 @@ def _adding(combine: np.ufunc) -> Callable[..., Array]:
     return compute
 
 
+def _is_infinite(x: scalars.Expression) -> scalars.Expression:
+    wide = x if x.type is float32 else scalars.cast(x, float64)
+    return scalars.abs_(wide) == math.inf
+
+
 def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
     return select(lost, 0, select(tied, g / 2, g))
 
@@ -119,7 +133,13 @@ def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
 # Arithmetic
 
 add = Pointwise(
-    "add", "x, y", np.add, lambda g: g, lambda g: g, c="{0} + {1}", keeps_zero=operator.and_
+    "add",
+    "x, y",
+    np.add,
+    lambda g: g,
+    lambda g: g,
+    scalar=lambda x, y: x + y,
+    keeps_zero=operator.and_,
 )
 sub = Pointwise(
     "sub",
@@ -128,7 +148,7 @@ sub = Pointwise(
     lambda g: g,
     lambda g: -g,
     kinds="ifc",
-    c="{0} - {1}",
+    scalar=lambda x, y: x - y,
     keeps_zero=operator.and_,
 )
 mul = Pointwise(
@@ -137,7 +157,7 @@ mul = Pointwise(
     np.multiply,
     lambda g, y: g * y,
     lambda g, x: g * x,
-    c="{0} * {1}",
+    scalar=lambda x, y: x * y,
     keeps_zero=operator.or_,
 )
 div = Pointwise(
@@ -147,44 +167,50 @@ div = Pointwise(
     lambda g, y: g / y,
     lambda g, x, y: -g * (x / y / y),
     promote=TO_FLOAT,
-    c="{0} / {1}",
+    scalar=lambda x, y: x / y,
     keeps_zero=lambda x, y: x and not y,
 )
-neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", c="-{0}")
-square = Pointwise("square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", c="{0} * {0}")
+neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", scalar=operator.neg)
+square = Pointwise(
+    "square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", scalar=lambda x: x * x
+)
 cube = Pointwise(
     "cube",
     "x",
     lambda x: x * x * x,
     lambda g, x: g * (3 * x.square()),
     kinds="fc",
-    c="{0} * {0} * {0}",
+    scalar=lambda x: x * x * x,
 )
-reciprocal = floating("reciprocal", np.reciprocal, lambda g, out: -g * out.square(), "1 / {0}")
+reciprocal = floating(
+    "reciprocal", np.reciprocal, lambda g, out: -g * out.square(), lambda x: 1 / x
+)
 pow_ = Pointwise(
     "pow",
     "x, y",
     _power,
     _power_base_slope,
     _power_exponent_slope,
-    c="rl_pow({0}, {1})",
-    c_kinds="f",
+    scalar=scalars.pow_,
+    scalar_kinds="f",
 )
-floor_divide = _division("floor_divide", np.floor_divide, flat, flat, c="rl_floor_divide({0}, {1})")
-trunc_divide = _division("trunc_divide", _truncated_quotient, flat, flat, c="rl_trunc({0} / {1})")
+floor_divide = _division("floor_divide", np.floor_divide, flat, flat, scalar=scalars.floor_divide)
+trunc_divide = _division(
+    "trunc_divide", _truncated_quotient, flat, flat, scalar=lambda x, y: scalars.trunc(x / y)
+)
 remainder = _division(
     "remainder",
     np.remainder,
     lambda g: g,
     lambda g, x, y: -g * call(floor_divide, x, y),
-    c="rl_remainder({0}, {1})",
+    scalar=scalars.remainder,
 )
 fmod = _division(
     "fmod",
     np.fmod,
     lambda g: g,
     lambda g, x, y: -g * call(trunc_divide, x, y),
-    c="rl_fmod({0}, {1})",
+    scalar=scalars.fmod,
 )
 lerp = Pointwise(
     "lerp",
@@ -194,7 +220,7 @@ lerp = Pointwise(
     lambda g, weight: g * weight,
     lambda g, x, y: g * (y - x),
     kinds="fc",
-    c="rl_lerp({0}, {1}, {2})",
+    scalar=scalars.lerp,
     takes_out=True,
     elsewhere={"weight": cpu_scalar},
 )
@@ -207,7 +233,7 @@ addcmul = Pointwise(
     lambda g, y, value: g * (value * y),
     lambda g, y, z: g * (y * z),
     kinds="ifc",
-    c="{0} + {3} * {1} * {2}",
+    scalar=lambda x, y, z, value: x + value * y * z,
     takes_out=True,
     elsewhere={"z": cpu_scalar, "value": any_scalar},
 )
@@ -220,27 +246,29 @@ addcdiv = Pointwise(
     lambda g, y, z, value: -g * (value * y / z / z),
     lambda g, y, z: g * (y / z),
     kinds="fc",
-    c="{0} + {3} * {1} / {2}",
+    scalar=lambda x, y, z, value: x + value * y / z,
     takes_out=True,
     elsewhere={"value": any_scalar},
 )
 
 # Kinks and steps
 
-abs_ = Pointwise("abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", c="rl_abs({0})")
+abs_ = Pointwise("abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", scalar=scalars.abs_)
 modulus = Pointwise("modulus", "x", np.abs, _abs_slope, promote=Promote.TO_REAL, kinds="fc")
-sign = Pointwise("sign", "x", _sign, flat, kinds=REAL, c="({0} > 0) - ({0} < 0)")
-floor = _rounding("floor", np.floor, "rl_floor({0})")
-ceil = _rounding("ceil", np.ceil, "rl_ceil({0})")
-trunc = _rounding("trunc", np.trunc, "rl_trunc({0})")
-round_ = _rounding("round", np.rint, "rl_rint({0})")
+sign = Pointwise(
+    "sign", "x", _sign, flat, kinds=REAL, scalar=lambda x: scalars.cast(x > 0, x.type) - (x < 0)
+)
+floor = _rounding("floor", np.floor, scalars.floor)
+ceil = _rounding("ceil", np.ceil, scalars.ceil)
+trunc = _rounding("trunc", np.trunc, scalars.trunc)
+round_ = _rounding("round", np.rint, scalars.rint)
 relu = _Relu(
     "relu",
     "x",
     _relu,
     lambda g, out: select(out <= 0, 0, g),
     kinds="if",
-    c="{0} < 0 ? 0 : {0}",
+    scalar=lambda x: scalars.select(x < 0, 0, x),
 )
 maximum = Pointwise(
     "maximum",
@@ -249,7 +277,7 @@ maximum = Pointwise(
     lambda g, x, y: _winner_slope(g, x == y, x < y),
     lambda g, x, y: _winner_slope(g, x == y, x > y),
     kinds=REAL,
-    c="rl_max({0}, {1})",
+    scalar=scalars.maximum,
 )
 minimum = Pointwise(
     "minimum",
@@ -258,7 +286,7 @@ minimum = Pointwise(
     lambda g, x, y: _winner_slope(g, x == y, x > y),
     lambda g, x, y: _winner_slope(g, x == y, x < y),
     kinds=REAL,
-    c="rl_min({0}, {1})",
+    scalar=scalars.minimum,
 )
 fmax = Pointwise(
     "fmax",
@@ -267,7 +295,7 @@ fmax = Pointwise(
     lambda g, x, y: select((x >= y) | y.isnan(), g, 0),
     lambda g, x, y: select((x >= y) | y.isnan(), 0, g),
     kinds=REAL,
-    c="{0} >= {1} || {1} != {1} ? {0} : {1}",
+    scalar=lambda x, y: scalars.select((x >= y) | (y != y), x, y),
 )
 fmin = Pointwise(
     "fmin",
@@ -276,7 +304,7 @@ fmin = Pointwise(
     lambda g, x, y: select((x <= y) | y.isnan(), g, 0),
     lambda g, x, y: select((x <= y) | y.isnan(), 0, g),
     kinds=REAL,
-    c="{0} <= {1} || {1} != {1} ? {0} : {1}",
+    scalar=lambda x, y: scalars.select((x <= y) | (y != y), x, y),
 )
 copysign = Pointwise(
     "copysign",
@@ -286,7 +314,7 @@ copysign = Pointwise(
     flat,
     promote=TO_FLOAT,
     kinds="f",
-    c="rl_copysign({0}, {1})",
+    scalar=scalars.copysign,
 )
 clamp_min = Pointwise(
     "clamp_min",
@@ -295,7 +323,7 @@ clamp_min = Pointwise(
     lambda g, x, low: select(x >= low, g),
     lambda g, x, low: select(x < low, g),
     kinds=REAL,
-    c="rl_max({0}, {1})",
+    scalar=scalars.maximum,
     elsewhere={},
 )
 clamp_max = Pointwise(
@@ -305,24 +333,32 @@ clamp_max = Pointwise(
     lambda g, x, high: select(x <= high, g),
     lambda g, x, high: select(x > high, g),
     kinds=REAL,
-    c="rl_min({0}, {1})",
+    scalar=scalars.minimum,
     elsewhere={},
 )
 # Comparisons and bits
 
-eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, c="{0} == {1}")
-ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, c="{0} != {1}")
-lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, c="{0} < {1}")
-le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, c="{0} <= {1}")
-gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, c="{0} > {1}")
-ge = Pointwise("ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, c="{0} >= {1}")
-isinf = Pointwise("isinf", "x", np.isinf, promote=TO_BOOL, c="rl_abs({0}) == RL_INFINITY")
-logical_not = Pointwise("logical_not", "x", np.logical_not, promote=TO_BOOL, c="{0} == 0")
-bitwise_not = Pointwise("bitwise_not", "x", np.invert, kinds="i", c="~{0}")
-bitwise_and = Pointwise("bitwise_and", "x, y", np.bitwise_and, kinds="bi", c="{0} & {1}")
-bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", c="{0} | {1}")
-bitwise_xor = Pointwise("bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", c="{0} ^ {1}")
-left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", c="rl_shift_left({0}, {1})")
+eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, scalar=lambda x, y: x == y)
+ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, scalar=lambda x, y: x != y)
+lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x < y)
+le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x <= y)
+gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x > y)
+ge = Pointwise(
+    "ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x >= y
+)
+isinf = Pointwise("isinf", "x", np.isinf, promote=TO_BOOL, scalar=_is_infinite)
+logical_not = Pointwise(
+    "logical_not", "x", np.logical_not, promote=TO_BOOL, scalar=lambda x: x == 0
+)
+bitwise_not = Pointwise("bitwise_not", "x", np.invert, kinds="i", scalar=operator.invert)
+bitwise_and = Pointwise(
+    "bitwise_and", "x, y", np.bitwise_and, kinds="bi", scalar=lambda x, y: x & y
+)
+bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", scalar=lambda x, y: x | y)
+bitwise_xor = Pointwise(
+    "bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", scalar=lambda x, y: x ^ y
+)
+left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", scalar=scalars.shift_left)
 right_shift = Pointwise(
-    "right_shift", "x, y", np.right_shift, kinds="i", c="rl_shift_right({0}, {1})"
+    "right_shift", "x, y", np.right_shift, kinds="i", scalar=scalars.shift_right
 )

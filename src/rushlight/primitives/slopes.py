@@ -8,12 +8,13 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.arrays import choosing
+from rushlight.core import scalars
 from rushlight.core.devices import CPU, device
 from rushlight.core.dispatch import call
 from rushlight.core.placement import any_scalar
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.families import Pointwise, Promote
+from rushlight.primitives.families import Pointwise, Promote, Scalar
 
 TO_FLOAT, TO_BOOL = Promote.TO_FLOAT, Promote.TO_BOOL
 REAL = "bif"
@@ -30,10 +31,10 @@ def flat(g: Tensor) -> Tensor:
 
 
 def floating(
-    name: str, compute: Any, derivative: Any, c: str | None = None, kinds: str = "fc"
+    name: str, compute: Any, derivative: Any, scalar: Scalar | None = None, kinds: str = "fc"
 ) -> Pointwise:
     """A function of one argument that takes integers as floats."""
-    return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, c=c)
+    return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, scalar=scalar)
 
 
 def promoted(operand: Any, g: Tensor) -> Tensor:
@@ -70,6 +71,6 @@ where = _Where(
     lambda g, condition: select(condition, g, 0),
     lambda g, condition: select(condition, 0, g),
     conditions=1,
-    c="{0} ? {1} : {2}",
+    scalar=scalars.select,
     elsewhere=dict.fromkeys(("condition", "x", "y"), any_scalar),
 )

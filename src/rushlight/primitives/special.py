@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from rushlight.core import scalars
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
@@ -71,8 +72,9 @@ def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
         y = promoted(y, g)
         return g * (x / select((x == 0) & (y == pole), 1, y - pole))
 
-    c = f"{{0}} == 0 && {{1}} == {{1}} ? 0 : {{0}} * rl_{logarithm.__name__}({{1}})"
-    return real_function(name, "x, y", compute, by_weight, by_argument, c=c)
+    log = scalars.log1p if pole else scalars.log
+    scalar = lambda x, y: scalars.select((x == 0) & (y == y), 0, x * log(y))
+    return real_function(name, "x, y", compute, by_weight, by_argument, scalar=scalar)
 
 
 def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
@@ -124,12 +126,18 @@ log_ndtr = real_function(
 xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)
 xlog1py = _weighted_logarithm("x_log1p_y", np.log1p, pole=-1)
 logit = real_function(
-    "logit", "x", lambda x: np.log(x / (1 - x)), _logit_slope, c="rl_log({0} / (1 - {0}))"
+    "logit",
+    "x",
+    lambda x: np.log(x / (1 - x)),
+    _logit_slope,
+    scalar=lambda x: scalars.log(x / (1 - x)),
 )
 entr = real_function(
     "special_entr",
     "x",
     from_scipy("entr"),
     lambda g, x: g * -(1 + x.log()),
-    c="{0} < 0 ? -RL_INFINITY : {0} == 0 ? 0 : -{0} * rl_log({0})",
+    scalar=lambda x: scalars.select(
+        x < 0, -math.inf, scalars.select(x == 0, 0, -x * scalars.log(x))
+    ),
 )

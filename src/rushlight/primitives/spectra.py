@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight.arrays import lapack
-from rushlight.core import dtypes
+from rushlight.core import dtypes, scalars
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.core.spec import Spec
@@ -154,8 +154,8 @@ divide_nonzero: Pointwise = Pointwise(
     lambda g, y: _divided(g, y),
     _divisor_slope,
     kinds="fc",
-    c="{0} == 0 ? 0 : {0} / {1}",
-    c_kinds="f",
+    scalar=lambda x, y: scalars.select(x == 0, 0, x / y),
+    scalar_kinds="f",
 )
 check_phase = General(
     "check_phase",

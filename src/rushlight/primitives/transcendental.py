@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from rushlight.arrays import error_function
+from rushlight.core import scalars
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
 from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, select
@@ -45,36 +46,44 @@ def log_of_sum(x: Array, y: Array) -> Array:
     return np.where(low.real == -np.inf, high, high + np.log1p(np.exp(low - high)))
 
 
-exp = floating("exp", np.exp, lambda g, out: g * out, "rl_exp({0})")
-expm1 = floating("expm1", np.expm1, lambda g, out: g * (out + 1), "rl_expm1({0})")
-log = floating("log", np.log, lambda g, x: g / x, "rl_log({0})")
-log1p = floating("log1p", np.log1p, lambda g, x: g / (1 + x), "rl_log1p({0})")
-log2 = floating("log2", np.log2, lambda g, x: g / (x * math.log(2)), "rl_log2({0})")
-log10 = floating("log10", np.log10, lambda g, x: g / (x * math.log(10)), "rl_log10({0})")
-sqrt = floating("sqrt", np.sqrt, lambda g, out: g / (2 * out), "rl_sqrt({0})")
+def _gap(x: scalars.Expression, y: scalars.Expression) -> scalars.Expression:
+    """The smaller less the larger, which is 0 also for equal infinities."""
+    return scalars.select(x == y, 0, -scalars.abs_(x - y))
+
+
+exp = floating("exp", np.exp, lambda g, out: g * out, scalars.exp)
+expm1 = floating("expm1", np.expm1, lambda g, out: g * (out + 1), scalars.expm1)
+log = floating("log", np.log, lambda g, x: g / x, scalars.log)
+log1p = floating("log1p", np.log1p, lambda g, x: g / (1 + x), scalars.log1p)
+log2 = floating("log2", np.log2, lambda g, x: g / (x * math.log(2)), scalars.log2)
+log10 = floating("log10", np.log10, lambda g, x: g / (x * math.log(10)), scalars.log10)
+sqrt = floating("sqrt", np.sqrt, lambda g, out: g / (2 * out), scalars.sqrt)
 rsqrt = floating(
-    "rsqrt", lambda x: 1 / np.sqrt(x), lambda g, out: g * (-0.5 * out**3), "1 / rl_sqrt({0})"
+    "rsqrt",
+    lambda x: 1 / np.sqrt(x),
+    lambda g, out: g * (-0.5 * out**3),
+    lambda x: 1 / scalars.sqrt(x),
 )
-sin = floating("sin", np.sin, lambda g, x: g * x.cos(), "rl_sin({0})")
-cos = floating("cos", np.cos, lambda g, x: g * -x.sin(), "rl_cos({0})")
-tan = floating("tan", np.tan, lambda g, out: g * (1 + out.square()), "rl_tan({0})")
-asin = floating("asin", np.arcsin, lambda g, x: g * (1 - x.square()).rsqrt(), "rl_asin({0})")
-acos = floating("acos", np.arccos, lambda g, x: g * -(1 - x.square()).rsqrt(), "rl_acos({0})")
-atan = floating("atan", np.arctan, lambda g, x: g / (1 + x.square()), "rl_atan({0})")
-sinh = floating("sinh", np.sinh, lambda g, x: g * x.cosh(), "rl_sinh({0})")
-cosh = floating("cosh", np.cosh, lambda g, x: g * x.sinh(), "rl_cosh({0})")
-tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), "rl_tanh({0})")
+sin = floating("sin", np.sin, lambda g, x: g * x.cos(), scalars.sin)
+cos = floating("cos", np.cos, lambda g, x: g * -x.sin(), scalars.cos)
+tan = floating("tan", np.tan, lambda g, out: g * (1 + out.square()), scalars.tan)
+asin = floating("asin", np.arcsin, lambda g, x: g * (1 - x.square()).rsqrt(), scalars.asin)
+acos = floating("acos", np.arccos, lambda g, x: g * -(1 - x.square()).rsqrt(), scalars.acos)
+atan = floating("atan", np.arctan, lambda g, x: g / (1 + x.square()), scalars.atan)
+sinh = floating("sinh", np.sinh, lambda g, x: g * x.cosh(), scalars.sinh)
+cosh = floating("cosh", np.cosh, lambda g, x: g * x.sinh(), scalars.cosh)
+tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), scalars.tanh)
 sigmoid = floating(
-    "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), "1 / (1 + rl_exp(-{0}))"
+    "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), lambda x: 1 / (1 + scalars.exp(-x))
 )
-erf = floating("erf", _erf, _erf_slope, "rl_erf({0})", "f")
-erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), "rl_erfc({0})", "f")
-exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), "rl_exp2({0})")
-asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), "rl_asinh({0})")
+erf = floating("erf", _erf, _erf_slope, scalars.erf, "f")
+erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), scalars.erfc, "f")
+exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), scalars.exp2)
+asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), scalars.asinh)
 acosh = floating(
-    "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), "rl_acosh({0})"
+    "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), scalars.acosh
 )
-atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), "rl_atanh({0})")
+atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), scalars.atanh)
 hypot = Pointwise(
     "hypot",
     "x, y",
@@ -82,7 +91,7 @@ hypot = Pointwise(
     lambda g, x, out: g * (x / select(out == 0, 1, out)),
     lambda g, y, out: g * (y / select(out == 0, 1, out)),
     kinds="f",
-    c="rl_hypot({0}, {1})",
+    scalar=scalars.hypot,
 )
 logaddexp = Pointwise(
     "logaddexp",
@@ -91,7 +100,7 @@ logaddexp = Pointwise(
     lambda g, x, y: g * (x - y).sigmoid(),
     lambda g, x, y: g * (y - x).sigmoid(),
     kinds="fc",
-    c="rl_max({0}, {1}) + rl_log1p(rl_exp({0} == {1} ? 0 : -rl_abs({0} - {1})))",
+    scalar=lambda x, y: scalars.maximum(x, y) + scalars.log1p(scalars.exp(_gap(x, y))),
     elsewhere={},
 )
 logaddexp2 = Pointwise(
@@ -101,7 +110,7 @@ logaddexp2 = Pointwise(
     lambda g, x, y: g * ((x - y) * math.log(2)).sigmoid(),
     lambda g, x, y: g * ((y - x) * math.log(2)).sigmoid(),
     kinds="f",
-    c="rl_max({0}, {1}) + rl_log2(1 + rl_exp2({0} == {1} ? 0 : -rl_abs({0} - {1})))",
+    scalar=lambda x, y: scalars.maximum(x, y) + scalars.log2(1 + scalars.exp2(_gap(x, y))),
     elsewhere={},
 )
 atan2 = Pointwise(
@@ -112,5 +121,5 @@ atan2 = Pointwise(
     lambda g, y, x: g * (-y / _squared_radius(x, y)),
     promote=TO_FLOAT,
     kinds="f",
-    c="rl_atan2({0}, {1})",
+    scalar=scalars.atan2,
 )

@@ -65,7 +65,7 @@ def _expand_layout(x: Spec, sizes: Shape) -> Layout:
 
 
 def _slice_layout(x: Spec, dim: int, start: int, stop: int, step: int) -> Layout:
-    shape = replaced(x.shape, dim, len(range(start, stop, step)))
+    shape = replaced(x.shape, dim, geometry.count_steps(start, stop, step))
     return x.strided(shape, replaced(x.strides, dim, x.strides[dim] * step)), start * x.strides[dim]
 
 
@@ -76,9 +76,8 @@ def _select_layout(x: Spec, dim: int, index: int) -> Layout:
     size = x.shape[dim]
     if not -size <= index < size:
         raise IndexError(f"index {index} is out of range for dimension {dim} of size {size}")
-    return x.strided(replaced(x.shape, dim), replaced(x.strides, dim)), index % size * x.strides[
-        dim
-    ]
+    skipped = (index + size if index < 0 else index) * x.strides[dim]
+    return x.strided(replaced(x.shape, dim), replaced(x.strides, dim)), skipped
 
 
 def _unsqueeze_layout(x: Spec, dim: int) -> Layout:

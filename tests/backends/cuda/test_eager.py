@@ -19,6 +19,7 @@ VISITORS = {
     "phase": "check_phase",
     "`cummax`": "argcumextreme",
     "`logcumsumexp`": "logcumsumexp",
+    "`nonzero`": "nonzero",
     "`mode`": "argmode",
     "`scatter_reduce`": "scatter_extreme",
     "`polygamma`": "digamma_derivative",
@@ -45,7 +46,7 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
     visitors = {
         name
         for name, each in PRIMITIVES.items()
-        if not (each in on_gpu or each.is_view or each.decompose or getattr(each, "c", None))
+        if not (each in on_gpu or each.is_view or each.decompose or getattr(each, "formula", None))
     }
     assert visitors == set(" ".join(VISITORS.values()).split())
     listed = (

@@ -26,7 +26,7 @@ def test_a_write_outside_a_block_is_noticed(emulation):
     text, home = "(const rl_words<1> a) { ((float *)a.w[0])[4] = 0; }\n", placement.cuda(0)
     emulation.driver.build([text], home)
     x = rl.empty(4, device=home)
-    emulation.driver.launcher(text, 1, 1, home)([x.data_ptr()])
+    emulation.driver.launcher(text, 1, home)(1, [x.data_ptr()])
     del x
     emulation.device.sweep()
     assert emulation.device.damage.pop()

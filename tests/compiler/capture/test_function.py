@@ -91,10 +91,10 @@ def test_warning_names_the_cell_that_keeps_changing_and_replay_resumes():
 
 @pytest.mark.parametrize(
     ("words", "arguments"),
-    [("`k`", lambda i: (vector(), i)), ("`x.shape", lambda i: (rl.ones(i + 1), 2))],
+    [("`k`", lambda i: (vector(), i / 2)), ("`x.shape", lambda i: (rl.ones(i + 1), 2))],
 )
 def test_warning_names_the_argument_that_keeps_changing(words, arguments):
-    fast = rl.compile(lambda x, k: x * k, fullgraph=True)
+    fast = rl.compile(lambda x, k: x * k, fullgraph=True, dynamic=False)
     with pytest.raises(RuntimeError, match=words):
         for i in range(20):
             fast(*arguments(i))
@@ -328,18 +328,20 @@ def test_a_global_setting_of_the_library_is_never_stale():
 
 
 @pytest.mark.filterwarnings("ignore::rushlight.compiler.CompileWarning")
-def test_changing_shapes_cause_few_builds_and_a_steady_one_is_built_in_the_end(monkeypatch):
+def test_literal_shapes_that_change_cause_few_builds_and_a_steady_one_is_built_in_the_end(
+    monkeypatch,
+):
     builds, build = [], building.build
     monkeypatch.setattr(building, "build", lambda made: builds.append(1) or build(made) or True)
 
     def function(x):
         return x.tanh() * 3
 
-    fast = rl.compile(function)
+    fast = rl.compile(function, dynamic=False)
     for size in range(2, 60):
         for _ in range(3):
             assert_close(fast(x := rl.randn(size)), function(x))
-    assert 8 <= len(builds) <= 14 + 3  # deferred execution, which it falls back on, has three
+    assert 1 <= len(builds) <= 12
     for _ in range(400):
         with body_runs(function) as runs:
             fast(rl.ones(100))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import textwrap
 
 from rushlight._backends.native import cache, runtime
 from rushlight._backends.native.launch import Function
@@ -13,15 +13,8 @@ _FUNCTIONS_PER_UNIT, _MAX_UNITS = 4, 8
 _built: dict[Function, int] = {}  # addresses; a library is never unloaded
 
 
-def _indented(body: str) -> Iterable[str]:
-    depth = 1
-    for line in body.splitlines():
-        yield "    " * (depth - line.startswith("}")) + line
-        depth += line.count("{") - line.count("}")
-
-
 def definition(name: str, function: Function) -> str:
-    return "\n".join([f"RL_KERNEL({name}) {{", *_indented(function.body), "    return 0;", "}\n"])
+    return f"RL_KERNEL({name}) {{\n{textwrap.indent(function.body, '    ')}\n    return 0;\n}}\n"
 
 
 def build(functions: list[Function]) -> bool:

@@ -1,18 +1,18 @@
-"""A recorded graph as C that runs on the pool of threads, and the choice between that and a GPU."""
+"""A recorded graph as C that runs on the pool of threads."""
 
 from __future__ import annotations
 
 import ctypes
-import gc
 import itertools
 import time
+import weakref
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._backends.cpu import building
-from rushlight._backends.cpu.schedule import EagerCall, Schedule, schedule
+from rushlight._backends.cpu.schedule import schedule
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ARENA,
@@ -25,40 +25,35 @@ from rushlight._backends.native.launch import (
     aligned_block,
 )
 from rushlight._compiler import ir
-from rushlight._compiler.executable import Executable, Timing, run_eagerly
+from rushlight._compiler.executable import Executable, Run, Timing, run_eagerly
 from rushlight._compiler.ir.graph import Graph
 from rushlight._compiler.passes.lowering import Lowering
+from rushlight._compiler.passes.schedule import EagerCall, Schedule
 from rushlight.arrays import host
-from rushlight.core import hardware
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import computed
 from rushlight.core.tensor_base import Array
 from rushlight.core.threads import threads
 
 _TIMED_EVERY = 16  # runs, after the first few
+_HEADROOM = 1.25  # by which memory grows beyond the need, so that it seldom has to
 
 
-def executable_for(graph: Graph) -> Executable:
-    """A build makes many objects and little garbage, so collecting would only slow it."""
-    is_for_gpu = hardware.devices and hardware.devices & graph.devices()
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        return (hardware.backend.GpuExecutable if is_for_gpu else CpuExecutable)(graph)
-    finally:
-        if was_collecting:
-            gc.enable()
+class _Needs(NamedTuple):
+    arena_bytes: int
+    spare_bytes: int
+    scratch_bytes: int  # for each thread
+    arguments: int
 
 
 class _Workspace(Settings):
-    """The memory that one run needs. Runs on different Python threads each get their own."""
+    """The memory for values in between. All executables share it, but never two runs at once."""
 
-    def __init__(self, plan: Schedule, constants: Array, arguments: int) -> None:
-        launches = [each for each in plan.launches if isinstance(each, Launch)]
-        scratch_bytes = max((each.scratch_bytes for each in launches), default=0)
-        super().__init__(threads.count, scratch_bytes, arguments)
-        self._arena, self[ARENA] = aligned_block(plan.arena_bytes)
-        self._spare, self[SPARE] = aligned_block(max((x.spare_bytes for x in launches), default=0))
-        self[CONSTANTS] = constants.ctypes.data
+    def __init__(self, room: _Needs) -> None:
+        super().__init__(threads.count, room.scratch_bytes, room.arguments)
+        self.room = self.last_needs = room
+        self._arena, self[ARENA] = aligned_block(room.arena_bytes)
+        self._spare, self[SPARE] = aligned_block(room.spare_bytes)
 
     def array(self, location: Location, spec: Spec) -> Array:
         if not spec.numel:
@@ -70,57 +65,119 @@ class _Workspace(Settings):
         self.array(location, spec)[...] = values
 
 
+_idle: list[_Workspace] = []
+
+
+def _workspace_for(needs: _Needs) -> _Workspace:
+    try:
+        space = _idle.pop()
+    except IndexError:
+        return _Workspace(needs)
+    fits = needs is space.last_needs or all(map(int.__le__, needs, space.room))
+    if fits and space.threads == threads.count:
+        space.last_needs = needs
+        return space
+    pairs = zip(needs, space.room, strict=True)
+    del space  # so that the two are never held at once
+    return _Workspace(
+        _Needs(*(room if need <= room else int(need * _HEADROOM) for need, room in pairs))
+    )
+
+
+class _Linked:
+    """The launches, with each stretch between eager calls as one table that one C call runs."""
+
+    def __init__(self, plan: Schedule[Launch], needs: _Needs) -> None:
+        self.segments: list[Table | EagerCall] = []
+        for kind, group in itertools.groupby(plan.launches, type):
+            calls: list[Any] = list(group)
+            self.segments += [Table(calls, building.address_of)] if kind is Launch else calls
+        self.needs = needs
+        self.sizes: object = ()  # those that the tables were last filled in for
+        tables = [each for each in self.segments if isinstance(each, Table) and each.holes]
+        numbers: dict[int, int] = {}
+        self.holes = [
+            (table, np.array([numbers.setdefault(x, len(numbers)) for x in table.holes], np.intp))
+            for table in tables
+        ]
+        self.numbers = [*numbers, *needs]
+
+    def fill(self, values: list[int]) -> None:
+        array = np.array(values, np.int64)
+        for table, positions in self.holes:
+            table.fill(array[positions])
+        self.needs = _Needs(*values[-len(self.needs) :])
+
+
 class CpuExecutable(Executable):
-    def _lowered(self, graph: Graph) -> ir.Program:
+    plan: Schedule[Launch]
+
+    def _lowering(self, graph: Graph) -> Lowering:
         self._runtime = runtime.load()
-        return Lowering().lower(graph)
+        return Lowering(graph)
 
     def _build(self, program: ir.Program, graph: Graph) -> None:
-        plan = self.plan = schedule(program, graph.input_count, self._runtime.vector_bytes)
+        plan = self.plan = schedule(program, graph.input_count + 1, self._runtime.vector_bytes)
         launches = [each for each in plan.launches if isinstance(each, Launch)]
         used = dict.fromkeys(function for each in launches for function in each.functions())
         runtime.prepare(*{function.library for function in used})
         self._generated = [function for function in used if function.body]
         self.is_new_code = building.build(self._generated)
         self._constants = np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy()
-        self._arguments = graph.input_count + len(graph.outputs)
-        self._segments = list(_linked(plan))
-        self._idle: list[_Workspace] = []
+        self._constants_address = self._constants.ctypes.data
+        self._needs = _Needs(
+            plan.arena_bytes,
+            computed(max, 0, 0, *{each.spare_bytes: None for each in launches}),
+            computed(max, 0, 0, *{each.scratch_bytes: None for each in launches}),
+            graph.input_count + 1 + len(graph.outputs),
+        )
+        self._first = _Linked(plan, self._needs)
+        self._unused = [self._first]  # runs on different Python threads fill in different tables
+        self._evaluate = graph.symbols and graph.symbols.evaluator(self._first.numbers)
         self._timed_runs = 0
+        weakref.finalize(self, _idle.clear)  # what is left may need less
 
     def _listing(self) -> list[str]:
         return [building.definition(f"kernel_{n}", x) for n, x in enumerate(self._generated)]
 
-    def _attempt(self, arrays: list[Array], outputs: list[Array], received: list[Array]) -> bool:
+    def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
         try:
-            space = self._idle.pop()
+            linked = self._unused.pop()
         except IndexError:
-            space = None
-        if space is None or space.threads != threads.count:
-            space = _Workspace(self.plan, self._constants, self._arguments)
-        native, has_failed = self._runtime, False
-        native.addresses(arrays + outputs, space.arguments)
-        if is_timed := self.runs < _TIMED_EVERY or not self.runs % _TIMED_EVERY:
+            linked = _Linked(self.plan, self._needs)
+        try:
+            if self._evaluate and linked.sizes != run.sizes.values:
+                linked.sizes = None
+                linked.fill(self._evaluate(*run.sizes.values))
+                linked.sizes = run.sizes.values
+            space = _workspace_for(linked.needs)
+            space[CONSTANTS] = self._constants_address
+            self._runtime.addresses(arrays + outputs, space.arguments)
+            has_passed = self._run_segments(linked, space, run)
+            _idle.append(space)
+            return has_passed
+        finally:
+            self._unused.append(linked)
+
+    def _run_segments(self, linked: _Linked, space: _Workspace, run: Run) -> bool:
+        is_due = self.runs < _TIMED_EVERY or not self.runs % _TIMED_EVERY
+        if is_timed := is_due and linked is self._first:
             self._timed_runs += 1
-        for segment in self._segments:
+        for segment in linked.segments:
             if isinstance(segment, Table):
-                has_failed = native.run(segment.address, space.address, is_timed)
+                has_failed = self._runtime.run(segment.address, space.address, is_timed)
             else:
                 began = time.perf_counter_ns()
-                has_failed = not run_eagerly(segment, space, received)
+                has_failed = not run_eagerly(segment, space, run)
                 segment.nanoseconds += is_timed * (time.perf_counter_ns() - began)
             if has_failed:
-                break
-        self._idle.append(space)
-        return not has_failed
-
-    def release_memory(self) -> None:
-        self._idle.clear()
+                return False
+        return True
 
     def timings(self) -> Iterator[Timing]:
         """Each launch's mean time. Its parts were timed on one tile, and share that time."""
         runs = max(self._timed_runs, 1)
-        for segment in self._segments:
+        for segment in self._first.segments:
             if isinstance(segment, EagerCall):
                 yield Timing(segment.label, segment.nanoseconds / runs, is_eager=True)
                 continue
@@ -130,10 +187,3 @@ class CpuExecutable(Executable):
                 scale = mean / max(sum(spent for _, spent in sampled), 1)
                 parts = tuple(Timing(label, spent * scale) for label, spent in sampled)
                 yield Timing(launch.label, mean, parts=parts)
-
-
-def _linked(plan: Schedule) -> Iterator[Table | EagerCall]:
-    """Consecutive launches become one table, which one C call runs."""
-    for kind, group in itertools.groupby(plan.launches, type):
-        calls: list[Any] = list(group)
-        yield from [Table(calls, building.address_of)] if kind is Launch else calls

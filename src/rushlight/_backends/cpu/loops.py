@@ -1,85 +1,73 @@
-"""Renders loops over strided operands as C. The C compiler turns the inner ones into vectors."""
+"""Makes kernels of loops over strided operands. The C compiler turns inner loops into vectors."""
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 
-from rushlight._backends.cpu.printer import c_cast, c_type
-from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, grain_for
+from rushlight._backends.cpu.printer import CPrinter
+from rushlight._backends.native.launch import Function, Launch, Location, grain_for
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import COMMUTATIVE
+from rushlight._compiler.ir.kernel import Hint, Kernel
 from rushlight._compiler.passes.fusion import Step
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, scalars
 from rushlight.core.geometry import Shape
+from rushlight.core.scalars import INDEX, Expression, Variable, cast
+from rushlight.core.symbolic import at_least, computed, hint, is_symbolic
 
 _PARTIAL_SUMS = 16  # independent accumulators along a reduced inner dimension
 _COLUMN_BLOCK = 96  # accumulators along a kept inner dimension
 _TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
 _SHORT_SUM = 256  # float32 sums of more values than this are carried in float64
+_COSTLY = 10  # additions, for one function such as `exp`
+
+START, STOP = Variable(INDEX, "start"), Variable(INDEX, "stop")
 
 
-def place_of(ref: Ref, locations: Mapping[Node, Location]) -> Location:
-    slot, offset = locations[ref.node]
-    return Location(slot, offset + ref.offset * ref.dtype.itemsize)
+def _grain(count: int, work: int) -> int:
+    grain = grain_for(count, work)
+    return grain + (-grain % _TASK_ALIGNMENT if grain > _TASK_ALIGNMENT else 0)
 
 
-@dataclass
-class Kernel:
-    """The body of a C function, and the addresses that one call of it is given.
+class CpuKernel(Kernel):
+    """If it `is_shared_out`, `start` and `stop` bound its outer loop, for threads to split."""
 
-    The body depends only on shapes and strides, so calls on other operands share it.
-    """
+    def __init__(self, locations: Mapping[Node, Location], is_shared_out: bool) -> None:
+        super().__init__(locations)
+        self.is_shared_out = is_shared_out
+        self.count = 1  # the length of that loop
+        self.work = 1  # roughly, operations in all
+        self.fuses_multiply_add = False
 
-    locations: Mapping[Node, Location]
-    is_shared_out: bool  # whether `start` and `stop` bound the outer loop, for threads to split
-    count: int = 1  # the length of that loop
-    work: int = 1  # roughly, operations in all
-    fuses_multiply_add: bool = False
+    def bounds(self, size: int, is_outer: bool) -> tuple[Expression, Expression]:
+        """The end and the start of a loop."""
+        if not (is_outer and self.is_shared_out):
+            return self.size(size), self.size(0)
+        self.count = size
+        return STOP, START
 
-    def __post_init__(self) -> None:
-        self.lines: list[str] = []
-        self.addresses: list[int] = []
-
-    def pointer(self, ref: Ref, element: str | None = None) -> str:
-        return self.pointer_to(place_of(ref, self.locations), element or c_type(ref.dtype))
-
-    def pointer_to(self, location: Location, element: str) -> str:
-        number = len(self.addresses) // 2
-        self.addresses += location
-        slot = location.slot
-        space = "RL_SHARED" if slot > LOCAL else "RL_LOCAL" if slot == LOCAL else "RL_KEPT"
-        self.lines.append(f"{element} *p{number} = {space}({number});")
-        return f"p{number}"
-
-    def loop(self, dim: int, size: int, is_outer: bool = False, is_inner: bool = False) -> None:
-        """Open a loop with the variable `i<dim>`."""
-        first, end = 0, size
-        if is_outer and self.is_shared_out:
-            first, end, self.count = "start", "stop", size  # type: ignore[assignment]
-        hint = "RL_INDEPENDENT " if is_inner else ""
-        self.lines.append(f"{hint}for (int64_t i{dim} = {first}; i{dim} < {end}; i{dim}++) {{")
-
-    def loops(self, shape: Sequence[int]) -> None:
-        for dim, size in enumerate(shape):
-            self.loop(dim, size, is_outer=not dim, is_inner=dim == len(shape) - 1)
+    @contextlib.contextmanager
+    def loops(
+        self, shape: Sequence[int], is_outer: bool = False, is_inner: bool = False
+    ) -> Iterator[list[Expression]]:
+        """A loop for each dimension. The flags say whether they begin, and end, the whole nest."""
+        with contextlib.ExitStack() as stack:
+            positions: list[Expression] = []
+            for dim, size in enumerate(shape):
+                stop, start = self.bounds(size, is_outer and not dim)
+                kind = Hint.INDEPENDENT if is_inner and dim == len(shape) - 1 else Hint.NONE
+                positions.append(stack.enter_context(self.loop(stop, start, hint=kind)))
+            yield positions
 
     def launch(self) -> Launch:
-        grain = grain_for(self.count, self.work)
-        grain += -grain % _TASK_ALIGNMENT if grain > _TASK_ALIGNMENT else 0
-        function = Function("\n".join(self.lines), self.fuses_multiply_add)
-        return Launch(function, [*self.addresses], self.count, grain)
-
-    def close(self, count: int = 1) -> None:
-        self.lines += ["}"] * count
-
-
-def index(strides: Sequence[int]) -> str:
-    terms = [f"i{dim}" if s == 1 else f"i{dim} * {s}" for dim, s in enumerate(strides) if s]
-    return " + ".join(terms) or "0"
+        function = Function(CPrinter(self).body(), self.fuses_multiply_add)
+        words = [word for _, place in self.pointers for word in place]
+        grain = computed(_grain, self.count, self.work)
+        return Launch(function, [*words, *(size for _, size in self.sizes)], self.count, grain)
 
 
 def _in_order_of_use(step: Step) -> list[list[Ref]]:
@@ -88,10 +76,10 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
     inputs = []
 
     def key(ref: Ref) -> tuple[int, Shape]:
-        return rank.get(ref.node, rank.get(ref, len(rank))), ref.strides
+        return rank.get(ref.node, rank.get(ref, len(rank))), tuple(map(hint, ref.strides))
 
     for node in step.nodes:
-        commutes = node.op.expression in COMMUTATIVE
+        commutes = ir.formula_of(node) in COMMUTATIVE
         inputs.append(refs := sorted(node.inputs, key=key) if commutes else node.inputs)
         for ref in refs:
             rank.setdefault(ref, len(rank))
@@ -99,174 +87,174 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
     return inputs
 
 
-def render_maps(kernel: Kernel, step: Step) -> None:
+def maps(kernel: CpuKernel, step: Step) -> None:
     inputs = _in_order_of_use(step)
     outside = [ref for ref in dict.fromkeys(chain(*inputs)) if ref.node not in step.nodes]
     refs = [ref.refined(step.shape) for ref in outside] + [n.whole(step.shape) for n in step.writes]
     refs, _ = ir.coalesce(refs)
     shape, pointers = refs[0].shape, [kernel.pointer(ref) for ref in refs]
-    names: dict[Ref | Node, str] = {ref: f"x{number}" for number, ref in enumerate(outside)}
-
-    def load_those_at(depth: int) -> None:
-        for number, ref in enumerate(refs[: len(outside)]):
-            if (
-                max((dim + 1 for dim, stride in enumerate(ref.strides) if stride), default=0)
-                == depth
-            ):
-                element = f"{pointers[number]}[{index(ref.strides)}]"
-                kernel.lines.append(f"{c_type(ref.dtype)} x{number} = {element};")
-
-    load_those_at(0)
-    for dim, size in enumerate(shape):
-        kernel.loop(dim, size, is_outer=not dim, is_inner=dim == len(shape) - 1)
-        load_those_at(dim + 1)
-    for number, node in enumerate(step.nodes):
-        op, operands = node.op, []
-        for position, ref in enumerate(inputs[number]):
-            name = names.get(ref.node) or names[ref]
-            operands.append(name if position < op.conditions else c_cast(name, ref.dtype, op.dtype))
-        value = op.expression.format(*operands, T=c_type(op.dtype))
-        if not shape:  # the vector form is long to build, and every optimizer step has a few
-            value = value.replace("rl_pow(", "RL_LIBM(pow, ")
-        if node.dtype is dtypes.bool_ and op.dtype is dtypes.bool_:
-            value = c_cast(value, None, node.dtype)  # true + true is true
-        names[node] = f"v{number}"
-        kernel.lines.append(f"{c_type(node.dtype)} v{number} = {value};")
-        kernel.work += 10 if "rl_" in op.expression else 1
-    for node, ref, pointer in zip(
-        step.writes, refs[len(outside) :], pointers[len(outside) :], strict=True
-    ):
-        kernel.lines.append(f"{pointer}[{index(ref.strides)}] = {names[node]};")
-    kernel.close(len(shape))
+    values: dict[Ref | Node, Expression] = {}
+    positions: list[Expression] = []
+    with contextlib.ExitStack() as stack:
+        for depth in range(len(shape) + 1):
+            for name, ref, pointer in zip(outside, refs, pointers, strict=False):
+                if _depth(ref) == depth:
+                    values[name] = kernel.let(pointer[kernel.offset(positions, ref.strides)])
+            loop = kernel.loops(shape[depth : depth + 1], not depth, depth == len(shape) - 1)
+            positions += stack.enter_context(loop)
+        for node, own in zip(step.nodes, inputs, strict=True):
+            assert isinstance(node.op, ir.Map)
+            operands = [values[ref.node if ref.node in values else ref] for ref in own]
+            values[node] = kernel.apply(node.op, operands, node.dtype)
+            kernel.work += _COSTLY if node.op.formula.is_costly else 1
+        for at, node in enumerate(step.writes, len(outside)):
+            kernel.assign(pointers[at][kernel.offset(positions, refs[at].strides)], values[node])
     kernel.work = (kernel.work + len(refs)) * math.prod(shape)
 
 
-def render_copy(kernel: Kernel, source: Ref, target: Ref, adds_zero: bool) -> None:
+def _depth(ref: Ref) -> int:
+    """How many of the loops it takes to know which element it is."""
+    return max((dim + 1 for dim, stride in enumerate(ref.strides) if stride), default=0)
+
+
+def copy(kernel: CpuKernel, source: Ref, target: Ref, adds_zero: bool) -> None:
     if target.repeats:
         kernel.is_shared_out = False
     (source, target), _ = ir.coalesce([source, target])
-    read, written = kernel.pointer(source), kernel.pointer(target)
-    kernel.loops(source.shape)
-    value = f"{read}[{index(source.strides)}]{' + 0' * adds_zero}"
-    kernel.lines.append(f"{written}[{index(target.strides)}] = {value};")
-    kernel.close(len(source.shape))
+    read, written = kernel.pointer(source), kernel.pointer(target, source.dtype)
+    with kernel.loops(source.shape, is_outer=True, is_inner=True) as positions:
+        value = read[kernel.offset(positions, source.strides)]
+        there = written[kernel.offset(positions, target.strides)]
+        kernel.assign(there, value + 0 if adds_zero else value)
     kernel.work = 2 * math.prod(source.shape)
 
 
-def render_reduce(kernel: Kernel, node: Node) -> None:
-    op, (ref,) = node.op, node.inputs
-    kept = [dim for dim, gone in enumerate(op.reduced) if not gone]
-    reduced = sorted(set(range(len(ref.shape))) - set(kept), key=lambda dim: -abs(ref.strides[dim]))
-    sizes = [1 if gone else size for size, gone in zip(ref.shape, op.reduced, strict=True)]
-    dense = geometry.dense_strides(sizes)
-    result_strides = [0 if gone else step for step, gone in zip(dense, op.reduced, strict=True)]
-    is_long = math.prod(ref.shape[dim] for dim in reduced) > _SHORT_SUM
-    is_widened = (
-        op.kind == "sum" and ref.dtype.is_floating_point and (is_long or ref.dtype.itemsize > 4)
-    )
-    total = c_type(dtypes.float64 if is_widened else node.dtype)
-    source, result = kernel.pointer(ref), kernel.pointer(node.whole())
-    element, written = f"{source}[{index(ref.strides)}]", f"{result}[{index(result_strides)}]"
-    first = index([stride if dim in kept else 0 for dim, stride in enumerate(ref.strides)])
-    start = "0" if op.kind == "sum" else f"{source}[{first}]"
+def iota(kernel: CpuKernel, node: Node) -> None:
+    written = kernel.pointer(node.whole())
+    with kernel.loops(node.shape, is_outer=True, is_inner=True) as (position,):
+        kernel.assign(written[position], position)
+    kernel.work = node.numel
 
-    def combine(into: str, value: str) -> str:
-        if op.kind == "sum":
-            return f"{into} += {value};"
-        return f"{{ {total} next = {value}; {into} = rl_{op.kind}({into}, next); }}"
 
-    def for_block(dim: int, length: str | int, statement: str) -> str:
-        head = f"RL_INDEPENDENT for (int64_t l = 0; l < {length}; l++)"
-        return f"{head} {{ int64_t i{dim} = block + l; {statement} }}"
+class Reduction:
+    """Totals run across the kept dimension if that is contiguous, and else along the last one."""
 
-    runs_across = bool(kept) and abs(ref.strides[kept[-1]]) == 1
-    outer = kept[:-1] if runs_across else kept
-    for dim in outer:
-        kernel.loop(dim, ref.shape[dim], is_outer=dim == outer[0])
-    lines = kernel.lines
-    if runs_across:
-        inner, size = kept[-1], ref.shape[kept[-1]]
-        width = min(size, _COLUMN_BLOCK)
-        low, high = "0", str(size)
-        if not outer and kernel.is_shared_out and size > width:
-            low, high, kernel.count = "start", "stop", size
-        length = width if size == width else "length"
-        lines.append(f"for (int64_t block = {low}; block < {high}; block += {width}) {{")
-        lines.append(f"{total} totals[{width}]; int64_t length = rl_min({high} - block, {width});")
-        lines.append(for_block(inner, length, f"totals[l] = {start};"))
-        for dim in reduced:
-            kernel.loop(dim, ref.shape[dim])
-        lines.append(for_block(inner, length, combine("totals[l]", element)))
-        kernel.close(len(reduced))
-        lines += [for_block(inner, length, f"{written} = totals[l];"), "}"]
-    else:
-        inner, size = reduced[-1], ref.shape[reduced[-1]]
-        width = _PARTIAL_SUMS if size >= 2 * _PARTIAL_SUMS else 1
-        whole = size - size % width
-        lines.append(
-            f"{total} totals[{width}]; for (int l = 0; l < {width}; l++) totals[l] = {start};"
-        )
-        for dim in reduced[:-1]:
-            kernel.loop(dim, ref.shape[dim])
-        lines.append(f"for (int64_t block = 0; block < {whole}; block += {width})")
-        lines.append(for_block(inner, width, combine("totals[l]", element)))
-        if whole < size:
-            lines.append(f"{{ int64_t block = {whole};")
-            lines += [for_block(inner, size - whole, combine("totals[l]", element)), "}"]
-        kernel.close(len(reduced) - 1)
+    def __init__(self, kernel: CpuKernel, node: Node, op: ir.Reduce) -> None:
+        (ref,) = node.inputs
+        self.kernel, self.ref, self.kind = kernel, ref, op.kind
+        self.kept = [dim for dim, gone in enumerate(op.reduced) if not gone]
+        reduced = (dim for dim, gone in enumerate(op.reduced) if gone)
+        self.reduced = sorted(reduced, key=lambda dim: -abs(hint(ref.strides[dim])))
+        sizes = [1 if gone else size for size, gone in zip(ref.shape, op.reduced, strict=True)]
+        self.result_strides = geometry.dense_strides(sizes)
+        terms = math.prod(ref.shape[dim] for dim in self.reduced)
+        is_long = is_symbolic(terms) or terms > _SHORT_SUM or ref.dtype.itemsize > 4
+        is_widened = op.kind == "sum" and ref.dtype.is_floating_point and is_long
+        self.total = dtypes.float64 if is_widened else node.dtype
+        self.source, self.result = kernel.pointer(ref), kernel.pointer(node.whole())
+        self.positions: dict[int, Expression] = {}
+
+    def write(self) -> None:
+        kept, ref = self.kept, self.ref
+        runs_across = bool(kept) and ref.strides[kept[-1]] in (1, -1)
+        with self._loops(kept[:-1] if runs_across else kept, is_outer=True):
+            self._across(kept[-1]) if runs_across else self._along(self.reduced[-1])
+        self.kernel.work = 2 * math.prod(ref.shape)
+
+    @contextlib.contextmanager
+    def _loops(self, dims: list[int], is_outer: bool = False) -> Iterator[None]:
+        with self.kernel.loops([self.ref.shape[dim] for dim in dims], is_outer) as positions:
+            self.positions.update(zip(dims, positions, strict=True))
+            yield
+
+    @contextlib.contextmanager
+    def _block(self, dim: int, first: Expression, length: Expression | int) -> Iterator[Expression]:
+        with self.kernel.loop(length, hint=Hint.INDEPENDENT) as lane:
+            self.positions[dim] = first + lane
+            yield lane
+
+    def _at(self, pointer: Expression, strides: Shape, dims: list[int]) -> Expression:
+        positions = [self.positions[dim] for dim in dims]
+        return pointer[self.kernel.offset(positions, [strides[dim] for dim in dims])]
+
+    def _first(self) -> Expression | int:
+        return 0 if self.kind == "sum" else self._at(self.source, self.ref.strides, self.kept)
+
+    def _combine(self, total: Expression, value: Expression | None = None) -> None:
+        if value is None:
+            value = self._at(self.source, self.ref.strides, self.kept + self.reduced)
+        operation = ir.COMBINE[self.kind]
+        self.kernel.assign(total, operation(total, self.kernel.let(value, self.total)))
+
+    def _store(self, total: Expression) -> None:
+        self.kernel.assign(self._at(self.result, self.result_strides, self.kept), total)
+
+    def _across(self, inner: int) -> None:
+        kernel, size = self.kernel, self.ref.shape[inner]
+        is_one_block = not is_symbolic(size) and size <= _COLUMN_BLOCK
+        width = size if is_one_block else _COLUMN_BLOCK
+        stop, start = kernel.bounds(size, is_outer=len(self.kept) == 1 and not is_one_block)
+        with kernel.loop(stop, start, width) as block:
+            totals = kernel.array(self.total, width)
+            length = width if is_one_block else kernel.let(scalars.minimum(stop - block, width))
+            with self._block(inner, block, length) as lane:
+                kernel.assign(totals[lane], self._first())
+            with self._loops(self.reduced), self._block(inner, block, length) as lane:
+                self._combine(totals[lane])
+            with self._block(inner, block, length) as lane:
+                self._store(totals[lane])
+
+    def _along(self, inner: int) -> None:
+        kernel, size = self.kernel, self.ref.shape[inner]
+        width = _PARTIAL_SUMS if is_symbolic(size) or size >= 2 * _PARTIAL_SUMS else 1
+        rest, totals = size % width, kernel.array(self.total, width)
+        with kernel.loop(width) as lane:
+            kernel.assign(totals[lane], self._first())
+        with self._loops(self.reduced[:-1]):
+            with kernel.loop(size - rest, 0, width) as at, self._block(inner, at, width) as lane:
+                self._combine(totals[lane])
+            if is_symbolic(rest) or rest:
+                with self._block(inner, kernel.size(size - rest), rest) as lane:
+                    self._combine(totals[lane])
         while width := width // 2:
-            halves = combine("totals[l]", f"totals[l + {width}]")
-            lines.append(f"RL_INDEPENDENT for (int l = 0; l < {width}; l++) {halves}")
-        lines.append(f"{written} = totals[0];")
-    kernel.close(len(outer))
-    kernel.work = 2 * math.prod(ref.shape)
+            with kernel.loop(width, hint=Hint.INDEPENDENT) as lane:
+                self._combine(totals[lane], totals[lane + width])
+        self._store(totals[0])
 
 
 def _slices_are_apart(op: ir.Scatter) -> bool:
     """Whether a scatter writes to other elements at each step of its outer loop."""
     target = op.target
     inner = [*zip(target.shape[1:], target.strides[1:], strict=True), *op.axes]
-    return bool(target.shape) and sum((n - 1) * abs(s) for n, s in inner) < abs(target.strides[0])
+    reach = sum((size - 1) * abs(stride) for size, stride in inner)
+    return bool(target.shape) and at_least(abs(target.strides[0]), reach + 1)
 
 
-def render_indexed(kernel: Kernel, node: Node) -> None:
+def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
-    op = node.op
-    if isinstance(op, ir.Gather):
-        moving, fixed, indices = node.inputs[0], node.whole(), node.inputs[1:]
-    else:
-        moving, fixed, indices = op.target._replace(node=node), node.inputs[1], node.inputs[2:]
+    moving, fixed, indices = ir.indexed_operands(node, op)
+    if isinstance(op, ir.Scatter):
         kernel.is_shared_out &= _slices_are_apart(op)  # indices may repeat within one
-    moved, plain, *positions = (kernel.pointer(ref) for ref in (moving, fixed, *indices))
-    shape = moving.shape
-    depth = max(
-        (d + 1 for ref in indices for d, stride in enumerate(ref.strides) if stride), default=0
-    )
-    for dim in range(depth):
-        kernel.loop(dim, shape[dim], is_outer=not dim)
-    kernel.lines.append("int64_t at, shift = 0;")
-    for pointer, ref, (size, stride) in zip(positions, indices, op.axes, strict=True):
-        kernel.lines.append(f"at = {pointer}[{index(ref.strides)}];")
-        if op.wraps:
-            kernel.lines.append(f"if (at < 0) at += {size};")
-        kernel.lines.append(f"if (at < 0 || at >= {size}) return 1; shift += at * {stride};")
-    for dim in range(depth, len(shape)):
-        kernel.loop(dim, shape[dim], is_outer=not dim, is_inner=dim == len(shape) - 1)
-    there, here = f"{moved}[shift + {index(moving.strides)}]", f"{plain}[{index(fixed.strides)}]"
-    if isinstance(op, ir.Gather):
-        kernel.lines.append(f"{here} = {there};")
-    else:
-        assign = "=" if not op.accumulate else "|=" if node.dtype is dtypes.bool_ else "+="
-        kernel.lines.append(f"{there} {assign} {here};")
-    kernel.close(len(shape))
+    moved, plain, *pointers = (kernel.pointer(ref) for ref in (moving, fixed, *indices))
+    shape, depth = moving.shape, max(map(_depth, indices))
+    with kernel.loops(shape[:depth], is_outer=True) as outer:
+        chosen = [
+            p[kernel.offset(outer, x.strides)] for p, x in zip(pointers, indices, strict=True)
+        ]
+        start = kernel.let(moved + kernel.shift(chosen, op.axes, op.wraps))
+        with kernel.loops(shape[depth:], is_outer=not depth, is_inner=True) as inner:
+            there = start[kernel.offset(outer + inner, moving.strides)]
+            here = plain[kernel.offset(outer + inner, fixed.strides)]
+            if isinstance(op, ir.Gather):
+                kernel.assign(here, there)
+            else:
+                kernel.assign(there, there + cast(here, there.type) if op.accumulate else here)
     kernel.work = 4 * math.prod(shape)
 
 
-def render_check(kernel: Kernel, node: Node) -> None:
+def check(kernel: CpuKernel, node: Node) -> None:
     (ref,) = node.inputs
-    kernel.lines.append("uint8_t failed = 0;")
-    pointer = kernel.pointer(ref)
-    kernel.loops(ref.shape)
-    kernel.lines.append(f"failed |= !{pointer}[{index(ref.strides)}];")
-    kernel.close(len(ref.shape))
-    kernel.lines.append("if (failed) return 1;")
+    pointer, failed = kernel.pointer(ref), kernel.let(0, dtypes.bool_)
+    with kernel.loops(ref.shape, is_outer=True, is_inner=True) as positions:
+        kernel.assign(failed, failed | (pointer[kernel.offset(positions, ref.strides)] == 0))
+    kernel.fail_if(failed)

@@ -1,30 +1,50 @@
-"""The C types of tensor elements."""
+"""Prints a kernel as the body of a C function."""
 
-from rushlight.core import dtypes
+from __future__ import annotations
 
-ARITHMETIC = {
+from rushlight._backends.native.launch import LOCAL
+from rushlight._backends.printer import NUMBERS, Printer
+from rushlight._compiler.ir.kernel import Hint, Kernel
+from rushlight.core import dtypes, scalars
+from rushlight.core.scalars import Apply, Machine, Vector
+
+_TYPES: dict[scalars.Type, str] = {
+    **NUMBERS,
+    Machine.INDEX: "int64_t",
+    Vector(dtypes.float32): "rl_vector_float",
+    Vector(dtypes.float64): "rl_vector_double",
     dtypes.bool_: "uint8_t",
-    dtypes.uint8: "uint8_t",
-    dtypes.int8: "int8_t",
-    dtypes.int16: "int16_t",
-    dtypes.int32: "int32_t",
-    dtypes.int64: "int64_t",
-    dtypes.float32: "float",
-    dtypes.float64: "double",
 }
 # Generated code only moves the other dtypes around; their arithmetic is left to eager kernels.
 _BITS = {2: "uint16_t", 8: "uint64_t", 16: "rl_bits128"}
 
 
-def c_type(dtype: dtypes.dtype) -> str:
-    return ARITHMETIC.get(dtype) or _BITS[dtype.itemsize]
+class CPrinter(Printer):
+    """One thread is the whole of a block, so it shares arrays with none and waits for none."""
 
+    types = _TYPES
+    hints = {Hint.INDEPENDENT: "RL_INDEPENDENT ", Hint.ROLLED: "RL_ROLLED "}  # noqa: RUF012
+    failure, barrier, shared = "return 1;", "", ""
 
-def c_cast(expression: str, source: dtypes.dtype | None, dtype: dtypes.dtype) -> str:
-    """Convert as `Tensor.to` does. `source` is None for the result of C's own promotions."""
-    if source is dtype:
-        return expression
-    if dtype is dtypes.bool_:
-        return f"(({expression}) != 0)"
-    is_narrowing = source and source.is_floating_point and dtype._kind == "i" and dtype.itemsize < 4
-    return f"(({c_type(dtype)}){'(int32_t)' if is_narrowing else ''}({expression}))"
+    def __init__(self, kernel: Kernel) -> None:
+        self._kernel = kernel
+
+    def type(self, kind: scalars.Type) -> str:
+        is_opaque = isinstance(kind, dtypes.dtype) and kind not in _TYPES
+        return _BITS[kind.itemsize] if is_opaque else super().type(kind)  # type: ignore[union-attr]
+
+    def applied(self, value: Apply, operands: list[str]) -> str:
+        # The vector form is long to build, and every optimizer step has a few single powers.
+        if value.operation is scalars.pow_ and not self._kernel.has_loops:
+            return f"RL_LIBM(pow, {', '.join(operands)})"
+        return super().applied(value, operands)
+
+    def body(self) -> str:
+        """Its words are a slot and an offset for each pointer, and then the sizes."""
+        kernel, lines = self._kernel, []
+        for number, (variable, (slot, _)) in enumerate(kernel.pointers):
+            space = "RL_SHARED" if slot > LOCAL else "RL_LOCAL" if slot == LOCAL else "RL_KEPT"
+            lines.append(self.declared(variable, f"{space}({number})"))
+        for number, (variable, _) in enumerate(kernel.sizes, 2 * len(kernel.pointers)):
+            lines.append(self.declared(variable, f"ref[{number}]"))
+        return "\n".join([*lines, *self.lines(kernel.body)])

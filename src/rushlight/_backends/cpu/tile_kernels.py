@@ -5,115 +5,103 @@ Here `start` and `stop` are the rows of the tile, which may be fewer than its la
 
 from __future__ import annotations
 
+import contextlib
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
-from rushlight._backends.cpu.loops import Kernel, index, place_of
-from rushlight._backends.cpu.printer import c_type
+from rushlight._backends.cpu.loops import START, STOP, CpuKernel
 from rushlight._backends.native.launch import LOCAL, Launch, Location
 from rushlight._backends.native.products import even_block, matrix_function
 from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.ir.kernel import Do, Hint, place_of
 from rushlight._compiler.passes.regions import FLOATS, Accumulate, Export, Load, Region, TileProduct
+from rushlight.core.scalars import Expression, Operation, Pointer, Vector, cast
 
 _ACCUMULATORS = 12  # with its operands, a block then fits 16 vector registers
+_clear = Operation("clear")  # of a pointer and a number of bytes
+_hold = Operation("hold")  # keeps a vector in a register
 
 
-def _vector(ref: Ref) -> str:
-    return f"rl_vector_{c_type(ref.dtype)}"
-
-
-def _blocks(
-    kernel: Kernel, name: str, size: int, block: int, render: Callable[[int], None]
-) -> None:
+def _blocks(kernel: CpuKernel, size: int, block: int) -> Iterator[tuple[Expression, int]]:
     """Cover `size` with whole blocks in a loop, and the rest with one smaller block."""
     whole = size - size % block
     for first, end, step in ((0, whole, block), (whole, size, size - whole)):
         if first < end:
-            kernel.lines.append(
-                f"RL_ROLLED for (int64_t {name} = {first}; {name} < {end}; {name} += {step}) {{"
-            )
-            render(step)
-            kernel.close()
+            with kernel.loop(end, first, step, Hint.ROLLED) as position:
+                yield position, step
 
 
-def _clear_spare_lanes(kernel: Kernel, ref: Ref, pointer: str) -> None:
+@contextlib.contextmanager
+def _rolled(kernel: CpuKernel, shape: Sequence[int]) -> Iterator[list[Expression]]:
+    with contextlib.ExitStack() as stack:
+        yield [stack.enter_context(kernel.loop(size, hint=Hint.ROLLED)) for size in shape]
+
+
+def _clear_spare_lanes(kernel: CpuKernel, ref: Ref, pointer: Expression) -> None:
     """What was computed from the padding of a short tile must not reach a sum."""
-    lanes, size = ref.shape[-1], ref.dtype.itemsize
-    kernel.lines.append(f"if (stop - start < {lanes}) {{")
-    for dim, length in enumerate(ref.shape[:-1]):
-        kernel.lines.append(f"RL_ROLLED for (int64_t i{dim} = 0; i{dim} < {length}; i{dim}++)")
-    first = f"({c_type(ref.dtype)} *){pointer} + {index(ref.strides[:-1])} + (stop - start)"
-    kernel.lines += [f"rl_clear({first}, ({lanes} - (stop - start)) * {size});", "}"]
+    lanes, rows = ref.shape[-1], STOP - START
+    with kernel.when(rows < lanes), _rolled(kernel, ref.shape[:-1]) as positions:
+        first = cast(pointer, Pointer(ref.dtype)) + kernel.offset(positions, ref.strides) + rows
+        kernel.add(Do(_clear(first, (lanes - rows) * ref.dtype.itemsize)))
 
 
-def _render_accumulate(kernel: Kernel, node: Node, total: Location, vector_bytes: int) -> None:
+def _accumulate(
+    kernel: CpuKernel, node: Node, strides: Sequence[int], total: Location, vector_bytes: int
+) -> None:
     first = node.inputs[0]
-    vector, per_vector = _vector(first), vector_bytes // first.dtype.itemsize
-    vectors, lines = first.shape[-1] // per_vector, kernel.lines
+    vector, per_vector = Vector(first.dtype), vector_bytes // first.dtype.itemsize
+    vectors = first.shape[-1] // per_vector
     pointers = [kernel.pointer(ref, vector) for ref in node.inputs]
-    sums = kernel.pointer_to(total, vector)
+    sums = kernel.pointer(total, vector)
     for ref, pointer in zip(node.inputs, pointers, strict=True):
         _clear_spare_lanes(kernel, ref, pointer)
     kernel.fuses_multiply_add = True
     if len(node.inputs) == 1:
-        for dim, size in enumerate(first.shape[:-1]):
-            lines.append(f"RL_ROLLED for (int64_t i{dim} = 0; i{dim} < {size}; i{dim}++)")
-        at = index([stride // per_vector for stride in first.strides[:-1]])
-        terms = " + ".join(f"{pointers[0]}[{at} + {v}]" for v in range(vectors))
-        lines.append(f"{sums}[{index(node.op.strides)}] += {terms};")
+        with _rolled(kernel, first.shape[:-1]) as positions:
+            at = kernel.offset(positions, [stride // per_vector for stride in first.strides])
+            terms = [pointers[0][at + each] for each in range(vectors)]
+            held = sums[kernel.offset(positions, strides)]
+            kernel.assign(held, held + sum(terms[1:], terms[0]))
         return
-    (left, right), (a, b) = node.inputs, pointers
-    rows, columns = left.shape[0], right.shape[0]
-    left_step, right_step = left.strides[0] // per_vector, right.strides[0] // per_vector
 
-    def block(tall: int, wide: int) -> None:
-        cells = list(itertools.product(range(tall), range(wide)))
-        lines.append(f"{vector} *at = {sums} + i * {columns} + j;")
-        lines.append(
-            f"{vector} " + ", ".join(f"s{i}_{j} = at[{i * columns + j}]" for i, j in cells) + ";"
-        )
-        lines.append(f"RL_ROLLED for (int64_t v = 0; v < {vectors}; v++) {{")
-        for j in range(wide):
-            lines.append(f"{vector} b{j} = {b}[(j + {j}) * {right_step} + v]; RL_HOLD(b{j});")
-        for i in range(tall):
-            lines.append(f"{vector} a{i} = {a}[(i + {i}) * {left_step} + v]; RL_HOLD(a{i});")
-            lines.append(" ".join(f"s{i}_{j} += a{i} * b{j};" for j in range(wide)))
-        kernel.close()
-        lines.extend(f"at[{i * columns + j}] = s{i}_{j};" for i, j in cells)
+    def held_vector(side: int, row: Expression, at: Expression) -> Expression:
+        value = kernel.let(pointers[side][row * (node.inputs[side].strides[0] // per_vector) + at])
+        kernel.add(Do(_hold(value)))
+        return value
 
-    wide = even_block(columns, 3)
-    tall = even_block(rows, min(_ACCUMULATORS // wide, 6))
-    _blocks(
-        kernel,
-        "i",
-        rows,
-        tall,
-        lambda t: _blocks(kernel, "j", columns, wide, lambda w: block(t, w)),
-    )
+    rows, columns = (ref.shape[0] for ref in node.inputs)
+    widest = even_block(columns, 3)
+    for row, tall in _blocks(kernel, rows, even_block(rows, min(_ACCUMULATORS // widest, 6))):
+        for column, wide in _blocks(kernel, columns, widest):
+            corner = kernel.let(sums + row * columns + column)
+            cells = list(itertools.product(range(tall), range(wide)))
+            block = {(i, j): kernel.let(corner[i * columns + j]) for i, j in cells}
+            with kernel.loop(vectors, hint=Hint.ROLLED) as at:
+                right = [held_vector(1, column + j, at) for j in range(wide)]
+                for i in range(tall):
+                    left = held_vector(0, row + i, at)
+                    for j in range(wide):
+                        kernel.assign(block[i, j], block[i, j] + left * right[j])
+            for i, j in cells:
+                kernel.assign(corner[i * columns + j], block[i, j])
 
 
-def _render_load(kernel: Kernel, node: Node) -> None:
+def _load(kernel: CpuKernel, node: Node) -> None:
     (ref,) = node.inputs
     source, tile = kernel.pointer(ref), kernel.pointer(node.whole())
-    lanes, features = node.shape[-1], ref.shape[1:]
-    kernel.lines.append(f"if (stop - start < {lanes}) rl_clear({tile}, {node.nbytes});")
-    for dim, length in enumerate(features):
-        kernel.loop(dim, length)
-    inside, outside = index(node.whole().strides[:-1]), index(ref.strides[1:])
-    kernel.lines.append("RL_INDEPENDENT for (int64_t row = start; row < stop; row++)")
-    kernel.lines.append(
-        f"{tile}[{inside} + row - start] = {source}[{outside} + row * {ref.strides[0]}];"
-    )
-    kernel.close(len(features))
+    rows = STOP - START
+    with kernel.when(rows < node.shape[-1]):
+        kernel.add(Do(_clear(tile, node.nbytes)))
+    with kernel.loops(ref.shape[1:]) as at, kernel.loop(STOP, START, 1, Hint.INDEPENDENT) as row:
+        there = tile[kernel.offset([*at, row - START], node.whole().strides)]
+        kernel.assign(there, source[kernel.offset([row, *at], ref.strides)])
 
 
-def _render_export(kernel: Kernel, node: Node) -> None:
-    (ref,) = node.inputs
-    tile, whole = kernel.pointer(ref), kernel.pointer(node.op.whole.whole())
+def _export(kernel: CpuKernel, ref: Ref, array: Node) -> None:
+    tile, whole = kernel.pointer(ref), kernel.pointer(array.whole())
     width, lanes = ref.shape
-    kernel.lines.append("for (int64_t row = start; row < stop; row++)")
-    kernel.lines.append(f"RL_ROLLED for (int64_t i = 0; i < {width}; i++)")
-    kernel.lines.append(f"{whole}[row * {width} + i] = {tile}[i * {lanes} + row - start];")
+    with kernel.loop(STOP, START) as row, kernel.loop(width, hint=Hint.ROLLED) as at:
+        kernel.assign(whole[row * width + at], tile[at * lanes + row - START])
 
 
 def tile_launch(
@@ -121,7 +109,7 @@ def tile_launch(
 ) -> Launch:
     """The call for a node that only tiles have: of a fixed kernel, wherever one fits."""
     op, inputs, lanes = node.op, node.inputs, region.lanes
-    first, kernel = inputs[0], Kernel(locations, is_shared_out=False)
+    first, kernel = inputs[0], CpuKernel(locations, is_shared_out=False)
 
     def fixed(name: str, operands: Sequence[Ref | Location], *sizes: int) -> Launch:
         places = [place_of(x, locations) if isinstance(x, Ref) else x for x in operands]
@@ -134,22 +122,22 @@ def tile_launch(
             sizes = columns, lanes, depth, across, down, inputs[1].strides[-2]
             matrices = node.shape[0] // columns, inputs[1].strides[0]
             return fixed("rl_tile_product", [*inputs, node.whole()], *sizes, *matrices)
-        case Accumulate(total, is_first, is_spread):
+        case Accumulate(total, is_first, is_spread, strides):
             place = Location(LOCAL, region.totals[total])
             if not is_spread:
                 steps = first.strides[0], 1, inputs[1].strides[0]
                 return fixed(
                     "rl_tile_accumulate", [*inputs, place], *node.shape, not is_first, *steps
                 )
-            _render_accumulate(kernel, node, place, vector_bytes)
+            _accumulate(kernel, node, strides, place, vector_bytes)
         case Load(choices, wraps):
             if node.dtype in FLOATS and first.strides[1:] in ((1,), ()):
                 picks, layout = inputs[-1], (node.numel // lanes, lanes, first.strides[0])
                 picking = choices, picks.strides[0], wraps
                 return fixed("rl_load_rows", [first, node.whole(), picks], *layout, *picking)
-            _render_load(kernel, node)
+            _load(kernel, node)
         case Export(whole):
             if node.dtype in FLOATS:
                 return fixed("rl_store_rows", [whole.whole(), first, first], *first.shape)
-            _render_export(kernel, node)
+            _export(kernel, first, whole)
     return kernel.launch()

@@ -158,11 +158,14 @@ def build(kernels: Iterable[str], home: device) -> bool:
     return bool(new)
 
 
-def launcher(text: str, threads: int, words: int, home: device) -> Callable[[list[int]], None]:
-    """A function that queues a built kernel. Its only parameter is a structure of so many words."""
-    function, grid = _built[home, text], (-(-threads // _BLOCK),)
-    structure = np.dtype([("words", np.int64, (words,))])
-    return lambda values: function(grid, (_BLOCK,), (np.array(values, np.int64).view(structure),))
+def launcher(text: str, words: int, home: device) -> Callable[[int, list[int]], None]:
+    """A function that queues threads of a built kernel, whose parameter is so many words."""
+    function, structure = _built[home, text], np.dtype([("words", np.int64, (words,))])
+
+    def launch(threads: int, values: list[int]) -> None:
+        function((-(-threads // _BLOCK),), (_BLOCK,), (np.array(values, np.int64).view(structure),))
+
+    return launch
 
 
 def captured(queue_kernels: Callable[[], None]) -> Callable[[], None]:

@@ -5,29 +5,23 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-import numpy as np
-
 from rushlight._backends.cuda import library, transfers
 from rushlight._backends.cuda.executable import keys_from
 from rushlight._backends.cuda.folding import is_for_cublas
-from rushlight._backends.cuda.lowering import Lowering, Scalar, specs_of
+from rushlight._backends.cuda.lowering import Lowering, specs_of
 from rushlight._backends.cuda.program import Program
 from rushlight._compiler import ir
-from rushlight._compiler.capture.recorder import is_filled
-from rushlight._compiler.ir.graph import Call, Graph, Input, Window
+from rushlight._compiler.executable import NumberTable, Run
+from rushlight._compiler.ir.graph import GraphBuilder, Window
+from rushlight._compiler.passes.decomposition import is_filled
 from rushlight.arrays import host
-from rushlight.core import dtypes, hardware
+from rushlight.core import hardware
 from rushlight.core.primitive import Kernel, Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 from rushlight.primitives import copies, matmul
 
-_SCALARS = {
-    bool: dtypes.bool_,
-    int: dtypes.int64,
-    float: dtypes.float64,
-    complex: dtypes.complex128,
-}
+_NUMBERS = (bool, int, float, complex)
 
 
 class GpuKernel:
@@ -61,48 +55,42 @@ class GpuKernel:
         return library.kernel(plan) if is_usual and primitive in library.FUNCTIONS else self.on_host
 
     def _generated(self) -> Kernel | None:
-        plan, home, graph, operands = self._plan, self._home, Graph(), list[Any]()
+        plan, home, builder, operands = self._plan, self._home, GraphBuilder(), list[object]()
         for position, spec in enumerate(plan.operands):
             if isinstance(spec, Spec):
-                graph.values.append(value := Input(position, spec.span))
+                value = builder.input(spec.span)
                 operands.append(Window(value if spec.numel else None, 0, spec))
-            elif spec in _SCALARS:
-                graph.values.append(value := Input(position, _SCALARS[spec].itemsize))
-                operands.append(Scalar(value, _SCALARS[spec]))
+            elif spec in _NUMBERS:
+                operands.append(builder.number(spec))
             elif plan.primitive.is_random and not position:
                 operands.append(spec.__new__(spec))  # stands for the generator of each call
             else:
                 return None
-        graph.values.append(call := Call(plan, tuple(operands)))
-        graph.input_count, graph.outputs = len(operands), [(call, plan.spec)]
-        lowered = (lowering := Lowering(graph)).lower(graph)
+        graph = builder.finish([(builder.call(plan, operands), plan.spec)])
+        lowered = (lowering := Lowering(graph)).lower()
         if any(isinstance(each.op, ir.Eager) and each.op.plan is plan for each in lowered.nodes):
             return None
-        program = Program(lowered, len(operands) + 1, home, is_replayed=False)
-        preparers = [_preparer(spec, home) for spec in plan.operands]
+        program = Program(lowered, graph.input_count + 2, home, is_replayed=False)
+        table = NumberTable(list(lowering.slots.values()))
+        tensors = [(at, x.device is home) for at, x in enumerate(plan.operands) if type(x) is Spec]
+        numbers = [at for at, kind in enumerate(plan.operands) if kind in _NUMBERS]
 
-        def run(*given: Any) -> Array:
-            arrays = [prepare(each) for prepare, each in zip(preparers, given, strict=True)]
+        def kernel(*given: Any) -> Array:
+            arrays = [
+                given[at] if is_here else hardware.on_host(given[at]) for at, is_here in tensors
+            ]
+            run = Run([given[at] for at in numbers])
+            try:
+                arrays.append(table.filled(run))
+            except OverflowError:
+                raise library.Declined from None
             keys = keys_from([given[0] for _ in lowering.generators])
             result = hardware.allocate(plan.spec)
-            if not program.run([*arrays, keys, result], []):
+            if not program.run([*arrays, keys, result], run):
                 raise library.Declined
             return result
 
-        return run
-
-
-def _preparer(spec: Spec | type, home: Any) -> Rule:
-    if isinstance(spec, Spec):
-        return (lambda array: array) if spec.device is home else hardware.on_host
-    return functools.partial(_scalar, dtype=_SCALARS[spec]) if spec in _SCALARS else lambda _: None
-
-
-def _scalar(number: Any, dtype: dtypes.dtype) -> Array:
-    try:
-        return np.array(number, dtype._numpy)
-    except OverflowError:
-        raise library.Declined from None
+        return kernel
 
 
 def _is_large_product(plan: Plan) -> bool:

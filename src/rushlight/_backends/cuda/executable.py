@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.cpu.schedule import EagerCall
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.kernels import texts_of
 from rushlight._backends.cuda.lowering import Lowering
 from rushlight._backends.cuda.program import Program
 from rushlight._compiler import ir
-from rushlight._compiler.executable import Executable, Timing, Unbuildable
+from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
 from rushlight._compiler.ir.graph import Graph, Input, Window
+from rushlight._compiler.passes.schedule import EagerCall
 from rushlight.core import hardware
+from rushlight.core.symbolic import hint
 from rushlight.core.tensor_base import Array
 
 _MAX_HOST_BYTES = 2**27
@@ -29,7 +30,7 @@ def keys_from(generators: list[Any]) -> Array:
 
 
 class GpuExecutable(Executable):
-    def _lowered(self, graph: Graph) -> ir.Program:
+    def _lowering(self, graph: Graph) -> Lowering:
         gpus, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
         if len(gpus) > 1:
             raise Unbuildable("a step can be compiled for one GPU, and this one uses several")
@@ -37,27 +38,32 @@ class GpuExecutable(Executable):
             raise Unbuildable(f"each replay would copy {on_host:,} bytes of CPU tensors to the GPU")
         (self._home,), lowering = gpus, Lowering(graph)
         self._drawing = lowering.generators
-        return lowering.lower(graph)
+        return lowering
 
     def _build(self, program: ir.Program, graph: Graph) -> None:
-        self._program = Program(program, graph.input_count + 1, self._home, is_replayed=True)
+        # A CUDA graph holds its sizes, so with symbolic ones the kernels are launched one by one.
+        self._program = Program(program, graph.input_count + 2, self._home, not graph.symbols)
         self.plan, self.is_new_code = self._program.plan, self._program.is_new_code
         self._nanoseconds: list[int] = []
 
     def _listing(self) -> list[str]:
         return [f"kernel_{n}{text}" for n, text in enumerate(texts_of(self.plan.launches))]
 
-    def _attempt(self, arrays: list[Array], outputs: list[Array], received: list[Array]) -> bool:
+    def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
         arrays = [*arrays, keys_from(self._drawing), *outputs]
         if self.runs not in _TIMED_RUNS:
-            return self._program.run(arrays, received)
+            return self._program.run(arrays, run)
         with driver.on(self._home):
             driver.wait()
             began = time.perf_counter_ns()
-            has_passed = self._program.run(arrays, received)
+            has_passed = self._program.run(arrays, run)
             driver.wait()
         self._nanoseconds.append(time.perf_counter_ns() - began)
         return has_passed
+
+    @property
+    def kept_bytes(self) -> int:
+        return 0 if self.symbols else self.plan.arena_bytes
 
     def release_memory(self) -> None:
         self._program.release_memory()
@@ -70,7 +76,9 @@ class GpuExecutable(Executable):
         label = (
             f"{kernels} kernels in {'one CUDA graph' if graphs == 1 else f'{graphs} CUDA graphs'}"
         )
-        yield Timing(label, min(self._nanoseconds, default=0))
+        yield Timing(
+            f"{kernels} kernels" if self.symbols else label, min(self._nanoseconds, default=0)
+        )
         yield from (Timing(each.label, 0, is_eager=True) for each in between)
 
 
@@ -79,4 +87,4 @@ def _host_bytes(graph: Graph) -> int:
     on_host = (
         x for x in windows if isinstance(x, Window) and x.spec.device not in hardware.devices
     )
-    return sum(each.nbytes for each in {x.value for x in on_host} if isinstance(each, Input))
+    return sum(hint(each.nbytes) for each in {x.value for x in on_host} if isinstance(each, Input))

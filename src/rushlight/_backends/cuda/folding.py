@@ -11,6 +11,7 @@ from rushlight._compiler.ir.builder import Builder
 from rushlight.core import dtypes
 from rushlight.core.devices import device
 from rushlight.core.spec import make_spec
+from rushlight.core.symbolic import hint
 from rushlight.primitives import matmul
 
 # Multiplications. CuPy cannot put cuBLAS into a graph, so a smaller product is not worth the break.
@@ -20,7 +21,7 @@ _WARP, _SHORT, _LONGEST = 32, 64, 4096  # terms for one thread
 
 
 def is_for_cublas(multiplications: int, dtype: dtypes.dtype) -> bool:
-    return multiplications >= _MIN_CUBLAS and dtype._differentiable
+    return hint(multiplications) >= _MIN_CUBLAS and dtype._differentiable
 
 
 def folded(program: ir.Program, home: device) -> list[Node]:
@@ -29,28 +30,30 @@ def folded(program: ir.Program, home: device) -> list[Node]:
     for node in program.nodes:
         builder.label = node.label
         if isinstance(node.op, ir.Reduce):
-            _reduction(builder, node)
+            _reduction(builder, node, node.op)
         elif isinstance(node.op, ir.Product):
             _product(builder, node, home)
         builder.nodes.append(node)
     return builder.nodes
 
 
-def _reduction(builder: Builder, node: Node) -> None:
-    (ref,), marks = node.inputs, node.op.reduced
+def _reduction(builder: Builder, node: Node, op: ir.Reduce) -> None:
+    (ref,), marks = node.inputs, op.reduced
     kept = [dim for dim, is_reduced in enumerate(marks) if not is_reduced]
-    reduced = sorted(set(range(len(marks))) - set(kept), key=lambda dim: -abs(ref.strides[dim]))
-    _fold(builder, node, node.op.kind, [ref.permuted([*kept, *reduced])], len(kept))
+    reduced = sorted(
+        set(range(len(marks))) - set(kept), key=lambda dim: -abs(hint(ref.strides[dim]))
+    )
+    _fold(builder, node, op.kind, [ref.permuted([*kept, *reduced])], len(kept))
 
 
 def _product(builder: Builder, node: Node, home: device) -> None:
     left, right = node.inputs
     *batch, rows, depth = left.shape
-    if is_for_cublas(node.numel * depth, node.dtype) and min(*left.strides, *right.strides) >= 0:
+    if is_for_cublas(node.numel * depth, node.dtype) and left.runs_forward and right.runs_forward:
         specs = tuple(make_spec(ref.shape, ref.dtype, home, ref.strides) for ref in node.inputs)
         node.op = ir.Eager(matmul.matmul.plan(specs), (..., ...))
         return
-    if abs(right.strides[-1]) > 1 and right.shape[-1] > 1 and rows >= 8 * _WARP:
+    if abs(right.strides[-1]) > 1 and right.shape[-1] > 1 and hint(rows) >= 8 * _WARP:
         right = builder.copy(right).whole(right.shape)  # so that neighbours read neighbours
     shape = (*batch, rows, right.shape[-1], depth)
     factors = [
@@ -65,12 +68,15 @@ def _fold(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -
     while True:
         refs, is_kept = ir.coalesce(refs, [dim < kept for dim in range(len(refs[0].shape))])
         kept = sum(is_kept)
-        terms = math.prod(refs[0].shape[kept:])
+        count = math.prod(refs[0].shape[kept:])
+        terms = hint(count)
         runs_along = terms > 1 and all(abs(ref.strides[-1]) == 1 for ref in refs)
-        filling = min(_THREADS // node.numel, terms // _WARP)
+        filling = min(_THREADS // hint(node.numel), terms // _WARP)
         # Where the terms lie side by side, a warp shares them, and so reads whole lines.
         fewest = max(-(-terms // _LONGEST), _WARP * runs_along)
         chunks = 1 if terms <= _SHORT else max(filling, fewest)
+        # Every chunk of an extreme needs a term. The comparison guards a symbolic count.
+        chunks = chunks if kind == "sum" or chunks <= count else 1
         op = Fold(kind, kept, chunks, runs_along)
         if chunks == 1:
             node.op, node.inputs = op, refs

@@ -1,4 +1,4 @@
-"""Renders the compiler's loops as CUDA kernels, with one thread for each element of the result.
+"""Makes kernels for a GPU of the compiler's loops, with one thread for each element of the result.
 
 Sizes and strides are parameters, so other shapes need no new build.
 """
@@ -10,236 +10,160 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from rushlight._backends.cpu.loops import place_of
-from rushlight._backends.cpu.printer import ARITHMETIC
+from rushlight._backends.cuda.operations import Draw, Fold
+from rushlight._backends.cuda.printer import CudaPrinter
 from rushlight._backends.native.launch import Location
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.ir.kernel import Do, Hint, Kernel
 from rushlight._compiler.passes.fusion import Step
 from rushlight.core import dtypes
-from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
-from rushlight.primitives import pointwise
+from rushlight.core.scalars import INDEX, Expression, Machine, Operation, Variable, cast, select
 
-_HALVES = (dtypes.float16, dtypes.bfloat16)
-TYPES = ARITHMETIC | {
-    dtypes.bool_: "bool",
-    dtypes.float16: "rl_float16",
-    dtypes.bfloat16: "rl_bfloat16",
-    dtypes.complex64: "rl_complex<float>",
-    dtypes.complex128: "rl_complex<double>",
-}
-_SMALL = 2**30  # positions below this are computed in 32 bits, which is much quicker
-# Signed overflow is undefined in CUDA, so integers take these as unsigned ones.
-_WRAPPING = {
-    getattr(pointwise, name).c for name in ("add", "addcmul", "cube", "mul", "neg", "square", "sub")
-}
-_HEADER = 3  # words, as in prelude.cuh
+_SMALL = 2**30  # positions below this are computed in 32 bits
+_THREAD = Variable(INDEX, "i")
+_philox = Operation("philox", result=Machine.NOISE)
+_add_to, _multiply_add = Operation("add_to"), Operation("multiply_add")
 
 
 class Launch(NamedTuple):
-    """`words` follow the two addresses that every kernel is given."""
+    """`words` follow the two addresses that every kernel is given. The first counts threads."""
 
     text: str
-    threads: int
     words: list[int | Location]
     can_fail: bool
 
 
-def cast(value: str, source: DType | None, dtype: DType) -> str:
-    """Convert as `Tensor.to` does. `source` is None for the result of C++'s own promotions."""
-    if source is dtype:
-        return value
-    if source in _HALVES:
-        return cast(f"rl_widened({value})", dtypes.float32, dtype)
-    if source and source.is_complex and not dtype.is_complex:
-        if dtype is dtypes.bool_:
-            return f"({value} != 0)"
-        return cast(f"{value}.re", source.to_real(), dtype)
-    if dtype in _HALVES:
-        return f"rl_to_{dtype._name}({value})"
-    is_narrowing = source and source.is_floating_point and dtype._kind == "i" and dtype.itemsize < 4
-    return f"(({TYPES[dtype]}){'(int32_t)' if is_narrowing else ''}({value}))"
-
-
-class _Kernel:
+class GpuKernel(Kernel):
     def __init__(self, locations: Mapping[Node, Location], threads: int) -> None:
-        self._locations, self._threads, self._reach = locations, threads, threads
-        self.lines: list[str] = []
-        self._words: list[int | Location] = [threads]
+        super().__init__(locations)
+        self._threads = self.reach = threads  # at least as far as any position goes
 
-    def word(self, value: int | Location) -> str:
-        self._words.append(value)
-        return f"a.w[{len(self._words) + _HEADER - 2}]"
+    def size(self, value: int) -> Expression:
+        self.reach += abs(value)
+        return self.parameter(value)
 
-    def size(self, value: int, times: int = 1) -> str:
-        self._reach += abs(value) * times
-        return f"(index){self.word(value)}"
-
-    def pointer(self, ref: Ref) -> str:
-        word = self.word(place_of(ref, self._locations))
-        name, element = f"p{len(self._words)}", TYPES[ref.dtype]
-        self.lines.append(f"{element} *{name} = ({element} *)rl_address(a.w[0], {word});")
-        return name
-
-    def offsets(self, position: str, shape: Shape, layouts: Sequence[Shape]) -> list[str]:
+    def offsets(
+        self, position: Expression, shape: Shape, layouts: Sequence[Shape]
+    ) -> list[Expression]:
         """For each set of strides, how far in the element at a flat position is."""
+        digits = [position]
         if len(shape) > 1 and any(map(any, layouts)):
-            self.lines.append(f"index {position}0 = {position};")
-            for dim in reversed(range(1, len(shape))):
-                size = self.size(shape[dim])
-                self.lines.append(f"index {position}{dim} = {position}0 % {size};")
-                self.lines.append(f"{position}0 /= {size};")
-        names = [f"{position}{dim}" for dim in range(len(shape))] if len(shape) > 1 else [position]
-        return [
-            " + ".join(
-                f"{name} * {self.size(stride, size)}"
-                for name, size, stride in zip(names, shape, strides, strict=False)
-                if stride
-            )
-            or "0"
-            for strides in layouts
-        ]
+            digits = [self.let(position)]
+            for size in map(self.size, shape[:0:-1]):
+                digits.insert(1, self.let(digits[0] % size))
+                self.assign(digits[0], digits[0] / size)
+        self.reach += sum(n * abs(s) for each in layouts for n, s in zip(shape, each, strict=True))
+        return [self.offset(digits, strides) for strides in layouts]
 
-    def elements(self, refs: Sequence[Ref]) -> list[str]:
-        """Each reference's element for this thread."""
+    def addresses(self, refs: Sequence[Ref]) -> list[Expression]:
+        """Where each reference's element for this thread is."""
         refs, _ = ir.coalesce(refs)
-        strided = [ref for ref in refs if not ref.is_contiguous]
-        offsets = iter(self.offsets("i", refs[0].shape, [ref.strides for ref in strided]))
-        return [f"{self.pointer(x)}[{'i' if x.is_contiguous else next(offsets)}]" for x in refs]
+        strided = [ref.strides for ref in refs if not ref.is_contiguous]
+        offsets = iter(self.offsets(_THREAD, refs[0].shape, strided))
+        return [self.pointer(x) + (_THREAD if x.is_contiguous else next(offsets)) for x in refs]
 
-    def fail_unless(self, condition: str) -> None:
-        self.lines.append(f"if (!({condition})) {{ *(int64_t *)a.w[1] = 1; return; }}")
+    def elements(self, refs: Sequence[Ref]) -> list[Expression]:
+        return [address[0] for address in self.addresses(refs)]
 
     def launch(self) -> Launch:
-        lines = [
-            f"(const rl_words<{len(self._words) + _HEADER - 1}> a) {{",
-            f"typedef {'int32_t' if self._reach < _SMALL else 'int64_t'} index;",
-            "int64_t thread = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;",
-            "if (thread >= a.w[2] || (a.w[1] && *(int64_t *)a.w[1])) return;",
-            "index i = thread;",
-            *self.lines,
-        ]
-        text = "\n    ".join(lines) + "\n}\n"
-        return Launch(text, self._threads, self._words, "a.w[1] = 1" in text)
+        text = CudaPrinter().function(self, is_small=self.reach < _SMALL)
+        words = [self._threads, *(word for _, word in (*self.pointers, *self.sizes))]
+        return Launch(text, words, self.can_fail)  # type: ignore[arg-type]
 
 
-def render_maps(locations: Mapping[Node, Location], step: Step) -> Launch:
-    kernel = _Kernel(locations, math.prod(step.shape))
+def maps(locations: Mapping[Node, Location], step: Step) -> Launch:
+    kernel = GpuKernel(locations, math.prod(step.shape))
     inputs = dict.fromkeys(chain.from_iterable(node.inputs for node in step.nodes))
     outside = [ref for ref in inputs if ref.node not in step.nodes]
     refs = [ref.refined(step.shape) for ref in outside] + [n.whole(step.shape) for n in step.writes]
     elements = kernel.elements(refs)
-    names: dict[Ref | Node, str] = {}
-    for number, (ref, element) in enumerate(zip(outside, elements, strict=False)):
-        names[ref] = f"x{number}"
-        kernel.lines.append(f"{TYPES[ref.dtype]} x{number} = {element};")
-    for number, node in enumerate(step.nodes):
-        op, operands = node.op, []
-        for position, ref in enumerate(node.inputs):
-            name = names.get(ref.node) or names[ref]
-            operands.append(name if position < op.conditions else cast(name, ref.dtype, op.dtype))
-        if op.dtype._kind == "i" and op.expression in _WRAPPING:
-            operands = [f"(uint64_t){each}" for each in operands]
-        value = op.expression.format(*operands, T=TYPES[op.dtype])
-        value = cast(value, op.dtype if op.expression == ir.COPY else None, node.dtype)
-        names[node] = f"v{number}"
-        kernel.lines.append(f"{TYPES[node.dtype]} v{number} = {value};")
+    values: dict[Ref | Node, Expression] = {
+        ref: kernel.let(element) for ref, element in zip(outside, elements, strict=False)
+    }
+    for node in step.nodes:
+        assert isinstance(node.op, ir.Map)
+        operands = [values[ref.node if ref.node in values else ref] for ref in node.inputs]
+        values[node] = kernel.apply(node.op, operands, node.dtype)
     for node, element in zip(step.writes, elements[len(outside) :], strict=True):
-        kernel.lines.append(f"{element} = {names[node]};")
+        kernel.assign(element, values[node])
     return kernel.launch()
 
 
-def render_copy(
-    locations: Mapping[Node, Location], source: Ref, target: Ref, adds_zero: bool
-) -> Launch:
-    kernel = _Kernel(locations, math.prod(source.shape))
-    value, written = kernel.elements([source, target])
+def copy(locations: Mapping[Node, Location], source: Ref, target: Ref, adds_zero: bool) -> Launch:
+    kernel = GpuKernel(locations, math.prod(source.shape))
+    value, written = kernel.elements([source, target._replace(dtype=source.dtype)])
     if adds_zero:
-        wide = dtypes.for_arithmetic(source.dtype)
-        value = cast(f"{cast(value, source.dtype, wide)} + 0", None, source.dtype)
-    kernel.lines.append(f"{written} = {value};")
+        value = cast(value, dtypes.for_arithmetic(source.dtype)) + 0
+    kernel.assign(written, value)
     return kernel.launch()
 
 
-def render_generated(locations: Mapping[Node, Location], node: Node) -> Launch:
-    kernel, op = _Kernel(locations, node.numel), node.op
-    refs = iter(node.inputs)
-    if op.is_draw:
-        kernel.lines.append(f"rl_noise noise = rl_philox(*{kernel.pointer(next(refs))}, i);")
-    settings = [cast(f"{kernel.pointer(ref)}[0]", ref.dtype, op.dtype) for ref in refs]
-    value = cast(cast(op.expression.format(*settings), None, op.dtype), op.dtype, node.dtype)
-    kernel.lines.append(f"{kernel.pointer(node.whole())}[i] = {value};")
+def iota(locations: Mapping[Node, Location], node: Node) -> Launch:
+    kernel = GpuKernel(locations, node.numel)
+    kernel.assign(kernel.pointer(node.whole())[_THREAD], _THREAD)
     return kernel.launch()
 
 
-def render_fold(locations: Mapping[Node, Location], node: Node) -> Launch:
-    kernel, op, refs = _Kernel(locations, node.numel), node.op, node.inputs
+def draw(locations: Mapping[Node, Location], node: Node, op: Draw) -> Launch:
+    kernel = GpuKernel(locations, node.numel)
+    key, *settings = (kernel.pointer(ref)[0] for ref in node.inputs)
+    noise = kernel.let(_philox(key, _THREAD))
+    value = op.formula(noise, *(cast(each, op.dtype) for each in settings))
+    kernel.assign(kernel.pointer(node.whole())[_THREAD], cast(value, op.dtype))
+    return kernel.launch()
+
+
+def fold(locations: Mapping[Node, Location], node: Node, op: Fold) -> Launch:
+    kernel, refs = GpuKernel(locations, node.numel), node.inputs
     kept, reduced = refs[0].shape[: op.kept], refs[0].shape[op.kept :]
-    wide, lines = dtypes.for_arithmetic(node.dtype), kernel.lines
-    if op.chunks == 1:
-        lines.append("index k = i, chunk = 0, chunks = 1;")
-    elif op.has_chunks_last:
-        lines.append(
-            f"index chunks = {kernel.size(op.chunks)}, k = i / chunks, chunk = i % chunks;"
+    result: Expression = _THREAD
+    chunk, chunks = cast(0, INDEX), cast(1, INDEX)
+    if op.chunks > 1:
+        chunks = kernel.size(op.chunks)
+        divisor = chunks if op.has_chunks_last else kernel.size(math.prod(kept))
+        digits = kernel.let(_THREAD / divisor), kernel.let(_THREAD % divisor)
+        result, chunk = digits if op.has_chunks_last else digits[::-1]
+    starts = kernel.offsets(result, kept, [ref.strides[: op.kept] for ref in refs])
+    pointers = [kernel.let(kernel.pointer(x) + at) for x, at in zip(refs, starts, strict=True)]
+    wide = dtypes.for_arithmetic(node.dtype)
+    total = kernel.let(0, wide)
+    with kernel.loop(kernel.size(math.prod(reduced)), chunk, chunks, Hint.UNROLLED) as term:
+        steps = kernel.offsets(term, reduced, [ref.strides[op.kept :] for ref in refs])
+        first, *second = (kernel.let(p[at], wide) for p, at in zip(pointers, steps, strict=True))
+        if not second:
+            combined = ir.COMBINE[op.kind](total, first)
+        elif wide._kind == "i":
+            combined = total + first * second[0]
+        else:
+            combined = _multiply_add(first, second[0], total)
+        kernel.assign(
+            total, combined if op.kind == "sum" else select(term == chunk, first, combined)
         )
-    else:
-        count, chunks = kernel.size(math.prod(kept)), kernel.size(op.chunks)
-        lines.append(f"index k = i % {count}, chunk = i / {count}, chunks = {chunks};")
-    pointers = [kernel.pointer(ref) for ref in refs]
-    starts = kernel.offsets("k", kept, [ref.strides[: op.kept] for ref in refs])
-    lines += [f"{pointer} += {start};" for pointer, start in zip(pointers, starts, strict=True)]
-    carried = "uint64_t" if wide._kind == "i" and op.kind == "sum" else TYPES[wide]
-    lines += [f"{carried} total = 0;", "#pragma unroll 4"]
-    lines.append(f"for (index r = chunk; r < {kernel.size(math.prod(reduced))}; r += chunks) {{")
-    steps = kernel.offsets("r", reduced, [ref.strides[op.kept :] for ref in refs])
-    terms = [
-        cast(f"{pointer}[{step}]", ref.dtype, wide)
-        for ref, pointer, step in zip(refs, pointers, steps, strict=True)
-    ]
-    lines.append(f"{carried} x = {terms[0]};")
-    if len(terms) == 2:
-        lines.append(f"total = rl_multiply_add(x, ({carried}){terms[1]}, total);")
-    elif op.kind == "sum":
-        lines.append("total = total + x;")
-    else:
-        lines.append(f"total = r == chunk ? x : rl_{op.kind}(total, x);")
-    lines.append("}")
-    lines.append(f"{kernel.pointer(node.whole())}[i] = {cast('total', wide, node.dtype)};")
+    kernel.assign(kernel.pointer(node.whole())[_THREAD], total)
     return kernel.launch()
 
 
-def render_indexed(locations: Mapping[Node, Location], node: Node) -> Launch:
+def indexed(locations: Mapping[Node, Location], node: Node, op: ir.Gather | ir.Scatter) -> Launch:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
-    op = node.op
+    moving, fixed, indices = ir.indexed_operands(node, op)
+    kernel = GpuKernel(locations, math.prod(moving.shape))
+    kernel.reach += sum(size * abs(stride) for size, stride in op.axes)
+    unmoved, here, *positions = kernel.addresses([moving, fixed, *indices])
+    there = kernel.let(unmoved + kernel.shift([each[0] for each in positions], op.axes, op.wraps))
     if isinstance(op, ir.Gather):
-        moving, fixed, indices = node.inputs[0], node.whole(), node.inputs[1:]
+        kernel.assign(here[0], there[0])
+    elif op.accumulate:
+        kernel.add(Do(_add_to(there, kernel.let(here[0], node.dtype))))
     else:
-        moving = op.target._replace(node=node, dtype=node.dtype)
-        fixed, indices = node.inputs[1], node.inputs[2:]
-    kernel = _Kernel(locations, math.prod(moving.shape))
-    unmoved, here, *positions = kernel.elements([moving, fixed, *indices])
-    kernel.lines += ["int64_t at;", f"{TYPES[moving.dtype]} *there = &{unmoved};"]
-    for position, (size, stride) in zip(positions, op.axes, strict=True):
-        limit = kernel.word(size)
-        kernel.lines.append(f"at = {position};")
-        if op.wraps:
-            kernel.lines.append(f"if (at < 0) at += {limit};")
-        kernel.fail_unless(f"at >= 0 && at < {limit}")
-        kernel.lines.append(f"there += at * {kernel.word(stride)};")
-    if isinstance(op, ir.Gather):
-        kernel.lines.append(f"{here} = *there;")
-    else:
-        value = cast(here, fixed.dtype, node.dtype)
-        kernel.lines.append(
-            f"rl_add_to(there, {value});" if op.accumulate else f"*there = {value};"
-        )
+        kernel.assign(there[0], here[0])
     return kernel.launch()
 
 
-def render_check(locations: Mapping[Node, Location], node: Node) -> Launch:
-    kernel = _Kernel(locations, math.prod(node.inputs[0].shape))
-    kernel.fail_unless(*kernel.elements(node.inputs))
+def check(locations: Mapping[Node, Location], node: Node) -> Launch:
+    kernel = GpuKernel(locations, math.prod(node.inputs[0].shape))
+    kernel.fail_if(kernel.elements(node.inputs)[0] == 0)
     return kernel.launch()
 
 

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from rushlight._backends.cuda.decompositions import DECOMPOSITIONS
-from rushlight._backends.cuda.kernels import TYPES
-from rushlight._backends.cuda.operations import Generate
+from rushlight._backends.cuda.operations import Draw
+from rushlight._backends.cuda.printer import DTYPES
 from rushlight._compiler import ir
-from rushlight._compiler.capture.recorder import is_decomposed, is_filled
 from rushlight._compiler.ir import Ref, graph
 from rushlight._compiler.passes import lowering
-from rushlight._compiler.passes.decomposition import sketch
 from rushlight._compiler.passes.lowering import in_memory_order
-from rushlight.core import dtypes, hardware
-from rushlight.core.primitive import Plan, Primitive
+from rushlight.core import dtypes, hardware, scalars
+from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.scalars import Expression, Formula, Machine, Operation
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import Symbolic, hint
 from rushlight.primitives import (
     convolution,
     copies,
@@ -30,54 +31,101 @@ from rushlight.primitives import (
     special,
     spectra,
 )
-from rushlight.primitives.families import Pointwise, Promote
+from rushlight.primitives.families import Pointwise, Promote, Scalar
 
-# Beside the primitives' own C, by the kind of dtype.
-_INTEGER_FORMS: dict[Primitive, str] = {
-    pointwise.floor_divide: "rl_quotient({0}, {1}) - rl_rounds_up({0}, {1})",
-    pointwise.trunc_divide: "rl_quotient({0}, {1})",
-    pointwise.remainder: "rl_rest({0}, {1}) + rl_rounds_up({0}, {1}) * {1}",
-    pointwise.fmod: "rl_rest({0}, {1})",
-    pointwise.pow_: "rl_whole_power({0}, {1})",
-    digits.signbit: "{0} < 0",
-    **dict.fromkeys((pointwise.floor, pointwise.ceil, pointwise.trunc, pointwise.round_), ir.COPY),
-}
-_FLOATING_FORMS: dict[Primitive, str] = {
-    digits.signbit: "rl_copysign(({T})1, {0}) < 0",
-    pointwise.modulus: "rl_abs({0})",
-    special.lgamma: "rl_lgamma({0})",
-}
+_quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
+_rounds_up = Operation("rounds_up", result=dtypes.bool_)
+_lgamma, _conjugated = Operation("lgamma", is_costly=True), Operation("conjugate")
+_bits = Operation("bits", result=Machine.WORD)
+
+
+def _real(name: str, z: Expression) -> Expression:
+    """A real function of a complex number."""
+    assert isinstance(z.type, dtypes.dtype)
+    return Operation(name, result=z.type.to_real())(z)
+
+
+def _pair(real: Expression, imaginary: Expression) -> Expression:
+    assert isinstance(real.type, dtypes.dtype)
+    return Operation("pair", result=real.type.to_complex())(real, imaginary)
+
+
+def _has_infinite_part(z: Expression) -> Expression:
+    real, imaginary = (scalars.abs_(_real(part, z)) == math.inf for part in ("real", "imaginary"))
+    return real | imaginary
+
+
+def _formulas(table: dict[Pointwise, Scalar]) -> dict[Primitive, Formula | None]:
+    return {each: Formula(table[each], len(each.operand_names)) for each in table}
+
+
+_ROUNDINGS = pointwise.floor, pointwise.ceil, pointwise.trunc, pointwise.round_
+# Beside the primitives' own formulas, by the kind of dtype.
+_INTEGER_FORMS = _formulas({
+    pointwise.floor_divide: lambda x, y: _quotient(x, y) - _rounds_up(x, y),
+    pointwise.trunc_divide: _quotient,
+    pointwise.remainder: lambda x, y: _rest(x, y) + y * _rounds_up(x, y),
+    pointwise.fmod: _rest,
+    pointwise.pow_: _whole_power,
+    digits.signbit: lambda x: x < 0,
+}) | dict.fromkeys(_ROUNDINGS, ir.COPY)  # fmt: skip
+_FLOATING_FORMS = _formulas({
+    digits.signbit: lambda x: scalars.copysign(1, x) < 0,
+    pointwise.modulus: scalars.abs_,
+    special.lgamma: _lgamma,
+})  # fmt: skip
 _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
     pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where, spectra.divide_nonzero,
 )  # fmt: skip
-_COMPLEX_FORMS: dict[Primitive, str] = {
-    **{each: str(each.c) for each in _COMPLEX_ARITHMETIC},
-    pointwise.isinf: "rl_abs({0}.re) == RL_INFINITY || rl_abs({0}.im) == RL_INFINITY",
-    pointwise.modulus: "rl_abs({0})",
-}
+_COMPLEX_FORMS = _formulas({
+    pointwise.isinf: _has_infinite_part,
+    pointwise.modulus: lambda z: _real("abs", z),
+}) | {each: each.formula for each in _COMPLEX_ARITHMETIC}  # fmt: skip
 _FORMS = {"b": _INTEGER_FORMS, "i": _INTEGER_FORMS, "f": _FLOATING_FORMS, "c": _COMPLEX_FORMS}
+_IS_NONZERO, _CONJUGATE, _PAIR = (
+    Formula(lambda x: x != 0, 1),
+    Formula(_conjugated, 1),
+    Formula(_pair, 2),
+)
+_BELOW_HIGH = Formula(lambda x, low, high: scalars.select(x == high, low, x), 3)
 
-_UNIT = "rl_unit(noise.first, {0})"
-# An expression of a draw's settings, and the dtype of those, if it does not follow the result's.
-_DRAWS: dict[Primitive, tuple[str, dtypes.dtype | None]] = {
-    random.uniform: (f"{_UNIT} * ({{1}} - {{0}}) + {{0}}", None),
-    random.normal: ("rl_normal(noise, {0}, {1})", None),
-    random.log_normal: ("rl_exp(rl_normal(noise, {0}, {1}))", dtypes.float64),
-    random.exponential: (f"-rl_log1p(-{_UNIT}) / {{0}}", dtypes.float64),
-    random.cauchy: (f"{{0}} + {{1}} * rl_tan(3.141592653589793 * ({_UNIT} - 0.5))", dtypes.float64),
-    random.geometric: (f"rl_floor(rl_log1p(-{_UNIT}) / rl_log1p(-{{0}})) + 1", dtypes.float64),
-    random.integers: ("{0} + noise.first % ((uint64_t){1} - {0})", dtypes.int64),
-    random.any_integers: ("noise.first % (uint64_t){0}", dtypes.int64),
+
+def _unit(noise: Expression, like: Expression) -> Expression:
+    return Operation("unit", result=like.type)(_bits(noise), like)
+
+
+def _normal(noise: Expression, mean: Expression, deviation: Expression) -> Expression:
+    return Operation("normal", result=mean.type)(noise, mean, deviation)
+
+
+def _cauchy(noise: Expression, median: Expression, sigma: Expression) -> Expression:
+    return median + sigma * scalars.tan(math.pi * (_unit(noise, median) - 0.5))
+
+
+def _geometric(noise: Expression, chance: Expression) -> Expression:
+    return scalars.floor(scalars.log1p(-_unit(noise, chance)) / scalars.log1p(-chance)) + 1
+
+
+def _below(noise: Expression, span: Expression) -> Expression:
+    return scalars.cast(_bits(noise) % scalars.cast(span, Machine.WORD), dtypes.int64)
+
+
+# A formula of noise and a draw's settings, and the dtype of those, unless it follows the result's.
+_DRAWS: dict[Primitive, tuple[Scalar, dtypes.dtype | None]] = {
+    random.uniform: (lambda noise, low, high: _unit(noise, low) * (high - low) + low, None),
+    random.normal: (_normal, None),
+    random.log_normal: (lambda *operands: scalars.exp(_normal(*operands)), dtypes.float64),
+    random.exponential: (
+        lambda noise, rate: -scalars.log1p(-_unit(noise, rate)) / rate,
+        dtypes.float64,
+    ),
+    random.cauchy: (_cauchy, dtypes.float64),
+    random.geometric: (_geometric, dtypes.float64),
+    random.integers: (lambda noise, low, high: low + _below(noise, high - low), dtypes.int64),
+    random.any_integers: (_below, dtypes.int64),
 }
-
-
-class Scalar(NamedTuple):
-    """A Python number that is an input, so that one program serves for every value."""
-
-    value: graph.Input
-    dtype: dtypes.dtype
 
 
 def specs_of(plan: Plan) -> list[Spec]:
@@ -85,36 +133,30 @@ def specs_of(plan: Plan) -> list[Spec]:
 
 
 class Lowering(lowering.Lowering):
-    """After the graph's own inputs comes one more, with a key from each of `generators`."""
+    """After the table of numbers comes an input with a key from each of `generators`."""
 
-    arithmetic = TYPES.keys()
+    arithmetic = DTYPES
 
     def __init__(self, recorded: graph.Graph) -> None:
-        super().__init__()
+        super().__init__(recorded)
         self.generators: list[Any] = []
-        self._keys = self.append(ir.Argument(recorded.input_count), (), (0,), dtypes.uint8)
+        self._keys = self.append(ir.Argument(recorded.input_count + 1), (), (0,), dtypes.uint8)
         # Keys are drawn ahead of the run, which is out of order if a later call draws by itself.
         self.draws_ahead = all(map(_can_draw_ahead, recorded.values))
 
-    def convert(self, value: graph.Value) -> Ref:
-        if not isinstance(value, graph.Call) or not is_filled(value.plan):
-            return super().convert(value)
-        plan, rule = value.plan, DECOMPOSITIONS.get(value.plan.primitive)
-        is_wanted = rule is not None and plan.spec.device in hardware.devices
-        if not is_wanted and (plan.primitive in _RULES or not is_decomposed(plan)):
-            return super().convert(value)
-        for each in sketch(plan, value.operands, rule):
-            self.values[each] = self.convert(each)
-        return self.values[each]
+    def decomposition_of(self, call: graph.Call) -> Rule | None:
+        primitive = call.plan.primitive
+        if primitive in DECOMPOSITIONS and call.plan.spec.device in hardware.devices:
+            return DECOMPOSITIONS[primitive]
+        return None if primitive in _RULES else super().decomposition_of(call)
 
     def rule_for(self, primitive: Primitive) -> Callable[..., Ref | None] | None:
         return _pointwise if isinstance(primitive, Pointwise) else _RULES.get(primitive)
 
     def number(self, value: Any, dtype: dtypes.dtype) -> Ref:
-        """A scalar stays in its own dtype, since the loop that reads it will cast it."""
-        if isinstance(value, Scalar):
-            return Ref(self.values[value.value].node, 0, (), (), value.dtype)
-        return super().number(value, dtype)
+        """One that changes stays in its table's dtype, since the loop that reads it casts it."""
+        is_in_table = isinstance(value, (graph.Number, Symbolic))
+        return self.slot(value, dtype) if is_in_table else super().number(value, dtype)
 
     def key(self, generator: Any) -> Ref:
         self.generators.append(generator)
@@ -128,7 +170,7 @@ def _can_draw_ahead(value: graph.Value) -> bool:
     plan = value.plan
     if plan.spec.device not in hardware.devices:  # another generator's
         return True
-    fits = all(-(2**63) <= each < 2**63 for each in value.operands if isinstance(each, int))
+    fits = all(-(2**63) <= hint(each) < 2**63 for each in value.operands if isinstance(each, int))
     is_known = plan.primitive in _DRAWS or plan.primitive is random.permutation
     return (is_known and fits) or not plan.spec.numel
 
@@ -136,9 +178,9 @@ def _can_draw_ahead(value: graph.Value) -> bool:
 def _pointwise(b: Lowering, plan: Plan, *operands: Any) -> Ref | None:
     primitive, spec, common = plan.primitive, plan.spec, plan.common
     assert isinstance(primitive, Pointwise)
-    own = primitive.c if common._kind in primitive.c_kinds else None
-    expression, wide = own or _FORMS[common._kind].get(primitive), dtypes.for_arithmetic(common)
-    if expression is None:
+    own = primitive.formula if common._kind in primitive.scalar_kinds else None
+    formula, wide = own or _FORMS[common._kind].get(primitive), dtypes.for_arithmetic(common)
+    if formula is None:
         return None
     refs = []
     for position, each in enumerate(operands):
@@ -148,23 +190,23 @@ def _pointwise(b: Lowering, plan: Plan, *operands: Any) -> Ref | None:
         ref = each if isinstance(each, Ref) else b.number(each, first)
         refs.append(ref if first is wide or position < primitive.conditions else b.cast(ref, first))
     if primitive.can_fail and common._kind == "i":
-        is_nonzero = b.map(ir.Map("{0} != 0", common), refs[1:], dtypes.bool_)
+        is_nonzero = b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_)
         b.node(ir.Check(), ir.coalesce([is_nonzero])[0], (), dtypes.bool_)
     inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
-    return b.map(ir.Map(expression, wide, primitive.conditions), inputs, spec.dtype)
+    return b.map(ir.Map(formula, wide, primitive.conditions), inputs, spec.dtype)
 
 
-def _mapping(expression: str) -> Callable[..., Ref]:
+def _mapping(formula: Formula) -> Callable[..., Ref]:
     def rule(b: Lowering, plan: Plan, *operands: Ref) -> Ref:
         inputs = [in_memory_order(ref.expanded(plan.spec.shape), plan.spec) for ref in operands]
-        op = ir.Map(expression, dtypes.for_arithmetic(operands[0].dtype))
+        op = ir.Map(formula, dtypes.for_arithmetic(operands[0].dtype))
         return b.map(op, inputs, plan.spec.dtype)
 
     return rule
 
 
 def _conjugate(b: Lowering, plan: Plan, x: Ref) -> Ref:
-    return _mapping("rl_conjugate({0})" if x.dtype.is_complex else ir.COPY)(b, plan, x)
+    return _mapping(_CONJUGATE if x.dtype.is_complex else ir.COPY)(b, plan, x)
 
 
 def _matmul(b: Lowering, plan: Plan, x: Ref, y: Ref) -> Ref:
@@ -172,23 +214,19 @@ def _matmul(b: Lowering, plan: Plan, x: Ref, y: Ref) -> Ref:
     return b.cast(b.product(b.cast(x, wide), b.cast(y, wide)), x.dtype)
 
 
-def _arange(b: Lowering, plan: Plan, count: int, device: Any) -> Ref:
-    return b.node(Generate("i", dtypes.int64), (), (count,), dtypes.int64).whole()
-
-
 def _draw(b: Lowering, plan: Plan, generator: Any, *arguments: Any) -> Ref | None:
-    spec, (expression, dtype) = plan.spec, _DRAWS[plan.primitive]
+    spec, (formula, dtype) = plan.spec, _DRAWS[plan.primitive]
     if spec.device not in hardware.devices or not b.draws_ahead:
         return None
     dtype = dtype or dtypes.for_arithmetic(spec.dtype)
     settings = [x if isinstance(x, Ref) else b.number(x, dtype) for x in arguments[:-1]]
-    op = Generate(expression, dtype, is_draw=True)
+    op = Draw(formula, dtype)
     values = b.node(op, [b.key(generator), *settings], (spec.numel,), spec.dtype).whole()
     if plan.primitive is not random.uniform:
         return values
     # Rounding may reach the upper bound, which is excluded.
     ends = [b.cast(each, spec.dtype).expanded(values.shape) for each in settings]
-    return b.map(ir.Map("{0} == {2} ? {1} : {0}", dtype), [values, *ends], spec.dtype)
+    return b.map(ir.Map(_BELOW_HIGH, dtype), [values, *ends], spec.dtype)
 
 
 def _scatter(rule: Callable[..., Ref | None]) -> Callable[..., Ref | None]:
@@ -219,10 +257,9 @@ _ONLY_IN_C = (
 _RULES: dict[Primitive, Callable[..., Ref | None]] = {
     **{each: rule for each, rule in lowering.RULES.items() if each not in _ONLY_IN_C},
     **dict.fromkeys(_DRAWS, _draw),
-    copies.arange: _arange,
     copies.conj: _conjugate,
     indexing.index_put: _scatter(lowering.RULES[indexing.index_put]),
     indexing.scatter: _scatter(lowering.RULES[indexing.scatter]),
     matmul.matmul: _matmul,
-    pairs.complex_: _mapping("rl_complex<{T}>({0}, {1})"),
+    pairs.complex_: _mapping(_PAIR),
 }

@@ -1,26 +1,28 @@
-"""The kinds of node that only a GPU has, beside those of `codegen.ir`."""
+"""The kinds of node that only a GPU has, beside those of `ir`."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from rushlight._compiler.ir import Op
 from rushlight.core.dtypes import dtype as DType
+from rushlight.core.scalars import Expression
 
 
 @dataclass(frozen=True, slots=True)
-class Generate:
-    """An expression of the position `i` and of single numbers, the inputs, cast to `dtype`.
+class Draw(Op):
+    """A formula of noise and of settings, which are single numbers and are cast to `dtype`.
 
-    In a draw the first input is the key, and `noise` is what Philox makes of it and `i`.
+    The first input is a key, of which Philox makes each position's noise. The rest are settings.
     """
 
-    expression: str
+    formula: Callable[..., Expression]
     dtype: DType
-    is_draw: bool = False
 
 
 @dataclass(frozen=True, slots=True)
-class Fold:
+class Fold(Op):
     """Combine the product of the inputs along all but their first `kept` dimensions.
 
     One thread takes every `chunks`-th term of one result, and leaves a partial result. So threads

@@ -132,6 +132,9 @@ template <class T> struct alignas(2 * sizeof(T)) rl_complex {  // so that it is 
     }
 };
 
+template <class T> RL_INLINE T rl_real(rl_complex<T> z) { return z.re; }
+template <class T> RL_INLINE T rl_imaginary(rl_complex<T> z) { return z.im; }
+template <class T> RL_INLINE rl_complex<T> rl_pair(T re, T im) { return {re, im}; }
 template <class T> RL_INLINE T rl_abs(rl_complex<T> z) { return rl_hypot(z.re, z.im); }
 template <class T> RL_INLINE rl_complex<T> rl_conjugate(rl_complex<T> z) { return {z.re, -z.im}; }
 
@@ -161,6 +164,7 @@ RL_INLINE rl_noise rl_philox(uint64_t key, uint64_t position) {
     return {(uint64_t)b << 32 | a, (uint64_t)d << 32 | c};
 }
 
+RL_INLINE uint64_t rl_bits(rl_noise noise) { return noise.first; }
 // In [0, 1), with as many digits as the type of `like` has.
 RL_INLINE float rl_unit(uint64_t bits, float like) { return (bits >> 40) * 5.9604644775390625e-8f; }
 RL_INLINE double rl_unit(uint64_t bits, double like) { return (bits >> 11) * 1.1102230246251565e-16; }

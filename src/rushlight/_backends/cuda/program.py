@@ -18,16 +18,17 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.cpu.schedule import EagerCall
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.kernels import Launch, texts_of
 from rushlight._backends.cuda.schedule import GpuScheduler
 from rushlight._backends.native.launch import ARENA, CONSTANTS, FIRST_ARGUMENT, Location, aligned
 from rushlight._compiler import ir
-from rushlight._compiler.executable import run_eagerly
+from rushlight._compiler.executable import Run, run_eagerly
+from rushlight._compiler.passes.schedule import EagerCall
 from rushlight.core import hardware
 from rushlight.core.devices import device
 from rushlight.core.hardware import GpuMemory, address_of, memory_of
+from rushlight.core.patterns import Substitution
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array
 
@@ -59,9 +60,11 @@ class Program:
         self.home, self._is_replayed = home, is_replayed
         self.plan = GpuScheduler(home).run(lowered, inputs)
         self.is_new_code = driver.build(texts_of(self.plan.launches), home)
-        arguments = [node for node in lowered.nodes if isinstance(node.op, ir.Argument)]
-        self.input_bytes = {FIRST_ARGUMENT + node.op.index: node.nbytes for node in arguments}
-        self._written = {FIRST_ARGUMENT + node.op.index for node in lowered.commits}
+        slots = {
+            x: FIRST_ARGUMENT + x.op.index for x in lowered.nodes if isinstance(x.op, ir.Argument)
+        }
+        self.input_bytes = {slot: node.nbytes for node, slot in slots.items()}
+        self._written = {slots[node] for node in lowered.commits}
         self._output_bytes = {
             slot: node.nbytes for slot, node in enumerate(lowered.outputs, FIRST_ARGUMENT + inputs)
         }
@@ -78,16 +81,17 @@ class Program:
         self._kept: tuple[GpuMemory, GpuMemory] | None = None
         self._lock = threading.Lock()  # the stream keeps runs apart, if each is queued as a whole
 
-    def run(self, arrays: Sequence[Any], received: list[Array]) -> bool:
+    def run(self, arrays: Sequence[Any], run: Run) -> bool:
         """The arrays are the inputs and then the outputs. False if a check on values fails."""
         slots = [None] * FIRST_ARGUMENT + list(arrays)
-        stage = self._stage = self._stage or self._plan_stage(slots)
+        stage = self._stage or self._plan_stage(slots, run.sizes)
+        self._stage = None if run.sizes.values else stage
         with driver.on(self.home):
             if not self._is_replayed:
-                return _Run(self, stage, slots, *self._workspace(stage)).all(received)
+                return _Run(self, stage, slots, *self._workspace(stage, run.sizes)).all(run)
             with self._lock:
-                self._kept = self._kept or self._workspace(stage)
-                return _Run(self, stage, slots, *self._kept).all(received)
+                self._kept = self._kept or self._workspace(stage, run.sizes)
+                return _Run(self, stage, slots, *self._kept).all(run)
 
     def release_memory(self) -> None:
         with self._lock:
@@ -96,17 +100,18 @@ class Program:
                 if isinstance(segment, _Kernels):
                     segment.graph = None  # it holds the addresses
 
-    def _plan_stage(self, slots: list[Any]) -> _Stage:
+    def _plan_stage(self, slots: list[Any], values: Substitution) -> _Stage:
         def on_host(sizes: dict[int, int]) -> dict[int, int]:
-            return {slot: n for slot, n in sizes.items() if n and memory_of(slots[slot]) is None}
+            bound = {slot: values.number(nbytes) for slot, nbytes in sizes.items()}
+            return {slot: n for slot, n in bound.items() if n and memory_of(slots[slot]) is None}
 
         inputs = on_host(self.input_bytes)
         written = {slot: inputs.pop(slot) for slot in self._written if slot in inputs}
         return _Stage(on_host(self._output_bytes), written, inputs, len(slots) * self._is_replayed)
 
-    def _workspace(self, stage: _Stage) -> Any:
+    def _workspace(self, stage: _Stage, values: Substitution) -> Any:
         is_staged = self._is_replayed or self.plan.can_fail or stage.offsets
-        sizes = self.plan.arena_bytes, stage.size if is_staged else 0
+        sizes = values.number(self.plan.arena_bytes), stage.size if is_staged else 0
         return tuple(driver.allocate(size, self.home) if size else None for size in sizes)
 
 
@@ -115,21 +120,18 @@ class _Kernels:
 
     def __init__(self, launches: list[Launch], home: device) -> None:
         self.launches, self.can_fail = launches, any(each.can_fail for each in launches)
-        self._launchers = [
-            driver.launcher(each.text, each.threads, 2 + len(each.words), home) for each in launches
-        ]
+        self._launchers = [driver.launcher(x.text, 2 + len(x.words), home) for x in launches]
         self.graph: Callable[[], None] | None = None
 
-    def queue(self, header: list[int], bases: Sequence[int]) -> None:
+    def queue(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
         for launch, launcher in zip(self.launches, self._launchers, strict=True):
-            words = (x if isinstance(x, int) else _word(bases, x) for x in launch.words)
-            launcher([*header, *words])
+            words = [x if isinstance(x, int) else _word(bases, x) for x in sizes.of(launch.words)]
+            launcher(words[0], [*header, *words])
 
-    def replay(self, header: list[int], bases: Sequence[int]) -> None:
+    def replay(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
         if self.graph is None:
-            self.graph = driver.captured(
-                functools.partial(self.queue, header, bases[:FIRST_ARGUMENT])
-            )
+            queue = functools.partial(self.queue, header, bases[:FIRST_ARGUMENT], sizes)
+            self.graph = driver.captured(queue)
         self.graph()
 
 
@@ -169,17 +171,17 @@ class _Run:
         driver.download(self._copy.ctypes.data + first, start + first, end - first)
         return bool(self._copy[self._stage.flag])
 
-    def all(self, received: list[Array]) -> bool:
+    def all(self, run: Run) -> bool:
         stage, may_have_failed = self._stage, False
         for segment in self._program.segments:
             if isinstance(segment, _Kernels):
                 queue = segment.replay if self._program._is_replayed else segment.queue
-                queue(self._header, self._bases)
+                queue(self._header, self._bases, run.sizes)
                 may_have_failed |= segment.can_fail
                 continue
             if may_have_failed and self._has_failed(stage.flag, stage.flag + 8):
                 return False
-            if not run_eagerly(segment, self, received):
+            if not run_eagerly(segment, self, run):
                 return False
             may_have_failed = False
         if (may_have_failed or stage.returned) and self._has_failed(0, stage.table):

@@ -9,7 +9,8 @@ import numpy as np
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.lowering import Lowering
 from rushlight._backends.cuda.program import Program
-from rushlight._compiler.ir.graph import Graph, Input, Store, Window
+from rushlight._compiler.executable import Run
+from rushlight._compiler.ir.graph import GraphBuilder, Store, Window
 from rushlight.arrays import host
 from rushlight.core import devices, dtypes, geometry, hardware
 from rushlight.core.hardware import address_of, memory_of
@@ -51,7 +52,7 @@ def assign(target: Array, source: Array) -> None:
             if block is None and driver.is_pinned(address_of(source)):
                 driver.wait()
     else:
-        _copying(written, read).run([target, source, None], [])
+        _copying(written, read).run([target, source, None, None], Run())
 
 
 def _span(array: Array) -> int:
@@ -60,13 +61,14 @@ def _span(array: Array) -> int:
 
 @functools.lru_cache(1024)
 def _copying(written: Spec, read: Spec) -> Program:
-    target, source = Input(0, written.span), Input(1, read.span)
+    builder = GraphBuilder()
+    target, source = builder.input(written.span), builder.input(read.span)
     strides = geometry.broadcast_strides(read.shape, read.strides, written.shape)
     store = Store(
         Window(target, 0, written), Window(source, 0, read.strided(written.shape, strides))
     )
-    graph = Graph([target, source, store], 2, commits={target: store})
-    return Program(Lowering(graph).lower(graph), 3, written.device, is_replayed=False)
+    graph = builder.finish([], [(target, builder.add(store))])
+    return Program(Lowering(graph).lower(), 4, written.device, is_replayed=False)
 
 
 def conformed(values: Array, spec: Spec) -> Array:

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rushlight.core.symbolic import SymInt
 from rushlight.core.tensor_base import Array
 
 ALIGNMENT = 64
@@ -77,7 +78,10 @@ def grain_for(count: int, work: int) -> int:
 
 
 class Table:
-    """Launches as the words that `rl_run` reads, and writes their times to."""
+    """Launches as the words that `rl_run` reads, and writes their times to.
+
+    Symbolic words are `holes`, which must be filled before a run.
+    """
 
     def __init__(self, launches: list[Launch], address_of: Callable[[Function], int]) -> None:
         words: list[int] = []
@@ -97,8 +101,15 @@ class Table:
             words.append(0)
 
         write(launches, True)
+        places = [at for at, word in enumerate(words) if type(word) is SymInt]  # type: ignore[comparison-overlap]
+        self.holes, self._places = [words[at] for at in places], np.array(places, np.intp)
+        for at in places:
+            words[at] = 0
         self.launches, self._words = launches, np.array(words, np.int64)
         self.address: int = self._words.ctypes.data
+
+    def fill(self, values: Array) -> None:
+        self._words[self._places] = values
 
     def nanoseconds(self, launch: Launch) -> int:
         """Over all the runs that were timed."""

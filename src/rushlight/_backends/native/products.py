@@ -59,6 +59,17 @@ class Product(NamedTuple):
     left_strides: Shape
     right_strides: Shape
     is_shared_out: bool = True  # or else the work of one thread, which has no spare memory
+    is_split: bool | None = None  # whether parts of the depth are summed apart, if that is settled
+
+    @property
+    def splits(self) -> int:
+        """The order of additions must follow from the shapes alone, and not from the threads."""
+        numel = math.prod(self.shape)
+        is_small = self.is_shared_out and len(self.shape) == 2 and numel <= _MAX_SPLIT_RESULT
+        if not is_small or self.is_split is False:
+            return 1
+        most = min(self.depth // _MIN_SPLIT_DEPTH, _MAX_SPLITS)
+        return max(1, min(most, numel * self.depth // _MIN_TASK))
 
     def launches(self, *operands: Location) -> list[Launch]:
         left, right, result = operands
@@ -67,26 +78,24 @@ class Product(NamedTuple):
         if columns == 1 < rows:  # its transpose fills the vectors, and lies in memory the same way
             left, right, rows, columns = right, left, columns, rows
             a, b = (*b[:-2], b[-1], b[-2]), (*a[:-2], a[-1], a[-2])
-        # The order of additions must follow from the shapes alone, and not from the threads.
-        is_small = self.is_shared_out and not batch and rows * columns <= _MAX_SPLIT_RESULT
-        splits = min(depth // _MIN_SPLIT_DEPTH, _MAX_SPLITS) if is_small else 1
-        splits = max(1, min(splits, rows * columns * depth // _MIN_TASK))
+        splits = self.splits
+        is_split = self.is_split or splits > 1
         matrices, work = math.prod(batch) * splits, math.prod(self.shape) * depth
         tall, wide = self._block(rows, columns, matrices, work)
         sizes = [rows, columns, depth, *a[-2:], *b[-2:], tall, wide, splits, len(batch)]
         for dim, length in enumerate(batch):
             sizes += [length, a[dim], b[dim]]
         count = matrices * -(-rows // tall) * -(-columns // wide)
-        target = result if splits == 1 else Location(SPARE, 0)
+        target = Location(SPARE, 0) if is_split else result
         product = Launch(
             matrix_function("rl_product", size),
             [*left, *right, *target, *sizes],
             count,
             grain_for(count, work // 4),
             scratch_bytes=(_STRIP + wide) * _BLOCK_DEPTH * size,
-            spare_bytes=(splits > 1) * (splits * rows * columns * size + ALIGNMENT),
+            spare_bytes=is_split * (splits * rows * columns * size + ALIGNMENT),
         )
-        if splits == 1:
+        if not is_split:
             return [product]
         total = AddParts(size, splits, rows * columns, rows * columns)
         return [product, *total.launches(target, result)]

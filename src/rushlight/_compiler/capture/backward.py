@@ -25,6 +25,8 @@ from rushlight.autograd.graph import (
     require_unwritten,
 )
 from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
+from rushlight.core.patterns import Substitution
+from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, alias, version_of
 
@@ -45,7 +47,7 @@ class _Step:
 
     name: str
     edges: list[int | None]
-    make: Callable[[Sequence[Node | None], Held], Node]
+    make: Callable[[Sequence[Node | None], Held, Substitution], Node]
     slots: dict[int, list[int]] = field(default_factory=dict)  # that each edge's rule reads
 
 
@@ -106,22 +108,24 @@ class Tape:
         if isinstance(node, PrimitiveNode):
             return self._primitive_step(node, edges)
         assert isinstance(node, WriteThroughView) and spec is not None
-        path = node.path
-        return _Step(node.name(), edges, lambda edges, held: WriteThroughView(edges, spec, path))
+        layout = spec, node.path
+        make = lambda edges, held, sizes: WriteThroughView(edges, *sizes.of(layout))
+        return _Step(node.name(), edges, make)
 
     def _primitive_step(self, node: PrimitiveNode, edges: list[int | None]) -> _Step:
         assert node.saved is not None and node.spec is not None
-        numbers = {at: each for at, each in node.saved.items() if each[1] is None}
+        numbers = {at: value for at, (value, version) in node.saved.items() if version is None}
         slots = {
             at: self._slot(value, version, node if at == RESULT else node.edges[at])
             for at, (value, version) in node.saved.items()
             if version is not None
         }
-        layout = node.spec, node.plan, node.recipe
+        spec, plan, needs = node.spec, node.plan, node.recipe.needs_gradient
 
-        def make(edges: Sequence[Node | None], held: Held) -> Node:
-            tensors = {at: (held.get(slot), None) for at, slot in slots.items()}
-            return rebuild.primitive_node(edges, *layout, numbers | tensors)
+        def make(edges: Sequence[Node | None], held: Held, sizes: Substitution) -> Node:
+            saved = {at: (sizes.number(value), None) for at, value in numbers.items()}
+            saved |= {at: (held.get(slot), None) for at, slot in slots.items()}
+            return rebuild.primitive_node(edges, sizes.of(spec), sizes.of(plan), needs, saved)
 
         read = {
             edge: [slots[source] for _, source in each[2] if source in slots]
@@ -163,10 +167,11 @@ class _Sweep:
         self.freed = {at for at, step in steps.items() if any(step.slots.values())}  # as in eager
         entries, specs = self.entries, tape.specs
 
-        def run(held: Held, gradients: list[Tensor]) -> list[Tensor | None]:
-            nodes: dict[Any, Node] = {at: Node((), specs[at]) for at in entries}
+        def run(held: Held, gradients: list[Tensor], values: list[int]) -> list[Tensor | None]:
+            sizes = Substitution(values)
+            nodes: dict[Any, Node] = {at: Node((), sizes.of(specs[at])) for at in entries}
             for at, step in steps.items():
-                nodes[at] = step.make([nodes.get(edge) for edge in step.edges], held)
+                nodes[at] = step.make([nodes.get(edge) for edge in step.edges], held, sizes)
             seeds = [(nodes[at], g) for at, g in zip(starts, gradients, strict=True) if at in nodes]
             found = engine.gradients_at((nodes[at] for at in entries), seeds)
             return [found.get(nodes[at]) for at in entries]
@@ -177,14 +182,19 @@ class _Sweep:
 class CompiledNode(Ported):
     """Every step has a port, but only the call's results, and saved tensors, come to use one."""
 
-    __slots__ = ("_freed", "_held", "_last", "_tape", "_versions")
+    __slots__ = ("_freed", "_held", "_last", "_sizes", "_tape", "_versions")
     hides_paths = True
 
     def __init__(
-        self, edges: Sequence[Node | None], tape: Tape, held: list[Any], stale: Sequence[int]
+        self,
+        edges: Sequence[Node | None],
+        tape: Tape,
+        held: list[Any],
+        stale: Sequence[int],
+        sizes: Substitution,
     ) -> None:
         super().__init__(edges, tape.specs)
-        self._tape, self._held = tape, held
+        self._tape, self._held, self._sizes = tape, held, sizes
         self._versions = list(map(version_of, held))
         for slot in stale:
             self._versions[slot] = -1
@@ -199,11 +209,14 @@ class CompiledNode(Ported):
         if twice := self._freed & sweep.freed:
             raise released_error(sweep.steps[max(twice)].name)
         held = {slot: self._unpacked(slot, name) for slot, name in sweep.slots.items()}
-        found = sweep.run((held, [gradient[at] for at in starts]), {})
+        found = sweep.run((held, [gradient[at] for at in starts], [*self._sizes.values]), {})
         gradients = [UNREACHED] * len(self.edges)
         for position, each in zip(sweep.entries, found, strict=True):
             gradients[position] = each
         return gradients
+
+    def spec_of(self, index: int) -> Spec | None:
+        return self._sizes.of(self.outputs[index])
 
     def _unpacked(self, slot: int, reader: str) -> Tensor:
         value = self._held[slot]

@@ -23,9 +23,11 @@ from rushlight.autograd.tape import history
 from rushlight.core import dtypes
 from rushlight.core.devices import CPU
 from rushlight.core.geometry import Size
+from rushlight.core.patterns import Substitution, has_symbols
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Storage, Tensor, View, version_of
 
+Apply = Callable[[list[Any], list[Any], Substitution], Any]
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))
 _TENSOR_FIELDS = ("_offset", "_spec", "_view", "_node", "_leaf", history)
 _PLAIN_NEW: Any = object.__new__
@@ -73,15 +75,14 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 class Effects:
-    def __init__(
-        self, walk: Walk, recorder: Recorder, before: list[Before], exports: list[Cell]
-    ) -> None:
-        self.exports = exports
+    def __init__(self, walk: Walk, recorder: Recorder, before: list[Before]) -> None:
+        self.exports: list[Cell] = []
         self.outputs: list[Buffer] = []
         self._walk, self._recorder = walk, recorder
         self.inputs = {id(each.cell.value): each for each in before}
         self._namespace: dict[str, Any] = dict(vars(rebuild))
-        self._positions = {cell: at for at, cell in enumerate(exports)}
+        self._positions: dict[Cell, int] = {}
+        self._bound: list[str] = []  # lines that put the sizes into constants
         self._names: dict[int, str] = {}  # of tensors and containers, by id
         self._owners: dict[Buffer, tuple[str, Any]] = {}  # of new memory, with a version counter
         self.tensors: list[Tensor] = []
@@ -90,17 +91,17 @@ class Effects:
         self.last: list[str] = []  # lines that must follow all others
         self.constants: list[Any] = []
 
-    def function(self, result: Any) -> tuple[Callable[[list[Any], list[Any]], Any], str]:
-        """The function and its source."""
+    def function(self, result: Any) -> tuple[Apply, str]:
+        """The function, and its source but for the sizes."""
         self._bump_versions()
         self._repeat_stores()
         self._repeat_changes_to_inputs()
         returned = self.value(result, is_visible=True)
         History(self, self._recorder.first_sequence).rebuild()
-        body = [*self.lines, *self.last, f"return {returned}"]
-        source = "\n    ".join(["def apply(found, arrays):", *body])
+        body = "\n    ".join([*self.lines, *self.last, f"return {returned}"])
+        source = "\n    ".join(["def apply(found, arrays, sizes):", *self._bound, body])
         exec(compile(source, "<effects of a compiled call>", "exec"), self._namespace)
-        return self._namespace.pop("apply"), source
+        return self._namespace.pop("apply"), body
 
     def export(self, cell: Cell) -> int:
         """Where the guard lists this cell's value."""
@@ -115,7 +116,9 @@ class Effects:
     def constant(self, value: Any) -> str:
         name = f"c{len(self.constants)}"
         self.constants.append(value)
-        self._namespace[name] = value
+        if is_symbolic := has_symbols(value):
+            self._bound.append(f"{name} = sizes.of(symbolic_{name})")
+        self._namespace["symbolic_" * is_symbolic + name] = value
         return name
 
     def define(self, expression: str) -> str:
@@ -289,5 +292,5 @@ class Effects:
             if is_whole:
                 return owner
         return self.define(
-            f"window({owner}, {spec}, {start}, {kind}, {counter is tensor._counter})"
+            f"window({owner}, {spec}, {self.constant(start)}, {kind}, {counter is tensor._counter})"
         )

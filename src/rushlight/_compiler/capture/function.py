@@ -14,10 +14,20 @@ from typing import Any, ClassVar
 
 from rushlight._backends.native import runtime
 from rushlight._backends.native.toolchain import BuildError
+from rushlight._compiler.cache import Cache
 from rushlight._compiler.capture.deferred.scope import deferred
+from rushlight._compiler.capture.dynamic import SizeHistory
 from rushlight._compiler.capture.guards.tracing import Trace
 from rushlight._compiler.capture.refusal import CompileWarning, Place, Refusal
-from rushlight._compiler.capture.variant import FAILED, Call, Observation, Variant, describe_call
+from rushlight._compiler.capture.variant import (
+    FAILED,
+    Call,
+    Match,
+    Observation,
+    Variant,
+    describe_call,
+)
+from rushlight._compiler.executable import NO_SIZES
 from rushlight.core import deferral
 from rushlight.core.marks import Calls
 from rushlight.core.state import state
@@ -29,8 +39,10 @@ _MAX_REFUSALS = 3  # first calls often create state or print, and are not held a
 _MAX_MISSES = 12  # calls in a row that were observed and not followed by any replay
 _MISSES_BEFORE_NARROWING = 5
 _FIRST_PAUSE = 16
-# Running the C compiler costs this many replays, after the first few times.
-_REPLAYS_PER_BUILD, _FREE_BUILDS = 64, 12
+_TRUSTED_BUILDS = 12
+# What is lost by a recording and by a replay that fails, in what one replay gains, and in all.
+_RECORDING, _FAILED_REPLAY, _MAX_LOSS = 4, 1, 96
+_SIGHTINGS_IF_PINNED = 3  # before a build, where each size needs its own
 _MAX_DECORATORS = 16
 _MAX_REASONS = 32  # that are counted apart
 
@@ -40,6 +52,7 @@ class Settings:
     fullgraph: bool = False
     max_variants: int = 8
     is_quiet: bool = False  # for a backward pass, which the user did not ask to compile
+    dynamic: bool | None = None
 
 
 class Compiled:
@@ -53,18 +66,18 @@ class Compiled:
         if not every.isdecimal():
             raise ValueError(f"RUSHLIGHT_VERIFY must be a number of replays, not {every!r}")
         self._verify_every = int(every)
-        self._max_credit = max(_FREE_BUILDS, settings.max_variants) * _REPLAYS_PER_BUILD
         self.name = getattr(function, "__qualname__", type(function).__name__)
         self.reset()
         self.instances.add(self)
 
     def reset(self) -> None:
-        self.variants: list[Variant] = []
+        capacity = self._settings.max_variants
+        self.cache = Cache[Variant](capacity, max(_TRUSTED_BUILDS, capacity))
+        self._history = SizeHistory(self._settings.dynamic)
         self._known = Trace()
-        self._refusals = self._misses = self._matches = 0
+        self._refusals = self._misses = self._matches = self._loss = 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
         self._has_warned, self._stays_eager = self._settings.is_quiet, False
-        self._credit = self._max_credit
         self.replays, self.eager_calls = 0, Counter[str]()
         self._obstacle = ""  # why it has stopped observing
 
@@ -74,75 +87,94 @@ class Compiled:
             return self._function(*args, **kwargs)
         if deferral.listener is not None:
             deferral.listener.flush()
-        call, variants = describe_call(args, kwargs), self.variants
-        for variant in variants:
-            found = variant.guard.check(call)
-            if found is None:
-                continue
-            if variant is not variants[0]:
-                self.variants = [variant, *(each for each in variants if each is not variant)]
-            if variant.executable is None and not self._build(variant):
-                return self._function(*args, **kwargs)
-            self._misses = 0
-            if self._verify_every:
-                self._matches += 1
-                if not self._matches % self._verify_every:
-                    self._note("RUSHLIGHT_VERIFY had it recorded again")
-                    return self._verify(variant, call)
-            result = variant.replay(found)
-            if result is FAILED:
-                # Nothing has changed, so eager execution raises the error, after the right effects.
-                self._note("a check on values failed, such as of an index")
-                try:
-                    with deferred(False):
-                        return self._function(*args, **kwargs)
-                finally:
-                    state.received.clear()
-            self.replays += 1
-            self._credit += 1
-            return result
+        call, failed = describe_call(args, kwargs), None
+        try:
+            for variant in self.cache.entries:
+                if (match := variant.match(call)) is None:
+                    continue
+                if variant.executable is None and not self._build(variant, match):
+                    if variant.executable is None:
+                        return self._unreplayed(
+                            call, is_deferred=bool(self._paused_for) and not failed
+                        )
+                    continue
+                if self._verify_every and not variant.read_places and self._is_due_to_verify():
+                    return self._verify(variant, call, match)
+                if (result := variant.replay(match)) is not FAILED:
+                    self._note_replay(variant)
+                    return result
+                failed, self._loss = variant, self._loss + _FAILED_REPLAY
+                variant.failures += 1
+                if not variant.read_places:
+                    # Nothing has changed, so eager execution raises the error after the effects.
+                    self._note("a check on values failed, such as of an index")
+                    return self._unreplayed(call, is_deferred=False)
+            return self._miss(call, failed)
+        finally:
+            if failed:
+                state.received.clear()
+
+    def _note_replay(self, variant: Variant) -> None:
+        self.cache.promote(variant)
+        self.cache.note_run(variant.demand)
+        self.replays, variant.replays, self._misses = self.replays + 1, variant.replays + 1, 0
+        if self._loss:
+            self._loss -= 1
+
+    def _is_due_to_verify(self) -> bool:
+        self._matches += 1
+        return not self._matches % self._verify_every
+
+    def _unreplayed(self, call: Call, is_deferred: bool) -> Any:
+        """An error that it catches must be raised where eager execution would raise it."""
+        with deferred(is_deferred and not self._stays_eager and Compiled.build_error is None):
+            return self._function(*call[0], **call[1])
+
+    def _miss(self, call: Call, failed: Variant | None) -> Any:
         if self._paused_for:
             self._paused_for -= 1
             self._note(self._obstacle)
-            # An error that it catches must be raised where eager execution would raise it.
-            with deferred(not self._stays_eager and Compiled.build_error is None):
-                return self._function(*args, **kwargs)
-        elif Compiled.build_error is not None:
+            return self._unreplayed(call, is_deferred=not failed)
+        if Compiled.build_error is not None:
             self._note(Compiled.build_error)
         elif self._observing.acquire(blocking=False):
             try:
                 runtime.prepare("core")  # built while the first calls run
-                return self._observe(call)
+                return self._observe(call, failed)
             finally:
                 self._observing.release()
         else:
             self._note("another thread was recording it")
-        return self._function(*args, **kwargs)
+        return self._function(*call[0], **call[1])
 
     def _note(self, reason: str) -> None:
         is_counted = reason in self.eager_calls or len(self.eager_calls) < _MAX_REASONS
         self.eager_calls[reason if is_counted else "other reasons"] += 1
 
-    def _build(self, variant: Variant) -> bool:
-        """Changing shapes must not spend all their time in the C compiler."""
-        self._credit, variant.waits = min(self._credit, self._max_credit), variant.waits + 1
-        if self._credit < _REPLAYS_PER_BUILD and variant.waits < _REPLAYS_PER_BUILD:
-            self._note("so many recordings have been built that the next must first recur")
+    def _build(self, variant: Variant, match: Match) -> bool:
+        """Whether it can now run this call. A build may add guards on the sizes."""
+        cache, demand = self.cache, variant.demand
+        cache.note_sighting(demand)
+        needed = _SIGHTINGS_IF_PINNED if self._history.obstacle and len(cache.entries) > 2 else 1
+        if not cache.is_due(demand, may_be_trusted=demand.sightings >= needed):
+            cache.promote(variant)
+            self._note("its recording must recur more often to be worth building")
             return False
         try:
-            if variant.build().is_new_code:
-                self._credit = max(self._credit - _REPLAYS_PER_BUILD, 0)
+            with variant.building:
+                variant.executable = variant.executable or cache.build(variant.graph, demand)
         except BuildError as error:
-            self.variants = [each for each in self.variants if each is not variant]
+            cache.drop([variant])
             self._stays_eager |= type(error) is BuildError  # deferred segments would fail too
             self._give_up(f"needs code that could not be built: {error}", None)
             self._note(self._obstacle)
-        return variant.executable is not None
+            return False
+        return variant.graph.symbols is None or variant.graph.symbols.admit(match.sizes.values)
 
-    def _observe(self, call: Call) -> Any:
-        newest = self.variants[0] if self.variants else None
-        observation = Observation(self._function, call, self._known)
-        self._misses += 1
+    def _observe(self, call: Call, failed: Variant | None) -> Any:
+        newest = next(iter(self.cache.entries), None)
+        observation = Observation(self._function, call, self._known, self._history)
+        self._misses, self._loss = self._misses + 1, min(self._loss + _RECORDING, _MAX_LOSS)
         self._stays_eager |= observation.handles_errors
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
@@ -160,30 +192,35 @@ class Compiled:
             if self._refusals >= _MAX_REFUSALS:
                 self._give_up(refusal.reason, refusal.place)
             return observation.result
-        cell = newest.guard.last_difference if newest else None
+        cause = self._cause_of_miss(newest, failed)
         if variant is None:
             self._note("it ran lines for the first time, which shows what it reads")
         else:
-            cause = f" anew, since `{cell.name}` changed" if cell else ""
-            self._note(f"it was recorded{cause}")
-            self._keep(variant)
+            file, line = (cause and cause.place) or self._definition()
+            self._note(
+                f"it was recorded anew, since at {file}:{line} it {cause.reason}"
+                if cause
+                else "it was recorded"
+            )
+            self.cache.promote(variant)
+            self.cache.note_rival(variant.demand)
             self._refusals = 0
-        if self._misses >= _MAX_MISSES:
-            if cell is not None:
-                self._give_up(f"finds `{cell.name}` changed on every call", cell.place)
-            else:
-                self._give_up(
-                    "runs new lines, or meets tensors that overlap anew, on every call", None
-                )
+        is_losing = self._loss >= _MAX_LOSS and not self._settings.fullgraph
+        if self._misses >= _MAX_MISSES or is_losing:
+            cause = cause or Refusal("runs new lines, or meets tensors that overlap anew,")
+            self.cache.drop(each for each in self.cache.entries if each.failures > each.replays)
+            self._give_up(
+                f"{cause.reason} on {'most calls' if is_losing else 'every call'}", cause.place
+            )
         return observation.result
 
-    def _keep(self, variant: Variant) -> None:
-        """While builds are scarce, a recording that was never built makes room first."""
-        older, is_scarce = list(self.variants), self._credit < _REPLAYS_PER_BUILD
-        if len(older) >= self._settings.max_variants:
-            unbuilt = [each for each in older if is_scarce and each.executable is None]
-            older.remove((unbuilt or older)[-1])
-        self.variants = [variant, *older]
+    def _cause_of_miss(self, newest: Variant | None, failed: Variant | None) -> Refusal | None:
+        if failed is not None:
+            return Refusal("reads a value that goes another way", failed.read_places[0])
+        if newest is None or (cause := newest.last_difference()) is None:
+            return None
+        is_about_sizes = "shape" in cause.reason or newest.graph.symbols is not None
+        return self._history.obstacle if is_about_sizes and self._history.obstacle else cause
 
     def _give_up(self, reason: str, place: Place | None) -> None:
         """Say why, and stop observing for a while, which doubles each time."""
@@ -202,16 +239,17 @@ class Compiled:
         code = getattr(self._function, "__code__", None)
         return (code.co_filename, code.co_firstlineno) if code else user_place()
 
-    def _verify(self, variant: Variant, call: Call) -> Any:
+    def _verify(self, variant: Variant, call: Call, match: Match) -> Any:
         """Record a call that would have been replayed, and compare the two recordings."""
-        observation = Observation(self._function, call, variant.known)
+        self._note("RUSHLIGHT_VERIFY had it recorded again")
+        observation = Observation(self._function, call, variant.known, SizeHistory(False))
         try:
-            again = observation.variant()
+            again = observation.recording()
         except Refusal as refusal:
             raise RuntimeError(
                 f"a replay would have been stale: this time it {refusal.reason}"
             ) from None
-        if again is None or again.describe() != variant.describe():
+        if again is None or again.description.at(NO_SIZES) != variant.description.at(match.sizes):
             file, line = self._definition()
             raise RuntimeError(f"a replay of the function at {file}:{line} would have been stale")
         return observation.result

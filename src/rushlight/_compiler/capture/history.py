@@ -86,7 +86,7 @@ class History:
         held = "".join(f"{self._held(each.tensor)}, " for each in tape.saved)
         stale = [slot for slot, each in enumerate(tape.saved) if each.is_stale]
         edges, kind = ", ".join(map(self._edge, entries)), out.constant(backward.CompiledNode)
-        owner = out.define(f"{kind}([{edges}], {out.constant(tape)}, [{held}], {stale})")
+        owner = out.define(f"{kind}([{edges}], {out.constant(tape)}, [{held}], {stale}, sizes)")
         self._nodes |= {node: f"{owner}.port({tape.positions[node]})" for node in nodes}
         tape.forget_the_call()
 
@@ -105,8 +105,8 @@ class History:
             steps.append(step)
             step = step.parent
         origin = view.base if step is None else starts[id(step)]
-        is_whole = view.tracked and tensor._spec.is_dense and tensor.numel() == view.base.numel()
-        if is_whole and not is_shared and id(origin) not in self._out.inputs:
+        is_alone = view.tracked and not is_shared and id(origin) not in self._out.inputs
+        if is_alone and tensor._spec.is_dense and tensor.numel() == view.base.numel():
             return []
         own = [(each.plan.primitive, each.plan.params) for each in reversed(steps)]
         path = self._out.constant(path_of(view) if step is None else own)
@@ -156,8 +156,8 @@ class History:
             case Port():
                 return f"port({edges}[0], {node.index}, {spec})"
             case PrimitiveNode():
-                plan, recipe = map(self._out.constant, (node.plan, node.recipe))
-                return f"primitive_node({edges}, {spec}, {plan}, {recipe}, {saved})"
+                plan, needs = self._out.constant(node.plan), node.recipe.needs_gradient
+                return f"primitive_node({edges}, {spec}, {plan}, {needs}, {saved})"
         assert isinstance(node, FunctionNode)
         layout = self._out.constant((node.function, node.is_tensor, node.outputs))
         return f"function_node({edges}, *{layout}, {saved})"

@@ -13,7 +13,7 @@ from rushlight.autograd.function import Function
 from rushlight.autograd.function_node import FunctionCtx, FunctionNode
 from rushlight.autograd.graph import Gradients, Node, Port, released_error
 from rushlight.autograd.paths import Path, follow
-from rushlight.autograd.tape import PrimitiveNode, Recipe
+from rushlight.autograd.tape import PrimitiveNode, recipe_for
 from rushlight.core.primitive import Plan
 from rushlight.core.simulation import placed
 from rushlight.core.spec import Spec
@@ -88,9 +88,9 @@ class Released(Node):
         return self._name
 
 
-def primitive_node(edges: Edges, spec: Spec, plan: Plan, recipe: Recipe, saved: Any) -> Node:
+def primitive_node(edges: Edges, spec: Spec, plan: Plan, needs_gradient: int, saved: Any) -> Node:
     node = PrimitiveNode(edges, spec)
-    node.plan, node.recipe, node.saved = plan, recipe, saved
+    node.plan, node.recipe, node.saved = plan, recipe_for(plan, needs_gradient), saved
     return node
 
 

@@ -3,22 +3,34 @@
 from __future__ import annotations
 
 import bisect
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from rushlight._backends.native import runtime
-from rushlight._compiler.capture.refusal import Refusal
-from rushlight._compiler.ir.graph import Call, Constant, Graph, Input, Store, Value, Window
+from rushlight._compiler.capture.refusal import Place, Refusal
+from rushlight._compiler.ir.graph import (
+    Graph,
+    GraphBuilder,
+    Input,
+    SizeRead,
+    Store,
+    Value,
+    Window,
+)
+from rushlight._compiler.passes.decomposition import placeholder
 from rushlight.autograd.graph import Node, next_sequence
-from rushlight.core import devices, dispatch, dtypes, hardware, routing
-from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core import devices, dtypes, hardware, routing
+from rushlight.core.primitive import Plan, Primitive, quiet
 from rushlight.core.spec import Spec, make_spec
+from rushlight.core.symbolic import Symbols, hint
 from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
-from rushlight.primitives import convolution, copies, matmul
+from rushlight.core.warn import user_place
+from rushlight.primitives import convolution, copies, matmul, pointwise
 
+T = TypeVar("T", bool, int)
 LiveNumber = tuple[dict[str, Any], str, int | None]
 # The fixed kernels that a replay is likely to need, which can be built while the recording goes on.
 _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
@@ -44,8 +56,10 @@ class Buffer:
 class Recorder:
     """The caller's tensors are known by address, so those that overlap share one input."""
 
-    def __init__(self, tensors: Sequence[Tensor]) -> None:
-        self.graph = Graph()
+    def __init__(self, tensors: Sequence[Tensor], symbols: Symbols | None = None) -> None:
+        self.builder = GraphBuilder(symbols)
+        self.outcomes: list[int] = []  # of the reads of values, in order
+        self.read_places: list[Place] = []
         self.refusal: Refusal | None = None
         self.has_met_error = False  # of the kind that depends on values
         self.first_sequence = next_sequence()
@@ -54,25 +68,19 @@ class Recorder:
         self._own: set[Buffer] = set()
         self._known_nodes = {getattr(each, "_leaf", None) for each in tensors}
         self._known_nodes.update(each._node for each in tensors)
-        spans = [(address_of(each), each._spec.span, at) for at, each in enumerate(tensors)]
+        spans = [(address_of(x), at, x._spec.span) for at, x in enumerate(tensors) if x._spec.numel]
         runs: list[list[int]] = []  # the first tensor, address and end of each
-        for address, span, position in sorted(each for each in spans if each[1]):
-            if runs and address < runs[-1][2]:
+        for address, position, span in sorted(spans):
+            if runs and address < hint(runs[-1][2]):
                 runs[-1][::2] = min(runs[-1][0], position), max(runs[-1][2], address + span)
             else:
                 runs.append([position, address, address + span])
         self.inputs: list[Buffer] = []
         for _, address, end in sorted(runs):
-            value = self._input(end - address)
+            value = self.builder.input(end - address)
             self.inputs.append(Buffer(value, value, address))
         self._by_address = sorted(self.inputs, key=lambda buffer: buffer.address)
         self._addresses = [buffer.address for buffer in self._by_address]
-
-    def _input(self, nbytes: int) -> Input:
-        value = Input(self.graph.input_count, nbytes)
-        self.graph.input_count += 1
-        self.graph.values.append(value)
-        return value
 
     def locate(self, tensor: Tensor) -> tuple[Buffer | None, int]:
         """The buffer that holds a tensor's elements, and how many bytes into it they start."""
@@ -87,7 +95,7 @@ class Recorder:
         position = bisect.bisect_right(self._addresses, address) - 1
         if position >= 0:
             buffer = self._by_address[position]
-            offset = address - buffer.address
+            offset = address - buffer.address + (tensor._offset - hint(tensor._offset))
             assert buffer.origin is not None
             if offset + spec.span <= buffer.origin.nbytes and not offset % spec.dtype.itemsize:
                 return buffer, offset
@@ -108,38 +116,67 @@ class Recorder:
             runtime.prepare(
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
             )
-        if self.refusal is None and is_decomposed(plan):
-            return decomposed(plan, operands)
+        result = self._result(plan, operands)
+        if self.refusal is not None:
+            return result
+        noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
+        return self._label(result, self.builder.call(plan, noted))
+
+    def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         try:
-            result = routing.run_kernel(plan, operands)
+            return routing.run_kernel(plan, operands)
         except Exception:
             self.has_met_error = True
             self.refuse(f"handles an error from {plan.primitive} that depends on values")
             raise
-        if self.refusal is not None:
-            return result
-        if plan.primitive is copies.constant:
-            values = hardware.on_host(result._array).copy()
-            self.graph.values.append(constant := Constant(values, plan.spec))
-            return self._label(result, constant)
-        noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
-        self.graph.values.append(value := Call(plan, tuple(noted)))
-        return self._label(result, value)
 
     def write(self, target: Tensor, value: Tensor) -> None:
+        quiet().run(hardware.assign, target._array, value._array)
+        self._note_write(target, value)
+
+    def _note_write(self, target: Tensor, value: Tensor) -> None:
         buffer, offset = self.locate(target)
         if buffer is not None and self.refusal is None:
-            buffer.value = Store(Window(buffer.value, offset, target._spec), self._window(value))
-            self.graph.values.append(buffer.value)
+            place = Window(buffer.value, offset, target._spec)
+            buffer.value = self.builder.add(Store(place, self._window(value)))
+
+    def _outcome(self, read: Callable[[], T]) -> T:
+        self.outcomes.append(outcome := read())
+        self.read_places.append(user_place())
+        return outcome
+
+    def _noted(self, primitive: Primitive, window: Window, *rest: Any) -> Window:
+        """A call that only replays make. The operands after the first are numbers."""
+        count = len(primitive.operand_names) - 1
+        plan = primitive.plan((window.spec, *map(type, rest[:count]), *rest[count:]))
+        return Window(self.builder.call(plan, (window, *rest[:count])), 0, plan.spec)
+
+    def branch(self, tensor: Tensor, read: Callable[[], bool]) -> bool:
+        outcome = self._outcome(read)
+        if self.refusal is None:
+            is_same = self._noted(
+                pointwise.ne if outcome else pointwise.eq, self._window(tensor), False
+            )
+            self._noted(copies.check_values, is_same, RuntimeError, "a branch goes the other way")
+        return outcome
+
+    def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
+        size = self._outcome(read)
+        if (symbols := self.builder.graph.symbols) and size > 1:
+            size = symbols.symbol(size, lowest=2)
+        if self.refusal is None:
+            own = self._noted(copies.convert, self._window(tensor), tensor._spec)
+            self.builder.add(SizeRead(own, size))
+        return size
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Any:
         value = table[key] if position is None else table[key][position]
         if self.refusal is not None:  # perhaps for fake tensors, which a real one may not join
             return value
         self.live_numbers.append((table, key, position))
-        number = np.array(value, np.float64)
-        tensor = wrap(number, make_spec((), dtypes.float64, devices.CPU))
-        return self._label(tensor, self._input(number.nbytes))
+        plan = copies.full.plan((float, make_spec((), dtypes.float64, devices.CPU)))
+        filled = self.builder.call(plan, [self.builder.number(float)])
+        return self._label(wrap(np.array(value, np.float64), plan.spec), filled)
 
     def backward(self, nodes: Collection[Node], targets: Collection[Node] | None) -> None:
         """A replay cannot see the history that the caller's tensors bring with them."""
@@ -169,11 +206,8 @@ class Recorder:
 
     def finish(self, outputs: Sequence[Buffer]) -> Graph:
         """Name the results, and cut the graph loose from the storages that outlive the call."""
-        self.graph.outputs = [(buffer.value, buffer.spec) for buffer in outputs]  # type: ignore[misc]
-        for buffer in self.inputs:
-            if buffer.value is not buffer.origin:
-                self.graph.commits[buffer.origin] = buffer.value  # type: ignore[index, assignment]
-        return self.graph
+        finals = [(buffer.origin, buffer.value) for buffer in self.inputs]
+        return self.builder.finish([(x.value, x.spec) for x in outputs], finals)  # type: ignore[arg-type, misc]
 
     def close(self) -> None:
         for buffer in self._own:
@@ -182,17 +216,27 @@ class Recorder:
         self.anchored.clear()
 
 
-def is_decomposed(plan: Plan) -> bool:
-    return plan.primitive.decompose is not None and is_filled(plan)
+class SymbolicRecorder(Recorder):
+    """Records with symbolic sizes, and runs no kernel, so that nothing happens a second time.
 
+    Reads of values get the `outcomes` that they had in the real call.
+    """
 
-def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule | None = None) -> Tensor:
-    rule = rule or plan.primitive.decompose
-    assert rule is not None
-    with routing.BeneathAutograd():
-        result = rule(*operands, *plan.params)
-        return dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
+    def __init__(
+        self, tensors: Sequence[Tensor], symbols: Symbols, outcomes: Sequence[int] = ()
+    ) -> None:
+        super().__init__(tensors, symbols)
+        self._earlier = iter(outcomes)
 
+    def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        return placeholder(plan.spec)
 
-def is_filled(plan: Plan) -> bool:
-    return all(getattr(each, "numel", 1) for each in (plan.spec, *plan.operands))
+    def new_input(self, spec: Spec) -> Tensor:
+        """A tensor that stands for an input of the graph, and that must not be written."""
+        return self._label(placeholder(spec), self.builder.input(spec.span))
+
+    def write(self, target: Tensor, value: Tensor) -> None:
+        self._note_write(target, value)
+
+    def _outcome(self, read: Callable[[], T]) -> T:
+        return super()._outcome(self._earlier.__next__)  # type: ignore[return-value]

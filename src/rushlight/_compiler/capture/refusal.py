@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from rushlight.core.warn import user_place
+import traceback
+
+from rushlight.core.warn import PACKAGE_FOLDER, user_place
 
 Place = tuple[str, int]  # a file and a line
 
@@ -21,3 +23,9 @@ class Refusal(Exception):
     @classmethod
     def here(cls, reason: str) -> Refusal:
         return cls(reason, user_place())
+
+
+def place_of_error(error: BaseException) -> Place | None:
+    """The innermost of the user's lines that an error passed through."""
+    places = [(x.f_code.co_filename, line) for x, line in traceback.walk_tb(error.__traceback__)]
+    return next((each for each in reversed(places) if not each[0].startswith(PACKAGE_FOLDER)), None)

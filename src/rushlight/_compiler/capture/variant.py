@@ -2,26 +2,38 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from rushlight._backends.cpu.executable import executable_for
+from rushlight._compiler.cache import Demand, saving_of
+from rushlight._compiler.capture.dynamic import (
+    DynamicSizes,
+    Key,
+    SizeHistory,
+    sizes_of,
+    symbolic_len,
+)
 from rushlight._compiler.capture.effects import Before, Effects
-from rushlight._compiler.capture.guards.cells import Cell, Guard, Read, Test
-from rushlight._compiler.capture.guards.tracing import Names, Trace
+from rushlight._compiler.capture.guards.cells import Cell, Guard, Read, Test, place
+from rushlight._compiler.capture.guards.tracing import Divergence, Names, Trace
 from rushlight._compiler.capture.guards.walk import Walk, walk
-from rushlight._compiler.capture.recorder import Recorder
-from rushlight._compiler.capture.refusal import Refusal
-from rushlight._compiler.executable import Executable
+from rushlight._compiler.capture.recorder import Recorder, SymbolicRecorder
+from rushlight._compiler.capture.refusal import Refusal, place_of_error
+from rushlight._compiler.capture.snapshot import Snapshot
+from rushlight._compiler.executable import NO_SIZES, Run, Runnable
+from rushlight._compiler.ir.graph import Graph, SizeRead
 from rushlight.autograd import anomaly
 from rushlight.core import dtypes, simulation
+from rushlight.core.geometry import Size
+from rushlight.core.patterns import Substitution
 from rushlight.core.state import settings, state
+from rushlight.core.symbolic import hint
 
 Call = tuple[Any, ...]
 FAILED = object()
+_PYTHON_CALLS = 3  # a replay saves each call's Python too, which takes as long as so many kernels
 
 
 def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
@@ -40,31 +52,68 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
     )
 
 
+def _recorded(
+    function: Callable[..., Any], args: Any, kwargs: Any, recorder: Recorder, trace: Trace
+) -> Any:
+    state.recorder = recorder
+    state.watchers += 1
+    try:
+        return trace.run(function, args, kwargs)
+    except BaseException:
+        recorder.close()
+        raise
+    finally:
+        state.watchers -= 1
+        state.recorder = None
+
+
+class Description(NamedTuple):
+    graph: Graph
+    source: str  # of the effects
+    constants: list[Any]
+
+    def at(self, sizes: Substitution) -> str:
+        """Equal for two recordings that would replay alike."""
+        kinds = int, float, complex, str, Size
+        numbers = [sizes.of(each) for each in self.constants if isinstance(each, kinds)]
+        return f"{self.graph.listing(sizes)}\n{self.source}\n{numbers}"
+
+
+class Recording:
+    """A call's graph and effects, taken as it ends. Raises `Refusal`."""
+
+    def __init__(self, walked: Walk, recorder: Recorder, before: list[Before], result: Any) -> None:
+        self.effects = effects = Effects(walked, recorder, before)
+        if recorder.refusal is None:
+            self.apply, source = effects.function(result)
+        if recorder.refusal is not None:
+            raise Refusal(recorder.refusal.reason, recorder.refusal.place)
+        self.recorder, self.before = recorder, before
+        self.graph, self.anchored = recorder.finish(effects.outputs), set(recorder.anchored)
+        self.description = Description(self.graph, source, effects.constants)
+        self.sizes: DynamicSizes | None = None
+
+
 class Observation:
     """Runs a call eagerly while it is traced and recorded. Nothing about that call changes."""
 
-    def __init__(self, function: Callable[..., Any], call: Call, known: Trace) -> None:
+    def __init__(
+        self, function: Callable[..., Any], call: Call, known: Trace, history: SizeHistory
+    ) -> None:
         self.trace = Trace()
         self.walk_refusal: Refusal | None = None
-        self._known, self._walk = known, None
+        self._function, self._call, self._known, self._history = function, call, known, history
+        self._walk: Walk | None = None
         try:
             self._walk = walk(function, call, Names(known))
+            self._leaves, self._start = history.note(self._walk), Snapshot(self._walk)
         except Refusal as refusal:
             self.walk_refusal = Refusal(refusal.reason, refusal.place)  # without its frames
         tensors = self._walk.tensors if self._walk else []
         self._recorder = recorder = Recorder([cell.value for cell in tensors])
         self._before = [Before.of(cell, recorder) for cell in tensors]
         recorder.refusal = self.walk_refusal
-        state.recorder = recorder
-        state.watchers += 1
-        try:
-            self.result = self.trace.run(function, *call[:2])
-        except BaseException:
-            recorder.close()
-            raise
-        finally:
-            state.watchers -= 1
-            state.recorder = None
+        self.result = _recorded(function, call[0], call[1], recorder, self.trace)
         if describe_call((), {})[2:] != call[2:]:
             recorder.refuse("leaves the grad mode or the current device changed")
 
@@ -79,73 +128,145 @@ class Observation:
     def discard(self) -> None:
         self._recorder.close()
 
-    def variant(self) -> Variant | None:
+    def recording(self) -> Recording | None:
         """None if the call ran lines that the walk did not know of. Raises `Refusal`."""
         try:
-            if self._walk is not None and not self._known.covers(self.trace):
+            if self._walk is None:
+                assert self.walk_refusal is not None
+                raise Refusal(self.walk_refusal.reason, self.walk_refusal.place)
+            if not self._known.covers(self.trace):
                 return None
-            if self._recorder.refusal is None:
-                assert self._walk is not None
-                return Variant(self._walk, self._recorder, self._before, self.result, self._known)
-            raise Refusal(self._recorder.refusal.reason, self._recorder.refusal.place)
+            return Recording(self._walk, self._recorder, self._before, self.result)
         finally:
             self._recorder.close()
 
+    def variant(self) -> Variant | None:
+        """The recording with its guard, and with symbols for the sizes that change."""
+        if (literal := self.recording()) is None:
+            return None
+        assert self._walk is not None
+        return Variant(self._walk, self._generalized(literal) or literal, self._known)
+
+    def _generalized(self, literal: Recording) -> Recording | None:
+        """A size that turns out to be pinned is made a number again, which gives better code."""
+        reads_sizes = any(isinstance(value, SizeRead) for value in literal.graph.values)
+        fixed: set[tuple[Key, int]] = set()
+        while sizes := self._history.guess(self._leaves, fixed):
+            if not (sizes.template.symbols.order or reads_sizes):
+                return None
+            try:
+                recording = self._symbolic(sizes)
+                hints = Substitution(sizes.template.symbols.hints)
+                if recording.description.at(hints) != literal.description.at(NO_SIZES):
+                    raise Refusal("does something else when a size is not a plain `int`")
+            except Refusal as refusal:
+                self._history.note_failure(Refusal(refusal.reason, refusal.place))
+                return None
+            if not (pinned := self._history.learn(sizes)):
+                return recording
+            fixed |= pinned
+        return None
+
+    def _symbolic(self, sizes: DynamicSizes) -> Recording:
+        """Runs the call's Python again from where it started, with no kernel, and undoes that.
+
+        The real call has shown that these lines change nothing but where tensors are kept.
+        """
+        walked, trace = self._walk, Trace()
+        assert walked is not None
+        end, modes, trace.limit = Snapshot(walked), vars(state).copy(), self.trace
+        is_cut_short = True
+        try:
+            self._start.restore()
+            with sizes.exposed(walked, self._call[0]) as args:
+                tensors, symbols = [cell.value for cell in walked.tensors], sizes.template.symbols
+                recorder = SymbolicRecorder(tensors, symbols, self._recorder.outcomes)
+                before = [Before.of(cell, recorder) for cell in walked.tensors]
+                with symbolic_len():
+                    result = _recorded(self._function, args, self._call[1], recorder, trace)
+                is_cut_short = False
+                with contextlib.closing(recorder):
+                    recording = Recording(walked, recorder, before, result)
+        except Divergence as divergence:
+            reason = "runs other lines when a size is not a plain `int`"
+            raise Refusal(reason, divergence.args[0]) from None
+        except Refusal:
+            raise
+        except Exception as error:
+            reason = f"cannot take a size that changes ({type(error).__name__}: {error})"
+            raise Refusal(reason, place_of_error(error)) from None
+        finally:
+            vars(state).update(modes)
+            end.restore(is_cut_short)
+        recording.sizes = sizes
+        return recording
+
+
+class Match(NamedTuple):
+    found: list[Any]  # the values of the exported cells
+    sizes: Substitution
+
 
 class Variant:
-    def __init__(
-        self, walked: Walk, recorder: Recorder, before: list[Before], result: Any, known: Trace
-    ) -> None:
-        self.known = known
+    def __init__(self, walked: Walk, recording: Recording, known: Trace) -> None:
+        self.known, effects, recorder = known, recording.effects, recording.recorder
         first: dict[int, Cell] = {}
-        for each in before:
-            if each.storage in recorder.anchored:
+        for each in recording.before:
+            if each.storage in recording.anchored:
                 offset = walked.add(Read.ATTRIBUTE, each.cell, "_offset", ".storage_offset()")
                 offset.require(Test.EQUAL, each.offset)
-            if each.buffer is not None and each.buffer.origin is not None:
+            if each.buffer is not None and (origin := each.buffer.origin) is not None:
                 array = walked.add(Read.ATTRIBUTE, each.cell, "_array", ".data_ptr()")
-                array.require(Test.PLACE, each.buffer.origin.index, each.start)
+                array.require(Test.PLACE, place(origin.index, each.spec.dtype.itemsize), each.start)
                 if not each.start:
-                    first[array.expected] = array
-        self._input_count = len(first)
-        effects = Effects(walked, recorder, before, [first[index] for index in range(len(first))])
-        self._apply, self._source = effects.function(result)
-        if recorder.refusal is not None:
-            raise Refusal(recorder.refusal.reason, recorder.refusal.place)
-        self.constants = effects.constants
+                    first[origin.index] = array
         # A table that the call made for itself has no cell, and its numbers cannot change.
         self._live = []
         for table, key, position in recorder.live_numbers:
             cell = walked.cell_of.get(id(table))
             self._live.append((effects.export(cell) if cell else {key: table[key]}, key, position))
-        self._graph = recorder.finish(effects.outputs)
-        sizes = [
-            (each.origin.nbytes, each.value is not each.origin)
-            for each in recorder.inputs
-            if each.origin
-        ]
-        self.guard = Guard(walked.cells, sizes, effects.exports)
-        self.executable: Executable | None = None
-        self.waits = 0  # calls that matched before it was built
-        self._building = threading.Lock()
+        self._template = recording.sizes and recording.sizes.template
+        leaves = recording.sizes.loosen(walked) if recording.sizes else []
+        self._leaves = slice(len(effects.exports), len(effects.exports) + len(leaves))
+        exports = [*effects.exports, *leaves, *(first[index] for index in range(len(first)))]
+        self.graph = graph = recording.graph
+        written = [each.origin in graph.commits for each in recorder.inputs]
+        self.guard = Guard(walked.cells, written, exports)
+        self._apply, self.description = recording.apply, recording.description
+        self.read_places = recorder.read_places  # the lines where it reads values
+        specs = [call.plan.spec for call in graph.calls()]
+        nbytes = sum(hint(spec.span) for spec in specs)
+        self.demand = Demand(len(specs), saving_of((1 + _PYTHON_CALLS) * len(specs), nbytes))
+        self.executable: Runnable | None = None
+        self.building = threading.Lock()
+        self.replays = self.failures = 0
+        self._misfit: bytes | None = None  # the sizes, if only they failed the last match
 
-    def describe(self) -> str:
-        """Equal for two recordings that would replay alike."""
-        numbers = [each for each in self.constants if isinstance(each, (int, float, complex, str))]
-        return f"{self._graph}\n{self._source}\n{numbers}"
+    def match(self, call: Call) -> Match | None:
+        """None unless the state is as it was, but for sizes that fit."""
+        if (found := self.guard.check(call)) is None:
+            self._misfit = None
+            return None
+        if self._template is None:
+            return Match(found, NO_SIZES)
+        values = self._template.bind(sizes := sizes_of(found[self._leaves]))
+        self._misfit = sizes if values is None else None
+        return None if values is None else Match(found, Substitution(values))
 
-    def replay(self, found: list[Any]) -> Any:
+    def last_difference(self) -> Refusal | None:
+        """Why it did not match, unless that was the overlap between tensors."""
+        if self._template and self._misfit is not None:
+            where = self._template.broken_guard(self._misfit)
+            return Refusal("meets sizes that its recording does not hold for", where)
+        cell = self.guard.last_difference
+        return Refusal(f"finds `{cell.name}` changed", cell.place) if cell else None
+
+    def replay(self, match: Match) -> Any:
         """The call's result, or `FAILED`, with nothing changed, if a check on values fails."""
-        arrays = found[: self._input_count]
+        found, numbers = match.found, []
         for source, key, position in self._live:
             setting = (found[source] if isinstance(source, int) else source)[key]
-            arrays.append(np.array(setting if position is None else setting[position], np.float64))
-        outputs = (self.executable or self.build()).run(arrays)
-        return FAILED if outputs is None else self._apply(found, outputs)
-
-    def build(self) -> Executable:
-        """Only a recording that is needed a second time is worth building."""
-        with self._building:
-            if self.executable is None:
-                self.executable = executable_for(self._graph)
-        return self.executable
+            numbers.append(setting if position is None else setting[position])
+        assert self.executable is not None
+        outputs = self.executable.run(found[self._leaves.stop :], run := Run(numbers, match.sizes))
+        return FAILED if outputs is None else self._apply(found, outputs, run.sizes)

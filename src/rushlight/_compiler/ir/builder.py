@@ -14,11 +14,19 @@ from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import quiet
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
+from rushlight.core.scalars import Formula
+from rushlight.core.symbolic import hint, is_symbolic
 from rushlight.primitives import pointwise
+from rushlight.primitives.families import Pointwise
 
-COMMUTATIVE = (pointwise.add.c, pointwise.mul.c)
+COMMUTATIVE = (pointwise.add.formula, pointwise.mul.formula)
 _MAX_TILED_OUTER_PRODUCT = 256
 _MIN_JOINED = 2  # single columns are left to the regrouping of sums
+
+
+def formula(primitive: Pointwise) -> Formula:
+    assert primitive.formula is not None
+    return primitive.formula
 
 
 class Builder:
@@ -27,11 +35,11 @@ class Builder:
         self.label = ""  # of the nodes that are made from now on
         self._shared: dict[Any, Node] = {}
 
-    def append(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+    def append(self, op: ir.Op, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
         self.nodes.append(node := Node(op, list(inputs), shape, dtype, self.label))
         return node
 
-    def node(self, op: Any, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
+    def node(self, op: ir.Op, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
         key = (op, tuple(inputs), shape, dtype)
         if key not in self._shared:
             self._shared[key] = self.append(op, inputs, shape, dtype)
@@ -44,15 +52,15 @@ class Builder:
     def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
         """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""
         shape = inputs[0].shape
-        if op.expression == pointwise.mul.c:
+        if op.formula is pointwise.mul.formula:
             # A product with exactly 1 changes nothing, not even a NaN or the sign of a zero.
             for one, other in (inputs, inputs[::-1]):
                 if other.dtype is dtype and self._is_one(one):
                     return other
-        if op.expression == pointwise.add.c and (joined := self._joined(inputs, dtype)):
+        if op.formula is pointwise.add.formula and (joined := self._joined(inputs, dtype)):
             return joined.node.whole(shape)
-        if op.expression in COMMUTATIVE:
-            inputs = sorted(inputs, key=lambda ref: (ref.node.id, ref.offset, ref.strides))
+        if op.formula in COMMUTATIVE:
+            inputs = sorted(inputs, key=lambda x: (x.node.id, *map(hint, (x.offset, *x.strides))))
         varies = [any(ref.strides[dim] for ref in inputs) for dim in range(len(shape))]
         shrunk = tuple(size if kept else 1 for size, kept in zip(shape, varies, strict=True))
         refs, _ = ir.coalesce([ref.laid(shrunk, ref.strides) for ref in inputs])
@@ -106,8 +114,9 @@ class Builder:
         columns, dtype = right.shape[-1], left.dtype
         shape = (*batch, rows, columns)
         if depth == 1:
-            has_rows = not batch and left.strides[0] and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
-            op = ir.Map(str(pointwise.mul.c), dtype, rows=rows if has_rows and starts_tiles else 0)
+            is_narrow = not is_symbolic(columns) and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
+            has_rows = starts_tiles and is_narrow and not batch and left.strides[0]
+            op = ir.Map(formula(pointwise.mul), dtype, rows=rows if has_rows else 0)
             return self.map(op, [left.expanded(shape), right.expanded(shape)], dtype)
         if not left.strides[-2]:
             left, rows = left.laid((*batch, 1, depth), left.strides), 1
@@ -118,7 +127,7 @@ class Builder:
         self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool, adds_zero: bool = False
     ) -> Ref:
         """Each piece is a source and its target."""
-        pairs = [ir.coalesce(_through_copy(*piece))[0] for piece in pieces]
+        pairs = [ir.coalesce(_through_copy(*piece, pieces[0][0].node))[0] for piece in pieces]
         op = ir.Assemble(tuple(target for _, target in pairs), has_base, adds_zero)
         return self.node(op, [source for source, _ in pairs], (numel,), pairs[0][0].dtype).whole()
 
@@ -128,9 +137,7 @@ class Builder:
         return self.assemble([(base, everything), (source, target)], math.prod(base.shape), True)
 
     def program(self, outputs: Sequence[Ref], commits: Mapping[Node, Ref]) -> ir.Program:
-        """The nodes that these results need. Those that may fail come as early as they can, since
-        nothing is written to the caller's memory before them.
-        """
+        """The nodes that these results need, in the order in which they were made."""
         taken: set[Node] = set()
 
         def own(ref: Ref) -> Node:
@@ -140,20 +147,22 @@ class Builder:
             return node
 
         self.label = "copy"
-        results = list(map(own, outputs)), {old: own(new) for old, new in commits.items()}
-        early, live = set(filter(ir.has_effects, self.nodes)), taken | set(commits)
+        owned, written = list(map(own, outputs)), {old: own(new) for old, new in commits.items()}
+        effects = set(filter(ir.has_effects, self.nodes))
+        live = taken | effects | written.keys()
         for node in reversed(self.nodes):
-            for needed in (early, live):
-                if node in needed:
-                    needed.update(ref.node for ref in node.inputs)
-        late = [node for node in self.nodes if node in live and node not in early]
-        return ir.Program([node for node in self.nodes if node in early] + late, *results)
+            if node in live:
+                live.update(ref.node for ref in node.inputs)
+        nodes = [node for node in self.nodes if node in live]
+        late = ir.late_nodes(nodes, written, effects)
+        return ir.Program(sorted(nodes, key=late.__contains__), owned, written)
 
 
-def _through_copy(source: Ref, target: Ref) -> tuple[Ref, Ref]:
-    """The same move, from where a copy got its elements."""
-    op, inputs = source.node.op, source.node.inputs
-    is_copy = isinstance(op, ir.Map) and op.expression == COPY and inputs[0].dtype is source.dtype
+def _through_copy(source: Ref, target: Ref, base: Node) -> tuple[Ref, Ref]:
+    """The same move, from where a copy got its elements, unless that is being written over."""
+    inputs = source.node.inputs
+    is_copy = ir.formula_of(source.node) is COPY and inputs[0].dtype is source.dtype
+    is_copy = is_copy and inputs[0].node is not base
     shape = is_copy and source.is_whole and ir.common_refinement(source.shape, source.node.shape)
     return (inputs[0].refined(shape), target.refined(shape)) if shape else (source, target)
 
@@ -163,4 +172,4 @@ def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:
     return Ref(_NOWHERE, offset, shape, strides, dtype)
 
 
-_NOWHERE = Node(None, [], (), dtypes.uint8)
+_NOWHERE = Node(ir.Op(), [], (), dtypes.uint8)

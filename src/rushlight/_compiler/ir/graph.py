@@ -6,13 +6,19 @@ which values are read, and a write makes a new value.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from rushlight.arrays import host
+from rushlight.core import hardware
 from rushlight.core.devices import device
+from rushlight.core.patterns import Substitution
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import Symbols, is_symbolic
 from rushlight.core.tensor_base import Array
+from rushlight.primitives import copies
 
 
 class Window(NamedTuple):
@@ -32,9 +38,8 @@ class Input:
 
 
 class Number(NamedTuple):
-    """A Python number that may change between runs. The inputs hold it in float64 and float32."""
+    """A Python number that each run is given, at this position in a list."""
 
-    tables: tuple[Input, Input]
     position: int
     kind: type
 
@@ -63,7 +68,29 @@ class Store:
     source: Window
 
 
-Value = Input | Constant | Call | Store
+@dataclass(eq=False, slots=True)
+class SizeRead:
+    """The int64 in the window became a size. A symbol is bound to it, and a number checked."""
+
+    source: Window
+    size: int
+
+
+Value = Input | Constant | Call | Store | SizeRead
+V = TypeVar("V", bound=Value)
+
+
+def binds_a_symbol(value: Value) -> bool:
+    return isinstance(value, SizeRead) and is_symbolic(value.size)
+
+
+def windows_of(value: Value) -> list[Window]:
+    match value:
+        case Call(_, operands):
+            return [each for each in operands if isinstance(each, Window)]
+        case Store(target, source):
+            return [target, source]
+    return [value.source] if isinstance(value, SizeRead) else []
 
 
 @dataclass
@@ -72,20 +99,26 @@ class Graph:
     input_count: int = 0
     outputs: list[tuple[Value, Spec]] = field(default_factory=list)  # each gets new memory
     commits: dict[Input, Value] = field(default_factory=dict)  # final values of written inputs
+    symbols: Symbols | None = None  # if any size is symbolic
+
+    def calls(self) -> list[Call]:
+        return [value for value in self.values if isinstance(value, Call)]
 
     def devices(self) -> set[device]:
         specs = [value.target.spec for value in self.values if isinstance(value, Store)]
         specs += [value.spec for value in self.values if isinstance(value, Constant)]
-        for plan in {value.plan for value in self.values if isinstance(value, Call)}:
+        for plan in {call.plan for call in self.calls()}:
             specs += [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
         return {spec.device for spec in specs}
 
-    def __str__(self) -> str:
+    def listing(self, sizes: Substitution) -> str:
+        """As text, with these values for the symbols."""
         names: dict[Value | None, str] = {value: f"%{n}" for n, value in enumerate(self.values)}
 
         def show(item: Any) -> str:
             if isinstance(item, Number):
                 return f"number {item.position}"
+            item = sizes.of(item)
             if not isinstance(item, Window):
                 is_plain = isinstance(item, (int, float, complex))
                 return repr(item) if is_plain else type(item).__name__
@@ -96,15 +129,53 @@ class Graph:
         def describe(value: Value) -> str:
             match value:
                 case Input(index, nbytes):
-                    return f"input {index}, {nbytes} bytes"
+                    return f"input {index}, {sizes.of(nbytes)} bytes"
                 case Constant(array, spec):
                     return f"constant {spec} #{hash(array.tobytes()) & 0xFFFFFFFF:08x}"
                 case Store(target, source):
                     return f"store({show(target)}, {show(source)})"
+                case SizeRead(source, size):
+                    return f"size({show(source)}) = {sizes.of(size)}"
                 case Call(plan, operands):
+                    plan = sizes.of(plan)
                     arguments = ", ".join([*map(show, operands), *map(repr, plan.params)])
                     return f"{plan.primitive}({arguments}) -> {plan.spec}"
 
         lines = [f"{names[value]} = {describe(value)}" for value in self.values]
         lines += [f"write {names[new]} to input {old.index}" for old, new in self.commits.items()]
         return "\n".join([*lines, "return " + ", ".join(names[value] for value, _ in self.outputs)])
+
+
+class GraphBuilder:
+    """Every way of capturing work makes its graph with this."""
+
+    def __init__(self, symbols: Symbols | None = None) -> None:
+        self.graph = Graph(symbols=symbols)
+        self._numbers = 0
+
+    def add(self, value: V) -> V:
+        self.graph.values.append(value)
+        return value
+
+    def input(self, nbytes: int) -> Input:
+        self.graph.input_count += 1
+        return self.add(Input(self.graph.input_count - 1, nbytes))
+
+    def number(self, kind: type) -> Number:
+        self._numbers += 1
+        return Number(self._numbers - 1, kind)
+
+    def call(self, plan: Plan, operands: Iterable[object]) -> Value:
+        listed: tuple[Any, ...] = tuple(operands)
+        if plan.primitive is copies.constant:
+            values = host.copied(hardware.on_host(listed[0]), plan.spec.hinted or plan.spec)
+            return self.add(Constant(values, plan.spec))
+        return self.add(Call(plan, listed))
+
+    def finish(
+        self, outputs: Iterable[tuple[Value, Spec]], finals: Iterable[tuple[Input, Value]] = ()
+    ) -> Graph:
+        """`finals` has what each input holds at the end."""
+        self.graph.outputs = list(outputs)
+        self.graph.commits = {old: new for old, new in finals if new is not old}
+        return self.graph

@@ -8,23 +8,32 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rushlight._backends.native.launch import Job
-from rushlight.core import geometry
+from rushlight.core import geometry, scalars
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Plan
+from rushlight.core.scalars import COPY as COPY
+from rushlight.core.scalars import Formula
+from rushlight.core.symbolic import at_least, hint, quotient, split
 
-COPY = "{0}"  # the expression of a map that only copies or casts
+COMBINE = {"sum": scalars.ADD, "max": scalars.maximum, "min": scalars.minimum}  # by a reduction
 _next_id = itertools.count().__next__
+
+
+class Op:
+    """What a node computes. A plain one marks memory that another node's kernel fills."""
+
+    __slots__ = ()
 
 
 @dataclass(eq=False, slots=True)
 class Node:
-    op: Any
+    op: Op
     inputs: list[Ref]
     shape: Shape
     dtype: DType
@@ -80,11 +89,16 @@ class Ref(NamedTuple):
     def repeats(self) -> bool:
         """Whether it may name an element twice."""
         reach = 0
-        for stride, size in sorted(zip(map(abs, self.strides), self.shape, strict=True)):
-            if size > 1 and stride <= reach:
+        steps = zip(map(abs, self.strides), self.shape, strict=True)
+        for stride, size in sorted(steps, key=lambda step: hint(step[0])):
+            if size > 1 and not at_least(stride, reach + 1):
                 return True
             reach += (size - 1) * stride
         return False
+
+    @property
+    def runs_forward(self) -> bool:
+        return all(stride >= 0 for stride in self.strides)
 
     def laid(self, shape: Iterable[int], strides: Iterable[int]) -> Ref:
         return Ref(self.node, self.offset, tuple(shape), tuple(strides), self.dtype)
@@ -102,33 +116,38 @@ class Ref(NamedTuple):
         return self.laid(shape, strides)
 
 
-# What a node computes. A "target" is a reference without a node: a place in the node's own value.
+# A "target" is a reference without a node: a place in the node's own value.
 
 
 @dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(Op):
     index: int
 
 
 @dataclass(frozen=True, slots=True)
-class Data:
+class Data(Op):
     """Constants live in a table, never in the C, so a new value needs no new build."""
 
     content: bytes
 
 
 @dataclass(frozen=True, slots=True)
-class Map:
-    """A C expression of the inputs, which all have the node's shape."""
+class Map(Op):
+    """A formula of the inputs, which all have the node's shape."""
 
-    expression: str
+    formula: Formula
     dtype: DType  # the inputs are cast to this, except for the first few
     conditions: int = 0
     rows: int = 0  # set for an outer product, which may start a tiled region like any product
 
 
 @dataclass(frozen=True, slots=True)
-class Reduce:
+class Iota(Op):
+    """Each element's position."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reduce(Op):
     """Combine the input along the dimensions that are marked."""
 
     kind: str
@@ -136,12 +155,12 @@ class Reduce:
 
 
 @dataclass(frozen=True, slots=True)
-class Product:
+class Product(Op):
     """The matrix product of two inputs with the same leading dimensions."""
 
 
 @dataclass(frozen=True, slots=True)
-class Assemble:
+class Assemble(Op):
     """Copy each input to its target, in order. With a base, the first input covers everything."""
 
     targets: tuple[Ref, ...]
@@ -150,7 +169,7 @@ class Assemble:
 
 
 @dataclass(frozen=True, slots=True)
-class Gather:
+class Gather(Op):
     """Read the first input, moved along one (size, stride) axis by each of the other inputs."""
 
     axes: tuple[tuple[int, int], ...]
@@ -158,42 +177,45 @@ class Gather:
 
 
 @dataclass(frozen=True, slots=True)
-class Scatter:
+class Scatter(Op):
     """Copy the first input, then write the second to the target, moved as in `Gather`."""
 
     target: Ref
     axes: tuple[tuple[int, int], ...]
     wraps: bool
     accumulate: bool
+    is_checked: bool = False  # whether a `Check` vouches for its indices
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class Check(Op):
     """Fail unless the input is true everywhere."""
 
 
 @dataclass(frozen=True, slots=True)
-class Fixed:
+class Fixed(Op):
     """A job for the fixed kernels, which knows the layout of its inputs."""
 
     job: Job
 
 
 @dataclass(eq=False, slots=True)
-class Eager:
-    """A primitive with no C form. `operands` has an Ellipsis for each input."""
+class Eager(Op):
+    """A primitive with no C form. `operands` has an Ellipsis for each tensor with elements."""
 
     plan: Plan
     operands: tuple[Any, ...]
 
 
+def formula_of(node: Node) -> Formula | None:
+    return node.op.formula if isinstance(node.op, Map) else None
+
+
 def can_fail(node: Node) -> bool:
     op = node.op
-    return (
-        op.plan.primitive.can_fail
-        if isinstance(op, Eager)
-        else isinstance(op, (Gather, Scatter, Check))
-    )
+    if isinstance(op, Scatter):
+        return not op.is_checked
+    return op.plan.primitive.can_fail if isinstance(op, Eager) else isinstance(op, (Gather, Check))
 
 
 def communicates(node: Node) -> bool:
@@ -218,6 +240,39 @@ def base_of(node: Node) -> Ref | None:
     op = node.op
     has_base = isinstance(op, Scatter) or (isinstance(op, Assemble) and op.has_base)
     return node.inputs[0] if has_base else None
+
+
+def patches(argument: Node, last: Node) -> list[Node]:
+    """The nodes that make `last` by writing over parts of `argument`, if that is all it is."""
+    chain, node = [], last
+    while (base := base_of(node)) and base.is_contiguous and not base.offset:
+        if math.prod(base.shape) * base.dtype.itemsize != base.node.nbytes:
+            break
+        chain.append(node)
+        node = base.node
+    return chain[::-1] if node is argument else []
+
+
+def late_nodes(nodes: Sequence[Node], commits: Mapping[Node, Node], early: set[Node]) -> set[Node]:
+    """The writes to arguments, and what follows from them, that no `early` node waits for.
+
+    They go last, since an argument is written in place only after all that reads it or may fail.
+    """
+    for node in reversed(nodes):
+        if node in early:
+            early.update(ref.node for ref in node.inputs)
+    late = {node for pair in commits.items() for node in (pair[1], *patches(*pair))} - early
+    for node in nodes:
+        if any(ref.node in late for ref in node.inputs):
+            late.add(node)
+    return late
+
+
+def indexed_operands(node: Node, op: Gather | Scatter) -> tuple[Ref, Ref, list[Ref]]:
+    """What the indices move through, the other side of the copy, and the indices."""
+    if isinstance(op, Gather):
+        return node.inputs[0], node.whole(), node.inputs[1:]
+    return op.target._replace(node=node, dtype=node.dtype), node.inputs[1], node.inputs[2:]
 
 
 @dataclass
@@ -264,7 +319,7 @@ def compose(inner: Ref, offset: int, shape: Shape, strides: Shape) -> Ref | None
     def digits(position: int) -> list[int]:
         result = []
         for weight in radix:
-            digit, position = divmod(position, weight)
+            digit, position = split(position, weight)
             result.append(digit)
         return result
 
@@ -275,7 +330,8 @@ def compose(inner: Ref, offset: int, shape: Shape, strides: Shape) -> Ref | None
     steps = [digits(stride if size > 1 else 0) for size, stride in zip(shape, strides, strict=True)]
     for size, step in zip(shape, steps, strict=True):
         reach = [far + (size - 1) * digit for far, digit in zip(reach, step, strict=True)]
-    if any(far >= size for far, size in zip(reach, inner.shape, strict=True)):
+    is_forward = all(at_least(digit, 0) for each in (first, *steps) for digit in each)
+    if not (is_forward and all(map(at_least, inner.shape, [far + 1 for far in reach]))):
         return None  # a carry from one dimension into the next is not a stride
     return Ref(
         inner.node, inner.offset + moved(first), shape, tuple(map(moved, steps)), inner.dtype
@@ -284,11 +340,8 @@ def compose(inner: Ref, offset: int, shape: Shape, strides: Shape) -> Ref | None
 
 def common_refinement(first: Shape, second: Shape) -> Shape | None:
     """The coarsest shape that splits the dimensions of both, if there is one."""
-    if first == second:
+    if geometry.same_shape(first, second):
         return first
-    cuts = sorted(
-        {math.prod(shape[:end]) for shape in (first, second) for end in range(len(shape) + 1)}
-    )
-    if any(later % earlier for earlier, later in itertools.pairwise(cuts)):
-        return None
-    return tuple(later // earlier for earlier, later in itertools.pairwise(cuts))
+    cuts = {math.prod(shape[:end]) for shape in (first, second) for end in range(len(shape) + 1)}
+    sizes = [quotient(b, a) for a, b in itertools.pairwise(sorted(cuts, key=hint))]
+    return None if None in sizes else tuple(filter(None, sizes))

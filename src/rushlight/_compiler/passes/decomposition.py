@@ -1,4 +1,7 @@
-"""Notes what a decomposition would do, without running it. Those only compute, and never write."""
+"""Rewrites a primitive in simpler ones, by noting what its decomposition would do.
+
+mean(x)  ->  div(sum(x), n)
+"""
 
 from __future__ import annotations
 
@@ -7,29 +10,40 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._compiler.capture.recorder import decomposed, is_decomposed
-from rushlight._compiler.ir.graph import Call, Constant, Value, Window
-from rushlight.arrays import host
+from rushlight._compiler.ir.graph import GraphBuilder, Value, Window
+from rushlight.core import dispatch, routing
 from rushlight.core.primitive import Plan, Rule
+from rushlight.core.spec import Spec
 from rushlight.core.state import clean_state, state
+from rushlight.core.symbolic import hint
 from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
 from rushlight.primitives import copies
 
 
-def sketch(plan: Plan, operands: Sequence[Any], rule: Rule | None = None) -> list[Value]:
-    """The values that `rule`, or the primitive's own, makes of windows. The last is the result."""
-    with clean_state():
-        state.recorder, state.watchers = (sketcher := _Sketcher()), 1  # type: ignore[assignment]
+def is_filled(plan: Plan) -> bool:
+    return all(getattr(each, "numel", 1) for each in (plan.spec, *plan.operands))
+
+
+def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
+    """The values that `rule` makes of windows. The last is the result. Nothing is computed."""
+    with clean_state(), routing.BeneathAutograd():
+        state.recorder, state.watchers = (recorder := _Recorder()), 1  # type: ignore[assignment]
         tensors = [_stand_in(each) if isinstance(each, Window) else each for each in operands]
-        decomposed(plan, tensors, rule)
-    return sketcher.values
+        result = rule(*tensors, *plan.params)
+        dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
+    return recorder.builder.graph.values
+
+
+def placeholder(spec: Spec, offset: int = 0) -> Tensor:
+    """A tensor whose values mean nothing, though it has memory as a real one does."""
+    storage = Storage(np.zeros(hint(offset + spec.span), np.uint8))
+    tensor, storage.nbytes = wrap(storage.window(spec, offset), spec), offset + spec.span
+    tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
+    return tensor
 
 
 def _stand_in(window: Window) -> Tensor:
-    storage = Storage(np.empty(window.offset + window.spec.span, np.uint8))
-    storage.label = window.value
-    tensor = wrap(storage.window(window.spec, window.offset), window.spec)
-    tensor._storage, tensor._counter, tensor._offset = storage, [0], window.offset
+    storage_of(tensor := placeholder(window.spec, window.offset)).label = window.value
     return tensor
 
 
@@ -38,18 +52,12 @@ def _window(tensor: Tensor) -> Window:
     return Window(value, tensor._offset, tensor._spec)
 
 
-class _Sketcher:
+class _Recorder:
+    """Decompositions only compute, and never write."""
+
     def __init__(self) -> None:
-        self.values: list[Value] = []
+        self.builder = GraphBuilder()
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        if is_decomposed(plan):
-            return decomposed(plan, operands)
-        if plan.primitive is copies.constant:
-            self.values.append(Constant(host.copied(operands[0], plan.spec), plan.spec))
-        else:
-            noted = (_window(each) if isinstance(each, Tensor) else each for each in operands)
-            self.values.append(Call(plan, tuple(noted)))
-        result = wrap(host.allocate(plan.spec), plan.spec)
-        storage_of(result).label = self.values[-1]
-        return result
+        noted = (_window(each) if isinstance(each, Tensor) else each for each in operands)
+        return _stand_in(Window(self.builder.call(plan, noted), 0, plan.spec))

@@ -10,6 +10,7 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regions import Region
 from rushlight.core.geometry import Shape
+from rushlight.core.symbolic import written
 
 _MAX_FUSED = 32  # beyond this a loop spills registers and is slow to build
 
@@ -25,14 +26,14 @@ class Step:
     writes: list[Node] = field(default_factory=list)
 
     @property
-    def op(self) -> object:
+    def op(self) -> ir.Op:
         return self.nodes[-1].op
 
     @property
     def label(self) -> str:
         names = list(dict.fromkeys(node.label for node in self.nodes if node.label))
         shape = self.nodes[-1].inputs[0].shape if isinstance(self.op, ir.Reduce) else self.shape
-        return f"{', '.join(names)} {list(shape)}"
+        return f"{', '.join(names)} [{', '.join(map(written, shape))}]"
 
 
 def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:

@@ -6,47 +6,98 @@ a clone, a fill or a broadcast is only a reference, until a reader needs it laid
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
 import math
 from collections.abc import Callable, Set
-from typing import Any
+from typing import Any, NamedTuple
 
-from rushlight._backends.cpu.printer import ARITHMETIC
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
-from rushlight._compiler.ir.builder import Builder, place
+from rushlight._compiler.ir.builder import Builder, formula, place
 from rushlight._compiler.ir.graph import Number, Window
+from rushlight._compiler.passes.decomposition import decomposed, is_filled
 from rushlight.core import dtypes, geometry
-from rushlight.core.primitive import Plan, Primitive
+from rushlight.core.patterns import has_symbols
+from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.scalars import Formula
 from rushlight.core.spec import Spec
-from rushlight.primitives import convolution, copies, indexing, matmul, pooling, reductions, views
+from rushlight.core.symbolic import Symbolic, hint, is_symbolic
+from rushlight.primitives import (
+    convolution,
+    copies,
+    indexing,
+    matmul,
+    pointwise,
+    pooling,
+    reductions,
+    views,
+)
 from rushlight.primitives.families import Pointwise
 
 _MAX_BATCH_DIMS = 4
+# The dtypes that generated code computes in on every device.
+_ARITHMETIC = frozenset((
+    dtypes.bool_, dtypes.uint8, dtypes.int8, dtypes.int16, dtypes.int32, dtypes.int64,
+    dtypes.float32, dtypes.float64,
+))  # fmt: skip
+_IS_WITHIN = Formula(lambda index, low, end: (index >= low) & (index < end), 3)
+
+
+class Slot(NamedTuple):
+    """A place in the table of the numbers that change from run to run."""
+
+    source: Number | Symbolic
+    dtype: dtypes.dtype
+    offset: int  # in bytes
 
 
 def in_memory_order(ref: Ref, spec: Spec) -> Ref:
     """A result with the shape of `spec`, arranged as `spec` lays it out."""
     if spec.is_contiguous:
         return ref
-    return ref.permuted(sorted(range(spec.ndim), key=lambda dim: -spec.strides[dim]))
+    return ref.permuted(sorted(range(spec.ndim), key=lambda dim: -hint(spec.strides[dim])))
 
 
 class Lowering(Builder):
-    arithmetic: Set[dtypes.dtype] = ARITHMETIC.keys()
+    """After the graph's own inputs comes one more, the table of `slots`."""
 
-    def __init__(self) -> None:
+    arithmetic: Set[dtypes.dtype] = _ARITHMETIC
+
+    def __init__(self, recorded: graph.Graph) -> None:
         super().__init__()
+        self.recorded = recorded
         self.values: dict[graph.Value, Ref] = {}
+        self.slots: dict[tuple[Number | Symbolic, dtypes.dtype], Slot] = {}
+        self._table = self.append(ir.Argument(recorded.input_count), (), (0,), dtypes.uint8)
 
-    def lower(self, recorded: graph.Graph) -> ir.Program:
-        values = self.values
+    def lower(self) -> ir.Program:
+        values, recorded = self.values, self.recorded
         for value in recorded.values:
             values[value] = self.convert(value)
         commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
+        for argument, new in commits.items():
+            for node in ir.patches(argument, new.node):
+                self._check_ahead(node)
         return self.program([values[value] for value, _ in recorded.outputs], commits)
+
+    def _check_ahead(self, node: ir.Node) -> None:
+        """A scatter that cannot fail may write straight into the caller's memory."""
+        if isinstance(op := node.op, ir.Scatter):
+            self.label = node.label
+            for index, (size, _) in zip(node.inputs[2:], op.axes, strict=True):
+                ends = (self.number(end, dtypes.int64) for end in (-size * op.wraps, size))
+                inputs = [index, *(end.expanded(index.shape) for end in ends)]
+                fits = self.map(ir.Map(_IS_WITHIN, dtypes.int64), inputs, dtypes.bool_)
+                self.node(ir.Check(), [fits.node.whole()], (), dtypes.bool_)
+            node.op = dataclasses.replace(op, is_checked=True)
 
     def rule_for(self, primitive: Primitive) -> Callable[..., Ref | None] | None:
         return _pointwise if isinstance(primitive, Pointwise) else RULES.get(primitive)
+
+    def decomposition_of(self, call: graph.Call) -> Rule | None:
+        has_numbers = any(isinstance(each, Number) for each in call.operands)
+        return None if has_numbers else call.plan.primitive.decompose
 
     def convert(self, value: graph.Value) -> Ref:
         match value:
@@ -57,27 +108,58 @@ class Lowering(Builder):
             case graph.Store(target, source):
                 self.label = "copy"
                 return self._store(target, source)
-            case graph.Call(plan, operands):
-                self.label = plan.primitive.name
-                specs = [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
-                rule, result = self.rule_for(plan.primitive), None
-                if rule is not None and all(spec.numel for spec in specs):
-                    is_plain = all(spec.dtype in self.arithmetic for spec in specs)
-                    is_copy = plan.primitive in _MOVES and len({spec.dtype for spec in specs}) == 1
-                    if is_plain or (is_copy and not any(isinstance(x, Number) for x in operands)):
-                        refs = [self.read(x) if isinstance(x, Window) else x for x in operands]
-                        result = rule(self, plan, *refs, *plan.params)
-                return result or self._eager(plan, operands)
+            case graph.SizeRead(source, size):
+                self.label, expected = "check", self.number(size, dtypes.int64)
+                is_equal = ir.Map(formula(pointwise.eq), dtypes.int64)
+                return _check(
+                    self, None, self.map(is_equal, [self.read(source), expected], dtypes.bool_)
+                )
+        if (rule := self.decomposition_of(value)) and is_filled(value.plan):
+            return self._decomposed(value, rule)
+        self.label = value.plan.primitive.name
+        return self._by_rule(value.plan, value.operands) or self._eager(value.plan, value.operands)
+
+    def _decomposed(self, call: graph.Call, rule: Rule) -> Ref:
+        symbols = self.recorded.symbols
+        with symbols.guarding_inequality(True) if symbols else contextlib.nullcontext():
+            parts = decomposed(call.plan, call.operands, rule)
+        for part in parts:
+            self.values[part] = self.convert(part)
+        return self.values[parts[-1]]
+
+    def _by_rule(self, plan: Plan, operands: tuple[Any, ...]) -> Ref | None:
+        rule = self.rule_for(plan.primitive)
+        if rule is None or not is_filled(plan):
+            return None
+        kinds = {each.dtype for each in (plan.spec, *plan.operands) if isinstance(each, Spec)}
+        if not kinds <= self.arithmetic:
+            is_fixed = not any(isinstance(each, (Number, Symbolic)) for each in operands)
+            if not (is_fixed and plan.primitive in _MOVES and len(kinds) == 1):
+                return None
+        refs = [self.read(each) if isinstance(each, Window) else each for each in operands]
+        return rule(self, plan, *refs, *plan.params)
 
     def number(self, value: Any, dtype: dtypes.dtype) -> Ref:
-        if not isinstance(value, Number):
+        if not isinstance(value, (Number, Symbolic)):
             return super().number(value, dtype)
-        # No loop should have to round a double for each element.
-        held = dtype if dtype is dtypes.float32 else dtypes.float64
-        table = self.values[value.tables[held is dtypes.float32]]
-        ref = Ref(table.node, value.position, (), (), held)
-        is_integer = not (dtype.is_floating_point or dtype is dtypes.bool_)
-        return self.cast(self.cast(ref, dtypes.int64) if is_integer else ref, dtype)
+        ref = self.slot(value, dtype)
+        is_truncated = ref.dtype is dtypes.float64 and dtype._kind == "i"
+        return self.cast(self.cast(ref, dtypes.int64) if is_truncated else ref, dtype)
+
+    def slot(self, source: Number | Symbolic, wanted: dtypes.dtype) -> Ref:
+        """The table has the wanted dtype where it can, so that no loop has to round a double."""
+        kind = source.kind if isinstance(source, Number) else type(source.hint)
+        if kind is complex:
+            dtype = dtypes.complex128
+        elif kind is not float and not wanted._differentiable:
+            dtype = dtypes.int64
+        else:
+            dtype = wanted if wanted is dtypes.float32 else dtypes.float64
+        if (source, dtype) not in self.slots:
+            offset = self._table.numel + -self._table.numel % dtype.itemsize
+            self.slots[source, dtype] = Slot(source, dtype, offset)
+            self._table.shape = (offset + dtype.itemsize,)
+        return Ref(self._table, self.slots[source, dtype].offset // dtype.itemsize, (), (), dtype)
 
     def read(self, window: Window, exact: bool = False) -> Ref:
         """With `exact`, the reference has the strides that the window was recorded with."""
@@ -96,13 +178,9 @@ class Lowering(Builder):
 
     def _eager(self, plan: Plan, operands: tuple[Any, ...]) -> Ref:
         def is_input(operand: Any) -> bool:
-            is_filled = isinstance(operand, Window) and operand.value is not None
-            return is_filled or isinstance(operand, Number)
+            return isinstance(operand, Window) and operand.value is not None
 
-        inputs = [
-            self.read(x, exact=True) if isinstance(x, Window) else self.number(x, dtypes.float64)
-            for x in filter(is_input, operands)
-        ]
+        inputs = [self.read(each, exact=True) for each in filter(is_input, operands)]
         op = ir.Eager(plan, tuple(... if is_input(each) else each for each in operands))
         return self.append(op, inputs, (plan.spec.numel,), plan.spec.dtype).whole()
 
@@ -123,6 +201,8 @@ class Lowering(Builder):
         if old.dtype is not new.dtype:
             flat = spec.fresh((nbytes // new.dtype.itemsize,), new.dtype)
             old = self.read(Window(target.value, 0, flat))
+        if new.node is old.node:  # so that the write can be made in place
+            new = self.copy(new, shared=False).whole(new.shape)
         return self.overwrite(old, where, new)
 
 
@@ -139,12 +219,12 @@ def _as_bytes(ref: Ref) -> Ref:
 def _pointwise(b: Builder, plan: Plan, *operands: Any) -> Ref | None:
     primitive, spec = plan.primitive, plan.spec
     assert isinstance(primitive, Pointwise)
-    common = primitive.common_dtype(plan)
-    if primitive.c is None or common not in ARITHMETIC or common._kind not in primitive.c_kinds:
+    common, own = plan.common, primitive.formula
+    if own is None or common not in _ARITHMETIC or common._kind not in primitive.scalar_kinds:
         return None
     refs = [each if isinstance(each, Ref) else b.number(each, common) for each in operands]
     inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
-    return b.map(ir.Map(primitive.c, common, primitive.conditions), inputs, spec.dtype)
+    return b.map(ir.Map(own, common, primitive.conditions), inputs, spec.dtype)
 
 
 def _copy(b: Builder, plan: Plan, source: Any) -> Ref:
@@ -154,7 +234,7 @@ def _copy(b: Builder, plan: Plan, source: Any) -> Ref:
 
 
 def _arange(b: Builder, plan: Plan, count: int, device: Any) -> Ref:
-    return b.node(ir.Data(plan.kernel().tobytes()), (), (count,), plan.spec.dtype).whole()
+    return b.node(ir.Iota(), (), (count,), plan.spec.dtype).whole()
 
 
 def _flip(b: Builder, plan: Plan, x: Ref, dims: tuple[int, ...]) -> Ref:
@@ -205,14 +285,18 @@ def _convolution(b: Builder, plan: Plan, first: Ref, second: Ref, *_: Any) -> Re
 
 
 def _argmax_pool(b: Builder, plan: Plan, x: Ref, *_: Any) -> Ref | None:
-    if (planned := pooling.native_job(plan)) is None:
+    if (
+        has_symbols(plan.params)
+        or is_symbolic(*x.shape[2:])
+        or (planned := pooling.native_job(plan)) is None
+    ):
         return None
     job, table = planned
     taps = b.node(ir.Data(table.tobytes()), (), table.shape, dtypes.int32).whole()
     return b.node(ir.Fixed(job), [_contiguous(b, x), taps], plan.spec.shape, dtypes.int64).whole()
 
 
-def _check(b: Builder, plan: Plan, condition: Ref, *_: Any) -> Ref:
+def _check(b: Builder, plan: Plan | None, condition: Ref, *_: Any) -> Ref:
     b.node(ir.Check(), ir.coalesce([condition])[0], (), dtypes.bool_)
     return b.number(True, dtypes.bool_)
 

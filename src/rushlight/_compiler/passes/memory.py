@@ -2,33 +2,56 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping
 
-from rushlight._backends.native.launch import Location, aligned
+from rushlight._backends.native.launch import ALIGNMENT, Location, aligned
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
+from rushlight.core.symbolic import content, is_symbolic
+
+_ROWS = 16  # a symbolic size is rounded up to so many, which keeps every block aligned
 
 
 class _Heap:
-    """Hands out the block that was freed last, which is the likeliest to be in the cache."""
+    """Hands out the smallest block that fits, and of those the last freed, which may still be in
+    the cache. Freed neighbours merge.
+    """
 
-    def __init__(self, start: int) -> None:
-        self.end = start
-        self._free: list[tuple[int, int]] = []  # offset and size
+    def __init__(self) -> None:
+        self.end = 0
+        self._sizes: dict[int, int] = {}  # of the free blocks, by their offsets
+        self._offsets: dict[int, int] = {}  # by their ends
 
     def take(self, size: int) -> int:
-        fitting = [(held, -at) for at, (_, held) in enumerate(self._free) if held >= size]
-        if not fitting:
-            self.end += size
-            return self.end - size
-        offset, held = self._free.pop(-min(fitting)[1])
-        if held > size:
-            self._free.append((offset + size, held - size))
+        fitting = [offset for offset, held in reversed(self._sizes.items()) if held >= size]
+        offset = min(
+            fitting, key=self._sizes.__getitem__, default=self._offsets.get(self.end, self.end)
+        )
+        if (held := self._remove(offset)) > size:
+            self.give_back(offset + size, held - size)
+        self.end = max(self.end, offset + size)
         return offset
 
     def give_back(self, offset: int, size: int) -> None:
-        self._free.append((offset, size))
+        end = offset + size + self._remove(offset + size)
+        if offset in self._offsets:
+            self._remove(offset := self._offsets[offset])
+        self._sizes[offset], self._offsets[end] = end - offset, offset
+
+    def _remove(self, offset: int) -> int:
+        if size := self._sizes.pop(offset, 0):
+            del self._offsets[offset + size]
+        return size
+
+
+def _in_units(nbytes: int) -> tuple[int, int]:
+    """A unit and a constant number of them, which together hold at least so many bytes."""
+    if not is_symbolic(nbytes):
+        return 1, aligned(nbytes)
+    count, least = content(nbytes), ALIGNMENT // _ROWS
+    return (nbytes // count + _ROWS - 1) // _ROWS * _ROWS, count + -count % least
 
 
 def last_reads(steps: list[Step]) -> dict[Node, int]:
@@ -67,20 +90,32 @@ def allocate(
     slot: int,
     start: int = 0,
 ) -> int:
-    """Give a location in `slot` to every written node that has none. Returns the bytes needed."""
+    """Give a location in `slot` to every written node that has none. Returns the bytes needed.
+
+    Values whose sizes are multiples of one expression share a heap, which counts in units of it.
+    So each offset is an expression too, and one layout serves for all sizes.
+    """
     dies: dict[Node, int] = {}
     for index, step in enumerate(steps):
         for node in (*step.writes, *(ref.node for ref in step.reads if ref.node in owner)):
             dies[owner[node]] = index
-    heap = _Heap(start)
-    freed: dict[int, list[Node]] = {}
+    heaps: defaultdict[int, _Heap] = defaultdict(_Heap)
+    blocks: dict[Node, tuple[int, int, int]] = {}  # a unit, and in it an offset and a size
+    freed: defaultdict[int, list[Node]] = defaultdict(list)
     for index, step in enumerate(steps):
         for node in step.writes:
-            if owner[node] not in locations:
-                locations[node] = Location(slot, heap.take(aligned(node.nbytes)))
-                freed.setdefault(dies[node], []).append(node)
-            locations[node] = locations[owner[node]]
-        for node in freed.pop(index, ()):
-            if node.nbytes:
-                heap.give_back(locations[node].offset, aligned(node.nbytes))
-    return heap.end
+            if owner[node] is node and node not in locations:
+                unit, size = _in_units(node.nbytes)
+                heap = heaps[unit]
+                blocks[node] = unit, heap.take(size) if size else 0, size
+                freed[dies[node]].append(node)
+        for unit, offset, size in map(blocks.__getitem__, freed.pop(index, ())):
+            if size:
+                heaps[unit].give_back(offset, size)
+    starts = {}
+    for unit, heap in heaps.items():
+        starts[unit], start = start, start + unit * heap.end
+    for node, (unit, offset, _) in blocks.items():
+        locations[node] = Location(slot, starts[unit] + unit * offset)
+    locations.update({node: locations[owner[node]] for step in steps for node in step.writes})
+    return start

@@ -14,13 +14,14 @@ from rushlight._backends.native.products import AddParts
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight.core import dtypes, geometry
+from rushlight.core.symbolic import computed, is_symbolic, quotient
 
 _MIN_CHUNKS, _MAX_CHUNKS, _TILES_PER_CHUNK = 16, 256, 8
 FLOATS = dtypes.float64, dtypes.float32  # in the order in which c/tiles.c keeps their sums
 
 
 @dataclass(frozen=True, slots=True)
-class Load:
+class Load(ir.Op):
     """Bring the tile's rows of the input in: with `choices`, those that the second input names."""
 
     choices: int = 0
@@ -28,19 +29,19 @@ class Load:
 
 
 @dataclass(frozen=True, slots=True)
-class Export:
+class Export(ir.Op):
     """Write the tile's rows of the input out to a whole array."""
 
     whole: Node
 
 
 @dataclass(frozen=True, slots=True)
-class TileProduct:
+class TileProduct(ir.Op):
     """A weight of shape (depth, columns) applied to a tile of shape (..., depth, lanes)."""
 
 
 @dataclass(frozen=True, slots=True)
-class Accumulate:
+class Accumulate(ir.Op):
     """Add over lanes into `total`: the product of two inputs, or one input."""
 
     total: Node
@@ -49,8 +50,13 @@ class Accumulate:
     strides: tuple[int, ...] = ()  # for one input: how each of its dimensions moves in `total`
 
 
+def _chunks_of(tiles: int) -> int:
+    wanted = min(_MAX_CHUNKS, tiles // _TILES_PER_CHUNK // _MIN_CHUNKS * _MIN_CHUNKS)
+    return min(tiles, max(_MIN_CHUNKS, wanted))
+
+
 @dataclass(eq=False)
-class Region:
+class Region(ir.Op):
     rows: int
     stage: int
     lanes: int  # rows in a tile
@@ -62,17 +68,16 @@ class Region:
     # Where each row sum is: in a thread's memory if it is spread, or else in a chunk's partials.
     totals: dict[Node, int] = field(default_factory=dict)
     local_bytes: int = ALIGNMENT  # up to the end of those
-    partials: Node = field(default_factory=lambda: Node(None, [], (0, 0), dtypes.uint8))
+    partials: Node = field(default_factory=lambda: Node(ir.Op(), [], (0, 0), dtypes.uint8))
 
     @property
     def tiles(self) -> int:
-        return -(-self.rows // self.lanes)
+        return (self.rows + self.lanes - 1) // self.lanes
 
     @property
     def chunks(self) -> int:
         """Threads share out chunks. Their number follows from the rows alone, as the sums do."""
-        wanted = min(_MAX_CHUNKS, self.tiles // _TILES_PER_CHUNK // _MIN_CHUNKS * _MIN_CHUNKS)
-        return min(self.tiles, max(_MIN_CHUNKS, wanted))
+        return computed(_chunks_of, self.tiles, lowest=1)
 
     @property
     def can_fail(self) -> bool:
@@ -91,7 +96,7 @@ class Region:
         by_dtype, partial_bytes = {}, 0
         for dtype in FLOATS:
             totals = [total for total in is_spread if total.dtype is dtype]
-            finished, count = Node(None, [], (), dtype, "sum over chunks"), 0
+            finished, count = Node(ir.Op(), [], (), dtype, "sum over chunks"), 0
             for total in sorted(totals, key=lambda total: not is_spread[total]):
                 if is_spread[total]:
                     self.totals[total] = self.local_bytes
@@ -115,16 +120,18 @@ class Region:
 
 
 def by_rows(ref: Ref, rows: int) -> Ref | None:
-    """The same elements with `rows` as the first dimension."""
-    if not ref.shape or ref.shape[0] % rows:
+    """The same elements with `rows` as the first dimension, and no other that is symbolic."""
+    inner = quotient(ref.shape[0], rows) if ref.shape else None
+    if inner is None or is_symbolic(inner, *ref.shape[1:]):
         return None
-    if ref.shape[0] == rows:
+    if inner == 1:
         return ref
-    inner = ref.shape[0] // rows
     return ref.laid((rows, inner, *ref.shape[1:]), (ref.strides[0] * inner, *ref.strides))
 
 
 def stays_in_row(ref: Ref, width: int) -> bool:
+    if is_symbolic(width, ref.offset, *ref.shape[1:], *ref.strides):
+        return False
     reach = [
         (size - 1) * stride for size, stride in zip(ref.shape[1:], ref.strides[1:], strict=True)
     ]
@@ -152,7 +159,7 @@ class Body:
         self._totals: set[Node] = set()
 
     def _add(
-        self, op: object, inputs: list[Ref], shape: geometry.Shape, dtype: dtypes.dtype, label: str
+        self, op: ir.Op, inputs: list[Ref], shape: geometry.Shape, dtype: dtypes.dtype, label: str
     ) -> Node:
         self.region.body.append(node := Node(op, inputs, shape, dtype, label))
         return node
@@ -170,10 +177,11 @@ class Body:
         if is_aligned:
             tile, home = self._tiles[node]
             if home is not self.region and tile not in home.kept.values():
-                home.kept[Node(None, [], (home.tiles, tile.numel), tile.dtype)] = tile
+                home.kept[Node(ir.Op(), [], (home.tiles, tile.numel), tile.dtype)] = tile
             return self._across_lanes(ref, tile)
         if picks_rows(ref):
             if node not in self._loads:
+                assert isinstance(node.op, ir.Gather)
                 ((choices, stride),), (table, index) = node.op.axes, node.inputs
                 inputs = [table.laid(node.shape, (stride, 1)), index]
                 load, room = Load(choices, node.op.wraps), (node.shape[1], self.lanes)
@@ -207,6 +215,7 @@ class Body:
         elif isinstance(op, ir.Reduce):
             op = ir.Reduce(op.kind, (*_without_rows(op.reduced, first), False))
         else:
+            assert isinstance(op, ir.Assemble)
             targets = [self._across_lanes(by_rows(each, rows), each.node) for each in op.targets]  # type: ignore[arg-type]
             op = ir.Assemble(tuple(targets), op.has_base, op.adds_zero)
         tile = self._add(op, inputs, shape, node.dtype, node.label)

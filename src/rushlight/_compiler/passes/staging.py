@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
+from rushlight.core.symbolic import hint
 
 _SWEEPS = 3
 _REACH = 4  # stages that a node tries, from each end of those that it could be in
@@ -54,7 +55,9 @@ def settle(
             if not counts[stage[node]]:
                 del counts[stage[node]]
         stage[node] = to
-        return traffic(node, node.nbytes) + sum(traffic(*each) for each in fetched[node].items())
+        return traffic(node, hint(node.nbytes)) + sum(
+            traffic(*each) for each in fetched[node].items()
+        )
 
     movable = [node for node, stages in choices.items() if len(stages) > 1]
     for _ in range(_SWEEPS):
@@ -87,7 +90,7 @@ def worth_remaking(
         if not isinstance(node.op, ir.Map) or len(made) >= _MAX_REMADE:
             return math.inf
         made.add(node)
-        cost = node.nbytes * (_FUNCTION if "rl_" in node.op.expression else _OPERATION)
+        cost = hint(node.nbytes) * (_FUNCTION if node.op.formula.is_costly else _OPERATION)
         for source, wait, nbytes in edges[node]:
             if not nbytes or at in wanted_at[source] or source in made or source in fetched:
                 continue
@@ -101,7 +104,7 @@ def worth_remaking(
     for node in members:
         needs = {at: (set[Node](), set[Node]()) for at in wanted_at[node]}
         cost = sum(plan(node, at, *sets) for at, sets in needs.items())
-        if needs and cost < node.nbytes * (_WRITE + len(needs)):
+        if needs and cost < hint(node.nbytes) * (_WRITE + len(needs)):
             for at, (made, fetched) in needs.items():
                 remade |= made
                 for source in made | fetched:

@@ -13,13 +13,14 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.regions import Region
+from rushlight.core.symbolic import hint, is_symbolic
 
 _MAX_STEP, _MIN_WORK = 2**18, 2**18  # operations, in one step and in all the copies together
 _MAX_ROUNDS = 4
 
 
 @dataclass(eq=False)
-class Strands:
+class Strands(ir.Op):
     """The operation of a step that runs lists of steps side by side."""
 
     lists: list[list[Step]]
@@ -30,21 +31,23 @@ def _work(step: Step) -> int:
     if isinstance(node.op, Strands):
         return sum(_work(each) for steps in node.op.lists for each in steps)
     if isinstance(node.op, ir.Product):
-        return node.numel * node.inputs[0].shape[-1] // 4
-    return sum(each.numel for each in step.nodes) + sum(ref.distinct for ref in step.reads)
+        return hint(node.numel * node.inputs[0].shape[-1]) // 4
+    return hint(sum(each.numel for each in step.nodes) + sum(x.distinct for x in step.reads))
 
 
 def _is_small(step: Step) -> bool:
     is_plain = not isinstance(step.op, (Region, Strands, ir.Eager, ir.Fixed))
-    return is_plain and _work(step) <= _MAX_STEP and not ir.can_fail(step.nodes[-1])
+    if not is_plain or ir.can_fail(step.nodes[-1]) or _work(step) > _MAX_STEP:
+        return False
+    return not is_symbolic(*step.shape, *(n for x in step.reads for n in (*x.shape, *x.strides)))
 
 
 def _copies(steps: list[Step]) -> dict[Step, int]:
     """How many steps do the same as each, to operands that were made in the same way."""
     forms: dict[Any, int] = {}
     form_of: dict[Node, int] = {}
-    for step in steps:
-        for node in filter(lambda _: _is_small(step), step.nodes):
+    for step in filter(_is_small, steps):
+        for node in step.nodes:
             inputs = sorted((form_of.get(x.node, -1), x.shape, x.strides) for x in node.inputs)
             form_of[node] = forms.setdefault((node.op, node.shape, *inputs), len(forms))
     counts = Counter(form_of.values())

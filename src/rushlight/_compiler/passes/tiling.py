@@ -16,6 +16,7 @@ from rushlight._compiler.ir import COPY, Node, Ref
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
 from rushlight._compiler.passes.staging import Edge, settle, worth_remaking
 from rushlight.core import dtypes
+from rushlight.core.symbolic import hint, is_symbolic, quotient
 from rushlight.primitives import pointwise
 
 _MIN_ROWS = 16
@@ -24,6 +25,9 @@ _MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay
 _MAX_FEATURES = 4096
 _MIN_SAMPLES, _MAX_SAMPLE_FEATURES = 64, 2048  # of a region whose rows hold matrices
 _WIDE_TILE_BYTES = 2**16
+# How far the draws and gathers of an unrolled loop may run ahead of their use: in bytes, or in
+# multiples of the largest.
+_AHEAD_BYTES, _AHEAD_VALUES = 2**21, 8
 _MAX_SPREAD = 4160  # elements of a row sum that each take a whole vector until the end
 
 
@@ -32,11 +36,32 @@ def _terms_by_product(program: ir.Program) -> dict[Node, int]:
     sums = {node: [node] for node in program.nodes if isinstance(node.op, ir.Product)}
     counts = dict.fromkeys(sums, 1)
     for node in program.nodes:
-        if isinstance(node.op, ir.Map) and node.op.expression == pointwise.add.c:
+        if ir.formula_of(node) is pointwise.add.formula:
             terms = [each for ref in node.inputs if ref.is_whole for each in sums.pop(ref.node, ())]
             counts.update(dict.fromkeys(terms, len(terms)))
             sums[node] = terms
     return counts
+
+
+class _Sources:
+    """The values that follow from no region. Left alone, all would be made before the first."""
+
+    def __init__(self) -> None:
+        self._known: set[Node] = set()
+        self._stage = self._nbytes = self._largest = 0
+
+    def first_stage(self, node: Node, last_stage: int) -> int:
+        if not self._known.issuperset(ref.node for ref in node.inputs):
+            return 0
+        self._known.add(node)
+        if isinstance(node.op, (ir.Argument, ir.Data)):
+            return 0
+        if last_stage > self._stage:
+            self._nbytes += (nbytes := hint(node.nbytes))
+            self._largest = max(self._largest, nbytes)
+            if self._nbytes > max(_AHEAD_BYTES, _AHEAD_VALUES * self._largest):
+                self._stage, self._nbytes, self._largest = last_stage, 0, 0
+        return self._stage
 
 
 class _Tiler:
@@ -52,12 +77,14 @@ class _Tiler:
         self.regions: dict[tuple[int, int], Region] = {}
         self.sizes: set[int] = set()  # the rows of those
         self.flat: defaultdict[int, list[Node]] = defaultdict(list)
+        self._sources, self._last_stage = _Sources(), 0
 
     def run(self) -> list[Node]:
         last_draw = last_check = 0
         for node in self.program.nodes:
             if not self._join_region(node):
                 stage = max((self.ready[ref.node] for ref in node.inputs), default=0)
+                stage = max(stage, self._sources.first_stage(node, self._last_stage))
                 if isinstance(node.op, ir.Check):
                     last_check = max(stage, last_check)
                 elif isinstance(node.op, ir.Eager) and node.inputs:
@@ -76,7 +103,7 @@ class _Tiler:
             exported.update(ref.node for ref in refs if not self._is_aligned(ref, ref.shape[0]))
         by_stage: defaultdict[int, list[Node]] = defaultdict(list)
         tiles: dict[Node, tuple[Node, Region]] = {}
-        for _, region in sorted(self.regions.items()):
+        for region in self._regions_in_order():
             by_stage[region.stage] += self._rewrite(region, Body(region, tiles), exported)
         stages = sorted({*self.flat, *by_stage})
         nodes = [node for stage in stages for node in (*self.flat[stage], *by_stage[stage])]
@@ -90,6 +117,9 @@ class _Tiler:
         read = {*self.program.results, *(ref.node for node in nodes for ref in node.inputs)}
         picked = {ref.node for refs in self.row_inputs.values() for ref in refs if picks_rows(ref)}
         return [node for node in nodes if node in read or node not in picked]
+
+    def _regions_in_order(self) -> list[Region]:
+        return sorted(self.regions.values(), key=lambda region: (region.stage, hint(region.rows)))
 
     # Which nodes go where
 
@@ -109,13 +139,13 @@ class _Tiler:
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             return self._join_product(node)
         if isinstance(op, ir.Map):
-            starts = op.rows >= _MIN_ROWS and self._join(node, op.rows, inputs, starts=True)
+            starts = hint(op.rows) >= _MIN_ROWS and self._join(node, op.rows, inputs, starts=True)
             return starts or (bool(latest) and self._join(node, latest, inputs))
         if latest and isinstance(op, ir.Assemble):
             targets = [by_rows(target, latest) for target in op.targets]
-            width, rest = divmod(node.numel, latest)
-            is_local = not rest and all(each and stays_in_row(each, width) for each in targets)
-            return is_local and self._join(node, latest, inputs)
+            width = quotient(node.numel, latest)
+            is_local = width and all(each and stays_in_row(each, width) for each in targets)
+            return bool(is_local) and self._join(node, latest, inputs)
         if latest and isinstance(op, ir.Reduce):
             if not op.reduced[0]:
                 return self._join(node, latest, inputs)
@@ -138,20 +168,20 @@ class _Tiler:
         if any(self._is_aligned(ref, depth) for ref in across) and not self._is_aligned(left, rows):
             return self._join(node, depth, across, sums=True)
         # A transposed operand is the mark of a weight's gradient, whose rows are not samples.
-        starts = rows >= _MIN_ROWS and (
-            left.strides[0] != 1 or rows > 16 * (depth + right.shape[1])
-        )
+        is_tall = hint(rows) > 16 * hint(depth + right.shape[1])
+        starts = hint(rows) >= _MIN_ROWS and (left.strides[0] != 1 or is_tall)
         return self._join_with_weight(node, rows, starts)
 
     def _join_with_weight(self, node: Node, rows: int, starts: bool) -> bool:
         left, right = node.inputs
-        is_small = math.prod(right.shape) * right.dtype.itemsize <= _MAX_WEIGHT_BYTES
+        nbytes = math.prod(right.shape) * right.dtype.itemsize
+        is_small = not is_symbolic(nbytes) and nbytes <= _MAX_WEIGHT_BYTES
         return is_small and self._join(node, rows, [left], right, starts=starts)
 
     def _samples(self, ref: Ref) -> int:
         """The rows of the region that makes a matrix, if each is several of the matrix's own."""
         region = self.region_of.get(ref.node)
-        if region is None or not _MIN_SAMPLES <= region.rows < ref.shape[0]:
+        if region is None or not _MIN_SAMPLES <= hint(region.rows) < hint(ref.shape[0]):
             return 0
         split = by_rows(ref, region.rows)
         fits = split and math.prod(split.shape[1:]) <= _MAX_SAMPLE_FEATURES
@@ -170,11 +200,14 @@ class _Tiler:
         refs = [ref for each in inputs if (ref := by_rows(each, rows))]
         if len(refs) < len(inputs) or any(math.prod(ref.shape[1:]) > _MAX_FEATURES for ref in refs):
             return False
-        most = _MAX_SPREAD if sums else _MAX_FEATURES * rows
+        size = node.numel if sums else quotient(node.numel, rows)
+        if size is None or is_symbolic(size):
+            return False
+        most = _MAX_SPREAD if sums else _MAX_FEATURES
         if sums and not self._is_spread(node):  # the chunks' sums are then less than the operands
-            operands = self.terms[node] * rows * sum(node.shape)
-            most = max(most, operands // Region(rows, 0, self._lanes(rows)).chunks)
-        if node.numel > most:
+            operands = self.terms[node] * hint(rows) * sum(node.shape)
+            most = max(most, operands // Region(hint(rows), 0, self._lanes(rows)).chunks)
+        if size > most:
             return False
         aligned = [self._is_aligned(ref, rows) for ref in refs]
         stages = [self.ready[ref.node] - fits for ref, fits in zip(refs, aligned, strict=True)]
@@ -185,6 +218,7 @@ class _Tiler:
         (self.summed_in if sums else self.region_of)[node] = region
         self.row_inputs[node], self.ready[node] = refs, stage + 1
         self.sizes.add(rows)
+        self._last_stage = max(self._last_stage, stage + 1)
         return True
 
     def _settle(self) -> None:
@@ -192,8 +226,8 @@ class _Tiler:
         homes = self.region_of | self.summed_in
         stage = {node: ready - (node in homes) for node, ready in self.ready.items()}
         stages: defaultdict[int, list[int]] = defaultdict(list)
-        for at, rows in sorted(self.regions):
-            stages[rows].append(at)
+        for region in self._regions_in_order():
+            stages[region.rows].append(region.stage)
         edges = {}
         for node in self.program.nodes:
             refs = self.row_inputs.get(node, [])
@@ -201,7 +235,7 @@ class _Tiler:
                 Edge(
                     ref.node,
                     ref.node in homes and not self._is_aligned(ref, ref.shape[0]),
-                    ref.distinct * ref.dtype.itemsize * bool(ref.strides[0]),
+                    hint(ref.distinct) * ref.dtype.itemsize * bool(ref.strides[0]),
                 )
                 for ref in refs
             ]
@@ -219,15 +253,8 @@ class _Tiler:
         self.regions = {key: region for key, region in self.regions.items() if region.members}
 
     def _commit_last(self) -> None:
-        """An argument can be written in place only after all that reads it or may fail."""
-        cannot_wait = {*self.row_inputs, *filter(ir.has_effects, self.program.nodes)}
-        for node in reversed(self.program.nodes):
-            if node in cannot_wait:
-                cannot_wait.update(ref.node for ref in node.inputs)
-        late = set(self.program.commits.values()) - cannot_wait
-        for node in self.program.nodes:
-            if any(ref.node in late for ref in node.inputs):
-                late.add(node)
+        early = {*self.row_inputs, *filter(ir.has_effects, self.program.nodes)}
+        late = ir.late_nodes(self.program.nodes, self.program.commits, early)
         for nodes in self.flat.values():
             nodes[:] = (node for node in nodes if node not in late)
         last = max(self.ready.values(), default=0) + 1
@@ -244,7 +271,9 @@ class _Tiler:
     def _lanes(self, rows: int) -> int:
         """As many as leave two tiles, unless fewer pad the rows much less."""
         vector = self.vector_bytes // 4
-        choices = range(min(_MAX_LANES, max(rows // 2 // vector, 1) * vector), 0, -vector)
+        choices = range(min(_MAX_LANES, max(hint(rows) // 2 // vector, 1) * vector), 0, -vector)
+        if is_symbolic(rows):
+            return choices[0]
         return min(choices, key=lambda lanes: -(-rows // lanes) * (lanes + vector))
 
     def _is_spread(self, total: Node) -> bool:
@@ -261,8 +290,7 @@ class _Tiler:
         uses.update(self.program.results)
         terms: dict[Node, dict[Region, Node]] = {n: {r: n} for n, r in self.summed_in.items()}
         for node in self.program.nodes:
-            is_add = isinstance(node.op, ir.Map) and node.op.expression == pointwise.add.c
-            if not is_add or node in self.region_of:
+            if ir.formula_of(node) is not pointwise.add.formula or node in self.region_of:
                 continue
             first, second = (
                 terms.get(ref.node, {})
@@ -288,12 +316,15 @@ class _Tiler:
         """The region as one node, followed by the nodes that finish its row sums."""
         totals: dict[Node, bool] = {}
 
+        def missing(node: Node) -> list[Node]:
+            """The values that it reads, and that this region has yet to make again."""
+            refs = (ref for ref in self.row_inputs[node] if ref.node in self.remade)
+            return [
+                x.node for x in refs if not body.has(x.node) and self._is_aligned(x, region.rows)
+            ]
+
         def write(node: Node) -> None:
             refs, sums = self.row_inputs[node], node in self.summed_in
-            for ref in refs:
-                is_missing = ref.node in self.remade and not body.has(ref.node)
-                if is_missing and self._is_aligned(ref, region.rows):
-                    write(ref.node)
             needs_lanes = sums or isinstance(node.op, ir.Product)
             inputs = [
                 body.operand(ref, self._is_aligned(ref, region.rows), needs_lanes) for ref in refs
@@ -306,8 +337,12 @@ class _Tiler:
                 is_exported = node in exported and self.region_of[node] is region
                 body.compute(node, refs[0], inputs, is_exported)
 
-        for member in region.members:
-            write(member)
+        pending = region.members[::-1]
+        while pending:
+            if first := missing(pending[-1])[:1]:
+                pending += first
+            else:
+                write(pending.pop())
         inside = set(region.body)
         outer = [ref for node in region.body for ref in node.inputs if ref.node not in inside]
         finishing = region.lay_out_sums(totals, self.vector_bytes)

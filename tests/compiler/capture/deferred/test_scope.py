@@ -99,20 +99,20 @@ def test_without_a_compiler_it_warns_once_and_goes_on(tmp_path):
         import warnings, rushlight as rl
         with warnings.catch_warnings(record=True) as caught, rl.deferred():
             warnings.simplefilter("always")
-            print({(rl.ones(size) * 2).sum().item() for size in (1, 2) for _ in range(5)})
+            print({(rl.ones(2**size) * 2).sum().item() for size in (18, 19) for _ in range(5)})
         print([each.category.__name__ for each in caught])
     """
     lines = run(source, CC="false", RUSHLIGHT_CACHE_DIR=tmp_path)
-    assert lines == ["{2.0, 4.0}", "['CompileWarning']"]
+    assert lines == ["{524288.0, 1048576.0}", "['CompileWarning']"]
 
 
 def test_the_flags_end_with_a_summary(tmp_path):
     (script := tmp_path / "train.py").write_text(
-        "import torch\nfor step in range(20):\n    print((torch.ones(9) * step).sum().item())\n"
+        "import torch\nfor step in range(20):\n    print((torch.ones(2**18) * step).sum().item())\n"
     )
     source = "import sys; from rushlight.tools.cli import main; main(sys.argv[1:])"
     output, errors = start(source, "run", "--compile", "--explain", str(script)).communicate()
-    assert output.split() == [f"{9.0 * step}" for step in range(20)]
+    assert output.split() == [f"{2.0**18 * step}" for step in range(20)]
     assert "built code: 54 operations in 18 flushes" in errors
     assert "train.py:3  print(" in errors
     assert "add that" in start(source, "run", "--explain", str(script)).communicate()[1]

@@ -74,12 +74,12 @@ RL_INLINE void copy_line(Real *to, const Real *from, int64_t count, int64_t step
     if (step == 1) {
         RL_ROLLED for (; i + LANES <= count; i += LANES) {
             Vector moved = AT(from + i);
-            RL_HOLD(moved);
+            rl_hold(moved);
             AT(to + i) = moved;
         }
         RL_ROLLED for (; i + part <= count; i += part) {
             Part moved = *(Part *)(from + i);
-            RL_HOLD(moved);
+            rl_hold(moved);
             *(Part *)(to + i) = moved;
         }
     }

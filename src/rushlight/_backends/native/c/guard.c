@@ -31,7 +31,8 @@ void rl_bind(const void *table) { __builtin_memcpy(&python, table, sizeof python
 typedef struct {
     char *data;
     int ndim;
-    void *shape, *strides, *base, *dtype;
+    intptr_t *shape, *strides;
+    void *base, *dtype;
     int flags;
 } Array;
 
@@ -49,7 +50,7 @@ enum { CONSTANT, CALL_ITSELF, OWNER, ITEM, ATTRIBUTE, LIST_ITEM, TUPLE_ITEM, APP
 enum { ANY, IS, EQUAL, SAME_FLOAT, LIVE, TYPE_IS, DISTINCT, SAME_AS, LIST_SIZE, TUPLE_SIZE, KEYS, PLACE };
 
 typedef struct { int64_t read, owner, key, test, expected, detail; } Cell;
-typedef struct { int64_t bytes, is_written; } Input;
+typedef struct { int64_t is_written; } Input;
 typedef struct { char *start, *end; } Span;
 typedef struct {
     int64_t cells, inputs, exports, buckets;
@@ -101,10 +102,15 @@ static int is_new(Object *seen, int64_t buckets, Object object) {
     return 1;
 }
 
-static int is_in_place(const Array *array, const Input *input, Span *span, int64_t offset) {
-    if (input->is_written && !(array->flags & IS_WRITEABLE)) return 0;
-    if (!span->start) *span = (Span){array->data - offset, array->data - offset + input->bytes};
-    return span->start == array->data - offset;
+/* An input reaches as far as the arrays in it do. */
+static int is_in_place(const Array *array, const Cell *cell, const Input *inputs, Span *spans) {
+    int64_t input = cell->expected >> 8;
+    char *start = array->data - cell->detail, *end = array->data + (cell->expected & 255);
+    if (inputs[input].is_written && !(array->flags & IS_WRITEABLE)) return 0;
+    for (int dim = 0; dim < array->ndim; dim++) end += (array->shape[dim] - 1) * array->strides[dim];
+    if (!spans[input].start) spans[input].start = start;
+    if (end > spans[input].end) spans[input].end = end;
+    return spans[input].start == start;
 }
 
 static int are_apart(Span *spans, int64_t count) {
@@ -161,8 +167,7 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
         case TUPLE_SIZE: holds = python.tuple_size(value) == cell->detail; break;
         case KEYS: holds = has_keys(value, expected, cell->detail); break;
         case PLACE:
-            holds = TYPE(value) == python.array_type &&
-                    is_in_place(ARRAY(value), inputs + cell->expected, spans + cell->expected, cell->detail);
+            holds = TYPE(value) == python.array_type && is_in_place(ARRAY(value), cell, inputs, spans);
             break;
         }
         if (!holds) break;

@@ -48,9 +48,9 @@ typedef struct { uint64_t low, high; } rl_bits128;
 
 /* Keeps a vector in a register, where the compiler would load it again for each use. */
 #ifdef __x86_64__
-#define RL_HOLD(vector) __asm__("" : "+v"(vector))
+#define rl_hold(vector) __asm__("" : "+v"(vector))
 #else
-#define RL_HOLD(vector) (void)0
+#define rl_hold(vector) (void)0
 #endif
 
 #define RL_INLINE static inline __attribute__((always_inline))

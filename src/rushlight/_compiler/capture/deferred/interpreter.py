@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight._compiler.capture.deferred.segment import Code, Entry, Segment, operands_of, split
+from rushlight._compiler.capture.deferred.log import (
+    Code,
+    Entry,
+    expanded,
+    operands_of,
+    split,
+    written_by,
+)
+from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight.core import hardware
 from rushlight.core.primitive import quiet
 from rushlight.core.spec import Spec
@@ -29,14 +37,14 @@ def interpret(segment: Segment, live: dict[int, Storage]) -> None:
 
 class _Interpreter:
     def __init__(self, segment: Segment, live: dict[int, Storage]) -> None:
-        self._segment, self._live = segment, live
+        self._segment, self._live, self._log = segment, live, list(expanded(segment.calls))
         self._values: dict[Any, Any] = segment.numbers.copy()
         self._specs: dict[Code, Spec | type] = {at: type(x) for at, x in self._values.items()}
         for serial, (array, spec, _, _) in segment.inputs.copy().items():
             self._values[serial], self._specs[serial] = array, spec
 
     def run(self) -> None:
-        log, values = self._segment.calls, self._values
+        log, values = self._log, self._values
         is_large = sum([entry[1].spec.span for entry in log]) > _MAX_KEPT_BYTES
         spent = self._last_uses() if is_large else {}
         for position, entry in enumerate(log):
@@ -52,8 +60,8 @@ class _Interpreter:
 
     def _last_uses(self) -> dict[int, list[int]]:
         last, spent = {}, defaultdict(list)
-        for position, entry in enumerate(self._segment.calls):
-            for code in (*operands_of(entry), entry[0] if entry[0] >= 0 else entry[-3]):
+        for position, entry in enumerate(self._log):
+            for code in (*operands_of(entry), written_by(entry)):
                 last[split(code)[0]] = position
         for serial, position in last.items():
             spent[position].append(serial)
@@ -67,7 +75,7 @@ class _Interpreter:
             for code, spec in zip(codes, plan.operands)  # noqa: B905 - a write has more
         ]
         if serial < 0:
-            target, spec, writer = codes[-3:]
+            target, spec, writer = codes[-1]
             writer(self._window(target, spec), *arrays)
             return
         result = plan.kernel(*arrays)
@@ -92,8 +100,7 @@ class _Interpreter:
         later = {entry[0] for entry in rest}
         for entry in rest[1:]:
             is_ready = all(split(code)[0] in self._values for code in operands_of(entry))
-            written = entry[0] if entry[0] >= 0 else split(entry[-3])[0]
-            if is_ready and written in later:
+            if is_ready and written_by(entry) in later:
                 try:
                     self._run(entry)
                 except Exception:

@@ -15,13 +15,17 @@ from weakref import ref
 
 import numpy as np
 
+from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.interpreter import Failure
-from rushlight._compiler.capture.deferred.passes import Passes, Seeds
+from rushlight._compiler.capture.deferred.log import Entry, Target
+from rushlight._compiler.capture.deferred.lookup import Lookup
 from rushlight._compiler.capture.deferred.runner import Runner
-from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Entry, Segment, is_dear_to_copy
+from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Segment, is_dear_to_copy
 from rushlight._compiler.capture.deferred.signals import Signals
+from rushlight._compiler.capture.deferred.survey import Seeds
 from rushlight.core import deferral, hardware, mutation, routing, tensor_base
 from rushlight.core.devices import CPU
+from rushlight.core.patterns import erase
 from rushlight.core.primitive import Plan, Rule, quiet
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
@@ -35,21 +39,22 @@ _ROUTINE, _CAREFUL, _AT_ONCE = 1, 2, 3
 _EXACT = 2**53  # numbers reach built code as float64
 # After this many flushes that together gained nothing, kernels run at once for a number of reads.
 _TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 8192
+_CALLS_PER_FLUSH = 512  # a longer segment counts as several, since it loses as much
 _new, _empty = object.__new__, np.empty
 
 
 def _handling_of(plan: Plan) -> int:
     """Draws are made at once, which keeps their order and the generators' state."""
-    are_plain = (
-        each.numel if isinstance(each, Spec) else each in (int, float, bool)
-        for each in (plan.spec, *plan.operands)
-    )
+    for each in (plan.spec, *plan.operands):
+        if not (each.numel if type(each) is Spec else each in (int, float, bool)):
+            return _AT_ONCE
     primitive = plan.primitive
-    if primitive.is_random or primitive.is_advisory or primitive.communicates or not all(are_plain):
+    if primitive.is_random or primitive.is_advisory or primitive.communicates:
         return _AT_ONCE
     # What comes from the host is made there first, so that no data set is sent to a GPU whole.
     if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
         return _AT_ONCE
+    plan.pattern or erase(plan)
     is_routine = plan.spec.is_contiguous and plan.spec.device is CPU
     return _ROUTINE if is_routine and not primitive.can_fail else _CAREFUL
 
@@ -66,7 +71,7 @@ class Queue:
         self._pause, self._paused_for = _FIRST_PAUSE, 0
 
     def forget(self) -> None:
-        self.runner.repertoire.clear()
+        self.runner.lookup = Lookup()
         self.runner.can_build = True
         self.passes = Passes(self)
         self._gain, self._flushes = 0.0, 0
@@ -179,7 +184,7 @@ class Queue:
                 return
         if plan.primitive.can_fail:
             segment.places[serial] = user_place()
-        segment.log.append(entry := (*parts, place, target._spec, writer))
+        segment.log.append(entry := (*parts, Target(place, target._spec, writer)))
         if segment.is_closed and self._was_left_out(segment, entry):
             self.write(plan, operands, target, writer)
 
@@ -259,7 +264,7 @@ class Queue:
 
     def _weigh(self, segment: Segment, gain: float) -> None:
         self._gain += gain
-        self._flushes += _TRIAL // 4 if segment.is_unrolled_loop else 1
+        self._flushes += 1 + len(segment.calls) // _CALLS_PER_FLUSH
         if self._flushes < _TRIAL or get_ident() != self.owner:
             return
         if self._gain > 0:

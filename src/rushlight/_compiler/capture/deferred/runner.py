@@ -10,10 +10,10 @@ from dataclasses import dataclass, field
 
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler.capture.deferred.interpreter import interpret
-from rushlight._compiler.capture.deferred.repertoire import Built, Repertoire
+from rushlight._compiler.capture.deferred.lookup import Found, Lookup
 from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight._compiler.capture.refusal import CompileWarning, Place
-from rushlight.core.tensor_base import Array, Storage
+from rushlight.core.tensor_base import Storage
 from rushlight.core.warn import user_place, warn
 
 # What queueing costs beside eager execution, in microseconds: for a flush, and for each call.
@@ -40,21 +40,26 @@ class Accounts:
 
 class Runner:
     def __init__(self) -> None:
-        self.repertoire = Repertoire()
+        self.lookup = Lookup()
         self.accounts: Accounts | None = None
         self.can_build = True
 
     def run(self, segment: Segment) -> float:
         """Gives an estimate of the microseconds gained over eager execution, or lost."""
-        live, calls, began = segment.live_results(), len(segment.calls), time.perf_counter()
-        found = self.repertoire.find(segment, live)
-        if found is None and self.can_build and self.repertoire.is_due(segment):
-            found = self._build(segment, live)
+        live, began = segment.live_results(), time.perf_counter()
+        found = self.lookup.find(segment)
+        can_run, demand = found.can_run(segment, live), found.family.demand
+        if not can_run and self.can_build and self.lookup.is_due(segment, found):
+            found = self._build(segment, live, found)
+            can_run = found.can_run(segment, live)
             if self.accounts is not None:
                 self.accounts.note("building", began, 0)
                 began = time.perf_counter()
-        if found is not None and found[0].run(segment, found[1], live):
-            how, gain = "built", found[0].saving - _FLUSH
+        calls = demand.calls
+        if can_run and found.built and found.built.run(segment, found.sizes, live):
+            self.lookup.cache.promote(found.built)
+            self.lookup.cache.note_run(demand)
+            how, gain = "built", demand.saving - _FLUSH
         else:  # also after a failed check, so that the error is eager's
             interpret(segment, live)
             how, gain = "eager", -_FLUSH - _CALL * calls
@@ -69,14 +74,14 @@ class Runner:
         if self.accounts is not None:
             self.accounts.seconds["built"] += time.perf_counter() - began  # type: ignore[assignment]
 
-    def _build(self, segment: Segment, live: dict[int, Storage]) -> tuple[Built, Array] | None:
+    def _build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
         try:
             try:
-                return self.repertoire.build(segment, live)
+                return self.lookup.build(segment, live, found)
             except BuildError as error:
                 self.can_build = False
                 warn(f"deferred operations run on eager kernels, because {error}", CompileWarning)
-                return None
+                return found
         except BaseException:  # whatever stops a build, the program's work is not lost
             interpret(segment, live)
             raise

@@ -1,13 +1,4 @@
-"""The calls that have been queued since the last flush.
-
-Every buffer, number and call gets a serial number, which starts again with each segment. So two
-segments that do the same work on other memory and other numbers have equal logs. An entry is
-
-    (serial, plan, *operands)                              for a result in new memory
-    (~serial, plan, *operands, target, its spec, writer)   for a write
-
-where an operand or a target is a serial number, or that and an offset in bytes.
-"""
+"""The calls that have been queued since the last flush, and the memory that they use."""
 
 from __future__ import annotations
 
@@ -19,14 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted
 from rushlight._compiler.capture.refusal import Place
 from rushlight.core import hardware, lending
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
-
-Code = int | tuple[int, int]
-Entry = tuple[Any, ...]
 
 SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
 _MAX_ORPHANED_BYTES = 2**26
@@ -76,7 +65,7 @@ class Segment:
             if not offset:
                 return storage.serial
             if storage.serial not in self._unwritten:
-                return storage.serial, offset
+                return Shifted(storage.serial, offset)
         elif storage.sharers and not is_written and _is_copied(storage):
             return self._snapshot(tensor, storage)
         elif not offset:
@@ -177,11 +166,3 @@ def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
     most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
     return spec.span > most and lending.is_shared(storage_of(tensor))
-
-
-def operands_of(entry: Entry) -> Entry:
-    return entry[2:] if entry[0] >= 0 else entry[2:-3]
-
-
-def split(code: Code) -> tuple[int, int]:
-    return (code, 0) if isinstance(code, int) else code

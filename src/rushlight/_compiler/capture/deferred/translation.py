@@ -2,78 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from rushlight._compiler.capture.deferred.segment import Code, Entry, Segment, operands_of, split
-from rushlight._compiler.ir.graph import Call, Graph, Input, Number, Store, Value, Window
-from rushlight._compiler.passes.decomposition import sketch
+from rushlight._compiler.capture.deferred.log import (
+    Code,
+    Entry,
+    operands_of,
+    split,
+    written_by,
+)
+from rushlight._compiler.ir.graph import GraphBuilder, Input, Store, Value, Window
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import Symbols
 from rushlight.primitives import copies
 
 _MAX_LITERAL = 64
 _FILLS = (copies.full, copies.full_like, copies.copy)
 
 
-class Translation:
-    """The graph's inputs are the numbers in float64 and in float32, and then `inputs`.
+class NumberHistory:
+    """The numbers of the last two segments with one signature, and those known to vary."""
 
-    Numbers stay out of the graph, but for two assumptions that passes gain much from: that a small
-    whole number keeps its value, and that two calls which were the same stay so. Both must have
-    held for `earlier` as well, and neither is made of a `fickle` number.
+    def __init__(self) -> None:
+        self.latest: Mapping[int, Any] = {}
+        self.earlier: Mapping[int, Any] = {}
+        self.varying: set[int] = set()
+
+    def note(self, numbers: Mapping[int, Any]) -> None:
+        self.earlier, self.latest = self.latest, numbers
+
+
+class Translation:
+    """Numbers stay out of the graph, but for two assumptions that passes gain much from: that a
+    small whole number keeps its value, and that two calls which were the same stay so. Both must
+    have held in the earlier segment as well, and neither is made of a number known to vary.
     """
 
     def __init__(
         self,
-        segment: Segment,
+        log: Iterable[Entry],
         outputs: Collection[int],
-        earlier: dict[int, Any],
-        fickle: Collection[int],
+        history: NumberHistory,
+        symbols: Symbols | None,
     ) -> None:
-        self._segment, self._earlier, self._fickle = segment, earlier, fickle
-        self.inputs: list[int] = []
-        self.numbers: list[int] = []
+        self._history, self._builder = history, GraphBuilder(symbols)
+        self.inputs: dict[int, Input] = {}
+        self.numbers: list[int] = []  # those that each run is given
         self.literals: dict[int, Any] = {}
-        self.twins: dict[int, int] = {}  # a number, and an earlier one that it must equal
-        self._tables = Input(0, 0), Input(1, 0)
-        self.graph = Graph(list(self._tables))
-        self._origins: dict[int, Input] = {}
+        self.equals: dict[int, int] = {}  # a number, and an earlier one that it must equal
         self._values: dict[int, Value] = {}
+        self._specs: dict[int, Spec] = {}
         self._calls: dict[Any, tuple[Value, list[int]]] = {}
-        specs = {entry[0]: entry[1].spec for entry in segment.calls}
-        for entry in segment.calls:
+        for entry in log:
             self._add(entry)
-        self.outputs = [serial for serial in sorted(outputs) if serial in specs]
-        self.graph.outputs = [(self._values[each], specs[each]) for each in self.outputs]
-        self.graph.input_count = len(self._tables) + len(self.inputs)
-        self._tables[0].nbytes, self._tables[1].nbytes = (n * len(self.numbers) for n in (8, 4))
-        for serial, origin in self._origins.items():
-            if self._values[serial] is not origin:
-                self.graph.commits[origin] = self._values[serial]
+        self.outputs = sorted(self._specs.keys() & outputs)
+        self.graph = self._builder.finish(
+            [(self._values[serial], self._specs[serial]) for serial in self.outputs],
+            [(origin, self._values[serial]) for serial, origin in self.inputs.items()],
+        )
 
     def _window(self, code: Code, spec: Spec) -> Window:
         serial, offset = split(code)
         if serial not in self._values:
-            origin = Input(len(self._tables) + len(self.inputs), 0)
-            self._values[serial] = self._origins[serial] = origin
-            self.inputs.append(serial)
-            self.graph.values.append(origin)
-        if (origin := self._origins.get(serial)) is not None:  # type: ignore[assignment]
+            self._values[serial] = self.inputs[serial] = self._builder.input(0)
+        if (origin := self.inputs.get(serial)) is not None:
             origin.nbytes = max(origin.nbytes, offset + spec.span)
         return Window(self._values[serial], offset, spec)
 
     def _number(self, serial: int, plan: Plan) -> Any:
-        value = self._segment.numbers[serial]
+        history, value = self._history, self._history.latest[serial]
         is_whole = not isinstance(value, float) or (plan.primitive in _FILLS and value in (0, 1))
-        is_steady = serial not in self._fickle and self._earlier.get(serial) == value
-        self.numbers.append(serial)
+        is_steady = serial not in history.varying and history.earlier.get(serial) == value
         if is_whole and is_steady and abs(value) <= _MAX_LITERAL:
             return self.literals.setdefault(serial, value)
-        return Number(self._tables, len(self.numbers) - 1, type(value))
+        self.numbers.append(serial)
+        return self._builder.number(type(value))
 
     def _add(self, entry: Entry) -> None:
-        serial, plan = entry[:2]
+        (serial, plan), history = entry[:2], self._history
         operands, key, numbers = [], [plan], []
         for code, spec in zip(operands_of(entry), plan.operands, strict=True):
             if isinstance(spec, Spec):
@@ -81,23 +89,15 @@ class Translation:
                 key.append(operands[-1])
             else:
                 operands.append(self._number(code, plan))
-                values = repr(self._segment.numbers[code]), self._earlier.get(code)
-                key.append(code if code in self._fickle else values)
+                values = repr(history.latest[code]), history.earlier.get(code)
+                key.append(code if code in history.varying else values)
                 numbers.append(code)
         if (found := self._calls.get(tuple(key))) is None:
-            found = self._calls[tuple(key)] = self._call(plan, operands), numbers
+            found = self._calls[tuple(key)] = self._builder.call(plan, operands), numbers
         else:
-            self.twins.update(zip(numbers, found[1], strict=True))
+            self.equals.update(zip(numbers, found[1], strict=True))
         if serial >= 0:
-            self._values[serial] = found[0]
+            self._values[serial], self._specs[serial] = found[0], plan.spec
         else:
-            store = Store(self._window(*entry[-3:-1]), Window(found[0], 0, plan.spec))
-            self._values[split(entry[-3])[0]] = store
-            self.graph.values.append(store)
-
-    def _call(self, plan: Plan, operands: list[Any]) -> Value:
-        if plan.primitive.decompose is None or any(isinstance(x, Number) for x in operands):
-            self.graph.values.append(call := Call(plan, tuple(operands)))
-            return call
-        self.graph.values += sketch(plan, operands)
-        return self.graph.values[-1]
+            store = Store(self._window(*entry[-1][:2]), Window(found[0], 0, plan.spec))
+            self._values[written_by(entry)] = self._builder.add(store)

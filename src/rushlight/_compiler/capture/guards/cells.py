@@ -113,13 +113,16 @@ def fetch(read: Read, owner: Any, key: Any) -> Any:
         return MISSING
 
 
+def place(index: int, itemsize: int) -> int:
+    """What `Test.PLACE` expects of an array: the input that it lies in, and its elements' size."""
+    return index << 8 | itemsize
+
+
 class Guard:
     """The cells as a table for the runtime's one fixed C function."""
 
-    def __init__(
-        self, cells: list[Cell], inputs: Sequence[tuple[int, bool]], exports: Sequence[Cell]
-    ) -> None:
-        """`inputs` has each input's size and whether it is written. `check` lists the `exports`."""
+    def __init__(self, cells: list[Cell], inputs: Sequence[bool], exports: Sequence[Cell]) -> None:
+        """`inputs` says of each input whether it is written. `check` lists the `exports`."""
         self._cells = cells  # they keep alive the objects whose addresses the table holds
         distinct = sum(cell.test is Test.DISTINCT for cell in cells)
         words = [len(cells), len(inputs), len(exports), 4 << distinct.bit_length(), id(MISSING)]
@@ -136,7 +139,7 @@ class Guard:
                 cell.detail,
             ]
             cell.value = None
-        words += [number for each in inputs for number in each]
+        words += inputs
         self._table = np.array(words + [cell.number for cell in exports], np.int64)
         self._address, self._check = self._table.ctypes.data, runtime.load().check
         self._failed = 0

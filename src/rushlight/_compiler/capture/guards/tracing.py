@@ -80,6 +80,8 @@ class Trace(dict[tuple[int, int], Visit]):
     optimizes = False  # whether an optimizer did more than clear gradients
     reads_settings = False  # whether its settings were read outside a step, as by `state_dict`
 
+    limit: Trace | None = None  # if set, a line that it lacks is not run
+
     def covers(self, other: Trace) -> bool:
         knows = self.optimizes >= other.optimizes and self.reads_settings >= other.reads_settings
         return knows and all(
@@ -133,7 +135,9 @@ class Trace(dict[tuple[int, int], Visit]):
             key = id(frame.f_code), id(frame.f_globals)
             if key not in self:
                 self[key] = Visit(frame.f_code, frame.f_globals, frame.f_builtins)
-            return _LineNoter(self[key].lines)
+            if self.limit is None:
+                return _LineNoter(self[key].lines)
+            return _LineNoter(self.limit[key].lines if key in self.limit else set(), is_closed=True)
 
         was_collecting = gc.isenabled()
         gc.disable()  # the collector's callbacks and finalisers would pass for lines of the call
@@ -146,12 +150,18 @@ class Trace(dict[tuple[int, int], Visit]):
                 gc.enable()
 
 
+class Divergence(BaseException):
+    """A call was about to run a line beyond its trace's `limit`. No `except Exception` stops it."""
+
+
 class _LineNoter:
-    def __init__(self, lines: set[int]) -> None:
-        self._lines = lines
+    def __init__(self, lines: set[int], is_closed: bool = False) -> None:
+        self._lines, self._is_closed = lines, is_closed
 
     def __call__(self, frame: FrameType, event: str, argument: Any) -> _LineNoter:
-        if event == "line":
+        if event == "line" and frame.f_lineno not in self._lines:
+            if self._is_closed:
+                raise Divergence((frame.f_code.co_filename, frame.f_lineno))
             self._lines.add(frame.f_lineno)
         return self
 

@@ -87,6 +87,7 @@ class Walk:
     def __init__(self, function: Any, call: tuple[Any, ...], names: Names, is_wide: bool) -> None:
         self.cells: list[Cell] = []
         self.tensors: list[Cell] = []
+        self.specs: dict[Cell, Cell] = {}  # of each tensor
         self.cell_of: dict[int, Cell] = {}  # for each mutable object, by its id
         self.classes: dict[Cell, type] = {}  # by the cell of each one's namespace
         self._names, self._is_wide = names, is_wide
@@ -300,9 +301,8 @@ class Walk:
             self.add(Read.ATTRIBUTE, cell, "_array").require(Test.TYPE_IS, np.ndarray)
         storage_of(tensor)
         self.tensors.append(cell)
-        self.add(Read.ATTRIBUTE, cell, "_spec", ".shape, strides or dtype").require(
-            Test.IS, tensor._spec
-        )
+        self.specs[cell] = self.add(Read.ATTRIBUTE, cell, "_spec", ".shape, strides or dtype")
+        self.specs[cell].require(Test.IS, tensor._spec)
         if tensor._view is None:
             self.add(Read.ATTRIBUTE, cell, "_view", "._base").require(Test.IS, None)
             node = self.add(Read.ATTRIBUTE, cell, "_node", ".requires_grad")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 
 from rushlight._compiler import ir
@@ -10,6 +11,7 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
 from rushlight.core import geometry
 from rushlight.core.geometry import Shape
+from rushlight.core.symbolic import hint, quotient
 from rushlight.primitives import pointwise
 
 _MIN_ELEMENTS, _MIN_GROWTH = 2**12, 4  # of an outer product, in all and over its largest factor
@@ -46,9 +48,11 @@ def _split(shape: Shape, ref: Ref) -> list[Shape]:
     edges = geometry.dense_strides(ref.node.shape)
     parts = []
     for size, stride in zip(shape, ref.strides, strict=True):
-        cuts = [e // stride for e in edges if 0 < stride < e < stride * size and not e % stride]
-        cuts = [size, *(cut for cut in cuts if not size % cut), 1]
-        parts.append(tuple(a // b for a, b in zip(cuts, cuts[1:], strict=False)))  # noqa: RUF007
+        inside = [e for e in edges if 0 < hint(stride) < hint(e) < hint(stride * size)]
+        cuts = [size]
+        for cut in (quotient(edge, stride) for edge in inside):
+            cuts += [cut] if cut and quotient(cuts[-1], cut) else []
+        parts.append(tuple(a // b for a, b in itertools.pairwise([*cuts, 1])))
     return parts
 
 
@@ -59,11 +63,11 @@ def _factors(refs: list[Ref], outers: dict[Node, list[Ref]]) -> tuple[list[Ref],
     for ref in refs:
         if ref.node in outers and all(len(part) == 1 for part in parts):
             parts = _split(
-                shape, ref._replace(node=Node(None, [], outers[ref.node][0].shape, ref.dtype))
+                shape, ref._replace(node=Node(ir.Op(), [], outers[ref.node][0].shape, ref.dtype))
             )
     fine, factors = sum(parts, ()), []
     for ref in (each.refined(fine) for each in refs):
-        is_plain = ref.dtype is ref.node.dtype and min(ref.strides, default=0) >= 0
+        is_plain = ref.dtype is ref.node.dtype and ref.runs_forward
         inner = outers.get(ref.node, []) if is_plain else []
         seen = [ir.compose(each, ref.offset, ref.shape, ref.strides) for each in inner]
         factors += [each for each in seen if each] if seen and all(seen) else [ref]
@@ -71,8 +75,8 @@ def _factors(refs: list[Ref], outers: dict[Node, list[Ref]]) -> tuple[list[Ref],
 
 
 def _are_small(factors: list[Ref]) -> bool:
-    numel = math.prod(factors[0].shape)
-    is_outer = all(_MIN_GROWTH * each.distinct <= numel for each in factors)
+    numel = hint(math.prod(factors[0].shape))
+    is_outer = all(_MIN_GROWTH * hint(each.distinct) <= numel for each in factors)
     return is_outer and numel >= _MIN_ELEMENTS and len(factors) <= _MAX_FACTORS
 
 
@@ -82,11 +86,11 @@ def _as_outer_product(node: Node, outers: dict[Node, list[Ref]]) -> list[Ref] | 
         return None
     if op.dtype is not node.dtype or any(ref.dtype is not node.dtype for ref in inputs):
         return None
-    if op.expression not in (pointwise.mul.c, pointwise.square.c, ir.COPY):
+    if op.formula not in (pointwise.mul.formula, pointwise.square.formula, ir.COPY):
         return None
-    if node.numel < _MIN_ELEMENTS:
+    if hint(node.numel) < _MIN_ELEMENTS:
         return None
-    factors, _ = _factors(inputs * 2 if op.expression == pointwise.square.c else inputs, outers)
+    factors, _ = _factors(inputs * 2 if op.formula is pointwise.square.formula else inputs, outers)
     return factors if _are_small(factors) and len(factors) > 1 else None
 
 
@@ -158,5 +162,5 @@ class _Contraction(Rewriter):
         return result.permuted([made.index(dim) for dim in sorted(made)])
 
     def _multiplied(self, factors: list[Ref]) -> Ref:
-        ordered = sorted(factors, key=lambda ref: ref.distinct)
+        ordered = sorted(factors, key=lambda ref: hint(ref.distinct))
         return functools.reduce(functools.partial(self.combine, pointwise.mul), ordered)

@@ -13,6 +13,7 @@ from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Polynomial, Span, key_of
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
 from rushlight._compiler.passes.regroup.symbols import ONE, Named, RowProduct, RowSum, Symbols
+from rushlight.core.symbolic import hint
 from rushlight.primitives import pointwise
 
 Scaled = tuple[int, Ref]  # a multiplication by a whole number waits, since it often drops out
@@ -155,7 +156,7 @@ class Evaluation(Rewriter):
 
     def _lateness(self, atom: int) -> tuple[int, bool, int]:
         """Factors with few elements are multiplied first, while that is cheap."""
-        return self._symbols.refs[atom].distinct, atom in self._symbols.derived, atom
+        return hint(self._symbols.refs[atom].distinct), atom in self._symbols.derived, atom
 
     def _horner(self, p: Polynomial) -> list[tuple[Polynomial, Polynomial]]:
         """Takes out the atom that most terms have, again and again."""

@@ -22,6 +22,7 @@ class _Share(NamedTuple):
     """A product, and the factors by which its uses differ from those of the others in its group."""
 
     symbol: Node
+    op: RowProduct | RowSum
     atom: int
     weight: int
     scale: Monomial
@@ -65,7 +66,7 @@ def _groups(symbols: Symbols, needed: list[Node]) -> list[tuple[set[Node], list[
         width = symbol.shape[1] if isinstance(op, RowProduct) else 0
         is_scale = symbols.is_scale(width)
         weight, scale, pattern = poly.factored(used, lambda a: a >= 0 and width > 1 and is_scale(a))  # noqa: B023
-        alike, share = (key_of(pattern), symbol.shape), _Share(symbol, atom, weight, scale)
+        alike, share = (key_of(pattern), symbol.shape), _Share(symbol, op, atom, weight, scale)
         if isinstance(op, RowSum):
             groups[alike, op.rows].append(share)
         else:
@@ -80,26 +81,29 @@ def _groups(symbols: Symbols, needed: list[Node]) -> list[tuple[set[Node], list[
 
 
 def _merge_group(symbols: Symbols, group: list[_Share], users: set[Node]) -> bool:
-    first, ops = group[0], [share.symbol.op for share in group]
+    first = group[0]
     width, unit = first.symbol.shape[1], math.gcd(*(share.weight for share in group))
     common = poly.common_factor([share.scale for share in group], lambda _: True)
     merged: RowSum | RowProduct
-    if isinstance(ops[0], RowSum):
+    if isinstance(first.op, RowSum):
+        sums = [(share.weight, share.op) for share in group if isinstance(share.op, RowSum)]
         weighted = [
-            (left, poly.scaled(right, share.weight // unit))
-            for share in group
-            for left, right in share.symbol.op.terms
+            (left, poly.scaled(right, weight // unit))
+            for weight, op in sums
+            for left, right in op.terms
         ]
-        merged = RowSum(fewest_terms(symbols, weighted, first.symbol.shape), ops[0].rows)
+        merged = RowSum(fewest_terms(symbols, weighted, first.symbol.shape), first.op.rows)
     else:
+        ops = [share.op for share in group if isinstance(share.op, RowProduct)]
         shares_right, total = all(op.right == ops[0].right for op in ops), Polynomial()
         for share, op in zip(group, ops, strict=True):
             scale = symbols.resized(poly.without(share.scale, common), width, op.depth)
             part = op.left if shares_right else op.right
+            assert part is not None
             total = poly.plus(total, poly.scaled(part, share.weight // unit, scale))
         left, right = (total, ops[0].right) if shares_right else (ops[0].left, total)
         merged = RowProduct(left, right, ops[0].depth)
-    if _size(merged) * unit < sum(abs(share.weight) * _size(share.symbol.op) for share in group):
+    if _size(merged) * unit < sum(abs(share.weight) * _size(share.op) for share in group):
         return False  # terms have cancelled, and would take their NaNs with them
     # The first stands for them all.
     first.symbol.op, others = merged, {share.atom for share in group[1:]}

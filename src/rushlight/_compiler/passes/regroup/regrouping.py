@@ -11,6 +11,7 @@ from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
 from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols
+from rushlight.core.symbolic import hint
 
 _POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
 _MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93
@@ -37,7 +38,7 @@ def regrouped(program: ir.Program) -> ir.Program:
 def _repeats_an_operand(program: ir.Program) -> bool:
     """One forward and one backward pass use each operand once in each layout."""
     products = [node for node in program.nodes if isinstance(node.op, ir.Product)]
-    large = (node for node in products if max(node.inputs[0].shape[-2:]) >= MIN_ROWS)
+    large = (node for node in products if max(map(hint, node.inputs[0].shape[-2:])) >= MIN_ROWS)
     return max(Counter(pair for n in large for pair in enumerate(n.inputs)).values(), default=0) > 1
 
 
@@ -47,6 +48,6 @@ def work(program: ir.Program) -> int:
 
 def _work_of(node: ir.Node) -> int:
     if isinstance(node.op, ir.Product):
-        return node.numel * node.inputs[0].shape[-1]
+        return hint(node.numel * node.inputs[0].shape[-1])
     read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
-    return _POINTWISE_COST * max(node.numel, read) if node.inputs else 0
+    return _POINTWISE_COST * max(hint(node.numel), hint(read)) if node.inputs else 0

@@ -7,14 +7,15 @@ from collections.abc import Callable, Mapping
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
-from rushlight._compiler.ir.builder import Builder
-from rushlight.core import dtypes, geometry
+from rushlight._compiler.ir.builder import Builder, formula
+from rushlight.core import dtypes, geometry, scalars
 from rushlight.core.geometry import Shape
 from rushlight.primitives import pointwise
 from rushlight.primitives.families import Pointwise
 
 _ARITHMETIC = (pointwise.add, pointwise.sub, pointwise.mul, pointwise.neg, pointwise.square)
-_KEEPS_NON_FINITE = {ir.COPY, *(each.c for each in _ARITHMETIC)}
+_KEEPS_NON_FINITE = {ir.COPY, *(each.formula for each in _ARITHMETIC)}
+_IS_FINITE = scalars.Formula(lambda x: scalars.abs_(x) < math.inf, 1)
 
 
 class Rewriter(Builder):
@@ -29,7 +30,7 @@ class Rewriter(Builder):
     def window(self, value: Ref, ref: Ref, is_exact: bool = False) -> Ref:
         """`ref`, if its node's elements, in order, are those of `value`."""
         if not value.is_whole:
-            is_plain = ref.dtype is value.dtype and min(ref.strides, default=0) >= 0
+            is_plain = ref.dtype is value.dtype and ref.runs_forward
             if is_plain and not is_exact:
                 seen = ir.compose(value, ref.offset, ref.shape, ref.strides)
                 if seen is not None:
@@ -57,7 +58,7 @@ class Rewriter(Builder):
         shape = ir.common_refinement(first.shape, second.shape) or first.shape
         inputs = [self.shaped(first, shape), self.shaped(second, shape)]
         self.label = operation.name
-        return self.map(ir.Map(str(operation.c), first.dtype), inputs, first.dtype)
+        return self.map(ir.Map(formula(operation), first.dtype), inputs, first.dtype)
 
     def program_like(self, old: ir.Program, value_of: Callable[[Node], Ref]) -> ir.Program:
         self._check_suspects()
@@ -75,7 +76,7 @@ class Rewriter(Builder):
                 continue
             op = node.op
             is_sum = isinstance(op, ir.Product) or (isinstance(op, ir.Reduce) and op.kind == "sum")
-            keeps = is_sum or (isinstance(op, ir.Map) and op.expression in _KEEPS_NON_FINITE)
+            keeps = is_sum or (isinstance(op, ir.Map) and op.formula in _KEEPS_NON_FINITE)
             if keeps and node.dtype.is_floating_point:
                 watched.update(ref.node for ref in node.inputs if _reads_all(ref))
         for dtype in dict.fromkeys(node.dtype for node in checked):
@@ -83,10 +84,10 @@ class Rewriter(Builder):
             total: Ref | None = None
             for node in (each for each in checked if each.dtype is dtype):
                 part = self.reduce("sum", node.whole((node.numel,)), (0,), dtype)
-                add = ir.Map(str(pointwise.add.c), dtype)
+                add = ir.Map(formula(pointwise.add), dtype)
                 total = part if total is None else self.map(add, [total, part], dtype)
             assert total is not None
-            is_finite = self.map(ir.Map("rl_abs({0}) < RL_INFINITY", dtype), [total], dtypes.bool_)
+            is_finite = self.map(ir.Map(_IS_FINITE, dtype), [total], dtypes.bool_)
             self.node(ir.Check(), [is_finite], (), dtypes.bool_)
 
 

@@ -22,6 +22,8 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
 from rushlight.core.dtypes import dtype as DType
+from rushlight.core.scalars import Formula
+from rushlight.core.symbolic import hint, is_symbolic, quotient
 from rushlight.primitives import pointwise
 
 MIN_ROWS = 16
@@ -35,12 +37,12 @@ _MAX_COLUMNS = 8  # of a tensor that is seen as a sum of its columns
 
 
 @dataclass(eq=False)
-class Named:
+class Named(ir.Op):
     value: Polynomial
 
 
 @dataclass(eq=False)
-class RowProduct:
+class RowProduct(ir.Op):
     """`left @ right`. Without a right operand, the sum of each row."""
 
     left: Polynomial
@@ -49,7 +51,7 @@ class RowProduct:
 
 
 @dataclass(eq=False)
-class RowSum:
+class RowSum(ir.Op):
     """The sum of `left.T @ right` over the terms, as in a weight's gradient."""
 
     terms: list[tuple[Polynomial, Polynomial]]
@@ -75,7 +77,7 @@ class Symbols:
                 self._symbols[node] = self._copy_of(node)
             self._values[node] = value or self.single(self._symbols[node].whole())
 
-    def new(self, op: Any, shape: tuple[int, ...], dtype: DType, label: str = "") -> Node:
+    def new(self, op: ir.Op, shape: tuple[int, ...], dtype: DType, label: str = "") -> Node:
         self.nodes.append(node := Node(op, [], shape, dtype, label))
         return node
 
@@ -105,8 +107,8 @@ class Symbols:
             return atom
         if (atom, width) not in self._row_parts:
             ref, part = self.refs[atom], None
-            if ref.shape and not ref.strides[-1] and not ref.shape[-1] % width:
-                part = self.atom(ref.laid((*ref.shape[:-1], ref.shape[-1] // width), ref.strides))
+            if ref.shape and not ref.strides[-1] and (rows := quotient(ref.shape[-1], width)):
+                part = self.atom(ref.laid((*ref.shape[:-1], rows), ref.strides))
             self._row_parts[atom, width] = part
         return self._row_parts[atom, width]
 
@@ -119,7 +121,7 @@ class Symbols:
     def is_scale(self, width: int) -> Any:
         return lambda atom: self.row_part(atom, width) is not None
 
-    def _shared_symbol(self, key: Any, op: Any, like: Node) -> Node:
+    def _shared_symbol(self, key: Any, op: ir.Op, like: Node) -> Node:
         key = key, like.shape, like.dtype
         if key not in self._shared:
             self._shared[key] = self.new(op, like.shape, like.dtype, like.label)
@@ -132,7 +134,7 @@ class Symbols:
         return symbol
 
     def _named(self, value: Polynomial, like: Node) -> Node:
-        flat = Node(None, [], (like.numel,), like.dtype, like.label)
+        flat = Node(ir.Op(), [], (like.numel,), like.dtype, like.label)
         return self._shared_symbol(key_of(value), Named(value), flat)
 
     def _as_term(self, value: Polynomial, node: Node) -> Polynomial:
@@ -156,7 +158,7 @@ class Symbols:
             return value
         ((monomial, weight),) = self._as_term(value, node).items()
         seen = [ir.compose(self.refs[a], ref.offset, ref.shape, ref.strides) for a in monomial]
-        if None in seen or min(ref.strides, default=0) < 0:
+        if None in seen or not ref.runs_forward:
             return self.single(ref._replace(node=self.of(node)))
         return {tuple(sorted(self.atom(each) for each in seen if each)): weight}
 
@@ -167,34 +169,34 @@ class Symbols:
         if any(ref.dtype is not node.dtype for ref in inputs):
             return None
         if isinstance(op, ir.Map) and op.dtype is node.dtype:
-            value = self._mapped(op.expression, inputs)
+            value = self._mapped(op.formula, inputs)
             is_modest = value and len(value) <= _MAX_TERMS and max(map(len, value)) <= _MAX_DEGREE
             fits = value and is_modest and max(map(abs, value.values())) <= _MAX_COEFFICIENT
             return value if fits else None
         if isinstance(op, ir.Assemble):
-            return self._column(node)
+            return self._column(node, op)
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             (left, right), depth = inputs, inputs[0].shape[1]
-            if depth >= MIN_ROWS and (left.shape[0] == 1 or left.strides[1] != 1):
+            if hint(depth) >= MIN_ROWS and (left.shape[0] == 1 or left.strides[1] != 1):
                 return self._row_sum(node, left.permuted((1, 0)), right)
-            return self._row_product(node, left, right) if left.shape[0] >= MIN_ROWS else None
-        if isinstance(op, ir.Reduce) and op.kind == "sum" and inputs[0].shape[0] >= MIN_ROWS:
+            return self._row_product(node, left, right) if hint(left.shape[0]) >= MIN_ROWS else None
+        if isinstance(op, ir.Reduce) and op.kind == "sum" and hint(inputs[0].shape[0]) >= MIN_ROWS:
             if op.reduced == (False, True):
                 return self._row_product(node, inputs[0], None)
             if op.reduced == (True, False):
                 return self._row_sum(node, None, inputs[0])
         return None
 
-    def _mapped(self, expression: str, inputs: list[Ref]) -> Polynomial | None:
-        if expression == pointwise.neg.c:
+    def _mapped(self, formula: Formula, inputs: list[Ref]) -> Polynomial | None:
+        if formula is pointwise.neg.formula:
             return poly.scaled(self._read(inputs[0]), -1)
-        if expression == pointwise.add.c and not any(0 in ref.strides for ref in inputs):
+        if formula is pointwise.add.formula and not any(0 in ref.strides for ref in inputs):
             first, second = map(self._read, inputs)
             is_worthwhile = self.is_derived(first) or self.is_derived(second)
             total = poly.plus(first, second)
             # A term that dropped out would take its NaNs with it.
             return total if is_worthwhile and len(total) == len(first | second) else None
-        if expression not in (pointwise.mul.c, pointwise.square.c):
+        if formula not in (pointwise.mul.formula, pointwise.square.formula):
             return None
         first, second = self._read(inputs[0]), self._read(inputs[-1])
         if min(len(first), len(second)) > 1 and not self._can_multiply_out(first, second):
@@ -211,21 +213,20 @@ class Symbols:
             return False
         return len(poly.times(first, second)) == count
 
-    def _column(self, node: Node) -> Polynomial | None:
+    def _column(self, node: Node, op: ir.Assemble) -> Polynomial | None:
         """Zeros with one column filled in, as the gradient of a slice is."""
-        (base, *sources), targets = node.inputs, node.op.targets
+        (base, *sources), targets = node.inputs, op.targets
         if not (
-            node.op.has_base
-            and ir.is_zero(base)
-            and len(sources) == 1
-            and len(targets[1].shape) == 1
+            op.has_base and ir.is_zero(base) and len(sources) == 1 and len(targets[1].shape) == 1
         ):
             return None
         (rows,), (width,) = targets[1].shape, targets[1].strides
-        if not 1 < width <= _MAX_COLUMNS or rows * width != node.numel or rows < MIN_ROWS:
+        if is_symbolic(width, targets[1].offset) or not 1 < width <= _MAX_COLUMNS:
+            return None
+        if rows * width != node.numel or hint(rows) < MIN_ROWS:
             return None
         unit = ir.Data(np.eye(width, dtype=node.dtype._numpy)[targets[1].offset].tobytes())
-        symbol = self._shared_symbol(unit, unit, Node(None, [], (width,), node.dtype))
+        symbol = self._shared_symbol(unit, unit, Node(ir.Op(), [], (width,), node.dtype))
         self.derived.add(column := self.atom(symbol.whole().expanded((rows, width))))
         ((scale, weight),) = self._as_term(self._read(sources[0]), sources[0].node).items()
         return poly.scaled({(column,): weight}, 1, self.resized(scale, 1, width))
@@ -258,7 +259,7 @@ class Symbols:
         term = ONE if left is None else self._read(left), self._read(right)
         rows, columns = right.shape
         shape = math.prod(node.shape) // columns, columns
-        like = Node(None, [], shape, node.dtype, node.label)
+        like = Node(ir.Op(), [], shape, node.dtype, node.label)
         key = rows, *map(key_of, term)
         return self.single(self._shared_symbol(key, RowSum([term], rows), like).whole())
 

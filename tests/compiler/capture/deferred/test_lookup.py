@@ -61,28 +61,18 @@ def test_a_result_that_is_kept_only_now_and_then_is_right():
     assert assert_deferral_agrees(program).segments["building"] <= 3
 
 
-def test_shapes_that_each_recur_a_little_meet_few_builds():
+def test_a_segment_too_small_to_pay_is_not_built():
     with counted(is_thrifty=True) as accounts:
         for size in range(1, 15):
             for _ in range(4):
                 assert (rl.ones(size) * 2).sum().item() == 2 * size
-    assert 1 <= accounts.segments["building"] <= 3
+    assert not accounts.segments["building"]
 
 
 def test_reset_forgets_what_was_built():
     with counted():
         for _ in range(4):
             assert (rl.ones(2) * 2).sum().item() == 4
-        assert queue.runner.repertoire.built
+        assert queue.runner.lookup.cache.entries
         rl.compiler.reset()
-        assert not queue.runner.repertoire.built
-
-
-def test_only_the_latest_segments_keep_their_memory(monkeypatch):
-    monkeypatch.setattr("rushlight._compiler.capture.deferred.repertoire._KEPT_BYTES", 0)
-    with counted():
-        for size in (50, 51, 52, 53, 50):
-            for _ in range(3):
-                assert (rl.ones(size) * 2).cumsum(0).max().item() == 2 * size
-        kept = [bool(each.executable._idle) for each in queue.runner.repertoire.built]
-    assert kept == [True, True, False, False]
+        assert not queue.runner.lookup.cache.entries

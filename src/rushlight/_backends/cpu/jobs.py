@@ -1,0 +1,70 @@
+"""Plans jobs of the fixed kernels whose sizes are known only when they run."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+from rushlight._backends.native.launch import Function, Job, Launch, Location
+from rushlight._backends.native.products import Product
+from rushlight.core.patterns import has_symbols, map_sizes
+from rushlight.core.symbolic import computed, hint, is_symbolic
+
+# What stands for the slots and offsets of a job's operands. No real word is so low.
+_MARKS = range(-(2**62), -(2**62) + 6)
+_REMEMBERED_PLANS = 64
+
+
+class JobPlanner:
+    """A job's own planner is asked for each run's sizes, so blocks suit them as they would suit
+    fixed ones. Which kernels it calls, and with how many words, must not depend on them.
+    """
+
+    def __init__(self) -> None:
+        self._planned: dict[Job, list[Launch]] = {}
+
+    def launches(self, job: Job, places: Sequence[Location]) -> list[Launch]:
+        if not has_symbols(job):
+            return job.launches(*places)
+        if job not in self._planned:
+            self._planned[job] = _symbolic_launches(job, len(places))
+        words = dict(zip(_MARKS, (word for place in places for word in place), strict=False))
+
+        def placed(launch: Launch) -> Launch:
+            arguments = [words.get(x, x) if type(x) is int else x for x in launch.arguments]
+            return dataclasses.replace(launch, arguments=arguments)
+
+        return list(map(placed, self._planned[job]))
+
+
+def _symbolic_launches(job: Job, operand_count: int) -> list[Launch]:
+    places = [Location(*_MARKS[2 * at : 2 * at + 2]) for at in range(operand_count)]
+    if isinstance(job, Product):
+        job = job._replace(is_split=map_sizes(job, hint).splits > 1)
+    sizes: dict[int, None] = {}
+    map_sizes(job, lambda size: sizes.setdefault(size) if is_symbolic(size) else None)
+
+    @functools.lru_cache(_REMEMBERED_PLANS)
+    def words_of(*values: int) -> list[object]:
+        known = dict(zip(map(id, sizes), values, strict=True))
+        launches = map_sizes(job, lambda size: known.get(id(size), size)).launches(*places)
+        return [word for each in launches for word in (*_numbers_of(each), *each.arguments)]
+
+    words, launches, first = computed(words_of, *sizes), map_sizes(job, hint).launches(*places), 0
+    for launch in launches:
+        own = [*_numbers_of(launch), *launch.arguments]
+        for at, word in enumerate(own):
+            if not isinstance(word, Function) and word not in _MARKS:
+                own[at] = computed(operator.getitem, words, first + at)
+        launch.count, launch.grain, launch.scratch_bytes, launch.spare_bytes, *launch.arguments = (
+            own  # type: ignore[assignment]
+        )
+        first += len(own)
+    return launches
+
+
+_numbers_of: Callable[[Launch], tuple[int, ...]] = operator.attrgetter(
+    "count", "grain", "scratch_bytes", "spare_bytes"
+)

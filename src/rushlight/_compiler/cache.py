@@ -1,0 +1,140 @@
+"""Keeps built graphs, and decides which are worth building.
+
+Decisions rest on estimates in microseconds and never on a clock, so that every run of a program
+builds the same code.
+"""
+
+from __future__ import annotations
+
+import collections
+import gc
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
+
+from rushlight._backends.cpu.executable import CpuExecutable
+from rushlight._compiler.executable import Executable, Runnable
+from rushlight._compiler.ir.graph import Graph, binds_a_symbol
+from rushlight._compiler.staged import Staged
+from rushlight.core import hardware
+
+# What built code saves for each call and each byte of its result, and what a build costs.
+_CALL, _BYTE, _BUILD, _BUILD_OF_CALL = 1.5, 1e-4, 200_000, 200
+_SHARE_FOR_BUILDS = 0.1  # of the time spent on eager kernels
+_RECENT = 48  # sightings, among which a graph's rivals are counted
+_MAX_RIVALS = 8
+_KEPT_BYTES = 2**26
+
+
+def executable_for(graph: Graph) -> Runnable:
+    """A build makes many objects and little garbage, so collecting would only slow it."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        is_staged = any(map(binds_a_symbol, graph.values))
+        return Staged(graph, _built) if is_staged else _built(graph)
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
+def _built(graph: Graph) -> Executable:
+    is_for_gpu = hardware.devices and hardware.devices & graph.devices()
+    return (hardware.backend.GpuExecutable if is_for_gpu else CpuExecutable)(graph)
+
+
+def saving_of(calls: int, nbytes: int) -> float:
+    """What one run of built code saves over the eager kernels."""
+    return _CALL * calls + _BYTE * nbytes
+
+
+@dataclass(eq=False)
+class Demand:
+    """A graph that could be built, and how often it has been met."""
+
+    calls: int
+    saving: float
+    sightings: int = 0
+
+    @property
+    def cost(self) -> float:
+        return _BUILD + _BUILD_OF_CALL * self.calls
+
+
+class Entry(Protocol):
+    @property
+    def executable(self) -> Runnable | None: ...
+
+
+E = TypeVar("E", bound=Entry)
+
+
+class Cache(Generic[E]):
+    """The entries of one compiled function, or of deferred execution, the last used first.
+
+    A few builds are made on trust, for graphs that have few rivals. Any other must have recurred
+    enough to have paid for itself, and is paid for from what earlier builds have saved. So a loop
+    whose graphs keep changing spends little of its time on builds.
+    """
+
+    def __init__(self, capacity: int, trusted_builds: int) -> None:
+        self.entries: list[E] = []
+        self.capacity, self._trusted_builds = capacity, trusted_builds
+        self._credit = 0.0
+        self._recent = collections.deque[Demand](maxlen=_RECENT)
+
+    def promote(self, entry: E) -> None:
+        """Put it first, and drop the last if there is no room. One that is not built goes first."""
+        if self.entries and self.entries[0] is entry:
+            return
+        others = [each for each in self.entries if each is not entry]
+        if len(others) >= self.capacity:
+            unbuilt = [] if self._trusted_builds > 0 else [x for x in others if not x.executable]
+            others.remove((unbuilt or others)[-1])
+        self.entries = [entry, *others]
+        self._limit_memory()
+
+    def drop(self, entries: Iterable[E]) -> None:
+        dropped = set(map(id, entries))
+        self.entries = [each for each in self.entries if id(each) not in dropped]
+
+    def note_run(self, demand: Demand) -> None:
+        """Built code has run."""
+        self._credit += demand.saving
+        self._recent.append(demand)
+
+    def note_rival(self, demand: Demand) -> None:
+        """It has been met for the first time."""
+        self._recent.append(demand)
+
+    def note_sighting(self, demand: Demand) -> None:
+        """The eager kernels are about to do its work."""
+        demand.sightings += 1
+        self._credit += _SHARE_FOR_BUILDS * demand.saving
+        self._recent.append(demand)
+
+    def is_due(self, demand: Demand, may_be_trusted: bool) -> bool:
+        if min(demand.sightings * demand.saving, self._credit) >= demand.cost:
+            return True
+        peers = [each for each in self._recent if 4 * each.saving > demand.saving]
+        has_settled = 2 * peers[-_MAX_RIVALS:].count(demand) > _MAX_RIVALS
+        is_rare = len(set(peers)) > _MAX_RIVALS and not has_settled
+        return may_be_trusted and self._trusted_builds > 0 and not is_rare
+
+    def build(self, graph: Graph, demand: Demand) -> Runnable:
+        executable = executable_for(graph)
+        if self._credit >= demand.cost:
+            self._credit -= demand.cost
+        elif any(part.is_new_code for part in executable.parts):
+            self._trusted_builds -= 1
+        demand.sightings = 0
+        return executable
+
+    def _limit_memory(self) -> None:
+        """Executables on a GPU cannot share an arena, so only the latest keep theirs."""
+        parts = [part for x in self.entries if x.executable for part in x.executable.parts]
+        room = max([2 * part.kept_bytes for part in parts] + [_KEPT_BYTES])
+        for part in parts:
+            room -= part.kept_bytes
+            if room < 0:
+                part.release_memory()

@@ -1,0 +1,136 @@
+"""The entries of a segment's log.
+
+Every buffer, number and call gets a serial number, which starts again with each segment. So two
+segments that do the same work on other memory and other numbers have equal logs. An entry is
+
+    (serial, plan, *operands)              for a result in new memory
+    (~serial, plan, *operands, target)     for a write
+    (serial, repeat, *operands)            for a whole backward pass, whose serials start there
+
+Whatever in an entry has sizes also has a `pattern`, without them. So logs that differ only in
+their sizes have one signature.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from rushlight.core.patterns import map_sizes, packed, parted
+from rushlight.core.primitive import Plan, Rule
+from rushlight.core.spec import Spec
+
+Entry = tuple[Any, ...]
+Resize = Callable[[int], int]
+
+
+class Shifted(NamedTuple):
+    """Memory that starts some bytes into a buffer."""
+
+    serial: int
+    offset: int
+
+    @property
+    def pattern(self) -> Hashable:
+        return (self.serial,)
+
+    @property
+    def sizes(self) -> bytes:
+        return packed(self.offset)
+
+    def resized(self, resize: Resize) -> Shifted:
+        return Shifted(self.serial, resize(self.offset))
+
+
+Code = int | Shifted
+
+
+def split(code: Code) -> tuple[int, int]:
+    return (code, 0) if isinstance(code, int) else code
+
+
+class Target(NamedTuple):
+    code: Code
+    spec: Spec
+    writer: Rule
+
+    @property
+    def pattern(self) -> Hashable:
+        return getattr(self.code, "pattern", self.code), parted(self.spec)[0]
+
+    @property
+    def sizes(self) -> bytes:
+        return getattr(self.code, "sizes", b"") + parted(self.spec)[1]
+
+    def resized(self, resize: Resize) -> Target:
+        code = self.code if isinstance(self.code, int) else self.code.resized(resize)
+        return Target(code, map_sizes(self.spec, resize), self.writer)
+
+
+class Pass(Protocol):
+    calls: int
+    nbytes: int  # of their results, at the sizes that it was learned at
+
+    def entries(
+        self, first: int, operands: Sequence[Code], sizes: Sequence[int]
+    ) -> list[Entry]: ...
+
+
+class Repeat(NamedTuple):
+    pattern: Pass
+    values: tuple[int, ...]  # of its symbols
+
+    @property
+    def sizes(self) -> bytes:
+        return packed(*self.values)
+
+    def resized(self, resize: Resize) -> Repeat:
+        return Repeat(self.pattern, tuple(map(resize, self.values)))
+
+
+def operands_of(entry: Entry) -> Entry:
+    return entry[2:] if entry[0] >= 0 else entry[2:-1]
+
+
+def written_by(entry: Entry) -> int:
+    """The serial of the buffer."""
+    return entry[0] if entry[0] >= 0 else split(entry[-1].code)[0]
+
+
+def signature(log: Iterable[Entry]) -> tuple[tuple[Hashable, ...], bytes]:
+    """The patterns, and the sizes."""
+    items, repeat = list(itertools.chain.from_iterable(log)), itertools.repeat
+    patterns = tuple(map(getattr, items, repeat("pattern"), items))
+    return patterns, b"".join(map(getattr, items, repeat("sizes"), repeat(b"")))
+
+
+def resized(log: Iterable[Entry], sizes: Iterable[int]) -> list[Entry]:
+    """With other sizes, given in the order of its signature's."""
+    remaining, plans = iter(sizes), dict[Hashable, Plan]()
+
+    def changed(item: Any) -> Any:
+        if type(item) is not Plan:
+            return item if type(item) is int else item.resized(lambda _: next(remaining))
+        own = tuple(itertools.islice(remaining, len(item.sizes) // 8))
+        if (key := (item, own)) not in plans:
+            plans[key] = map_sizes(item, lambda _, each=iter(own): next(each))  # type: ignore[misc]  # noqa: B008
+        return plans[key]
+
+    return [tuple(map(changed, entry)) for entry in log]
+
+
+def expanded(log: Iterable[Entry]) -> Iterator[Entry]:
+    """With the calls of each backward pass in its place."""
+    for entry in log:
+        if type(entry[1]) is Repeat:
+            yield from entry[1].pattern.entries(entry[0], entry[2:], entry[1].values)
+        else:
+            yield entry
+
+
+def extent(log: Sequence[Entry]) -> tuple[int, int]:
+    """How many calls it has, and how many bytes their results have."""
+    passes = [entry[1].pattern for entry in log if type(entry[1]) is Repeat]
+    spans = [entry[1].spec.span for entry in log if type(entry[1]) is not Repeat]
+    return len(spans) + sum(x.calls for x in passes), sum(spans) + sum(x.nbytes for x in passes)

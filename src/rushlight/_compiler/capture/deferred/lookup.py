@@ -1,0 +1,145 @@
+"""Finds built code for a segment whatever its sizes, and builds it for those that recur."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Hashable
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._compiler.cache import Cache, Demand, saving_of
+from rushlight._compiler.capture.deferred import log
+from rushlight._compiler.capture.deferred.segment import Segment
+from rushlight._compiler.capture.deferred.translation import NumberHistory, Translation
+from rushlight._compiler.capture.generalization import Examples, Template
+from rushlight._compiler.executable import NO_SIZES, Run, Runnable, Unbuildable
+from rushlight.core import hardware
+from rushlight.core.patterns import Substitution
+from rushlight.core.tensor_base import Storage
+
+_MAX_BUILT, _MAX_SEEN, _TRUSTED_BUILDS = 32, 256, 12
+_SIGHTINGS_BEFORE_BUILD = 3
+_TRUSTED_PER_SIGNATURE = 3
+_RUNS_TO_PAY = 4000  # a segment that is no training step is trusted only if it pays this soon
+
+
+class Family:
+    """What is known of the segments with one signature's patterns."""
+
+    def __init__(self, segment: Segment) -> None:
+        calls, nbytes = log.extent(segment.calls)
+        self.demand = Demand(calls, saving_of(calls, nbytes))
+        self.examples, self.numbers = Examples(), NumberHistory()
+        self.builds = 0
+
+
+class Built:
+    def __init__(self, family: Family, made: Translation, template: Template) -> None:
+        self.family, self.template, self.graph = family, template, made.graph
+        self.executable: Runnable | None = None
+        self.outputs = {
+            serial: spec for serial, (_, spec) in zip(made.outputs, made.graph.outputs, strict=True)
+        }
+        self._inputs, self._numbers = list(made.inputs), made.numbers
+        # Each of these numbers must have the bits of a literal, or of another number.
+        self._assumed = [*made.literals, *made.equals]
+        self._literals, self._others = list(made.literals.values()), list(made.equals.values())
+        self.last: tuple[list[log.Entry], Substitution] = [], NO_SIZES  # a log and its sizes
+
+    def broken_by(self, segment: Segment) -> list[int]:
+        """The numbers that are not what the code assumes."""
+        number = segment.numbers.__getitem__
+        both = [*map(number, self._assumed), *self._literals, *map(number, self._others)]
+        bits, count = np.array(both, np.float64).view(np.int64), len(self._assumed)
+        if bits[:count].tobytes() == bits[count:].tobytes():
+            return []
+        return [self._assumed[at] for at in np.flatnonzero(bits[:count] != bits[count:])]
+
+    def run(self, segment: Segment, sizes: Substitution, live: dict[int, Storage]) -> bool:
+        """False if a check on values fails. Nothing older has then been written."""
+        inputs = segment.inputs
+        outputs = [
+            live[serial].memory if serial in live else hardware.new_memory(sizes.of(spec))
+            for serial, spec in self.outputs.items()
+        ]
+        run = Run(list(map(segment.numbers.__getitem__, self._numbers)), sizes)
+        assert self.executable is not None
+        return self.executable.run([inputs[x][0] for x in self._inputs], run, outputs) is not None
+
+
+class Found(NamedTuple):
+    """Code for a segment's calls and sizes, if there is any."""
+
+    family: Family
+    built: Built | None
+    sizes: Substitution
+    vector: bytes = b""  # the segment's sizes
+
+    def can_run(self, segment: Segment, live: dict[int, Storage]) -> bool:
+        built = self.built
+        return bool(built and live.keys() <= built.outputs.keys() and not built.broken_by(segment))
+
+
+class Lookup:
+    def __init__(self) -> None:
+        self.cache = Cache[Built](_MAX_BUILT, _TRUSTED_BUILDS)
+        self._families: dict[tuple[Hashable, ...], Family] = {}
+
+    def find(self, segment: Segment) -> Found:
+        for built in self.cache.entries:
+            if built.last[0] == segment.calls:  # which is quicker than making the signature
+                return Found(built.family, built, built.last[1])
+        patterns, vector = log.signature(segment.calls)
+        family = self._families.pop(patterns, None) or Family(segment)
+        self._families[patterns] = family
+        if len(self._families) > _MAX_SEEN:
+            in_use = {built.family for built in self.cache.entries}
+            del self._families[next(key for key, x in self._families.items() if x not in in_use)]
+        for built in self.cache.entries:
+            if built.family is family and (values := built.template.bind(vector)) is not None:
+                built.last = segment.calls, Substitution(values)
+                return Found(family, built, built.last[1], vector)
+        return Found(family, None, NO_SIZES, vector)
+
+    def is_due(self, segment: Segment, found: Found) -> bool:
+        """Count a segment that no code can run, and say whether that is now worth a build."""
+        family, demand = found.family, found.family.demand
+        self.cache.note_sighting(demand)
+        family.numbers.note(segment.numbers)
+        family.examples.note(found.vector or log.signature(segment.calls)[1])
+        if found.built is not None:
+            family.numbers.varying.update(found.built.broken_by(segment))
+        if demand.sightings < _SIGHTINGS_BEFORE_BUILD or demand.calls < 2:
+            return False
+        pays_soon = _RUNS_TO_PAY * demand.saving > demand.cost and not segment.is_unrolled_loop
+        is_promising = segment.has_ended_step or pays_soon
+        return self.cache.is_due(demand, is_promising and family.builds < _TRUSTED_PER_SIGNATURE)
+
+    def build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
+        """New code replaces older code for the same sizes, and does all that it could."""
+        family, older = found.family, found.built
+        built = _translated(segment, {*live, *(older.outputs if older else ())}, family)
+        try:
+            built.executable = self.cache.build(built.graph, family.demand)
+        except Unbuildable:
+            family.demand.sightings = -sys.maxsize
+            return found._replace(built=None)
+        family.builds += 1
+        built.last = segment.calls, Substitution(built.template.symbols.hints)
+        self.cache.drop([older] if older else [])
+        self.cache.promote(built)
+        return Found(family, built, built.last[1])
+
+
+def _translated(segment: Segment, outputs: set[int], family: Family) -> Built:
+    """A size that turns out to be pinned is made a number again, which gives better code."""
+    fixed: set[int] = set()
+    while True:
+        template = Template(family.examples.rows, fixed)
+        symbols = template.symbols if template.symbols.order else None
+        calls = log.resized(segment.calls, template.sizes) if symbols else segment.calls
+        made = Translation(log.expanded(calls), outputs, family.numbers, symbols)
+        if not (pinned := template.pinned()):
+            return Built(family, made, template)
+        fixed |= pinned

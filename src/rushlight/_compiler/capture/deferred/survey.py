@@ -1,0 +1,118 @@
+"""Reads a tape's form, sizes and numbers, from which the calls of its backward pass follow."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from rushlight._compiler.capture.deferred.log import Code
+from rushlight._compiler.capture.deferred.segment import Segment, is_dear_to_copy
+from rushlight.autograd.graph import Leaf, Node
+from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
+from rushlight.core.patterns import erase, parted
+from rushlight.core.tensor_base import Tensor
+
+Seeds = list[tuple[Node, Tensor]]
+
+
+class Unusual(Exception):
+    """The tape holds something that only the engine can deal with, or report."""
+
+
+class Survey:
+    """One walk over a tape. Hooks and custom functions are Python, and are `Unusual`."""
+
+    def __init__(self, seeds: Seeds, segment: Segment) -> None:
+        self.seeds = seeds
+        self.leaves: list[tuple[Node, Tensor]] = []
+        self.holders: list[PrimitiveNode] = []  # of saved tensors
+        self.numbers: list[float] = []  # that are saved
+        self.codes: list[Code] = []  # of the seeds, and then of the saved tensors
+        self.classes: set[type] = set()
+        self.sized: list[Any] = []  # the plans, specs and paths whose sizes are `sizes`, in order
+        self._segment, self._form, self._sizes = segment, list[Hashable](), list[bytes]()
+        positions = {node: at for at, node in enumerate(dict(seeds))}
+        self.nodes: list[Any] = list(positions)
+        for node, seed in seeds:
+            self._form.append(positions[node])
+            self._add_tensor(seed)
+            self._add_sized(seed._spec)
+        self._walk(positions)
+        self.form, self.sizes = tuple(self._form), b"".join(self._sizes)
+
+    def _add_sized(self, value: object) -> None:
+        pattern, sizes = parted(value)
+        self._form.append(pattern)
+        self._sizes.append(sizes)
+        self.sized.append(value)
+
+    def _add_tensor(self, tensor: Tensor) -> None:
+        if getattr(tensor, "_array", None) is None or not tensor._spec.numel:
+            raise Unusual
+        if is_dear_to_copy(tensor, is_picked_from=False):
+            raise Unusual
+        self.codes.append(self._segment.code_of(tensor))
+        self.classes.add(type(tensor))
+
+    def _walk(self, positions: dict[Node, int]) -> None:
+        nodes, label = self.nodes, self._segment.label
+        note, note_code = self._form.append, self.codes.append
+        note_sized, note_sizes = self.sized.append, self._sizes.append
+        for node in nodes:  # which grows meanwhile
+            if node.hooks is not None and node.hooks.has_any:
+                raise Unusual
+            for edge in node.edges:
+                if edge in positions:
+                    note(positions[edge])
+                elif edge is not None:
+                    note(None)
+                    positions[edge] = len(nodes)
+                    nodes.append(edge)
+            if type(node) is not PrimitiveNode:
+                self._add_other(node)
+                continue
+            plan, recipe = node.plan, node.recipe
+            note(plan.pattern or erase(plan))
+            note(recipe.needs_gradient)
+            note_sized(plan)
+            note_sizes(plan.sizes)
+            if node.spec is not plan.spec:
+                self._add_sized(node.spec)
+            if not (saved := node.saved):
+                if saved is None:
+                    raise Unusual
+                continue
+            if recipe.saves_tensors:
+                self.holders.append(node)
+            for position, (value, version) in saved.items():
+                if version is None:
+                    if type(value) not in (int, float, bool):
+                        raise Unusual
+                    self.numbers.append(value)
+                    continue
+                storage = getattr(value, "_storage", None)
+                if storage is not None and storage.label is label and not value._offset:
+                    note_code(storage.serial)
+                    self.classes.add(type(value))
+                else:
+                    self._add_tensor(value)
+                if value._spec is not (
+                    plan.spec if position == RESULT else plan.operands[position]
+                ):
+                    note(position)
+                    self._add_sized(value._spec)
+                if value._counter[0] != version:
+                    raise Unusual
+
+    def _add_other(self, node: Node) -> None:
+        self._add_sized(node.spec)
+        if type(node) is Leaf:
+            tensor = node.variable
+            if tensor is None or tensor._node is not node or tensor._spec is not node.spec:
+                raise Unusual
+            self.leaves.append((node, tensor))
+        elif type(node) is WriteThroughView:
+            self._add_sized(node.path)
+            self._form += [edge is None for edge in node.edges]
+        else:
+            raise Unusual

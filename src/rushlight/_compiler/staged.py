@@ -1,0 +1,125 @@
+"""Runs a graph that learns sizes on the way, as `nonzero` makes it do.
+
+The graph is cut after each such read, and the parts are built apart. So no pass has to know when
+a symbol gets its value, and each part lays out its memory when its sizes are known.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from rushlight._compiler.executable import Executable, Run, generators_of, take_back
+from rushlight._compiler.ir.graph import (
+    Call,
+    Constant,
+    Graph,
+    GraphBuilder,
+    Input,
+    SizeRead,
+    Store,
+    Value,
+    Window,
+    binds_a_symbol,
+    windows_of,
+)
+from rushlight.core import hardware
+from rushlight.core.patterns import Substitution
+from rushlight.core.tensor_base import Array
+
+
+class _Part(NamedTuple):
+    executable: Executable
+    inputs: list[Value]
+    outputs: list[Value]
+    size: Window | None  # which it ends by reading
+
+
+class Staged:
+    def __init__(self, graph: Graph, build: Callable[[Graph], Executable]) -> None:
+        stretches: list[list[Value]] = [[]]
+        for value in graph.values:
+            stretches[-1].append(value)
+            if binds_a_symbol(value):
+                stretches.append([])
+        self._graph, self._generators = graph, generators_of(graph)
+        self._inputs = [value for value in graph.values if isinstance(value, Input)]
+        self._parts: list[_Part] = []
+        wanted: dict[Value, None] = {}  # by later parts
+        for stretch in reversed(stretches):
+            copy = _Copy(graph, stretch)
+            if stretch is stretches[-1]:
+                size, made = None, []
+                outputs = [(copy.of(value), spec) for value, spec in graph.outputs]
+                finals = [(copy.of(old), copy.of(new)) for old, new in graph.commits.items()]
+            else:
+                size, finals = windows_of(stretch[-1])[0], []
+                made = [
+                    x for x in stretch if isinstance(x, Call) and (x in wanted or x is size.value)
+                ]
+                outputs = [(copy.of(call), call.plan.spec) for call in made]
+            part = copy.builder.finish(outputs, finals)  # type: ignore[arg-type]
+            self._parts.insert(0, _Part(build(part), copy.inputs, list(made), size))
+            wanted |= dict.fromkeys(copy.inputs)
+
+    @property
+    def parts(self) -> Sequence[Executable]:
+        return [part.executable for part in self._parts]
+
+    def run(
+        self, arrays: list[Array], run: Run, outputs: list[Array] | None = None
+    ) -> list[Array] | None:
+        known: dict[Value | None, Array] = dict(zip(self._inputs, arrays, strict=True))
+        streams, symbols = [each._snapshot() for each in self._generators], self._graph.symbols
+        assert symbols is not None
+        for executable, inputs, made, size in self._parts:
+            results = executable.run(
+                [known[each] for each in inputs], run, None if size else outputs
+            )
+            if results is None:
+                break
+            if size is None:
+                return results
+            known.update(zip(made, results, strict=True))
+            count = hardware.on_host(known[size.value]).item()
+            run.sizes = Substitution([*run.sizes.values, count])
+            if not symbols.admit(run.sizes.values):
+                break
+        take_back(self._generators, streams, run, 0)
+        return None
+
+
+class _Copy:
+    """One stretch as a graph of its own. What earlier calls made becomes an input.
+
+    Earlier writes are made again, so that the caller's memory is written only by the last part.
+    """
+
+    def __init__(self, graph: Graph, stretch: list[Value]) -> None:
+        self.builder = GraphBuilder(graph.symbols)
+        self.inputs: list[Value] = []
+        self._copies: dict[Value | None, Value] = {}
+        for value in stretch:
+            if isinstance(value, Call):
+                operands = [self._window(x) if isinstance(x, Window) else x for x in value.operands]
+                self._copies[value] = self.builder.call(value.plan, operands)
+            elif isinstance(value, SizeRead) and not binds_a_symbol(value):
+                self.builder.add(SizeRead(self._window(value.source), value.size))
+
+    def _window(self, window: Window) -> Window:
+        return window._replace(value=window.value and self.of(window.value))
+
+    def of(self, value: Value) -> Value:
+        stores, root = [], value
+        while isinstance(root, Store) and root not in self._copies:
+            stores.append(root)
+            root = root.target.value  # type: ignore[assignment]
+        if isinstance(root, Constant):
+            self._copies[root] = self._copies.get(root) or self.builder.add(root)
+        elif isinstance(root, (Input, Call)) and root not in self._copies:
+            nbytes = root.nbytes if isinstance(root, Input) else root.plan.spec.span
+            self._copies[root] = self.builder.input(nbytes)
+            self.inputs.append(root)
+        for store in reversed(stores):
+            self._copies[store] = self.builder.add(Store(*map(self._window, windows_of(store))))
+        return self._copies[value]
