@@ -1,13 +1,14 @@
 """Helpers that make sure operations really are deferred, and count how they ran."""
 
 import contextlib
+import types
+from collections import Counter
 from unittest import mock
 
 import rushlight as rl
 from rushlight._compiler import cache
 from rushlight._compiler.capture.deferred import lookup
 from rushlight._compiler.capture.deferred import queue as queue_module
-from rushlight._compiler.capture.deferred.runner import Accounts
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight.testing import assert_close
 
@@ -16,7 +17,7 @@ from rushlight.testing import assert_close
 def counted(forgets=True, is_thrifty=False):
     """Unless `is_thrifty`, it never pauses and builds whatever recurs."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.object(queue.runner, "accounts", Accounts()))
+        segments = stack.enter_context(mock.patch.object(queue.runner, "segments", Counter()))
         if not is_thrifty:
             stack.enter_context(mock.patch.object(queue_module, "_TRIAL", 2**62))
             stack.enter_context(mock.patch.multiple(cache, _BUILD=0, _BUILD_OF_CALL=0))
@@ -24,7 +25,7 @@ def counted(forgets=True, is_thrifty=False):
         if forgets:
             rl.compiler.reset()
         with rl.deferred():
-            yield queue.runner.accounts
+            yield types.SimpleNamespace(segments=segments)
 
 
 def waiting():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rushlight._compiler.capture.backward import Tape
-from rushlight._compiler.capture.function import Compiled
+from rushlight._compiler.capture.function import BUILDS, REPLAYS, Compiled
 from rushlight._compiler.executable import Executable, Timing
 from rushlight.core.symbolic import hint
 
@@ -24,10 +25,18 @@ class Explanation(str):
 def explanation(compiled: Compiled) -> Explanation:
     eager = sum(compiled.eager_calls.values())
     calls = _counted(compiled.replays + eager, "call")
-    lines = [f"`{compiled.name}`: {calls}, {compiled.replays:,} replayed and {eager:,} eager"]
-    if eager:
-        lines += ["", "Why calls ran eagerly:"]
-        lines += [f"{count:>9,}  {why}" for why, count in compiled.eager_calls.most_common()]
+    total = sum(compiled.seconds.values())
+    lines = [
+        f"`{compiled.name}`: {calls} in {_duration(1e9 * total)}, "
+        f"{compiled.replays:,} replayed and {eager:,} eager"
+    ]
+    counts = compiled.eager_calls + Counter({REPLAYS: compiled.replays})
+    if total:
+        lines += ["", f"{'share':>9}{'calls':>11}  where the time went"]
+    for cause, spent in sorted(compiled.seconds.items(), key=lambda pair: -pair[1]):
+        count = f"{counts[cause]:,}" if counts[cause] else ""
+        what = cause if cause in (REPLAYS, BUILDS) else f"eager: {cause}"
+        lines.append(f"{spent / total:>9.1%}{count:>11}  {what}")
     lines += _recordings(compiled, "Recording")
     if not compiled.replays:
         lines += ["", "Nothing has been compiled. A function replays from its third call on."]
@@ -48,8 +57,11 @@ def _recordings(compiled: Compiled, title: str) -> Iterator[str]:
     for number, variant in enumerate(built, 1):
         name = f"{title} {number}" if len(built) > 1 else title
         assert variant.executable is not None
-        for part in variant.executable.parts:
-            yield from _kernels(part, name)
+        if variant.symbol_names:
+            named = (f"n{at} is {each}" for at, each in enumerate(variant.symbol_names))
+            yield from ("", f"{name} has sizes that change: {', '.join(named)}.")
+        for at, part in enumerate(parts := variant.executable.parts, 1):
+            yield from _kernels(part, f"{name}, part {at}" if len(parts) > 1 else name)
         tapes = (each for each in variant.description.constants if isinstance(each, Tape))
         for sweep in (sweep for tape in tapes for sweep in list(tape.sweeps.values())):
             yield from _recordings(sweep.run, f"{name}, backward")

@@ -19,7 +19,7 @@ from rushlight.autograd.graph import (
     by_age,
 )
 from rushlight.autograd.tape import history
-from rushlight.core import deferral, geometry, hardware, simulation
+from rushlight.core import accounting, deferral, geometry, hardware, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.faking import Faking, fake_kind_of
 from rushlight.core.kinds import current, innermost
@@ -29,6 +29,7 @@ from rushlight.core.tensor_base import Tensor
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
+_UNREPEATED = "derivative rules of a `backward` with hooks, custom functions or options"
 
 
 def backward(
@@ -47,7 +48,8 @@ def backward(
     try:
         queue = deferral.queue if targets is None and not create_graph else None
         if queue is None or not queue.backward(seeds, not retain_graph):
-            _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+            with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
+                _run(seeds, targets, retain_graph, create_graph, accumulates=True)
     finally:
         state.after_backward = outer
     for finish in finishers if outer is None else ():
@@ -97,7 +99,8 @@ def grad(
     seeds = _seeds(outputs, grad_outputs)
     listed, targets = _targets(inputs)
     strict = None if allow_unused or materialize_grads else listed
-    found = _run(seeds, targets, retain_graph, create_graph, accumulates=False, required=strict)
+    with accounting.timing("derivative rules, which `autograd.grad` runs in Python each time"):
+        found = _run(seeds, targets, retain_graph, create_graph, accumulates=False, required=strict)
     results = []
     for position, (tensor, node) in enumerate(listed):
         gradient = found.get(node)
@@ -130,7 +133,8 @@ def gradients_of_leaves(
 ) -> dict[Node, Tensor]:
     """What `backward` would add to their `grad` fields."""
     targets: dict[Node, Any] = dict.fromkeys(leaves)
-    return _run(seeds, targets, retain_graph, create_graph=False, accumulates=False)
+    with accounting.timing("derivative rules, for a tape of a new form"):
+        return _run(seeds, targets, retain_graph, create_graph=False, accumulates=False)
 
 
 def _is_checkpoint_valid() -> bool:

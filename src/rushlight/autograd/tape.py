@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Collection, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
@@ -22,79 +23,75 @@ RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 
 
-@functools.lru_cache(maxsize=1024)
-def _sources(primitive: Primitive, count: int) -> dict[str, range]:
-    """The positions of the values that a rule may name, in a call with so many operands."""
-    names = primitive.operand_names
-    sources = {name: range(at, at + 1) for at, name in enumerate(names)}
-    if primitive.is_variadic:
-        sources[names[-1]] = range(len(names) - 1, count)
-    return sources | {"out": range(RESULT, RESULT + 1)}
+class RuleCall(NamedTuple):
+    """How a derivative rule is called."""
 
-
-@functools.lru_cache(maxsize=1024)
-def _saved(primitive: Primitive, count: int, needs_gradient: int) -> tuple[bool, list[int], bool]:
-    """Whether any rule runs, the operands that the rules read, and whether they read the result."""
-    last, sources = len(primitive.operand_names) - 1, _sources(primitive, count)
-    varying = {min(at, last) for at in range(count) if needs_gradient >> at & 1}
-    rules = [x for at in varying if (x := primitive.derivative_names[at]) is not None]
-    read = {source for names in rules for name in names for source in sources.get(name, ())}
-    return bool(rules), sorted(read - {RESULT}), RESULT in read
-
-
-def recipe_for(plan: Plan, needs_gradient: int) -> Recipe:
-    return plan.recipes.get(needs_gradient) or Recipe(plan, needs_gradient)
+    rule: Rule
+    arguments: list[Any]  # with gaps
+    from_saved: list[tuple[int, int]]  # a gap, and the position of the value that fills it
+    from_plan: list[tuple[int, int | slice]]  # a gap, and where in the plan's arguments to look
 
 
 class Recipe:
-    """What a plan saves and how its rules are called, given which operands need gradients."""
+    """What a call saves and how its rules are called, given which operands need gradients.
+
+    It has no sizes in it, so plans that differ only in those share it.
+    """
+
+    __slots__ = ("calls", "is_real", "kept", "needs_gradient", "saves_result", "saves_tensors")
 
     def __init__(self, plan: Plan, needs_gradient: int) -> None:
-        self._plan, self.needs_gradient = plan, needs_gradient
-        operands = plan.operands
-        self.has_rules, self.kept, self.saves_result = _saved(
-            plan.primitive, len(operands), needs_gradient
-        )
-        self.saves_tensors = self.saves_result or Spec in [type(operands[at]) for at in self.kept]
-
-    @functools.cached_property
-    def is_real(self) -> bool:
-        specs = (each for each in (self._plan.spec, *self._plan.operands) if isinstance(each, Spec))
-        return not any(spec.dtype.is_complex for spec in specs)
-
-    @functools.cached_property
-    def calls(self) -> list[tuple[Rule, list[Any], list[tuple[int, int]]] | None]:
-        """For each operand: its rule, the rule's arguments, and the gaps that saved values fill."""
-        return [
-            self._call(self._plan, position) if self.needs_gradient >> position & 1 else None
-            for position in range(len(self._plan.operands))
+        self.needs_gradient, count = needs_gradient, len(plan.operands)
+        self.calls = [
+            _rule_call(plan.primitive, position, count) if needs_gradient >> position & 1 else None
+            for position in range(count)
         ]
-
-    @staticmethod
-    def _call(plan: Plan, position: int) -> tuple[Rule, list[Any], list[tuple[int, int]]] | None:
-        primitive = plan.primitive
-        last = len(primitive.operand_names) - 1
-        rule, names = (
-            table[min(position, last)]
-            for table in (primitive.derivatives, primitive.derivative_names)
+        sources = {source for each in self.calls if each for _, source in each.from_saved}
+        self.kept = sorted(sources - {RESULT})
+        self.saves_result = RESULT in sources
+        specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
+        self.is_real = not any(spec.dtype.is_complex for spec in specs)
+        self.saves_tensors = self.saves_result or any(
+            isinstance(plan.operands[position], Spec) for position in self.kept
         )
-        if rule is None:
-            return None
-        known: dict[str, Any] = dict(zip(primitive.param_names, plan.params, strict=True))
-        known["position"] = position - last
-        sources = _sources(primitive, len(plan.operands))
-        for index, name in enumerate(primitive.operand_names):
-            starred = primitive.is_variadic and index == last
-            known[f"{name}_spec"] = plan.operands[index:] if starred else plan.operands[index]
-        arguments: list[Any] = []
-        gaps = []
-        for name in names:  # type: ignore[union-attr]
-            if name in known:
-                arguments.append(known[name])
-            for source in sources.get(name, ()):
-                gaps.append((len(arguments), source))
-                arguments.append(None)
-        return rule, arguments, gaps  # type: ignore[return-value]
+
+
+def _rule_call(primitive: Primitive, position: int, count: int) -> RuleCall | None:
+    last = len(primitive.operand_names) - 1
+    rule, names = primitive.rule_for(position), primitive.derivative_names[min(position, last)]
+    if rule is None or names is None:
+        return None
+    places: dict[str, int | slice] = dict(zip(primitive.param_names, itertools.count(count)))
+    sources = {"out": range(RESULT, RESULT + 1)}
+    for index, name in enumerate(primitive.operand_names):
+        starred = primitive.is_variadic and index == last
+        places[f"{name}_spec"] = slice(index, count) if starred else index
+        sources[name] = range(index, count if starred else index + 1)
+    call = RuleCall(rule, [], [], [])
+    for name in names:
+        if name in places:
+            call.from_plan.append((len(call.arguments), places[name]))
+        if name not in sources:
+            call.arguments.append(position - last)  # which stays for the name "position"
+        for source in sources.get(name, ()):
+            call.from_saved.append((len(call.arguments), source))
+            call.arguments.append(None)
+    return call
+
+
+@functools.lru_cache(maxsize=4096)
+def _recipes_of(*kinds: object) -> dict[int, Recipe | None]:
+    return {}
+
+
+def recipe_for(plan: Plan, needs_gradient: int) -> Recipe | None:
+    """None if no rule would run."""
+    kinds = [each.dtype if type(each) is Spec else each for each in plan.operands]
+    plan.recipes = recipes = _recipes_of(plan.primitive, plan.spec.dtype, *kinds)
+    if needs_gradient not in recipes:
+        recipe = Recipe(plan, needs_gradient)
+        recipes[needs_gradient] = recipe if any(recipe.calls) else None
+    return recipes[needs_gradient]
 
 
 class PrimitiveNode(Node):
@@ -115,9 +112,9 @@ class PrimitiveNode(Node):
             if each is None or not wanted[position]:
                 gradients.append(None)
                 continue
-            rule, arguments, gaps = each
-            if gaps:
-                arguments = self._filled(arguments, gaps)
+            rule, arguments, _, _ = each
+            if arguments:
+                arguments = self._filled(each)
             if recipe.is_real:  # nothing to conjugate
                 result = rule(gradient, *arguments)
             else:
@@ -131,13 +128,17 @@ class PrimitiveNode(Node):
         return gradients
 
     def rule_and_arguments(self, position: int) -> tuple[Rule, list[Any]]:
-        rule, arguments, gaps = self.recipe.calls[position]  # type: ignore[misc]
-        return rule, self._filled(arguments, gaps)
+        call = self.recipe.calls[position]
+        assert call is not None
+        return call.rule, self._filled(call)
 
-    def _filled(self, arguments: list[Any], gaps: list[tuple[int, int]]) -> list[Any]:
+    def _filled(self, call: RuleCall) -> list[Any]:
         """A rule finds all that it names on the gradient's device, a CPU scalar too."""
+        _, arguments, from_saved, from_plan = call
         arguments = arguments.copy()
-        for gap, source in gaps:
+        for gap, place in from_plan:
+            arguments[gap] = self.plan.arguments[place]
+        for gap, source in from_saved:
             value, version = self.saved[source]  # type: ignore[index]
             if version is not None:
                 value = unpack(self, value, version, self if source == RESULT else None)
@@ -279,11 +280,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
         bit += bit
     if not needs_gradient:
         return None
-    try:
-        recipe = plan.recipes[needs_gradient]
-    except KeyError:
-        recipe = Recipe(plan, needs_gradient)
-        recipe = plan.recipes[needs_gradient] = recipe if recipe.has_rules else None
+    recipe = plan.recipes.get(needs_gradient) or recipe_for(plan, needs_gradient)
     if recipe is None:
         return None
     saved: dict[int, tuple[Any, int | None]] = {}
@@ -348,7 +345,7 @@ def node_over(
     edges = [Node((), spec) if at in varying else None for at, spec in enumerate(plan.operands)]
     node, key = PrimitiveNode(edges, plan.spec), sum(1 << at for at in varying)
     node.plan = plan
-    node.recipe = plan.recipes.get(key) or plan.recipes.setdefault(key, Recipe(plan, key))
+    node.recipe = plan.recipes.get(key) or recipe_for(plan, key) or Recipe(plan, key)
     node.saved = {at: (value, None) for at, value in (*enumerate(operands), (RESULT, result))}
     return node
 

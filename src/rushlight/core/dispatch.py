@@ -92,7 +92,7 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     if primitive.is_view:
         return _view(plan, operands[0])
     if (queue := deferral.queue) is None:
-        result = wrap(quiet().run(plan.kernel, *arrays), plan.spec)
+        result = wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
     else:
         result = queue.compute(plan, operands)
     if tracked and state.grad_enabled:
@@ -116,7 +116,7 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
             if primitive.is_view:
                 return _view(plan, x)
             if (queue := deferral.queue) is None:
-                result = wrap(quiet().run(plan.kernel, x._array), plan.spec)
+                result = wrap(quiet().run(plan.made_kernel or plan.kernel, x._array), plan.spec)
             else:
                 result = queue.compute(plan, (x,))
             if x._view is not None:
@@ -139,7 +139,9 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
             tracked = (x._node or y._node or x._view or y._view) is not None
             if into is None:
                 if (queue := deferral.queue) is None:
-                    result = wrap(quiet().run(plan.kernel, left, right), plan.spec)
+                    result = wrap(
+                        quiet().run(plan.made_kernel or plan.kernel, left, right), plan.spec
+                    )
                 else:
                     result = queue.compute(plan, (x, y))
                 if tracked and state.grad_enabled:
@@ -157,7 +159,7 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
             tracked = (x._node or x._view) is not None
             if into is None:
                 if (queue := deferral.queue) is None:
-                    result = wrap(quiet().run(plan.kernel, left, y), plan.spec)
+                    result = wrap(quiet().run(plan.made_kernel or plan.kernel, left, y), plan.spec)
                 else:
                     result = queue.compute(plan, (x, y))
                 if tracked and state.grad_enabled:

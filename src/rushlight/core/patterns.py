@@ -32,7 +32,7 @@ def erase(value: Plan | Spec) -> object:
         key = [value.dtype, value.device, *[size < 2 and size + 1 for size in value.shape]]
         value.sizes = packed(*value.shape, *value.strides)
     else:
-        pattern, value.sizes = parted(value.operands + value.params)
+        pattern, value.sizes = parted(value.arguments)
         key = [value.primitive, pattern]
     if len(_PATTERNS) > _MAX_PATTERNS:
         _PATTERNS.clear()
@@ -69,7 +69,7 @@ def map_sizes(value: T, function: Callable[[Any], Any]) -> T:
         shape, strides = [*map(function, item.shape)], [*map(function, item.strides)]
         item = make_spec(shape, item.dtype, item.device, strides)
     elif kind is Plan:
-        item = item.primitive.plan(map_sizes((*item.operands, *item.params), function))
+        item = item.primitive.plan(map_sizes(item.arguments, function))
     elif isinstance(item, (tuple, list)):
         item = getattr(kind, "_make", kind)([map_sizes(each, function) for each in item])
     return item
@@ -77,7 +77,7 @@ def map_sizes(value: T, function: Callable[[Any], Any]) -> T:
 
 def has_symbols(value: object) -> bool:
     if isinstance(value, Plan):
-        return has_symbols(value.operands) or has_symbols(value.params)
+        return has_symbols(value.arguments)
     if isinstance(value, (tuple, list)):
         return any(map(has_symbols, value))
     return value.hinted is not None if isinstance(value, Spec) else isinstance(value, Symbolic)

@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextvars
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from rushlight.core import hardware, placement
+from rushlight.core import accounting, hardware, placement
 from rushlight.core.devices import CPU, device
 from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
@@ -20,8 +21,9 @@ from rushlight.core.tensor_base import Array
 Kernel = Callable[..., Array]
 Rule = Callable[..., Any]
 
-MAX_PLANS = 2048
+MAX_PLANS, _EVICTED = 1024, 16
 PRIMITIVES: dict[str, Primitive] = {}
+NO_RECIPES: Mapping[int, Any] = {}
 
 # Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
 # a copy of this context costs a tenth of `np.errstate`.
@@ -34,13 +36,14 @@ class Plan:
     """What a primitive does for one combination of operand specs and parameters."""
 
     __slots__ = (
+        "arguments",
         "common",
         "crosses_devices",
         "handling",
         "in_place",
         "is_direct",
         "is_on_gpu",
-        "kernel",
+        "made_kernel",
         "operands",
         "params",
         "pattern",
@@ -54,11 +57,11 @@ class Plan:
 
     def __init__(self, primitive: Primitive, arguments: tuple[Any, ...]) -> None:
         count = len(arguments) - len(primitive.param_names)
-        self.primitive = primitive
+        self.primitive, self.arguments = primitive, arguments
         self.operands = arguments[:count]  # the spec of each tensor, the type of anything else
         self.params = arguments[count:]
         self.shift = 0  # a view starts this many bytes after its operand
-        self.recipes: dict[int, Any] = {}  # the tape's, by which operands need gradients
+        self.recipes = NO_RECIPES  # the tape's, by which operands need gradients
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_direct = True  # whether a short cut may run it
@@ -67,15 +70,15 @@ class Plan:
         self.handling = 0  # how the deferred queue treats it
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
-        self.kernel: Kernel = self._first_call
+        self.made_kernel: Kernel | None = None
         self.pattern: object = None  # this and `sizes` are set by `patterns.erase`
         self.sizes: bytes
 
-    def _first_call(self, *arrays: Any) -> Array:
-        """Many plans never run their own kernel, so it is made only now."""
-        if self.kernel == self._first_call:
-            self.kernel = self.primitive.specialise(self)
-        return self.kernel(*arrays)
+    @property
+    def kernel(self) -> Kernel:
+        """Many plans never run their own kernel, so it is made only when it is asked for."""
+        self.made_kernel = self.made_kernel or self.primitive.specialise(self)
+        return self.made_kernel
 
 
 class Primitive:
@@ -152,6 +155,12 @@ class Primitive:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
         if plan := self.plans.get(arguments) or self.routed_plans.get(arguments):
             return plan
+        if accounting.ledger is None:
+            return self._new_plan(arguments)
+        with accounting.timing("planning operations for sizes that are new"):
+            return self._new_plan(arguments)
+
+    def _new_plan(self, arguments: tuple[Any, ...]) -> Plan:
         plan = Plan(self, arguments)
         specs = [each for each in plan.operands if type(each) is Spec]
         homes = {spec.device for spec in specs}
@@ -160,17 +169,17 @@ class Primitive:
         self.prepare(plan)
         homes.add(plan.spec.device)
         if self.communicates:
-            plan.kernel = functools.partial(_unless_received, self.specialise(plan))
+            plan.made_kernel = functools.partial(_unless_received, plan.kernel)
         if hardware.devices and not self.is_view and not homes.isdisjoint(hardware.devices):
             plan.is_on_gpu = True
-            if not self.communicates:  # the GPU's kernel falls back to the host's
-                plan.kernel = self.specialise(plan)
-            plan.kernel = hardware.backend.kernel(plan)
+            plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
         plan.is_direct = plan.spec.device is CPU and len(homes) == 1 and not self.is_advisory
         cache = self.plans if plan.is_direct else self.routed_plans
         if len(cache) >= MAX_PLANS:
-            cache.clear()
+            # A few at a time: new objects that merely replace old ones start no collection.
+            for oldest in list(itertools.islice(cache, _EVICTED)):
+                cache.pop(oldest, None)
         cache[arguments] = plan
         return plan
 

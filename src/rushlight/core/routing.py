@@ -178,7 +178,7 @@ def arrays_of(operands: Sequence[Any]) -> list[Any]:
 def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     writer = mutation.checked_writer(plan, operands, target)
     if state.recorder is not None:
-        state.recorder.write(target, state.recorder.compute(plan, operands))
+        state.recorder.write(plan, operands, target, writer)
     elif (queue := deferral.queue) is not None:
         queue.write(plan, operands, target, writer)
     else:

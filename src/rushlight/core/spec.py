@@ -15,7 +15,7 @@ from rushlight.core.symbolic import SymInt, hint
 MAX_DIMS = 64
 _MAX_BYTES = 2**63 - 1
 _DIMS = [tuple(range(ndim)) for ndim in range(MAX_DIMS + 1)]
-_INTERNED: dict[tuple[Any, ...], weakref.ref[Spec]] = {}
+_INTERNED: dict[tuple[Any, ...], _Reference] = {}
 
 
 class Spec:
@@ -108,6 +108,16 @@ class Spec:
         return f"{self.dtype._name}{list(self.shape)}"
 
 
+class _Reference(weakref.ref[Spec]):
+    __slots__ = ("key",)
+    key: tuple[Any, ...]
+
+
+def _forget(reference: _Reference, table: dict[Any, _Reference] = _INTERNED) -> None:
+    if table.get(reference.key) is reference:
+        table.pop(reference.key, None)
+
+
 def make_spec(
     shape: Sequence[int], dtype: dtypes.dtype, device: Device, strides: Sequence[int] | None = None
 ) -> Spec:
@@ -119,7 +129,8 @@ def make_spec(
     spec = reference() if reference else None
     if spec is None:
         spec = Spec(*key)
-        _INTERNED[key] = weakref.ref(spec, functools.partial(_INTERNED.pop, key))
+        reference = _INTERNED[key] = _Reference(spec, _forget)
+        reference.key = key
     return spec
 
 
@@ -130,12 +141,18 @@ def _contiguous_spec(shape: Shape, dtype: dtypes.dtype, device: Device) -> Spec:
 
 def common_dtype(operands: Sequence[Spec | type]) -> dtypes.dtype:
     """Promote tensors, given as specs, and numbers, given as their types."""
-    specs = [operand for operand in operands if isinstance(operand, Spec)]
+    kinds = [(x.dtype, x.ndim > 0) if isinstance(x, Spec) else x for x in operands]
+    return _common_dtype(dtypes.default.floating, *kinds)
+
+
+@functools.lru_cache(maxsize=1024)
+def _common_dtype(default: dtypes.dtype, *kinds: tuple[dtypes.dtype, bool] | type) -> dtypes.dtype:
+    tensors = [kind for kind in kinds if isinstance(kind, tuple)]
     return dtypes.promote_tiers(
         (
-            (spec.dtype for spec in specs if spec.ndim),
-            (spec.dtype for spec in specs if not spec.ndim),
-            (dtypes.of_number(operand) for operand in operands if isinstance(operand, type)),
+            (dtype for dtype, has_dims in tensors if has_dims),
+            (dtype for dtype, has_dims in tensors if not has_dims),
+            (dtypes.of_number(kind) for kind in kinds if isinstance(kind, type)),
         )
     )
 
@@ -145,7 +162,9 @@ def broadcast_spec(specs: Sequence[Spec], dtype: dtypes.dtype) -> Spec:
     first = specs[0]
     if first.is_contiguous and specs.count(first) == len(specs):
         return first.fresh(dtype=dtype)
-    shape = geometry.broadcast(*(spec.shape for spec in specs))
+    shape = geometry.broadcast(*[spec.shape for spec in specs])
+    if 1 not in shape and all([spec.is_contiguous for spec in specs]):  # noqa: C419
+        return first.fresh(shape, dtype)
     if all(spec.ndim == len(shape) and spec.shape == shape for spec in specs):
         if all(spec.is_contiguous for spec in specs):
             return first.fresh(dtype=dtype)

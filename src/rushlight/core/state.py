@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from rushlight._tensor import Tensor
     from rushlight.autograd.graph import Node
     from rushlight.core.kinds import Level, Valueless
-    from rushlight.core.primitive import Plan
+    from rushlight.core.primitive import Plan, Rule
 
 
 class Recorder(Protocol):
@@ -22,8 +22,8 @@ class Recorder(Protocol):
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         """Run a primitive, note it and return its result."""
 
-    def write(self, target: Tensor, value: Tensor) -> None:
-        """Copy `value` into `target`, and note that."""
+    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+        """Have `writer` put a primitive's result into `target`, and note that."""
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         """A 0-dim tensor that a replay refills from `table[key]`."""

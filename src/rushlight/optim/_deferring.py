@@ -29,8 +29,7 @@ def update(optimizer: Any, update_groups: Callable[[Any], None]) -> None:
         if type(optimizer) not in _compiled:
             _compiled[type(optimizer)] = Compiled(update_groups, _SETTINGS)
         queue.flush()
-        with queue.runner.counting_as_built():
-            _compiled[type(optimizer)]((optimizer,), {})
+        _compiled[type(optimizer)]((optimizer,), {})
 
 
 def _is_too_early_to_flush(optimizer: Any) -> bool:

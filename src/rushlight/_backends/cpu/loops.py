@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from rushlight._backends.cpu.printer import CPrinter
-from rushlight._backends.native.launch import Function, Launch, Location, grain_for
+from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, grain_for
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import COMMUTATIVE
-from rushlight._compiler.ir.kernel import Hint, Kernel
+from rushlight._compiler.ir.kernel import Hint, Kernel, place_of
 from rushlight._compiler.passes.fusion import Step
 from rushlight.core import dtypes, geometry, scalars
 from rushlight.core.geometry import Shape
@@ -68,6 +68,47 @@ class CpuKernel(Kernel):
         words = [word for _, place in self.pointers for word in place]
         grain = computed(_grain, self.count, self.work)
         return Launch(function, [*words, *(size for _, size in self.sizes)], self.count, grain)
+
+
+class KernelMemo:
+    """Makes and prints each distinct kernel once. An unrolled loop repeats a few many times."""
+
+    def __init__(self, locations: Mapping[Node, Location]) -> None:
+        self.locations = locations
+        self._known: dict[Hashable, tuple[Launch, list[int]]] = {}
+
+    def launch(
+        self,
+        what: Hashable,
+        operands: Sequence[Ref | Location],
+        is_shared_out: bool,
+        write: Callable[[CpuKernel], None],
+    ) -> Launch:
+        """`what` and the operands' layouts must decide the kernel, which points only to those."""
+        places = [place_of(x, self.locations) if isinstance(x, Ref) else x for x in operands]
+        first: dict[Location, int] = {}
+        spaces = [
+            (first.setdefault(x, at), max(min(x.slot, 0), LOCAL - 1)) for at, x in enumerate(places)
+        ]
+        key = what, is_shared_out, *spaces, *[each[2:] for each in operands]
+        if key not in self._known:
+            write(kernel := CpuKernel(self.locations, is_shared_out))
+            self._known[key] = kernel.launch(), [first[place] for _, place in kernel.pointers]
+        model, used = self._known[key]
+        words = [word for at in used for word in places[at]]
+        return Launch(
+            model.function, words + model.arguments[len(words) :], model.count, model.grain
+        )
+
+    def maps(self, step: Step, is_shared_out: bool) -> Launch:
+        numbers = {node: at for at, node in enumerate(step.nodes)}
+        wiring = [
+            (node.op, node.dtype, node in step.writes, *[numbers.get(x.node) for x in node.inputs])
+            for node in step.nodes
+        ]
+        sources = [numbers.setdefault(ref.node, len(numbers)) for ref in step.reads]
+        operands = [*step.reads, *[node.whole(step.shape) for node in step.writes]]
+        return self.launch((*wiring, *sources), operands, is_shared_out, lambda x: maps(x, step))
 
 
 def _in_order_of_use(step: Step) -> list[list[Ref]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 
 from rushlight._backends.cpu import loops
@@ -30,6 +31,7 @@ class CpuScheduler(Scheduler[Launch]):
     def __init__(self, vector_bytes: int) -> None:
         super().__init__()
         self.vector_bytes, self._jobs = vector_bytes, JobPlanner()
+        self._memo = loops.KernelMemo(self.locations)
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
@@ -52,28 +54,20 @@ class CpuScheduler(Scheduler[Launch]):
         if isinstance(op, ir.Fixed):
             places = [*map(self.at, step.reads), self.locations[node]]
             return _labelled(self._jobs.launches(op.job, places), step)
-        return _labelled([each.launch() for each in self._kernels(step, is_shared_out)], step)
+        return _labelled(list(self._generated(step, is_shared_out)), step)
 
-    def _kernels(self, step: Step, is_shared_out: bool) -> Iterator[CpuKernel]:
-        node = step.nodes[-1]
-        for piece in self.pieces_of(node):
-            loops.copy(kernel := CpuKernel(self.locations, is_shared_out), *piece)
-            yield kernel
-        kernel = CpuKernel(self.locations, is_shared_out)
-        match node.op:
-            case ir.Assemble():
-                return
-            case ir.Map():
-                loops.maps(kernel, step)
-            case ir.Iota():
-                loops.iota(kernel, node)
-            case ir.Reduce():
-                loops.Reduction(kernel, node, node.op).write()
-            case ir.Gather() | ir.Scatter():
-                loops.indexed(kernel, node, node.op)
-            case ir.Check():
-                loops.check(kernel, node)
-        yield kernel
+    def _generated(self, step: Step, is_shared_out: bool) -> Iterator[Launch]:
+        node, memo = step.nodes[-1], self._memo
+        for source, target, adds_zero in self.pieces_of(node):
+            write = functools.partial(loops.copy, source=source, target=target, adds_zero=adds_zero)
+            yield memo.launch((loops.copy, adds_zero), [source, target], is_shared_out, write)
+        op, operands = node.op, [*node.inputs, node.whole()]
+        if isinstance(op, ir.Map):
+            yield memo.maps(step, is_shared_out)
+        elif not isinstance(op, ir.Assemble):
+            if isinstance(op, ir.Scatter):
+                operands.append(ir.indexed_operands(node, op)[0])
+            yield memo.launch(op, operands, is_shared_out, functools.partial(_write, node=node))
 
     def _strands(self, strands: Strands, kept: set[Node]) -> Launch:
         """The arguments are laid out as `rl_strands` in native/c/tiles.c reads them."""
@@ -105,9 +99,9 @@ class CpuScheduler(Scheduler[Launch]):
         calls: list[Launch] = []
         for step in steps:
             if isinstance(step.op, _TILE_OPS):
-                made = [tile_launch(step.nodes[0], region, self.locations, self.vector_bytes)]
+                made = [tile_launch(step.nodes[0], region, self._memo, self.vector_bytes)]
             else:
-                made = [each.launch() for each in self._kernels(step, is_shared_out=False)]
+                made = list(self._generated(step, is_shared_out=False))
             calls += _labelled(made, step)
         sizes = region.partials.shape[1], region.rows, region.lanes
         return Launch(
@@ -118,6 +112,18 @@ class CpuScheduler(Scheduler[Launch]):
             scratch_bytes=scratch,
             label=f"{written(region.rows)} rows, {region.lanes} at a time",
         )
+
+
+def _write(kernel: CpuKernel, node: Node) -> None:
+    match node.op:
+        case ir.Iota():
+            loops.iota(kernel, node)
+        case ir.Reduce():
+            loops.Reduction(kernel, node, node.op).write()
+        case ir.Gather() | ir.Scatter():
+            loops.indexed(kernel, node, node.op)
+        case ir.Check():
+            loops.check(kernel, node)
 
 
 def _work(node: Node) -> int:

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
-from rushlight._backends.cpu.loops import START, STOP, CpuKernel
+from rushlight._backends.cpu.loops import START, STOP, CpuKernel, KernelMemo
 from rushlight._backends.native.launch import LOCAL, Launch, Location
 from rushlight._backends.native.products import even_block, matrix_function
 from rushlight._compiler.ir import Node, Ref
@@ -104,12 +104,10 @@ def _export(kernel: CpuKernel, ref: Ref, array: Node) -> None:
         kernel.assign(whole[row * width + at], tile[at * lanes + row - START])
 
 
-def tile_launch(
-    node: Node, region: Region, locations: Mapping[Node, Location], vector_bytes: int
-) -> Launch:
+def tile_launch(node: Node, region: Region, memo: KernelMemo, vector_bytes: int) -> Launch:
     """The call for a node that only tiles have: of a fixed kernel, wherever one fits."""
     op, inputs, lanes = node.op, node.inputs, region.lanes
-    first, kernel = inputs[0], CpuKernel(locations, is_shared_out=False)
+    first, locations = inputs[0], memo.locations
 
     def fixed(name: str, operands: Sequence[Ref | Location], *sizes: int) -> Launch:
         places = [place_of(x, locations) if isinstance(x, Ref) else x for x in operands]
@@ -129,15 +127,17 @@ def tile_launch(
                 return fixed(
                     "rl_tile_accumulate", [*inputs, place], *node.shape, not is_first, *steps
                 )
-            _accumulate(kernel, node, strides, place, vector_bytes)
+            write = lambda kernel: _accumulate(kernel, node, strides, place, vector_bytes)
+            return memo.launch((Accumulate, strides), [*inputs, place], False, write)
         case Load(choices, wraps):
             if node.dtype in FLOATS and first.strides[1:] in ((1,), ()):
                 picks, layout = inputs[-1], (node.numel // lanes, lanes, first.strides[0])
                 picking = choices, picks.strides[0], wraps
                 return fixed("rl_load_rows", [first, node.whole(), picks], *layout, *picking)
-            _load(kernel, node)
+            return memo.launch(op, [first, node.whole()], False, lambda x: _load(x, node))
         case Export(whole):
             if node.dtype in FLOATS:
                 return fixed("rl_store_rows", [whole.whole(), first, first], *first.shape)
-            _export(kernel, first, whole)
-    return kernel.launch()
+            write = lambda kernel: _export(kernel, first, whole)
+            return memo.launch(Export, [first, whole.whole()], False, write)
+    raise AssertionError(op)

@@ -128,7 +128,7 @@ class Tape:
             return rebuild.primitive_node(edges, sizes.of(spec), sizes.of(plan), needs, saved)
 
         read = {
-            edge: [slots[source] for _, source in each[2] if source in slots]
+            edge: [slots[source] for _, source in each.from_saved if source in slots]
             for edge, each in enumerate(node.recipe.calls)
             if each is not None
         }

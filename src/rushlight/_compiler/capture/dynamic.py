@@ -96,6 +96,17 @@ class DynamicSizes(NamedTuple):
             self.template.symbols.is_exposed = True
             yield tuple(listed)
 
+    def names(self) -> list[str]:
+        """What the user would call each symbol."""
+        names = []
+        for leaf in self.leaves:
+            name, dims = leaf.key[0], range(len(leaf.sizes) // 2)
+            sizes = [f"{name}.{each}({dim})" for each in ("size", "stride") for dim in dims]
+            names += sizes or [name]
+        return [
+            f"`{names[at]}`" + f" / {factor}" * (factor > 1) for at, factor in self.template.sources
+        ]
+
     def loosen(self, walk: Walk) -> list[Cell]:
         """Leave these leaves' sizes out of the guard. Gives their cells, for `sizes_of`."""
         for leaf in self.leaves:

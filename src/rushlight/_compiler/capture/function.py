@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import os
 import threading
+import time
 import warnings
 import weakref
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from rushlight._backends.native import runtime
@@ -28,7 +29,7 @@ from rushlight._compiler.capture.variant import (
     describe_call,
 )
 from rushlight._compiler.executable import NO_SIZES
-from rushlight.core import deferral
+from rushlight.core import accounting, deferral
 from rushlight.core.marks import Calls
 from rushlight.core.state import state
 from rushlight.core.warn import user_place, warn
@@ -47,7 +48,10 @@ _MAX_DECORATORS = 16
 _MAX_REASONS = 32  # that are counted apart
 
 
-@dataclass(frozen=True)
+REPLAYS, BUILDS = "replays", "building code"
+
+
+@dataclasses.dataclass(frozen=True)
 class Settings:
     fullgraph: bool = False
     max_variants: int = 8
@@ -79,36 +83,46 @@ class Compiled:
         self._pause, self._paused_for = _FIRST_PAUSE, 0
         self._has_warned, self._stays_eager = self._settings.is_quiet, False
         self.replays, self.eager_calls = 0, Counter[str]()
+        self.seconds = defaultdict[str, float](float)  # by those reasons, and the two below
         self._obstacle = ""  # why it has stopped observing
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if state.watchers:  # which must see each call
-            self._note("it was called under a transform, a mode or another compiled function")
-            return self._function(*args, **kwargs)
+            reason = "it was called under a transform, a mode or another compiled function"
+            return self._eagerly(reason, self._function, *args, **kwargs)
         if deferral.listener is not None:
             deferral.listener.flush()
-        call, failed = describe_call(args, kwargs), None
+        if accounting.ledger is None:
+            return self._call(describe_call(args, kwargs))
+        with accounting.timing("replays of compiled functions, and of optimizers' steps"):
+            return self._call(describe_call(args, kwargs))
+
+    def _call(self, call: Call) -> Any:
+        began, failed = time.perf_counter(), None
         try:
             for variant in self.cache.entries:
                 if (match := variant.match(call)) is None:
                     continue
-                if variant.executable is None and not self._build(variant, match):
-                    if variant.executable is None:
-                        return self._unreplayed(
-                            call, is_deferred=bool(self._paused_for) and not failed
-                        )
-                    continue
+                if variant.executable is None:
+                    if obstacle := self._build(variant):
+                        is_deferred = bool(self._paused_for) and not failed
+                        return self._eagerly(obstacle, self._unreplayed, call, is_deferred)
+                    began = time.perf_counter()
+                    if (match := variant.match(call)) is None:  # a build may add guards on sizes
+                        continue
                 if self._verify_every and not variant.read_places and self._is_due_to_verify():
-                    return self._verify(variant, call, match)
+                    reason = "RUSHLIGHT_VERIFY had it recorded again"
+                    return self._eagerly(reason, self._verify, variant, call, match)
                 if (result := variant.replay(match)) is not FAILED:
                     self._note_replay(variant)
+                    self.seconds[REPLAYS] += time.perf_counter() - began
                     return result
                 failed, self._loss = variant, self._loss + _FAILED_REPLAY
                 variant.failures += 1
                 if not variant.read_places:
                     # Nothing has changed, so eager execution raises the error after the effects.
-                    self._note("a check on values failed, such as of an index")
-                    return self._unreplayed(call, is_deferred=False)
+                    reason = "a check on values failed, such as of an index"
+                    return self._eagerly(reason, self._unreplayed, call, False)
             return self._miss(call, failed)
         finally:
             if failed:
@@ -132,46 +146,56 @@ class Compiled:
 
     def _miss(self, call: Call, failed: Variant | None) -> Any:
         if self._paused_for:
-            self._paused_for -= 1
-            self._note(self._obstacle)
-            return self._unreplayed(call, is_deferred=not failed)
-        if Compiled.build_error is not None:
-            self._note(Compiled.build_error)
-        elif self._observing.acquire(blocking=False):
+            self._paused_for, self._loss = self._paused_for - 1, min(self._loss + 1, _MAX_LOSS)
+            for variant in self.cache.entries[:1]:  # this call is a rival of about its size
+                self.cache.note_rival(dataclasses.replace(variant.demand))
+            return self._eagerly(self._obstacle, self._unreplayed, call, not failed)
+        if Compiled.build_error is None and self._observing.acquire(blocking=False):
+            began = time.perf_counter()
             try:
                 runtime.prepare("core")  # built while the first calls run
-                return self._observe(call, failed)
+                with accounting.timing(f"recording `{self.name}`"):
+                    return self._observe(call, failed, began)
             finally:
                 self._observing.release()
-        else:
-            self._note("another thread was recording it")
-        return self._function(*call[0], **call[1])
+        reason = Compiled.build_error or "another thread was recording it"
+        return self._eagerly(reason, self._function, *call[0], **call[1])
 
-    def _note(self, reason: str) -> None:
-        is_counted = reason in self.eager_calls or len(self.eager_calls) < _MAX_REASONS
-        self.eager_calls[reason if is_counted else "other reasons"] += 1
+    def _eagerly(self, reason: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        began = time.perf_counter()
+        try:
+            with accounting.timing(f"Python of `{self.name}`, not replayed since {reason}"):
+                return run(*args, **kwargs)
+        finally:
+            self._note(reason, began)
 
-    def _build(self, variant: Variant, match: Match) -> bool:
-        """Whether it can now run this call. A build may add guards on the sizes."""
-        cache, demand = self.cache, variant.demand
+    def _note(self, reason: str, began: float) -> None:
+        if reason not in self.eager_calls and len(self.eager_calls) >= _MAX_REASONS:
+            reason = "other reasons"
+        self.eager_calls[reason] += 1
+        self.seconds[reason] += time.perf_counter() - began
+
+    def _build(self, variant: Variant) -> str | None:
+        """Why it was not built, or None."""
+        cache, demand, began = self.cache, variant.demand, time.perf_counter()
         cache.note_sighting(demand)
         needed = _SIGHTINGS_IF_PINNED if self._history.obstacle and len(cache.entries) > 2 else 1
         if not cache.is_due(demand, may_be_trusted=demand.sightings >= needed):
             cache.promote(variant)
-            self._note("its recording must recur more often to be worth building")
-            return False
+            waiting = "its recording must recur more often to be worth building"
+            return self._obstacle if self._paused_for else waiting
         try:
-            with variant.building:
+            with variant.building, accounting.timing(BUILDS):
                 variant.executable = variant.executable or cache.build(variant.graph, demand)
         except BuildError as error:
             cache.drop([variant])
             self._stays_eager |= type(error) is BuildError  # deferred segments would fail too
             self._give_up(f"needs code that could not be built: {error}", None)
-            self._note(self._obstacle)
-            return False
-        return variant.graph.symbols is None or variant.graph.symbols.admit(match.sizes.values)
+            return self._obstacle
+        self.seconds[BUILDS] += time.perf_counter() - began
+        return None
 
-    def _observe(self, call: Call, failed: Variant | None) -> Any:
+    def _observe(self, call: Call, failed: Variant | None, began: float) -> Any:
         newest = next(iter(self.cache.entries), None)
         observation = Observation(self._function, call, self._known, self._history)
         self._misses, self._loss = self._misses + 1, min(self._loss + _RECORDING, _MAX_LOSS)
@@ -181,36 +205,32 @@ class Compiled:
         self._known = observation.trace if narrows else self._known.merged(observation.trace)
         if observation.may_replay and not _can_build():
             observation.discard()
-            self._note(str(Compiled.build_error))
+            self._note(str(Compiled.build_error), began)
             return observation.result
         try:
             variant = observation.variant()
         except Refusal as refusal:
-            file, line = refusal.place or self._definition()
-            self._note(f"at {file}:{line} it {refusal.reason}")
+            self._note(self._located(refusal.reason, refusal.place), began)
             self._refusals += 1
             if self._refusals >= _MAX_REFUSALS:
                 self._give_up(refusal.reason, refusal.place)
             return observation.result
         cause = self._cause_of_miss(newest, failed)
         if variant is None:
-            self._note("it ran lines for the first time, which shows what it reads")
+            self._note("it ran lines for the first time, which shows what it reads", began)
         else:
-            file, line = (cause and cause.place) or self._definition()
-            self._note(
-                f"it was recorded anew, since at {file}:{line} it {cause.reason}"
-                if cause
-                else "it was recorded"
-            )
+            since = f" anew, since {self._located(cause.reason, cause.place)}" if cause else ""
+            self._note(f"it was recorded{since}", began)
             self.cache.promote(variant)
             self.cache.note_rival(variant.demand)
             self._refusals = 0
-        is_losing = self._loss >= _MAX_LOSS and not self._settings.fullgraph
-        if self._misses >= _MAX_MISSES or is_losing:
+        is_always = self._misses >= _MAX_MISSES
+        if is_always or (self._loss >= _MAX_LOSS and not self._settings.fullgraph):
+            self._loss = _MAX_LOSS
             cause = cause or Refusal("runs new lines, or meets tensors that overlap anew,")
             self.cache.drop(each for each in self.cache.entries if each.failures > each.replays)
             self._give_up(
-                f"{cause.reason} on {'most calls' if is_losing else 'every call'}", cause.place
+                f"{cause.reason} on {'every call' if is_always else 'most calls'}", cause.place
             )
         return observation.result
 
@@ -225,7 +245,7 @@ class Compiled:
     def _give_up(self, reason: str, place: Place | None) -> None:
         """Say why, and stop observing for a while, which doubles each time."""
         file, line = place or self._definition()
-        self._obstacle = f"at {file}:{line} it {reason}"
+        self._obstacle = self._located(reason, place)
         message = f"`{self.name}` cannot be replayed as compiled code: {self._obstacle}"
         if self._settings.fullgraph:
             raise RuntimeError(f"{message}. Move that out of the function, or drop fullgraph=True")
@@ -235,13 +255,16 @@ class Compiled:
             message += ". Its Python runs on every call"
             warnings.warn_explicit(message, CompileWarning, file, line)
 
+    def _located(self, reason: str, place: Place | None) -> str:
+        file, line = place or self._definition()
+        return f"at {file}:{line} it {reason}"
+
     def _definition(self) -> Place:
         code = getattr(self._function, "__code__", None)
         return (code.co_filename, code.co_firstlineno) if code else user_place()
 
     def _verify(self, variant: Variant, call: Call, match: Match) -> Any:
         """Record a call that would have been replayed, and compare the two recordings."""
-        self._note("RUSHLIGHT_VERIFY had it recorded again")
         observation = Observation(self._function, call, variant.known, SizeHistory(False))
         try:
             again = observation.recording()

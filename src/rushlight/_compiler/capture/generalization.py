@@ -53,7 +53,7 @@ class Template:
             places.setdefault(column, []).append(place)
         self.symbols = Symbols()
         self.sizes: list[int] = table[-1].tolist()
-        self._sources: list[tuple[int, int]] = []  # for each symbol, a position and its factor
+        self.sources: list[tuple[int, int]] = []  # for each symbol, a position and its factor
         self._known: list[tuple[Column, int]] = []
         for base, multiples in _by_direction(places):
             factor = min(multiples, key=abs)
@@ -69,7 +69,7 @@ class Template:
         self._evaluate = self.symbols.evaluator(list(numbers))
 
     def _symbol(self, column: Column, place: int, factor: int) -> int:
-        self._sources.append((place, factor))
+        self.sources.append((place, factor))
         symbol = self.symbols.symbol(column[-1], min(2, *column))
         self.symbols.guard(max(_MAX_GROWTH * column[-1], _SMALL) - symbol, ">=")
         return symbol
@@ -108,7 +108,7 @@ class Template:
 
     def _values_in(self, sizes: bytes) -> list[int]:
         words = memoryview(sizes).cast("q")
-        return [words[place] // factor for place, factor in self._sources]
+        return [words[place] // factor for place, factor in self.sources]
 
     def broken_guard(self, sizes: bytes) -> Place | None:
         """The user's line whose comparison these sizes fail, if that is why they do not fit."""

@@ -89,8 +89,9 @@ class Released(Node):
 
 
 def primitive_node(edges: Edges, spec: Spec, plan: Plan, needs_gradient: int, saved: Any) -> Node:
-    node = PrimitiveNode(edges, spec)
-    node.plan, node.recipe, node.saved = plan, recipe_for(plan, needs_gradient), saved
+    node, recipe = PrimitiveNode(edges, spec), recipe_for(plan, needs_gradient)
+    assert recipe is not None
+    node.plan, node.recipe, node.saved = plan, recipe, saved
     return node
 
 

@@ -22,8 +22,8 @@ from rushlight._compiler.ir.graph import (
 )
 from rushlight._compiler.passes.decomposition import placeholder
 from rushlight.autograd.graph import Node, next_sequence
-from rushlight.core import devices, dtypes, hardware, routing
-from rushlight.core.primitive import Plan, Primitive, quiet
+from rushlight.core import devices, dtypes, routing
+from rushlight.core.primitive import Plan, Primitive, Rule, quiet
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.symbolic import Symbols, hint
 from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
@@ -60,6 +60,7 @@ class Recorder:
         self.builder = GraphBuilder(symbols)
         self.outcomes: list[int] = []  # of the reads of values, in order
         self.read_places: list[Place] = []
+        self.size_places: list[Place] = []  # those that bind a symbol
         self.refusal: Refusal | None = None
         self.has_met_error = False  # of the kind that depends on values
         self.first_sequence = next_sequence()
@@ -117,28 +118,31 @@ class Recorder:
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
             )
         result = self._result(plan, operands)
-        if self.refusal is not None:
-            return result
+        return result if self.refusal else self._label(result, self._call(plan, operands))
+
+    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+        self._run(plan, quiet().run, writer, target._array, *routing.arrays_of(operands))
+        if self.refusal is None:
+            value = Window(self._call(plan, operands), 0, plan.spec)
+            buffer, offset = self.locate(target)
+            if buffer is not None and self.refusal is None:
+                place = Window(buffer.value, offset, target._spec)
+                buffer.value = self.builder.add(Store(place, value))
+
+    def _call(self, plan: Plan, operands: Sequence[Any]) -> Value:
         noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
-        return self._label(result, self.builder.call(plan, noted))
+        return self.builder.call(plan, noted)
 
     def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        return self._run(plan, routing.run_kernel, plan, operands)
+
+    def _run(self, plan: Plan, kernel: Rule, *arguments: Any) -> Any:
         try:
-            return routing.run_kernel(plan, operands)
+            return kernel(*arguments)
         except Exception:
             self.has_met_error = True
             self.refuse(f"handles an error from {plan.primitive} that depends on values")
             raise
-
-    def write(self, target: Tensor, value: Tensor) -> None:
-        quiet().run(hardware.assign, target._array, value._array)
-        self._note_write(target, value)
-
-    def _note_write(self, target: Tensor, value: Tensor) -> None:
-        buffer, offset = self.locate(target)
-        if buffer is not None and self.refusal is None:
-            place = Window(buffer.value, offset, target._spec)
-            buffer.value = self.builder.add(Store(place, self._window(value)))
 
     def _outcome(self, read: Callable[[], T]) -> T:
         self.outcomes.append(outcome := read())
@@ -164,6 +168,7 @@ class Recorder:
         size = self._outcome(read)
         if (symbols := self.builder.graph.symbols) and size > 1:
             size = symbols.symbol(size, lowest=2)
+            self.size_places.append(self.read_places[-1])
         if self.refusal is None:
             own = self._noted(copies.convert, self._window(tensor), tensor._spec)
             self.builder.add(SizeRead(own, size))
@@ -235,8 +240,8 @@ class SymbolicRecorder(Recorder):
         """A tensor that stands for an input of the graph, and that must not be written."""
         return self._label(placeholder(spec), self.builder.input(spec.span))
 
-    def write(self, target: Tensor, value: Tensor) -> None:
-        self._note_write(target, value)
+    def _run(self, plan: Plan, kernel: Rule, *arguments: Any) -> None:
+        pass
 
     def _outcome(self, read: Callable[[], T]) -> T:
         return super()._outcome(self._earlier.__next__)  # type: ignore[return-value]

@@ -230,6 +230,8 @@ class Variant:
         self._leaves = slice(len(effects.exports), len(effects.exports) + len(leaves))
         exports = [*effects.exports, *leaves, *(first[index] for index in range(len(first)))]
         self.graph = graph = recording.graph
+        self.symbol_names = recording.sizes.names() if recording.sizes else []
+        self.symbol_names += [f"read at {file}:{line}" for file, line in recorder.size_places]
         written = [each.origin in graph.commits for each in recorder.inputs]
         self.guard = Guard(walked.cells, written, exports)
         self._apply, self.description = recording.apply, recording.description

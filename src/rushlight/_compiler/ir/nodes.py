@@ -174,6 +174,7 @@ class Gather(Op):
 
     axes: tuple[tuple[int, int], ...]
     wraps: bool
+    is_checked: bool = False  # whether a `Check` vouches for its indices
 
 
 @dataclass(frozen=True, slots=True)
@@ -184,7 +185,7 @@ class Scatter(Op):
     axes: tuple[tuple[int, int], ...]
     wraps: bool
     accumulate: bool
-    is_checked: bool = False  # whether a `Check` vouches for its indices
+    is_checked: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -213,9 +214,9 @@ def formula_of(node: Node) -> Formula | None:
 
 def can_fail(node: Node) -> bool:
     op = node.op
-    if isinstance(op, Scatter):
+    if isinstance(op, (Gather, Scatter)):
         return not op.is_checked
-    return op.plan.primitive.can_fail if isinstance(op, Eager) else isinstance(op, (Gather, Check))
+    return op.plan.primitive.can_fail if isinstance(op, Eager) else isinstance(op, Check)
 
 
 def communicates(node: Node) -> bool:

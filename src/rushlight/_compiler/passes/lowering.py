@@ -76,16 +76,23 @@ class Lowering(Builder):
         for value in recorded.values:
             values[value] = self.convert(value)
         commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
-        for argument, new in commits.items():
-            for node in ir.patches(argument, new.node):
-                self._check_ahead(node)
+        self._check_ahead({x for old, new in commits.items() for x in ir.patches(old, new.node)})
         return self.program([values[value] for value, _ in recorded.outputs], commits)
 
-    def _check_ahead(self, node: ir.Node) -> None:
-        """A scatter that cannot fail may write straight into the caller's memory."""
-        if isinstance(op := node.op, ir.Scatter):
+    def _check_ahead(self, patches: set[ir.Node]) -> None:
+        """Move the checks of indices out of partial writes, and out of what follows from them.
+
+        Such a write is made straight in the caller's memory only if nothing after it can fail.
+        """
+        following = set(patches)
+        for node in self.nodes.copy() if patches else ():
+            if node not in patches and following.isdisjoint(ref.node for ref in node.inputs):
+                continue
+            following.add(node)
+            if not isinstance(op := node.op, (ir.Gather, ir.Scatter)):
+                continue
             self.label = node.label
-            for index, (size, _) in zip(node.inputs[2:], op.axes, strict=True):
+            for index, (size, _) in zip(ir.indexed_operands(node, op)[2], op.axes, strict=True):
                 ends = (self.number(end, dtypes.int64) for end in (-size * op.wraps, size))
                 inputs = [index, *(end.expanded(index.shape) for end in ends)]
                 fits = self.map(ir.Map(_IS_WITHIN, dtypes.int64), inputs, dtypes.bool_)

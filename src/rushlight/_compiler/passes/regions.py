@@ -26,6 +26,7 @@ class Load(ir.Op):
 
     choices: int = 0
     wraps: bool = False
+    can_fail: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +82,7 @@ class Region(ir.Op):
 
     @property
     def can_fail(self) -> bool:
-        return any(isinstance(node.op, Load) and node.op.choices for node in self.body)
+        return any(isinstance(node.op, Load) and node.op.can_fail for node in self.body)
 
     def needed(self) -> list[Node]:
         """The body without what only later regions read, where they make it again."""
@@ -184,7 +185,10 @@ class Body:
                 assert isinstance(node.op, ir.Gather)
                 ((choices, stride),), (table, index) = node.op.axes, node.inputs
                 inputs = [table.laid(node.shape, (stride, 1)), index]
-                load, room = Load(choices, node.op.wraps), (node.shape[1], self.lanes)
+                load, room = (
+                    Load(choices, node.op.wraps, ir.can_fail(node)),
+                    (node.shape[1], self.lanes),
+                )
                 self._loads[node] = self._add(load, inputs, room, node.dtype, node.label)
             return self._across_lanes(ref, self._loads[node])
         shape = (*ref.shape[1:], self.lanes)

@@ -8,14 +8,17 @@ the way. Whatever else reads a region's value waits for the next stage.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter, defaultdict
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import COPY, Node, Ref
+from rushlight._compiler.ir.builder import place
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
 from rushlight._compiler.passes.staging import Edge, settle, worth_remaking
 from rushlight.core import dtypes
+from rushlight.core.geometry import Shape
 from rushlight.core.symbolic import hint, is_symbolic, quotient
 from rushlight.primitives import pointwise
 
@@ -34,13 +37,17 @@ _MAX_SPREAD = 4160  # elements of a row sum that each take a whole vector until 
 def _terms_by_product(program: ir.Program) -> dict[Node, int]:
     """For each matrix product, how many are added up with it, itself included."""
     sums = {node: [node] for node in program.nodes if isinstance(node.op, ir.Product)}
-    counts = dict.fromkeys(sums, 1)
     for node in program.nodes:
         if ir.formula_of(node) is pointwise.add.formula:
-            terms = [each for ref in node.inputs if ref.is_whole for each in sums.pop(ref.node, ())]
-            counts.update(dict.fromkeys(terms, len(terms)))
-            sums[node] = terms
-    return counts
+            sides = (sums.pop(ref.node, []) if ref.is_whole else [] for ref in node.inputs)
+            fewer, sums[node] = sorted(sides, key=len)
+            sums[node] += fewer
+    return {product: len(terms) for terms in sums.values() for product in terms}
+
+
+@functools.lru_cache(maxsize=1024)
+def _stays_in_row(whole: Shape, rows: int, offset: int, shape: Shape, strides: Shape) -> bool:
+    return stays_in_row(place(offset, shape, strides, dtypes.uint8), math.prod(whole) // rows)
 
 
 class _Sources:
@@ -127,7 +134,7 @@ class _Tiler:
         region = self.region_of.get(ref.node)
         if region is None or region.rows != rows or ref.dtype is not ref.node.dtype:
             return False
-        return stays_in_row(ref, ref.node.numel // rows)
+        return _stays_in_row(ref.node.shape, rows, *ref[1:4])
 
     def _join_region(self, node: Node) -> bool:
         op, inputs = node.op, node.inputs

@@ -80,6 +80,20 @@ class Found(NamedTuple):
         built = self.built
         return bool(built and live.keys() <= built.outputs.keys() and not built.broken_by(segment))
 
+    @property
+    def obstacle(self) -> str:
+        """Why no code can run it."""
+        demand = self.family.demand
+        if self.built is not None:
+            return "a number that had been constant changed, or another result was kept"
+        if self.family.builds:
+            return "sizes changed in a way that the built code does not cover"
+        if demand.sightings < 0:
+            return "no code can be built for these operations"
+        if demand.sightings < _SIGHTINGS_BEFORE_BUILD:
+            return "the operations are new, or differ each time, as in a loop of changing length"
+        return "the operations have not recurred enough to pay for a build"
+
 
 class Lookup:
     def __init__(self) -> None:

@@ -23,7 +23,7 @@ from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Segment, is_dear_to_copy
 from rushlight._compiler.capture.deferred.signals import Signals
 from rushlight._compiler.capture.deferred.survey import Seeds
-from rushlight.core import deferral, hardware, mutation, routing, tensor_base
+from rushlight.core import accounting, deferral, hardware, mutation, routing, tensor_base
 from rushlight.core.devices import CPU
 from rushlight.core.patterns import erase
 from rushlight.core.primitive import Plan, Rule, quiet
@@ -38,8 +38,11 @@ from rushlight.primitives import copies
 _ROUTINE, _CAREFUL, _AT_ONCE = 1, 2, 3
 _EXACT = 2**53  # numbers reach built code as float64
 # After this many flushes that together gained nothing, kernels run at once for a number of reads.
-_TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 8192
-_CALLS_PER_FLUSH = 512  # a longer segment counts as several, since it loses as much
+_TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 16384
+_CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
+_DRAWS = "random draws, which are made at once"
+_UNQUEUED = "operations that cannot wait, as on shared memory or on part of an older tensor"
+_PAUSED = "eager execution and its Python, since queueing gained nothing and has paused"
 _new, _empty = object.__new__, np.empty
 
 
@@ -190,7 +193,10 @@ class Queue:
 
     def _admits(self, plan: Plan, operands: Sequence[Any], target: Tensor | None = None) -> bool:
         """Whether the call may wait. If it should begin a new segment, the old one is run."""
-        plan.handling = plan.handling or _handling_of(plan)
+        if not plan.handling:
+            if not self.segment.log and not self.runner.segments:
+                accounting.name_gap("starting up, before the first operation")
+            plan.handling = _handling_of(plan)
         if plan.handling == _AT_ONCE or get_ident() != self.owner:
             return False
         segment = self.segment
@@ -215,16 +221,19 @@ class Queue:
 
     def _compute_at_once(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         self._wait_for(operands)
-        return routing.run_kernel(plan, operands)
+        with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):
+            return routing.run_kernel(plan, operands)
 
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         self._wait_for((*operands, target))
         if target._storage and type(target._storage.label) is Failure:
             target._storage.label = None
-        quiet().run(writer, target._array, *routing.arrays_of(operands))
+        with accounting.timing(_UNQUEUED):
+            quiet().run(writer, target._array, *routing.arrays_of(operands))
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
-        return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
+        with accounting.timing("repeating backward passes"):
+            return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
 
     def end_step(self) -> None:
         if self._paused_for:
@@ -270,13 +279,12 @@ class Queue:
         if self._gain > 0:
             self._pause = _FIRST_PAUSE
         elif not self.segment.log:
-            self._paused_for, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE)
+            self._paused_for, self._pause = self._pause, min(4 * self._pause, _LONGEST_PAUSE)
             self.pass_to(self.owner)
-            if self.runner.accounts is not None:
-                self.runner.accounts.pauses += 1
         self._gain, self._flushes = 0.0, 0
 
     def _count_pause(self) -> None:
+        accounting.name_gap(_PAUSED)
         self._paused_for = max(self._paused_for - 1, 0)
         if not self._paused_for:
             self.pass_to(self.owner)

@@ -3,44 +3,29 @@
 from __future__ import annotations
 
 import linecache
-import time
-from collections import Counter
 
-from rushlight._compiler.capture.deferred.runner import Accounts
-from rushlight._compiler.capture.refusal import Place
+from rushlight.core.accounting import Item, Ledger
 
-_LINES = 5
+_LINES = 3  # for each cause
+_SMALLEST_SHARE = 0.02  # of a line that is shown
 
 
-def report(accounts: Accounts) -> str:
-    total, seconds = time.perf_counter() - accounts.began, accounts.seconds
-
-    def ran(how: str) -> str:
-        return f"{accounts.calls[how]:,} operations in {accounts.segments[how]:,} flushes"
-
-    rows = [
-        (seconds["built"], f"built code: {ran('built')}"),
-        (seconds["eager"], f"eager kernels: {ran('eager')}"),
-        (seconds["building"], f"building: {accounts.segments['building']:,} of the segments"),
-        (
-            total - sum(seconds.values()),
-            "the rest: Python, compiled functions, and what ran at once",
-        ),
+def report(ledger: Ledger) -> str:
+    total = sum(ledger.seconds.values())
+    causes: dict[str, list[Item]] = {}
+    for item in sorted(ledger.seconds, key=ledger.seconds.__getitem__, reverse=True):
+        causes.setdefault(item[0], []).append(item)
+    spent = {cause: sum(map(ledger.seconds.__getitem__, causes[cause])) for cause in causes}
+    lines = [
+        f"rushlight: where {total:.2f} s went",
+        f"{'share':>8}{'times':>9}  cause, and its lines",
     ]
-    lines = [f"rushlight: where {total:.2f} s went"]
-    lines += [f"{spent / total:>8.1%}  {what}" for spent, what in rows]
-    if accounts.pauses:
-        lines.append(
-            f"Pauses: {accounts.pauses:,}. While segments are short or do not recur, "
-            "operations run at once."
-        )
-    flushes: Counter[Place] = Counter()
-    for (place, _), count in accounts.flushes.items():
-        flushes[place] += count
-    if flushes:
-        lines += ["", f"{'flushes':>8}{'built':>8}  lines that flush most"]
-    for (file, line), count in flushes.most_common(_LINES):
-        built = accounts.flushes[(file, line), "built"] / max(count, 1)
-        source = linecache.getline(file, line).strip()
-        lines.append(f"{count:>8,}{built:>8.0%}  {file}:{line}  {source}".rstrip())
+    for cause in sorted(spent, key=spent.__getitem__, reverse=True):
+        count = sum(ledger.counts[item] for item in causes[cause])
+        lines.append(f"{spent[cause] / total:>8.1%}{count:>9,}  {cause}")
+        for item in causes[cause][:_LINES]:
+            (file, line), share = item[1], ledger.seconds[item] / total
+            source = linecache.getline(file, line).strip()
+            if source and share >= _SMALLEST_SHARE:
+                lines.append(f"{'':>21}{share:.0%} at {file}:{line}  {source}")
     return "\n".join(lines)

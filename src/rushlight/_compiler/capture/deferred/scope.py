@@ -12,8 +12,7 @@ from collections.abc import Iterator
 
 from rushlight._backends.native import runtime
 from rushlight._compiler.capture.deferred.queue import Queue
-from rushlight._compiler.capture.deferred.runner import Accounts
-from rushlight.core import deferral
+from rushlight.core import accounting, deferral
 
 queue = Queue()
 _claiming = threading.Lock()
@@ -56,7 +55,7 @@ def deferred(enabled: bool = True) -> Iterator[None]:
 def defer_whole_program() -> None:
     """For the main thread, from now until the process ends."""
     if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing
-        queue.runner.accounts = Accounts()
+        accounting.ledger = accounting.Ledger()
     queue.pass_to(threading.main_thread().ident)
     runtime.prepare("core")
     atexit.register(_finish)
@@ -70,11 +69,12 @@ def _finish() -> None:
         for stream in (sys.stdout, sys.stderr):
             stream.flush()
         os._exit(1)  # Python would ignore the error, and report success
-    if queue.runner.accounts is not None:
+    if accounting.ledger is not None:
         from rushlight._compiler.capture.deferred.report import report
 
+        accounting.name_gap("Python after the last read")
         sys.stdout.flush()
-        print(report(queue.runner.accounts), file=sys.stderr)
+        print(report(accounting.ledger), file=sys.stderr)
 
 
 def _before_fork() -> None:
@@ -88,7 +88,7 @@ def _in_child() -> None:
     global _claiming
     _claiming, queue.lock = threading.Lock(), threading.RLock()
     queue.signals.depth = 0
-    queue.late_error = queue.flusher = queue.runner.accounts = None
+    queue.late_error = queue.flusher = accounting.ledger = None
     if queue.owner != threading.get_ident():
         queue.pass_to(None)
 

@@ -107,6 +107,7 @@ class Trace(dict[tuple[int, int], Visit]):
         entry, previous = id(sys._getframe()), sys.gettrace()
 
         is_unwatched = False
+        trusted: dict[int, CodeType] = {}  # code that was met before, and is not traced
 
         def unwatched(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal is_unwatched
@@ -114,7 +115,7 @@ class Trace(dict[tuple[int, int], Visit]):
             return unwatched
 
         def on_call(frame: FrameType, event: str, argument: Any) -> Any:
-            if is_unwatched:
+            if is_unwatched or id(frame.f_code) in trusted:
                 return None
             if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
                 return unwatched(frame, event, argument)  # a lazy import, which is not repeated
@@ -127,6 +128,8 @@ class Trace(dict[tuple[int, int], Visit]):
                         return unwatched(frame, event, argument)
                     self.optimizes = True
                     self.reads_settings |= mark is marks.Tracing.READS_SETTINGS
+                if frame.f_code is not _IMPORT:
+                    trusted[id(frame.f_code)] = frame.f_code
                 return None
             is_for_the_library = id(caller) != entry and not (caller and caller.f_trace)
             is_a_finder = caller and caller.f_code.co_filename == _IMPORT.co_filename

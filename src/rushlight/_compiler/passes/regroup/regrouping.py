@@ -10,20 +10,26 @@ from rushlight._compiler import ir
 from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
-from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols
+from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols, TooManyTerms
 from rushlight.core.symbolic import hint
 
 _POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
 _MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93
+# In a long program of small operations, the passes would take longer than they could ever save.
+_FEW_NODES, _MIN_WORK_PER_NODE = 2000, 2**14
 
 
 def regrouped(program: ir.Program) -> ir.Program:
     """The program itself, or one that fails where they might differ by more than rounding."""
     program = contracted(program)
     before = work(program)
-    if before < _MIN_WORK or not _repeats_an_operand(program):
+    least = max(_MIN_WORK, _MIN_WORK_PER_NODE * (len(program.nodes) - _FEW_NODES))
+    if before < least or not _repeats_an_operand(program):
         return program
-    symbols = Symbols(program)
+    try:
+        symbols = Symbols(program)
+    except TooManyTerms:
+        return program
     kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]
     roots = [symbols.of(node) for node in kept]
     merge(symbols, roots)

@@ -29,6 +29,7 @@ from rushlight.primitives import pointwise
 MIN_ROWS = 16
 ONE: Polynomial = {(): 1}
 _MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 256, 16, 2**20
+_TERMS_PER_NODE, _SPARE_TERMS = 8, 2**15
 _MAX_LITERAL = 64  # larger constants, and fractions, are atoms
 _MAX_COLUMNS = 8  # of a tensor that is seen as a sum of its columns
 
@@ -58,6 +59,10 @@ class RowSum(ir.Op):
     rows: int
 
 
+class TooManyTerms(Exception):
+    """Running sums, as of an unrolled solver, grow at each step and would be slow to regroup."""
+
+
 class Symbols:
     """An atom is a reference to a symbol. `of` has the symbol that holds each node's value."""
 
@@ -71,8 +76,11 @@ class Symbols:
         self._spans: defaultdict[Any, Span[int]] = defaultdict(Span)
         self._values: dict[Node, Polynomial] = {}
         self._symbols: dict[Node, Node] = {}
+        room = _SPARE_TERMS
         for node in program.nodes:
             value = self._polynomial(node)
+            if (room := room + _TERMS_PER_NODE - len(value or ())) < 0:
+                raise TooManyTerms
             if not value or not self.is_derived(value):
                 self._symbols[node] = self._copy_of(node)
             self._values[node] = value or self.single(self._symbols[node].whole())
