@@ -49,3 +49,18 @@ def assert_replay_agrees(function, make_args, fast=None, **tolerances):
         assert bool(runs) == (each is function)
     assert_close(*outcomes, equal_nan=True, **tolerances)
     return fast
+
+
+def assert_sizes_agree(function, make_args, sizes, fast=None, **tolerances):
+    """One call for each size, against eager. Gives how many of them ran no Python."""
+    fast, replays = fast or rl.compile(function), 0
+    for seed, size in enumerate(sizes):
+        outcomes = []
+        for each in (fast, function):
+            rl.manual_seed(seed)
+            args = make_args(size)
+            with body_runs(function) as runs:
+                outcomes.append((each(*args), args, rl.rand(1)))
+            replays += not runs
+        assert_close(*outcomes, equal_nan=True, check_stride=True, **tolerances)
+    return replays

@@ -1,6 +1,7 @@
 """`explain` says what was built, where the time goes and why calls ran eagerly."""
 
 import functools
+import math
 import re
 
 import pytest
@@ -18,7 +19,7 @@ def shares(report, indent):
 
 def test_kernels_share_the_time_and_those_without_c_are_named():
     def function(x, w):
-        return (x @ w).tanh().sort(1).values.sum()
+        return (x @ w).tanh()[:200].sort(1).values.sum()
 
     args = rl.randn(3000, 32), rl.randn(32, 32)
     fast = replayed(function, lambda: args)
@@ -43,8 +44,8 @@ def test_the_line_that_prevents_replay_is_named():
         fast(rl.ones(3))
     report = rl.explain(fast)
     line = function.__code__.co_firstlineno + 1
-    assert "10 calls, 0 replayed" in report and "Nothing has been compiled" in report
-    assert re.search(rf"(9|10)  at .*test_explanation.py:{line} it reads", report)
+    assert re.search("10 calls in .*, 0 replayed", report) and "Nothing has been compiled" in report
+    assert re.search(rf"(9|10)  eager: at .*test_explanation.py:{line} it reads", report)
 
 
 def test_what_changed_a_failed_check_and_a_transform_are_named():
@@ -59,6 +60,25 @@ def test_what_changed_a_failed_check_and_a_transform_are_named():
     rl.vmap(fast, (0, None, None))(rl.ones(2, 3), index, 2.0)
     for part in ("it finds `scale` changed", "a check on values failed", "under a transform"):
         assert part in rl.explain(fast)
+
+
+@pytest.mark.filterwarnings("ignore::rushlight.compiler.CompileWarning")
+def test_sizes_that_change_are_named_and_so_is_the_line_that_pins_one():
+    def function(x, is_pinned):
+        y = x[x > 0].sum()
+        return y * math.log(len(x)) if is_pinned else y
+
+    for is_pinned in (False, True):
+        fast = rl.compile(function)
+        for size in range(20, 50):
+            fast(rl.arange(size) - 3.0, is_pinned)
+        report, line = rl.explain(fast), function.__code__.co_firstlineno
+        if is_pinned:
+            assert f"py:{line + 2} it needs a size that changes as a plain number" in report
+        else:
+            assert f"n0 is `x.size(0)`, n1 is read at {__file__}:{line + 1}" in report
+        causes = re.findall(r"([\d.]+)%", report.split("where the time went")[1].split("\n\n")[0])
+        assert sum(map(float, causes)) == pytest.approx(100, abs=0.5)
 
 
 def test_modules_their_backward_methods_and_decorated_functions():

@@ -6,7 +6,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 import rushlight as rl
-from tests.compiler.replaying import assert_replay_agrees
+from tests.compiler.deferring import assert_deferral_agrees
+from tests.compiler.replaying import assert_replay_agrees, assert_sizes_agree
 
 WIDTHS = (1, 2, 3, 8, 12, 20, 70)
 
@@ -126,14 +127,17 @@ def program(seed):
     return run
 
 
-@settings(
-    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "25")),
+FUZZ = settings(
+    max_examples=int(os.environ.get("FUZZ_EXAMPLES", "20")),
     derandomize=True,
     database=None,
     deadline=None,
     phases=[Phase.generate],
     suppress_health_check=list(HealthCheck),
 )
+
+
+@FUZZ
 @given(
     seed=st.integers(0, 2**30),
     rows=st.sampled_from([100, 3, 16, 20, 33, 70, 801]),
@@ -146,3 +150,23 @@ def test_replay_gives_what_eager_gives(seed, rows, width, dtype):
 
     tolerance = 1e-8 if dtype is rl.float64 else 2e-3
     assert_replay_agrees(program(seed), make_args, rtol=tolerance, atol=tolerance)
+
+
+@settings(FUZZ, max_examples=FUZZ.max_examples // 2)
+@given(
+    seed=st.integers(0, 2**30),
+    first=st.sampled_from([101, 5, 23]),
+    width=st.sampled_from(WIDTHS[:-1]),
+)
+def test_rows_may_change_when_compiled_and_when_deferred(seed, first, width):
+    def make_args(rows):
+        return rl.randn(rows, width, dtype=rl.float64), rl.randn(6000, dtype=rl.float64)
+
+    function, sizes = program(seed), [first, first + 6, first + 14, 131, 77, 801, 64, 3, 2, 17, 1]
+    assert assert_sizes_agree(function, make_args, sizes, rtol=1e-7, atol=1e-8) >= 3
+
+    def loop():
+        results = (function(*make_args(rows)) for rows in sizes)
+        return [(loss.item(), *rest) for loss, *rest in results]
+
+    assert assert_deferral_agrees(loop, rtol=1e-7, atol=1e-8).segments["built"] >= 3

@@ -4,10 +4,11 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
+from rushlight._compiler.capture.function import compiled_behind
 from rushlight.compiler import CompileWarning
 from rushlight.testing import assert_close
-from tests.compiler.deferring import counted
-from tests.compiler.replaying import body_runs, replayed
+from tests.compiler.deferring import assert_deferral_agrees, counted
+from tests.compiler.replaying import assert_sizes_agree, body_runs, replayed
 
 
 def slope(y, x):
@@ -160,3 +161,27 @@ def test_a_step_on_two_gpus_warns_and_runs(second_gpu):
     fast, x = rl.compile(lambda x: (x.cuda(1) * 2).cuda(0) + x), rl.ones(3, device="cuda")
     with pytest.warns(CompileWarning, match="one GPU"):
         assert all(fast(x).tolist() == [3] * 3 for _ in range(8))
+
+
+def test_sizes_may_change_compiled_and_deferred():
+    weight = rl.randn(3, 5, device="cuda")
+
+    def function(x):
+        x = x.cuda().requires_grad_()
+        y = (x[x[:, 0] > -1] @ weight).softmax(0).amax(1) + rl.rand((), device="cuda")
+        return (slope(y * rl.arange(len(y), device="cuda"), x) / len(x)).detach().cpu()
+
+    sizes, make_args = [20, 31, 25, 300, 9, 64], lambda size: [rl.randn(size, 3)]
+    assert assert_sizes_agree(function, make_args, sizes) >= 3
+    program = lambda: [function(*make_args(size)).tolist() for size in sizes]
+    assert assert_deferral_agrees(program, rtol=1e-4, atol=1e-5).segments["built"] >= 3
+
+
+def test_only_the_latest_recordings_keep_their_arenas(monkeypatch):
+    monkeypatch.setattr("rushlight._compiler.cache._KEPT_BYTES", 0)
+    function = lambda x: (y := x.exp()).flip(0).sum() + y.amax()
+    fast = rl.compile(function, dynamic=False)
+    for size in (50, 51, 52, 53, 50):
+        replayed(function, lambda size=size: [rl.ones(size, device="cuda")], fast)
+    entries = compiled_behind(fast).cache.entries
+    assert [bool(x.executable._program._kept) for x in entries] == [True, True, False, False]

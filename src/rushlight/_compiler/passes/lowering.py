@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import math
+from collections import Counter
 from collections.abc import Callable, Set
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from rushlight.core.patterns import has_symbols
 from rushlight.core.primitive import Plan, Primitive, Rule
 from rushlight.core.scalars import Formula
 from rushlight.core.spec import Spec
-from rushlight.core.symbolic import Symbolic, hint, is_symbolic
+from rushlight.core.symbolic import Symbolic, hint, is_symbolic, split
 from rushlight.primitives import (
     convolution,
     copies,
@@ -73,11 +74,47 @@ class Lowering(Builder):
 
     def lower(self) -> ir.Program:
         values, recorded = self.values, self.recorded
+        in_place = self._scatters_into_views()
         for value in recorded.values:
-            values[value] = self.convert(value)
+            if isinstance(value, graph.Store) and value.source.value in in_place:
+                values[value] = self._scatter_into(value.target, value.source.value)
+            elif value not in in_place:
+                values[value] = self.convert(value)
         commits = {values[old].node: values[new] for old, new in recorded.commits.items()}
         self._check_ahead({x for old, new in commits.items() for x in ir.patches(old, new.node)})
         return self.program([values[value] for value, _ in recorded.outputs], commits)
+
+    def _scatters_into_views(self) -> set[graph.Value | None]:
+        """The scatters whose only use is to be written back to a view that they were given."""
+        values = self.recorded.values
+        uses = Counter(window.value for value in values for window in graph.windows_of(value))
+        uses.update(value for value, _ in self.recorded.outputs)
+        found: set[graph.Value | None] = set()
+        for store in (value for value in values if isinstance(value, graph.Store)):
+            call, spec = store.source.value, store.target.spec
+            if (
+                isinstance(call, graph.Call)
+                and call.plan.primitive in _SCATTERS
+                and uses[call] == 1
+            ):
+                is_ours = self.rule_for(call.plan.primitive) is RULES[call.plan.primitive]
+                is_plain = is_ours and is_filled(call.plan) and spec.dtype in self.arithmetic
+                if is_plain and call.operands[0] == store.target:
+                    found.add(call)
+        return found
+
+    def _scatter_into(self, target: Window, call: graph.Value | None) -> Ref:
+        assert isinstance(call, graph.Call) and target.value is not None
+        spec, old, plan = target.spec, self.values[target.value], call.plan
+        self.label, size = plan.primitive.name, spec.dtype.itemsize
+        count, rest = split(math.prod(old.shape) * old.dtype.itemsize, size)
+        if is_symbolic(rest) or rest:  # an input that tensors of different dtypes share
+            self.values[call] = self.convert(call)
+            return self._store(target, Window(call, 0, plan.spec))
+        whole = self.read(Window(target.value, 0, spec.fresh((count,))))
+        where = place(target.offset // size, spec.shape, spec.strides, spec.dtype)
+        refs = map(self.read, call.operands[1:])
+        return _SCATTERS[plan.primitive](self, whole, where, *refs, *plan.params)
 
     def _check_ahead(self, patches: set[ir.Node]) -> None:
         """Move the checks of indices out of partial writes, and out of what follows from them.
@@ -335,17 +372,12 @@ def _gathered(b: Builder, indexed: Indexed, wraps: bool) -> Ref:
 
 
 def _scattered(
-    b: Builder, plan: Plan, x: Ref, indexed: Indexed, source: Ref, wraps: bool, accumulate: bool
+    b: Builder, base: Ref, indexed: Indexed, source: Ref, wraps: bool, accumulate: bool
 ) -> Ref:
     held, indices, axes = indexed
     (target, *refs), _ = ir.coalesce([held, source.expanded(held.shape), *indices])
-    inputs = [*ir.coalesce([in_memory_order(x, plan.spec)])[0], *refs]
-    op = ir.Scatter(target, axes, wraps, accumulate)
-    return b.node(op, inputs, (plan.spec.numel,), x.dtype).whole()
-
-
-def _result_place(plan: Plan) -> Ref:
-    return place(0, plan.spec.shape, plan.spec.strides, plan.spec.dtype)
+    op, inputs = ir.Scatter(target, axes, wraps, accumulate), [*ir.coalesce([base])[0], *refs]
+    return b.node(op, inputs, (math.prod(base.shape),), base.dtype).whole()
 
 
 def _index(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
@@ -353,19 +385,29 @@ def _index(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
     return _gathered(b, _subscripted(x, indices, dim), wraps)
 
 
-def _index_put(b: Builder, plan: Plan, x: Ref, values: Ref, *rest: Any) -> Ref:
+# A scatter's rule takes all the memory that it makes anew, and the place in that of its tensor.
+
+
+def _index_put(b: Builder, base: Ref, where: Ref, values: Ref, *rest: Any) -> Ref:
     *indices, dim, wraps, accumulate = rest
-    indexed = _subscripted(_result_place(plan), indices, dim)
-    return _scattered(b, plan, x, indexed, values, wraps, accumulate)
+    return _scattered(b, base, _subscripted(where, indices, dim), values, wraps, accumulate)
 
 
 def _scatter(
-    b: Builder, plan: Plan, x: Ref, index: Ref, source: Ref, dim: int, accumulate: bool
+    b: Builder, base: Ref, where: Ref, index: Ref, source: Ref, dim: int, accumulate: bool
 ) -> Ref:
-    indexed = _elementwise(_result_place(plan), index, dim)
-    return _scattered(b, plan, x, indexed, source, False, accumulate)
+    return _scattered(b, base, _elementwise(where, index, dim), source, False, accumulate)
 
 
+def _into_a_copy(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
+    where = place(0, plan.spec.shape, plan.spec.strides, plan.spec.dtype)
+    return _SCATTERS[plan.primitive](b, in_memory_order(x, plan.spec), where, *rest)
+
+
+_SCATTERS: dict[Primitive, Callable[..., Ref]] = {
+    indexing.index_put: _index_put,
+    indexing.scatter: _scatter,
+}
 # These only move bits, so within one dtype they need no arithmetic on it.
 _MOVES: dict[Primitive, Callable[..., Ref | None]] = {
     copies.full: lambda b, plan, value, spec: _copy(b, plan, value),
@@ -389,9 +431,9 @@ RULES: dict[Primitive, Callable[..., Ref | None]] = {
     convolution.to_weight: _convolution,
     pooling.argmax_pool: _argmax_pool,
     indexing.index: _index,
-    indexing.index_put: _index_put,
+    indexing.index_put: _into_a_copy,
     indexing.gather: lambda b, plan, x, index, dim: _gathered(
         b, _elementwise(x, index, dim), False
     ),
-    indexing.scatter: _scatter,
+    indexing.scatter: _into_a_copy,
 }

@@ -16,6 +16,7 @@ from rushlight._compiler.passes.regions import Region
 from rushlight.core.symbolic import hint, is_symbolic
 
 _MAX_STEP, _MIN_WORK = 2**18, 2**18  # operations, in one step and in all the copies together
+_MAX_HELD, _MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each
 _MAX_ROUNDS = 4
 
 
@@ -93,6 +94,10 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
     needed = results | {ref.node for step in after for ref in step.reads}
     reads = [x for each in lists for step in each for x in step.reads if x.node not in strand_of]
     writes = [node for node in strand_of if node in needed]
+    # All that the copies read and make is held at once, which an unrolled loop would not need.
+    held = {x.node for x in reads if not isinstance(x.node.op, ir.Argument)} | {*writes} - results
+    if sum(hint(node.numel) for node in held) > max(_MAX_HELD, sum(loads) // _MIN_REUSE):
+        return None
     together = Node(Strands(lists), reads, (0,), writes[0].dtype)
     return [*before, Step([together], (0,), 0, reads, writes), *after]
 

@@ -8,6 +8,7 @@ the way. Whatever else reads a region's value waits for the next stage.
 
 from __future__ import annotations
 
+import bisect
 import functools
 import math
 from collections import Counter, defaultdict
@@ -55,7 +56,8 @@ class _Sources:
 
     def __init__(self) -> None:
         self._known: set[Node] = set()
-        self._stage = self._nbytes = self._largest = 0
+        self.stages = [0]  # at which they are made
+        self._nbytes = self._largest = 0
 
     def first_stage(self, node: Node, last_stage: int) -> int:
         if not self._known.issuperset(ref.node for ref in node.inputs):
@@ -63,12 +65,13 @@ class _Sources:
         self._known.add(node)
         if isinstance(node.op, (ir.Argument, ir.Data)):
             return 0
-        if last_stage > self._stage:
+        if last_stage > self.stages[-1]:
             self._nbytes += (nbytes := hint(node.nbytes))
             self._largest = max(self._largest, nbytes)
             if self._nbytes > max(_AHEAD_BYTES, _AHEAD_VALUES * self._largest):
-                self._stage, self._nbytes, self._largest = last_stage, 0, 0
-        return self._stage
+                self.stages.append(last_stage)
+                self._nbytes = self._largest = 0
+        return self.stages[-1]
 
 
 class _Tiler:
@@ -232,9 +235,14 @@ class _Tiler:
         """Choose each member's region, among those that have its rows."""
         homes = self.region_of | self.summed_in
         stage = {node: ready - (node in homes) for node, ready in self.ready.items()}
-        stages: defaultdict[int, list[int]] = defaultdict(list)
+
+        def kin(region: Region) -> tuple[int, int]:
+            """Work that moved past the making of sources would keep the earlier ones alive."""
+            return region.rows, bisect.bisect(self._sources.stages, region.stage)
+
+        stages: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for region in self._regions_in_order():
-            stages[region.rows].append(region.stage)
+            stages[kin(region)].append(region.stage)
         edges = {}
         for node in self.program.nodes:
             refs = self.row_inputs.get(node, [])
@@ -248,7 +256,7 @@ class _Tiler:
             ]
         members = [node for node in self.program.nodes if node in homes]
         if len(self.regions) > len(stages):
-            settle(stage, edges, {node: stages[homes[node].rows] for node in members})
+            settle(stage, edges, {node: stages[kin(homes[node])] for node in members})
             self.remade = worth_remaking(stage, edges, members)
         for node in members:
             first = self.row_inputs[node][0]

@@ -1,8 +1,10 @@
 import math
+from unittest import mock
 
 import pytest
 
 import rushlight as rl
+from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.scope import queue
 from tests.compiler.deferring import assert_deferral_agrees, counted, network
 
@@ -76,3 +78,50 @@ def test_reset_forgets_what_was_built():
         assert queue.runner.lookup.cache.entries
         rl.compiler.reset()
         assert not queue.runner.lookup.cache.entries
+
+
+def on_forces(model, size):
+    x = rl.randn(size, 3, requires_grad=True)
+    source, target = ((x[:, None] - x).square().sum(-1) < 2).nonzero(as_tuple=True)
+    energy = x.new_zeros(len(x), 1).index_add(0, target, model(x[source] - x[target] / 2))
+    return rl.autograd.grad(energy.sum(), x, create_graph=True)[0].square().sum() / len(x)
+
+
+def on_differences(model, size):
+    y = model(rl.randn(2, size, 3))
+    return rl.cat([y[:, 1:] - y[:, :-1], y[:, -1:]], 1).softmax(1)[:, 0].mean()
+
+
+def on_a_mask(model, size):
+    y = model(rl.randn(size + 30, 3))
+    y = y[rl.rand(len(y)) < 0.7].clone()
+    y[-1] *= 2
+    return y.var()
+
+
+@pytest.mark.parametrize("loss_of", [on_forces, on_differences, on_a_mask])
+def test_segments_and_their_backward_passes_are_found_whatever_their_sizes(loss_of, monkeypatch):
+    def program():
+        model, losses = network(), []
+        optimizer = rl.optim.SGD(model.parameters(), lr=1e-4)
+        for size in rl.randint(10, 60, (40,)).tolist():
+            optimizer.zero_grad()
+            (loss := loss_of(model, size)).backward()
+            optimizer.step()
+            losses.append(loss.item())
+        return losses, list(model.parameters())
+
+    spy = mock.Mock(wraps=Passes._by_the_engine)
+    monkeypatch.setattr(Passes, "_by_the_engine", lambda *args: spy(*args))
+    segments = assert_deferral_agrees(program, rtol=1e-4, atol=1e-5).segments
+    assert segments["building"] <= 3 and segments["eager"] <= 10 and spy.call_count == 1
+
+
+def test_sizes_that_stop_agreeing_get_new_code():
+    def program():
+        sizes = (
+            [(n, n) for n in range(5, 12)] + [(n, 40 - n * n % 7) for n in range(5, 12)] + [(1, 0)]
+        )
+        return [(rl.ones(n, 1) * rl.arange(m)).sum(1).tolist() for n, m in sizes]
+
+    assert assert_deferral_agrees(program).segments["building"] == 2

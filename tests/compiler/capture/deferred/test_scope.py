@@ -1,3 +1,4 @@
+import re
 import warnings
 
 import pytest
@@ -113,6 +114,9 @@ def test_the_flags_end_with_a_summary(tmp_path):
     source = "import sys; from rushlight.tools.cli import main; main(sys.argv[1:])"
     output, errors = start(source, "run", "--compile", "--explain", str(script)).communicate()
     assert output.split() == [f"{2.0**18 * step}" for step in range(20)]
-    assert "built code: 54 operations in 18 flushes" in errors
+    assert re.search(r" 18  built code\n", errors) and "eager kernels, since the op" in errors
+    assert sum(map(float, re.findall(r"^ +([\d.]+)% +\d", errors, re.M))) == pytest.approx(
+        100, abs=1
+    )
     assert "train.py:3  print(" in errors
     assert "add that" in start(source, "run", "--explain", str(script)).communicate()[1]

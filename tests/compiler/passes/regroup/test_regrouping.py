@@ -12,7 +12,7 @@ from rushlight._compiler import ir
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
 from tests.backends.cpu.test_random_programs import Chooser, program
-from tests.compiler.replaying import assert_replay_agrees, body_runs, replayed
+from tests.compiler.replaying import assert_replay_agrees, assert_sizes_agree, body_runs, replayed
 
 FUZZ = settings(
     max_examples=int(os.environ.get("FUZZ_EXAMPLES", "12")),
@@ -93,6 +93,13 @@ def test_nested_reverse_mode_needs_as_few_products_as_forward_mode(programs, nam
     step = training(equation, [LAYERS[name]] * 2)
     assert_replay_agrees(step, lambda: arguments(300, 24, 2, rl.float64), rtol=1e-9, atol=1e-11)
     assert products_per_layer(programs[-1], 24, 2) <= most
+
+
+def test_regrouping_is_as_good_when_the_rows_change(programs):
+    step, sizes = training(burgers, [LAYERS["tanh"]] * 2), [300, 411, 333, 2, 65, 900]
+    make_args = lambda rows: arguments(rows, 24, 2, rl.float64)
+    assert assert_sizes_agree(step, make_args, sizes, rtol=1e-9, atol=1e-11) == 4
+    assert len(programs) == 1 and products_per_layer(programs[0], 24, 2) <= 10
 
 
 def random_equation(seed):

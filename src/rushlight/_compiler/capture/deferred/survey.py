@@ -108,7 +108,10 @@ class Survey:
         self._add_sized(node.spec)
         if type(node) is Leaf:
             tensor = node.variable
-            if tensor is None or tensor._node is not node or tensor._spec is not node.spec:
+            self._form.append(tensor is None)
+            if tensor is None:  # the program has let go of it, so it needs no gradient
+                return
+            if tensor._node is not node or tensor._spec is not node.spec:
                 raise Unusual
             self.leaves.append((node, tensor))
         elif type(node) is WriteThroughView:
