@@ -50,7 +50,7 @@ def _allocate_apart(steps, owner, locations, slot, start=0):
         if owner[node] not in locations:
             offset = gaps[-1][-1]
             locations[node] = Location(slot, offset)
-            gaps.append((slot, offset + node.nbytes, aligned(offset + node.nbytes) + GAP))
+            gaps.append((slot, offset + node.nbytes, offset + aligned(node.nbytes) + GAP))
         locations[node] = locations[owner[node]]
     return gaps[-1][-1]
 
@@ -114,6 +114,16 @@ def _without_slack(aligned_block):
     return types.FunctionType(exact_block.__code__, vars(launch), closure=exact_block.__closure__)
 
 
+def _never_shared(workspace_for):
+    """One that another graph has used would be too large, and poisoned in the wrong places."""
+
+    def fresh(needs):
+        on_cpu._idle.clear()
+        return workspace_for(needs)
+
+    return fresh
+
+
 def install():
     _bypass_numpys_cache()
     patch, scheduler = pytest.MonkeyPatch(), schedule.CpuScheduler
@@ -124,6 +134,7 @@ def install():
         (scheduler, "_strands", _claiming_scratch),
         (launch.Table, "__init__", _fenced_table),
         (launch.Settings, "__init__", _with_gap),
+        (on_cpu, "_workspace_for", _never_shared),
         *[(module, "aligned_block", _without_slack) for module in (launch, eager, on_cpu)],
     ]:
         patch.setattr(holder, name, wrapped(getattr(holder, name)))

@@ -70,7 +70,7 @@ class CpuScheduler(Scheduler[Launch]):
             yield memo.launch(op, operands, is_shared_out, functools.partial(_write, node=node))
 
     def _strands(self, strands: Strands, kept: set[Node]) -> Launch:
-        """The arguments are laid out as `rl_strands` in native/c/tiles.c reads them."""
+        """The arguments are laid out as `rl_strands` in tiles.c reads them."""
         lists, starts, words = [], [], len(strands.lists)
         nodes = [step.nodes[-1] for steps in strands.lists for step in steps]
         scratch = start = products.MAX_SCRATCH * any(isinstance(n.op, ir.Product) for n in nodes)
@@ -88,7 +88,7 @@ class CpuScheduler(Scheduler[Launch]):
         return Launch(function, [*starts, *lists], len(lists), scratch_bytes=scratch, label=label)
 
     def _region(self, region: Region) -> Launch:
-        """The arguments are laid out as `rl_tiles` in native/c/tiles.c reads them."""
+        """The arguments are laid out as `rl_tiles` in tiles.c reads them."""
         kept = set(region.kept.values())
         steps = fuse(region.needed(), kept)
         owner = memory.owners(steps, kept)

@@ -20,7 +20,7 @@ from rushlight.core.geometry import Size
 
 MISSING = object()
 
-# native/c/guard.c has the same two enumerations.
+# guard.c has the same two enumerations.
 Read = enum.IntEnum(
     "Read", "CONSTANT CALL_ITSELF OWNER ITEM ATTRIBUTE LIST_ITEM TUPLE_ITEM APPLY", start=0
 )
