@@ -89,6 +89,19 @@ def two_gradients(function, values):
     return [each.detach() for each in (*first, *second)]
 
 
+def with_gradients(results, tensors):
+    """The results and two orders of gradients, in a way that can be compiled."""
+    values = [each.detach() for each in results]
+    inputs = [each for each in tensors if each.requires_grad]
+    for _ in range(2):
+        loss = sum(each.abs().square().sum() for each in results if each.requires_grad)
+        if not inputs or not isinstance(loss, rl.Tensor):
+            break
+        results = rl.autograd.grad(loss, inputs, create_graph=True, materialize_grads=True)
+        values += [each.detach() for each in results]
+    return values
+
+
 def assert_agree(actual, expected):
     """Results are compared where the expected ones are finite: either mode may lose an infinity."""
     for ours, theirs in zip(leaves(actual), leaves(expected), strict=True):

@@ -8,7 +8,14 @@ import rushlight as rl
 from rushlight.testing import assert_close
 from tests.compiler.deferring import counted
 from tests.compiler.replaying import replayed
-from tests.matrix.harness import as_function, assert_agree, in_groups, needs_the_cpu, of_varying
+from tests.matrix.harness import (
+    as_function,
+    assert_agree,
+    in_groups,
+    needs_the_cpu,
+    of_varying,
+    with_gradients,
+)
 from tests.samples import SAMPLES, SPOT_SAMPLES, leaves
 
 TOLERANCES = {"float16": 4e-3, "bfloat16": 3e-2, "float32": 2e-5, "complex64": 2e-5}
@@ -25,17 +32,7 @@ CHECKS = [
 
 def outcome(sample, tensors, differentiates):
     results = [each for each in leaves(sample.call(rl, *tensors)) if isinstance(each, rl.Tensor)]
-    if not differentiates:
-        return results
-    values = [each.detach() for each in results]
-    inputs = [each for each in tensors if each.requires_grad]
-    for _ in range(2):
-        loss = sum(each.abs().square().sum() for each in results if each.requires_grad)
-        if not inputs or not isinstance(loss, rl.Tensor):
-            break
-        results = rl.autograd.grad(loss, inputs, create_graph=True, materialize_grads=True)
-        values += [each.detach() for each in results]
-    return values
+    return with_gradients(results, tensors) if differentiates else results
 
 
 def is_accepted(sample, make, differentiates):

@@ -7,7 +7,8 @@ import pytest
 
 import rushlight as rl
 from rushlight.testing import assert_close
-from tests.compiler.replaying import body_runs
+from tests.compiler.deferring import counted
+from tests.compiler.replaying import body_runs, replayed
 from tests.samples import SAMPLES, leaves
 
 REASONS = {
@@ -95,3 +96,15 @@ def test_replays_follow_a_truth_both_ways(name):
 
     calls = ([rl.full((3,), float(step % 2 * step))] for step in range(10))
     assert set(replayed_results(run, calls)) == {False, True}
+
+
+@pytest.mark.parametrize("function", [rl.bincount, rl.repeat_interleave])
+def test_negative_counts_are_refused_at_once_when_deferred_and_when_replayed(function):
+    def run(counts):
+        return function(counts)
+
+    fast, negative = replayed(run, lambda: [rl.tensor([3, 1])]), rl.tensor([5, -1])
+    with pytest.raises(RuntimeError, match="negative"):
+        fast(negative)
+    with counted(), pytest.raises(RuntimeError, match="negative"):
+        run(negative)

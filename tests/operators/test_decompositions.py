@@ -5,7 +5,7 @@ import pytest
 
 import rushlight
 from rushlight.core.dispatch import call
-from rushlight.primitives import matmul, norms, softmax
+from rushlight.primitives import matmul, norms, softmax, sorting
 from tests.operators.oracle import assert_same
 from tests.samples.table import T
 
@@ -25,3 +25,11 @@ def test_decomposition(primitive, shapes, params, dtype):
     operands = [T(*shape).tensor(rushlight, dtype, "permuted", rng) for shape in shapes]
     expected = call(primitive, *operands, *params)
     assert_same(primitive.decompose(*operands, *params), expected, strides=False)
+
+
+@pytest.mark.parametrize("sorts", [True, False])
+@pytest.mark.parametrize("shape", [(12, 2), (5, 1), (1, 3), (0, 2), (3, 0)])
+def test_runs_of_rows_are_found_column_by_column(shape, sorts):
+    rows = rushlight.tensor(np.random.default_rng(0).choice([0, 1, np.nan], shape))
+    expected = call(sorting.runs_of_rows, rows, sorts)
+    assert_same(sorting.runs_of_rows.decompose(rows, sorts), expected)

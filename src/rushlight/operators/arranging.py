@@ -22,7 +22,6 @@ from rushlight.operators._support import (
     with_a_dim,
 )
 from rushlight.operators.copying import cat, tensor_list
-from rushlight.operators.selection import searchsorted
 from rushlight.operators.shapes import flatten
 from rushlight.primitives import copies
 
@@ -76,13 +75,14 @@ def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
     if total is None:
-        total = exchange.as_size(counts.sum().clamp_min(0), "repeating by a tensor of counts")
-        copies.check(counts >= 0, RuntimeError, "repeats cannot be negative")
+        checked = counts.sum().masked_fill((counts < 0).any(), -1)  # so that one read tells both
+        if (total := exchange.as_size(checked, "repeating by a tensor of counts")) < 0:
+            raise RuntimeError("repeats cannot be negative")
     else:
         message = f"repeats cannot be negative, and must add up to output_size, {total}"
         copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message)
-    places = call_beside(counts, copies.arange, total, counts.device)
-    return searchsorted(counts.cumsum(0), places, right=True).to(counts.dtype)
+    steps = counts.new_zeros(total + 1).scatter(0, counts.cumsum(0), 1, reduce="add")
+    return steps[:total].cumsum(0, dtype=counts.dtype)
 
 
 def repeat_interleave(

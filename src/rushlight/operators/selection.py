@@ -240,18 +240,16 @@ def _distinct(
     length, axis = source.size(dim or 0), dim or 0
     rows = source.detach().movedim(axis, 0)
     rows = rows.reshape(length, math.prod(rows.shape[1:]))
-    order = call_beside(rows, copies.arange, length, rows.device)
-    for column in reversed(rows.unbind(1)) if sorts else ():
-        order = order[call(sorting.argsort, column[order], 0, False)]
-    ordered, first = rows[order], rows.new_ones(min(length, 1), dtype=dtypes.bool_)
-    is_first = call(copies.cat, first, (ordered[1:] != ordered[:-1]).any(1), 0)
+    runs = call(sorting.runs_of_rows, rows, sorts)
+    order, is_first = runs[0], runs[1]
     starts = is_first.nonzero()[:, 0]
     results = [source.index_select(axis, order[starts])]
     if return_inverse:
         inverse = order.scatter(0, order, is_first.cumsum(0) - 1)
         results.append(inverse.reshape(input.shape) if dim is None else inverse)
     if return_counts:
-        results.append(call(copies.cat, starts, starts.new_full((1,), length), 0).diff())
+        ends = call(copies.cat, starts, starts.new_full((1,), length), 0)[1:]
+        results.append(ends - starts)
     return tuple(results) if len(results) > 1 else results[0]
 
 

@@ -9,11 +9,12 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import Shape, replaced
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives import copies
 from rushlight.primitives.families import General, all_batched, require_kind
 from rushlight.primitives.reductions import reduced_shape, shared_among_ties
 
@@ -50,6 +51,33 @@ def _argtopk(x: Array, count: int, dim: int, largest: bool) -> Array:
     chosen = np.sort(parted.take(np.arange(start, start + count), dim), dim)
     order = _argsort(np.take_along_axis(x, chosen, dim), dim, largest)
     return np.take_along_axis(chosen, order, dim)
+
+
+def _runs_spec(rows: Spec, sorts: bool) -> Spec:
+    return rows.fresh((2, rows.shape[0]), dtypes.int64)
+
+
+def _runs(rows: Array, sorts: bool) -> Array:
+    rows, runs = host.widened(rows), np.ones((2, len(rows)), np.int64)
+    runs[0] = np.lexsort(rows.T[::-1]) if sorts and rows.size else np.arange(len(rows))
+    ordered = rows[runs[0]] if sorts else rows
+    runs[1, 1:] = (ordered[1:] != ordered[:-1]).any(1)
+    return runs
+
+
+def _runs_by_columns(rows: Tensor, sorts: bool) -> Tensor:
+    length = rows.shape[0]
+    order = call_beside(rows, copies.arange, length, rows.device)
+    for column in reversed(rows.unbind(1)) if sorts else ():
+        order = order[call(argsort, column[order], 0, False)]
+    ordered = rows[order]
+    differs = (ordered[1:] != ordered[:-1]).any(1).long()
+    return call(copies.cat, order, order.new_ones(min(length, 1)), differs, 0).view(2, length)
+
+
+def _batch_runs(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    samples = (call(plan.primitive, each, *plan.params)[None] for each in operands[0])
+    return call(copies.cat, *samples, 0)
 
 
 def _median_spec(x: Spec, dims: Shape) -> Spec:
@@ -142,6 +170,17 @@ def _batch_search(plan: Plan, size: int, operands: list[Any], is_batched: list[b
 
 argsort = General(
     "argsort", "x; dim, descending", spec=_argsort_spec, compute=_argsort, derivatives=[None]
+)
+# Two vectors: the positions of a matrix's rows, in order if it `sorts`, and 1 where a row then
+# differs from the one before it.
+runs_of_rows = General(
+    "runs_of_rows",
+    "rows; sorts",
+    spec=_runs_spec,
+    compute=_runs,
+    derivatives=[None],
+    batch=_batch_runs,
+    decompose=_runs_by_columns,
 )
 argtopk = General(
     "argtopk", "x; count, dim, largest", spec=_argtopk_spec, compute=_argtopk, derivatives=[None]
