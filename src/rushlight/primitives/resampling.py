@@ -1,6 +1,6 @@
 """A fixed, sparse linear map along one dimension. Average pooling and interpolation are these.
 
-A map is a small hashable description. Only the kernel turns it into a table.
+A map is a plain tuple, so that the sizes in it may be symbolic. Only the kernel makes a table.
 """
 
 from __future__ import annotations
@@ -17,23 +17,35 @@ from rushlight.arrays import host
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import replaced
 from rushlight.core.spec import Spec
+from rushlight.core.symbolic import Symbolic
 from rushlight.core.tensor_base import Array
 from rushlight.primitives.families import General
+
+Map = tuple[Any, ...]  # a subclass of `Resampling`, and then the values of its fields
 
 # BLAS beats gathering until the matrix has this many zeros for each entry, or leaves the cache.
 _SPARSEST_DENSE, _LARGEST_DENSE = 128, 1 << 20
 
 
 @dataclasses.dataclass(frozen=True)
-class Map:
+class Resampling:
     """Makes `count` values out of `length`."""
 
     length: int
     count: int
 
+    def as_map(self) -> Map:
+        return type(self), *vars(self).values()
+
     def taps(self) -> tuple[Array, Array]:
         """For each result, a row of positions and one of weights. A weight of 0 is no tap."""
         raise NotImplementedError
+
+    def _step(self, given: float | None, aligned: bool = False) -> float:
+        """How far apart the results lie. One that follows from the sizes is not given."""
+        if aligned:
+            return (self.length - 1) / (self.count - 1) if self.count > 1 else 0
+        return self.length / self.count if given is None else given
 
     def _results(self) -> Array:
         return np.arange(self.count)[:, None]
@@ -46,7 +58,7 @@ class Map:
 
 
 @dataclasses.dataclass(frozen=True)
-class WindowSums(Map):
+class WindowSums(Resampling):
     """The sums of windows that slide evenly."""
 
     width: int
@@ -59,7 +71,7 @@ class WindowSums(Map):
 
 
 @dataclasses.dataclass(frozen=True)
-class ShareSums(Map):
+class ShareSums(Resampling):
     """The sums of equal shares of the values, each rounded outwards to whole elements."""
 
     def taps(self) -> tuple[Array, Array]:
@@ -68,15 +80,26 @@ class ShareSums(Map):
 
 
 @dataclasses.dataclass(frozen=True)
-class Nearest(Map):
-    """Result `n` is the value in which `(n + offset) * step` falls."""
+class Nearest(Resampling):
+    """Result `n` is the value in which `(n + offset) * step` falls.
 
-    step: float
+    PyTorch has a kernel of its own for small images, which breaks ties another way. So this knows
+    the sum of the result's sides, if that is an image.
+    """
+
+    given_step: float | None
     offset: float
+    sides: int | None
+    is_double: bool
 
     def taps(self) -> tuple[Array, Array]:
+        step, is_small = self._step(self.given_step), self.sides is not None and self.sides <= 128
+        if is_small and not self.offset and self.count in (self.length, 2 * self.length):
+            step = self.length / self.count
+        if is_small or not self.is_double:
+            step = float(np.float32(step))
         # Single precision, as PyTorch's, decides the positions that fall on an edge.
-        at = ((self._results() + self.offset) * self.step).astype(np.float32)
+        at = ((self._results() + self.offset) * step).astype(np.float32)
         return np.minimum(at.astype(np.int64), self.length - 1), np.ones(at.shape)
 
 
@@ -104,43 +127,52 @@ _FILTERS: dict[str, tuple[int, Callable[[Array], Array]]] = {
 
 
 @dataclasses.dataclass(frozen=True)
-class Interpolation(Map):
-    """Result `n` lies at `start + n * step`. Beyond the ends, the outermost values repeat."""
+class Interpolation(Resampling):
+    """The results lie a step apart. Beyond the ends, the outermost values repeat."""
 
     filter: str
-    start: float
-    step: float
+    given_step: float | None
+    aligned: bool
 
     def taps(self) -> tuple[Array, Array]:
-        (reach, weight), at = _FILTERS[self.filter], self.start + self._results() * self.step
+        (reach, weight), step = _FILTERS[self.filter], self._step(self.given_step, self.aligned)
+        at = (0 if self.aligned else (step - 1) / 2) + self._results() * step
         positions = np.floor(at).astype(np.int64) + np.arange(1 - reach, 1 + reach)
         return positions.clip(0, self.length - 1), weight(np.abs(positions - at))
 
 
 @dataclasses.dataclass(frozen=True)
-class Antialiasing(Map):
+class Antialiasing(Resampling):
     """Interpolation whose filter widens with the step, and is cut off and rescaled at the ends."""
 
     filter: str
-    step: float
+    given_step: float | None
+    aligned: bool
 
     def taps(self) -> tuple[Array, Array]:
-        (reach, weight), stretch = _FILTERS[self.filter], max(self.step, 1)
-        at = (self._results() + 0.5) * self.step - 0.5
+        step = self._step(self.given_step, self.aligned)
+        (reach, weight), stretch = _FILTERS[self.filter], max(step, 1)
+        at = (self._results() + 0.5) * step - 0.5
         starts, ends = (np.floor(at + side * reach * stretch).astype(int) + 1 for side in (-1, 1))
         positions, is_tap = self._spans(starts, ends)
         weights = weight(np.abs(positions - at) / stretch) * is_tap
         return positions, weights / weights.sum(1, keepdims=True)
 
 
+def _count(map: Map, transposed: bool) -> int:
+    _, length, count, *_ = map
+    return length if transposed else count
+
+
 class _Table:
     """The entries of a map or of its transpose, in the order of the results that they add to."""
 
     def __init__(self, map: Map, transposed: bool, dtype: np.dtype[Any]) -> None:
-        positions, weights = map.taps()
+        kind, *fields = map
+        positions, weights = kind(*fields).taps()
         rows, taps = np.nonzero(weights)
         columns, weights = positions[rows, taps], weights[rows, taps]
-        self.count, length = (map.length, map.count) if transposed else (map.count, map.length)
+        self.count, length = _count(map, transposed), _count(map, not transposed)
         if transposed:
             order = np.argsort(columns, kind="stable")
             rows, columns, weights = columns[order], rows[order], weights[order]
@@ -175,8 +207,9 @@ _table = functools.lru_cache(maxsize=64)(_Table)
 
 
 def taps_by_result(map: Map, transposed: bool) -> tuple[Array, Array]:
-    """As `Map.taps`, also for the transpose, and with every position in range."""
-    table = _table(map, transposed, np.dtype(np.float64))
+    """As `Resampling.taps`, also for the transpose, and with every position in range."""
+    plain = tuple(each.pinned() if isinstance(each, Symbolic) else each for each in map)
+    table = _table(plain, transposed, np.dtype(np.float64))
     counts = np.diff(table.starts, append=len(table.columns))
     places = (
         np.repeat(table.rows, counts),
@@ -192,11 +225,11 @@ def taps_by_result(map: Map, transposed: bool) -> tuple[Array, Array]:
 
 
 def _spec(x: Spec, dim: int, map: Map, transposed: bool) -> Spec:
-    return x.fresh(replaced(x.shape, dim, map.length if transposed else map.count))
+    return x.fresh(replaced(x.shape, dim, _count(map, transposed)))
 
 
 def _resample(x: Array, dim: int, map: Map, transposed: bool) -> Array:
-    x, shape = host.widened(x), replaced(x.shape, dim, map.length if transposed else map.count)
+    x, shape = host.widened(x), replaced(x.shape, dim, _count(map, transposed))
     if not x.size or 0 in shape:
         return np.zeros(shape, x.dtype)
     blocks = np.ascontiguousarray(x).reshape(math.prod(shape[:dim]), x.shape[dim], -1)

@@ -8,7 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight.core.geometry import Shape
+from rushlight.core.symbolic import computed, is_symbolic
 from rushlight.core.tensor_base import Array
+
+
+def _larger(first: int, second: int) -> int:
+    gap = first - second
+    return computed(max, first, second, lowest=1) if is_symbolic(gap) else second + max(gap, 0)
 
 
 class Sliding(NamedTuple):
@@ -19,9 +25,12 @@ class Sliding(NamedTuple):
     dilation: Shape
 
     def padded_size(self, size: Shape, taps: Shape, counts: Shape) -> Shape:
-        """Room for the padding in front, the values, and whatever the last window reaches."""
+        """Room for the padding in front, the values, and whatever the last window reaches.
+
+        With a stride, a remainder decides which reaches further, and that is not worth a guard.
+        """
         return tuple(
-            max(padding + length, (count - 1) * stride + (width - 1) * dilation + 1)
+            _larger(padding + length, (count - 1) * stride + (width - 1) * dilation + 1)
             for length, width, count, stride, padding, dilation in zip(
                 size, taps, counts, *self, strict=True
             )

@@ -2,23 +2,22 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.geometry import Shape
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
 from rushlight.nn.functional._support import Extent, resampled, spatial_size, widened
 from rushlight.operators._support import spec_of
-from rushlight.operators.exchange import rounded
 from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import Antialiasing, Interpolation, Map, Nearest
+from rushlight.primitives.resampling import Antialiasing, Interpolation, Nearest, Resampling
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 
 Scale = float | Sequence[float]
+Steps = list[float | None]  # None where it follows from the sizes
 
 _FOR_ANY_RANK = ("nearest", "nearest-exact", "area")
 # The number of spatial dimensions that a mode takes, and its filters without and with antialiasing.
@@ -39,23 +38,28 @@ def _each(name: str, value: Any, rank: int) -> Sequence[Any]:
     return value
 
 
+def _scaled(length: int, factor: float) -> int:
+    """A whole factor keeps a symbolic length a polynomial."""
+    return length * int(factor) if factor.is_integer() else symbolic.truncated(length * factor)
+
+
 def _counts_and_steps(
     lengths: Shape, size: Extent | None, scale_factor: Scale | None, recompute: bool | None
-) -> tuple[Shape, list[float]]:
+) -> tuple[Shape, Steps]:
     """The output's size, and how far apart in the input its neighbouring elements lie."""
     if (size is None) == (scale_factor is None):
         raise ValueError("interpolate needs exactly one of size and scale_factor")
     if size is not None:
         if recompute:
             raise ValueError("recompute_scale_factor needs a scale_factor, not a size")
-        counts = tuple(map(operator.index, _each("size", size, len(lengths))))
+        counts = tuple(map(symbolic.index, _each("size", size, len(lengths))))
     else:
         factors = list(map(float, _each("scale_factor", scale_factor, len(lengths))))
-        counts = tuple(map(int, map(operator.mul, lengths, factors)))
-    if min(counts, default=1) < 1:
+        counts = tuple(map(_scaled, lengths, factors))
+    if any(count < 1 for count in counts):
         raise RuntimeError(f"interpolate needs a positive output size, not {counts}")
     if size is not None or recompute:
-        return counts, list(map(operator.truediv, lengths, counts))
+        return counts, [None] * len(counts)
     return counts, [1 / factor for factor in factors]
 
 
@@ -76,29 +80,18 @@ def _filter(mode: str, rank: int, align_corners: bool | None, antialias: bool) -
     return antialiased if antialias else plain
 
 
-def _nearest(input: Tensor, counts: Shape, steps: list[float], is_exact: bool) -> list[Map]:
-    """PyTorch has a kernel of its own for small images, which breaks ties another way."""
-    is_small_image = len(counts) == 2 and sum(counts) <= 128
-    maps: list[Map] = []
-    for length, count, step in zip(input.shape[2:], counts, steps, strict=True):
-        if is_small_image and not is_exact and count in (length, 2 * length):
-            step = length / count
-        if is_small_image or input.dtype is not dtypes.float64:
-            step = rounded(step, dtypes.float32)
-        maps.append(Nearest(length, count, step, 0.5 if is_exact else 0))
-    return maps
+def _nearest(input: Tensor, counts: Shape, steps: Steps, is_exact: bool) -> list[Resampling]:
+    sides = sum(counts) if len(counts) == 2 else None
+    settings = 0.5 if is_exact else 0.0, sides, input.dtype is dtypes.float64
+    return [Nearest(*each, *settings) for each in zip(input.shape[2:], counts, steps, strict=True)]
 
 
 def _filtering(
-    length: int, count: int, step: float, filter: str, aligned: bool, antialias: bool
-) -> Map | None:
+    length: int, count: int, step: float | None, filter: str, aligned: bool, antialias: bool
+) -> Resampling | None:
     if length == count and filter != "cubic":
         return None
-    if aligned:
-        step = (length - 1) / (count - 1) if count > 1 else 0
-    if antialias:
-        return Antialiasing(length, count, filter, step)
-    return Interpolation(length, count, filter, 0 if aligned else (step - 1) / 2, step)
+    return (Antialiasing if antialias else Interpolation)(length, count, filter, step, aligned)
 
 
 def interpolate(

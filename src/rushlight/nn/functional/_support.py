@@ -8,10 +8,11 @@ from rushlight._tensor import Tensor
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.dtypes import for_arithmetic
 from rushlight.core.geometry import Shape, integers
+from rushlight.core.symbolic import hint
 from rushlight.core.warn import warn
 from rushlight.operators._support import cast, spec_of
 from rushlight.primitives import copies
-from rushlight.primitives.resampling import Map, resample
+from rushlight.primitives.resampling import Resampling, resample
 
 Extent = int | Sequence[int]
 
@@ -19,7 +20,7 @@ Extent = int | Sequence[int]
 def per_dimension(name: str, value: Extent, rank: int, least: int) -> Shape:
     """A size for each of `rank` dimensions, from one for all or one for each."""
     sizes = integers((value,))
-    if len(sizes) not in (1, rank) or min(sizes) < least:
+    if len(sizes) not in (1, rank) or any(size < least for size in sizes):
         raise RuntimeError(f"{name} must be 1 or {rank} integers of at least {least}, not {value}")
     return sizes * (rank // len(sizes))
 
@@ -41,15 +42,15 @@ def numbers_beside(model: Tensor, count: int) -> Tensor:
     return call_beside(model, copies.arange, count, model.device)
 
 
-def resampled(input: Tensor, maps: Sequence[Map | None]) -> Tensor:
+def resampled(input: Tensor, maps: Sequence[Resampling | None]) -> Tensor:
     """A new tensor, with a map or none applied along each of the last dimensions."""
     steps = [(dim, map) for dim, map in enumerate(maps, input.ndim - len(maps)) if map]
     if not steps:
         return input.clone()
     # The last dimension is the slowest to work along, so it comes when the tensor is smallest.
     last = steps[-1][1]
-    for dim, map in steps[:: -1 if last.count > last.length else 1]:
-        input = call(resample, input, dim, map, False)
+    for dim, map in steps[:: -1 if hint(last.count) > hint(last.length) else 1]:
+        input = call(resample, input, dim, map.as_map(), False)
     return input
 
 
