@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.tensor_base import Tensor
@@ -80,7 +79,7 @@ def _lengths(input: Tensor, s: Sequence[int] | None, dim: Dims) -> _Lengths:
 
 
 def _length(n: int | None, default: int) -> int:
-    length = default if n is None else operator.index(n)
+    length = default if n is None else symbolic.index(n)
     if length < 1:
         raise RuntimeError(f"a Fourier transform needs at least one point, not {length}")
     return length

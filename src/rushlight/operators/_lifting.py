@@ -75,7 +75,7 @@ def beside_a_tensor(first: Any, second: Any) -> Any:
     """The first operand, made a tensor if both are numbers."""
     if not (isinstance(first, dtypes.NUMBER_TYPES) and isinstance(second, dtypes.NUMBER_TYPES)):
         return first
-    return call(copies.full, first, make_spec((), dtypes.of_number(type(first)), CPU))
+    return call(copies.full, first, make_spec((), dtypes.of_number(first.__class__), CPU))
 
 
 def of_tensors(primitive: Primitive, doc: str, name: str = "") -> Binary:

@@ -51,7 +51,7 @@ def require_fit(value: Any, dtype: dtypes.dtype) -> None:
     number = value.item() if isinstance(value, np.generic) else value
     fits = dtype.is_complex or not number.imag
     for part in (number.real, number.imag):
-        is_special = isinstance(part, float) and not math.isfinite(part)
+        is_special = isinstance(part, float) and not -math.inf < part < math.inf
         fits = fits and (dtype._differentiable if is_special else low <= part <= high)
     if not fits:
         raise RuntimeError(f"{value} cannot be stored in a tensor of {dtype} without overflow")

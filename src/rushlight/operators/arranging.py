@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import contiguous_format
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
 from rushlight.operators import exchange
@@ -54,7 +54,7 @@ def _copy_of(view: Tensor) -> Tensor:
 def repeat(self: Tensor, *counts: Any, repeats: Any = None) -> Tensor:
     """Whole copies side by side: so many along each dimension, with new dimensions in front."""
     times = integers(counts if repeats is None else (repeats,))
-    if len(times) < self.ndim or min(times, default=0) < 0:
+    if len(times) < self.ndim or any(count < 0 for count in times):
         raise RuntimeError(
             f"repeat needs a non-negative count for each of {self.ndim} dimensions, not {times}"
         )
@@ -75,12 +75,15 @@ def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
     if total is None:
-        checked = counts.sum().masked_fill((counts < 0).any(), -1)  # so that one read tells both
-        if (total := exchange.as_size(checked, "repeating by a tensor of counts")) < 0:
+        how = "repeating by a tensor of counts"
+        if state.recorder is None and (positions := exchange.repeated(counts, how)) is not None:
+            return positions
+        if exchange.holds((counts < 0).any(), how):
             raise RuntimeError("repeats cannot be negative")
+        total = exchange.as_size(counts.sum(), how)
     else:
-        message = f"repeats cannot be negative, and must add up to output_size, {total}"
-        copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message)
+        message = "repeats cannot be negative, and must add up to output_size, {}"
+        copies.check((counts >= 0).all() & (counts.sum() == total), RuntimeError, message, total)
     steps = counts.new_zeros(total + 1).scatter(0, counts.cumsum(0), 1, reduce="add")
     return steps[:total].cumsum(0, dtype=counts.dtype)
 
@@ -109,7 +112,7 @@ def repeat_interleave(
             result = source.index_select(
                 dim, _repeated_positions(repeats.expand(length), output_size)
             )
-        elif operator.index(repeats) < 0:
+        elif symbolic.index(repeats) < 0:
             raise RuntimeError(f"repeats cannot be negative, but is {repeats}")
         else:
             spread = source.unsqueeze(dim + 1).expand(replaced(source.shape, dim, length, repeats))
@@ -159,7 +162,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 
 def fill_diagonal_(self: Tensor, fill_value: Operand, wrap: bool = False) -> Tensor:
     """Fill the main diagonal. With `wrap`, a tall matrix skips a row and starts another."""
-    if self.ndim < 2 or (self.ndim > 2 and len(set(self.shape)) > 1):
+    if self.ndim < 2 or (self.ndim > 2 and self.shape.count(len(self)) < self.ndim):
         raise RuntimeError(f"fill_diagonal_ needs a matrix or equal sizes, not {self._spec}")
     rest, period = self, self.shape[1] + 1
     if wrap and len(self) > period:
@@ -191,12 +194,12 @@ def _diagonal_numbers(input: Tensor) -> Tensor:
 
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    return into(out, input.masked_fill(_diagonal_numbers(input) > operator.index(diagonal), 0))
+    return into(out, input.masked_fill(_diagonal_numbers(input) > symbolic.index(diagonal), 0))
 
 
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    return into(out, input.masked_fill(_diagonal_numbers(input) < operator.index(diagonal), 0))
+    return into(out, input.masked_fill(_diagonal_numbers(input) < symbolic.index(diagonal), 0))
 
 
 def _with_two_dims(tensor: Tensor) -> Tensor:

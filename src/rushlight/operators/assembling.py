@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from rushlight.core.dispatch import call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import channels_last, channels_last_3d, contiguous_format
+from rushlight.core.symbolic import computed
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand, as_scalar, spec_of
 from rushlight.operators.arranging import atleast_2d, meshgrid
@@ -146,7 +147,7 @@ def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> T
         return input.new_empty(0)
     # Without replacement, the positions less 0, 1, 2... are a choice with it from fewer elements.
     choices = len(input) if with_replacement else max(len(input) - r + 1, 0)
-    count = math.comb(choices + r - 1, r)
+    count = computed(math.comb, choices + r - 1, r, lowest=0)
     # `tables[k][n]` counts the ways to make k + 1 choices among the last n elements.
     tables = [call_beside(input, copies.arange, choices, input.device)]
     while len(tables) < r:

@@ -15,6 +15,7 @@ from typing import Any
 
 from rushlight.core import dtypes
 from rushlight.core.geometry import integers, wrap_dim
+from rushlight.core.symbolic import hint
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import cast, into, require_one_device, spec_of
 
@@ -158,7 +159,8 @@ def _path(
         tuple(tuple(each) for _, each in terms),
         getattr(settings, "strategy", "auto"),
     )
-    return _cheapest_path(inputs, tuple(wanted), tuple(sizes.items()), strategy)
+    typical = tuple(zip(sizes, map(hint, sizes.values()), strict=True))
+    return _cheapest_path(inputs, tuple(wanted), typical, strategy)
 
 
 def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:

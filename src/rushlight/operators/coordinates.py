@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Unpack
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import dense_strides, integers
 from rushlight.core.tensor_base import Tensor
@@ -30,7 +29,7 @@ def nonzero_static(
     input: Tensor, *, size: int, fill_value: int = -1, out: Tensor | None = None
 ) -> Tensor:
     """The first `size` rows of `nonzero`, and rows of `fill_value` if there are fewer."""
-    spec, size, fill_value = spec_of(input), operator.index(size), operator.index(fill_value)
+    spec, size, fill_value = spec_of(input), symbolic.index(size), symbolic.index(fill_value)
     if size < 0:
         raise RuntimeError(f"nonzero_static needs a non-negative size, not {size}")
     if spec.ndim and spec.numel:
@@ -48,7 +47,7 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
     if spec_of(indices).dtype._kind != "i":
         raise TypeError(f"unravel_index needs integer indices, not {indices.dtype}")
     sizes = integers((shape,))
-    if min(sizes, default=0) < 0:
+    if any(size < 0 for size in sizes):
         raise ValueError(f"shape {sizes} has a negative size")
     if indices.numel() and not math.prod(sizes):
         raise RuntimeError(f"shape {sizes} has no elements for the indices to name")
@@ -76,7 +75,7 @@ def _triangle(row: int, col: int, offset: int, is_lower: bool, options: Options)
     if spec.dtype not in (dtypes.int64, dtypes.int32):
         raise NotImplementedError(f"a triangle's indices are int64 or int32, not {spec.dtype}")
     last_below = offset if is_lower else offset - 1
-    count = _count_below(row, col, last_below)
+    count = symbolic.computed(_count_below, row, col, last_below, lowest=0)
     widths = (call(copies.arange, row, spec.device) + (last_below + 1)).clamp(0, col)
     ends = (widths if is_lower else col - widths).cumsum(0)
     places = call(copies.arange, count if is_lower else row * col - count, spec.device)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call_beside
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange, matrix_results
@@ -36,7 +35,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     require_one_device("bincount", input=input, weights=weights)
     if spec.ndim != 1:
         raise RuntimeError(f"bincount needs a vector, not {spec}")
-    if operator.index(minlength) < 0:
+    if symbolic.index(minlength) < 0:
         raise RuntimeError(f"bincount needs a minlength that is not negative, not {minlength}")
     if weights is not None and spec_of(weights).shape != spec.shape:
         raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec}")
@@ -51,7 +50,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
 
 
 def _bin_count(name: str, bins: Any) -> int:
-    if (count := operator.index(bins)) <= 0:
+    if (count := symbolic.index(bins)) <= 0:
         raise RuntimeError(f"{name} needs at least one bin, not {count}")
     return count
 
@@ -156,7 +155,7 @@ def histogram(
     """
     weights = _flat_weights("histogram", weight, spec_of(input).shape)
     points = input.reshape(input.numel(), 1)
-    bins = bins if isinstance(bins, Tensor) and bins.ndim else operator.index(bins)
+    bins = bins if isinstance(bins, Tensor) and bins.ndim else symbolic.index(bins)
     counts, (edges,) = _histogram("histogram", points, [bins], range, weights, density)
     return results(matrix_results.histogram, out, counts, edges)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
 
@@ -13,7 +12,7 @@ from rushlight.core.faking import beside
 from rushlight.core.geometry import dense_strides, extent, integers
 from rushlight.core.kinds import META, ZERO, innermost, kind_of
 from rushlight.core.spec import Spec, make_spec
-from rushlight.core.symbolic import hint, truncated
+from rushlight.core.symbolic import hint, index, truncated
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import Operand, cast, into, require_fit, spec_of
@@ -140,7 +139,7 @@ def _empty_strided(
     if unknown := options.keys() & {"out", "memory_format"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     spec, strides = requested(template, options), integers((stride,))
-    if len(strides) != spec.ndim or min(strides, default=0) < 0:
+    if len(strides) != spec.ndim or any(each < 0 for each in strides):
         raise RuntimeError(f"sizes {spec.shape} need as many non-negative strides, not {strides}")
     memory = _new(0, spec.fresh((extent(spec.shape, strides),)), model)
     return finished(memory.as_strided(spec.shape, strides).detach(), options)
@@ -170,7 +169,7 @@ def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value everywhere, which also decides the dtype unless that is given."""
     kind = fill_value.dtype._kind if isinstance(fill_value, Tensor) else None
     number_type = (
-        {"b": bool, "i": int, "f": float, "c": complex}[kind] if kind else type(fill_value)
+        {"b": bool, "i": int, "f": float, "c": complex}[kind] if kind else fill_value.__class__
     )
     return _filled(fill_value, shaped((), size, dtypes.of_number(number_type)), options)
 
@@ -263,7 +262,7 @@ def arange(
 
 def closed_range(start: Operand, end: Operand, step: Operand, options: Options) -> Tensor:
     first, last, stride = _bounds(start, end, step)
-    spec = requested(shaped((int((last - first) / stride) + 1,), None), options)
+    spec = requested(shaped((truncated((last - first) / stride) + 1,), None), options)
     return finished(_progression(first, stride, spec), options)
 
 
@@ -285,12 +284,12 @@ def _progression(first: float, stride: float, spec: Spec) -> Tensor:
 
 
 def _spaced_spec(name: str, ends: tuple[Operand, Operand], steps: int, options: Options) -> Spec:
-    if operator.index(steps) < 0:
+    if index(steps) < 0:
         raise RuntimeError(f"{name} needs a non-negative number of steps, not {steps}")
     if any(isinstance(end, Tensor) and end.ndim for end in ends):
         raise RuntimeError(f"{name} needs numbers or 0-dim tensors as its ends")
     is_complex = any(
-        (end.dtype if isinstance(end, Tensor) else dtypes.of_number(type(end))).is_complex
+        (end.dtype if isinstance(end, Tensor) else dtypes.of_number(end.__class__)).is_complex
         for end in ends
     )
     inferred = dtypes.of_number(complex if is_complex else float)
@@ -309,7 +308,7 @@ def _as_held(value: Any, spec: Spec) -> Any:
     (value,) = _numbers(value)
     if not is_lossy:
         return value
-    return exchange.rounded(value, spec.dtype) if spec.dtype._differentiable else int(value)
+    return exchange.rounded(value, spec.dtype) if spec.dtype._differentiable else truncated(value)
 
 
 def _spaced(start: Operand, end: Operand, spec: Spec) -> Tensor:
@@ -319,10 +318,10 @@ def _spaced(start: Operand, end: Operand, spec: Spec) -> Tensor:
     if spec.dtype is dtypes.float32:
         stride = _as_held(_as_held(last - first, spec) / max(steps - 1, 1), spec)
     with beside(stride):
-        index = cast(call(copies.arange, steps, spec.device), dtypes.float64)
+        places = cast(call(copies.arange, steps, spec.device), dtypes.float64)
     # Each half is measured from its own end, so that both ends are exact.
-    early, late = index * stride + first, last - (steps - 1 - index) * stride
-    return call(pointwise.where, index < max(steps // 2, 1), early, late)
+    early, late = places * stride + first, last - (steps - 1 - places) * stride
+    return call(pointwise.where, places < max(steps // 2, 1), early, late)
 
 
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:

@@ -81,7 +81,7 @@ def cdist(
         raise RuntimeError(f"cdist needs rows of one length and dtype, not {first} and {second}")
     batch = geometry.broadcast(first.shape[:-2], second.shape[:-2])
     x, y = (cast(each, dtypes.for_arithmetic(first.dtype)) for each in (x1, x2))
-    if p == 2 and max(x.shape[-2], y.shape[-2]) > _MOST_DIRECT_ROWS[compute_mode]:
+    if p == 2 and any(each.shape[-2] > _MOST_DIRECT_ROWS[compute_mode] for each in (x, y)):
         result = _euclidean_by_product(x, y)
     else:
         blocks = _blocks(x, -2, math.prod(batch + second.shape[-2:]))
@@ -96,7 +96,7 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     _require_points("pdist", input, p)
     count, width = input.shape
     ends = (count - 1 - call_beside(input, copies.arange, count, input.device)).cumsum(0)
-    pairs, parts = call_beside(input, copies.arange, math.comb(count, 2), input.device), []
+    pairs, parts = call_beside(input, copies.arange, count * (count - 1) // 2, input.device), []
     for block in _blocks(pairs, 0, width):
         first = searchsorted(ends, block, right=True)
         second = block - ends.index_select(0, first) + count

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from typing import Any
 
 from rushlight.arrays.generator import Generator
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec, broadcast_spec
@@ -103,7 +102,7 @@ def multinomial(
     out: Tensor | None = None,
 ) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
-    spec, count = spec_of(input), operator.index(num_samples)
+    spec, count = spec_of(input), symbolic.index(num_samples)
     if spec.ndim not in (1, 2):
         raise RuntimeError(f"multinomial needs a vector or a matrix of weights, not {spec}")
     _require_floating("multinomial", input)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from rushlight.core.dispatch import call, quiet
 from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, offset_of, state
+from rushlight.core.symbolic import Symbolic, computed
 from rushlight.core.tensor_base import Array, Storage, Tensor, forever, storage_of, wrap
 from rushlight.operators._support import require_fit
 from rushlight.primitives import copies
@@ -20,6 +21,7 @@ from rushlight.primitives import copies
 __all__ = ["as_tensor", "from_numpy", "tensor"]
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
+_MOST_SIZES = 5  # in a list that a recording takes apart
 
 
 def read(tensor: Tensor, how: str) -> Array:
@@ -190,7 +192,7 @@ def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
     elif isinstance(data, (np.ndarray, np.generic)):
         yield dtypes.from_numpy(data.dtype.newbyteorder("="))
     elif isinstance(data, dtypes.NUMBER_TYPES):
-        yield dtypes.of_number(type(data))
+        yield dtypes.of_number(data.__class__)
     elif isinstance(data, (str, bytes, dict)):
         raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
     elif not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
@@ -208,6 +210,8 @@ def _without_tensors(data: Any) -> Any:
     """An element of a list that is a tensor of one element stands for that number."""
     if isinstance(data, Tensor):
         return number(data)
+    if isinstance(data, Symbolic):
+        return data.pinned()
     if isinstance(data, (list, tuple)) and not set(map(type, data)) <= _PYTHON_NUMBERS:
         return [_without_tensors(element) for element in data]
     return data
@@ -219,6 +223,23 @@ def _require_all_fit(values: Array, dtype: dtypes.dtype) -> None:
     if dtype._kind == "i" and values.dtype != dtype._numpy:
         require_fit(values.min(), dtype)
         require_fit(values.max(), dtype)
+
+
+def _may_be_sizes(data: object) -> bool:
+    """Whether it is a real number or a few integers, which a replay may have to work out anew."""
+    if isinstance(data, (tuple, list)):
+        is_short = 0 < len(data) <= _MOST_SIZES
+        return is_short and all(each.__class__ is int and abs(each) < 2**53 for each in data)
+    return data.__class__ is float or _may_be_sizes([data])
+
+
+def _of_sizes(data: float | Sequence[int], dtype: dtypes.dtype, home: devices.device) -> Tensor:
+    """Each number is an operand, so that one that comes from a symbolic size stays symbolic."""
+    if isinstance(data, Sequence):
+        return call(copies.cat, *(_of_sizes(each, dtype, home)[None] for each in data), 0)
+    if dtype._kind == "i":
+        require_fit(data, dtype)
+    return call(copies.full, data, make_spec((), dtype, home))
 
 
 def tensor(
@@ -237,6 +258,8 @@ def tensor(
     found = set(_leaf_dtypes(data))
     if dtype is None:
         dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
+    if state.recorder is not None and _may_be_sizes(data):
+        return _of_sizes(data, dtypes.as_dtype(dtype), home).requires_grad_(requires_grad)
     try:
         values = np.asarray(_without_tensors(data))
     except ValueError as error:
@@ -265,6 +288,17 @@ def as_tensor(
     return tensor(data, dtype, device)
 
 
+def repeated(counts: Tensor, how: str) -> Tensor | None:
+    """Each position as often as its count says, in one read. None if a count is negative."""
+    if ((values := read(counts, how)) < 0).any():
+        return None
+    return adopt(np.arange(len(values), dtype=values.dtype).repeat(values), counts.device)
+
+
 def rounded(value: float, dtype: dtypes.dtype) -> float:
     """The nearest number that a floating dtype holds."""
+    return computed(_rounded, value, dtype)
+
+
+def _rounded(value: float, dtype: dtypes.dtype) -> float:
     return quiet().run(host.number_array, value, dtype).item()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeVar, overload
 
+from rushlight.core import symbolic
 from rushlight.core.dispatch import call, call_unary
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.primitive import Primitive
@@ -162,7 +162,7 @@ def topk(
     """The `k` largest or smallest elements along `dim`, always in order, and their positions."""
     if aliases:
         return respelled(topk, aliases, input, k, dim=dim, largest=largest, out=out)
-    params = operator.index(k), wrap_dim(dim, spec_of(input).ndim), bool(largest)
+    params = symbolic.index(k), wrap_dim(dim, spec_of(input).ndim), bool(largest)
     index = call_unary(sorting.argtopk, with_a_dim(input), params)
     if not input.ndim:
         index = index.new_zeros(())

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, symbolic
 from rushlight.core.dispatch import call_binary
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import (
@@ -143,7 +143,9 @@ def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 def _weighted(term: Tensor, factor: Operand, ignores_at_zero: bool = True) -> Tensor:
     """`factor * term`, where a factor of 0 also removes NaN and infinity."""
     if not term.dtype._differentiable and isinstance(factor, (float, Tensor)):
-        factor = cast(factor, term.dtype) if isinstance(factor, Tensor) else int(factor)
+        factor = (
+            cast(factor, term.dtype) if isinstance(factor, Tensor) else symbolic.truncated(factor)
+        )
     if ignores_at_zero and isinstance(factor, Tensor):
         term = term.masked_fill(factor.to(term.device) == 0, 0)
     elif ignores_at_zero and factor == 0:

@@ -111,7 +111,7 @@ def result_type(tensor: Operand, other: Operand) -> dtypes.dtype:
     """The dtype that arithmetic on the two gives."""
     operands = (tensor, other)
     return common_dtype(
-        [each._spec if isinstance(each, Tensor) else type(each) for each in operands]
+        [each._spec if isinstance(each, Tensor) else each.__class__ for each in operands]
     )
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any, Unpack
 
 from rushlight.arrays.generator import Generator, default_for, default_generator, seed_every_gpu
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call
 from rushlight.core.faking import beside
@@ -81,11 +80,12 @@ def _parts(spec: Spec) -> Spec:
 def _uniform(
     spec: Spec, low: float, high: float, generator: Generator | None, into: Tensor | None = None
 ) -> Tensor:
-    if not low <= high or not math.isfinite(high - low):
+    if not (low <= high and high - low < math.inf):
         raise RuntimeError(f"a uniform range needs finite bounds in order, not {low} and {high}")
     if spec.dtype.is_complex:
         return call(views.view_as_complex, _uniform(_parts(spec), low, high, generator))
-    return call(random.uniform, _source(generator, spec), float(low), float(high), spec, into=into)
+    bounds = symbolic.computed(float, low), symbolic.computed(float, high)
+    return call(random.uniform, _source(generator, spec), *bounds, spec, into=into)
 
 
 def _normal(
@@ -96,13 +96,14 @@ def _normal(
     if spec.dtype.is_complex:
         parts = _normal(_parts(spec), mean, std / math.sqrt(2), generator)
         return call(views.view_as_complex, parts)
-    return call(random.normal, _source(generator, spec), float(mean), float(std), spec, into=into)
+    moments = symbolic.computed(float, mean), symbolic.computed(float, std)
+    return call(random.normal, _source(generator, spec), *moments, spec, into=into)
 
 
 def _integers(
     spec: Spec, bounds: tuple[int, int], generator: Generator | None, into: Tensor | None = None
 ) -> Tensor:
-    low, high = map(operator.index, bounds)
+    low, high = map(symbolic.index, bounds)
     if low >= high:
         raise RuntimeError(f"random integers need low < high, not {low} and {high}")
     least, most = _integer_limits(spec.dtype)

@@ -124,8 +124,8 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
         raise RuntimeError(f"cannot scatter {source.dtype} values into a tensor of {input.dtype}")
     shape = geometry.broadcast(input.shape, mask.shape)
     marks, supply = mask.expand(shape).flatten(), source.flatten()
-    message = f"masked_scatter's mask asks for more than the {len(supply)} elements of its source"
-    copies.check(marks.sum() <= len(supply), RuntimeError, message)
+    message = "masked_scatter's mask asks for more than the {} elements of its source"
+    copies.check(marks.sum() <= len(supply), RuntimeError, message, len(supply))
     if not len(supply):
         supply = supply.sum(0, keepdim=True, dtype=supply.dtype)
     spread = supply.index_select(0, (marks.cumsum(0) - 1).clamp_min(0)).view(shape)
@@ -170,8 +170,8 @@ def index_reduce(
         raise RuntimeError(f"reduce must be prod, mean, amax or amin, not {reduce!r}")
     source, index, dim = slice_operands("index_reduce", input, dim, index, source)
     size = with_a_dim(input).shape[dim]
-    message = f"an index is out of bounds for dimension {dim} of size {size}"
-    copies.check((index >= 0) & (index < size), IndexError, message)
+    message = "an index is out of bounds for dimension {} of size {}"
+    copies.check((index >= 0) & (index < size), IndexError, message, dim, size)
     spread = index.view(replaced([1] * source.ndim, dim, len(index))).expand(source.shape)
     return scatter_reduce(input, dim, spread, source, reduce, include_self=include_self, out=out)
 

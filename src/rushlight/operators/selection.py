@@ -6,7 +6,7 @@ import math
 import operator
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
@@ -63,7 +63,7 @@ def kthvalue(
     if aliases:
         return respelled(kthvalue, aliases, input, k, dim=dim, keepdim=keepdim, out=out)
     length = _length_to_choose_from("kthvalue", input, dim)
-    if not 1 <= operator.index(k) <= length:
+    if not 1 <= symbolic.index(k) <= length:
         raise RuntimeError(f"kthvalue needs k from 1 to {length}, not {k}")
     index = argsort(input, dim)
     if input.ndim:

@@ -263,11 +263,11 @@ def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Ten
     size, start = input._spec.shape[dim], start.to(input.device, dtypes.int64)
     if not 0 <= length <= size:
         raise RuntimeError(f"length {length} does not fit a dimension of size {size}")
-    message = f"start is out of range for dimension {dim} of size {size}"
-    copies.check((start >= -size) & (start <= size), IndexError, message)
+    message = "start is out of range for dimension {} of size {}"
+    copies.check((start >= -size) & (start <= size), IndexError, message, dim, size)
     start = (start + size).where(start < 0, start)
-    message = f"length {length} from this start does not fit a dimension of size {size}"
-    copies.check(start <= size - length, RuntimeError, message)
+    message = "length {} from this start does not fit a dimension of size {}"
+    copies.check(start <= size - length, RuntimeError, message, length, size)
     steps = call_beside(start, copies.arange, length, input.device)
     return stand_ins.selected(input, dim, start + steps)
 
@@ -307,7 +307,7 @@ def as_strided(
     """A view of the tensor's storage with any sizes and strides that stay inside it."""
     spec, shape, strides = spec_of(input), integers((size,)), integers((stride,))
     own = input._offset // spec.dtype.itemsize if storage_offset is None else offset_of(input)
-    first = own if storage_offset is None else operator.index(storage_offset)
+    first = own if storage_offset is None else symbolic.index(storage_offset)
     if len(shape) != len(strides) or min((*shape, *strides, first)) < 0:
         raise RuntimeError(
             "as_strided needs as many strides as sizes, and no negative size, stride or offset; "

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import replaced
 from rushlight.core.tensor_base import Tensor
@@ -165,7 +165,7 @@ def istft(
         raise RuntimeError("istft of a onesided input is real, so return_complex must be False")
     if not return_complex and window is not None and window.is_complex():
         raise RuntimeError("istft with a complex window needs return_complex=True")
-    if length is not None and operator.index(length) < 1:
+    if length is not None and symbolic.index(length) < 1:
         raise RuntimeError(f"istft needs a positive length, not {length}")
 
     last = spec.ndim - 1

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call
+from rushlight.core.symbolic import computed
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import matrix_results
 from rushlight.operators._matrix_support import (
@@ -98,7 +99,7 @@ def inv_ex(
 
 def _tolerance(input: Tensor, value: float | Tensor) -> Tensor:
     if not isinstance(value, Tensor):
-        return input.new_full((), float(value), dtype=dtypes.float64)
+        return input.new_full((), computed(float, value), dtype=dtypes.float64)
     if value.is_complex():
         raise RuntimeError(f"a tolerance must be real, not {value.dtype}")
     return value.to(dtype=dtypes.float64, device=value.device if value.ndim else input.device)

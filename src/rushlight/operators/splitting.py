@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.tensor_base import Tensor
@@ -40,16 +40,20 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
     """Views of consecutive pieces: of one size, the last perhaps shorter, or of listed sizes."""
     length = _length_to_divide("split", tensor, dim)
     if isinstance(split_size_or_sections, (tuple, list)):
-        sizes = integers((split_size_or_sections,))
-        if sum(sizes) != length or min(sizes, default=0) < 0:
+        sizes = list(integers((split_size_or_sections,)))
+        if sum(sizes) != length or any(size < 0 for size in sizes):
             raise RuntimeError(f"split sizes {sizes} must be non-negative and sum to {length}")
     else:
-        size = operator.index(split_size_or_sections)
+        size = symbolic.index(split_size_or_sections)
         if size < 0 or (length and not size):
             raise RuntimeError(
                 f"a dimension of size {length} cannot be split into pieces of {size}"
             )
-        sizes = tuple(min(size, length - at) for at in range(0, length, size or 1)) or (0,)
+        sizes, rest = [], length
+        while rest > size:
+            sizes.append(size)
+            rest -= size
+        sizes.append(rest)
     pieces, start = [], 0
     for size in sizes:
         pieces.append(narrow(tensor, dim, start, size))
@@ -74,7 +78,7 @@ def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) ->
 
 def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
     """As `split` with one size. Autograd follows writes to these views too."""
-    return split(input, operator.index(split_size), dim)
+    return split(input, symbolic.index(split_size), dim)
 
 
 def chunk(input: Tensor, chunks: int, dim: int = 0, **aliases: Any) -> tuple[Tensor, ...]:
@@ -127,7 +131,9 @@ def tensor_split(
         if operator.index(points) <= 0:
             raise RuntimeError(f"tensor_split needs a positive number of sections, not {points}")
         size, longer = divmod(length, points)
-        points = [piece * size + min(piece, longer) for piece in range(1, points)]
+        points = [
+            piece * size + symbolic.computed(min, piece, longer) for piece in range(1, points)
+        ]
     bounds = itertools.pairwise((0, *integers((points,)), length))
     return tuple(call(views.slice_, input, *slice_params(input, dim, slice(*b))) for b in bounds)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call_unary
 from rushlight.core.geometry import Shape, wrap_dims
 from rushlight.core.tensor_base import Tensor
@@ -123,7 +123,7 @@ def _spread(
     deviations = deviations - deviations.detach().mean(dims, keepdim=True)
     if name.startswith("std"):
         norm = call_unary(norms.vector_norm, deviations, (2.0, dims, bool(keepdim)))
-        spread = norm / math.sqrt(freedom)
+        spread = norm / symbolic.computed(math.sqrt, freedom)
     else:
         squares = (deviations * deviations.conj()).real if x.is_complex() else deviations.square()
         spread = squares.sum(dims, keepdim) / freedom

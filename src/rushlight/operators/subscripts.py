@@ -218,8 +218,8 @@ def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
     count = value.shape[-len(after) - 1] if value.ndim > len(after) else 1
     rows, marks = value.expand(*before, count, *after), mask.to(view.device).flatten()
     if count != 1:
-        message = f"the mask must select as many elements as there are values, {count}"
-        copies.check(marks.sum() == count, RuntimeError, message)
+        message = "the mask must select as many elements as there are values, {}"
+        copies.check(marks.sum() == count, RuntimeError, message, count)
     if not count:
         return view.clone()
     spread = rows.index_select(dim, (marks.cumsum(0) - 1).clamp(0, count - 1)).reshape(view.shape)

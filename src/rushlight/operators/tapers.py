@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import cast
@@ -22,7 +21,7 @@ BLACKMAN = (0.42, 0.5, 0.08)
 
 def window(shape: Shape, length: int, periodic: bool, options: Options) -> Tensor:
     """A periodic window is the symmetric one with a point more, less that last point."""
-    if operator.index(length) < 0:
+    if symbolic.index(length) < 0:
         raise RuntimeError(f"a window needs a length of 0 or more, not {length}")
     spec = requested(shaped((), ()), options)
     if not spec.dtype.is_floating_point:

@@ -89,9 +89,9 @@ def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: 
     return g.narrow(dim, start, parts_spec[position].shape[dim])
 
 
-def _check(condition: Array, error: type[Exception], message: str) -> Array:
+def _check(condition: Array, error: type[Exception], message: str | tuple[Any, ...]) -> Array:
     if not condition.all():
-        raise error(message)
+        raise error(message if isinstance(message, str) else str.format(*message))
     return np.array(True)
 
 
@@ -183,6 +183,9 @@ check_values = General(
 )
 
 
-def check(condition: Tensor, error: type[Exception], message: str) -> None:
-    """Raise unless `condition` holds everywhere. Unlike a branch on its value, this compiles."""
-    call(check_values, condition, error, message)
+def check(condition: Tensor, error: type[Exception], message: str, *numbers: int) -> None:
+    """Raise unless `condition` holds everywhere. Unlike a branch on its value, this compiles.
+
+    `numbers` go into the message's braces. Sizes are given so, or each would need code of its own.
+    """
+    call(check_values, condition, error, (message, *numbers) if numbers else message)

@@ -106,8 +106,10 @@ def combined(
     """`x`, with what arrives combined by "sum", "prod", "mean", "amax" or "amin"."""
     plan_for(indexing.scatter, (x, index, source), (dim, False))  # for its checks
     if reduce not in ("sum", "mean"):
-        message = f"an index is out of bounds for dimension {dim} of size {x.shape[dim]}"
-        copies.check((index >= 0) & (index < x.shape[dim]), RuntimeError, message)
+        message = "an index is out of bounds for dimension {} of size {}"
+        copies.check(
+            (index >= 0) & (index < x.shape[dim]), RuntimeError, message, dim, x.shape[dim]
+        )
     if reduce in ("amax", "amin"):
         return call(scatter_extreme, x, index, source, dim, reduce == "amax", include_self)
     base = x if include_self else _filled(x, index, int(reduce == "prod"), dim)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.core import symbolic
 from rushlight.core.faking import beside
 from rushlight.core.geometry import Shape, dense_strides
 from rushlight.nn.functional._average_pooling import averages
@@ -209,7 +210,9 @@ def _fractional_max_pool(
         ratios = output_ratio if isinstance(output_ratio, Sequence) else [output_ratio or 0] * rank
         if output_ratio is None or len(ratios) != rank:
             raise ValueError(f"{name} needs an output_size, or 1 or {rank} output ratios")
-        output_size = [int(length * ratio) for length, ratio in zip(size, ratios, strict=True)]
+        output_size = [
+            symbolic.truncated(length * ratio) for length, ratio in zip(size, ratios, strict=True)
+        ]
     counts = per_dimension("output_size", output_size, rank, 0)
     draws = _draws(name, input, rank, given).split(1, -1)
     values, positions = _largest(input, list(map(_random_windows, draws, size, taps, counts)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes, geometry
+from rushlight.core import dtypes, geometry, symbolic
 from rushlight.nn.functional._dropout import dropout, require_probability
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
@@ -90,7 +90,7 @@ def scaled_dot_product_attention(
     if enable_gqa:
         key, value = _for_each_head(key, query.size(-3)), _for_each_head(value, query.size(-3))
     if scale is None:
-        scale = 1 / math.sqrt(query.shape[-1] or 1)
+        scale = 1 / symbolic.computed(math.sqrt, query.shape[-1] or 1)
     scores, is_blind = _masked((query * scale) @ key.mT, attn_mask, is_causal)
     output = dropout(scores.softmax(-1), dropout_p) @ value
     return (output if is_blind is None else where(is_blind, 0, output)).to(dtype)

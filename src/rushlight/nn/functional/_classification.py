@@ -26,8 +26,8 @@ def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
         num_classes = max(int(tensor.amax()) + 1, 1)
     if num_classes < 1:
         raise RuntimeError(f"one_hot needs a positive num_classes here, not {num_classes}")
-    message = f"one_hot got a class outside 0 to {num_classes - 1}"
-    check((tensor >= 0) & (tensor < num_classes), RuntimeError, message)
+    message = "one_hot got a class outside 0 to {}"
+    check((tensor >= 0) & (tensor < num_classes), RuntimeError, message, num_classes - 1)
     return (tensor.contiguous().unsqueeze(-1) == positions(tensor, num_classes)).long()
 
 
@@ -78,8 +78,8 @@ def _label_loss(
     count = log_probabilities.shape[dim]
     kept = labels != ignore_index
     labels = where(kept, labels, 0)
-    message = f"a class label is out of bounds: expected 0 to {count - 1}, or {ignore_index}"
-    check((labels >= 0) & (labels < count), IndexError, message)
+    message = "a class label is out of bounds: expected 0 to {}, or {}"
+    check((labels >= 0) & (labels < count), IndexError, message, count - 1, ignore_index)
     scores = log_probabilities.gather(dim, labels.unsqueeze(dim)).squeeze(dim)
     shares = kept
     if weight is not None:

@@ -59,7 +59,7 @@ def _applied(
     groups: int,
 ) -> Tensor:
     rank = len(size)
-    if min(size) < 1 or 0 in input.shape[-rank:]:
+    if any(count < 1 for count in size) or 0 in input.shape[-rank:]:
         raise RuntimeError(
             f"a kernel of size {tuple(weight.shape[2:])} does not fit an input of size "
             f"{tuple(input.shape[-rank:])}: the output would have size {size}"

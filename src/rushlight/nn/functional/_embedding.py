@@ -83,7 +83,7 @@ def bag_of_each(input: Tensor, offsets: Tensor | None, has_end: bool) -> tuple[T
         raise RuntimeError("include_last_offset needs at least one offset")
     check(offsets[:1] == 0, RuntimeError, "the first bag's offset must be 0")
     check(offsets[:-1] <= offsets[1:], RuntimeError, "the offsets of bags must not decrease")
-    check(offsets[-1:] <= len(input), RuntimeError, f"an offset is past the {len(input)} indices")
+    check(offsets[-1:] <= len(input), RuntimeError, "an offset is past the {} indices", len(input))
     return _counts(offsets[1:].long(), len(input) + 1)[:-1].cumsum(0), len(offsets) - has_end
 
 
@@ -157,8 +157,8 @@ def embedding_bag(
     _require_indices("indices", input)
     bags, count = bag_of_each(input, offsets, include_last_offset)
     indices = input.flatten()
-    message = f"an index is out of bounds for {len(weight)} embeddings"
-    check((indices >= 0) & (indices < len(weight)), RuntimeError, message)
+    message = "an index is out of bounds for {} embeddings"
+    check((indices >= 0) & (indices < len(weight)), RuntimeError, message, len(weight))
     rows = embedding(indices, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
     rows = widened(rows)
     if per_sample_weights is not None:

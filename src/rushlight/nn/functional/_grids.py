@@ -130,7 +130,7 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
         raise ValueError(f"affine_grid needs a floating theta, not {spec.dtype}")
     if rank not in (2, 3):
         raise NotImplementedError(f"affine_grid needs a size of 4 or 5 dimensions, not {shape}")
-    if spec.shape[1:] != (rank, rank + 1) or min(shape) < 1:
+    if spec.shape[1:] != (rank, rank + 1) or any(length < 1 for length in shape):
         raise ValueError(
             f"affine_grid needs positive sizes and a theta of shape (N, {rank}, {rank + 1}), not "
             f"{shape} and {spec}"

@@ -216,8 +216,8 @@ def multi_margin_loss(
     if weight is not None and (len(weight), weight.dtype) != (classes, input.dtype):
         raise RuntimeError(f"weight needs {classes} values of {input.dtype}, not {weight._spec}")
     labels = target.reshape(samples, 1)
-    message = f"a class label is out of bounds: expected 0 to {classes - 1}"
-    check((labels >= 0) & (labels < classes), RuntimeError, message)
+    message = "a class label is out of bounds: expected 0 to {}"
+    check((labels >= 0) & (labels < classes), RuntimeError, message, classes - 1)
     shortfalls = (margin - scores.gather(1, labels) + scores).relu()
     terms = where(positions(scores, classes) == labels, 0, shortfalls)
     losses = (terms if p == 1 else terms.square()).sum(1).view(target.shape) / classes
@@ -242,8 +242,8 @@ def multilabel_margin_loss(
             f"the target needs the input's shape {tuple(input.shape)}, not {tuple(target.shape)}"
         )
     labels, classes = target.reshape(scores.shape), scores.shape[1]
-    message = f"a class label is out of bounds: expected 0 to {classes - 1}, or -1"
-    check((labels >= -1) & (labels < classes), RuntimeError, message)
+    message = "a class label is out of bounds: expected 0 to {}, or -1"
+    check((labels >= -1) & (labels < classes), RuntimeError, message, classes - 1)
     is_listed = (labels < 0).cumsum(1) == 0
     labels = labels.clamp_min(0)
     is_other = labels.new_zeros(labels.shape).scatter_add(1, labels, is_listed.long()) == 0

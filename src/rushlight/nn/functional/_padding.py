@@ -85,5 +85,5 @@ def pad(
         output = _extended(output, dim, before, after, mode, value or 0)
         if mode in ("reflect", "replicate"):  # these also draw on the values that are cut
             output = _cropped(output, dim, before, after)
-        is_new = min(before, after) >= 0 and (is_new or max(before, after) > 0)
+        is_new = before >= 0 and after >= 0 and (is_new or before + after > 0)
     return output if is_new else output.clone()

@@ -35,7 +35,7 @@ def _windows(
         per_dimension("dilation", dilation, 2, 1),
     )
     counts = convolved_size(size, taps, sliding)
-    if min(counts) < 1:
+    if any(count < 1 for count in counts):
         raise RuntimeError(
             f"a window of {taps} with dilation {sliding.dilation} does not fit an image of {size} "
             f"with padding {sliding.padding}"

@@ -144,7 +144,7 @@ def _listed(values: Tensor | Sequence[int]) -> Any:
 def _padded(rows: Tensor, is_present: Any, value: float) -> Tensor:
     """Rows spread over the true places of a NumPy matrix, with `value` at the others."""
     filler = rows.new_full((1, *rows.shape[1:]), value)
-    places = np.where(is_present.ravel(), is_present.cumsum() - 1, len(rows))
+    places = np.where(is_present.ravel(), is_present.cumsum() - 1, int(rows.size(0)))
     spread = cat([rows, filler]).index_select(0, _integers(places, rows.device))
     return spread.view(*is_present.shape, *rows.shape[1:])
 
@@ -190,7 +190,7 @@ def pad_sequence(
         raise RuntimeError("pad_sequence needs at least one sequence")
     if padding_side not in ("left", "right"):
         raise RuntimeError(f"padding_side must be 'left' or 'right', not {padding_side!r}")
-    lengths = np.array([each.size(0) for each in sequences])
+    lengths = np.array([int(each.size(0)) for each in sequences])
     is_present = np.arange(lengths.max()) < lengths[:, None]
     if padding_side == "left":
         is_present = is_present[:, ::-1]
