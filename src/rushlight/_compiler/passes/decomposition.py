@@ -36,7 +36,7 @@ def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
 
 def placeholder(spec: Spec, offset: int = 0) -> Tensor:
     """A tensor whose values mean nothing, though it has memory as a real one does."""
-    storage = Storage(np.zeros(hint(offset + spec.span), np.uint8))
+    storage = Storage(np.empty(hint(offset + spec.span), np.uint8))  # whose pages stay untouched
     tensor, storage.nbytes = wrap(storage.window(spec, offset), spec), offset + spec.span
     tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
     return tensor
