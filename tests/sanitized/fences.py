@@ -117,9 +117,9 @@ def _without_slack(aligned_block):
 def _never_shared(workspace_for):
     """One that another graph has used would be too large, and poisoned in the wrong places."""
 
-    def fresh(needs):
+    def fresh(*args):
         on_cpu._idle.clear()
-        return workspace_for(needs)
+        return workspace_for(*args)
 
     return fresh
 

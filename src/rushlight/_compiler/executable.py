@@ -128,7 +128,8 @@ class Executable:
         if outputs is None:
             specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
             outputs = list(map(self._allocate, specs))
-        streams, received = [each._snapshot() for each in self._generators], len(run.received)
+        streams = self._generators and [each._snapshot() for each in self._generators]
+        received = len(run.received)
         self.runs += 1
         if self._attempt([*arrays, self._table.filled(run)], outputs, run):
             return outputs

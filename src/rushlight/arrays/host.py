@@ -18,7 +18,7 @@ keep_freed_memory()
 def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
     """New memory for a spec without gaps."""
     if spec.is_contiguous:
-        return make(spec.shape, spec.dtype._numpy)
+        return make(spec.shape, spec.numpy)
     memory = make(spec.numel, spec.dtype._numpy)
     return np.ndarray(spec.shape, memory.dtype, memory, 0, spec.byte_strides)
 

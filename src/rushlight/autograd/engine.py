@@ -212,7 +212,7 @@ def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
     if not isinstance(gradient, Tensor):
         raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
     actual = gradient._spec
-    if not geometry.same_shape(actual.shape, spec.shape):
+    if actual.ndim != spec.ndim or actual.shape != spec.shape:
         if not geometry.expands_to(spec.shape, actual.shape):
             raise RuntimeError(
                 f"{source} returned an invalid gradient: shape {actual.shape} "

@@ -6,7 +6,8 @@ import functools
 import itertools
 import math
 from collections.abc import Collection, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
@@ -23,7 +24,8 @@ RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 
 
-class RuleCall(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class RuleCall:
     """How a derivative rule is called."""
 
     rule: Rule
@@ -112,9 +114,7 @@ class PrimitiveNode(Node):
             if each is None or not wanted[position]:
                 gradients.append(None)
                 continue
-            rule, arguments, _, _ = each
-            if arguments:
-                arguments = self._filled(each)
+            rule, arguments = each.rule, each.arguments and self._filled(each)
             if recipe.is_real:  # nothing to conjugate
                 result = rule(gradient, *arguments)
             else:
@@ -134,11 +134,10 @@ class PrimitiveNode(Node):
 
     def _filled(self, call: RuleCall) -> list[Any]:
         """A rule finds all that it names on the gradient's device, a CPU scalar too."""
-        _, arguments, from_saved, from_plan = call
-        arguments = arguments.copy()
-        for gap, place in from_plan:
+        arguments = call.arguments.copy()
+        for gap, place in call.from_plan:
             arguments[gap] = self.plan.arguments[place]
-        for gap, source in from_saved:
+        for gap, source in call.from_saved:
             value, version = self.saved[source]  # type: ignore[index]
             if version is not None:
                 value = unpack(self, value, version, self if source == RESULT else None)
@@ -306,11 +305,13 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     return node
 
 
-def record_unary(plan: Plan, x: Tensor, edge: Node, result: Tensor) -> None:
+def record_unary(plan: Plan, x: Tensor, result: Tensor) -> None:
     """`record`, without its loops. It serves once `record` has made the plan's recipe."""
     recipe = plan.recipes.get(1)
     if recipe is None or _anomaly_mode.enabled:
         record(plan, (x,), result)
+        return
+    if (edge := x._node if x._view is None else history(x)) is None:
         return
     node = result._node = _new(PrimitiveNode)
     node.plan, node.recipe, node.spec = plan, recipe, plan.spec

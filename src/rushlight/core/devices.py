@@ -54,7 +54,10 @@ class device:
         state.outer_devices = state.outer_devices[:-1]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and str(self) == str(other)
+        return isinstance(other, device) and (self._type, self._index) == (
+            other._type,
+            other._index,
+        )
 
     def __hash__(self) -> int:
         return hash((self._type, self._index))

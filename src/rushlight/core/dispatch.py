@@ -41,8 +41,8 @@ class Tape:
 
     # Gives a result its history.
     record: Callable[[Plan, Sequence[Any], Tensor], object]
-    # The same, faster, for one operand whose history is known.
-    record_unary: Callable[[Plan, Tensor, Node, Tensor], object]
+    # The same, faster, for one operand.
+    record_unary: Callable[[Plan, Tensor, Tensor], object]
     # Refuses a write to a target, or saves what it is about to destroy and returns its node.
     before_write: Callable[[Plan, Sequence[Any], Tensor], Node | None]
     # Makes that node the history of the target, and of whatever it is a view of.
@@ -119,11 +119,8 @@ def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) ->
                 result = wrap(quiet().run(plan.made_kernel or plan.kernel, x._array), plan.spec)
             else:
                 result = queue.compute(plan, (x,))
-            if x._view is not None:
-                if state.grad_enabled:
-                    tape.record(plan, (x,), result)
-            elif x._node is not None and state.grad_enabled:
-                tape.record_unary(plan, x, x._node, result)
+            if (x._node is not None or x._view is not None) and state.grad_enabled:
+                tape.record_unary(plan, x, result)
             return result
     elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
         plan = primitive.plans.get(key := (x._spec, *params)) or primitive.routed_plans.get(key)
@@ -235,8 +232,8 @@ def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool)
     result._storage = result._counter = None
     result._offset = 0
     if tracked and state.grad_enabled:
-        if len(operands) == 1 and (x := operands[0])._view is None:
-            tape.record_unary(plan, x, x._node, result)
+        if len(operands) == 1:
+            tape.record_unary(plan, operands[0], result)
         else:
             tape.record(plan, operands, result)
     return result
@@ -261,11 +258,9 @@ def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
     if plan.primitive.derivatives[0] is None:
         return result
     parent, tracked = source._view, state.grad_enabled
-    if tracked and parent is not None:
-        tape.record(plan, (source,), result)
+    if tracked and (parent is not None or source._node is not None):
+        tape.record_unary(plan, source, result)
         parent = source._view
-    elif tracked and source._node is not None:
-        tape.record_unary(plan, source, source._node, result)
     view = result._view = _new(View)
     view.base = base = source if parent is None else parent.base
     view.tracked = tracked and (parent is None or parent.tracked)

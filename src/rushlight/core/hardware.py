@@ -55,7 +55,7 @@ def address_of(array: Array) -> int:
 
 def new_memory(spec: Spec) -> Array:
     """Flat, for a spec without gaps, on its device."""
-    if spec.device in devices and spec.numel:
+    if devices and spec.device in devices and spec.numel:
         return np.ndarray(spec.numel, spec.numpy, backend.allocate(spec.span, spec.device))
     return np.empty(spec.numel, spec.numpy)
 

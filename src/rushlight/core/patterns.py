@@ -42,6 +42,8 @@ def erase(value: Plan | Spec) -> object:
 
 def parted(value: object) -> tuple[Hashable, bytes]:
     """The pattern and the sizes of specs and parameters."""
+    if type(value) is Spec:
+        return value.pattern or erase(value), value.sizes
     parts: list[bytes] = []
     return _erased(value, parts), b"".join(parts)
 

@@ -405,6 +405,11 @@ def at_least(value: int, bound: int) -> bool:
     return least is not None and least >= 0
 
 
+def is_same(first: int, second: int) -> bool:
+    """Whether they are equal for all values of the symbols, so that no guard is needed."""
+    return first is second or (type(first) is int is type(second) and first == second)
+
+
 def split(value: int, divisor: int) -> tuple[int, int]:
     """A quotient and a rest, with no guard. The rest has the terms that could not be divided."""
     if type(value) is not SymInt and type(divisor) is not SymInt:  # type: ignore[comparison-overlap]

@@ -51,7 +51,8 @@ class _Workspace(Settings):
 
     def __init__(self, room: _Needs) -> None:
         super().__init__(threads.count, room.scratch_bytes, room.arguments)
-        self.room = self.last_needs = room
+        self.room = room
+        self.last_user: object = None  # the needs for which it was last set up
         self._arena, self[ARENA] = aligned_block(room.arena_bytes)
         self._spare, self[SPARE] = aligned_block(room.spare_bytes)
 
@@ -68,20 +69,21 @@ class _Workspace(Settings):
 _idle: list[_Workspace] = []
 
 
-def _workspace_for(needs: _Needs) -> _Workspace:
+def _workspace_for(needs: _Needs, constants: int) -> _Workspace:
     try:
         space = _idle.pop()
     except IndexError:
-        return _Workspace(needs)
-    fits = needs is space.last_needs or all(map(int.__le__, needs, space.room))
-    if fits and space.threads == threads.count:
-        space.last_needs = needs
+        space = _Workspace(needs)
+    if space.last_user is needs and space.threads == threads.count:
         return space
-    pairs = zip(needs, space.room, strict=True)
-    del space  # so that the two are never held at once
-    return _Workspace(
-        _Needs(*(room if need <= room else int(need * _HEADROOM) for need, room in pairs))
-    )
+    if space.threads != threads.count or not all(map(int.__le__, needs, space.room)):
+        pairs = zip(needs, space.room, strict=True)
+        del space  # so that the two are never held at once
+        space = _Workspace(
+            _Needs(*(room if need <= room else int(need * _HEADROOM) for need, room in pairs))
+        )
+    space.last_user, space[CONSTANTS] = needs, constants
+    return space
 
 
 class _Linked:
@@ -150,8 +152,7 @@ class CpuExecutable(Executable):
                 linked.sizes = None
                 linked.fill(self._evaluate(*run.sizes.values))
                 linked.sizes = run.sizes.values
-            space = _workspace_for(linked.needs)
-            space[CONSTANTS] = self._constants_address
+            space = _workspace_for(linked.needs, self._constants_address)
             self._runtime.addresses(arrays + outputs, space.arguments)
             has_passed = self._run_segments(linked, space, run)
             _idle.append(space)

@@ -135,7 +135,8 @@ class Effects:
             is_written = each.buffer is not None and each.buffer.value is not each.buffer.origin
             if writes and (is_written or each.spec is not each.cell.value._spec):
                 counters = sharing.setdefault((id(each.cell.value._counter), writes), [])
-                counters.append(f"counter_of({self.found(each.cell)})")
+                tensor = self.found(each.cell)
+                counters.append(f"({tensor}._counter or counter_of({tensor}))")
         for (_, writes), counters in sharing.items():
             # No guard says that they still share one counter.
             self.lines.append(

@@ -272,7 +272,7 @@ class Compiled:
             raise RuntimeError(
                 f"a replay would have been stale: this time it {refusal.reason}"
             ) from None
-        if again is None or again.description.at(NO_SIZES) != variant.description.at(match.sizes):
+        if again is None or again.description.at(NO_SIZES) != variant.description.at(match[1]):
             file, line = self._definition()
             raise RuntimeError(f"a replay of the function at {file}:{line} would have been stale")
         return observation.result

@@ -202,9 +202,7 @@ class Observation:
         return recording
 
 
-class Match(NamedTuple):
-    found: list[Any]  # the values of the exported cells
-    sizes: Substitution
+Match = tuple[list[Any], Substitution]  # the values of the exported cells, and of the symbols
 
 
 class Variant:
@@ -250,10 +248,10 @@ class Variant:
             self._misfit = None
             return None
         if self._template is None:
-            return Match(found, NO_SIZES)
+            return found, NO_SIZES
         values = self._template.bind(sizes := sizes_of(found[self._leaves]))
         self._misfit = sizes if values is None else None
-        return None if values is None else Match(found, Substitution(values))
+        return None if values is None else (found, Substitution(values))
 
     def last_difference(self) -> Refusal | None:
         """Why it did not match, unless that was the overlap between tensors."""
@@ -265,10 +263,10 @@ class Variant:
 
     def replay(self, match: Match) -> Any:
         """The call's result, or `FAILED`, with nothing changed, if a check on values fails."""
-        found, numbers = match.found, []
+        (found, sizes), numbers = match, []
         for source, key, position in self._live:
             setting = (found[source] if isinstance(source, int) else source)[key]
             numbers.append(setting if position is None else setting[position])
         assert self.executable is not None
-        outputs = self.executable.run(found[self._leaves.stop :], run := Run(numbers, match.sizes))
+        outputs = self.executable.run(found[self._leaves.stop :], run := Run(numbers, sizes))
         return FAILED if outputs is None else self._apply(found, outputs, run.sizes)

@@ -19,7 +19,7 @@ from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Plan
 from rushlight.core.scalars import COPY as COPY
 from rushlight.core.scalars import Formula
-from rushlight.core.symbolic import at_least, hint, quotient, split
+from rushlight.core.symbolic import at_least, hint, is_same, quotient, split
 
 COMBINE = {"sum": scalars.ADD, "max": scalars.maximum, "min": scalars.minimum}  # by a reduction
 _next_id = itertools.count().__next__
@@ -300,7 +300,7 @@ def coalesce(refs: Sequence[Ref], tags: Sequence[Any] | None = None) -> tuple[li
         if size == 1:
             continue
         column, tag = tuple(ref.strides[dim] for ref in refs), tags[dim] if tags else None
-        if shape and kept[-1] == tag and columns[-1] == tuple(size * stride for stride in column):
+        if shape and kept[-1] == tag and all(map(is_same, columns[-1], [size * x for x in column])):
             shape[-1] *= size
             columns[-1] = column
         else:

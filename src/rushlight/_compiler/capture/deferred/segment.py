@@ -13,6 +13,7 @@ import numpy as np
 from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted
 from rushlight._compiler.capture.refusal import Place
 from rushlight.core import hardware, lending
+from rushlight.core.devices import CPU
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
@@ -113,7 +114,7 @@ class Segment:
     def new_result(self, serial: int, spec: Spec) -> Tensor:
         """For a call that is already in the log."""
         storage = Storage(hardware.new_memory(spec))
-        if spec.device in hardware.devices:
+        if spec.device is not CPU:
             storage.allocation = Allocation(spec)
         storage.label, storage.serial = self.label, serial
         self.results[serial] = weakref.ref(storage)
@@ -161,7 +162,7 @@ def _is_copied(storage: Storage) -> bool:
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
     """Shared memory is copied for a queued call, unless it is large or little of it is read."""
     spec = tensor._spec
-    if spec.device in hardware.devices:
+    if hardware.devices and spec.device in hardware.devices:
         return lending.is_shared(storage_of(tensor))
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
     most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
