@@ -124,7 +124,9 @@ def _rows(name: str, tensors: Tensors, *others: Operands) -> list[tuple[Any, ...
     count, columns = len(_checked(name, tensors)), []
     for other in others:
         if isinstance(other, Tensor) and other.ndim:
-            raise RuntimeError(f"_foreach_{name} takes a list or a 0-dim tensor, not {other._spec}")
+            raise RuntimeError(
+                f"_foreach_{name} takes a list or a 0-dim tensor, not {other._spec_}"
+            )
         column = other if isinstance(other, (tuple, list)) else [other] * count
         if len(column) != count:
             raise RuntimeError(f"_foreach_{name} got lists of {count} and {len(column)} entries")

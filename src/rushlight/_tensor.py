@@ -71,28 +71,28 @@ class Tensor(
             args[0].dtype if is_view else dtypes.default.floating, args, device
         )
         result = alias(source, cls)
-        result._node, result._view = source._node, source._view
+        result._node_, result._view_ = source._node_, source._view_
         return result  # type: ignore[return-value]
 
     @property
     def shape(self) -> Size:
         """The size of each dimension."""
-        return self._spec.size
+        return self._spec_.size
 
     @property
     def ndim(self) -> builtins.int:
         """The number of dimensions."""
-        return self._spec.ndim
+        return self._spec_.ndim
 
     @property
     def dtype(self) -> dtypes.dtype:
         """The type of the elements."""
-        return self._spec.dtype
+        return self._spec_.dtype
 
     @property
     def device(self) -> devices.device:
         """Where the elements are."""
-        return self._spec.device
+        return self._spec_.device
 
     @property
     def layout(self) -> layouts.layout:
@@ -102,36 +102,36 @@ class Tensor(
     @property
     def is_cuda(self) -> builtins.bool:
         """Whether the elements are on a GPU."""
-        return self._spec.device.type == "cuda"
+        return self._spec_.device.type == "cuda"
 
     @property
     def is_cpu(self) -> builtins.bool:
         """Whether the elements are in host memory."""
-        return self._spec.device.type == "cpu"
+        return self._spec_.device.type == "cpu"
 
     @property
     def is_meta(self) -> builtins.bool:
         """Whether it is on the device that keeps no values."""
-        return self._spec.device.type == "meta"
+        return self._spec_.device.type == "meta"
 
     @property
     def _base(self) -> Tensor | None:
         """The tensor that this one is a view of, if any."""
-        return None if self._view is None else self._view.base
+        return None if self._view_ is None else self._view_.base
 
     def _is_view(self) -> builtins.bool:
         """Whether it has a `_base`."""
-        return self._view is not None
+        return self._view_ is not None
 
     @property
     def itemsize(self) -> builtins.int:
         """The size of one element in bytes."""
-        return self._spec.dtype.itemsize
+        return self._spec_.dtype.itemsize
 
     @property
     def nbytes(self) -> builtins.int:
         """The size of all the elements in bytes, as if none shared memory."""
-        return self._spec.numel * self._spec.dtype.itemsize
+        return self._spec_.numel * self._spec_.dtype.itemsize
 
     @property
     def is_sparse(self) -> builtins.bool:
@@ -144,13 +144,13 @@ class Tensor(
 
     def dim(self) -> builtins.int:
         """The number of dimensions."""
-        return self._spec.ndim
+        return self._spec_.ndim
 
     ndimension = dim
 
     def get_device(self) -> builtins.int:
         """The index of the GPU that it is on, or -1."""
-        return -1 if self._spec.device.index is None else self._spec.device.index
+        return -1 if self._spec_.device.index is None else self._spec_.device.index
 
     def record_stream(self, s: Any) -> None:
         """Keep the memory until a stream's work is done. All work is done when its call returns."""
@@ -161,24 +161,24 @@ class Tensor(
 
     def element_size(self) -> builtins.int:
         """The size of one element in bytes."""
-        return self._spec.dtype.itemsize
+        return self._spec_.dtype.itemsize
 
     def where(self, condition: Tensor, other: Any) -> Tensor:
         """This tensor where `condition` holds, and `other` elsewhere."""
         return pointwise.where(condition, self, other)
 
     def __len__(self) -> builtins.int:
-        if not self._spec.ndim:
+        if not self._spec_.ndim:
             raise TypeError("a 0-dim tensor has no len()")
-        return self._spec.shape[0]
+        return self._spec_.shape[0]
 
     def __iter__(self) -> Iterator[Tensor]:
-        if not self._spec.ndim:
+        if not self._spec_.ndim:
             raise TypeError("a 0-dim tensor cannot be iterated over")
         return map(self.__getitem__, range(len(self)))
 
     def __reversed__(self) -> Tensor:
-        return self.flip(0) if self._spec.ndim else self
+        return self.flip(0) if self._spec_.ndim else self
 
     def __contains__(self, element: Any) -> builtins.bool:
         return builtins.bool((self == element).any())

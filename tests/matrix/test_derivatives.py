@@ -46,7 +46,7 @@ def test_forward_mode_is_the_transpose_of_reverse_mode(name):
         results, pushed = jvp(function, values, tangents)
         assert_agree(results, function(*values))
         for result, tangent in zip(results, pushed, strict=True):
-            assert result._spec.is_alike(tangent._spec)
+            assert result._spec_.is_alike(tangent._spec_)
         cotangents = list(noises(results, 2))
         pulled = vjp(function, *values)[1](cotangents)
         if all(each.isfinite().all() for each in results):  # the mean of nothing has no slope

@@ -32,7 +32,7 @@ def described(sample, tensors):
         return type(error)
     everything = [*results, *tensors]
     aliasing = [[storage_of(x) is storage_of(y) for y in tensors] for x in results]
-    fields = [(x._spec, x.storage_offset(), x.requires_grad) for x in everything]
+    fields = [(x._spec_, x.storage_offset(), x.requires_grad) for x in everything]
     return fields, aliasing, [x._version for x in tensors]
 
 
@@ -54,7 +54,7 @@ def test_fake_results_and_gradients_are_described_like_real_ones(name):
             with FakeTensorMode() as mode:
                 gradients = two_gradients(*of_varying(as_function(sample), faked(mode, tensors)))
             assert all(isinstance(each, FakeTensor) for each in gradients)
-            assert [x._spec for x in gradients] == [x._spec for x in expected]
+            assert [x._spec_ for x in gradients] == [x._spec_ for x in expected]
         if tensors:  # a fake stays one after its mode exits, and so must whatever it meets
             results = as_function(sample)(*faked(FakeTensorMode(), tensors))
             assert all(isinstance(each, FakeTensor) for each in results)

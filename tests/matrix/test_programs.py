@@ -133,7 +133,7 @@ def test_eager_agrees_with_pytorch_and_with_fake_tensors(steps, transforms):
     assert_close(results, [rl.tensor(each.numpy()) for each in expected])
     with FakeTensorMode():
         fakes = whole(matrix(rl))
-    assert [each._spec for each in fakes] == [each._spec for each in results]
+    assert [each._spec_ for each in fakes] == [each._spec_ for each in results]
 
 
 @programs(EXAMPLES // 10)

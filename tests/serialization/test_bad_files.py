@@ -109,7 +109,7 @@ def test_allow_list_refuses(what):
 
 def test_attributes_cannot_replace_a_tensors_fields(saved):
     x = rushlight.ones(2)
-    vars(x)["_offset"] = 400
+    vars(x)["_offset_"] = 400
     assert rushlight.load(saved(x)).storage_offset() == 0
 
 

@@ -66,7 +66,7 @@ def test_fake_gradients_stay_out_of_real_tensors():
 def test_a_mode_keeps_no_real_tensor_alive():
     real, mode = torch.ones(3), FakeTensorMode()
     fake = mode.from_tensor(real)
-    references = weakref.ref(real), weakref.ref(real._storage.memory)
+    references = weakref.ref(real), weakref.ref(real._storage_.memory)
     del real
     gc.collect()
     assert [each() for each in references] == [None, None] and is_fake(fake)
@@ -169,7 +169,7 @@ def test_deepcopy_keeps_aliasing():
         x = torch.ones(4, device="cuda:7")
     whole, part = copy.deepcopy([x, x[1:]])
     assert described(part) == described(x[1:]) and part.fake_mode is x.fake_mode
-    assert whole._storage is part._storage is not x._storage
+    assert whole._storage_ is part._storage_ is not x._storage_
 
 
 def test_compiled_function_follows_fakes_and_real_tensors_alike():

@@ -80,8 +80,8 @@ def clear_autocast_cache() -> None:
 
 
 def _can_cast(value: Any, device_type: str) -> bool:
-    is_here = isinstance(value, Tensor) and value._spec.device.type == device_type
-    return is_here and value._spec.dtype in (dtypes.float32, *_HALVES)
+    is_here = isinstance(value, Tensor) and value._spec_.device.type == device_type
+    return is_here and value._spec_.dtype in (dtypes.float32, *_HALVES)
 
 
 def _cast(tree: Any, device_type: str, dtype: dtypes.dtype) -> Any:
@@ -96,7 +96,7 @@ class _Casting(TorchFunctionMode):
         if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
             for device_type, (is_on, low) in _settings.by_device.items():
                 leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
-                found = {each._spec.dtype for each in leaves if _can_cast(each, device_type)}
+                found = {each._spec_.dtype for each in leaves if _can_cast(each, device_type)}
                 is_wide = name in WIDE[device_type] or (
                     name in WIDEST[device_type] and len(found) > 1
                 )

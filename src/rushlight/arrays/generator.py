@@ -92,7 +92,7 @@ class Generator:
         if not new_state.is_cpu:
             raise TypeError(f"a generator's state must be on the CPU, not on {new_state.device}")
         not_replayable("sets a random generator's state")
-        size = new_state._spec.numel
+        size = new_state._spec_.numel
         if size != _STATE.itemsize:
             raise RuntimeError(f"a generator's state has {_STATE.itemsize} bytes, not {size}")
         record = np.frombuffer(values_of(new_state, "set_state()").tobytes(), _STATE)[0]

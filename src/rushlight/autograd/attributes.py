@@ -19,9 +19,9 @@ from rushlight.core.warn import warn
 def settle(tensor: Tensor) -> Tensor:
     """Turn a tensor that has outlived its `grad` or `jvp` into its contents."""
     while is_differentiating(kind := kind_of(tensor)) and kind not in state.levels:
-        inner: Any = tensor._inner
+        inner: Any = tensor._inner_
         rebind(tensor, inner)
-        tensor._node, tensor._view = inner._node, inner._view
+        tensor._node_, tensor._view_ = inner._node_, inner._view_
     return tensor
 
 
@@ -32,57 +32,57 @@ def is_differentiating(kind: Kind | None) -> bool:
 def constant_of(tensor: Tensor) -> Tensor:
     """The tensor beneath every `grad` and `jvp`, where parameters and their data live."""
     while is_differentiating(kind_of(tensor)):
-        tensor = tensor._inner  # type: ignore[assignment]
+        tensor = tensor._inner_  # type: ignore[assignment]
     return tensor
 
 
 def requires_grad(self: Tensor) -> bool:
     """Whether gradients are computed for this tensor."""
-    if self._array is None:
+    if self._array_ is None:
         self = current(self)
-    return (self._node if self._view is None else history(self)) is not None
+    return (self._node_ if self._view_ is None else history(self)) is not None
 
 
 def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make a leaf require gradients, or stop it."""
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
-    if self._array is None and isinstance(kind_of(settle(self)), Batch) and requires_grad:
+    if self._array_ is None and isinstance(kind_of(settle(self)), Batch) and requires_grad:
         raise RuntimeError("a tensor cannot start to require grad inside vmap; use func.grad")
     if not is_leaf(self):
         if not requires_grad:
             raise RuntimeError("only a leaf can stop requiring grad; use detach() for this tensor")
     elif not requires_grad:
-        self._node = None
-    elif not self._spec.dtype._differentiable:
+        self._node_ = None
+    elif not self._spec_.dtype._differentiable:
         raise RuntimeError(f"only floating and complex tensors can require grad, not {self.dtype}")
     else:
-        self._node, self._view = leaf_of(self), None
+        self._node_, self._view_ = leaf_of(self), None
     return self
 
 
 def leaf_of(tensor: Tensor) -> Leaf:
-    if not hasattr(tensor, "_leaf"):
-        tensor._leaf = Leaf(tensor)
-    tensor._leaf.spec = tensor._spec
-    return tensor._leaf
+    if not hasattr(tensor, "_leaf_"):
+        tensor._leaf_ = Leaf(tensor)
+    tensor._leaf_.spec = tensor._spec_
+    return tensor._leaf_
 
 
 def is_leaf(self: Tensor) -> bool:
     """Whether it has no history: it was made directly, or does not require gradients."""
-    node = history(self if self._array is not None else current(self))
+    node = history(self if self._array_ is not None else current(self))
     return node is None or not node.edges
 
 
 def grad_fn(self: Tensor) -> Node | None:
     """The step of the backward pass that belongs to the operation which made this tensor."""
-    node = None if is_leaf(self) else current(self)._node
+    node = None if is_leaf(self) else current(self)._node_
     return node.edges[0] if isinstance(node, Port) else node
 
 
 def get_grad(self: Tensor) -> Tensor | None:
     """The gradient that `backward` has accumulated, or None."""
-    if self._grad is None and self._node and self._node.edges and not retains_grad(self):
+    if self._grad is None and self._node_ and self._node_.edges and not retains_grad(self):
         warn("this tensor is not a leaf, so backward leaves its grad empty; call retain_grad()")
     return self._grad
 
@@ -93,12 +93,12 @@ def set_grad(self: Tensor, value: Tensor | None) -> None:
             raise TypeError(f"grad must be a tensor or None, not {type(value).__name__}")
         if value is self:
             raise RuntimeError("a tensor cannot be its own grad")
-        if not value._spec.is_alike(self._spec):
+        if not value._spec_.is_alike(self._spec_):
             raise RuntimeError(
-                f"a tensor of {self._spec} on device {self.device} cannot have a grad of "
-                f"{value._spec} on {value.device}"
+                f"a tensor of {self._spec_} on device {self.device} cannot have a grad of "
+                f"{value._spec_} on {value.device}"
             )
-        if value._array is None and value._kind is ZERO:  # backward must be able to add to it
+        if value._array_ is None and value._kind_ is ZERO:  # backward must be able to add to it
             value = value.clone()
     self._grad = value
 
@@ -115,21 +115,21 @@ def get_data(self: Tensor) -> Tensor:
 def set_data(self: Tensor, value: Tensor) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"data must be a tensor, not {type(value).__name__}")
-    if self._array is None or value._array is None:
+    if self._array_ is None or value._array_ is None:
         value = constant_of(value)
         if any(isinstance(kind_of(each), Batch) for each in (constant_of(self), value)):
             raise RuntimeError("a tensor cannot be given new data inside vmap; use copy_()")
         if is_differentiating(kind_of(settle(self))):
-            set_data(inner := self._inner, value)
-            value = self._kind.wrapper(inner, value._spec)
+            set_data(inner := self._inner_, value)
+            value = self._kind_.wrapper(inner, value._spec_)
     node = history(self)
     if node is not None and not value.dtype._differentiable:
         raise RuntimeError(f"a tensor that requires grad cannot take data of {value.dtype}")
-    if value._storage is not self._storage or value._spec is not self._spec:
-        self._view = None
+    if value._storage_ is not self._storage_ or value._spec_ is not self._spec_:
+        self._view_ = None
     rebind(self, value)
     if isinstance(node, Leaf):
-        node.spec = self._spec
+        node.spec = self._spec_
 
 
 def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
@@ -137,39 +137,39 @@ def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwarg
     settle(self)
     if state.grad_enabled:
         check_writable(self, needs_gradient=False)
-    node, old_view = history(self), self._view
+    node, old_view = history(self), self._view_
     result = view_of(self, *args, **kwargs)
     if result is self:
         return self
     rebind(self, result)
     counter_of(self)[0] += 1
-    if hasattr(result, "_dual"):
-        self._dual = result._dual
-    if old_view is not None and result._view is not None:
-        self._view = result._view
-        self._view.tracked = old_view.tracked
+    if hasattr(result, "_dual_"):
+        self._dual_ = result._dual_
+    if old_view is not None and result._view_ is not None:
+        self._view_ = result._view_
+        self._view_.tracked = old_view.tracked
         if not state.grad_enabled and old_view.tracked:
-            self._view.base_node = None  # its history is stale, so replay its path at the next use
+            self._view_.base_node = None  # its history is stale, so replay its path at the next use
     if state.grad_enabled:
-        set_history(self, result._node)
+        set_history(self, result._node_)
     elif isinstance(node, Leaf):
-        node.spec = self._spec
+        node.spec = self._spec_
     return self
 
 
 def detach(input: Tensor) -> Tensor:
     """The same memory without history."""
-    return alias(input) if input._array is not None else detached(input)
+    return alias(input) if input._array_ is not None else detached(input)
 
 
 def detach_(self: Tensor) -> Tensor:
     """Drop this tensor's history."""
-    if settle(self)._view is not None:
+    if settle(self)._view_ is not None:
         raise RuntimeError("a view cannot be detached in place; use detach()")
     rebind(self, detached(self))
-    self._node = None
-    if hasattr(self, "_dual"):
-        del self._dual
+    self._node_ = None
+    if hasattr(self, "_dual_"):
+        del self._dual_
     return self
 
 

@@ -46,7 +46,7 @@ class Differentiate(Level):
     def lift(self, value: Any) -> Any:
         """A tensor from beneath as a constant of this level."""
         is_foreign = isinstance(value, Tensor) and not self.owns(value)
-        return self.wrapper(value, value._spec) if is_foreign else value
+        return self.wrapper(value, value._spec_) if is_foreign else value
 
     def admit(self, tensor: Tensor) -> Tensor:
         """An input. It wraps a view, so that it is told from the same tensor in another role."""
@@ -56,7 +56,7 @@ class Differentiate(Level):
     def variable(self, tensor: Tensor) -> tuple[Tensor, Node]:
         """An input to differentiate by, and the node at which its gradient arrives."""
         variable = self.admit(tensor).requires_grad_()
-        return variable, variable._leaf
+        return variable, variable._leaf_
 
     def node_of(self, value: Any) -> Node | None:
         return tape.history(value) if self.owns(value) else None
@@ -82,12 +82,15 @@ class Differentiate(Level):
         return has_tangent or (state.grad_enabled and self.node_of(value) is not None)
 
     def _beneath(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-        inner = [each._inner if isinstance(each, Tensor) else each for each in operands]
+        inner = [each._inner_ if isinstance(each, Tensor) else each for each in operands]
         with Beneath(self.allows_grad):
             result = route(plan.primitive, inner, plan.params, self.unwrapped(into))
         if into is None:
-            return self.wrapper(result, result._spec)
-        into._spec, into._storage = result._spec, result._storage  # `out=` may have been resized
+            return self.wrapper(result, result._spec_)
+        into._spec_, into._storage_ = (
+            result._spec_,
+            result._storage_,
+        )  # `out=` may have been resized
         return into
 
 
@@ -114,7 +117,7 @@ def _differentiated(
         if node is not None and not node.recipe.saves_result:
             _offer_to_hooks(node)  # before the kernel, which a checkpoint may have no use for
             result = beneath(plan, operands, None)
-            result._node = node
+            result._node_ = node
             return result
     result = beneath(plan, operands, None)
     if plan.primitive.is_view:
@@ -128,7 +131,7 @@ def _differentiated(
         if tangent is not None:
             tangents.give(result, tangent)
             if node is not None and node.saved is not None and node.recipe.saves_result:
-                node.saved[tape.RESULT][0]._dual = result._dual
+                node.saved[tape.RESULT][0]._dual_ = result._dual_
     _offer_to_hooks(node)
     return result
 
@@ -146,18 +149,18 @@ def _write_with_tangent(
     with paused(tangents):
         tangent = tangents.of(operands[1])
         _differentiated(plan, operands, target, beneath, None)
-        if target._spec.dtype._differentiable:
+        if target._spec_.dtype._differentiable:
             tangent = target.new_zeros(()) if tangent is None else tangent.clone()
-            tangents.overwrite(target, fitted(tangent, target._spec))
+            tangents.overwrite(target, fitted(tangent, target._spec_))
     return target
 
 
 def fitted(tangent: Tensor, spec: Spec) -> Tensor:
     """A tangent with its primal's shape, dtype and device."""
-    if tangent._spec.dtype.is_complex and not spec.dtype.is_complex:
+    if tangent._spec_.dtype.is_complex and not spec.dtype.is_complex:
         tangent = tangent.real
     tangent = tangent.to(device=spec.device, dtype=spec.dtype)
-    return tangent if tangent._spec.shape == spec.shape else tangent.expand(spec.shape)
+    return tangent if tangent._spec_.shape == spec.shape else tangent.expand(spec.shape)
 
 
 def _pushed(
@@ -189,11 +192,11 @@ def _pushed(
         terms = [_transposed(tape.node_over(plan, operands, moving, result), moving, result)]
     total = functools.reduce(operator.add, terms)
     is_shared = any(total is each for each in moving.values())  # the user may write to either
-    return fitted(total.clone() if is_shared else total, result._spec)
+    return fitted(total.clone() if is_shared else total, result._spec_)
 
 
 def _zero_for(operand: Any) -> Any:
-    return ZERO.new(operand._spec) if isinstance(operand, Tensor) else 0
+    return ZERO.new(operand._spec_) if isinstance(operand, Tensor) else 0
 
 
 def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: Tensor) -> Tensor:
@@ -202,7 +205,7 @@ def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: T
         gradient, leaf = level.variable(zero := result.new_zeros(result.shape))
         pulled, seeds = node.apply(gradient, node.edges), []
         for at, tangent in tangents.items():
-            root = level.node_of(engine.validated(pulled[at], tangent._spec, node))
+            root = level.node_of(engine.validated(pulled[at], tangent._spec_, node))
             seeds += [] if root is None else [(root, tangent)]
     return engine.gradients_at([leaf], seeds).get(leaf, current(zero))
 

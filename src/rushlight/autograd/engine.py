@@ -185,16 +185,16 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
     for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=True)):
         node = _node_of(output, "output", position)
         if gradient is None:
-            if output._spec.numel != 1 or output._spec.dtype.is_complex:
+            if output._spec_.numel != 1 or output._spec_.dtype.is_complex:
                 raise RuntimeError(
                     f"a gradient can be left out only for real scalar outputs, but output "
-                    f"{position} is {output._spec}; pass one, or sum() the output"
+                    f"{position} is {output._spec_}; pass one, or sum() the output"
                 )
             gradient = output.new_ones(output.shape)
         elif not isinstance(gradient, Tensor):
             raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
         else:
-            require_seed_fits(position, output._spec, gradient)
+            require_seed_fits(position, output._spec_, gradient)
         seeds.append((node, gradient))
     return seeds
 
@@ -202,7 +202,7 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
 def require_seed_fits(position: int, output: Spec, gradient: Tensor) -> None:
     if gradient.shape != output.shape or gradient.is_complex() != output.dtype.is_complex:
         raise RuntimeError(
-            f"output {position} is {output}, so its gradient cannot be {gradient._spec}: "
+            f"output {position} is {output}, so its gradient cannot be {gradient._spec_}: "
             "they need the same shape, and both or neither must be complex"
         )
 
@@ -211,7 +211,7 @@ def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
     """Sum, cast and move a gradient to its input's shape, dtype and device."""
     if not isinstance(gradient, Tensor):
         raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
-    actual = gradient._spec
+    actual = gradient._spec_
     if actual.ndim != spec.ndim or actual.shape != spec.shape:
         if not geometry.expands_to(spec.shape, actual.shape):
             raise RuntimeError(
@@ -360,7 +360,7 @@ def _deliver(
             pending.setdefault(edge)
         else:
             spec = edge.spec
-            if spec is not None and getattr(gradient, "_spec", None) is not spec:
+            if spec is not None and getattr(gradient, "_spec_", None) is not spec:
                 gradient = validated(gradient, spec, source)
             earlier = pending.get(edge)
             # Never in place: another branch may hold the same tensor.
@@ -374,10 +374,10 @@ def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
             continue
         if not isinstance(changed, Tensor):
             raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
-        if not changed._spec.is_alike(gradient._spec):
+        if not changed._spec_.is_alike(gradient._spec_):
             raise RuntimeError(
-                f"a hook changed a gradient from {gradient._spec} on device {gradient.device} "
-                f"to {changed._spec} on {changed.device}"
+                f"a hook changed a gradient from {gradient._spec_} on device {gradient.device} "
+                f"to {changed._spec_} on {changed.device}"
             )
         gradient = changed
     return gradient
@@ -386,7 +386,7 @@ def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
 def _has_nan(tensor: Tensor) -> bool:
     """In any sample. A tensor without values has none."""
     deferral.flush()
-    array = innermost(tensor)._array
+    array = innermost(tensor)._array_
     return array is not None and bool(np.isnan(hardware.on_host(array)).any())
 
 

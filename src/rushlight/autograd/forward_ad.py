@@ -120,7 +120,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
             raise RuntimeError(f"{name} already has a tangent; use unpack_dual().primal of it")
     with paused(tangents):
         dual = tensor.view_as(tensor) if own is None or own.owns(tensor) else own.admit(tensor)
-        tangents.give(dual, fitted(tangent, tensor._spec))
+        tangents.give(dual, fitted(tangent, tensor._spec_))
     return dual
 
 
@@ -129,8 +129,8 @@ def require_tangent_fits(primal: Tensor, tangent: Tensor) -> None:
         raise RuntimeError(f"a real primal cannot have a tangent of {tangent.dtype}")
     if tangent.shape != primal.shape or (tangent.device != primal.device and primal.ndim):
         raise RuntimeError(
-            f"a tangent needs its primal's shape and device, but the primal is {primal._spec} on "
-            f"{primal.device} and the tangent is {tangent._spec} on {tangent.device}"
+            f"a tangent needs its primal's shape and device, but the primal is {primal._spec_} on "
+            f"{primal.device} and the tangent is {tangent._spec_} on {tangent.device}"
         )
 
 

@@ -19,7 +19,7 @@ class BatchedFunction:
         self.__name__ = function.__name__
         self._function, self._level = function, level
         self._is_batch = list(map(level.owns, args))
-        self._specs = [getattr(each, "_spec", None) for each in args]
+        self._specs = [getattr(each, "_spec_", None) for each in args]
         self._batch_slots: set[Slot] = set()
         self.is_shared = False  # whether the call has turned out to be the same for all samples
 

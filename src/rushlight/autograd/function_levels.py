@@ -60,7 +60,7 @@ def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 def _at_every_level(value: Any) -> Iterator[Tensor]:
     while isinstance(value, Tensor):
         yield value
-        value = value._inner if isinstance(kind_of(value), Level) else None
+        value = value._inner_ if isinstance(kind_of(value), Level) else None
 
 
 def _requires_grad_at_any_level(value: Any) -> bool:
@@ -140,7 +140,7 @@ def _differentiated(
     node = None
     if state.grad_enabled and any(edges):
         node = FunctionNode(function, context, edges, [isinstance(arg, Tensor) for arg in args])
-        node.outputs = [each._spec if isinstance(each, Tensor) else None for each in results]
+        node.outputs = [each._spec_ if isinstance(each, Tensor) else None for each in results]
         _connect(node, args, results, outputs, varying)
     if tangents is not None:
         for_jvp = _translated(context, (args, args), (results, outputs))
@@ -156,7 +156,7 @@ def _differentiated(
 
 def _renewed(result: Tensor) -> Tensor:
     """An alias of the same class, unless `forward` has returned a parameter."""
-    if result._array is None or hasattr(result, "_leaf") or is_plain_class(type(result)):
+    if result._array_ is None or hasattr(result, "_leaf_") or is_plain_class(type(result)):
         return alias(result)
     output = alias(result, type(result))
     vars(output).update(vars(result))
@@ -186,21 +186,21 @@ def _connect(
             if index in varying:
                 # A new tensor: forward may return an input, a view, or something that it keeps.
                 outputs[index] = _with_history(result, node.port(index), inputs)
-                if result._node is None and not _among(result, inputs):
+                if result._node_ is None and not _among(result, inputs):
                     node.results[index] = weakref.ref(result)
         elif index in varying:
             rewrite_history(result, node.port(index))
-        elif result._view is None:
-            result._node = None
+        elif result._view_ is None:
+            result._node_ = None
 
 
 def _with_history(result: Tensor, port: Port, inputs: Sequence[Any]) -> Tensor:
     output = _renewed(result)
-    if any(getattr(each, "_storage", None) is output._storage for each in inputs):
+    if any(getattr(each, "_storage_", None) is output._storage_ for each in inputs):
         # An untracked view refuses differentiable writes, which would bypass the user's backward.
         with no_grad():
-            link_view(plan_for(views.view, (result,), (result._spec.shape,)), result, output)
-    output._node = port
+            link_view(plan_for(views.view, (result,), (result._spec_.shape,)), result, output)
+    output._node_ = port
     return output
 
 
@@ -255,11 +255,11 @@ def _push(
             if not isinstance(tangent, Tensor) or tangent.shape != output.shape:
                 raise RuntimeError(
                     f"the jvp of {function.__name__} returned "
-                    f"{getattr(tangent, '_spec', type(tangent).__name__)} "
-                    f"for output {index}, which is {output._spec}"
+                    f"{getattr(tangent, '_spec_', type(tangent).__name__)} "
+                    f"for output {index}, which is {output._spec_}"
                 )
             keep = tangents.overwrite if _among(output, args) else tangents.give
-            keep(output, fitted(tangent, output._spec))
+            keep(output, fitted(tangent, output._spec_))
 
 
 def _writable(tangent: Any, sources: Sequence[Any]) -> Any:
@@ -323,7 +323,7 @@ def _by_its_own_rule(
                 leaves[at] = level.wrap(batch := leaf.movedim(dim, 0))
                 if len(batch) != level.size:
                     raise RuntimeError(
-                        f"the vmap of {function.__name__} returned {leaf._spec}, whose dimension "
+                        f"the vmap of {function.__name__} returned {leaf._spec_}, whose dimension "
                         f"{dim} does not hold the {level.size} samples"
                     )
     result, context = pytree.tree_unflatten(leaves, structure), FunctionCtx(call.needs_input_grad)

@@ -135,7 +135,7 @@ class FunctionNode(Ported):
         def linked(value: Any) -> Any:
             if id(value) in alive:
                 port, value = self.port(alive[id(value)]), with_tangent(value)
-                value._node = port
+                value._node_ = port
             return value
 
         fields, swapped = vars(self.context), {}

@@ -157,7 +157,7 @@ class _Gradient:
         if isinstance(self.value, tuple) or self.value.numel() != 1:
             raise RuntimeError(
                 "second derivatives need a function that returns one tensor of one element, not "
-                f"{getattr(self.value, '_spec', 'a tuple')}"
+                f"{getattr(self.value, '_spec_', 'a tuple')}"
             )
         found = _pulled(outputs, variables, [None], create_graph=True)
         return _result(_filled(found, variables, "input", True, self._strict), self._inputs, True)
@@ -243,7 +243,7 @@ def _filled(
 
 def _writable(tensor: Tensor) -> Tensor:
     inner = innermost(tensor)
-    return tensor.clone() if kind_of(inner) is ZERO or inner._spec.repeats_elements else tensor
+    return tensor.clone() if kind_of(inner) is ZERO or inner._spec_.repeats_elements else tensor
 
 
 def _result(tensors: Sequence[Tensor], like: Any, create_graph: bool) -> Any:

@@ -87,7 +87,7 @@ def try_undefined(point: Point) -> None:
         others = {at: each for at, each in moving.items() if point.inputs[at] is not input}
         zeros = input.new_zeros(input.shape)
         expected = _push(point, others | {source: zeros})
-        lazy = others | {source: ZERO.new(zeros._spec)}
+        lazy = others | {source: ZERO.new(zeros._spec_)}
         for what, given in (("undefined (None)", others), ("a lazy zero", lazy)):
             try:
                 found = _push(point, given)

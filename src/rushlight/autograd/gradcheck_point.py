@@ -68,7 +68,7 @@ def derivative_reals(derivative: Tensor | None, of: Tensor, *batch: int) -> Arra
     actual = derivative.shape, derivative.dtype, derivative.device
     if actual != ((*batch, *of.shape), of.dtype, of.device):
         raise GradcheckError(
-            f"a tensor ({of._spec}) on {of.device} got a derivative ({derivative._spec}) on "
+            f"a tensor ({of._spec_}) on {of.device} got a derivative ({derivative._spec_}) on "
             f"{derivative.device}; they need the same shape, dtype and device"
         )
     return reals(derivative).reshape(*batch, real_size(of))
@@ -104,7 +104,7 @@ class Point:
         for at, tensor in self.inputs.items():
             if tensor.dtype.to_real() is not dtypes.float64:
                 warn(f"input {at} is {tensor.dtype}; finite differences need double precision")
-            if tensor._spec.repeats_elements:
+            if tensor._spec_.repeats_elements:
                 raise RuntimeError(
                     f"input {at} is expanded, so its elements cannot be varied one at a time; "
                     "pass contiguous() of it"

@@ -156,7 +156,7 @@ class Leaf(Node):
     __slots__ = ("_tensor",)
 
     def __init__(self, tensor: Tensor) -> None:
-        super().__init__((), tensor._spec)
+        super().__init__((), tensor._spec_)
         self._tensor = weakref.ref(tensor)
 
     @property
@@ -166,7 +166,7 @@ class Leaf(Node):
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         tensor = self._tensor()
-        if tensor is not None and tensor._node is self:
+        if tensor is not None and tensor._node_ is self:
             accumulate(tensor, gradient)
             for hook in list(self.hooks.after_accumulating.values()) if self.hooks else ():
                 if hook(tensor) is not None:
@@ -187,7 +187,7 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     with _accumulating:
         total = tensor._grad
         if total is None:
-            tensor._grad = as_grad(tensor._spec, gradient)
+            tensor._grad = as_grad(tensor._spec_, gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
         else:
@@ -222,7 +222,7 @@ def released_error(name: str) -> RuntimeError:
 def require_unwritten(reader: str, saved: Tensor, version: int) -> None:
     if version_of(saved) != version:
         raise RuntimeError(
-            f"{reader} needs a tensor ({saved._spec}) that has been modified by an inplace "
+            f"{reader} needs a tensor ({saved._spec_}) that has been modified by an inplace "
             f"operation: it was saved at version {version} and is at version {version_of(saved)}. "
             "Use the out-of-place form of that operation, or clone() the tensor before it"
         )
@@ -232,18 +232,18 @@ def unpack(user: Node, saved: Any, version: int, node: Node | None = None) -> Te
     """A saved tensor, if it has not been written since. A saved result gets its `node` back."""
     if type(saved) is Packed:
         saved = saved.tensor()
-    elif (saved._counter[0] if saved._counter else 0) != version:
+    elif (saved._counter_[0] if saved._counter_ else 0) != version:
         require_unwritten(user.name(), saved, version)
     if node is None or not state.grad_enabled:
         return saved
     result = with_tangent(saved)
-    result._node = node
+    result._node_ = node
     return result
 
 
 def with_tangent(tensor: Tensor) -> Tensor:
     """An alias that loses only the history."""
     result = alias(tensor)
-    if state.watchers and hasattr(tensor, "_dual"):
-        result._dual = tensor._dual
+    if state.watchers and hasattr(tensor, "_dual_"):
+        result._dual_ = tensor._dual_
     return result

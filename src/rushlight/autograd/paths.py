@@ -30,7 +30,7 @@ def path_of(view: View) -> Path:
             skipped = sum(each.shift for each in plans[position:]) // original.dtype.itemsize
             return [(views.as_strided, (*plan.params[:2], skipped)), *reversed(path)]
         path.append((plan.primitive, plan.params))
-    if original is not view.base._spec:  # `t_` or the like has rearranged the base since
+    if original is not view.base._spec_:  # `t_` or the like has rearranged the base since
         path.append((views.as_strided, (original.shape, original.strides, 0)))
     return path[::-1]
 

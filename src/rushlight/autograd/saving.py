@@ -45,9 +45,9 @@ class Packed:
     def __init__(self, tensor: Tensor) -> None:
         hooks = state.saving[-1]
         self._node, self._spec, self._dual = (
-            tensor._node,
-            tensor._spec,
-            getattr(tensor, "_dual", None),
+            tensor._node_,
+            tensor._spec_,
+            getattr(tensor, "_dual_", None),
         )
         with BeneathAutograd():
             self._kept, self._unpack = hooks.pack_hook(tensor), hooks.unpack_hook
@@ -57,11 +57,11 @@ class Packed:
         if not isinstance(found, Tensor):
             raise TypeError(f"an unpack hook must return a tensor, not {type(found).__name__}")
         if found.shape != self._spec.shape:
-            raise RuntimeError(f"an unpack hook returned {found._spec} for a saved {self._spec}")
+            raise RuntimeError(f"an unpack hook returned {found._spec_} for a saved {self._spec}")
         result = alias(found)
-        result._node = self._node
+        result._node_ = self._node
         if self._dual is not None:
-            result._dual = self._dual
+            result._dual_ = self._dual
         return result
 
 

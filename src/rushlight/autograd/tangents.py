@@ -47,12 +47,12 @@ class Tangents:
     def _link(self, tensor: Any) -> tuple[_Root, Path] | None:
         if not isinstance(tensor, Tensor):
             return None
-        link = getattr(tensor, "_dual", None)
+        link = getattr(tensor, "_dual_", None)
         if link is not None and link[0].level is self:
             return None if link[0] is self._nothing else link
-        view = tensor._view
+        view = tensor._view_
         # The base may have got its tangent by a write, after the view was made.
-        link = view and view.base._storage is tensor._storage and self._link(view.base)
+        link = view and view.base._storage_ is tensor._storage_ and self._link(view.base)
         return (link[0], link[1] + path_of(view)) if link and view else None
 
     def has(self, tensor: Any) -> bool:
@@ -74,35 +74,35 @@ class Tangents:
     def for_user(self, tensor: Any) -> Tensor | None:
         """The tangent with its primal's strides, so that whatever views the one views the other."""
         tangent = self.of(tensor)
-        if tangent is None or not tensor._spec.is_dense:
+        if tangent is None or not tensor._spec_.is_dense:
             return tangent
-        spec = tensor._spec
-        is_alike = geometry.same_layout(spec.shape, tangent._spec.strides, spec.strides)
+        spec = tensor._spec_
+        is_alike = geometry.same_layout(spec.shape, tangent._spec_.strides, spec.strides)
         return tangent if is_alike else laid_out(tangent, spec)
 
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""
-        root = _Root(self, tensor._spec, tangent)
+        root = _Root(self, tensor._spec_, tangent)
         self._roots.add(weakref.ref(root, self._roots.discard))
-        tensor._dual = root, []
+        tensor._dual_ = root, []
 
     def withhold(self, view: Tensor) -> None:
         """Keep a view from taking a tangent from its base."""
-        view._dual = self._nothing, []
+        view._dual_ = self._nothing, []
 
     def pass_to_view(self, plan: Plan, source: Tensor, view: Tensor) -> None:
         link = self._link(source)
-        if link is None and getattr(source, "_dual", (None,))[0] is self._nothing:
+        if link is None and getattr(source, "_dual_", (None,))[0] is self._nothing:
             self.withhold(view)
         elif link is not None and plan.primitive.derivatives[0] is not None:
-            view._dual = link[0], [*link[1], (plan.primitive, plan.params)]
+            view._dual_ = link[0], [*link[1], (plan.primitive, plan.params)]
 
     def overwrite(self, target: Tensor, tangent: Tensor) -> None:
         """Give the elements of `target` a new tangent, wherever else they are shown."""
         link = self._link(target)
         if link is None:
-            is_root = target._view is None or self.has(target._view.base)  # or it was withheld
-            base = target if is_root else target._view.base  # type: ignore[union-attr]
+            is_root = target._view_ is None or self.has(target._view_.base)  # or it was withheld
+            base = target if is_root else target._view_.base  # type: ignore[union-attr]
             self.give(base, tangent.new_zeros(base.shape, dtype=base.dtype))
             link = self._link(target)
         assert link is not None

@@ -106,7 +106,7 @@ class PrimitiveNode(Node):
         plan = self.plan
         if self.saved is None:
             raise released_error(self.name())
-        if gradient._spec.dtype is not plan.spec.dtype:  # it was written into another dtype
+        if gradient._spec_.dtype is not plan.spec.dtype:  # it was written into another dtype
             gradient = gradient.to(plan.spec.dtype)
         recipe = self.recipe
         gradients: list[Tensor | None] = []
@@ -120,7 +120,7 @@ class PrimitiveNode(Node):
             else:
                 result = plan.primitive.pull_back(rule, gradient, arguments)
             spec = plan.operands[position]
-            if result._spec.dtype.is_complex and not spec.dtype.is_complex:
+            if result._spec_.dtype.is_complex and not spec.dtype.is_complex:
                 result = result.real
             if plan.crosses_devices and spec.ndim:  # the engine moves a scalar's, once it is summed
                 result = result.to(spec.device)
@@ -172,7 +172,9 @@ class WriteThroughView(Node):
         rest = laid_out(gradient, self.spec, self.path)
         shown = follow(self.path, rest)
         written = shown.clone()
-        if shown._spec.repeats_elements:  # filled through an expanded view: count each element once
+        if (
+            shown._spec_.repeats_elements
+        ):  # filled through an expanded view: count each element once
             layout = zip(shown.shape, shown.stride(), strict=True)
             written = written / math.prod(size for size, stride in layout if not stride)
         if wanted[0]:
@@ -185,23 +187,23 @@ class WriteThroughView(Node):
 
 def history(tensor: Tensor) -> Node | None:
     """The tensor's node. A view first catches up with any write to its base."""
-    view = tensor._view
-    if view is not None and view.version != tensor._counter[0]:  # type: ignore[index]
-        if not view.tracked and tensor._node is not None:
+    view = tensor._view_
+    if view is not None and view.version != tensor._counter_[0]:  # type: ignore[index]
+        if not view.tracked and tensor._node_ is not None:
             _check_base_unwritten(view, tensor)
         view.version = version_of(tensor)
-        if view.base._storage is not tensor._storage:  # one of them was given new `data`
-            tensor._view = None
-        elif view.tracked and view.base_node is not view.base._node:
-            view.base_node = view.base._node
+        if view.base._storage_ is not tensor._storage_:  # one of them was given new `data`
+            tensor._view_ = None
+        elif view.tracked and view.base_node is not view.base._node_:
+            view.base_node = view.base._node_
             _replay_path(view, tensor)
-    return tensor._node
+    return tensor._node_
 
 
 def from_its_base(view: Tensor) -> Tensor:
     """Have a view take its history from its base at the next use, not from the view before it."""
-    if view._view is not None and view._view.parent is not None:
-        view._view.version, view._view.base_node = -1, None
+    if view._view_ is not None and view._view_.parent is not None:
+        view._view_.version, view._view_.base_node = -1, None
     return view
 
 
@@ -214,15 +216,20 @@ def _replay_path(view: View, tensor: Tensor) -> None:
         state.levels = ()
     state.grad_enabled = True
     try:
-        set_history(tensor, follow(path_of(view), view.base)._node)
+        set_history(tensor, follow(path_of(view), view.base)._node_)
     finally:
         state.levels, state.grad_enabled = levels, enabled
 
 
 def _check_base_unwritten(view: View, tensor: Tensor) -> None:
     """Only the user's backward knows this view's derivative, so its path cannot be replayed."""
-    node = view.base._node
-    if node and node.edges and node is not view.base_node and view.base._storage is tensor._storage:
+    node = view.base._node_
+    if (
+        node
+        and node.edges
+        and node is not view.base_node
+        and view.base._storage_ is tensor._storage_
+    ):
         raise RuntimeError(
             "a custom Function returned a view of a tensor that has since been modified in-place; "
             "return a clone() from its forward"
@@ -231,15 +238,15 @@ def _check_base_unwritten(view: View, tensor: Tensor) -> None:
 
 def set_history(tensor: Tensor, node: Node | None) -> None:
     """Hooks stay with the old value, but `retain_grad` follows the tensor."""
-    old, tensor._node = tensor._node, node
+    old, tensor._node_ = tensor._node_, node
     if node and old and old.hooks and old.hooks.retained:
         node.ensure_hooks().retained, old.hooks.retained = old.hooks.retained, None
 
 
 def check_writable(target: Tensor, needs_gradient: bool) -> None:
     """Refuse a write, made with gradients on, whose history could not be kept."""
-    node, view = history(target), target._view
-    base_node = node if view is None else view.base._node
+    node, view = history(target), target._view_
+    base_node = node if view is None else view.base._node_
     if base_node is not None and not base_node.edges:
         subject = "a leaf tensor" if view is None else "a view of a leaf tensor"
         raise RuntimeError(
@@ -255,12 +262,12 @@ def check_writable(target: Tensor, needs_gradient: bool) -> None:
 
 def rewrite_history(target: Tensor, node: Node) -> None:
     """Make `node` the history of the elements of `target`, in its base too if it is a view."""
-    view = target._view
+    view = target._view_
     if view is None:
         set_history(target, node)
     else:
         base = view.base
-        set_history(base, WriteThroughView((base._node, node), base._spec, path_of(view)))
+        set_history(base, WriteThroughView((base._node_, node), base._spec_, path_of(view)))
         view.version = -1
 
 
@@ -272,7 +279,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     for operand in operands:
         edge = None
         if isinstance(operand, Tensor):
-            edge = operand._node if operand._view is None else history(operand)
+            edge = operand._node_ if operand._view_ is None else history(operand)
             if edge is not None:
                 needs_gradient += bit
         edges.append(edge)
@@ -286,7 +293,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     for position in recipe.kept:
         value = operands[position]
         if isinstance(value, Tensor):
-            saved[position] = value, 0 if value._counter is None else value._counter[0]
+            saved[position] = value, 0 if value._counter_ is None else value._counter_[0]
         else:
             saved[position] = value, None
     node = _new(PrimitiveNode)
@@ -299,7 +306,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     node.sequence = next_sequence()
     node.origin = anomaly.call_stack() if _anomaly_mode.enabled else None
     if result is not None:
-        result._node = node
+        result._node_ = node
         if recipe.saves_result:
             saved[RESULT] = _twin(result)
     return node
@@ -311,31 +318,31 @@ def record_unary(plan: Plan, x: Tensor, result: Tensor) -> None:
     if recipe is None or _anomaly_mode.enabled:
         record(plan, (x,), result)
         return
-    if (edge := x._node if x._view is None else history(x)) is None:
+    if (edge := x._node_ if x._view_ is None else history(x)) is None:
         return
-    node = result._node = _new(PrimitiveNode)
+    node = result._node_ = _new(PrimitiveNode)
     node.plan, node.recipe, node.spec = plan, recipe, plan.spec
     node.edges = (edge,)
     node.hooks = node.origin = None
     node.sequence = next_sequence()
-    saved = node.saved = {0: (x, x._counter[0] if x._counter else 0)} if recipe.kept else {}
+    saved = node.saved = {0: (x, x._counter_[0] if x._counter_ else 0)} if recipe.kept else {}
     if recipe.saves_result:
         saved[RESULT] = _twin(result)
 
 
 def _twin(result: Tensor) -> tuple[Tensor, int]:
     """A result without its history, which would be a cycle, and its version."""
-    if result._array is not None:
+    if result._array_ is not None:
         twin = _new(tensor_base._concrete)  # `alias`, without making a storage
-    elif result._kind is state.fake_kind:
+    elif result._kind_ is state.fake_kind:
         twin = _new(type(result))
-        twin._kind, twin._inner = result._kind, None
+        twin._kind_, twin._inner_ = result._kind_, None
     else:
         return alias(result), version_of(result)
-    twin._array, twin._spec, twin._offset = result._array, result._spec, result._offset
-    twin._storage = result._storage
-    twin._node = twin._view = twin._grad = None
-    counter = twin._counter = result._counter = result._counter or [0]
+    twin._array_, twin._spec_, twin._offset_ = result._array_, result._spec_, result._offset_
+    twin._storage_ = result._storage_
+    twin._node_ = twin._view_ = twin._grad = None
+    counter = twin._counter_ = result._counter_ = result._counter_ or [0]
     return twin, counter[0]
 
 
@@ -360,19 +367,19 @@ def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | 
                 "arguments requires grad"
             )
         return None
-    if target._view is not None or (target._node is not None and not target._node.edges):
+    if target._view_ is not None or (target._node_ is not None and not target._node_.edges):
         check_writable(target, node is not None)
-    if node is None and target._node is not None:  # its old value no longer matters
-        node = record(copies.copy.plan((target._spec, int)), (target, 0), None)
-    if node is None or node.saved is None or not target._spec.dtype._differentiable:
+    if node is None and target._node_ is not None:  # its old value no longer matters
+        node = record(copies.copy.plan((target._spec_, int)), (target, 0), None)
+    if node is None or node.saved is None or not target._spec_.dtype._differentiable:
         return None
     if node.saved:
         counter = counter_of(target)
         for position, (value, version) in node.saved.items():
-            if version is not None and value._counter is counter:
+            if version is not None and value._counter_ is counter:
                 node.saved[position] = value.clone(), 0
         node.sequence = next_sequence()  # it must be younger than those clones
-    node.spec = target._spec
+    node.spec = target._spec_
     return node
 
 

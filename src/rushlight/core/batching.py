@@ -33,7 +33,7 @@ class Batch(Level):
         """What is no tensor is the same for every sample."""
         if not isinstance(batch, Tensor):
             return batch
-        return self.wrapper(batch, _sample_spec(batch._spec))
+        return self.wrapper(batch, _sample_spec(batch._spec_))
 
     def whole(self, value: Any) -> Any:
         """Every sample of a tensor, even if it is the same for all. Call this beneath the level."""
@@ -72,7 +72,7 @@ class Batch(Level):
             if (
                 not primitive.is_view
                 and not geometry.same_layout(  # a later `view` must work
-                    sample.shape, result._spec.strides[1:], sample.strides
+                    sample.shape, result._spec_.strides[1:], sample.strides
                 )
             ):
                 result = call(PRIMITIVES["_to_copy"], result, batched_spec(sample, self.size))
@@ -90,12 +90,12 @@ class Batch(Level):
         source, whole = operands[1], self.unwrapped(target)
         with Beneath():
             if self.owns(source):
-                source = with_sample_rank(source._inner, target._spec.ndim)
+                source = with_sample_rank(source._inner_, target._spec_.ndim)
             call(plan.primitive, whole, source, into=whole)
         return target
 
 
 def with_sample_rank(batch: Tensor, ndim: int) -> Tensor:
     """A view whose samples have `ndim` dimensions, so that they broadcast past dimension 0."""
-    size, *shape = batch._spec.shape
+    size, *shape = batch._spec_.shape
     return batch if len(shape) == ndim else batch.view(size, *[1] * (ndim - len(shape)), *shape)

@@ -63,11 +63,11 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     """Apply a primitive to its operands and parameters, perhaps writing `into` a tensor."""
     count = len(arguments) - len(primitive.param_names)
     operands = arguments[:count]
-    if state.watchers or (into is not None and getattr(into, "_array", None) is None):
+    if state.watchers or (into is not None and getattr(into, "_array_", None) is None):
         if state.watchers == 1 and (kind := state.fake_kind) and not primitive.is_advisory:
             return _call_fake(kind, primitive, arguments, operands, into)
         result = route(primitive, operands, arguments[count:], into)
-        if into is not None and hasattr(into._storage, "on_write"):
+        if into is not None and hasattr(into._storage_, "on_write"):
             for listener in list(storage_of(into).on_write.values()):
                 listener(into)
         return result
@@ -75,10 +75,10 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
     position = 0
     for operand in operands:
         if isinstance(operand, Tensor):
-            if operand._array is None:
+            if operand._array_ is None:
                 return route(primitive, operands, arguments[count:], into)
-            key[position], arrays[position] = operand._spec, operand._array
-            if operand._node is not None or operand._view is not None:
+            key[position], arrays[position] = operand._spec_, operand._array_
+            if operand._node_ is not None or operand._view_ is not None:
                 tracked = True
         else:
             key[position] = type(operand)
@@ -102,38 +102,38 @@ def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> T
 
 def call_beside(model: Tensor, factory: Primitive, *arguments: Any) -> Tensor:
     """Apply a primitive that takes no tensor. The result is fake if `model` is, in any mode."""
-    if model._array is not None:
+    if model._array_ is not None:
         return call(factory, *arguments)
     with beside(model):
         return call(factory, *arguments)
 
 
 def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) -> Tensor:
-    if isinstance(x, Tensor) and x._array is not None and not state.watchers:
+    if isinstance(x, Tensor) and x._array_ is not None and not state.watchers:
         # Concatenation is faster than unpacking.
-        plan = primitive.plans.get((x._spec,) + params if params else (x._spec,))  # noqa: RUF005
+        plan = primitive.plans.get((x._spec_,) + params if params else (x._spec_,))  # noqa: RUF005
         if plan is not None:
             if primitive.is_view:
                 return _view(plan, x)
             if (queue := deferral.queue) is None:
-                result = wrap(quiet().run(plan.made_kernel or plan.kernel, x._array), plan.spec)
+                result = wrap(quiet().run(plan.made_kernel or plan.kernel, x._array_), plan.spec)
             else:
                 result = queue.compute(plan, (x,))
-            if (x._node is not None or x._view is not None) and state.grad_enabled:
+            if (x._node_ is not None or x._view_ is not None) and state.grad_enabled:
                 tape.record_unary(plan, x, result)
             return result
-    elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
-        plan = primitive.plans.get(key := (x._spec, *params)) or primitive.routed_plans.get(key)
-        if plan is not None and x._kind is state.fake_kind:
-            return _fake_result(x._kind, plan, (x,), (x._node or x._view) is not None)
+    elif state.watchers == 1 and isinstance(x, Tensor) and x._array_ is None:
+        plan = primitive.plans.get(key := (x._spec_, *params)) or primitive.routed_plans.get(key)
+        if plan is not None and x._kind_ is state.fake_kind:
+            return _fake_result(x._kind_, plan, (x,), (x._node_ or x._view_) is not None)
     return call(primitive, x, *params)
 
 
 def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None) -> Tensor:
     if isinstance(x, Tensor) and isinstance(y, Tensor) and not state.watchers:
-        plan, left, right = primitive.plans.get((x._spec, y._spec)), x._array, y._array
+        plan, left, right = primitive.plans.get((x._spec_, y._spec_)), x._array_, y._array_
         if plan is not None and left is not None and right is not None:
-            tracked = (x._node or y._node or x._view or y._view) is not None
+            tracked = (x._node_ or y._node_ or x._view_ or y._view_) is not None
             if into is None:
                 if (queue := deferral.queue) is None:
                     result = wrap(
@@ -145,15 +145,15 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
                     tape.record(plan, (x, y), result)
                 return result
             if into is x:
-                if tracked or x._storage is not None or plan.in_place is None or deferral.queue:
+                if tracked or x._storage_ is not None or plan.in_place is None or deferral.queue:
                     return _write(plan, (x, y), (left, right), x, tracked)
                 quiet().run(plan.in_place, left, left, right)
-                (x._counter or counter_of(x))[0] += 1
+                (x._counter_ or counter_of(x))[0] += 1
                 return x
     elif type(y) in _NUMBERS and isinstance(x, Tensor) and not state.watchers:
-        plan, left = primitive.plans.get((x._spec, type(y))), x._array
+        plan, left = primitive.plans.get((x._spec_, type(y))), x._array_
         if plan is not None and left is not None:
-            tracked = (x._node or x._view) is not None
+            tracked = (x._node_ or x._view_) is not None
             if into is None:
                 if (queue := deferral.queue) is None:
                     result = wrap(quiet().run(plan.made_kernel or plan.kernel, left, y), plan.spec)
@@ -164,12 +164,12 @@ def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None
                 return result
             if into is x:
                 return _write(plan, (x, y), (left, y), x, tracked)
-    elif state.watchers == 1 and isinstance(x, Tensor) and x._array is None:
-        kind, tracked = x._kind, (x._node or x._view) is not None
+    elif state.watchers == 1 and isinstance(x, Tensor) and x._array_ is None:
+        kind, tracked = x._kind_, (x._node_ or x._view_) is not None
         if not isinstance(y, Tensor):
-            key: Any = x._spec, type(y)
-        elif y._array is None and y._kind is kind:
-            key, tracked = (x._spec, y._spec), tracked or (y._node or y._view) is not None
+            key: Any = x._spec_, type(y)
+        elif y._array_ is None and y._kind_ is kind:
+            key, tracked = (x._spec_, y._spec_), tracked or (y._node_ or y._view_) is not None
         else:
             key = None
         plan = primitive.plans.get(key) or primitive.routed_plans.get(key)
@@ -193,9 +193,9 @@ def _call_fake(
     for operand in operands:
         if not isinstance(operand, Tensor):
             key[position] = type(operand)
-        elif operand._array is None and operand._kind is kind:
-            key[position] = operand._spec
-            if operand._node is not None or operand._view is not None:
+        elif operand._array_ is None and operand._kind_ is kind:
+            key[position] = operand._spec_
+            if operand._node_ is not None or operand._view_ is not None:
                 tracked = True
         else:
             return route(primitive, operands, arguments[len(operands) :], into)
@@ -210,10 +210,10 @@ def _call_fake(
 
 
 def _write_fake(plan: Plan, operands: Sequence[Any], into: Tensor, tracked: bool) -> Tensor:
-    if plan.in_place is None or into._storage is not None:
+    if plan.in_place is None or into._storage_ is not None:
         mutation.checked_writer(plan, operands, into)
     node = tape.before_write(plan, operands, into) if tracked and state.grad_enabled else None
-    (into._counter or counter_of(into))[0] += 1
+    (into._counter_ or counter_of(into))[0] += 1
     if node is not None:
         tape.after_write(node, into)
     return into
@@ -222,15 +222,18 @@ def _write_fake(plan: Plan, operands: Sequence[Any], into: Tensor, tracked: bool
 def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool) -> Tensor:
     # `Kind.new`, written out for speed.
     result: Any = _new(kind.tensor_class)  # type: ignore[arg-type]
-    result._spec, result._kind = plan.spec, kind
-    result._array = result._inner = result._node = result._view = result._grad = None
+    result._spec_, result._kind_ = plan.spec, kind
+    result._array_ = result._inner_ = result._node_ = result._view_ = result._grad = None
     if plan.primitive.is_view:
         source = operands[0]
-        result._storage, result._counter = source._storage or storage_of(source), source._counter
-        result._offset = source._offset + plan.shift
+        result._storage_, result._counter_ = (
+            source._storage_ or storage_of(source),
+            source._counter_,
+        )
+        result._offset_ = source._offset_ + plan.shift
         return link_view(plan, source, result)
-    result._storage = result._counter = None
-    result._offset = 0
+    result._storage_ = result._counter_ = None
+    result._offset_ = 0
     if tracked and state.grad_enabled:
         if len(operands) == 1:
             tape.record_unary(plan, operands[0], result)
@@ -240,16 +243,16 @@ def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool)
 
 
 def _view(plan: Plan, source: Tensor) -> Tensor:
-    storage = source._storage or storage_of(source)
+    storage = source._storage_ or storage_of(source)
     # `wrap` and `Storage.window`, written out for speed.
     result, spec = _new(tensor_base._concrete), plan.spec
-    result._spec, result._storage, result._counter = spec, storage, source._counter
-    offset = result._offset = source._offset + plan.shift
-    result._node = result._view = result._grad = None
+    result._spec_, result._storage_, result._counter_ = spec, storage, source._counter_
+    offset = result._offset_ = source._offset_ + plan.shift
+    result._node_ = result._view_ = result._grad = None
     if spec.numel:
-        result._array = _array(spec.shape, spec.numpy, storage.memory, offset, spec.byte_strides)
+        result._array_ = _array(spec.shape, spec.numpy, storage.memory, offset, spec.byte_strides)
     else:
-        result._array = storage.window(spec, offset)
+        result._array_ = storage.window(spec, offset)
     return link_view(plan, source, result)
 
 
@@ -257,17 +260,17 @@ def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
     """Give a view its history, and note how it was made."""
     if plan.primitive.derivatives[0] is None:
         return result
-    parent, tracked = source._view, state.grad_enabled
-    if tracked and (parent is not None or source._node is not None):
+    parent, tracked = source._view_, state.grad_enabled
+    if tracked and (parent is not None or source._node_ is not None):
         tape.record_unary(plan, source, result)
-        parent = source._view
-    view = result._view = _new(View)
+        parent = source._view_
+    view = result._view_ = _new(View)
     view.base = base = source if parent is None else parent.base
     view.tracked = tracked and (parent is None or parent.tracked)
     view.parent = parent
     view.plan = plan
-    view.base_node = base._node
-    view.version = result._counter[0]  # type: ignore[index]
+    view.base_node = base._node_
+    view.version = result._counter_[0]  # type: ignore[index]
     return result
 
 
@@ -276,13 +279,13 @@ def _write(
 ) -> Tensor:
     """Mutation, for every primitive: check, save for backward, write, and bump the version."""
     writer, node = mutation.checked_writer(plan, operands, target), None
-    if (tracked or target._node is not None or target._view is not None) and state.grad_enabled:
+    if (tracked or target._node_ is not None or target._view_ is not None) and state.grad_enabled:
         node = tape.before_write(plan, operands, target)
     if (queue := deferral.queue) is None:
-        quiet().run(writer, target._array, *arrays)
+        quiet().run(writer, target._array_, *arrays)
     else:
         queue.write(plan, operands, target, writer)
-    (target._counter or counter_of(target))[0] += 1
+    (target._counter_ or counter_of(target))[0] += 1
     if node is not None:
         tape.after_write(node, target)
     return target

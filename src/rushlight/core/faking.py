@@ -42,7 +42,7 @@ def fake_kind_of(value: Any) -> Valueless | None:
 
 def beside(operand: Any) -> contextlib.AbstractContextManager[None]:
     """For making a tensor that will meet `operand`: it is fake if that is, in any mode or none."""
-    if getattr(operand, "_array", True) is not None or state.fake_kind is not None:
+    if getattr(operand, "_array_", True) is not None or state.fake_kind is not None:
         return _AS_IT_IS
     kind = fake_kind_of(operand)
     return _AS_IT_IS if kind is None else Faking(kind)

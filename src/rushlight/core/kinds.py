@@ -1,6 +1,6 @@
 """Tensors that have no array of their own: wrappers, fakes, lazy zeros and wrapper subclasses.
 
-Such a tensor's `_array` is None, which is all that the hot path tests, and its `_kind` says what
+Such a tensor's `_array_` is None, which is all that the hot path tests, and its `_kind_` says what
 it is. It still has a spec, a storage and a version counter, so views and autograd need not ask.
 """
 
@@ -24,13 +24,13 @@ class Kind:
 
     def new(self, spec: Spec) -> Tensor:
         tensor = wrap(None, spec, self.tensor_class)  # type: ignore[arg-type]
-        tensor._kind, tensor._inner = self, None
+        tensor._kind_, tensor._inner_ = self, None
         return tensor
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
         """Another tensor of this kind, to which the caller gives the same storage."""
-        result = wrap(None, tensor._spec, cls or self.tensor_class)  # type: ignore[arg-type]
-        result._kind, result._inner = self, tensor._inner
+        result = wrap(None, tensor._spec_, cls or self.tensor_class)  # type: ignore[arg-type]
+        result._kind_, result._inner_ = self, tensor._inner_
         return result
 
     def share_attributes(self, source: Tensor, target: Tensor) -> None:
@@ -83,7 +83,7 @@ def rehearsal() -> Rehearsal | None:
 
 class _Zero(Kind):
     def values(self, tensor: Tensor, how: str) -> Array:
-        return np.broadcast_to(np.zeros((), tensor._spec.numpy), tensor._spec.shape)
+        return np.broadcast_to(np.zeros((), tensor._spec_.numpy), tensor._spec_.shape)
 
 
 META = Valueless("a meta tensor", accepts_real_operands=True)
@@ -99,20 +99,20 @@ class Level(Kind):
 
     def escaped(self, tensor: Tensor) -> Tensor:
         """What one of its tensors stands for once the level has closed."""
-        return tensor._inner  # type: ignore[return-value]
+        return tensor._inner_  # type: ignore[return-value]
 
     def owns(self, value: Any) -> bool:
-        return isinstance(value, Tensor) and value._array is None and value._kind is self
+        return isinstance(value, Tensor) and value._array_ is None and value._kind_ is self
 
     def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
         tensor = wrap(None, spec)  # type: ignore[arg-type]
-        tensor._kind, tensor._inner, tensor._offset = self, inner, inner._offset
-        tensor._storage = inner._storage or storage_of(inner)
-        tensor._counter = inner._counter or counter_of(inner)
+        tensor._kind_, tensor._inner_, tensor._offset_ = self, inner, inner._offset_
+        tensor._storage_ = inner._storage_ or storage_of(inner)
+        tensor._counter_ = inner._counter_ or counter_of(inner)
         return tensor
 
     def unwrapped(self, value: Any) -> Any:
-        return value._inner if self.owns(value) else value
+        return value._inner_ if self.owns(value) else value
 
     def settled(self, value: Any) -> Any:
         """The value without the wrappers of levels that have closed, other than this one."""
@@ -145,7 +145,7 @@ class Beneath:
 
 
 def kind_of(value: Any) -> Kind | None:
-    return value._kind if isinstance(value, Tensor) and value._array is None else None
+    return value._kind_ if isinstance(value, Tensor) and value._array_ is None else None
 
 
 def current(value: Any, kept: Level | None = None) -> Any:
@@ -157,26 +157,26 @@ def current(value: Any, kept: Level | None = None) -> Any:
 
 def innermost(tensor: Tensor) -> Tensor:
     while isinstance(kind_of(tensor), Level):
-        tensor = tensor._inner  # type: ignore[assignment]
+        tensor = tensor._inner_  # type: ignore[assignment]
     return tensor
 
 
 def values_of(tensor: Tensor, how: str) -> Array:
-    if tensor._array is None:
+    if tensor._array_ is None:
         tensor = current(tensor)
-    if tensor._array is None:
-        return tensor._kind.values(tensor, how)
+    if tensor._array_ is None:
+        return tensor._kind_.values(tensor, how)
     if (queue := deferral.listener) is not None:
         queue.flush(tensor)
-    return hardware.on_host(tensor._array)
+    return hardware.on_host(tensor._array_)
 
 
 def detached(tensor: Tensor, counter: list[int] | None = None) -> Tensor:
     """An alias without history or tangent at any level, perhaps with another version counter."""
-    if tensor._array is None:
+    if tensor._array_ is None:
         tensor = current(tensor)
     result = alias(tensor)
-    result._counter = counter or result._counter
+    result._counter_ = counter or result._counter_
     if isinstance(kind_of(tensor), Level):
-        result._inner = detached(tensor._inner, counter)  # type: ignore[arg-type]
+        result._inner_ = detached(tensor._inner_, counter)  # type: ignore[arg-type]
     return result

@@ -20,15 +20,15 @@ def require_tensor(target: Any) -> None:
 def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
     """The kernel that writes into `target`, once shape, dtype, device and overlap allow it."""
     in_place = bool(operands) and target is operands[0]
-    writer = plan.in_place if in_place else plan.writers.get(target._spec)
+    writer = plan.in_place if in_place else plan.writers.get(target._spec_)
     if writer is None:
-        spec = target._spec
+        spec = target._spec_
         if not in_place and not spec.numel and spec.shape != plan.spec.shape:
             spec = spec.fresh(plan.spec.shape)
-            is_real = target._array is not None
+            is_real = target._array_ is not None
             rebind(
                 target,
-                placed(hardware.allocate(spec), spec) if is_real else target._kind.new(spec),
+                placed(hardware.allocate(spec), spec) if is_real else target._kind_.new(spec),
             )
         _check_target(plan, target)
         if plan.is_on_gpu:
@@ -39,12 +39,12 @@ def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
             plan.in_place = writer
         else:
             plan.writers[spec] = writer
-    storage = target._storage
+    storage = target._storage_
     if storage is not None:
-        if target._array is not None and not target._array.flags.writeable:
+        if target._array_ is not None and not target._array_.flags.writeable:
             raise RuntimeError(f"{plan.primitive} cannot write into read-only memory; clone it")
         for operand in operands:
-            if operand is not target and getattr(operand, "_storage", None) is storage:
+            if operand is not target and getattr(operand, "_storage_", None) is storage:
                 _check_overlap(plan, operand, target)
     return writer
 
@@ -60,13 +60,13 @@ def as_copy(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     _check_target(plan, target)
     counter = counter_of(target)
     if state.grad_enabled:  # some tape may save an operand that the copy would destroy
-        operands = [x.clone() if getattr(x, "_counter", None) is counter else x for x in operands]
+        operands = [x.clone() if getattr(x, "_counter_", None) is counter else x for x in operands]
     value = call(plan.primitive, *operands, *plan.params)
     return call(PRIMITIVES["copy"], target, value, into=target)
 
 
 def _check_target(plan: Plan, target: Tensor) -> None:
-    result, spec = plan.spec, target._spec
+    result, spec = plan.spec, target._spec_
     if result.shape != spec.shape:
         raise RuntimeError(
             f"{plan.primitive} gives shape {result.shape}, "
@@ -91,10 +91,10 @@ def _check_target(plan: Plan, target: Tensor) -> None:
 
 def _check_overlap(plan: Plan, operand: Tensor, target: Tensor) -> None:
     """Refuse an operand that the write itself would change part of the way through."""
-    read, written = operand._spec, target._spec
+    read, written = operand._spec_, target._spec_
     if not (read.is_dense and written.is_dense and read.numel > 1 and written.numel):
         return
-    shift = operand._offset - target._offset
+    shift = operand._offset_ - target._offset_
     is_same = (
         not shift
         and read.shape == written.shape

@@ -44,7 +44,7 @@ class BeneathAutograd:
 
 def plan_for(primitive: Primitive, operands: Sequence[Any], params: tuple[Any, ...]) -> Plan:
     key = (
-        *[each._spec if isinstance(each, Tensor) else each.__class__ for each in operands],
+        *[each._spec_ if isinstance(each, Tensor) else each.__class__ for each in operands],
         *params,
     )
     return primitive.plans.get(key) or primitive.plan(key)
@@ -63,9 +63,9 @@ def route(
         if not isinstance(each, Tensor):
             key[position] = each.__class__  # which for a symbolic size is `int`
             continue
-        if each._array is None and each._kind not in levels:
+        if each._array_ is None and each._kind_ not in levels:
             each = operands[position] = current(each)
-        key[position] = each._spec
+        key[position] = each._spec_
     if primitive.is_advisory and (_is_transformed() or kind_of(operands[0]) not in (None, ZERO)):
         return operands[0]
     plan = primitive.plans.get(specs := tuple(key)) or primitive.plan(specs)
@@ -87,9 +87,9 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
     valueless, has_zero, has_real = state.fake_kind, False, False
     for each in operands if into is None else (*operands, into):
         if isinstance(each, Tensor):
-            if each._array is not None:
+            if each._array_ is not None:
                 has_real = True
-            elif isinstance(kind := each._kind, Subclass):
+            elif isinstance(kind := each._kind_, Subclass):
                 return later.handlers(plan, operands, into)
             elif kind is ZERO:
                 has_zero = True
@@ -134,7 +134,7 @@ def _without_values(
         return _view(plan, operands[0], kind)
     if into is None:
         return kind.new(plan.spec)
-    if into._array is not None:
+    if into._array_ is not None:
         raise RuntimeError(f"{kind.noun} cannot be written into a real one")
     mutation.checked_writer(plan, operands, into)
     counter_of(into)[0] += 1
@@ -142,17 +142,17 @@ def _without_values(
 
 
 def _view(plan: Plan, source: Tensor, kind: Kind | None) -> Tensor:
-    storage, offset = storage_of(source), source._offset + plan.shift
+    storage, offset = storage_of(source), source._offset_ + plan.shift
     result = (
         wrap(storage.window(plan.spec, offset), plan.spec) if kind is None else kind.new(plan.spec)
     )
-    result._storage, result._counter, result._offset = storage, source._counter, offset
+    result._storage_, result._counter_, result._offset_ = storage, source._counter_, offset
     return result
 
 
 def _dense(zero: Tensor) -> Tensor:
     """Real zeros with the same strides, so that the plan still fits."""
-    spec = zero._spec
+    spec = zero._spec_
     memory = spec.fresh((spec.span // spec.dtype.itemsize,))
     filled = _compute(plan_for(PRIMITIVES["full"], (0,), (memory,)), (0,))
     view = plan_for(PRIMITIVES["as_strided"], (filled,), (spec.shape, spec.strides, 0))
@@ -172,7 +172,7 @@ def run_kernel(plan: Plan, operands: Sequence[Any]) -> Tensor:
 
 
 def arrays_of(operands: Sequence[Any]) -> list[Any]:
-    return [operand._array if isinstance(operand, Tensor) else operand for operand in operands]
+    return [operand._array_ if isinstance(operand, Tensor) else operand for operand in operands]
 
 
 def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
@@ -182,6 +182,6 @@ def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     elif (queue := deferral.queue) is not None:
         queue.write(plan, operands, target, writer)
     else:
-        quiet().run(writer, target._array, *arrays_of(operands))
+        quiet().run(writer, target._array_, *arrays_of(operands))
     counter_of(target)[0] += 1
     return target

@@ -78,8 +78,8 @@ def placed(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     """As `wrap`, for a result that may be on a GPU."""
     tensor = wrap(array, spec, cls)
     if spec.device.type == "cuda":
-        tensor._storage, tensor._counter = Storage(array.ravel("K")), [0]
-        tensor._storage.allocation = Allocation(spec)
+        tensor._storage_, tensor._counter_ = Storage(array.ravel("K")), [0]
+        tensor._storage_.allocation = Allocation(spec)
     return tensor
 
 

@@ -94,7 +94,7 @@ def offset_of(tensor: Tensor) -> int:
     """Where a tensor starts, in elements. A replay lets that vary unless it is read here."""
     if state.recorder is not None:
         state.recorder.depends_on_offset(tensor)
-    return tensor._offset // tensor._spec.dtype.itemsize
+    return tensor._offset_ // tensor._spec_.dtype.itemsize
 
 
 def live_number(table: dict[str, Any], key: str, position: int | None = None) -> Any:

@@ -70,38 +70,42 @@ class View:
 
 
 class TensorBase:
-    """The fields of a tensor. Layers below `Tensor` see only these at run time."""
+    """The fields of a tensor. Layers below `Tensor` see only these at run time.
+
+    They have an underscore at both ends, as in `enum`, which leaves `_spec` or `_node` free for
+    users' own attributes.
+    """
 
     __slots__ = (
         "__dict__",
         "__weakref__",
-        "_array",
-        "_counter",
-        "_dual",
+        "_array_",
+        "_counter_",
+        "_dual_",
         "_grad",
-        "_inner",
-        "_kind",
-        "_leaf",
-        "_node",
-        "_offset",
-        "_spec",
-        "_storage",
-        "_view",
+        "_inner_",
+        "_kind_",
+        "_leaf_",
+        "_node_",
+        "_offset_",
+        "_spec_",
+        "_storage_",
+        "_view_",
     )
-    _array: Array
-    _spec: Spec
+    _array_: Array
+    _spec_: Spec
     # Most results are never viewed or written, so they never get a storage or a version counter.
-    _storage: Storage | None
-    _counter: list[int] | None
-    _offset: int  # in bytes
-    _node: Node | None  # where its gradient goes; None unless it requires one
-    _leaf: Leaf  # set once it first requires a gradient, and kept while it is frozen
-    _view: View | None
+    _storage_: Storage | None
+    _counter_: list[int] | None
+    _offset_: int  # in bytes
+    _node_: Node | None  # where its gradient goes; None unless it requires one
+    _leaf_: Leaf  # set once it first requires a gradient, and kept while it is frozen
+    _view_: View | None
     _grad: Tensor | None
-    _dual: tuple[Any, Any]  # set in forward mode; see `autograd.tangents`
-    # Set only where `_array` is None; see `kinds`.
-    _kind: Kind
-    _inner: Tensor | None
+    _dual_: tuple[Any, Any]  # set in forward mode; see `autograd.tangents`
+    # Set only where `_array_` is None; see `kinds`.
+    _kind_: Kind
+    _inner_: Tensor | None
 
 
 if TYPE_CHECKING:
@@ -127,57 +131,57 @@ def is_plain_class(cls: Any) -> bool:
 def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     """A tensor that owns `array`, which has the layout of `spec` and no gaps."""
     tensor = _new(cls or _concrete)
-    tensor._array = array
-    tensor._spec = spec
-    tensor._offset = 0
-    tensor._storage = tensor._counter = tensor._node = tensor._view = tensor._grad = None
+    tensor._array_ = array
+    tensor._spec_ = spec
+    tensor._offset_ = 0
+    tensor._storage_ = tensor._counter_ = tensor._node_ = tensor._view_ = tensor._grad = None
     return tensor
 
 
 def storage_of(tensor: Tensor) -> Storage:
-    if tensor._storage is None:
-        array, counter = tensor._array, tensor._counter
-        storage = Storage(None, tensor._spec.span) if array is None else Storage(array.ravel("K"))
+    if tensor._storage_ is None:
+        array, counter = tensor._array_, tensor._counter_
+        storage = Storage(None, tensor._spec_.span) if array is None else Storage(array.ravel("K"))
         if counter is None:
-            tensor._counter = [0]
+            tensor._counter_ = [0]
         elif array is not None:  # the tape may hold its twin, which must find the same storage
             known = counter[1]() if len(counter) > 1 else None  # type: ignore[operator]
             if known is not None and known.memory.base is storage.memory.base:
                 storage = known
             else:
                 counter[1:] = [weakref.ref(storage)]  # type: ignore[list-item]
-        if tensor._storage is None:  # another thread may have come first
-            tensor._storage = storage
-    return tensor._storage
+        if tensor._storage_ is None:  # another thread may have come first
+            tensor._storage_ = storage
+    return tensor._storage_
 
 
 def counter_of(tensor: Tensor) -> list[int]:
-    if tensor._counter is None:
-        tensor._counter = [0]
-    return tensor._counter
+    if tensor._counter_ is None:
+        tensor._counter_ = [0]
+    return tensor._counter_
 
 
 def version_of(tensor: Tensor) -> int:
-    return 0 if tensor._counter is None else tensor._counter[0]
+    return 0 if tensor._counter_ is None else tensor._counter_[0]
 
 
 def alias(tensor: Tensor, cls: type[Tensor] | None = None) -> Tensor:
     """The same elements and version counter, without history."""
-    if tensor._array is not None:
-        result = wrap(tensor._array, tensor._spec, cls)
+    if tensor._array_ is not None:
+        result = wrap(tensor._array_, tensor._spec_, cls)
     else:
-        result = tensor._kind.alias(tensor, cls)
-    result._storage = tensor._storage or storage_of(tensor)
-    result._counter = tensor._counter
-    result._offset = tensor._offset
+        result = tensor._kind_.alias(tensor, cls)
+    result._storage_ = tensor._storage_ or storage_of(tensor)
+    result._counter_ = tensor._counter_
+    result._offset_ = tensor._offset_
     return result
 
 
 def rebind(tensor: Tensor, source: Tensor) -> None:
     """Make `tensor` show the elements of `source`. It keeps its history and version counter."""
     counter_of(tensor)
-    tensor._storage = storage_of(source)
-    tensor._array, tensor._spec, tensor._offset = source._array, source._spec, source._offset
-    if source._array is None:
-        tensor._kind, tensor._inner = source._kind, source._inner
-        source._kind.share_attributes(source, tensor)
+    tensor._storage_ = storage_of(source)
+    tensor._array_, tensor._spec_, tensor._offset_ = source._array_, source._spec_, source._offset_
+    if source._array_ is None:
+        tensor._kind_, tensor._inner_ = source._kind_, source._inner_
+        source._kind_.share_attributes(source, tensor)

@@ -190,7 +190,7 @@ def all_reduce(
 
 def summed_over_ranks(tensor: Tensor, group: Group, caller: str) -> Tensor:
     """A new tensor, which can be differentiated to any order."""
-    name = f"{caller}'s sum of {_described(tensor._spec)}"
+    name = f"{caller}'s sum of {_described(tensor._spec_)}"
     transfer = exchange(resolved(group), Pattern.ALL_REDUCE, name, tensor.numel(), op="SUM")
     if transfer is None or not tensor.numel():
         return tensor
@@ -221,7 +221,10 @@ def _reduce_scatter(
     group: ProcessGroup, output: Tensor, inputs: Tensors, sent: Any, op: ReduceOp, async_op: bool
 ) -> Work | None:
     how = _op_name("reduce_scatter", op, output.dtype)
-    name, pattern = f"reduce_scatter ({how}) of {_dtype_name(output._spec)}", Pattern.REDUCE_SCATTER
+    name, pattern = (
+        f"reduce_scatter ({how}) of {_dtype_name(output._spec_)}",
+        Pattern.REDUCE_SCATTER,
+    )
     return _collective(group, pattern, name, inputs, [output], async_op, op=how, sent=sent)
 
 
@@ -258,7 +261,7 @@ def reduce_scatter_single(
 def _all_gather(
     group: ProcessGroup, outputs: Tensors, input: Tensor, received: Any, async_op: bool
 ) -> Work | None:
-    name, pattern = f"all_gather of {_dtype_name(input._spec)}", Pattern.ALL_GATHER
+    name, pattern = f"all_gather of {_dtype_name(input._spec_)}", Pattern.ALL_GATHER
     return _collective(group, pattern, name, [input], outputs, async_op, received=received)
 
 

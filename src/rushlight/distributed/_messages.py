@@ -156,7 +156,7 @@ def _let_earlier_ones_pass(receive: _Receive, own: Work | None = None) -> None:
 
 def _started(receive: _Receive, tensor: Tensor) -> Started:
     _let_earlier_ones_pass(receive)
-    return started(receive, receive.start(), tensor.new_empty(0, device="cpu")._spec, [tensor])
+    return started(receive, receive.start(), tensor.new_empty(0, device="cpu")._spec_, [tensor])
 
 
 def _receive_now(receive: _Receive, tensor: Tensor, own: Work | None = None) -> None:

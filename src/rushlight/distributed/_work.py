@@ -40,9 +40,9 @@ class Transfer(collectives.Transfer, Protocol):
 def require_tensor(caller: str, value: Any, is_written: bool = False) -> Spec:
     if not isinstance(value, Tensor):
         raise TypeError(f"{caller} expects a tensor, not {type(value).__name__}")
-    if is_written and value._spec.repeats_elements:
+    if is_written and value._spec_.repeats_elements:
         raise RuntimeError(f"{caller} cannot write into an expanded tensor; clone() it first")
-    return value._spec
+    return value._spec_
 
 
 def packed(tensors: Sequence[Tensor]) -> Tensor:
@@ -64,7 +64,7 @@ def unpack(row: Tensor, targets: Sequence[Tensor]) -> None:
 
 def needs_primitives(row: Tensor) -> bool:
     """Whether a transfer has to be seen as one call: by the compiler, a transform or a mode."""
-    return bool(state.watchers or state.received or row._array is None)
+    return bool(state.watchers or state.received or row._array_ is None)
 
 
 class Work:
@@ -162,7 +162,7 @@ def transferred(
         unpack(row.clone(), targets)
     elif is_async and not needs_primitives(row):
         operation = transfer.start(values_of(row, "sending"))
-        return started(transfer, operation, row._spec.on(CPU), targets)
+        return started(transfer, operation, row._spec_.on(CPU), targets)
     else:
         result = call(collectives.communicate, row, transfer)
         _deliver_finished()

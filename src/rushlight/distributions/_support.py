@@ -17,7 +17,7 @@ Parameter = Tensor | float
 
 def noise(like: Tensor, shape: Shape, sampler: Primitive, *settings: float) -> Tensor:
     """New random values beside `like`. Filling an empty tensor would not work under vmap."""
-    spec = like._spec.fresh(tuple(shape))
+    spec = like._spec_.fresh(tuple(shape))
     return call_beside(like, sampler, default_for(spec.device), *settings, spec)
 
 

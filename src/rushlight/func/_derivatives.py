@@ -52,7 +52,7 @@ def _vjp(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, 
         output, aux = without_aux(func(*pytree.tree_unflatten(variables, input_structure)), has_aux)
         outputs, output_structure = tensors_in(output, "the function's output")
         roots = list(map(level.node_of, outputs))
-    specs = [each._spec for each in outputs]
+    specs = [each._spec_ for each in outputs]
 
     def pull_back(
         cotangents: Any, retain_graph: bool = True, create_graph: bool | None = None
@@ -85,7 +85,7 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
         if not isinstance(value, Tensor) or value.ndim or value.is_complex():
             raise RuntimeError(
                 "grad needs a function that returns a real 0-dim tensor, not "
-                f"{getattr(value, '_spec', type(value).__name__)}; sum it, or use vjp or jacrev"
+                f"{getattr(value, '_spec_', type(value).__name__)}; sum it, or use vjp or jacrev"
             )
         gradients = pull_back(ones_like(value), retain_graph=False)
         chosen = gradients if isinstance(argnums, tuple) else gradients[0]
@@ -125,7 +125,7 @@ def jvp(
     _require_differentiable([*inputs, *directions], "a primal or tangent", ValueError)
     for primal, direction in zip(inputs, directions, strict=True):
         require_tangent_fits(primal, direction)
-    directions = [fitted(t, x._spec) for x, t in zip(inputs, directions, strict=True)]
+    directions = [fitted(t, x._spec_) for x, t in zip(inputs, directions, strict=True)]
     with Differentiate(is_forward=True) as level:
         assert level.tangents is not None
         duals = list(map(level.admit, inputs))

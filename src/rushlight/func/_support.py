@@ -64,7 +64,7 @@ def ordinary(tensor: Tensor) -> Tensor:
     """A derivative as one that the user may write to."""
     tensor = current(tensor)
     inner = innermost(tensor)
-    return tensor.clone() if kind_of(inner) is ZERO or inner._spec.repeats_elements else tensor
+    return tensor.clone() if kind_of(inner) is ZERO or inner._spec_.repeats_elements else tensor
 
 
 def of_chosen(

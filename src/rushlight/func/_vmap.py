@@ -98,7 +98,7 @@ def _input_dims(in_dims: Any, leaves: Sequence[Any], structure: pytree.TreeSpec)
                 "give None in in_dims for what all samples share"
             )
         if not -leaf.ndim <= dim < leaf.ndim:
-            raise ValueError(f"vmap cannot map over dimension {dim} of {leaf._spec}")
+            raise ValueError(f"vmap cannot map over dimension {dim} of {leaf._spec_}")
         sizes.append(leaf.shape[dim])
     if len(set(sizes)) != 1:
         raise ValueError(f"vmap needs one or more mapped dimensions, all of one size; got {sizes}")

@@ -59,7 +59,7 @@ def convolution(
     """A convolution or its transpose, over as many dimensions as the weight slides along."""
     rank = spec_of(weight).ndim - 2
     if not 1 <= rank <= 3:
-        raise RuntimeError(f"convolution needs a weight of 3 to 5 dimensions, not {weight._spec}")
+        raise RuntimeError(f"convolution needs a weight of 3 to 5 dimensions, not {weight._spec_}")
     if transposed:
         spread = (conv_transpose1d, conv_transpose2d, conv_transpose3d)[rank - 1]
         return spread(input, weight, bias, stride, padding, output_padding, groups, dilation)
@@ -117,7 +117,7 @@ def _sampled(
     ndim: int, input: Tensor, grid: Tensor, mode: int, padding_mode: int, align_corners: bool
 ) -> Tensor:
     if spec_of(input).ndim != ndim:
-        raise RuntimeError(f"this sampler needs {ndim} dimensions, not {input._spec}")
+        raise RuntimeError(f"this sampler needs {ndim} dimensions, not {input._spec_}")
     if mode not in range(len(MODES)) or padding_mode not in range(len(PADDING_MODES)):
         raise RuntimeError(f"a sampler's modes are 0, 1 or 2, not {mode} and {padding_mode}")
     return F.grid_sample(input, grid, MODES[mode], PADDING_MODES[padding_mode], align_corners)
@@ -197,7 +197,7 @@ def native_group_norm(
     """`group_norm`, with the mean and the reciprocal deviation of each group of each sample."""
     shape = spec_of(input).shape
     if (*shape[:2], math.prod(shape[2:])) != (N, C, HxW):
-        raise RuntimeError(f"{input._spec} is not {N} samples of {C} channels of {HxW} elements")
+        raise RuntimeError(f"{input._spec_} is not {N} samples of {C} channels of {HxW} elements")
     output, mean, scale = norms.group_normalized(input, group, weight, bias, eps)
     dtype = (input if weight is None else weight).dtype  # only these take gradients, as in PyTorch
     return output, mean.flatten(1).to(dtype, copy=True), scale.flatten(1).to(dtype, copy=True)

@@ -44,7 +44,9 @@ def _sliding(
         )
     output = x[0], w[0], *convolved_size(x[2:], w[2:], sliding)
     if spec_of(g).shape != output or g.dtype is not known.dtype:
-        raise RuntimeError(f"grad_output must have shape {output} and {known.dtype}, not {g._spec}")
+        raise RuntimeError(
+            f"grad_output must have shape {output} and {known.dtype}, not {g._spec_}"
+        )
     require_kind(f"conv{rank}d", g.dtype, "ifc")
     return sliding
 

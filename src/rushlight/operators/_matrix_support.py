@@ -36,12 +36,12 @@ def require_factorisable(name: str, input: Tensor, *, square: bool = False) -> S
 
 def by_columns(matrices: Tensor) -> Tensor:
     """A copy in the layout that PyTorch gives to factors."""
-    return call(copies.convert, matrices, column_major(matrices._spec))
+    return call(copies.convert, matrices, column_major(matrices._spec_))
 
 
 def by_rows(values: Tensor) -> Tensor:
     """A contiguous copy."""
-    return call(copies.convert, values, values._spec.fresh())
+    return call(copies.convert, values, values._spec_.fresh())
 
 
 def results(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:

@@ -30,7 +30,7 @@ _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 def spec_of(value: Any) -> Spec:
     try:
-        return value._spec
+        return value._spec_
     except AttributeError:
         raise TypeError(f"expected a tensor, not {type(value).__name__}") from None
 
@@ -68,9 +68,9 @@ def require_one_device(name: str, /, **operands: Any) -> None:
     home = None
     for operand in operands.values():
         if isinstance(operand, Tensor):
-            home = home or operand._spec.device
-            if operand._spec.device is not home:
-                named = [(role, x._spec) for role, x in operands.items() if isinstance(x, Tensor)]
+            home = home or operand._spec_.device
+            if operand._spec_.device is not home:
+                named = [(role, x._spec_) for role, x in operands.items() if isinstance(x, Tensor)]
                 raise placement.device_error(name, named, home)
 
 
@@ -81,7 +81,7 @@ def as_scalar(name: str, value: Operand, model: Tensor) -> Tensor:
         require_fit(value, spec.dtype)
         return call_beside(model, copies.full, value, spec.fresh(()))
     if value.ndim:
-        raise RuntimeError(f"{name} needs a number or a 0-dim value, not {value._spec}")
+        raise RuntimeError(f"{name} needs a number or a 0-dim value, not {value._spec_}")
     return value.to(spec.device, spec.dtype)
 
 
@@ -89,8 +89,8 @@ def as_factor(value: Operand, model: Tensor) -> Operand:
     """A number, or a 0-dim tensor that stands for one, where arithmetic with `model` takes it."""
     if not isinstance(value, Tensor):
         return value
-    if value._spec.ndim:
-        raise TypeError(f"expected a number or a 0-dim tensor, not {value._spec}")
+    if value._spec_.ndim:
+        raise TypeError(f"expected a number or a 0-dim tensor, not {value._spec_}")
     return value if value.is_cpu else value.to(spec_of(model).device)
 
 
@@ -103,8 +103,8 @@ def scaled(tensor: Tensor, factor: Operand) -> Tensor:
 
 def laid_out_like(result: Tensor, model: Tensor) -> Tensor:
     """A new tensor of the model's shape, with its dimensions in the model's order in memory."""
-    spec = model._spec.like(result.dtype)
-    is_alike = geometry.same_layout(spec.shape, result._spec.strides, spec.strides)
+    spec = model._spec_.like(result.dtype)
+    is_alike = geometry.same_layout(spec.shape, result._spec_.strides, spec.strides)
     return result if is_alike else call(copies.convert, result, spec)
 
 
@@ -118,7 +118,7 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
             "a call with out= cannot be differentiated, but an argument requires grad"
         )
     require_one_device("a call with out=", result=result, out=out)
-    if not spec.numel and spec.shape != result._spec.shape:
+    if not spec.numel and spec.shape != result._spec_.shape:
         rebind(out, call_beside(out, copies.full, 0, spec.fresh(result.shape)))
     return overwrite(out, result)
 
@@ -135,10 +135,10 @@ def into_exactly(name: str, out: Tensor | None, result: Tensor, *inputs: Tensor)
 def require_apart(name: str, out: Tensor, inputs: Sequence[Tensor]) -> None:
     written = spec_of(out)
     for each in inputs:
-        read = each._spec
-        is_shared = each is out or (out._storage is not None and each._storage is out._storage)
+        read = each._spec_
+        is_shared = each is out or (out._storage_ is not None and each._storage_ is out._storage_)
         is_solid = read.is_dense and written.is_dense and read.numel and written.numel
-        if is_shared and is_solid and -read.span < each._offset - out._offset < written.span:
+        if is_shared and is_solid and -read.span < each._offset_ - out._offset_ < written.span:
             raise RuntimeError(f"{name} cannot write into memory that it reads; clone() the input")
 
 
@@ -155,8 +155,10 @@ def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Seque
 
 def overwrite(target: Tensor, result: Tensor) -> Tensor:
     """Copy an operator's result into a tensor, under the rules of in-place arithmetic."""
-    if result._spec.shape != target._spec.shape or not dtypes.can_cast(result.dtype, target.dtype):
-        raise RuntimeError(f"a result of {result._spec} can't be written into {target._spec}")
+    if result._spec_.shape != target._spec_.shape or not dtypes.can_cast(
+        result.dtype, target.dtype
+    ):
+        raise RuntimeError(f"a result of {result._spec_} can't be written into {target._spec_}")
     require_one_device("a write in place", result=result, target=target)
     return call(copies.copy, target, result, into=target)
 

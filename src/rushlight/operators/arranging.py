@@ -58,7 +58,7 @@ def repeat(self: Tensor, *counts: Any, repeats: Any = None) -> Tensor:
         raise RuntimeError(
             f"repeat needs a non-negative count for each of {self.ndim} dimensions, not {times}"
         )
-    pairs = list(zip(times, (1,) * (len(times) - self.ndim) + self._spec.shape, strict=True))
+    pairs = list(zip(times, (1,) * (len(times) - self.ndim) + self._spec_.shape, strict=True))
     source = self.reshape([size for _, own in pairs for size in (1, own)])
     copied = _copy_of(source.expand([size for pair in pairs for size in pair]))
     return copied.view([count * own for count, own in pairs])
@@ -73,7 +73,7 @@ def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
 def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
     """With their `total` given, no value is read."""
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
-        raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec}")
+        raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec_}")
     if total is None:
         how = "repeating by a tensor of counts"
         if state.recorder is None and (positions := exchange.repeated(counts, how)) is not None:
@@ -108,7 +108,7 @@ def repeat_interleave(
         length, dim = source.size(dim or 0), wrap_dim(dim or 0, source.ndim)
         if isinstance(repeats, Tensor):
             if repeats.ndim > 1 or repeats.numel() not in (1, length):
-                raise RuntimeError(f"expected 1 or {length} repeats, not {repeats._spec}")
+                raise RuntimeError(f"expected 1 or {length} repeats, not {repeats._spec_}")
             result = source.index_select(
                 dim, _repeated_positions(repeats.expand(length), output_size)
             )
@@ -149,7 +149,7 @@ def diag_embed(input: Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1) -
 def diag(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """A matrix with a vector on a diagonal, or a copy of a diagonal of a matrix."""
     if spec_of(input).ndim not in (1, 2):
-        raise RuntimeError(f"diag needs a vector or a matrix, not {input._spec}")
+        raise RuntimeError(f"diag needs a vector or a matrix, not {input._spec_}")
     if input.ndim == 1:
         return into(out, diag_embed(input, diagonal))
     return into(out, _copy_of(input.diagonal(diagonal)))
@@ -163,7 +163,7 @@ def diagflat(input: Tensor, offset: int = 0) -> Tensor:
 def fill_diagonal_(self: Tensor, fill_value: Operand, wrap: bool = False) -> Tensor:
     """Fill the main diagonal. With `wrap`, a tall matrix skips a row and starts another."""
     if self.ndim < 2 or (self.ndim > 2 and self.shape.count(len(self)) < self.ndim):
-        raise RuntimeError(f"fill_diagonal_ needs a matrix or equal sizes, not {self._spec}")
+        raise RuntimeError(f"fill_diagonal_ needs a matrix or equal sizes, not {self._spec_}")
     rest, period = self, self.shape[1] + 1
     if wrap and len(self) > period:
         blocks = len(self) // period
@@ -178,14 +178,14 @@ def fill_diagonal_(self: Tensor, fill_value: Operand, wrap: bool = False) -> Ten
 def trace(input: Tensor) -> Tensor:
     """The sum of a matrix's diagonal."""
     if spec_of(input).ndim != 2:
-        raise RuntimeError(f"trace needs a matrix, not {input._spec}")
+        raise RuntimeError(f"trace needs a matrix, not {input._spec_}")
     return input.diagonal().sum()
 
 
 def _diagonal_numbers(input: Tensor) -> Tensor:
     """For each element of a matrix, how far above the main diagonal it lies."""
     if spec_of(input).ndim < 2:
-        raise RuntimeError(f"a triangle needs at least 2 dimensions, not {input._spec}")
+        raise RuntimeError(f"a triangle needs at least 2 dimensions, not {input._spec_}")
     rows, columns = (
         call_beside(input, copies.arange, size, input.device) for size in input.shape[-2:]
     )

@@ -68,7 +68,7 @@ __all__ = [
 def fliplr(input: Tensor) -> Tensor:
     """A copy with the order of the columns reversed."""
     if spec_of(input).ndim < 2:
-        raise RuntimeError(f"fliplr needs at least 2 dimensions, not {input._spec}")
+        raise RuntimeError(f"fliplr needs at least 2 dimensions, not {input._spec_}")
     return input.flip(1)
 
 
@@ -83,7 +83,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     """A copy after `k` quarter turns, each from the first of `dims` towards the second."""
     ndim, plane = spec_of(input).ndim, integers((dims,))
     if len(plane) != 2 or ndim < 2 or wrap_dim(plane[0], ndim) == wrap_dim(plane[1], ndim):
-        raise RuntimeError(f"rot90 needs two different dimensions of {input._spec}, not {plane}")
+        raise RuntimeError(f"rot90 needs two different dimensions of {input._spec_}, not {plane}")
     turns = operator.index(k) % 4
     if turns % 2:
         return input.flip(plane[turns == 1]).transpose(*plane)
@@ -103,7 +103,7 @@ def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Operand = 0) -> Te
         dim, (before, after) = ndim - 1 - at, amounts[2 * at : 2 * at + 2]
         kept = input.shape[dim] + min(before, 0) + min(after, 0)
         if kept < 0:
-            raise RuntimeError(f"pad {amounts} removes more than dimension {dim} of {input._spec}")
+            raise RuntimeError(f"pad {amounts} removes more than dimension {dim} of {input._spec_}")
         if kept != input.shape[dim]:
             result = result.narrow(dim, max(-before, 0), kept)
         if before > 0 or after > 0:
@@ -121,7 +121,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
         return empty(1, 0)
     for at, tensor in enumerate(tensors):
         if spec_of(tensor).ndim > 2:
-            raise RuntimeError(f"block_diag needs matrices, but tensor {at} is {tensor._spec}")
+            raise RuntimeError(f"block_diag needs matrices, but tensor {at} is {tensor._spec_}")
     blocks = atleast_2d(tensors)
     width, before, bands = sum(block.shape[1] for block in blocks), 0, []
     for block in blocks:
@@ -133,7 +133,7 @@ def block_diag(*tensors: Tensor) -> Tensor:
 def cartesian_prod(*tensors: Tensor) -> Tensor:
     """A row for each way to take one element from each vector. A lone vector is returned."""
     if not tensors or any(spec_of(tensor).ndim != 1 for tensor in tensors):
-        raise RuntimeError(f"cartesian_prod needs vectors, not {[x._spec for x in tensors]}")
+        raise RuntimeError(f"cartesian_prod needs vectors, not {[x._spec_ for x in tensors]}")
     if len(tensors) == 1:
         return tensors[0]
     return stack(meshgrid(tensors, indexing="ij"), -1).flatten(0, -2)
@@ -142,7 +142,7 @@ def cartesian_prod(*tensors: Tensor) -> Tensor:
 def combinations(input: Tensor, r: int = 2, with_replacement: bool = False) -> Tensor:
     """A row for each way to choose `r` elements of a vector, in the order of `itertools`."""
     if spec_of(input).ndim != 1 or operator.index(r) < 0:
-        raise RuntimeError(f"combinations needs a vector and r >= 0, not {input._spec} and {r}")
+        raise RuntimeError(f"combinations needs a vector and r >= 0, not {input._spec_} and {r}")
     if not r:
         return input.new_empty(0)
     # Without replacement, the positions less 0, 1, 2... are a choice with it from fewer elements.

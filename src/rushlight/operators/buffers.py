@@ -141,7 +141,7 @@ def _require_no_history(tensor: Tensor) -> None:
 
 def dlpack_device(self: Tensor) -> tuple[int, int]:
     """DLPack's code for the type of device, and its index."""
-    device = self._spec.device
+    device = self._spec_.device
     if device.type not in _DLPACK_DEVICES:
         raise ValueError(f"DLPack has no code for device {device}")
     return _DLPACK_DEVICES[device.type], device.index or 0
@@ -174,17 +174,17 @@ def dlpack(
 
 def _lent_from_gpu(tensor: Tensor) -> Array:
     not_replayable("shares a GPU's memory with another library")
-    if tensor._array is None:
+    if tensor._array_ is None:
         raise BufferError("this tensor has no memory of its own to share; clone() it")
     deferral.flush()
     storage_of(tensor).sharers = (forever,)
-    return tensor._array
+    return tensor._array_
 
 
 def cuda_array_interface(self: Tensor) -> dict[str, Any]:
     """How CuPy, Numba and others find a tensor that is on a real GPU."""
-    spec = self._spec
-    if spec.device not in hardware.devices or self._array is None:
+    spec = self._spec_
+    if spec.device not in hardware.devices or self._array_ is None:
         raise AttributeError(f"only a tensor on a real GPU has this, and not one on {spec.device}")
     if self.requires_grad:
         raise RuntimeError("a tensor that requires grad cannot be exported; use detach()")

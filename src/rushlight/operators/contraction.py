@@ -43,7 +43,7 @@ def _term(subscripts: str, tensor: Tensor) -> Term:
     """Label a tensor's dimensions, taking the diagonal of those that share a label."""
     labels = _labels(subscripts, spec_of(tensor).ndim - len(subscripts.replace("...", "")))
     if len(labels) != tensor.ndim:
-        raise RuntimeError(f"einsum subscripts {subscripts!r} do not fit {tensor._spec}")
+        raise RuntimeError(f"einsum subscripts {subscripts!r} do not fit {tensor._spec_}")
     while repeated := [label for label, count in Counter(labels).items() if count > 1]:
         first = labels.index(repeated[0])
         second = labels.index(repeated[0], first + 1)

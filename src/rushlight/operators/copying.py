@@ -31,7 +31,7 @@ def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> T
 
 def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:
     """Whether the elements lie in memory in the order of this format, without gaps."""
-    spec = self._spec
+    spec = self._spec_
     if memory_format is contiguous_format or memory_format is preserve_format:
         return spec.is_contiguous
     return memory_format._fits(spec.ndim) and geometry.same_layout(
@@ -64,13 +64,13 @@ def to(
             dtype = argument  # type: ignore[assignment]
         elif argument is not None:
             device = argument
-    home = placement.resolve(device, self._spec.device)
-    dtype = self._spec.dtype if dtype is None else dtypes.as_dtype(dtype)
+    home = placement.resolve(device, self._spec_.device)
+    dtype = self._spec_.dtype if dtype is None else dtypes.as_dtype(dtype)
     keeps_layout = memory_format is preserve_format or is_contiguous(self, memory_format)
-    is_unchanged = dtype is self._spec.dtype and home is self._spec.device and keeps_layout
+    is_unchanged = dtype is self._spec_.dtype and home is self._spec_.device and keeps_layout
     if is_unchanged and not (copy or any(flags[1:])):
         return self
-    spec = spec_in_format(self._spec, memory_format, dtype).on(home)
+    spec = spec_in_format(self._spec_, memory_format, dtype).on(home)
     return call_unary(copies.convert, self, (spec,))
 
 
@@ -155,7 +155,7 @@ def cat(
         raise RuntimeError("cat cannot join 0-dim tensors; use stack")
     dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
     # A tensor of shape (0,) may stand beside any other, as the start of a growing result.
-    parts = [cast(tensor, dtype) for tensor in tensors if tensor._spec.shape != (0,)]
+    parts = [cast(tensor, dtype) for tensor in tensors if tensor._spec_.shape != (0,)]
     if len({spec.device for spec in specs}) > 1:
         named = [(f"tensor {at}", spec) for at, spec in enumerate(specs)]
         raise placement.device_error("cat", named, first.device)

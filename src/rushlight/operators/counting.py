@@ -38,7 +38,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
     if symbolic.index(minlength) < 0:
         raise RuntimeError(f"bincount needs a minlength that is not negative, not {minlength}")
     if weights is not None and spec_of(weights).shape != spec.shape:
-        raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec}")
+        raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec_}")
     if not spec.numel:
         return input.new_zeros(minlength, dtype=dtypes.int64)
     length = exchange.as_size(input.amax().long().clamp_min(minlength - 1) + 1, "bincount()")
@@ -90,7 +90,7 @@ def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None)
         if limits is not None:
             raise TypeError(f"{name} takes a range only with a number of bins, not with edges")
         if bins.ndim != 1 or bins.shape[0] < 2 or bins.dtype is not values.dtype:
-            raise RuntimeError(f"{name} needs a vector of edges in {values.dtype}: {bins._spec}")
+            raise RuntimeError(f"{name} needs a vector of edges in {values.dtype}: {bins._spec_}")
         require_one_device(name, input=values, bins=bins)
         return bins.clone()
     count, (low, high) = _bin_count(name, bins), _span(name, values, limits, 0.5)
@@ -136,7 +136,7 @@ def _flat_weights(name: str, weight: Tensor | None, shape: Sequence[int]) -> Ten
     if weight is None:
         return None
     if spec_of(weight).shape != tuple(shape):
-        raise RuntimeError(f"{name} needs weights of shape {tuple(shape)}, not {weight._spec}")
+        raise RuntimeError(f"{name} needs weights of shape {tuple(shape)}, not {weight._spec_}")
     return weight.flatten()
 
 

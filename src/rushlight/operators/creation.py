@@ -83,12 +83,12 @@ def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None)
 
 
 def _shaped_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
-    return model._spec.fresh(_shape(sizes, size))
+    return model._spec_.fresh(_shape(sizes, size))
 
 
 def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
     """The result is a batch, a fake or a subclass wherever its `model` is."""
-    if model is None or model._array is not None or model._kind in (ZERO, META):
+    if model is None or model._array_ is not None or model._kind_ in (ZERO, META):
         return call(copies.full, value, spec)
     return call(copies.full_like, model, value, spec)
 
@@ -101,7 +101,7 @@ def _filled(
     spec = requested(template, options)
     if isinstance(value, Tensor):
         if value.ndim:
-            raise TypeError(f"a fill value is a number or a 0-dim tensor, not {value._spec}")
+            raise TypeError(f"a fill value is a number or a 0-dim tensor, not {value._spec_}")
         return finished(call(copies.copy, _new(0, spec, model), value.detach()), options)
     # As in PyTorch, a lone half may overflow to infinity.
     require_fit(value, dtypes.for_arithmetic(spec.dtype) if spec.numel == 1 else spec.dtype)

@@ -92,7 +92,7 @@ def cdist(
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The distances between rows: the part of `cdist(input, input)` above the diagonal, flat."""
     if spec_of(input).ndim != 2:
-        raise RuntimeError(f"pdist needs a matrix, not {input._spec}")
+        raise RuntimeError(f"pdist needs a matrix, not {input._spec_}")
     _require_points("pdist", input, p)
     count, width = input.shape
     ends = (count - 1 - call_beside(input, copies.arange, count, input.device)).cumsum(0)

@@ -132,7 +132,7 @@ def multinomial(
 
 def _each(sampler: Primitive, generator: Generator | None, *parameters: Tensor) -> Tensor:
     """One value for each element of the parameters."""
-    spec = parameters[0]._spec
+    spec = parameters[0]._spec_
     source, empty = _source(generator, spec), spec.fresh((0,), dtypes.float32)
     lanes = call_beside(parameters[0], random.uniform, source, 0.0, 1.0, empty)
     return call(sampler, source, lanes, *parameters)

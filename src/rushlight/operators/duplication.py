@@ -56,15 +56,15 @@ def _rebuild_tensor(
 
 
 def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool) -> Tensor:
-    tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
+    tensor._storage_, tensor._counter_, tensor._offset_ = storage, [0], offset
     if (dry_run := rehearsal()) is not None:
         dry_run.claim(tensor)
     return tensor.requires_grad_(requires_grad)
 
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
-    spec = tensor._spec
-    return tensor._offset, spec.shape, spec.strides, spec.dtype, tensor.requires_grad, spec.device
+    spec = tensor._spec_
+    return tensor._offset_, spec.shape, spec.strides, spec.dtype, tensor.requires_grad, spec.device
 
 
 class _ByHome:
@@ -107,9 +107,9 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if inner is not self and not exchange.lacks_values(inner):
         exchange.read(self, "deepcopy()")  # a batch refuses
     storage = copy.deepcopy(storage_of(self), memo)
-    if inner._array is None:
-        result = alias(inner._kind.new(self._spec), type(self))
-        _as_leaf(result, storage, self._offset, self.requires_grad)
+    if inner._array_ is None:
+        result = alias(inner._kind_.new(self._spec_), type(self))
+        _as_leaf(result, storage, self._offset_, self.requires_grad)
     else:
         result = _rebuild_tensor(type(self), storage, *_layout(self))
     memo[id(self)] = result

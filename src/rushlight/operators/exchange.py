@@ -28,8 +28,8 @@ def read(tensor: Tensor, how: str) -> Array:
     """A tensor's values, for Python to act on. No replay can repeat that."""
     if state.recorder is not None:
         state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
-    is_at_hand = tensor._array is not None and not (deferral.listener or hardware.devices)
-    return tensor._array if is_at_hand else values_of(tensor, how)
+    is_at_hand = tensor._array_ is not None and not (deferral.listener or hardware.devices)
+    return tensor._array_ if is_at_hand else values_of(tensor, how)
 
 
 def lacks_values(tensor: Tensor) -> bool:
@@ -47,8 +47,8 @@ def adopt(array: Array, device: devices.device) -> Tensor:
 
 def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
-    if self._spec.numel != 1:
-        raise RuntimeError(f"a tensor with {self._spec.numel} elements cannot become one number")
+    if self._spec_.numel != 1:
+        raise RuntimeError(f"a tensor with {self._spec_.numel} elements cannot become one number")
     return read(self, "item()").item()
 
 
@@ -58,9 +58,9 @@ def tolist(self: Tensor) -> Any:
 
 
 def truth(self: Tensor) -> bool:
-    if self._spec.numel != 1:
+    if self._spec_.numel != 1:
         raise RuntimeError(
-            f"the truth of a tensor with {self._spec.numel} elements is ambiguous; "
+            f"the truth of a tensor with {self._spec_.numel} elements is ambiguous; "
             "use any() or all()"
         )
     return holds(self, "testing its truth")
@@ -82,18 +82,18 @@ def as_size(count: Tensor, how: str) -> int:
 
 def _is_recorded(tensor: Tensor) -> bool:
     inner = innermost(tensor)
-    return inner._array is not None and inner._spec.numel == 1
+    return inner._array_ is not None and inner._spec_.numel == 1
 
 
 def number(self: Tensor) -> Any:
-    if self._spec.numel != 1:
-        raise ValueError(f"a tensor with {self._spec.numel} elements cannot become one number")
+    if self._spec_.numel != 1:
+        raise ValueError(f"a tensor with {self._spec_.numel} elements cannot become one number")
     return read(self, "converting it to a number").item()
 
 
 def as_index(self: Tensor) -> int:
-    if self._spec.numel != 1 or self._spec.dtype._differentiable:
-        raise TypeError(f"only an integer tensor with one element is an index, not {self._spec}")
+    if self._spec_.numel != 1 or self._spec_.dtype._differentiable:
+        raise TypeError(f"only an integer tensor with one element is an index, not {self._spec_}")
     return int(read(self, "using it as an integer").item())
 
 
@@ -101,18 +101,18 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
     """A NumPy array over the same memory."""
     if self.requires_grad and state.grad_enabled and not force:
         raise RuntimeError("a tensor that requires grad has no NumPy form; use detach().numpy()")
-    spec = self._spec
+    spec = self._spec_
     if spec.device is not devices.CPU and not force:
         raise TypeError(f"a tensor on {spec.device} has no NumPy form; use cpu().numpy()")
     array = read(self, "numpy()")
     deferral.flush()  # NumPy may write to it, too
-    if spec.device is not devices.CPU or innermost(self)._array is None:
+    if spec.device is not devices.CPU or innermost(self)._array_ is None:
         return array.copy()
     if not spec.numel or max(spec.strides, default=0) * spec.dtype.itemsize >= 2**62:
         return array.view()
     strides = [stride * spec.dtype.itemsize for stride in spec.strides]
     return np.ndarray(
-        spec.shape, array.dtype, lending.lent(storage_of(self)), self._offset, strides
+        spec.shape, array.dtype, lending.lent(storage_of(self)), self._offset_, strides
     )
 
 
@@ -129,8 +129,8 @@ def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     not_replayable("asks for a tensor's address")
     deferral.flush()
-    array = innermost(self)._array
-    return hardware.address_of(array) if self._spec.numel and array is not None else 0
+    array = innermost(self)._array_
+    return hardware.address_of(array) if self._spec_.numel and array is not None else 0
 
 
 def storage_offset(self: Tensor) -> int:
@@ -157,7 +157,7 @@ def from_numpy(ndarray: Array) -> Tensor:
         return state.fake_kind.new(spec)
     storage = lending.borrowed(array, geometry.extent(spec.shape, spec.strides))
     result = wrap(storage.window(spec, 0), spec)
-    result._storage, result._counter = storage, [0]
+    result._storage_, result._counter_ = storage, [0]
     return result
 
 
@@ -174,8 +174,8 @@ def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
     strides = [stride // array.itemsize for stride in array.strides]
     result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
     memory = hardware.memory_of(array)
-    result._storage = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
-    result._storage.sharers, result._counter = (forever,), [0]
+    result._storage_ = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
+    result._storage_.sharers, result._counter_ = (forever,), [0]
     return result
 
 

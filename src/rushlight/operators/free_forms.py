@@ -146,7 +146,7 @@ def _slice(
 
 def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
     if dim >= input.ndim:  # of the type that PyTorch raises here, unlike in `narrow`
-        raise RuntimeError(f"narrow_copy has no dimension {dim} in {input._spec}")
+        raise RuntimeError(f"narrow_copy has no dimension {dim} in {input._spec_}")
     return shapes.narrow(input, dim, start, length)
 
 

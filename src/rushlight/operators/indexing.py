@@ -108,7 +108,9 @@ def take_along_dim(
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten(), out=out)
     if spec_of(input).ndim != indices.ndim:
-        raise RuntimeError(f"take_along_dim needs equal ranks, not {input._spec}, {indices._spec}")
+        raise RuntimeError(
+            f"take_along_dim needs equal ranks, not {input._spec_}, {indices._spec_}"
+        )
     size, dim = input.size(dim), wrap_dim(dim, input.ndim)
     shape = geometry.broadcast(*(geometry.replaced(x.shape, dim, 1) for x in (input, indices)))
     wrapped = (indices + size).where(indices < 0, indices)
@@ -122,10 +124,10 @@ def slice_operands(
     """The source, index and dimension of a write of whole slices, checked."""
     require_one_device(name, input=input, index=index, source=source)
     index, dim = vector_index(name, index), wrap_dim(dim, spec_of(input).ndim)
-    expected = geometry.replaced(with_a_dim(input)._spec.shape, dim, len(index))
+    expected = geometry.replaced(with_a_dim(input)._spec_.shape, dim, len(index))
     source = with_a_dim(source)
-    if source._spec.shape != expected:
-        raise RuntimeError(f"{name} needs a source of shape {expected}, not {source._spec.shape}")
+    if source._spec_.shape != expected:
+        raise RuntimeError(f"{name} needs a source of shape {expected}, not {source._spec_.shape}")
     return source, index, dim
 
 
@@ -179,14 +181,14 @@ def gather(
     dim, source = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input)
     picks = with_a_dim(index) if spec_of(index).numel else _no_picks(index, source)
     result = call(indexing.gather, source, picks, dim)
-    result = result if result._spec.shape == index._spec.shape else result.view(index.shape)
+    result = result if result._spec_.shape == index._spec_.shape else result.view(index.shape)
     return into_exactly("gather", out, result, input, index)
 
 
 def _no_picks(index: Tensor, source: Tensor) -> Tensor:
     """An empty index may have any dtype and rank. This is one that the primitives take."""
     index, shape = cast(index, dtypes.int64), (0,) * source.ndim
-    return index if index._spec.shape == shape else index.view(shape)
+    return index if index._spec_.shape == shape else index.view(shape)
 
 
 def scatter_operands(
@@ -197,7 +199,7 @@ def scatter_operands(
         src = as_scalar(name, value if src is None else src, input).expand(spec_of(index).shape)
     require_one_device(name, input=input, index=index, src=src)
     dim, index, src = wrap_dim(dim, spec_of(input).ndim), with_a_dim(index), with_a_dim(src)
-    if not index._spec.numel:
+    if not index._spec_.numel:
         index = _no_picks(index, with_a_dim(input))
         src = src[:0].reshape(index.shape)
     if src.ndim != index.ndim or any(map(operator.gt, index.shape, src.shape)):

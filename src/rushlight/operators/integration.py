@@ -21,7 +21,7 @@ def _widths(name: str, x: Tensor, y: Tensor, dim: int) -> Tensor:
         if x.shape[0] != y.size(dim):
             raise RuntimeError(f"{name} has {x.shape[0]} points in x for {y.size(dim)} values")
         x = x.view(x.shape[0], *(1,) * (y.ndim - dim - 1))
-    start, end = _ends(x.view((1,) * (y.ndim - x.ndim) + x._spec.shape), dim)
+    start, end = _ends(x.view((1,) * (y.ndim - x.ndim) + x._spec_.shape), dim)
     return end - start
 
 

@@ -65,9 +65,9 @@ def ormqr(
     vectors, triangle = _block_reflector("ormqr", input, input2)
     rows, count = vectors.shape[-2:]
     if other.shape[:-2] != input.shape[:-2] or other.shape[-2 if left else -1] != rows:
-        raise RuntimeError(f"ormqr cannot multiply {other} by the Q of {input._spec}")
+        raise RuntimeError(f"ormqr cannot multiply {other} by the Q of {input._spec_}")
     if count != min(input.shape[-2:]):
-        raise RuntimeError(f"ormqr needs a tau for each reflection in {input._spec}, not {count}")
+        raise RuntimeError(f"ormqr needs a tau for each reflection in {input._spec_}, not {count}")
     triangle = triangle.mH if transpose else triangle
     if left:
         return into(out, by_columns(input3 - vectors @ (triangle @ (vectors.mH @ input3))))

@@ -190,6 +190,6 @@ def cross(
     """As `linalg.cross`, but by default along the first dimension of length 3."""
     if dim is None:
         if 3 not in spec_of(input).shape:
-            raise RuntimeError(f"cross needs a dimension of length 3, which {input._spec} lacks")
+            raise RuntimeError(f"cross needs a dimension of length 3, which {input._spec_} lacks")
         dim = input.shape.index(3)
     return cross_along(input, other, dim=dim, out=out)

@@ -91,7 +91,7 @@ def matrix_norm(
     """
     x = _widened("a norm", A, dtype)
     if x.ndim < 2 or len(dim) != 2:
-        raise RuntimeError(f"a matrix norm needs two dimensions, not {dim} of {x._spec}")
+        raise RuntimeError(f"a matrix norm needs two dimensions, not {dim} of {x._spec_}")
     dims = wrap_dims(dim, x.ndim)
     if ord == "fro":
         return vector_norm(x, 2, dims, keepdim, out=out)
@@ -168,7 +168,7 @@ def renorm(
     """Shrink each slice along `dim` whose p-norm exceeds `maxnorm` down to that norm."""
     require_differentiable("renorm", input)
     if input.ndim < 2:
-        raise RuntimeError(f"renorm needs at least two dimensions, not {input._spec}")
+        raise RuntimeError(f"renorm needs at least two dimensions, not {input._spec_}")
     if isinstance(p, complex) or isinstance(maxnorm, complex) or p <= 0 or maxnorm < 0:
         raise RuntimeError(f"renorm needs p > 0 and maxnorm >= 0, not {p} and {maxnorm}")
     x, kept = cast(input, dtypes.for_arithmetic(input.dtype)), wrap_dim(dim, input.ndim)

@@ -145,7 +145,7 @@ def sort(
     index = argsort(input, dim, descending)
     values = input.gather(dim, index)
     if not index.is_contiguous():
-        values = call(copies.convert, values, input._spec.like())
+        values = call(copies.convert, values, input._spec_.like())
     return return_types.sort(*into_each(out, (values, index)))
 
 

@@ -178,7 +178,7 @@ _FLOATING_POWERS = {0.5: pointwise.sqrt, -0.5: pointwise.rsqrt, -1: pointwise.re
 def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
     """Each element of `input` to the power of `exponent`."""
     if isinstance(input, Tensor) and isinstance(exponent, (int, float)):
-        if input._spec.dtype._differentiable:
+        if input._spec_.dtype._differentiable:
             simple = _SIMPLE_POWERS.get(exponent) or _FLOATING_POWERS.get(exponent)  # type: ignore[arg-type]
             if simple is not None:
                 return call(simple, input, into=out)

@@ -138,7 +138,7 @@ class _Page:
 
 
 def _suffixes(tensor: Tensor, has_values: bool) -> list[str]:
-    spec = tensor._spec
+    spec = tensor._spec_
     suffixes = [] if spec.device.type == "cpu" else [f"device='{spec.device}'"]
     implied = [dtypes.default.floating]
     if spec.numel and has_values:
@@ -158,7 +158,7 @@ def _suffixes(tensor: Tensor, has_values: bool) -> list[str]:
 
 def _describe_wrapper(tensor: Tensor, level: Level) -> str:
     """A tensor inside a transform shows what it wraps: under `vmap`, every sample."""
-    inner, is_open = repr(tensor._inner), level in state.levels
+    inner, is_open = repr(tensor._inner_), level in state.levels
     depth = f"lvl={state.levels.index(level) + 1}" if is_open else "escaped"
     if isinstance(level, Batch):
         return f"BatchedTensor({depth}, bdim=0, value=\n{textwrap.indent(inner, '    ')}\n)"
@@ -190,14 +190,14 @@ def describe(self: Tensor) -> str:
 
 def _is_one_number(tensor: Tensor) -> bool:
     """Not so for a 0-dim tensor that is a batch, or that has no values."""
-    return not innermost(tensor)._spec.ndim and not exchange.lacks_values(tensor)
+    return not innermost(tensor)._spec_.ndim and not exchange.lacks_values(tensor)
 
 
 def formatted(self: Tensor, format_spec: str) -> str:
-    if not self._spec.ndim and (format_spec or _is_one_number(self)):
+    if not self._spec_.ndim and (format_spec or _is_one_number(self)):
         return format(exchange.read(self, "formatting it").item(), format_spec)
     if format_spec:
         raise TypeError(
-            f"only a 0-dim tensor takes the format {format_spec!r}, not {self._spec}; use item()"
+            f"only a 0-dim tensor takes the format {format_spec!r}, not {self._spec_}; use item()"
         )
     return str(self)

@@ -50,8 +50,8 @@ def _require_ranks(name: str, first: Tensor, second: Tensor, ranks: tuple[int, i
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix product. Vectors act as a row or a column, and leading dimensions broadcast."""
     if out is None and isinstance(input, Tensor) and isinstance(other, Tensor):
-        ndim = input._spec.ndim
-        if 0 < ndim <= 2 and ndim == other._spec.ndim:
+        ndim = input._spec_.ndim
+        if 0 < ndim <= 2 and ndim == other._spec_.ndim:
             return call_binary(product if ndim == 2 else inner_product, input, other)
     left, right = spec_of(input).shape, spec_of(other).shape
     if not left or not right:
@@ -134,7 +134,7 @@ def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 def kron(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The Kronecker product: a block `x * other` for each element `x` of `input`."""
     ndim = max(spec_of(input).ndim, spec_of(other).ndim)
-    left, right = ((1,) * (ndim - each.ndim) + each._spec.shape for each in (input, other))
+    left, right = ((1,) * (ndim - each.ndim) + each._spec_.shape for each in (input, other))
     blocks = input.reshape([size for length in left for size in (length, 1)])
     blocks = blocks * other.reshape([size for length in right for size in (1, length)])
     return into(out, blocks.contiguous().view([a * b for a, b in zip(left, right, strict=True)]))
@@ -156,8 +156,8 @@ def _weighted(term: Tensor, factor: Operand, ignores_at_zero: bool = True) -> Te
 def _added(name: str, input: Tensor, result: Tensor, beta: Operand, alpha: Operand) -> Tensor:
     spec = spec_of(input)
     require_one_device(name, input=input, product=result)
-    if spec.dtype is not result.dtype or not geometry.expands_to(spec.shape, result._spec.shape):
-        raise RuntimeError(f"{name} cannot add {spec} to a product of {result._spec}")
+    if spec.dtype is not result.dtype or not geometry.expands_to(spec.shape, result._spec_.shape):
+        raise RuntimeError(f"{name} cannot add {spec} to a product of {result._spec_}")
     return _weighted(result, alpha, ignores_at_zero=name != "addr") + _weighted(input, beta)
 
 
@@ -230,7 +230,7 @@ def addbmm(
         return _in_old_order(addbmm, input, batch1, batch2, *old, out=out)
     _require_ranks("addbmm", batch1, batch2, (3, 3))
     if (batch1.shape[0], batch1.shape[2]) != batch2.shape[:2]:
-        raise RuntimeError(f"addbmm cannot multiply {batch1._spec} by {batch2._spec}")
+        raise RuntimeError(f"addbmm cannot multiply {batch1._spec_} by {batch2._spec_}")
     total = mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
     return into(out, _added("addbmm", input, total, beta, alpha))
 

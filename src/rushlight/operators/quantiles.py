@@ -32,7 +32,7 @@ def _fractions(name: str, input: Tensor, q: float | Tensor) -> Tensor:
             raise RuntimeError(f"{name} needs q between 0 and 1, not {q}")
         return input.new_full((), q)
     if q.ndim > 1 or q.dtype is not input.dtype:
-        raise RuntimeError(f"{name} needs q to be 0-dim or a vector of {input.dtype}: {q._spec}")
+        raise RuntimeError(f"{name} needs q to be 0-dim or a vector of {input.dtype}: {q._spec_}")
     require_one_device(name, input=input, q=q)
     copies.check((q >= 0) & (q <= 1), RuntimeError, f"{name} needs every q between 0 and 1")
     return q

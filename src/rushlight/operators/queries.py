@@ -95,7 +95,7 @@ def size(self: Tensor, dim: int | None = None, *, axis: int | None = None) -> Si
     """The shape, or the size of one dimension."""
     if axis is not None:
         return respelled(size, {"axis": axis}, self, dim=dim)
-    return self._spec.size if dim is None else _along(self._spec.shape, dim)
+    return self._spec_.size if dim is None else _along(self._spec_.shape, dim)
 
 
 @overload
@@ -104,14 +104,14 @@ def stride(self: Tensor, dim: None = None) -> Shape: ...
 def stride(self: Tensor, dim: int) -> int: ...
 def stride(self: Tensor, dim: int | None = None) -> Shape | int:
     """How many elements apart neighbours lie in memory, along each dimension or along one."""
-    return self._spec.strides if dim is None else _along(self._spec.strides, dim)
+    return self._spec_.strides if dim is None else _along(self._spec_.strides, dim)
 
 
 def result_type(tensor: Operand, other: Operand) -> dtypes.dtype:
     """The dtype that arithmetic on the two gives."""
     operands = (tensor, other)
     return common_dtype(
-        [each._spec if isinstance(each, Tensor) else each.__class__ for each in operands]
+        [each._spec_ if isinstance(each, Tensor) else each.__class__ for each in operands]
     )
 
 

@@ -57,7 +57,7 @@ def sum(
         return respelled(sum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     if dtype is None and out is None:
         if dim is None and keepdim is False and isinstance(input, Tensor):
-            return call_unary(reductions.sum_, input, (input._spec.dims, False))
+            return call_unary(reductions.sum_, input, (input._spec_.dims, False))
         return _reduce(reductions.sum_, input, dim, keepdim)
     return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
 
@@ -71,7 +71,7 @@ def count_nonzero(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
 
 def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     """Sum down to a shape that expands to this tensor's."""
-    shape, own = geometry.integers(size), self._spec.shape
+    shape, own = geometry.integers(size), self._spec_.shape
     if geometry.same_shape(shape, own):
         return self if own or self.dtype._differentiable else sum(self)
     dims, keepdim, needs_view = _sum_leading_to(shape, own)

@@ -18,18 +18,18 @@ from rushlight.operators.copying import cat
 
 def _room(tensor: Tensor, needed: int) -> int:
     """How many elements of memory, from the tensor's first on, it may take."""
-    spec = tensor._spec
+    spec = tensor._spec_
     own = spec.span // spec.dtype.itemsize
     if needed <= own or isinstance(kind_of(constant_of(tensor)), Batch):  # the next sample follows
         return own
     not_replayable("enlarges a tensor in place, which depends on its storage offset")
-    return max(storage_of(tensor).nbytes - tensor._offset, 0) // spec.dtype.itemsize
+    return max(storage_of(tensor).nbytes - tensor._offset_, 0) // spec.dtype.itemsize
 
 
 def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format | None) -> Tensor:
     if tensor.requires_grad:
         raise RuntimeError("a tensor that requires grad cannot be resized; use reshape()")
-    if memory_format is None and wanted.shape == tensor._spec.shape:
+    if memory_format is None and wanted.shape == tensor._spec_.shape:
         return tensor
     spec = layouts.spec_in_format(wanted, memory_format)
     room = _room(tensor, spec.numel)
@@ -39,7 +39,7 @@ def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format |
     rearrange_(tensor, lambda x: memory.as_strided(spec.shape, spec.strides))
     # It has left the memory that its base and its views show, so their writes are not its own.
     counter_of(memory)[0] = version_of(tensor)
-    tensor._view, tensor._counter = None, memory._counter
+    tensor._view_, tensor._counter_ = None, memory._counter_
     return tensor
 
 
@@ -54,7 +54,7 @@ def resize_(
         raise TypeError("resize_ needs a size; give () for a 0-dim tensor")
     if memory_format is layouts.preserve_format:
         raise RuntimeError("resize_ has no layout to preserve; name a memory format, or none")
-    return _resize(self, self._spec.fresh(integers(sizes or (size,))), memory_format)
+    return _resize(self, self._spec_.fresh(integers(sizes or (size,))), memory_format)
 
 
 def resize_as_(
@@ -65,7 +65,7 @@ def resize_as_(
     if memory_format is layouts.preserve_format:
         formats = layouts.contiguous_format, layouts.channels_last, layouts.channels_last_3d
         memory_format = next(filter(the_template.is_contiguous, formats), formats[0])
-    return _resize(self, self._spec.fresh(shape), memory_format)
+    return _resize(self, self._spec_.fresh(shape), memory_format)
 
 
 def resize(self: Tensor, *sizes: Any) -> Tensor:

@@ -160,7 +160,7 @@ def normal(
     **options: Unpack[Options],
 ) -> Tensor:
     """Normal values: a `size` of them, or one for each element if `mean` or `std` is a tensor."""
-    specs = [each._spec for each in (mean, std) if isinstance(each, Tensor)]
+    specs = [each._spec_ for each in (mean, std) if isinstance(each, Tensor)]
     if bool(specs) == (size is not None):
         raise TypeError("normal needs a size if mean and std are numbers, and otherwise none")
     if not specs:
@@ -265,8 +265,8 @@ def _redrawn(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Ten
     is_taped = state.grad_enabled and target.requires_grad
     if is_taped or state.watchers or target.is_complex():
         with beside(target):
-            return target.copy_(draw(target._spec, *settings))
-    return draw(target._spec, *settings, into=target)
+            return target.copy_(draw(target._spec_, *settings))
+    return draw(target._spec_, *settings, into=target)
 
 
 def uniform_(
@@ -286,4 +286,4 @@ def normal_(
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones with probability `p`, and else with zeros."""
     with beside(self):
-        return self.copy_(_bernoulli(self._spec, p, generator))
+        return self.copy_(_bernoulli(self._spec_, p, generator))

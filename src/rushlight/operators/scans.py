@@ -96,7 +96,7 @@ def diff(
     if aliases:
         return respelled(diff, aliases, input, n, dim=dim, prepend=prepend, append=append, out=out)
     if not spec_of(input).ndim or n < 0:
-        raise RuntimeError(f"diff needs n >= 0 and a dimension, not n={n} and {input._spec}")
+        raise RuntimeError(f"diff needs n >= 0 and a dimension, not n={n} and {input._spec_}")
     parts = [part for part in (prepend, input, append) if part is not None]
     result = cat(parts, dim) if n and len(parts) > 1 else input
     rounds = min(n, result.size(dim))

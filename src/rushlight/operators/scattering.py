@@ -47,7 +47,7 @@ def _index_fill(input: Tensor, dim: int, index: Tensor, value: Operand, in_place
     if isinstance(value, Tensor):
         # Through a mask, so that the value's gradient counts a repeated position once.
         unmarked = call_beside(
-            base, copies.full, 0, base._spec.fresh((base.shape[dim],), dtypes.bool_)
+            base, copies.full, 0, base._spec_.fresh((base.shape[dim],), dtypes.bool_)
         )
         marked = call(indexing.index_put, unmarked, unmarked.new_ones(()), index, 0, True, False)
         marked = marked.view(-1, *[1] * (base.ndim - dim - 1)) if len(marked) else marked.any()
@@ -72,9 +72,9 @@ def _index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor, in_place
     _require_int64("index_copy", index)
     count = len(vector_index("index_copy", index))
     if spec_of(source).ndim != spec_of(input).ndim and source.ndim and input.ndim:
-        raise IndexError(f"index_copy needs a source of {input.ndim} dimensions: {source._spec}")
+        raise IndexError(f"index_copy needs a source of {input.ndim} dimensions: {source._spec_}")
     if with_a_dim(source).size(dim) != count:
-        raise IndexError(f"index_copy has {count} indices for dimension {dim} of {source._spec}")
+        raise IndexError(f"index_copy has {count} indices for dimension {dim} of {source._spec_}")
     operands = slice_operands("index_copy", input, dim, index, source)
     return put_slices(input, *operands, accumulate=False, in_place=in_place)
 
@@ -178,7 +178,7 @@ def index_reduce(
 
 def _locations(like: Tensor, shape: Shape, strides: Shape, first: int) -> Tensor:
     """Where in memory each element of a strided tensor lies."""
-    total = call_beside(like, copies.full, first, like._spec.fresh((), dtypes.int64))
+    total = call_beside(like, copies.full, first, like._spec_.fresh((), dtypes.int64))
     for size, stride in zip(shape, strides, strict=True):
         total = total.unsqueeze(-1) + call_beside(like, copies.arange, size, like.device) * stride
     return total
@@ -194,15 +194,15 @@ def as_strided_scatter(
     """A copy of `input` with `src` at the elements that `as_strided` would show."""
     if spec_of(input).repeats_elements:
         input = input.clone()
-    spec, window = input._spec, input.as_strided(size, stride, storage_offset)
-    shown = window._spec
+    spec, window = input._spec_, input.as_strided(size, stride, storage_offset)
+    shown = window._spec_
     if spec_of(src).shape != shown.shape or shown.repeats_elements:
         raise RuntimeError(
             f"as_strided_scatter needs a source of shape {shown.shape} and no stride of 0, "
             f"but got shape {tuple(src.shape)} and strides {shown.strides}"
         )
     # By positions and not by a view, since a gradient need not be laid out as `input` is.
-    skipped = (window._offset - input._offset) // spec.dtype.itemsize
+    skipped = (window._offset_ - input._offset_) // spec.dtype.itemsize
     before = max(-skipped, 0)
     owned = _locations(input, spec.shape, spec.strides, before)
     written = _locations(input, shown.shape, shown.strides, before + skipped)

@@ -68,7 +68,7 @@ def kthvalue(
     index = argsort(input, dim)
     if input.ndim:
         index = index.narrow(dim, k - 1, 1)
-        index = call(copies.convert, index, index._spec.fresh())
+        index = call(copies.convert, index, index._spec_.fresh())
     return chosen(return_types.kthvalue, input, dim, index, keepdim, out)
 
 
@@ -164,7 +164,7 @@ def searchsorted(
     spec, dtype = spec_of(sorted_sequence), result_type(sorted_sequence, input)
     if sorter is not None:
         if (spec_of(sorter).shape, sorter.dtype) != (spec.shape, dtypes.int64):
-            raise RuntimeError(f"sorter must be int64 of shape {spec.shape}, not {sorter._spec}")
+            raise RuntimeError(f"sorter must be int64 of shape {spec.shape}, not {sorter._spec_}")
         # If `sorter` does not sort, the ranks must still not depend on how the search goes.
         sorted_sequence = cummax(sorted_sequence.gather(-1, sorter), -1).values
     values = (
@@ -190,7 +190,7 @@ def bucketize(
 ) -> Tensor:
     """How many of the sorted `boundaries` lie below each value, or with `right`, not above it."""
     if spec_of(boundaries).ndim != 1:
-        raise RuntimeError(f"bucketize needs a vector of boundaries, not {boundaries._spec}")
+        raise RuntimeError(f"bucketize needs a vector of boundaries, not {boundaries._spec_}")
     return searchsorted(boundaries, input, out_int32=out_int32, right=right, out=out)
 
 
@@ -214,7 +214,7 @@ def isin(
     for kind in (result_type(each, each) for each in operands):
         if kind._kind not in "if":
             raise RuntimeError(f"isin needs integers or real numbers, not {kind}")
-    scalar = tensors[0]._spec.fresh((), result_type(*operands))
+    scalar = tensors[0]._spec_.fresh((), result_type(*operands))
     values, members = (
         cast(each.detach(), scalar.dtype)
         if isinstance(each, Tensor)

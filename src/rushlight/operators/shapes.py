@@ -71,7 +71,7 @@ def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None
     if dtype is None and not (shape and isinstance(shape[0], dtypes.dtype)):
         return call_unary(views.view, self, (_sizes(shape, size),))
     dtype = dtypes.as_dtype(dtype or shape[0])
-    if self._offset % dtype.itemsize:
+    if self._offset_ % dtype.itemsize:
         raise RuntimeError(f"this view starts part of the way through an element of {dtype}")
     return view_as(self, self) if dtype is self.dtype else call(views.view_dtype, self, dtype)
 
@@ -150,7 +150,7 @@ def t(input: Tensor) -> Tensor:
 
 def reversed_dims(self: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
-    return call_unary(views.permute, self, (self._spec.dims[::-1],))
+    return call_unary(views.permute, self, (self._spec_.dims[::-1],))
 
 
 def matrix_transpose(self: Tensor) -> Tensor:
@@ -170,8 +170,8 @@ def adjoint(input: Tensor) -> Tensor:
 
 def hermitian_transpose(self: Tensor) -> Tensor:
     """The conjugate transpose of a matrix."""
-    if self._spec.ndim not in (0, 2):
-        raise RuntimeError(f"H needs a matrix, not {self._spec}; for a batch of them use mH")
+    if self._spec_.ndim not in (0, 2):
+        raise RuntimeError(f"H needs a matrix, not {self._spec_}; for a batch of them use mH")
     return reversed_dims(self).conj()
 
 
@@ -242,7 +242,7 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
     """A view of one position along `dim`, without that dimension."""
     if isinstance(index, Tensor) and index.dtype._kind == "i" and not can_be_read(index):
         if index.numel() != 1:
-            raise TypeError(f"select needs one integer as its index, not {index._spec}")
+            raise TypeError(f"select needs one integer as its index, not {index._spec_}")
         input.size(dim)  # a 0-dim tensor has none
         position = index.view(()).to(input.device, dtypes.int64)
         return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
@@ -260,7 +260,7 @@ def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int,
 
 
 def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
-    size, start = input._spec.shape[dim], start.to(input.device, dtypes.int64)
+    size, start = input._spec_.shape[dim], start.to(input.device, dtypes.int64)
     if not 0 <= length <= size:
         raise RuntimeError(f"length {length} does not fit a dimension of size {size}")
     message = "start is out of range for dimension {} of size {}"
@@ -279,10 +279,10 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     dim, length = wrap_dim(dim, input.ndim), symbolic.index(length)
     if isinstance(start, Tensor):
         if start.ndim or start.dtype._kind != "i":
-            raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec}")
+            raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec_}")
         if not can_be_read(start):
             return _narrowed_unread(input, dim, start, length)
-    size, start = input._spec.shape[dim], symbolic.index(start)
+    size, start = input._spec_.shape[dim], symbolic.index(start)
     if not -size <= start <= size:
         raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
     start += size if start < 0 else 0
@@ -306,7 +306,7 @@ def as_strided(
 ) -> Tensor:
     """A view of the tensor's storage with any sizes and strides that stay inside it."""
     spec, shape, strides = spec_of(input), integers((size,)), integers((stride,))
-    own = input._offset // spec.dtype.itemsize if storage_offset is None else offset_of(input)
+    own = input._offset_ // spec.dtype.itemsize if storage_offset is None else offset_of(input)
     first = own if storage_offset is None else symbolic.index(storage_offset)
     if len(shape) != len(strides) or min((*shape, *strides, first)) < 0:
         raise RuntimeError(
@@ -331,7 +331,7 @@ def view_as_real(input: Tensor) -> Tensor:
 def view_as_complex(input: Tensor) -> Tensor:
     """A view of pairs in the last dimension as complex numbers."""
     pair = 2 * spec_of(input).dtype.itemsize
-    if input._offset % pair:
+    if input._offset_ % pair:
         raise RuntimeError("view_as_complex needs an even storage offset")
     return call(views.view_as_complex, input)
 

@@ -67,7 +67,7 @@ def _framing(
         )
     if window is not None and spec_of(window).shape != (width,):
         raise RuntimeError(
-            f"{name} needs a window of win_length={width} points, not {window._spec}"
+            f"{name} needs a window of win_length={width} points, not {window._spec_}"
         )
     return hop, width
 

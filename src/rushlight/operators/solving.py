@@ -44,7 +44,7 @@ def system(name: str, A: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, 
 def _solve(name: str, A: Tensor, B: Tensor, left: bool, is_checked: bool) -> Tensor:
     is_vector = spec_of(B).ndim == 1 or (B.ndim > 1 and B.shape == spec_of(A).shape[:-1])
     if is_vector and not left:
-        raise RuntimeError(f"{name} with left=False needs matrices for B, not vectors {B._spec}")
+        raise RuntimeError(f"{name} with left=False needs matrices for B, not vectors {B._spec_}")
     sides = system(name, A, B.unsqueeze(-1) if is_vector else B, left)
     solution = call(solving.solve, *sides, is_checked)
     return solution.squeeze(-1) if is_vector else solution if left else solution.mT
@@ -128,7 +128,7 @@ def pinv(
     if rcond is not None and (atol is not None or rtol is not None):
         raise TypeError("pinv takes rcond, or else atol and rtol")
     limits = _tolerances(input, atol, rtol if rcond is None else rcond)
-    batch = geometry.broadcast(spec.shape[:-2], *(each._spec.shape for each in limits))
+    batch = geometry.broadcast(spec.shape[:-2], *(each._spec_.shape for each in limits))
     operands = input.expand(batch + spec.shape[-2:]), *(each.expand(batch) for each in limits)
     return into(out, call(solving.pseudoinverse, *operands, bool(hermitian)))
 
@@ -189,5 +189,5 @@ def tensorsolve(
     A = input.movedim(tuple(dims), tuple(range(-len(dims), 0))) if dims else input
     shape = spec_of(A).shape[other.ndim :]
     if math.prod(shape) != size or A.numel() != size * size:
-        raise RuntimeError(f"linalg.tensorsolve finds no square in {A._spec} for {other._spec}")
+        raise RuntimeError(f"linalg.tensorsolve finds no square in {A._spec_} for {other._spec_}")
     return into(out, solve(A.reshape(size, size), other.flatten()).reshape(shape))

@@ -33,7 +33,7 @@ __all__ = [
 def _length_to_divide(name: str, input: Tensor, dim: int) -> int:
     if not spec_of(input).ndim:
         raise RuntimeError(f"{name} needs a tensor with at least one dimension")
-    return input._spec.shape[wrap_dim(dim, input.ndim)]
+    return input._spec_.shape[wrap_dim(dim, input.ndim)]
 
 
 def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
@@ -125,7 +125,7 @@ def tensor_split(
                 f"{points.device}. Move them with .to('cpu')"
             )
         if points.ndim > 1 or points.dtype is not dtypes.int64:
-            raise RuntimeError(f"split points are an int64 scalar or vector, not {points._spec}")
+            raise RuntimeError(f"split points are an int64 scalar or vector, not {points._spec_}")
         points = points.tolist()
     if not isinstance(points, (tuple, list, range)):
         if operator.index(points) <= 0:
@@ -140,7 +140,7 @@ def tensor_split(
 
 def _split_evenly(name: str, input: Tensor, dim: int, points: Any) -> tuple[Tensor, ...]:
     if spec_of(input).ndim < (needed := {"hsplit": 1, "vsplit": 2, "dsplit": 3}[name]):
-        raise RuntimeError(f"{name} needs {needed} or more dimensions, not {input._spec}")
+        raise RuntimeError(f"{name} needs {needed} or more dimensions, not {input._spec_}")
     if not isinstance(points, (tuple, list)):
         points, length = operator.index(points), input.shape[dim]
         if points <= 0 or length % points:

@@ -46,7 +46,7 @@ class _Link:
     def _write_back(self, written: Tensor) -> None:
         copy, spec = self.copy(), self.spec
         if copy is None:  # only an alias of it is left, such as its `data`
-            start = -written._offset // spec.dtype.itemsize
+            start = -written._offset_ // spec.dtype.itemsize
             copy = from_its_base(call(views.as_strided, written, spec.shape, spec.strides, start))
         params = self.dim, True, False
         call(indexing.index_put, self.source, copy, self.position, *params, into=self.source)
@@ -54,7 +54,7 @@ class _Link:
 
 def selected(source: Tensor, dim: int, position: Tensor) -> Tensor:
     copy = call(indexing.index, source, position, dim, True)
-    link = _Link(source, position.clone(), dim, weakref.ref(copy), copy._spec, state.levels)
+    link = _Link(source, position.clone(), dim, weakref.ref(copy), copy._spec_, state.levels)
     storage_of(copy).on_write = {link: lambda written: link(written, True)}
     storage = storage_of(source)
     storage.on_write = listeners = getattr(storage, "on_write", {})

@@ -39,7 +39,7 @@ def untyped(
 
 
 def _owned_by(tensor: Tensor) -> UntypedStorage:
-    return untyped(storage_of(tensor), tensor.device, getattr(tensor, "_kind", META))
+    return untyped(storage_of(tensor), tensor.device, getattr(tensor, "_kind_", META))
 
 
 def tensor_over(storage: UntypedStorage, spec: Spec, offset: int = 0) -> Tensor:
@@ -55,7 +55,7 @@ def tensor_over(storage: UntypedStorage, spec: Spec, offset: int = 0) -> Tensor:
     result = (
         storage._kind.new(spec) if core.memory is None else wrap(core.window(spec, start), spec)
     )
-    result._storage, result._counter, result._offset = core, [0], start
+    result._storage_, result._counter_, result._offset_ = core, [0], start
     return result
 
 
@@ -66,8 +66,8 @@ def relocate(core: Storage, memory: Array, holder: Tensor | None = None) -> None
     core.memory, core.sharers = memory, blocks.storage_over(memory).sharers
     # A storage keeps no list of its tensors, which would slow every view.
     for each in gc.get_referrers(core) if holder is None else [holder]:
-        if isinstance(each, Tensor) and each._storage is core and each._array is not None:
-            each._array = core.window(each._spec, each._offset)
+        if isinstance(each, Tensor) and each._storage_ is core and each._array_ is not None:
+            each._array_ = core.window(each._spec_, each._offset_)
 
 
 def is_only_holder(tensor: Tensor) -> bool:

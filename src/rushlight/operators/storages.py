@@ -105,19 +105,19 @@ def untyped_storage(self: Tensor) -> UntypedStorage:
     inner = innermost(self)
     kind = kind_of(inner)
     valueless = kind if isinstance(kind, Valueless) else META
-    return storage_classes.untyped(storage_of(inner), inner._spec.device, valueless)
+    return storage_classes.untyped(storage_of(inner), inner._spec_.device, valueless)
 
 
 def storage(self: Tensor) -> TypedStorage:
     """The storage, as elements of this tensor's dtype."""
-    return typed(untyped_storage(self), self._spec.dtype)
+    return typed(untyped_storage(self), self._spec_.dtype)
 
 
 def _described(
     like: Tensor, source: Any, offset: int | None, size: Any, stride: Sequence[int] | None
 ) -> Tensor:
     """A tensor without history that shows what `set_` asks for."""
-    dtype, device = like._spec.dtype, like._spec.device
+    dtype, device = like._spec_.dtype, like._spec_.device
     if not (isinstance(source, Tensor) or is_storage(source)):
         raise TypeError(f"set_ takes a tensor or a storage, not {type(source).__name__}")
     if getattr(source, "dtype", dtype) is not dtype:
@@ -130,9 +130,9 @@ def _described(
     if isinstance(source, Tensor):
         if size is None:
             return source.detach()
-        if not source._spec.is_contiguous:
+        if not source._spec_.is_contiguous:
             raise RuntimeError("set_ takes a size only with a storage or a contiguous tensor")
-        offset, source = offset + source._offset // dtype.itemsize, untyped_storage(source)
+        offset, source = offset + source._offset_ // dtype.itemsize, untyped_storage(source)
     shape = (source.nbytes() // dtype.itemsize,) if size is None else tuple(map(int, size))
     strides = tuple(map(int, stride)) if stride else geometry.dense_strides(shape)
     if len(strides) != len(shape):
@@ -157,11 +157,11 @@ def set_(
         check_writable(self, is_taped)
     if is_taped and (size is not None or state.levels):
         raise NotImplementedError("set_ has no derivative with a size or in a transform; detach()")
-    node = source.clone()._node if is_taped and isinstance(source, Tensor) else None
+    node = source.clone()._node_ if is_taped and isinstance(source, Tensor) else None
     set_data(self, value)
     counter_of(self)[0] += 1
     if state.grad_enabled:
-        self._view = None
+        self._view_ = None
         set_history(self, node)
     return self
 
@@ -169,7 +169,9 @@ def set_(
 def is_set_to(self: Tensor, tensor: Tensor) -> bool:
     """Whether both show the same memory, with the same offset, shape and strides."""
     not_replayable("calls is_set_to()")
-    layouts = [(storage_of(x), x._offset, x._spec.shape, x._spec.strides) for x in (self, tensor)]
+    layouts = [
+        (storage_of(x), x._offset_, x._spec_.shape, x._spec_.strides) for x in (self, tensor)
+    ]
     return layouts[0] == layouts[1]
 
 
@@ -180,7 +182,7 @@ def is_shared(self: Tensor) -> bool:
 
 def share_memory_(self: Tensor) -> Tensor:
     """Move it, with its views, to memory that other processes can share."""
-    if self._array is not None and not is_shared(self):
+    if self._array_ is not None and not is_shared(self):
         holder = self if storage_classes.is_only_holder(self) else None
         core = storage_of(self)
         storage_classes.relocate(core, blocks.shared(core.nbytes), holder)
@@ -194,11 +196,11 @@ def is_pinned(self: Tensor) -> bool:
 
 def pin_memory(self: Tensor) -> Tensor:
     """A copy in pinned memory, through which gradients flow; itself if it is already there."""
-    storage_classes.require_pinnable(self._spec.device)
+    storage_classes.require_pinnable(self._spec_.device)
     if is_pinned(self):
         return self
     result = self.clone()
-    if (inner := innermost(result))._array is not None:
+    if (inner := innermost(result))._array_ is not None:
         core = storage_of(inner)
         storage_classes.relocate(core, blocks.pinned(core.nbytes), inner)
     return result

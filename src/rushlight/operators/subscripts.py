@@ -61,7 +61,7 @@ def _dims_used(entry: Any) -> int:
 
 
 def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
-    size = tensor._spec.shape[dim]
+    size = tensor._spec_.shape[dim]
     start, stop, step = bounds_of(bounds, size)
     if step < 0:
         raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
@@ -110,10 +110,10 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
         elif entry.dtype in _MASKS:
             if not entry.ndim:
                 tensor, entry = tensor.unsqueeze(dim), entry.view(1)
-            covered = tensor._spec.shape[dim : dim + entry.ndim]
-            if entry._spec.shape != covered:
+            covered = tensor._spec_.shape[dim : dim + entry.ndim]
+            if entry._spec_.shape != covered:
                 raise IndexError(
-                    f"a mask of shape {entry._spec.shape} cannot index sizes {covered}"
+                    f"a mask of shape {entry._spec_.shape} cannot index sizes {covered}"
                 )
             advanced[dim - len(positions)], dim = cast(entry, dtypes.bool_), dim + entry.ndim
         else:
@@ -158,10 +158,10 @@ def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call_unary(views.select, self, (0, key))
-    if type(key) is slice and key.step is None and self._spec.ndim:
-        return call_unary(views.slice_, self, (0, *bounds_of(key, self._spec.shape[0])))
+    if type(key) is slice and key.step is None and self._spec_.ndim:
+        return call_unary(views.slice_, self, (0, *bounds_of(key, self._spec_.shape[0])))
     entries = key if type(key) is tuple else (key,)
-    if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec.ndim:
+    if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec_.ndim:
         return _plain_view(self, entries)
     rest = _apply_basic(self, key, "get")
     if not rest.advanced:
@@ -175,13 +175,13 @@ def setitem(self: Tensor, key: Any, value: Any) -> None:
         value = self.new_tensor(value, dtypes.from_numpy(value.dtype))
     elif not isinstance(value, (Tensor, *dtypes.NUMBER_TYPES)):
         raise TypeError(f"cannot assign {type(value).__name__} to elements of a tensor")
-    require_fit(value, dtypes.for_arithmetic(self._spec.dtype))  # a half may overflow here
+    require_fit(value, dtypes.for_arithmetic(self._spec_.dtype))  # a half may overflow here
     rest = view, positions, advanced = _apply_basic(self, key, "set")
     if not (advanced or positions):
         call(copies.copy, view, _without_leading_ones(value, view.ndim), into=view)
         return
     if not isinstance(value, Tensor):
-        value = call_beside(view, copies.full, value, view._spec.fresh(()))
+        value = call_beside(view, copies.full, value, view._spec_.fresh(()))
     elif not advanced:  # as with integers, this is a copy, from any device and dtype
         value = value.to(view)
     _put(rest, value, accumulate=False, in_place=True)

@@ -37,4 +37,4 @@ def _is_too_early_to_flush(optimizer: Any) -> bool:
     params = [param for group in optimizer.param_groups for param in group["params"]]
     held = sum([storage.nbytes for storage in queue.segment.live_results().values()])
     allowed = _BYTES_PER_UPDATE * len(params)
-    return held > allowed and held > allowed + sum([param._spec.span for param in params])
+    return held > allowed and held > allowed + sum([param._spec_.span for param in params])

@@ -19,7 +19,7 @@ from rushlight.primitives.solving import over_lower, solve_triangular
 
 def as_pivots(values: Tensor) -> Tensor:
     """Integers that were packed with the factors."""
-    return call(copies.convert, values.real, values._spec.fresh(dtype=dtypes.int32))
+    return call(copies.convert, values.real, values._spec_.fresh(dtype=dtypes.int32))
 
 
 def rows_at(matrices: Tensor, order: Tensor) -> Tensor:

@@ -152,7 +152,7 @@ class ViewOf(Primitive):
         if self.name in ("expand", "unfold"):  # these may add dimensions in front
             rank = plan.spec.ndim if self.name == "expand" else max(plan.operands[0].ndim, 1)
             batch = with_sample_rank(batch, rank)
-        result = call(self, batch, *self.batched(batch._spec, plan.spec, *plan.params))
+        result = call(self, batch, *self.batched(batch._spec_, plan.spec, *plan.params))
         return result if result.ndim == plan.spec.ndim + 1 else result.squeeze(1)
 
     def prepare(self, plan: Plan) -> None:
@@ -219,7 +219,7 @@ class Pointwise(Primitive):
         for position, operand in enumerate(operands):
             if is_batched[position]:
                 dtype = dtypes.bool_ if position < self.conditions else common
-                if operand._spec.dtype is not dtype or operand._spec.device is not spec.device:
+                if operand._spec_.dtype is not dtype or operand._spec_.device is not spec.device:
                     operand = operand.to(device=spec.device, dtype=dtype)
                 operands[position] = with_sample_rank(operand, spec.ndim)
         return call(self, *operands)
@@ -308,7 +308,7 @@ class Pointwise(Primitive):
         return lambda target, *arrays: compute(*arrays, out=target)
 
     def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
-        if gradient._spec.dtype.is_complex:
+        if gradient._spec_.dtype.is_complex:
             return rule(gradient.conj(), *arguments).conj()
         result = rule(gradient, *arguments)
         return result.conj() if self.promote is Promote.TO_REAL else result

@@ -69,7 +69,7 @@ def _mean_kernel(plan: Plan) -> Kernel:
 
 
 def _decomposed_mean(x: Any, dims: Shape, keepdim: bool) -> Any:
-    return call(div, call(sum_, x, dims, keepdim), _count(x._spec, dims))
+    return call(div, call(sum_, x, dims, keepdim), _count(x._spec_, dims))
 
 
 def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:

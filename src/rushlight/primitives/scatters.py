@@ -34,7 +34,7 @@ def _extreme(
 
 def _filled(x: Tensor, index: Tensor, value: int, dim: int) -> Tensor:
     """`x` with a number wherever something arrives."""
-    filler = call_beside(x, copies.full, value, x._spec.fresh(())).expand(index.shape)
+    filler = call_beside(x, copies.full, value, x._spec_.fresh(())).expand(index.shape)
     return call(indexing.scatter, x, index, filler, dim, False)
 
 
@@ -96,7 +96,7 @@ def _products(x: Tensor, index: Tensor, source: Tensor, dim: int) -> Tensor:
         later = index.narrow(dim, 1, length - 1)
         is_first = later != index.narrow(dim, 0, length - 1)
         index = index.slice_scatter(select(is_first, later, size), dim, 1)
-    ones = call_beside(x, copies.full, 1, x._spec.fresh(replaced(x.shape, dim, size + 1)))
+    ones = call_beside(x, copies.full, 1, x._spec_.fresh(replaced(x.shape, dim, size + 1)))
     return call(indexing.scatter, ones, index, source, dim, False).narrow(dim, 0, size)
 
 
@@ -118,7 +118,7 @@ def combined(
     total = call(indexing.scatter, base, index, source, dim, True)
     if reduce == "sum":
         return total
-    counted = call_beside(x, copies.full, int(include_self), x._spec.fresh(dtype=dtypes.int64))
+    counted = call_beside(x, copies.full, int(include_self), x._spec_.fresh(dtype=dtypes.int64))
     ones = counted.new_ones(()).expand(index.shape)
     count = call(indexing.scatter, counted, index, ones, dim, True).clamp_min(1)
     return total / count if x.dtype._differentiable else (total // count).to(x.dtype)

@@ -73,7 +73,7 @@ def _batch(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -
 
 def _along_a_ray(integrand: Callable[[Tensor], Tensor], unit: Tensor) -> Tensor:
     """The signed integral from 0 towards `unit * inf`, of a function that fades in a few units."""
-    nodes = call_beside(unit, copies.full, _NODE_STEP, unit._spec.fresh((_NODES,))).cumsum(0)
+    nodes = call_beside(unit, copies.full, _NODE_STEP, unit._spec_.fresh((_NODES,))).cumsum(0)
     nodes = nodes + (_FIRST_NODE - _NODE_STEP)
     places = (nodes - (-nodes).exp()).exp()  # the double-exponential rule for a fading integrand
     weights = places * (1 + (-nodes).exp()) * _NODE_STEP

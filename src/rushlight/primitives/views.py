@@ -204,7 +204,7 @@ def _same_params(batch: Spec, view: Spec, *params: Any) -> tuple[Any, ...]:
 def _batch_scatter(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
     (view, params), (x, source) = plan.params, all_batched(size, operands, is_batched)
     x = call(copies.convert, x, batched_spec(plan.spec, size))
-    return call(view_scatter, x, source, view, view.batched(x._spec, plan.operands[1], *params))
+    return call(view_scatter, x, source, view, view.batched(x._spec_, plan.operands[1], *params))
 
 
 def scattered(g: Tensor, x_spec: Spec, view: Primitive, *params: Any) -> Tensor:
@@ -300,7 +300,7 @@ view_as_real: ViewOf = ViewOf(
     "view_as_real",
     "",
     layout=_real_layout,
-    transpose=lambda g: call(view_as_complex, call(copies.convert, g, g._spec.fresh())),
+    transpose=lambda g: call(view_as_complex, call(copies.convert, g, g._spec_.fresh())),
     batched=_same_params,
 )
 view_as_complex: ViewOf = ViewOf(

@@ -109,15 +109,15 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         return rebuilding.rebuild_from_type, (function, cls, fields, state)
 
     def _values(self, tensor: Tensor) -> Reduction:
-        spec, requires_grad = tensor._spec, tensor.requires_grad
+        spec, requires_grad = tensor._spec_, tensor.requires_grad
         layout: Reduction
         fields: Reduction
         if kind_of(tensor) is wrappers.WRAPPER:
-            if tensor._inner is None:
-                layout = spec.shape, spec.strides, tensor._offset // spec.dtype.itemsize
+            if tensor._inner_ is None:
+                layout = spec.shape, spec.strides, tensor._offset_ // spec.dtype.itemsize
                 fields = type(tensor), spec.dtype, *layout, layouts.strided, spec.device
                 return rebuilding.rebuild_wrapper_subclass, (*fields, requires_grad)
-            tensor = tensor._inner
+            tensor = tensor._inner_
         kind = kind_of(innermost(tensor))
         if kind is META:
             return rebuilding.rebuild_meta_tensor, (
@@ -129,10 +129,10 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         exchange.read(tensor, "saving it")  # a fake or a batch refuses
         if kind is ZERO:
             tensor = tensor.clone()
-            spec = tensor._spec
+            spec = tensor._spec_
         storage = storages.untyped_storage(tensor)
         _, dtype = self._entry(storage, spec.dtype)
-        layout = tensor._offset // spec.dtype.itemsize, spec.shape, spec.strides
+        layout = tensor._offset_ // spec.dtype.itemsize, spec.shape, spec.strides
         fields = typed(storage, dtype), *layout, requires_grad, OrderedDict()
         if dtype is spec.dtype:
             return rebuilding.rebuild_tensor_v2, fields

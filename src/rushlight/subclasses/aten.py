@@ -172,7 +172,7 @@ def _accepts(primitive: Primitive, operands: tuple[Any, ...]) -> bool:
     if primitive.name == "pow" and not isinstance(operands[1], Tensor):
         return False  # the public function picks a primitive by the exponent
     if primitive.name in _PAIRWISE:
-        first, second = (getattr(each, "_spec", None) for each in operands)
+        first, second = (getattr(each, "_spec_", None) for each in operands)
         if first is None or second is None or not first.is_alike(second):
             return False
         is_wide = first.dtype in (dtypes.float32, dtypes.float64)

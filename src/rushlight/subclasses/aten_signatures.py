@@ -155,7 +155,7 @@ def _as_strided(self: Tensor, size: Any, stride: Any, storage_offset: Any = None
     """A wrapper's storage is only nominal, so the tensor inside it is left to check the bounds."""
     if not isinstance(kind_of(self), Subclass):
         return shapes.as_strided(self, size, stride, storage_offset)
-    own = self._offset // self.dtype.itemsize
+    own = self._offset_ // self.dtype.itemsize
     skipped = 0 if storage_offset is None else storage_offset - own
     return call(views.as_strided, self, tuple(size), tuple(stride), skipped)
 

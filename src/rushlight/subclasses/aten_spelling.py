@@ -95,7 +95,7 @@ def _full(value: Any, spec: Spec) -> Spelling:
 
 
 def _full_like(x: Tensor, value: Any, spec: Spec) -> Spelling:
-    (name, rest), like = _fill(value), x._spec.like()
+    (name, rest), like = _fill(value), x._spec_.like()
     if (spec.shape, spec.strides) == (like.shape, like.strides):
         return _as(f"{name}_like", x, *rest, **_differences(spec, like))
     options = _differences(spec, like.fresh(spec.shape))
@@ -122,7 +122,7 @@ def _normal(generator: Any, mean: float, std: float, spec: Spec) -> Spelling:
 
 
 def _to_copy(x: Tensor, spec: Spec) -> Spelling:
-    options = _differences(spec, x._spec.like())
+    options = _differences(spec, x._spec_.like())
     if "stride" in options and spec is spec.fresh():
         del options["stride"]
         options["memory_format"] = contiguous_format
@@ -141,7 +141,7 @@ def _permute(x: Tensor, dims: tuple[int, ...]) -> Spelling:
 
 def _as_strided(x: Tensor, shape: Any, strides: Any, skipped: int) -> Spelling:
     # Without an offset it is also right for a wrapper that does not know its contents' offset.
-    offset = [x._offset // x._spec.dtype.itemsize + skipped] if skipped else []
+    offset = [x._offset_ // x._spec_.dtype.itemsize + skipped] if skipped else []
     return _as("as_strided", x, list(shape), list(strides), *offset)
 
 
@@ -157,9 +157,9 @@ def _index(x: Tensor, *rest: Any) -> Spelling | None:
     *indices, dim, wraps = rest
     if wraps:
         return _as("index.Tensor", x, [*[None] * dim, *indices])
-    if len(indices) == 1 and indices[0]._spec.ndim == 1:
+    if len(indices) == 1 and indices[0]._spec_.ndim == 1:
         return _as("index_select", x, dim, *indices)
-    is_lookup = len(indices) == 1 and x._spec.ndim == 2 and not dim
+    is_lookup = len(indices) == 1 and x._spec_.ndim == 2 and not dim
     return _as("embedding", x, *indices) if is_lookup else None
 
 
@@ -167,8 +167,8 @@ def _index_put(x: Tensor, values: Tensor, *rest: Any) -> Spelling | None:
     *indices, dim, wraps, accumulate = rest
     if wraps:
         return _as("index_put", x, [*[None] * dim, *indices], values, *_unless(False, accumulate))
-    shape, picked = x._spec.shape, indices[0]._spec.shape
-    fits = len(picked) == 1 and values._spec.shape == (*shape[:dim], *picked, *shape[dim + 1 :])
+    shape, picked = x._spec_.shape, indices[0]._spec_.shape
+    fits = len(picked) == 1 and values._spec_.shape == (*shape[:dim], *picked, *shape[dim + 1 :])
     is_index_add = accumulate and len(indices) == 1 and fits
     return _as("index_add", x, dim, *indices, values) if is_index_add else None
 
@@ -178,9 +178,9 @@ def _index_put(x: Tensor, values: Tensor, *rest: Any) -> Spelling | None:
 
 def _over_dims(name: str, whole: str | None = None) -> Callable[..., Spelling | None]:
     def row(x: Tensor, dims: tuple[int, ...], keepdim: bool) -> Spelling | None:
-        if whole and dims == x._spec.dims and not keepdim:
+        if whole and dims == x._spec_.dims and not keepdim:
             return _as(whole, x)
-        is_clear = dims or not x._spec.ndim
+        is_clear = dims or not x._spec_.ndim
         return _as(name, x, list(dims), *_unless(False, keepdim)) if is_clear else None
 
     return row
@@ -192,12 +192,12 @@ def _position(name: str) -> Callable[..., Spelling | None]:
 
 def _own_dtype(x: Tensor) -> dict[str, Any]:
     """Without it, integers would be widened."""
-    return {} if x._spec.dtype._differentiable else {"dtype": x._spec.dtype}
+    return {} if x._spec_.dtype._differentiable else {"dtype": x._spec_.dtype}
 
 
 def _convolution(x: Tensor, w: Tensor, size: Any, sliding: Any, groups: int) -> Spelling | None:
     """ATen pads both ends alike, and takes the result's size from that."""
-    lengths, taps = x._spec.shape[2:], w._spec.shape[2:]
+    lengths, taps = x._spec_.shape[2:], w._spec_.shape[2:]
     implied = tuple(
         (length + 2 * margin - gap * (width - 1) - 1) // step + 1
         for length, width, step, margin, gap in zip(lengths, taps, *sliding, strict=True)
@@ -223,7 +223,7 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "trunc_divide": lambda x, y: _as("div.Tensor_mode", x, y, rounding_mode="trunc"),
     "pow": _by_operands("pow", "Tensor_Tensor", "Tensor_Scalar", "Scalar"),
     "square": lambda x: (
-        _as("pow.Tensor_Scalar", x, 2) if x._spec.dtype._differentiable else _as("square", x)
+        _as("pow.Tensor_Scalar", x, 2) if x._spec_.dtype._differentiable else _as("square", x)
     ),
     "cube": lambda x: _as("pow.Tensor_Scalar", x, 3),
     "modulus": _same("abs"),
@@ -288,11 +288,11 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
         _as("linalg_vector_norm", x, order, list(dims), keepdim) if dims else None
     ),
     "argsort": _same("argsort"),
-    "median": lambda x, dims: _as("median", x) if dims == x._spec.dims else None,
+    "median": lambda x, dims: _as("median", x) if dims == x._spec_.dims else None,
     "cumsum": lambda x, dim: _as("cumsum", x, dim, **_own_dtype(x)),
     "cumprod": lambda x, dim: _as("cumprod", x, dim, **_own_dtype(x)),
     "prod": lambda x, dim: _as("prod.dim_int", x, dim, True, **_own_dtype(x)),
-    "mm": lambda x, y: _as({2: "mm", 3: "bmm"}.get(x._spec.ndim, "matmul"), x, y),
+    "mm": lambda x, y: _as({2: "mm", 3: "bmm"}.get(x._spec_.ndim, "matmul"), x, y),
     "convolution": _convolution,
     **{name: _same(name) for name in ("linalg_det", "linalg_svdvals")},
     "linalg_inv": lambda x, is_checked: _as("linalg_inv", x) if is_checked else None,

@@ -53,8 +53,8 @@ class _FirstInstance:
         if overriding.overrides(self._cls):
             switch.hold_for(self._cls)
         with contextlib.suppress(AttributeError):  # another thread may have come first
-            del self._cls._offset
-        tensor._offset = offset
+            del self._cls._offset_
+        tensor._offset_ = offset
 
 
 def prepare(cls: Any) -> None:
@@ -64,7 +64,7 @@ def prepare(cls: Any) -> None:
         if hasattr(tensor_base, "_concrete"):  # `Tensor` has the handler for its subclasses' sake
             cls.__torch_function__ = overriding.no_handler
         return
-    cls._offset = _FirstInstance(cls)
+    cls._offset_ = _FirstInstance(cls)
     if dispatching.dispatches(cls):
         from rushlight.subclasses import wrappers  # it is slow to import, and seldom needed
 
@@ -75,9 +75,9 @@ def prepare(cls: Any) -> None:
 
 def change_class(tensor: Tensor, cls: type[Tensor]) -> None:
     """`tensor.__class__ = cls` is one more way for a class to get an instance."""
-    offset = tensor._offset
+    offset = tensor._offset_
     vars(object)["__class__"].__set__(tensor, cls)
-    tensor._offset = offset
+    tensor._offset_ = offset
     if dispatching.dispatches(cls):
         from rushlight.subclasses import wrappers
 

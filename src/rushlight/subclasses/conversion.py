@@ -46,12 +46,12 @@ def twin(tensor: Tensor) -> Tensor:
 def _own_values(tensor: Tensor, cls: type[Tensor]) -> Tensor:
     if not isinstance(kind_of(tensor), routing.Subclass):
         return tensor
-    if tensor._inner is None:
+    if tensor._inner_ is None:
         raise RuntimeError(
             f"{type(tensor).__name__} is a wrapper without values of its own, so it cannot "
             f"become a {cls.__name__}"
         )
-    return tensor._inner
+    return tensor._inner_
 
 
 def recast(tensor: Tensor, cls: type[Tensor]) -> Tensor:
@@ -79,9 +79,9 @@ def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
     else:
         view = call(alias_view, self)
     result = recast(view, cls)
-    result._node, result._view = view._node, view._view
-    if hasattr(view, "_dual"):
-        result._dual = view._dual
+    result._node_, result._view_ = view._node_, view._view_
+    if hasattr(view, "_dual_"):
+        result._dual_ = view._dual_
     return result
 
 

@@ -107,12 +107,12 @@ class FakeTensor(Tensor):
     @property
     def fake_mode(self) -> FakeTensorMode:
         """The mode that it belongs to."""
-        return self._kind.mode  # type: ignore[attr-defined]
+        return self._kind_.mode  # type: ignore[attr-defined]
 
     @property
     def fake_device(self) -> Any:
         """The device that it stands for, which is also its `device`."""
-        return self._spec.device
+        return self._spec_.device
 
     @staticmethod
     def from_tensor(t: Tensor, fake_mode: FakeTensorMode) -> FakeTensor:
@@ -242,13 +242,13 @@ class _Converter:
         return fake
 
     def _as_view(self, real: Tensor) -> Tensor | None:
-        view = real._view
-        if view is None or view.base._storage is not real._storage:
+        view = real._view_
+        if view is None or view.base._storage_ is not real._storage_:
             return None
         with set_grad_enabled(view.tracked):
             fake = follow(path_of(view), self.fake_of(view.base))
         # The base may have changed since it was converted.
-        is_faithful = (fake._spec, fake._offset) == (real._spec, real._offset)
+        is_faithful = (fake._spec_, fake._offset_) == (real._spec_, real._offset_)
         return fake if is_faithful and fake.requires_grad == real.requires_grad else None
 
     def _as_base(self, real: Tensor) -> Tensor:
@@ -257,12 +257,12 @@ class _Converter:
         memory = self._memories.get(key) or self._memories.put(
             key, _FakeMemory(Storage(None, storage.nbytes))
         )
-        fake = alias(self._kind.new(real._spec), type(real))
-        fake._storage, fake._offset = memory.storage, real._offset
-        fake._counter = memory.counters.setdefault(id(counter), (counter, counter.copy()))[1]
+        fake = alias(self._kind.new(real._spec_), type(real))
+        fake._storage_, fake._offset_ = memory.storage, real._offset_
+        fake._counter_ = memory.counters.setdefault(id(counter), (counter, counter.copy()))[1]
         if real.is_leaf:
             return fake.requires_grad_(real.requires_grad)
-        fake._node = RealHistory((None,), real._spec)
+        fake._node_ = RealHistory((None,), real._spec_)
         return fake
 
 

@@ -68,9 +68,9 @@ def _handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
             )
         # Autograd is about to give it a history, which must not show through another reference.
         unshared = object()
-        if sys.getrefcount(result) > sys.getrefcount(unshared) or hasattr(result, "_dual"):
+        if sys.getrefcount(result) > sys.getrefcount(unshared) or hasattr(result, "_dual_"):
             result = twin(result)
-        result._node = result._view = None
+        result._node_ = result._view_ = None
         return (
             _as_view(plan, operands[0], result) if plan.primitive.is_view else _laid(plan, result)
         )
@@ -87,16 +87,20 @@ def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
 
 
 def _as_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
-    if _is_wrapper(result) and result._inner is None:
-        result._storage, result._offset = storage_of(source), source._offset + plan.shift
+    if _is_wrapper(result) and result._inner_ is None:
+        result._storage_, result._offset_ = storage_of(source), source._offset_ + plan.shift
     storage_of(result)
-    result._counter = counter_of(source)
+    result._counter_ = counter_of(source)
     return result
 
 
 def _laid(plan: Plan, result: Tensor) -> Tensor:
     """Operators and the tape count on a plain result having the strides of its plan."""
-    if result._spec is plan.spec or result._array is None or not result._spec.is_alike(plan.spec):
+    if (
+        result._spec_ is plan.spec
+        or result._array_ is None
+        or not result._spec_.is_alike(plan.spec)
+    ):
         return result
     with dispatching.no_dispatch():
         return call(copies.convert, result, plan.spec)
@@ -114,13 +118,13 @@ def _unhandled(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tens
 def _own_values(value: Any) -> Any:
     if not _is_wrapper(value):
         return value
-    if value._inner is None:
+    if value._inner_ is None:
         raise RuntimeError(
             f"{type(value).__name__} is a wrapper without values of its own, so an operator "
             "cannot pass by its __torch_dispatch__; unwrap it first"
         )
-    value._inner._counter = value._counter
-    return value._inner
+    value._inner_._counter_ = value._counter_
+    return value._inner_
 
 
 routing.later.handlers = _handle

@@ -1,7 +1,7 @@
 """Tensors whose class defines `__torch_dispatch__`.
 
 A wrapper has no values: its handler finds them among its attributes. One that was made over a
-tensor's memory keeps that tensor as `_inner`, for the calls that pass by the handler.
+tensor's memory keeps that tensor as `_inner_`, for the calls that pass by the handler.
 """
 
 from __future__ import annotations
@@ -37,11 +37,11 @@ class _Wrapper(routing.Subclass):
         copy_attributes(source, target)
 
     def values(self, tensor: Tensor, how: str) -> Array:
-        name, spec = type(tensor).__name__, tensor._spec
+        name, spec = type(tensor).__name__, tensor._spec_
         if how == "numpy()":
             raise RuntimeError(f"{name} defines __torch_dispatch__, so it has no NumPy form")
-        if tensor._inner is not None and (state.skips_dispatch or spec.numel != 1):
-            return values_of(tensor._inner, how)
+        if tensor._inner_ is not None and (state.skips_dispatch or spec.numel != 1):
+            return values_of(tensor._inner_, how)
         if state.skips_dispatch:
             raise RuntimeError(f"{name} is a wrapper without values of its own; unwrap it first")
         levels, state.levels = state.levels, ()
@@ -55,7 +55,7 @@ class _Wrapper(routing.Subclass):
 
 def _numbers(tensor: Tensor) -> Any:
     """ATen reads one element at a time, so that is all that a handler need support."""
-    if tensor._spec.numel == 1:
+    if tensor._spec_.numel == 1:
         return dispatching.offer(aten._local_scalar_dense.default, (tensor,), {})
     return [_numbers(part) for part in tensor.unbind()]
 
@@ -65,8 +65,8 @@ WRAPPER = _Wrapper()
 
 def _new(cls: type[Tensor], spec: Spec, offset: int) -> Tensor:
     tensor = wrap(None, spec, cls)  # type: ignore[arg-type]
-    tensor._kind, tensor._inner, tensor._offset = WRAPPER, None, offset
-    tensor._storage, tensor._counter = Storage(None, offset + spec.span), [0]
+    tensor._kind_, tensor._inner_, tensor._offset_ = WRAPPER, None, offset
+    tensor._storage_, tensor._counter_ = Storage(None, offset + spec.span), [0]
     return tensor
 
 
@@ -96,8 +96,8 @@ def make_wrapper(
 def hide_values(tensor: Tensor) -> None:
     """Make a new tensor go to its class's handler, although it has values of its own."""
     if kind_of(tensor) is not WRAPPER:
-        tensor._inner = alias(tensor, kind.tensor_class if (kind := kind_of(tensor)) else None)
-        tensor._array, tensor._kind = None, WRAPPER  # type: ignore[assignment]
+        tensor._inner_ = alias(tensor, kind.tensor_class if (kind := kind_of(tensor)) else None)
+        tensor._array_, tensor._kind_ = None, WRAPPER  # type: ignore[assignment]
 
 
 def prepare_class(cls: type[Tensor]) -> None:
@@ -127,10 +127,10 @@ def _rebuild(
 
 
 def pickled(self: Tensor) -> tuple[Any, ...]:
-    spec = self._spec
-    offset = self._offset // spec.dtype.itemsize
+    spec = self._spec_
+    offset = self._offset_ // spec.dtype.itemsize
     layout = spec.shape, spec.strides, offset, None, spec.dtype, spec.device
-    arguments = type(self), self._inner, layout, self.requires_grad
+    arguments = type(self), self._inner_, layout, self.requires_grad
     return _rebuild, arguments, attributes_of(self), None, None, set_attributes
 
 
@@ -144,6 +144,6 @@ def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
 
 
 def _describe(self: Tensor) -> str:
-    if self._inner is None and self._spec.numel > _MOST_PRINTED:
-        return f"{type(self).__name__}(..., size={self._spec.shape}, dtype={self._spec.dtype})"
+    if self._inner_ is None and self._spec_.numel > _MOST_PRINTED:
+        return f"{type(self).__name__}(..., size={self._spec_.shape}, dtype={self._spec_.dtype})"
     return describe(self)

@@ -64,8 +64,8 @@ def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding, fill: Any 
     """A view of shape `(..., *taps, *counts)`."""
     rank = len(taps)
     x = _padded(x, sliding.padded_size(x.shape[-rank:], taps, counts), sliding.padding, fill)
-    steps = zip(x._spec.strides[-rank:] * 2, sliding.dilation + sliding.stride, strict=True)
-    strides = (*x._spec.strides[:-rank], *(step * times for step, times in steps))
+    steps = zip(x._spec_.strides[-rank:] * 2, sliding.dilation + sliding.stride, strict=True)
+    strides = (*x._spec_.strides[:-rank], *(step * times for step, times in steps))
     return call(views.as_strided, x, (*x.shape[:-rank], *taps, *counts), strides, 0)
 
 

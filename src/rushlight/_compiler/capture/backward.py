@@ -97,7 +97,12 @@ class Tape:
 
     def _slot(self, tensor: Tensor, version: int, node: Node | None) -> int:
         saved = Saved(tensor, version != version_of(tensor), self.positions.get(node))  # type: ignore[arg-type]
-        memory = id(tensor._storage or tensor), id(tensor._counter), tensor._offset, tensor._spec
+        memory = (
+            id(tensor._storage_ or tensor),
+            id(tensor._counter_),
+            tensor._offset_,
+            tensor._spec_,
+        )
         slot = self._slots.setdefault((*memory, *saved[1:]), len(self.saved))
         if slot == len(self.saved):
             self.saved.append(saved)
@@ -224,7 +229,7 @@ class CompiledNode(Ported):
         value, position = alias(value), self._tape.histories[slot]
         if position is not None and state.grad_enabled:
             is_entry = position < len(self.edges)
-            value._node = self.edges[position] if is_entry else self.port(position)
+            value._node_ = self.edges[position] if is_entry else self.port(position)
         return value
 
     def release(self) -> None:

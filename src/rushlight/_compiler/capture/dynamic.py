@@ -88,7 +88,7 @@ class DynamicSizes(NamedTuple):
                     leaf.cell.value = symbolic
                 else:
                     listed[leaf.cell.key] = symbolic
-                for node in {getattr(leaf.tensor, name, None) for name in ("_node", "_leaf")}:
+                for node in {getattr(leaf.tensor, name, None) for name in ("_node_", "_leaf_")}:
                     if node is not None and node.spec is value:
                         stack.callback(setattr, node, "spec", value)
                         node.spec = symbolic

@@ -29,7 +29,7 @@ from rushlight.core.tensor_base import Storage, Tensor, View, version_of
 
 Apply = Callable[[list[Any], list[Any], Substitution], Any]
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))
-_TENSOR_FIELDS = ("_offset", "_spec", "_view", "_node", "_leaf", history)
+_TENSOR_FIELDS = ("_offset_", "_spec_", "_view_", "_node_", "_leaf_", history)
 _PLAIN_NEW: Any = object.__new__
 _MAX_DEPTH = 32
 
@@ -52,12 +52,12 @@ class Before(NamedTuple):
         t = cell.value
         return cls(
             cell,
-            t._spec,
-            t._storage,
-            t._offset,
+            t._spec_,
+            t._storage_,
+            t._offset_,
             version_of(t),
-            t._node,
-            t._view,
+            t._node_,
+            t._view_,
             *recorder.locate(t),
         )
 
@@ -133,10 +133,10 @@ class Effects:
         for each in self.inputs.values():
             writes = version_of(each.cell.value) - each.version
             is_written = each.buffer is not None and each.buffer.value is not each.buffer.origin
-            if writes and (is_written or each.spec is not each.cell.value._spec):
-                counters = sharing.setdefault((id(each.cell.value._counter), writes), [])
+            if writes and (is_written or each.spec is not each.cell.value._spec_):
+                counters = sharing.setdefault((id(each.cell.value._counter_), writes), [])
                 tensor = self.found(each.cell)
-                counters.append(f"({tensor}._counter or counter_of({tensor}))")
+                counters.append(f"({tensor}._counter_ or counter_of({tensor}))")
         for (_, writes), counters in sharing.items():
             # No guard says that they still share one counter.
             self.lines.append(
@@ -198,7 +198,7 @@ class Effects:
     def _repeat_changes_to_inputs(self) -> None:
         for each in self.inputs.values():
             tensor, name = each.cell.value, each.cell.name
-            is_rebound = (tensor._storage, tensor._offset, tensor._spec) != (
+            is_rebound = (tensor._storage_, tensor._offset_, tensor._spec_) != (
                 each.storage,
                 each.offset,
                 each.spec,
@@ -206,7 +206,7 @@ class Effects:
             node = history(tensor)
             is_toggled = node is not each.node
             has_history = any(n is not None and n.edges for n in (node, each.node))
-            if (is_toggled and has_history) or (is_rebound and (has_history or tensor._view)):
+            if (is_toggled and has_history) or (is_rebound and (has_history or tensor._view_)):
                 raise Refusal(f"changes the autograd history of `{name}` in place", each.cell.place)
             if is_rebound:
                 self.last.append(f"set_data({self.found(each.cell)}, {self.elements(tensor)})")
@@ -263,35 +263,36 @@ class Effects:
     def elements(self, tensor: Tensor) -> str:
         """A new tensor without history, over memory that is shared as this one's is."""
         buffer, start = self._recorder.locate(tensor)
-        spec, kind = self.constant(tensor._spec), self.constant(type(tensor))
+        spec, kind = self.constant(tensor._spec_), self.constant(type(tensor))
         if buffer is None:
             return self.define(f"wrap(allocate({spec}), {spec}, {kind})")
         if buffer.origin is not None:
             sharing = (
                 each
                 for each in self.inputs.values()
-                if each.buffer is buffer and each.storage is tensor._storage
+                if each.buffer is buffer and each.storage is tensor._storage_
             )
             source = max(
-                sharing, key=lambda each: each.cell.value._counter is tensor._counter, default=None
+                sharing,
+                key=lambda each: each.cell.value._counter_ is tensor._counter_,
+                default=None,
             )
             if source is None:
                 raise Refusal("returns or stores a tensor that none of its variables lead to")
             owner, counter, start = (
                 self.found(source.cell),
-                source.cell.value._counter,
+                source.cell.value._counter_,
                 start - source.start,
             )
         elif buffer in self._owners:
             owner, counter = self._owners[buffer]
         else:
-            is_whole = tensor._spec is buffer.spec
-            make = "wrap" if tensor._spec.device is CPU else "placed"
+            is_whole = tensor._spec_ is buffer.spec
+            make = "wrap" if tensor._spec_.device is CPU else "placed"
             made = f"{make}(arrays[{len(self.outputs)}], {self.constant(buffer.spec)}, {kind})"
-            owner, counter = self._owners[buffer] = self.define(made), tensor._counter
+            owner, counter = self._owners[buffer] = self.define(made), tensor._counter_
             self.outputs.append(buffer)
             if is_whole:
                 return owner
-        return self.define(
-            f"window({owner}, {spec}, {self.constant(start)}, {kind}, {counter is tensor._counter})"
-        )
+        shares = counter is tensor._counter_
+        return self.define(f"window({owner}, {spec}, {self.constant(start)}, {kind}, {shares})")

@@ -30,14 +30,16 @@ class History:
     def rebuild(self) -> None:
         links: list[str] = []
         saved: dict[Node, str] = {}
-        bases = collections.Counter(id(t._view.base) for t in self._out.visible.values() if t._view)
+        bases = collections.Counter(
+            id(t._view_.base) for t in self._out.visible.values() if t._view_
+        )
         for tensor in self._out.visible.values():
-            view = tensor._view
+            view = tensor._view_
             if view is not None and id(tensor) not in self._out.inputs:
                 is_shared = bases[id(view.base)] > 1 or id(view.base) in self._out.visible
                 links += self._view_link(tensor, view, is_shared)
         nodes = self._discover(saved)
-        for group in backward.stages(nodes, {each._node for each in self._out.tensors}):
+        for group in backward.stages(nodes, {each._node_ for each in self._out.tensors}):
             if group[0] in saved:
                 self._copy(group[0], saved[group[0]])
             elif len(group) == 1 and getattr(group[0], "saved", None) == {}:  # such as a view's
@@ -45,9 +47,9 @@ class History:
             else:
                 self._fuse(group)
         for tensor in self._out.tensors:
-            if tensor._node is not None:
-                name, edge = self._out.tensor(tensor), self._edge(tensor._node)
-                self._out.lines.append(f"{name}._node = {edge}")
+            if tensor._node_ is not None:
+                name, edge = self._out.tensor(tensor), self._edge(tensor._node_)
+                self._out.lines.append(f"{name}._node_ = {edge}")
         self._out.last += links
 
     def _discover(self, saved: dict[Node, str]) -> list[Node]:
@@ -106,7 +108,7 @@ class History:
             step = step.parent
         origin = view.base if step is None else starts[id(step)]
         is_alone = view.tracked and not is_shared and id(origin) not in self._out.inputs
-        if is_alone and tensor._spec.is_dense and tensor.numel() == view.base.numel():
+        if is_alone and tensor._spec_.is_dense and tensor.numel() == view.base.numel():
             return []
         own = [(each.plan.primitive, each.plan.params) for each in reversed(steps)]
         path = self._out.constant(path_of(view) if step is None else own)
@@ -121,7 +123,7 @@ class History:
         if node is None or node in self._nodes:
             return "None" if node is None else self._nodes[node]
         if node in self._input_nodes:
-            return f"{self._out.found(self._input_nodes[node])}._node"
+            return f"{self._out.found(self._input_nodes[node])}._node_"
         assert isinstance(node, Leaf) and node.variable is not None
         return f"leaf_of({self._out.tensor(node.variable)})"
 

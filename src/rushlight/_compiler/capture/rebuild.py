@@ -52,10 +52,10 @@ def bump(counters: list[list[int]], writes: int) -> None:
 def window(
     owner: Tensor, spec: Spec, shift: int, kind: type[Tensor], shares_counter: bool
 ) -> Tensor:
-    storage, offset = storage_of(owner), owner._offset + shift
+    storage, offset = storage_of(owner), owner._offset_ + shift
     tensor = wrap(storage.window(spec, offset), spec, kind)
-    tensor._storage, tensor._offset = storage, offset
-    tensor._counter = owner._counter if shares_counter else [0]
+    tensor._storage_, tensor._offset_ = storage, offset
+    tensor._counter_ = owner._counter_ if shares_counter else [0]
     return tensor
 
 
@@ -63,7 +63,7 @@ def link_view(tensor: Tensor, origin: Tensor, path: Path, tracked: bool) -> None
     storage_of(tensor)
     was_enabled, state.grad_enabled = state.grad_enabled, tracked
     try:
-        tensor._view = follow(path, origin)._view
+        tensor._view_ = follow(path, origin)._view_
     finally:
         state.grad_enabled = was_enabled
 

@@ -40,7 +40,7 @@ _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
 
 
 def address_of(tensor: Tensor) -> int:
-    return tensor._array.__array_interface__["data"][0]
+    return tensor._array_.__array_interface__["data"][0]
 
 
 @dataclass(eq=False, slots=True)
@@ -67,9 +67,11 @@ class Recorder:
         self.live_numbers: list[LiveNumber] = []
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
         self._own: set[Buffer] = set()
-        self._known_nodes = {getattr(each, "_leaf", None) for each in tensors}
-        self._known_nodes.update(each._node for each in tensors)
-        spans = [(address_of(x), at, x._spec.span) for at, x in enumerate(tensors) if x._spec.numel]
+        self._known_nodes = {getattr(each, "_leaf_", None) for each in tensors}
+        self._known_nodes.update(each._node_ for each in tensors)
+        spans = [
+            (address_of(x), at, x._spec_.span) for at, x in enumerate(tensors) if x._spec_.numel
+        ]
         runs: list[list[int]] = []  # the first tensor, address and end of each
         for address, position, span in sorted(spans):
             if runs and address < hint(runs[-1][2]):
@@ -85,18 +87,18 @@ class Recorder:
 
     def locate(self, tensor: Tensor) -> tuple[Buffer | None, int]:
         """The buffer that holds a tensor's elements, and how many bytes into it they start."""
-        spec, label = tensor._spec, tensor._storage.label if tensor._storage else None
-        if tensor._array is None:
+        spec, label = tensor._spec_, tensor._storage_.label if tensor._storage_ else None
+        if tensor._array_ is None:
             self.refuse("returns or stores a tensor that has no memory of its own")
-        if not spec.numel or tensor._array is None:
+        if not spec.numel or tensor._array_ is None:
             return None, 0
         if label in self._own:
-            return label, tensor._offset
+            return label, tensor._offset_
         address = address_of(tensor)
         position = bisect.bisect_right(self._addresses, address) - 1
         if position >= 0:
             buffer = self._by_address[position]
-            offset = address - buffer.address + (tensor._offset - hint(tensor._offset))
+            offset = address - buffer.address + (tensor._offset_ - hint(tensor._offset_))
             assert buffer.origin is not None
             if offset + spec.span <= buffer.origin.nbytes and not offset % spec.dtype.itemsize:
                 return buffer, offset
@@ -105,10 +107,10 @@ class Recorder:
 
     def _window(self, tensor: Tensor) -> Window:
         buffer, offset = self.locate(tensor)
-        return Window(buffer and buffer.value, offset, tensor._spec)  # type: ignore[arg-type]
+        return Window(buffer and buffer.value, offset, tensor._spec_)  # type: ignore[arg-type]
 
     def _label(self, tensor: Tensor, value: Value) -> Tensor:
-        buffer = storage_of(tensor).label = Buffer(value, spec=tensor._spec)
+        buffer = storage_of(tensor).label = Buffer(value, spec=tensor._spec_)
         self._own.add(buffer)
         return tensor
 
@@ -121,12 +123,12 @@ class Recorder:
         return result if self.refusal else self._label(result, self._call(plan, operands))
 
     def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
-        self._run(plan, quiet().run, writer, target._array, *routing.arrays_of(operands))
+        self._run(plan, quiet().run, writer, target._array_, *routing.arrays_of(operands))
         if self.refusal is None:
             value = Window(self._call(plan, operands), 0, plan.spec)
             buffer, offset = self.locate(target)
             if buffer is not None and self.refusal is None:
-                place = Window(buffer.value, offset, target._spec)
+                place = Window(buffer.value, offset, target._spec_)
                 buffer.value = self.builder.add(Store(place, value))
 
     def _call(self, plan: Plan, operands: Sequence[Any]) -> Value:
@@ -170,7 +172,7 @@ class Recorder:
             size = symbols.symbol(size, lowest=2)
             self.size_places.append(self.read_places[-1])
         if self.refusal is None:
-            own = self._noted(copies.convert, self._window(tensor), tensor._spec)
+            own = self._noted(copies.convert, self._window(tensor), tensor._spec_)
             self.builder.add(SizeRead(own, size))
         return size
 

@@ -9,7 +9,7 @@ from rushlight._compiler.capture.guards.walk import VALUES, Walk
 from rushlight.core.tensor_base import counter_of
 
 _SLOTS = (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE)
-_FIELDS = ("_array", "_spec", "_storage", "_offset", "_node", "_view", "_leaf")
+_FIELDS = ("_array_", "_spec_", "_storage_", "_offset_", "_node_", "_view_", "_leaf_")
 _SCALARS = (*VALUES, float)
 
 

@@ -211,10 +211,10 @@ class Variant:
         first: dict[int, Cell] = {}
         for each in recording.before:
             if each.storage in recording.anchored:
-                offset = walked.add(Read.ATTRIBUTE, each.cell, "_offset", ".storage_offset()")
+                offset = walked.add(Read.ATTRIBUTE, each.cell, "_offset_", ".storage_offset()")
                 offset.require(Test.EQUAL, each.offset)
             if each.buffer is not None and (origin := each.buffer.origin) is not None:
-                array = walked.add(Read.ATTRIBUTE, each.cell, "_array", ".data_ptr()")
+                array = walked.add(Read.ATTRIBUTE, each.cell, "_array_", ".data_ptr()")
                 array.require(Test.PLACE, place(origin.index, each.spec.dtype.itemsize), each.start)
                 if not each.start:
                     first[origin.index] = array

@@ -38,7 +38,7 @@ def placeholder(spec: Spec, offset: int = 0) -> Tensor:
     """A tensor whose values mean nothing, though it has memory as a real one does."""
     storage = Storage(np.empty(hint(offset + spec.span), np.uint8))  # whose pages stay untouched
     tensor, storage.nbytes = wrap(storage.window(spec, offset), spec), offset + spec.span
-    tensor._storage, tensor._counter, tensor._offset = storage, [0], offset
+    tensor._storage_, tensor._counter_, tensor._offset_ = storage, [0], offset
     return tensor
 
 
@@ -48,8 +48,8 @@ def _stand_in(window: Window) -> Tensor:
 
 
 def _window(tensor: Tensor) -> Window:
-    value = storage_of(tensor).label if tensor._spec.numel else None
-    return Window(value, tensor._offset, tensor._spec)
+    value = storage_of(tensor).label if tensor._spec_.numel else None
+    return Window(value, tensor._offset_, tensor._spec_)
 
 
 class _Recorder:

@@ -73,7 +73,7 @@ class _Gap:
     __slots__ = ("__weakref__", "found", "spec")
 
     def __init__(self, tensor: Tensor) -> None:
-        self.spec = tensor._spec
+        self.spec = tensor._spec_
         self.found: tuple[Tensor, int] | None = None
 
 
@@ -117,7 +117,7 @@ class _Block:
         with contextlib.suppress(_Enough), self.circumstances.restored(), hooks:
             self._run()
         gaps = [(gap, at) for at, each in enumerate(self._gaps) if (gap := each()) is not None]
-        if any(at >= len(saved) or not saved[at][0]._spec.is_alike(gap.spec) for gap, at in gaps):
+        if any(at >= len(saved) or not saved[at][0]._spec_.is_alike(gap.spec) for gap, at in gaps):
             raise CheckpointError(
                 "a checkpointed block saved other tensors when it was run again; it must not "
                 "depend on state that changes between forward and backward"

@@ -162,7 +162,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
     """As in PyTorch, only the elements that need a slope use up a random number."""
     generator, is_used = default_for(input.device), (input <= 0).flatten()
-    spec = is_used._spec.fresh(dtype=dtypes.float64)
+    spec = is_used._spec_.fresh(dtype=dtypes.float64)
     draws = call_beside(input, partial_draws.preview, generator, spec)
     call(partial_draws.skip, generator, is_used)
     own = draws.index_select(0, (is_used.cumsum(0) - 1).clamp_min(0))

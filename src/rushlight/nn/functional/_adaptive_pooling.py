@@ -187,7 +187,7 @@ def _draws(name: str, input: Tensor, rank: int, given: Tensor | None) -> Tensor:
     spec = spec_of(given)
     if spec.dtype is not input.dtype or spec.shape[1:] != (channels, rank) or len(given) < samples:
         raise RuntimeError(
-            f"{name} needs _random_samples of {input._spec.fresh((samples, channels, rank))}, "
+            f"{name} needs _random_samples of {input._spec_.fresh((samples, channels, rank))}, "
             f"not {spec}"
         )
     draws = widened(given.detach()[:samples].reshape(*planes, rank))

@@ -46,7 +46,7 @@ def _class_dim(input: Tensor, weight: Tensor | None) -> int:
 
 
 def _checked_labels(input: Tensor, target: Tensor, dim: int) -> Tensor:
-    expected = input._spec.shape[:dim] + input._spec.shape[dim + 1 :]
+    expected = input._spec_.shape[:dim] + input._spec_.shape[dim + 1 :]
     if not dim and target.shape == (1,):
         target = target[0]
     if target.shape != expected:

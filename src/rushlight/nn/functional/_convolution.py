@@ -42,7 +42,7 @@ def _check_operands(
             f"but {x} has {x.shape[-rank - 1]}"
         )
     if bias is not None and spec_of(bias).shape != (outputs,):
-        raise RuntimeError(f"{name} needs a bias of shape ({outputs},), not {bias._spec}")
+        raise RuntimeError(f"{name} needs a bias of shape ({outputs},), not {bias._spec_}")
     for other in (weight, bias):
         if other is not None and other.dtype is not x.dtype:
             raise RuntimeError(f"{name} needs one dtype, not {x.dtype} and {other.dtype}")
@@ -99,7 +99,7 @@ def _convolve(
         per_dimension("stride", stride, rank, 1),
         per_dimension("dilation", dilation, rank, 1),
     )
-    reaches, size = spans(weight.shape[2:], gaps), input._spec.shape[-rank:]
+    reaches, size = spans(weight.shape[2:], gaps), input._spec_.shape[-rank:]
     if padding == "same":
         if max(steps) > 1:
             raise RuntimeError(f"padding='same' needs a stride of 1, not {stride}")

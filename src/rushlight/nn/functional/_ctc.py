@@ -30,7 +30,7 @@ def _lengths(name: str, lengths: Lengths, log_probs: Tensor) -> Tensor:
             values = [operator.index(each) for each in lengths]
             lengths = tensor(values, dtype=dtypes.int64, device=log_probs.device)
     if lengths.dtype._kind != "i" or lengths.numel() != log_probs.shape[1]:
-        raise RuntimeError(f"{name} needs {log_probs.shape[1]} integers, not {lengths._spec}")
+        raise RuntimeError(f"{name} needs {log_probs.shape[1]} integers, not {lengths._spec_}")
     check(lengths >= 0, RuntimeError, f"{name} must not be negative")
     return lengths.to(log_probs.device, dtypes.int64).flatten()
 
@@ -99,7 +99,7 @@ def ctc_loss(
     loss, or 0 with `zero_infinity`, and no gradient.
     """
     if log_probs.ndim not in (2, 3) or not log_probs.numel():
-        raise RuntimeError(f"log_probs needs shape (T, N, C) or (T, C), not {log_probs._spec}")
+        raise RuntimeError(f"log_probs needs shape (T, N, C) or (T, C), not {log_probs._spec_}")
     if not log_probs.is_floating_point():
         raise NotImplementedError(f"log_probs must be floating, not {log_probs.dtype}")
     scores = widened(log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1))

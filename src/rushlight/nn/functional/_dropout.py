@@ -28,8 +28,8 @@ def _survivors(input: Tensor, p: float) -> Tensor:
     """Drawn in the order in which the elements lie in memory, as PyTorch draws them."""
     if input.is_contiguous():
         return bernoulli(input, p)
-    order = geometry.memory_order(input.shape, input._spec.like().strides)
-    return bernoulli(input.permute(order), p).movedim(input._spec.dims, order)
+    order = geometry.memory_order(input.shape, input._spec_.like().strides)
+    return bernoulli(input.permute(order), p).movedim(input._spec_.dims, order)
 
 
 def _surviving_channels(input: Tensor, p: float) -> Tensor:

@@ -214,7 +214,7 @@ def multi_margin_loss(
     if target.ndim > 1 or target.numel() != samples:
         raise RuntimeError(f"{samples} samples need as many labels, not {tuple(target.shape)}")
     if weight is not None and (len(weight), weight.dtype) != (classes, input.dtype):
-        raise RuntimeError(f"weight needs {classes} values of {input.dtype}, not {weight._spec}")
+        raise RuntimeError(f"weight needs {classes} values of {input.dtype}, not {weight._spec_}")
     labels = target.reshape(samples, 1)
     message = "a class label is out of bounds: expected 0 to {}"
     check((labels >= 0) & (labels < classes), RuntimeError, message, classes - 1)

@@ -54,10 +54,10 @@ def _check_own_values(input: Tensor, rank: int, mode: str, value: Number | None)
     if not 1 <= rank <= 3 or input.ndim - rank not in (1, 2):
         raise NotImplementedError(
             f"{mode} padding works on the last 1 to 3 dimensions, with 1 or 2 more in front of "
-            f"them; got {2 * rank} margins for {input._spec}"
+            f"them; got {2 * rank} margins for {input._spec_}"
         )
     if 0 in input.shape[-rank:]:
-        raise RuntimeError(f"{input._spec} has no values from which to make {mode} padding")
+        raise RuntimeError(f"{input._spec_} has no values from which to make {mode} padding")
 
 
 def pad(

@@ -200,7 +200,7 @@ def _max_unpool(
     require_one_device(name, input=input, indices=indices)
     if spec_of(indices).shape != input.shape or indices.dtype is not dtypes.int64:
         raise RuntimeError(
-            f"{name} needs int64 indices of the shape of {input._spec}, not {indices._spec}"
+            f"{name} needs int64 indices of the shape of {input._spec_}, not {indices._spec_}"
         )
     size = _unpooled_size(input, *pooling_windows(rank, kernel_size, stride, padding), output_size)
     blank = input.new_zeros(*input.shape[:-rank], math.prod(size))

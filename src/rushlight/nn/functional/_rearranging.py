@@ -71,7 +71,7 @@ def fold(
     if rows % math.prod(taps) or columns != math.prod(counts):
         raise RuntimeError(
             f"fold needs a multiple of {math.prod(taps)} rows for windows of {taps}, and "
-            f"{math.prod(counts)} columns for an image of {size}; got {input._spec}"
+            f"{math.prod(counts)} columns for an image of {size}; got {input._spec_}"
         )
     windows = input.reshape(*leading, rows // math.prod(taps), *taps, *counts)
     return call(patches.overlap_add, windows, size, sliding)
@@ -87,7 +87,7 @@ def _reordered(input: Tensor, split: Shape, order: Shape, shape: Shape) -> Tenso
 def _image_size(name: str, input: Tensor, factor: int) -> Shape:
     if spec_of(input).ndim < 3 or factor < 1:
         raise RuntimeError(
-            f"{name} needs at least 3 dimensions and a positive factor, not {input._spec} and "
+            f"{name} needs at least 3 dimensions and a positive factor, not {input._spec_} and "
             f"{factor}"
         )
     return input.shape[-3:]

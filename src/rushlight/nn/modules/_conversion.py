@@ -77,7 +77,7 @@ def to_empty(self: M, *, device: DeviceLike, recurse: bool = True) -> M:
         with beside(tensor):
             if not tensor.is_meta:
                 return empty_like(tensor, device=device)
-            return call(copies.full, 0, tensor._spec.like().on(placement.resolve(device, META)))
+            return call(copies.full, 0, tensor._spec_.like().on(placement.resolve(device, META)))
 
     return self._apply(renew, recurse=recurse)
 

@@ -114,7 +114,7 @@ def pack_padded_sequence(
 ) -> PackedSequence:
     """Pack a `(T, N, ...)` or `(N, T, ...)` batch. By default its lengths must not increase."""
     if isinstance(lengths, Tensor) and not (lengths.is_cpu and lengths.ndim == 1):
-        raise RuntimeError(f"lengths must be a vector on the CPU, not {lengths._spec}")
+        raise RuntimeError(f"lengths must be a vector on the CPU, not {lengths._spec_}")
     counts = np.array([int(each) for each in _listed(lengths)], np.int64)
     if input.ndim < 2 or not input.numel():
         raise RuntimeError(f"there are no sequences to pack in shape {tuple(input.shape)}")

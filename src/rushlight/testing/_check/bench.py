@@ -42,7 +42,7 @@ def agree(left: Sequence[Tensor | None], right: Sequence[Tensor | None], toleran
 
 
 def tensor_like(model: Tensor, values: Array) -> Tensor:
-    spec, kind = model._spec.fresh(), kind_of(model)
+    spec, kind = model._spec_.fresh(), kind_of(model)
     if isinstance(kind, Valueless):
         return kind.new(spec)
     return simulation.placed(host.copied(values, spec), spec)

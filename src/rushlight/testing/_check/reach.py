@@ -80,7 +80,7 @@ class _Walk:
         cls = type(value)  # `isinstance` would ask a proxy for its `__class__`
         if issubclass(cls, Tensor):
             self._reach.tensors.append(value)
-            if self._is_given or value._node is not None:
+            if self._is_given or value._node_ is not None:
                 self._travels([value])
             return [vars(value)]
         if issubclass(cls, (dict, list, set, collections.deque)):

@@ -48,9 +48,9 @@ def has_values(tensor: Tensor) -> bool:
 
 def needs_gradient(tensor: Any) -> bool:
     """At any level of any transform."""
-    while tensor._node is None and isinstance(kind_of(tensor), Level):
-        tensor = tensor._inner
-    return tensor._node is not None
+    while tensor._node_ is None and isinstance(kind_of(tensor), Level):
+        tensor = tensor._inner_
+    return tensor._node_ is not None
 
 
 def widened(array: Array) -> Array:
@@ -61,7 +61,7 @@ def _first_sample(tensor: Any) -> Array:
     kind = kind_of(tensor)
     if not isinstance(kind, Level):
         return values_of(tensor, "check")
-    values = _first_sample(tensor._inner)
+    values = _first_sample(tensor._inner_)
     return values[0, ...] if isinstance(kind, Batch) else values
 
 
@@ -82,7 +82,7 @@ class Held:
     """One of the program's tensors, and what it held when the call was made."""
 
     def __init__(self, tensor: Tensor, travels: bool) -> None:
-        self.tensor, self.spec, self.travels = tensor, tensor._spec, travels
+        self.tensor, self.spec, self.travels = tensor, tensor._spec_, travels
         self.values, self.needs_gradient = _first_sample(tensor), needs_gradient(tensor)
         self._fields = _fields_of(tensor)
 

@@ -107,7 +107,7 @@ class Trace:
     def origin(self, tensor: Any) -> Step | None:
         if not isinstance(tensor, Tensor):
             return None
-        found = self._made.get(id(tensor)), self._filled.get(id(tensor._storage))
+        found = self._made.get(id(tensor)), self._filled.get(id(tensor._storage_))
         return max(filter(None, found), key=lambda step: step.index, default=None)
 
     def admit(self, tensor: Tensor, varies: bool) -> None:
@@ -151,7 +151,7 @@ class Trace:
             has_slope = plan.primitive.rule_for(position) not in (None, flat) or operand is into
             if has_slope and plan.spec.dtype._differentiable and operand.dtype._differentiable:
                 smooth.append(origin)
-                had_history |= origin.varies and operand._node is not None
+                had_history |= origin.varies and operand._node_ is not None
                 if origin.varies and history(operand) is None:
                     untracked.append(operand)
         result: Tensor = onward(plan, operands, into)
@@ -196,7 +196,7 @@ class Trace:
         return self._on_library_return
 
     def _cut_watcher(self, source: Tensor) -> Any:
-        origin, had_history = self.origin(source), getattr(source, "_node", None) is not None
+        origin, had_history = self.origin(source), getattr(source, "_node_", None) is not None
 
         def on_return(frame: FrameType, event: str, result: Any) -> Any:
             if event == "return" and origin is not None and isinstance(result, Tensor):

@@ -31,12 +31,12 @@ _SOURCES = {"copy": 1, "full": 0, "full_like": 1, "random": 1} | dict.fromkeys(
 def _guess_of(operand: Any) -> Any:
     if not isinstance(operand, Tensor):
         return operand
-    spec = operand._spec
+    spec = operand._spec_
     if (elements := _elements_of(operand)) is not None:
         return elements[(0,) * spec.ndim].item() if spec.numel else 0
     if spec.dtype._differentiable:
         return FLOAT
-    guess = getattr(getattr(operand._storage, "allocation", None), "guess", None)
+    guess = getattr(getattr(operand._storage_, "allocation", None), "guess", None)
     return spec.dtype._kind == "b" if guess is None else guess  # 0 is a valid index
 
 
@@ -46,7 +46,7 @@ def guess_for(plan: Plan, operands: Sequence[Any]) -> Any:
     if name in _SOURCES:
         return _guess_of(operands[_SOURCES[name]])
     if name == "sum":
-        return _guess_of(operands[0]) * (operands[0]._spec.numel // max(plan.spec.numel, 1))
+        return _guess_of(operands[0]) * (operands[0]._spec_.numel // max(plan.spec.numel, 1))
     if name in ("eq", "ne") and operands[0] is not operands[1] and _compares_labels(operands):
         return True  # so that no class, expert or token is skipped
     if not isinstance(plan.primitive, Pointwise):
@@ -68,7 +68,7 @@ def guess_for(plan: Plan, operands: Sequence[Any]) -> Any:
 
 
 def _compares_labels(operands: Sequence[Any]) -> bool:
-    tensors = [each._spec for each in operands if isinstance(each, Tensor)]
+    tensors = [each._spec_ for each in operands if isinstance(each, Tensor)]
     return all(spec.dtype._kind == "i" for spec in tensors) and any(spec.ndim for spec in tensors)
 
 
@@ -77,8 +77,8 @@ def _as_array(guess: Any, spec: Spec) -> Array:
 
 
 def _elements_of(tensor: Tensor) -> Array | None:
-    elements = getattr(getattr(tensor._storage, "allocation", None), "elements", None)
-    return tensor._array if elements is None else elements.window(tensor._spec, tensor._offset)
+    elements = getattr(getattr(tensor._storage_, "allocation", None), "elements", None)
+    return tensor._array_ if elements is None else elements.window(tensor._spec_, tensor._offset_)
 
 
 def _arguments(operands: Sequence[Any]) -> list[Any] | None:
@@ -122,7 +122,7 @@ def elements_after(writer: Rule, operands: Sequence[Any], into: Tensor) -> Stora
     storage = storage_of(into)
     elements = storage.allocation.elements or Storage(storage.memory.copy())
     try:
-        quiet().run(writer, elements.window(into._spec, into._offset), *arguments)
+        quiet().run(writer, elements.window(into._spec_, into._offset_), *arguments)
     except _BAD_GUESS:
         return None
     return elements
@@ -136,7 +136,7 @@ def placeholder(tensor: Tensor, how: str) -> Array:
     """Where a single guess must decide a shape, it selects every element once."""
     if (elements := _elements_of(tensor)) is not None:
         return elements
-    spec, guess = tensor._spec, _guess_of(tensor)
+    spec, guess = tensor._spec_, _guess_of(tensor)
     if "unique" in how:
         return np.arange(math.prod(spec.shape)).reshape(spec.shape)
     if "nonzero" in how or "counts" in how:

@@ -42,7 +42,7 @@ class DryKind(Rehearsal):
         self.flops, self.is_real = 0, is_real
 
     def values(self, tensor: Tensor, how: str) -> Array:
-        if how not in ("saving it", "pickling it") and tensor._spec.numel:
+        if how not in ("saving it", "pickling it") and tensor._spec_.numel:
             self._on_read(how)
         return guesses.placeholder(tensor, how)
 
@@ -55,16 +55,16 @@ class DryKind(Rehearsal):
         return file if files.is_diverted(file) else None
 
     def claim(self, tensor: Tensor) -> Block | None:
-        if tensor._spec.device is devices.META:
+        if tensor._spec_.device is devices.META:
             return None
         if kind_of(tensor) is ZERO:  # which is how a worker's fake tensor is unpickled
-            tensor._kind = self
+            tensor._kind_ = self
         storage = storage_of(tensor)
         block = getattr(storage, "allocation", None)
         if isinstance(block, Block):
             return block
         storage.allocation = block = None  # the simulated GPU must not count it twice
-        return self._count(storage, tensor._spec.device, OTHER)
+        return self._count(storage, tensor._spec_.device, OTHER)
 
     def _count(self, storage: Storage, home: devices.device, role: str) -> Block:
         module = self._running.module
@@ -93,7 +93,7 @@ class DryKind(Rehearsal):
         for each in operands if primitive.name != "full_like" else ():  # which reads no values
             if isinstance(each, Tensor):
                 block = self.claim(each)
-                is_known = is_known and each._array is not None
+                is_known = is_known and each._array_ is not None
                 if block is not None and block.entry.role in _DERIVED:
                     role = ACTIVATIONS if each.requires_grad else role
                     role = ACTIVATIONS if block.entry.role == ACTIVATIONS else role
@@ -114,7 +114,7 @@ class DryKind(Rehearsal):
         return plan.spec.numel <= (_SMALL_FLOATS if is_float else _SMALL_INTEGERS)
 
     def _dense(self, zero: Tensor) -> Tensor:
-        result = self.new(zero._spec)
+        result = self.new(zero._spec_)
         self.claim(result)
         return result
 
@@ -136,10 +136,10 @@ class DryKind(Rehearsal):
     def _write(self, plan: Plan, operands: Sequence[Any], into: Tensor, is_known: bool) -> Tensor:
         writer = mutation.checked_writer(plan, operands, into)
         block = self.claim(into)
-        if is_known and into._array is not None:
-            quiet().run(writer, into._array, *routing.arrays_of(operands))
+        if is_known and into._array_ is not None:
+            quiet().run(writer, into._array_, *routing.arrays_of(operands))
         else:
-            if block is not None and not into._spec.dtype._differentiable:
+            if block is not None and not into._spec_.dtype._differentiable:
                 block.guess = guesses.guess_for(plan, operands)
                 block.guess_each(guesses.elements_after(writer, operands, into))
             self.forget_values(into)
@@ -151,15 +151,15 @@ class DryKind(Rehearsal):
         storage = storage_of(tensors[0])
         if storage.memory is None:
             return
-        bases = [each._view.base for each in tensors if each._view is not None]
-        holders = list({id(x): x for x in (*tensors, *bases) if x._storage is storage}.values())
+        bases = [each._view_.base for each in tensors if each._view_ is not None]
+        holders = list({id(x): x for x in (*tensors, *bases) if x._storage_ is storage}.values())
         # A storage keeps no list of its tensors, and searching for them is slow.
         probe = object()
         if sys.getrefcount(storage) > sys.getrefcount(probe) + len(holders):
             holders = [each for each in gc.get_referrers(storage) if isinstance(each, Tensor)]
         for each in holders:
-            if each._storage is storage and each._array is not None:
-                each._kind, each._inner, each._array = self, None, None  # type: ignore[assignment]
+            if each._storage_ is storage and each._array_ is not None:
+                each._kind_, each._inner_, each._array_ = self, None, None  # type: ignore[assignment]
         storage.memory = None
         block = getattr(storage, "allocation", None)
         if isinstance(block, Block) and block.elements is None:

@@ -33,7 +33,7 @@ class Weights:
         if self._tensors.get(id(weight)) is not weight:
             self._tensors[id(weight)] = weight
             self._owners.pop(id(weight), None)
-        if weight._array is not None and weight.requires_grad and not self._kind.is_real:
+        if weight._array_ is not None and weight.requires_grad and not self._kind.is_real:
             self._kind.forget_values(weight, *sharing)
         self._mark(weight, PARAMETERS, None)
 
@@ -61,8 +61,8 @@ class Weights:
         sizes: dict[tuple[int, ...], tuple[int, bool]] = {}
         for key, weight in list(self._tensors.items()):
             if self._mark(weight, PARAMETERS, self._owners.get(key)):
-                place = id(weight._storage), weight._offset, weight._spec.numel
-                sizes[place] = weight._spec.numel, weight.requires_grad
+                place = id(weight._storage_), weight._offset_, weight._spec_.numel
+                sizes[place] = weight._spec_.numel, weight.requires_grad
             if weight._grad is not None:
                 self._mark(weight._grad, GRADIENTS, self._owners.get(key))
         count = sum(size for size, _ in sizes.values())

@@ -96,7 +96,7 @@ class _TapeCopy:
                 x.spec if position == RESULT else x.operands[position] for x in (node.plan, plan)
             )
             saved[position] = (
-                self.recorder.new_input(own if value._spec is usual else next(self._sized)),
+                self.recorder.new_input(own if value._spec_ is usual else next(self._sized)),
                 None,
             )
         return rebuild.primitive_node, spec, plan, node.recipe.needs_gradient, saved
@@ -251,7 +251,7 @@ class Passes:
                 )
             segment.log.append((first, Repeat(known, values[0]), *survey.codes))
             return [
-                None if serial is None else segment.new_result(first + serial, grad_spec(x._spec))
+                None if serial is None else segment.new_result(first + serial, grad_spec(x._spec_))
                 for serial, (_, x) in zip(known.gradients, survey.leaves, strict=True)
             ]
 
@@ -259,7 +259,7 @@ class Passes:
         unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in survey.leaves]
         found = engine.gradients_of_leaves(leaves, survey.seeds, not releases)
         gradients = [
-            as_grad(x._spec, found[leaf]) if leaf in found else None for leaf, x in survey.leaves
+            as_grad(x._spec_, found[leaf]) if leaf in found else None for leaf, x in survey.leaves
         ]
         form.is_repeatable = unqueued == self._queue.unqueued
         return gradients

@@ -97,8 +97,8 @@ class Queue:
         parts = [serial, plan]
         for operand in operands:
             if isinstance(operand, Tensor):
-                storage = operand._storage
-                if storage is not None and storage.label is label and not operand._offset:
+                storage = operand._storage_
+                if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
                 if (
@@ -116,14 +116,14 @@ class Queue:
         # `wrap` and `storage_of`, written out for speed.
         result, storage, spec = _new(tensor_base._concrete), _new(Storage), plan.spec
         if is_usual:
-            result._array = storage.memory = _empty(spec.shape, spec.numpy)
+            result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
             self._furnish(result, storage, plan, serial)
         storage.nbytes, storage.sharers = spec.span, ()
         storage.label, storage.serial = label, serial
-        result._spec, result._storage, result._counter = spec, storage, [0]
-        result._offset = 0
-        result._node = result._view = result._grad = None
+        result._spec_, result._storage_, result._counter_ = spec, storage, [0]
+        result._offset_ = 0
+        result._node_ = result._view_ = result._grad = None
         segment.results[serial] = ref(storage)
         segment.log.append(entry := tuple(parts))
         if segment.is_closed and self._was_left_out(segment, entry):
@@ -135,7 +135,7 @@ class Queue:
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
         storage.memory = hardware.new_memory(spec)
-        result._array = storage.window(spec, 0)
+        result._array_ = storage.window(spec, 0)
         if plan.primitive.can_fail:
             self.segment.places[serial] = user_place()
 
@@ -146,7 +146,7 @@ class Queue:
             plan, operands, target
         ):
             # A draw need not wait for its target, if there is room for a second such tensor.
-            if plan.primitive.is_random and target._spec.numel and target._spec.device is CPU:
+            if plan.primitive.is_random and target._spec_.numel and target._spec_.device is CPU:
                 value = self._compute_at_once(plan, operands)
                 plan, operands = routing.plan_for(copies.copy, (target, value), ()), (target, value)
                 self.write(plan, operands, target, mutation.checked_writer(plan, operands, target))
@@ -157,7 +157,7 @@ class Queue:
             self.flush()
         segment = self.segment
         if not segment.can_write(target) or (
-            not target._spec.ndim and _is_count(segment, target, operands)
+            not target._spec_.ndim and _is_count(segment, target, operands)
         ):
             self._write_at_once(operands, target, writer)
             return
@@ -167,8 +167,8 @@ class Queue:
             if operand is target:
                 parts.append(place)
             elif isinstance(operand, Tensor):
-                storage = operand._storage
-                if storage is not None and storage.label is label and not operand._offset:
+                storage = operand._storage_
+                if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
                 if (
@@ -187,7 +187,7 @@ class Queue:
                 return
         if plan.primitive.can_fail:
             segment.places[serial] = user_place()
-        segment.log.append(entry := (*parts, Target(place, target._spec, writer)))
+        segment.log.append(entry := (*parts, Target(place, target._spec_, writer)))
         if segment.is_closed and self._was_left_out(segment, entry):
             self.write(plan, operands, target, writer)
 
@@ -226,10 +226,10 @@ class Queue:
 
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         self._wait_for((*operands, target))
-        if target._storage and type(target._storage.label) is Failure:
-            target._storage.label = None
+        if target._storage_ and type(target._storage_.label) is Failure:
+            target._storage_.label = None
         with accounting.timing(_UNQUEUED):
-            quiet().run(writer, target._array, *routing.arrays_of(operands))
+            quiet().run(writer, target._array_, *routing.arrays_of(operands))
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
         with accounting.timing("repeating backward passes"):
@@ -245,14 +245,14 @@ class Queue:
         if self._paused_for:
             self._count_pause()
         segment = self.segment
-        is_count = tensor is not None and not tensor._spec.ndim and not segment.uses(tensor)
+        is_count = tensor is not None and not tensor._spec_.ndim and not segment.uses(tensor)
         if ((segment.log or segment.inputs) and not is_count) or self.flusher or self.late_error:
             with self.signals, self.lock:
                 if self.flusher is None:  # or else this is an object's finalizer
                     self._run_segment()
         # A caller such as `logging` may have swallowed the error that left it without values.
-        if tensor is not None and tensor._storage and type(tensor._storage.label) is Failure:
-            raise copy.copy(tensor._storage.label.error)
+        if tensor is not None and tensor._storage_ and type(tensor._storage_.label) is Failure:
+            raise copy.copy(tensor._storage_.label.error)
 
     def _run_segment(self) -> None:
         self.flusher, segment, self.segment = get_ident(), self.segment, Segment()
@@ -291,7 +291,7 @@ class Queue:
 
 
 def _is_taped(operands: Sequence[Any]) -> bool:
-    is_tracked = any(getattr(each, "_node", None) is not None for each in operands)
+    is_tracked = any(getattr(each, "_node_", None) is not None for each in operands)
     return bool(state.levels) or (is_tracked and state.grad_enabled)
 
 

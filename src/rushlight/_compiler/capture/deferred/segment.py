@@ -54,14 +54,14 @@ class Segment:
         self._bytes_until_count = _MAX_ORPHANED_BYTES
 
     def uses(self, tensor: Tensor) -> bool:
-        storage = tensor._storage or storage_of(tensor)
+        storage = tensor._storage_ or storage_of(tensor)
         return storage.label is self.label or id(storage.memory) in self._windows
 
     def uses_any(self, operands: Sequence[Any]) -> bool:
         return any(isinstance(each, Tensor) and self.uses(each) for each in operands)
 
     def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
-        storage, offset = tensor._storage or storage_of(tensor), tensor._offset
+        storage, offset = tensor._storage_ or storage_of(tensor), tensor._offset_
         if storage.label is self.label:
             if not offset:
                 return storage.serial
@@ -84,7 +84,7 @@ class Segment:
 
     def _add_input(self, tensor: Tensor, storage: Storage, is_held: bool = False) -> int:
         serial = self.next_serial()
-        fields = tensor._array, tensor._spec, storage.memory, tensor._offset
+        fields = tensor._array_, tensor._spec_, storage.memory, tensor._offset_
         self.inputs[serial] = tuple.__new__(Input, fields)
         if storage.nbytes > _TINY and not is_held:
             self._hold(storage)
@@ -101,8 +101,8 @@ class Segment:
 
     def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
         """A copy of memory that others may write. An unchanged one serves again."""
-        spec, key = tensor._spec, (id(storage.memory), tensor._offset)
-        content = np.ndarray(spec.span, np.uint8, storage.memory, tensor._offset).tobytes()
+        spec, key = tensor._spec_, (id(storage.memory), tensor._offset_)
+        content = np.ndarray(spec.span, np.uint8, storage.memory, tensor._offset_).tobytes()
         earlier, serial = self._snapshots.get(key, (None, 0))
         if content != earlier:
             copy, serial = Storage(np.frombuffer(content, np.uint8)), self.next_serial()
@@ -119,12 +119,12 @@ class Segment:
         storage.label, storage.serial = self.label, serial
         self.results[serial] = weakref.ref(storage)
         result = wrap(storage.window(spec, 0), spec)
-        result._storage, result._counter = storage, [0]
+        result._storage_, result._counter_ = storage, [0]
         return result
 
     def can_write(self, target: Tensor) -> bool:
         """Memory from before the segment is written only whole, since built code replaces it."""
-        storage, spec = target._storage or storage_of(target), target._spec
+        storage, spec = target._storage_ or storage_of(target), target._spec_
         if storage.label is self.label and storage.serial not in self._unwritten:
             return True
         is_whole = spec.span == storage.nbytes and spec.is_dense
@@ -161,7 +161,7 @@ def _is_copied(storage: Storage) -> bool:
 
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
     """Shared memory is copied for a queued call, unless it is large or little of it is read."""
-    spec = tensor._spec
+    spec = tensor._spec_
     if hardware.devices and spec.device in hardware.devices:
         return lending.is_shared(storage_of(tensor))
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize

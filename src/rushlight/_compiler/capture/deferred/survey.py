@@ -36,7 +36,7 @@ class Survey:
         for node, seed in seeds:
             self._form.append(positions[node])
             self._add_tensor(seed)
-            self._add_sized(seed._spec)
+            self._add_sized(seed._spec_)
         self._walk(positions)
         self.form, self.sizes = tuple(self._form), b"".join(self._sizes)
 
@@ -47,7 +47,7 @@ class Survey:
         self.sized.append(value)
 
     def _add_tensor(self, tensor: Tensor) -> None:
-        if getattr(tensor, "_array", None) is None or not tensor._spec.numel:
+        if getattr(tensor, "_array_", None) is None or not tensor._spec_.numel:
             raise Unusual
         if is_dear_to_copy(tensor, is_picked_from=False):
             raise Unusual
@@ -90,18 +90,18 @@ class Survey:
                         raise Unusual
                     self.numbers.append(value)
                     continue
-                storage = getattr(value, "_storage", None)
-                if storage is not None and storage.label is label and not value._offset:
+                storage = getattr(value, "_storage_", None)
+                if storage is not None and storage.label is label and not value._offset_:
                     note_code(storage.serial)
                     self.classes.add(type(value))
                 else:
                     self._add_tensor(value)
-                if value._spec is not (
+                if value._spec_ is not (
                     plan.spec if position == RESULT else plan.operands[position]
                 ):
                     note(position)
-                    self._add_sized(value._spec)
-                if value._counter[0] != version:
+                    self._add_sized(value._spec_)
+                if value._counter_[0] != version:
                     raise Unusual
 
     def _add_other(self, node: Node) -> None:
@@ -111,7 +111,7 @@ class Survey:
             self._form.append(tensor is None)
             if tensor is None:  # the program has let go of it, so it needs no gradient
                 return
-            if tensor._node is not node or tensor._spec is not node.spec:
+            if tensor._node_ is not node or tensor._spec_ is not node.spec:
                 raise Unusual
             self.leaves.append((node, tensor))
         elif type(node) is WriteThroughView:

@@ -295,24 +295,24 @@ class Walk:
 
     def _visit_tensor(self, cell: Cell) -> None:
         tensor = settle(cell.value)
-        if tensor._array is None:
+        if tensor._array_ is None:
             raise Refusal(f"uses `{cell.name}`, a tensor without memory of its own", cell.place)
-        if not tensor._spec.numel:  # any other is known to have an array by its place in memory
-            self.add(Read.ATTRIBUTE, cell, "_array").require(Test.TYPE_IS, np.ndarray)
+        if not tensor._spec_.numel:  # any other is known to have an array by its place in memory
+            self.add(Read.ATTRIBUTE, cell, "_array_").require(Test.TYPE_IS, np.ndarray)
         storage_of(tensor)
         self.tensors.append(cell)
-        self.specs[cell] = self.add(Read.ATTRIBUTE, cell, "_spec", ".shape, strides or dtype")
-        self.specs[cell].require(Test.IS, tensor._spec)
-        if tensor._view is None:
-            self.add(Read.ATTRIBUTE, cell, "_view", "._base").require(Test.IS, None)
-            node = self.add(Read.ATTRIBUTE, cell, "_node", ".requires_grad")
+        self.specs[cell] = self.add(Read.ATTRIBUTE, cell, "_spec_", ".shape, strides or dtype")
+        self.specs[cell].require(Test.IS, tensor._spec_)
+        if tensor._view_ is None:
+            self.add(Read.ATTRIBUTE, cell, "_view_", "._base").require(Test.IS, None)
+            node = self.add(Read.ATTRIBUTE, cell, "_node_", ".requires_grad")
         else:
             node = self.add(Read.APPLY, cell, history, ".requires_grad")
         node.require(Test.TYPE_IS, type(node.value))
         if node.value and (first := self._nodes.setdefault(node.value, node)) is not node:
             node.require(Test.SAME_AS, detail=first.number)
-        if node.value is None and hasattr(tensor, "_leaf"):
-            node = self.add(Read.ATTRIBUTE, cell, "_leaf")
+        if node.value is None and hasattr(tensor, "_leaf_"):
+            node = self.add(Read.ATTRIBUTE, cell, "_leaf_")
         if node.value is not None:
             hooks = self.add(Read.ATTRIBUTE, node, "hooks", ".hooks")
             hooks.require(Test.TYPE_IS, type(hooks.value))

@@ -81,7 +81,7 @@ def _pairs(real: Run, run: Run) -> Iterator[tuple[str, Any, Any]]:
 def _described(value: Any, with_device: bool) -> str:
     if not isinstance(value, Tensor):
         return "missing"
-    return f"{value._spec} on {value.device}" if with_device else str(value._spec)
+    return f"{value._spec_} on {value.device}" if with_device else str(value._spec_)
 
 
 def _real_lines(bench: Bench) -> set[Place]:

@@ -24,14 +24,14 @@ class _Guarded:
 
     def __init__(self, tensor: Tensor, noun: str) -> None:
         self.tensor, self.noun, self.storage = tensor, noun, storage_of(tensor)
-        self.node, self.place = tensor._node, None
+        self.node, self.place = tensor._node_, None
         self._before = self._contents()
 
     place: Place | None  # of the first write
 
     def _contents(self) -> tuple[Any, ...]:
         tensor = self.tensor
-        return tensor._spec, version_of(tensor), values_of(tensor, "check").tobytes()
+        return tensor._spec_, version_of(tensor), values_of(tensor, "check").tobytes()
 
     def has_changed(self) -> bool:
         return self._contents() != self._before
@@ -47,7 +47,7 @@ class Guard:
             self.trace.after_line.append(self._after_line)
 
     def protect(self, tensor: Any, noun: str) -> None:
-        if isinstance(tensor, Tensor) and tensor._array is not None:
+        if isinstance(tensor, Tensor) and tensor._array_ is not None:
             self._guarded.append(_Guarded(tensor, noun))
 
     def written(self, but: Sequence[Tensor] = ()) -> list[_Guarded]:
@@ -59,7 +59,7 @@ class Guard:
 
     def _on_step(self, step: Step) -> None:
         for each in self._guarded if step.is_write else ():
-            if step.result._storage is each.storage:
+            if step.result._storage_ is each.storage:
                 each.place = each.place or step.place
 
     def _after_line(self, place: Place) -> None:
@@ -88,7 +88,7 @@ def _look(bench: Bench, guard: Guard, is_traced: bool) -> tuple[Outcome, bool]:
         phase, text = "forward", "forward writes to {}, which it does not mark dirty"
     else:
         phase, text = "", "it writes to {} behind autograd's back"
-        hidden = [each for each in written if each.node and each.tensor._node is each.node]
+        hidden = [each for each in written if each.node and each.tensor._node_ is each.node]
         outcome = note(f"it writes to {written[0].noun} in place") if written else outcome
         written = hidden
     if not written and bench.subject.is_function and bench.backward_error is None:

@@ -60,8 +60,8 @@ def _as_it_is(value: Any) -> Any:
 class _BatchPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """A small view must not bring its whole storage, which may be the dataset."""
-        is_plain = type(value) is Tensor and value._array is not None and not vars(value)
-        if is_plain and value._storage and value._storage.nbytes > 2 * value._array.nbytes:
+        is_plain = type(value) is Tensor and value._array_ is not None and not vars(value)
+        if is_plain and value._storage_ and value._storage_.nbytes > 2 * value._array_.nbytes:
             return _as_it_is, (value.detach().clone().requires_grad_(value.requires_grad),)
         return NotImplemented
 
