@@ -26,7 +26,7 @@ from rushlight.core.dispatch import quiet
 from rushlight.core.patterns import Substitution
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.symbolic import Symbolic
+from rushlight.core.symbolic import UNCOMPUTABLE, Symbolic
 from rushlight.core.tensor_base import Array
 
 NO_SIZES = Substitution(())
@@ -128,10 +128,14 @@ class Executable:
         if outputs is None:
             specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
             outputs = list(map(self._allocate, specs))
+        try:
+            numbers = self._table.filled(run)
+        except UNCOMPUTABLE:  # such as an integer that its dtype cannot hold
+            return None
         streams = self._generators and [each._snapshot() for each in self._generators]
         received = len(run.received)
         self.runs += 1
-        if self._attempt([*arrays, self._table.filled(run)], outputs, run):
+        if self._attempt([*arrays, numbers], outputs, run):
             return outputs
         take_back(self._generators, streams, run, received)
         if self._regrouped_graph is None:

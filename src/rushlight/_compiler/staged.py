@@ -33,6 +33,7 @@ class _Part(NamedTuple):
     inputs: list[Value]
     outputs: list[Value]
     size: Window | None  # which it ends by reading
+    dying: list[Value]  # which no later part needs
 
 
 class Staged:
@@ -59,7 +60,8 @@ class Staged:
                 ]
                 outputs = [(copy.of(call), call.plan.spec) for call in made]
             part = copy.builder.finish(outputs, finals)  # type: ignore[arg-type]
-            self._parts.insert(0, _Part(build(part), copy.inputs, list(made), size))
+            dying = [each for each in (*copy.inputs, *made) if each not in wanted]
+            self._parts.insert(0, _Part(build(part), copy.inputs, list(made), size, dying))
             wanted |= dict.fromkeys(copy.inputs)
 
     @property
@@ -72,7 +74,7 @@ class Staged:
         known: dict[Value | None, Array] = dict(zip(self._inputs, arrays, strict=True))
         streams, symbols = [each._snapshot() for each in self._generators], self._graph.symbols
         assert symbols is not None
-        for executable, inputs, made, size in self._parts:
+        for executable, inputs, made, size, dying in self._parts:
             results = executable.run(
                 [known[each] for each in inputs], run, None if size else outputs
             )
@@ -82,6 +84,8 @@ class Staged:
                 return results
             known.update(zip(made, results, strict=True))
             count = hardware.on_host(known[size.value]).item()
+            for each in dying:
+                del known[each]
             run.sizes = Substitution([*run.sizes.values, count])
             if not symbols.admit(run.sizes.values):
                 break

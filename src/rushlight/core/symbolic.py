@@ -8,10 +8,11 @@ was derived holds for all values that pass the guards. Turning one into a plain 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import math
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from rushlight.core.warn import PACKAGE_FOLDER, user_place
@@ -20,6 +21,7 @@ N = TypeVar("N", int, float)
 Monomial = tuple[int, ...]  # atoms, sorted, and repeated for each power
 Terms = dict[Monomial, int]
 Place = tuple[str, int]
+UNCOMPUTABLE = (ArithmeticError, TypeError, ValueError)
 
 
 class Atom(NamedTuple):
@@ -66,7 +68,12 @@ class Symbols:
         key = function, *(id(x) if isinstance(x, Symbolic) else (type(x), x) for x in arguments)
         if key not in self._interned:
             needs = max(each.needs for each in arguments if isinstance(each, Symbolic))
-            value = function(*map(hint, arguments))
+            try:
+                value = function(*map(hint, arguments))
+            except UNCOMPUTABLE:  # the caller may catch it, and go another way
+                for each in filter(is_symbolic, arguments):
+                    each.pinned()
+                raise
             self._interned[key] = self._add(Atom(function, arguments, value, needs), low)
         return self._interned[key]
 
@@ -128,18 +135,20 @@ class Symbols:
         """Whether the guards hold, of those that the first few symbols decide."""
         key = len(values), len(self.guards)
         if key not in self._checks:
-            self._checks[key] = self._compiled(self._decided_by(len(values)), " and ", len(values))
+            self._checks[key] = self._compiled(self._decided_by(len(values)), None, len(values))
         try:
             return bool(self._checks[key](*values))
-        except (ArithmeticError, ValueError):
+        except UNCOMPUTABLE:
             return False
 
     def broken_by(self, values: Sequence[Any]) -> Place | None:
         """The user's line that made the first guard to fail."""
         binding = Binding(values)
         for guard in self._decided_by(len(values)):
-            if not _RELATIONS[guard.relation](binding.number(guard.value), 0):
-                return self.guards[guard]
+            with contextlib.suppress(*UNCOMPUTABLE):
+                if _RELATIONS[guard.relation](binding.number(guard.value), 0):
+                    continue
+            return self.guards[guard]
         return None
 
     def _decided_by(self, count: int) -> list[Guard]:
@@ -148,41 +157,66 @@ class Symbols:
     def evaluator(self, numbers: Sequence[Any]) -> Callable[..., list[Any]]:
         """A quick function from the symbols' values to those of `numbers`."""
         needs = max((each.needs for each in numbers if isinstance(each, Symbolic)), default=0)
-        return self._compiled(numbers, ", ", needs)
+        return self._compiled((), numbers, needs)
 
-    def _compiled(self, items: Sequence[Any], joint: str, count: int) -> Callable[..., Any]:
+    def atoms_behind(self, numbers: Iterable[object], known: Container[int] = ()) -> list[int]:
+        """The functions that these numbers need, each after those that it needs itself."""
+        found, pending = set[int](), list(numbers)
+        while pending:
+            terms = number.terms if isinstance(number := pending.pop(), Symbolic) else ()
+            for atom in itertools.chain(*terms):
+                if atom not in found and atom not in known and self.atoms[atom].function:
+                    found.add(atom)
+                    pending += self.atoms[atom].arguments
+        return sorted(found)
+
+    def _compiled(
+        self, guards: Sequence[Guard], numbers: Sequence[Any] | None, count: int
+    ) -> Callable[..., Any]:
+        """A function that gives the numbers, or else whether the guards hold."""
         namespace: dict[str, Any] = {}
-        named = set(self.order)
+        lines = [f"def evaluate({''.join(f'a{atom}, ' for atom in self.order[:count])}*_):"]
+        named = set[int]()
 
-        def constant(value: object) -> str:
-            namespace[name := f"c{len(namespace)}"] = value
-            return name
-
-        def atom(number: int) -> str:
-            if number in named:
-                return f"a{number}"
-            named.add(number)
-            function, arguments = self.atoms[number][:2]
-            return f"(a{number} := {constant(function)}({', '.join(map(text, arguments))}))"
-
-        def text(item: Any) -> str:
-            if isinstance(item, Guard):
-                return f"{text(item.value)} {item.relation} 0"
+        def text(item: object) -> str:
             if not isinstance(item, Symbolic):
-                return constant(item)
-            products = (
-                [*[str(c)] * (c != 1 or not m), *map(atom, m)] for m, c in item.terms.items()
-            )
-            return " + ".join(" * ".join(each) for each in products)
+                namespace[name := f"c{len(namespace)}"] = item
+                return name
+            products = [
+                " * ".join([*[str(c)] * (c != 1 or not m), *map("a{}".format, m)])
+                for m, c in item.terms.items()
+            ]
+            # Python's compiler recurses over a chain of `+`.
+            return " + ".join(products) if len(products) < 64 else f"sum([{', '.join(products)}])"
 
-        parameters = "".join(f"a{number}, " for number in self.order[:count])
-        body = joint.join(map(text, items))
-        return eval(
-            f"lambda {parameters}*_: " + (f"[{body}]" if "," in joint else body or "1"), namespace
-        )
+        def define(items: Sequence[object]) -> None:
+            named.update(atoms := self.atoms_behind(items, named))
+            for atom in atoms:
+                function, arguments = self.atoms[atom][:2]
+                lines.append(f"a{atom} = {text(function)}({', '.join(map(text, arguments))})")
+
+        for value, relation in guards:  # an earlier guard may be what makes a later one computable
+            define([value])
+            lines.append(f"if not {text(value)} {relation} 0: return False")
+        define(numbers or ())
+        result = "True" if numbers is None else f"[{', '.join(map(text, numbers))}]"
+        exec("\n    ".join([*lines, f"return {result}"]), namespace)
+        return namespace.pop("evaluate")
 
 
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _RELATIONS = {"==": operator.eq, "!=": operator.ne, ">=": operator.ge}
+
+
+def _has_bits(value: float, text: str) -> bool:
+    return value.hex() == text
+
+
+def _has_type(kind: type, function: Callable[..., Any], *arguments: object) -> bool:
+    try:
+        return type(function(*arguments)) is kind
+    except UNCOMPUTABLE:
+        return False
 
 
 def _sum(first: Terms, second: Terms) -> Terms:
@@ -250,14 +284,22 @@ class Symbolic:
     def pinned(self) -> Any:
         """The hint, on condition that it keeps this value."""
         self.symbols.pins.append((self, user_place()))
-        return self == self.hint and self.hint
+        if isinstance(self.hint, float):  # a NaN equals nothing, and 0.0 equals -0.0
+            self.symbols.guard(computed(_has_bits, self, self.hint.hex()), "!=")
+        else:
+            bool(self == self.hint)
+        return self.hint
 
     def __str__(self) -> str:
+        return written(self)
+
+    def _written(self, depth: int) -> str:
         def name(number: int) -> str:
-            atom = self.symbols.atoms[number]
-            if atom.function is None:
+            function, arguments = self.symbols.atoms[number][:2]
+            if function is None:
                 return f"n{self.symbols.order.index(number)}"
-            return f"{atom.function.__name__}({', '.join(map(written, atom.arguments))})"
+            texts = (written(each, depth - 1) for each in arguments)
+            return f"{function.__name__}({', '.join(texts)})" if depth else f"t{number}"
 
         products = ([*[str(c)] * (c != 1 or not m), *map(name, m)] for m, c in self.terms.items())
         return "+".join("*".join(each) for each in list(products)[::-1]).replace("+-", "-")
@@ -324,8 +366,12 @@ class SymInt(_Number):
     __floor__ = __ceil__ = __trunc__ = _Number.__pos__
     __and__, __rand__ = _operators(operator.and_)
     __or__, __ror__ = _operators(operator.or_)
+    __xor__, __rxor__ = _operators(operator.xor)
     __lshift__, __rlshift__ = _operators(operator.lshift)
     __rshift__, __rrshift__ = _operators(operator.rshift)
+
+    def __invert__(self) -> int:
+        return -1 - self
 
 
 class SymFloat(_Number):
@@ -369,9 +415,13 @@ def _arithmetic(function: Callable[[Any, Any], Any], first: Any, second: Any) ->
                 return whole if function is operator.floordiv else rest
             is_natural = function is operator.mod or at_least(first, 0)
             return computed(function, first, second, lowest=0 if is_natural else None)
-        if function is operator.pow:
-            bool(second >= 0)  # which decides the type of the result
-    return computed(function, first, second)
+    result = computed(function, first, second)
+    if function in _DIVISIONS:
+        bool(second != 0)  # the user's Python may catch the error, so a replay must not meet it
+    elif function in (operator.pow, operator.lshift, operator.rshift):
+        kind = type(hint(result))
+        result.symbols.guard(computed(_has_type, kind, function, first, second), "!=")
+    return result
 
 
 def hint(value: N) -> N:
@@ -383,9 +433,9 @@ def is_symbolic(*values: object) -> bool:
     return any(isinstance(each, Symbolic) for each in values)
 
 
-def written(value: object) -> str:
-    """As an expression, such as `3*n0+2`."""
-    return Symbolic.__str__(value) if isinstance(value, Symbolic) else str(value)
+def written(value: object, depth: int = 6) -> str:
+    """As an expression, such as `3*n0+2`. Functions nested beyond `depth` are only numbered."""
+    return value._written(depth) if isinstance(value, Symbolic) else str(value)
 
 
 def computed(function: Callable[..., Any], *arguments: Any, lowest: int | None = None) -> Any:
@@ -478,7 +528,11 @@ class Binding:
             function, arguments, _, needs = symbols.atoms[number]
             if function is None:
                 return self.values[needs - 1]
-            values = [self.number(each) for each in arguments]
-            is_operator = getattr(operator, function.__name__, None) is function
-            self._atoms[number] = function(*values) if is_operator else computed(function, *values)
+            for atom in (*symbols.atoms_behind(arguments, self._atoms), number):
+                self._atoms[atom] = self._applied(*symbols.atoms[atom][:2])
         return self._atoms[number]
+
+    def _applied(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+        values = [self.number(each) for each in arguments]
+        is_operator = getattr(operator, function.__name__, None) is function
+        return function(*values) if is_operator else computed(function, *values)

@@ -67,12 +67,12 @@ def _runs(rows: Array, sorts: bool) -> Array:
 
 def _runs_by_columns(rows: Tensor, sorts: bool) -> Tensor:
     length = rows.shape[0]
-    order = call_beside(rows, copies.arange, length, rows.device)
+    order = positions = call_beside(rows, copies.arange, length, rows.device)
     for column in reversed(rows.unbind(1)) if sorts else ():
         order = order[call(argsort, column[order], 0, False)]
     ordered = rows[order]
-    differs = (ordered[1:] != ordered[:-1]).any(1).long()
-    return call(copies.cat, order, order.new_ones(min(length, 1)), differs, 0).view(2, length)
+    differs = (ordered != ordered[positions - 1]).any(1) | (positions == 0)
+    return call(copies.cat, order, differs.long(), 0).view(2, length)
 
 
 def _batch_runs(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:

@@ -1,5 +1,7 @@
 """A compiled function whose sizes change: when it replays, and that recording leaves no trace."""
 
+import collections
+import contextlib
 import copy
 import math
 import types
@@ -11,6 +13,10 @@ import pytest
 import rushlight as rl
 from rushlight import nn
 from rushlight._compiler import cache
+from rushlight._compiler.capture import variant
+from rushlight._compiler.capture.dynamic import symbolic_len
+from rushlight._compiler.capture.function import compiled_behind
+from rushlight.core.symbolic import hint
 from rushlight.testing import assert_close
 from tests.compiler.replaying import assert_sizes_agree, body_runs
 
@@ -75,6 +81,8 @@ REPLAYED = {
     "an assertion": lambda x: x if rl.allclose(x, x) and not x.isnan().any() else None,
     "a draw before a mask": lambda x: (x + rl.rand_like(x))[x > -9] * rl.rand(()),
     "a write before a mask": lambda x: x[0].add_(1).sum() + x[x > -9].sum() + x[0].mul_(2).sum(),
+    "long arithmetic on a size": lambda x: x * sum([1 / len(x)] * 700),
+    "bits of a size": lambda x: x * (len(x) & 3) + (len(x) ^ 1) + ~len(x),
     "unique": lambda x: (x[:, 0] * 0 + rl.arange(len(x)) // 2 + (rl.arange(len(x)) > 0)).unique(),
 }
 
@@ -96,6 +104,21 @@ def by_exact_type(x):
     return x
 
 
+def dividing(x):
+    x += 1
+    try:
+        return x * (1 / (len(x) - 31))
+    except ZeroDivisionError:
+        return x
+
+
+def overflowing(x):
+    try:
+        return x * 1e10 ** len(x)
+    except OverflowError:
+        return x
+
+
 NEVER_STALE = {
     "a key": with_its_size,
     "a set": lambda x: x * len({len(x), 29, 31}),
@@ -106,7 +129,10 @@ NEVER_STALE = {
     ),
     "a list": lambda x: x * len([0] * len(x)),
     "a method": lambda x: x * x.shape[0].bit_length(),
-    "bits": lambda x: x * (len(x) & 3) + (len(x) ^ 1) + ~len(x),
+    "a division that may fail": dividing,
+    "a root that may be complex": lambda x: x * abs((len(x) - 8) ** 0.5),
+    "a power that may overflow": overflowing,
+    "a NaN": lambda x: x * math.isnan((len(x) - 29) * math.inf),
     "a tensor of it": lambda x: x * rl.tensor([len(x)]),
     "exact type": by_exact_type,
     "exact type, on one line": lambda x: x * (1 + (type(len(x)) is int)),
@@ -163,19 +189,65 @@ def test_nothing_happens_twice_and_no_symbol_is_left_behind():
 
 
 def test_a_second_run_that_is_cut_short_is_undone():
-    state = types.SimpleNamespace(depth=0, stack=[])
+    state = types.SimpleNamespace(depth=0, stack=[], recent=collections.deque(maxlen=1000))
 
     def function(x):
         state.depth += 1
         state.stack.append(1)
+        state.recent.append(1)
         rl.set_grad_enabled(False)
         y = x * int.__neg__(len(x))  # which takes no symbol
         rl.set_grad_enabled(True)
-        state.depth -= state.stack.pop()
+        state.depth -= state.stack.pop() * state.recent.pop()
         return y
 
     assert_sizes_agree(function, rows, SIZES)
-    assert (state.depth, state.stack, rl.is_grad_enabled()) == (0, [], True)
+    assert (state.depth, state.stack, rl.is_grad_enabled()) == (0, [], True) and not state.recent
+
+
+def test_a_second_run_is_hidden_from_other_threads(monkeypatch):
+    weight = rl.ones(4, dtype=rl.float64, requires_grad=True)
+    shared, seen, given = types.SimpleNamespace(scale=rl.ones(())), [], []
+
+    def meanwhile():
+        seen.append((type(given[-1].shape[0]), weight.grad.tolist(), given[-1].sum(0).tolist()))
+        shared.scale = given[0] = rl.ones(())
+
+    @contextlib.contextmanager
+    def interrupted():
+        with symbolic_len():
+            yield
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(meanwhile).result()
+
+    monkeypatch.setattr(variant, "symbolic_len", interrupted)
+    step = rl.compile(lambda x: (shared.scale * x * weight).sum().backward())
+    given.append(shared.scale)
+    for size in SIZES[:4]:
+        weight.grad = None
+        given.append(rl.ones(size, 4, dtype=rl.float64))
+        step(given[-1])
+        assert shared.scale is given[0]
+    assert seen and all(kind is int and gradient == total for kind, gradient, total in seen)
+
+
+def test_strided_convolution_and_upsampling_of_images_that_change(builds):
+    net = nn.Sequential(nn.Conv2d(1, 2, 3, stride=2, padding=1), nn.Upsample(scale_factor=2))
+    images = lambda size: (rl.randn(2, 1, size, size),)
+    assert_sizes_agree(lambda x: net(x).detach(), images, [12, 12, 16, 16, 17, 20, 23, 30])
+
+
+def test_a_tensor_that_grows_at_every_step_reuses_its_memory():
+    def function(x):
+        grown = x
+        for _ in range(60):
+            grown = rl.cat([grown.cumsum(0).tanh(), x[:1]])
+        return grown
+
+    fast, sizes = rl.compile(function), [2000, 2000, 2100, 2200, 2300]
+    assert assert_sizes_agree(function, rows, sizes, fast)
+    (part,) = compiled_behind(fast).cache.entries[0].executable.parts
+    assert hint(part.plan.arena_bytes) < 8 * rows(2300)[0].nbytes
 
 
 def test_overlapping_arguments_of_changing_size():

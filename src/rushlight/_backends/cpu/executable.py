@@ -37,6 +37,8 @@ from rushlight.core.threads import threads
 
 _TIMED_EVERY = 16  # runs, after the first few
 _HEADROOM = 1.25  # by which memory grows beyond the need, so that it seldom has to
+# A large arena is given up after so many runs in a row that use under a quarter of it.
+_SMALL_RUNS, _LARGE_BYTES = 64, 2**25
 
 
 class _Needs(NamedTuple):
@@ -53,6 +55,7 @@ class _Workspace(Settings):
         super().__init__(threads.count, room.scratch_bytes, room.arguments)
         self.room = room
         self.last_user: object = None  # the needs for which it was last set up
+        self.small_runs = 0
         self._arena, self[ARENA] = aligned_block(room.arena_bytes)
         self._spare, self[SPARE] = aligned_block(room.spare_bytes)
 
@@ -74,6 +77,11 @@ def _workspace_for(needs: _Needs, constants: int) -> _Workspace:
         space = _idle.pop()
     except IndexError:
         space = _Workspace(needs)
+    if space.room.arena_bytes > _LARGE_BYTES:
+        is_small = 4 * needs.arena_bytes < space.room.arena_bytes
+        space.small_runs = space.small_runs + 1 if is_small else 0
+        if space.small_runs > _SMALL_RUNS:
+            space = _Workspace(needs)
     if space.last_user is needs and space.threads == threads.count:
         return space
     if space.threads != threads.count or not all(map(int.__le__, needs, space.room)):

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
-import threading
 import types
 import weakref
 from collections.abc import Iterator
@@ -15,7 +14,7 @@ from rushlight._compiler.capture.generalization import MAX_EXAMPLES, Template
 from rushlight._compiler.capture.guards.cells import Cell, Read, Test
 from rushlight._compiler.capture.guards.walk import Walk
 from rushlight._compiler.capture.refusal import Refusal
-from rushlight._compiler.capture.snapshot import is_slot, store
+from rushlight._compiler.capture.snapshot import Slot, is_slot
 from rushlight.core import geometry
 from rushlight.core.patterns import erase, map_sizes, packed
 from rushlight.core.spec import Spec
@@ -74,8 +73,8 @@ class DynamicSizes(NamedTuple):
 
     @contextlib.contextmanager
     def exposed(self, walk: Walk, args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
-        """Puts the symbols in the leaves' places, and gives the arguments. A snapshot takes them
-        out again.
+        """Puts the symbols in the leaves' places, and gives the arguments. It runs inside
+        `Snapshot.rewound`, which takes them out again.
         """
         sizes, listed = iter(self.template.sizes), list(args)
         plain = [leaf.cell.value for leaf in self.leaves]
@@ -84,13 +83,12 @@ class DynamicSizes(NamedTuple):
                 symbolic = map_sizes(value, lambda _: next(sizes))
                 stack.callback(setattr, leaf.cell, "value", value)
                 if is_slot(leaf.cell):
-                    store(walk, leaf.cell, symbolic)
+                    Slot.of(walk, leaf.cell).set(symbolic)
                     leaf.cell.value = symbolic
                 else:
                     listed[leaf.cell.key] = symbolic
                 for node in {getattr(leaf.tensor, name, None) for name in ("_node_", "_leaf_")}:
                     if node is not None and node.spec is value:
-                        stack.callback(setattr, node, "spec", value)
                         node.spec = symbolic
             stack.callback(setattr, self.template.symbols, "is_exposed", False)
             self.template.symbols.is_exposed = True
@@ -127,25 +125,21 @@ def sizes_of(values: list[Any]) -> bytes:
     return b"".join([x.sizes if type(x) is Spec else packed(x) for x in values])
 
 
-_shadowing = threading.RLock()
-
-
 @contextlib.contextmanager
 def symbolic_len() -> Iterator[None]:
     """CPython makes a plain `int` of whatever `__len__` returns, which would pin it."""
-    with _shadowing:
-        plain = builtins.len
+    plain = builtins.len
 
-        def length(value: Any, /) -> int:
-            method = getattr(type(value), "__len__", None)
-            size: Any = method(value) if type(method) is types.FunctionType else plain(value)
-            return index(size)
+    def length(value: Any, /) -> int:
+        method = getattr(type(value), "__len__", None)
+        size: Any = method(value) if type(method) is types.FunctionType else plain(value)
+        return index(size)
 
-        builtins.len = length
-        try:
-            yield
-        finally:
-            builtins.len = plain
+    builtins.len = length
+    try:
+        yield
+    finally:
+        builtins.len = plain
 
 
 class SizeHistory:

@@ -103,7 +103,10 @@ class Template:
             return None
         if not self.symbols.admit(values := self._values_in(sizes)):
             return None
-        expected = np.array(self._evaluate(*values), np.int64)[self._spread]
+        try:
+            expected = np.array(self._evaluate(*values), np.int64)[self._spread]
+        except OverflowError:
+            return None
         return values if expected.tobytes() == sizes else None
 
     def _values_in(self, sizes: bytes) -> list[int]:

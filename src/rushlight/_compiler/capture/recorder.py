@@ -53,8 +53,19 @@ class Buffer:
     spec: Spec | None = None  # for memory that the call allocated
 
 
+class _Placeholder(Buffer):
+    """Memory that no kernel has filled."""
+
+
+def is_placeholder(value: object) -> bool:
+    storage = value._storage_ if isinstance(value, Tensor) else None
+    return storage is not None and type(storage.label) is _Placeholder
+
+
 class Recorder:
     """The caller's tensors are known by address, so those that overlap share one input."""
+
+    _new_buffer = Buffer
 
     def __init__(self, tensors: Sequence[Tensor], symbols: Symbols | None = None) -> None:
         self.builder = GraphBuilder(symbols)
@@ -110,7 +121,7 @@ class Recorder:
         return Window(buffer and buffer.value, offset, tensor._spec_)  # type: ignore[arg-type]
 
     def _label(self, tensor: Tensor, value: Value) -> Tensor:
-        buffer = storage_of(tensor).label = Buffer(value, spec=tensor._spec_)
+        buffer = storage_of(tensor).label = self._new_buffer(value, spec=tensor._spec_)
         self._own.add(buffer)
         return tensor
 
@@ -228,6 +239,8 @@ class SymbolicRecorder(Recorder):
 
     Reads of values get the `outcomes` that they had in the real call.
     """
+
+    _new_buffer = _Placeholder
 
     def __init__(
         self, tensors: Sequence[Tensor], symbols: Symbols, outcomes: Sequence[int] = ()

@@ -155,10 +155,7 @@ class Observation:
             if not (sizes.template.symbols.order or reads_sizes):
                 return None
             try:
-                recording = self._symbolic(sizes)
-                hints = Substitution(sizes.template.symbols.hints)
-                if recording.description.at(hints) != literal.description.at(NO_SIZES):
-                    raise Refusal("does something else when a size is not a plain `int`")
+                recording = self._symbolic(sizes, literal)
             except Refusal as refusal:
                 self._history.note_failure(Refusal(refusal.reason, refusal.place))
                 return None
@@ -167,26 +164,27 @@ class Observation:
             fixed |= pinned
         return None
 
-    def _symbolic(self, sizes: DynamicSizes) -> Recording:
+    def _symbolic(self, sizes: DynamicSizes, literal: Recording) -> Recording:
         """Runs the call's Python again from where it started, with no kernel, and undoes that.
 
         The real call has shown that these lines change nothing but where tensors are kept.
         """
         walked, trace = self._walk, Trace()
         assert walked is not None
-        end, modes, trace.limit = Snapshot(walked), vars(state).copy(), self.trace
-        is_cut_short = True
+        modes, trace.limit = vars(state).copy(), self.trace
         try:
-            self._start.restore()
-            with sizes.exposed(walked, self._call[0]) as args:
+            with self._start.rewound(), sizes.exposed(walked, self._call[0]) as args:
                 tensors, symbols = [cell.value for cell in walked.tensors], sizes.template.symbols
                 recorder = SymbolicRecorder(tensors, symbols, self._recorder.outcomes)
                 before = [Before.of(cell, recorder) for cell in walked.tensors]
                 with symbolic_len():
                     result = _recorded(self._function, args, self._call[1], recorder, trace)
-                is_cut_short = False
+                self._start.is_cut_short = False
                 with contextlib.closing(recorder):
                     recording = Recording(walked, recorder, before, result)
+            hints = Substitution(symbols.hints)
+            if recording.description.at(hints) != literal.description.at(NO_SIZES):
+                raise Refusal("does something else when a size is not a plain `int`")
         except Divergence as divergence:
             reason = "runs other lines when a size is not a plain `int`"
             raise Refusal(reason, divergence.args[0]) from None
@@ -197,7 +195,6 @@ class Observation:
             raise Refusal(reason, place_of_error(error)) from None
         finally:
             vars(state).update(modes)
-            end.restore(is_cut_short)
         recording.sizes = sizes
         return recording
 

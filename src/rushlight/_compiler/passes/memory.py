@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from rushlight._backends.native.launch import ALIGNMENT, Location, aligned
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
-from rushlight.core.symbolic import content, is_symbolic
+from rushlight.core.symbolic import computed, content, hint, is_symbolic
 
 _ROWS = 16  # a symbolic size is rounded up to so many, which keeps every block aligned
+_MAX_UNITS = 8  # that each get a heap
 
 
 class _Heap:
@@ -52,6 +53,18 @@ def _in_units(nbytes: int) -> tuple[int, int]:
         return 1, aligned(nbytes)
     count, least = content(nbytes), ALIGNMENT // _ROWS
     return (nbytes // count + _ROWS - 1) // _ROWS * _ROWS, count + -count % least
+
+
+def _shared_units(sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
+    """For each unit, that of its heap. Where there are many, as when a tensor grows at every step
+    of a loop, those of about one size count in the largest, or no space would ever be reused.
+    """
+    units = dict.fromkeys(unit for unit, _ in sizes if is_symbolic(unit))
+    groups: defaultdict[int, list[int]] = defaultdict(list)
+    for unit in units if len(units) > _MAX_UNITS else ():
+        groups[hint(unit).bit_length()].append(unit)
+    largest = {key: computed(max, 0, *group, lowest=0) for key, group in groups.items()}
+    return {unit: largest[key] for key, group in groups.items() for unit in group}
 
 
 def last_reads(steps: list[Step]) -> dict[Node, int]:
@@ -99,14 +112,16 @@ def allocate(
     for index, step in enumerate(steps):
         for node in (*step.writes, *(ref.node for ref in step.reads if ref.node in owner)):
             dies[owner[node]] = index
+    sizes = {node: _in_units(node.nbytes) for node in dies if node not in locations}
+    shared = _shared_units(sizes.values())
     heaps: defaultdict[int, _Heap] = defaultdict(_Heap)
     blocks: dict[Node, tuple[int, int, int]] = {}  # a unit, and in it an offset and a size
     freed: defaultdict[int, list[Node]] = defaultdict(list)
     for index, step in enumerate(steps):
         for node in step.writes:
             if owner[node] is node and node not in locations:
-                unit, size = _in_units(node.nbytes)
-                heap = heaps[unit]
+                unit, size = sizes[node]
+                heap = heaps[unit := shared.get(unit, unit)]
                 blocks[node] = unit, heap.take(size) if size else 0, size
                 freed[dies[node]].append(node)
         for unit, offset, size in map(blocks.__getitem__, freed.pop(index, ())):

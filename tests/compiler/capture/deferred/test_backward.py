@@ -112,3 +112,15 @@ def test_a_repeated_pass_keeps_the_rules_of_the_tape(engine_passes):
         loss.backward(retain_graph=True)
         loss.backward()
         assert x.grad.tolist() == [8 * 8] * 3
+
+
+def test_a_number_that_varies_may_become_nan():
+    def program():
+        exponent, told = rl.ones(3, requires_grad=True), []
+        for base in [2.0, 3.0, 4.0, 5.0, float("nan"), 2.0, 0.0, float("inf")] * 2:
+            exponent.grad = None
+            (base ** (exponent * 1)).sum().backward()
+            told.append(exponent.grad.nan_to_num(-1, -2).tolist())
+        return told
+
+    assert_deferral_agrees(program)

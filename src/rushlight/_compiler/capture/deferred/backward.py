@@ -6,7 +6,6 @@ by running the engine once on a copy of it, whose sizes and numbers are symbols 
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -26,7 +25,7 @@ from rushlight.core import hardware
 from rushlight.core.devices import CPU
 from rushlight.core.patterns import Substitution, map_sizes
 from rushlight.core.state import clean_state, state
-from rushlight.core.symbolic import hint
+from rushlight.core.symbolic import UNCOMPUTABLE, hint
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.core.warn import user_place
 from rushlight.primitives import copies, pointwise
@@ -230,9 +229,11 @@ class Passes:
     def _candidates(self, form: _Form, survey: Survey) -> Iterator[_Pass]:
         yield from form.passes
         if form.note_miss(survey):
-            with contextlib.suppress(Unusual):
+            try:
                 form.passes = [_Pass(survey, form), *form.passes][:_MAX_KEPT]
-                yield form.passes[0]
+            except (Unusual, *UNCOMPUTABLE):  # the engine will meet the error, if it is one
+                return
+            yield form.passes[0]
 
     def _repeated(self, form: _Form, survey: Survey, segment: Segment) -> list[Any] | None:
         bound = ((each, each.bind(survey)) for each in self._candidates(form, survey))
