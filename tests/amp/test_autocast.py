@@ -113,3 +113,60 @@ def test_compiled_functions_follow_autocast_inside_and_around_them():
         )
         with rl.autocast("cpu"):
             assert around(rl.ones(2, 2)).dtype is rl.bfloat16
+
+
+def dtypes_seen_in_backward(library, forward_casts, backward_casts):
+    seen, ones = [], library.ones(2, 2)
+
+    def note(*unused):
+        seen.append(str((ones @ ones).dtype))
+
+    class Noting(library.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, gradient: note() or gradient)
+
+    x = library.ones(2, requires_grad=True)
+    x.register_hook(note)
+    x.register_post_accumulate_grad_hook(note)
+    with library.autocast("cpu", enabled=forward_casts):
+        loss = Noting.apply(x).sum()
+    with library.autocast("cpu", enabled=backward_casts):
+        library.autograd.grad(loss, x, retain_graph=True)
+        loss.backward()
+    return seen
+
+
+@pytest.mark.parametrize("forward_casts", [False, True])
+@pytest.mark.parametrize("backward_casts", [False, True])
+def test_hooks_and_custom_backwards_run_under_the_callers_autocast(forward_casts, backward_casts):
+    expected, actual = (
+        dtypes_seen_in_backward(each, forward_casts, backward_casts) for each in LIBRARIES
+    )
+    assert actual == expected and len(actual) == 5
+
+
+def products_among_handlers(library):
+    seen, ones = [], library.ones(2, 2)
+
+    class Plain(library.Tensor):
+        pass
+
+    class Noting(library.overrides.TorchFunctionMode):
+        def __torch_function__(self, func, types, args=(), kwargs=None):
+            seen.append(args[0].dtype)
+            return func(*args, **(kwargs or {}))
+
+    results = [library.autocast("cpu")(library.mm)(ones, ones)]
+    with Noting(), library.autocast("cpu"):
+        results.append(ones @ ones)
+    with library.autocast("cpu"):
+        results += [ones.as_subclass(Plain) @ ones, library.ops.aten.mm.default(ones, ones)]
+        for block in (library._C.DisableTorchFunction, library.overrides.BaseTorchFunctionMode):
+            with block():
+                results.append(ones @ ones)
+    return [str(each) for each in (*seen, *(result.dtype for result in results))]
+
+
+def test_casts_come_after_every_torch_function():
+    expected, actual = map(products_among_handlers, LIBRARIES)
+    assert actual == expected

@@ -1,4 +1,4 @@
-"""Autocast: a function mode that casts the arguments of some public operators."""
+"""Autocast: the blocks in which some public operators cast their arguments."""
 
 from __future__ import annotations
 
@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 from rushlight.amp._policies import LOW, WIDE, WIDEST
-from rushlight.core import dtypes, pytree, simulation
+from rushlight.core import dtypes, marks, pytree, simulation
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
-from rushlight.subclasses.overrides import TorchFunctionMode
+from rushlight.subclasses.interception import switch
+from rushlight.subclasses.overriding import pass_on
+
+__calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "autocast",
@@ -88,34 +91,33 @@ def _cast(tree: Any, device_type: str, dtype: dtypes.dtype) -> Any:
     return pytree.tree_map(lambda x: x.to(dtype) if _can_cast(x, device_type) else x, tree)
 
 
-class _Casting(TorchFunctionMode):
-    def __torch_function__(
-        self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
-    ) -> Any:
-        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
-        if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
-            for device_type, (is_on, low) in _settings.by_device.items():
-                leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
-                found = {each._spec_.dtype for each in leaves if _can_cast(each, device_type)}
-                is_wide = name in WIDE[device_type] or (
-                    name in WIDEST[device_type] and len(found) > 1
-                )
-                if found and (is_wide or name in LOW[device_type]):
-                    dtype = dtypes.float32 if is_wide else low
-                    args, kwargs = _cast((args, kwargs), device_type, dtype)
-        return func(*args, **kwargs)
+def _call(name: str, operator: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
+        for device_type, (is_on, low) in _settings.by_device.items():
+            leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
+            found = {each._spec_.dtype for each in leaves if _can_cast(each, device_type)}
+            is_wide = name in WIDE[device_type] or (name in WIDEST[device_type] and len(found) > 1)
+            if found and (is_wide or name in LOW[device_type]):
+                dtype = dtypes.float32 if is_wide else low
+                args, kwargs = _cast((args, kwargs), device_type, dtype)
+    return operator(*args, **kwargs)
 
 
 @contextlib.contextmanager
 def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[None]:
-    is_casting = any(isinstance(mode, _Casting) for mode in state.function_modes)
-    needs_mode = not is_casting and any(is_on for is_on, _ in by_device.values())
-    outer, _settings.by_device = _settings.by_device, by_device
+    is_on = any(is_on for is_on, _ in by_device.values())
+    if is_on:
+        switch.hold()
+    outer = _settings.by_device, state.autocast
+    _settings.by_device, state.autocast = by_device, _call if is_on else None
+    state.watchers += is_on
     try:
-        with _Casting() if needs_mode else contextlib.nullcontext():
-            yield
+        yield
     finally:
-        _settings.by_device = outer
+        _settings.by_device, state.autocast = outer
+        state.watchers -= is_on
+        if is_on:
+            switch.release()
 
 
 def as_now() -> Callable[[], contextlib.AbstractContextManager[None]]:
@@ -164,7 +166,7 @@ class autocast:
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
             with self._block():
-                return function(*args, **kwargs)
+                return pass_on(function, args, kwargs)
 
         return run
 

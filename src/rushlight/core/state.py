@@ -44,6 +44,15 @@ class Recorder(Protocol):
         """Note that the call did something that a replay could not repeat."""
 
 
+class Autocast(Protocol):
+    """What makes a public call while autocast is on, once no `__torch_function__` is left."""
+
+    def __call__(
+        self, name: str, operator: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
+    ) -> Any:
+        """Call the operator in the precision that its public name calls for."""
+
+
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.grad_enabled = True
@@ -66,6 +75,7 @@ class ThreadState(threading.local):
         self.fake_kind: Valueless | None = None
         self.recorder: Recorder | None = None
         self.function_modes: tuple[Any, ...] = ()  # the innermost last
+        self.autocast: Autocast | None = None
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`
 

@@ -11,6 +11,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import PRIMITIVES, Primitive
 from rushlight.core.routing import plan_for
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.primitives.families import Pointwise
 from rushlight.subclasses import dispatching, overriding
@@ -59,6 +60,8 @@ class _Operator:
         arguments = overriding.overriding((*args, *kwargs.values()))
         if arguments or overriding.has_mode():
             return overriding.offer(self, arguments, args, kwargs)
+        if state.autocast:
+            return state.autocast(self.__name__.partition(".")[0], self._run, args, kwargs)
         return self._run(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:

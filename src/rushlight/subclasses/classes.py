@@ -21,7 +21,7 @@ def keep_class(
     if not all(issubclass(cls, each) for each in types):
         return NotImplemented
     with overriding.DisableTorchFunctionSubclass():
-        result = func(*args, **(kwargs or {}))
+        result = overriding.pass_on(func, args, kwargs)
         return result if func in stored_tensor_getters() else _converted(result, cls)
 
 

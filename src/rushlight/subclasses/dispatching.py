@@ -42,11 +42,23 @@ def is_watched(tensor: Any) -> bool:
     return not state.skips_dispatch and (bool(state.modes) or dispatches(type(tensor)))
 
 
+class _BeneathPublicCalls(DisableTorchFunction):
+    """`__torch_function__` and autocast have had their turn."""
+
+    def __enter__(self) -> None:
+        super().__enter__()
+        self._autocast, state.autocast = state.autocast, None
+
+    def __exit__(self, *exception: object) -> None:
+        state.autocast = self._autocast
+        super().__exit__()
+
+
 def offer(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Give an operator to the innermost mode, and then to each subclass until one accepts."""
     wrappers = candidates((*args, *kwargs.values()), dispatches)
     types, modes = tuple(map(type, wrappers)), state.modes
-    with DisableTorchFunction():  # that protocol has had its turn
+    with _BeneathPublicCalls():
         if modes:
             state.modes = modes[:-1]
             try:

@@ -1,8 +1,9 @@
 """Makes the public functions and `Tensor`'s methods consult `__torch_function__`.
 
-They do not ask until a function mode is entered or an overriding class gets an instance, so that
-other programs pay nothing. Then each has its code swapped for a call of `_Entry.call`. The objects
-stay the same, because handlers recognise them by identity and may have been given them already.
+They do not ask until a function mode or autocast is entered, or an overriding class gets an
+instance, so that other programs pay nothing. Then each has its code swapped for a call of
+`_Entry.call`. The objects stay the same, because handlers recognise them by identity and may have
+been given them already.
 
 Nothing announces a class that is no tensor. So a free function is a thin wrapper that looks for
 one among its arguments once the call has failed.
@@ -81,11 +82,14 @@ class _Entry:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
-        may_ask = state.function_modes or not INERT.issuperset(map(type, values))
+        autocast = state.autocast
+        may_ask = autocast or state.function_modes or not INERT.issuperset(map(type, values))
         if may_ask and not _is_called_from_inside():
             arguments = overriding.overriding(values) if self.asks_arguments else []
             if arguments or overriding.has_mode():
                 return self.offer(arguments, args, kwargs)
+            if autocast:
+                return autocast(self.shown.__name__, self.run, args, kwargs)
         return self.run(*args, **kwargs)
 
     def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

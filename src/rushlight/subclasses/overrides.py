@@ -41,7 +41,7 @@ class BaseTorchFunctionMode(TorchFunctionMode):
     def __torch_function__(
         self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        return func(*args, **(kwargs or {}))
+        return overriding.pass_on(func, args, kwargs)
 
 
 def has_torch_function(relevant_args: Iterable[Any]) -> bool:

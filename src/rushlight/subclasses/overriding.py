@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight.core import dtypes
+from rushlight.core import dtypes, marks
 from rushlight.core.geometry import Size
 from rushlight.core.state import state
+
+__calls__ = marks.Calls.FOR_THE_USER  # a call that is passed on is still the user's
 
 Function = Callable[..., Any]
 
@@ -22,10 +24,15 @@ class _NoHandler:
         self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         with DisableTorchFunctionSubclass():
-            return func(*args, **(kwargs or {}))
+            return pass_on(func, args, kwargs)
 
 
 no_handler = _NoHandler()
+
+
+def pass_on(func: Function, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
+    """Make the call that one of the library's handlers was given, for whoever comes next."""
+    return func(*args, **(kwargs or {}))
 
 
 class DisableTorchFunctionSubclass:
