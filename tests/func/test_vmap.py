@@ -111,3 +111,22 @@ def test_a_sample_cannot_leave_its_vmap(lib):
     lib.vmap(lambda a: kept.append(a) or a)(lib.ones(2))
     with pytest.raises(RuntimeError, match="vmap"):
         kept[0] + 1
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda row: row.as_strided((3,), (1,), 1),
+        lambda row: row.as_strided((2,), (3,)),
+        lambda row: row[1:].as_strided((2,), (1,), 0),
+        lambda row: row[:0].as_strided((1,), (1,)),
+    ],
+)
+def test_as_strided_stays_within_each_sample(lib, view):
+    samples = lib.zeros(4, 3, 3)[:2, :2]
+    with pytest.raises(RuntimeError, match="as_strided"):
+        lib.vmap(view)(samples[0])
+    with pytest.raises(RuntimeError, match="as_strided"):
+        lib.vmap(lib.vmap(view))(samples)
+    last = lib.vmap(lambda row: row.as_strided((2,), (1,), 1))(lib.arange(6).view(2, 3))
+    assert last.tolist() == [[1, 2], [4, 5]]

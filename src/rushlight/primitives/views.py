@@ -197,6 +197,20 @@ def _unfold_batched(batch: Spec, view: Spec, dim: int, size: int, step: int) -> 
     return dim + 1, size, step if view.ndim > 1 else 2
 
 
+def _as_strided_batched(
+    batch: Spec, view: Spec, shape: Shape, strides: Shape, skipped: int
+) -> tuple[Shape, Shape, int]:
+    """Only the first sample is known to have storage beyond its own extent."""
+    needed = geometry.extent(shape, strides)
+    held = geometry.extent(batch.shape[1:], batch.strides[1:])
+    if needed and (skipped < 0 or skipped + needed > held):
+        raise RuntimeError(
+            f"under vmap, as_strided must stay within the {held} elements that its input spans, "
+            f"but it reaches from {skipped} to {skipped + needed - 1}; call it on the whole sample"
+        )
+    return (batch.shape[0], *shape), (batch.strides[0], *strides), skipped
+
+
 def _same_params(batch: Spec, view: Spec, *params: Any) -> tuple[Any, ...]:
     return params
 
@@ -287,11 +301,7 @@ as_strided = ViewOf(
     "shape, strides, skipped",
     layout=lambda x, shape, strides, skipped: (x.strided(shape, strides), skipped),
     transpose=_as_strided_transpose,
-    batched=lambda batch, view, shape, strides, skipped: (
-        (batch.shape[0], *shape),
-        (batch.strides[0], *strides),
-        skipped,
-    ),
+    batched=_as_strided_batched,
 )
 view_dtype = ViewOf(
     "view_dtype", "dtype", layout=_dtype_layout, transpose=None, batched=_same_params
