@@ -1,4 +1,4 @@
-"""Where calls go while their kernels are put off. The queue itself is in `compiler.deferred`.
+"""Where calls go while their kernels are put off. The queue itself is in `_compiler`.
 
 A queued result has real memory from the start, and only its contents come late. So views and
 autograd need no cases of their own, but whatever reads memory outside a kernel must flush first.
@@ -24,7 +24,7 @@ class Queue(Protocol):
         """Have `writer` put the result into `target`, now or later."""
 
     def flush(self, tensor: Tensor | None = None) -> None:
-        """Run what is queued, so that this tensor or any other can be read."""
+        """Run what is queued, unless only this tensor is to be read and it has its values."""
 
     def backward(self, seeds: list[Any], releases: bool) -> bool:
         """Queue a plain backward pass in a quicker way than the engine's, if there is one."""

@@ -38,6 +38,11 @@ def lent(storage: Storage) -> Array:
     return loan
 
 
+def address_given_out(storage: Storage) -> None:
+    """Nothing tells when an address is no longer used."""
+    storage.sharers = (forever,)
+
+
 def borrowed(array: Array, span: int) -> Storage:
     """A storage over `span` elements from the start of a caller's array."""
     # The stride trick keeps its argument behind an object, so no view of ours refers to `own`.

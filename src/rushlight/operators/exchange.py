@@ -129,8 +129,11 @@ def data_ptr(self: Tensor) -> int:
     """The address of the first element, or 0 if there is none."""
     not_replayable("asks for a tensor's address")
     deferral.flush()
-    array = innermost(self)._array_
-    return hardware.address_of(array) if self._spec_.numel and array is not None else 0
+    inner = innermost(self)
+    if inner._array_ is None or not self._spec_.numel:
+        return 0
+    lending.address_given_out(storage_of(inner))
+    return hardware.address_of(inner._array_)
 
 
 def storage_offset(self: Tensor) -> int:

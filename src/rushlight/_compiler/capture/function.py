@@ -105,7 +105,7 @@ class Compiled:
                     continue
                 if variant.executable is None:
                     if obstacle := self._build(variant):
-                        is_deferred = bool(self._paused_for) and not failed
+                        is_deferred = bool(self._paused_for)
                         return self._eagerly(obstacle, self._unreplayed, call, is_deferred)
                     began = time.perf_counter()
                     if (match := variant.match(call)) is None:  # a build may add guards on sizes
@@ -140,7 +140,6 @@ class Compiled:
         return not self._matches % self._verify_every
 
     def _unreplayed(self, call: Call, is_deferred: bool) -> Any:
-        """An error that it catches must be raised where eager execution would raise it."""
         with deferred(is_deferred and not self._stays_eager and Compiled.build_error is None):
             return self._function(*call[0], **call[1])
 
@@ -149,7 +148,7 @@ class Compiled:
             self._paused_for, self._loss = self._paused_for - 1, min(self._loss + 1, _MAX_LOSS)
             for variant in self.cache.entries[:1]:  # this call is a rival of about its size
                 self.cache.note_rival(dataclasses.replace(variant.demand))
-            return self._eagerly(self._obstacle, self._unreplayed, call, not failed)
+            return self._eagerly(self._obstacle, self._unreplayed, call, True)
         if Compiled.build_error is None and self._observing.acquire(blocking=False):
             began = time.perf_counter()
             try:
@@ -199,7 +198,6 @@ class Compiled:
         newest = next(iter(self.cache.entries), None)
         observation = Observation(self._function, call, self._known, self._history)
         self._misses, self._loss = self._misses + 1, min(self._loss + _RECORDING, _MAX_LOSS)
-        self._stays_eager |= observation.handles_errors
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
         self._known = observation.trace if narrows else self._known.merged(observation.trace)

@@ -73,7 +73,6 @@ class Recorder:
         self.read_places: list[Place] = []
         self.size_places: list[Place] = []  # those that bind a symbol
         self.refusal: Refusal | None = None
-        self.has_met_error = False  # of the kind that depends on values
         self.first_sequence = next_sequence()
         self.live_numbers: list[LiveNumber] = []
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
@@ -153,7 +152,6 @@ class Recorder:
         try:
             return kernel(*arguments)
         except Exception:
-            self.has_met_error = True
             self.refuse(f"handles an error from {plan.primitive} that depends on values")
             raise
 

@@ -121,10 +121,6 @@ class Observation:
     def may_replay(self) -> bool:
         return self._recorder.refusal is None and self._known.covers(self.trace)
 
-    @property
-    def handles_errors(self) -> bool:
-        return self._recorder.has_met_error
-
     def discard(self) -> None:
         self._recorder.close()
 

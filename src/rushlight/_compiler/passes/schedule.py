@@ -107,9 +107,10 @@ def _place_commits(program: ir.Program, steps: list[Step]) -> dict[Node, Node]:
 
     A new value is made in place where that is safe. Else steps are added that write it at the end,
     and of a partial write only that part. Nothing of the caller's changes until no step can fail,
-    so a failed replay leaves no trace.
+    so a failed replay leaves no trace. Any eager kernel can fail, for lack of memory.
     """
-    last_fallible = max((at for at, step in enumerate(steps) if _can_fail(step)), default=-1)
+    fallible = (at for at, x in enumerate(steps) if _can_fail(x) or isinstance(x.op, ir.Eager))
+    last_fallible = max(fallible, default=-1)
     owner, last_read = memory.owners(steps, set(program.results)), memory.last_reads(steps)
     made_at = {node: at for at, step in enumerate(steps) for node in step.writes}
     chains: dict[Node, list[Node]] = {}

@@ -32,11 +32,12 @@ def test_changing_numbers_rates_and_batches_cause_no_new_builds(name):
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.int64, rl.uint8, rl.float16])
 def test_a_number_that_seemed_constant_may_change(dtype):
     def program():
-        x = rl.arange(6).to(dtype)
-        numbers = [2] * 4 + [3, 0, 1, 100, 2, 5, 7]
-        return [((x * n + x * 2).clamp(max=n + 50) > rl.full_like(x, n)).tolist() for n in numbers]
+        for n in [2] * 4 + [3, 0, 1, 100, 2, 5, 7]:
+            x = (source * 1.5).to(dtype)  # work on integers waits only behind other work
+            yield ((x * n + x * 2).clamp(max=n + 50) > x.clone().fill_(n)).tolist()
 
-    accounts = assert_deferral_agrees(program)
+    source = rl.arange(6.0)
+    accounts = assert_deferral_agrees(lambda: list(program()))
     assert accounts.segments["building"] == 2
 
 

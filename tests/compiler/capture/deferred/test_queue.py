@@ -1,4 +1,5 @@
 import concurrent.futures
+import contextlib
 import copy
 import ctypes
 import io
@@ -7,6 +8,7 @@ import signal
 import sys
 import threading
 import tracemalloc
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ from hypothesis import strategies as st
 import rushlight as rl
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT
+from rushlight.core import deferral
+from rushlight.primitives import pointwise
 from tests.compiler.deferring import assert_deferral_agrees, counted, network, waiting
 
 
@@ -126,34 +130,56 @@ def test_errors_of_shape_dtype_and_device_are_raised_at_once(mistake, error, gpu
         assert x.tolist() == [2] * 3
 
 
-@pytest.mark.parametrize("good_steps", [0, 5])
-def test_an_error_in_values_names_its_line_and_spoils_nothing_older(good_steps):
-    total = rl.zeros(2)
-    with counted() as accounts:
-        for index in [1] * good_steps + [9]:
-            table = rl.tensor([1.0, 2.0]) * 2
-            picked, line = table[rl.tensor([0, index])], sys._getframe().f_lineno
-            total += picked
-            if index == 1:
-                total.tolist()
-        with pytest.raises(IndexError, match=f"test_queue.py:{line}"):
-            total.tolist()
-        assert bool(accounts.segments["built"]) == bool(good_steps)
-        assert total.tolist() == [2 * good_steps, 4 * good_steps]
-        with pytest.raises(IndexError, match="queued at"):
-            picked.tolist()
-        assert table.tolist() == [2, 4] and picked.isnan().all()
+@pytest.mark.parametrize("owner_fails_first", [True, False])
+def test_after_running_out_of_memory_the_rest_is_computed_later(owner_fails_first, monkeypatch):
+    def kernel(x):
+        if is_short[0]:
+            raise MemoryError
+        return np.cos(x)
+
+    is_short, total, other = [True], rl.zeros(3), rl.ones(3)
+    monkeypatch.setattr(pointwise.cos.plan((total._spec_,)), "made_kernel", kernel)
+    with pytest.raises(MemoryError), counted():
+        total += 1
+        result = (total * 0).cos() * 2
+        total += result
+        with pytest.raises(MemoryError):
+            result.tolist() if owner_fails_first else in_another_thread(result.tolist)
+        total *= 2
+    for use in (total.tolist, result.sum, total.zero_):
+        with pytest.raises(MemoryError):
+            use()
+    assert (other + 1).tolist() == [2] * 3
+    is_short[0] = False
+    assert (total.tolist(), result.tolist()) == ([6] * 3, [2] * 3)
+    assert deferral.listener is None
 
 
-def test_an_error_that_another_thread_meets_reaches_the_owner_too():
+def test_what_did_not_fit_in_memory_may_be_dropped(monkeypatch):
+    x = rl.ones(3)
+    kernel = mock.Mock(side_effect=MemoryError)
+    monkeypatch.setattr(pointwise.cos.plan((x._spec_,)), "made_kernel", kernel)
     with counted():
-        rl.ones(2)[rl.tensor([5])]
-        other = rl.ones(1) * 2
-        with pytest.raises(IndexError):
-            in_another_thread(other.item)
-        with pytest.raises(IndexError):
-            other.item()
-        assert other.item() == 2
+        large, small = x.cos() + 1, x * 2
+        with contextlib.suppress(MemoryError):
+            large.tolist()
+        kernel.side_effect = lambda x: pytest.fail("it is no longer needed")
+        del large
+        assert kernel.called and (small + 1).tolist() == [3] * 3
+
+
+@pytest.mark.parametrize("address_of", [rl.Tensor.data_ptr, lambda x: x.storage().data_ptr()])
+@pytest.mark.filterwarnings("ignore")
+def test_memory_whose_address_was_given_out_stays_in_step(address_of):
+    with counted():
+        x = rl.ones(3) * 2
+        raw = (ctypes.c_float * 3).from_address(address_of(x))
+        for step in range(6):
+            before = x * 1
+            x += 1
+            assert raw[1] == 3 + step
+            raw[0] = -1
+            assert before[0].item() == (-1 if step else 2)
 
 
 def test_a_call_that_runs_at_once_leaves_no_claim_on_its_operands():
@@ -185,11 +211,6 @@ def test_a_signal_handler_waits_for_the_segment(monkeypatch):
         assert seen == [3] and signal.getsignal(signal.SIGUSR1) is handler
     finally:
         signal.signal(signal.SIGUSR1, previous)
-
-
-def test_an_error_that_no_read_reveals_is_raised_when_the_block_ends():
-    with pytest.raises(rl.linalg.LinAlgError), counted():
-        rl.linalg.cholesky(-rl.eye(2))
 
 
 def test_a_loop_that_reads_nothing_keeps_its_queue_short():
@@ -255,6 +276,24 @@ def test_threads_may_read_while_the_owner_queues():
         watcher.join()
         sys.setswitchinterval(interval)
     assert latest[0].tolist() == [3000] * 8 and set(seen) == {1}
+
+
+def test_a_result_that_dies_while_another_thread_flushes_is_still_computed(monkeypatch):
+    def slowly(segment):
+        is_flushing.set()
+        is_dropped.wait(0.05)  # in vain, if the owner waits for the flush
+        return run(segment)
+
+    is_flushing, is_dropped, run = threading.Event(), threading.Event(), queue.runner.run
+    monkeypatch.setattr(queue.runner, "run", slowly)
+    with counted():
+        x, other = rl.ones(8) * 12345, rl.ones(1) * 2
+        (reader := threading.Thread(target=other.item)).start()
+        is_flushing.wait()
+        x = x + 1
+        is_dropped.set()
+        reader.join()
+        assert x.tolist() == [12346] * 8
 
 
 # Each takes two square matrices and a number that changes, and may give something to keep.

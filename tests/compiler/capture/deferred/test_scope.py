@@ -89,12 +89,6 @@ def test_workers_and_forks_see_values():
     assert run(source, RUSHLIGHT_COMPILE=1) == ["56.0", "128.0", "[1.0, 3.0]"]
 
 
-def test_an_error_that_is_left_at_exit_fails_the_program():
-    process = start("import rushlight as rl\nrl.ones(2)[rl.tensor([5])]", RUSHLIGHT_COMPILE=1)
-    errors = process.communicate()[1]
-    assert process.returncode == 1 and "IndexError" in errors and "<string>:2" in errors
-
-
 def test_without_a_compiler_it_warns_once_and_goes_on(tmp_path):
     source = """
         import warnings, rushlight as rl

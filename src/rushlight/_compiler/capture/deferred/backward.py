@@ -27,7 +27,6 @@ from rushlight.core.patterns import Substitution, map_sizes
 from rushlight.core.state import clean_state, state
 from rushlight.core.symbolic import UNCOMPUTABLE, hint
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.core.warn import user_place
 from rushlight.primitives import copies, pointwise
 from rushlight.subclasses.overriding import overrides
 
@@ -139,7 +138,6 @@ class _Pass:
         made = [value for value in graph.values if not isinstance(value, Input)]
         self._serials: dict[Value | None, int] = dict(zip(made, itertools.count(len(numbers))))
         self.gradients = [self._serials[each.value] if each else None for each in results]
-        self.fallible = [self._serials[call] for call in calls if call.plan.primitive.can_fail]
         self.length = len(numbers) + len(made)
         self.calls, self.nbytes = len(made), sum(hint(call.plan.spec.span) for call in calls)
         self._last: tuple[bytes | None, list[int] | None] = None, None
@@ -246,10 +244,6 @@ class Passes:
             first = segment.next_serial()
             segment.next_serial = itertools.count(first + known.length).__next__
             segment.numbers.update(enumerate(values[1], first))
-            if known.fallible:
-                segment.places.update(
-                    dict.fromkeys([first + x for x in known.fallible], user_place())
-                )
             segment.log.append((first, Repeat(known, values[0]), *survey.codes))
             return [
                 None if serial is None else segment.new_result(first + serial, grad_spec(x._spec_))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from rushlight._compiler.capture.deferred.log import (
     split,
     written_by,
 )
-from rushlight._compiler.capture.deferred.segment import Segment
+from rushlight._compiler.capture.deferred.segment import Input, Segment
 from rushlight.core import hardware
 from rushlight.core.primitive import quiet
 from rushlight.core.spec import Spec
@@ -25,49 +25,42 @@ from rushlight.core.tensor_base import Storage
 _MAX_KEPT_BYTES = 2**22  # a segment that makes less need not free anything before its end
 
 
-class Failure(NamedTuple):
-    """The label of a storage that an error left without values."""
-
-    error: BaseException
-
-
 def interpret(segment: Segment, live: dict[int, Storage]) -> None:
-    quiet().run(_Interpreter(segment, live).run)
+    """If memory runs out, the next call goes on from there."""
+    segment.interrupted = interpreter = segment.interrupted or Interpreter()
+    quiet().run(interpreter.run, segment, live)
 
 
-class _Interpreter:
-    def __init__(self, segment: Segment, live: dict[int, Storage]) -> None:
-        self._segment, self._live, self._log = segment, live, list(expanded(segment.calls))
-        self._values: dict[Any, Any] = segment.numbers.copy()
-        self._specs: dict[Code, Spec | type] = {at: type(x) for at, x in self._values.items()}
-        for serial, (array, spec, _, _) in segment.inputs.copy().items():
-            self._values[serial], self._specs[serial] = array, spec
+class Interpreter:
+    def __init__(self) -> None:
+        self._values: dict[Any, Any] = {}
+        self._specs: dict[Code, Spec | type] = {}
+        self._inputs: dict[int, Input] = {}
+        self._taken = 0  # of the segment's calls
+        self._left: list[Entry] = []  # of those, when it was interrupted
 
-    def run(self) -> None:
-        log, values = self._log, self._values
+    def run(self, segment: Segment, live: dict[int, Storage]) -> None:
+        values, self._inputs = self._values, segment.inputs.copy()
+        for serial, number in segment.numbers.copy().items():
+            values[serial], self._specs[serial] = number, type(number)
+        for serial, (array, spec, _, _) in self._inputs.items():
+            values[serial], self._specs[serial] = array, spec
+        log = [*self._left, *expanded(segment.calls[self._taken :])]
+        if self._left:  # the program may have let go of what did not fit
+            log = _needed(log, {*live, *self._inputs})
+        self._taken = len(segment.calls)
         is_large = sum([entry[1].spec.span for entry in log]) > _MAX_KEPT_BYTES
-        spent = self._last_uses() if is_large else {}
+        spent = _last_uses(log, live) if is_large else {}
         for position, entry in enumerate(log):
             try:
-                self._run(entry)
-            except BaseException as error:
-                if (place := self._segment.places.get(entry[0])) is not None:
-                    _blame(error, entry[1].primitive.name, *place)
-                self._salvage(log[position:], Failure(copy.copy(error)))
+                self._run(entry, live)
+            except BaseException:
+                self._left = log[position:]
                 raise
             for serial in spent.get(position, ()):
                 del values[serial]
 
-    def _last_uses(self) -> dict[int, list[int]]:
-        last, spent = {}, defaultdict(list)
-        for position, entry in enumerate(self._log):
-            for code in (*operands_of(entry), written_by(entry)):
-                last[split(code)[0]] = position
-        for serial, position in last.items():
-            spent[position].append(serial)
-        return spent
-
-    def _run(self, entry: Entry) -> None:
+    def _run(self, entry: Entry, live: dict[int, Storage]) -> None:
         serial, plan, *codes = entry
         values, specs = self._values, self._specs
         arrays = [
@@ -79,42 +72,36 @@ class _Interpreter:
             writer(self._window(target, spec), *arrays)
             return
         result = plan.kernel(*arrays)
-        if serial in self._live:
-            kept = self._live[serial].window(plan.spec, 0)
+        if serial in live:
+            kept = live[serial].window(plan.spec, 0)
             hardware.assign(kept, result)
             result = kept
         values[serial], specs[serial] = result, plan.spec
 
     def _window(self, code: Code, spec: Spec) -> Any:
         serial, offset = split(code)
-        if (source := self._segment.inputs.get(serial)) is not None:
+        if (source := self._inputs.get(serial)) is not None:
             memory, offset = source.memory, offset + source.offset
         else:
             memory = self._values[serial].ravel("K")
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)
 
-    def _salvage(self, rest: list[Entry], failure: Failure) -> None:
-        """After an error nothing older is written, as in eager. But the program already holds the
-        later results, so those that can be computed are, and the others are filled with NaN.
-        """
-        later = {entry[0] for entry in rest}
-        for entry in rest[1:]:
-            is_ready = all(split(code)[0] in self._values for code in operands_of(entry))
-            if is_ready and written_by(entry) in later:
-                try:
-                    self._run(entry)
-                except Exception:
-                    continue
-        for serial, plan, *_ in rest:
-            if serial in self._live and serial not in self._values:
-                filler = np.nan if plan.spec.dtype._differentiable else 0
-                hardware.assign(self._live[serial].window(plan.spec, 0), np.array(filler))
-                self._live[serial].label = failure
+
+def _needed(log: list[Entry], wanted: set[int]) -> list[Entry]:
+    kept = []
+    for entry in reversed(log):
+        if written_by(entry) in wanted:
+            wanted.update(split(code)[0] for code in operands_of(entry))
+            kept.append(entry)
+    return kept[::-1]
 
 
-def _blame(error: BaseException, name: str, file: str, line: int) -> None:
-    where = f"{name} was queued at {file}:{line}, and ran when a value was read"
-    if len(error.args) == 1 and isinstance(error.args[0], str):
-        error.args = (f"{error.args[0]} ({where})",)
-    else:
-        error.add_note(where)
+def _last_uses(log: list[Entry], live: Collection[int]) -> dict[int, list[int]]:
+    """By position in the log, the values that can be freed after it."""
+    last, spent = {}, defaultdict(list)
+    for position, entry in enumerate(log):
+        for code in (*operands_of(entry), written_by(entry)):
+            last[split(code)[0]] = position
+    for serial in last.keys() - live:
+        spent[last[serial]].append(serial)
+    return spent

@@ -57,7 +57,7 @@ class Built:
         return [self._assumed[at] for at in np.flatnonzero(bits[:count] != bits[count:])]
 
     def run(self, segment: Segment, sizes: Substitution, live: dict[int, Storage]) -> bool:
-        """False if a check on values fails. Nothing older has then been written."""
+        """If it is False or raises, nothing older has been written."""
         inputs = segment.inputs
         outputs = [
             live[serial].memory if serial in live else hardware.new_memory(sizes.of(spec))
@@ -133,11 +133,11 @@ class Lookup:
     def build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
         """New code replaces older code for the same sizes, and does all that it could."""
         family, older = found.family, found.built
+        family.demand.sightings = -sys.maxsize  # so that a build which fails is not tried again
         built = _translated(segment, {*live, *(older.outputs if older else ())}, family)
         try:
             built.executable = self.cache.build(built.graph, family.demand)
         except Unbuildable:
-            family.demand.sightings = -sys.maxsize
             return found._replace(built=None)
         family.builds += 1
         built.last = segment.calls, Substitution(built.template.symbols.hints)

@@ -1,12 +1,13 @@
 """The queue: which calls wait, which run at once, and when it is flushed.
 
-One thread owns it. Others run their kernels at once, after a flush if they touch its tensors. The
+A call waits only if it cannot fail on its values, so every such error is raised at its own line.
+
+One thread owns the queue. Others run their kernels at once, after a flush if they need one. The
 owner takes no lock to add a call: it looks afterwards whether the segment was closed meanwhile.
 """
 
 from __future__ import annotations
 
-import copy
 import threading
 from collections.abc import Sequence
 from threading import get_ident
@@ -15,8 +16,8 @@ from weakref import ref
 
 import numpy as np
 
+from rushlight._compiler.capture.deferred import safety
 from rushlight._compiler.capture.deferred.backward import Passes
-from rushlight._compiler.capture.deferred.interpreter import Failure
 from rushlight._compiler.capture.deferred.log import Entry, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
 from rushlight._compiler.capture.deferred.runner import Runner
@@ -31,17 +32,18 @@ from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Storage, Tensor
-from rushlight.core.warn import user_place
 from rushlight.primitives import copies
 
 # What `Plan.handling` holds, after 0 for a plan that has not been seen here.
-_ROUTINE, _CAREFUL, _AT_ONCE = 1, 2, 3
+_ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
+# Up to this size, work on integers that are at hand runs at once, so that indices can be checked.
+_MAX_INTEGRAL = 2**18
 _EXACT = 2**53  # numbers reach built code as float64
 # After this many flushes that together gained nothing, kernels run at once for a number of reads.
 _TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 16384
 _CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
 _DRAWS = "random draws, which are made at once"
-_UNQUEUED = "operations that cannot wait, as on shared memory or on part of an older tensor"
+_UNQUEUED = "operations that cannot wait, since they may fail, or write shared memory or a part"
 _PAUSED = "eager execution and its Python, since queueing gained nothing and has paused"
 _new, _empty = object.__new__, np.empty
 
@@ -58,17 +60,23 @@ def _handling_of(plan: Plan) -> int:
     if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
         return _AT_ONCE
     plan.pattern or erase(plan)
+    for each in (plan.spec, *plan.operands):
+        if type(each) is Spec and (each.dtype._differentiable or each.numel > _MAX_INTEGRAL):
+            break
+    else:
+        return _INTEGRAL
+    if primitive.can_fail and safety.may_fail(plan):
+        return _FALLIBLE
     is_routine = plan.spec.is_contiguous and plan.spec.device is CPU
-    return _ROUTINE if is_routine and not primitive.can_fail else _CAREFUL
+    return _ROUTINE if is_routine and primitive not in safety.POSITIONS else _CAREFUL
 
 
 class Queue:
     def __init__(self) -> None:
         self.runner, self.segment, self.passes = Runner(), Segment(), Passes(self)
-        self.unqueued = 0  # how many calls have run at once
+        self.unqueued = 0  # how many calls have run at once, and could not have waited
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
-        self.late_error: BaseException | None = None  # raised when the owner next flushes
         self.lock, self.signals = threading.RLock(), Signals()
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = _FIRST_PAUSE, 0
@@ -83,13 +91,17 @@ class Queue:
 
     def pass_to(self, owner: int | None) -> None:
         self.owner = owner
-        deferral.listener = None if owner is None else self
-        deferral.queue = None if owner is None or self._paused_for else self
+        is_needed = bool(self.segment.log)  # which it is only after a flush has failed
+        deferral.listener = self if is_needed or owner is not None else None
+        deferral.queue = self if is_needed or not (owner is None or self._paused_for) else None
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         segment = self.segment
         is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
+            if plan.handling == _INTEGRAL and not segment.any_is_pending(operands):
+                self.unqueued += plan.primitive.can_fail
+                return routing.run_kernel(plan, operands)
             if not self._admits(plan, operands):
                 return self._compute_at_once(plan, operands)
             segment = self.segment
@@ -118,7 +130,7 @@ class Queue:
         if is_usual:
             result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
-            self._furnish(result, storage, plan, serial)
+            self._furnish(segment, result, storage, plan, serial)
         storage.nbytes, storage.sharers = spec.span, ()
         storage.label, storage.serial = label, serial
         result._spec_, result._storage_, result._counter_ = spec, storage, [0]
@@ -130,18 +142,20 @@ class Queue:
             return self.compute(plan, operands)
         return result
 
-    def _furnish(self, result: Tensor, storage: Storage, plan: Plan, serial: int) -> None:
+    def _furnish(
+        self, segment: Segment, result: Tensor, storage: Storage, plan: Plan, serial: int
+    ) -> None:
         spec = plan.spec
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
         storage.memory = hardware.new_memory(spec)
         result._array_ = storage.window(spec, 0)
-        if plan.primitive.can_fail:
-            self.segment.places[serial] = user_place()
+        if count_of := safety.POSITIONS.get(plan.primitive):
+            segment.positions[serial] = count_of(plan)
 
     def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         segment = self.segment
-        is_usual = plan.handling == _ROUTINE and len(segment.log) <= SOFT_LIMIT
+        is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.write_limit
         if not (is_usual and get_ident() == self.owner) and not self._admits(
             plan, operands, target
         ):
@@ -156,9 +170,8 @@ class Queue:
         if self.segment.has_windows_on(target):
             self.flush()
         segment = self.segment
-        if not segment.can_write(target) or (
-            not target._spec_.ndim and _is_count(segment, target, operands)
-        ):
+        is_count = not target._spec_.ndim and _is_count(segment, target, operands)
+        if is_count or self._paused_for or not segment.can_write(target):
             self._write_at_once(operands, target, writer)
             return
         label, serial = segment.label, ~segment.next_serial()
@@ -185,8 +198,6 @@ class Queue:
             else:
                 self._write_at_once(operands, target, writer)
                 return
-        if plan.primitive.can_fail:
-            segment.places[serial] = user_place()
         segment.log.append(entry := (*parts, Target(place, target._spec_, writer)))
         if segment.is_closed and self._was_left_out(segment, entry):
             self.write(plan, operands, target, writer)
@@ -197,7 +208,7 @@ class Queue:
             if not self.segment.log and not self.runner.segments:
                 accounting.name_gap("starting up, before the first operation")
             plan.handling = _handling_of(plan)
-        if plan.handling == _AT_ONCE or get_ident() != self.owner:
+        if plan.handling == _AT_ONCE or not get_ident() == self.owner != self.flusher:
             return False
         segment = self.segment
         length = len(segment.log)
@@ -208,26 +219,31 @@ class Queue:
             is_long = length > SOFT_LIMIT * (1 if plan is segment.log[0][1] else 4)
             if begins_step or is_long or segment.is_too_heavy:
                 self.flush()
-        return deferral.queue is not None and self.flusher != self.owner
+                segment = self.segment
+        is_at_hand = plan.handling == _INTEGRAL and not segment.any_is_pending(operands)
+        if is_at_hand and (target is None or not segment.uses(target)):
+            return False
+        if plan.handling >= _FALLIBLE and safety.may_fail(plan):
+            return not self._paused_for and safety.is_sure_to_pass(plan, operands, segment)
+        return not self._paused_for
 
     def _was_left_out(self, segment: Segment, entry: Entry) -> bool:
         with self.lock:
-            return not any(each is entry for each in segment.calls[-1:])
-
-    def _wait_for(self, operands: Sequence[Any]) -> None:
-        self.unqueued += 1
-        if self.segment.uses_any(operands) or self.flusher is not None:
-            self.flush()
+            return segment is not self.segment and not any(x is entry for x in segment.calls[-1:])
 
     def _compute_at_once(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        self._wait_for(operands)
+        if self.segment.any_is_pending(operands):
+            self.flush()
+        elif plan.handling == _INTEGRAL and not plan.primitive.can_fail:
+            return routing.run_kernel(plan, operands)
+        self.unqueued += 1
         with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):
             return routing.run_kernel(plan, operands)
 
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
-        self._wait_for((*operands, target))
-        if target._storage_ and type(target._storage_.label) is Failure:
-            target._storage_.label = None
+        self.unqueued += 1
+        if self.segment.uses(target) or self.segment.any_is_pending(operands):
+            self.flush()
         with accounting.timing(_UNQUEUED):
             quiet().run(writer, target._array_, *routing.arrays_of(operands))
 
@@ -245,31 +261,30 @@ class Queue:
         if self._paused_for:
             self._count_pause()
         segment = self.segment
-        is_count = tensor is not None and not tensor._spec_.ndim and not segment.uses(tensor)
-        if ((segment.log or segment.inputs) and not is_count) or self.flusher or self.late_error:
+        if segment.is_pending(tensor) if tensor is not None else segment.log or segment.inputs:
             with self.signals, self.lock:
                 if self.flusher is None:  # or else this is an object's finalizer
                     self._run_segment()
-        # A caller such as `logging` may have swallowed the error that left it without values.
-        if tensor is not None and tensor._storage_ and type(tensor._storage_.label) is Failure:
-            raise copy.copy(tensor._storage_.label.error)
 
     def _run_segment(self) -> None:
-        self.flusher, segment, self.segment = get_ident(), self.segment, Segment()
+        """It stays the open one until it has run, so that meanwhile, and after a `MemoryError`,
+        whatever needs its results waits for them.
+        """
+        self.flusher, segment = get_ident(), self.segment
         segment.close()
-        self.segment.limit = -1  # so that a call from within the flush is not queued
         try:
-            if segment.calls:
-                self._weigh(segment, self.runner.run(segment))
-        except Exception as error:
-            if self.flusher != self.owner:  # the thread that queued it must hear of it too
-                self.late_error = self.late_error or copy.copy(error)
+            gain = self.runner.run(segment) if segment.calls else None
+        except BaseException:
+            segment.reopen()
             raise
+        else:
+            self.segment = Segment()
         finally:
-            self.segment.limit, self.flusher = SOFT_LIMIT, None
-        if self.late_error is not None and self.owner in (None, get_ident()):
-            late, self.late_error = self.late_error, None
-            raise late
+            self.flusher = None
+        if self.owner is None:
+            self.pass_to(None)
+        elif gain is not None:
+            self._weigh(segment, gain)
 
     def _weigh(self, segment: Segment, gain: float) -> None:
         self._gain += gain
@@ -278,7 +293,7 @@ class Queue:
             return
         if self._gain > 0:
             self._pause = _FIRST_PAUSE
-        elif not self.segment.log:
+        else:
             self._paused_for, self._pause = self._pause, min(4 * self._pause, _LONGEST_PAUSE)
             self.pass_to(self.owner)
         self._gain, self._flushes = 0.0, 0

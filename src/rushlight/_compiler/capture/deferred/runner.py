@@ -26,6 +26,9 @@ class Runner:
     def run(self, segment: Segment) -> float:
         """Gives an estimate of the microseconds gained over eager execution, or lost."""
         accounting.name_gap("Python, the program's and that of queueing, up to a read")
+        if segment.interrupted:
+            interpret(segment, segment.live_results())
+            return 0
         with accounting.timing("finding built code for a segment"):
             live, found = segment.live_results(), self.lookup.find(segment)
             can_run, demand = found.can_run(segment, live), found.family.demand
@@ -35,13 +38,15 @@ class Runner:
                 can_run = found.can_run(segment, live)
         if can_run and found.built:
             with accounting.timing("built code"):
-                has_run = found.built.run(segment, found.sizes, live)
+                try:
+                    has_run = found.built.run(segment, found.sizes, live)
+                except MemoryError:  # the eager kernels may need less at a time
+                    has_run = False
             if has_run:
                 self.lookup.cache.promote(found.built)
                 self.lookup.cache.note_run(demand)
                 self.segments["built"] += 1
                 return demand.saving - _FLUSH
-        # Also after a failed check, so that the error is eager's.
         with accounting.timing(f"eager kernels, since {self._obstacle(found, can_run)}"):
             interpret(segment, live)
         self.segments["eager"] += 1
@@ -49,18 +54,14 @@ class Runner:
 
     def _obstacle(self, found: Found, has_failed: bool) -> str:
         if has_failed:
-            return "a check on values failed"
+            return "the built code could not finish"
         return found.obstacle if self.can_build else "no code can be built"
 
     def _build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
         self.segments["building"] += 1
         try:
-            try:
-                return self.lookup.build(segment, live, found)
-            except BuildError as error:
-                self.can_build = False
-                warn(f"deferred operations run on eager kernels, because {error}", CompileWarning)
-                return found
-        except BaseException:  # whatever stops a build, the program's work is not lost
-            interpret(segment, live)
-            raise
+            return self.lookup.build(segment, live, found)
+        except BuildError as error:
+            self.can_build = False
+            warn(f"deferred operations run on eager kernels, because {error}", CompileWarning)
+            return found

@@ -7,7 +7,6 @@ import contextlib
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Iterator
 
 from rushlight._backends.native import runtime
@@ -21,8 +20,8 @@ _claiming = threading.Lock()
 @contextlib.contextmanager
 def deferred(enabled: bool = True) -> Iterator[None]:
     """In this block, operations are queued until a value is read, and those that recur run as
-    generated C. Python runs as usual, and all is computed when the block ends. An error that
-    depends on values is raised late. `deferred(False)` runs a block within another eagerly.
+    generated C. Python runs as usual, and all is computed when the block ends.
+    `deferred(False)` runs a block within another eagerly.
 
     One thread at a time defers. It also works as a decorator.
     """
@@ -58,17 +57,10 @@ def defer_whole_program() -> None:
         accounting.ledger = accounting.Ledger()
     queue.pass_to(threading.main_thread().ident)
     runtime.prepare("core")
-    atexit.register(_finish)
+    atexit.register(_report)
 
 
-def _finish() -> None:
-    try:
-        queue.flush()
-    except Exception:
-        traceback.print_exc()
-        for stream in (sys.stdout, sys.stderr):
-            stream.flush()
-        os._exit(1)  # Python would ignore the error, and report success
+def _report() -> None:
     if accounting.ledger is not None:
         from rushlight._compiler.capture.deferred.report import report
 
@@ -78,17 +70,15 @@ def _finish() -> None:
 
 
 def _before_fork() -> None:
-    try:
+    with contextlib.suppress(MemoryError):  # each process will then try for itself
         deferral.flush()
-    except Exception as error:  # which Python would only print
-        queue.late_error = error
 
 
 def _in_child() -> None:
     global _claiming
     _claiming, queue.lock = threading.Lock(), threading.RLock()
     queue.signals.depth = 0
-    queue.late_error = queue.flusher = accounting.ledger = None
+    queue.flusher = accounting.ledger = None
     if queue.owner != threading.get_ident():
         queue.pass_to(None)
 

@@ -5,18 +5,20 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted
-from rushlight._compiler.capture.refusal import Place
+from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
 from rushlight.core import hardware, lending
 from rushlight.core.devices import CPU
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+
+if TYPE_CHECKING:
+    from rushlight._compiler.capture.deferred.interpreter import Interpreter
 
 SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
 _MAX_ORPHANED_BYTES = 2**26
@@ -43,8 +45,11 @@ class Segment:
         self.results: dict[int, weakref.ref[Storage]] = {}
         self.numbers: dict[int, Any] = {}
         self.inputs: dict[int, Input] = {}
-        self.places: dict[int, Place] = {}  # of calls that can fail
-        self.limit = SOFT_LIMIT  # beyond this length, each call asks whether to flush first
+        self.positions: dict[int, int] = {}  # results that lie from 0 up to these bounds
+        self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
+        self.interrupted: Interpreter | None = None  # one that stopped partway, out of memory
+        # Beyond these lengths, each call or write asks whether to flush first.
+        self.limit = self.write_limit = SOFT_LIMIT
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
         self._unwritten: set[int] = set()
         # By the id of their memory, the inputs that start part of the way into it.
@@ -57,8 +62,18 @@ class Segment:
         storage = tensor._storage_ or storage_of(tensor)
         return storage.label is self.label or id(storage.memory) in self._windows
 
-    def uses_any(self, operands: Sequence[Any]) -> bool:
-        return any(isinstance(each, Tensor) and self.uses(each) for each in operands)
+    def is_pending(self, tensor: Tensor) -> bool:
+        """Whether a queued call has yet to write its memory."""
+        storage = tensor._storage_
+        if storage is None or storage.label is not self.label:
+            return False
+        return storage.serial not in self._unwritten
+
+    def any_is_pending(self, operands: Sequence[Any]) -> bool:
+        for each in operands:  # noqa: SIM110 - faster than `any`
+            if isinstance(each, Tensor) and self.is_pending(each):
+                return True
+        return False
 
     def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
         storage, offset = tensor._storage_ or storage_of(tensor), tensor._offset_
@@ -70,9 +85,8 @@ class Segment:
         elif storage.sharers and not is_written and _is_copied(storage):
             return self._snapshot(tensor, storage)
         elif not offset:
-            storage.serial = serial = self._add_input(tensor, storage)
-            storage.label = self.label
-            self._unwritten.add(serial)
+            self._unwritten.add(serial := self._add_input(tensor, storage))
+            storage.serial, storage.label = serial, self.label
             return serial
         # A batch is often a slice of the data, whose start must stay out of the log.
         windows = self._windows.get(id(storage.memory))
@@ -136,12 +150,18 @@ class Segment:
     def code_of_target(self, target: Tensor) -> Code:
         code = self.code_of(target, is_written=True)
         self._unwritten.discard(code)
+        if self.positions:
+            self.positions.pop(split(code)[0], None)
         return code
 
     def close(self) -> None:
         """Another thread may close it, while the owner is still adding a call."""
-        self.is_closed = True
+        self.is_closed, self.limit, self.write_limit = True, -1, -1
         self.calls = self.log.copy()
+
+    def reopen(self) -> None:
+        self.is_closed = self.has_ended_step = self.is_too_heavy = False
+        self.limit = self.write_limit = len(self.log) + SOFT_LIMIT
 
     @property
     def is_unrolled_loop(self) -> bool:

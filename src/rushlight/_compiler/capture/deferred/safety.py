@@ -1,0 +1,71 @@
+"""Whether a call is sure to raise no error on its values, which it must be to wait in the queue.
+
+Nearly every index comes from data, or from a primitive such as `argmax` whose range is known. So
+it can be checked at the user's line, without running the queue.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._compiler.capture.deferred.segment import Segment
+from rushlight.core import hardware
+from rushlight.core.primitive import Plan, Primitive
+from rushlight.core.tensor_base import Tensor, storage_of
+from rushlight.primitives import indexing, pooling, reductions, scatters, sorting
+from rushlight.primitives.families import Pointwise
+
+
+def _size_of_dim(plan: Plan) -> int:
+    return plan.operands[0].shape[plan.params[plan.primitive.param_names.index("dim")]]
+
+
+# The primitives that give positions, and how many there are to choose from.
+POSITIONS: dict[Primitive, Callable[[Plan], int]] = {
+    **dict.fromkeys(
+        (reductions.argmax, reductions.argmin), lambda x: x.operands[0].numel // x.spec.numel
+    ),
+    **dict.fromkeys(
+        (sorting.argsort, sorting.argtopk, sorting.argmode, sorting.argcumextreme), _size_of_dim
+    ),
+    pooling.argmax_pool: lambda plan: math.prod(plan.operands[0].shape[-len(plan.params[0]) :]),
+}
+# Where the indices are among the operands.
+_INDICES: dict[Primitive, slice] = {
+    indexing.index: slice(1, None),
+    indexing.index_put: slice(2, None),
+    **dict.fromkeys((indexing.gather, indexing.scatter, scatters.scatter_extreme), slice(1, 2)),
+}
+
+
+def may_fail(plan: Plan) -> bool:
+    """Of the pointwise primitives, only the divisions of integers can."""
+    is_floating = isinstance(plan.primitive, Pointwise) and plan.common._differentiable
+    return plan.primitive.can_fail and not is_floating
+
+
+def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bool:
+    if (place := _INDICES.get(plan.primitive)) is None:
+        is_by_a_number = isinstance(plan.primitive, Pointwise) and type(operands[1]) is int
+        return is_by_a_number and operands[1] % 2 ** (8 * plan.common.itemsize) != 0
+    wraps = place.stop is None and plan.params[1]
+    for size, index in zip(plan.operands[0].shape[plan.params[0] :], operands[place], strict=False):
+        low, high = _range_of(index, segment)
+        if high >= size or low < (-size if wraps else 0):
+            return False
+    return True
+
+
+def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:
+    storage = storage_of(index)
+    if segment.is_pending(index):
+        return 0, segment.positions.get(storage.serial, math.inf) - 1
+    # Memory that is shared may change at any time. Any other waits for the segment that reads it.
+    key = None if storage.sharers else (segment.code_of(index), index._spec_)
+    if key is None or key not in segment.ranges:
+        values = hardware.on_host(index._array_).ravel("K")
+        # Several times quicker than `min` and `max` on a few elements.
+        segment.ranges[key] = values.item(values.argmin()), values.item(values.argmax())
+    return segment.ranges[key]
