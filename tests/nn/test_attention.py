@@ -5,6 +5,8 @@ import pytest
 import rushlight
 from rushlight import nn
 from rushlight.nn import functional as F
+from rushlight.testing import assert_close
+from tests.compiler.replaying import replayed
 
 
 def sequences(library, *shapes):
@@ -111,3 +113,95 @@ def scaled(library, *args, **options):
 )
 def test_refusals(both_refuse, story):
     both_refuse(story)
+
+
+AT_THE_END, IN_FRONT = [[0, 0, 1], [0, 1, 1]], [[1, 0, 0], [0, 1, 1]]
+
+
+def encoder_of(library, layer=None, **options):
+    settings = {"nhead": 2, "dim_feedforward": 6, "dropout": 0, "batch_first": True} | (layer or {})
+    layer = library.nn.TransformerEncoderLayer(4, **settings)
+    return library.nn.TransformerEncoder(layer, 2, **options).eval()
+
+
+def encode(library, encoder, padding=AT_THE_END, **options):
+    padding = library.tensor(padding).bool()
+    return encoder(library.randn(2, 3, 4), src_key_padding_mask=padding, **options)
+
+
+def with_nan_at_padding(library):
+    padding = library.tensor(AT_THE_END).bool()
+    src = library.randn(2, 3, 4).masked_fill(padding[..., None], math.nan)
+    return encoder_of(library)(src, src_key_padding_mask=padding.float())
+
+
+def with_a_last_norm(library):
+    norm = library.nn.LayerNorm(4)
+    library.nn.init.normal_(norm.bias)
+    return encode(library, encoder_of(library, norm=norm))
+
+
+def without_the_fast_path(library):
+    library.backends.mha.set_fastpath_enabled(False)
+    try:
+        return encode(library, encoder_of(library)), library.backends.mha.get_fastpath_enabled()
+    finally:
+        library.backends.mha.set_fastpath_enabled(True)
+
+
+def inside(block, library, is_frozen=False):
+    encoder = encoder_of(library).requires_grad_(not is_frozen)
+    with block:
+        return encode(library, encoder)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "story",
+    [
+        lambda lib: encode(lib, encoder_of(lib)),
+        lambda lib: encode(lib, encoder_of(lib), [[1, 1, 1], [0, 0, 0]]),
+        lambda lib: encode(lib, encoder_of(lib), IN_FRONT),
+        lambda lib: encode(lib, encoder_of(lib, mask_check=False), IN_FRONT),
+        lambda lib: encode(lib, encoder_of(lib, enable_nested_tensor=False)),
+        lambda lib: encode(lib, encoder_of(lib).train()),
+        lambda lib: encode(lib, encoder_of(lib), mask=lib.zeros(3, 3).bool()),
+        lambda lib: encode(lib, encoder_of(lib, {"nhead": 1})),
+        lambda lib: encode(lib, encoder_of(lib, {"bias": False})),
+        lambda lib: encode(lib, encoder_of(lib, {"norm_first": True})),
+        lambda lib: encode(lib, encoder_of(lib, {"activation": "gelu"})),
+        lambda lib: encode(lib, encoder_of(lib, {"activation": lib.nn.ReLU()})),
+        lambda lib: encode(lib, encoder_of(lib, {"activation": lib.relu})),
+        lambda lib: encode(lib, encoder_of(lib, {"activation": lib.tanh})),
+        lambda lib: encode(lib, encoder_of(lib, {"batch_first": False}), [[0, 1]] * 3),
+        lambda lib: inside(lib.enable_grad(), lib),
+        lambda lib: inside(lib.enable_grad(), lib, is_frozen=True),
+        lambda lib: inside(lib.inference_mode(), lib),
+        lambda lib: inside(lib.device("cpu"), lib),
+        lambda lib: inside(lib.overrides.BaseTorchFunctionMode(), lib),
+        with_nan_at_padding,
+        with_a_last_norm,
+        without_the_fast_path,
+    ],
+)
+def test_encoder_gives_pytorchs_values_at_padding(agree, story):
+    agree(lambda library: library.no_grad()(story)(library))
+
+
+@pytest.mark.parametrize("has_history", [False, True])
+def test_encoder_treats_padding_alike_in_a_loop_a_batch_and_a_replay(has_history):
+    encoder = encoder_of(rushlight).requires_grad_(False)
+
+    def run(src, padding):
+        return encoder(src, src_key_padding_mask=padding)
+
+    sources = rushlight.randn(2, 2, 3, 4).requires_grad_(has_history)
+    paddings = rushlight.tensor([AT_THE_END, IN_FRONT]).bool()
+    expected = rushlight.stack(list(map(run, sources, paddings)))
+    assert [bool(expected[at, 1, 2].any()) for at in (0, 1)] == [has_history, True]
+    assert_close(rushlight.vmap(run)(sources, paddings), expected)
+    if not has_history:
+        fast = replayed(run, lambda: [sources[0], paddings[0]])
+        assert_close(rushlight.stack(list(map(fast, sources, paddings))), expected)
+        encoder.train()
+        assert fast(sources[0], paddings[0])[1, 2].any()

@@ -7,14 +7,17 @@ import math
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.core import dtypes
 from rushlight.nn import functional as F
 from rushlight.nn import init
+from rushlight.nn.modules._encoder_padding import is_plain_inference, left_out
 from rushlight.nn.modules._transformer_layers import (
     Activation,
     TransformerDecoderLayer,
     TransformerEncoderLayer,
 )
 from rushlight.nn.modules._transformer_layers import _get_activation_fn as _get_activation_fn
+from rushlight.nn.modules.activation import GELU, ReLU
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import LayerNorm
@@ -33,11 +36,30 @@ def _get_clones(module: Module, count: int) -> ModuleList:
     return ModuleList([copy.deepcopy(module) for _ in range(count)])
 
 
+def _is_ordinary(layer: Module) -> bool:
+    """Whether PyTorch has a fused kernel for this layer."""
+    if not isinstance(layer, TransformerEncoderLayer) or layer.norm_first:
+        return False
+    attention, activation = layer.self_attn, layer.activation
+    return (
+        attention.batch_first
+        and attention._qkv_same_embed_dim
+        and attention.in_proj_bias is not None
+        and attention.num_heads % 2 == 0
+        and (activation in (F.relu, F.gelu) or isinstance(activation, (ReLU, GELU)))
+        and layer.norm1.eps == layer.norm2.eps
+    )
+
+
 class TransformerEncoder(Module):
     """Copies of one layer in a row, and then `norm`.
 
-    The last two settings tune PyTorch's nested tensors, which skip padding. Here it is computed.
+    In inference, a stack of ordinary batch-first layers gives zeros at padding, before `norm`.
+    `enable_nested_tensor=False` turns that off, and so does padding that is not at the end of its
+    sequence, unless `mask_check=False`.
     """
+
+    use_nested_tensor = False  # for a module that was saved without it
 
     def __init__(
         self,
@@ -51,6 +73,7 @@ class TransformerEncoder(Module):
         self.layers = _get_clones(encoder_layer, num_layers)
         self.num_layers, self.norm = num_layers, norm
         self.enable_nested_tensor, self.mask_check = enable_nested_tensor, mask_check
+        self.use_nested_tensor = enable_nested_tensor and _is_ordinary(encoder_layer)
 
     def forward(
         self,
@@ -60,14 +83,28 @@ class TransformerEncoder(Module):
         is_causal: bool | None = None,
     ) -> Tensor:
         """Apply the layers. The masks are those of `MultiheadAttention`."""
+        unused, padding = None, src_key_padding_mask
+        if mask is None and padding is not None and self._leaves_out(src, padding):
+            is_unused, padding = left_out(padding, self.mask_check)
+            unused = is_unused.unsqueeze(-1)
+            src = src.masked_fill(unused, 0)  # padding may hold anything
         for layer in self.layers:
-            src = layer(
-                src,
-                src_mask=mask,
-                src_key_padding_mask=src_key_padding_mask,
-                is_causal=bool(is_causal),
-            )
+            src = layer(src, src_mask=mask, src_key_padding_mask=padding, is_causal=bool(is_causal))
+        if unused is not None:
+            src = src.masked_fill(unused, 0)
         return src if self.norm is None else self.norm(src)
+
+    def _leaves_out(self, src: Tensor, padding: Tensor) -> bool:
+        if not self.use_nested_tensor or not self.layers or (first := self.layers[0]).training:
+            return False
+        is_mask = padding.dtype is dtypes.bool_ or padding.is_floating_point()
+        if not is_mask or src.ndim != 3 or padding.shape != src.shape[:2]:
+            return False
+        attention = first.self_attn
+        tensors = [src, attention.in_proj_weight, attention.in_proj_bias]
+        for part in (attention.out_proj, first.norm1, first.norm2, first.linear1, first.linear2):
+            tensors += [part.weight, part.bias]
+        return is_plain_inference([each for each in tensors if each is not None])
 
 
 class TransformerDecoder(Module):
