@@ -4,6 +4,8 @@ import collections
 
 import pytest
 
+import rushlight
+
 STORIES = []
 
 
@@ -351,3 +353,18 @@ def an_output_kept_on_ctx_has_its_history_in_backward(lib):
 @pytest.mark.parametrize("story", STORIES)
 def test_story(story, same_as_pytorch):
     same_as_pytorch(story)
+
+
+@pytest.mark.parametrize("inherited", [(), ("backward",), ("vjp",), ("backward", "vjp")])
+def test_backward_and_vjp_together_are_refused_when_one_is_needed(lib, inherited):
+    rule, names = staticmethod(lambda ctx, gradient: gradient), {"backward", "vjp"}
+    forward = {"forward": staticmethod(lambda ctx, x: x.clone())}
+    base = type("Base", (lib.autograd.Function,), forward | dict.fromkeys(inherited, rule))
+    result = type("Both", (base,), dict.fromkeys(names - set(inherited), rule)).apply(leaf(lib))
+    with pytest.raises(RuntimeError, match="vjp"):
+        result.sum().backward()
+
+
+def test_boxed_gradients_are_not_silently_ignored():
+    with pytest.raises(NotImplementedError, match="boxed_grads_call"):
+        type("Boxed", (rushlight.autograd.Function,), {"boxed_grads_call": True})

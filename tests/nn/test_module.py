@@ -298,3 +298,32 @@ def test_set_submodule_share_memory_and_indent(agree):
         return repr(model), shared, library.nn.modules.module._addindent("a\nb\n\nc", 2)
 
     agree(story)
+
+
+MEMBERS = {
+    "plain": lambda lib: 2,
+    "none": lambda lib: None,
+    "tensor": lambda lib: lib.ones(1),
+    "parameter": lambda lib: lib.nn.Parameter(lib.ones(1)),
+    "buffer": lambda lib: lib.nn.Buffer(lib.ones(1)),
+    "passing buffer": lambda lib: lib.nn.Buffer(lib.ones(1), persistent=False),
+    "module": lambda lib: lib.nn.Linear(1, 1),
+}
+
+
+@pytest.mark.parametrize("old", MEMBERS)
+def test_every_kind_of_member_over_every_other(agree, old):
+    def outcome(library, way, new):
+        module = library.nn.Module()
+        module.x = MEMBERS[old](library)
+        try:
+            getattr(module, way)("x", MEMBERS[new](library))
+        except (KeyError, TypeError) as error:
+            return new, way, type(error)
+        tables = vars(module), module._parameters, module._buffers, module._modules
+        return new, way, ["x" in table for table in tables], list(module.state_dict())
+
+    cases = [("__setattr__", new) for new in MEMBERS]
+    cases += [("register_buffer", "tensor"), ("register_parameter", "parameter")]
+    cases += [("add_module", "module")]
+    agree(lambda library: [outcome(library, *each) for each in cases])

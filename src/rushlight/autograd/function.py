@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from rushlight.autograd.function_levels import applied
 from rushlight.autograd.function_node import FunctionCtx, listed
@@ -21,6 +21,10 @@ class observers:
     on_apply: Callable[[Any, Sequence[Any], dict[str, Any]], Any] | None = None
 
 
+def _ambiguous_backward(cls: type, ctx: FunctionCtx, *grad_outputs: object) -> NoReturn:
+    raise RuntimeError(f"{cls.__name__} defines or inherits both backward and vjp; keep only one")
+
+
 class Function:
     """Subclass this with static `forward` and `backward` methods, and call `apply`.
 
@@ -28,6 +32,14 @@ class Function:
     """
 
     generate_vmap_rule: ClassVar[bool] = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if getattr(cls, "boxed_grads_call", False):
+            raise NotImplementedError("a Function's boxed_grads_call is not implemented")
+        base = inspect.getattr_static(Function, "backward")
+        if cls._defines("vjp") and inspect.getattr_static(cls, "backward") is not base:
+            cls.backward = classmethod(_ambiguous_backward)  # type: ignore[assignment]
 
     @staticmethod
     def forward(*args: Any, **kwargs: Any) -> Any:

@@ -185,7 +185,6 @@ class Module:
             self._release(name, self._modules)
             enter(self, self._modules, name, value)
         elif isinstance(value, Buffer) and table is not self._modules:
-            self._release(name, self._buffers)
             self.register_buffer(name, value, value.persistent)
         elif table is None:
             super().__setattr__(name, value)
