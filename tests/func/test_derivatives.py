@@ -162,3 +162,69 @@ def test_reference_counts_alone_free_what_a_transform_made(transform):
         assert [each() for each in made] == [None] * 3
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("transform", ["grad", "jacrev", "jacfwd", "hessian"])
+@pytest.mark.parametrize("nest", [lambda x: [x], lambda x: (x,), lambda x: {0: x}])
+def test_an_argument_that_is_not_differentiated_may_be_written(
+    agrees_with_pytorch, transform, nest
+):
+    def function(x, scratch, nested):
+        scratch.copy_(x * x)
+        nested[0][1:].add_(x[:2])
+        return (scratch * nested[0]).sum()
+
+    def story(lib):
+        scratch, nested = lib.zeros(3), nest(lib.ones(3))
+        return getattr(lib.func, transform)(function)(data(lib).x, scratch, nested), scratch, nested
+
+    agrees_with_pytorch(story)
+
+
+def test_an_argument_may_be_differentiated_by_inside():
+    def penalty(w, x):
+        total = (w * x.requires_grad_()).sin().sum()
+        return rushlight.autograd.grad(total, x, create_graph=True)[0].square().sum()
+
+    w, x = data(rushlight).x, data(rushlight).y
+    assert_close(grad(penalty)(w, x), grad(lambda w: (w * (w * x).cos()).square().sum())(w))
+    assert not x.requires_grad
+
+
+def test_changes_to_the_containers_among_the_arguments_last():
+    def function(x, log, again, *, table):
+        assert log is again and log[0] is table["kept"]
+        log.append(x.detach())
+        table["calls"] += 1
+        return table["kept"].copy_(x * x).sum()
+
+    x, kept = rushlight.ones(2), rushlight.zeros(2)
+    log, table = [kept], {"kept": kept, "calls": 0}
+    for _ in range(2):
+        assert grad(function)(x, log, log, table=table).tolist() == [2, 2]
+    assert (len(log), table["calls"]) == (3, 2)
+    assert log[0] is kept and table["kept"] is kept
+
+
+@pytest.mark.parametrize("name", ["cos", "sin", "log1p"])
+def test_a_pullback_made_under_no_grad_depends_on_the_primals(agrees_with_pytorch, name):
+    def story(lib):
+        def pulled(x):
+            with lib.no_grad():
+                value, pull_back = lib.func.vjp(getattr(lib, name), x)
+            assert not value.requires_grad
+            return pull_back(lib.ones(3))[0].sum()
+
+        w = data(lib).w
+        return lib.autograd.grad(pulled(w), w), lib.func.grad(pulled)(w)
+
+    agrees_with_pytorch(story)
+
+
+def test_inference_mode_around_a_derivative_does_not_make_it_zero():
+    function, x = rushlight.enable_grad()(rushlight.square), rushlight.tensor(2.0)
+    with rushlight.inference_mode():
+        found = [each(function)(x) for each in (grad, jacrev, jacfwd, hessian)]
+        found.append(rushlight.autograd.functional.jacobian(function, x))
+        assert rushlight.is_inference_mode_enabled() and not rushlight.is_grad_enabled()
+    assert [each.item() for each in found] == [4, 4, 4, 2, 4]

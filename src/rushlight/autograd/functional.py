@@ -15,7 +15,7 @@ from rushlight._missing import missing_name
 from rushlight.autograd.differentiate import Differentiate
 from rushlight.autograd.engine import grad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
-from rushlight.autograd.grad_mode import enable_grad
+from rushlight.autograd.grad_mode import inference_mode
 from rushlight.core import marks
 from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call
@@ -169,7 +169,7 @@ class _Gradient:
 @contextlib.contextmanager
 def _recording() -> Iterator[None]:
     """Inside a transform the ordinary tape is out of reach, so the call gets one of its own."""
-    with enable_grad(), Differentiate() if state.levels else contextlib.nullcontext():
+    with inference_mode(False), Differentiate() if state.levels else contextlib.nullcontext():
         yield
 
 

@@ -8,9 +8,10 @@ from typing import Any
 from rushlight.autograd import engine
 from rushlight.autograd.differentiate import Differentiate, fitted
 from rushlight.autograd.forward_ad import require_tangent_fits
+from rushlight.autograd.grad_mode import inference_mode
 from rushlight.autograd.tangents import paused
 from rushlight.core import pytree
-from rushlight.core.kinds import current, innermost
+from rushlight.core.kinds import Beneath, current, innermost
 from rushlight.core.tensor_base import Tensor, storage_of
 from rushlight.func._support import (
     Argnums,
@@ -46,9 +47,11 @@ def _vjp(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, 
     """An integer among the outputs is a constant."""
     inputs, input_structure = variables_in(primals)
     _require_differentiable(inputs, "an input to differentiate by")
-    with Differentiate() as level:
-        admitted = list(map(level.variable, inputs))
-        variables, leaves = [x for x, _ in admitted], [leaf for _, leaf in admitted]
+    with Differentiate() as level, inference_mode(False):
+        with Beneath():  # even under `no_grad`, for the pullback may be called outside it
+            views = [each.view_as(each) for each in inputs]
+        variables = [level.lift(each).requires_grad_() for each in views]
+        leaves = [each._leaf_ for each in variables]
         output, aux = without_aux(func(*pytree.tree_unflatten(variables, input_structure)), has_aux)
         outputs, output_structure = tensors_in(output, "the function's output")
         roots = list(map(level.node_of, outputs))

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, cast
 
+from rushlight.autograd.differentiate import Differentiate
 from rushlight.core import pytree
 from rushlight.core.kinds import ZERO, current, innermost, kind_of
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
+from rushlight.func._constants import Constants
 
 Function = Callable[..., Any]
 Argnums = int | tuple[int, ...]
@@ -70,7 +73,10 @@ def ordinary(tensor: Tensor) -> Tensor:
 def of_chosen(
     function: Function, argnums: Argnums, args: Sequence[Any], kwargs: dict[str, Any]
 ) -> tuple[Function, tuple[Any, ...]]:
-    """The function of only the arguments that `argnums` names, and those arguments."""
+    """The function of only the arguments that `argnums` names, and those arguments.
+
+    It must be called directly inside the level that differentiates it.
+    """
     numbers = argnums if isinstance(argnums, tuple) else (argnums,)
     if not numbers or not all(isinstance(each, int) for each in numbers):
         raise RuntimeError(f"argnums must be an integer or a tuple of them, not {argnums!r}")
@@ -82,6 +88,10 @@ def of_chosen(
 
     def partial(*chosen: Any) -> Any:
         replaced = dict(zip(positions, chosen, strict=True))
-        return function(*(replaced.get(at, arg) for at, arg in enumerate(args)), **kwargs)
+        with Constants(cast(Differentiate, state.levels[-1])) as others:
+            given = [
+                replaced[at] if at in replaced else others.lift(x) for at, x in enumerate(args)
+            ]
+            return function(*given, **{name: others.lift(x) for name, x in kwargs.items()})
 
     return partial, tuple(args[at] for at in positions)
