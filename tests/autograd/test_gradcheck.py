@@ -356,3 +356,28 @@ def test_inputs_may_lie_on_several_devices(gpus, fast_mode):
 def test_options_that_contradict_are_refused(lib, check, options):
     with pytest.raises(AssertionError):
         getattr(lib.autograd, check)(lib.sin, real(lib), raise_exception=False, **options)
+
+
+@pytest.mark.parametrize("is_forward", [False, True])
+@pytest.mark.parametrize("slope", [1, 1.5])
+def test_fast_mode_judges_a_large_input_without_its_jacobian(is_forward, slope):
+    calls = itertools.count()
+
+    def function(x):
+        assert next(calls) < 20
+        return x * slope + x.detach() * (1 - slope)
+
+    x = rushlight.ones(5000, dtype=rushlight.float64, requires_grad=True)
+    options = {"check_forward_ad": is_forward, "check_backward_ad": not is_forward}
+    assert gradcheck(function, x, fast_mode=True, raise_exception=False, **options) == (slope == 1)
+
+
+def test_fast_mode_allows_each_entry_its_atol(lib):
+    calls = itertools.count()
+
+    def function(x):
+        assert next(calls) < 20
+        return x.detach().sum().expand(100) * 5e-6 + x * 0
+
+    x = lib.ones(100, dtype=lib.float64, requires_grad=True)
+    assert lib.autograd.gradcheck(function, x, fast_mode=True)

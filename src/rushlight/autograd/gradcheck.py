@@ -73,7 +73,15 @@ def gradcheck(
             for mode, is_checked, is_batch_checked in modes:
                 if not is_checked:
                     continue
-                if not (fast_mode and mode.projections_agree(point)):
+                wrong = mode.differing_projection(point) if fast_mode else None
+                if wrong and not point.is_small:
+                    raise GradcheckError(
+                        f"Jacobian mismatch: in a random direction, the derivative of output "
+                        f"{wrong[0]} by input {wrong[1]} differs between finite differences and "
+                        f"{'backward' if mode is reverse else 'forward mode'} (rtol={rtol}, "
+                        f"atol={atol}). Check a smaller input to see which entries differ."
+                    )
+                if wrong or not fast_mode:
                     mode.compare_jacobians(point)
                 if mode is reverse:
                     reverse.try_zeros(point)

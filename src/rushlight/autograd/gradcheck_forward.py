@@ -44,13 +44,15 @@ def _slopes(point: Point, source: int, direction: Array) -> Vectors:
     return _push(point, _with_zeros(point, source, from_reals(direction, point.inputs[source])))
 
 
-def projections_agree(point: Point) -> bool:
+def differing_projection(point: Point) -> tuple[int, int] | None:
+    """An output and an input whose derivative is wrong in a random direction, if there are any."""
     for source, input in point.inputs.items():
         along = point.direction(input)
         slopes, differences = _slopes(point, source, along), point.differences(source, along)
-        if not all(point.are_close(slopes[at], differences[at]).all() for at in slopes):
-            return False
-    return True
+        for at in slopes:
+            if not point.are_close(slopes[at], differences[at], along.sum()).all():
+                return at, source
+    return None
 
 
 def compare_jacobians(point: Point) -> None:

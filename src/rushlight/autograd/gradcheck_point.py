@@ -7,7 +7,6 @@ is assumed to be holomorphic.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -23,6 +22,7 @@ __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a p
 
 Vectors = dict[int, Array]  # the real numbers of inputs, or of outputs, by their positions
 Jacobians = dict[tuple[int, int], Array]  # by the positions of an output and an input
+_LONGEST_QUICK_SIDE = 2048
 
 
 class GradcheckError(RuntimeError):
@@ -119,9 +119,9 @@ class Point:
         return {at: r for at, r in results if isinstance(r, Tensor) and r.dtype._differentiable}
 
     def direction(self, tensor: Tensor) -> Array:
-        """A random vector of length 1."""
-        values = self._random.normal(size=real_size(tensor))
-        return values / (math.hypot(*values) or 1)
+        """A random vector of length 1. It is positive, so that a common error adds up."""
+        values = self._random.uniform(size=real_size(tensor))
+        return values / (np.linalg.norm(values) or 1)
 
     def differences(self, source: int, direction: Array) -> Vectors:
         """The slope of each output as one input moves along a direction."""
@@ -150,9 +150,16 @@ class Point:
     def _numerical(self) -> Jacobians:
         return self.by_columns(self.differences)
 
-    def are_close(self, actual: Any, expected: Any) -> Any:
+    def are_close(self, actual: Any, expected: Any, weight: float = 1) -> Any:
+        """`weight` is the total weight of the Jacobian's entries in each number."""
         with np.errstate(all="ignore"):
-            return np.isclose(actual, expected, self.rtol, self.atol)
+            return np.isclose(actual, expected, self.rtol, self.atol * weight)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the whole Jacobian is quick to compute."""
+        sides = self.inputs.values(), self.outputs.values()
+        return all(sum(map(real_size, side)) <= _LONGEST_QUICK_SIDE for side in sides)
 
     def compare(self, jacobians: Jacobians, mode: str) -> None:
         """Require the Jacobians that `mode` gave to be those of finite differences."""

@@ -47,15 +47,17 @@ def _gradients(point: Point, output: Tensor, weights: Array) -> Vectors:
     return first
 
 
-def projections_agree(point: Point) -> bool:
+def differing_projection(point: Point) -> tuple[int, int] | None:
+    """An output and an input whose derivative is wrong in random directions, if there are any."""
     weights = {at: point.direction(output) for at, output in point.outputs.items()}
     gradients = {at: _gradients(point, point.outputs[at], weights[at]) for at in weights}
     for source, input in point.inputs.items():
         along = point.direction(input)
         for at, slopes in point.differences(source, along).items():
-            if not point.are_close(gradients[at][source] @ along, weights[at] @ slopes):
-                return False
-    return True
+            weight = along.sum() * weights[at].sum()
+            if not point.are_close(gradients[at][source] @ along, weights[at] @ slopes, weight):
+                return at, source
+    return None
 
 
 def compare_jacobians(point: Point) -> None:
