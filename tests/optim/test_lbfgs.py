@@ -180,3 +180,24 @@ def test_bad_use_is_named():
         Problem(rushlight, line_search_fn="armijo").run(1)
     with pytest.raises(TypeError, match="return the loss"):
         rushlight.optim.LBFGS([a]).step(lambda: None)
+
+
+@pytest.mark.parametrize("lr", [0.2, 0.4, 0.8, 1.6])
+def test_a_first_extension_may_end_higher_than_the_step_before(lr):
+    def ripples(x):
+        return (x / 2 + (7 * x).sin() / 7).sum() if x.ndim else x
+
+    assert_follows_pytorch(ripples, 4, lr=lr, max_iter=1, max_eval=9, line_search_fn="strong_wolfe")
+
+
+def test_loaded_history_outlasts_the_steps_of_its_source():
+    source, loaded = (
+        Problem(rushlight, "quartic", lr=0.5, max_iter=5, history_size=2) for _ in "ab"
+    )
+    source.run(1)
+    loaded.optimizer.load_state_dict(source.optimizer.state_dict())
+    for old, new in zip(source.params, loaded.params, strict=True):
+        new.detach().copy_(old.detach())
+    source.run(1)
+    loaded.run(1)
+    np.testing.assert_allclose(loaded.point().tolist(), source.point().tolist())

@@ -134,15 +134,16 @@ def test_differentiable_steps_have_the_right_gradient(name, options, monkeypatch
 
 
 @cases
-def test_state_dict_resumes_and_is_not_written_by_later_steps(name, options):
+def test_state_dict_resumes_and_shares_its_tensors(name, options):
     first, second = train(make(rushlight, name, options), 3), make(rushlight, name, {"lr": 9})
     saved = copy.deepcopy(first.state_dict())
-    untouched = copy.deepcopy(plain(saved["state"]))
     second.load_state_dict(saved)
     for old, new in zip(parameters(first), parameters(second), strict=True):
         new.detach().copy_(old.detach())
     assert_same(train(second, 3), train(first, 3), rtol=0, atol=0)
-    torch.testing.assert_close(plain(saved["state"]), untouched, rtol=0, atol=0)
+    torch.testing.assert_close(
+        plain(saved["state"]), plain(second.state_dict()["state"]), rtol=0, atol=0
+    )
 
 
 def test_loading_casts_state_and_accepts_an_old_checkpoint():
@@ -166,6 +167,13 @@ def test_copy_trains_its_own_parameters_alike(duplicate):
 
 @pytest.mark.parametrize("lib", [rushlight, torch])
 class TestInBothLibraries:
+    def test_loaded_state_is_the_callers_with_its_history(self, lib):
+        param, momentum = lib.ones(2), lib.ones(2, requires_grad=True) * 2
+        optimizer = lib.optim.SGD([param], momentum=0.5)
+        saved = optimizer.state_dict() | {"state": {0: {"momentum_buffer": momentum}}}
+        optimizer.load_state_dict(saved)
+        assert optimizer.state[param]["momentum_buffer"] is momentum
+
     def test_zero_grad_can_keep_the_tensor_and_drop_its_history(self, lib):
         param = lib.ones(2, requires_grad=True)
         (param.grad,) = lib.autograd.grad((param**3).sum(), param, create_graph=True)

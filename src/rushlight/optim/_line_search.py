@@ -5,6 +5,7 @@ After Nocedal and Wright, Numerical Optimization, algorithms 3.5 and 3.6.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
@@ -42,10 +43,10 @@ def strong_wolfe(
 
     # Lengthen the step until an acceptable one must lie between the last two.
     previous, trial = start, evaluate(length)
-    while True:
+    for extensions in itertools.count():
         if retries <= 0:
             return trial if trial.loss < start.loss else start
-        if is_too_far(trial) or (previous is not start and trial.loss >= previous.loss):
+        if is_too_far(trial) or (extensions > 1 and trial.loss >= previous.loss):
             break
         if is_flat(trial):
             return trial

@@ -59,6 +59,13 @@ class LBFGS(Optimizer):
             raise ValueError("LBFGS treats all parameters as one vector, so it takes one group")
         super().add_param_group(param_group)
 
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """The history is copied, because the optimizer that it came from reuses its memory."""
+        super().load_state_dict(state_dict)
+        for state in self.state.values():
+            for name in state.keys() & {"old_stps", "old_dirs"}:
+                state[name] = [each.clone() for each in state[name]]
+
     @property
     def _params(self) -> list[Tensor]:
         return self.param_groups[0]["params"]

@@ -132,7 +132,10 @@ class Optimizer(Hooked):
         return self._passed_through(self._optimizer_state_dict_post_hooks, packed)
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        """Take a copy of what `state_dict` gave, in each parameter's dtype and on its device."""
+        """Adopt what `state_dict` gave, in each parameter's dtype and on its device.
+
+        Tensors that need no conversion are shared, so later steps write to them.
+        """
         hooks = self._optimizer_load_state_dict_pre_hooks
         state_dict = self._passed_through(hooks, dict(state_dict))
         saved_groups = state_dict["param_groups"]
@@ -150,7 +153,7 @@ class Optimizer(Hooked):
         state: defaultdict[Any, Any] = defaultdict(dict)
         for key, value in state_dict["state"].items():
             if key in params:
-                state[params[key]] = self._copied_for(params[key], value, key in moves_counts)
+                state[params[key]] = self._converted_for(params[key], value, key in moves_counts)
             else:
                 state[key] = value
         groups = []
@@ -161,18 +164,18 @@ class Optimizer(Hooked):
         for hook in tuple(self._optimizer_load_state_dict_post_hooks.values()):
             hook(self)
 
-    def _copied_for(self, param: Tensor, value: Any, moves_count: bool, key: Any = None) -> Any:
+    def _converted_for(self, param: Tensor, value: Any, moves_count: bool, key: Any = None) -> Any:
         if isinstance(value, Tensor):
             device = None if key == "step" and not moves_count else param.device
             is_cast = param.is_floating_point() and key not in self._scalars
-            return value.detach().to(device, param.dtype if is_cast else value.dtype, copy=True)
+            return value.to(device, param.dtype if is_cast else value.dtype)
         if isinstance(value, dict):
             return {
-                name: self._copied_for(param, x, moves_count, name) for name, x in value.items()
+                name: self._converted_for(param, x, moves_count, name) for name, x in value.items()
             }
         if type(value) in (list, tuple):
-            return type(value)(self._copied_for(param, item, moves_count) for item in value)
-        return copy.deepcopy(value)
+            return type(value)(self._converted_for(param, item, moves_count) for item in value)
+        return value
 
     def __getstate__(self) -> dict[str, Any]:
         return {"defaults": self.defaults, "state": self.state, "param_groups": self.param_groups}
