@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import rushlight
-from rushlight.arrays.rejection import MOST_IN_TURN
 from tests.operators.oracle import LIBRARIES, assert_same
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -98,17 +97,19 @@ def test_a_generator_can_be_copied():
 
 
 @pytest.mark.parametrize(
-    ("draw", "mean", "variance"),
+    "draw",
     [
-        (rushlight.poisson, 30, 30),
-        (rushlight._standard_gamma, 30, 30),
-        (lambda x: rushlight.binomial(x, x / 40), 22.5, 5.625),
+        lambda lib, x: lib.poisson(x),
+        lambda lib, x: lib._standard_gamma(x),
+        lambda lib, x: lib.binomial(x.ceil() * 2, x / 50),
     ],
 )
-def test_large_draws_have_the_right_moments(draw, mean, variance):
-    rushlight.manual_seed(0)
-    values = draw(rushlight.full((MOST_IN_TURN + 1,), 30.0))
-    assert [values.mean().item(), values.var().item()] == pytest.approx([mean, variance], rel=0.02)
+def test_large_draws_are_pytorchs_and_leave_the_stream_where_it_does(draw):
+    found = []
+    for lib in (rushlight, torch):
+        lib.manual_seed(0)
+        found.append((draw(lib, lib.rand(70_000, dtype=lib.float64) * 40), lib.rand(1)))
+    assert_same(*found)
 
 
 @pytest.mark.parametrize("shape", [0.05, 0.9, 3.0, 500.0])

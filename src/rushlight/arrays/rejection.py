@@ -1,38 +1,39 @@
 """Samplers that use a varying amount of the stream for each value.
 
 Where one value ends decides where the next begins, so PyTorch's numbers can only be had one at a
-time. That is done for up to `MOST_IN_TURN` values. Larger draws go to NumPy's samplers, which read
-the same stream in another way.
+time.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from rushlight.arrays.generator import Generator
 from rushlight.core.tensor_base import Array
 
-MOST_IN_TURN = 2**16
+_CHUNK = 2**14  # how many values are Python numbers at once
 _LARGE_MEAN = 10  # from here on, rejection is quicker than counting
 _THIRD = float(np.float32(1 / 3))  # rounded so that float64 values match PyTorch's too
-_LARGEST_COUNT = 2.0**62  # NumPy counts in int64
+_LARGEST_COUNT = 2.0**62  # beyond it, a draw is its mean
 
 
 class _Stream:
-    """Single numbers from a generator, fetched in bulk but never more than will be used."""
+    """Single numbers from a generator, fetched in bulk but never more than will be used.
 
-    def __init__(self, generator: Generator) -> None:
+    `waiting` has an item for each value after the current one. Each will use at least one number.
+    """
+
+    def __init__(self, generator: Generator, waiting: Iterator[float]) -> None:
+        def fetch() -> list[float]:
+            return generator._uniform(operator.length_hint(waiting) + 1, 53).tolist()
+
         self._generator = generator
-        self._fetched: list[float] = []
-        self.values_left = 0  # each will use at least one number
-
-    def uniform(self) -> float:
-        if not self._fetched:
-            self._fetched = self._generator._uniform(self.values_left, 53)[::-1].tolist()
-        return self._fetched.pop()
+        self.uniform = itertools.chain.from_iterable(iter(fetch, None)).__next__
 
     def normal(self) -> float:
         generator = self._generator
@@ -45,16 +46,12 @@ class _Stream:
 
 
 def _in_turn(generator: Generator, draw: Callable[..., float], *parameters: Array) -> Array:
-    stream, values = _Stream(generator), []
-    stream.values_left = len(parameters[0])
-    for setting in zip(*(each.tolist() for each in parameters), strict=True):
-        values.append(draw(stream, *setting))
-        stream.values_left -= 1
-    return np.array(values, np.float64)
-
-
-def _in_bulk(generator: Generator) -> np.random.Generator:
-    return np.random.Generator(generator._stream())
+    values = np.empty(len(parameters[0]))
+    for start in range(0, len(values), _CHUNK):
+        chunk = slice(start, start + _CHUNK)
+        columns = [iter(each[chunk].tolist()) for each in parameters]
+        values[chunk] = list(map(draw, itertools.repeat(_Stream(generator, columns[0])), *columns))
+    return values
 
 
 def _log(value: float) -> float:
@@ -135,19 +132,13 @@ def _log_mass(successes: float, trials: float, chance: float) -> float:
 def gamma(generator: Generator, shape: Array) -> Array:
     """Like the other samplers, it takes and gives flat arrays of float64."""
     values, draws = np.where(shape >= 0, shape, np.nan), (shape > 0) & (shape < np.inf)
-    if len(shape) > MOST_IN_TURN:
-        values[draws] = _in_bulk(generator).standard_gamma(shape[draws])
-    else:
-        values[draws] = _in_turn(generator, _one_gamma, shape[draws])
+    values[draws] = _in_turn(generator, _one_gamma, shape[draws])
     return values
 
 
 def poisson(generator: Generator, rate: Array) -> Array:
     values, draws = rate.copy(), (rate > 0) & (rate < _LARGEST_COUNT)
-    if len(rate) > MOST_IN_TURN:
-        values[draws] = _in_bulk(generator).poisson(rate[draws])
-    else:
-        values[draws] = _in_turn(generator, _one_poisson, rate[draws])
+    values[draws] = _in_turn(generator, _one_poisson, rate[draws])
     return values
 
 
@@ -155,10 +146,7 @@ def binomial(generator: Generator, trials: Array, chance: Array) -> Array:
     trials, rarer = np.maximum(trials, 0), np.minimum(chance, 1 - chance)
     rare, draws = trials * np.maximum(rarer, 0), (trials > 0) & (trials < _LARGEST_COUNT)
     draws &= rarer > 0
-    if len(trials) > MOST_IN_TURN:
-        rare[draws] = _in_bulk(generator).binomial(trials[draws].astype(np.int64), rarer[draws])
-    else:
-        rare[draws] = _in_turn(generator, _one_binomial, trials[draws], rarer[draws])
+    rare[draws] = _in_turn(generator, _one_binomial, trials[draws], rarer[draws])
     return np.where(chance > 0.5, trials - rare, rare)
 
 
