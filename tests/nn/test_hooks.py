@@ -213,3 +213,50 @@ def test_output_that_cannot_be_hooked_warns():
     layer.register_full_backward_hook(print)
     with warnings.catch_warnings(action="error"), pytest.raises(UserWarning, match="dict"):
         layer({})
+
+
+IMAGES = (2, 3, 4, 4)
+
+
+@pytest.mark.parametrize(
+    ("layer", "shape"),
+    [
+        (lambda nn: nn.Linear(3, 5), (2, 3)),
+        (lambda nn: nn.Linear(3, 5), (4, 2, 3)),
+        (lambda nn: nn.Linear(3, 5), (3,)),
+        (lambda nn: nn.Linear(3, 5, bias=False), (2, 3)),
+        (lambda nn: nn.Conv1d(3, 5, 2), (2, 3, 4)),
+        (lambda nn: nn.Conv2d(3, 5, 2), IMAGES),
+        (lambda nn: nn.Conv2d(3, 5, 2, bias=False), IMAGES),
+        (lambda nn: nn.ConvTranspose2d(3, 5, 2), IMAGES),
+        (lambda nn: nn.BatchNorm2d(3), IMAGES),
+        (lambda nn: nn.BatchNorm2d(3, affine=False), IMAGES),
+        (lambda nn: nn.LayerNorm(4), IMAGES),
+        (lambda nn: nn.MaxPool2d(2), IMAGES),
+        (lambda nn: nn.AvgPool2d(2), IMAGES),
+        (lambda nn: nn.Upsample(scale_factor=2), IMAGES),
+        (lambda nn: nn.Dropout(), (2, 3)),
+        (lambda nn: nn.LeakyReLU(), (2, 3)),
+        (lambda nn: nn.ReLU6(inplace=True), (2, 3)),
+        (lambda nn: nn.ELU(inplace=True), (2, 3)),
+        (lambda nn: nn.Mish(), (2, 3)),
+        (lambda nn: nn.Softplus(), (2, 3)),
+        (lambda nn: nn.Sequential(nn.Conv2d(3, 3, 1), nn.Dropout().eval()), IMAGES),
+        (lambda nn: nn.Sequential(nn.Dropout().eval(), nn.ELU(True), nn.Linear(3, 2)), (2, 3)),
+    ],
+)
+def test_older_hooks_get_the_operands_of_pytorchs_last_operation(agree, layer, shape):
+    def story(library):
+        module, seen = layer(library.nn), []
+
+        def hook(_, grad_input, grad_output):
+            seen.append((grad_input, grad_output))
+            return tuple(None if each is None else each.clamp(min=0) for each in grad_input)
+
+        module.register_backward_hook(hook)
+        x = library.randn(shape, requires_grad=True)
+        output = module(x * 2)
+        output.backward(library.randn(output.shape))
+        return seen, output.detach(), [each.grad for each in (x, *module.parameters())]
+
+    agree(story)

@@ -89,6 +89,18 @@ def replaced(gradients: Gradients, result: Any) -> Gradients:
     return tuple(result)
 
 
+def tapped(hooks: object, values: Sequence[Any], is_output: bool) -> list[Any] | None:
+    """`values`, such that their gradients come to `hooks`. None if none of them has one."""
+    places = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
+    if not places or not is_grad_enabled():
+        return None
+    site, result = (hooks, is_output, places, len(values)), list(values)
+    taps = ModuleHook.apply(site, *(values[at] for at in places))
+    for at, tensor in zip(places, taps, strict=True):
+        result[at] = tensor
+    return result
+
+
 class FullHooks:
     """The full backward hooks of one call."""
 
@@ -98,28 +110,17 @@ class FullHooks:
         self._constant_inputs: int | None = None  # how many there are, if none needs a gradient
 
     def tap_inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        tapped = self._tapped(args, is_output=False) if self._after else None
-        if tapped is None:
+        taps = tapped(self, args, is_output=False) if self._after else None
+        if taps is None:
             self._constant_inputs = len(args)
-        return args if tapped is None else tuple(tapped)
+        return args if taps is None else tuple(taps)
 
     def tap_output(self, output: Any) -> Any:
         if not isinstance(output, (Tensor, tuple)):
             warn(f"backward hooks need a tensor or a tuple as output, not {type(output).__name__}")
             return output
-        tapped = self._tapped(results_of(output), is_output=True)
-        return output if tapped is None else shaped_as(output, tapped)
-
-    def _tapped(self, values: Sequence[Any], is_output: bool) -> list[Any] | None:
-        """`values`, such that their gradients come here. None if none of them has one."""
-        places = [at for at, x in enumerate(values) if isinstance(x, Tensor) and x.requires_grad]
-        if not places or not is_grad_enabled():
-            return None
-        site, result = (self, is_output, places, len(values)), list(values)
-        tapped = ModuleHook.apply(site, *(values[at] for at in places))
-        for at, tensor in zip(places, tapped, strict=True):
-            result[at] = tensor
-        return result
+        taps = tapped(self, results_of(output), is_output=True)
+        return output if taps is None else shaped_as(output, taps)
 
     def on_grad_output(self, gradients: Gradients) -> Gradients:
         for hook in self._before:

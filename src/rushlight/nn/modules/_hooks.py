@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rushlight._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.core.warn import warn
 from rushlight.nn.modules import _global_hooks as shared
 from rushlight.nn.modules._backward_hooks import FullHooks
 from rushlight.nn.modules._legacy_hooks import hook_last_operation
+from rushlight.nn.modules._legacy_operands import Tapping, open_tapping
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
@@ -52,6 +54,9 @@ def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     output, called, full, legacy = None, set(), None, ()
     if module._has_call_extras or shared.any_call_hooks:
         full, legacy = _backward_hooks_of(module)
+        if legacy and is_grad_enabled() and open_tapping() is None:
+            with Tapping():
+                return call_with_hooks(module, *args, **kwargs)
     try:
         for key, hook in _joined(shared._global_forward_pre_hooks, module._forward_pre_hooks):
             args, kwargs = _run_before(module, key, hook, args, kwargs)

@@ -15,6 +15,7 @@ from rushlight.autograd.engine import validated
 from rushlight.autograd.graph import Bundle, Node
 from rushlight.core.state import not_replayable
 from rushlight.nn.modules._backward_hooks import Gradients, replaced
+from rushlight.nn.modules._legacy_operands import Listener, open_tapping
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 class _Listener:
     """Waits among a node's own hooks, where it changes nothing, until the node has run."""
 
-    def __init__(self, module: Module, hook: Hook) -> None:
-        self.module, self.hook = module, hook
+    def __init__(self, hear: Listener) -> None:
+        self.hear = hear
 
     def __call__(self, gradient: Any) -> None:
         return None
@@ -44,7 +45,7 @@ def _with_listeners(kind: Any) -> type[Node]:
         )
         for each in tuple(self.hooks.on_gradient.values()):
             if isinstance(each, _Listener):
-                grad_input = replaced(grad_input, each.hook(each.module, grad_input, grad_output))
+                grad_input = replaced(grad_input, each.hear(grad_input, grad_output))
         return grad_input
 
     return type(kind.__name__, (kind,), {"__slots__": (), "apply": apply, "has_listeners": True})
@@ -60,5 +61,9 @@ def hook_last_operation(module: Module, output: Any, hooks: Sequence[Hook]) -> N
     not_replayable("calls a module with a hook from `register_backward_hook`")
     if not hasattr(node, "has_listeners"):
         node.__class__ = _with_listeners(type(node))  # type: ignore[arg-type]
-    for hook in hooks:
-        add_hook(node.ensure_hooks().on_gradient, _Listener(module, hook))
+    listeners: list[Listener] = [functools.partial(hook, module) for hook in hooks]
+    if (tapping := open_tapping()) and (tap := tapping.taps.get(node)):
+        tap.listeners += listeners
+        listeners = [tap.note]
+    for listener in listeners:
+        add_hook(node.ensure_hooks().on_gradient, _Listener(listener))
