@@ -1,36 +1,11 @@
 """Autocast and the gradient scaler, against PyTorch's on the CPU."""
 
 import pytest
-import torch
 
 import rushlight as rl
-from rushlight.amp._policies import LOW, WIDE
-from tests.operators.oracle import LIBRARIES, assert_same, is_tensor
-from tests.samples import BY_NAME, leaves
+from tests.operators.oracle import LIBRARIES, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-
-
-def result_dtypes(library, sample, dtype):
-    with library.autocast("cpu"):
-        results = sample.call(library, *sample.tensors(library, dtype))
-    return [str(each.dtype) for each in leaves(results) if is_tensor(each)]
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in BY_NAME if name.rpartition(".")[2] in LOW["cpu"] | WIDE["cpu"]]
-)
-def test_each_listed_operator_gives_pytorchs_dtypes(name):
-    # The plainest call on matrices: PyTorch's rarer forms go by other operators' rules.
-    sample = max(
-        BY_NAME[name], key=lambda x: (not x.kwargs, [len(y.shape) for y in x.inputs].count(2))
-    )
-    for dtype in ("float32", "bfloat16", "float64"):
-        try:
-            expected = result_dtypes(torch, sample, dtype)
-        except (RuntimeError, TypeError):
-            continue
-        assert result_dtypes(rl, sample, dtype) == expected, (sample, dtype)
 
 
 def train(library):

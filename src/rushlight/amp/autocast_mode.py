@@ -5,18 +5,15 @@ from __future__ import annotations
 import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rushlight.amp._policies import LOW, WIDE, WIDEST
-from rushlight.core import dtypes, marks, pytree, simulation
+from rushlight.amp._casting import HALVES, cast
+from rushlight.amp._policies import POLICIES, call_by_policy
+from rushlight.core import dtypes, simulation
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
 from rushlight.subclasses.interception import switch
-from rushlight.subclasses.overriding import pass_on
-
-__calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "autocast",
@@ -29,8 +26,6 @@ __all__ = [
 ]
 
 Function = Callable[..., Any]
-_HALVES = (dtypes.bfloat16, dtypes.float16)
-_NAMED = frozenset().union(*(names for table in (LOW, WIDE, WIDEST) for names in table.values()))
 
 
 class _Settings(threading.local):
@@ -44,7 +39,7 @@ _settings = _Settings()
 
 def is_autocast_available(device_type: str) -> bool:
     """Whether autocast knows this type of device."""
-    return device_type in LOW
+    return device_type in POLICIES
 
 
 def _setting(device_type: str) -> tuple[bool, dtypes.dtype]:
@@ -82,34 +77,15 @@ def clear_autocast_cache() -> None:
     """Casts are never cached, so there is nothing to clear."""
 
 
-def _can_cast(value: Any, device_type: str) -> bool:
-    is_here = isinstance(value, Tensor) and value._spec_.device.type == device_type
-    return is_here and value._spec_.dtype in (dtypes.float32, *_HALVES)
-
-
-def _cast(tree: Any, device_type: str, dtype: dtypes.dtype) -> Any:
-    return pytree.tree_map(lambda x: x.to(dtype) if _can_cast(x, device_type) else x, tree)
-
-
-def _call(name: str, operator: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    if name in _NAMED and kwargs.get("out") is None and kwargs.get("dtype") is None:
-        for device_type, (is_on, low) in _settings.by_device.items():
-            leaves = pytree.tree_leaves((args, kwargs)) if is_on else []
-            found = {each._spec_.dtype for each in leaves if _can_cast(each, device_type)}
-            is_wide = name in WIDE[device_type] or (name in WIDEST[device_type] and len(found) > 1)
-            if found and (is_wide or name in LOW[device_type]):
-                dtype = dtypes.float32 if is_wide else low
-                args, kwargs = _cast((args, kwargs), device_type, dtype)
-    return operator(*args, **kwargs)
-
-
 @contextlib.contextmanager
 def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[None]:
-    is_on = any(is_on for is_on, _ in by_device.values())
+    low_dtypes = {device_type: low for device_type, (is_on, low) in by_device.items() if is_on}
+    is_on = bool(low_dtypes)
     if is_on:
         switch.hold()
     outer = _settings.by_device, state.autocast
-    _settings.by_device, state.autocast = by_device, _call if is_on else None
+    _settings.by_device = by_device
+    state.autocast = functools.partial(call_by_policy, low_dtypes) if is_on else None
     state.watchers += is_on
     try:
         yield
@@ -145,7 +121,7 @@ class autocast:
         if enabled and device_type == "cuda" and not (state.fake_kind or simulation.available()):
             warn("autocast for 'cuda' is off, because there is no GPU")
             enabled = False
-        if enabled and device_type == "cpu" and self.fast_dtype not in _HALVES:
+        if enabled and device_type == "cpu" and self.fast_dtype not in HALVES:
             warn(f"autocast on the CPU is off: it needs bfloat16 or float16, not {self.fast_dtype}")
             enabled = False
         self._enabled = bool(enabled)
@@ -166,7 +142,7 @@ class autocast:
         @functools.wraps(function)
         def run(*args: Any, **kwargs: Any) -> Any:
             with self._block():
-                return pass_on(function, args, kwargs)
+                return function(*args, **kwargs)
 
         return run
 
@@ -184,7 +160,7 @@ def custom_fwd(
         ctx._fwd_used_autocast = is_on and cast_inputs is None
         if cast_inputs is None or not is_on:
             return fwd(ctx, *args, **kwargs)
-        args, kwargs = _cast((args, kwargs), device_type, cast_inputs)
+        args, kwargs = cast((args, kwargs), device_type, cast_inputs)
         with autocast(device_type, enabled=False):
             return fwd(ctx, *args, **kwargs)
 

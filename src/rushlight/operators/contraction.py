@@ -10,7 +10,7 @@ import re
 import string
 import sys
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from rushlight.core import dtypes
@@ -24,6 +24,7 @@ __all__ = ["chain_matmul", "einsum", "tensordot"]
 # A dimension's label is a letter or, under an ellipsis, its position counted from the end.
 Label = str | int
 Term = tuple[Tensor, list[Label]]
+Cast = Callable[[Tensor], Tensor]
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _SETTINGS = "rushlight.backends.opt_einsum"
@@ -109,7 +110,9 @@ def _spread_over(term: Term, order: list[Label]) -> Tensor:
     return tensor
 
 
-def _product(left: Term, right: Term, needed: set[Label], sizes: dict[Label, int]) -> Term:
+def _product(
+    left: Term, right: Term, needed: set[Label], sizes: dict[Label, int], narrow: Cast | None
+) -> Term:
     left = _summed_down_to(left, needed.union(right[1]))
     right = _summed_down_to(right, needed.union(left[1]))
     batch = [label for label in left[1] if label in right[1] and label in needed]
@@ -119,6 +122,11 @@ def _product(left: Term, right: Term, needed: set[Label], sizes: dict[Label, int
     labels = batch + rows + columns
     if not inner:
         return _spread_over(left, labels) * _spread_over(right, labels), labels
+    if narrow is not None:
+        if all(sizes[label] == 1 for label in inner):  # which sums nothing either
+            product, order = _product(left, right, needed.union(inner), sizes, None)
+            return _summed_down_to((product, order), labels)
+        left, right = (narrow(left[0]), left[1]), (narrow(right[0]), right[1])
     if not rows and not columns and left[0].dtype is right[0].dtype:
         # A batch of inner products is slow as matrices of one row and one column.
         dtype, order = left[0].dtype, batch + inner
@@ -177,6 +185,11 @@ def _from_sublists(arguments: Sequence[Any]) -> tuple[str, Sequence[Tensor]]:
 
 def einsum(*args: Any) -> Tensor:
     """`einsum(equation, *operands)`: sums of products, in the order that costs least."""
+    return contract(args)
+
+
+def contract(args: Sequence[Any], narrow: Cast | None = None) -> Tensor:
+    """`einsum`. Autocast gives `narrow`, for the factors of each product that is summed over."""
     if len(args) < 2:
         raise ValueError("einsum needs an equation and at least one operand")
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
@@ -195,13 +208,13 @@ def einsum(*args: Any) -> Tensor:
         while others:
             other = others.pop(0)
             needed = set(wanted).union(*(labels for _, labels in others + terms))
-            result = _product(result, other, needed, sizes)
+            result = _product(result, other, needed, sizes, narrow)
         terms.append(result)
     return _spread_over(_summed_down_to(terms[0], wanted), wanted)
 
 
-def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
-    """Contract the last `dims` dimensions of `a` with the first of `b`, or two lists of them."""
+def contracted_dims(a: Tensor, b: Tensor, dims: Any) -> tuple[list[int], list[int]]:
+    """The dimensions of each operand that `tensordot` sums over."""
     first, second = spec_of(a), spec_of(b)
     if not isinstance(dims, (tuple, list)):
         count = operator.index(dims)
@@ -212,6 +225,13 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
         [wrap_dim(dim, spec.ndim) for dim in integers((listed,))]
         for listed, spec in zip(dims, (first, second), strict=True)
     )
+    return left, right
+
+
+def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) -> Tensor:
+    """Contract the last `dims` dimensions of `a` with the first of `b`, or two lists of them."""
+    left, right = contracted_dims(a, b, dims)
+    first, second = a._spec_, b._spec_
     if first.dtype is not second.dtype or not len(set(left)) == len(set(right)) == len(left):
         raise RuntimeError(f"tensordot cannot contract {left} of {first} with {right} of {second}")
     a_labels, b_labels = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))

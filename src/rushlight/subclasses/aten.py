@@ -16,7 +16,7 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.primitives.families import Pointwise
 from rushlight.subclasses import dispatching, overriding
 from rushlight.subclasses.aten_signatures import SIGNATURES
-from rushlight.subclasses.interception import is_operator
+from rushlight.subclasses.interception import LAZY_NAMESPACES, is_operator
 from rushlight.subclasses.overriding import Function
 
 # ATen names an overload after its arguments, in these words joined by underscores.
@@ -61,11 +61,17 @@ class _Operator:
         if arguments or overriding.has_mode():
             return overriding.offer(self, arguments, args, kwargs)
         if state.autocast:
-            return state.autocast(self.__name__.partition(".")[0], self._run, args, kwargs)
+            return state.autocast(_public_name(self.__name__), self._run, args, kwargs)
         return self._run(*args, **kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (str(self),)
+
+
+def _public_name(name: str) -> str:
+    """Without the namespace and the overload, as `inv` is for `linalg_inv.default`."""
+    family, _, rest = (name := name.partition(".")[0]).partition("_")
+    return rest if family in LAZY_NAMESPACES else name
 
 
 class OpOverload(_Operator):
@@ -138,7 +144,7 @@ def _public(name: str) -> Function | None:
     """The function or method of this name."""
     library = importlib.import_module("rushlight")
     family, _, rest = name.partition("_")
-    if family in ("linalg", "fft", "special") and hasattr(library, family):
+    if family in LAZY_NAMESPACES and hasattr(library, family):
         found = vars(getattr(library, family)).get(rest)
     elif name.removesuffix("_") in _LAYERS:
         found = vars(library.nn.functional).get(name)
