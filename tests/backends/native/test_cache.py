@@ -142,3 +142,48 @@ def test_the_environment_chooses_the_folder(tmp_path, monkeypatch):
         assert answer() == 42
         assert len(list((tmp_path / expected).iterdir())) == 1
         assert (tmp_path / expected).stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize("change", ["group writes", "all write", "owner", "link", "pipe"])
+def test_an_entry_that_another_user_could_have_written_is_built_again(folder, builds, change):
+    answer()
+    (entry,) = folder.iterdir()
+    if change == "owner":
+        if os.geteuid():
+            pytest.skip("only root can give a file away")
+        os.chown(entry, 12345, -1)
+    elif change == "link":
+        entry.symlink_to(entry.rename(folder / "elsewhere"))
+    elif change == "pipe":
+        entry.unlink()
+        os.mkfifo(entry, 0o600)
+    else:
+        entry.chmod(0o620 if change == "group writes" else 0o602)
+    assert (answer(), answer(), len(builds)) == (42, 42, 2)
+
+
+@pytest.mark.parametrize("is_parent", [False, True])
+@pytest.mark.parametrize("mode", [0o770, 0o707])
+def test_a_folder_that_others_can_change_is_not_used(folder, builds, is_parent, mode):
+    answer(1)
+    (folder.parent if is_parent else folder).chmod(mode)
+    with pytest.warns(UserWarning, match="RUSHLIGHT_CACHE_DIR") as caught:
+        assert (answer(1), answer(2)) == (1, 2)
+    assert (len(builds), len(caught), len(list(folder.iterdir()))) == (3, 1, 1)
+
+
+def test_a_cache_is_private_whatever_the_umask_and_may_lie_in_a_sticky_folder(folder, builds):
+    folder.parent.parent.chmod(0o1777)
+    umask = os.umask(0)
+    try:
+        assert (answer(), answer(), len(builds)) == (42, 42, 1)
+    finally:
+        os.umask(umask)
+
+
+def test_code_is_not_built_or_loaded_where_others_could_swap_it(folder, tmp_path, monkeypatch):
+    (unsafe := tmp_path / "unsafe").mkdir()
+    unsafe.chmod(0o777)
+    os.utime(unsafe, (0, 0))
+    monkeypatch.setattr(tempfile, "tempdir", str(unsafe))
+    assert (answer(), unsafe.stat().st_mtime) == (42, 0)

@@ -2,12 +2,14 @@
 
 An entry is a library after its SHA-256. It is replaced atomically, checked whenever it is read and
 loaded from a private copy, so no damage to the cache, and no other process, can crash this one.
+Anyone can compute a digest, so an entry counts only if no other user could have written it.
 """
 
 from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import hashlib
 import itertools
 import os
@@ -15,19 +17,16 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-import platformdirs
-
-from rushlight._backends.native import toolchain
+from rushlight._backends.native import folders, toolchain
+from rushlight._backends.native.folders import cache_folder as folder
 from rushlight._backends.native.toolchain import BuildError, Unit
+from rushlight.core.warn import warn
+
+__all__ = ["folder", "library"]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _MAX_CACHE_BYTES = 2**28
 _next_copy = itertools.count().__next__
-
-
-def folder() -> Path:
-    chosen = os.environ.get("RUSHLIGHT_CACHE_DIR")
-    return Path(chosen or platformdirs.user_cache_dir("rushlight", appauthor=False))
 
 
 def library(units: Sequence[Unit]) -> ctypes.CDLL:
@@ -43,7 +42,9 @@ def library(units: Sequence[Unit]) -> ctypes.CDLL:
 
 def _library_from(compiler: tuple[str, ...], units: Sequence[Unit]) -> ctypes.CDLL:
     key = hashlib.sha256(repr((toolchain.fingerprint(compiler), units)).encode())
-    entry = folder() / f"{key.hexdigest()[:32]}.lib"
+    if (home := _safe_folder()) is None:
+        return _load(toolchain.build(compiler, units))
+    entry = home / f"{key.hexdigest()[:32]}.lib"
     content = _read(entry, key.digest())
     if content is not None:
         with contextlib.suppress(BuildError):
@@ -54,9 +55,33 @@ def _library_from(compiler: tuple[str, ...], units: Sequence[Unit]) -> ctypes.CD
     return _load(content)
 
 
+def _safe_folder() -> Path | None:
+    try:
+        return folders.secured(folder())
+    except folders.UnsafeFolderError as error:
+        _warn_once(
+            f"compiled code is not cached, since {error}. Take that right away, or set "
+            "RUSHLIGHT_CACHE_DIR to a private folder"
+        )
+    except OSError:
+        pass
+    return None
+
+
+@functools.cache
+def _warn_once(message: str) -> None:
+    warn(message)
+
+
+def _open_directly(path: str, flags: int) -> int:
+    """A link could lead anywhere, and a pipe would wait for a writer."""
+    return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
+
+
 def _read(entry: Path, key: bytes) -> bytes | None:
     try:
-        stored = entry.read_bytes()
+        with open(entry, "rb", opener=_open_directly) as file:
+            stored = file.read() if folders.is_private(os.fstat(file.fileno())) else b""
     except OSError:
         return None
     digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
@@ -64,7 +89,6 @@ def _read(entry: Path, key: bytes) -> bytes | None:
 
 
 def _write(entry: Path, content: bytes) -> None:
-    entry.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     descriptor, partial = tempfile.mkstemp(dir=entry.parent, suffix=".part")
     try:
         with open(descriptor, "wb") as file:
@@ -83,7 +107,7 @@ def _write(entry: Path, content: bytes) -> None:
 
 def _load(content: bytes) -> ctypes.CDLL:
     failure: OSError | None = None
-    for place in (None, folder()):  # the folder for temporary files may forbid running code
+    for place in folders.scratch_folders():  # some may forbid running code
         try:
             # The loader knows a library by its path, so no path may be used twice.
             prefix = f"rushlight-{_next_copy()}-"
@@ -93,4 +117,4 @@ def _load(content: bytes) -> ctypes.CDLL:
                 return ctypes.CDLL(copy.name)
         except OSError as error:
             failure = failure or error
-    raise BuildError(f"the code that was built cannot be loaded ({failure})")
+    raise BuildError(f"the code that was built cannot be loaded ({failure or folders.NO_SCRATCH})")

@@ -15,6 +15,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from rushlight._backends.native import folders
+
 C_FOLDER = Path(__file__).with_name("c")
 _HOW_TO_GET_ONE = (
     "Install gcc or clang (for example `apt install gcc` or `xcode-select --install`), "
@@ -108,7 +110,9 @@ def _is_gcc(compiler: tuple[str, ...]) -> bool:
 
 
 def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) -> bytes:
-    with tempfile.TemporaryDirectory(prefix="rushlight-") as folder:
+    if (scratch := next(folders.scratch_folders(), None)) is None:
+        raise BuildError(folders.NO_SCRATCH)
+    with tempfile.TemporaryDirectory(prefix="rushlight-", dir=scratch) as folder:
         commands = []
         for number, unit in enumerate(units):
             Path(folder, f"{number}.c").write_text(unit.source)
@@ -124,10 +128,15 @@ def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) 
 
 
 def _run_all(commands: list[list[str]], folder: str) -> None:
-    pipe = subprocess.PIPE
+    pipe, environment = subprocess.PIPE, os.environ | {"TMPDIR": folder}
     running = [
         subprocess.Popen(
-            each, cwd=folder, stdin=subprocess.DEVNULL, stdout=pipe, stderr=subprocess.STDOUT
+            each,
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=subprocess.STDOUT,
         )
         for each in commands
     ]
