@@ -43,3 +43,51 @@ def test_a_second_step_finds_its_memory_kept_unless_the_user_has_said_otherwise(
 )
 def test_which_settings_are_the_users(environment, is_tuned):
     assert heap.is_tuned_by_user(environment) is is_tuned
+
+
+# With a reserve of 64 MiB, so that the programs are quick.
+SMALL_RESERVE = """
+import gc, os, resource
+os.sysconf = lambda name, real=os.sysconf: 2**30 // real("SC_PAGE_SIZE") if "PHYS" in name else real(name)
+import rushlight
+def resident():
+    return int(open("/proc/self/statm").read().split()[1]) * resource.getpagesize() >> 20
+def shards(count, size=1 << 18):
+    return [rushlight.ones(size) for _ in range(count)]
+before = resident()
+"""  # noqa: E501
+
+
+def printed(program):
+    plain = {name: x for name, x in os.environ.items() if not heap.is_tuned_by_user({name: x})}
+    output = subprocess.check_output([sys.executable, "-c", SMALL_RESERVE + program], env=plain)
+    return list(map(int, output.split()))
+
+
+def test_memory_beneath_a_live_tensor_goes_back():
+    program = """
+for size in (1 << 15, 1 << 18, 1 << 22):
+    data, kept = shards((48 << 20) // size, size), shards(1, size)
+    del data
+    print(resident() - before - (size >> 18))
+"""
+    assert max(printed(program)) < 80
+
+
+def test_steps_keep_their_memory_beside_data_that_fills_the_reserve():
+    program = """
+data = shards(200)
+for _ in range(20):
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    shards(32)
+    faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt - faults
+    gc.collect()
+more, kept = shards(200), shards(1)
+gc.collect()
+del data, more
+gc.collect()
+print(faults, resident() - before)
+"""
+    faults, resident = printed(program)
+    assert faults < 100
+    assert resident < 80
