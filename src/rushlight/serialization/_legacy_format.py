@@ -13,7 +13,7 @@ from typing import Any
 
 from rushlight.core.tensor_base import Array
 from rushlight.serialization import _names
-from rushlight.serialization._records import Bounded, element_of, fields_of, read_into_array
+from rushlight.serialization._records import Bounded, Record, element_of, fields_of, read_into_array
 from rushlight.serialization._unpickling import Surveying, described
 
 _MAGIC, _VERSION = 119547037146038801333356, 1001
@@ -25,7 +25,7 @@ def matches(head: bytes) -> bool:
 
 
 def write(
-    file: Any, pickled: bytes, records: Mapping[str, Array], counts: Mapping[str, int]
+    file: Any, pickled: bytes, records: Mapping[str, Record], counts: Mapping[str, int]
 ) -> None:
     machine = {
         "protocol_version": _VERSION,
@@ -35,9 +35,9 @@ def write(
     for value in (_MAGIC, _VERSION, machine):
         file.write(pickle.dumps(value, 2))
     file.write(pickled + pickle.dumps(list(records), 2))
-    for key, memory in records.items():
+    for key, record in records.items():
         file.write(counts[key].to_bytes(8, "little"))
-        file.write(memory.data)
+        file.write(record())
 
 
 class LegacyReader:
@@ -69,11 +69,13 @@ class LegacyReader:
         self._source.file.seek(self._start)
         return self._source
 
-    def record(self, key: str, nbytes: int) -> Array:
-        start, size = self._records.get(key, (0, None))
-        if size != nbytes:
+    def require(self, key: str, nbytes: int) -> None:
+        if key not in self._records or self._records[key][1] != nbytes:
             raise RuntimeError(f"the checkpoint is damaged: it has no {nbytes} bytes under {key!r}")
-        file = self._source.file
+
+    def record(self, key: str, nbytes: int) -> Array:
+        self.require(key, nbytes)
+        file, (start, _) = self._source.file, self._records[key]
         in_pickle = file.tell()
         file.seek(start)
         memory = read_into_array(file, nbytes)

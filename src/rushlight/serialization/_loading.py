@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from rushlight.arrays.blocks import storage_over
-from rushlight.core import dtypes
+from rushlight.core import devices, dtypes
 from rushlight.core.kinds import rehearsal
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Storage
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed, untyped
 from rushlight.serialization import _foreign, _legacy_format, _zip_format
-from rushlight.serialization._locations import MapLocation, Restore, restorer
+from rushlight.serialization._locations import MapLocation, destination, restorer
 from rushlight.serialization._records import Reader, element_of, fields_of
 from rushlight.serialization._unpickling import Restricted, Surveying, Trusting, described
 
@@ -49,8 +49,9 @@ def _opened(f: Any, mmap: bool = False) -> Iterator[Reader]:
 class _Storages:
     """Reads each storage when the pickle first refers to it."""
 
-    def __init__(self, reader: Reader, restore: Restore) -> None:
-        self._reader, self._restore = reader, restore
+    def __init__(self, reader: Reader, map_location: MapLocation) -> None:
+        self._reader, self._map_location = reader, map_location
+        self._restore = restorer(map_location)
         self._loaded: dict[str, UntypedStorage] = {}
 
     def __call__(self, reference: Any) -> Any:
@@ -60,7 +61,7 @@ class _Storages:
         storage_class, key, location, count = fields_of(reference)
         element = element_of(storage_class)
         if key not in self._loaded:
-            self._loaded[key] = self._restore(self._read(key, element, count), location)
+            self._loaded[key] = self._placed(key, element, count, location)
         storage = self._loaded[key]
         if count and storage.nbytes() != count * element.itemsize:
             raise RuntimeError(f"the checkpoint is damaged: it gives storage {key!r} two sizes")
@@ -69,6 +70,12 @@ class _Storages:
             case [(_, int(start), int(length))]:  # the oldest files have views of storages
                 return result[start : start + length]
         return result
+
+    def _placed(self, key: str, element: dtypes.dtype, count: int, location: str) -> UntypedStorage:
+        if str(destination(self._map_location, location)) != str(devices.META) or rehearsal():
+            return self._restore(self._read(key, element, count), location)
+        self._reader.require(key, nbytes := count * element.itemsize)
+        return untyped(Storage(None, nbytes), devices.META)
 
     def _read(self, key: str, element: dtypes.dtype, count: int) -> UntypedStorage:
         nbytes, dry_run = count * element.itemsize, rehearsal()
@@ -124,7 +131,7 @@ def load(
     values are read from the file as they are used.
     """
     not_replayable("loads a file")
-    is_restricted, restore = _is_restricted(weights_only, pickle_module), restorer(map_location)
+    is_restricted = _is_restricted(weights_only, pickle_module)
     options = {"encoding": "utf-8", **pickle_load_args}
     with _opened(f, bool(mmap)) as reader:
         source = reader.pickle()
@@ -133,7 +140,7 @@ def load(
             if is_restricted
             else _trusting(pickle_module, source, options)
         )
-        unpickler.persistent_load = _Storages(reader, restore)
+        unpickler.persistent_load = _Storages(reader, map_location)
         return described(unpickler) if is_restricted else unpickler.load()
 
 

@@ -18,7 +18,7 @@ def location_tag(storage: Any) -> str:
     return str(storage.device)
 
 
-def default_restore_location(storage: Any, location: str) -> Any:
+def default_restore_location(storage: Any, location: devices.DeviceLike) -> Any:
     """The storage on the device that `location` names."""
     try:
         home = placement.resolve(location)
@@ -30,13 +30,20 @@ def default_restore_location(storage: Any, location: str) -> Any:
     return storage.to(device=home)
 
 
-def restorer(map_location: MapLocation) -> Restore:
-    if map_location is None:
-        return default_restore_location
-    if isinstance(map_location, (str, devices.device)):
-        return lambda storage, _: default_restore_location(storage, str(map_location))
+def destination(map_location: MapLocation, location: str) -> str | None:
+    """Where a storage from `location` goes, or None if a function must see it first."""
     if isinstance(map_location, Mapping):
-        return lambda storage, tag: default_restore_location(storage, map_location.get(tag, tag))
+        return map_location.get(location, location)
+    if isinstance(map_location, (str, devices.device)):
+        return str(map_location)
+    return location if map_location is None else None
+
+
+def restorer(map_location: MapLocation) -> Restore:
+    if map_location is None or isinstance(map_location, (str, devices.device, Mapping)):
+        return lambda storage, tag: default_restore_location(
+            storage, destination(map_location, tag)
+        )
     if not callable(map_location):
         raise TypeError(
             f"map_location is a device, a dict of device names or a function, not {map_location!r}"

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import copyreg
+import functools
 import pickle
+import sys
+import threading
 from collections import OrderedDict
 from types import FunctionType
 from typing import Any
@@ -25,12 +28,25 @@ from rushlight.operators import exchange, storages
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
 from rushlight.serialization import _names
 from rushlight.serialization import _rebuilding as rebuilding
+from rushlight.serialization._records import Record
 from rushlight.subclasses import wrappers
 from rushlight.subclasses.conversion import attributes_of
 
 Reduction = tuple[Any, ...]
 _PythonPickler: Any = pickle._Pickler
 _PLAIN_DATA = {bool, bytes, dict, float, int, list, str, tuple, type(None)}
+_FRAMES_PER_LEVEL, _LEVELS_AT_ONCE = 5, 16
+_DEEPEST = 2**15  # levels, from Python 3.12 on, which guards the C stack by other means
+_recursion_lock = threading.Lock()
+
+
+def _allow_frames(count: int) -> None:
+    with _recursion_lock:
+        sys.setrecursionlimit(sys.getrecursionlimit() + count)
+
+
+def _bytes_on_host(memory: Array) -> memoryview:
+    return blocks.bytes_of(hardware.on_host(memory)).data
 
 
 class Pickler(_PythonPickler):  # type: ignore[misc]
@@ -41,17 +57,19 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         self._reference_end = (None,) * is_legacy
         # A file gives each storage one dtype. Holding the storages keeps their ids apart.
         self._storages: dict[UntypedStorage, tuple[str, dtypes.dtype]] = {}
+        self._depth = 0
+        self._deepest = max(sys.getrecursionlimit(), _DEEPEST * (sys.version_info >= (3, 12)))
 
-    def records(self) -> dict[str, Array]:
+    def records(self) -> dict[str, Record]:
         """In a dry run, those that it would not read back are empty."""
         deferral.flush()
-        records, dry_run = {}, rehearsal()
+        records: dict[str, Record] = {}
+        dry_run = rehearsal()
         for storage, (key, dtype) in self._storages.items():
             memory, count = storage._core.memory, storage.nbytes() // dtype.itemsize
             is_kept = memory is not None and (not dry_run or dry_run.reads_record(dtype, count))
-            records[key] = np.empty(0, np.uint8)
-            if is_kept:
-                records[key] = blocks.bytes_of(hardware.on_host(memory))
+            kept = memory if is_kept else np.empty(0, np.uint8)
+            records[key] = functools.partial(_bytes_on_host, kept)
         return records
 
     def counts(self) -> dict[str, int]:
@@ -83,7 +101,19 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
                 return
             if isinstance(value, str) and _names.is_ours(type(value).__module__):
                 value = str.__str__(value)  # the alias's `__version__`
-        super().save(value, save_persistent_id)
+        # A level of nesting takes several of Python's frames here, and none in the C pickler.
+        if self._depth >= self._deepest:
+            raise RecursionError(f"cannot save an object nested over {self._deepest} levels deep")
+        self._depth += 1
+        frames = 0 if self._depth % _LEVELS_AT_ONCE else _LEVELS_AT_ONCE * _FRAMES_PER_LEVEL
+        if frames:
+            _allow_frames(frames)
+        try:
+            super().save(value, save_persistent_id)
+        finally:
+            self._depth -= 1
+            if frames:
+                _allow_frames(-frames)
 
     def reducer_override(self, value: Any) -> Any:
         if type(value) in _PLAIN_DATA:
@@ -126,7 +156,8 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
                 spec.strides,
                 requires_grad,
             )
-        exchange.read(tensor, "saving it")  # a fake or a batch refuses
+        if tensor._array_ is None:
+            exchange.read(tensor, "saving it")  # a fake or a batch refuses
         if kind is ZERO:
             tensor = tensor.clone()
             spec = tensor._spec_

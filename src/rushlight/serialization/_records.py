@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,12 +13,17 @@ from rushlight.core.tensor_base import Array
 from rushlight.operators.storage_classes import UntypedStorage
 from rushlight.operators.storages import StorageType
 
+# Gives the bytes of a storage when they are due, so that those of a GPU come one at a time.
+Record = Callable[[], memoryview]
 _CHUNK = 2**24
 
 
 class Reader(Protocol):
     def pickle(self) -> Bounded:
         """The pickle of the saved object, from its start."""
+
+    def require(self, key: str, nbytes: int) -> None:
+        """Refuse a storage that has no record of this size. Nothing of it is read."""
 
     def record(self, key: str, nbytes: int) -> Array:
         """The bytes of one storage, which the pickle says are so many."""

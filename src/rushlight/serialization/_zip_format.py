@@ -13,7 +13,7 @@ from typing import Any
 
 from rushlight.arrays import blocks
 from rushlight.core.tensor_base import Array
-from rushlight.serialization._records import Bounded, read_into_array
+from rushlight.serialization._records import Bounded, Record, read_into_array
 
 SIGNATURE = b"PK\x03\x04"
 _LOCAL_HEADER = struct.Struct("<4s22xHH")  # signature, and the lengths of two fields that follow
@@ -44,20 +44,24 @@ class _Stream:
             self._file.flush()
 
 
-def write(file: Any, pickled: bytes, records: Mapping[str, Array]) -> None:
-    contents: dict[str, Any] = {"data.pkl": pickled, "byteorder": sys.byteorder.encode()}
-    contents |= {f"data/{key}": memory.data for key, memory in records.items()}
-    contents["version"] = b"3\n"
+def write(file: Any, pickled: bytes, records: Mapping[str, Record]) -> None:
     stream: Any = _Stream(file)
+
+    def add(name: str, content: bytes | memoryview) -> None:
+        entry, is_wide = zipfile.ZipInfo(f"archive/{name}"), len(content) >= _WIDE_FROM
+        # An extra field pads each record to a boundary, so that it can be mapped.
+        header = _LOCAL_HEADER.size + len(entry.filename) + 4 + is_wide * _WIDE_FIELD
+        padding = -(stream.tell() + header) % _ALIGNMENT
+        entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
+        with archive.open(entry, "w", force_zip64=is_wide) as target:
+            target.write(content)
+
     with zipfile.ZipFile(stream, "w") as archive:
-        for name, content in contents.items():
-            entry, is_wide = zipfile.ZipInfo(f"archive/{name}"), len(content) >= _WIDE_FROM
-            # An extra field pads each record to a boundary, so that it can be mapped.
-            header = _LOCAL_HEADER.size + len(entry.filename) + 4 + is_wide * _WIDE_FIELD
-            padding = -(stream.tell() + header) % _ALIGNMENT
-            entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
-            with archive.open(entry, "w", force_zip64=is_wide) as record:
-                record.write(content)
+        add("data.pkl", pickled)
+        add("byteorder", sys.byteorder.encode())
+        for key, record in records.items():
+            add(f"data/{key}", record())
+        add("version", b"3\n")
 
 
 @contextlib.contextmanager
@@ -100,7 +104,7 @@ class ZipReader:
     def pickle(self) -> Bounded:
         return Bounded(io.BytesIO(self._bytes("data.pkl").data))
 
-    def record(self, key: str, nbytes: int) -> Array:
+    def require(self, key: str, nbytes: int) -> None:
         entry = self._entries.get(name := f"data/{key}")
         if entry is None:
             raise RuntimeError(f"the checkpoint is damaged: its record {name} is missing")
@@ -109,7 +113,10 @@ class ZipReader:
                 f"the checkpoint is damaged: its record {name} has {entry.file_size} bytes, "
                 f"for a storage of {nbytes}"
             )
-        return self._bytes(name)
+
+    def record(self, key: str, nbytes: int) -> Array:
+        self.require(key, nbytes)
+        return self._bytes(f"data/{key}")
 
     def _bytes(self, name: str) -> Array:
         entry, damaged = self._entries[name], f"damaged in its record {name}"
