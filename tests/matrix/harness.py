@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import rushlight as rl
 from rushlight.testing import assert_close
@@ -112,13 +113,34 @@ def assert_agree(actual, expected):
         assert_close(ours, theirs, rtol=tolerance, atol=tolerance, equal_nan=True)
 
 
-def accepts(sample, dtype):
+def refusal(sample, dtype, layout="contiguous"):
+    """The type of the error that the eager call raises, or None.
+
+    It fails unless the call should raise: PyTorch must refuse it too, except where that skips its
+    check of the dtype because an operand is empty.
+    """
     try:
-        as_function(sample)(*sample.tensors(rl, dtype))
-    except REFUSALS:
-        assert dtype != "float64", "every sample works in float64"
-        return False
-    return True
+        sample.call(rl, *sample.tensors(rl, dtype, layout))
+    except REFUSALS as error:
+        if "float" in dtype or not any(0 in each.shape for each in sample.inputs):
+            try:
+                sample.call(torch, *sample.tensors(torch, dtype, layout))
+            except REFUSALS:
+                return type(error)
+            raise AssertionError(
+                f"{sample} refuses {layout} {dtype}, but not in PyTorch"
+            ) from error
+        return type(error)
+    return None
+
+
+def assert_refuses(kind, function, tensors, sample):
+    try:
+        function(*tensors)
+    except REFUSALS as error:
+        assert type(error) is kind, f"{sample} must raise {kind.__name__}"
+    else:
+        raise AssertionError(f"{sample} must raise {kind.__name__}")
 
 
 def narrows(sample):
@@ -129,13 +151,13 @@ def narrows(sample):
 
 
 def check_samples(check, name, dtypes=("float64", "complex128"), where=lambda sample: True):
-    """Call `check(sample, dtype)`, and report every case that fails."""
+    """Call `check(sample, dtype)`, unless it has a `refusal`, and report every case that fails."""
     failures = []
     for sample in filter(where, BY_NAME[name]):
         for dtype in dtypes:
             if dtype == "complex128" and not is_spot(sample):
                 continue
-            if dtype in sample.differing_dtypes and accepts(sample, dtype):
+            if dtype in sample.differing_dtypes and not refusal(sample, dtype):
                 try:
                     check(sample, dtype)
                 except Exception as error:

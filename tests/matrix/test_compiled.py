@@ -11,9 +11,11 @@ from tests.compiler.replaying import replayed
 from tests.matrix.harness import (
     as_function,
     assert_agree,
+    assert_refuses,
     in_groups,
     needs_the_cpu,
     of_varying,
+    refusal,
     with_gradients,
 )
 from tests.samples import SAMPLES, SPOT_SAMPLES, leaves
@@ -35,13 +37,12 @@ def outcome(sample, tensors, differentiates):
     return with_gradients(results, tensors) if differentiates else results
 
 
-def is_accepted(sample, make, differentiates):
-    try:
-        for seed in range(6):
-            outcome(sample, make(sample, seed), differentiates)
-    except (RuntimeError, TypeError, ValueError, IndexError):
-        return False
-    return True
+def compiled_once(function):
+    return rl.compile(function, fullgraph=True)
+
+
+def deferred_once(function):
+    return counted(forgets=False)(function)
 
 
 def deferred_until_built(run, make_args):
@@ -58,26 +59,29 @@ def deferred_until_built(run, make_args):
 
 @pytest.mark.parametrize(("dtype", "layout", "differentiates", "group"), CHECKS)
 def test_replay_gives_what_eager_gives(dtype, layout, differentiates, group):
-    assert_all_agree(replayed, group, dtype, layout, differentiates)
+    assert_all_agree(compiled_once, replayed, group, dtype, layout, differentiates)
 
 
 @pytest.mark.parametrize("group", in_groups(SAMPLES))
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 @pytest.mark.filterwarnings("ignore:range")
 def test_deferred_gives_what_eager_gives(group, dtype):
-    assert_all_agree(deferred_until_built, group, dtype, "contiguous", differentiates=False)
+    assert_all_agree(
+        deferred_once, deferred_until_built, group, dtype, "contiguous", differentiates=False
+    )
 
 
-def assert_all_agree(speed_up, group, dtype, layout, differentiates):
+def assert_all_agree(wrap, speed_up, group, dtype, layout, differentiates):
     def make(sample, seed):
         return sample.tensors(rl, dtype, layout, seed, differentiates and not sample.mutates)
 
-    samples = [
-        sample
-        for sample in group
-        if dtype in sample.dtypes and sample.has_values and not sample.reads_values
-        if dtype == "float32" or is_accepted(sample, make, differentiates)
-    ]
+    samples = []
+    for sample in group:
+        if dtype in sample.dtypes and sample.has_values and not sample.reads_values:
+            if error := refusal(sample, dtype, layout):
+                assert_refuses(error, wrap(as_function(sample)), make(sample, 0), sample)
+            else:
+                samples.append(sample)
 
     def run(*groups):
         return [outcome(*each, differentiates) for each in zip(samples, groups, strict=True)]
@@ -111,7 +115,8 @@ def test_batched_forward_mode_replays_on_a_gpu_with_cpu_scalars(group, gpus):
         mixed = [each.cuda(1) if each.ndim else each for each in tensors]
         try:
             as_function(sample)(*mixed)
-        except RuntimeError:
+        except RuntimeError as error:
+            assert "device" in str(error), sample
             return [each.cuda(1) for each in tensors]
         return mixed
 

@@ -93,6 +93,7 @@ def mixes(sample):
         pairs = itertools.zip_longest(tensors, is_scalar)
         shaped = [x.flatten()[0].clone() if cut else x for x, cut in pairs]
         outcome = described(sample, [x.clone() for x in shaped])
+        assert any(is_scalar) or not isinstance(outcome, type), "only a cut may spoil a sample"
         # Cut down, a call may come to read values, as a 0-dim index does to give a view.
         reads = any(is_scalar) and described_fake(sample, shaped, ["cpu"] * len(shaped)) != outcome
         if not isinstance(outcome, type) and (sample.reads_values or not reads):

@@ -5,12 +5,13 @@ import pytest
 import rushlight as rl
 from rushlight.testing import assert_close
 from tests.matrix.harness import (
-    accepts,
     as_function,
+    assert_refuses,
     in_groups,
     is_varying,
     needs_the_cpu,
     of_varying,
+    refusal,
     two_gradients,
 )
 from tests.samples import SAMPLES, SPOT_SAMPLES, TESTS_ALL
@@ -47,14 +48,17 @@ def outcome(sample, tensors, differentiates):
 
 
 def check(sample, dtype, layout, differentiates):
-    reads_gaps = "as_strided" in sample.name
-    tensors = sample.tensors(rl, dtype, "contiguous" if reads_gaps else layout)
-    try:
-        expected = outcome(sample, tensors, differentiates)
-    except RuntimeError:  # such as a view that this layout does not have
+    layout = "contiguous" if "as_strided" in sample.name else layout  # it would read the gaps
+    tensors = sample.tensors(rl, dtype, layout)
+
+    def on_the_gpu(*tensors):
+        with rl.device("cpu" if tensors else "cuda"):
+            return outcome(sample, list(map(moved, tensors)), differentiates)
+
+    if error := refusal(sample, dtype, layout):
+        assert_refuses(error, on_the_gpu, tensors, sample)
         return
-    with rl.device("cpu" if tensors else "cuda"):
-        results = outcome(sample, list(map(moved, tensors)), differentiates)
+    expected, results = outcome(sample, tensors, differentiates), on_the_gpu(*tensors)
     least = max((TOLERANCES.get(each.real.dtype, 0) for each in (*tensors, *expected)), default=0)
     for ours, theirs in zip(results, expected, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
@@ -68,7 +72,7 @@ def check(sample, dtype, layout, differentiates):
 def test_results_are_the_cpus(dtype, layout, differentiates, group):
     failures = []
     for sample in group:
-        if dtype in sample.dtypes and accepts(sample, dtype) and not needs_the_cpu(sample):
+        if dtype in sample.dtypes and not needs_the_cpu(sample):
             try:
                 check(sample, dtype, layout, differentiates)
             except Exception as error:
