@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import dtypes, geometry, hardware, placement
+from rushlight.core import dtypes, geometry, hardware, holders, placement, relocation
 from rushlight.core.primitive import PRIMITIVES, Plan, Rule
 from rushlight.core.simulation import placed
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, counter_of, rebind
+from rushlight.core.spec import Spec
+from rushlight.core.state import not_replayable, state
+from rushlight.core.tensor_base import Tensor, counter_of, rebind, storage_of
 
 
 def require_tensor(target: Any) -> None:
@@ -25,11 +27,7 @@ def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
         spec = target._spec_
         if not in_place and not spec.numel and spec.shape != plan.spec.shape:
             spec = spec.fresh(plan.spec.shape)
-            is_real = target._array_ is not None
-            rebind(
-                target,
-                placed(hardware.allocate(spec), spec) if is_real else target._kind_.new(spec),
-            )
+            resize_empty(target, spec)
         _check_target(plan, target)
         if plan.is_on_gpu:
             writer = hardware.backend.writer(plan)
@@ -41,12 +39,39 @@ def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
             plan.writers[spec] = writer
     storage = target._storage_
     if storage is not None:
-        if target._array_ is not None and not target._array_.flags.writeable:
+        if target._array_ is None:
+            if target._kind_ is relocation.OUTSIDE:
+                raise relocation.OUTSIDE.error()
+        elif not target._array_.flags.writeable:
             raise RuntimeError(f"{plan.primitive} cannot write into read-only memory; clone it")
         for operand in operands:
             if operand is not target and getattr(operand, "_storage_", None) is storage:
                 _check_overlap(plan, operand, target)
     return writer
+
+
+def has_memory_to_keep(out: Tensor) -> bool:
+    """Whether an empty `out=` must grow where it is, since other tensors may show that memory."""
+    if out._storage_ is None or not relocation.can_grow(out):
+        return False
+    return bool(out._storage_.nbytes) or not holders.are_all([out])
+
+
+def resize_empty(out: Tensor, spec: Spec) -> None:
+    """Give an empty `out=` the spec of the result."""
+    if not has_memory_to_keep(out):
+        is_real = out._array_ is not None
+        rebind(out, placed(hardware.allocate(spec), spec) if is_real else out._kind_.new(spec))
+        return
+    not_replayable("resizes an out= tensor that has a storage already")
+    relocation.make_room(out, spec)
+    if (parent := out._view_) is not None:
+        out._view_ = view = copy.copy(parent)
+        view.plan = PRIMITIVES["as_strided"].plan((out._spec_, spec.shape, spec.strides, 0))
+        view.parent = parent
+    out._spec_ = spec
+    if out._array_ is not None:
+        out._array_ = storage_of(out).window(spec, out._offset_)
 
 
 def is_copy(plan: Plan, operands: Sequence[Any], target: Tensor) -> bool:

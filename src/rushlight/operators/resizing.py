@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight.autograd.attributes import constant_of, rearrange_
-from rushlight.core import layouts
+from rushlight.core import holders, layouts, relocation
 from rushlight.core.batching import Batch
 from rushlight.core.geometry import integers
-from rushlight.core.kinds import kind_of
+from rushlight.core.kinds import kind_of, rehearsal
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of
@@ -27,17 +27,32 @@ def _room(tensor: Tensor, needed: int) -> int:
 
 
 def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format | None) -> Tensor:
+    if kind_of(tensor) is relocation.OUTSIDE:
+        relocation.make_room(tensor, tensor._spec_)
     if tensor.requires_grad:
         raise RuntimeError("a tensor that requires grad cannot be resized; use reshape()")
     if memory_format is None and wanted.shape == tensor._spec_.shape:
         return tensor
     spec = layouts.spec_in_format(wanted, memory_format)
     room = _room(tensor, spec.numel)
-    if spec.numel <= room:
-        return rearrange_(tensor, lambda x: x.as_strided(spec.shape, spec.strides))
+    if spec.numel > room and not relocation.can_grow(tensor):
+        return _leave_storage(tensor, spec, room)
+    if spec.numel > room:
+        relocation.make_room(tensor, spec)
+    return rearrange_(tensor, lambda x: x.as_strided(spec.shape, spec.strides))
+
+
+def _leave_storage(tensor: Tensor, spec: Spec, room: int) -> Tensor:
+    """A batch or a wrapper grows by a copy, where its views could not follow."""
+    kind = kind_of(tensor)
+    others = [x for x in holders.of_tensor(tensor) if x is not tensor and kind_of(x) is kind]
+    if others and rehearsal() is None:
+        raise RuntimeError(
+            "this tensor shares its memory with another, and that memory cannot grow inside vmap "
+            "or in a wrapper subclass; clone() the tensor first"
+        )
     memory = cat([tensor.as_strided((room,), (1,)), tensor.new_zeros(spec.numel - room)])
     rearrange_(tensor, lambda x: memory.as_strided(spec.shape, spec.strides))
-    # It has left the memory that its base and its views show, so their writes are not its own.
     counter_of(memory)[0] = version_of(tensor)
     tensor._view_, tensor._counter_ = None, memory._counter_
     return tensor
@@ -48,7 +63,7 @@ def resize_(
 ) -> Tensor:
     """Take another shape over the same memory, in memory's order. New elements are unspecified.
 
-    If the storage is too small the tensor moves to a larger one, and its views stay behind.
+    If the storage is too small it grows, for all the tensors that show it.
     """
     if not sizes and size is None:
         raise TypeError("resize_ needs a size; give () for a 0-dim tensor")

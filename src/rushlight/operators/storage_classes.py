@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import copy
-import gc
 import operator
 import os
 import sys
@@ -14,13 +13,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from rushlight.arrays import blocks
-from rushlight.core import deferral, devices, dtypes, hardware, lending, placement, simulation
+from rushlight.arrays import blocks, shared_memory
+from rushlight.core import (
+    deferral,
+    devices,
+    dtypes,
+    hardware,
+    lending,
+    ownership,
+    placement,
+    relocation,
+    simulation,
+)
 from rushlight.core.kinds import META, Valueless
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, forever, storage_of, wrap
-from rushlight.operators import creation, exchange
+from rushlight.core.tensor_base import Storage, Tensor, forever, storage_of, wrap
+from rushlight.operators import creation, exchange, sharing
 
 # By the id of the core's storage, which each keeps alive. So one memory has one object.
 _UNTYPED: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
@@ -57,23 +66,6 @@ def tensor_over(storage: UntypedStorage, spec: Spec, offset: int = 0) -> Tensor:
     )
     result._storage_, result._counter_, result._offset_ = core, [0], start
     return result
-
-
-def relocate(core: Storage, memory: Array, holder: Tensor | None = None) -> None:
-    """Move the bytes to other memory, and with them every tensor that shows them."""
-    deferral.flush()
-    memory[:] = blocks.bytes_of(core.memory)
-    core.memory, core.sharers = memory, blocks.storage_over(memory).sharers
-    # A storage keeps no list of its tensors, which would slow every view.
-    for each in gc.get_referrers(core) if holder is None else [holder]:
-        if isinstance(each, Tensor) and each._storage_ is core and each._array_ is not None:
-            each._array_ = core.window(each._spec_, each._offset_)
-
-
-def is_only_holder(tensor: Tensor) -> bool:
-    """Whether nothing else refers to its storage, so that no search is needed to move that."""
-    core, probe = storage_of(tensor), object()
-    return sys.getrefcount(core) == sys.getrefcount(probe) + 1
 
 
 def require_pinnable(device: devices.device) -> None:
@@ -180,23 +172,33 @@ class _Elements:
 
     def is_shared(self) -> builtins.bool:
         """Whether other processes can see writes to it. That is said of all GPU memory."""
-        block = blocks.block_of(self.untyped()._core.memory)
-        return self.is_cuda or isinstance(block, blocks.SharedBlock)
+        return self.is_cuda or sharing.is_shared(self.untyped()._core)
 
     def share_memory_(self) -> Self:
         """Move it, with all its tensors, to memory that other processes can share."""
-        core = self.untyped()._core
-        if core.memory is not None and not self.is_shared():
-            relocate(core, blocks.shared(core.nbytes))
+        if not self.is_shared():
+            sharing.share(self.untyped()._core)
+        return self
+
+    def resizable(self) -> builtins.bool:
+        """Whether its memory is its own, and not shared with NumPy, a file or another process."""
+        return relocation.is_resizable(self.untyped()._core)
+
+    def resize_(self, size: builtins.int) -> Self:
+        """Take another number of elements. Tensors that no longer fit raise, until they do."""
+        if (nbytes := operator.index(size) * self._element.itemsize) < 0:
+            raise RuntimeError(f"a storage cannot have a negative size, such as {size}")
+        if nbytes != self.nbytes():
+            relocation.resize(self.untyped()._core, nbytes, self.device)
         return self
 
     def _new_shared(self, size: builtins.int, *, device: devices.DeviceLike = None) -> Self:
-        memory = blocks.shared(size * self._element.itemsize)
+        memory = shared_memory.allocator.allocate(size * self._element.itemsize)
         return self._like(untyped(blocks.storage_over(memory))).to(device=device or self.device)
 
     def is_pinned(self) -> builtins.bool:
         """Whether it was made by `pin_memory`."""
-        return isinstance(blocks.block_of(self.untyped()._core.memory), blocks.PinnedBlock)
+        return isinstance(ownership.block_of(self.untyped()._core.memory), blocks.PinnedBlock)
 
     def pin_memory(self) -> Self:
         """A copy in pinned memory."""
@@ -282,7 +284,11 @@ class UntypedStorage(_Elements):
                 if not shared:
                     raise RuntimeError(f"cannot map {nbytes} bytes of {filename}, which has {size}")
                 os.ftruncate(descriptor, nbytes)
-            return untyped(blocks.storage_over(blocks.mapped(descriptor, nbytes, shared)))
+            if shared and nbytes:
+                memory = shared_memory.block_over(descriptor, nbytes).piece(0, nbytes)
+            else:
+                memory = blocks.mapped(descriptor, nbytes)
+            return untyped(blocks.storage_over(memory))
         finally:
             os.close(descriptor)
 

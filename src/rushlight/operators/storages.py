@@ -9,13 +9,13 @@ from typing import Any
 from rushlight.arrays import blocks
 from rushlight.autograd.attributes import constant_of, set_data
 from rushlight.autograd.tape import check_writable, set_history
-from rushlight.core import devices, dtypes, geometry
+from rushlight.core import devices, dtypes, geometry, relocation
 from rushlight.core.batching import Batch
 from rushlight.core.kinds import META, Valueless, innermost, kind_of
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of
-from rushlight.operators import storage_classes
+from rushlight.operators import sharing, storage_classes
 from rushlight.operators.buffers import asarray, from_dlpack, frombuffer
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, tensor_over, typed
 
@@ -137,7 +137,11 @@ def _described(
     strides = tuple(map(int, stride)) if stride else geometry.dense_strides(shape)
     if len(strides) != len(shape):
         raise RuntimeError(f"size {shape} needs as many strides, not {strides}")
-    return tensor_over(source.untyped(), make_spec(shape, dtype, device, strides), offset)
+    spec, untyped = make_spec(shape, dtype, device, strides), source.untyped()
+    needed = offset * dtype.itemsize + spec.span
+    if spec.numel and min(offset, *strides, 0) == 0 and needed > untyped.nbytes():
+        untyped.resize_(needed)
+    return tensor_over(untyped, spec, offset)
 
 
 def set_(
@@ -147,7 +151,7 @@ def set_(
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
-    """Show the memory of another tensor or of a storage. With neither, become empty."""
+    """Show the memory of a tensor, or of a storage, which may grow. With neither, become empty."""
     not_replayable("calls set_()")
     if source is None:
         source = self.new_empty(0)
@@ -183,9 +187,7 @@ def is_shared(self: Tensor) -> bool:
 def share_memory_(self: Tensor) -> Tensor:
     """Move it, with its views, to memory that other processes can share."""
     if self._array_ is not None and not is_shared(self):
-        holder = self if storage_classes.is_only_holder(self) else None
-        core = storage_of(self)
-        storage_classes.relocate(core, blocks.shared(core.nbytes), holder)
+        sharing.share(self)
     return self
 
 
@@ -201,6 +203,5 @@ def pin_memory(self: Tensor) -> Tensor:
         return self
     result = self.clone()
     if (inner := innermost(result))._array_ is not None:
-        core = storage_of(inner)
-        storage_classes.relocate(core, blocks.pinned(core.nbytes), inner)
+        relocation.move(inner, blocks.pinned(storage_of(inner).nbytes))
     return result

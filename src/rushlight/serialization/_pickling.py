@@ -14,9 +14,8 @@ from typing import Any
 import numpy as np
 
 from rushlight._tensor import Tensor
-from rushlight.arrays import blocks
 from rushlight.arrays.generator import Generator
-from rushlight.core import deferral, devices, dtypes, hardware, layouts
+from rushlight.core import deferral, devices, dtypes, hardware, layouts, ownership
 from rushlight.core.geometry import Size
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.tensor_base import Array, alias
@@ -46,7 +45,7 @@ def _allow_frames(count: int) -> None:
 
 
 def _bytes_on_host(memory: Array) -> memoryview:
-    return blocks.bytes_of(hardware.on_host(memory)).data
+    return ownership.bytes_of(hardware.on_host(memory)).data
 
 
 class Pickler(_PythonPickler):  # type: ignore[misc]

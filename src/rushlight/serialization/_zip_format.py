@@ -99,7 +99,7 @@ class ZipReader:
                 f"the checkpoint's byte order, {order!r}, is not this machine's"
             )
         if maps:
-            self._mapping = blocks.mapped(file.fileno(), self._size, writes_through=False)
+            self._mapping = blocks.mapped(file.fileno(), self._size)
 
     def pickle(self) -> Bounded:
         return Bounded(io.BytesIO(self._bytes("data.pkl").data))

@@ -1,6 +1,6 @@
 """The standard `multiprocessing`, and `spawn`.
 
-A tensor goes to another process as a copy or, after `share_memory_()`, as the same memory.
+A tensor that is sent to another process moves to shared memory, so each sees the other's writes.
 """
 
 import multiprocessing as _standard
@@ -8,6 +8,7 @@ from multiprocessing import *
 from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
+from rushlight.arrays.shared_memory import allocator as _allocator
 
 from .spawn import (
     ProcessContext,
@@ -43,10 +44,15 @@ def get_sharing_strategy() -> str:
 
 
 def set_sharing_strategy(new_strategy: str) -> None:
-    """Both act alike: a loader's batches are copied, and so use up no file descriptors."""
+    """Choose how memory that is shared from now on is found.
+
+    With "file_system" it takes no descriptors, and a tensor may be received after its sender has
+    ended. A loader's batches are copied, whichever is chosen.
+    """
     global _strategy
     if new_strategy not in get_all_sharing_strategies():
         raise ValueError(f"expected 'file_descriptor' or 'file_system', not {new_strategy!r}")
+    _allocator.use_names(new_strategy == "file_system")
     _strategy = new_strategy
 
 
