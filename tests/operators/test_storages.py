@@ -90,8 +90,10 @@ def test_storage_is_the_tensors_memory():
     storage[0], x.storage()[1] = 7, 8
     assert (x.tolist(), storage is x.untyped_storage()) == ([7, 8, 2, 3, 4], True)
     assert ctypes.string_at(storage.data_ptr(), storage.nbytes()) == x.numpy().tobytes()
-    with pytest.raises(RuntimeError, match="outside its storage"):
-        x.set_(storage, 1, (5,))
+    assert (x.set_(storage, 1, (5,))[:4].tolist(), storage.nbytes()) == (
+        [8, 2, 3, 4],
+        6 * x.itemsize,
+    )
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
