@@ -16,6 +16,8 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange
 from rushlight.operators._support import overwrite
 from rushlight.operators.copying import to
+from rushlight.subclasses import interception
+from rushlight.subclasses.overriding import pass_on
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -103,6 +105,8 @@ def infix(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
     def apply(self: Tensor, other: Any) -> Any:
         if isinstance(other, _OPERANDS):
             return operator(self, other)
+        if interception.notices(other):
+            return pass_on(apply, (self, other), None)
         return (
             operator(self, exchange.tensor(other))
             if isinstance(other, np.ndarray)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import operator
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -43,6 +44,8 @@ from rushlight.operators import (
     scans,
     statistics,
 )
+from rushlight.subclasses.conversion import with_history_of
+from rushlight.subclasses.overriding import pass_on
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -70,9 +73,7 @@ class Tensor(
         source = legacy.construct(
             args[0].dtype if is_view else dtypes.default.floating, args, device
         )
-        result = alias(source, cls)
-        result._node_, result._view_ = source._node_, source._view_
-        return result  # type: ignore[return-value]
+        return with_history_of(source, alias(source, cls))  # type: ignore[return-value]
 
     @property
     def shape(self) -> Size:
@@ -178,10 +179,10 @@ class Tensor(
         return map(self.__getitem__, range(len(self)))
 
     def __reversed__(self) -> Tensor:
-        return self.flip(0) if self._spec_.ndim else self
+        return type(self).flip(self, 0) if self._spec_.ndim else self  # an override, as in PyTorch
 
     def __contains__(self, element: Any) -> builtins.bool:
-        return builtins.bool((self == element).any())
+        return builtins.bool(pass_on(operator.eq, (self, element), None).any())
 
     def __pos__(self) -> Tensor:
         return self

@@ -1,4 +1,6 @@
-"""A wrapper subclass that forbids reading its values, against plain tensors."""
+"""Subclasses against plain tensors: one forbids reading its values, one using its methods."""
+
+import dataclasses
 
 import pytest
 
@@ -10,10 +12,14 @@ from tests.matrix.harness import (
     assert_agree,
     check_samples,
     every_operator,
+    is_spot,
+    is_varying,
     noises,
     of_varying,
     two_gradients,
 )
+from tests.samples import leaves
+from tests.subclasses.traps import released, trapped
 
 
 def unboxed(value):
@@ -98,3 +104,54 @@ def test_a_subclass_may_be_a_cpu_scalar(name):
         return reads_no_values(sample) and len({not each.shape for each in sample.inputs}) == 2
 
     check_samples(check, name, ["float64"], where=has_a_scalar_and_more)
+
+
+# PyTorch writes these in Python, as calls of the tensor's own methods.
+ASK_THE_SUBCLASS = {"Tensor.__contains__", "Tensor.__reversed__"}
+
+
+def among_traps(sample):
+    """As `as_function`, but the call's operands, and the gradients that reach it, are traps."""
+
+    def prepare(*args):
+        return trapped(sample.prepare(*released(args)))
+
+    bare = dataclasses.replace(sample, prepare=sample.prepare and prepare, settle=None)
+
+    def function(*tensors):
+        if sample.is_random:
+            rl.manual_seed(0)
+        if sample.mutates:
+            tensors = [tensors[0].clone(), *tensors[1:]]
+        results = released(leaves(bare.call(rl, *trapped(tensors))))
+        for each in results:
+            if isinstance(each, rl.Tensor) and each.grad_fn:
+                each.register_hook(trapped)
+        results = sample.settle(*results) if sample.settle else results
+        results = [each for each in leaves(results) if isinstance(each, rl.Tensor)]
+        return results if sample.has_values else list(map(rl.zeros_like, results))
+
+    return function
+
+
+def released_gradients(function, values):
+    """Two orders of gradients, which are plain tensors again when they reach the leaves."""
+
+    def releasing(*leaves):
+        for leaf in leaves:
+            leaf.register_hook(released)
+        return function(*leaves)
+
+    return two_gradients(releasing, values)
+
+
+@every_operator
+def test_no_operator_or_rule_uses_what_a_subclass_overrides(name):
+    def check(sample, dtype):
+        tensors = sample.tensors(rl, dtype)
+        actual, expected = among_traps(sample), as_function(sample)
+        assert_agree(actual(*tensors), expected(*tensors))
+        if any(map(is_varying, tensors)) and is_spot(sample):
+            assert_agree(*(released_gradients(*of_varying(f, tensors)) for f in (actual, expected)))
+
+    check_samples(check, name, where=lambda sample: sample.inputs and name not in ASK_THE_SUBCLASS)

@@ -308,3 +308,23 @@ def test_a_custom_function_keeps_the_class_of_its_result():
         backward = staticmethod(lambda ctx, gradient: gradient * 2)
 
     assert type(Double.apply(rl.ones(2, requires_grad=True).as_subclass(Marked))) is Marked
+
+
+def test_the_first_operator_on_a_class_that_is_no_tensor_consults_it():
+    program = """
+import rushlight as rl
+class Duck:
+    __torch_function__ = classmethod(lambda *args: "handled")
+assert (rl.ones(1) == Duck()) == "handled"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_a_constructor_keeps_the_tangent():
+    class Plain(rl.Tensor):
+        pass
+
+    forward_ad = rl.autograd.forward_ad
+    with forward_ad.dual_level():
+        y = 2 * Plain(forward_ad.make_dual(rl.ones(1), rl.ones(1)))
+        assert forward_ad.unpack_dual(y).tangent.item() == 2

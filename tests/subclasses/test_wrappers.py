@@ -158,3 +158,20 @@ def test_a_wrapper_that_is_rearranged_in_place_takes_the_new_inner_tensor():
     x = Boxed(rl.ones(2, 3))
     x.t_()
     assert x.inner.shape == (3, 2)
+
+
+def test_detach_cuts_the_history_of_the_tensors_inside():
+    x = Boxed(rl.ones(2, requires_grad=True))
+    for cut in (x.detach(), x.data):
+        assert x.inner.requires_grad and not cut.inner.requires_grad
+        assert cut.inner.data_ptr() == x.inner.data_ptr()
+
+
+def test_reading_values_ends_even_if_a_handler_ignores_slices():
+    class Stubborn(Boxed):
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            return cls(args[0].inner)
+
+    with pytest.raises(RuntimeError, match="cannot be read"):
+        Stubborn(rl.ones(2)).tolist()

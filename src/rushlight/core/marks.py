@@ -11,7 +11,7 @@ import enum
 import functools
 import sys
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import TypeVar
 
 F = TypeVar("F", bound=Callable[..., object])
@@ -29,10 +29,11 @@ class Tracing(enum.Enum):
 
 
 class Calls(enum.Enum):
-    """`__calls__`: whether `__torch_function__` is offered the code's calls of public functions."""
+    """`__calls__`: whether `__torch_function__`, autocast and overrides see the code's calls."""
 
-    FOR_THE_USER = enum.auto()  # the default: it is, as it is offered the user's own
-    INTERNAL = enum.auto()  # it is not: they are the parts of one operator or rule
+    FOR_THE_USER = enum.auto()  # the default: they do, as they see the user's own
+    PAST_OVERRIDES = enum.auto()  # all but a subclass's overrides, for what is C++ in PyTorch
+    INTERNAL = enum.auto()  # none does: the calls are the parts of one operator or rule
 
 
 # By the id of a function's code, which is quicker to hash. Holding the code keeps its id taken.
@@ -72,5 +73,9 @@ def tracing_of_code(code: CodeType, module: str) -> Tracing:
 
 
 @functools.cache
-def has_internal_calls(module: str) -> bool:
-    return _declared(module, "__calls__", Calls.FOR_THE_USER) is Calls.INTERNAL
+def _calls_in(module: str) -> Calls:
+    return _declared(module, "__calls__", Calls.FOR_THE_USER)
+
+
+def calls_of(frame: FrameType | None) -> Calls:
+    return _calls_in("" if frame is None else str(frame.f_globals.get("__name__")))

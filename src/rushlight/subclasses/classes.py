@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core import tensor_base
 from rushlight.core.tensor_base import Tensor
-from rushlight.subclasses import dispatching, overriding
+from rushlight.subclasses import dispatching, overriding, shadowing
 from rushlight.subclasses.conversion import as_subclass
 from rushlight.subclasses.interception import switch
 from rushlight.subclasses.overriding import Function
@@ -22,9 +23,10 @@ def keep_class(
         return NotImplemented
     with overriding.DisableTorchFunctionSubclass():
         result = overriding.pass_on(func, args, kwargs)
-        return result if func in stored_tensor_getters() else _converted(result, cls)
+    return result if func in stored_tensor_getters() else _converted(result, cls)
 
 
+@functools.cache
 def stored_tensor_getters() -> tuple[Function, ...]:
     """These must give the same object each time, so their results keep their own class."""
     plain: Any = tensor_base._concrete
@@ -55,6 +57,7 @@ class _FirstInstance:
         with contextlib.suppress(AttributeError):  # another thread may have come first
             del self._cls._offset_
         tensor._offset_ = offset
+        shadowing.hide_overrides(self._cls)  # those that were assigned after its definition
 
 
 def prepare(cls: Any) -> None:
@@ -65,6 +68,7 @@ def prepare(cls: Any) -> None:
             cls.__torch_function__ = overriding.no_handler
         return
     cls._offset_ = _FirstInstance(cls)
+    shadowing.hide_overrides(cls)
     if dispatching.dispatches(cls):
         from rushlight.subclasses import wrappers  # it is slow to import, and seldom needed
 

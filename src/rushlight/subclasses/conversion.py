@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copyreg
 from typing import Any
 
@@ -20,8 +21,12 @@ alias_view = ViewOf(
 def attributes_of(tensor: Tensor) -> dict[str, Any]:
     """What a subclass has stored on an instance, in its `__dict__` or in slots of its own."""
     slots = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
-    own = [name for name in slots if name not in TensorBase.__slots__ and hasattr(tensor, name)]
-    return {**vars(tensor), **{name: getattr(tensor, name) for name in own}}
+    attributes = dict(vars(tensor))
+    for name in slots:
+        if name not in TensorBase.__slots__:
+            with contextlib.suppress(AttributeError):  # an empty slot
+                attributes[name] = object.__getattribute__(tensor, name)
+    return attributes
 
 
 def set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
@@ -78,7 +83,11 @@ def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
             view = call(alias_view, self)
     else:
         view = call(alias_view, self)
-    result = recast(view, cls)
+    return with_history_of(view, recast(view, cls))
+
+
+def with_history_of(view: Tensor, result: Tensor) -> Tensor:
+    """Have an alias take the place of a new tensor, in reverse and forward mode."""
     result._node_, result._view_ = view._node_, view._view_
     if hasattr(view, "_dual_"):
         result._dual_ = view._dual_

@@ -6,7 +6,8 @@ instance, so that other programs pay nothing. Then each has its code swapped for
 been given them already.
 
 Nothing announces a class that is no tensor. So a free function is a thin wrapper that looks for
-one among its arguments once the call has failed.
+one among its arguments once the call has failed, and an operator looks at an operand that it does
+not know.
 """
 
 from __future__ import annotations
@@ -84,7 +85,7 @@ class _Entry:
         values = (*args, *kwargs.values()) if kwargs else args
         autocast = state.autocast
         may_ask = autocast or state.function_modes or not INERT.issuperset(map(type, values))
-        if may_ask and not _is_called_from_inside():
+        if may_ask and marks.calls_of(sys._getframe(1).f_back) is not marks.Calls.INTERNAL:
             arguments = overriding.overriding(values) if self.asks_arguments else []
             if arguments or overriding.has_mode():
                 return self.offer(arguments, args, kwargs)
@@ -107,11 +108,6 @@ class _Infix(_Entry):
         if is_known or overriding.overrides(type(other)):
             return super().offer(arguments, args, kwargs)
         return self.run(*args, **kwargs)
-
-
-def _is_called_from_inside() -> bool:
-    caller = sys._getframe(2).f_back  # beyond `_Entry.call` and the asking code
-    return caller is not None and marks.has_internal_calls(str(caller.f_globals.get("__name__")))
 
 
 class _Switch:
@@ -224,6 +220,14 @@ def _late_offer(public: FunctionType) -> Function | None:
     for argument in arguments:
         switch.hold_for(type(argument))
     return functools.partial(overriding.offer, public, arguments, args, kwargs)
+
+
+def notices(operand: object) -> bool:
+    """Turn interception on for an operand that has a handler, if that was passed over."""
+    if switch.is_on or not overriding.overriding((operand,)):
+        return False
+    switch.hold_for(type(operand))
+    return True
 
 
 def _wrapper(_operator: FunctionType, module: str, name: str) -> Any:

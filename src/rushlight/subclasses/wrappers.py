@@ -21,7 +21,7 @@ from rushlight.core.tensor_base import Array, Storage, Tensor, alias, wrap
 from rushlight.operators.printing import describe
 from rushlight.subclasses import dispatching, handlers  # noqa: F401 - it installs itself
 from rushlight.subclasses.aten import aten
-from rushlight.subclasses.conversion import attributes_of, copy_attributes, set_attributes
+from rushlight.subclasses.conversion import attributes_of, copy_attributes, set_attributes, twin
 
 _MOST_PRINTED = 1000
 
@@ -30,6 +30,10 @@ class _Wrapper(routing.Subclass):
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
         result = super().alias(tensor, cls or type(tensor))
         self.share_attributes(tensor, result)
+        if cls is None:  # as for `detach`, so the tensors inside must lose their history too
+            for name, value in attributes_of(result).items():
+                if isinstance(value, Tensor) and value.requires_grad:
+                    set_attributes(result, {name: twin(value)})
         return result
 
     def share_attributes(self, source: Tensor, target: Tensor) -> None:
@@ -53,11 +57,24 @@ class _Wrapper(routing.Subclass):
         return np.array(numbers, spec.numpy).reshape(spec.shape)
 
 
-def _numbers(tensor: Tensor) -> Any:
-    """ATen reads one element at a time, so that is all that a handler need support."""
-    if tensor._spec_.numel == 1:
-        return dispatching.offer(aten._local_scalar_dense.default, (tensor,), {})
-    return [_numbers(part) for part in tensor.unbind()]
+def _numbers(tensor: Tensor) -> list[Any]:
+    """ATen reads one element at a time, so that is all that a handler need support.
+
+    Slices lead there. They keep every dimension, since a class may stand for matrices alone.
+    """
+    spec = tensor._spec_
+    if kind_of(tensor) is not WRAPPER:
+        return values_of(tensor, "tolist()").ravel().tolist()
+    if spec.numel == 1:
+        return [dispatching.offer(aten._local_scalar_dense.default, (tensor,), {})]
+    dim = next(at for at, size in enumerate(spec.shape) if size != 1)
+    parts = [tensor.narrow(dim, at, 1) for at in range(spec.shape[dim])]
+    if any(part._spec_.numel * len(parts) != spec.numel for part in parts):
+        raise RuntimeError(
+            f"the values of a {type(tensor).__name__} cannot be read: its __torch_dispatch__ "
+            f"gave {parts[0]._spec_} for one slice of {spec} along dimension {dim}"
+        )
+    return [number for part in parts for number in _numbers(part)]
 
 
 WRAPPER = _Wrapper()
