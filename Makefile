@@ -18,8 +18,8 @@ SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal
 
-.PHONY: test test-gpu test-sanitized test-libraries test-pretrained scoreboard demo demo-forces \
-	bench lint
+.PHONY: test test-gpu test-python test-sanitized test-libraries test-pretrained scoreboard demo \
+	demo-forces bench lint
 .NOTPARALLEL:
 
 test: $(VENV)/installed-dev
@@ -38,6 +38,16 @@ test-gpu:
 	RUSHLIGHT_TEST_GPU=1 RUSHLIGHT_TEST_ALL=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/backends/cuda
 	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
 	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
+
+# The guards read bytecode, which each version of Python changes.
+OTHER_PYTHON ?= python3.14
+OTHER_BIN := $(VENV)/other/bin
+test-python:
+	$(OTHER_PYTHON) -m venv --clear $(VENV)/other
+	$(OTHER_BIN)/python -m pip install --quiet --editable . hypothesis pytest pytest-xdist
+	$(OTHER_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/compiler/capture/guards \
+		$(patsubst %,tests/compiler/capture/test_%.py,dynamic effects)
+	$(OTHER_BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
 
 # Needs Linux and GCC.
 test-sanitized: $(VENV)/installed-dev

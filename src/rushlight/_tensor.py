@@ -199,6 +199,7 @@ class Tensor(
     # Autograd
     requires_grad = attribute(attributes.requires_grad, attributes.requires_grad_)
     grad = attribute(attributes.get_grad, attributes.set_grad, attributes.delete_grad)
+    grad_dtype = attribute(attributes.get_grad_dtype, attributes.set_grad_dtype)
     data = attribute(attributes.get_data, attributes.set_data)
     grad_fn = attribute(attributes.grad_fn)
     is_leaf = attribute(attributes.is_leaf)

@@ -1,12 +1,13 @@
 import gc
-import threading
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import rushlight
 from rushlight.autograd import forward_ad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
+from rushlight.core.state import state
 from rushlight.func import grad, vmap
 from rushlight.testing import assert_close
 
@@ -177,16 +178,6 @@ def test_an_inner_level_leaves_the_grad_mode_alone():
         assert not rushlight.is_grad_enabled()
 
 
-def test_a_level_belongs_to_its_thread():
-    seen = []
-    with dual_level():
-        dual = make_dual(rushlight.ones(1), rushlight.ones(1))
-        thread = threading.Thread(target=lambda: seen.append(unpack_dual(dual * 2).tangent))
-        thread.start()
-        thread.join()
-    assert seen == [None]
-
-
 def test_the_end_of_a_level_frees_tangents_without_the_collector():
     x = rushlight.ones(2, requires_grad=True)
     gc.disable()
@@ -201,3 +192,35 @@ def test_the_end_of_a_level_frees_tangents_without_the_collector():
         assert [each() for each in references] == [None, None]
     finally:
         gc.enable()
+
+
+def test_tangents_follow_work_on_other_threads():
+    def work(x):
+        for _ in range(200):
+            x = (x * 1).sin().asin()
+        return x * 3
+
+    with ThreadPoolExecutor(2) as older, ThreadPoolExecutor(2) as younger:
+        older.submit(work, rushlight.zeros(2)).result()
+        with dual_level():
+            x = make_dual(rushlight.zeros(2), rushlight.ones(2))
+            for result in [pool.submit(work, x) for pool in (older, younger) * 2]:
+                assert unpack_dual(result.result())[1].tolist() == [3, 3]
+        assert [pool.submit(lambda: state.watchers).result() for pool in (older, younger)] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    "transform", [grad, rushlight.func.jacfwd, vmap], ids=lambda each: each.__name__
+)
+def test_a_transform_refuses_work_on_another_thread(transform):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(RuntimeError, match="another thread"):
+        transform(lambda x: pool.submit(rushlight.sum, x).result() + x.sum())(rushlight.ones(2))
+
+
+def test_a_write_to_an_unpacked_tangent_lasts_whatever_its_layout(lib):
+    ad = lib.autograd.forward_ad
+    with ad.dual_level():
+        transposed = ad.make_dual(lib.ones(2, 2).t(), lib.ones(2, 2))
+        for dual in (transposed, ad.make_dual(lib.ones(2), lib.ones(2)) + lib.ones(2, 2)):
+            ad.unpack_dual(dual).tangent[0].zero_()
+            assert ad.unpack_dual(dual).tangent.tolist() == [[0, 0], [1, 1]]

@@ -3,6 +3,7 @@
 import pytest
 
 import rushlight
+from rushlight.autograd import paths, tangents, tape
 
 STORIES = []
 
@@ -372,3 +373,61 @@ def out_is_refused_when_it_would_lose_a_gradient(lib):
 @pytest.mark.parametrize("story", STORIES)
 def test_story(story, same_as_pytorch):
     same_as_pytorch(story)
+
+
+def test_grad_dtype(same_as_pytorch):
+    def story(lib):
+        weight = lib.ones(2, dtype=lib.bfloat16, requires_grad=True)
+        loss = lambda: (weight * lib.tensor([1.001, 1.0])).sum() + (weight * 256).sum()
+        if_any = lambda: (weight * lib.ones(2, dtype=lib.float64)).sum()
+        for name in ("float32", "float64", None):
+            weight.grad = None
+            yield str(weight.grad_dtype).rpartition(".")[2]
+            weight.grad_dtype = name and getattr(lib, name)
+            loss = loss if name else if_any
+            for _ in range(3):
+                loss().backward()
+            yield weight.grad, weight.grad.element_size(), lib.autograd.grad(loss(), weight)
+        weight.grad = lib.ones(2, dtype=lib.float64)
+        weight.grad_dtype = lib.float32
+
+    same_as_pytorch(story)
+
+
+def test_hooks_hear_of_a_gradient_of_none(same_as_pytorch):
+    def story(lib):
+        class Withholds(lib.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x.clone())
+            backward = staticmethod(lambda ctx, gradient: None)
+
+        seen, weight = [], lib.ones(1, requires_grad=True)
+        (hidden := weight * 2).register_hook(seen.append)
+        hidden.retain_grad()
+        weight.register_hook(seen.append)
+        weight.register_post_accumulate_grad_hook(lambda tensor: seen.append([tensor.grad]))
+        Withholds.apply(hidden).backward()
+        yield seen, hidden.grad
+        weight.register_hook(lambda gradient: lib.ones(1))
+        Withholds.apply(weight).backward()
+
+    same_as_pytorch(story)
+
+
+def test_writes_along_a_chain_of_views(same_as_pytorch, monkeypatch):
+    def story(lib):
+        def function(start):
+            whole = view = start * 1
+            for step in range(150):
+                view = view[1:] if step % 3 else view.t().unsqueeze(0)[0].t()
+                view.mul_(2 if step % 2 else 0.5)
+            return whole
+
+        start = lib.arange(240.0).view(120, 2).requires_grad_()
+        yield lib.autograd.grad(function(start), start, start)
+        yield lib.func.jvp(function, (start.detach(),), (start.detach(),))
+
+    lengths, call = [], paths.follow
+    for module in (tape, tangents):
+        monkeypatch.setattr(module, "follow", lambda p, x: lengths.append(len(p)) or call(p, x))
+    same_as_pytorch(story)
+    assert max(lengths) <= paths.MAX_STEPS

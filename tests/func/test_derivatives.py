@@ -228,3 +228,9 @@ def test_inference_mode_around_a_derivative_does_not_make_it_zero():
         found.append(rushlight.autograd.functional.jacobian(function, x))
         assert rushlight.is_inference_mode_enabled() and not rushlight.is_grad_enabled()
     assert [each.item() for each in found] == [4, 4, 4, 2, 4]
+
+
+def test_backward_inside_a_transform_is_refused(lib):
+    w = data(lib).w
+    with pytest.raises(RuntimeError, match="backward"):
+        lib.func.grad(lambda x: ((x * w).sum().backward(), x.sum())[1])(data(lib).x)

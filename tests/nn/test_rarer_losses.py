@@ -130,3 +130,13 @@ def ctc(library, targets, *arguments):
 )
 def test_refusals(both_refuse, story):
     both_refuse(story)
+
+
+def test_an_impossible_target_has_no_invented_gradient(agree):
+    def story(library):
+        scores = library.randn(3, 2, 3, requires_grad=True)
+        targets = library.tensor([[1, 1], [1, 2]])
+        loss = library.nn.functional.ctc_loss(scores.log_softmax(2), targets, [2, 3], [2, 2])
+        return loss, library.autograd.grad(loss, scores)
+
+    agree(story)

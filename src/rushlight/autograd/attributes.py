@@ -10,6 +10,7 @@ from rushlight.autograd import engine
 from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 from rushlight.autograd.tape import check_writable, history, set_history
 from rushlight.core.batching import Batch
+from rushlight.core.dtypes import dtype
 from rushlight.core.kinds import ZERO, Kind, Level, current, detached, kind_of
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, alias, counter_of, rebind, version_of
@@ -93,14 +94,38 @@ def set_grad(self: Tensor, value: Tensor | None) -> None:
             raise TypeError(f"grad must be a tensor or None, not {type(value).__name__}")
         if value is self:
             raise RuntimeError("a tensor cannot be its own grad")
-        if not value._spec_.is_alike(self._spec_):
+        spec, hooks = self._spec_, getattr(getattr(self, "_leaf_", None), "hooks", None)
+        if hooks is not None and hooks.grad_dtype is not ...:
+            spec = spec.like(hooks.grad_dtype or value._spec_.dtype)
+        if not value._spec_.is_alike(spec):
             raise RuntimeError(
-                f"a tensor of {self._spec_} on device {self.device} cannot have a grad of "
+                f"this tensor's grad must be {spec} on device {self.device}, not "
                 f"{value._spec_} on {value.device}"
             )
         if value._array_ is None and value._kind_ is ZERO:  # backward must be able to add to it
             value = value.clone()
     self._grad = value
+
+
+def get_grad_dtype(self: Tensor) -> dtype | None:
+    """The dtype that this leaf's gradients are cast to and summed in, or None for any."""
+    if not is_leaf(self):
+        raise RuntimeError("only a leaf has a grad_dtype")
+    hooks = getattr(getattr(self, "_leaf_", None), "hooks", None)
+    return self._spec_.dtype if hooks is None or hooks.grad_dtype is ... else hooks.grad_dtype
+
+
+def set_grad_dtype(self: Tensor, value: dtype | None) -> None:
+    get_grad_dtype(self)
+    if value is not None and not isinstance(value, dtype):
+        raise RuntimeError(f"grad_dtype must be a dtype or None, not {type(value).__name__}")
+    if self._grad is not None and value not in (None, self._grad._spec_.dtype):
+        raise RuntimeError(
+            f"grad_dtype cannot become {value} while grad is {self._grad._spec_}; "
+            "set grad to None first"
+        )
+    not_replayable("sets a tensor's grad_dtype")
+    leaf_of(settle(self)).ensure_hooks().grad_dtype = value
 
 
 def delete_grad(self: Tensor) -> None:

@@ -6,7 +6,6 @@ Plain autograd is this level at the bottom of every stack, where tensors need no
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,6 +21,7 @@ from rushlight.core.routing import Step, beneath_autograd, later, route
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise
 
 
@@ -190,7 +190,7 @@ def _pushed(
             terms.append(rule(tangent, *arguments))
     else:
         terms = [_transposed(tape.node_over(plan, operands, moving, result), moving, result)]
-    total = functools.reduce(operator.add, terms)
+    total = functools.reduce(functools.partial(call, add_derivatives), terms)
     is_shared = any(total is each for each in moving.values())  # the user may write to either
     return fitted(total.clone() if is_shared else total, result._spec_)
 

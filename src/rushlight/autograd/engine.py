@@ -21,11 +21,13 @@ from rushlight.autograd.graph import (
 from rushlight.autograd.tape import history
 from rushlight.core import accounting, deferral, geometry, hardware, simulation
 from rushlight.core.batching import Batch
+from rushlight.core.dispatch import call_binary
 from rushlight.core.faking import Faking, fake_kind_of
 from rushlight.core.kinds import current, innermost
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
+from rushlight.primitives.accumulation import add_derivatives
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -41,6 +43,11 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
+    if inputs is None and state.levels and not all(isinstance(x, Batch) for x in state.levels):
+        raise RuntimeError(
+            "backward() inside a transform would miss the tensors from outside it; "
+            "use func.grad, or autograd.grad"
+        )
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
     outer = state.after_backward
@@ -282,7 +289,7 @@ def _run(
     oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
     nodes = _reachable((node for node, _ in seeds), oldest)
     if state.recorder is not None:
-        state.recorder.backward(nodes, targets)
+        state.recorder.backward(nodes, targets, accumulates)
     needed = _schedule(nodes, targets)
     for position, (_, node) in enumerate(required or ()):
         if node not in needed:  # said before the pass, so that the graph is still there to retry
@@ -305,10 +312,11 @@ def _run(
             if has_gpus and node.spec is not None:  # a port has set it for the node behind it
                 index = node.spec.device.index
                 state.cuda_index = cuda_index if index is None else index
-            if gradient is not None and node.hooks is not None:
+            if node.hooks is not None:
                 gradient = _run_hooks(node.hooks, gradient)
                 retained = node.hooks.retained() if node.hooks.retained else None
-                if retained is not None and (targets is None or node not in targets):
+                is_filled = targets is not None and node in targets
+                if retained is not None and gradient is not None and not is_filled:
                     accumulate(retained, gradient)
             wanted: Sequence[Any] = node.edges
             if targets is not None:
@@ -324,7 +332,7 @@ def _run(
                     continue
             if gradient is None and node.spec is None:
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
-            if gradient is not None:
+            if gradient is not None or type(node) is Leaf:
                 if anomaly.mode.enabled:
                     gradients = _apply_watched(node, gradient, wanted)
                 else:
@@ -360,20 +368,29 @@ def _deliver(
             pending.setdefault(edge)
         else:
             spec = edge.spec
+            if spec is not None and edge.hooks is not None and edge.hooks.grad_dtype is not ...:
+                spec = spec.like(edge.hooks.grad_dtype or getattr(gradient, "dtype", None))
             if spec is not None and getattr(gradient, "_spec_", None) is not spec:
                 gradient = validated(gradient, spec, source)
-            earlier = pending.get(edge)
-            # Never in place: another branch may hold the same tensor.
-            pending[edge] = gradient if earlier is None else earlier + gradient
+            if (earlier := pending.get(edge)) is None:
+                pending[edge] = gradient
+            elif spec is None:
+                pending[edge] = earlier + gradient
+            else:  # never in place: another branch may hold the same tensor
+                pending[edge] = call_binary(add_derivatives, earlier, gradient)
 
 
-def _run_hooks(hooks: Hooks, gradient: Tensor) -> Tensor:
+def _run_hooks(hooks: Hooks, gradient: Tensor | None) -> Tensor | None:
     for hook in list(hooks.on_gradient.values()):
         changed = hook(gradient)
         if changed is None:
             continue
         if not isinstance(changed, Tensor):
             raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
+        if gradient is None:
+            raise RuntimeError(
+                "a hook was given None, since no gradient came, and must return None"
+            )
         if not changed._spec_.is_alike(gradient._spec_):
             raise RuntimeError(
                 f"a hook changed a gradient from {gradient._spec_} on device {gradient.device} "

@@ -11,7 +11,7 @@ from rushlight.autograd.differentiate import Differentiate, fitted
 from rushlight.autograd.tangents import Tangents, paused
 from rushlight.core.batching import Batch
 from rushlight.core.kinds import Beneath, current
-from rushlight.core.state import state
+from rushlight.core.state import state, swap_dual_level
 from rushlight.core.tensor_base import Tensor
 
 __all__ = [
@@ -42,11 +42,8 @@ class _DualLevel(Differentiate):
 
 def enter_dual_level() -> int:
     """Begin what a `with dual_level()` block would hold. `exit_dual_level` ends it."""
-    if state.levels or state.dual is not None:
+    if state.levels or state.skips_dual or not swap_dual_level(None, Tangents()):
         _DualLevel(is_forward=True).__enter__()
-    else:
-        state.dual = Tangents()
-        state.watchers += 1
     return 0
 
 
@@ -55,9 +52,7 @@ def exit_dual_level(*, level: int | None = None) -> None:
     _require_innermost(level)
     if state.levels and isinstance(state.levels[-1], _DualLevel):
         state.levels[-1].__exit__()
-    elif not state.levels and state.dual is not None:
-        tangents, state.dual = state.dual, None
-        state.watchers -= 1
+    elif not state.levels and (tangents := state.dual) and swap_dual_level(tangents, None):
         tangents.close()
     else:
         raise RuntimeError("there is no dual level to exit; one must end where it was entered")
@@ -146,6 +141,7 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         return UnpackedDualTensor(*map(own.wrap, parts)) if own.owns(tensor) else parts
     tangents = state.dual if own is None else own.tangents
     with paused(tangents):
+        tangents.lay_out(tensor)
         tangent = tangents.for_user(tensor) if own is None or own.owns(tensor) else None
         primal = tensor.view_as(tensor)
     tangents.withhold(primal)

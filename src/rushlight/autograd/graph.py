@@ -6,16 +6,19 @@ graph and sorting by age orders it.
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import operator
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from types import EllipsisType
 from typing import Any
 
 from rushlight.autograd.saving import Packed, save_on_cpu, saved_tensors_hooks
 from rushlight.core.dispatch import call
+from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, alias, version_of
@@ -33,16 +36,18 @@ UNREACHED: Any = object()
 class Hooks:
     """What users have asked to happen when a value's gradient is known."""
 
-    __slots__ = ("after_accumulating", "on_gradient", "retained")
+    __slots__ = ("after_accumulating", "grad_dtype", "on_gradient", "retained")
 
     def __init__(self) -> None:
         self.on_gradient: dict[int, Callable[..., Any]] = {}
         self.after_accumulating: dict[int, Callable[..., Any]] = {}
         self.retained: weakref.ref[Tensor] | None = None
+        self.grad_dtype: dtype | EllipsisType | None = ...  # if not the value's own; None for any
 
     @property
     def has_any(self) -> bool:
-        return bool(self.on_gradient or self.after_accumulating or self.retained)
+        calls = self.on_gradient or self.after_accumulating or self.retained
+        return bool(calls) or self.grad_dtype is not ...
 
 
 class RemovableHandle:
@@ -164,10 +169,11 @@ class Leaf(Node):
         """The tensor, unless nothing refers to it any more."""
         return self._tensor()
 
-    def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+    def apply(self, gradient: Tensor | None, wanted: Sequence[Any]) -> Gradients:
         tensor = self._tensor()
         if tensor is not None and tensor._node_ is self:
-            accumulate(tensor, gradient)
+            if gradient is not None:
+                accumulate(tensor, gradient)
             for hook in list(self.hooks.after_accumulating.values()) if self.hooks else ():
                 if hook(tensor) is not None:
                     raise RuntimeError("a post-accumulate hook must return None")
@@ -178,16 +184,43 @@ class Leaf(Node):
 
 
 _accumulating = threading.RLock()
+_unclaimed = threading.Condition(_accumulating)
+_claims: dict[int, int] = {}  # by a tensor's id, the one thread that may add to its `grad`
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_accumulating._at_fork_reinit)  # type: ignore[attr-defined]
+    os.register_at_fork(after_in_child=_claims.clear)
+
+
+@contextlib.contextmanager
+def claimed(tensors: Sequence[Tensor]) -> Iterator[None]:
+    """Within the block no other thread accumulates into these, so built code may."""
+    with _accumulating:
+        _wait_for(*tensors)
+        own = dict.fromkeys({*map(id, tensors)} - _claims.keys(), threading.get_ident())
+        _claims.update(own)
+    try:
+        yield
+    finally:
+        with _accumulating:
+            for each in own:
+                _claims.pop(each, None)
+            _unclaimed.notify_all()
+
+
+def _wait_for(*tensors: Tensor) -> None:
+    while not {*map(_claims.get, map(id, tensors))} <= {None, threading.get_ident()}:
+        _unclaimed.wait()
 
 
 def accumulate(tensor: Tensor, gradient: Tensor) -> None:
     """Add to `grad`, which shares memory with nothing and is laid out like its tensor."""
     with _accumulating:
+        if _claims:
+            _wait_for(tensor)
         total = tensor._grad
         if total is None:
-            tensor._grad = as_grad(tensor._spec_, gradient)
+            spec, kind = tensor._spec_, gradient._spec_.dtype
+            tensor._grad = as_grad(spec if spec.dtype is kind else spec.like(kind), gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
         else:
@@ -206,6 +239,8 @@ def as_grad(spec: Spec, gradient: Tensor) -> Tensor:
 def adopt(tensor: Tensor, gradient: Tensor) -> None:
     """`accumulate` with gradients off, for what `as_grad` gave."""
     with _accumulating:
+        if _claims:
+            _wait_for(tensor)
         if tensor._grad is None:
             tensor._grad = gradient
         else:

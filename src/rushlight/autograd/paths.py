@@ -7,13 +7,29 @@ from typing import Any
 
 from rushlight.core import geometry
 from rushlight.core.dispatch import call
-from rushlight.core.primitive import Primitive
+from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor, View
 from rushlight.primitives import copies, views
 
 Step = tuple[Primitive, tuple[Any, ...]]
 Path = list[Step]
+MAX_STEPS = 32  # a longer path is made one step, or writes along a chain would take quadratic time
+
+
+def in_one_step(plans: Sequence[Plan]) -> Plan | None:
+    """The view that these give in turn, unless it has another dtype than they start from."""
+    start, end = plans[0].operands[0], plans[-1].spec
+    if start.dtype is not end.dtype or (shift := sum(x.shift for x in plans)) % end.dtype.itemsize:
+        return None
+    return views.as_strided.plan((start, end.shape, end.strides, shift // end.dtype.itemsize))
+
+
+def shortened(path: Path, spec: Spec) -> Path:
+    plans: list[Plan] = []
+    for primitive, params in path:
+        plans.append(primitive.plan((plans[-1].spec if plans else spec, *params)))
+    return [(plan.primitive, plan.params)] if (plan := in_one_step(plans)) else path
 
 
 def path_of(view: View) -> Path:
@@ -22,6 +38,8 @@ def path_of(view: View) -> Path:
     while step.parent is not None:
         step = step.parent
         plans.append(step.plan)
+    if len(plans) > MAX_STEPS and (whole := in_one_step(plans[::-1])):
+        view.plan, view.parent, plans = whole, None, [whole]
     path: Path = []
     original = step.plan.operands[0]
     for position, plan in enumerate(plans):

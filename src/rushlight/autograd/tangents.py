@@ -10,9 +10,11 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Iterator
+from threading import get_ident
 from typing import Any
 
-from rushlight.autograd.paths import Path, follow, laid_out, path_of
+from rushlight.autograd.grad_mode import enable_grad
+from rushlight.autograd.paths import MAX_STEPS, Path, follow, laid_out, path_of, shortened
 from rushlight.core import geometry
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan
@@ -34,9 +36,13 @@ class Tangents:
     """One level of forward mode."""
 
     def __init__(self) -> None:
-        self.is_on = True
+        self.paused_in: set[int] = set()  # threads
         self._roots: set[weakref.ref[_Root]] = set()  # a WeakSet's callback would be traced
         self._nothing = _Root(self, None, None)  # type: ignore[arg-type]
+
+    @property
+    def is_on(self) -> bool:
+        return get_ident() not in self.paused_in
 
     def close(self) -> None:
         """Drop every tangent. One whose history saved its own tensor would else be a cycle."""
@@ -80,6 +86,15 @@ class Tangents:
         is_alike = geometry.same_layout(spec.shape, tangent._spec_.strides, spec.strides)
         return tangent if is_alike else laid_out(tangent, spec)
 
+    def lay_out(self, tensor: Tensor) -> None:
+        """Give the root's tangent the root's strides, so that `for_user` shows it and no copy."""
+        link = self._link(tensor)
+        if link is not None and (spec := link[0].spec).is_dense:
+            root = link[0]
+            if not geometry.same_layout(spec.shape, root.tangent._spec_.strides, spec.strides):
+                with enable_grad():  # it stands for the old one from now on
+                    root.tangent = laid_out(root.tangent, spec)
+
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""
         root = _Root(self, tensor._spec_, tangent)
@@ -95,7 +110,8 @@ class Tangents:
         if link is None and getattr(source, "_dual_", (None,))[0] is self._nothing:
             self.withhold(view)
         elif link is not None and plan.primitive.derivatives[0] is not None:
-            view._dual_ = link[0], [*link[1], (plan.primitive, plan.params)]
+            root, path = link[0], [*link[1], (plan.primitive, plan.params)]
+            view._dual_ = root, shortened(path, root.spec) if len(path) > MAX_STEPS else path
 
     def overwrite(self, target: Tensor, tangent: Tensor) -> None:
         """Give the elements of `target` a new tangent, wherever else they are shown."""
@@ -119,11 +135,11 @@ class Tangents:
 @contextlib.contextmanager
 def paused(tangents: Tangents | None) -> Iterator[None]:
     """Within the block, results get no tangents at this level."""
-    if tangents is None:
+    if tangents is None or not tangents.is_on:
         yield
         return
-    was_on, tangents.is_on = tangents.is_on, False
+    tangents.paused_in.add(get_ident())
     try:
         yield
     finally:
-        tangents.is_on = was_on
+        tangents.paused_in.discard(get_ident())

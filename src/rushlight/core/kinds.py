@@ -7,6 +7,7 @@ it is. It still has a spec, a storage and a version counter, so views and autogr
 from __future__ import annotations
 
 from collections.abc import Sequence
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -93,6 +94,8 @@ ZERO = _Zero()
 class Level(Kind):
     """An open transform. Its tensors wrap tensors from the levels beneath it."""
 
+    thread: int | None = None  # in which it is open
+
     def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         """Apply a primitive, as the innermost level."""
         raise NotImplementedError
@@ -119,12 +122,13 @@ class Level(Kind):
         return current(value, self)
 
     def __enter__(self) -> Any:
+        self.thread = get_ident()
         state.levels += (self,)
         state.watchers += 1
         return self
 
     def __exit__(self, *exception: object) -> None:
-        state.levels = state.levels[:-1]
+        self.thread, state.levels = None, state.levels[:-1]
         state.watchers -= 1
 
 
@@ -151,6 +155,11 @@ def kind_of(value: Any) -> Kind | None:
 def current(value: Any, kept: Level | None = None) -> Any:
     """The value without the wrappers of levels that have closed, down to those of `kept`."""
     while isinstance(kind := kind_of(value), Level) and not (kind is kept or kind in state.levels):
+        if kind.thread not in (None, get_ident()):
+            raise RuntimeError(
+                "a tensor from inside grad, jvp, vmap or a nested dual level was used on another "
+                "thread, where the transform cannot follow it; apply the transform in that thread"
+            )
         value = kind.escaped(value)
     return value
 

@@ -35,11 +35,11 @@ class BeneathAutograd:
     __slots__ = ("_previous",)
 
     def __enter__(self) -> None:
-        self._previous = state.grad_enabled, state.dual
-        state.grad_enabled, state.dual = False, None
+        self._previous = state.grad_enabled, state.skips_dual
+        state.grad_enabled, state.skips_dual = False, True
 
     def __exit__(self, *exception: object) -> None:
-        state.grad_enabled, state.dual = self._previous
+        state.grad_enabled, state.skips_dual = self._previous
 
 
 def plan_for(primitive: Primitive, operands: Sequence[Any], params: tuple[Any, ...]) -> Plan:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
+import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -28,7 +29,9 @@ class Recorder(Protocol):
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         """A 0-dim tensor that a replay refills from `table[key]`."""
 
-    def backward(self, nodes: Collection[Node], targets: Collection[Node] | None) -> None:
+    def backward(
+        self, nodes: Collection[Node], targets: Collection[Node] | None, accumulates: bool
+    ) -> None:
         """Note the part of the tape that a backward pass is about to use."""
 
     def depends_on_offset(self, tensor: Tensor) -> None:
@@ -39,6 +42,9 @@ class Recorder(Protocol):
 
     def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
         """The value of a 0-dim int64 tensor, which `read` gives, for use as a size."""
+
+    def picks_a_view(self, source: Tensor) -> bool:
+        """Whether `source[k]`, for a 0-dim `k`, is to read `k` and be a true view."""
 
     def refuse(self, reason: str) -> None:
         """Note that the call did something that a replay could not repeat."""
@@ -53,8 +59,28 @@ class Autocast(Protocol):
         """Call the operator in the precision that its public name calls for."""
 
 
+class _dual:
+    """The outermost level of `forward_ad` is the whole process's, as its tangents are."""
+
+    level: Any = None
+    watchers = 0  # that it adds to each thread's
+    lock = threading.RLock()
+
+
+class _Fields:
+    """One thread's fields, where others can reach them."""
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+        _threads.add(weakref.ref(self, _threads.discard))
+
+
+_threads: set[weakref.ref[_Fields]] = set()
+
+
 class ThreadState(threading.local):
     def __init__(self) -> None:
+        self._fields = vars(self).get("_fields") or _Fields(vars(self))
         self.grad_enabled = True
         self.inference = False
         self.default_device = CPU
@@ -66,9 +92,9 @@ class ThreadState(threading.local):
         # What collectives gave to a replay that then failed. The next attempt must not ask again.
         self.received: list[Any] = []
         # Whoever sets one of the fields below counts itself here, which closes the short cuts.
-        self.watchers = 0
+        self.watchers = self.from_others = _dual.watchers
         self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
-        self.dual: Any = None  # the open level of `forward_ad`
+        self.skips_dual = False  # beneath autograd
         self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
         self.saving: tuple[Any, ...] = ()  # hooks for saved tensors, the innermost last
         self.profiler: Any = None
@@ -79,8 +105,35 @@ class ThreadState(threading.local):
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`
 
+    @property
+    def dual(self) -> Any:
+        return None if self.skips_dual else _dual.level
+
 
 state = ThreadState()
+
+
+def swap_dual_level(old: object, new: object) -> bool:
+    """Open or close it for every thread. False if `old` is not the open one."""
+    with _dual.lock:
+        if _dual.level is not old:
+            return False
+        _dual.level, _dual.watchers = new, 0 if new is None else 2  # 1 would mean a fake mode
+        for thread in filter(None, [reference() for reference in list(_threads)]):
+            _count_dual_level(thread.fields)
+        return True
+
+
+def _count_dual_level(fields: dict[str, Any]) -> None:
+    if "from_others" in fields:
+        fields["watchers"] += _dual.watchers - fields["from_others"]
+        fields["from_others"] = _dual.watchers
+
+
+def restore_state(saved: dict[str, Any]) -> None:
+    """Put back a copy of `vars(state)`."""
+    vars(state).update(saved)
+    _count_dual_level(vars(state))
 
 
 @contextlib.contextmanager
@@ -91,7 +144,7 @@ def clean_state() -> Iterator[None]:
     try:
         yield
     finally:
-        vars(state).update(saved)
+        restore_state(saved)
 
 
 def not_replayable(reason: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 
-from rushlight.core.state import not_replayable
+from rushlight.core.state import not_replayable, note_a_new_setting
 
 MAX_THREADS = 256
 
@@ -31,4 +31,6 @@ def set_num_threads(count: int) -> None:
     if operator.index(count) < 1:
         raise RuntimeError(f"the number of threads must be positive, not {count}")
     not_replayable("sets the number of threads")
-    threads.count = min(operator.index(count), MAX_THREADS)
+    if (count := min(operator.index(count), MAX_THREADS)) != threads.count:
+        note_a_new_setting()
+        threads.count = count

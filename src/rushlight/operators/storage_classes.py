@@ -131,7 +131,10 @@ class _Elements:
         """The address of the first byte, or 0 if there is none."""
         deferral.flush()
         core = self.untyped()._core
-        return hardware.address_of(core.memory) if core.memory is not None and core.nbytes else 0
+        if core.memory is None or not core.nbytes:
+            return 0
+        lending.address_given_out(core)
+        return hardware.address_of(core.memory)
 
     def tolist(self) -> list[Any]:
         """The elements as Python numbers."""

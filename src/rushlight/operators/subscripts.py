@@ -7,11 +7,14 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rushlight.autograd.attributes import constant_of
 from rushlight.core import dtypes, symbolic
 from rushlight.core.devices import CPU
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.faking import beside
 from rushlight.core.geometry import bounds_of
+from rushlight.core.kinds import current, kind_of
+from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import exchange, stand_ins
 from rushlight.operators._support import (
@@ -70,6 +73,13 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
     return call_unary(views.slice_, tensor, (dim, start, stop, step))
 
 
+def _picked(source: Tensor, dim: int, position: Tensor) -> Tensor:
+    recorder, is_readable = state.recorder, kind_of(constant_of(current(position))) is None
+    if recorder is not None and is_readable and recorder.picks_a_view(source):
+        return call_unary(views.select, source, (dim, exchange.as_size(position, "indexing")))
+    return stand_ins.selected(source, dim, position)
+
+
 class _Subscripted(NamedTuple):
     """What is left of a key once its integers and slices are applied.
 
@@ -103,7 +113,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
         elif selects and is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
-                tensor = stand_ins.selected(tensor, dim, position)
+                tensor = _picked(tensor, dim, position)
             else:
                 tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
                 positions.append(position)

@@ -31,6 +31,7 @@ from rushlight.primitives import (
     special,
     spectra,
 )
+from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise, Promote, Scalar
 
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
@@ -78,6 +79,7 @@ _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
     pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where, spectra.divide_nonzero,
+    add_derivatives,
 )  # fmt: skip
 _COMPLEX_FORMS = _formulas({
     pointwise.isinf: _has_infinite_part,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import dataclasses
 import functools
 import os
@@ -18,7 +19,7 @@ from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler.cache import Cache
 from rushlight._compiler.capture.deferred.scope import deferred
 from rushlight._compiler.capture.dynamic import SizeHistory
-from rushlight._compiler.capture.guards.tracing import Trace
+from rushlight._compiler.capture.guards.tracing import CHECKED_VERSIONS, VERSION, Trace
 from rushlight._compiler.capture.refusal import CompileWarning, Place, Refusal
 from rushlight._compiler.capture.variant import (
     FAILED,
@@ -29,6 +30,7 @@ from rushlight._compiler.capture.variant import (
     describe_call,
 )
 from rushlight._compiler.executable import NO_SIZES
+from rushlight.autograd.graph import claimed
 from rushlight.core import accounting, deferral
 from rushlight.core.marks import Calls
 from rushlight.core.state import state
@@ -113,7 +115,15 @@ class Compiled:
                 if self._verify_every and not variant.read_places and self._is_due_to_verify():
                     reason = "RUSHLIGHT_VERIFY had it recorded again"
                     return self._eagerly(reason, self._verify, variant, call, match)
-                if (result := variant.replay(match)) is not FAILED:
+                if _thread._count() and (leaves := variant.accumulates_into(match)):
+                    with claimed(leaves):
+                        deferral.flush()
+                        result = (match := variant.match(call)) and variant.replay(match)
+                    if match is None:  # another thread came first
+                        return self._call(call)
+                else:
+                    result = variant.replay(match)
+                if result is not FAILED:
                     self._note_replay(variant)
                     self.seconds[REPLAYS] += time.perf_counter() - began
                     return result
@@ -149,6 +159,8 @@ class Compiled:
             for variant in self.cache.entries[:1]:  # this call is a rival of about its size
                 self.cache.note_rival(dataclasses.replace(variant.demand))
             return self._eagerly(self._obstacle, self._unreplayed, call, True)
+        if VERSION not in CHECKED_VERSIONS:
+            return self._eagerly(_unchecked_python(), self._unreplayed, call, True)
         if Compiled.build_error is None and self._observing.acquire(blocking=False):
             began = time.perf_counter()
             try:
@@ -274,6 +286,14 @@ class Compiled:
             file, line = self._definition()
             raise RuntimeError(f"a replay of the function at {file}:{line} would have been stale")
         return observation.result
+
+
+@functools.cache
+def _unchecked_python() -> str:
+    """Says so once."""
+    reason = f"the guards have not been checked on {VERSION}"
+    warn(f"compiled functions are deferred and not replayed, because {reason}", CompileWarning)
+    return reason
 
 
 def _can_build() -> bool:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from rushlight._backends.native import runtime
+from rushlight._compiler.capture.picks import Picks
 from rushlight._compiler.capture.refusal import Place, Refusal
 from rushlight._compiler.ir.graph import (
     Graph,
@@ -76,6 +77,8 @@ class Recorder:
         self.first_sequence = next_sequence()
         self.live_numbers: list[LiveNumber] = []
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
+        self.accumulated: set[Node | None] = set()  # the caller's, that `backward` has reached
+        self.picks = Picks()
         self._own: set[Buffer] = set()
         self._known_nodes = {getattr(each, "_leaf_", None) for each in tensors}
         self._known_nodes.update(each._node_ for each in tensors)
@@ -194,8 +197,12 @@ class Recorder:
         filled = self.builder.call(plan, [self.builder.number(float)])
         return self._label(wrap(np.array(value, np.float64), plan.spec), filled)
 
-    def backward(self, nodes: Collection[Node], targets: Collection[Node] | None) -> None:
+    def backward(
+        self, nodes: Collection[Node], targets: Collection[Node] | None, accumulates: bool
+    ) -> None:
         """A replay cannot see the history that the caller's tensors bring with them."""
+        if accumulates:
+            self.accumulated.update(self._known_nodes.intersection(nodes))
         older = [node for node in nodes if node.sequence < self.first_sequence]
         entries = {
             edge
@@ -212,6 +219,10 @@ class Recorder:
                 self.refuse("differentiates through operations that ran before it was called")
         elif not self._known_nodes.issuperset(older):
             self.refuse("differentiates by a tensor that cannot be reached from its variables")
+
+    def picks_a_view(self, source: Tensor) -> bool:
+        self.picks.note(source)
+        return True
 
     def depends_on_offset(self, tensor: Tensor) -> None:
         self.anchored.add(storage_of(tensor))
@@ -230,6 +241,7 @@ class Recorder:
             buffer.value = None
         self._own.clear()
         self.anchored.clear()
+        self.picks.forget()
 
 
 class SymbolicRecorder(Recorder):
@@ -241,13 +253,18 @@ class SymbolicRecorder(Recorder):
     _new_buffer = _Placeholder
 
     def __init__(
-        self, tensors: Sequence[Tensor], symbols: Symbols, outcomes: Sequence[int] = ()
+        self, tensors: Sequence[Tensor], symbols: Symbols | None, outcomes: Sequence[int] = ()
     ) -> None:
         super().__init__(tensors, symbols)
         self._earlier = iter(outcomes)
 
     def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         return placeholder(plan.spec)
+
+    def picks_a_view(self, source: Tensor) -> bool:
+        if not self.picks.are_views:
+            next(self._earlier)  # the position, which the real call read
+        return self.picks.are_views
 
     def new_input(self, spec: Spec) -> Tensor:
         """A tensor that stands for an input of the graph, and that must not be written."""

@@ -7,6 +7,8 @@ import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from rushlight._compiler.cache import Demand, saving_of
 from rushlight._compiler.capture.dynamic import (
     DynamicSizes,
@@ -23,13 +25,14 @@ from rushlight._compiler.capture.recorder import Recorder, SymbolicRecorder
 from rushlight._compiler.capture.refusal import Refusal, place_of_error
 from rushlight._compiler.capture.snapshot import Snapshot
 from rushlight._compiler.executable import NO_SIZES, Run, Runnable
-from rushlight._compiler.ir.graph import Graph, SizeRead
+from rushlight._compiler.ir.graph import Graph, SizeRead, windows_of
 from rushlight.autograd import anomaly
 from rushlight.core import dtypes, simulation
 from rushlight.core.geometry import Size
 from rushlight.core.patterns import Substitution
-from rushlight.core.state import settings, state
+from rushlight.core.state import restore_state, settings, state
 from rushlight.core.symbolic import hint
+from rushlight.core.tensor_base import Array, Storage, Tensor
 
 Call = tuple[Any, ...]
 FAILED = object()
@@ -46,6 +49,7 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         dtypes.default.floating,
         anomaly.mode.enabled,
         state.default_device,
+        bool(state.outer_devices),
         state.cuda_index,
         len(simulation.gpus),
         settings.changes,
@@ -65,6 +69,12 @@ def _recorded(
     finally:
         state.watchers -= 1
         state.recorder = None
+
+
+def _overlap(arrays: list[Array], storages: list[Storage | None]) -> bool:
+    """What NumPy reads or writes between two operations, a replay would not see or repeat."""
+    shared = [each.memory for each in storages if each is not None and each.sharers]
+    return any(np.may_share_memory(array, memory) for array in arrays for memory in shared)
 
 
 class Description(NamedTuple):
@@ -89,9 +99,17 @@ class Recording:
         if recorder.refusal is not None:
             raise Refusal(recorder.refusal.reason, recorder.refusal.place)
         self.recorder, self.before = recorder, before
+        inputs = [each.cell.value for each in before]
+        self.may_copy_picks = recorder.picks.may_be_copies(inputs, effects.visible.values())
         self.graph, self.anchored = recorder.finish(effects.outputs), set(recorder.anchored)
         self.description = Description(self.graph, source, effects.constants)
         self.sizes: DynamicSizes | None = None
+        touched = {window.value for value in self.graph.values for window in windows_of(value)}
+        self.used = [each for each in before if each.buffer and each.buffer.origin in touched]
+        for cell in walked.arrays:
+            if _overlap([cell.value], [each.storage for each in self.used]):
+                reason = f"uses the NumPy array `{cell.name}`, and a tensor that shares its memory"
+                raise Refusal(reason, cell.place)
 
 
 class Observation:
@@ -100,7 +118,7 @@ class Observation:
     def __init__(
         self, function: Callable[..., Any], call: Call, known: Trace, history: SizeHistory
     ) -> None:
-        self.trace = Trace()
+        self.trace, self._picks_views = Trace(), True
         self.walk_refusal: Refusal | None = None
         self._function, self._call, self._known, self._history = function, call, known, history
         self._walk: Walk | None = None
@@ -132,9 +150,13 @@ class Observation:
                 raise Refusal(self.walk_refusal.reason, self.walk_refusal.place)
             if not self._known.covers(self.trace):
                 return None
-            return Recording(self._walk, self._recorder, self._before, self.result)
+            recording = Recording(self._walk, self._recorder, self._before, self.result)
         finally:
             self._recorder.close()
+        if recording.may_copy_picks:
+            with contextlib.suppress(Refusal):
+                recording, self._picks_views = self._again(None, picks_views=False), False
+        return recording
 
     def variant(self) -> Variant | None:
         """The recording with its guard, and with symbols for the sizes that change."""
@@ -151,7 +173,7 @@ class Observation:
             if not (sizes.template.symbols.order or reads_sizes):
                 return None
             try:
-                recording = self._symbolic(sizes, literal)
+                recording = self._again(sizes, self._picks_views, literal.description)
             except Refusal as refusal:
                 self._history.note_failure(Refusal(refusal.reason, refusal.place))
                 return None
@@ -160,7 +182,9 @@ class Observation:
             fixed |= pinned
         return None
 
-    def _symbolic(self, sizes: DynamicSizes, literal: Recording) -> Recording:
+    def _again(
+        self, sizes: DynamicSizes | None, picks_views: bool, expected: Description | None = None
+    ) -> Recording:
         """Runs the call's Python again from where it started, with no kernel, and undoes that.
 
         The real call has shown that these lines change nothing but where tensors are kept.
@@ -168,18 +192,21 @@ class Observation:
         walked, trace = self._walk, Trace()
         assert walked is not None
         modes, trace.limit = vars(state).copy(), self.trace
+        symbols, given = sizes.template.symbols if sizes else None, self._call[0]
+        exposure = sizes.exposed(walked, given) if sizes else contextlib.nullcontext(given)
         try:
-            with self._start.rewound(), sizes.exposed(walked, self._call[0]) as args:
-                tensors, symbols = [cell.value for cell in walked.tensors], sizes.template.symbols
+            with self._start.rewound(), exposure as args:
+                tensors = [cell.value for cell in walked.tensors]
                 recorder = SymbolicRecorder(tensors, symbols, self._recorder.outcomes)
+                recorder.picks.are_views = picks_views
                 before = [Before.of(cell, recorder) for cell in walked.tensors]
                 with symbolic_len():
                     result = _recorded(self._function, args, self._call[1], recorder, trace)
                 self._start.is_cut_short = False
                 with contextlib.closing(recorder):
                     recording = Recording(walked, recorder, before, result)
-            hints = Substitution(symbols.hints)
-            if recording.description.at(hints) != literal.description.at(NO_SIZES):
+            hints = Substitution(symbols.hints if symbols else ())
+            if expected and recording.description.at(hints) != expected.at(NO_SIZES):
                 raise Refusal("does something else when a size is not a plain `int`")
         except Divergence as divergence:
             reason = "runs other lines when a size is not a plain `int`"
@@ -190,7 +217,7 @@ class Observation:
             reason = f"cannot take a size that changes ({type(error).__name__}: {error})"
             raise Refusal(reason, place_of_error(error)) from None
         finally:
-            vars(state).update(modes)
+            restore_state(modes)
         recording.sizes = sizes
         return recording
 
@@ -216,6 +243,14 @@ class Variant:
         for table, key, position in recorder.live_numbers:
             cell = walked.cell_of.get(id(table))
             self._live.append((effects.export(cell) if cell else {key: table[key]}, key, position))
+        self._accumulated = [
+            effects.export(x.cell) for x in recording.before if x.node in recorder.accumulated
+        ]
+        self._arrays = [effects.export(cell) for cell in walked.arrays]
+        self._storages = [
+            effects.export(walked.add(Read.ATTRIBUTE, each.cell, "_storage_"))
+            for each in (recording.used if walked.arrays else ())
+        ]
         self._template = recording.sizes and recording.sizes.template
         leaves = recording.sizes.loosen(walked) if recording.sizes else []
         self._leaves = slice(len(effects.exports), len(effects.exports) + len(leaves))
@@ -237,7 +272,11 @@ class Variant:
 
     def match(self, call: Call) -> Match | None:
         """None unless the state is as it was, but for sizes that fit."""
-        if (found := self.guard.check(call)) is None:
+        found = self.guard.check(call)
+        if found is None or (
+            self._arrays
+            and _overlap([found[at] for at in self._arrays], [found[at] for at in self._storages])
+        ):
             self._misfit = None
             return None
         if self._template is None:
@@ -245,6 +284,9 @@ class Variant:
         values = self._template.bind(sizes := sizes_of(found[self._leaves]))
         self._misfit = sizes if values is None else None
         return None if values is None else (found, Substitution(values))
+
+    def accumulates_into(self, match: Match) -> list[Tensor]:
+        return [match[0][position] for position in self._accumulated]
 
     def last_difference(self) -> Refusal | None:
         """Why it did not match, unless that was the overlap between tensors."""

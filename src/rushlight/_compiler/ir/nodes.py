@@ -139,6 +139,7 @@ class Map(Op):
     dtype: DType  # the inputs are cast to this, except for the first few
     conditions: int = 0
     rows: int = 0  # set for an outer product, which may start a tiled region like any product
+    adds_derivatives: bool = False  # so that its terms may be reordered
 
 
 @dataclass(frozen=True, slots=True)

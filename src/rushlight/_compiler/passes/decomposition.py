@@ -27,7 +27,8 @@ def is_filled(plan: Plan) -> bool:
 def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
     """The values that `rule` makes of windows. The last is the result. Nothing is computed."""
     with clean_state(), routing.BeneathAutograd():
-        state.recorder, state.watchers = (recorder := _Recorder()), 1  # type: ignore[assignment]
+        state.recorder = recorder = _Recorder()  # type: ignore[assignment]
+        state.watchers += 1
         tensors = [_stand_in(each) if isinstance(each, Window) else each for each in operands]
         result = rule(*tensors, *plan.params)
         dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)

@@ -34,6 +34,7 @@ from rushlight.primitives import (
     reductions,
     views,
 )
+from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise
 
 _MAX_BATCH_DIMS = 4
@@ -268,7 +269,8 @@ def _pointwise(b: Builder, plan: Plan, *operands: Any) -> Ref | None:
         return None
     refs = [each if isinstance(each, Ref) else b.number(each, common) for each in operands]
     inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
-    return b.map(ir.Map(own, common, primitive.conditions), inputs, spec.dtype)
+    op = ir.Map(own, common, primitive.conditions, adds_derivatives=primitive is add_derivatives)
+    return b.map(op, inputs, spec.dtype)
 
 
 def _copy(b: Builder, plan: Plan, source: Any) -> Ref:

@@ -83,6 +83,13 @@ def _log_total(ways: Tensor) -> Tensor:
     return (ways - peak).exp().sum(0).log() + peak
 
 
+def _infinity(scores: Tensor, frames: Tensor, is_chosen: Tensor) -> Tensor:
+    """Infinity for the chosen samples, whose slope in each of their frames is NaN, and else 0."""
+    is_used = (positions(frames, len(scores)).unsqueeze(1) < frames) & is_chosen
+    zeros = where(is_used, scores.clamp_min(_NEVER).sum(2), 0).sum(0) * 0
+    return where(is_chosen, math.inf, zeros.new_zeros(())) * (1 + zeros)
+
+
 def ctc_loss(
     log_probs: Tensor,
     targets: Tensor,
@@ -96,7 +103,7 @@ def ctc_loss(
 
     Repeats merge and blanks then vanish. `targets` has a padded row for each sample, or all joined.
     The mean first divides by the target lengths. A target that cannot be spelled has an infinite
-    loss, or 0 with `zero_infinity`, and no gradient.
+    loss and a gradient of NaN, or 0 for both with `zero_infinity`.
     """
     if log_probs.ndim not in (2, 3) or not log_probs.numel():
         raise RuntimeError(f"log_probs needs shape (T, N, C) or (T, C), not {log_probs._spec_}")
@@ -117,7 +124,10 @@ def ctc_loss(
     totals = _log_likelihoods(scores, labels, frames, blank)
     to_go = 2 * lengths.unsqueeze(1) - positions(totals, totals.shape[1])
     losses = -_log_total(where((to_go == 0) | (to_go == 1), totals, _NEVER).t())
-    losses = where(losses > -_NEVER / 2, 0 if zero_infinity else math.inf, losses)
+    is_impossible = losses > -_NEVER / 2
+    losses = where(is_impossible, 0, losses)
+    if not zero_infinity:
+        losses = losses + _infinity(scores, frames, is_impossible)
     if reduction == "mean":
         losses = losses / lengths.clamp_min(1)
     return reduced(losses.view(log_probs.shape[1:-1]), reduction).to(log_probs.dtype)

@@ -22,7 +22,7 @@ from rushlight.core import deferral, devices, dtypes, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
 from rushlight.core.primitive import forget_plans
-from rushlight.core.state import state
+from rushlight.core.state import restore_state, state, swap_dual_level
 from rushlight.core.switching import only_simulated
 from rushlight.core.tensor_base import Array, Tensor, TensorBase, alias
 from rushlight.nn.parameter import Parameter
@@ -143,7 +143,8 @@ def plain_surroundings() -> Iterator[None]:
     queues = deferral.queue, deferral.listener
     deferral.queue = deferral.listener = None
     state.__init__()  # type: ignore[misc]
-    state.default_device = modes["default_device"]
+    state.default_device, dual = modes["default_device"], state.dual
+    swap_dual_level(dual, None)
     vars(autocast_mode._settings).clear()
     observers.on_apply = None
     try:
@@ -151,7 +152,8 @@ def plain_surroundings() -> Iterator[None]:
             yield
     finally:
         deferral.queue, deferral.listener = queues
-        vars(state).update(modes)
+        swap_dual_level(state.dual, dual)
+        restore_state(modes)
         vars(autocast_mode._settings).update(casts)
         observers.on_apply = observer
 

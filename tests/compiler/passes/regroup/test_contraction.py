@@ -55,3 +55,15 @@ def test_every_way_to_sum_a_product_of_broadcasts(always_regrouped):
     shapes = (3, 4, 1, 6), (3, 1, 5, 6), (3, 1, 1, 1)
     make_args = lambda: [rl.randint(-4, 5, shape).double() for shape in shapes]
     assert_replay_agrees(sums, make_args, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "small", "large"), [(rl.float32, 1e-22, 1e4), (rl.float64, 1e-170, 1e100)]
+)
+@pytest.mark.parametrize("dims", [(1, 2), 0])
+def test_no_side_underflows_where_the_whole_does_not(always_regrouped, dtype, small, large, dims):
+    function = lambda x, y: (x[:, :, None] * y[:, None, :]).square().sum(dims)
+    x, y = (size * (1 + rl.rand(16, 8, dtype=dtype)) for size in (small, large))
+    fast = rl.compile(function, fullgraph=True)
+    for _ in range(4):
+        rl.testing.assert_close(fast(x, y), function(x, y), rtol=1e-4, atol=0)

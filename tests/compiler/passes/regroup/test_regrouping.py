@@ -141,12 +141,13 @@ def test_random_programs(always_regrouped, seed, rows, width):
 
 
 def test_products_with_a_common_operand_become_one(programs):
-    def function(x, y, a, b):
-        return (x @ a + y @ a).tanh(), (y.sin() @ a + 2 * (y.sin() @ b)).tanh()
+    def function(x, a, first, second):
+        return rl.autograd.grad([x @ a, x @ a], x, [first, second])
 
-    make_args = lambda: [rl.randn(shape).double() for shape in [(500, 48)] * 2 + [(48, 48)] * 2]
+    rows = lambda: rl.randn(500, 48).double()
+    make_args = lambda: [rows().requires_grad_(), rl.randn(48, 48).double(), rows(), rows()]
     assert_replay_agrees(function, make_args)
-    assert sum(node.op == ir.Product() for node in programs[-1].nodes) == 2
+    assert sum(node.op == ir.Product() for node in programs[-1].nodes) == 1
 
 
 @pytest.mark.parametrize("value", [math.inf, -math.inf, math.nan])
@@ -182,3 +183,18 @@ def test_a_small_product_is_not_made_as_the_difference_of_large_ones(always_regr
 
     make_args = lambda: (rl.rand(20, 4), 1e-9 * rl.rand(20, 4), rl.rand(4, 4), rl.rand(4, 4))
     assert_replay_agrees(function, make_args, rtol=1e-5, atol=0)
+
+
+def test_a_chain_of_sums_that_the_user_wrote_keeps_its_grouping(always_regrouped):
+    def slope(weight, x):
+        y = (x @ weight).tanh()
+        return rl.autograd.grad((y * y.sin()).sum(), x)[0]
+
+    def function(x):
+        products = x @ weight + -(x @ frozen) + (1e-7 * x) @ other
+        return products, slope(weight, x) + -slope(frozen, x) + 1e-7 * slope(other, x)
+
+    weight, other, x = rl.randn(8, 8), rl.randn(8, 8), rl.randn(64, 8, requires_grad=True)
+    fast, frozen = rl.compile(function, fullgraph=True), weight.clone()
+    for _ in range(4):
+        rl.testing.assert_close(fast(x), function(x), rtol=1e-3, atol=1e-11)

@@ -109,7 +109,8 @@ class _TapeCopy:
     def gradients(self) -> list[Tensor | None]:
         """Runs the engine, with the recorder in place of the kernels."""
         with clean_state():
-            state.recorder, state.watchers, state.grad_enabled = self.recorder, 1, False
+            state.recorder, state.grad_enabled = self.recorder, False
+            state.watchers += 1
             found = engine.gradients_of_leaves(self.leaves, self.seeds, retain_graph=False)
             return [
                 as_grad(x.spec, found[x]) if x in found and x.spec else None for x in self.leaves

@@ -7,7 +7,9 @@ import dis
 import enum
 import functools
 import gc
+import importlib.machinery
 import importlib.util
+import os
 import re
 import sys
 from collections import defaultdict
@@ -23,8 +25,9 @@ from rushlight.core.warn import PACKAGE_FOLDER
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_LOOKUP"}
-_LOAD = "LOAD_(?:FAST|DEREF|GLOBAL|CONST) (?:LOAD_ATTR )*"
+_LOAD = "LOAD_(?:FAST|FAST_BORROW|DEREF|GLOBAL|CONST|SMALL_INT) (?:LOAD_ATTR )*"
 _SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
+_CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
 _FILLERS = {"EXTENDED_ARG", "PRECALL"}
 _TRUSTED_PACKAGES = {
     "rushlight",
@@ -36,6 +39,11 @@ _TRUSTED_PACKAGES = {
     "typing",
     "importlib",
 }
+_STANDARD_FOLDER = os.path.dirname(dis.__file__) + os.sep
+# What a line reads is found in its bytecode, which each version of Python changes.
+CHECKED_VERSIONS = "cpython-311", "cpython-312", "cpython-313", "cpython-314"
+VERSION = f"{sys.implementation.cache_tag}{'t' * ('t' in getattr(sys, 'abiflags', ''))}"
+_CLOSURE_ACCESS = {"LOAD_DEREF", *(dis.opname[each] for each in dis.hasfree)}
 _IMPORT = sys.modules["_frozen_importlib"]._find_and_load.__code__
 _TRUSTED = marks.Tracing.TRUSTED  # asked for at every call, and members are slow to look up
 
@@ -47,21 +55,34 @@ class Origin(enum.Enum):
 
 
 @functools.cache
-def _origin(module: str) -> Origin:
+def _origin(module: str, file: str | None) -> Origin:
     package = module.partition(".")[0]
+    is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
+    if is_standard and file is not None and not _is_in_the_standard_library(file):
+        return Origin.USER  # a module of the user's, such as `wave` or `profile`
     is_traced = marks.tracing_of(module) is marks.Tracing.LIKE_USER_CODE
     if package in _TRUSTED_PACKAGES and not is_traced:
         return Origin.TRUSTED
-    is_standard = package in sys.stdlib_module_names or package.startswith("namedtuple_")
     return Origin.STANDARD if is_standard else Origin.USER
+
+
+def _is_in_the_standard_library(file: str) -> bool:
+    is_extension = file.endswith(tuple(importlib.machinery.EXTENSION_SUFFIXES))
+    return is_extension or (
+        file.startswith(_STANDARD_FOLDER) and "-packages" not in file[len(_STANDARD_FOLDER) :]
+    )
 
 
 def _is_trusted_package(module: str) -> bool:
     return module.partition(".")[0] in _TRUSTED_PACKAGES
 
 
-def origin_of(module: Any) -> Origin:
-    return _origin(module) if isinstance(module, str) else Origin.USER
+def origin_of(module: object, file: object = None) -> Origin:
+    """Of a module's name and its file, which by default is that of the module loaded under it."""
+    if not isinstance(module, str):
+        return Origin.USER
+    file = file or getattr(sys.modules.get(module), "__dict__", {}).get("__file__")
+    return _origin(module, file if isinstance(file, str) else None)
 
 
 @dataclass
@@ -120,7 +141,7 @@ class Trace(dict[tuple[int, int], Visit]):
             if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
                 return unwatched(frame, event, argument)  # a lazy import, which is not repeated
             module, caller = frame.f_globals.get("__name__"), frame.f_back
-            origin = origin_of(module)
+            origin = origin_of(module, frame.f_globals.get("__file__"))
             if origin is Origin.TRUSTED:
                 mark = marks.tracing_of_code(frame.f_code, frame.f_globals["__name__"])
                 if mark is not _TRUSTED:
@@ -184,7 +205,7 @@ def _spelled_out(instructions: list[dis.Instruction]) -> str | None:
 def _may_read_whole(instruction: dis.Instruction, previous: dis.Instruction) -> bool:
     """Whether it may compare or format an object, which C does without naming any attribute."""
     if instruction.opname == "COMPARE_OP":
-        return instruction.argval in ("==", "!=") and previous.opname != "LOAD_CONST"
+        return instruction.argval in ("==", "!=") and previous.opname not in _CONSTANTS
     is_builtin = instruction.opname == "LOAD_GLOBAL" and instruction.argval in ("str", "repr")
     return is_builtin or instruction.opname.startswith(("FORMAT_", "CONTAINS_OP"))
 
@@ -203,7 +224,7 @@ def _uses_by_line(code: CodeType) -> dict[int | None, list[tuple[str, Any]]]:
             each = each._replace(opname="LOAD_METHOD")
         elif _may_read_whole(each, instructions[at - 1]):
             uses[each.positions.lineno if each.positions else None].append(("READ_WHOLE", None))
-        is_named = each.opcode in dis.hasname or each.opcode in dis.hasfree
+        is_named = each.opcode in dis.hasname or each.opname in _CLOSURE_ACCESS
         if is_named or each.opname == "MATCH_CLASS" or each.opcode in dis.hasconst:
             uses[each.positions.lineno if each.positions else None].append(
                 (each.opname, each.argval)
@@ -258,7 +279,7 @@ class Names:
         elif "CONST" in operation or operation == "KW_NAMES":
             if isinstance(name, str) and name.isidentifier():
                 self.strings[name] = place
-        elif dis.opmap[operation] in dis.hasfree:
+        elif operation in _CLOSURE_ACCESS:
             self.variables[name] = place
         else:
             self.attributes[name] = place

@@ -87,6 +87,7 @@ class Walk:
     def __init__(self, function: Any, call: tuple[Any, ...], names: Names, is_wide: bool) -> None:
         self.cells: list[Cell] = []
         self.tensors: list[Cell] = []
+        self.arrays: list[Cell] = []  # of NumPy's
         self.specs: dict[Cell, Cell] = {}  # of each tensor
         self.cell_of: dict[int, Cell] = {}  # for each mutable object, by its id
         self.classes: dict[Cell, type] = {}  # by the cell of each one's namespace
@@ -252,11 +253,10 @@ class Walk:
         namespace, name = vars(module), module.__name__
         table, origin = (
             self.add(Read.CONSTANT, None, namespace, cell.name, cell.place),
-            origin_of(name),
+            origin_of(name, namespace.get("__file__")),
         )
-        is_plain = (
-            origin is Origin.TRUSTED or name.startswith("rushlight.") or name in purity.PURE_MODULES
-        )
+        is_pure = origin is Origin.STANDARD and name in purity.PURE_MODULES
+        is_plain = origin is Origin.TRUSTED or name.startswith("rushlight.") or is_pure
         if is_plain:
             self._follow_names(table, (each for each in self._wanted if each in namespace))
         elif self._is_wide:
@@ -319,7 +319,7 @@ class Walk:
             if hooks.value is not None:
                 retained = self.add(Read.ATTRIBUTE, hooks, "retained")
                 retained.require(Test.TYPE_IS, type(retained.value))
-                for name in ("on_gradient", "after_accumulating"):
+                for name in ("on_gradient", "after_accumulating", "grad_dtype"):
                     self._follow(Read.ATTRIBUTE, hooks, name)
         self._follow(Read.ATTRIBUTE, cell, "_grad", ".grad")
         self._visit_attributes(cell, is_whole=False)
@@ -332,6 +332,7 @@ class Walk:
                 "call, or holds objects; make it a tensor outside the function",
                 cell.place,
             )
+        self.arrays += [cell] * (type(cell.value) is np.ndarray)
         contents = self.add(Read.APPLY, cell, _array_state)
         contents.require(Test.EQUAL, contents.value)
 
@@ -354,8 +355,7 @@ class Walk:
                 for name in _FIELDS[cls]:
                     self._follow(Read.ATTRIBUTE, cell, name)
         self._visit_contents(cell)
-        # No line of the library or of NumPy is traced, so their objects are guarded whole.
-        is_whole = any(_is_ours(cls) or _is_numpys(cls) for cls in kind.__mro__)
+        is_whole = any(map(_is_untraced_class, kind.__mro__))  # no line says what it reads
         is_whole |= self._names.reads_objects_whole and isinstance(value, types.SimpleNamespace)
         if kind.__dictoffset__ and not isinstance(value, staticmethod | classmethod):
             self._visit_attributes(cell, is_whole)
@@ -489,9 +489,14 @@ def _is_numpys(cls: type) -> bool:
     return cls.__module__.partition(".")[0] == "numpy"
 
 
+def _is_untraced_class(cls: type) -> bool:
+    module = _module_of(cls)
+    return origin_of(module) is Origin.TRUSTED and module not in ("abc", "typing")
+
+
 def _is_untraced_function(value: Any) -> bool:
     if isinstance(value, types.FunctionType):
-        return origin_of(_module_of(value)) is Origin.TRUSTED
+        return origin_of(_module_of(value), value.__globals__.get("__file__")) is Origin.TRUSTED
     return isinstance(value, _C_FUNCTIONS) or type(value) is type(np.sum)
 
 

@@ -6,10 +6,12 @@ import functools
 import itertools
 import math
 
+import numpy as np
+
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
-from rushlight.core import geometry
+from rushlight.core import dtypes, geometry
 from rushlight.core.geometry import Shape
 from rushlight.core.symbolic import hint, quotient
 from rushlight.primitives import pointwise
@@ -138,7 +140,10 @@ class _Contraction(Rewriter):
         shared = sorted(sides[0] & sides[1])
         sides.sort(key=lambda side: min(side.difference(shared)))
         batch, depth = ([d for d in shared if reduced[d] is gone] for gone in (False, True))
-        operands, own = [], []
+        # One side's product may underflow where the whole would not. Without a matrix product to
+        # slow down, a wider dtype prevents that. Else the other side must be too small to matter.
+        wide = dtype if depth else dtypes.float64
+        operands, own, multiplies = [], [], []
         for side in sides:
             mine = [ref for ref in factors if _varying(ref) <= side]
             factors = [ref for ref in factors if ref not in mine]
@@ -147,15 +152,21 @@ class _Contraction(Rewriter):
             )
             order = [*batch, *depth, *kept, *summed]
             sizes = tuple(shape[dim] for dim in order)
-            ref = self.shaped(self._multiplied([each.permuted(order) for each in mine]), sizes)
+            multiplies.append(len(mine) > 1)
+            cast = [self.cast(each.permuted(order), wide) for each in mine]
+            ref = self.shaped(self._multiplied(cast), sizes)
             self.label = "sum"
-            ref = self.reduce("sum", ref, tuple(range(len(order) - len(summed), len(order))), dtype)
+            ref = self.reduce("sum", ref, tuple(range(len(order) - len(summed), len(order))), wide)
             counts = [math.prod(shape[dim] for dim in dims) for dims in (batch, depth, kept)]
             operands.append(self.shaped(ref, tuple(counts[not batch :])))
             own += kept
         left, right = operands
+        for other in itertools.compress((right, left), multiplies) if wide is dtype else ():
+            self.require_below(other, 2.0 ** np.finfo(dtype._numpy).nmant)
         self.label = "mm"
-        result = self.product(left.permuted((0, 2, 1) if batch else (1, 0)), right)
+        result = self.cast(
+            self.product(left.permuted((0, 2, 1) if batch else (1, 0)), right), dtype
+        )
         self.suspects.append(result.node)
         made = [*batch, *own]
         result = self.shaped(result, tuple(shape[dim] for dim in made))

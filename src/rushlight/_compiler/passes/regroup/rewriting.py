@@ -15,7 +15,7 @@ from rushlight.primitives.families import Pointwise
 
 _ARITHMETIC = (pointwise.add, pointwise.sub, pointwise.mul, pointwise.neg, pointwise.square)
 _KEEPS_NON_FINITE = {ir.COPY, *(each.formula for each in _ARITHMETIC)}
-_IS_FINITE = scalars.Formula(lambda x: scalars.abs_(x) < math.inf, 1)
+_IS_BELOW = scalars.Formula(lambda x, bound: scalars.abs_(x) < bound, 2)
 
 
 class Rewriter(Builder):
@@ -87,8 +87,13 @@ class Rewriter(Builder):
                 add = ir.Map(formula(pointwise.add), dtype)
                 total = part if total is None else self.map(add, [total, part], dtype)
             assert total is not None
-            is_finite = self.map(ir.Map(_IS_FINITE, dtype), [total], dtypes.bool_)
-            self.node(ir.Check(), [is_finite], (), dtypes.bool_)
+            self.require_below(total, math.inf)
+
+    def require_below(self, ref: Ref, bound: float) -> None:
+        """Have the program fail unless every magnitude is."""
+        inputs = [ref, self.number(bound, ref.dtype).expanded(ref.shape)]
+        holds = self.map(ir.Map(_IS_BELOW, ref.dtype), inputs, dtypes.bool_)
+        self.node(ir.Check(), ir.coalesce([holds])[0], (), dtypes.bool_)
 
 
 def _reads_all(ref: Ref) -> bool:

@@ -5,7 +5,8 @@ constant along each row moves out of it, and it is not made again for an operand
 combination of earlier ones. Nested reverse mode makes many such: each pass repeats, in another
 order and scaled by another cotangent, what the passes before it computed.
 
-Whatever else a node does makes it an atom. So does a subtraction, where digits may cancel.
+Whatever else a node does makes it an atom. So does a subtraction, where digits may cancel, and a
+sum whose order must be kept.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ import numpy as np
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
+from rushlight._compiler.passes.regroup.order import reorderable_sums
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
 from rushlight.core.dtypes import dtype as DType
 from rushlight.core.scalars import Formula
@@ -76,7 +78,7 @@ class Symbols:
         self._spans: defaultdict[Any, Span[int]] = defaultdict(Span)
         self._values: dict[Node, Polynomial] = {}
         self._symbols: dict[Node, Node] = {}
-        room = _SPARE_TERMS
+        self._reorderable, room = reorderable_sums(program), _SPARE_TERMS
         for node in program.nodes:
             value = self._polynomial(node)
             if (room := room + _TERMS_PER_NODE - len(value or ())) < 0:
@@ -175,6 +177,8 @@ class Symbols:
         if not node.dtype.is_floating_point or node.dtype.itemsize < 4:
             return None
         if any(ref.dtype is not node.dtype for ref in inputs):
+            return None
+        if ir.formula_of(node) is pointwise.add.formula and node not in self._reorderable:
             return None
         if isinstance(op, ir.Map) and op.dtype is node.dtype:
             value = self._mapped(op.formula, inputs)

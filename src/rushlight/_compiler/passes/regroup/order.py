@@ -1,0 +1,37 @@
+"""Finds the additions whose terms may be reordered.
+
+They are those that differentiation makes, and the user's sums of derivatives of one function, such
+as `u_xx + u_yy`. Any other `+` keeps its grouping: in `(a + -b) + small`, digits depend on it.
+"""
+
+from __future__ import annotations
+
+import itertools
+
+from rushlight._compiler import ir
+from rushlight._compiler.ir import Node
+from rushlight.primitives import pointwise
+
+
+def reorderable_sums(program: ir.Program) -> set[Node]:
+    derivatives: set[Node] = set()  # what differentiation has added anything into
+    # A function is known by the arguments that went into its matrix products, as a set of bits.
+    arguments: dict[Node, int] = {}
+    functions: dict[Node, int] = {}
+    found, bits = set(), (1 << place for place in itertools.count())
+    for node in program.nodes:
+        op, sources = node.op, [ref.node for ref in node.inputs]
+        arguments[node] = functions[node] = 0
+        if isinstance(op, ir.Argument):
+            arguments[node] = next(bits)
+        for source in sources:
+            arguments[node] |= arguments[source]
+            functions[node] |= (arguments if isinstance(op, ir.Product) else functions)[source]
+        is_accumulation = isinstance(op, ir.Map) and op.adds_derivatives
+        if is_accumulation or not derivatives.isdisjoint(sources):
+            derivatives.add(node)
+        if ir.formula_of(node) is pointwise.add.formula:
+            is_one_function = functions[sources[0]] == functions[sources[1]]
+            if is_accumulation or (is_one_function and derivatives.issuperset(sources)):
+                found.add(node)
+    return found
