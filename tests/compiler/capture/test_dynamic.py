@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import copy
+import itertools
 import math
 import types
 from concurrent.futures import ThreadPoolExecutor
@@ -81,7 +82,7 @@ REPLAYED = {
     "an assertion": lambda x: x if rl.allclose(x, x) and not x.isnan().any() else None,
     "a draw before a mask": lambda x: (x + rl.rand_like(x))[x > -9] * rl.rand(()),
     "a write before a mask": lambda x: x[0].add_(1).sum() + x[x > -9].sum() + x[0].mul_(2).sum(),
-    "long arithmetic on a size": lambda x: x * sum([1 / len(x)] * 700),
+    "long arithmetic on a size": lambda x: x * [*itertools.accumulate([1 / len(x)] * 700)][-1],
     "bits of a size": lambda x: x * (len(x) & 3) + (len(x) ^ 1) + ~len(x),
     "unique": lambda x: (x[:, 0] * 0 + rl.arange(len(x)) // 2 + (rl.arange(len(x)) > 0)).unique(),
 }
