@@ -10,9 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._missing import missing_name
 from rushlight.core import dtypes, layouts
+from rushlight.core import marks as _marks
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand
 from rushlight.operators.norms import vector_norm
+
+__calls__ = _marks.Calls.PAST_OVERRIDES
 
 __all__ = [
     "_foreach_abs",

@@ -157,3 +157,35 @@ def test_binary_cross_entropy_is_refused_on_a_gpu():
     x = rl.rand(2, device="cuda")
     with rl.autocast("cuda"), pytest.raises(RuntimeError, match="unsafe to autocast"):
         rl.nn.BCELoss()(x, x)
+
+
+RECURRENT = ["RNN", "GRU", "LSTM", "RNNCell", "GRUCell", "LSTMCell"]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("kind", [*(each for each in RECURRENT if each != "LSTM"), "packed LSTM"])
+def test_recurrent_layers_on_the_cpu(kind, dtype):
+    def results(library):
+        library.manual_seed(0)
+        layer = getattr(library.nn, kind.removeprefix("packed "))(2, 3)
+        x = library.rand(4, 2).to(getattr(library, dtype))
+        if "packed" in kind:
+            x = library.nn.utils.rnn.pack_sequence([x, x[:2]])
+        with library.autocast("cpu"):
+            return [each for each in leaves(layer(x)) if is_tensor(each)]
+
+    expected, actual = map(results, LIBRARIES)
+    for ours, theirs in zip(actual, expected, strict=True):
+        assert_same(ours, theirs, tolerance=0.02)
+
+
+@pytest.mark.parametrize(("kind", "device"), [("LSTM", "cpu"), *((x, "cuda") for x in RECURRENT)])
+def test_recurrent_layers_that_are_low_throughout(kind, device):
+    """PyTorch lists these kernels as low, but needs a GPU, or a certain CPU, to run them."""
+    layer, x = getattr(rl.nn, kind)(2, 3, device=device), rl.rand(4, 2, device=device)
+    with rl.autocast(device):
+        actual = leaves(layer(x))
+    expected = [each.to(getattr(rl, LOW[device])) for each in leaves(layer(x))]
+    rl.testing.assert_close(actual, expected, rtol=0, atol=0.01)
+    actual[0].sum().backward()
+    assert {each.grad.dtype for each in layer.parameters()} == {rl.float32}

@@ -107,7 +107,12 @@ def test_a_subclass_may_be_a_cpu_scalar(name):
 
 
 # PyTorch writes these in Python, as calls of the tensor's own methods.
-ASK_THE_SUBCLASS = {"Tensor.__contains__", "Tensor.__reversed__"}
+ASK_THE_SUBCLASS = {
+    "Tensor.__contains__",
+    "Tensor.__reversed__",
+    "nn.functional.log_softmax",
+    "nn.functional.softmax",
+}
 
 
 def among_traps(sample):

@@ -69,14 +69,6 @@ def test_cell(agree, derivatives, kind, options, shape):
     agree(story)
 
 
-@pytest.mark.parametrize("kind", ["LSTM", "LSTMCell"])
-def test_under_autocast_a_recurrence_keeps_its_precision(kind):
-    layer, x = getattr(nn, kind)(2, 3), rushlight.randn(4, 2).bfloat16()
-    with rushlight.autocast("cpu"):
-        output = layer(x)[0]
-    assert output.equal(layer(x.float())[0])
-
-
 def test_bases():
     assert isinstance(nn.GRU(2, 3), nn.RNNBase)
     assert nn.RNNCellBase(2, 3, True, 5).weight_ih.shape == (15, 2)

@@ -163,7 +163,7 @@ def test_a_compiled_function_follows_an_overridden_operator():
 
 
 class Tagged(rl.Tensor):
-    pass
+    __slots__ = ("_view",)
 
 
 def tagged(x):
@@ -189,3 +189,45 @@ def test_compiled_functions_read_and_return_private_attributes():
     for x._spec in ("a", "aa"):
         for _ in range(5):
             assert tags(compiled(x)) == (Tagged, "abcd", [len(x._spec)])
+
+
+RNN = nn.utils.rnn
+NOT_PYTHON_IN_PYTORCH = {
+    "foreach": lambda x: rl._foreach_add([x], [x]),
+    "pad_sequence": lambda x: RNN.pad_sequence([x, x]),
+    "pack_padded_sequence": lambda x: RNN.pack_padded_sequence(x, [2, 1]).data,
+    "conv1d_input": lambda x: nn.grad.conv1d_input((2, 2, 3), x, x),
+    "LSTM": lambda x: nn.LSTM(2, 2)(x),
+    "GRUCell": lambda x: nn.GRUCell(2, 2)(rl.select(x, 0, 0)),
+    "vmap": rl.vmap(rl.sin),
+    "jacrev": rl.func.jacrev(rl.sin),
+    "jacfwd": rl.func.jacfwd(rl.sin),
+}
+
+
+@pytest.mark.parametrize("name", NOT_PYTHON_IN_PYTORCH)
+def test_the_toolkit_does_not_use_overrides_where_pytorch_has_a_kernel(name):
+    def result(convert):
+        rl.manual_seed(0)
+        return released(NOT_PYTHON_IN_PYTORCH[name](convert(rl.rand(2, 2, 2))))
+
+    assert_close(result(trapped), result(plain))
+
+
+def test_functional_softmax_asks_the_tensor_as_in_pytorch():
+    class Masked(rl.Tensor):
+        softmax = log_softmax = lambda self, dim, dtype=None: "mine"
+
+    x = rl.ones(2).as_subclass(Masked)
+    assert F.softmax(x, 0) == F.log_softmax(x, 0) == "mine"
+
+
+def test_jvp_keeps_a_primals_handler():
+    class Doubling(rl.Tensor):
+        @classmethod
+        def __torch_function__(cls, func, types, args=(), kwargs=None):
+            result = super().__torch_function__(func, types, args, kwargs)
+            return 2 * result if func is rl.sin else result
+
+    _, tangent = rl.func.jvp(rl.sin, (rl.zeros(1).as_subclass(Doubling),), (rl.ones(1),))
+    assert tangent.item() == 2

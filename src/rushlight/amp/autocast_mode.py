@@ -96,6 +96,11 @@ def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[
             switch.release()
 
 
+def call_as(name: str, function: Function, *args: Any) -> Any:
+    """Call a function that is not public, under the policy that autocast has for this name."""
+    return state.autocast(name, function, args, {}) if state.autocast else function(*args)
+
+
 def as_now() -> Callable[[], contextlib.AbstractContextManager[None]]:
     """For running a block later, with the settings of now."""
     return functools.partial(_with_settings, _settings.by_device)

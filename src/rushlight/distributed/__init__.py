@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING
 
+from rushlight.core import marks as _marks
+
+__calls__ = _marks.Calls.PAST_OVERRIDES
+
 from rushlight._missing import lazy_submodules
 from rushlight.distributed import _collectives, _errors, _groups, _messages, _objects, _work
 from rushlight.distributed._collectives import *

@@ -26,6 +26,7 @@ from rushlight.func._support import (
 )
 from rushlight.operators.copying import clone
 from rushlight.operators.creation import ones_like, zeros_like
+from rushlight.subclasses.overriding import overrides
 
 
 def _require_differentiable(
@@ -134,6 +135,11 @@ def jvp(
         duals = list(map(level.admit, inputs))
         for dual, direction in zip(duals, directions, strict=True):
             level.tangents.give(dual, direction)
+        # As in PyTorch, forward mode alone keeps a primal's `__torch_function__`.
+        classes = map(type, inputs)
+        duals = [
+            x.as_subclass(c) if overrides(c) else x for x, c in zip(duals, classes, strict=True)
+        ]
         output, aux = without_aux(func(*pytree.tree_unflatten(duals, structure)), has_aux)
         outputs, structure = tensors_in(output, "the function's output")
         with paused(level.tangents):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
 from rushlight._tensor import Tensor
+from rushlight.core import marks as _marks
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape, integers
 from rushlight.nn.functional._convolution import convolved_size
@@ -15,6 +16,8 @@ from rushlight.operators._support import spec_of
 from rushlight.primitives import convolution
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.windows import Sliding
+
+__calls__ = _marks.Calls.PAST_OVERRIDES
 
 __all__ = [
     "conv1d_input",

@@ -6,6 +6,7 @@ is entered in `_saved_names`.
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import copyreg
 from typing import Any
@@ -18,8 +19,24 @@ from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.naming import home_of
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of, wrap
+from rushlight.core.tensor_base import Array, Storage, Tensor, TensorBase, alias, storage_of, wrap
 from rushlight.operators import exchange
+
+
+def attributes_of(tensor: Tensor) -> dict[str, Any]:
+    """What a subclass has stored on an instance, in its `__dict__` or in slots of its own."""
+    slots = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
+    attributes = dict(vars(tensor))
+    for name in slots:
+        if name not in TensorBase.__slots__:
+            with contextlib.suppress(AttributeError):  # an empty slot
+                attributes[name] = object.__getattribute__(tensor, name)
+    return attributes
+
+
+def set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
+    for name, value in attributes.items():
+        object.__setattr__(tensor, name, value)
 
 
 def _rebuild_storage(memory: Array | None, nbytes: int = 0) -> Storage:
@@ -86,13 +103,16 @@ def pickled(self: Tensor) -> tuple[Any, ...]:
         exchange.read(self, "pickling it")
     kind = type(self)
     cls = kind if home_of(kind) == kind.__module__ else _ByHome(kind)
-    return _rebuild_tensor, (cls, storage_of(self), *_layout(self)), vars(self) or None
+    state: object = vars(self) or None
+    if slots := {k: x for k, x in attributes_of(self).items() if k not in vars(self)}:
+        state = state, slots
+    return _rebuild_tensor, (cls, storage_of(self), *_layout(self)), state
 
 
 def shallow_copy(self: Tensor) -> Tensor:
     """A leaf over the same memory, with the same class and attributes."""
     result = alias(self, type(self)).requires_grad_(self.requires_grad)
-    vars(result).update(vars(self))
+    set_attributes(result, attributes_of(self))
     return result
 
 
@@ -114,5 +134,5 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
         result = _rebuild_tensor(type(self), storage, *_layout(self))
     memo[id(self)] = result
     result._grad = copy.deepcopy(self._grad, memo)
-    vars(result).update(copy.deepcopy(vars(self), memo))
+    set_attributes(result, copy.deepcopy(attributes_of(self), memo))
     return result

@@ -24,12 +24,12 @@ from rushlight.nn.modules.rnn import RNNBase
 from rushlight.nn.modules.transformer import TransformerEncoderLayer
 from rushlight.nn.parameter import Parameter
 from rushlight.operators import exchange, storages
+from rushlight.operators.duplication import attributes_of
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
 from rushlight.serialization import _names
 from rushlight.serialization import _rebuilding as rebuilding
 from rushlight.serialization._records import Record
 from rushlight.subclasses import wrappers
-from rushlight.subclasses.conversion import attributes_of
 
 Reduction = tuple[Any, ...]
 _PythonPickler: Any = pickle._Pickler

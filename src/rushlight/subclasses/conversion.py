@@ -2,36 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
-import copyreg
-from typing import Any
-
 from rushlight.core import routing
 from rushlight.core.dispatch import call
 from rushlight.core.kinds import kind_of
-from rushlight.core.tensor_base import Tensor, TensorBase, alias, is_plain_class
+from rushlight.core.tensor_base import Tensor, alias, is_plain_class
+from rushlight.operators.duplication import attributes_of, set_attributes
 from rushlight.primitives.families import ViewOf
 from rushlight.subclasses import dispatching
 
 alias_view = ViewOf(
     "alias", "", layout=lambda x: (x, 0), transpose=lambda g: g, batched=lambda batch, view: ()
 )
-
-
-def attributes_of(tensor: Tensor) -> dict[str, Any]:
-    """What a subclass has stored on an instance, in its `__dict__` or in slots of its own."""
-    slots = copyreg._slotnames(type(tensor))  # type: ignore[attr-defined]
-    attributes = dict(vars(tensor))
-    for name in slots:
-        if name not in TensorBase.__slots__:
-            with contextlib.suppress(AttributeError):  # an empty slot
-                attributes[name] = object.__getattribute__(tensor, name)
-    return attributes
-
-
-def set_attributes(tensor: Tensor, attributes: dict[str, Any]) -> None:
-    for name, value in attributes.items():
-        object.__setattr__(tensor, name, value)
 
 
 def copy_attributes(source: Tensor, target: Tensor) -> None:

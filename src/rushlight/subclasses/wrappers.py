@@ -18,10 +18,11 @@ from rushlight.core.kinds import kind_of, values_of
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array, Storage, Tensor, alias, wrap
+from rushlight.operators.duplication import attributes_of, set_attributes
 from rushlight.operators.printing import describe
 from rushlight.subclasses import dispatching, handlers  # noqa: F401 - it installs itself
 from rushlight.subclasses.aten import aten
-from rushlight.subclasses.conversion import attributes_of, copy_attributes, set_attributes, twin
+from rushlight.subclasses.conversion import copy_attributes, twin
 
 _MOST_PRINTED = 1000
 

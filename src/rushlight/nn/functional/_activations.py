@@ -291,7 +291,8 @@ def softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`."""
-    return input.softmax(_guess_dim("softmax", input) if dim is None else dim, dtype=dtype)
+    dim = _guess_dim("softmax", input) if dim is None else dim
+    return type(input).softmax(input, dim, dtype=dtype)  # a subclass's own, as in PyTorch
 
 
 def softmin(
@@ -305,7 +306,8 @@ def log_softmax(
     input: Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: dtypes.dtype | None = None
 ) -> Tensor:
     """The logarithm of `softmax`, without overflow."""
-    return input.log_softmax(_guess_dim("log_softmax", input) if dim is None else dim, dtype=dtype)
+    dim = _guess_dim("log_softmax", input) if dim is None else dim
+    return type(input).log_softmax(input, dim, dtype=dtype)  # a subclass's own, as in PyTorch
 
 
 def gumbel_softmax(

@@ -6,14 +6,24 @@ import math
 from typing import Any
 
 from rushlight._tensor import Tensor
-from rushlight.amp.autocast_mode import is_autocast_enabled
-from rushlight.core import dtypes
+from rushlight.amp.autocast_mode import call_as
+from rushlight.core import marks
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._recurrence import State, Step, Weights
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.operators.creation import empty
+
+__calls__ = marks.Calls.PAST_OVERRIDES
+
+# By autocast's names for them.
+STEPS = {
+    "lstm": _recurrence.lstm_step,
+    "gru": _recurrence.gru_step,
+    "rnn_tanh": _recurrence.tanh_step,
+    "rnn_relu": _recurrence.relu_step,
+}
 
 
 def draw_parameters(layer: Module, hidden_size: int) -> None:
@@ -22,11 +32,8 @@ def draw_parameters(layer: Module, hidden_size: int) -> None:
         init.uniform_(parameter, -bound, bound)
 
 
-def uncast(tensor: Tensor, dtype: dtypes.dtype) -> Tensor:
-    """Undo autocast's work on an operand. A recurrence keeps its weights' precision."""
-    if tensor.dtype is dtype or dtypes.for_arithmetic(tensor.dtype) is not dtype:
-        return tensor
-    return tensor.to(dtype) if is_autocast_enabled(tensor.device.type) else tensor
+def _advance(step: Step, input: Tensor, hx: State, *weights: Any) -> State:
+    return _recurrence.one_step(step, input, hx, Weights(*weights))
 
 
 class RNNCellBase(Module):
@@ -64,15 +71,14 @@ class RNNCellBase(Module):
         sizes = f"{self.input_size}, {self.hidden_size}"
         return sizes if self.bias is True else f"{sizes}, bias={self.bias}"
 
-    def _step(self, step: Step, input: Tensor, state: State | None, parts: int = 1) -> State:
+    def _step(self, kind: str, input: Tensor, state: State | None, parts: int = 1) -> State:
         for each in (input, *(state or ())):
             if each.ndim not in (1, 2):
                 raise ValueError(f"a cell takes vectors or matrices, not shape {tuple(each.shape)}")
         if state is None:
             state = (input.new_zeros(*input.shape[:-1], self.hidden_size),) * parts
-        weights = Weights(self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        input, *rest = [uncast(each, weights.weight_ih.dtype) for each in (input, *state)]
-        return _recurrence.one_step(step, input, tuple(rest), weights)
+        weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        return call_as(f"{kind}_cell", _advance, STEPS[kind], input, state, *weights)
 
 
 class RNNCell(RNNCellBase):
@@ -94,8 +100,7 @@ class RNNCell(RNNCellBase):
         """The next hidden state."""
         if self.nonlinearity not in ("tanh", "relu"):
             raise RuntimeError(f"nonlinearity must be 'tanh' or 'relu', not {self.nonlinearity!r}")
-        step = _recurrence.tanh_step if self.nonlinearity == "tanh" else _recurrence.relu_step
-        return self._step(step, input, None if hx is None else (hx,))[0]
+        return self._step(f"rnn_{self.nonlinearity}", input, None if hx is None else (hx,))[0]
 
     def extra_repr(self) -> str:
         changed = "" if self.nonlinearity == "tanh" else f", nonlinearity={self.nonlinearity}"
@@ -117,7 +122,7 @@ class GRUCell(RNNCellBase):
 
     def forward(self, input: Tensor, hx: Tensor | None = None) -> Tensor:
         """The next hidden state."""
-        return self._step(_recurrence.gru_step, input, None if hx is None else (hx,))[0]
+        return self._step("gru", input, None if hx is None else (hx,))[0]
 
 
 class LSTMCell(RNNCellBase):
@@ -135,4 +140,4 @@ class LSTMCell(RNNCellBase):
 
     def forward(self, input: Tensor, hx: tuple[Tensor, Tensor] | None = None) -> State:
         """The next hidden and cell states."""
-        return self._step(_recurrence.lstm_step, input, None if hx is None else (hx[0], hx[1]), 2)
+        return self._step("lstm", input, None if hx is None else (hx[0], hx[1]), 2)

@@ -6,17 +6,19 @@ import numbers
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.amp.autocast_mode import call_as
+from rushlight.core import marks
 from rushlight.core.warn import warn
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
 from rushlight.nn.functional._recurrence import State, Weights
 from rushlight.nn.modules._rnn_cells import (
+    STEPS,
     GRUCell,
     LSTMCell,
     RNNCell,
     RNNCellBase,
     draw_parameters,
-    uncast,
 )
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
@@ -24,15 +26,11 @@ from rushlight.nn.utils.rnn import PackedSequence
 from rushlight.operators.copying import cat, stack
 from rushlight.operators.creation import empty
 
+__calls__ = marks.Calls.PAST_OVERRIDES
+
 __all__ = ["GRU", "LSTM", "RNN", "GRUCell", "LSTMCell", "RNNBase", "RNNCell", "RNNCellBase"]
 
 _GATES = {"LSTM": 4, "GRU": 3, "RNN_TANH": 1, "RNN_RELU": 1}
-_STEPS = {
-    "LSTM": _recurrence.lstm_step,
-    "GRU": _recurrence.gru_step,
-    "RNN_TANH": _recurrence.tanh_step,
-    "RNN_RELU": _recurrence.relu_step,
-}
 _DEFAULTS = {
     "proj_size": 0,
     "num_layers": 1,
@@ -160,28 +158,33 @@ class RNNBase(Module):
         return tuple(state)
 
     def _through_layers(
-        self, rows: Tensor, sizes: list[int], initial: State
+        self, rows: Tensor, sizes: list[int], initial: State, is_packed: bool = False
+    ) -> tuple[Tensor, State]:
+        name = "lstm_packed" if is_packed and self.mode == "LSTM" else self.mode.lower()
+        return call_as(name, self._scan, rows, sizes, initial, self.all_weights)
+
+    def _scan(
+        self, rows: Tensor, sizes: list[int], hx: State, all_weights: list[list[Tensor]]
     ) -> tuple[Tensor, State]:
         weights = [
             Weights(*each) if self.bias else Weights(each[0], each[1], None, None, *each[2:])
-            for each in self.all_weights
+            for each in all_weights
         ]
         dtype = weights[0].weight_ih.dtype
-        rows, initial = uncast(rows, dtype), tuple([uncast(part, dtype) for part in initial])
         if rows.dtype is not dtype:
             raise ValueError(f"the input is {rows.dtype}, but the weights are {dtype}")
         if rows.shape[1:] != (self.input_size,):
             raise RuntimeError(f"the input needs {self.input_size} features, not {rows.shape[-1]}")
         if not sizes:
             raise RuntimeError("a recurrent layer needs a sequence of at least one step")
-        step, finals = _STEPS[self.mode], []
+        step, finals = STEPS[self.mode.lower()], []
         for layer in range(self.num_layers):
             if layer:
                 rows = apply_dropout(rows, self.dropout, self.training)
             outputs = []
             for direction in range(self._directions):
                 at = layer * self._directions + direction
-                start = tuple([part[at] for part in initial])
+                start = tuple([part[at] for part in hx])
                 output, final = _recurrence.scan(
                     step, rows, sizes, start, weights[at], direction == 1
                 )
@@ -194,7 +197,7 @@ class RNNBase(Module):
         sizes = input.batch_sizes.tolist()
         initial = self._initial(state, input.data, (sizes[0],))
         rows, final = self._through_layers(
-            input.data, sizes, _reordered(initial, input.sorted_indices)
+            input.data, sizes, _reordered(initial, input.sorted_indices), is_packed=True
         )
         return PackedSequence(rows, *input[1:]), _reordered(final, input.unsorted_indices)
 

@@ -11,8 +11,11 @@ import numpy as np
 from rushlight._missing import missing_name as _missing_name
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
+from rushlight.core import marks as _marks
 from rushlight.operators.copying import cat
 from rushlight.operators.exchange import tensor
+
+__calls__ = _marks.Calls.PAST_OVERRIDES
 
 __all__ = [
     "PackedSequence",
