@@ -42,6 +42,7 @@ from rushlight.operators import (
     reductions,
     sampling,
     scans,
+    sharing,
     statistics,
 )
 from rushlight.subclasses.conversion import with_history_of
@@ -322,4 +323,5 @@ class Tensor(
 
 
 use_class(Tensor)
+sharing.send_quickly(Tensor)
 naming.also_known_from(Tensor, "torch")

@@ -42,6 +42,7 @@ GROWTHS = {
     "set_": lambda lib, x: x.new_empty(0).set_(x.untyped_storage(), 1, (6,)),
     "storage": lambda lib, x: (x.untyped_storage().resize_(40), x)[1],
     "out=": lambda lib, x: lib.neg(x.new_ones(9), out=x.resize_(0)),
+    "composite out=": lambda lib, x: lib.cumsum(x.new_ones(9), 0, out=x.resize_(0)),
     "out= with room": lambda lib, x: lib.neg(x.new_ones(2), out=x.resize_(0)),
     "out= a view": lambda lib, x: lib.neg(x.new_ones(9), out=x[2:2]),
 }
@@ -109,6 +110,7 @@ def test_a_tensor_outside_its_storage_raises():
 def test_memory_that_others_use_cannot_grow():
     lender = rl.ones(2)
     array = lender.numpy()
+    lender.data_ptr()
     for x in (lender, rl.from_numpy(array.copy()), rl.ones(2).share_memory_()):
         assert not x.untyped_storage().resizable()
         with pytest.raises(RuntimeError, match="not resizable"):

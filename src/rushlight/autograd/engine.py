@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight.arrays import heap
 from rushlight.autograd import anomaly
 from rushlight.autograd.graph import (
     UNREACHED,
@@ -62,6 +63,7 @@ def backward(
     for finish in finishers if outer is None else ():
         finish()
     deferral.end_step()
+    heap.review()
 
 
 def after_backward(finish: Callable[[], None]) -> None:

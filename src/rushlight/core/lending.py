@@ -40,7 +40,8 @@ def lent(storage: Storage) -> Array:
 
 def address_given_out(storage: Storage) -> None:
     """Nothing tells when an address is no longer used."""
-    storage.sharers = (forever,)
+    if forever not in storage.sharers:
+        storage.sharers += (forever,)
 
 
 def borrowed(array: Array, span: int) -> Storage:

@@ -12,6 +12,7 @@ from rushlight.autograd.attributes import constant_of
 from rushlight.core.naming import also_known_from
 from rushlight.core.tensor_base import alias
 from rushlight.operators.creation import empty
+from rushlight.operators.sharing import send_quickly
 from rushlight.subclasses.dispatching import dispatches
 from rushlight.subclasses.overriding import overrides
 
@@ -180,6 +181,7 @@ def is_lazy(param: Any) -> bool:
 
 
 also_known_from(Parameter, "torch.nn.parameter")
+send_quickly(Parameter)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

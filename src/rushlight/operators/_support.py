@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from rushlight.autograd.attributes import constant_of
-from rushlight.core import dtypes, geometry, placement
+from rushlight.core import dtypes, geometry, mutation, placement
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import wrap_dim
-from rushlight.core.kinds import current, kind_of
+from rushlight.core.kinds import Level, current, kind_of
 from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -119,7 +119,10 @@ def into(out: Tensor | None, result: Tensor) -> Tensor:
         )
     require_one_device("a call with out=", result=result, out=out)
     if not spec.numel and spec.shape != result._spec_.shape:
-        rebind(out, call_beside(out, copies.full, 0, spec.fresh(result.shape)))
+        if mutation.has_memory_to_keep(out) and not isinstance(kind_of(out), Level):
+            mutation.resize_empty(out, spec.fresh(result.shape))
+        else:
+            rebind(out, call_beside(out, copies.full, 0, spec.fresh(result.shape)))
     return overwrite(out, result)
 
 
