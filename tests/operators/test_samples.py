@@ -17,8 +17,6 @@ every_operator = pytest.mark.parametrize("name", BY_NAME)
 
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 ALWAYS_WORK = ("float32", "float64")
-# Conjugation makes a copy here, where PyTorch sets a flag on a view.
-EAGER_CONJUGATES = ("conj", "adjoint", "Tensor.mH")
 # PyTorch's own `gradcheck` fails for these, so they are held against finite differences.
 WRONG_GRADIENTS = ("as_strided_scatter",)
 
@@ -81,8 +79,7 @@ def check_values(sample, dtype, layout="contiguous", name=None):
     compared = {"values": sample.has_values, "strides": sample.has_strides, "tolerance": tolerance}
     assert_same(actual, expected, **compared)
     assert_same(ours, theirs, tolerance=tolerance)
-    if sample.name not in EAGER_CONJUGATES or "complex" not in dtype:
-        assert relation(actual, ours) == relation(expected, theirs), "the aliasing differs"
+    assert relation(actual, ours) == relation(expected, theirs), "the aliasing differs"
 
 
 @every_operator

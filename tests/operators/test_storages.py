@@ -192,3 +192,12 @@ def test_dlpack_with_numpy_and_its_limits(gpus):
         dlpack.from_dlpack(capsule)
     with pytest.raises(BufferError, match="simulated"):
         np.from_dlpack(rushlight.ones(1).cuda())
+
+
+@pytest.mark.parametrize("lib", [torch, rushlight])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_old_constructors_share_an_array_of_their_dtype(lib, dtype):
+    array = np.zeros(2, dtype)
+    for make in (lib.Tensor, lib.FloatTensor, lib.ones(1).new):
+        make(array).add_(1)
+    assert array.tolist() == [3 if dtype == "float32" else 0] * 2

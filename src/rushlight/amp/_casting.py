@@ -13,6 +13,7 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators import contraction
 
 __calls__ = marks.Calls.INTERNAL
+__role__ = marks.Role.GO_BETWEEN
 
 T = TypeVar("T")
 

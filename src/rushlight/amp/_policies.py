@@ -17,6 +17,7 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators.contraction import contracted_dims
 
 __calls__ = marks.Calls.INTERNAL
+__role__ = marks.Role.GO_BETWEEN
 
 
 def _each(policy: Policy, names: str) -> dict[str, Policy]:

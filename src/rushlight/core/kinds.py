@@ -82,6 +82,14 @@ def rehearsal() -> Rehearsal | None:
     return state.fake_kind if isinstance(state.fake_kind, Rehearsal) else None
 
 
+class Indirect(Kind):
+    """Views whose values are worked out from their storage's, each time that they are used."""
+
+    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        """Make a call, other than a view, in which one of them takes part."""
+        raise NotImplementedError
+
+
 class _Zero(Kind):
     def values(self, tensor: Tensor, how: str) -> Array:
         return np.broadcast_to(np.zeros((), tensor._spec_.numpy), tensor._spec_.shape)

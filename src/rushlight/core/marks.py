@@ -36,6 +36,13 @@ class Calls(enum.Enum):
     INTERNAL = enum.auto()  # none does: the calls are the parts of one operator or rule
 
 
+class Role(enum.Enum):
+    """`__role__`: whose call it is when the code calls `conj`, which gives only a user a view."""
+
+    CALLER = enum.auto()  # the default: its own
+    GO_BETWEEN = enum.auto()  # that of whoever called it
+
+
 # By the id of a function's code, which is quicker to hash. Holding the code keeps its id taken.
 _FUNCTIONS: dict[int, tuple[Tracing, CodeType]] = {}
 
@@ -79,3 +86,15 @@ def _calls_in(module: str) -> Calls:
 
 def calls_of(frame: FrameType | None) -> Calls:
     return _calls_in("" if frame is None else str(frame.f_globals.get("__name__")))
+
+
+@functools.cache
+def _role_of(module: str) -> Role:
+    return _declared(module, "__role__", Role.CALLER)
+
+
+def caller_behind(frame: FrameType | None) -> FrameType | None:
+    """The nearest frame, from this one outwards, that is no go-between."""
+    while frame and _role_of(str(frame.f_globals.get("__name__"))) is Role.GO_BETWEEN:
+        frame = frame.f_back
+    return frame

@@ -7,7 +7,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from rushlight.core.dtypes import dtype
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array
+
+if TYPE_CHECKING:
+    from rushlight.core.kinds import Kind
+    from rushlight.core.tensor_base import Tensor
 
 Kernel = Callable[..., Array]
 Rule = Callable[..., Any]
@@ -98,6 +102,7 @@ class Primitive:
     """
 
     is_view = False
+    changes_kind = False  # whether `kind_of_view` is overridden, which no short cut asks
 
     def __init__(
         self,
@@ -174,7 +179,11 @@ class Primitive:
             plan.is_on_gpu = True
             plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
-        plan.is_direct = plan.spec.device is CPU and len(homes) == 1 and not self.is_advisory
+        plan.is_direct = (
+            plan.spec.device is CPU
+            and len(homes) == 1
+            and not (self.is_advisory or self.changes_kind)
+        )
         cache = self.plans if plan.is_direct else self.routed_plans
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.
@@ -202,6 +211,9 @@ class Primitive:
     def prepare(self, plan: Plan) -> None:
         """Set the plan's `spec`."""
         raise NotImplementedError
+
+    def kind_of_view(self, source: Tensor) -> Kind | None:
+        return source._kind_ if source._array_ is None else None
 
     def specialise(self, plan: Plan) -> Kernel:
         """The plan's kernel on the host."""

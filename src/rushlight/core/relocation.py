@@ -7,7 +7,7 @@ import threading
 import numpy as np
 
 from rushlight.core import deferral, devices, dtypes, hardware, holders, ownership
-from rushlight.core.kinds import Level, Valueless, kind_of, rehearsal
+from rushlight.core.kinds import Indirect, Level, Valueless, kind_of, rehearsal
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
@@ -112,7 +112,7 @@ def can_grow(tensor: Tensor) -> bool:
         if tensor._inner_ is None or tensor._inner_._spec_.ndim != tensor._spec_.ndim:
             return False
         tensor = tensor._inner_
-    return (kind is None or isinstance(kind, Valueless)) and rehearsal() is None
+    return (kind is None or isinstance(kind, (Valueless, Indirect))) and rehearsal() is None
 
 
 def make_room(tensor: Tensor, spec: Spec) -> None:

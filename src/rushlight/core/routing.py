@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight.core import deferral, devices, mutation
-from rushlight.core.kinds import META, ZERO, Kind, Rehearsal, Valueless, current, kind_of
+from rushlight.core.kinds import META, ZERO, Indirect, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
 from rushlight.core.state import state
@@ -65,6 +65,8 @@ def route(
             continue
         if each._array_ is None and each._kind_ not in levels:
             each = operands[position] = current(each)
+            if each._array_ is None and isinstance(each._kind_, Indirect) and each is not target:
+                each = operands[position] = _as_read_by(primitive, each)
         key[position] = each._spec_
     if primitive.is_advisory and (_is_transformed() or kind_of(operands[0]) not in (None, ZERO)):
         return operands[0]
@@ -77,6 +79,13 @@ def route(
     return result if into is None else into
 
 
+def _as_read_by(primitive: Primitive, view: Tensor) -> Tensor:
+    """An ordinary copy, so that the tape saves one."""
+    if primitive.is_view or primitive is (copy := PRIMITIVES["_to_copy"]):
+        return view
+    return route(copy, (view,), (view._spec_.like(),), None)
+
+
 def _is_transformed() -> bool:
     watching = state.levels or state.modes or state.fake_kind or state.recorder
     return bool(watching or state.pulls_back)
@@ -85,6 +94,7 @@ def _is_transformed() -> bool:
 def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
     """The result has no history. A view shares its operand's storage and version counter."""
     valueless, has_zero, has_real = state.fake_kind, False, False
+    indirect = None
     for each in operands if into is None else (*operands, into):
         if isinstance(each, Tensor):
             if each._array_ is not None:
@@ -93,10 +103,14 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
                 return later.handlers(plan, operands, into)
             elif kind is ZERO:
                 has_zero = True
+            elif isinstance(kind, Indirect):
+                indirect, has_real = kind, True
             elif valueless is None or valueless is META:
                 valueless = kind
     if state.modes:
         return later.handlers(plan, operands, into)
+    if indirect is not None and not plan.primitive.is_view:
+        return indirect.apply(plan, operands, into)
     if has_zero and kind_of(into) is ZERO:
         raise RuntimeError("a lazy zero tensor cannot be written; clone() it first")
     if valueless is not None or plan.spec.device is devices.META:
@@ -104,7 +118,7 @@ def beneath_autograd(plan: Plan, operands: Sequence[Any], into: Tensor | None) -
             return valueless.apply(plan, operands, into)
         return _without_values(plan, operands, into, valueless or META, has_real)
     if plan.primitive.is_view:
-        return _view(plan, operands[0], kind_of(operands[0]))
+        return _view(plan, operands[0], plan.primitive.kind_of_view(operands[0]))
     if has_zero:
         is_zero = [kind_of(each) is ZERO for each in operands]
         if into is None and plan.primitive.keeps_zero and plan.primitive.keeps_zero(*is_zero):

@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from rushlight.core import dtypes
+import sys
+
+from rushlight.core import conjugation, dtypes, marks
 from rushlight.core.dispatch import call
+from rushlight.core.kinds import rehearsal
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import into, spec_of
 from rushlight.operators.shapes import broadcast_tensors
 from rushlight.primitives import copies, pairs, views
+from rushlight.primitives.conjugates import conj_view
+
+__role__ = marks.Role.GO_BETWEEN
 
 
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -23,34 +29,41 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def conj(input: Tensor) -> Tensor:
-    """The complex conjugate, in new memory. A real tensor is returned as it is."""
-    return call(copies.conj, input) if spec_of(input).dtype.is_complex else input
+    """A view of the complex conjugate. A real tensor is returned as it is."""
+    if not spec_of(input).dtype.is_complex:
+        return input
+    return call(copies.conj if _is_part_of_an_operator() or rehearsal() else conj_view, input)
+
+
+def _is_part_of_an_operator() -> bool:
+    """Operators and derivative rules take a copy, so that their results are ordinary tensors."""
+    return marks.calls_of(marks.caller_behind(sys._getframe())) is marks.Calls.INTERNAL
 
 
 def is_conj(input: Tensor) -> bool:
-    """Whether a conjugation is pending. None ever is, since `conj` computes at once."""
-    spec_of(input)
-    return False
+    """Whether it is a view that shows the conjugates of the numbers in its memory."""
+    return spec_of(input).dtype.is_complex and conjugation.stored_dtype(input) is not None
 
 
 def is_neg(input: Tensor) -> bool:
-    """Whether a negation is pending. None ever is, since `conj` computes at once."""
-    return is_conj(input)
+    """Whether it is a view of the parts of such conjugates, as their `imag` is."""
+    return not spec_of(input).dtype.is_complex and conjugation.stored_dtype(input) is not None
 
 
 def resolve_conj(input: Tensor) -> Tensor:
-    """The tensor itself, which never has a pending conjugation."""
-    spec_of(input)
-    return input
+    """An ordinary copy of a conjugate view. Any other tensor is returned as it is."""
+    return call(copies.convert, input, input._spec_.like()) if is_conj(input) else input
 
 
 def resolve_neg(input: Tensor) -> Tensor:
-    """The tensor itself, which never has a pending negation."""
-    return resolve_conj(input)
+    """An ordinary copy of a negated view. Any other tensor is returned as it is."""
+    return call(copies.convert, input, input._spec_.like()) if is_neg(input) else input
 
 
 def real(input: Tensor) -> Tensor:
     """A view of the real parts."""
+    if is_conj(input):
+        input = call(conj_view, input)
     return (
         call(views.view_as_real, input).select(-1, 0) if spec_of(input).dtype.is_complex else input
     )

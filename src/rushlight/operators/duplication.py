@@ -14,12 +14,30 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import blocks
-from rushlight.core import deferral, devices, dtypes, geometry, hardware, placement, simulation
-from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
+from rushlight.core import (
+    conjugation,
+    deferral,
+    devices,
+    dtypes,
+    geometry,
+    hardware,
+    placement,
+    simulation,
+)
+from rushlight.core.kinds import META, ZERO, Indirect, innermost, kind_of, rehearsal
 from rushlight.core.naming import home_of
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, TensorBase, alias, storage_of, wrap
+from rushlight.core.tensor_base import (
+    Array,
+    Storage,
+    Tensor,
+    TensorBase,
+    alias,
+    rebind,
+    storage_of,
+    wrap,
+)
 from rushlight.operators import exchange
 
 
@@ -62,6 +80,7 @@ def _rebuild_tensor(
     dtype: dtypes.dtype,
     requires_grad: bool,
     device: devices.device = devices.CPU,
+    conjugated: dtypes.dtype | None = None,
 ) -> Tensor:
     spec = make_spec(shape, dtype, placement.resolve(device), strides)
     if storage.memory is None:
@@ -69,7 +88,10 @@ def _rebuild_tensor(
     else:
         simulation.settle(storage, spec.device)
         result = wrap(storage.window(spec, offset), spec, cls)
-    return _as_leaf(result, storage, offset, requires_grad)
+    result = _as_leaf(result, storage, offset, requires_grad)
+    if conjugated is not None:
+        rebind(result, conjugation.toggled(result, conjugated))
+    return result
 
 
 def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool) -> Tensor:
@@ -81,7 +103,8 @@ def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool)
 
 def _layout(tensor: Tensor) -> tuple[Any, ...]:
     spec = tensor._spec_
-    return tensor._offset_, spec.shape, spec.strides, spec.dtype, tensor.requires_grad, spec.device
+    layout = tensor._offset_, spec.shape, spec.strides, spec.dtype
+    return *layout, tensor.requires_grad, spec.device, conjugation.stored_dtype(tensor)
 
 
 class _ByHome:
@@ -127,7 +150,7 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if inner is not self and not exchange.lacks_values(inner):
         exchange.read(self, "deepcopy()")  # a batch refuses
     storage = copy.deepcopy(storage_of(self), memo)
-    if inner._array_ is None:
+    if inner._array_ is None and not isinstance(inner._kind_, Indirect):
         result = alias(inner._kind_.new(self._spec_), type(self))
         _as_leaf(result, storage, self._offset_, self.requires_grad)
     else:

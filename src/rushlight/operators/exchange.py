@@ -8,7 +8,16 @@ from typing import Any
 import numpy as np
 
 from rushlight.arrays import host
-from rushlight.core import deferral, devices, dtypes, geometry, hardware, lending, placement
+from rushlight.core import (
+    conjugation,
+    deferral,
+    devices,
+    dtypes,
+    geometry,
+    hardware,
+    lending,
+    placement,
+)
 from rushlight.core.dispatch import call, quiet
 from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
 from rushlight.core.spec import MAX_DIMS, make_spec
@@ -104,6 +113,11 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
     spec = self._spec_
     if spec.device is not devices.CPU and not force:
         raise TypeError(f"a tensor on {spec.device} has no NumPy form; use cpu().numpy()")
+    if conjugation.stored_dtype(self) is not None and not force:
+        raise RuntimeError(
+            "NumPy cannot share the memory of a conjugate view; use resolve_conj().resolve_neg() "
+            "or clone() first"
+        )
     array = read(self, "numpy()")
     deferral.flush()  # NumPy may write to it, too
     if spec.device is not devices.CPU or innermost(self)._array_ is None:
@@ -130,6 +144,8 @@ def data_ptr(self: Tensor) -> int:
     not_replayable("asks for a tensor's address")
     deferral.flush()
     inner = innermost(self)
+    if conjugation.stored_dtype(inner) is not None:
+        inner = conjugation.toggled(inner)
     if inner._array_ is None or not self._spec_.numel:
         return 0
     lending.address_given_out(storage_of(inner))

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
+import numpy as np
+
 from rushlight.core import devices, dtypes
 from rushlight.core.faking import beside
 from rushlight.core.geometry import Size
@@ -37,8 +39,14 @@ _default_type_is_cuda = False
 _NAMES = {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
 
 
+def _can_be_shared(data: object, dtype: dtypes.dtype) -> bool:
+    if not isinstance(data, np.ndarray) or data.dtype != dtype._numpy or not data.flags.writeable:
+        return False
+    return all(stride >= 0 and not stride % data.itemsize for stride in data.strides)
+
+
 def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: devices.DeviceLike) -> Tensor:
-    """A view of a tensor or storage, a copy of a sequence, or an empty tensor of those sizes."""
+    """A view of a tensor, storage or array, a copy of a sequence, or a tensor of those sizes."""
     if len(args) == 1 and isinstance(args[0], Tensor):
         if args[0].dtype is not dtype:
             raise TypeError(f"expected a tensor of {dtype}, not {args[0].dtype}; convert with to()")
@@ -47,6 +55,8 @@ def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: devices.Device
         return creation.empty(0, dtype=dtype, device=args[0].device).set_(args[0])
     if device is None:
         device = devices.CPU  # as in PyTorch, the default device does not reach these
+    if len(args) == 1 and _can_be_shared(args[0], dtype):
+        return exchange.as_tensor(args[0], dtype, device)
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
         return exchange.tensor(args[0], dtype, device)
     return creation.empty(*args or (0,), dtype=dtype, device=device)

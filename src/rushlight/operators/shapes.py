@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.autograd.tape import from_its_base
-from rushlight.core import dtypes, geometry, symbolic
+from rushlight.core import dtypes, geometry, marks, symbolic
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.state import offset_of
@@ -16,6 +16,8 @@ from rushlight.core.tensor_base import Tensor, storage_of
 from rushlight.operators import stand_ins
 from rushlight.operators._support import Dims, can_be_read, respelled, spec_of
 from rushlight.primitives import copies, views
+
+__role__ = marks.Role.GO_BETWEEN
 
 __all__ = [
     "adjoint",

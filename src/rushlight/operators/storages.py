@@ -11,7 +11,7 @@ from rushlight.autograd.attributes import constant_of, set_data
 from rushlight.autograd.tape import check_writable, set_history
 from rushlight.core import devices, dtypes, geometry, relocation
 from rushlight.core.batching import Batch
-from rushlight.core.kinds import META, Valueless, innermost, kind_of
+from rushlight.core.kinds import META, Indirect, Valueless, innermost, kind_of
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of
@@ -186,7 +186,8 @@ def is_shared(self: Tensor) -> bool:
 
 def share_memory_(self: Tensor) -> Tensor:
     """Move it, with its views, to memory that other processes can share."""
-    if self._array_ is not None and not is_shared(self):
+    has_memory = self._array_ is not None or isinstance(kind_of(self), Indirect)
+    if has_memory and not is_shared(self):
         sharing.share(self)
     return self
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight._tensor import Tensor
 from rushlight.arrays.generator import Generator
-from rushlight.core import deferral, devices, dtypes, hardware, layouts, ownership
+from rushlight.core import conjugation, deferral, devices, dtypes, hardware, layouts, ownership
 from rushlight.core.geometry import Size
 from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
 from rushlight.core.tensor_base import Array, alias
@@ -157,16 +157,18 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
             )
         if tensor._array_ is None:
             exchange.read(tensor, "saving it")  # a fake or a batch refuses
-        if kind is ZERO:
+        conjugated = conjugation.stored_dtype(tensor)
+        if kind is ZERO or conjugated not in (None, spec.dtype):
             tensor = tensor.clone()
             spec = tensor._spec_
         storage = storages.untyped_storage(tensor)
         _, dtype = self._entry(storage, spec.dtype)
         layout = tensor._offset_ // spec.dtype.itemsize, spec.shape, spec.strides
         fields = typed(storage, dtype), *layout, requires_grad, OrderedDict()
+        flags = [{"conj": True}] if conjugated is spec.dtype else []
         if dtype is spec.dtype:
-            return rebuilding.rebuild_tensor_v2, fields
-        return rebuilding.rebuild_tensor_v3, (*fields, spec.dtype)
+            return rebuilding.rebuild_tensor_v2, (*fields, *flags)
+        return rebuilding.rebuild_tensor_v3, (*fields, spec.dtype, *flags)
 
 
 def _pickles_itself(cls: type[Tensor]) -> bool:

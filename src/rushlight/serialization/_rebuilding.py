@@ -62,12 +62,14 @@ def rebuild_tensor_v3(
 ) -> Tensor:
     spec = _spec(size, stride, dtype, _expect(storage, TypedStorage, "a storage").device)
     result = tensor_over(storage.untyped(), spec, _expect(storage_offset, int, "an offset"))
-    # PyTorch conjugates and negates lazily, and saves the flags beside the unchanged values.
-    for flag, apply in (("conj", Tensor.conj), ("neg", Tensor.neg)):
-        if metadata and _expect(metadata, dict, "a tensor's flags").get(flag):
-            whole = make_spec((storage.nbytes() // dtype.itemsize,), dtype, spec.device)
-            storage = apply(tensor_over(storage.untyped(), whole)).untyped_storage()
-            result = tensor_over(storage, spec, storage_offset)
+    # A lazy conjugation or negation is saved as a flag, beside the unchanged values.
+    flags = _expect(metadata or {}, dict, "a tensor's flags")
+    if flags.get("neg"):
+        whole = make_spec((storage.nbytes() // dtype.itemsize,), dtype, spec.device)
+        negated = tensor_over(storage.untyped(), whole).neg().untyped_storage()
+        result = tensor_over(negated, spec, storage_offset)
+    if flags.get("conj"):
+        result = result.conj().detach()
     return result.requires_grad_(requires_grad)
 
 

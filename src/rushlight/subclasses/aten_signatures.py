@@ -20,6 +20,7 @@ from rushlight.operators import creation, pointwise, products, sampling, shapes,
 from rushlight.operators import indexing as indexing_operators
 from rushlight.operators._support import Operand, along, cast, spec_of
 from rushlight.primitives import activations, copies, fourier, indexing, matmul, softmax, views
+from rushlight.primitives.conjugates import conj_view
 from rushlight.subclasses.conversion import alias_view
 from rushlight.subclasses.overriding import Function
 
@@ -126,8 +127,13 @@ def _fill_(self: Tensor, value: Operand) -> Tensor:
     return self.fill_(value) if isinstance(value, Tensor) else self.copy_(value)
 
 
-@_operator("conj_physical", "_conj")
+@_operator("_conj")
 def _conj(self: Tensor) -> Tensor:
+    return call(conj_view, self) if spec_of(self).dtype.is_complex else self
+
+
+@_operator("conj_physical")
+def _conj_physical(self: Tensor) -> Tensor:
     return call(copies.conj, self) if spec_of(self).dtype.is_complex else self
 
 

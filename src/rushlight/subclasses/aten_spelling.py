@@ -260,6 +260,7 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "_to_copy": _to_copy,
     "copy": lambda x, source: _as("copy" if _is_tensor(source) else "fill.Scalar", x, source),
     "conj": _same("conj_physical"),
+    "conj_view": _same("_conj"),
     "cat": lambda *rest: _as("cat", list(rest[:-1]), *_unless(0, rest[-1])),
     **{name: _same(name) for name in ("alias", "diagonal", "dot", "expand", "flip", "unfold")},
     **{name: _same(name) for name in ("unsqueeze", "view", "view_as_complex", "view_as_real")},

@@ -15,7 +15,7 @@ from rushlight.autograd.graph import Gradients, Node
 from rushlight.autograd.paths import follow, path_of
 from rushlight.core import tensor_base
 from rushlight.core.faking import Faking, beside, fake_kind_of
-from rushlight.core.kinds import META, ZERO, Valueless, current, kind_of
+from rushlight.core.kinds import META, ZERO, Indirect, Valueless, current, kind_of
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array, Storage, alias, counter_of, is_plain_class, storage_of
 from rushlight.subclasses.overriding import INERT
@@ -228,7 +228,7 @@ class _Converter:
         kind = kind_of(real)
         if kind is self._kind:
             return real
-        if kind not in (None, META, ZERO) and not isinstance(kind, _Fake):
+        if kind not in (None, META, ZERO) and not isinstance(kind, (_Fake, Indirect)):
             raise NotImplementedError(
                 "from_tensor cannot take a wrapper subclass, or a tensor inside a transform; "
                 "convert the ordinary tensors that it is made from"

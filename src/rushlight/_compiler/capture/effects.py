@@ -20,7 +20,7 @@ from rushlight._compiler.capture.recorder import Buffer, Recorder
 from rushlight._compiler.capture.refusal import Refusal
 from rushlight.autograd.graph import Node
 from rushlight.autograd.tape import history
-from rushlight.core import dtypes
+from rushlight.core import conjugation, dtypes
 from rushlight.core.devices import CPU
 from rushlight.core.geometry import Size
 from rushlight.core.patterns import Substitution, has_symbols
@@ -256,7 +256,12 @@ class Effects:
         if id(tensor) not in self._names:
             if vars(tensor):
                 raise Refusal("sets attributes on a tensor that it returns or stores")
-            self._names[id(tensor)] = self.elements(tensor)
+            if (dtype := conjugation.stored_dtype(tensor)) is None:
+                self._names[id(tensor)] = self.elements(tensor)
+            else:
+                stored = self.elements(conjugation.toggled(tensor))
+                view, kind = f"toggled({stored}, {self.constant(dtype)})", type(tensor)
+                self._names[id(tensor)] = self.define(f"alias({view}, {self.constant(kind)})")
             self.tensors.append(tensor)
         return self._names[id(tensor)]
 

@@ -14,19 +14,22 @@ from rushlight.autograd.function_node import FunctionCtx, FunctionNode
 from rushlight.autograd.graph import Gradients, Node, Port, released_error
 from rushlight.autograd.paths import Path, follow
 from rushlight.autograd.tape import PrimitiveNode, recipe_for
+from rushlight.core.conjugation import toggled
 from rushlight.core.primitive import Plan
 from rushlight.core.simulation import placed
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of, wrap
+from rushlight.core.tensor_base import Tensor, alias, counter_of, storage_of, version_of, wrap
 
 __all__ = [
+    "alias",
     "allocate",
     "counter_of",
     "leaf_of",
     "placed",
     "requires_grad_",
     "set_data",
+    "toggled",
     "version_of",
 ]
 

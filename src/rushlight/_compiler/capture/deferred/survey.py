@@ -91,8 +91,9 @@ class Survey:
                     self.numbers.append(value)
                     continue
                 storage = getattr(value, "_storage_", None)
-                if storage is not None and storage.label is label and not value._offset_:
-                    note_code(storage.serial)
+                is_known = storage is not None and storage.label is label
+                if is_known and not value._offset_ and value._array_ is not None:
+                    note_code(value._storage_.serial)
                     self.classes.add(type(value))
                 else:
                     self._add_tensor(value)
