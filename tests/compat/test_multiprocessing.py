@@ -57,6 +57,18 @@ def test_tensors_that_are_sent_alias_the_senders(way, strategy, gpus):
     assert [each.item() for each in whole] == [1] * 4
 
 
+@pytest.mark.parametrize("is_deferred", [False, True])
+def test_no_write_is_lost_while_a_queue_moves_the_tensor(is_deferred):
+    queue, rows = mp.Queue(), rushlight.arange(4)
+    with rushlight.deferred(is_deferred):
+        for _ in range(8):
+            queue.put(x := rushlight.zeros(4, 25_000))
+            for _ in range(20):
+                x.add_(1)[1:].add_(1)
+                x[rows] += 1
+            assert queue.get().sum(1).tolist() == x.sum(1).tolist() == [1e6, 1.5e6, 1.5e6, 1.5e6]
+
+
 def sent(value):
     return pickle.loads(ForkingPickler.dumps(value))
 

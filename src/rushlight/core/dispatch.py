@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.core import deferral, mutation, tensor_base
+from rushlight.core import deferral, mutation, relocation, tensor_base
 from rushlight.core.faking import beside
 from rushlight.core.kinds import Kind, Valueless
 from rushlight.core.primitive import Plan, Primitive, quiet
@@ -289,3 +289,6 @@ def _write(
     if node is not None:
         tape.after_write(node, target)
     return target
+
+
+relocation.note_writers(call_binary, _view, _write)

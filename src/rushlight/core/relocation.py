@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
+import time
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
 
 import numpy as np
 
@@ -11,11 +16,23 @@ from rushlight.core.kinds import Indirect, Level, Valueless, kind_of, rehearsal
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, version_of
+from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of, version_of
 
 # A tensor stands for its storage, whose other tensors are then quicker to find.
 Owner = Tensor | Storage
-_MOST_COPIES = 8
+_MOST_COPIES, _SECONDS_FOR_A_WRITE = 8, 60
+
+# A queue sends tensors on a thread of its own, while the program goes on writing them. So writes to
+# the storage that is moving wait, and the move waits for those that had begun. Since only a move
+# pays for that, it finds them by their frames.
+moving = 0  # the id of that storage
+_lock = threading.RLock()
+_waiting: set[int] = set()
+_WRITERS: set[CodeType] = {alias.__code__}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
 
 
 class _Outside(Valueless):
@@ -39,20 +56,60 @@ def storage_behind(owner: Owner) -> Storage:
 
 
 def _holders(owner: Owner) -> list[Tensor]:
-    return holders.of_storage(owner) if isinstance(owner, Storage) else holders.of_tensor(owner)
+    found = holders.of_storage(owner) if isinstance(owner, Storage) else holders.of_tensor(owner)
+    return [each for each in found if hasattr(each, "_array_")]  # another thread may be making one
+
+
+def note_writers(*functions: Callable[..., object]) -> None:
+    """Name the functions within which memory is being written, or given to a new tensor."""
+    _WRITERS.update(each.__code__ for each in functions)
+
+
+def wait_for_move() -> None:
+    _waiting.add(thread := threading.get_ident())
+    try:
+        with _lock:
+            pass
+    finally:
+        _waiting.discard(thread)
+
+
+def _writes_of_others() -> Iterator[FrameType]:
+    frame: FrameType | None
+    for thread, frame in sys._current_frames().items():
+        is_running = thread != threading.get_ident() and thread not in _waiting
+        while is_running and frame is not None:
+            if frame.f_code in _WRITERS:
+                yield frame
+            frame = frame.f_back
+
+
+def _let_others_finish() -> None:
+    begun, deadline = set(_writes_of_others()), time.monotonic() + _SECONDS_FOR_A_WRITE
+    while begun and time.monotonic() < deadline:
+        time.sleep(1e-4)
+        begun.intersection_update(_writes_of_others())
 
 
 def move(owner: Owner, memory: Array) -> None:
     """Go to these bytes, and take along as many of the old ones as fit."""
+    global moving
     not_replayable("moves a tensor's storage")
-    _switch(memory, _holders(owner), storage_behind(owner))
-    if threading.active_count() > 1:  # a queue moves tensors on a thread of its own
-        _show(_holders(owner), storage_behind(owner))
+    with _lock:
+        moving = id(storage_behind(owner))
+        try:
+            _let_others_finish()
+            _switch(memory, _holders(owner), storage_behind(owner))
+            if threading.active_count() > 1:  # which may have made views meanwhile
+                _let_others_finish()
+                _show(_holders(owner), storage_behind(owner))
+        finally:
+            moving = 0
 
 
 def _switch(memory: Array, tensors: list[Tensor], storage: Storage) -> None:
     count = min(storage.nbytes, memory.nbytes)
-    for _ in range(_MOST_COPIES):  # again if another thread has written meanwhile
+    for _ in range(_MOST_COPIES):  # again if a replay, which does not wait, has written meanwhile
         versions = list(map(version_of, tensors))
         deferral.flush()
         if count:

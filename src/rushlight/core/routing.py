@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight.core import deferral, devices, mutation
+from rushlight.core import deferral, devices, mutation, relocation
 from rushlight.core.kinds import META, ZERO, Indirect, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight.core.primitive import PRIMITIVES, Plan, Primitive, quiet
 from rushlight.core.simulation import find_room, placed
@@ -199,3 +199,6 @@ def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
         quiet().run(writer, target._array_, *arrays_of(operands))
     counter_of(target)[0] += 1
     return target
+
+
+relocation.note_writers(_view, _write)

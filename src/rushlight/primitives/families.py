@@ -95,7 +95,7 @@ class General(Primitive):
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         update, params = self._update, plan.params
         if update is not None and is_first_operand:
-            return lambda _, *arrays: update(*arrays, *params)
+            return lambda target, _, *arrays: update(target, *arrays, *params)
         return _compute_and_copy(plan)
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
