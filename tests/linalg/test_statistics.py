@@ -19,9 +19,9 @@ from rushlight.testing import assert_close
         lambda x: rl.dist(x[0], x[1]),
     ],
 )
-def test_derivatives_are_finite_where_points_coincide(distance):
-    x = rl.tensor([[1.0, 2.0], [1.0, 2.0], [0.0, 3.0]], requires_grad=True)
-    values = distance(x)
+def test_derivatives_are_finite_where_points_coincide_and_move_together(distance):
+    x = rl.tensor([[1.0, 2.0], [0.0, 3.0]], requires_grad=True)
+    values = distance(x[[0, 0, 1]])
     for _ in range(3):
         (values,) = rl.autograd.grad((values + values.square()).sum(), x, create_graph=True)
         assert values.isfinite().all()

@@ -52,7 +52,9 @@ add("one_hot", case(ROWS, 5), case(index(0), 2))
 add("one_hot", case(ROWS), reads_values=True)
 add("dropout", case(CUBE), case(MATRIX, 0.25), is_random=True, has_strides=False, dtypes=WIDE)
 add("dropout", case(MATRIX, training=False), case(MATRIX, 1.0))
-add("normalize", case(MATRIX), case(CUBE, 1, -1), case(given([0, 0]), dim=0), has_strides=False)
+add("normalize", case(MATRIX), case(CUBE, 1, -1), has_strides=False)
+# In float16 PyTorch rounds `eps` to 0, and gives NaN.
+add("normalize", case(given([0, 0]), dim=0), dtypes=only("bfloat16", "32", "64", "128"))
 add(
     "layer_norm",
     case(CUBE, (4,), T(4), T(4)),

@@ -66,7 +66,10 @@ def number_array(number: Any, dtype: dtypes.dtype) -> Array:
     return result
 
 
+def is_half(array: Array) -> bool:
+    return array.itemsize == 2 and array.dtype.kind != "i"
+
+
 def widened(array: Array) -> Array:
     """Half-precision values as float32; anything else as it is."""
-    is_half = array.dtype.itemsize == 2 and array.dtype.kind != "i"
-    return array.astype(np.float32) if is_half else array
+    return array.astype(np.float32) if is_half(array) else array

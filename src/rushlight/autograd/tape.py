@@ -14,7 +14,7 @@ from rushlight.autograd.graph import Gradients, Node, next_sequence, released_er
 from rushlight.autograd.paths import Path, follow, laid_out, path_of
 from rushlight.core import dispatch, tensor_base
 from rushlight.core.kinds import Level, kind_of
-from rushlight.core.primitive import Plan, Primitive, Rule
+from rushlight.core.primitive import Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, View, alias, counter_of, version_of
@@ -24,7 +24,7 @@ RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class RuleCall:
     """How a derivative rule is called."""
 
@@ -32,6 +32,7 @@ class RuleCall:
     arguments: list[Any]  # with gaps
     from_saved: list[tuple[int, int]]  # a gap, and the position of the value that fills it
     from_plan: list[tuple[int, int | slice]]  # a gap, and where in the plan's arguments to look
+    direction: int | None = None  # the place of the argument `is_forward`
 
 
 class Recipe:
@@ -45,7 +46,7 @@ class Recipe:
     def __init__(self, plan: Plan, needs_gradient: int) -> None:
         self.needs_gradient, count = needs_gradient, len(plan.operands)
         self.calls = [
-            _rule_call(plan.primitive, position, count) if needs_gradient >> position & 1 else None
+            _rule_call(plan, position) if needs_gradient >> position & 1 else None
             for position in range(count)
         ]
         sources = {source for each in self.calls if each for _, source in each.from_saved}
@@ -53,12 +54,14 @@ class Recipe:
         self.saves_result = RESULT in sources
         specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
         self.is_real = not any(spec.dtype.is_complex for spec in specs)
-        self.saves_tensors = self.saves_result or any(
-            isinstance(plan.operands[position], Spec) for position in self.kept
-        )
+        saves_operands = any(isinstance(plan.operands[position], Spec) for position in self.kept)
+        self.saves_tensors = (
+            self.saves_result or saves_operands
+        ) and not plan.primitive.saves_constants
 
 
-def _rule_call(primitive: Primitive, position: int, count: int) -> RuleCall | None:
+def _rule_call(plan: Plan, position: int) -> RuleCall | None:
+    primitive, count = plan.primitive, len(plan.operands)
     last = len(primitive.operand_names) - 1
     rule, names = primitive.rule_for(position), primitive.derivative_names[min(position, last)]
     if rule is None or names is None:
@@ -73,12 +76,22 @@ def _rule_call(primitive: Primitive, position: int, count: int) -> RuleCall | No
     for name in names:
         if name in places:
             call.from_plan.append((len(call.arguments), places[name]))
-        if name not in sources:
+        if name == "is_forward":
+            call.direction = len(call.arguments)
+            call.arguments.append(False)
+        elif name not in sources:
             call.arguments.append(position - last)  # which stays for the name "position"
         for source in sources.get(name, ()):
             call.from_saved.append((len(call.arguments), source))
             call.arguments.append(None)
+    if plan.spec.dtype in copies.HALVES and call.from_saved and not primitive.rounds_once:
+        call.rule = functools.partial(_in_float32, rule)
     return call
+
+
+def _in_float32(rule: Rule, *arguments: object) -> Tensor:
+    """The engine rounds the result, after it has summed over any broadcast dimensions."""
+    return rule(*map(copies.widened, arguments))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -128,9 +141,13 @@ class PrimitiveNode(Node):
         return gradients
 
     def rule_and_arguments(self, position: int) -> tuple[Rule, list[Any]]:
+        """For forward mode, which gives the rule a tangent."""
         call = self.recipe.calls[position]
         assert call is not None
-        return call.rule, self._filled(call)
+        arguments = self._filled(call)
+        if call.direction is not None:
+            arguments[call.direction] = True
+        return call.rule, arguments
 
     def _filled(self, call: RuleCall) -> list[Any]:
         """A rule finds all that it names on the gradient's device, a CPU scalar too."""

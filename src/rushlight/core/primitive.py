@@ -94,7 +94,9 @@ class Primitive:
 
     `derivatives` has one rule for each operand, or None where no gradient flows. A rule takes the
     result's gradient and then whatever it names: an operand (which is then saved), an operand's
-    spec as `x_spec`, a parameter, the result as `out`, or a starred operand's `position`.
+    spec as `x_spec`, a parameter, the result as `out`, a starred operand's `position`, or
+    `is_forward`, which says that it is given a tangent. It gets half-precision tensors as float32,
+    so that its result is rounded once, unless `rounds_once` says that this holds anyway.
 
     Forward mode transposes those rules, unless `linearity` offers a short cut: "joint" if the
     result is linear in all differentiable operands together, "each" if in each by itself.
@@ -114,6 +116,8 @@ class Primitive:
         is_random: bool = False,
         is_advisory: bool = False,
         communicates: bool = False,
+        rounds_once: bool = False,
+        saves_constants: bool = False,
         linearity: str | None = None,
         elsewhere: Mapping[str, placement.Permit] | None = None,
         keeps_zero: Callable[..., bool] | None = None,
@@ -132,6 +136,9 @@ class Primitive:
         # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
         self.communicates = communicates
         self.linearity = linearity
+        self.rounds_once = rounds_once or linearity is not None
+        # What its rules read is small and the operator's own, so a backward pass does not free it.
+        self.saves_constants = saves_constants
         self.elsewhere = elsewhere or {}
         self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
         self.plans: dict[tuple[Any, ...], Plan] = {}
@@ -148,7 +155,8 @@ class Primitive:
         if code.co_flags & inspect.CO_VARARGS:
             names += (code.co_varnames[code.co_argcount + code.co_kwonlyargcount],)
         specs = [f"{operand}_spec" for operand in self.operand_names]
-        unknown = set(names) - {*self.operand_names, *specs, *self.param_names, "out", "position"}
+        others = "out", "position", "is_forward"
+        unknown = set(names) - {*self.operand_names, *specs, *self.param_names, *others}
         if unknown:
             raise TypeError(f"a derivative of {self.name} asks for {sorted(unknown)}")
         return names

@@ -19,7 +19,7 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor, rebind
-from rushlight.primitives import copies
+from rushlight.primitives import copies, views
 
 Number = bool | int | float | complex
 Operand = Tensor | Number
@@ -106,6 +106,16 @@ def laid_out_like(result: Tensor, model: Tensor) -> Tensor:
     spec = model._spec_.like(result.dtype)
     is_alike = geometry.same_layout(spec.shape, result._spec_.strides, spec.strides)
     return result if is_alike else call(copies.convert, result, spec)
+
+
+def with_dense_gradient(tensor: Tensor) -> Tensor:
+    """A view of all of it, whose gradient is contiguous and in new memory, as a slice's is.
+
+    For an operator that would else give back a part, or a rearrangement, of another gradient.
+    """
+    if not (spec_of(tensor).ndim and state.grad_enabled):
+        return tensor
+    return call(views.slice_, tensor, 0, 0, tensor._spec_.shape[0], 1)
 
 
 def into(out: Tensor | None, result: Tensor) -> Tensor:

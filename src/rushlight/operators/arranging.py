@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight.core import dtypes, symbolic
-from rushlight.core.dispatch import call_beside
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import contiguous_format
 from rushlight.core.state import state
@@ -24,6 +24,7 @@ from rushlight.operators._support import (
 from rushlight.operators.copying import cat, tensor_list
 from rushlight.operators.shapes import flatten
 from rushlight.primitives import copies
+from rushlight.primitives.pointwise import fill_by_constant
 
 __all__ = [
     "atleast_1d",
@@ -192,14 +193,18 @@ def _diagonal_numbers(input: Tensor) -> Tensor:
     return columns - rows.unsqueeze(1)
 
 
+def _cleared(input: Tensor, mask: Tensor) -> Tensor:
+    return call(fill_by_constant, mask, False, input).contiguous()
+
+
 def tril(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    return into(out, input.masked_fill(_diagonal_numbers(input) > symbolic.index(diagonal), 0))
+    return into(out, _cleared(input, _diagonal_numbers(input) > symbolic.index(diagonal)))
 
 
 def triu(input: Tensor, diagonal: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    return into(out, input.masked_fill(_diagonal_numbers(input) < symbolic.index(diagonal), 0))
+    return into(out, _cleared(input, _diagonal_numbers(input) < symbolic.index(diagonal)))
 
 
 def _with_two_dims(tensor: Tensor) -> Tensor:

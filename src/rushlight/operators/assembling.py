@@ -11,7 +11,7 @@ from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.layouts import channels_last, channels_last_3d, contiguous_format
 from rushlight.core.symbolic import computed
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Operand, as_scalar, spec_of
+from rushlight.operators._support import Operand, as_scalar, spec_of, with_dense_gradient
 from rushlight.operators.arranging import atleast_2d, meshgrid
 from rushlight.operators.coordinates import (
     argwhere,
@@ -98,7 +98,7 @@ def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Operand = 0) -> Te
     ndim, amounts = spec_of(input).ndim, integers((pad,))
     if len(amounts) % 2 or len(amounts) > 2 * ndim:
         raise RuntimeError(f"pad needs a pair for each of at most {ndim} dimensions, not {amounts}")
-    filler, result = as_scalar("constant_pad_nd", value, input), input
+    filler, result = as_scalar("constant_pad_nd", value, input), with_dense_gradient(input)
     for at in range(len(amounts) // 2):
         dim, (before, after) = ndim - 1 - at, amounts[2 * at : 2 * at + 2]
         kept = input.shape[dim] + min(before, 0) + min(after, 0)

@@ -7,12 +7,14 @@ from typing import Any
 from rushlight.core import dtypes
 from rushlight.core.geometry import integers, wrap_dim
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import Dims, cast, require_one_device, respelled, spec_of
 from rushlight.operators.copying import cat
 
 __all__ = ["gradient"]
 
 
+@rounded_once
 def gradient(
     input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1, **aliases: Any
 ) -> tuple[Tensor, ...]:

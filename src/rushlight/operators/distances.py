@@ -1,19 +1,19 @@
-"""Distances between points. Where a distance is zero, so are its derivatives of every order."""
+"""Distances between points. Where a distance is zero, so is its first derivative."""
 
 from __future__ import annotations
 
 import math
 
 from rushlight.core import dtypes, geometry
-from rushlight.core.dispatch import call_beside
+from rushlight.core.dispatch import call, call_beside
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._matrix_support import require_matrices
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import cast, require_one_device, spec_of
 from rushlight.operators.copying import cat
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.selection import searchsorted
-from rushlight.primitives import copies
-from rushlight.primitives.pointwise import select
+from rushlight.primitives import copies, norms
 
 __all__ = ["cdist", "dist", "pdist"]
 
@@ -27,6 +27,7 @@ _MOST_DIRECT_ROWS = {
 _BLOCK = 2**22
 
 
+@rounded_once
 def dist(input: Tensor, other: Tensor, p: float = 2) -> Tensor:
     """The p-norm of `input - other`, taken as one vector."""
     spec_of(other)
@@ -57,8 +58,8 @@ def _euclidean_by_product(x: Tensor, y: Tensor) -> Tensor:
     of_x, of_y = x.square().sum(-1, keepdim=True), y.square().sum(-1, keepdim=True)
     left = cat([-2 * x, of_x, of_x.new_ones(of_x.shape)], -1)
     squares = left @ cat([y, of_y.new_ones(of_y.shape), of_y], -1).mT
-    vanishes = squares <= 0
-    return select(vanishes, 0, select(vanishes, 1, squares).sqrt())
+    first, second = (norms.movement(each, 1).sum(-1, keepdim=True) for each in (x, y))
+    return call(norms.distance, squares, first - second.mT)
 
 
 def cdist(
@@ -89,6 +90,7 @@ def cdist(
     return cast(result, first.dtype).contiguous()
 
 
+@rounded_once
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The distances between rows: the part of `cdist(input, input)` above the diagonal, flat."""
     if spec_of(input).ndim != 2:

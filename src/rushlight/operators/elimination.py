@@ -14,12 +14,18 @@ from rushlight.operators._matrix_support import (
     require_matrices,
     results,
 )
-from rushlight.operators._support import cast, into, require_one_device, spec_of
+from rushlight.operators._support import (
+    cast,
+    into,
+    require_one_device,
+    spec_of,
+    with_dense_gradient,
+)
 from rushlight.operators.solving import system
 from rushlight.primitives import copies, elimination
 from rushlight.primitives._matrices import diagonal, on_diagonal, unpacked
 from rushlight.primitives.elimination import as_pivots, mirrored, rows_at
-from rushlight.primitives.pointwise import select
+from rushlight.primitives.pointwise import fill_by_constant, select
 from rushlight.primitives.solving import solve_triangular
 
 
@@ -74,7 +80,7 @@ def lu_unpack(
         permutation = cast(index.unsqueeze(1) == order.unsqueeze(-2), LU_data.dtype)
     if unpack_data:
         below = LU_data[..., :rows].tril(-1)
-        lower = select(on_diagonal(below), 1, below).contiguous()
+        lower = call(fill_by_constant, on_diagonal(below), 1, below).contiguous()
         upper = LU_data[..., :columns, :].triu().contiguous()
     return results(matrix_results.lu_unpack, out, permutation, lower, upper)
 
@@ -95,7 +101,7 @@ def lu_solve(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `solve`, given the results of `lu_factor` for `A`; with `adjoint`, it solves by `A.mH`."""
-    factors, sides = system("linalg.lu_solve", LU, B, left)
+    factors, sides = system("linalg.lu_solve", with_dense_gradient(LU), B, left)
     _require_pivots("linalg.lu_solve", LU, pivots, dtypes.int32)
     order = call(elimination.row_order, pivots, LU.shape[-1])
     if adjoint:

@@ -17,20 +17,22 @@ from rushlight.primitives import determinants, spectra, triangular
 from rushlight.primitives._matrices import unpacked
 
 
-def _eigenpairs(name: str, input: Tensor) -> list[Tensor]:
+def _eigenpairs(name: str, input: Tensor) -> tuple[Tensor, Tensor]:
     spec = require_factorisable(name, input, square=True)
-    return unpacked(call(spectra.eig, input), spectra.eig_shapes(spec))
+    whole = call(spectra.eig, input)
+    values, vectors = unpacked(whole, spectra.eig_shapes(spec))
+    return call(spectra.eig_values, input, values, whole), vectors
 
 
 def eig(input: Tensor, *, out: Outs = None) -> matrix_results.linalg_eig:
     """Complex eigenvalues in no particular order, and eigenvectors as columns of length 1."""
     values, vectors = _eigenpairs("linalg.eig", input)
-    return results(matrix_results.linalg_eig, out, by_rows(values), by_columns(vectors))
+    return results(matrix_results.linalg_eig, out, values, by_columns(vectors))
 
 
 def eigvals(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Complex eigenvalues, in no particular order."""
-    return into(out, by_rows(_eigenpairs("linalg.eigvals", input)[0]))
+    return into(out, _eigenpairs("linalg.eigvals", input)[0])
 
 
 def _is_upper(UPLO: str) -> bool:
@@ -44,8 +46,10 @@ def _is_upper(UPLO: str) -> bool:
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> matrix_results.linalg_eigh:
     """Ascending eigenvalues and orthonormal eigenvectors, from one triangle of a Hermitian."""
     spec = require_factorisable("linalg.eigh", input, square=True)
-    values, vectors = unpacked(call(spectra.eigh, input, _is_upper(UPLO)), spectra.eig_shapes(spec))
-    return results(matrix_results.linalg_eigh, out, by_rows(values.real), by_columns(vectors))
+    whole = call(spectra.eigh, input, _is_upper(UPLO))
+    values, vectors = unpacked(whole, spectra.eig_shapes(spec))
+    values = call(spectra.eigh_values, input, values.real, whole)
+    return results(matrix_results.linalg_eigh, out, values, by_columns(vectors))
 
 
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
@@ -65,8 +69,15 @@ def svd(
     """`A = U @ diag(S) @ Vh`, with `S` descending. Vectors beyond `len(S)` pass no gradient."""
     spec, is_full = require_factorisable("linalg.svd", A), bool(full_matrices)
     _refuse_driver(driver)
-    u, s, vh = unpacked(call(spectra.svd, A, is_full), spectra.svd_shapes(spec, is_full))
-    return results(matrix_results.linalg_svd, out, by_columns(u), by_rows(s.real), by_columns(vh))
+    whole = call(spectra.svd, A, is_full)
+    u, s, vh = unpacked(whole, spectra.svd_shapes(spec, is_full))
+    s = call(spectra.svd_values, A, s.real, whole, is_full)
+    rows, columns = spec.shape[-2:]
+    if not spec.dtype.is_complex and rows > columns:
+        vh = call(spectra.svd_short_vectors, A, vh, whole, is_full)
+    elif not spec.dtype.is_complex and rows < columns:
+        u = call(spectra.svd_short_vectors, A, u, whole, is_full)
+    return results(matrix_results.linalg_svd, out, by_columns(u), s, by_columns(vh))
 
 
 def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Any
 from rushlight.core import dtypes
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import Operand, as_factor, respelled, spec_of
 
 
@@ -37,6 +38,7 @@ def _areas(name: str, y: Tensor, x: Tensor | None, dx: Operand | None, dim: int)
     return (start + end) * widths / 2
 
 
+@rounded_once
 def trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
 ) -> Tensor:
@@ -47,6 +49,7 @@ def trapezoid(
     return _areas("trapezoid", y, x, dx, dim).sum(dim) if y.size(dim) else y.sum(dim).to(y.dtype)
 
 
+@rounded_once
 def cumulative_trapezoid(
     y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
 ) -> Tensor:

@@ -10,6 +10,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import elimination, factorisations, matrix_results, solving
 from rushlight.operators._matrix_support import Outs, by_columns, require_factorisable, results
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import into, into_each, spec_of, with_a_dim
 from rushlight.operators.elimination import lu_unpack
 from rushlight.operators.least_squares import (
@@ -170,6 +171,7 @@ def rising_powers(x: Tensor, *, N: int | None = None) -> Tensor:
     return call(copies.cat, powers.new_ones((*x.shape, 1)), powers, x.ndim)
 
 
+@rounded_once
 def cross_along(
     input: Tensor, other: Tensor, *, dim: int = -1, out: Tensor | None = None
 ) -> Tensor:

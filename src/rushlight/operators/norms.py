@@ -14,6 +14,7 @@ from rushlight.operators._support import Dims, cast, into, require_differentiabl
 from rushlight.operators.factorisations import svdvals
 from rushlight.operators.solving import inv_ex
 from rushlight.primitives import norms
+from rushlight.primitives.copies import HALVES, widened
 from rushlight.primitives.pointwise import select
 
 __all__ = ["norm", "renorm"]
@@ -59,10 +60,11 @@ def vector_norm(
     elif order == 1:
         result = x.abs().sum(dims, keepdim)
     elif order == 0:
-        sizes = x.abs()
+        sizes = x.real.abs() + x.imag.abs() if x.is_complex() else x.abs()
         result = sizes.sign().masked_fill(sizes.isnan(), 1).sum(dims, keepdim)
     else:
-        result = call_unary(norms.vector_norm, x, (order, dims, bool(keepdim)))
+        result = call_unary(norms.vector_norm, widened(x), (order, dims, bool(keepdim)))
+        result = cast(result, x.dtype) if x._spec_.dtype in HALVES else result
     return into(out, result)
 
 
@@ -174,5 +176,6 @@ def renorm(
     x, kept = cast(input, dtypes.for_arithmetic(input.dtype)), wrap_dim(dim, input.ndim)
     sizes = vector_norm(x, p, [each for each in range(x.ndim) if each != kept], keepdim=True)
     is_long = sizes > maxnorm
-    factors = select(is_long, maxnorm / (select(is_long, sizes, 1) + _RENORM_MARGIN), 1)
-    return into(out, cast(x * factors, input.dtype).contiguous())
+    divisors = select(is_long, sizes + _RENORM_MARGIN, 1)
+    result = x / divisors * select(is_long, sizes.new_full((), maxnorm), 1)
+    return into(out, cast(result, input.dtype).contiguous())

@@ -41,6 +41,7 @@ from rushlight.operators.queries import result_type
 from rushlight.operators.replacing import masked_fill, nan_to_num
 from rushlight.operators.shapes import broadcast_tensors
 from rushlight.primitives import pairs, pointwise
+from rushlight.primitives.copies import HALVES, widened
 
 __all__ = [
     "abs", "acos", "acosh", "add", "addcdiv", "addcmul", "asin", "asinh", "atan", "atan2", "atanh",
@@ -137,9 +138,19 @@ def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
     return other * alpha
 
 
+def _are_halves(input: Operand, other: Operand, alpha: Operand) -> bool:
+    """Whether `alpha * other` would be rounded before it is added, unless `addcmul` does both."""
+    if not (isinstance(other, Tensor) and other._spec_.dtype in HALVES):
+        return False
+    is_beside = isinstance(input, Tensor) and input.device == other.device
+    return is_beside and isinstance(alpha, (int, float))
+
+
 def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is not int or alpha != 1:
+        if _are_halves(input, other, alpha):
+            return call(pointwise.addcmul, input, other, 1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
         input = beside_a_tensor(input, other)
@@ -149,6 +160,8 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is not int or alpha != 1:
+        if _are_halves(input, other, alpha):
+            return call(pointwise.addcmul, input, other, -1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
         input = beside_a_tensor(input, other)
@@ -232,6 +245,8 @@ def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Ten
     """Each element rounded to `decimals` places; a half goes to the even side."""
     if not decimals:
         return call(pointwise.round_, input, into=out)
+    if spec_of(input).dtype in HALVES:
+        return into(out, cast(round(widened(input), decimals=decimals), input.dtype))
     scale = 10.0 ** math.fabs(decimals)
     grow, shrink = (
         (pointwise.mul, pointwise.div) if decimals > 0 else (pointwise.div, pointwise.mul)

@@ -9,6 +9,7 @@ from typing import Any
 from rushlight.core import dtypes, geometry, symbolic
 from rushlight.core.dispatch import call_binary
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import (
     Operand,
     cast,
@@ -17,8 +18,11 @@ from rushlight.operators._support import (
     require_one_device,
     scaled,
     spec_of,
+    with_dense_gradient,
 )
+from rushlight.primitives.copies import HALVES
 from rushlight.primitives.matmul import dot as inner_product
+from rushlight.primitives.matmul import half_affine
 from rushlight.primitives.matmul import matmul as product
 
 __all__ = [
@@ -109,6 +113,7 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     return dot(input.conj(), other, out=out)
 
 
+@rounded_once
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """`vdot` of the vectors along `dim`. The two tensors broadcast."""
     require_differentiable("linalg.vecdot", x)
@@ -183,9 +188,29 @@ def addmm(
     """`beta * input + alpha * (mat1 @ mat2)`. With `beta=0`, a NaN in `input` does not spread."""
     if old:
         return _in_old_order(addmm, input, mat1, mat2, *old, out=out)
-    return into(out, _added("addmm", input, mm(mat1, mat2), beta, alpha))
+    if spec_of(mat1).dtype not in HALVES:
+        return into(out, _added("addmm", input, mm(mat1, mat2), beta, alpha))
+    is_plain = all(type(each) is int and each == 1 for each in (beta, alpha))
+    if is_plain and fits_half_affine(mat1, mat2, input):
+        return into(out, half_affine(mat1, mat2, input))
+    return into(out, _scaled_addmm(input, mat1, mat2, beta, alpha))
 
 
+@rounded_once
+def _scaled_addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, beta: Operand, alpha: Operand
+) -> Tensor:
+    return _added("addmm", input, mm(mat1, mat2), beta, alpha)
+
+
+def fits_half_affine(x: Tensor, y: Tensor, bias: Tensor) -> bool:
+    left, right, added = spec_of(x), spec_of(y), spec_of(bias)
+    if not (left.ndim == right.ndim == 2 and left.dtype is right.dtype is added.dtype):
+        return False
+    return geometry.expands_to(added.shape, (left.shape[0], right.shape[1]))
+
+
+@rounded_once
 def addmv(
     input: Tensor,
     mat: Tensor,
@@ -201,6 +226,7 @@ def addmv(
     return into(out, _added("addmv", input, mv(mat, vec), beta, alpha))
 
 
+@rounded_once
 def baddbmm(
     input: Tensor,
     batch1: Tensor,
@@ -216,6 +242,7 @@ def baddbmm(
     return into(out, _added("baddbmm", input, bmm(batch1, batch2), beta, alpha))
 
 
+@rounded_once
 def addbmm(
     input: Tensor,
     batch1: Tensor,
@@ -231,10 +258,11 @@ def addbmm(
     _require_ranks("addbmm", batch1, batch2, (3, 3))
     if (batch1.shape[0], batch1.shape[2]) != batch2.shape[:2]:
         raise RuntimeError(f"addbmm cannot multiply {batch1._spec_} by {batch2._spec_}")
-    total = mm(batch1.transpose(0, 1).flatten(1), batch2.flatten(0, 1))
+    total = mm(with_dense_gradient(batch1).transpose(0, 1).flatten(1), batch2.flatten(0, 1))
     return into(out, _added("addbmm", input, total, beta, alpha))
 
 
+@rounded_once
 def addr(
     input: Tensor,
     vec1: Tensor,

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from rushlight.core import dtypes, geometry
 from rushlight.core.dispatch import call, call_beside
-from rushlight.core.geometry import Shape, replaced, wrap_dim
+from rushlight.core.geometry import replaced, wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import (
     Operand,
@@ -19,7 +19,7 @@ from rushlight.operators._support import (
     with_a_dim,
 )
 from rushlight.operators.indexing import put_slices, scatter_operands, slice_operands, vector_index
-from rushlight.primitives import copies, indexing, pointwise, scatters
+from rushlight.primitives import copies, indexing, pointwise, scatters, views
 
 __all__ = [
     "as_strided_scatter",
@@ -176,14 +176,6 @@ def index_reduce(
     return scatter_reduce(input, dim, spread, source, reduce, include_self=include_self, out=out)
 
 
-def _locations(like: Tensor, shape: Shape, strides: Shape, first: int) -> Tensor:
-    """Where in memory each element of a strided tensor lies."""
-    total = call_beside(like, copies.full, first, like._spec_.fresh((), dtypes.int64))
-    for size, stride in zip(shape, strides, strict=True):
-        total = total.unsqueeze(-1) + call_beside(like, copies.arange, size, like.device) * stride
-    return total
-
-
 def as_strided_scatter(
     input: Tensor,
     src: Tensor,
@@ -201,13 +193,13 @@ def as_strided_scatter(
             f"as_strided_scatter needs a source of shape {shown.shape} and no stride of 0, "
             f"but got shape {tuple(src.shape)} and strides {shown.strides}"
         )
-    # By positions and not by a view, since a gradient need not be laid out as `input` is.
+    # Through a copy of the memory, since a gradient need not be laid out as `input` is.
     skipped = (window._offset_ - input._offset_) // spec.dtype.itemsize
     before = max(-skipped, 0)
-    owned = _locations(input, spec.shape, spec.strides, before)
-    written = _locations(input, shown.shape, shown.strides, before + skipped)
+    owned = spec.shape, spec.strides, before
+    written = shown.shape, shown.strides, before + skipped
     end = max(spec.span, skipped * spec.dtype.itemsize + shown.span) // spec.dtype.itemsize
     memory = call_beside(input, copies.full, 0, spec.fresh((before + end,)))
     for values, places in ((input, owned), (src.to(input), written)):
-        memory = call(indexing.index_put, memory, values, places, 0, False, False)
-    return laid_out_like(call(indexing.index, memory, owned, 0, False), input)
+        memory = call(views.view_scatter, memory, values, views.as_strided, places)
+    return call(copies.convert, call(views.as_strided, memory, *owned), spec.like())

@@ -19,7 +19,13 @@ from rushlight.operators._matrix_support import (
     require_matrices,
     results,
 )
-from rushlight.operators._support import cast, into, require_differentiable, spec_of
+from rushlight.operators._support import (
+    cast,
+    into,
+    require_differentiable,
+    spec_of,
+    with_dense_gradient,
+)
 from rushlight.operators.factorisations import eigvalsh, svdvals
 from rushlight.primitives import matrix_exponential, solving
 from rushlight.primitives.pointwise import select
@@ -38,7 +44,7 @@ def system(name: str, A: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, 
     if a.shape[:-2] != b.shape[:-2]:
         batch = geometry.broadcast(a.shape[:-2], b.shape[:-2])
         A, B = A.expand(batch + a.shape[-2:]), B.expand(batch + b.shape[-2:])
-    return (A, B) if left else (A.mT, B.mT)
+    return (A, B) if left else (with_dense_gradient(A).mT, B.mT)
 
 
 def _solve(name: str, A: Tensor, B: Tensor, left: bool, is_checked: bool) -> Tensor:

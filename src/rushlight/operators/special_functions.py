@@ -9,6 +9,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_beside
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._lifting import binary, of_tensors, unary
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import cast, into, spec_of
 from rushlight.operators.pointwise import where
 from rushlight.primitives import bessel, copies, special
@@ -47,6 +48,7 @@ def polygamma_of(self: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
 polygamma_of.__name__ = "polygamma"
 
 
+@rounded_once
 def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
     """The logarithm of the multivariate gamma function in `p` dimensions."""
     spec = spec_of(input)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight.core import dtypes, symbolic
+from rushlight.core import dtypes
 from rushlight.core.dispatch import call_unary
 from rushlight.core.geometry import Shape, wrap_dims
 from rushlight.core.tensor_base import Tensor
 from rushlight.core.warn import warn
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import (
     Dims,
     along,
@@ -21,7 +22,7 @@ from rushlight.operators._support import (
     spec_of,
 )
 from rushlight.operators.integration import cumulative_trapezoid, trapezoid, trapz
-from rushlight.primitives import copies, norms
+from rushlight.primitives import copies, norms, reductions
 from rushlight.primitives import softmax as exponentials
 
 __all__ = [
@@ -92,14 +93,14 @@ def logsumexp(
     return into(out, cast(logarithm + shift.view(logarithm.shape), dtype))
 
 
-def _freedom(name: str, count: int, unbiased: bool | None, correction: float | None) -> float:
+def _correction(name: str, count: int, unbiased: bool | None, correction: float | None) -> float:
     if unbiased is not None and correction is not None:
         raise TypeError(f"{name} takes unbiased or correction, not both")
     if correction is None:
         correction = 1 if unbiased is None else int(unbiased)
     if count <= correction:
         warn(f"{name} has no degrees of freedom: {count} elements, and correction={correction}")
-    return max(count - correction, 0)
+    return correction
 
 
 def _spread(
@@ -115,18 +116,14 @@ def _spread(
     if isinstance(dim, bool):
         dim, unbiased = None, dim
     dims: Shape = wrap_dims(dim, input.ndim)
-    freedom = _freedom(name, math.prod(input.shape[d] for d in dims), unbiased, correction)
-    x = cast(input, dtypes.for_arithmetic(input.dtype))
-    mean = x.mean(dims, keepdim=True)
+    correction = _correction(name, math.prod(input.shape[d] for d in dims), unbiased, correction)
+    x = copies.widened(input)
+    mean = call_unary(reductions.guarded_mean, x, (dims, True))
     deviations = x - mean
     # Removing the mean's rounding error makes the spread of equal values exactly 0.
-    deviations = deviations - deviations.detach().mean(dims, keepdim=True)
-    if name.startswith("std"):
-        norm = call_unary(norms.vector_norm, deviations, (2.0, dims, bool(keepdim)))
-        spread = norm / symbolic.computed(math.sqrt, freedom)
-    else:
-        squares = (deviations * deviations.conj()).real if x.is_complex() else deviations.square()
-        spread = squares.sum(dims, keepdim) / freedom
+    deviations = deviations - call_unary(reductions.guarded_mean, deviations.detach(), (dims, True))
+    primitive = norms.root_mean_square if name.startswith("std") else norms.mean_square
+    spread = call_unary(primitive, deviations, (dims, bool(keepdim), correction))
     return cast(spread, input.dtype.to_real()), cast(mean.view(spread.shape), input.dtype)
 
 
@@ -204,6 +201,7 @@ def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
     copies.check(weights >= 0, RuntimeError, f"cov needs {name} that are not negative")
 
 
+@rounded_once
 def cov(
     input: Tensor,
     *,
@@ -227,7 +225,7 @@ def cov(
     freedom: Tensor | float
     if weights is None:
         weighted = deviations = x - x.sum(1, keepdim=True) / count
-        freedom = _freedom("cov", count, None, correction)
+        freedom = max(count - _correction("cov", count, None, correction), 0)
     else:
         total = weights.sum()
         copies.check(total != 0, RuntimeError, "cov needs weights that do not sum to zero")
@@ -238,6 +236,7 @@ def cov(
     return (deviations @ weighted.mH / freedom).squeeze()
 
 
+@rounded_once
 def corrcoef(input: Tensor) -> Tensor:
     """Pearson's correlations of the rows."""
     covariances = cov(input)

@@ -191,6 +191,7 @@ leaky_relu = Activation(
     lambda g, x, slope: select(x > 0, g, g * slope),
     lambda g, x: select(x > 0, 0, g * x),
     scalar=lambda x, slope: scalars.select(x > 0, x, x * slope),
+    rounds_once=True,
 )
 # Unlike `clamp`, it passes no gradient at the bounds.
 hardtanh = Activation(
@@ -202,6 +203,7 @@ hardtanh = Activation(
     _setting,
     kinds="if",
     scalar=lambda x, low, high: scalars.minimum(scalars.maximum(x, low), high),
+    rounds_once=True,
 )
 binary_cross_entropy = Pointwise(
     "binary_cross_entropy",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from rushlight.core.spec import Spec, make_spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, all_batched
 from rushlight.primitives.pointwise import flat
+
+T = TypeVar("T")
+HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
 
 
 def _full_kernel(plan: Plan) -> Kernel:
@@ -181,6 +184,13 @@ check_values = General(
     can_fail=True,
     batch=batch_check,
 )
+
+
+def widened(value: T) -> T:
+    """A half-precision tensor as float32, so that a formula rounds once. Anything else as it is."""
+    if isinstance(value, Tensor) and value._spec_.dtype in HALVES:
+        return call(convert, value, value._spec_.like(dtypes.float32))  # type: ignore[return-value]
+    return value
 
 
 def check(condition: Tensor, error: type[Exception], message: str, *numbers: int) -> None:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rushlight.arrays import positions
+from rushlight.arrays import host, positions
 from rushlight.core import dtypes, geometry
 from rushlight.core.batching import with_sample_rank
 from rushlight.core.devices import CPU
@@ -87,16 +87,21 @@ def _index_put_spec(x: Spec, values: Spec, *rest: Any) -> Spec:
 
 
 def _put(x: Array, key: tuple[Any, ...], values: Array, accumulate: bool) -> None:
-    if accumulate:
-        np.add.at(x, key, values)
-    else:
+    if not accumulate:
         x[key] = values
+    elif host.is_half(x):
+        sums = np.empty(x.shape, np.float32)  # of which only the indexed part is ever touched
+        sums[key] = x[key]
+        np.add.at(sums, key, values.astype(np.float32))
+        x[key] = sums[key]
+    else:
+        np.add.at(x, key, values)
 
 
 def _index_put(x: Array, values: Array, *rest: Any) -> None:
     *indices, dim, wraps, accumulate = rest
     key = _checked_key(x, indices, dim, wraps)
-    is_large = values.size >= _MANY or indices[0].size >= _MANY
+    is_large = (values.size >= _MANY or indices[0].size >= _MANY) and not host.is_half(x)
     if accumulate and is_large and x.size and _is_flat_target(x, values, *indices):
         rows, row_shape = positions.of_rows(x.shape, indices, dim), x.shape[len(key) :]
         if values.shape != rows.shape + row_shape:

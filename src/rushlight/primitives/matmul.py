@@ -9,10 +9,12 @@ import numpy as np
 
 from rushlight.arrays import host
 from rushlight.core import dtypes
+from rushlight.core.batching import with_sample_rank
 from rushlight.core.dispatch import call
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import General, require_kind, side_by_side
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
@@ -97,6 +99,31 @@ matmul: General = General(
     derivatives=[_left_transpose, _right_transpose],
     linearity="each",
     batch=_batch_product,
+)
+
+
+def half_affine(x: Tensor, y: Tensor, bias: Tensor) -> Tensor:
+    """`x @ y + bias` for half-precision matrices, rounded once. It saves no float32 copies."""
+    product = call(matmul, widened(x.detach()), widened(y.detach()))
+    return call(_affine, product, x, y, bias)
+
+
+def _batch_affine(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    _, x, y, bias = operands
+    bias = with_sample_rank(bias, 2) if is_batched[3] else bias
+    return (widened(x) @ widened(y) + widened(bias)).to(x.dtype)
+
+
+# `product` is that of `x` and `y`, in float32. Its gradient goes straight to them.
+_affine = General(
+    "half_affine",
+    "product, x, y, bias",
+    spec=lambda product, x, y, bias: product.fresh(dtype=x.dtype),
+    compute=lambda product, x, y, bias: product + host.widened(bias),
+    derivatives=[None, _left_transpose, _right_transpose, lambda g: g],
+    decompose=lambda product, x, y, bias: product + widened(bias),
+    rounds_once=True,
+    batch=_batch_affine,
 )
 
 

@@ -39,4 +39,5 @@ nextafter = General(
     spec=_nextafter_spec,
     compute=np.nextafter,
     derivatives=[lambda g, x, y: select(x != y, g), flat],
+    rounds_once=True,
 )

@@ -17,6 +17,7 @@ from rushlight.core.placement import any_scalar, cpu_scalar
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote, Scalar
+from rushlight.primitives.quotients import kink, quotient
 from rushlight.primitives.slopes import *  # noqa: F403
 from rushlight.primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
 from rushlight.primitives.transcendental import *  # noqa: F403
@@ -59,19 +60,22 @@ def _power(x: Array, y: Array) -> Array:
     return np.where((y < 0) & (np.abs(x) != 1), 0, power)
 
 
-def _power_base_slope(g: Tensor, x: Tensor, y: Any) -> Tensor:
+def _power_base_slope(g: Tensor, x: Tensor, y: Any, is_forward: bool) -> Tensor:
     if not isinstance(y, Tensor):
         return flat(g) if y == 0 else g * (y * x ** (y - 1))
     y = y.to(g.dtype)
     # Only where `1 / x` is not finite: elsewhere the slope at `y == 0` still changes with `y`.
     is_flat = (y == 0) & ~(x.abs() >= finfo(g.dtype).tiny)
-    return select(is_flat, 0, g * (y * x ** select(is_flat, 0, y - 1)))
+    slope = g * (y * x ** select(is_flat, 0, y - 1))
+    return select(is_flat, kink(g, y, is_flat, is_forward), slope)
 
 
-def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor) -> Tensor:
+def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor, is_forward: bool) -> Tensor:
     base = x.to(out.dtype) if isinstance(x, Tensor) else out.new_full((), x)
     is_flat = (base == 0) & (y.real >= 0)
-    return select(is_flat, 0, g * out * select(is_flat, 1, base).log())
+    # Up to a power of 1, `x**y * log(x)` is infinitely steep at 0.
+    at_zero = kink(g, base, is_flat & (y.real <= 1), is_forward) if isinstance(x, Tensor) else 0
+    return select(is_flat, at_zero, g * out * select(is_flat, 1, base).log())
 
 
 # NumPy would convert a Python 0 anew on every call.
@@ -95,8 +99,8 @@ def _sign(x: Array) -> Array:
     return x.copy() if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
 
 
-def _abs_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    return g * select(out == 0, 0, x.conj() / select(out == 0, 1, out))
+def _abs_slope(g: Tensor, x: Tensor, out: Tensor, is_forward: bool) -> Tensor:
+    return quotient(g, x.conj(), out, is_forward)
 
 
 def _lerp(x: Array, y: Array, weight: Array, out: Array | None = None) -> Array:
@@ -159,6 +163,30 @@ mul = Pointwise(
     lambda g, x: g * x,
     scalar=lambda x, y: x * y,
     keeps_zero=operator.or_,
+    rounds_once=True,
+)
+# These two are for linear operators, through which a backward pass may run again.
+mul_by_constant: Pointwise = Pointwise(
+    "mul_by_constant",
+    "x, constant",
+    np.multiply,
+    lambda g, constant: call(mul_by_constant, g, constant),
+    None,
+    scalar=lambda x, constant: x * constant,
+    rounds_once=True,
+    saves_constants=True,
+)
+fill_by_constant: Pointwise = Pointwise(
+    "fill_by_constant",
+    "mask, value, x",
+    choosing.where,
+    None,
+    None,
+    lambda g, mask: call(fill_by_constant, mask, 0, g),
+    conditions=1,
+    scalar=scalars.select,
+    rounds_once=True,
+    saves_constants=True,
 )
 div = Pointwise(
     "div",
@@ -172,7 +200,13 @@ div = Pointwise(
 )
 neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", scalar=operator.neg)
 square = Pointwise(
-    "square", "x", np.square, lambda g, x: g * (2 * x), kinds="ifc", scalar=lambda x: x * x
+    "square",
+    "x",
+    np.square,
+    lambda g, x: g * (2 * x),
+    kinds="ifc",
+    scalar=lambda x: x * x,
+    rounds_once=True,
 )
 cube = Pointwise(
     "cube",
@@ -182,9 +216,7 @@ cube = Pointwise(
     kinds="fc",
     scalar=lambda x: x * x * x,
 )
-reciprocal = floating(
-    "reciprocal", np.reciprocal, lambda g, out: -g * out.square(), lambda x: 1 / x
-)
+reciprocal = floating("reciprocal", np.reciprocal, lambda g, out: -g * out * out, lambda x: 1 / x)
 pow_ = Pointwise(
     "pow",
     "x, y",
@@ -253,7 +285,9 @@ addcdiv = Pointwise(
 
 # Kinks and steps
 
-abs_ = Pointwise("abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", scalar=scalars.abs_)
+abs_ = Pointwise(
+    "abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", scalar=scalars.abs_, rounds_once=True
+)
 modulus = Pointwise("modulus", "x", np.abs, _abs_slope, promote=Promote.TO_REAL, kinds="fc")
 sign = Pointwise(
     "sign", "x", _sign, flat, kinds=REAL, scalar=lambda x: scalars.cast(x > 0, x.type) - (x < 0)
@@ -269,6 +303,7 @@ relu = _Relu(
     lambda g, out: select(out <= 0, 0, g),
     kinds="if",
     scalar=lambda x: scalars.select(x < 0, 0, x),
+    rounds_once=True,
 )
 maximum = Pointwise(
     "maximum",
@@ -278,6 +313,7 @@ maximum = Pointwise(
     lambda g, x, y: _winner_slope(g, x == y, x > y),
     kinds=REAL,
     scalar=scalars.maximum,
+    rounds_once=True,
 )
 minimum = Pointwise(
     "minimum",
@@ -287,6 +323,7 @@ minimum = Pointwise(
     lambda g, x, y: _winner_slope(g, x == y, x < y),
     kinds=REAL,
     scalar=scalars.minimum,
+    rounds_once=True,
 )
 fmax = Pointwise(
     "fmax",
@@ -296,6 +333,7 @@ fmax = Pointwise(
     lambda g, x, y: select((x >= y) | y.isnan(), 0, g),
     kinds=REAL,
     scalar=lambda x, y: scalars.select((x >= y) | (y != y), x, y),
+    rounds_once=True,
 )
 fmin = Pointwise(
     "fmin",
@@ -305,6 +343,7 @@ fmin = Pointwise(
     lambda g, x, y: select((x <= y) | y.isnan(), 0, g),
     kinds=REAL,
     scalar=lambda x, y: scalars.select((x <= y) | (y != y), x, y),
+    rounds_once=True,
 )
 copysign = Pointwise(
     "copysign",
@@ -315,6 +354,7 @@ copysign = Pointwise(
     promote=TO_FLOAT,
     kinds="f",
     scalar=scalars.copysign,
+    rounds_once=True,
 )
 clamp_min = Pointwise(
     "clamp_min",
@@ -325,6 +365,7 @@ clamp_min = Pointwise(
     kinds=REAL,
     scalar=scalars.maximum,
     elsewhere={},
+    rounds_once=True,
 )
 clamp_max = Pointwise(
     "clamp_max",
@@ -335,6 +376,7 @@ clamp_max = Pointwise(
     kinds=REAL,
     scalar=scalars.minimum,
     elsewhere={},
+    rounds_once=True,
 )
 # Comparisons and bits
 

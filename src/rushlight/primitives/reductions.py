@@ -15,7 +15,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Tensor
+from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.pointwise import div, select
 
@@ -70,6 +70,29 @@ def _mean_kernel(plan: Plan) -> Kernel:
 
 def _decomposed_mean(x: Any, dims: Shape, keepdim: bool) -> Any:
     return call(div, call(sum_, x, dims, keepdim), _count(x._spec_, dims))
+
+
+def _guarded_mean_kernel(plan: Plan) -> Kernel:
+    plain, (dims, keepdim), conform = _mean_kernel(plan), plan.params, host.conformer(plan.spec)
+    double = dtypes.promote_types(plan.spec.dtype, dtypes.float64)._numpy
+
+    def kernel(x: Array) -> Array:
+        result = plain(x)
+        if not x.size or np.isfinite(result).all():
+            return result
+        return conform(np.mean(x, dims, double, keepdims=keepdim))
+
+    return kernel
+
+
+def _decomposed_guarded_mean(x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+    double = x.to(dtypes.promote_types(x.dtype, dtypes.float64))
+    return _decomposed_mean(double, dims, keepdim).to(x.dtype)
+
+
+def _mean_transpose(g: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """It divides last, so that the gradient has memory of its own, to be written or viewed."""
+    return _sum_transpose(g, x_spec, dims) / _count(x_spec, dims)
 
 
 def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
@@ -136,8 +159,18 @@ mean: General = General(
     "x; dims, keepdim",
     spec=_sum_spec,
     specialise=_mean_kernel,
-    derivatives=[lambda g, x_spec, dims: _sum_transpose(g / _count(x_spec, dims), x_spec, dims)],
+    derivatives=[_mean_transpose],
     decompose=_decomposed_mean,
+    linearity="joint",
+)
+# A mean whose sum does not overflow in float32.
+guarded_mean = General(
+    "guarded_mean",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_guarded_mean_kernel,
+    derivatives=[_mean_transpose],
+    decompose=_decomposed_guarded_mean,
     linearity="joint",
 )
 amax = _extreme("amax", np.maximum)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.arrays import host
+from rushlight.arrays import host, powers
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import replaced
@@ -17,6 +17,10 @@ from rushlight.primitives import copies
 from rushlight.primitives.families import General
 from rushlight.primitives.slopes import select
 from rushlight.primitives.transcendental import log_of_sum
+
+_MAX_SHIFT = 2 * 1023  # the exponent of the largest product of two powers of two in float64
+_LEAST_SCALE = -900  # an exponent at which a gradient still has all its digits
+_FEW_FLOATS = 6  # float64 holds any product of so many float32 values
 
 
 def _wide(x: Array) -> Any:
@@ -39,10 +43,55 @@ def _cumsum_transpose(g: Tensor, dim: int) -> Tensor:
     return call(cumsum, g.flip(dim), dim).flip(dim)
 
 
-def _prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
+def _cumprod(x: Array, dim: int) -> Array:
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return _accumulated(np.multiply, x, dim)
+    except FloatingPointError:
+        return powers.running_products(host.widened(x), dim)
+
+
+def _prod(x: Array, dim: int) -> Array:
+    try:
+        with np.errstate(over="raise", under="raise"):
+            return np.multiply.reduce(host.widened(x), dim, keepdims=True)
+    except FloatingPointError:
+        return _cumprod(x, dim).take([-1], dim)
+
+
+def _in_double(x: Tensor) -> Tensor:
+    return x.to(dtypes.promote_types(x.dtype, dtypes.float64))
+
+
+def _times_two_to(x: Tensor, exponents: Tensor) -> Tensor:
+    """In two finite factors, so that 0 stays 0."""
+    exponents = exponents.clamp(-_MAX_SHIFT, _MAX_SHIFT)
+    half = (exponents / 2).floor()
+    return x * half.exp2() * (exponents - half).exp2()
+
+
+def _balanced(x: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
+    """`x` over powers of two that keep its running products near 1; the exponents; their sums.
+
+    Any exponents would give the same slopes, so they are constants at every order.
+    """
+    logs = x.detach().abs().log2()
+    reached = call(cumsum, select(logs.abs() < math.inf, logs), dim).round()
+    exponents = reached - _shifted(reached, dim, first=0)
+    return _times_two_to(x, -exponents), exponents, reached
+
+
+def _products_of_others(x: Tensor, dim: int) -> Tensor:
     before = _shifted(call(cumprod, x, dim), dim)
-    after = _shifted(call(cumprod, x.flip(dim), dim), dim).flip(dim)
-    return g * (before * after).conj()
+    return before * _shifted(call(cumprod, x.flip(dim), dim), dim).flip(dim)
+
+
+def _prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
+    if x.shape[dim] <= 3:  # each slope is one multiplication
+        return g * _products_of_others(x, dim).conj()
+    units, exponents, _ = _balanced(_in_double(x), dim)
+    others = exponents.sum(dim, keepdim=True) - exponents
+    return _times_two_to(g * _products_of_others(units, dim).conj(), others)
 
 
 def _carried_back(g: Tensor, links: Tensor, dim: int) -> Tensor:
@@ -59,8 +108,19 @@ def _carried_back(g: Tensor, links: Tensor, dim: int) -> Tensor:
     return total
 
 
-def _cumprod_slope(g: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
-    return _carried_back(g, x.conj(), dim) * _shifted(out, dim).conj()
+def _cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
+    """The product of a stretch of `x` may overflow where no running product and no slope does."""
+    is_short = x.shape[dim] <= (2 if x.dtype.to_real() is dtypes.float64 else _FEW_FLOATS)
+    g, x = _in_double(g), _in_double(x).conj()
+    if is_short:
+        return _carried_back(g, x, dim) * _shifted(call(cumprod, x, dim), dim)
+    units, exponents, reached = _balanced(x, dim)
+    # Each total is carried at a scale halfway between the running products on its two sides.
+    scales = (reached - exponents / 2).floor().clamp_min(_LEAST_SCALE)
+    links = _times_two_to(x, _shifted(scales, dim, first=0) - scales)
+    totals = _carried_back(_times_two_to(g, scales), links, dim)
+    before = _shifted(call(cumprod, units, dim), dim)
+    return _times_two_to(totals * before, reached - exponents - scales)
 
 
 def _logcumsumexp(x: Array, dim: int) -> Array:
@@ -104,7 +164,7 @@ cumprod: General = General(
     "cumprod",
     "x; dim",
     spec=_same_shape,
-    compute=lambda x, dim: _accumulated(np.multiply, x, dim),
+    compute=_cumprod,
     derivatives=[_cumprod_slope],
 )
 logcumsumexp = General(
@@ -118,6 +178,6 @@ prod = General(
     "prod",
     "x; dim",
     spec=lambda x, dim: x.fresh(replaced(x.shape, dim, 1)),
-    compute=lambda x, dim: np.multiply.reduce(host.widened(x), dim, keepdims=True),
+    compute=_prod,
     derivatives=[_prod_slope],
 )

@@ -112,6 +112,9 @@ def combined(
         )
     if reduce in ("amax", "amin"):
         return call(scatter_extreme, x, index, source, dim, reduce == "amax", include_self)
+    if x.dtype in copies.HALVES and reduce != "sum":
+        wide = combined(copies.widened(x), index, copies.widened(source), dim, reduce, include_self)
+        return wide.to(x.dtype)
     base = x if include_self else _filled(x, index, int(reduce == "prod"), dim)
     if reduce == "prod":
         return base * _products(x, index, source, dim)

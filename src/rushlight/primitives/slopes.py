@@ -73,4 +73,5 @@ where = _Where(
     conditions=1,
     scalar=scalars.select,
     elsewhere=dict.fromkeys(("condition", "x", "y"), any_scalar),
+    rounds_once=True,
 )

@@ -77,6 +77,24 @@ def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
     return real_function(name, "x, y", compute, by_weight, by_argument, scalar=scalar)
 
 
+def _erfcx_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """Far out, the two terms of the exact slope cancel, and an asymptotic series takes over."""
+    is_far = x > (8 if x.dtype.itemsize < 8 else 50)
+    step = select(is_far, x, 1).reciprocal().square() / 2
+    series = -step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step * (1 - 9 * step))))
+    return g * (
+        select(is_far, series, select(is_far, 0, x) * (_ROOT_PI * out) - 1) * (2 / _ROOT_PI)
+    )
+
+
+def _log_ndtr_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """The density over the distribution function. Below 0, their logarithms would cancel."""
+    is_low = x < 0
+    low = (2 / _ROOT_TAU) / call(erfcx, select(is_low, x, 0) * -math.sqrt(0.5))
+    high = select(is_low, 0, -select(is_low, 0, x).square() / 2 - out).exp() / _ROOT_TAU
+    return g * select(is_low, low, high)
+
+
 def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
     return g / select((x < 0) | (x > 1), math.nan, x * (1 - x))
 
@@ -107,9 +125,7 @@ zeta = real_function(
 erfinv = real_function(
     "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * out.square().exp())
 )
-erfcx = real_function(
-    "special_erfcx", "x", from_scipy("erfcx"), lambda g, x, out: g * (2 * x * out - 2 / _ROOT_PI)
-)
+erfcx: Pointwise = real_function("special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope)
 ndtri = real_function(
     "special_ndtri",
     "x",
@@ -120,7 +136,7 @@ log_ndtr = real_function(
     "special_log_ndtr",
     "x",
     from_scipy("log_ndtr"),
-    lambda g, x, out: g * ((-x.square() / 2 - out).exp() / _ROOT_TAU),
+    _log_ndtr_slope,
 )
 
 xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)

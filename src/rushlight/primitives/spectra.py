@@ -1,7 +1,9 @@
 """Eigenvalues and singular values, with their vectors.
 
 A vector turns towards another at a rate of one over the gap between their values. Where the gap is
-zero, a loss that uses neither vector still has a gradient, and a loss that uses either gets NaN.
+zero, a gradient that comes through the vectors is NaN, even if it is 0: see `quotients`. So the
+values, which need no gap, pass their gradient straight to the matrix, and not through the packed
+factors. A loss that uses only them has a gradient everywhere.
 """
 
 from __future__ import annotations
@@ -9,26 +11,23 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight.arrays import lapack
-from rushlight.core import dtypes, scalars
+from rushlight.core import dtypes
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
+from rushlight.core.primitive import Rule
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives import copies, solving
 from rushlight.primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
-from rushlight.primitives.families import General, Pointwise
+from rushlight.primitives.families import General
 from rushlight.primitives.pointwise import select
+from rushlight.primitives.quotients import quotient
 
 _PHASE_TOLERANCE = 1e-2
 
 
-def _divided(x: Tensor, y: Tensor) -> Tensor:
-    """`x / y`, but 0 wherever `x` is."""
-    return call(divide_nonzero, x, y)
-
-
-def _divisor_slope(g: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    return -_divided(_divided(g * x, y), y)
+def _divided(g: Tensor, divisor: Tensor) -> Tensor:
+    return quotient(g, 1, divisor)
 
 
 def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:
@@ -84,8 +83,13 @@ def _eigh_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
     return vectors @ ((turning + turning.mH) / 2 + of_values.real.diag_embed()) @ adjoint
 
 
-def _eigvalsh_gradient(g: Tensor, x: Tensor, x_spec: Spec, upper: bool) -> Tensor:
-    _, vectors = unpacked(call(eigh, x, upper), eig_shapes(x_spec))
+def _eig_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec) -> Tensor:
+    adjoint = unpacked(whole, eig_shapes(x_spec))[1].mH
+    return call(solving.solve, adjoint, g.unsqueeze(-1) * adjoint, True)
+
+
+def _eigh_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec) -> Tensor:
+    _, vectors = unpacked(whole, eig_shapes(x_spec))
     return (vectors * g.unsqueeze(-2)) @ vectors.mH
 
 
@@ -115,7 +119,7 @@ def _relative_phase(left: Tensor, right: Tensor, values: Tensor) -> Tensor:
     # If one slope is zero, the other is rounding error, which a vanishing value would blow up.
     is_tiny = values <= values[..., :1] * dtypes.finfo(values.dtype).eps ** 0.5
     is_noise = is_tiny & ((left == 0) != (right == 0))
-    return 0.5j * _divided(select(is_noise, 0, left - right), values)
+    return 0.5j * _divided(select(is_noise, 0, left - right), select(is_noise, 1, values))
 
 
 def _off_span(vectors: Tensor, of_vectors: Tensor, turning: Tensor, values: Tensor) -> Tensor:
@@ -138,25 +142,35 @@ def _svd_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_full: bool) -> Tensor
     return u @ middle @ v.mH
 
 
-def _svdvals_gradient(g: Tensor, x: Tensor, x_spec: Spec) -> Tensor:
-    left, _, right = unpacked(call(svd, x, False), svd_shapes(x_spec, False))
-    return (left * g.unsqueeze(-2)) @ right
+def _svd_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec, is_full: bool) -> Tensor:
+    u, _, v = _thin(whole, x_spec, is_full)
+    return (u * g.unsqueeze(-2)) @ v.mH
+
+
+def _short_vectors_gradient(g: Tensor, whole: Tensor, x_spec: Spec, is_full: bool) -> Tensor:
+    """They span everything and cannot leave their span, so a value of 0 does them no harm."""
+    u, s, v = _thin(whole, x_spec, is_full)
+    if x_spec.shape[-2] > x_spec.shape[-1]:
+        return u @ (s.unsqueeze(-1) * _rotation((g @ v).mT, s)) @ v.mT
+    return u @ (_rotation(u.mT @ g, s) * s.unsqueeze(-2)) @ v.mT
+
+
+def _part(name: str, params: str, gradient: Rule) -> General:
+    """A copy of `part`, from the factors of `x` packed in `whole`. Its gradient goes to `x`."""
+    return General(
+        name,
+        f"x, part, whole; {params}",
+        spec=lambda x, part, *_: part.fresh(),
+        compute=lambda x, part, *_: part.copy(),
+        derivatives=[gradient, None, None],
+        decompose=lambda x, part, *_: part,
+    )
 
 
 def _values_spec(x: Spec, *params: bool) -> Spec:
     return x.fresh((*x.shape[:-2], min(x.shape[-2:])), x.dtype.to_real())
 
 
-divide_nonzero: Pointwise = Pointwise(
-    "div_nonzero",
-    "x, y",
-    lambda x, y: np.where(x == 0, 0, x / y),
-    lambda g, y: _divided(g, y),
-    _divisor_slope,
-    kinds="fc",
-    scalar=lambda x, y: scalars.select(x == 0, 0, x / y),
-    scalar_kinds="f",
-)
 check_phase = General(
     "check_phase",
     "depends; vectors",
@@ -191,6 +205,11 @@ svd: General = General(
     derivatives=[_svd_gradient],
     can_fail=True,
 )
+eig_values = _part("eig_values", "", _eig_values_gradient)
+eigh_values = _part("eigh_values", "", _eigh_values_gradient)
+svd_values = _part("svd_values", "is_full", _svd_values_gradient)
+# The square factor of a real oblong matrix. Complex ones share their phases with the other factor.
+svd_short_vectors = _part("svd_short_vectors", "is_full", _short_vectors_gradient)
 # Values alone are much cheaper, so these two leave the vectors to their rules. That needs sorted
 # values, which `eig` does not have.
 eigvalsh = General(
@@ -198,7 +217,9 @@ eigvalsh = General(
     "x; upper",
     spec=_values_spec,
     compute=lapack.eigvalsh,
-    derivatives=[_eigvalsh_gradient],
+    derivatives=[
+        lambda g, x, x_spec, upper: _eigh_values_gradient(g, call(eigh, x, upper), x_spec)
+    ],
     can_fail=True,
 )
 svdvals = General(
@@ -206,6 +227,6 @@ svdvals = General(
     "x",
     spec=_values_spec,
     compute=lapack.svdvals,
-    derivatives=[_svdvals_gradient],
+    derivatives=[lambda g, x, x_spec: _svd_values_gradient(g, call(svd, x, False), x_spec, False)],
     can_fail=True,
 )

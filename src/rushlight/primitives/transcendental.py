@@ -8,9 +8,11 @@ import numpy as np
 
 from rushlight.arrays import error_function
 from rushlight.core import scalars
+from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
-from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, select
+from rushlight.primitives.quotients import quotient
+from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, promoted, select
 
 _erf, _erfc = from_table(error_function.erf, "erf"), from_table(error_function.erfc, "erfc")
 
@@ -31,10 +33,16 @@ def _erf_slope(g: Tensor, x: Tensor) -> Tensor:
     return g * (2 / math.sqrt(math.pi) * (-x.square()).exp())
 
 
-def _squared_radius(x: Tensor, y: Tensor) -> Tensor:
-    """Infinite at the origin, so that the angle has slope 0 there."""
-    squared = x * x + y * y
-    return select(squared == 0, math.inf, squared)
+def _angle_slope(g: Tensor, x: Tensor, y: Tensor, is_forward: bool) -> Tensor:
+    """`x / (x**2 + y**2)`, without the squares, which would overflow. It is 0 at the origin."""
+    radius = call(hypot, promoted(x, g), promoted(y, g))
+    return quotient(g / select(radius == 0, 1, radius), x, radius, is_forward)
+
+
+def _asinh_slope(g: Tensor, x: Tensor) -> Tensor:
+    if x.is_complex():
+        return g * ((1 + 1j * x).rsqrt() * (1 - 1j * x).rsqrt())
+    return g / call(hypot, x, 1)
 
 
 def log_of_sum(x: Array, y: Array) -> Array:
@@ -79,17 +87,17 @@ sigmoid = floating(
 erf = floating("erf", _erf, _erf_slope, scalars.erf, "f")
 erfc = floating("erfc", _erfc, lambda g, x: _erf_slope(-g, x), scalars.erfc, "f")
 exp2 = floating("exp2", np.exp2, lambda g, out: g * (out * math.log(2)), scalars.exp2)
-asinh = floating("asinh", np.arcsinh, lambda g, x: g * (x.square() + 1).rsqrt(), scalars.asinh)
+asinh = floating("asinh", np.arcsinh, _asinh_slope, scalars.asinh)
 acosh = floating(
     "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), scalars.acosh
 )
 atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), scalars.atanh)
-hypot = Pointwise(
+hypot: Pointwise = Pointwise(
     "hypot",
     "x, y",
     np.hypot,
-    lambda g, x, out: g * (x / select(out == 0, 1, out)),
-    lambda g, y, out: g * (y / select(out == 0, 1, out)),
+    lambda g, x, out, is_forward: quotient(g, x, out, is_forward),
+    lambda g, y, out, is_forward: quotient(g, y, out, is_forward),
     kinds="f",
     scalar=scalars.hypot,
 )
@@ -117,8 +125,8 @@ atan2 = Pointwise(
     "atan2",
     "y, x",
     np.arctan2,
-    lambda g, y, x: g * (x / _squared_radius(x, y)),
-    lambda g, y, x: g * (-y / _squared_radius(x, y)),
+    _angle_slope,
+    lambda g, y, x, is_forward: _angle_slope(-g, y, x, is_forward),
     promote=TO_FLOAT,
     kinds="f",
     scalar=scalars.atan2,

@@ -15,6 +15,7 @@ from rushlight.core.geometry import Shape, replaced
 from rushlight.core.placement import anywhere
 from rushlight.core.primitive import Kernel, Plan, Primitive
 from rushlight.core.spec import Spec, make_spec
+from rushlight.core.symbolic import is_symbolic
 from rushlight.core.tensor_base import Array, Storage, Tensor
 from rushlight.primitives import copies
 from rushlight.primitives.families import General, ViewOf, all_batched
@@ -226,6 +227,13 @@ def scattered(g: Tensor, x_spec: Spec, view: Primitive, *params: Any) -> Tensor:
     return call(view_scatter, g.new_zeros(x_spec.shape), g, view, params)
 
 
+def _slice_transpose(g: Tensor, x_spec: Spec, dim: int, start: int, stop: int, step: int) -> Tensor:
+    left_out = x_spec.shape[dim] - g._spec_.shape[dim]
+    if not is_symbolic(left_out) and not left_out:
+        return call(copies.convert, g, g._spec_.fresh())
+    return scattered(g, x_spec, slice_, dim, start, stop, step)
+
+
 view = ViewOf(
     "view",
     "shape",
@@ -265,9 +273,7 @@ slice_: ViewOf = ViewOf(
     "slice",
     "dim, start, stop, step",
     layout=_slice_layout,
-    transpose=lambda g, x_spec, dim, start, stop, step: scattered(
-        g, x_spec, slice_, dim, start, stop, step
-    ),
+    transpose=_slice_transpose,
     batched=_along_a_dim,
 )
 select: ViewOf = ViewOf(
@@ -317,7 +323,7 @@ view_as_complex: ViewOf = ViewOf(
     "view_as_complex",
     "",
     layout=_complex_layout,
-    transpose=lambda g: call(view_as_real, g),
+    transpose=lambda g: call(view_as_real, g.contiguous() if g._spec_.repeats_elements else g),
     batched=_same_params,
 )
 

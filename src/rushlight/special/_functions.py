@@ -10,6 +10,7 @@ from rushlight.core.primitive import Primitive
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators import pointwise
 from rushlight.operators._lifting import Unary, binary, named, unary
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import into, spec_of
 from rushlight.primitives import bessel, special
 from rushlight.primitives.families import require_kind
@@ -23,6 +24,7 @@ xlog1py = binary(special.xlog1py, "`input * log1p(other)`, which is 0 where `inp
 zeta = binary(special.zeta, "Hurwitz's zeta function: the sum of `(k + other) ** -input`.", "zeta")
 
 
+@rounded_once
 def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The distribution function of the standard normal distribution."""
     return into(out, pointwise.erfc(input * -math.sqrt(0.5)) / 2)

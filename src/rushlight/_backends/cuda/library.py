@@ -95,6 +95,11 @@ def _to_real(x: Any, dim: int, length: int) -> Any:
     return cupy.fft.irfft(x, length, dim, norm="forward")
 
 
+def _in_double(x: Any) -> Any:
+    """A parallel product multiplies stretches, which may overflow where the whole does not."""
+    return cupy.asarray(x, np.promote_types(x.dtype, np.float64)) if x.dtype.kind in "fc" else x
+
+
 def _special(name: str) -> Rule:
     return lambda *arrays: getattr(_scipy("special"), name)(*arrays)
 
@@ -159,9 +164,9 @@ FUNCTIONS: dict[Primitive, Rule] = {
     fourier.from_real: _from_real,
     fourier.to_real: _to_real,
     matmul.matmul: _ufunc("matmul"),
-    scans.cumprod: _ufunc("cumprod"),
+    scans.cumprod: lambda x, dim: cupy.cumprod(_in_double(x), dim),
     scans.cumsum: _ufunc("cumsum"),
-    scans.prod: lambda x, dim: cupy.prod(x, dim, keepdims=True),
+    scans.prod: lambda x, dim: cupy.prod(_in_double(x), dim, keepdims=True),
     sorting.argsort: _argsort,
     variates.binomial: _variates(
         lambda source, trials, chance: source.binomial(cupy.asarray(trials, np.int64), chance),

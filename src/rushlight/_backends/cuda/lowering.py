@@ -27,9 +27,9 @@ from rushlight.primitives import (
     pairs,
     pointwise,
     pooling,
+    quotients,
     random,
     special,
-    spectra,
 )
 from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise, Promote, Scalar
@@ -78,8 +78,8 @@ _FLOATING_FORMS = _formulas({
 _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
-    pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where, spectra.divide_nonzero,
-    add_derivatives,
+    pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where, add_derivatives,
+    pointwise.fill_by_constant, quotients.change_quotient, quotients.gradient_quotient,
 )  # fmt: skip
 _COMPLEX_FORMS = _formulas({
     pointwise.isinf: _has_infinite_part,

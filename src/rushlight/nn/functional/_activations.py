@@ -9,12 +9,13 @@ from rushlight.arrays.generator import default_for
 from rushlight.core import dtypes
 from rushlight.core.dispatch import call, call_beside, call_unary
 from rushlight.core.warn import warn
-from rushlight.nn.functional._support import widened
 from rushlight.operators import pointwise
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
 from rushlight.operators.sampling import rand_like
 from rushlight.primitives import activations, partial_draws
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 
 __all__ = [
@@ -104,8 +105,12 @@ def relu6(input: Tensor, inplace: bool = False) -> Tensor:
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
     """A ramp from 0 at -3 to 1 at 3."""
     require_kind("hardsigmoid", input.dtype, "f")
-    result = (hardtanh(input, -3, 3, inplace) + 3) / 6
-    return input.copy_(result) if inplace else result
+    return input.copy_(_ramp(input.clone())) if inplace else _ramp(input)
+
+
+@rounded_once
+def _ramp(input: Tensor) -> Tensor:
+    return (hardtanh(input, -3, 3) + 3) / 6
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
@@ -144,6 +149,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     return where(input.abs() <= lambd, 0, where(input > 0, input - lambd, input + lambd))
 
 
+@rounded_once
 def tanhshrink(input: Tensor) -> Tensor:
     """`x - tanh(x)`."""
     return input - input.tanh()
@@ -257,8 +263,11 @@ def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tenso
 
 def mish(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * tanh(softplus(x))`."""
-    if inplace:
-        return input.copy_(mish(input.clone()))
+    return input.copy_(_mish(input.clone())) if inplace else _mish(input)
+
+
+@rounded_once
+def _mish(input: Tensor) -> Tensor:
     return input * softplus(input).tanh()
 
 
@@ -267,11 +276,13 @@ def logsigmoid(input: Tensor) -> Tensor:
     return call_unary(activations.log_sigmoid, input)
 
 
+@rounded_once
 def softsign(input: Tensor) -> Tensor:
     """`x / (1 + abs(x))`."""
     return input / (input.abs() + 1)
 
 
+@rounded_once
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second."""
     if not input.ndim or input.size(dim) % 2:

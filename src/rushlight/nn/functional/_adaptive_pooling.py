@@ -18,10 +18,10 @@ from rushlight.nn.functional._support import (
     per_dimension,
     resampled,
     spatial_size,
-    widened,
 )
 from rushlight.operators._support import require_one_device, spec_of
 from rushlight.operators.sampling import rand
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import ShareSums
 

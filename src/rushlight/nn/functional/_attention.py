@@ -9,10 +9,10 @@ from rushlight.core import dtypes, geometry, symbolic
 from rushlight.nn.functional._dropout import dropout, require_probability
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
-from rushlight.nn.functional._support import widened
 from rushlight.operators._support import require_one_device
 from rushlight.operators.copying import cat
 from rushlight.operators.pointwise import where
+from rushlight.primitives.copies import widened
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
 

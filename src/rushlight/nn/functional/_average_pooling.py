@@ -5,14 +5,11 @@ from __future__ import annotations
 import math
 
 from rushlight._tensor import Tensor
+from rushlight.core.dispatch import call
 from rushlight.nn.functional._pooling import max_pool, pooling_windows, window_count
-from rushlight.nn.functional._support import (
-    Extent,
-    numbers_beside,
-    resampled,
-    spatial_size,
-    widened,
-)
+from rushlight.nn.functional._support import Extent, numbers_beside, resampled, spatial_size
+from rushlight.primitives import norms
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import WindowSums
 
@@ -120,7 +117,13 @@ def _lp_pool(
     means = _avg_pool(rank, widened(input).pow(p), taps, stride, 0, ceil_mode, True)
     is_zero = means == 0  # the root's slope is infinite there; as for a norm, the gradient is 0
     roots = (means.masked_fill(is_zero, 1) * math.prod(taps)).pow(1 / p)
-    roots = roots.masked_fill(is_zero, 0 if p > 0 else math.inf)
+    if p < 0 or not input.is_floating_point():
+        roots = roots.masked_fill(is_zero, 0 if p > 0 else math.inf)
+    else:
+        moved = _avg_pool(
+            rank, norms.movement(widened(input), rank), taps, stride, 0, ceil_mode, True
+        )
+        roots = call(norms.distance, (~is_zero).to(roots.dtype), moved).where(is_zero, roots)
     return roots.to(input.dtype) if input.is_floating_point() else roots
 
 

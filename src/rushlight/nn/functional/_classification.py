@@ -7,10 +7,10 @@ from rushlight.core import dtypes
 from rushlight.nn.functional._ctc import ctc_loss
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
-from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.nn.functional._support import chosen_reduction, reduced
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check
+from rushlight.primitives.copies import check, widened
 
 __all__ = ["cross_entropy", "ctc_loss", "linear_cross_entropy", "nll_loss", "one_hot"]
 

@@ -6,7 +6,7 @@ from rushlight._tensor import Tensor
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import Shape
 from rushlight.nn.functional._support import Extent, per_dimension
-from rushlight.operators._support import require_one_device, spec_of
+from rushlight.operators._support import require_one_device, spec_of, with_dense_gradient
 from rushlight.primitives import convolution
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.windows import Sliding
@@ -194,6 +194,7 @@ def conv3d(
 
 def conv_tbc(input: Tensor, weight: Tensor, bias: Tensor, pad: int = 0) -> Tensor:
     """`conv1d` of `(time, samples, channels)` with a weight of `(taps, channels, filters)`."""
+    input, weight = with_dense_gradient(input), with_dense_gradient(weight)
     output = conv1d(input.permute(1, 2, 0), weight.permute(2, 1, 0), bias, padding=pad)
     return output.permute(2, 0, 1).contiguous()
 

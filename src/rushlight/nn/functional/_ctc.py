@@ -10,11 +10,11 @@ from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.core.faking import beside
 from rushlight.nn.functional._sequences import positions, steps_of
-from rushlight.nn.functional._support import reduced, widened
+from rushlight.nn.functional._support import reduced
 from rushlight.operators.copying import cat, stack
 from rushlight.operators.exchange import tensor
 from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check
+from rushlight.primitives.copies import check, widened
 
 __all__ = ["ctc_loss"]
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes
 from rushlight.nn.functional._sequences import positions
-from rushlight.nn.functional._support import widened
 from rushlight.operators._support import require_one_device
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check
+from rushlight.primitives.copies import check, widened
 
 __all__ = ["embedding", "embedding_bag"]
 

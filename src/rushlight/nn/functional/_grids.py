@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._tensor import Tensor
+from rushlight.core.dispatch import call
 from rushlight.core.geometry import dense_strides, integers
-from rushlight.nn.functional._padding import pad
-from rushlight.nn.functional._support import numbers_beside, widened
-from rushlight.operators._support import require_one_device, spec_of
-from rushlight.operators.copying import stack
+from rushlight.nn.functional._support import numbers_beside
+from rushlight.operators._support import require_one_device, spec_of, with_dense_gradient
+from rushlight.operators.copying import cat, stack
+from rushlight.primitives import pointwise
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import cubic_beyond_one, cubic_within_one
 
@@ -96,7 +98,8 @@ def grid_sample(
     _check_sampling(input, grid, mode, padding_mode)
     samples, _, *size = input.shape
     # Each channel is one row of all its samples, after a zero that stands for everything outside.
-    rows = pad(widened(input).transpose(0, 1).flatten(1), (1, 0))
+    channels = widened(with_dense_gradient(input)).transpose(0, 1).flatten(1)
+    rows = cat([channels.new_zeros(channels.shape[0], 1), channels], 1)
     firsts = numbers_beside(input, samples) * math.prod(size) + 1
     positions = firsts.view(samples, *[1] * len(size))
     weights: Any = 1
@@ -140,5 +143,6 @@ def affine_grid(theta: Tensor, size: Sequence[int], align_corners: bool | None =
     maps = widened(theta)
     *columns, grid = maps.reshape(shape[0], *[1] * rank, rank, rank + 1).unbind(-1)
     for later, (column, length) in enumerate(zip(columns, shape[::-1], strict=False), 1):
-        grid = grid + column * _centres(maps, length, bool(align_corners)).view(-1, *[1] * later)
+        centres = _centres(maps, length, bool(align_corners)).view(-1, *[1] * later)
+        grid = grid + call(pointwise.mul_by_constant, column, centres)
     return grid.to(spec.dtype).contiguous()

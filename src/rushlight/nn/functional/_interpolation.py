@@ -9,8 +9,9 @@ from rushlight._tensor import Tensor
 from rushlight.core import dtypes, symbolic
 from rushlight.core.geometry import Shape
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
-from rushlight.nn.functional._support import Extent, resampled, spatial_size, widened
+from rushlight.nn.functional._support import Extent, resampled, spatial_size
 from rushlight.operators._support import spec_of
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import Antialiasing, Interpolation, Nearest, Resampling
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from rushlight._tensor import Tensor
 from rushlight.core import dtypes, geometry
 from rushlight.nn.functional._dropout import (
@@ -13,11 +15,13 @@ from rushlight.nn.functional._dropout import (
     feature_alpha_dropout,
 )
 from rushlight.nn.functional._embedding import embedding, embedding_bag
-from rushlight.nn.functional._support import widened
 from rushlight.operators import distances
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import require_one_device
 from rushlight.operators.norms import vector_norm
-from rushlight.operators.products import matmul
+from rushlight.operators.products import fits_half_affine, matmul
+from rushlight.primitives.copies import HALVES, widened
+from rushlight.primitives.matmul import half_affine
 
 __all__ = [
     "alpha_dropout",
@@ -47,9 +51,14 @@ def _with_bias(name: str, output: Tensor, bias: Tensor | None) -> Tensor:
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
     require_one_device("linear", input=input, weight=weight, bias=bias)
+    if bias is not None and bias._spec_.dtype in HALVES and input.ndim:
+        rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1])
+        if fits_half_affine(rows, weight.t(), bias) and bias.ndim < 2:
+            return half_affine(rows, weight.t(), bias).view(*input.shape[:-1], weight.shape[0])
     return _with_bias("linear", matmul(input, weight.t()), bias)
 
 
+@rounded_once
 def bilinear(input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input1 @ weight[k] @ input2 + bias[k]` for each output `k`, over the last dimensions."""
     require_one_device("bilinear", input1=input1, input2=input2, weight=weight, bias=bias)
@@ -85,6 +94,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     return (direction(x1) * direction(x2)).sum(dim).to(dtype)
 
 
+@rounded_once
 def pairwise_distance(
     x1: Tensor, x2: Tensor, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
 ) -> Tensor:

@@ -21,11 +21,12 @@ from rushlight.nn.functional._margins import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
-from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.nn.functional._support import chosen_reduction, reduced
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
 from rushlight.primitives import activations
-from rushlight.primitives.copies import check
+from rushlight.primitives.copies import check, widened
 
 __all__ = [
     "_Reduction",
@@ -94,6 +95,7 @@ def _rescaled(losses: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
     return reduced(losses, reduction)
 
 
+@rounded_once
 def mse_loss(
     input: Tensor,
     target: Tensor,
@@ -107,6 +109,7 @@ def mse_loss(
     return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def l1_loss(
     input: Tensor,
     target: Tensor,
@@ -128,6 +131,7 @@ def _huber(difference: Tensor, knee: float, slope: float) -> Tensor:
     return where(distance < knee, parabola, (distance - 0.5 * knee) * slope)
 
 
+@rounded_once
 def smooth_l1_loss(
     input: Tensor,
     target: Tensor,
@@ -144,6 +148,7 @@ def smooth_l1_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def huber_loss(
     input: Tensor,
     target: Tensor,
@@ -181,6 +186,7 @@ def binary_cross_entropy(
     return _rescaled(losses, weight, reduction).to(input.dtype)
 
 
+@rounded_once
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -204,6 +210,7 @@ def binary_cross_entropy_with_logits(
     return _rescaled(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def kl_div(
     input: Tensor,
     target: Tensor,
@@ -231,6 +238,7 @@ def kl_div(
     return reduced(losses, reduction)
 
 
+@rounded_once
 def poisson_nll_loss(
     input: Tensor,
     target: Tensor,
@@ -273,6 +281,7 @@ def _variance_for(input: Tensor, var: Tensor | float) -> Tensor:
     return var
 
 
+@rounded_once
 def gaussian_nll_loss(
     input: Tensor,
     target: Tensor,

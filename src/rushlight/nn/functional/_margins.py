@@ -9,10 +9,11 @@ from rushlight.core import dtypes
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._layers import pairwise_distance
 from rushlight.nn.functional._sequences import positions
-from rushlight.nn.functional._support import chosen_reduction, reduced, widened
+from rushlight.nn.functional._support import chosen_reduction, reduced
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check
+from rushlight.primitives.copies import check, widened
 
 __all__ = [
     "cosine_embedding_loss",
@@ -50,6 +51,7 @@ def require_margin_options(p: int, weight: Tensor | None) -> None:
         raise ValueError(f"weight must be a vector, not of shape {tuple(weight.shape)}")
 
 
+@rounded_once
 def soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -63,6 +65,7 @@ def soft_margin_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def multilabel_soft_margin_loss(
     input: Tensor,
     target: Tensor,
@@ -80,6 +83,7 @@ def multilabel_soft_margin_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def margin_ranking_loss(
     input1: Tensor,
     input2: Tensor,
@@ -95,6 +99,7 @@ def margin_ranking_loss(
     return reduced(losses, chosen_reduction(size_average, reduce, reduction))
 
 
+@rounded_once
 def hinge_embedding_loss(
     input: Tensor,
     target: Tensor,
@@ -158,6 +163,7 @@ def triplet_margin_with_distance_loss(
     return reduced((margin + near - far).clamp_min(0), reduction)
 
 
+@rounded_once
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

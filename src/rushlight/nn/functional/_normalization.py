@@ -9,10 +9,12 @@ from rushlight._tensor import Tensor
 from rushlight.core.dtypes import finfo, for_arithmetic
 from rushlight.core.geometry import Shape, integers
 from rushlight.core.layouts import channels_last, channels_last_3d
-from rushlight.nn.functional._support import resampled, widened
+from rushlight.nn.functional._support import resampled
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import Dims, require_one_device, spec_of
 from rushlight.operators.norms import vector_norm
 from rushlight.operators.pointwise import div
+from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import WindowSums
 
@@ -30,6 +32,7 @@ __all__ = [
 Normalized = tuple[Tensor, Tensor, Tensor]
 
 
+@rounded_once
 def normalize(
     input: Tensor,
     p: float = 2.0,
@@ -55,11 +58,16 @@ def _check_operands(
             raise RuntimeError(f"{name} got an input of {input.dtype}, a {role} of {tensor.dtype}")
 
 
+def _mean(values: Tensor, dims: tuple[int, ...]) -> Tensor:
+    """Unlike `mean`'s, its gradient is only an expanded view, which saves a pass."""
+    return values.sum(dims, keepdim=True) / math.prod([values._spec_.shape[dim] for dim in dims])
+
+
 def _moments(values: Tensor, dims: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the deviations from it, and their mean square."""
-    mean = values.mean(dims, keepdim=True)
+    mean = _mean(values, dims)
     deviations = values - mean
-    return mean, deviations, deviations.square().mean(dims, keepdim=True)
+    return mean, deviations, _mean(deviations.square(), dims)
 
 
 def _last_sizes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
@@ -113,7 +121,7 @@ def rms_norm(
     if weight is not None and spec_of(weight).shape != shape:
         raise RuntimeError(f"rms_norm needs a weight of shape {shape}, not {tuple(weight.shape)}")
     values = widened(input)
-    power = values.square().mean(tuple(range(-len(shape), 0)), keepdim=True)
+    power = _mean(values.square(), tuple(range(-len(shape), 0)))
     output = values * (power + (finfo(values.dtype).eps if eps is None else eps)).rsqrt()
     return (output if weight is None else output * weight).to(input.dtype)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rushlight._tensor import Tensor
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers, replaced
-from rushlight.operators._support import Number, spec_of
+from rushlight.operators._support import Number, spec_of, with_dense_gradient
 from rushlight.primitives import copies
 
 __all__ = ["pad"]
@@ -78,7 +78,7 @@ def pad(
         raise NotImplementedError(f"the mode of pad must be one of {_MODES}, not {mode!r}")
     if mode != "constant":
         _check_own_values(input, rank, mode, value)
-    output, is_new = input, False
+    output, is_new = with_dense_gradient(input), False
     for dim, before, after in zip(spec.dims[::-1], margins[::2], margins[1::2], strict=False):
         if mode in ("constant", "circular"):
             output = _cropped(output, dim, before, after)

@@ -10,7 +10,7 @@ from rushlight.core.geometry import Shape
 from rushlight.core.layouts import contiguous_format
 from rushlight.nn.functional._convolution import convolved_size
 from rushlight.nn.functional._support import Extent, per_dimension, spatial_size
-from rushlight.operators._support import spec_of
+from rushlight.operators._support import spec_of, with_dense_gradient
 from rushlight.primitives import patches
 from rushlight.primitives.windows import Sliding
 
@@ -80,7 +80,11 @@ def fold(
 def _reordered(input: Tensor, split: Shape, order: Shape, shape: Shape) -> Tensor:
     """A copy, in which the last three dimensions are split, permuted and joined again."""
     leading = input.shape[:-3]
-    parts = input.reshape(math.prod(leading), *split).permute(0, *(dim + 1 for dim in order))
+    parts = (
+        with_dense_gradient(input)
+        .reshape(math.prod(leading), *split)
+        .permute(0, *(dim + 1 for dim in order))
+    )
     return parts.clone(memory_format=contiguous_format).view(*leading, *shape)
 
 
@@ -124,7 +128,9 @@ def channel_shuffle(input: Tensor, groups: int) -> Tensor:
             f"channel_shuffle needs at least 3 dimensions, and groups that divide the second; got "
             f"{spec} and {groups} groups"
         )
-    grouped = input.unflatten(1, (groups, spec.shape[1] // groups)).transpose(1, 2)
+    grouped = (
+        with_dense_gradient(input).unflatten(1, (groups, spec.shape[1] // groups)).transpose(1, 2)
+    )
     return grouped.clone(memory_format=contiguous_format).view(spec.shape)
 
 

@@ -8,8 +8,8 @@ from rushlight._tensor import Tensor
 from rushlight.distributed._collectives import summed_over_ranks
 from rushlight.distributed._groups import Group
 from rushlight.nn.functional._normalization import across_batch, channels_normalized
-from rushlight.nn.functional._support import widened
 from rushlight.operators.copying import cat
+from rushlight.primitives.copies import widened
 
 
 def batch_norm_over_ranks(

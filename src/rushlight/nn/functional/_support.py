@@ -6,11 +6,10 @@ from collections.abc import Sequence
 
 from rushlight._tensor import Tensor
 from rushlight.core.dispatch import call, call_beside
-from rushlight.core.dtypes import for_arithmetic
 from rushlight.core.geometry import Shape, integers
 from rushlight.core.symbolic import hint
 from rushlight.core.warn import warn
-from rushlight.operators._support import cast, spec_of
+from rushlight.operators._support import spec_of
 from rushlight.primitives import copies
 from rushlight.primitives.resampling import Resampling, resample
 
@@ -72,8 +71,3 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
     if reduction != "none":
         raise ValueError(f"reduction must be 'mean', 'sum' or 'none', not {reduction!r}")
     return losses
-
-
-def widened(tensor: Tensor) -> Tensor:
-    """A half-precision tensor as float32, so that a composite rounds only once."""
-    return cast(tensor, for_arithmetic(tensor.dtype))
