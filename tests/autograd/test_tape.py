@@ -431,3 +431,35 @@ def test_writes_along_a_chain_of_views(same_as_pytorch, monkeypatch):
         monkeypatch.setattr(module, "follow", lambda p, x: lengths.append(len(p)) or call(p, x))
     same_as_pytorch(story)
     assert max(lengths) <= paths.MAX_STEPS
+
+
+@pytest.mark.parametrize("is_custom", [False, True])
+def test_an_operand_that_is_detached_in_place_keeps_its_second_derivative(is_custom):
+    class Sine(rushlight.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.sin()
+
+        backward = staticmethod(lambda ctx, gradient: gradient * ctx.saved_tensors[0].cos())
+
+    x = rushlight.ones((), requires_grad=True)
+    y = (Sine.apply if is_custom else rushlight.sin)(hidden := x * 1)
+    hidden.detach_().requires_grad_()
+    (slope,) = rushlight.autograd.grad(y, x, create_graph=True)
+    assert rushlight.autograd.grad(slope, x)[0] == -x.sin()
+
+
+def test_a_flat_derivative_is_ordinary_zeros_for_hooks_and_fields(same_as_pytorch):
+    def story(lib):
+        x, bias = lib.ones(3, requires_grad=True), lib.ones(3, requires_grad=True)
+        hidden = (x + bias).clamp(-9, 9)
+        (slope,) = lib.autograd.grad((hidden.relu() * x).sum(), hidden, create_graph=True)
+        hidden.register_hook(lambda gradient: gradient.add_(2))
+        slope.square().sum().backward(retain_graph=True)
+        yield x.grad, bias.grad
+        yield lib.autograd.grad(
+            lib.autograd.grad(bias.relu().sum(), bias, None, True, True)[0][0], bias
+        )
+
+    same_as_pytorch(story)

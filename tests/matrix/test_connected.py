@@ -6,7 +6,7 @@ import warnings
 import torch
 
 import rushlight as rl
-from tests.matrix.harness import check_samples, every_operator, is_varying
+from tests.matrix.harness import REFUSALS, check_samples, every_operator, is_varying
 from tests.samples import leaves
 
 
@@ -20,7 +20,7 @@ def connections(library, sample, dtype):
     for path, value in pending:
         if not value.requires_grad or len(path) > 3:
             continue
-        with contextlib.suppress(RuntimeError) if library is torch else contextlib.nullcontext():
+        with contextlib.suppress(*REFUSALS * (library is torch)):
             seed = library.ones_like(value)
             slopes = library.autograd.grad(
                 value, [*inputs.values()], seed, create_graph=True, allow_unused=True

@@ -6,10 +6,6 @@ import torch
 import rushlight as rl
 from tests.samples import BY_NAME, leaves
 
-# Their gradient is still a view of another, where PyTorch's is not.
-VIEWS = {"Tensor.__getitem__", "Tensor.resize", "Tensor.resize_as", "istft"}
-VIEWS |= {"fft.fft", "fft.ifft", "fft.rfft", "fft.ihfft"}
-
 
 def backward(library, sample, is_expanded):
     """Which gradients are contiguous, and whether the pass can run again."""
@@ -43,7 +39,7 @@ def test_gradients_are_dense_and_passes_repeat_wherever_pytorchs_do(is_expanded)
         layouts, repeats = backward(rl, sample, is_expanded)
         compared += bool(their_layouts)
         pairs = zip(layouts, their_layouts, strict=False)
-        if sample.name not in VIEWS and any(theirs > ours for ours, theirs in pairs):
+        if any(theirs > ours for ours, theirs in pairs):
             faults.append(f"a gradient of {sample} is not contiguous")
         if they_repeat > repeats:
             faults.append(f"{sample} has only one backward pass")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping
 
 from rushlight._compiler.ir.kernel import (
@@ -66,7 +65,7 @@ class Printer:
                 return self.cast(self.expression(value.value), value.value.type, value.type)
         assert isinstance(value, Literal)
         number = value.value
-        text = repr(number) if math.isfinite(number) else "-" * (number < 0) + "RL_INFINITY"
+        text = repr(number).replace("inf", "RL_INFINITY").replace("nan", "(RL_INFINITY * 0)")
         return text if value.type is Machine.INDEX else f"(({self.type(value.type)}){text})"
 
     def applied(self, value: Apply, operands: list[str]) -> str:

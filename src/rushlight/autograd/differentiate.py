@@ -21,8 +21,8 @@ from rushlight.core.routing import Step, beneath_autograd, later, route
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise
+from rushlight.primitives.pointwise import add_derivatives
 
 
 class Differentiate(Level):
@@ -123,7 +123,10 @@ def _differentiated(
     if plan.primitive.is_view:
         if tangents is not None:
             tangents.pass_to_view(plan, operands[0], result)
-        return link_view(plan, operands[0], result)
+        link_view(plan, operands[0], result)
+        if state.saving and getattr(result._node_, "saved", None):
+            _offer_to_hooks(result._node_)
+        return result
     node = tape.record(plan, operands, result) if state.grad_enabled else None
     if tangents is not None and plan.spec.dtype._differentiable:
         with paused(tangents):

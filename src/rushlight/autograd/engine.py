@@ -19,16 +19,17 @@ from rushlight.autograd.graph import (
     accumulate,
     by_age,
 )
-from rushlight.autograd.tape import history
+from rushlight.autograd.tape import PrimitiveNode, history
 from rushlight.core import accounting, deferral, geometry, hardware, simulation
 from rushlight.core.batching import Batch
 from rushlight.core.dispatch import call_binary
 from rushlight.core.faking import Faking, fake_kind_of
-from rushlight.core.kinds import current, innermost
+from rushlight.core.kinds import ZERO, current, innermost, kind_of
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor
-from rushlight.primitives.accumulation import add_derivatives
+from rushlight.primitives.connections import connected
+from rushlight.primitives.pointwise import add_derivatives
 
 Tensors = Tensor | Iterable[Tensor]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -314,6 +315,11 @@ def _run(
             if has_gpus and node.spec is not None:  # a port has set it for the node behind it
                 index = node.spec.device.index
                 state.cuda_index = cuda_index if index is None else index
+            is_zero = getattr(gradient, "_array_", True) is None and _is_zero(gradient)
+            if is_zero and (
+                type(node) is not PrimitiveNode or node.hooks or (targets and node in targets)
+            ):
+                gradient, is_zero = gradient.clone(), False  # users get ordinary tensors
             if node.hooks is not None:
                 gradient = _run_hooks(node.hooks, gradient)
                 retained = node.hooks.retained() if node.hooks.retained else None
@@ -335,7 +341,9 @@ def _run(
             if gradient is None and node.spec is None:
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
             if gradient is not None or type(node) is Leaf:
-                if anomaly.mode.enabled:
+                if is_zero and not create_graph and isinstance(node, PrimitiveNode):
+                    gradients = node.zeros()
+                elif anomaly.mode.enabled:
                     gradients = _apply_watched(node, gradient, wanted)
                 else:
                     gradients = node.apply(gradient, wanted)
@@ -354,6 +362,11 @@ def _run(
         for node in spent:
             node.release()
     return found
+
+
+def _is_zero(gradient: Tensor) -> bool:
+    """Whether it is a lazy zero, and can have no tangent."""
+    return kind_of(gradient) is ZERO and state.dual is None
 
 
 def _deliver(
@@ -378,6 +391,10 @@ def _deliver(
                 pending[edge] = gradient
             elif spec is None:
                 pending[edge] = earlier + gradient
+            elif earlier._array_ is None and _is_zero(earlier):
+                pending[edge] = connected(gradient, earlier)
+            elif gradient._array_ is None and _is_zero(gradient):
+                pending[edge] = connected(earlier, gradient)
             else:  # never in place: another branch may hold the same tensor
                 pending[edge] = call_binary(add_derivatives, earlier, gradient)
 

@@ -147,8 +147,9 @@ def _differentiated(
         _push(function, for_jvp, args, outputs, varying, tangents)
     if node is not None:
         context._owner = weakref.ref(node)
-        saved = (_saved(each, args, results, outputs, varying) for each in context._to_save)
+        saved = [_saved(each, args, results, outputs, varying) for each in context._to_save]
         node.saved = [(packed(tensor), version, index) for tensor, version, index in saved]
+        node.histories = [x._node_ if x is not None and at is None else None for x, _, at in saved]
         context._to_save = context._dirty = context._constant = ()
         context._for_forward = None
     return outputs

@@ -17,6 +17,7 @@ from rushlight.autograd.graph import (
     Ported,
     released_error,
     unpack,
+    with_history,
     with_tangent,
 )
 from rushlight.core import pytree
@@ -101,7 +102,7 @@ def shaped_as(result: Any, outputs: Sequence[Any]) -> Any:
 
 
 class FunctionNode(Ported):
-    __slots__ = ("context", "function", "is_tensor", "results", "saved")
+    __slots__ = ("context", "function", "histories", "is_tensor", "results", "saved")
 
     def __init__(
         self,
@@ -114,18 +115,23 @@ class FunctionNode(Ported):
         self.function, self.context, self.is_tensor = function, context, is_tensor
         # Each is a tensor, its version and, if it is a result, its position among them.
         self.saved: list[tuple[Tensor | None, int, int | None]] | None = []
+        self.histories: Sequence[Node | None] = ()  # that those had, which are not results
         self.results: dict[int, weakref.ref[Tensor]] = {}  # as forward made them, by position
         self.origin = anomaly.call_stack() if anomaly.mode.enabled else None
 
     def unpack_all(self) -> tuple[Tensor | None, ...]:
         if self.saved is None:
             raise released_error(self.name())
-        return tuple(
+        tensors = [
             None
             if tensor is None
             else unpack(self, tensor, version, None if index is None else self.port(index))
             for tensor, version, index in self.saved
-        )
+        ]
+        for at, node in enumerate(self.histories if state.grad_enabled else ()):
+            if (tensor := tensors[at]) is not None:
+                tensors[at] = with_history(tensor, node)
+        return tuple(tensors)
 
     @contextlib.contextmanager
     def _results_linked(self) -> Iterator[None]:
@@ -175,7 +181,7 @@ class FunctionNode(Ported):
 
     def release(self) -> None:
         if self.saved:
-            self.saved = None
+            self.saved, self.histories = None, ()
 
     @property
     def is_released(self) -> bool:

@@ -276,6 +276,16 @@ def unpack(user: Node, saved: Any, version: int, node: Node | None = None) -> Te
     return result
 
 
+def with_history(saved: Tensor, node: Node | None) -> Tensor:
+    """A saved operand with the node that it had, though it may have been detached since."""
+    now = saved._node_
+    if node is None or now is node or (now is not None and now.edges) or state.pulls_back:
+        return saved
+    result = with_tangent(saved)
+    result._node_ = node
+    return result
+
+
 def with_tangent(tensor: Tensor) -> Tensor:
     """An alias that loses only the history."""
     result = alias(tensor)

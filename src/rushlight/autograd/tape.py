@@ -10,10 +10,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight.autograd import anomaly
-from rushlight.autograd.graph import Gradients, Node, next_sequence, released_error, unpack
+from rushlight.autograd.graph import (
+    Gradients,
+    Node,
+    next_sequence,
+    released_error,
+    unpack,
+    with_history,
+)
 from rushlight.autograd.paths import Path, follow, laid_out, path_of
 from rushlight.core import dispatch, tensor_base
-from rushlight.core.kinds import Level, kind_of
+from rushlight.core.kinds import ZERO, Level, kind_of
 from rushlight.core.primitive import Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -140,6 +147,11 @@ class PrimitiveNode(Node):
             gradients.append(result)
         return gradients
 
+    def zeros(self) -> Gradients:
+        """What `apply` comes to for a lazy zero, if nothing is recorded."""
+        pairs = zip(self.recipe.calls, self.edges, strict=True)
+        return [ZERO.new(x.spec) if call and x and x.spec else None for call, x in pairs]
+
     def rule_and_arguments(self, position: int) -> tuple[Rule, list[Any]]:
         """For forward mode, which gives the rule a tangent."""
         call = self.recipe.calls[position]
@@ -158,6 +170,8 @@ class PrimitiveNode(Node):
             value, version = self.saved[source]  # type: ignore[index]
             if version is not None:
                 value = unpack(self, value, version, self if source == RESULT else None)
+                if state.grad_enabled and source != RESULT:
+                    value = with_history(value, self.edges[source])
             if self.plan.crosses_devices and isinstance(value, Tensor):
                 value = value.to(self.plan.spec.device)
             arguments[gap] = value

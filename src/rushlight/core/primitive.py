@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextvars
+import copy
 import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -160,6 +161,14 @@ class Primitive:
         if unknown:
             raise TypeError(f"a derivative of {self.name} asks for {sorted(unknown)}")
         return names
+
+    def variant(self, key: str, *derivatives: Rule | None) -> Self:
+        """Another primitive with this name and kernel, and perhaps with other derivative rules."""
+        other = PRIMITIVES[key] = copy.copy(self)
+        other.plans, other.routed_plans = {}, {}
+        other.derivatives = derivatives or self.derivatives
+        other.derivative_names = [rule and self._names_read_by(rule) for rule in other.derivatives]
+        return other
 
     def rule_for(self, position: int) -> Rule | None:
         return self.derivatives[min(position, len(self.derivatives) - 1)]

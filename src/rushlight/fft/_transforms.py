@@ -11,7 +11,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers, replaced, wrap_dim
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._lifting import named
-from rushlight.operators._support import Dims, cast, into, respelled, spec_of
+from rushlight.operators._support import Dims, cast, into, respelled, spec_of, with_dense_gradient
 from rushlight.primitives import fourier
 
 # The power of the number of points by which each `norm` divides the forward transform.
@@ -131,6 +131,7 @@ def _forms(
         if norm not in _FORWARD_POWERS:
             raise RuntimeError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
         power = 1 - _FORWARD_POWERS[norm] if inverse else _FORWARD_POWERS[norm]
+        input = with_dense_gradient(input)
         result, points = kind(_signal(input), lengths, inverse)
         if out is not None and spec_of(out).dtype._kind != result.dtype._kind:
             raise RuntimeError(f"{name} gives {result.dtype} here, but out is {out.dtype}")

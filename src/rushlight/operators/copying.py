@@ -20,6 +20,7 @@ from rushlight.operators._support import (
     spec_of,
 )
 from rushlight.primitives import copies
+from rushlight.primitives.connections import connected
 
 __all__ = ["cat", "clone", "concat", "concatenate", "fill", "stack"]
 
@@ -161,7 +162,9 @@ def cat(
         raise placement.device_error("cat", named, first.device)
     if not parts:
         parts, dim = [cast(tensor, dtype) for tensor in tensors], 0
-    return into(out, call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim)))
+    joined = call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim))
+    skipped = (tensor for tensor in tensors if tensor._spec_.shape == (0,))
+    return into(out, functools.reduce(connected, skipped, joined))
 
 
 concat = concatenate = cat

@@ -14,6 +14,7 @@ from rushlight.operators._support import Operand, cast, into, into_each, require
 from rushlight.operators.creation import ones_like
 from rushlight.operators.queries import result_type
 from rushlight.primitives import digits, transcendental
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.families import require_kind
 
 __all__ = [
@@ -60,6 +61,7 @@ def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
             f"polar needs two tensors of float32, or two of float64, not {dtype} and {angle.dtype}"
         )
     require_one_device("polar", abs=abs, angle=angle)
+    abs = with_connected_gradient(abs, angle)
     return pointwise.complex(abs * angle.cos(), abs * angle.sin(), out=out)
 
 

@@ -23,6 +23,7 @@ from rushlight.operators.least_squares import (
 from rushlight.operators.solving import matrix_exp, matrix_power
 from rushlight.primitives import copies
 from rushlight.primitives._matrices import diagonal
+from rushlight.primitives.connections import connected
 from rushlight.primitives.solving import solve_triangular
 
 __all__ = [
@@ -132,7 +133,7 @@ def triangular_solve(
     is_upper = bool(upper) != bool(transpose)
     triangle = A.mT if transpose else A
     solution = call(solve_triangular, triangle, sides, is_upper, bool(unitriangular))
-    return results(matrix_results.triangular_solve, out, solution, by_columns(A))
+    return results(matrix_results.triangular_solve, out, solution, connected(by_columns(A), input))
 
 
 def lu(

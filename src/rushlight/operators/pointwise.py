@@ -196,7 +196,7 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
             if simple is not None:
                 return call(simple, input, into=out)
             if exponent == 1:
-                return call(pointwise.mul, input, 1, into=out)
+                return call(pointwise.first_power, input, 1, into=out)
         elif isinstance(exponent, int) and exponent < 0:
             raise RuntimeError("an integer tensor cannot be raised to a negative integer power")
     return call(pointwise.pow_, input, exponent, into=out)

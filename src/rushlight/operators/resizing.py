@@ -12,7 +12,7 @@ from rushlight.core.kinds import kind_of, rehearsal
 from rushlight.core.spec import Spec
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Tensor, counter_of, storage_of, version_of
-from rushlight.operators._support import spec_of
+from rushlight.operators._support import spec_of, with_dense_gradient
 from rushlight.operators.copying import cat
 
 
@@ -85,7 +85,7 @@ def resize_as_(
 
 def resize(self: Tensor, *sizes: Any) -> Tensor:
     """The old name of `reshape`."""
-    return self.contiguous().view(*sizes)
+    return with_dense_gradient(self.contiguous()).view(*sizes)
 
 
 def resize_as(self: Tensor, tensor: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import Operand, cast, into, require_fit, spec_of
 from rushlight.operators.creation import Options, finished, requested, shaped
 from rushlight.primitives import random, views
+from rushlight.primitives.connections import connected
 from rushlight.primitives.copies import check
 
 __all__ = [
@@ -286,4 +287,4 @@ def normal_(
 def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = None) -> Tensor:
     """Fill with ones with probability `p`, and else with zeros."""
     with beside(self):
-        return self.copy_(_bernoulli(self._spec_, p, generator))
+        return self.copy_(connected(_bernoulli(self._spec_, p, generator), p))

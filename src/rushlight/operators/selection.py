@@ -25,6 +25,7 @@ from rushlight.operators.ordering import Pair, argsort, chosen, sort, whole_medi
 from rushlight.operators.queries import result_type
 from rushlight.operators.return_types import Selection
 from rushlight.primitives import copies, sorting
+from rushlight.primitives.connections import with_connected_gradient
 
 __all__ = [
     "aminmax",
@@ -116,6 +117,7 @@ def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases
 
 
 def _running(kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Pair) -> Selection:
+    input = input if spec_of(input).numel else with_connected_gradient(input)
     return chosen(kind, input, dim, along(sorting.argcumextreme, input, dim, largest), True, out)
 
 

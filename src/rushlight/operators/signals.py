@@ -9,7 +9,7 @@ from rushlight.core import dtypes, symbolic
 from rushlight.core.dispatch import call
 from rushlight.core.geometry import replaced
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import cast, require_one_device, spec_of
+from rushlight.operators._support import cast, require_one_device, spec_of, with_dense_gradient
 from rushlight.operators.tapers import (
     bartlett_window,
     blackman_window,
@@ -18,6 +18,7 @@ from rushlight.operators.tapers import (
     kaiser_window,
 )
 from rushlight.primitives import copies, fourier, views
+from rushlight.primitives.connections import with_connected_gradient
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft",
@@ -107,7 +108,7 @@ def stft(
         raise RuntimeError("stft takes align_to_window only with center=False")
 
     if center:
-        input = _extended(input, n_fft // 2, pad_mode)
+        input = _extended(with_connected_gradient(input), n_fft // 2, pad_mode)
     if n_fft > input.shape[-1]:
         raise RuntimeError(f"stft needs at least n_fft={n_fft} points, not {input.shape[-1]}")
     if align_to_window:
@@ -168,7 +169,7 @@ def istft(
     if length is not None and symbolic.index(length) < 1:
         raise RuntimeError(f"istft needs a positive length, not {length}")
 
-    last = spec.ndim - 1
+    input, last = with_dense_gradient(input), spec.ndim - 1
     if return_complex:
         frames = call(fourier.transform, input.mT, last, True)
     else:

@@ -25,6 +25,7 @@ from rushlight.operators._support import (
     require_fit,
     require_one_device,
     spec_of,
+    with_dense_gradient,
 )
 from rushlight.operators.indexing import nonzero
 from rushlight.primitives import copies, indexing, pointwise, views
@@ -177,7 +178,8 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if not rest.advanced:
         return self.view_as(self) if rest.view is self else rest.view
     order, indices, dim = _gathered_together(rest)
-    return call(indexing.index, _permuted(rest.view, order), *indices, dim, True)
+    source = rest.view if order == sorted(order) else with_dense_gradient(rest.view)
+    return call(indexing.index, _permuted(source, order), *indices, dim, True)
 
 
 def setitem(self: Tensor, key: Any, value: Any) -> None:

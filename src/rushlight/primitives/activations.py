@@ -13,6 +13,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.primitive import Plan
 from rushlight.core.scalars import Expression
 from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.connections import connected
 from rushlight.primitives.families import Pointwise, require_kind, require_tensors
 from rushlight.primitives.pointwise import select
 from rushlight.primitives.slopes import from_table
@@ -188,8 +189,8 @@ leaky_relu = Activation(
     "leaky_relu",
     "x, slope",
     _leaky_relu,
-    lambda g, x, slope: select(x > 0, g, g * slope),
-    lambda g, x: select(x > 0, 0, g * x),
+    lambda g, x, slope: connected(select(x > 0, g, g * slope), x),
+    lambda g, x, slope: connected(select(x > 0, 0, g * x), slope),
     scalar=lambda x, slope: scalars.select(x > 0, x, x * slope),
     rounds_once=True,
 )
@@ -198,7 +199,7 @@ hardtanh = Activation(
     "hardtanh",
     "x, low, high",
     choosing.between,
-    lambda g, x, low, high: select((x <= low) | (x >= high), 0, g),
+    lambda g, x, low, high: connected(select((x <= low) | (x >= high), 0, g), x),
     _setting,
     _setting,
     kinds="if",

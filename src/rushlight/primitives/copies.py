@@ -132,7 +132,7 @@ arange = General(
     derivatives=[],
 )
 # The engine sums and casts every gradient to its input's spec, which is all these two need.
-convert = General(
+convert: General = General(
     "_to_copy",
     "x; spec",
     spec=lambda x, spec: spec,

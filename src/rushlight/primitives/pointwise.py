@@ -11,11 +11,12 @@ import numpy as np
 
 from rushlight.arrays import choosing
 from rushlight.core import scalars
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_binary
 from rushlight.core.dtypes import finfo, float32, float64
 from rushlight.core.placement import any_scalar, cpu_scalar
 from rushlight.core.primitive import Kernel, Plan
 from rushlight.core.tensor_base import Array, Tensor
+from rushlight.primitives.connections import connected
 from rushlight.primitives.families import Pointwise, Promote, Scalar
 from rushlight.primitives.quotients import kink, quotient
 from rushlight.primitives.slopes import *  # noqa: F403
@@ -145,6 +146,8 @@ add = Pointwise(
     scalar=lambda x, y: x + y,
     keeps_zero=operator.and_,
 )
+# The compiler may reorder these sums, and not those that users write.
+add_derivatives = add.variant("add_derivatives")
 sub = Pointwise(
     "sub",
     "x, y",
@@ -165,6 +168,8 @@ mul = Pointwise(
     keeps_zero=operator.or_,
     rounds_once=True,
 )
+# A number times `x ** 1`, whose second derivative is zeros where that of a product is None.
+first_power = mul.variant("first_power", lambda g, x, y: connected(g * y, x), None)
 # These two are for linear operators, through which a backward pass may run again.
 mul_by_constant: Pointwise = Pointwise(
     "mul_by_constant",
@@ -203,7 +208,7 @@ square = Pointwise(
     "square",
     "x",
     np.square,
-    lambda g, x: g * (2 * x),
+    lambda g, x: g * call_binary(first_power, x, 2),
     kinds="ifc",
     scalar=lambda x: x * x,
     rounds_once=True,
@@ -300,7 +305,7 @@ relu = _Relu(
     "relu",
     "x",
     _relu,
-    lambda g, out: select(out <= 0, 0, g),
+    lambda g, out: connected(select(out <= 0, 0, g), out),
     kinds="if",
     scalar=lambda x: scalars.select(x < 0, 0, x),
     rounds_once=True,

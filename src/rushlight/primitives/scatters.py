@@ -11,6 +11,7 @@ from rushlight.core.routing import plan_for
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives import copies, indexing, sorting
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.families import General, require_kind
 from rushlight.primitives.pointwise import select
 
@@ -115,6 +116,8 @@ def combined(
     if x.dtype in copies.HALVES and reduce != "sum":
         wide = combined(copies.widened(x), index, copies.widened(source), dim, reduce, include_self)
         return wide.to(x.dtype)
+    if reduce == "prod":
+        x, source = with_connected_gradient(x.clone(), source), with_connected_gradient(source, x)
     base = x if include_self else _filled(x, index, int(reduce == "prod"), dim)
     if reduce == "prod":
         return base * _products(x, index, source, dim)

@@ -31,7 +31,6 @@ from rushlight.primitives import (
     random,
     special,
 )
-from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise, Promote, Scalar
 
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
@@ -78,7 +77,8 @@ _FLOATING_FORMS = _formulas({
 _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
-    pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where, add_derivatives,
+    pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where,
+    pointwise.add_derivatives, pointwise.first_power,
     pointwise.fill_by_constant, quotients.change_quotient, quotients.gradient_quotient,
 )  # fmt: skip
 _COMPLEX_FORMS = _formulas({

@@ -25,6 +25,7 @@ from rushlight.core.scalars import Formula
 from rushlight.core.spec import Spec
 from rushlight.core.symbolic import Symbolic, hint, is_symbolic, split
 from rushlight.primitives import (
+    connections,
     convolution,
     copies,
     indexing,
@@ -34,7 +35,6 @@ from rushlight.primitives import (
     reductions,
     views,
 )
-from rushlight.primitives.accumulation import add_derivatives
 from rushlight.primitives.families import Pointwise
 
 _MAX_BATCH_DIMS = 4
@@ -269,7 +269,9 @@ def _pointwise(b: Builder, plan: Plan, *operands: Any) -> Ref | None:
         return None
     refs = [each if isinstance(each, Ref) else b.number(each, common) for each in operands]
     inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
-    op = ir.Map(own, common, primitive.conditions, adds_derivatives=primitive is add_derivatives)
+    op = ir.Map(
+        own, common, primitive.conditions, adds_derivatives=primitive is pointwise.add_derivatives
+    )
     return b.map(op, inputs, spec.dtype)
 
 
@@ -424,6 +426,7 @@ RULES: dict[Primitive, Callable[..., Ref | None]] = {
     **_MOVES,
     copies.arange: _arange,
     copies.check_values: _check,
+    connections.connect: lambda b, plan, value, x: _copy(b, plan, value),
     reductions.sum_: _reduction("sum"),
     reductions.amax: _reduction("max"),
     reductions.amin: _reduction("min"),

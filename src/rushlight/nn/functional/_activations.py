@@ -15,6 +15,7 @@ from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
 from rushlight.operators.sampling import rand_like
 from rushlight.primitives import activations, partial_draws
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 
@@ -123,7 +124,8 @@ def threshold(input: Tensor, threshold: float, value: float, inplace: bool = Fal
     require_kind("threshold", input.dtype, "if")
     if not input.is_floating_point():
         threshold, value = int(threshold), int(value)
-    result = where(widened(input) <= threshold, value, input)
+    kept = with_connected_gradient(input.clone() if inplace else input)
+    result = where(widened(input) <= threshold, value, kept)
     return input.copy_(result) if inplace else result
 
 
@@ -138,7 +140,7 @@ def threshold_(input: Tensor, threshold: float, value: float) -> Tensor:
 def hardshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     """`x`, but 0 within `lambd` of 0."""
     require_kind("hardshrink", input.dtype, "f")
-    return where(input.abs() <= lambd, 0, input)
+    return where(input.abs() <= lambd, 0, with_connected_gradient(input))
 
 
 def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
@@ -146,6 +148,7 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_kind("softshrink", input.dtype, "f")
     if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
         raise RuntimeError(f"softshrink needs a lambd >= 0 that fits {input.dtype}, not {lambd}")
+    input = with_connected_gradient(input)
     return where(input.abs() <= lambd, 0, where(input > 0, input - lambd, input + lambd))
 
 

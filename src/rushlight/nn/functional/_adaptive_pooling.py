@@ -21,6 +21,7 @@ from rushlight.nn.functional._support import (
 )
 from rushlight.operators._support import require_one_device, spec_of
 from rushlight.operators.sampling import rand
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import ShareSums
@@ -72,7 +73,7 @@ def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tens
     size, counts = _sizes(f"adaptive_avg_pool{rank}d", input, rank, output_size)
     if set(counts) == {1}:
         return input.mean(tuple(range(-rank, 0)), keepdim=True)
-    sums = resampled(widened(input), list(map(ShareSums, size, counts)))
+    sums = resampled(widened(with_connected_gradient(input)), list(map(ShareSums, size, counts)))
     return averages(sums, list(map(_share_sizes, [input] * rank, size, counts)), input)
 
 

@@ -9,6 +9,7 @@ from rushlight.core.dispatch import call
 from rushlight.nn.functional._pooling import max_pool, pooling_windows, window_count
 from rushlight.nn.functional._support import Extent, numbers_beside, resampled, spatial_size
 from rushlight.primitives import norms
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import WindowSums
@@ -51,7 +52,7 @@ def _avg_pool(
         raise RuntimeError("divisor_override cannot be 0")
     counts = map(window_count, size, taps, *sliding, [ceil_mode] * rank)
     maps = list(map(WindowSums, size, counts, taps, sliding.stride, sliding.padding))
-    sums = resampled(widened(input), maps)
+    sums = resampled(widened(with_connected_gradient(input)), maps)
     if divisor is not None:
         return averages(sums, [divisor], input)
     return averages(sums, [_window_sizes(input, each, count_include_pad) for each in maps], input)

@@ -10,6 +10,7 @@ from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import chosen_reduction, reduced
 from rushlight.operators._support import require_one_device
 from rushlight.operators.pointwise import where
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.copies import check, widened
 
 __all__ = ["cross_entropy", "ctc_loss", "linear_cross_entropy", "nll_loss", "one_hot"]
@@ -108,7 +109,8 @@ def nll_loss(
     require_one_device("nll_loss", input=input, target=target, weight=weight)
     dim, reduction = _class_dim(input, weight), chosen_reduction(size_average, reduce, reduction)
     labels = _checked_labels(input, target, dim)
-    loss = _label_loss(widened(input), labels, dim, weight, ignore_index, reduction, 0)
+    scores = widened(with_connected_gradient(input))
+    loss = _label_loss(scores, labels, dim, weight, ignore_index, reduction, 0)
     return loss.to(input.dtype)
 
 

@@ -9,6 +9,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import integers, replaced
 from rushlight.operators._support import Number, spec_of, with_dense_gradient
 from rushlight.primitives import copies
+from rushlight.primitives.connections import with_connected_gradient
 
 __all__ = ["pad"]
 
@@ -78,6 +79,8 @@ def pad(
         raise NotImplementedError(f"the mode of pad must be one of {_MODES}, not {mode!r}")
     if mode != "constant":
         _check_own_values(input, rank, mode, value)
+    if mode in ("reflect", "replicate"):
+        input = with_connected_gradient(input)
     output, is_new = with_dense_gradient(input), False
     for dim, before, after in zip(spec.dims[::-1], margins[::2], margins[1::2], strict=False):
         if mode in ("constant", "circular"):

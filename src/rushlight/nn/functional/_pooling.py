@@ -13,6 +13,7 @@ from rushlight.core.geometry import Shape, integers
 from rushlight.nn.functional._convolution import transposed_size
 from rushlight.nn.functional._support import Extent, numbers_beside, per_dimension, spatial_size
 from rushlight.operators._support import require_one_device, spec_of
+from rushlight.primitives.connections import with_connected_gradient
 from rushlight.primitives.pooling import argmax_pool
 from rushlight.primitives.windows import Sliding
 
@@ -58,7 +59,8 @@ def pooling_windows(
 
 def values_at(input: Tensor, positions: Tensor, rank: int) -> Tensor:
     """Positions count along the last `rank` dimensions, flattened."""
-    return input.flatten(-rank).gather(-1, positions.flatten(-rank)).view(positions.shape)
+    values = with_connected_gradient(input).flatten(-rank)
+    return values.gather(-1, positions.flatten(-rank)).view(positions.shape)
 
 
 def max_pool(

@@ -34,7 +34,7 @@ def contracted(program: ir.Program) -> ir.Program:
     for node in program.nodes:
         if node in sums:
             factors, reduced = sums[node]
-            refs = [builder.window(values[ref.node], ref) for ref in factors]
+            refs = [builder.cast(builder.window(values[x.node], x), node.dtype) for x in factors]
             values[node] = builder.contract(refs, reduced)
         else:
             values[node] = builder.repeat(node, values)
@@ -86,7 +86,9 @@ def _as_outer_product(node: Node, outers: dict[Node, list[Ref]]) -> list[Ref] | 
     op, inputs = node.op, node.inputs
     if not isinstance(op, ir.Map) or not node.dtype.is_floating_point or node.dtype.itemsize < 4:
         return None
-    if op.dtype is not node.dtype or any(ref.dtype is not node.dtype for ref in inputs):
+    kinds = {op.dtype, *(ref.dtype for ref in inputs)}
+    widens = node.dtype is dtypes.float64 and kinds == {dtypes.float32, dtypes.float64}
+    if kinds != {node.dtype} and not (widens and op.formula is ir.COPY):
         return None
     if op.formula not in (pointwise.mul.formula, pointwise.square.formula, ir.COPY):
         return None

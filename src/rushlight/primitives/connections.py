@@ -1,0 +1,50 @@
+"""Keeps a flat derivative connected, so that it is zeros and not None, as it is in PyTorch.
+
+The gradient of `relu(x)` depends on `x` only through a mask, which has no derivative. Its rule
+therefore ends with `connected(gradient, x)`. What flows back along that edge is a lazy zero, for
+which the engine runs no rule.
+"""
+
+from __future__ import annotations
+
+from rushlight.core.dispatch import call
+from rushlight.core.kinds import ZERO, Level, current, kind_of
+from rushlight.core.state import state
+from rushlight.core.tensor_base import Tensor
+from rushlight.primitives import views
+from rushlight.primitives.families import General
+
+
+def _is_taped(x: object) -> bool:
+    """At any level."""
+    x = current(x) if state.grad_enabled else None
+    while isinstance(x, Tensor):
+        if x._node_ is not None:
+            return True
+        x = x._inner_ if isinstance(kind_of(x), Level) else None
+    return False
+
+
+def connected(value: Tensor, x: object) -> Tensor:
+    """`value`, as a function of `x` too."""
+    return call(connect, value, x) if _is_taped(x) else value
+
+
+def with_connected_gradient(x: Tensor, other: Tensor | None = None) -> Tensor:
+    """`x`, whose gradient is a function of it and of `other`, for an operator that is linear."""
+    x = connected(x, other)
+    return call(_connecting_view, x, x._spec_.shape) if _is_taped(x) else x
+
+
+connect = General(
+    "connect",
+    "value, x",
+    spec=lambda value, x: value.like(),
+    compute=lambda value, x: value.copy("K"),
+    derivatives=[lambda g: g, lambda g, x: connected(ZERO.new(x._spec_.like()), x)],
+    linearity="joint",
+    elsewhere={"x": lambda spec, params: True},
+    keeps_zero=lambda value, x: value,
+    rounds_once=True,
+)
+_connecting_view = views.view.variant("connecting_view", lambda g, x: connected(g, x))
