@@ -191,7 +191,7 @@ class _Writer:
         return [*lines, *self._hazard(), "loss = loss / (len(x) + 1)"]
 
     def _derivatives(self) -> list[str]:
-        penalty = "loss = loss + 0.1 * d.sin().square().sum()\nout.append(d.detach())"
+        penalty = "loss = loss + 0.1 * d.sin().square().sum()\nout.append({'slope': d.detach()})"
         if self.transform:
             table = parts.TRANSFORMS if self.transform == "batch" else parts.SAMPLE_TRANSFORMS
             return [self.pick(table), penalty]
@@ -199,7 +199,13 @@ class _Writer:
             return []
         lines = ["d = slope(y, x)"]
         lines += ["d = slope(d if d is None else d[:, 0], x)"] * (self.order - 1)
-        return [*lines, "if d is None:", "    out.append(None)", "else:", _indented([penalty])]
+        return [
+            *lines,
+            "if d is None:",
+            "    out.append({'slope': None})",
+            "else:",
+            _indented([penalty]),
+        ]
 
     def _writes(self) -> list[str]:
         return self.random.sample(parts.WRITES, self.random.randint(0, 2))

@@ -79,7 +79,8 @@ def _leaves(path: str, value: object) -> Iterator[tuple[str, object]]:
             yield from _leaves(f"{path}[{key!r}]", item)
     elif hasattr(value, "detach"):
         yield path, value.detach().numpy().copy()
-        yield f"{path}.requires_grad", value.requires_grad
+        if value.requires_grad:
+            yield f"{path}.requires_grad", True
     else:
         yield path, np.array(value) if isinstance(value, float) else value
 
@@ -88,6 +89,8 @@ def _difference(way: str, actual: Outcome, expected: Outcome) -> str | None:
     """The first one, since the rest usually follow from it."""
     for path in expected | actual:
         ours, theirs = actual.get(path, "absent"), expected.get(path, "absent")
+        if path.endswith("['slope']") and theirs is None and isinstance(ours, np.ndarray):
+            theirs = np.zeros_like(ours)  # flat derivatives stay connected; PyTorch drops some
         if not _is_same(ours, theirs):
             return f"{way}: {path} is {ours!r}, and on PyTorch {theirs!r}"
     return None
