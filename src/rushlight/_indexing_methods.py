@@ -3,7 +3,7 @@
 from rushlight._methods import copied_back, method
 from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import indexing, ordering, scattering, selection, subscripts
+from rushlight.operators import indexing, ordering, scattering, selection, subscripts, written
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -41,11 +41,11 @@ class IndexingMethods(TensorBase):
     put = method(scattering.put)
     put_ = method(scattering.put_)
     index_reduce = method(scattering.index_reduce)
-    index_reduce_ = copied_back(scattering.index_reduce)
+    index_reduce_ = copied_back(scattering.index_reduce, written.by_index)
     masked_scatter = method(scattering.masked_scatter)
-    masked_scatter_ = copied_back(scattering.masked_scatter)
+    masked_scatter_ = copied_back(scattering.masked_scatter, written.by_mask)
     scatter_reduce = method(scattering.scatter_reduce)
-    scatter_reduce_ = copied_back(scattering.scatter_reduce)
+    scatter_reduce_ = copied_back(scattering.scatter_reduce, written.by_scatter)
 
     # Order
     argsort = method(ordering.argsort)

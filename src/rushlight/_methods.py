@@ -72,8 +72,11 @@ def inplace(operator: F) -> F:
     return _in_place_form(write, operator)
 
 
-def copied_back(operator: F) -> F:
-    """The in-place form of any other operator: compute, and copy the result over the tensor."""
+def copied_back(operator: F, written: Callable[..., Tensor] | None = None) -> F:
+    """The in-place form of any other operator: compute, and copy the result over the tensor.
+
+    If it sets only some elements, `written` takes its arguments and gives a mask of those.
+    """
 
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         values = (self, *args, *kwargs.values())
@@ -82,7 +85,7 @@ def copied_back(operator: F) -> F:
         )
         # The tape may save the old values, which the copy would destroy.
         result = operator(self.clone() if is_taped else self, *args, **kwargs)
-        return overwrite(self, result)
+        return overwrite(self, result, written and (lambda: written(self, *args, **kwargs)))
 
     return _in_place_form(write, operator)
 

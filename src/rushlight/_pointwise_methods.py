@@ -3,7 +3,7 @@
 from rushlight._methods import attribute, copied_back, infix, inplace, method, reflected
 from rushlight.core import marks
 from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import elementwise, pointwise, scans, signals, special_functions
+from rushlight.operators import elementwise, pointwise, scans, signals, special_functions, written
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -124,7 +124,7 @@ class PointwiseMethods(TensorBase):
     lt = method(pointwise.lt)
     lt_ = copied_back(pointwise.lt)
     masked_fill = method(pointwise.masked_fill)
-    masked_fill_ = copied_back(pointwise.masked_fill)
+    masked_fill_ = copied_back(pointwise.masked_fill, written.by_mask)
     maximum = method(pointwise.maximum)
     minimum = method(pointwise.minimum)
     mul = method(pointwise.mul)

@@ -11,6 +11,7 @@ from rushlight.operators import (
     resizing,
     shapes,
     splitting,
+    written,
 )
 
 __calls__ = marks.Calls.INTERNAL
@@ -95,8 +96,8 @@ class ShapeMethods(TensorBase):
     trace = method(arranging.trace)
     tril = method(arranging.tril)
     triu = method(arranging.triu)
-    tril_ = copied_back(arranging.tril)
-    triu_ = copied_back(arranging.triu)
+    tril_ = copied_back(arranging.tril, written.by_tril)
+    triu_ = copied_back(arranging.triu, written.by_triu)
 
     # Coordinates
     argwhere = method(coordinates.argwhere)

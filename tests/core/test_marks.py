@@ -72,7 +72,7 @@ def test_tracing_follows_the_mark(module, prefix, mark):
 @pytest.mark.parametrize("prefix", PREFIXES)
 @pytest.mark.parametrize("mark", Calls)
 def test_interception_follows_the_mark(module, prefix, mark):
-    assert offered(module(f"rushlight.{prefix}", calls=mark).run) == (mark is Calls.FOR_THE_USER)
+    assert offered(module(f"rushlight.{prefix}", calls=mark).run) == (mark is not Calls.INTERNAL)
 
 
 def test_a_module_has_the_marks_of_its_package(module):
@@ -99,4 +99,4 @@ def test_marks_count_only_inside_the_library(module):
 def test_the_compiler_offers_only_the_users_calls():
     assert offered(lambda f, x: rushlight.compile(f)(x))
     package = Trace.__module__.rpartition(".")[0]
-    assert marks.has_internal_calls(package)
+    assert marks._calls_in(package) is Calls.INTERNAL

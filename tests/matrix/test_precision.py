@@ -49,7 +49,7 @@ def against_float64(sample, tensors):
 # The step depends on the dtype.
 BY_DTYPE = {"nextafter"}
 # As in PyTorch, these are several products or differences.
-SEVERAL_OPERATORS = {"einsum", "chain_matmul", "multi_dot", "diff"}
+SEVERAL_OPERATORS = {"einsum", "chain_matmul", "multi_dot", "diff", "gradient"}
 # Their rules read the rounded result, as PyTorch's do, or their broadcast sums rounded products.
 ROUNDED_INPUT_TO_RULE = set(
     """

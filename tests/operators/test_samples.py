@@ -212,6 +212,7 @@ WITHOUT_SAMPLES = """
     get_num_threads set_num_threads get_rng_state set_rng_state manual_seed initial_seed seed
     is_anomaly_enabled is_grad_enabled is_inference_mode_enabled
     Tensor.backward Tensor.grad Tensor.grad_fn Tensor.is_leaf Tensor.register_hook
+    Tensor.grad_dtype
     Tensor.register_post_accumulate_grad_hook Tensor.requires_grad Tensor.requires_grad_
     Tensor.retain_grad Tensor.retains_grad Tensor.data_ptr Tensor.numpy Tensor.__array__
     Tensor.__array_wrap__ Tensor.__copy__ Tensor.__deepcopy__ Tensor.__reduce__ Tensor.__format__

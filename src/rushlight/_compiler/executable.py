@@ -30,6 +30,7 @@ from rushlight.core.symbolic import UNCOMPUTABLE, Symbolic
 from rushlight.core.tensor_base import Array
 
 NO_SIZES = Substitution(())
+_RETRIES = 8  # after so many, regrouped code that mostly fails its checks is tried ever more seldom
 
 
 class Unbuildable(BuildError):
@@ -86,7 +87,7 @@ class Executable:
         self._table = NumberTable(list(lowering.slots.values()))
         self.output_specs = [spec for _, spec in graph.outputs]
         self._allocate = hardware.allocate if hardware.devices else host.allocate
-        self.runs = self.retries = 0
+        self.runs = self.retries = self._skips = 0
         if os.environ.get("RUSHLIGHT_DEBUG", "0") not in ("", "0"):
             listing = graph.listing(Substitution(symbols.hints if symbols else ()))
             print("# The recorded graph", listing, "\n# Its C", sep="\n", file=sys.stderr)
@@ -125,6 +126,9 @@ class Executable:
     def run(
         self, arrays: list[Array], run: Run, outputs: list[Array] | None = None
     ) -> list[Array] | None:
+        if self._skips and (as_recorded := self._as_recorded_at(run)):
+            self._skips -= 1
+            return as_recorded.run(arrays, run, outputs)
         if outputs is None:
             specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
             outputs = list(map(self._allocate, specs))
@@ -141,12 +145,18 @@ class Executable:
         if self._regrouped_graph is None:
             return None
         self.retries += 1
+        as_recorded = self._as_recorded_at(run)
+        results = as_recorded.run(arrays, run, outputs) if as_recorded else None
+        if results is not None and self.retries > _RETRIES and 2 * self.retries > self.runs:
+            self._skips = self.retries * _RETRIES
+        return results
+
+    def _as_recorded_at(self, run: Run) -> Executable | None:
         try:
             as_recorded = self._as_recorded
         except BuildError:
             return None
-        is_valid = self.symbols is None or self.symbols.admit(run.sizes.values)
-        return as_recorded.run(arrays, run, outputs) if is_valid else None
+        return as_recorded if not self.symbols or self.symbols.admit(run.sizes.values) else None
 
     @functools.cached_property
     def _as_recorded(self) -> Executable:

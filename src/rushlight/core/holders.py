@@ -61,9 +61,12 @@ def _all_tensors() -> Iterable[Tensor]:
     count = gc.get_freeze_count()
     if is_frozen := count not in (0, _FROZEN_BEFORE_ANY_TENSOR):  # `gc.freeze` hides objects
         gc.unfreeze()
-    objects = gc.get_objects()
+    classes = [Tensor]
+    for cls in classes:
+        classes += type.__subclasses__(cls)
+    # A list of all objects would hold the tuples that other threads are still building.
+    objects = gc.get_referrers(*classes)
     if is_frozen:
         gc.freeze()
-    # `isinstance` would run the code of proxies.
-    classes = {cls for cls in set(map(type, objects)) if type.__subclasscheck__(Tensor, cls)}
-    return [each for each in objects if type(each) in classes]
+    known = set(map(id, classes))  # `isinstance` would run the code of proxies
+    return [each for each in objects if id(type(each)) in known]

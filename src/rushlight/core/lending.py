@@ -12,6 +12,10 @@ import numpy as np
 from rushlight.core import hardware
 from rushlight.core.tensor_base import Array, Storage, forever
 
+# An address may outlive the array that it was taken from. Up to this size, memory is cheap to treat
+# as shared for good.
+_SMALL = 2**16
+
 
 def is_shared(storage: Storage) -> bool:
     """Once the last outside reference has gone, nothing can bring it back."""
@@ -28,6 +32,8 @@ def lent(storage: Storage) -> Array:
     if hardware.memory_of(storage.memory) is not None:
         storage.sharers = (forever,)
         return storage.memory.reshape(-1).view(np.uint8)
+    if storage.nbytes <= _SMALL:
+        address_given_out(storage)
     for each in storage.sharers:
         if isinstance(each, weakref.ref) and (loan := each()) is not None:
             return loan
@@ -50,6 +56,7 @@ def borrowed(array: Array, span: int) -> Storage:
     own = array.view(f"u{array.itemsize}" if array.dtype.kind == "V" else array.dtype)
     storage = Storage(np.lib.stride_tricks.as_strided(own, (span,), (own.itemsize,)))
     is_countable = type(own.base) is np.ndarray and own.base.flags.owndata and own.flags.aligned
+    is_countable = is_countable and storage.nbytes > _SMALL
     storage.sharers = (
         (lambda: _references_to_base(own) > _ALONE or None) if is_countable else forever,
     )

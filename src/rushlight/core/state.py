@@ -43,7 +43,7 @@ class Recorder(Protocol):
     def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
         """The value of a 0-dim int64 tensor, which `read` gives, for use as a size."""
 
-    def picks_a_view(self, source: Tensor) -> bool:
+    def picks_a_view(self, source: Tensor, dim: int) -> bool:
         """Whether `source[k]`, for a 0-dim `k`, is to read `k` and be a true view."""
 
     def refuse(self, reason: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 
-from rushlight.core.state import not_replayable, note_a_new_setting
+from rushlight.core.state import not_replayable, note_a_new_setting, state
 
 MAX_THREADS = 256
 
@@ -19,10 +19,12 @@ def usable_cpus() -> int:
 
 class threads:
     count = min(usable_cpus(), MAX_THREADS)
+    is_in_a_recording = False
 
 
 def get_num_threads() -> int:
     """How many threads compiled code, matrix products, convolutions and pooling use."""
+    threads.is_in_a_recording |= state.recorder is not None
     return threads.count
 
 
@@ -32,5 +34,6 @@ def set_num_threads(count: int) -> None:
         raise RuntimeError(f"the number of threads must be positive, not {count}")
     not_replayable("sets the number of threads")
     if (count := min(operator.index(count), MAX_THREADS)) != threads.count:
-        note_a_new_setting()
         threads.count = count
+        if threads.is_in_a_recording:
+            note_a_new_setting()

@@ -166,14 +166,30 @@ def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Seque
     return list(map(into, outs, results))
 
 
-def overwrite(target: Tensor, result: Tensor) -> Tensor:
-    """Copy an operator's result into a tensor, under the rules of in-place arithmetic."""
+def overwrite(target: Tensor, result: Tensor, mask: Callable[[], Tensor] | None = None) -> Tensor:
+    """Copy an operator's result into a tensor, under the rules of in-place arithmetic.
+
+    `mask` gives the elements that the operator sets. Another thread may be writing the others.
+    """
     if result._spec_.shape != target._spec_.shape or not dtypes.can_cast(
         result.dtype, target.dtype
     ):
         raise RuntimeError(f"a result of {result._spec_} can't be written into {target._spec_}")
     require_one_device("a write in place", result=result, target=target)
+    if mask is not None and _is_plain_data(target) and _is_plain_data(result):
+        return call(copies.copy_where, target, mask(), cast(result, target.dtype), into=target)
     return call(copies.copy, target, result, into=target)
+
+
+def _is_plain_data(x: Tensor) -> bool:
+    is_watched = state.levels or state.modes or state.dual is not None
+    is_taped = state.grad_enabled and (x._node_ or (x._view_ and x._view_.base._node_))
+    return x._array_ is not None and x._spec_.device.type == "cpu" and not (is_watched or is_taped)
+
+
+def places_of(x: Tensor) -> Tensor:
+    """A mask for `x` in which nothing is set yet."""
+    return x.new_zeros(x.shape, dtype=dtypes.bool_)
 
 
 @functools.cache

@@ -61,7 +61,7 @@ def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
             f"polar needs two tensors of float32, or two of float64, not {dtype} and {angle.dtype}"
         )
     require_one_device("polar", abs=abs, angle=angle)
-    abs = with_connected_gradient(abs, angle)
+    abs, angle = with_connected_gradient(abs, angle), with_connected_gradient(angle, abs)
     return pointwise.complex(abs * angle.cos(), abs * angle.sin(), out=out)
 
 

@@ -10,13 +10,14 @@ from rushlight.core.dispatch import call
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.state import state
 from rushlight.core.tensor_base import Tensor
-from rushlight.operators import exchange
+from rushlight.operators import exchange, written
 from rushlight.operators._support import (
     Operand,
     as_scalar,
     cast,
     into,
     into_exactly,
+    overwrite,
     require_one_device,
     respelled,
     scaled,
@@ -218,7 +219,8 @@ def _scatter(
     base, *others = operands
     if reduce == "multiply":  # the tape saves the old values, which a write would destroy
         result = scatters.combined(base.clone(), *operands[1:], "prod", True)
-        result = base.copy_(result) if in_place else result
+        if in_place:
+            overwrite(base, result, lambda: written.by_scatter(base, operands[3], operands[1]))
     elif reduce in (None, "add"):
         target = base if in_place else None
         result = call(indexing.scatter, base, *others, reduce == "add", into=target)

@@ -14,6 +14,7 @@ from rushlight.operators._support import (
     into,
     laid_out_like,
     overwrite,
+    places_of,
     require_one_device,
     spec_of,
     with_a_dim,
@@ -52,7 +53,8 @@ def _index_fill(input: Tensor, dim: int, index: Tensor, value: Operand, in_place
         marked = call(indexing.index_put, unmarked, unmarked.new_ones(()), index, 0, True, False)
         marked = marked.view(-1, *[1] * (base.ndim - dim - 1)) if len(marked) else marked.any()
         result = call(pointwise.where, marked, filler, base).view(input.shape)
-        return overwrite(input, result) if in_place else laid_out_like(result, input)
+        mask = lambda: marked if input.ndim else marked.view(())
+        return overwrite(input, result, mask) if in_place else laid_out_like(result, input)
     target = base if in_place else None
     result = call(indexing.index_put, base, filler, index, dim, True, False, into=target)
     return input if in_place else result if input.ndim else result.view(())
@@ -109,7 +111,8 @@ def put(input: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) 
 def put_(self: Tensor, index: Tensor, source: Tensor, accumulate: bool = False) -> Tensor:
     """As `put`, in place."""
     if not self.is_contiguous():
-        return overwrite(self, put(self, index, source, accumulate))
+        mask = lambda: put(places_of(self), index, ~places_of(index))
+        return overwrite(self, put(self, index, source, accumulate), mask)
     operands, flat = _put_operands(self, index, source), self.view(self.numel())
     call(indexing.index_put, flat, *operands, 0, True, bool(accumulate), into=flat)
     return self

@@ -9,11 +9,9 @@ from __future__ import annotations
 import weakref
 from dataclasses import dataclass
 
-from rushlight.autograd.tape import from_its_base
 from rushlight.core.dispatch import call
 from rushlight.core.kinds import Level
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
+from rushlight.core.state import not_replayable, state
 from rushlight.core.tensor_base import Tensor, storage_of
 from rushlight.primitives import copies, indexing, views
 
@@ -26,7 +24,6 @@ class _Link:
     position: Tensor
     dim: int
     copy: weakref.ref[Tensor]
-    spec: Spec
     levels: tuple[Level, ...]
     is_writing: bool = False
 
@@ -38,23 +35,29 @@ class _Link:
             if is_the_copy:
                 self._write_back(written)
             elif (copy := self.copy()) is not None:
-                picked = call(indexing.index, self.source, self.position, self.dim, True)
-                call(copies.copy, copy, picked, into=copy)
+                call(copies.copy, copy, self._picked(), into=copy)
+            else:
+                not_replayable(
+                    "writes a tensor while only an alias of a part that it picked is left"
+                )
         finally:
             self.is_writing = False
 
+    def _picked(self) -> Tensor:
+        return call(indexing.index, self.source, self.position, self.dim, True)
+
     def _write_back(self, written: Tensor) -> None:
-        copy, spec = self.copy(), self.spec
-        if copy is None:  # only an alias of it is left, such as its `data`
-            start = -written._offset_ // spec.dtype.itemsize
-            copy = from_its_base(call(views.as_strided, written, spec.shape, spec.strides, start))
+        if (copy := self.copy()) is None:  # only an alias of it is left, such as its `data`
+            copy, spec = self._picked(), written._spec_
+            start = written._offset_ // spec.dtype.itemsize
+            call(views.as_strided, copy, spec.shape, spec.strides, start).copy_(written)
         params = self.dim, True, False
         call(indexing.index_put, self.source, copy, self.position, *params, into=self.source)
 
 
 def selected(source: Tensor, dim: int, position: Tensor) -> Tensor:
     copy = call(indexing.index, source, position, dim, True)
-    link = _Link(source, position.clone(), dim, weakref.ref(copy), copy._spec_, state.levels)
+    link = _Link(source, position.clone(), dim, weakref.ref(copy), state.levels)
     storage_of(copy).on_write = {link: lambda written: link(written, True)}
     storage = storage_of(source)
     storage.on_write = listeners = getattr(storage, "on_write", {})

@@ -22,6 +22,7 @@ from rushlight.operators._support import (
     cast,
     is_position,
     laid_out_like,
+    overwrite,
     require_fit,
     require_one_device,
     spec_of,
@@ -76,7 +77,7 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
 
 def _picked(source: Tensor, dim: int, position: Tensor) -> Tensor:
     recorder, is_readable = state.recorder, kind_of(constant_of(current(position))) is None
-    if recorder is not None and is_readable and recorder.picks_a_view(source):
+    if recorder is not None and is_readable and recorder.picks_a_view(source, dim):
         return call_unary(views.select, source, (dim, exchange.as_size(position, "indexing")))
     return stand_ins.selected(source, dim, position)
 
@@ -209,14 +210,19 @@ def _without_leading_ones(value: Any, ndim: int) -> Any:
     return value
 
 
+def _spread_mask(key: _Subscripted) -> Tensor:
+    """The key's one mask, in a shape that broadcasts to the view's."""
+    view, ((dim, mask),) = key.view, key.advanced.items()
+    return mask.to(view.device).reshape(*mask.shape, *[1] * (view.ndim - dim - mask.ndim))
+
+
 def _put_under_mask(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
     """One value under one mask needs no list of positions, so no value is read."""
-    view, ((dim, mask),) = key.view, key.advanced.items()
+    view, (mask,) = key.view, key.advanced.values()
     if value.ndim and not (value.is_cpu and mask.device is view.device and not accumulate):
         require_one_device("index_put", input=view, values=value)
-    mask = mask.to(view.device).reshape(*mask.shape, *[1] * (view.ndim - dim - mask.ndim))
     value = value.reshape(()).to(view)
-    return call(pointwise.where, mask, view + value if accumulate else value, view)
+    return call(pointwise.where, _spread_mask(key), view + value if accumulate else value, view)
 
 
 def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
@@ -235,8 +241,7 @@ def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
     if not count:
         return view.clone()
     spread = rows.index_select(dim, (marks.cumsum(0) - 1).clamp(0, count - 1)).reshape(view.shape)
-    chosen = marks.view((*mask.shape, *[1] * len(after)))
-    return call(pointwise.where, chosen, view + spread if accumulate else spread, view)
+    return call(pointwise.where, _spread_mask(key), view + spread if accumulate else spread, view)
 
 
 def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
@@ -245,7 +250,7 @@ def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> 
     is_one_value = spec_of(value).numel == 1
     if kinds == [dtypes.bool_] and (is_one_value or not can_be_read(*key.advanced.values())):
         result = (_put_under_mask if is_one_value else _put_in_order)(key, value, accumulate)
-        return key.view.copy_(result) if in_place else result
+        return overwrite(key.view, result, lambda: _spread_mask(key)) if in_place else result
     if spec_of(value).ndim:
         require_one_device("index_put", input=key.view, values=value)
     order, indices, dim = _gathered_together(key)

@@ -27,7 +27,9 @@ def _is_taped(x: object) -> bool:
 
 def connected(value: Tensor, x: object) -> Tensor:
     """`value`, as a function of `x` too."""
-    return call(connect, value, x) if _is_taped(x) else value
+    if not (isinstance(x, Tensor) and _is_taped(x)):
+        return value
+    return call(connect if x._spec_.numel else connect_to_empty, value, x)
 
 
 def with_connected_gradient(x: Tensor, other: Tensor | None = None) -> Tensor:
@@ -46,5 +48,9 @@ connect = General(
     elsewhere={"x": lambda spec, params: True},
     keeps_zero=lambda value, x: value,
     rounds_once=True,
+)
+# It saves nothing, so that a linear operator can still run backward twice.
+connect_to_empty = connect.variant(
+    "connect_to_empty", lambda g: g, lambda g, x_spec: ZERO.new(x_spec.like())
 )
 _connecting_view = views.view.variant("connecting_view", lambda g, x: connected(g, x))

@@ -175,6 +175,14 @@ flip = General(
     derivatives=[lambda g, dims: g.flip(dims)],
     linearity="joint",
 )
+# Only for tensors without history. It leaves the other elements to whoever else may write them.
+copy_where = General(
+    "copy_where",
+    "x, mask, source",
+    spec=lambda x, mask, source: x.like(),
+    update=lambda x, mask, source: np.copyto(x, source, where=mask),
+    derivatives=[None, None, None],
+)
 check_values = General(
     "check",
     "condition; error, message",

@@ -12,6 +12,7 @@ from rushlight._saved_names import present_name
 from rushlight._tensor import Tensor
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.geometry import Size
+from rushlight.core.state import not_replayable
 from rushlight.nn.parameter import Parameter
 from rushlight.operators.legacy import TensorType
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage
@@ -64,6 +65,7 @@ def add_safe_globals(safe_globals: Iterable[Any]) -> None:
 
 def get_safe_globals() -> list[Any]:
     """What has been added to the allow-list."""
+    not_replayable("reads the allow-list of checkpoints")
     return list(_added)
 
 

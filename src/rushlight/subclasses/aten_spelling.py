@@ -258,7 +258,6 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
         _drawn("randperm", source, spec, spec.numel) if spec.ndim == 1 else None
     ),
     "_to_copy": _to_copy,
-    "connect": lambda value, x: _as("clone", value),
     "copy": lambda x, source: _as("copy" if _is_tensor(source) else "fill.Scalar", x, source),
     "conj": _same("conj_physical"),
     "conj_view": _same("_conj"),

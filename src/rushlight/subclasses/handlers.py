@@ -60,6 +60,8 @@ def _handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
             return _write(plan, operands, into)
         if plan.primitive is copies.constant:  # ATen makes the tensor first, and then shows it
             result = aten.lift_fresh._run(_unhandled(plan, operands, None))
+        elif plan.primitive.name == "connect":  # its second operand is for autograd alone
+            result = operands[0].clone()
         else:
             result = dispatching.offer(*spelled(plan, operands, None))
         if not isinstance(result, Tensor):

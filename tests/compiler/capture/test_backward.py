@@ -241,3 +241,16 @@ def test_per_sample_gradients_of_a_module_replay():
         return f({name: x.detach() for name, x in net.named_parameters()}, leaf(4, 3, seed=seed))
 
     agree(use, rl.vmap(rl.func.grad(loss), (None, 0)))
+
+
+def test_a_flat_derivative_on_the_returned_tape_replays():
+    def loss_of(x):
+        slope = layer(x).relu()
+        for _ in range(3):
+            (slope,) = rl.autograd.grad(slope.sum(), x, create_graph=True)
+        return slope.cos().sum() * layer.bias.sum()
+
+    layer, fast = rl.nn.Linear(2, 2), rl.compile(loss_of, fullgraph=True)
+    for _ in range(6):
+        loss = fast(rl.rand(3, 2, requires_grad=True))
+        assert rl.autograd.grad(loss, layer.bias)[0].tolist() == [6, 6]

@@ -329,3 +329,16 @@ def test_a_loop_of_changing_length_is_not_built_for_each(builds):
         function, rows, [int(n) for n in np.random.default_rng(0).integers(5, 40, 150)]
     )
     assert len(builds) <= 1
+
+
+def test_a_write_through_a_strided_view_is_differentiated_twice_outside():
+    function = lambda x: ((h := x.clone()).t()[1::2].sin_(), h)[1]
+    fast = rl.compile(function, fullgraph=True)
+
+    def curvature(model, x):
+        (slope,) = rl.autograd.grad(model(x).sin().sum(), x, create_graph=True)
+        return rl.autograd.grad(slope.square().sum(), x)
+
+    for size in (6, 7, 11, 7, 11, 9):
+        x = rows(size)[0].requires_grad_()
+        assert_close(curvature(fast, x), curvature(function, x))

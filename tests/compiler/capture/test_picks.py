@@ -56,3 +56,22 @@ def test_picks_that_stay_inside_replay_for_any_position():
         for k in (0, 0, 0, 1, 2, -1):
             assert rl.equal(fast(x, rl.tensor(k)), 2 * x[k] + x[k, k])
     assert len(seen) == 4
+
+
+INSIDE = {
+    "a copy is written": lambda x, k: x[:, k].contiguous().add_(1).sum(),
+    "a reshaped copy is written": lambda x, k: x.view(2, 3, 6)[:, k % 3].reshape(-1).zero_().sum(),
+    "an alias sees a write": lambda x, k: (row := x[k].detach(), x.add_(1)) and row * 1,
+    "an alias is written": lambda x, k: x[k].detach().add_(1).sum(),
+    "a stride is read": lambda x, k: x * x[:, k].stride(0),
+}
+
+
+@pytest.mark.parametrize("function", INSIDE.values(), ids=INSIDE)
+def test_a_pick_that_stays_inside_acts_as_a_view(function):
+    def story(wrap):
+        x, fast = rl.arange(36.0).view(6, 6), wrap(function)
+        for k in (2, 2, 2, 5, 2, 5):
+            yield fast(x, rl.tensor(k)), x
+
+    assert_same_story(story)

@@ -195,7 +195,9 @@ def _pointwise(b: Lowering, plan: Plan, *operands: Any) -> Ref | None:
         is_nonzero = b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_)
         b.node(ir.Check(), ir.coalesce([is_nonzero])[0], (), dtypes.bool_)
     inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
-    return b.map(ir.Map(formula, wide, primitive.conditions), inputs, spec.dtype)
+    is_sum = primitive is pointwise.add_derivatives
+    op = ir.Map(formula, wide, primitive.conditions, adds_derivatives=is_sum)
+    return b.map(op, inputs, spec.dtype)
 
 
 def _mapping(formula: Formula) -> Callable[..., Ref]:

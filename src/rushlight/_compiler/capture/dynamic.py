@@ -88,7 +88,7 @@ class DynamicSizes(NamedTuple):
                 else:
                     listed[leaf.cell.key] = symbolic
                 for node in {getattr(leaf.tensor, name, None) for name in ("_node_", "_leaf_")}:
-                    if node is not None and node.spec is value:
+                    if node is not None and node.spec is not None and node.spec.is_alike(value):
                         node.spec = symbolic
             stack.callback(setattr, self.template.symbols, "is_exposed", False)
             self.template.symbols.is_exposed = True

@@ -15,6 +15,7 @@ from rushlight.autograd.graph import Leaf, Node, Port
 from rushlight.autograd.paths import path_of
 from rushlight.autograd.saving import Packed
 from rushlight.autograd.tape import PrimitiveNode, history
+from rushlight.core.kinds import ZERO, kind_of
 from rushlight.core.tensor_base import Tensor, View, version_of
 
 if TYPE_CHECKING:
@@ -94,6 +95,8 @@ class History:
 
     def _held(self, tensor: Tensor) -> str:
         """A saved result is never the tensor that is returned, which would make a cycle."""
+        if kind_of(tensor) is ZERO:
+            return f"zeros({self._out.constant(tensor._spec_)})"
         is_input = id(tensor) in self._out.inputs
         return self._out.tensor(tensor) if is_input else self._out.elements(tensor)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
+from rushlight.core.geometry import replaced
 from rushlight.core.tensor_base import Storage, Tensor, storage_of
 
 
@@ -17,10 +18,13 @@ class Picks:
     """Those of one recording."""
 
     def __init__(self) -> None:
-        self.are_views = True
+        self.are_views = self._are_contiguous = True
         self._sources: set[Storage] = set()
 
-    def note(self, source: Tensor) -> None:
+    def note(self, source: Tensor, dim: int) -> None:
+        shape, strides = (replaced(x, dim) for x in (source._spec_.shape, source._spec_.strides))
+        # Else `contiguous` and `reshape` would copy the view, and not what stands in for it.
+        self._are_contiguous &= source._spec_.strided(shape, strides).is_contiguous
         self._sources.add(storage_of(source))
 
     def forget(self) -> None:
@@ -28,7 +32,7 @@ class Picks:
 
     def may_be_copies(self, inputs: Iterable[Tensor], results: Iterable[Tensor]) -> bool:
         """Whether there are any, and no result that may be one shares memory with what is left."""
-        if not self._sources:
+        if not (self._sources and self._are_contiguous):
             return False
         older = {id(each): each for each in inputs}
         new = [storage_of(each) for each in results if id(each) not in older]

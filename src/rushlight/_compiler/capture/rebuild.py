@@ -15,6 +15,7 @@ from rushlight.autograd.graph import Gradients, Node, Port, released_error
 from rushlight.autograd.paths import Path, follow
 from rushlight.autograd.tape import PrimitiveNode, recipe_for
 from rushlight.core.conjugation import toggled
+from rushlight.core.kinds import ZERO
 from rushlight.core.primitive import Plan
 from rushlight.core.simulation import placed
 from rushlight.core.spec import Spec
@@ -60,6 +61,11 @@ def window(
     tensor._storage_, tensor._offset_ = storage, offset
     tensor._counter_ = owner._counter_ if shares_counter else [0]
     return tensor
+
+
+def zeros(spec: Spec) -> Tensor:
+    """For a lazy zero that the tape saved, since built code needs memory."""
+    return ZERO.new(spec).clone()
 
 
 def link_view(tensor: Tensor, origin: Tensor, path: Path, tracked: bool) -> None:

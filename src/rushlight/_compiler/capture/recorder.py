@@ -220,8 +220,8 @@ class Recorder:
         elif not self._known_nodes.issuperset(older):
             self.refuse("differentiates by a tensor that cannot be reached from its variables")
 
-    def picks_a_view(self, source: Tensor) -> bool:
-        self.picks.note(source)
+    def picks_a_view(self, source: Tensor, dim: int) -> bool:
+        self.picks.note(source, dim)
         return True
 
     def depends_on_offset(self, tensor: Tensor) -> None:
@@ -261,7 +261,7 @@ class SymbolicRecorder(Recorder):
     def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         return placeholder(plan.spec)
 
-    def picks_a_view(self, source: Tensor) -> bool:
+    def picks_a_view(self, source: Tensor, dim: int) -> bool:
         if not self.picks.are_views:
             next(self._earlier)  # the position, which the real call read
         return self.picks.are_views

@@ -281,6 +281,11 @@ def _copy(b: Builder, plan: Plan, source: Any) -> Ref:
     return b.cast(in_memory_order(ref.expanded(spec.shape), spec), spec.dtype)
 
 
+def _copy_where(b: Builder, plan: Plan, x: Ref, mask: Ref, source: Ref) -> Ref:
+    inputs = [in_memory_order(ref.expanded(x.shape), plan.spec) for ref in (mask, source, x)]
+    return b.map(ir.Map(formula(pointwise.where), x.dtype, 1), inputs, x.dtype)
+
+
 def _arange(b: Builder, plan: Plan, count: int, device: Any) -> Ref:
     return b.node(ir.Iota(), (), (count,), plan.spec.dtype).whole()
 
@@ -427,6 +432,7 @@ RULES: dict[Primitive, Callable[..., Ref | None]] = {
     copies.arange: _arange,
     copies.check_values: _check,
     connections.connect: lambda b, plan, value, x: _copy(b, plan, value),
+    copies.copy_where: _copy_where,
     reductions.sum_: _reduction("sum"),
     reductions.amax: _reduction("max"),
     reductions.amin: _reduction("min"),

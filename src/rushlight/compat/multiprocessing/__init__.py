@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from rushlight._missing import missing_name
 from rushlight.arrays.shared_memory import allocator as _allocator
+from rushlight.core.state import note_a_new_setting
 
 from .spawn import (
     ProcessContext,
@@ -50,6 +51,7 @@ def set_sharing_strategy(new_strategy: str) -> None:
     ended. A loader's batches are copied, whichever is chosen.
     """
     global _strategy
+    note_a_new_setting()
     if new_strategy not in get_all_sharing_strategies():
         raise ValueError(f"expected 'file_descriptor' or 'file_system', not {new_strategy!r}")
     _allocator.use_names(new_strategy == "file_system")

@@ -97,14 +97,13 @@ class _BatchNorm(_NormBase):
         if self.training and not self.track_running_stats:
             mean = variance = batches = None
         momentum: float | Tensor = self.momentum or 0.0
-        if self.training and batches is not None and self.momentum is None:
-            momentum = (batches + 1).double().reciprocal()
-        uses_batch = self.training or (mean is None and variance is None)
-        operands = input, mean, variance, self.weight, self.bias
-        output = self._normalized(*operands, uses_batch, momentum, self.eps)
         if self.training and batches is not None:
             batches.add_(1)
-        return output
+            if self.momentum is None:
+                momentum = batches.double().reciprocal()
+        uses_batch = self.training or (mean is None and variance is None)
+        operands = input, mean, variance, self.weight, self.bias
+        return self._normalized(*operands, uses_batch, momentum, self.eps)
 
     def _normalized(self, *arguments: Any) -> Tensor:
         return F.batch_norm(*arguments)

@@ -88,9 +88,9 @@ def test_memory_that_numpy_shares_is_never_read_or_written_late():
 
 
 def test_a_loan_to_numpy_ends_with_its_last_array():
-    x = rl.ones(4)
+    x = rl.ones(2**15)
     with counted():
-        part = x.numpy()[1:]
+        part = x.numpy()[1:4]
         x.add_(1)
         assert not waiting() and part.tolist() == [2] * 3
         del part
@@ -168,7 +168,10 @@ def test_what_did_not_fit_in_memory_may_be_dropped(monkeypatch):
         assert kernel.called and (small + 1).tolist() == [3] * 3
 
 
-@pytest.mark.parametrize("address_of", [rl.Tensor.data_ptr, lambda x: x.storage().data_ptr()])
+@pytest.mark.parametrize(
+    "address_of",
+    [rl.Tensor.data_ptr, lambda x: x.storage().data_ptr(), lambda x: x.numpy().ctypes.data],
+)
 @pytest.mark.filterwarnings("ignore")
 def test_memory_whose_address_was_given_out_stays_in_step(address_of):
     with counted():

@@ -80,3 +80,15 @@ def test_calls_that_cannot_fail_do_not_run_the_queue(call):
     with counted() as accounts:
         call(weight * 2, labels).sum().backward()
         assert waiting() and not accounts.segments
+
+
+def test_a_saved_index_that_is_spoiled_fails_in_backward():
+    weight = rl.ones(3, 3, requires_grad=True)
+    with counted():
+        for _ in range(6):
+            (weight * 2)[rl.tensor([0, 1])].sum().backward()
+        loss = (weight * 2)[index := rl.tensor([0, 1])].sum()
+        index.data[0] = 7
+        with pytest.raises(IndexError):
+            loss.backward()
+        assert weight.grad[0].tolist() == [12] * 3

@@ -62,6 +62,7 @@ def test_a_module_that_is_named_like_a_standard_one(tmp_path, name):
 
 SETTINGS = {
     "threads": (rl.get_num_threads, rl.set_num_threads, 3),
+    "NumPy's": (lambda: len(str(np.ones(1) / 3)) - 4, lambda n: np.set_printoptions(n), 2),
     "dtype": (rl.get_default_dtype, rl.set_default_dtype, rl.float64),
     "precision": (rl.get_float32_matmul_precision, rl.set_float32_matmul_precision, "high"),
     "cudnn": (
@@ -93,3 +94,39 @@ def test_on_a_python_that_was_not_checked_nothing_is_replayed(monkeypatch):
         for fast in (rl.compile(lambda x: x * 2), rl.compile(lambda x: x + 1)):
             assert [fast(rl.ones(())).item() for _ in range(CALLS)] == [2] * CALLS
     assert not seen and ["not been checked" in str(each.message) for each in caught] == [True]
+
+
+def named(name):
+    function = lambda: None
+    function.__name__ = name
+    return function
+
+
+LEAF = rl.ones(2, requires_grad=True)
+# How a number is read from an object, and two objects that differ only in that.
+READS = {
+    "a name": (lambda f: len(f.__name__), named("relu"), named("sigmoid")),
+    "a history": (lambda t: len(t.grad_fn.name()), LEAF.exp(), LEAF.sigmoid()),
+    "a tensor's base": (lambda t: len(t._base), rl.ones(5)[:2], rl.ones(9)[:2]),
+    "an array's base": (lambda a: a.base.sum(), np.ones(5)[:2], np.ones(9)[:2]),
+    "the sign of a zero": (np.angle, complex(-1, 0.0), complex(-1, -0.0)),
+    "the end of a range": (lambda r: r.stop, range(0, 5, 2), range(0, 6, 2)),
+    "a duck": (lambda x: np.ndim(x), *(types.SimpleNamespace(ndim=n) for n in (1, 2))),
+    "a search": (
+        lambda x: [types.SimpleNamespace(a=1)].count(x),
+        *(types.SimpleNamespace(a=n) for n in (1, 2)),
+    ),
+}
+
+
+@pytest.mark.parametrize(("read", "first", "second"), READS.values(), ids=READS)
+def test_what_c_code_reads_is_guarded(read, first, second):
+    function = lambda x, source: x * float(read(source))
+    fast, x = rl.compile(function), rl.ones(2)
+    for source in [first] * CALLS + [second]:
+        assert rl.equal(fast(x, source), function(x, source))
+
+
+def test_random_numbers_that_are_reached_by_a_computed_name_are_drawn_anew():
+    fast = rl.compile(lambda x, name: x * getattr(np.random, name)())
+    assert len({fast(rl.ones(()), "normal").item() for _ in range(CALLS)}) == CALLS

@@ -198,3 +198,22 @@ def test_a_chain_of_sums_that_the_user_wrote_keeps_its_grouping(always_regrouped
     fast, frozen = rl.compile(function, fullgraph=True), weight.clone()
     for _ in range(4):
         rl.testing.assert_close(fast(x), function(x), rtol=1e-3, atol=1e-11)
+
+
+def test_weights_in_one_tensor_are_different_functions(always_regrouped):
+    def function(x):
+        (slope,) = rl.autograd.grad((x * x.sin()).sum(), x)
+        return slope @ stack[0] + -(slope @ stack[1]) + 1e-7 * (slope @ stack[2])
+
+    stack, x = rl.randn(2, 8, 8)[[0, 0, 1]], rl.randn(64, 8, requires_grad=True)
+    fast = rl.compile(function, fullgraph=True)
+    for _ in range(4):
+        rl.testing.assert_close(fast(x), function(x), rtol=1e-3, atol=1e-11)
+
+
+@pytest.mark.parametrize("unit", [1e-25, rl.full((64, 1), 1e-25)], ids=["number", "rows"])
+def test_extreme_scales_that_cancel_do_not_underflow(always_regrouped, unit):
+    function = lambda x: ((x * unit) @ weight * (1 / unit)).square()
+    weight, fast = rl.randn(8, 8), rl.compile(function, fullgraph=True)
+    for _ in range(30):
+        rl.testing.assert_close(fast(x := rl.randn(64, 8)), function(x), rtol=1e-3, atol=1e-4)

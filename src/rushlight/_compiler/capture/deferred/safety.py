@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._compiler.capture.deferred.segment import Segment
+from rushlight.autograd.tape import PrimitiveNode
 from rushlight.core import hardware
 from rushlight.core.primitive import Plan, Primitive
 from rushlight.core.tensor_base import Tensor, storage_of
@@ -56,6 +57,18 @@ def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bo
         if high >= size or low < (-size if wraps else 0):
             return False
     return True
+
+
+def saved_indices_pass(node: PrimitiveNode, segment: Segment) -> bool:
+    """A write through NumPy or `data` may have changed them since the forward call."""
+    saved, plan = node.saved or {}, node.plan
+    operands: list[Any] = [
+        saved[at][0] if at in saved else None for at in range(len(plan.operands))
+    ]
+    indices = operands[_INDICES.get(plan.primitive, slice(0))]
+    if not indices or any(getattr(each, "_array_", None) is None for each in indices):
+        return True
+    return not all(x._spec_.numel for x in indices) or is_sure_to_pass(plan, operands, segment)
 
 
 def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:

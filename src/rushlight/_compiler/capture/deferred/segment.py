@@ -82,7 +82,7 @@ class Segment:
                 return storage.serial
             if storage.serial not in self._unwritten:
                 return Shifted(storage.serial, offset)
-        elif storage.sharers and not is_written and _is_copied(storage):
+        elif storage.sharers and not is_written and lending.is_shared(storage):
             return self._snapshot(tensor, storage)
         elif not offset:
             self._unwritten.add(serial := self._add_input(tensor, storage))
@@ -172,11 +172,6 @@ class Segment:
         references = self.results.copy()
         storages = list(map(operator.call, references.values()))
         return dict(itertools.compress(zip(references, storages, strict=True), storages))  # type: ignore[arg-type]
-
-
-def _is_copied(storage: Storage) -> bool:
-    """Also a tiny array of NumPy's that nothing else uses, so that the queue prolongs no life."""
-    return lending.is_shared(storage) or (bool(storage.sharers) and storage.nbytes <= _TINY)
 
 
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:

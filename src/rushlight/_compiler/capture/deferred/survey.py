@@ -6,6 +6,7 @@ from collections.abc import Hashable
 from typing import Any
 
 from rushlight._compiler.capture.deferred.log import Code
+from rushlight._compiler.capture.deferred.safety import saved_indices_pass
 from rushlight._compiler.capture.deferred.segment import Segment, is_dear_to_copy
 from rushlight.autograd.graph import Leaf, Node
 from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
@@ -84,6 +85,8 @@ class Survey:
                 continue
             if recipe.saves_tensors:
                 self.holders.append(node)
+                if plan.primitive.can_fail and not saved_indices_pass(node, self._segment):
+                    raise Unusual
             for position, (value, version) in saved.items():
                 if version is None:
                     if type(value) not in (int, float, bool):

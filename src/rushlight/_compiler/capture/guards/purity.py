@@ -6,6 +6,8 @@ import operator
 import types
 from typing import Any
 
+import numpy as np
+
 PURE_MODULES = {
     "_bisect", "_collections", "_functools", "_heapq", "_operator", "bisect", "builtins", "cmath",
     "collections", "functools", "itertools", "math", "ml_dtypes", "operator", "types", "typing",
@@ -26,10 +28,14 @@ _IMPURE_IN_NUMPY = (
     "print",
     "show",
     "info",
+    "rand",
+    "array2string",
 )
 # These reach attributes whose names are not in the bytecode.
 _REFLECTIVE = (getattr, hasattr, setattr, delattr, vars, operator.attrgetter, operator.methodcaller)
+_DUCK_TYPED = (np.shape, np.ndim, np.size, np.real, np.imag, np.dtype)
 REFLECTIVE_NAMES = {"__dict__", "__getattribute__", "format", "format_map"}
+REFLECTIVE_NAMES |= {"__getstate__", "__reduce__", "__reduce_ex__"}
 UNGUARDABLE_NAMES = {"__globals__", "__subclasses__", "__closure__", "tofile", "dump"}
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -37,7 +43,7 @@ _C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 
 def is_reflective(value: Any) -> bool:
-    return any(value is each for each in _REFLECTIVE)
+    return any(value is each for each in (*_REFLECTIVE, *_DUCK_TYPED))
 
 
 def is_pure(module: Any, name: str) -> bool:

@@ -28,6 +28,7 @@ _GLOBAL_ACCESS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "
 _LOAD = "LOAD_(?:FAST|FAST_BORROW|DEREF|GLOBAL|CONST|SMALL_INT) (?:LOAD_ATTR )*"
 _SPELLED_OUT = re.compile(f"(LOAD_GLOBAL {_LOAD})LOAD_CONST ({_LOAD})?(?=CALL )")
 _CONSTANTS = {"LOAD_CONST", "LOAD_SMALL_INT"}
+_COMPARING = {"index", "count", "remove", "eq", "ne", "contains", "indexOf", "countOf"}
 _FILLERS = {"EXTENDED_ARG", "PRECALL"}
 _TRUSTED_PACKAGES = {
     "rushlight",
@@ -283,5 +284,7 @@ class Names:
             self.variables[name] = place
         else:
             self.attributes[name] = place
+            is_users = not place[0].startswith(PACKAGE_FOLDER)
+            self.reads_objects_whole |= is_users and name in _COMPARING
             if operation != "LOAD_METHOD":
                 self.data.add(name)

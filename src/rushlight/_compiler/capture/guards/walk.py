@@ -5,6 +5,7 @@ What the walk does not understand, it refuses.
 
 from __future__ import annotations
 
+import abc
 import collections
 import functools
 import gc
@@ -22,6 +23,7 @@ from rushlight._compiler.capture.guards.tracing import Names, Origin, origin_of
 from rushlight._compiler.capture.refusal import Place, Refusal
 from rushlight.arrays.generator import Generator
 from rushlight.autograd.attributes import settle
+from rushlight.autograd.graph import Node
 from rushlight.autograd.tape import history
 from rushlight.core import devices, dtypes, layouts
 from rushlight.core.naming import home_of
@@ -58,6 +60,15 @@ _FIELDS: dict[type, tuple[str, ...]] = {
     classmethod: ("__func__",),
     slice: ("start", "stop", "step"),
 }  # fmt: skip
+_FUNCTION_FIELDS = (
+    "__name__",
+    "__qualname__",
+    "__module__",
+    "__doc__",
+    "__annotations__",
+    "__defaults__",
+    "__kwdefaults__",
+)
 _CALLED_BY_THE_LIBRARY = ("forward", "backward", "vjp", "jvp", "vmap", "setup_context")
 
 
@@ -67,7 +78,20 @@ class _Widen(Exception):
 
 def _array_state(array: Any) -> tuple[Any, ...]:
     is_small = array.nbytes <= _MAX_ARRAY_BYTES
-    return array.dtype, array.shape, array.strides, array.tobytes() if is_small else object()
+    contents = array.tobytes() if is_small else object()
+    return array.dtype, array.shape, array.strides, array.flags.num, contents
+
+
+def _print_options(_: object) -> object:
+    return np.get_printoptions()
+
+
+def _abc_token(_: object) -> object:
+    return abc.get_cache_token()
+
+
+def _name_of(node: Node | None) -> str | None:
+    return node.name() if node else None
 
 
 def _is_special(name: Any) -> bool:
@@ -97,6 +121,8 @@ class Walk:
         self._pending: collections.deque[Cell] = collections.deque()
         self._optimizers: list[tuple[Cell, tuple[str, ...]]] = []
         self._nodes: dict[Any, Cell] = {}  # where each history was first met
+        self._texts: set[str] = set()  # any of which `getattr` may be given
+        self._modules: list[tuple[Cell, set[str]]] = []  # trusted ones, and the names followed
         self._seen: set[int] = set()  # classes, modules and code
         for name in purity.UNGUARDABLE_NAMES & names.attributes.keys():
             raise Refusal(f"uses `{name}`", names.attributes[name])
@@ -104,6 +130,7 @@ class Walk:
         self._parameters = code.co_varnames[: code.co_argcount] if code else ()
         self._add_roots(function, call)
         self._drain()
+        self._follow_computed_names()
         for table, live in self._optimizers:
             self._visit_settings(self.add(Read.ITEM, table, "param_groups", ".param_groups"), live)
             self._drain()
@@ -128,9 +155,25 @@ class Walk:
         # Until it has been visited nothing reads through it, and its number fixes its order.
         self._pending.append(cell)
 
+    def _pin(self, read: Read, owner: Cell, key: Any) -> None:
+        """A cell that must stay equal to what it is."""
+        cell = self.add(read, owner, key)
+        cell.require(Test.EQUAL, cell.value)
+
+    def _follow_fields(self, cell: Cell, *names: str) -> None:
+        """Those of a C object's attributes that the lines name."""
+        for name in self._wanted.keys() & names:
+            self._follow(Read.ATTRIBUTE, cell, name, f".{name}", self._wanted[name])
+
     def _drain(self) -> None:
         while self._pending:
             self._visit(self._pending.popleft())
+
+    def _follow_computed_names(self) -> None:
+        """As in `getattr(np.random, name)`."""
+        for table, followed in self._modules if self._is_wide else ():  # which may grow
+            self._follow_names(table, sorted(self._texts.intersection(table.value) - followed))
+            self._drain()
 
     def _add_roots(self, function: Any, call: tuple[Any, ...]) -> None:
         root = self.add(Read.CALL_ITSELF, None, call)
@@ -163,6 +206,12 @@ class Walk:
         kind = type(value)
         if kind in VALUES:
             cell.require(Test.EQUAL, value)
+            if kind is str:
+                self._texts.add(value)
+            elif kind in (complex, range):  # equal ones may differ, as in the sign of a zero
+                self._pin(Read.APPLY, cell, repr)
+        elif kind is np.ufunc and value.__name__.endswith("(vectorized)"):
+            raise Refusal(f"calls `{cell.name}`, whose function NumPy hides", cell.place)
         elif kind is float or kind is np.float64:
             cell.require(Test.SAME_FLOAT, kind, float_bits(value))
         elif value is MISSING or kind is object or issubclass(kind, _ONE_OF_A_KIND):
@@ -195,6 +244,8 @@ class Walk:
         value = cell.value
         if purity.is_reflective(value) and not self._is_wide:
             raise _Widen
+        if value is np and self._names.reads_objects_whole:  # it may turn an array into text
+            self._pin(Read.APPLY, cell, _print_options)
         if isinstance(value, type):
             self._visit_class(value, cell)
         elif isinstance(value, types.ModuleType):
@@ -223,6 +274,8 @@ class Walk:
         if id(cls) in self._seen:
             return
         self._seen.add(id(cls))
+        if isinstance(cls, abc.ABCMeta):  # `register` changes what its instances are
+            self._pin(Read.APPLY, via, _abc_token)
         (namespace,) = gc.get_referents(vars(cls))  # the dict behind the read-only proxy
         table = self.add(Read.CONSTANT, None, namespace, cls.__name__, via.place)
         self.classes[table] = cls
@@ -259,6 +312,7 @@ class Walk:
         is_plain = origin is Origin.TRUSTED or name.startswith("rushlight.") or is_pure
         if is_plain:
             self._follow_names(table, (each for each in self._wanted if each in namespace))
+            self._modules += [(table, set(self._wanted))] * (not name.startswith("rushlight"))
         elif self._is_wide:
             self._require_keys(table)
             self._follow_names(table, (
@@ -275,6 +329,7 @@ class Walk:
         function = cell.value
         code = self.add(Read.ATTRIBUTE, cell, "__code__", ".__code__")
         code.require(Test.IS, code.value)
+        self._follow_fields(cell, *_FUNCTION_FIELDS)
         has_run = id(code.value) in self._names.codes
         if has_run or vars(function):
             self._visit_attributes(cell, is_whole=False)
@@ -308,6 +363,9 @@ class Walk:
             node = self.add(Read.ATTRIBUTE, cell, "_node_", ".requires_grad")
         else:
             node = self.add(Read.APPLY, cell, history, ".requires_grad")
+            self._follow_fields(cell, "_base")
+        if "grad_fn" in self._wanted:
+            self._pin(Read.APPLY, node, _name_of)
         node.require(Test.TYPE_IS, type(node.value))
         if node.value and (first := self._nodes.setdefault(node.value, node)) is not node:
             node.require(Test.SAME_AS, detail=first.number)
@@ -333,8 +391,8 @@ class Walk:
                 cell.place,
             )
         self.arrays += [cell] * (type(cell.value) is np.ndarray)
-        contents = self.add(Read.APPLY, cell, _array_state)
-        contents.require(Test.EQUAL, contents.value)
+        self._pin(Read.APPLY, cell, _array_state)
+        self._follow_fields(cell, "base")
 
     def _visit_object(self, cell: Cell) -> None:
         value, kind = cell.value, type(cell.value)
@@ -396,6 +454,8 @@ class Walk:
     def _visit_attributes(self, cell: Cell, is_whole: bool) -> None:
         table = self.add(Read.ATTRIBUTE, cell, "__dict__")
         keys = self._require_keys(table)
+        if "__array_interface__" in keys:
+            raise Refusal(f"uses `{cell.name}`, whose memory is known only by address", cell.place)
         live = getattr(type(cell.value), "_live_settings", None) if is_whole else None
         if live is not None and "param_groups" in keys:  # an optimizer
             is_whole = self._names.optimizes  # else its state may change, as between closure calls

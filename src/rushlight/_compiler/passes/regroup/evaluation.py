@@ -7,6 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
@@ -25,6 +27,7 @@ class Evaluation(Rewriter):
         self._symbols = symbols
         self.values: dict[Node, Ref] = {}
         self._known: dict[Any, Scaled] = {}
+        self._bounded: set[int] = set()
         self._spans: defaultdict[Any, Span[Scaled]] = defaultdict(Span)
 
     def run(self, roots: list[Node]) -> Iterator[Node]:
@@ -134,6 +137,7 @@ class Evaluation(Rewriter):
             atom = symbols.refs[last]
             value = self.values[atom.node]
             ref = value if atom.is_whole and atom.dtype is value.dtype else self.window(value, atom)
+            self._bound_if_a_scale(last, ref)
             return (
                 self._product([self._evaluate({tuple(sorted(others)): 1}), (1, ref)])
                 if others
@@ -149,6 +153,18 @@ class Evaluation(Rewriter):
             pairs = self._horner(p)
         like = symbols.refs[max(p)[0]]
         return self._sum([self._term(pair, like) for pair in pairs])
+
+    def _bound_if_a_scale(self, atom: int, ref: Ref) -> None:
+        """Factors are multiplied in a new order, so a part of a product may underflow. That is
+        harmless unless a huge factor follows, which in practice is a scale such as a unit.
+        """
+        is_new = atom not in self._symbols.derived and atom not in self._bounded
+        if is_new and 0 in ref.strides and ref.dtype.is_floating_point:
+            self._bounded.add(atom)
+            self.label = "check that scales are moderate"
+            # It overflows for a factor beyond the fourth root of the largest number.
+            gain = self.number(float(np.finfo(ref.dtype._numpy).max) ** 0.75, ref.dtype)
+            self.suspects.append(self.combine(pointwise.mul, ref, gain.expanded(ref.shape)).node)
 
     def _is_varying(self, atom: int) -> bool:
         """Whether it belongs with the derivatives: it is one, or is the same along each row."""

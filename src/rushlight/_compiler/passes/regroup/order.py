@@ -6,8 +6,6 @@ as `u_xx + u_yy`. Any other `+` keeps its grouping: in `(a + -b) + small`, digit
 
 from __future__ import annotations
 
-import itertools
-
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight.primitives import pointwise
@@ -15,18 +13,19 @@ from rushlight.primitives import pointwise
 
 def reorderable_sums(program: ir.Program) -> set[Node]:
     derivatives: set[Node] = set()  # what differentiation has added anything into
-    # A function is known by the arguments that went into its matrix products, as a set of bits.
+    # A function is known by the parts of arguments that went into its products, as bits.
     arguments: dict[Node, int] = {}
     functions: dict[Node, int] = {}
-    found, bits = set(), (1 << place for place in itertools.count())
+    found, bits = set(), dict[tuple[Node, int], int]()
     for node in program.nodes:
         op, sources = node.op, [ref.node for ref in node.inputs]
         arguments[node] = functions[node] = 0
-        if isinstance(op, ir.Argument):
-            arguments[node] = next(bits)
-        for source in sources:
-            arguments[node] |= arguments[source]
-            functions[node] |= (arguments if isinstance(op, ir.Product) else functions)[source]
+        for ref in node.inputs:
+            read = arguments[ref.node]
+            if isinstance(ref.node.op, ir.Argument):
+                read = bits.setdefault((ref.node, ref.offset), 1 << len(bits))
+            arguments[node] |= read
+            functions[node] |= read if isinstance(op, ir.Product) else functions[ref.node]
         is_accumulation = isinstance(op, ir.Map) and op.adds_derivatives
         if is_accumulation or not derivatives.isdisjoint(sources):
             derivatives.add(node)
