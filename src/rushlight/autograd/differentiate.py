@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from threading import get_ident
 from typing import Any
 
 from rushlight.autograd import engine, tape
@@ -45,8 +46,9 @@ class Differentiate(Level):
 
     def lift(self, value: Any) -> Any:
         """A tensor from beneath as a constant of this level."""
-        is_foreign = isinstance(value, Tensor) and not self.owns(value)
-        return self.wrapper(value, value._spec_) if is_foreign else value
+        if not isinstance(value, Tensor) or (value._array_ is None and value._kind_ is self):
+            return value
+        return self.wrapper(value, value._spec_)
 
     def admit(self, tensor: Tensor) -> Tensor:
         """An input. It wraps a view, so that it is told from the same tensor in another role."""
@@ -67,7 +69,7 @@ class Differentiate(Level):
     def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         shared = operands[0] if plan.primitive.is_view else into
         if shared is None or self.owns(shared):
-            lifted = [self.lift(each) for each in operands]
+            lifted = list(map(self.lift, operands))
             return _differentiated(plan, lifted, into, self._beneath, self.tangents)
         if into is not None and any(map(self._varies, operands)):
             raise RuntimeError(
@@ -84,7 +86,9 @@ class Differentiate(Level):
     def _beneath(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         inner = [each._inner_ if isinstance(each, Tensor) else each for each in operands]
         with Beneath(self.allows_grad):
-            result = route(plan.primitive, inner, plan.params, self.unwrapped(into))
+            result = route(
+                plan.primitive, inner, plan.params, None if into is None else into._inner_
+            )
         if into is None:
             return self.wrapper(result, result._spec_)
         into._spec_, into._storage_ = (
@@ -101,7 +105,7 @@ def _differentiated(
     beneath: Step,
     tangents: Tangents | None,
 ) -> Tensor:
-    if tangents is not None and not tangents.is_on:
+    if tangents is not None and get_ident() in tangents.paused_in:
         tangents = None
     if into is not None:
         if tangents is not None and any(map(tangents.has, (into, *operands))):
@@ -214,7 +218,8 @@ def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: T
 
 
 def _at_the_bottom(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-    return _differentiated(plan, operands, into, beneath_autograd, state.dual)
+    dual = state.dual if state.dual_watchers else None  # which is quicker to ask
+    return _differentiated(plan, operands, into, beneath_autograd, dual)
 
 
 later.autograd = _at_the_bottom

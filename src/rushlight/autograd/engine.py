@@ -315,7 +315,8 @@ def _run(
             if has_gpus and node.spec is not None:  # a port has set it for the node behind it
                 index = node.spec.device.index
                 state.cuda_index = cuda_index if index is None else index
-            is_zero = getattr(gradient, "_array_", True) is None and _is_zero(gradient)
+            is_tensor = gradient is not None and node.spec is not None
+            is_zero = is_tensor and gradient._array_ is None and _is_zero(gradient)
             if is_zero and (
                 type(node) is not PrimitiveNode or node.hooks or (targets and node in targets)
             ):

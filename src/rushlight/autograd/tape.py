@@ -170,7 +170,11 @@ class PrimitiveNode(Node):
             value, version = self.saved[source]  # type: ignore[index]
             if version is not None:
                 value = unpack(self, value, version, self if source == RESULT else None)
-                if state.grad_enabled and source != RESULT:
+                if (
+                    value._node_ is not self.edges[source]
+                    and source != RESULT
+                    and state.grad_enabled
+                ):
                     value = with_history(value, self.edges[source])
             if self.plan.crosses_devices and isinstance(value, Tensor):
                 value = value.to(self.plan.spec.device)

@@ -54,19 +54,19 @@ class Batch(Level):
         )
 
     def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-        primitive, is_batched = plan.primitive, [self.owns(each) for each in operands]
+        primitive, is_batched = plan.primitive, list(map(self.owns, operands))
         if primitive.is_random and self.randomness == "error":
             raise RuntimeError(
                 "a random draw inside vmap needs randomness='different' or randomness='same'"
             )
         differs = any(is_batched) or (primitive.is_random and self.randomness == "different")
-        if not differs and not self.owns(into):
+        if not differs and (into is None or not self.owns(into)):
             with Beneath():
                 return route(primitive, operands, plan.params, into)
         if into is not None:
             return self._write(plan, operands, into)
         with Beneath():
-            batches = [self.unwrapped(each) for each in operands]
+            batches = [x._inner_ if y else x for x, y in zip(operands, is_batched, strict=True)]
             result = primitive.batch(plan, self.size, batches, is_batched)
             sample = plan.spec
             if (

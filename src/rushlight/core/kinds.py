@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import deferral, dtypes, hardware
+from rushlight.core import deferral, dtypes, hardware, tensor_base
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
@@ -116,8 +116,10 @@ class Level(Kind):
         return isinstance(value, Tensor) and value._array_ is None and value._kind_ is self
 
     def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
-        tensor = wrap(None, spec)  # type: ignore[arg-type]
-        tensor._kind_, tensor._inner_, tensor._offset_ = self, inner, inner._offset_
+        tensor: Any = object.__new__(tensor_base._concrete)  # `wrap`, written out for speed
+        tensor._array_ = tensor._node_ = tensor._view_ = tensor._grad = None
+        tensor._spec_, tensor._offset_ = spec, inner._offset_
+        tensor._kind_, tensor._inner_ = self, inner
         tensor._storage_ = inner._storage_ or storage_of(inner)
         tensor._counter_ = inner._counter_ or counter_of(inner)
         return tensor

@@ -92,7 +92,7 @@ class ThreadState(threading.local):
         # What collectives gave to a replay that then failed. The next attempt must not ask again.
         self.received: list[Any] = []
         # Whoever sets one of the fields below counts itself here, which closes the short cuts.
-        self.watchers = self.from_others = _dual.watchers
+        self.watchers = self.dual_watchers = _dual.watchers
         self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
         self.skips_dual = False  # beneath autograd
         self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
@@ -125,9 +125,9 @@ def swap_dual_level(old: object, new: object) -> bool:
 
 
 def _count_dual_level(fields: dict[str, Any]) -> None:
-    if "from_others" in fields:
-        fields["watchers"] += _dual.watchers - fields["from_others"]
-        fields["from_others"] = _dual.watchers
+    if "dual_watchers" in fields:
+        fields["watchers"] += _dual.watchers - fields["dual_watchers"]
+        fields["dual_watchers"] = _dual.watchers
 
 
 def restore_state(saved: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.connections import connected
 from rushlight.primitives.families import Pointwise, require_kind, require_tensors
 from rushlight.primitives.pointwise import select
-from rushlight.primitives.slopes import from_table
+from rushlight.primitives.slopes import from_table, squared
 from rushlight.primitives.transcendental import over_one_plus_exp
 
 # The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
@@ -99,7 +99,7 @@ def _elu(x: Array, gain: Array, depth: Array, rate: Array) -> Array:
 
 
 def _normal_density(x: Tensor) -> Tensor:
-    return (x.square() * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
+    return (squared(x) * -0.5).exp() * (1 / math.sqrt(2 * math.pi))
 
 
 def _limited(x: Tensor) -> Tensor:
@@ -114,7 +114,7 @@ def _gelu_slope(g: Tensor, x: Tensor) -> Tensor:
 
 def _gelu_tanh_slope(g: Tensor, x: Tensor) -> Tensor:
     x = _limited(x)
-    square = x.square()
+    square = squared(x)
     gate = (x * (_LINEAR + _CUBIC * square)).sigmoid()
     return g * (gate + gate * (1 - gate) * x * (_LINEAR + 3 * _CUBIC * square))
 

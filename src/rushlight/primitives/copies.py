@@ -93,7 +93,7 @@ def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: 
 
 
 def _check(condition: Array, error: type[Exception], message: str | tuple[Any, ...]) -> Array:
-    if not condition.all():
+    if np.count_nonzero(condition) < condition.size:  # quicker than `all` on a few elements
         raise error(message if isinstance(message, str) else str.format(*message))
     return np.array(True)
 

@@ -18,7 +18,7 @@ from rushlight.primitives import copies
 from rushlight.primitives.families import General, Pointwise, require_kind
 from rushlight.primitives.quotients import quotient
 from rushlight.primitives.reductions import amax, amin, reduced_shape, restored, sum_
-from rushlight.primitives.slopes import select
+from rushlight.primitives.slopes import select, squared
 
 
 def _spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
@@ -32,7 +32,7 @@ def _scaled_sums(x: Tensor, order: float, dims: Shape) -> tuple[Tensor, Tensor |
     if 0 < order <= 1:
         return call(sum_, sizes**order, dims, True), None
     if sizes.dtype is not dtypes.float64 and order == 2:  # which holds every square of a float32
-        return call(sum_, sizes.double().square(), dims, True), None
+        return call(sum_, squared(sizes.double()), dims, True), None
     leading = call(amax if order > 0 else amin, sizes.abs(), dims, True)
     limit = dtypes.finfo(x.dtype).max ** (0.5 / max(abs(order), 1))
     is_extreme = ((leading > limit) & (leading < math.inf)) | (

@@ -213,6 +213,7 @@ square = Pointwise(
     scalar=lambda x: x * x,
     rounds_once=True,
 )
+square_in_a_formula = square.variant("square_in_a_formula", lambda g, x: g * (2 * x))
 cube = Pointwise(
     "cube",
     "x",

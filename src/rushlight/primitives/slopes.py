@@ -10,8 +10,9 @@ from typing import Any
 from rushlight.arrays import choosing
 from rushlight.core import scalars
 from rushlight.core.devices import CPU, device
-from rushlight.core.dispatch import call
+from rushlight.core.dispatch import call, call_unary
 from rushlight.core.placement import any_scalar
+from rushlight.core.primitive import PRIMITIVES
 from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise, Promote, Scalar
@@ -23,6 +24,11 @@ REAL = "bif"
 def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
     """`where`, for derivative rules: multiplying by a mask would turn infinity into NaN."""
     return call(where, condition, x, y)
+
+
+def squared(x: Tensor) -> Any:
+    """`square`, inside a formula whose derivatives never end, and so need no connecting."""
+    return call_unary(PRIMITIVES["square_in_a_formula"], x)
 
 
 def flat(g: Tensor) -> Tensor:

@@ -11,7 +11,14 @@ from rushlight.core import scalars
 from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
-from rushlight.primitives.slopes import TO_FLOAT, from_scipy, promoted, scipy_special, select
+from rushlight.primitives.slopes import (
+    TO_FLOAT,
+    from_scipy,
+    promoted,
+    scipy_special,
+    select,
+    squared,
+)
 
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 
@@ -123,14 +130,14 @@ zeta = real_function(
 )
 
 erfinv = real_function(
-    "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * out.square().exp())
+    "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * squared(out).exp())
 )
 erfcx: Pointwise = real_function("special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope)
 ndtri = real_function(
     "special_ndtri",
     "x",
     from_scipy("ndtri"),
-    lambda g, out: g * (_ROOT_TAU * (out.square() / 2).exp()),
+    lambda g, out: g * (_ROOT_TAU * (squared(out) / 2).exp()),
 )
 log_ndtr = real_function(
     "special_log_ndtr",

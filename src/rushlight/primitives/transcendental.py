@@ -12,7 +12,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.tensor_base import Array, Tensor
 from rushlight.primitives.families import Pointwise
 from rushlight.primitives.quotients import quotient
-from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, promoted, select
+from rushlight.primitives.slopes import TO_FLOAT, floating, from_table, promoted, select, squared
 
 _erf, _erfc = from_table(error_function.erf, "erf"), from_table(error_function.erfc, "erfc")
 
@@ -30,7 +30,7 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _erf_slope(g: Tensor, x: Tensor) -> Tensor:
-    return g * (2 / math.sqrt(math.pi) * (-x.square()).exp())
+    return g * (2 / math.sqrt(math.pi) * (-squared(x)).exp())
 
 
 def _angle_slope(g: Tensor, x: Tensor, y: Tensor, is_forward: bool) -> Tensor:
@@ -74,13 +74,13 @@ rsqrt = floating(
 )
 sin = floating("sin", np.sin, lambda g, x: g * x.cos(), scalars.sin)
 cos = floating("cos", np.cos, lambda g, x: g * -x.sin(), scalars.cos)
-tan = floating("tan", np.tan, lambda g, out: g * (1 + out.square()), scalars.tan)
-asin = floating("asin", np.arcsin, lambda g, x: g * (1 - x.square()).rsqrt(), scalars.asin)
-acos = floating("acos", np.arccos, lambda g, x: g * -(1 - x.square()).rsqrt(), scalars.acos)
-atan = floating("atan", np.arctan, lambda g, x: g / (1 + x.square()), scalars.atan)
+tan = floating("tan", np.tan, lambda g, out: g * (1 + squared(out)), scalars.tan)
+asin = floating("asin", np.arcsin, lambda g, x: g * (1 - squared(x)).rsqrt(), scalars.asin)
+acos = floating("acos", np.arccos, lambda g, x: g * -(1 - squared(x)).rsqrt(), scalars.acos)
+atan = floating("atan", np.arctan, lambda g, x: g / (1 + squared(x)), scalars.atan)
 sinh = floating("sinh", np.sinh, lambda g, x: g * x.cosh(), scalars.sinh)
 cosh = floating("cosh", np.cosh, lambda g, x: g * x.sinh(), scalars.cosh)
-tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - out.square()), scalars.tanh)
+tanh = floating("tanh", np.tanh, lambda g, out: g * (1 - squared(out)), scalars.tanh)
 sigmoid = floating(
     "sigmoid", _sigmoid, lambda g, out: g * (out * (1 - out)), lambda x: 1 / (1 + scalars.exp(-x))
 )
@@ -91,7 +91,7 @@ asinh = floating("asinh", np.arcsinh, _asinh_slope, scalars.asinh)
 acosh = floating(
     "acosh", np.arccosh, lambda g, x: g * ((x - 1).rsqrt() * (x + 1).rsqrt()), scalars.acosh
 )
-atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - x.square()), scalars.atanh)
+atanh = floating("atanh", np.arctanh, lambda g, x: g / (1 - squared(x)), scalars.atanh)
 hypot: Pointwise = Pointwise(
     "hypot",
     "x, y",

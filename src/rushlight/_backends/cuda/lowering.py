@@ -78,7 +78,7 @@ _COMPLEX_ARITHMETIC = (
     pointwise.add, pointwise.addcdiv, pointwise.addcmul, pointwise.cube, pointwise.div,
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
     pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where,
-    pointwise.add_derivatives, pointwise.first_power,
+    pointwise.add_derivatives, pointwise.first_power, pointwise.square_in_a_formula,
     pointwise.fill_by_constant, quotients.change_quotient, quotients.gradient_quotient,
 )  # fmt: skip
 _COMPLEX_FORMS = _formulas({

@@ -17,6 +17,7 @@ from rushlight.operators.pointwise import div
 from rushlight.primitives.copies import widened
 from rushlight.primitives.families import require_kind
 from rushlight.primitives.resampling import WindowSums
+from rushlight.primitives.slopes import squared
 
 __all__ = [
     "batch_norm",
@@ -67,7 +68,7 @@ def _moments(values: Tensor, dims: tuple[int, ...]) -> tuple[Tensor, Tensor, Ten
     """The mean, the deviations from it, and their mean square."""
     mean = _mean(values, dims)
     deviations = values - mean
-    return mean, deviations, _mean(deviations.square(), dims)
+    return mean, deviations, _mean(squared(deviations), dims)
 
 
 def _last_sizes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
@@ -121,7 +122,7 @@ def rms_norm(
     if weight is not None and spec_of(weight).shape != shape:
         raise RuntimeError(f"rms_norm needs a weight of shape {shape}, not {tuple(weight.shape)}")
     values = widened(input)
-    power = _mean(values.square(), tuple(range(-len(shape), 0)))
+    power = _mean(squared(values), tuple(range(-len(shape), 0)))
     output = values * (power + (finfo(values.dtype).eps if eps is None else eps)).rsqrt()
     return (output if weight is None else output * weight).to(input.dtype)
 
@@ -291,7 +292,7 @@ def local_response_norm(
         return input
     values, channels = widened(input), spec.shape[1]
     windows = WindowSums(channels, channels, size, 1, size // 2)
-    sums = resampled(values.square(), [windows, *[None] * (spec.ndim - 2)])
+    sums = resampled(squared(values), [windows, *[None] * (spec.ndim - 2)])
     if not spec.dtype.is_floating_point:
         return values / (sums // size * alpha + k).pow(beta)
     return (values / (sums * (alpha / size) + k).pow(beta)).to(spec.dtype)

@@ -10,6 +10,7 @@ from rushlight.distributed._groups import Group
 from rushlight.nn.functional._normalization import across_batch, channels_normalized
 from rushlight.operators.copying import cat
 from rushlight.primitives.copies import widened
+from rushlight.primitives.slopes import squared
 
 
 def batch_norm_over_ranks(
@@ -30,7 +31,7 @@ def batch_norm_over_ranks(
     count = sums[-1].detach()
     mean = sums[:-1] / count
     deviations = values - mean.view(-1, *[1] * (input.ndim - 2))
-    variance = summed_over_ranks(deviations.square().sum(dims), group, "SyncBatchNorm") / count
+    variance = summed_over_ranks(squared(deviations).sum(dims), group, "SyncBatchNorm") / count
     operands = mean, variance, weight, bias, momentum, eps
     output = channels_normalized("batch_norm", input, None, *operands)[0]
     unbiased = variance.detach() * (count / (count - 1))

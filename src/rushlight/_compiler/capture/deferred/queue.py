@@ -31,7 +31,7 @@ from rushlight.core.primitive import Plan, Rule, quiet
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
 from rushlight.core.state import state
-from rushlight.core.tensor_base import Storage, Tensor
+from rushlight.core.tensor_base import Storage, Tensor, wrap
 from rushlight.primitives import copies
 
 # What `Plan.handling` holds, after 0 for a plan that has not been seen here.
@@ -99,9 +99,10 @@ class Queue:
         segment = self.segment
         is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
-            if plan.handling == _INTEGRAL and not segment.any_is_pending(operands):
+            is_integral = plan.handling == _INTEGRAL and plan.is_direct
+            if is_integral and (arrays := segment.values_at_hand(operands)) is not None:
                 self.unqueued += plan.primitive.can_fail
-                return routing.run_kernel(plan, operands)
+                return wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
             if not self._admits(plan, operands):
                 return self._compute_at_once(plan, operands)
             segment = self.segment

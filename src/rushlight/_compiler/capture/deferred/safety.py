@@ -62,13 +62,15 @@ def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bo
 def saved_indices_pass(node: PrimitiveNode, segment: Segment) -> bool:
     """A write through NumPy or `data` may have changed them since the forward call."""
     saved, plan = node.saved or {}, node.plan
+    if (place := _INDICES.get(plan.primitive)) is None:
+        return True
     operands: list[Any] = [
         saved[at][0] if at in saved else None for at in range(len(plan.operands))
     ]
-    indices = operands[_INDICES.get(plan.primitive, slice(0))]
-    if not indices or any(getattr(each, "_array_", None) is None for each in indices):
-        return True
-    return not all(x._spec_.numel for x in indices) or is_sure_to_pass(plan, operands, segment)
+    for each in operands[place]:
+        if getattr(each, "_array_", None) is None or not each._spec_.numel:
+            return True
+    return is_sure_to_pass(plan, operands, segment)
 
 
 def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:

@@ -69,11 +69,20 @@ class Segment:
             return False
         return storage.serial not in self._unwritten
 
+    def values_at_hand(self, operands: Sequence[Any]) -> list[Any] | None:
+        """What a kernel takes for these operands, unless one is pending."""
+        values = []
+        for each in operands:
+            if not isinstance(each, Tensor):
+                values.append(each)
+            elif each._storage_ is None or not self.is_pending(each):
+                values.append(each._array_)
+            else:
+                return None
+        return values
+
     def any_is_pending(self, operands: Sequence[Any]) -> bool:
-        for each in operands:  # noqa: SIM110 - faster than `any`
-            if isinstance(each, Tensor) and self.is_pending(each):
-                return True
-        return False
+        return self.values_at_hand(operands) is None
 
     def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
         storage, offset = tensor._storage_ or storage_of(tensor), tensor._offset_

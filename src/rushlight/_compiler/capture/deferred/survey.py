@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import itertools
+import operator
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 from rushlight._compiler.capture.deferred.log import Code
@@ -11,13 +13,19 @@ from rushlight._compiler.capture.deferred.segment import Segment, is_dear_to_cop
 from rushlight.autograd.graph import Leaf, Node
 from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
 from rushlight.core.patterns import erase, parted
+from rushlight.core.primitive import Plan
 from rushlight.core.tensor_base import Tensor
 
 Seeds = list[tuple[Node, Tensor]]
+_sizes_of = operator.attrgetter("sizes")
 
 
 class Unusual(Exception):
     """The tape holds something that only the engine can deal with, or report."""
+
+
+def _parted(value: object) -> tuple[Hashable, bytes]:
+    return (value.pattern or erase(value), value.sizes) if type(value) is Plan else parted(value)
 
 
 class Survey:
@@ -31,21 +39,23 @@ class Survey:
         self.codes: list[Code] = []  # of the seeds, and then of the saved tensors
         self.classes: set[type] = set()
         self.sized: list[Any] = []  # the plans, specs and paths whose sizes are `sizes`, in order
-        self._segment, self._form, self._sizes = segment, list[Hashable](), list[bytes]()
+        self._segment, self._form = segment, list[Hashable]()
         positions = {node: at for at, node in enumerate(dict(seeds))}
         self.nodes: list[Any] = list(positions)
         for node, seed in seeds:
             self._form.append(positions[node])
             self._add_tensor(seed)
-            self._add_sized(seed._spec_)
+            self.sized.append(seed._spec_)
         self._walk(positions)
-        self.form, self.sizes = tuple(self._form), b"".join(self._sizes)
+        self.form, self.sizes = self._erased()
 
-    def _add_sized(self, value: object) -> None:
-        pattern, sizes = parted(value)
-        self._form.append(pattern)
-        self._sizes.append(sizes)
-        self.sized.append(value)
+    def _erased(self) -> tuple[tuple[Hashable, ...], bytes]:
+        patterns = [*map(getattr, self.sized, itertools.repeat("pattern"), itertools.repeat(None))]
+        sizes: Iterable[bytes] = map(_sizes_of, self.sized)
+        if None in patterns:  # for a path, or for what is met for the first time
+            pairs = [_parted(each) for each in self.sized]
+            patterns, sizes = [x for x, _ in pairs], [x for _, x in pairs]
+        return (*self._form, *patterns), b"".join(sizes)
 
     def _add_tensor(self, tensor: Tensor) -> None:
         if getattr(tensor, "_array_", None) is None or not tensor._spec_.numel:
@@ -58,7 +68,7 @@ class Survey:
     def _walk(self, positions: dict[Node, int]) -> None:
         nodes, label = self.nodes, self._segment.label
         note, note_code = self._form.append, self.codes.append
-        note_sized, note_sizes = self.sized.append, self._sizes.append
+        note_sized = self.sized.append
         for node in nodes:  # which grows meanwhile
             if node.hooks is not None and node.hooks.has_any:
                 raise Unusual
@@ -73,12 +83,11 @@ class Survey:
                 self._add_other(node)
                 continue
             plan, recipe = node.plan, node.recipe
-            note(plan.pattern or erase(plan))
-            note(recipe.needs_gradient)
+            note(recipe)
             note_sized(plan)
-            note_sizes(plan.sizes)
             if node.spec is not plan.spec:
-                self._add_sized(node.spec)
+                note("spec")
+                self.sized.append(node.spec)
             if not (saved := node.saved):
                 if saved is None:
                     raise Unusual
@@ -103,13 +112,14 @@ class Survey:
                 if value._spec_ is not (
                     plan.spec if position == RESULT else plan.operands[position]
                 ):
-                    note(position)
-                    self._add_sized(value._spec_)
+                    note((position,))
+                    self.sized.append(value._spec_)
                 if value._counter_[0] != version:
                     raise Unusual
 
     def _add_other(self, node: Node) -> None:
-        self._add_sized(node.spec)
+        self.sized.append(node.spec)
+        self._form.append(type(node).__name__)
         if type(node) is Leaf:
             tensor = node.variable
             self._form.append(tensor is None)
@@ -119,7 +129,7 @@ class Survey:
                 raise Unusual
             self.leaves.append((node, tensor))
         elif type(node) is WriteThroughView:
-            self._add_sized(node.path)
+            self.sized.append(node.path)
             self._form += [edge is None for edge in node.edges]
         else:
             raise Unusual
