@@ -463,3 +463,11 @@ def test_a_flat_derivative_is_ordinary_zeros_for_hooks_and_fields(same_as_pytorc
         )
 
     same_as_pytorch(story)
+
+
+def test_an_empty_batch_takes_any_index_in_brackets(same_as_pytorch):
+    def story(lib):
+        x, index = lib.ones(0, 2, requires_grad=True), lib.tensor([5])
+        yield x[:, index].shape, lib.autograd.grad(x[:, index].sum(), x)[0].shape
+
+    same_as_pytorch(story)

@@ -58,6 +58,8 @@ def _index_spec(x: Spec, *rest: Any) -> Spec:
 
 
 def _checked_key(x: Array, indices: Any, dim: int, wraps: bool) -> tuple[Any, ...]:
+    if wraps and not x.size and all(x.shape[dim : dim + len(indices)]):
+        return (*[slice(None)] * dim, *map(np.zeros_like, indices))  # PyTorch looks at none
     for position, each in enumerate(indices, dim):
         _check_range(each, position, x.shape[position], wraps, IndexError)
     return (*[slice(None)] * dim, *indices)
@@ -67,7 +69,7 @@ def _index(x: Array, *rest: Any) -> Array:
     *indices, dim, wraps = rest
     key = _checked_key(x, indices, dim, wraps)
     if len(indices) == 1 and x.flags.c_contiguous:
-        return x.take(indices[0], dim)
+        return x.take(key[-1], dim)
     picked = x[key]
     return picked if any(each.ndim for each in indices) else np.array(picked)
 
