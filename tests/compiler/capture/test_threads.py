@@ -31,6 +31,9 @@ WRITES = {
     "index_add": lambda table, k: table.index_add_(0, k[None], rl.ones(1, WIDTH)).ndim,
     "index_copy": lambda table, k: table.index_copy_(0, k[None], table[k[None]] + 1).ndim,
     "scatter": lambda table, k: table.scatter_add_(0, k.expand(1, WIDTH), rl.ones(1, WIDTH)).ndim,
+    "masked": lambda table, k: (
+        table.masked_scatter_((rl.arange(2) == k)[:, None], table[k] + 1).ndim
+    ),
     "checked later": checked_later,
 }
 

@@ -271,11 +271,22 @@ def _slices_are_apart(op: ir.Scatter) -> bool:
     return bool(target.shape) and at_least(abs(target.strides[0]), reach + 1)
 
 
+def _masked(kernel: CpuKernel, *refs: Ref) -> None:
+    pairs = [(kernel.pointer(ref), ref.strides) for ref in refs]
+    with kernel.loops(refs[0].shape, is_outer=True, is_inner=True) as positions:
+        target, source, mask = (x[kernel.offset(positions, strides)] for x, strides in pairs)
+        with kernel.when(mask != 0):
+            kernel.assign(target, source)
+    kernel.work = math.prod(refs[0].shape)
+
+
 def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
     moving, fixed, indices = ir.indexed_operands(node, op)
     if isinstance(op, ir.Scatter):
         kernel.is_shared_out &= _slices_are_apart(op)  # indices may repeat within one
+        if op.is_masked:
+            return _masked(kernel, moving, fixed, node.inputs[2])
     moved, plain, *pointers = (kernel.pointer(ref) for ref in (moving, fixed, *indices))
     shape, depth = moving.shape, max(map(_depth, indices))
     with kernel.loops(shape[:depth], is_outer=True) as outer:

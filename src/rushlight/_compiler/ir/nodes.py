@@ -187,6 +187,7 @@ class Scatter(Op):
     wraps: bool
     accumulate: bool
     is_checked: bool = False
+    is_masked: bool = False  # then it has no axes, and writes where its third input holds
 
 
 @dataclass(frozen=True, slots=True)
@@ -274,7 +275,11 @@ def indexed_operands(node: Node, op: Gather | Scatter) -> tuple[Ref, Ref, list[R
     """What the indices move through, the other side of the copy, and the indices."""
     if isinstance(op, Gather):
         return node.inputs[0], node.whole(), node.inputs[1:]
-    return op.target._replace(node=node, dtype=node.dtype), node.inputs[1], node.inputs[2:]
+    return (
+        op.target._replace(node=node, dtype=node.dtype),
+        node.inputs[1],
+        node.inputs[2 + op.is_masked :],
+    )
 
 
 @dataclass

@@ -91,8 +91,13 @@ class Lowering(Builder):
         uses = Counter(window.value for value in values for window in graph.windows_of(value))
         uses.update(value for value, _ in self.recorded.outputs)
         found: set[graph.Value | None] = set()
+        callers: set[graph.Value | None] = {x for x in values if isinstance(x, graph.Input)}
         for store in (value for value in values if isinstance(value, graph.Store)):
             call, spec = store.source.value, store.target.spec
+            if store.target.value in callers:
+                callers.add(store)
+            elif isinstance(call, graph.Call) and call.plan.primitive is copies.copy_where:
+                continue  # no other thread can see it, and a map fuses
             if (
                 isinstance(call, graph.Call)
                 and call.plan.primitive in _SCATTERS
@@ -408,6 +413,14 @@ def _scatter(
     return _scattered(b, base, _elementwise(where, index, dim), source, False, accumulate)
 
 
+def _masked(b: Builder, base: Ref, where: Ref, mask: Ref, source: Ref) -> Ref:
+    (target, *refs), _ = ir.coalesce([where, source, mask.expanded(where.shape)])
+    op = ir.Scatter(target, (), False, False, is_checked=True, is_masked=True)
+    return b.node(
+        op, [*ir.coalesce([base])[0], *refs], (math.prod(base.shape),), base.dtype
+    ).whole()
+
+
 def _into_a_copy(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
     where = place(0, plan.spec.shape, plan.spec.strides, plan.spec.dtype)
     return _SCATTERS[plan.primitive](b, in_memory_order(x, plan.spec), where, *rest)
@@ -416,6 +429,7 @@ def _into_a_copy(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
 _SCATTERS: dict[Primitive, Callable[..., Ref]] = {
     indexing.index_put: _index_put,
     indexing.scatter: _scatter,
+    copies.copy_where: _masked,
 }
 # These only move bits, so within one dtype they need no arithmetic on it.
 _MOVES: dict[Primitive, Callable[..., Ref | None]] = {
