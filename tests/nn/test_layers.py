@@ -59,11 +59,11 @@ def test_empty_batch_gives_zero_gradients_and_keeps_statistics(agree, name):
     agree(story)
 
 
-def test_refused_batch_is_not_counted():
+def test_a_refused_batch_is_counted_as_in_pytorch():
     layer = nn.BatchNorm1d(3)
     with pytest.raises(ValueError, match="more than 1 value"):
         layer(rushlight.ones(1, 3))
-    assert layer.num_batches_tracked.item() == 0
+    assert layer.num_batches_tracked.item() == 1
 
 
 def test_batch_norm_loads_a_state_dict_without_its_counter():

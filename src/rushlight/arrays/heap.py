@@ -11,6 +11,7 @@ This is a setting of the whole process, so it is left alone for a user who has m
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import gc
 import mmap
@@ -67,9 +68,9 @@ class _Heap:
             return
         self._next_review = now + _SECONDS_BETWEEN_REVIEWS
         if not self._grows:
-            usage = resource.getrusage(resource.RUSAGE_SELF)
-            faulted_again = usage.ru_minflt * mmap.PAGESIZE - (usage.ru_maxrss << 10)
-            if faulted_again < _REFILLS * self._most_kept:
+            faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * mmap.PAGESIZE
+            beyond = faulted - _REFILLS * self._most_kept
+            if beyond < 0 or beyond < _peak_resident_bytes():
                 return
             self._grows = True
             self._libc.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_ARRAY)
@@ -78,6 +79,13 @@ class _Heap:
         if self._peak - in_use > self._most_kept:
             self._libc.malloc_trim(ctypes.c_size_t(0))
             self._peak = in_use
+
+
+def _peak_resident_bytes() -> int:
+    """Not `ru_maxrss`, which a process inherits from the one that started it."""
+    with contextlib.suppress(OSError), open("/proc/self/status", "rb") as lines:
+        return next((int(x.split()[1]) << 10 for x in lines if x.startswith(b"VmHWM")), 0)
+    return 0
 
 
 _reviewed: _Heap | None = None

@@ -446,6 +446,7 @@ RULES: dict[Primitive, Callable[..., Ref | None]] = {
     copies.arange: _arange,
     copies.check_values: _check,
     connections.connect: lambda b, plan, value, x: _copy(b, plan, value),
+    connections.connect_to_empty: lambda b, plan, value, x: _copy(b, plan, value),
     copies.copy_where: _copy_where,
     reductions.sum_: _reduction("sum"),
     reductions.amax: _reduction("max"),

@@ -114,11 +114,8 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
-                if (
-                    storage
-                    and storage.sharers
-                    and is_dear_to_copy(operand, plan.primitive.can_fail)
-                ):
+                is_shared = storage is not None and storage.sharers
+                if is_shared and is_dear_to_copy(operand, plan.primitive.can_fail):
                     return self._compute_at_once(plan, operands)
                 parts.append(segment.code_of(operand))
             elif type(operand) is float or -_EXACT < operand < _EXACT:
@@ -185,11 +182,8 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
-                if (
-                    storage
-                    and storage.sharers
-                    and is_dear_to_copy(operand, plan.primitive.can_fail)
-                ):
+                is_shared = storage is not None and storage.sharers
+                if is_shared and is_dear_to_copy(operand, plan.primitive.can_fail):
                     self._write_at_once(operands, target, writer)
                     return
                 parts.append(segment.code_of(operand))
