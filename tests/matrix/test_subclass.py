@@ -7,7 +7,6 @@ import pytest
 import rushlight as rl
 from rushlight.utils._pytree import tree_map
 from tests.matrix.harness import (
-    REFUSALS,
     as_function,
     assert_agree,
     check_samples,
@@ -96,7 +95,8 @@ def test_a_subclass_may_be_a_cpu_scalar(name):
         tensors = [x.cuda(1) if x.ndim else x for x in sample.tensors(rl, dtype)]
         try:
             function(*tensors)
-        except REFUSALS:
+        except RuntimeError as error:
+            assert "device" in str(error)
             return
         assert_same_when_boxed(function, tensors, lambda at: True)
 
