@@ -91,3 +91,55 @@ print(faults, resident() - before)
     faults, resident = printed(program)
     assert faults < 100
     assert resident < 80
+
+
+# Steps that find the reserve full, until the heap grows. No collection follows.
+GROWN = """
+data = shards(200)
+for _ in range(20):
+    shards(32)
+    gc.collect()
+gc.disable()
+"""
+SETTLED = """
+import time
+deadline = time.monotonic() + 5
+while resident() - before >= 80 and time.monotonic() < deadline:
+    time.sleep(0.05)
+print(resident() - before, flush=True)
+"""
+FORKED = """
+if os.fork():
+    os._exit(os.wait()[1])
+"""
+
+
+@pytest.mark.parametrize(
+    "program",
+    [
+        GROWN + "more, kept = shards(200), shards(1); del data, more",
+        GROWN + "del data; gc.collect(); more, kept = shards(200), shards(1); del more",
+        GROWN + FORKED + "more, kept = shards(200), shards(1); del data, more",
+        "data, kept = shards(6400, 1 << 13), shards(9, 1 << 13); gc.disable(); del data",
+    ],
+    ids=["grown", "brief peak", "forked", "small tensors"],
+)
+def test_memory_goes_back_with_no_collection_or_backward_pass(program):
+    assert printed(program + SETTLED)[0] < 80
+
+
+def test_the_thread_that_trims_is_not_one_that_compiled_steps_guard_against():
+    program = 'import _thread; threads = len(os.listdir("/proc/self/task"))' + GROWN
+    program += 'print(len(os.listdir("/proc/self/task")) - threads, _thread._count())'
+    assert printed(program) == [1, 0]
+
+
+def test_a_program_that_fits_in_the_reserve_gets_no_thread():
+    program = """
+threads = len(os.listdir("/proc/self/task"))
+for _ in range(20):
+    shards(32), shards(1000, 16)
+    gc.collect()
+print(len(os.listdir("/proc/self/task")) - threads)
+"""
+    assert printed(program) == [0]

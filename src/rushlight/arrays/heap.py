@@ -5,6 +5,9 @@ at every step, which is as slow as the arithmetic. But a heap shrinks only from 
 grows freely keeps all that lies beneath a live array. So the heap gets a reserve of a fixed size,
 and an array that does not fit there is mapped, and goes back as soon as it is freed.
 
+The heap outgrows the reserve if small arrays fill it, or if steps keep finding it full. A thread
+then trims it: a hook on every free would slow small calls, and an idle program makes no calls.
+
 This is a setting of the whole process, so it is left alone for a user who has made one: any
 `MALLOC_*` variable, or a `glibc.malloc` tunable.
 """
@@ -14,11 +17,13 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import io
 import mmap
 import os
 import sys
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 if sys.platform == "linux":
     import resource
@@ -36,7 +41,9 @@ class _Usage(ctypes.Structure):
     """What `mallinfo2` returns."""
 
     _fields_ = (
-        ("_before", ctypes.c_size_t * 7),
+        ("_before", ctypes.c_size_t * 4),
+        ("mapped", ctypes.c_size_t),
+        ("_between", ctypes.c_size_t * 2),
         ("in_use", ctypes.c_size_t),
         ("_after", ctypes.c_size_t * 2),
     )
@@ -45,7 +52,10 @@ class _Usage(ctypes.Structure):
 class _Heap:
     def __init__(self, libc: ctypes.CDLL, most_kept: int) -> None:
         self._libc, self._most_kept = libc, most_kept
-        self._grows, self._peak, self._next_review = False, 0, 0.0
+        self._grows, self._is_watched, self._next_review = False, False, 0.0
+        self._end_of_reserve = 0
+        self._watcher = ctypes.CFUNCTYPE(None, ctypes.py_object)(self._watch)
+        self._overhead = 0  # what is resident and not malloc's, such as Python's own objects
 
     def reserve(self) -> None:
         """Free stretches, whose pages cost nothing until they are used.
@@ -62,23 +72,79 @@ class _Heap:
             libc.realloc(ctypes.c_void_p(block), ctypes.c_size_t(1))
         libc.mallopt(_MMAP_THRESHOLD, _SMALLEST_MAPPED_ARRAY)
 
+    def start_reviews(self) -> None:
+        self._libc.mallinfo2.restype, self._libc.sbrk.restype = _Usage, ctypes.c_size_t
+        self._end_of_reserve = self._end()
+        self._overhead = _private_resident_bytes() - self._in_use()
+        gc.callbacks.append(_after_collection)
+        os.register_at_fork(after_in_child=self._after_fork)
+
     def review(self, is_urgent: bool) -> None:
-        """Let the heap grow for steps that find the reserve taken, and from then on trim it."""
+        """Let the heap grow for steps that find the reserve taken, and trim one that has grown."""
+        if not self._is_watched and self._end() > self._end_of_reserve:
+            self._start_watching()
         if (now := time.monotonic()) < self._next_review and not is_urgent:
             return
         self._next_review = now + _SECONDS_BETWEEN_REVIEWS
-        if not self._grows:
-            faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * mmap.PAGESIZE
-            beyond = faulted - _REFILLS * self._most_kept
-            if beyond < 0 or beyond < _peak_resident_bytes():
-                return
+        if not self._grows and self._keeps_faulting() and self._start_watching():
             self._grows = True
             self._libc.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_ARRAY)
-        in_use = self._libc.mallinfo2().in_use
-        self._peak = max(self._peak, in_use)
-        if self._peak - in_use > self._most_kept:
+        if self._is_watched:
+            self._trim()
+
+    def _end(self) -> int:
+        return self._libc.sbrk(ctypes.c_ssize_t(0))
+
+    def _in_use(self) -> int:
+        usage = self._libc.mallinfo2()
+        return usage.in_use + usage.mapped
+
+    def _keeps_faulting(self) -> bool:
+        faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * mmap.PAGESIZE
+        beyond = faulted - _REFILLS * self._most_kept
+        return beyond >= 0 and beyond >= _peak_resident_bytes()
+
+    def _trim(self) -> None:
+        """Go by what is resident, since a peak of use may come and go between two reviews."""
+        in_use = self._in_use()
+        unused = _private_resident_bytes() - in_use
+        self._overhead = min(self._overhead, unused)
+        if unused - self._overhead > self._most_kept:
             self._libc.malloc_trim(ctypes.c_size_t(0))
-            self._peak = in_use
+            # What another thread frees or takes meanwhile must not pass for overhead.
+            self._overhead = _private_resident_bytes() - max(in_use, self._in_use())
+
+    def _start_watching(self) -> bool:
+        """The thread is libc's: with one of Python's, every compiled step guards against races."""
+        if not self._is_watched and not sys.is_finalizing():
+            self._is_watched, thread, starting = True, ctypes.c_void_p(), threading.Lock()
+            starting.acquire()
+            arguments = ctypes.byref(thread), None, self._watcher, ctypes.py_object(starting)
+            if self._libc.pthread_create(*arguments) == 0:
+                starting.acquire()  # it must not enter a Python that has exited
+            else:
+                self._is_watched = False
+        return self._is_watched
+
+    def _watch(self, starting: threading.Lock, sleep: Callable[[float], None] = time.sleep) -> None:
+        """`sleep` is bound early, since a program's tests may replace it."""
+        starting.release()
+        while True:
+            sleep(_SECONDS_BETWEEN_REVIEWS)
+            self._trim()
+
+    def _after_fork(self) -> None:
+        if self._is_watched:
+            self._is_watched = False
+            self._start_watching()
+
+
+def _private_resident_bytes() -> int:
+    """Without files and shared memory."""
+    with contextlib.suppress(OSError), io.FileIO("/proc/self/statm") as file:
+        _, resident, shared, *_ = map(int, file.readall().split())
+        return (resident - shared) * mmap.PAGESIZE
+    return 0
 
 
 def _peak_resident_bytes() -> int:
@@ -124,6 +190,5 @@ def keep_freed_memory() -> None:
     heap = _Heap(libc, min(_MOST_KEPT, memory // _SHARE_OF_MEMORY))
     heap.reserve()
     if hasattr(libc, "mallinfo2"):  # since glibc 2.33
-        libc.mallinfo2.restype = _Usage
+        heap.start_reviews()
         _reviewed = heap
-        gc.callbacks.append(_after_collection)
