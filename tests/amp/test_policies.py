@@ -5,6 +5,7 @@ PyTorch's CUDA tensors are fake here, and Rushlight's are on a simulated GPU.
 
 import contextlib
 import dataclasses
+import itertools
 
 import pytest
 import torch
@@ -177,6 +178,66 @@ def test_recurrent_layers_on_the_cpu(kind, dtype):
     expected, actual = map(results, LIBRARIES)
     for ours, theirs in zip(actual, expected, strict=True):
         assert_same(ours, theirs, tolerance=0.02)
+
+
+@pytest.mark.parametrize("low", ["float16", "bfloat16"])
+@pytest.mark.parametrize("kind", ["RNN", "LSTM", "RNNCell", "LSTMCell"])
+def test_recurrent_layers_on_a_gpu(kind, low):
+    """PyTorch can fake neither its modules nor a GRU, so this calls the functions beneath."""
+    for given, carried in itertools.product([low, "float32"], repeat=2):
+
+        def operands(library, given=given, carried=carried):
+            batch = (4,) if "Cell" in kind else (1, 4)
+            x = library.zeros(*batch, 2, device="cuda", dtype=getattr(library, given))
+            hx = library.zeros(*batch, 3, device="cuda", dtype=getattr(library, carried))
+            return x, (hx, hx) if "LSTM" in kind else hx
+
+        layer = getattr(rl.nn, kind)(2, 3, device="cuda")
+        with rl.autocast("cuda", getattr(rl, low)):
+            actual = leaves(layer(*operands(rl)))
+        function = kind.lower().replace("rnn", "rnn_tanh").replace("cell", "_cell")
+        with FakeTensorMode(), casting(torch, "cuda"):
+            torch.set_autocast_dtype("cuda", getattr(torch, low))
+            weights = [torch.empty(each.shape, device="cuda") for each in layer.parameters()]
+            rest = weights if "Cell" in kind else (weights, True, 1, 0.0, False, False, False)
+            expected = leaves(getattr(torch, function)(*operands(torch), *rest))
+        assert [str(x.dtype) for x in actual] == [str(x.dtype) for x in expected]
+
+
+@pytest.mark.parametrize("is_autocast", [True, False])
+@pytest.mark.parametrize("kind", RECURRENT)
+def test_recurrent_layers_round_once(kind, is_autocast):
+    """A sum over 600 times would stall in bfloat16."""
+    layer = getattr(rl.nn, kind)(2, 3, device="cuda").bfloat16()
+    x = rl.rand(600, 2, device="cuda").bfloat16()
+
+    def results(layer, x, is_autocast):
+        with rl.autocast("cuda", rl.bfloat16, enabled=is_autocast):
+            output = leaves(layer(x))[0]
+        gradients = rl.autograd.grad(output.float().sum(), list(layer.parameters()))
+        return [each.bfloat16() for each in (output, *gradients)]
+
+    actual = results(layer.float() if is_autocast else layer, x, is_autocast)
+    rl.testing.assert_close(actual, results(layer.float(), x.float(), False), rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("is_forward_cast", [True, False])
+def test_gradients_taken_inside_a_block_are_no_worse_than_pytorchs(is_forward_cast):
+    def gradients(library, sample, dtype, is_cast):
+        tensors = sample.tensors(library, dtype, requires_grad=True)
+        with library.autocast("cpu", enabled=is_cast and is_forward_cast):
+            loss = leaves(sample.call(library, *tensors))[0].float().sin().sum()
+        with library.autocast("cpu", enabled=is_cast):
+            return library.autograd.grad(loss, tensors)
+
+    for name in "matmul", "nn.functional.linear", "nn.functional.conv2d", "linalg.solve", "prod":
+        sample = BY_NAME[name][0]
+        exact = gradients(torch, sample, "float64", False)
+        theirs, ours = (gradients(each, sample, "float32", True) for each in (torch, rl))
+        for actual, expected, truth in zip(ours, theirs, exact, strict=True):
+            assert str(actual.dtype) == str(expected.dtype)
+            error, allowed = ((torch.tensor(x.tolist()) - truth).norm() for x in (actual, expected))
+            assert error <= 2 * allowed + 1e-5 * truth.norm(), sample
 
 
 @pytest.mark.parametrize(("kind", "device"), [("LSTM", "cpu"), *((x, "cuda") for x in RECURRENT)])

@@ -2,6 +2,9 @@
 
 A state is a tuple, of the hidden values and for an LSTM the cell's. A step takes the input's share
 of the gates, which is computed for all times at once.
+
+Half precision is computed in float32 and rounded at the end. The gradient of a weight is a sum over
+all times, which would otherwise stall after some hundreds of steps.
 """
 
 from __future__ import annotations
@@ -12,6 +15,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import steps_of
 from rushlight.operators.copying import cat
+from rushlight.primitives.copies import HALVES, widened
 
 State = tuple[Tensor, ...]
 Step = Callable[[Tensor, Tensor, State], State]
@@ -30,6 +34,12 @@ class Weights:
     ) -> None:
         self.weight_ih, self.weight_hh, self.weight_hr = weight_ih, weight_hh, weight_hr
         self.bias_ih, self.bias_hh = bias_ih, bias_hh
+
+    def tensors(self) -> tuple[Tensor | None, ...]:
+        return self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh, self.weight_hr
+
+    def widened(self) -> Weights:
+        return Weights(*map(widened, self.tensors()))  # type: ignore[arg-type]
 
 
 def tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
@@ -62,6 +72,12 @@ def _advance(step: Step, from_input: Tensor, state: State, weights: Weights) -> 
     return linear(state[0], weights.weight_hr), *state[1:]
 
 
+def _are_half(input: Tensor, state: State, weights: Weights) -> bool:
+    if input.dtype not in HALVES:
+        return False
+    return {x.dtype for x in (*state, *weights.tensors()) if x is not None} == {input.dtype}
+
+
 def one_step(step: Step, input: Tensor, state: State, weights: Weights) -> State:
     """A cell, for one sample or a batch."""
     if input.shape[-1:] != weights.weight_ih.shape[1:]:
@@ -72,6 +88,9 @@ def one_step(step: Step, input: Tensor, state: State, weights: Weights) -> State
     for part in state:
         if part.shape != shape:
             raise RuntimeError(f"the hidden state needs shape {shape}, not {tuple(part.shape)}")
+    if _are_half(input, state, weights):
+        state = one_step(step, widened(input), tuple(map(widened, state)), weights.widened())
+        return tuple([part.to(input.dtype) for part in state])
     return _advance(step, linear(input, weights.weight_ih, weights.bias_ih), state, weights)
 
 
@@ -82,6 +101,10 @@ def scan(
 
     `rows` has one time after another, and at time `t` the first `sizes[t]` sequences take part.
     """
+    if _are_half(rows, initial, weights):
+        initial, weights = tuple(map(widened, initial)), weights.widened()
+        output, state = scan(step, widened(rows), sizes, initial, weights, reverse)
+        return output.to(rows.dtype), tuple([part.to(rows.dtype) for part in state])
     inputs = steps_of(linear(rows, weights.weight_ih, weights.bias_ih), sizes)
     if reverse:
         inputs.reverse()
