@@ -8,7 +8,7 @@ from rushlight.core import placement
 
 def test_a_kernel_that_nvrtc_refuses_is_reported(emulation):
     emulation.device.sources.append("void kernel_0(int a) { blockIdx.x = a; }")
-    with pytest.raises(AssertionError, match="error"):
+    with pytest.raises(RuntimeError, match="error"):
         emulation.compile_new_kernels_with_nvrtc()
 
 

@@ -1,4 +1,4 @@
-"""Memory, copies, kernels, graphs and events. Other calls of CuPy are in `library` and `exchange`.
+"""Memory, copies, kernels, graphs and events. `binaries`, `library` and `exchange` call CuPy too.
 
 All work goes to CuPy's current stream, so memory may be freed as soon as its last use is queued.
 """
@@ -17,14 +17,13 @@ from typing import Any
 import cupy
 import numpy as np
 
+from rushlight._backends.cuda import binaries
 from rushlight.core import placement
 from rushlight.core.devices import device
 from rushlight.core.hardware import GpuMemory
 from rushlight.core.simulation import OutOfMemoryError, gpus
 
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
-# Without contraction `a * b - a * b` stays 0, as it is in eager.
-OPTIONS = ("--std=c++17", "--fmad=false")
 _BLOCK = 128  # threads
 _HUGE, _NO_RESERVE = 2**30, 0x4000
 _FIRST_PROCESS = os.getpid()
@@ -148,11 +147,12 @@ def source_of(kernels: Iterable[str]) -> str:
 
 
 def build(kernels: Iterable[str], home: device) -> bool:
-    """Compile those that are new, together, and say whether there were any. CuPy caches on disk."""
+    """Compile those that are new, together, and say whether there were any."""
     new = [text for text in dict.fromkeys(kernels) if (home, text) not in _built]
     if new:
         with on(home):
-            module = cupy.RawModule(code=source_of(new), options=OPTIONS)
+            gpu, module = properties(home), cupy.cuda.Module()
+            module.load(binaries.binary(source_of(new), 10 * gpu["major"] + gpu["minor"]))
             for number, text in enumerate(new):
                 _built[home, text] = module.get_function(f"kernel_{number}")
     return bool(new)

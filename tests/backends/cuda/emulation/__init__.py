@@ -18,11 +18,10 @@ import scipy.linalg
 import scipy.special
 from cupy.cuda import nvrtc
 
-from rushlight._backends.cuda import driver, exchange, library
+from rushlight._backends.cuda import binaries, driver, exchange, library
 from tests.backends.cuda.emulation import arrays, device
 from tests.backends.cuda.emulation.signatures import Module, checked, in_source
 
-_CUPYS_OPTIONS = ("-ftz=true", "--device-as-default-execution-space")
 _PROPERTIES = {
     "name": b"Emulated GPU",
     "totalGlobalMem": device.TOTAL_BYTES,
@@ -41,6 +40,7 @@ _RUNTIME = Module(
 _CUDA = Module(
     cupy.cuda,
     Device=device.Device,
+    Module=device.Module,
     Stream=device.Stream,
     alloc=device.alloc,
     get_current_stream=device.get_current_stream,
@@ -48,10 +48,18 @@ _CUDA = Module(
     memory=Module(cupy.cuda.memory, OutOfMemoryError=cupy.cuda.memory.OutOfMemoryError),
     runtime=_RUNTIME,
 )
+_NVRTC = Module(
+    nvrtc,
+    compileProgram=lambda program, options: None,
+    createProgram=lambda source, name, headers, include_names: source,
+    destroyProgram=lambda program: None,
+    getCUBIN=lambda program: program.encode(),
+    getSupportedArchs=nvrtc.getSupportedArchs,
+    getVersion=lambda: "emulated",  # so that a real GPU never finds these in the cache
+)
 CUPY = Module(
     cupy,
     arrays.counterpart_in(np),
-    RawModule=device.RawModule,
     argsort=arrays.argsort,
     asarray=arrays.asarray,
     cuda=_CUDA,
@@ -95,20 +103,18 @@ def installed():
     with contextlib.ExitStack() as stack:
         for module in (driver, exchange, library):
             stack.enter_context(mock.patch.object(module, "cupy", CUPY))
+        stack.enter_context(mock.patch.object(binaries, "nvrtc", _NVRTC))
         stack.enter_context(mock.patch.object(library, "_scipy", _SCIPY.__getitem__))
         stack.enter_context(mock.patch.object(driver, "stand_in", _poisoned(driver.stand_in)))
         yield
 
 
 def compile_new_kernels_with_nvrtc():
+    """Their PTX."""
     texts = [text for source in device.sources for text in source.split("void kernel_")[1:]]
     kernels = ["(" + x.partition("(")[2].removesuffix('extern "C" __global__ ') for x in texts]
     device.sources.clear()
-    if kernels:
-        program = nvrtc.createProgram(driver.source_of(kernels), "kernels.cu", [], [])
-        try:
-            nvrtc.compileProgram(program, (*driver.OPTIONS, *_CUPYS_OPTIONS, "-arch=compute_75"))
-        except nvrtc.NVRTCError:
-            raise AssertionError(nvrtc.getProgramLog(program)) from None
-        finally:
-            nvrtc.destroyProgram(program)
+    if not kernels:
+        return ""
+    with mock.patch.object(binaries, "nvrtc", nvrtc):
+        return binaries.compiled(driver.source_of(kernels), "compute_75").decode()

@@ -10,7 +10,6 @@ import time
 import weakref
 from pathlib import Path
 
-import cupy
 import numpy as np
 from cupy import cuda
 
@@ -174,8 +173,8 @@ def get_current_stream():
     return current.stream or _DEFAULT_STREAM
 
 
-@like(cupy.RawKernel)
-class RawKernel:
+@like(cuda.Function)
+class Function:
     def __call__(self, grid, block, args):
         (blocks,), (threads,), (words,) = grid, block, args
         assert self._device == current.device and 0 < blocks < 2**31 and 0 < threads <= 1024
@@ -190,9 +189,10 @@ class RawKernel:
             captured.append(run)
 
 
-@like(cupy.RawModule)
-class RawModule:
-    def __init__(self, code=None, *, options=()):
+@like(cuda.Module)
+class Module:
+    def load(self, cubin):
+        code = cubin.decode()  # the emulated NVRTC passes the source on
         counts["builds"] += 1
         sources.append(code)
         self._words = dict(re.findall(r"void (kernel_\d+)\(const rl_words<(\d+)>", code))
@@ -211,7 +211,7 @@ class RawModule:
             self._library = ctypes.CDLL(name)
 
     def get_function(self, name):
-        kernel = RawKernel()
+        kernel = Function()
         kernel._function, kernel._device = self._library[f"run_{name}"], current.device
         kernel._nbytes = 8 * int(self._words[name])
         return kernel
