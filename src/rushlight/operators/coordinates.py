@@ -43,7 +43,10 @@ def nonzero_static(
 
 
 def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, ...]:
-    """For each dimension of `shape`, the coordinates of positions in the flattened tensor."""
+    """For each dimension of `shape`, the coordinates of positions in the flattened tensor.
+
+    They are views of one tensor, in which a position's coordinates lie side by side.
+    """
     if spec_of(indices).dtype._kind != "i":
         raise TypeError(f"unravel_index needs integer indices, not {indices.dtype}")
     sizes = integers((shape,))
@@ -52,9 +55,10 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
     if indices.numel() and not math.prod(sizes):
         raise RuntimeError(f"shape {sizes} has no elements for the indices to name")
     places = cast(indices, dtypes.int64)
-    return tuple(
+    coordinates = [
         places // step % size for step, size in zip(dense_strides(sizes), sizes, strict=True)
-    )
+    ]
+    return tuple(stack(coordinates, -1).unbind(-1)) if coordinates else ()
 
 
 def _count_below(row: int, col: int, offset: int) -> int:

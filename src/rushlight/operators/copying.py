@@ -8,7 +8,15 @@ from typing import Any
 
 from rushlight.core import devices, dtypes, geometry, placement
 from rushlight.core.dispatch import call, call_unary
-from rushlight.core.layouts import contiguous_format, memory_format, preserve_format, spec_in_format
+from rushlight.core.layouts import (
+    channels_last,
+    channels_last_3d,
+    contiguous_format,
+    memory_format,
+    preserve_format,
+    spec_in_format,
+)
+from rushlight.core.spec import Spec
 from rushlight.core.tensor_base import Tensor
 from rushlight.operators._support import (
     Operand,
@@ -45,6 +53,22 @@ def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -
     return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
 
 
+def _nearest_format(spec: Spec) -> memory_format:
+    """The format whose order of dimensions the strides follow, with or without gaps.
+
+    It is `contiguous_format` for every other order, and where the strides leave it open.
+    """
+    candidate = {4: channels_last, 5: channels_last_3d}.get(spec.ndim)
+    if candidate is None or not spec.numel or not spec.strides[1]:
+        return contiguous_format
+    reach = 0
+    for dim in (1, *range(spec.ndim - 1, 1, -1)):
+        if spec.strides[dim] < reach:
+            return contiguous_format
+        reach = spec.strides[dim] * spec.shape[dim]
+    return candidate if spec.strides[1] != reach <= spec.strides[0] else contiguous_format
+
+
 def to(
     self: Tensor,
     *args: Any,
@@ -54,7 +78,10 @@ def to(
     copy: bool = False,
     memory_format: memory_format = preserve_format,
 ) -> Tensor:
-    """The tensor with a given device or dtype, or another tensor's; itself if it has them."""
+    """The tensor with a given device or dtype, or another tensor's; itself if it has them.
+
+    A `memory_format` asks only for an order of dimensions; `contiguous` also closes gaps.
+    """
     flags = []
     for argument in args:
         if isinstance(argument, Tensor):
@@ -67,7 +94,9 @@ def to(
             device = argument
     home = placement.resolve(device, self._spec_.device)
     dtype = self._spec_.dtype if dtype is None else dtypes.as_dtype(dtype)
-    keeps_layout = memory_format is preserve_format or is_contiguous(self, memory_format)
+    keeps_layout = memory_format in (preserve_format, None) or memory_format is _nearest_format(
+        self._spec_
+    )
     is_unchanged = dtype is self._spec_.dtype and home is self._spec_.device and keeps_layout
     if is_unchanged and not (copy or any(flags[1:])):
         return self
