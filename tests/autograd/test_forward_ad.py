@@ -1,3 +1,4 @@
+import functools
 import gc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -224,3 +225,99 @@ def test_a_write_to_an_unpacked_tangent_lasts_whatever_its_layout(lib):
         for dual in (transposed, ad.make_dual(lib.ones(2), lib.ones(2)) + lib.ones(2, 2)):
             ad.unpack_dual(dual).tangent[0].zero_()
             assert ad.unpack_dual(dual).tangent.tolist() == [[0, 0], [1, 1]]
+
+
+WRITES = {
+    "whole": lambda lib, d: d.mul_(d.clone()),  # PyTorch's tangent of `d.mul_(d)` is wrong
+    "part": lambda lib, d: d[1, 1:].mul_(d[0, 1:].clone()),
+    "constant": lambda lib, d: d.T[0].fill_(3),
+    "index": lambda lib, d: d.index_put_((lib.tensor([1]),), d[0] * 2),
+    "strided": lambda lib, d: d.as_strided((2,), (1,)).mul_(-2),
+    "twice": lambda lib, d: d.mul_(2).add_(d[0].clone()),
+}
+LAYOUTS = {
+    "dense": lambda lib: lib.arange(6.0).view(2, 3),
+    "transposed": lambda lib: lib.arange(6.0).view(3, 2).T,
+    "gaps": lambda lib: lib.arange(8.0).view(2, 4)[:, :3],
+    "head": lambda lib: lib.arange(9.0).view(3, 3)[:2],
+    "tail": lambda lib: lib.arange(9.0).view(3, 3)[1:],
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+@pytest.mark.parametrize("primal", LAYOUTS)
+def test_writes_pass_between_a_dual_and_the_tangents_that_are_held(same_as_pytorch, primal, write):
+    def story(lib):
+        fw = lib.autograd.forward_ad
+        for layout in LAYOUTS.values():
+            with fw.dual_level():
+                dual = fw.make_dual(LAYOUTS[primal](lib), given := layout(lib))
+                given.add_(1)
+                for each in (dual * 3, dual):
+                    held, row = fw.unpack_dual(each).tangent, fw.unpack_dual(each[1]).tangent
+                    WRITES[write](lib, each)
+                    yield [x.tolist() for x in (given, held, row)]
+                    held.mul_(2), row.neg_()
+                    yield fw.unpack_dual(each * each).tangent
+
+    same_as_pytorch(story)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda lib, x: x.as_strided((2,), (1,), 1),
+        lambda lib, x: lib.view_as_complex(x),
+        lambda lib, x: functools.reduce(lambda y, _: y.T, range(41), x),
+    ],
+    ids=["as_strided", "view_as_complex", "a long chain"],
+)
+def test_the_tangent_of_any_view_is_a_view(lib, view):
+    fw, given, expected = lib.autograd.forward_ad, lib.ones(2, 2), lib.ones(2, 2)
+    with fw.dual_level():
+        fw.unpack_dual(view(lib, fw.make_dual(lib.ones(2, 2), given))).tangent.zero_()
+    view(lib, expected).zero_()
+    assert given.tolist() == expected.tolist()
+
+
+class PassesItsTangent(rushlight.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x + 1)
+    jvp = staticmethod(lambda ctx, tangent: tangent[:])
+
+
+@pytest.mark.parametrize("is_given", [True, False])
+@pytest.mark.parametrize("function", [PassesItsTangent.apply, lambda x: x + 1, rushlight.clone])
+def test_a_write_reaches_no_other_tensors_tangent(function, is_given):
+    with dual_level():
+        x = make_dual(rushlight.ones(2), rushlight.ones(2))
+        x = x if is_given else x * 1
+        y, z = function(x), function(x)
+        held = unpack_dual(x).tangent, unpack_dual(y).tangent
+        x.mul_(2), y.mul_(3)
+        assert [each.tolist() for each in (*held, unpack_dual(z)[1])] == [[2, 2], [3, 3], [1, 1]]
+
+
+def test_a_held_tangent_gets_the_history_of_a_write(lib):
+    fw, given, weight = lib.autograd.forward_ad, lib.ones(2), lib.full((2,), 3.0).requires_grad_()
+    with fw.dual_level():
+        fw.make_dual(lib.ones(2), given).mul_(weight).mul_(weight)
+    assert lib.autograd.grad(given.sum(), weight)[0].tolist() == [6, 6]
+
+
+@pytest.mark.parametrize("mode", [rushlight.no_grad, rushlight.inference_mode])
+def test_unpacking_in_any_mode_leaves_the_history(mode):
+    given = rushlight.ones(2, requires_grad=True)
+    with dual_level():
+        y = make_dual(rushlight.ones(2), given) * 3
+        with mode():
+            unpack_dual(y)
+        assert rushlight.autograd.grad(unpack_dual(y).tangent.sum(), given)[0].tolist() == [3, 3]
+
+
+def test_a_tangent_that_cannot_be_written_is_replaced():
+    x, leaf = rushlight.ones(2), rushlight.ones(2, requires_grad=True)
+    with dual_level():
+        for tangent in (leaf, x):
+            dual = make_dual(x.fill_(1), tangent).square_()
+            assert [each.tolist() for each in unpack_dual(dual)] == [[1, 1], [2, 2]]
+    assert leaf.tolist() == [1, 1]

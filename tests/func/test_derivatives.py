@@ -113,6 +113,55 @@ def test_results_of_jvp_have_their_own_memory():
     assert second.tolist() == d.y.tolist() == [1.5, 0.25, -3]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: (a, a),
+        lambda a: (a[1:], a.expand(2, 3)),
+        lambda a: (a.clone(), a),
+        lambda a: (b := a * 2, b[1:], b, b + 1),
+        lambda a: (a.mul_(a + 1), a + 1),
+        lambda a: (a[1:].zero_(), a),
+    ],
+)
+def test_tangents_of_jvp_share_memory_as_their_primals_do(agrees_with_pytorch, function):
+    def story(lib):
+        given = lib.tensor([1.5, 0.25, -3.0])
+        tangents = given, *lib.func.jvp(function, (lib.arange(3.0),), (given,))[1]
+        for each in tangents:
+            each[(-1,) * each.ndim] += 1
+        return tangents, [each is given for each in tangents]
+
+    agrees_with_pytorch(story)
+
+
+def test_a_write_to_a_primal_under_other_transforms():
+    d = data(rushlight)
+    slope = lambda x, t: jvp(lambda a: a.mul_(a), (x.clone(),), (t,))[1]
+    batch, tangents = rushlight.stack([d.x, -d.x]), rushlight.stack([d.y, d.y])
+    assert_close(vmap(slope, (0, None))(batch, d.y), 2 * batch * d.y)
+    assert_close(vmap(slope)(batch, tangents), tangents)
+    assert_close(tangents, 2 * batch * d.y)
+    assert_close(grad(lambda x: slope(x, d.y).sum())(d.x), 2 * d.y)
+    assert_close(grad(lambda t: slope(d.x, t).sum())(d.y), 2 * d.x)
+    assert_close(jvp(lambda x: slope(x, d.y), (d.x,), (d.x * 3,))[1], 6 * d.x * d.y)
+    assert_close(d.y, data(rushlight).y)
+
+
+def test_a_compiled_jvp_writes_to_the_tangent_that_it_is_given():
+    step = rushlight.compile(lambda x, t: jvp(lambda a: a.mul_(2), (x,), (t,))[1])
+    for _ in range(5):
+        given = rushlight.ones(3)
+        assert step(rushlight.ones(3), given).add_(1).tolist() == given.tolist() == [3] * 3
+
+
+@pytest.mark.parametrize("transform", [jacfwd, jacrev])
+def test_a_jacobian_of_a_constant_may_be_written(transform):
+    jacobian = transform(lambda a: rushlight.ones(2))(rushlight.ones(2))
+    jacobian[0, 0] = 1
+    assert jacobian.tolist() == [[1, 0], [0, 0]]
+
+
 def test_linearize_runs_the_function_once_and_outlives_writes():
     d, calls = data(rushlight), []
     expected = d.x.exp() * d.y

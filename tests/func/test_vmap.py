@@ -130,3 +130,15 @@ def test_as_strided_stays_within_each_sample(lib, view):
         lib.vmap(lib.vmap(view))(samples)
     last = lib.vmap(lambda row: row.as_strided((2,), (1,), 1))(lib.arange(6).view(2, 3))
     assert last.tolist() == [[1, 2], [4, 5]]
+
+
+@pytest.mark.parametrize("chunk_size", [None, 1])
+def test_results_share_memory_with_what_they_show(agrees_with_pytorch, chunk_size):
+    def story(lib):
+        m, x = data(lib)
+        function = lambda a, b: (x, b[1:], x * 2, a, a.expand(2, 3))
+        results = lib.vmap(function, (0, None), chunk_size=chunk_size)(m, x)
+        m.add_(1), x.add_(1)
+        return results, [each.stride() for each in results]
+
+    agrees_with_pytorch(story)

@@ -95,7 +95,7 @@ def _require_tensor(name: str, value: Any, level: int | None) -> None:
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:
-    """A view of `tensor` that carries `tangent`."""
+    """A view of `tensor` that carries `tangent`, or a copy if the two lie differently."""
     for name, value in (("the primal", tensor), ("the tangent", tangent)):
         _require_tensor(name, value, level)
         if not value.dtype._differentiable:
@@ -115,7 +115,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
             raise RuntimeError(f"{name} already has a tangent; use unpack_dual().primal of it")
     with paused(tangents):
         dual = tensor.view_as(tensor) if own is None or own.owns(tensor) else own.admit(tensor)
-        tangents.give(dual, fitted(tangent, tensor._spec_))
+        tangents.adopt(dual, fitted(tangent, tensor._spec_))
     return dual
 
 
@@ -141,7 +141,7 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         return UnpackedDualTensor(*map(own.wrap, parts)) if own.owns(tensor) else parts
     tangents = state.dual if own is None else own.tangents
     with paused(tangents):
-        tangents.lay_out(tensor)
+        tangents.hand_out(tensor)
         tangent = tangents.for_user(tensor) if own is None or own.owns(tensor) else None
         primal = tensor.view_as(tensor)
     tangents.withhold(primal)

@@ -1,8 +1,9 @@
 """Where forward mode keeps tangents.
 
 A tangent belongs to a root tensor, and a view takes its own from its root's at each use. A write
-gives the root a new tangent and never changes the old one, so a tangent may become a batch, or a
-subclass, that the tensor itself is not.
+gives the root a new tangent and leaves the old one, so a tangent may become a batch, or a subclass,
+that the tensor itself is not. Only a tangent that the user holds is written in place, and so the
+library lets no other root share its memory.
 """
 
 from __future__ import annotations
@@ -13,23 +14,25 @@ from collections.abc import Iterator
 from threading import get_ident
 from typing import Any
 
-from rushlight.autograd.grad_mode import enable_grad
+from rushlight.autograd.grad_mode import enable_grad, inference_mode
 from rushlight.autograd.paths import MAX_STEPS, Path, follow, laid_out, path_of, shortened
 from rushlight.core import geometry
 from rushlight.core.dispatch import call
+from rushlight.core.kinds import ZERO, innermost, kind_of
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Tensor
-from rushlight.primitives import views
+from rushlight.core.tensor_base import Storage, Tensor, storage_of
+from rushlight.primitives import copies, views
 
 _NEED_THE_LAYOUT = (views.as_strided, views.view_as_complex)
 
 
 class _Root:
-    __slots__ = ("__weakref__", "level", "spec", "tangent")
+    __slots__ = ("__weakref__", "is_held", "level", "spec", "tangent")
 
     def __init__(self, level: Tangents, spec: Spec, tangent: Tensor) -> None:
         self.level, self.spec, self.tangent = level, spec, tangent
+        self.is_held = False  # by the user
 
 
 class Tangents:
@@ -38,6 +41,7 @@ class Tangents:
     def __init__(self) -> None:
         self.paused_in: set[int] = set()  # threads
         self._roots: set[weakref.ref[_Root]] = set()  # a WeakSet's callback would be traced
+        self._held: dict[int, weakref.ref[Storage]] = {}  # by id
         self._nothing = _Root(self, None, None)  # type: ignore[arg-type]
 
     @property
@@ -69,7 +73,8 @@ class Tangents:
         if link is None:
             return None
         root, path = link
-        if any(primitive in _NEED_THE_LAYOUT for primitive, _ in path):
+        needs_layout = any(primitive in _NEED_THE_LAYOUT for primitive, _ in path)
+        if needs_layout and not (root.is_held and _has_room_for(root, path)):
             return follow(path, laid_out(root.tangent, root.spec, path))
         tangent = root.tangent
         for primitive, params in path:
@@ -83,23 +88,58 @@ class Tangents:
         if tangent is None or not tensor._spec_.is_dense:
             return tangent
         spec = tensor._spec_
-        is_alike = geometry.same_layout(spec.shape, tangent._spec_.strides, spec.strides)
-        return tangent if is_alike else laid_out(tangent, spec)
+        return tangent if _has_strides_of(spec, tangent) else laid_out(tangent, spec)
 
-    def lay_out(self, tensor: Tensor) -> None:
-        """Give the root's tangent the root's strides, so that `for_user` shows it and no copy."""
+    def hand_out(self, tensor: Tensor, *, is_last_use: bool = False) -> None:
+        """Give the root's tangent its own memory and the root's strides, for `for_user` to show.
+
+        After the last use of the level, only the tangents that are handed out need be apart.
+        """
         link = self._link(tensor)
-        if link is not None and (spec := link[0].spec).is_dense:
-            root = link[0]
-            if not geometry.same_layout(spec.shape, root.tangent._spec_.strides, spec.strides):
-                with enable_grad():  # it stands for the old one from now on
-                    root.tangent = laid_out(root.tangent, spec)
+        if link is None or (root := link[0]).is_held or _is_zero(root.tangent):
+            return
+        if not (is_last_use and _has_strides_of(root.spec, root.tangent)) or self._is_held(
+            root.tangent
+        ):
+            root.tangent = _copied(root.tangent, root.spec)
+        self._hold(root.tangent)
+        root.is_held = True
+
+    def adopt(self, tensor: Tensor, tangent: Tensor) -> None:
+        """Make a tensor a root with the user's tangent, or a copy if the two lie differently."""
+        if _is_zero(tangent):
+            self._add_root(tensor, tangent)
+        elif _lie_alike(tensor, tangent):
+            self._hold(tangent)
+            # Writing a tangent that is its own primal would destroy the value.
+            self._add_root(tensor, tangent).is_held = tangent._storage_ is not tensor._storage_
+        else:
+            self._add_root(tensor, _copied(tangent, tensor._spec_))
 
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""
+        self._add_root(tensor, self._apart(tangent))
+
+    def _add_root(self, tensor: Tensor, tangent: Tensor) -> _Root:
         root = _Root(self, tensor._spec_, tangent)
         self._roots.add(weakref.ref(root, self._roots.discard))
         tensor._dual_ = root, []
+        return root
+
+    def _hold(self, tangent: Tensor) -> None:
+        storage = storage_of(tangent)
+        self._held[id(storage)] = weakref.ref(storage)
+
+    def _is_held(self, tangent: Tensor) -> bool:
+        reference = tangent._storage_ is not None and self._held.get(id(tangent._storage_))
+        return bool(reference and reference() is tangent._storage_)
+
+    def _apart(self, tangent: Tensor) -> Tensor:
+        """A rule may pass on its operand's tangent, or a view of it, without a copy."""
+        if not self._is_held(tangent):
+            return tangent
+        with paused(self):
+            return _copied(tangent, tangent._spec_)
 
     def withhold(self, view: Tensor) -> None:
         """Keep a view from taking a tangent from its base."""
@@ -129,7 +169,64 @@ class Tangents:
             whole = laid_out(root.tangent + zero, root.spec, path)
             follow(path, whole).copy_(tangent)
             tangent = whole
-        root.tangent = tangent
+        if not (root.is_held and _was_written(root.tangent, tangent)):
+            root.tangent, root.is_held = self._apart(tangent), False
+
+
+def _is_zero(tangent: Tensor) -> bool:
+    return kind_of(innermost(tangent)) is ZERO
+
+
+def _has_strides_of(spec: Spec, tangent: Tensor) -> bool:
+    return geometry.same_layout(spec.shape, tangent._spec_.strides, spec.strides)
+
+
+def _lie_alike(primal: Tensor, tangent: Tensor) -> bool:
+    """Whether two tensors have the same place in storages of one size. A batch's has no size."""
+    if not _has_strides_of(primal._spec_, tangent) or primal._offset_ != tangent._offset_:
+        return False
+    return (
+        _is_batch(primal)
+        or _is_batch(tangent)
+        or storage_of(primal).nbytes == storage_of(tangent).nbytes
+    )
+
+
+def _is_batch(tensor: Tensor) -> bool:
+    return innermost(tensor)._spec_.ndim != tensor._spec_.ndim
+
+
+def _has_room_for(root: _Root, path: Path) -> bool:
+    """Whether a path leads through the root's tangent as it does through the root, and stays in."""
+    spec, start = root.spec, 0
+    if not (spec.is_dense and _has_strides_of(spec, root.tangent)) or _is_batch(root.tangent):
+        return False
+    for primitive, params in path:
+        plan = primitive.plan((spec, *params))
+        spec, start = plan.spec, start + plan.shift
+        if start < 0 or start + spec.span > root.spec.span:
+            return False
+    return True
+
+
+def _copied(tangent: Tensor, spec: Spec) -> Tensor:
+    with inference_mode(False), enable_grad():  # it stands for the old one from now on
+        return laid_out(tangent, spec.like())
+
+
+def _was_written(held: Tensor, new: Tensor) -> bool:
+    """Write to the user's tangent, unless it cannot stand for the new one.
+
+    It may be a leaf that requires grad, or the new one may be a subclass, a batch or a variable of
+    a transform that the old one is not. A refused write changes nothing.
+    """
+    if not isinstance(innermost(held), type(innermost(new))):
+        return False
+    try:
+        call(copies.copy, held, new, into=held)
+    except RuntimeError:
+        return False
+    return True
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ from rushlight.autograd.forward_ad import require_tangent_fits
 from rushlight.autograd.grad_mode import inference_mode
 from rushlight.autograd.tangents import paused
 from rushlight.core import pytree
-from rushlight.core.kinds import Beneath, current, innermost
-from rushlight.core.tensor_base import Tensor, storage_of
+from rushlight.core.kinds import Beneath, current
+from rushlight.core.tensor_base import Tensor
 from rushlight.func._support import (
     Argnums,
     Function,
@@ -133,8 +133,9 @@ def jvp(
     with Differentiate(is_forward=True) as level:
         assert level.tangents is not None
         duals = list(map(level.admit, inputs))
-        for dual, direction in zip(duals, directions, strict=True):
-            level.tangents.give(dual, direction)
+        with paused(level.tangents):
+            for dual, direction in zip(duals, directions, strict=True):
+                level.tangents.adopt(dual, direction)
         # As in PyTorch, forward mode alone keeps a primal's `__torch_function__`.
         classes = map(type, inputs)
         duals = [
@@ -143,17 +144,17 @@ def jvp(
         output, aux = without_aux(func(*pytree.tree_unflatten(duals, structure)), has_aux)
         outputs, structure = tensors_in(output, "the function's output")
         with paused(level.tangents):
+            for each in filter(level.owns, outputs):
+                level.tangents.hand_out(each, is_last_use=True)
             found = [
                 level.tangents.for_user(each) if level.owns(each) else None for each in outputs
             ]
     if strict and any(each is None for each in found):
         raise RuntimeError("an output does not depend on the primals, which strict=True forbids")
-    # Rules pass tangents on without a copy, so a result may lie in the memory of another.
-    pushed, taken = [], {storage_of(innermost(each)) for each in directions}
-    for value, tangent in zip(outputs, found, strict=True):
-        tangent = zeros_like(current(value)) if tangent is None else ordinary(tangent)
-        pushed.append(tangent.clone() if storage_of(innermost(tangent)) in taken else tangent)
-        taken.add(storage_of(innermost(tangent)))
+    pushed = [
+        zeros_like(current(value)) if tangent is None else released(tangent)
+        for value, tangent in zip(outputs, found, strict=True)
+    ]
     extra = [released(aux)] if has_aux else []
     return (released(output), pytree.tree_unflatten(pushed, structure), *extra)
 

@@ -13,6 +13,7 @@ from rushlight.func._support import (
     Argnums,
     Function,
     of_chosen,
+    ordinary,
     tensors_in,
     transformed,
     variables_in,
@@ -45,7 +46,7 @@ def _nested(
     argnums: Argnums,
 ) -> Any:
     """The outputs' structure, with the inputs' structure in place of each output."""
-    rows = (pytree.tree_unflatten(row, inputs) for row in blocks)
+    rows = (pytree.tree_unflatten(list(map(ordinary, row)), inputs) for row in blocks)
     return pytree.tree_unflatten([x if isinstance(argnums, tuple) else x[0] for x in rows], outputs)
 
 

@@ -11,7 +11,7 @@ from rushlight.core.batching import Batch
 from rushlight.core.kinds import current
 from rushlight.core.state import not_replayable
 from rushlight.core.tensor_base import Tensor
-from rushlight.func._support import Function, ordinary, transformed
+from rushlight.func._support import Function, released, transformed
 from rushlight.operators.copying import cat
 
 
@@ -123,5 +123,5 @@ def _batches(
                 f"under vmap a function must return tensors, not {type(leaf).__name__}, "
                 "except where out_dims has None"
             )
-        results.append(leaf if dim is None else _moved(ordinary(level.whole(leaf)), 0, dim))
+        results.append(leaf if dim is None else _moved(released(level.whole(leaf)), 0, dim))
     return results, dims, structure
