@@ -47,6 +47,7 @@ from rushlight.operators import (
 )
 from rushlight.subclasses.conversion import with_history_of
 from rushlight.subclasses.overriding import pass_on
+from rushlight.subclasses.shadowing import TensorMeta
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -59,6 +60,7 @@ class Tensor(
     RandomMethods,
     ExchangeMethods,
     SubclassMethods,
+    metaclass=TensorMeta,
 ):
     """An n-dimensional array that can record how it was computed.
 

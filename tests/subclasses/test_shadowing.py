@@ -231,3 +231,44 @@ def test_jvp_keeps_a_primals_handler():
 
     _, tangent = rl.func.jvp(rl.sin, (rl.zeros(1).as_subclass(Doubling),), (rl.ones(1),))
     assert tangent.item() == 2
+
+
+@pytest.mark.parametrize("owner", [rl.Tensor, rl.nn.Parameter])
+@pytest.mark.parametrize("name", ["mean", "sum", "__mul__", "__sub__", "view", "rsqrt"])
+def test_operators_ignore_a_method_replaced_on_the_librarys_class(owner, name, monkeypatch):
+    x = rl.nn.Parameter(rl.arange(6.0).reshape(2, 3))
+
+    def results():
+        y = rl.sin(rl.nn.functional.layer_norm(x, (3,)))
+        return rl.autograd.grad(rl.var(y, 0)[0], x)[0].tolist()
+
+    expected, mine = results(), lambda *args, **kwargs: "mine"
+    monkeypatch.setattr(owner, name, mine)
+    assert (getattr(owner, name), getattr(x, name)(), results()) == (mine, "mine", expected)
+
+
+def test_a_replaced_property_can_be_read_and_set(monkeypatch):
+    own, given = rl.Tensor.requires_grad, []
+    monkeypatch.setattr(
+        rl.Tensor, "requires_grad", property(own.fget, lambda x, on: given.append(on))
+    )
+    x = rl.ones(2)
+    x.requires_grad = True
+    assert (given, x.requires_grad) == ([True], False)
+
+
+def test_a_compiled_function_follows_a_replaced_method(monkeypatch):
+    fast, x = rl.compile(lambda x: x.sin() + 1), rl.zeros(2)
+    for replacement, expected in [(None, 1), (rl.cos, 2), (lambda x: x + 5, 6)]:
+        if replacement:
+            monkeypatch.setattr(rl.Tensor, "sin", replacement)
+        assert [fast(x)[0].item() for _ in range(4)] == [expected] * 4
+
+
+def test_an_operator_that_is_assigned_late_is_hidden_too():
+    class Late(rl.Tensor):
+        pass
+
+    x = rl.ones(2).as_subclass(Late).requires_grad_()
+    Late.__mul__ = lambda self, other: "mine"
+    assert (x * 2, rl.autograd.grad(x.pow(3).sum(), x)[0].tolist()) == ("mine", [3, 3])

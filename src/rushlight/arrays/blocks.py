@@ -17,7 +17,7 @@ class PinnedBlock(bytearray):
 def storage_over(memory: Array) -> Storage:
     """For memory that may be mapped, or be some other object's buffer."""
     storage = Storage(memory)
-    storage.sharers = ownership.sharers_of(memory)
+    storage.is_external = ownership.is_external(memory)
     return storage
 
 

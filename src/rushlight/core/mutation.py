@@ -40,7 +40,8 @@ def checked_writer(plan: Plan, operands: Sequence[Any], target: Tensor) -> Rule:
     storage = target._storage_
     if storage is not None:
         if relocation.moving and relocation.moving == id(storage):
-            relocation.wait_for_move()
+            with relocation.no_moves():
+                pass
         if target._array_ is None:
             if target._kind_ is relocation.OUTSIDE:
                 raise relocation.OUTSIDE.error()

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import weakref
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from rushlight.core import hardware
-from rushlight.core.tensor_base import Array, Storage, forever
+from rushlight.core.tensor_base import Array, Storage
 
 
 def bytes_of(memory: Array) -> Array:
@@ -30,12 +28,12 @@ def is_own(memory: Array) -> bool:
     return isinstance(block, (np.ndarray, bytes, bytearray))
 
 
-def sharers_of(memory: Array) -> tuple[Callable[[], object], ...]:
-    """Those of a new storage over this memory."""
+def is_external(memory: Array) -> bool:
+    """Whether a file, another process or another library can reach this memory."""
     is_private = isinstance(block_of(memory), (np.ndarray, bytes, bytearray))
-    return () if is_private or hardware.memory_of(memory) is not None else (forever,)
+    return not is_private and hardware.memory_of(memory) is None
 
 
-def is_lent(storage: Storage) -> bool:
-    """Whether an array that `lending.lent` gave is still in use."""
-    return any(isinstance(each, weakref.ref) and each() is not None for each in storage.sharers)
+def loan_of(storage: Storage) -> Array | None:
+    """The array that `lending.lent` gave, if it is still in use."""
+    return storage.loan() if hasattr(storage, "loan") else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
@@ -16,16 +17,17 @@ from rushlight.core.kinds import Indirect, Level, Valueless, kind_of, rehearsal
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of, version_of
+from rushlight.core.tensor_base import Array, Storage, Tensor, alias, storage_of
 
 # A tensor stands for its storage, whose other tensors are then quicker to find.
 Owner = Tensor | Storage
-_MOST_COPIES, _SECONDS_FOR_A_WRITE = 8, 60
+_SECONDS_FOR_A_WRITE = 60
 
 # A queue sends tensors on a thread of its own, while the program goes on writing them. So writes to
 # the storage that is moving wait, and the move waits for those that had begun. Since only a move
 # pays for that, it finds them by their frames.
 moving = 0  # the id of that storage
+moves = 0  # how many have ended
 _lock = threading.RLock()
 _waiting: set[int] = set()
 _WRITERS: set[CodeType] = {alias.__code__}
@@ -65,11 +67,14 @@ def note_writers(*functions: Callable[..., object]) -> None:
     _WRITERS.update(each.__code__ for each in functions)
 
 
-def wait_for_move() -> None:
+@contextlib.contextmanager
+def no_moves() -> Iterator[None]:
+    """Waits for the move that is under way, if any. No other thread begins one within the block."""
     _waiting.add(thread := threading.get_ident())
     try:
         with _lock:
-            pass
+            _waiting.discard(thread)
+            yield
     finally:
         _waiting.discard(thread)
 
@@ -93,7 +98,7 @@ def _let_others_finish() -> None:
 
 def move(owner: Owner, memory: Array) -> None:
     """Go to these bytes, and take along as many of the old ones as fit."""
-    global moving
+    global moving, moves
     not_replayable("moves a tensor's storage")
     with _lock:
         moving = id(storage_behind(owner))
@@ -104,20 +109,16 @@ def move(owner: Owner, memory: Array) -> None:
                 _let_others_finish()
                 _show(_holders(owner), storage_behind(owner))
         finally:
+            moves += 1
             moving = 0
 
 
 def _switch(memory: Array, tensors: list[Tensor], storage: Storage) -> None:
-    count = min(storage.nbytes, memory.nbytes)
-    for _ in range(_MOST_COPIES):  # again if a replay, which does not wait, has written meanwhile
-        versions = list(map(version_of, tensors))
-        deferral.flush()
-        if count:
-            hardware.assign(memory[:count], ownership.bytes_of(storage.memory)[:count])
-        if versions == list(map(version_of, tensors)):
-            break
+    deferral.flush()
+    if count := min(storage.nbytes, memory.nbytes):
+        hardware.assign(memory[:count], ownership.bytes_of(storage.memory)[:count])
     storage.memory, storage.nbytes = memory, memory.nbytes
-    storage.sharers, storage.label = ownership.sharers_of(memory), None
+    storage.is_external, storage.label = ownership.is_external(memory), None
     _show(tensors, storage)
 
 
@@ -137,7 +138,7 @@ def is_resizable(storage: Storage) -> bool:
         return True
     if hardware.memory_of(storage.memory) is not None:
         return hasattr(storage, "allocation")
-    return ownership.is_own(storage.memory) and not ownership.is_lent(storage)
+    return ownership.is_own(storage.memory) and ownership.loan_of(storage) is None
 
 
 def resize(owner: Owner, nbytes: int, device: devices.device) -> None:

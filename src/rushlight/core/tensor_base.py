@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,25 +18,22 @@ if TYPE_CHECKING:
 Array = np.ndarray[Any, Any]
 
 
-def forever() -> bool:
-    """Among a storage's sharers, one that cannot be watched, such as another process."""
-    return True
-
-
 class Storage:
     """The bytes that a tensor and its views share."""
 
     __slots__ = (
         "__weakref__",
         "allocation",
+        "is_external",
         "label",
+        "loan",
         "memory",
         "nbytes",
         "on_write",
         "serial",
-        "sharers",
     )
     allocation: Any  # on a simulated GPU, what counts it
+    loan: weakref.ref[Array]  # set once NumPy has been given its bytes
     on_write: dict[Any, Any]  # rarely set: what to call with a tensor that has been written
     serial: int  # its place in the segment of deferred calls that `label` names
 
@@ -45,8 +41,7 @@ class Storage:
         """Tensors without values have no `memory`, only its size."""
         self.memory, self.nbytes = memory, nbytes if memory is None else memory.nbytes
         self.label: Any = None  # what a recorder or a segment knows it as
-        # Each gives None once some outside user of the memory has gone. See `lending`.
-        self.sharers: tuple[Callable[[], object], ...] = ()
+        self.is_external = False  # whether code outside the library may read or write it unseen
 
     def window(self, spec: Spec, offset: int) -> Array:
         """The array with this spec that starts `offset` bytes in."""

@@ -15,6 +15,7 @@ from rushlight.operators.creation import empty
 from rushlight.operators.sharing import send_quickly
 from rushlight.subclasses.dispatching import dispatches
 from rushlight.subclasses.overriding import overrides
+from rushlight.subclasses.shadowing import TensorMeta
 
 __all__ = [
     "Buffer",
@@ -26,7 +27,7 @@ __all__ = [
 ]
 
 
-class _ByMark(type):
+class _ByMark(TensorMeta):
     def __instancecheck__(cls, instance: Any) -> bool:
         if type.__instancecheck__(cls, instance):
             return True

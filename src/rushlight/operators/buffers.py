@@ -9,7 +9,7 @@ import numpy as np
 from rushlight.core import deferral, devices, dtypes, hardware, placement
 from rushlight.core.spec import make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Tensor, forever, storage_of
+from rushlight.core.tensor_base import Array, Tensor, storage_of
 from rushlight.operators import exchange
 from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, tensor_over
 
@@ -177,7 +177,7 @@ def _lent_from_gpu(tensor: Tensor) -> Array:
     if tensor._array_ is None:
         raise BufferError("this tensor has no memory of its own to share; clone() it")
     deferral.flush()
-    storage_of(tensor).sharers = (forever,)
+    storage_of(tensor).is_external = True
     return tensor._array_
 
 

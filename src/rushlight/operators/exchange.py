@@ -23,7 +23,7 @@ from rushlight.core.kinds import Valueless, innermost, kind_of, rehearsal, value
 from rushlight.core.spec import MAX_DIMS, make_spec
 from rushlight.core.state import not_replayable, offset_of, state
 from rushlight.core.symbolic import Symbolic, computed
-from rushlight.core.tensor_base import Array, Storage, Tensor, forever, storage_of, wrap
+from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 from rushlight.operators._support import require_fit
 from rushlight.primitives import copies
 
@@ -148,7 +148,7 @@ def data_ptr(self: Tensor) -> int:
         inner = conjugation.toggled(inner)
     if inner._array_ is None or not self._spec_.numel:
         return 0
-    lending.address_given_out(storage_of(inner))
+    storage_of(inner).is_external = True
     return hardware.address_of(inner._array_)
 
 
@@ -194,7 +194,7 @@ def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
     result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
     memory = hardware.memory_of(array)
     result._storage_ = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
-    result._storage_.sharers, result._counter_ = (forever,), [0]
+    result._storage_.is_external, result._counter_ = True, [0]
     return result
 
 

@@ -28,7 +28,7 @@ from rushlight.core import (
 from rushlight.core.kinds import META, Valueless
 from rushlight.core.spec import Spec, make_spec
 from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Storage, Tensor, forever, storage_of, wrap
+from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
 from rushlight.operators import creation, exchange, sharing
 
 # By the id of the core's storage, which each keeps alive. So one memory has one object.
@@ -133,7 +133,7 @@ class _Elements:
         core = self.untyped()._core
         if core.memory is None or not core.nbytes:
             return 0
-        lending.address_given_out(core)
+        core.is_external = True
         return hardware.address_of(core.memory)
 
     def tolist(self) -> list[Any]:
@@ -223,7 +223,7 @@ class _Elements:
         else:
             deferral.flush()
             part = Storage(lending.lent(whole._core)[start * size : stop * size])
-            part.sharers = (forever,)
+            part.is_external = True
         if hasattr(whole._core, "allocation"):
             part.allocation = whole._core.allocation
         return self._like(untyped(part, whole._device, whole._kind))

@@ -57,7 +57,6 @@ class _FirstInstance:
         with contextlib.suppress(AttributeError):  # another thread may have come first
             del self._cls._offset_
         tensor._offset_ = offset
-        shadowing.hide_overrides(self._cls)  # those that were assigned after its definition
 
 
 def prepare(cls: Any) -> None:

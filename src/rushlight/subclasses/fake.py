@@ -44,7 +44,7 @@ class _Fake(Valueless):
         self.mode, self.tensor_class = mode, FakeTensor
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
-        return super().alias(tensor, _also_fake(cls or FakeTensor))  # type: ignore[arg-type]
+        return super().alias(tensor, _also_fake(cls or FakeTensor))
 
     def values(self, tensor: Tensor, how: str) -> Array:
         try:

@@ -2,7 +2,7 @@
 
 Operators and derivative rules are written in `Tensor`'s methods. They must get those, as PyTorch's
 C++ does, whatever a subclass or an instance has put under the same names. So each user's class is
-given guards that ask who is calling. `Tensor` has none, and plain tensors pay nothing.
+given guards that ask who is calling. `Tensor` has none until one of its members is replaced.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ from typing import Any
 
 from rushlight.core import tensor_base
 from rushlight.core.marks import Calls, calls_of
+from rushlight.core.state import note_a_new_setting
 from rushlight.core.tensor_base import Tensor, TensorBase
 from rushlight.subclasses.overriding import INERT, Function, pass_on
 
@@ -31,14 +32,60 @@ _FOR_FIELDS: dict[str, Function] = {
 
 
 @functools.cache
-def _members() -> frozenset[str]:
-    """The names of `Tensor`'s methods, operators and properties."""
-    return frozenset(
-        name
-        for cls in tensor_base._concrete.__mro__
+def _members() -> dict[str, FunctionType | property]:
+    """`Tensor`'s own methods, operators and properties. It runs before any is replaced."""
+    return {
+        name: member
+        for cls in reversed(tensor_base._concrete.__mro__)
         for name, member in vars(cls).items()
         if isinstance(member, (FunctionType, property)) and name not in _PROTOCOLS
-    )
+    }
+
+
+class _Replacement:
+    """What a user has assigned over a member of `Tensor` itself, or of `Parameter`."""
+
+    def __init__(self, ours: FunctionType | property, theirs: Any) -> None:
+        self._ours, self.__wrapped__ = ours, theirs
+
+    def __get__(self, tensor: Tensor | None, owner: type) -> Any:
+        is_users = calls_of(sys._getframe().f_back) is Calls.FOR_THE_USER
+        member = self.__wrapped__ if is_users else self._ours
+        return member.__get__(tensor, owner) if hasattr(member, "__get__") else member
+
+
+class _PropertyReplacement(_Replacement):
+    def __set__(self, tensor: Tensor, value: object) -> None:
+        is_users = calls_of(sys._getframe().f_back) is Calls.FOR_THE_USER
+        member = self.__wrapped__ if is_users else self._ours
+        member.__set__(tensor, value)  # type: ignore[union-attr]
+
+
+class TensorMeta(type):
+    """Hides from internal code what is assigned to a class of tensors after its definition."""
+
+    def __setattr__(cls, name: str, value: Any) -> None:
+        is_users = calls_of(sys._getframe().f_back) is not Calls.INTERNAL
+        ours = _members().get(name) if is_users else None
+        if (
+            ours is not None
+            and cls in INERT
+            and value is not ours
+            and not isinstance(value, _Replacement)
+        ):
+            value = (_PropertyReplacement if hasattr(value, "__set__") else _Replacement)(
+                ours, value
+            )
+        super().__setattr__(name, value)
+        if is_users and cls in INERT:
+            note_a_new_setting()
+        elif is_users:
+            hide_overrides(cls)  # type: ignore[arg-type]
+
+    def __delattr__(cls, name: str) -> None:
+        super().__delattr__(name)
+        if cls in INERT:
+            note_a_new_setting()
 
 
 def _lookup_guard(plain: type[Tensor], theirs: Function) -> Function:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import rushlight as rl
+from rushlight._compiler.capture.recorder import SymbolicRecorder
 
 pytestmark = pytest.mark.filterwarnings("ignore::rushlight.compiler.CompileWarning")
 WIDTH, ROUNDS = 50_000, 60
@@ -65,3 +66,35 @@ def test_gradients_that_accumulate_into_one_leaf(other):
     second = {"compiled": fast, "eager": step, "deferred": rl.deferred()(step)}[other]
     side_by_side(fast, second)
     assert weight.grad.min().item() == 4 * ROUNDS
+
+
+def test_a_replay_loses_no_write_while_its_storage_moves():
+    fast = rl.compile(lambda x: x.add_(1).ndim)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(ROUNDS):
+            table, count = rl.zeros(WIDTH), 0
+            moved = pool.submit(table.share_memory_)
+            while not moved.done():
+                count += fast(table)
+            assert table.aminmax() == (count, count)
+
+
+def test_another_thread_finds_values_in_what_a_symbolic_recording_stores(monkeypatch):
+    class Log:
+        last = None
+
+    def step(x):
+        log.last = x.sum()
+        return x * 2
+
+    def look_then_finish(self, *arguments):
+        seen.append(pool.submit(lambda: log.last.item()).result())
+        return finish(self, *arguments)
+
+    log, seen, finish = Log(), [], SymbolicRecorder.finish
+    monkeypatch.setattr(SymbolicRecorder, "finish", look_then_finish)
+    fast = rl.compile(step, dynamic=True)
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(4):
+            fast(rl.full((7,), 3.0))
+    assert set(seen) == {21}

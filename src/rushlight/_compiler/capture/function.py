@@ -23,6 +23,7 @@ from rushlight._compiler.capture.guards.tracing import CHECKED_VERSIONS, VERSION
 from rushlight._compiler.capture.refusal import CompileWarning, Place, Refusal
 from rushlight._compiler.capture.variant import (
     FAILED,
+    STALE,
     Call,
     Match,
     Observation,
@@ -31,7 +32,7 @@ from rushlight._compiler.capture.variant import (
 )
 from rushlight._compiler.executable import NO_SIZES
 from rushlight.autograd.graph import claimed
-from rushlight.core import accounting, deferral
+from rushlight.core import accounting, deferral, relocation
 from rushlight.core.marks import Calls
 from rushlight.core.state import state
 from rushlight.core.warn import user_place, warn
@@ -115,14 +116,12 @@ class Compiled:
                 if self._verify_every and not variant.read_places and self._is_due_to_verify():
                     reason = "RUSHLIGHT_VERIFY had it recorded again"
                     return self._eagerly(reason, self._verify, variant, call, match)
-                if _thread._count() and (leaves := variant.accumulates_into(match)):
-                    with claimed(leaves):
-                        deferral.flush()
-                        result = (match := variant.match(call)) and variant.replay(match)
-                    if match is None:  # another thread came first
-                        return self._call(call)
-                else:
-                    result = variant.replay(match)
+                has_threads = _thread._count()
+                result = (
+                    _replay_claimed(variant, call, match) if has_threads else variant.replay(match)
+                )
+                if result is STALE:  # another thread came first
+                    return self._call(call)
                 if result is not FAILED:
                     self._note_replay(variant)
                     self.seconds[REPLAYS] += time.perf_counter() - began
@@ -282,10 +281,27 @@ class Compiled:
             raise RuntimeError(
                 f"a replay would have been stale: this time it {refusal.reason}"
             ) from None
-        if again is None or again.description.at(NO_SIZES) != variant.description.at(match[1]):
+        if again is None or again.description.at(NO_SIZES) != variant.description.at(match.sizes):
             file, line = self._definition()
             raise RuntimeError(f"a replay of the function at {file}:{line} would have been stale")
         return observation.result
+
+
+def _replay_claimed(variant: Variant, call: Call, match: Match) -> Any:
+    """Replay so that nothing is lost if other threads add to its gradients or move its storages."""
+
+    def afresh() -> Any:
+        deferral.flush()
+        return STALE if (match := variant.match(call)) is None else variant.replay(match)
+
+    leaves = variant.accumulates_into(match)
+    if not leaves and (result := variant.replay(match)) is not STALE:
+        return result
+    with claimed(leaves):
+        if leaves and (result := afresh()) is not STALE:
+            return result
+        with relocation.no_moves():
+            return afresh()
 
 
 @functools.cache

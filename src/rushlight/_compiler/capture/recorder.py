@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import weakref
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -71,6 +72,7 @@ class Recorder:
     def __init__(self, tensors: Sequence[Tensor], symbols: Symbols | None = None) -> None:
         self.builder = GraphBuilder(symbols)
         self.outcomes: list[int] = []  # of the reads of values, in order
+        self.results: list[weakref.ref[Storage]] = []  # of the calls, in order
         self.read_places: list[Place] = []
         self.size_places: list[Place] = []  # those that bind a symbol
         self.refusal: Refusal | None = None
@@ -133,6 +135,7 @@ class Recorder:
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
             )
         result = self._result(plan, operands)
+        self.results.append(weakref.ref(storage_of(result)))
         return result if self.refusal else self._label(result, self._call(plan, operands))
 
     def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
@@ -247,19 +250,23 @@ class Recorder:
 class SymbolicRecorder(Recorder):
     """Records with symbolic sizes, and runs no kernel, so that nothing happens a second time.
 
-    Reads of values get the `outcomes` that they had in the real call.
+    Reads of values get the outcomes that they had in the `real` call. A result of that call which
+    is still alive lends its memory, since another thread may look at the variable that holds it.
     """
 
     _new_buffer = _Placeholder
 
     def __init__(
-        self, tensors: Sequence[Tensor], symbols: Symbols | None, outcomes: Sequence[int] = ()
+        self, tensors: Sequence[Tensor], symbols: Symbols | None, real: Recorder | None = None
     ) -> None:
         super().__init__(tensors, symbols)
-        self._earlier = iter(outcomes)
+        self._earlier = iter(real.outcomes if real else ())
+        self._real_results = iter(real.results if real else ())
 
     def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        return placeholder(plan.spec)
+        real = next(self._real_results, lambda: None)()
+        fits = real is not None and real.nbytes == hint(plan.spec.span) and not plan.is_on_gpu
+        return placeholder(plan.spec, memory=real.memory if real and fits else None)
 
     def picks_a_view(self, source: Tensor, dim: int) -> bool:
         if not self.picks.are_views:

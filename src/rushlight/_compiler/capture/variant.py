@@ -27,7 +27,7 @@ from rushlight._compiler.capture.snapshot import Snapshot
 from rushlight._compiler.executable import NO_SIZES, Run, Runnable
 from rushlight._compiler.ir.graph import Graph, SizeRead, windows_of
 from rushlight.autograd import anomaly
-from rushlight.core import dtypes, simulation
+from rushlight.core import dtypes, relocation, simulation
 from rushlight.core.geometry import Size
 from rushlight.core.patterns import Substitution
 from rushlight.core.state import restore_state, settings, state
@@ -35,7 +35,7 @@ from rushlight.core.symbolic import hint
 from rushlight.core.tensor_base import Array, Storage, Tensor
 
 Call = tuple[Any, ...]
-FAILED = object()
+FAILED, STALE = object(), object()
 _PYTHON_CALLS = 3  # a replay saves each call's Python too, which takes as long as so many kernels
 
 
@@ -73,7 +73,7 @@ def _recorded(
 
 def _overlap(arrays: list[Array], storages: list[Storage | None]) -> bool:
     """What NumPy reads or writes between two operations, a replay would not see or repeat."""
-    shared = [each.memory for each in storages if each is not None and each.sharers]
+    shared = [each.memory for each in storages if each is not None and each.is_external]
     return any(np.may_share_memory(array, memory) for array in arrays for memory in shared)
 
 
@@ -197,7 +197,7 @@ class Observation:
         try:
             with self._start.rewound(), exposure as args:
                 tensors = [cell.value for cell in walked.tensors]
-                recorder = SymbolicRecorder(tensors, symbols, self._recorder.outcomes)
+                recorder = SymbolicRecorder(tensors, symbols, self._recorder)
                 recorder.picks.are_views = picks_views
                 before = [Before.of(cell, recorder) for cell in walked.tensors]
                 with symbolic_len():
@@ -222,7 +222,12 @@ class Observation:
         return recording
 
 
-Match = tuple[list[Any], Substitution]  # the values of the exported cells, and of the symbols
+class Match(NamedTuple):
+    """What a guard found in a call that may be replayed."""
+
+    cells: list[Any]  # the values of those that are exported
+    sizes: Substitution
+    moves: int  # `relocation.moves` from before the arrays were read
 
 
 class Variant:
@@ -272,7 +277,7 @@ class Variant:
 
     def match(self, call: Call) -> Match | None:
         """None unless the state is as it was, but for sizes that fit."""
-        found = self.guard.check(call)
+        moves, found = relocation.moves, self.guard.check(call)
         if found is None or (
             self._arrays
             and _overlap([found[at] for at in self._arrays], [found[at] for at in self._storages])
@@ -280,13 +285,13 @@ class Variant:
             self._misfit = None
             return None
         if self._template is None:
-            return found, NO_SIZES
+            return Match(found, NO_SIZES, moves)
         values = self._template.bind(sizes := sizes_of(found[self._leaves]))
         self._misfit = sizes if values is None else None
-        return None if values is None else (found, Substitution(values))
+        return None if values is None else Match(found, Substitution(values), moves)
 
     def accumulates_into(self, match: Match) -> list[Tensor]:
-        return [match[0][position] for position in self._accumulated]
+        return [match.cells[position] for position in self._accumulated]
 
     def last_difference(self) -> Refusal | None:
         """Why it did not match, unless that was the overlap between tensors."""
@@ -297,11 +302,18 @@ class Variant:
         return Refusal(f"finds `{cell.name}` changed", cell.place) if cell else None
 
     def replay(self, match: Match) -> Any:
-        """The call's result, or `FAILED`, with nothing changed, if a check on values fails."""
-        (found, sizes), numbers = match, []
+        """The call's result. With nothing changed, it is `FAILED` if a check on values fails, and
+        `STALE` if another thread may have moved a storage since the match.
+        """
+        (found, sizes, moves), numbers = match, []
+        if relocation.moving or relocation.moves != moves:
+            return STALE
         for source, key, position in self._live:
             setting = (found[source] if isinstance(source, int) else source)[key]
             numbers.append(setting if position is None else setting[position])
         assert self.executable is not None
         outputs = self.executable.run(found[self._leaves.stop :], run := Run(numbers, sizes))
         return FAILED if outputs is None else self._apply(found, outputs, run.sizes)
+
+
+relocation.note_writers(Variant.replay)

@@ -16,7 +16,7 @@ from rushlight.core.primitive import Plan, Rule
 from rushlight.core.spec import Spec
 from rushlight.core.state import clean_state, state
 from rushlight.core.symbolic import hint
-from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
+from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
 from rushlight.primitives import copies
 
 
@@ -35,9 +35,11 @@ def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
     return recorder.builder.graph.values
 
 
-def placeholder(spec: Spec, offset: int = 0) -> Tensor:
-    """A tensor whose values mean nothing, though it has memory as a real one does."""
-    storage = Storage(np.empty(hint(offset + spec.span), np.uint8))  # whose pages stay untouched
+def placeholder(spec: Spec, offset: int = 0, memory: Array | None = None) -> Tensor:
+    """A tensor that no kernel fills, though it has memory as a real one does."""
+    if memory is None:
+        memory = np.empty(hint(offset + spec.span), np.uint8)  # whose pages stay untouched
+    storage = Storage(memory)
     tensor, storage.nbytes = wrap(storage.window(spec, offset), spec), offset + spec.span
     tensor._storage_, tensor._counter_, tensor._offset_ = storage, [0], offset
     return tensor

@@ -87,17 +87,6 @@ def test_memory_that_numpy_shares_is_never_read_or_written_late():
             assert (before.tolist(), after.tolist()) == ([2] * 4, [10] * 3)
 
 
-def test_a_loan_to_numpy_ends_with_its_last_array():
-    x = rl.ones(2**15)
-    with counted():
-        part = x.numpy()[1:4]
-        x.add_(1)
-        assert not waiting() and part.tolist() == [2] * 3
-        del part
-        x.add_(1)
-        assert waiting()
-
-
 def test_draws_keep_their_order_and_the_generators_state():
     def program():
         results = []
@@ -173,9 +162,10 @@ def test_what_did_not_fit_in_memory_may_be_dropped(monkeypatch):
     [rl.Tensor.data_ptr, lambda x: x.storage().data_ptr(), lambda x: x.numpy().ctypes.data],
 )
 @pytest.mark.filterwarnings("ignore")
-def test_memory_whose_address_was_given_out_stays_in_step(address_of):
+@pytest.mark.parametrize("size", [3, 2**15])
+def test_memory_whose_address_was_given_out_stays_in_step(address_of, size):
     with counted():
-        x = rl.ones(3) * 2
+        x = rl.ones(size) * 2
         raw = (ctypes.c_float * 3).from_address(address_of(x))
         for step in range(6):
             before = x * 1

@@ -114,8 +114,8 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
-                is_shared = storage is not None and storage.sharers
-                if is_shared and is_dear_to_copy(operand, plan.primitive.can_fail):
+                is_external = storage is not None and storage.is_external
+                if is_external and is_dear_to_copy(operand, plan.primitive.can_fail):
                     return self._compute_at_once(plan, operands)
                 parts.append(segment.code_of(operand))
             elif type(operand) is float or -_EXACT < operand < _EXACT:
@@ -129,7 +129,7 @@ class Queue:
             result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
             self._furnish(segment, result, storage, plan, serial)
-        storage.nbytes, storage.sharers = spec.span, ()
+        storage.nbytes, storage.is_external = spec.span, False
         storage.label, storage.serial = label, serial
         result._spec_, result._storage_, result._counter_ = spec, storage, [0]
         result._offset_ = 0
@@ -182,8 +182,8 @@ class Queue:
                 if storage is not None and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
-                is_shared = storage is not None and storage.sharers
-                if is_shared and is_dear_to_copy(operand, plan.primitive.can_fail):
+                is_external = storage is not None and storage.is_external
+                if is_external and is_dear_to_copy(operand, plan.primitive.can_fail):
                     self._write_at_once(operands, target, writer)
                     return
                 parts.append(segment.code_of(operand))

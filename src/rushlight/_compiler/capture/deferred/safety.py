@@ -78,7 +78,7 @@ def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:
     if segment.is_pending(index):
         return 0, segment.positions.get(storage.serial, math.inf) - 1
     # Memory that is shared may change at any time. Any other waits for the segment that reads it.
-    key = None if storage.sharers else (segment.code_of(index), index._spec_)
+    key = None if storage.is_external else (segment.code_of(index), index._spec_)
     if key is None or key not in segment.ranges:
         values = hardware.on_host(index._array_).ravel("K")
         # Several times quicker than `min` and `max` on a few elements.

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
-from rushlight.core import hardware, lending
+from rushlight.core import hardware
 from rushlight.core.devices import CPU
 from rushlight.core.simulation import Allocation
 from rushlight.core.spec import Spec
@@ -91,7 +91,7 @@ class Segment:
                 return storage.serial
             if storage.serial not in self._unwritten:
                 return Shifted(storage.serial, offset)
-        elif storage.sharers and not is_written and lending.is_shared(storage):
+        elif storage.is_external and not is_written:
             return self._snapshot(tensor, storage)
         elif not offset:
             self._unwritten.add(serial := self._add_input(tensor, storage))
@@ -151,7 +151,7 @@ class Segment:
         if storage.label is self.label and storage.serial not in self._unwritten:
             return True
         is_whole = spec.span == storage.nbytes and spec.is_dense
-        return is_whole and not (storage.sharers and lending.is_shared(storage))
+        return is_whole and not storage.is_external
 
     def has_windows_on(self, target: Tensor) -> bool:
         return id(storage_of(target).memory) in self._windows
@@ -184,10 +184,10 @@ class Segment:
 
 
 def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
-    """Shared memory is copied for a queued call, unless it is large or little of it is read."""
+    """External memory is copied for a queued call, unless it is large or little of it is read."""
     spec = tensor._spec_
     if hardware.devices and spec.device in hardware.devices:
-        return lending.is_shared(storage_of(tensor))
+        return True
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
     most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
-    return spec.span > most and lending.is_shared(storage_of(tensor))
+    return spec.span > most
