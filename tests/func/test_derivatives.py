@@ -155,6 +155,15 @@ def test_a_compiled_jvp_writes_to_the_tangent_that_it_is_given():
         assert step(rushlight.ones(3), given).add_(1).tolist() == given.tolist() == [3] * 3
 
 
+@pytest.mark.parametrize("first", [0, 1])
+def test_a_replay_writes_to_a_tangent_only_at_its_primals_offset(first):
+    step = rushlight.compile(lambda x, t: jvp(lambda a: a.mul_(2), (x,), (t,))[1])
+    for x_row, t_row in [(0, first)] * 4 + [(0, 1 - first), (1, 0), (1, 1)]:
+        given = rushlight.ones(2, 3)[t_row]
+        assert step(rushlight.ones(2, 3)[x_row], given).tolist() == [2] * 3
+        assert given.tolist() == [2 if x_row == t_row else 1] * 3
+
+
 @pytest.mark.parametrize("transform", [jacfwd, jacrev])
 def test_a_jacobian_of_a_constant_may_be_written(transform):
     jacobian = transform(lambda a: rushlight.ones(2))(rushlight.ones(2))

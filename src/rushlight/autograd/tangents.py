@@ -21,6 +21,7 @@ from rushlight.core.dispatch import call
 from rushlight.core.kinds import ZERO, innermost, kind_of
 from rushlight.core.primitive import Plan
 from rushlight.core.spec import Spec
+from rushlight.core.state import offset_of
 from rushlight.core.tensor_base import Storage, Tensor, storage_of
 from rushlight.primitives import copies, views
 
@@ -28,11 +29,12 @@ _NEED_THE_LAYOUT = (views.as_strided, views.view_as_complex)
 
 
 class _Root:
-    __slots__ = ("__weakref__", "is_held", "level", "spec", "tangent")
+    __slots__ = ("__weakref__", "given", "is_held", "level", "spec", "tangent")
 
     def __init__(self, level: Tangents, spec: Spec, tangent: Tensor) -> None:
         self.level, self.spec, self.tangent = level, spec, tangent
         self.is_held = False  # by the user
+        self.given: Tensor | None = None  # the user's tangent, even if a copy is in use
 
 
 class Tangents:
@@ -52,7 +54,7 @@ class Tangents:
         """Drop every tangent. One whose history saved its own tensor would else be a cycle."""
         for reference in list(self._roots):
             if (root := reference()) is not None:
-                del root.tangent
+                del root.tangent, root.given
 
     def _link(self, tensor: Any) -> tuple[_Root, Path] | None:
         if not isinstance(tensor, Tensor):
@@ -115,6 +117,7 @@ class Tangents:
             self._add_root(tensor, tangent).is_held = tangent._storage_ is not tensor._storage_
         else:
             self._add_root(tensor, _copied(tangent, tensor._spec_))
+        tensor._dual_[0].given = tangent
 
     def give(self, tensor: Tensor, tangent: Tensor) -> None:
         """Make a tensor a root."""
@@ -163,6 +166,8 @@ class Tangents:
             link = self._link(target)
         assert link is not None
         root, path = link
+        if root.given is not None:  # the offsets chose where this write goes, so a replay must ask
+            offset_of(target), offset_of(root.given)
         if path:
             # Adding a zero makes the whole a batch, or a subclass, wherever the part is.
             zero = tangent.new_zeros((), dtype=root.spec.dtype)
