@@ -96,6 +96,29 @@ def test_other_origins(outer, inner):
     assert hessian(lambda x: x[0] ** x[1], 0, 2).tolist() == [[2, 0], [0, 0]]
 
 
+@nestings
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda p: rl.xlogy(p, p),
+        lambda p: rl.special.xlog1py(p, p - 1),
+        lambda p: rl.nn.functional.kl_div(rl.tensor(-0.5), p, reduction="sum"),
+    ],
+    ids=["xlogy", "xlog1py", "kl_div"],
+)
+def test_entropy_is_infinitely_steep_at_zero(function, outer, inner):
+    zero, slope = rl.zeros(()), MODES[inner](function)
+    assert function(zero) == 0
+    assert_right_or_nan(slope(zero), zero - rl.inf)
+    assert_right_or_nan(MODES[outer](slope)(zero), zero + rl.inf)
+
+
+@pytest.mark.parametrize("mode", MODES.values())
+def test_a_constant_target_of_zero_contributes_nothing(mode):
+    slope = mode(lambda x: rl.nn.functional.kl_div(x, rl.tensor([0.0, 1.0]), reduction="sum"))
+    assert slope(rl.tensor([-2.0, -0.5])).tolist() == [0, -1]
+
+
 def test_an_even_norm_is_smooth_where_an_element_is_zero():
     fourth = grad(grad(grad(grad(lambda x: rl.stack([x, x.new_ones(())]).norm(4)))))
     assert_close(fourth(rl.zeros(())), rl.tensor(6.0))

@@ -110,10 +110,13 @@ def test_only_the_second_argument_has_a_derivative(name):
         function(double([2], requires_grad=True), double([1])).backward()
 
 
-def test_zero_weight_has_no_slope_at_the_pole():
+def test_zero_weight_has_no_slope_at_the_pole_unless_it_can_move():
     for function, pole in [(special.xlogy, 0), (special.xlog1py, -1)]:
-        inputs = double([0], requires_grad=True), double([pole], requires_grad=True)
-        assert [g.item() for g in rushlight.autograd.grad(function(*inputs), inputs)] == [0, 0]
+        x, y = double([0], requires_grad=True), double([pole], requires_grad=True)
+        by_x, by_y = rushlight.autograd.grad(function(x, y), (x, y))
+        assert by_x.item() == 0 and by_y.isnan().item()
+        for constant in (0, x.long()):
+            assert rushlight.autograd.grad(function(constant, y), y)[0].item() == 0
 
 
 def test_a_subclass_sees_the_public_call():

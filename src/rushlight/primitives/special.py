@@ -65,19 +65,24 @@ def _zeta_slope(g: Tensor, x: Any, q: Tensor) -> Tensor:
 
 
 def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
-    """`x * logarithm(y)`, which is 0, with no slope, where `x` is 0 and there is no logarithm."""
+    """`x * logarithm(y)`, which is 0 where `x` is, even if there is no logarithm.
+
+    There its slope by `x` is 0, as in PyTorch. At the pole its slope by `y` is then 0/0, and must
+    stay NaN: were both 0, `x * log(x)` would seem flat where it is infinitely steep.
+    """
 
     def compute(x: Array, y: Array) -> Array:
         return np.where((x == 0) & ~np.isnan(y), 0, x * logarithm(y))
 
     def by_weight(g: Tensor, x: Any, y: Any) -> Tensor:
         y = promoted(y, g)
-        y = select((x == 0) & (y <= pole), pole + 1, y)
-        return g * (y.log1p() if pole else y.log())
+        return g * select((x == 0) & (y <= pole), 0, y.log1p() if pole else y.log())
 
     def by_argument(g: Tensor, x: Any, y: Tensor) -> Tensor:
-        y = promoted(y, g)
-        return g * (x / select((x == 0) & (y == pole), 1, y - pole))
+        gap = promoted(y, g) - pole
+        if not (isinstance(x, Tensor) and x.is_floating_point()):  # so it cannot move with `y`
+            gap = select((x == 0) & (gap == 0), 1, gap)
+        return g * (x / gap)
 
     log = scalars.log1p if pole else scalars.log
     scalar = lambda x, y: scalars.select((x == 0) & (y == y), 0, x * log(y))

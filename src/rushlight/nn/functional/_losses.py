@@ -229,7 +229,7 @@ def kl_div(
     if log_target:
         losses = target.exp() * (target - input)
     else:
-        losses = target * (where(target == 0, 1, target).log() - input)
+        losses = target.xlogy(target) - target * input
     reduction = chosen_reduction(size_average, reduce, reduction)
     if reduction == "batchmean":
         return losses.sum() / (input.shape[0] if input.ndim else 1)
