@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 import rushlight as rl
 from rushlight.func import jvp, vjp
@@ -79,12 +80,41 @@ def test_half_precision_is_rounded_once(name):
     check_samples(check, name, ("bfloat16", "float16"), is_comparable)
 
 
+READING_THE_RESULT = {
+    **dict.fromkeys(["exp", "exp2", "expm1", "sigmoid", "tan", "tanh"], ()),
+    **dict.fromkeys(["sqrt", "rsqrt", "reciprocal", "erfinv"], ()),
+    **dict.fromkeys(["softmax", "log_softmax"], (1,)),
+}
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("name", READING_THE_RESULT)
+def test_a_rule_that_reads_a_rounded_result_is_as_accurate_as_pytorchs(name, dtype):
+    values = np.random.default_rng(0).uniform(0.05, 0.95, (2, 64, 32))
+
+    def derivatives(library, working):
+        def function(x):
+            return getattr(library, name)(x, *READING_THE_RESULT[name])
+
+        x, weights = library.tensor(values).to(getattr(library, dtype)).to(working)
+        (gradient,) = library.func.vjp(function, x)[1](weights)
+        tangent = library.func.jvp(function, (x,), (weights,))[1]
+        return library.stack([gradient, tangent]).double().numpy()
+
+    exact = derivatives(torch, torch.float64)
+    ours, theirs = (
+        np.abs(derivatives(library, getattr(library, dtype)) - exact).mean((1, 2))
+        for library in (rl, torch)
+    )
+    np.testing.assert_array_less(ours, 1.02 * theirs)
+
+
 # These square, multiply or subtract in float32 what then leaves its range or has no digits left.
 # PyTorch's do too.
 OUT_OF_RANGE = set(
     """
     layer_norm batch_norm group_norm rms_norm local_response_norm native_layer_norm
-    native_batch_norm lp_pool1d lp_pool2d lp_pool3d cov corrcoef cdist softsign sinc grid_sample
+    native_batch_norm cov softsign sinc grid_sample
     index_reduce mse_loss l1_loss cosine_embedding_loss gaussian_nll_loss linear_cross_entropy
     scaled_dot_product_attention rnn_tanh_cell rnn_relu_cell gru_cell lstm_cell
     """.split()  # noqa: SIM905

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rushlight as rl
-from rushlight.func import grad, jacfwd, jacrev
+from rushlight.func import grad, jacfwd, jacrev, jvp
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
 from tests.compiler.replaying import replayed
@@ -40,6 +40,75 @@ def test_variance_whose_sum_of_squares_overflows(dtype, scale):
     unit = rl.randn(4000, dtype=dtype)
     for variance in eager_and_replayed(lambda x: x.var(), unit * scale):
         assert_near(variance, unit.var().item() * scale**2)
+
+
+def assert_as_in_float64(function, x):
+    """The value, a gradient and a tangent, eager and replayed, each to a part of its largest."""
+
+    def outcomes(x):
+        def weights(like):
+            return rl.arange(like.numel(), dtype=like.dtype).view(like.shape).cos()
+
+        slope = grad(lambda x: (function(x) * weights(function(x))).sum())(x)
+        return *jvp(function, (x,), (weights(x),)), slope
+
+    for found in eager_and_replayed(outcomes, x):
+        for ours, exact in zip(found, outcomes(x.double()), strict=True):
+            assert_close(ours.double(), exact, rtol=0, atol=1e-4 * exact.abs().max().item())
+
+
+def by_product(x, y):
+    return rl.cdist(x, y, compute_mode="use_mm_for_euclid_dist")
+
+
+SQUARING = {
+    "normalize": F.normalize,
+    "lp_pool": lambda x: F.lp_pool1d(x, 2, 3),
+    "lp_pool of cubes": lambda x: F.lp_pool2d(x.abs()[None], 3, 2),
+    "corrcoef": rl.corrcoef,
+    "cdist": lambda x: by_product(x[:2], x[2:]),
+}
+
+
+@pytest.mark.parametrize("scale", [1e25, 1e-25])
+@pytest.mark.parametrize("name", SQUARING)
+def test_squares_may_leave_the_range(name, scale):
+    rl.manual_seed(0)
+    assert_as_in_float64(SQUARING[name], rl.randn(4, 6) * scale)
+
+
+def test_a_huge_row_leaves_the_others_their_digits():
+    rl.manual_seed(0)
+    x = rl.randn(4, 6) * rl.tensor([[1e25], [1], [1], [1]])
+    for function in SQUARING.values():
+        assert_near(function(x), function(x.double()), rtol=1e-4)
+
+
+def test_covariance_whose_sum_of_squares_overflows():
+    rl.manual_seed(0)
+    assert_as_in_float64(rl.cov, rl.randn(2, 4000) * 1e18)
+
+
+@pytest.mark.parametrize("scale", [1e25, 1e-25])
+def test_the_scale_of_a_covariances_weights_does_not_matter(scale):
+    rl.manual_seed(0)
+    x = rl.randn(2, 6)
+    assert_as_in_float64(lambda w: rl.cov(x.to(w.dtype), aweights=w), (1 + rl.rand(6)) * scale)
+
+
+NORMALISATIONS = {
+    "layer": lambda x: F.layer_norm(x, (6,)),
+    "rms": lambda x: F.rms_norm(x, (6,)),
+    "group": lambda x: F.group_norm(x, 2),
+    "batch": lambda x: F.batch_norm(x, None, None, training=True),
+    "instance": F.instance_norm,
+}
+
+
+@pytest.mark.parametrize("name", NORMALISATIONS)
+def test_normalisation_has_its_slopes_where_the_cube_of_its_scale_underflows(name):
+    rl.manual_seed(0)
+    assert_as_in_float64(NORMALISATIONS[name], rl.randn(2, 4, 6) * 1e17)
 
 
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.complex128])

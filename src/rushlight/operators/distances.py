@@ -53,6 +53,18 @@ def _joined(parts: list[Tensor], dim: int) -> Tensor:
     return parts[0] if len(parts) == 1 else cat(parts, dim)
 
 
+def _unit_of_length(x: Tensor, y: Tensor) -> Tensor:
+    """What to divide the points by, so that their squares fit. It is 1 unless they are extreme.
+
+    Large points shrink no more than they must, or the squares of the others would underflow.
+    """
+    coordinates = [each.detach().flatten(-2).abs().nan_to_num(0, 0) for each in (x, y)]
+    largest = coordinates[0].amax(-1).maximum(coordinates[1].amax(-1))
+    limit = math.sqrt(dtypes.finfo(x.dtype).max / 8 / x.shape[-1])
+    unit = largest / largest.clamp(limit**-0.25, limit)
+    return unit.masked_fill(largest == 0, 1)[..., None, None]
+
+
 def _euclidean_by_product(x: Tensor, y: Tensor) -> Tensor:
     """The root of `x**2 - 2*x*y + y**2`, which is one matrix product."""
     of_x, of_y = x.square().sum(-1, keepdim=True), y.square().sum(-1, keepdim=True)
@@ -83,7 +95,8 @@ def cdist(
     batch = geometry.broadcast(first.shape[:-2], second.shape[:-2])
     x, y = (cast(each, dtypes.for_arithmetic(first.dtype)) for each in (x1, x2))
     if p == 2 and any(each.shape[-2] > _MOST_DIRECT_ROWS[compute_mode] for each in (x, y)):
-        result = _euclidean_by_product(x, y)
+        unit = _unit_of_length(x, y) if x.numel() and y.numel() else 1
+        result = _euclidean_by_product(x / unit, y / unit) * unit
     else:
         blocks = _blocks(x, -2, math.prod(batch + second.shape[-2:]))
         result = _joined([_lengths(each.unsqueeze(-2) - y.unsqueeze(-3), p) for each in blocks], -2)

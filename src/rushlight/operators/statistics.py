@@ -201,6 +201,14 @@ def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
     copies.check(weights >= 0, RuntimeError, f"cov needs {name} that are not negative")
 
 
+def _near_one(rows: Tensor) -> Tensor:
+    """Rows whose scale does not matter, each over a power of two, so that its squares fit."""
+    if not (spec_of(rows).dtype._differentiable and rows.numel()):
+        return rows
+    scales = (rows.detach().abs().amax(-1, keepdim=True).log2().floor() - 1).exp2()
+    return rows / scales.where(scales > 0, 1)
+
+
 @rounded_once
 def cov(
     input: Tensor,
@@ -221,6 +229,7 @@ def cov(
         weights = fweights
     if aweights is not None:
         _require_weights("aweights", aweights, "f", count)
+        aweights = _near_one(aweights)
         weights = aweights if weights is None else weights * aweights
     freedom: Tensor | float
     if weights is None:
@@ -233,13 +242,14 @@ def cov(
         weighted = deviations * weights
         lost = correction if aweights is None else correction * (weights * aweights).sum() / total
         freedom = (total - lost).clamp(min=0)
-    return (deviations @ weighted.mH / freedom).squeeze()
+    terms = max(count, 1)  # their mean may fit where their sum does not
+    return (deviations @ (weighted / terms).mH / (freedom / terms)).squeeze()
 
 
 @rounded_once
 def corrcoef(input: Tensor) -> Tensor:
     """Pearson's correlations of the rows."""
-    covariances = cov(input)
+    covariances = cov(_near_one(input))
     if not covariances.ndim:
         return covariances / covariances
     deviations = covariances.diagonal().real.sqrt()

@@ -69,7 +69,7 @@ sqrt = floating("sqrt", np.sqrt, lambda g, out: g / (2 * out), scalars.sqrt)
 rsqrt = floating(
     "rsqrt",
     lambda x: 1 / np.sqrt(x),
-    lambda g, out: g * (-0.5 * out**3),
+    lambda g, out: g * out * (-0.5 * squared(out)),  # the cube may not fit, though the result does
     lambda x: 1 / scalars.sqrt(x),
 )
 sin = floating("sin", np.sin, lambda g, x: g * x.cos(), scalars.sin)

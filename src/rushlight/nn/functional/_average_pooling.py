@@ -6,6 +6,7 @@ import math
 
 from rushlight._tensor import Tensor
 from rushlight.core.dispatch import call
+from rushlight.core.dtypes import for_arithmetic
 from rushlight.nn.functional._pooling import max_pool, pooling_windows, window_count
 from rushlight.nn.functional._support import Extent, numbers_beside, resampled, spatial_size
 from rushlight.primitives import norms
@@ -115,12 +116,15 @@ def _lp_pool(
         )
         return largest * sign
     taps, _ = pooling_windows(rank, kernel_size, stride, 0)
-    means = _avg_pool(rank, widened(input).pow(p), taps, stride, 0, ceil_mode, True)
+    # The powers leave float32's range long before their root does.
+    values = input.double() if input.is_floating_point() else input
+    means = _avg_pool(rank, values.pow(p), taps, stride, 0, ceil_mode, True)
     is_zero = means == 0  # the root's slope is infinite there; as for a norm, the gradient is 0
     roots = (means.masked_fill(is_zero, 1) * math.prod(taps)).pow(1 / p)
     if p < 0 or not input.is_floating_point():
         roots = roots.masked_fill(is_zero, 0 if p > 0 else math.inf)
     else:
+        roots = roots.to(for_arithmetic(input.dtype))
         moved = _avg_pool(
             rank, norms.movement(widened(input), rank), taps, stride, 0, ceil_mode, True
         )
