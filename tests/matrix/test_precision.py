@@ -83,7 +83,7 @@ def test_half_precision_is_rounded_once(name):
 READING_THE_RESULT = {
     **dict.fromkeys(["exp", "exp2", "expm1", "sigmoid", "tan", "tanh"], ()),
     **dict.fromkeys(["sqrt", "rsqrt", "reciprocal", "erfinv"], ()),
-    **dict.fromkeys(["softmax", "log_softmax"], (1,)),
+    **dict.fromkeys(["softmax", "log_softmax", "logcumsumexp"], (1,)),
 }
 
 

@@ -8,6 +8,7 @@ from rushlight.core import dtypes
 from rushlight.core.dispatch import call_unary
 from rushlight.core.geometry import wrap_dim
 from rushlight.core.tensor_base import Tensor
+from rushlight.operators._precision import rounded_once
 from rushlight.operators._support import along, cast, into, respelled, spec_of, with_a_dim
 from rushlight.operators.copying import cat
 from rushlight.primitives import scans
@@ -52,6 +53,7 @@ def cumprod(
     return into(out, along(scans.cumprod, _to_accumulate(input, dtype, out), dim))
 
 
+@rounded_once
 def logcumsumexp(
     input: Tensor, dim: int | None = None, *, out: Tensor | None = None, **aliases: Any
 ) -> Tensor:
