@@ -6,25 +6,12 @@ import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
-from rushlight import _saved_names, autograd, cuda
-from rushlight._missing import is_submodule as _is_submodule
-from rushlight._missing import lazy_submodules as _lazy_submodules
-from rushlight._tensor import Tensor
-from rushlight._version import __version__
-from rushlight.arrays.generator import Generator, default_generator
-from rushlight.autograd.anomaly import is_anomaly_enabled
-from rushlight.autograd.attributes import detach
-from rushlight.autograd.grad_mode import (
-    enable_grad,
-    inference_mode,
-    is_grad_enabled,
-    is_inference_mode_enabled,
-    no_grad,
-    set_grad_enabled,
-)
-from rushlight.core import deferral as _deferral
-from rushlight.core.devices import device
-from rushlight.core.dtypes import (
+from rushlight import autograd, cuda
+from rushlight._backends.arrays.generator import Generator, default_generator
+from rushlight._core import deferral as _deferral
+from rushlight._core import saved_names as _saved_names
+from rushlight._core.devices import device
+from rushlight._core.dtypes import (
     bfloat16,
     can_cast,
     complex32,
@@ -43,9 +30,9 @@ from rushlight.core.dtypes import (
     promote_types,
     uint8,
 )
-from rushlight.core.dtypes import bool_ as _bool
-from rushlight.core.geometry import Size
-from rushlight.core.layouts import (
+from rushlight._core.dtypes import bool_ as _bool
+from rushlight._core.geometry import Size
+from rushlight._core.layouts import (
     channels_last,
     channels_last_3d,
     contiguous_format,
@@ -55,50 +42,62 @@ from rushlight.core.layouts import (
     sparse_coo,
     strided,
 )
-from rushlight.core.threads import get_num_threads, set_num_threads
-from rushlight.operators import return_types
-from rushlight.operators.aliases import *
-from rushlight.operators.arranging import *
-from rushlight.operators.assembling import *
-from rushlight.operators.comparing import *
-from rushlight.operators.contraction import *
-from rushlight.operators.copying import *
-from rushlight.operators.counting import *
-from rushlight.operators.creation import *
-from rushlight.operators.creation import lazy_zeros as _efficientzerotensor
-from rushlight.operators.differences import *
-from rushlight.operators.distances import *
-from rushlight.operators.draws import *
-from rushlight.operators.elementwise import *
-from rushlight.operators.exchange import *
-from rushlight.operators.free_forms import *
-from rushlight.operators.indexing import *
-from rushlight.operators.legacy import *
-from rushlight.operators.matrices import *
-from rushlight.operators.norms import *
-from rushlight.operators.ordering import *
-from rushlight.operators.pointwise import *
-from rushlight.operators.printing import *
-from rushlight.operators.products import *
-from rushlight.operators.queries import *
-from rushlight.operators.reductions import *
-from rushlight.operators.sampling import *
-from rushlight.operators.scans import *
-from rushlight.operators.scattering import *
-from rushlight.operators.selection import *
-from rushlight.operators.shapes import *
-from rushlight.operators.signals import *
-from rushlight.operators.special_functions import *
-from rushlight.operators.statistics import *
-from rushlight.operators.storages import *
-from rushlight.operators.subscripts import *
-from rushlight.subclasses import interception as _interception
+from rushlight._core.missing import is_submodule as _is_submodule
+from rushlight._core.missing import lazy_submodules as _lazy_submodules
+from rushlight._core.threads import get_num_threads, set_num_threads
+from rushlight._ops import return_types
+from rushlight._ops.aliases import *
+from rushlight._ops.arranging import *
+from rushlight._ops.assembling import *
+from rushlight._ops.comparing import *
+from rushlight._ops.contraction import *
+from rushlight._ops.copying import *
+from rushlight._ops.counting import *
+from rushlight._ops.creation import *
+from rushlight._ops.creation import lazy_zeros as _efficientzerotensor
+from rushlight._ops.differences import *
+from rushlight._ops.distances import *
+from rushlight._ops.draws import *
+from rushlight._ops.elementwise import *
+from rushlight._ops.exchange import *
+from rushlight._ops.free_forms import *
+from rushlight._ops.indexing import *
+from rushlight._ops.legacy import *
+from rushlight._ops.matrices import *
+from rushlight._ops.norms import *
+from rushlight._ops.ordering import *
+from rushlight._ops.pointwise import *
+from rushlight._ops.printing import *
+from rushlight._ops.products import *
+from rushlight._ops.queries import *
+from rushlight._ops.reductions import *
+from rushlight._ops.sampling import *
+from rushlight._ops.scans import *
+from rushlight._ops.scattering import *
+from rushlight._ops.selection import *
+from rushlight._ops.shapes import *
+from rushlight._ops.signals import *
+from rushlight._ops.special_functions import *
+from rushlight._ops.statistics import *
+from rushlight._ops.storages import *
+from rushlight._ops.subscripts import *
+from rushlight._subclasses import interception as _interception
+from rushlight._tensor import Tensor
+from rushlight._version import __version__
+from rushlight.autograd._anomaly import is_anomaly_enabled
+from rushlight.autograd._attributes import detach
+from rushlight.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    is_grad_enabled,
+    is_inference_mode_enabled,
+    no_grad,
+    set_grad_enabled,
+)
 
 bool, short, int, long = _bool, int16, int32, int64
 half, float, double = float16, float32, float64
 chalf, cfloat, cdouble = complex32, complex64, complex128
-
-__path__.append(_os.path.join(__path__[0], "compat"))  # `compat/utils` is `rushlight.utils`
 
 # These load at first use, which keeps `import rushlight` short.
 _LAZY_MODULES = (
@@ -106,44 +105,51 @@ _LAZY_MODULES = (
     "ops", "optim", "overrides", "serialization", "signal", "special", "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {
-    "compile": "_compile",
+    "compile": "compiler._compile",
     "deferred": "_compiler.capture.deferred.scope",
-    "explain": "_compile",
+    "explain": "compiler._compile",
     "load": "serialization",
     "save": "serialization",
     "Stream": "cuda",
     "vmap": "func",
-    "install_alias": "tools.alias",
+    "install_alias": "_tools.alias",
 }
 # Searched in turn for any other name.
-_LAZY_HOMES = ("_hints", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers")
+_LAZY_HOMES = ("_ops.settings", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers")
 
 if _typing.TYPE_CHECKING:
     from rushlight import (
+        _C,
+        _ops,
+        _subclasses,
         amp,
+        backends,
         compiler,
         distributed,
         distributions,
         fft,
         func,
+        jit,
         linalg,
         nn,
+        ops,
         optim,
+        overrides,
         serialization,
         signal,
         special,
         testing,
+        utils,
     )
-    from rushlight._compile import compile, explain
     from rushlight._compiler.capture.deferred.scope import deferred
+    from rushlight._ops.settings import *
+    from rushlight._tools.alias import install_alias
     from rushlight.amp.autocast_mode import *
-    from rushlight.compat import _C, _ops, _subclasses, backends, jit, ops, overrides, utils
-    from rushlight.compat._hints import *
+    from rushlight.compiler._compile import compile, explain
     from rushlight.func import vmap
     from rushlight.nn._top_level import *
     from rushlight.nn._top_level_layers import *
     from rushlight.serialization import load, save
-    from rushlight.tools.alias import install_alias
 else:
     _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)
     __all__ = [
@@ -168,7 +174,7 @@ else:
         if name == "has_cuda":
             return cuda.is_available()
         if name.startswith("_foreach_"):
-            return getattr(_importlib.import_module(f"{__name__}._foreach"), name)
+            return getattr(_importlib.import_module(f"{__name__}._ops.foreach"), name)
         if not name.startswith("__") and not _is_submodule(__name__, name):
             for path in _LAZY_HOMES:
                 if name in (module := _importlib.import_module(f"{__name__}.{path}")).__all__:

@@ -2,7 +2,7 @@
 
 import sys
 
-from rushlight.tools.cli import main
+from rushlight._tools.cli import main
 
 if __name__ == "__main__":
     sys.exit(main())

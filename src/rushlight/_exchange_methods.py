@@ -1,9 +1,9 @@
 """The methods of a tensor that expose its memory."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import attribute, method
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import buffers, storages
+from rushlight._ops import buffers, storages
 
 __calls__ = marks.Calls.INTERNAL
 

@@ -1,9 +1,9 @@
 """The part of the tensor's table of methods that picks elements out, by index or by order."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import copied_back, method
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import indexing, ordering, scattering, selection, subscripts, written
+from rushlight._ops import indexing, ordering, scattering, selection, subscripts, written
 
 __calls__ = marks.Calls.INTERNAL
 

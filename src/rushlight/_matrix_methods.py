@@ -1,9 +1,9 @@
 """The methods of a tensor that are products, statistics and linear algebra."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import copied_back, method
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import (
+from rushlight._ops import (
     counting,
     distances,
     matrices,

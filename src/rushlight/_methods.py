@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
 
-from rushlight.autograd.attributes import rearrange_
-from rushlight.core import dtypes, marks
-from rushlight.core.layouts import memory_format, preserve_format
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators import exchange
-from rushlight.operators._support import overwrite
-from rushlight.operators.copying import to
-from rushlight.subclasses import interception
-from rushlight.subclasses.overriding import pass_on
+from rushlight._core import dtypes, marks
+from rushlight._core.layouts import memory_format, preserve_format
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor
+from rushlight._ops import exchange
+from rushlight._ops._support import overwrite
+from rushlight._ops.copying import to
+from rushlight._subclasses import interception
+from rushlight._subclasses.overriding import pass_on
+from rushlight.autograd._attributes import rearrange_
 
 __calls__ = marks.Calls.INTERNAL
 

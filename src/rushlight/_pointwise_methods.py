@@ -1,9 +1,9 @@
 """The part of the tensor's table of methods that works element by element."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import attribute, copied_back, infix, inplace, method, reflected
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import elementwise, pointwise, scans, signals, special_functions, written
+from rushlight._ops import elementwise, pointwise, scans, signals, special_functions, written
 
 __calls__ = marks.Calls.INTERNAL
 

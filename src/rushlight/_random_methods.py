@@ -1,9 +1,9 @@
 """The methods of a tensor that draw random numbers."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import method
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import draws
+from rushlight._ops import draws
 
 __calls__ = marks.Calls.INTERNAL
 

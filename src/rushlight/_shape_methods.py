@@ -1,9 +1,9 @@
 """The part of the tensor's table of methods that views, divides and rearranges it."""
 
+from rushlight._core import marks
+from rushlight._core.tensor import TensorBase
 from rushlight._methods import attribute, copied_back, method, rearranged
-from rushlight.core import marks
-from rushlight.core.tensor_base import TensorBase
-from rushlight.operators import (
+from rushlight._ops import (
     arranging,
     assembling,
     coordinates,

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rushlight._core import devices, dtypes, layouts, marks
+from rushlight._core.tensor import Tensor, TensorBase
 from rushlight._methods import method
-from rushlight.core import devices, dtypes, layouts, marks
-from rushlight.core.tensor_base import Tensor, TensorBase
-from rushlight.subclasses import classes, conversion, dispatching
+from rushlight._subclasses import classes, conversion, dispatching
 
 __calls__ = marks.Calls.INTERNAL
 
@@ -44,7 +44,7 @@ class SubclassMethods(TensorBase):
         requires_grad: bool = False,
     ) -> Tensor:
         """A tensor of the class `cls` without values, whose `__torch_dispatch__` does the work."""
-        from rushlight.subclasses import wrappers
+        from rushlight._subclasses import wrappers
 
         if layout not in (None, layouts.strided) or pin_memory:
             raise NotImplementedError("only strided tensors in unpinned memory are implemented")

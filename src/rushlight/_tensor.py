@@ -7,6 +7,9 @@ import operator
 from collections.abc import Iterator
 from typing import Any, Self
 
+from rushlight._core import devices, dtypes, layouts, marks, naming
+from rushlight._core.geometry import Size
+from rushlight._core.tensor import alias, use_class
 from rushlight._exchange_methods import ExchangeMethods
 from rushlight._indexing_methods import IndexingMethods
 from rushlight._matrix_methods import MatrixMethods
@@ -18,15 +21,7 @@ from rushlight._methods import (
     method,
     reflected,
 )
-from rushlight._pointwise_methods import PointwiseMethods
-from rushlight._random_methods import RandomMethods
-from rushlight._shape_methods import ShapeMethods
-from rushlight._subclass_methods import SubclassMethods
-from rushlight.autograd import attributes
-from rushlight.core import devices, dtypes, layouts, marks, naming
-from rushlight.core.geometry import Size
-from rushlight.core.tensor_base import alias, use_class
-from rushlight.operators import (
+from rushlight._ops import (
     comparing,
     copying,
     creation,
@@ -45,9 +40,14 @@ from rushlight.operators import (
     sharing,
     statistics,
 )
-from rushlight.subclasses.conversion import with_history_of
-from rushlight.subclasses.overriding import pass_on
-from rushlight.subclasses.shadowing import TensorMeta
+from rushlight._pointwise_methods import PointwiseMethods
+from rushlight._random_methods import RandomMethods
+from rushlight._shape_methods import ShapeMethods
+from rushlight._subclass_methods import SubclassMethods
+from rushlight._subclasses.conversion import with_history_of
+from rushlight._subclasses.overriding import pass_on
+from rushlight._subclasses.shadowing import TensorMeta
+from rushlight.autograd import _attributes as attributes
 
 __calls__ = marks.Calls.INTERNAL
 

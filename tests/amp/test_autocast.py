@@ -3,7 +3,7 @@
 import pytest
 
 import rushlight as rl
-from tests.operators.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import LIBRARIES, assert_same
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

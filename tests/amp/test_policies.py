@@ -13,7 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 import rushlight as rl
 from rushlight.amp._policies import POLICIES
-from tests.operators.oracle import LIBRARIES, assert_same, is_tensor
+from tests.ops.oracle import LIBRARIES, assert_same, is_tensor
 from tests.samples import BY_NAME, TESTS_ALL, leaves
 
 pytestmark = [pytest.mark.filterwarnings("ignore"), pytest.mark.usefixtures("gpus")]

@@ -6,9 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import rushlight
+from rushlight._core.state import state
 from rushlight.autograd import forward_ad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
-from rushlight.core.state import state
 from rushlight.func import grad, vmap
 from rushlight.testing import assert_close
 

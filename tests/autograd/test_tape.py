@@ -3,7 +3,9 @@
 import pytest
 
 import rushlight
-from rushlight.autograd import paths, tangents, tape
+from rushlight.autograd import _paths as paths
+from rushlight.autograd import _tangents as tangents
+from rushlight.autograd import _tape as tape
 
 STORIES = []
 

@@ -8,8 +8,8 @@ from rushlight._backends.cpu.printer import CPrinter
 from rushlight._backends.cuda.printer import CudaPrinter
 from rushlight._backends.native.launch import FIRST_ARGUMENT, Location
 from rushlight._compiler.ir.kernel import Barrier
-from rushlight.core import dtypes, scalars
-from rushlight.primitives import pointwise
+from rushlight._core import dtypes, scalars
+from rushlight._primitives import pointwise
 
 
 def test_shared_memory_and_barriers_are_printed_where_threads_share_a_block():

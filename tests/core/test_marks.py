@@ -8,8 +8,8 @@ import pytest
 
 import rushlight
 from rushlight._compiler.capture.guards.tracing import Trace
-from rushlight.core import marks
-from rushlight.core.marks import Calls, Tracing
+from rushlight._core import marks
+from rushlight._core.marks import Calls, Tracing
 from rushlight.overrides import TorchFunctionMode
 
 _numbers = itertools.count()

@@ -7,7 +7,7 @@ import torch.utils._pytree as theirs
 
 import rushlight
 import rushlight.utils._pytree as ours
-from rushlight.core.pytree import broadcast_prefix
+from rushlight._core.pytree import broadcast_prefix
 
 Point = collections.namedtuple("Point", "x y")
 TREES = [

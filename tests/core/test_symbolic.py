@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rushlight.core import symbolic
-from rushlight.core.symbolic import Binding, Symbols
+from rushlight._core import symbolic
+from rushlight._core.symbolic import Binding, Symbols
 
 OPERATIONS = [
     operator.add, operator.sub, operator.mul, operator.floordiv, operator.mod, operator.truediv,

@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from rushlight.core.state import state
+from rushlight._core.state import state
 
 
 @pytest.fixture(autouse=True)

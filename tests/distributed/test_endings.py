@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 import rushlight as rl
-from rushlight.tools.cli import main
+from rushlight._tools.cli import main
 
 
 def assert_saved(folder, step):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from rushlight.core.threads import usable_cpus
+from rushlight._core.threads import usable_cpus
 
 
 def roughly(value):

@@ -9,7 +9,7 @@ import torch
 import rushlight as rl
 from rushlight._subclasses.fake_tensor import FakeTensorMode
 from tests.distributions.cases import CASES, Maker, gradients
-from tests.operators.oracle import assert_same
+from tests.ops.oracle import assert_same
 
 each_case = pytest.mark.parametrize("name", CASES)
 SUMMARIES = ["mean", "mode", "variance", "stddev", "entropy", "perplexity", "enumerate_support"]

@@ -6,7 +6,7 @@ import torch
 import rushlight as rl
 from rushlight import distributions as D
 from tests.distributions.cases import CASES, Maker, gradients
-from tests.operators.oracle import assert_same
+from tests.ops.oracle import assert_same
 
 PAIRS = [
     (p.__name__, q.__name__)

@@ -6,7 +6,7 @@ import torch
 import rushlight as rl
 from rushlight import distributions as D
 from tests.distributions.cases import Maker, gradients
-from tests.operators.oracle import assert_same
+from tests.ops.oracle import assert_same
 
 PLAIN = "Abs Exp Sigmoid Softplus Tanh Softmax StickBreaking LowerCholesky PositiveDefinite"
 TRANSFORMS = {

@@ -6,7 +6,7 @@ import weakref
 import pytest
 
 import rushlight
-from rushlight.core.state import state
+from rushlight._core.state import state
 from rushlight.func import grad, hessian, jacfwd, jacrev, jvp, linearize, vjp, vmap
 from rushlight.testing import assert_close
 

@@ -7,7 +7,7 @@ import rushlight as rl
 from rushlight import linalg
 from rushlight.autograd import gradcheck, gradgradcheck
 from rushlight.testing import assert_close
-from tests.operators.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import LIBRARIES, assert_same
 
 
 def compare(function, *shapes, dtype=torch.float64):

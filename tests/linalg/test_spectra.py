@@ -7,7 +7,7 @@ import rushlight as rl
 from rushlight import linalg
 from rushlight.func import grad, hessian, jacfwd, jacrev, vjp
 from rushlight.testing import assert_close
-from tests.operators.oracle import assert_same
+from tests.ops.oracle import assert_same
 
 VALUES = {
     "eigvals": lambda x: linalg.eigvals(x).real,

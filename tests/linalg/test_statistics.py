@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import rushlight as rl
-from rushlight.operators import distances
+from rushlight._ops import distances
 from rushlight.testing import assert_close
 
 

@@ -5,8 +5,8 @@ import itertools
 import pytest
 
 import rushlight as rl
+from rushlight._core.tensor import storage_of
 from rushlight._subclasses.fake_tensor import FakeTensor, FakeTensorMode
-from rushlight.core.tensor_base import storage_of
 from tests.matrix.harness import (
     REFUSALS,
     as_function,

@@ -5,7 +5,7 @@ import math
 import pytest
 
 import rushlight
-from rushlight.primitives import convolution
+from rushlight._primitives import convolution
 
 LAYERS = {
     "plain": (lambda nn: nn.Conv1d(2, 3, 2), (2, 2, 5)),

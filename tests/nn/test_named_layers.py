@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from tests.operators.oracle import assert_same
+from tests.ops.oracle import assert_same
 
 LAYERS = {
     "AdaptiveAvgPool2d": ((3, None),),

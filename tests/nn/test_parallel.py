@@ -5,7 +5,7 @@ import pytest
 
 import rushlight
 from rushlight import nn
-from rushlight.core import simulation
+from rushlight._core import simulation
 from rushlight.nn import parallel
 
 Pair = collections.namedtuple("Pair", "first second")

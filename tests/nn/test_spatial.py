@@ -6,7 +6,7 @@ import math
 import pytest
 
 import rushlight
-from rushlight.primitives import resampling
+from rushlight._primitives import resampling
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

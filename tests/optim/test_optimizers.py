@@ -6,9 +6,9 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._core import dtypes, routing
+from rushlight._core.state import state
 from rushlight._subclasses import FakeTensorMode
-from rushlight.core import dtypes, routing
-from rushlight.core.state import state
 
 CASES = [
     ("SGD", {}),

@@ -1,6 +1,6 @@
 """An embedding with `sparse=True` has dense gradients, and trains as PyTorch's sparse one does."""
 
-from tests.operators.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import LIBRARIES, assert_same
 
 
 def train(library):

@@ -8,7 +8,7 @@ import weakref
 import pytest
 
 import rushlight
-from rushlight.core import hardware
+from rushlight._core import hardware
 
 both_formats = pytest.mark.parametrize("is_zip", [True, False])
 

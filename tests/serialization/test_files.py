@@ -12,7 +12,7 @@ import torch
 
 import rushlight
 from rushlight import serialization
-from rushlight.core import simulation
+from rushlight._core import simulation
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import rushlight
-from rushlight.subclasses.fake import FakeTensorMode
+from rushlight._subclasses.fake import FakeTensorMode
 
 DTYPES = """bool uint8 int8 int16 int32 int64 float16 bfloat16 float32 float64 complex64
 complex128""".split()  # noqa: SIM905

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import rushlight
-from rushlight._saved_names import HOMES, present_name
+from rushlight._core.saved_names import HOMES, present_name
 from rushlight.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 from rushlight.testing import assert_close
 from rushlight.utils.hooks import RemovableHandle

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 import rushlight
-from tests.operators.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import LIBRARIES, assert_same
 
 OPTIONS = {
     "exponential": {"tau": 2.0},

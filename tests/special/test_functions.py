@@ -11,7 +11,7 @@ import torch
 import rushlight
 from rushlight import special
 from rushlight.autograd import gradcheck, gradgradcheck
-from tests.operators.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import LIBRARIES, assert_same
 
 INF, NAN = math.inf, math.nan
 POLYNOMIALS = [name for name in special.__all__ if "polynomial" in name]

@@ -225,7 +225,7 @@ def test_interception_is_on_only_while_it_is_needed_and_finds_other_classes():
 import gc
 from unittest.mock import ANY
 import rushlight as rl
-from rushlight.subclasses.interception import switch
+from rushlight._subclasses.interception import switch
 
 code, sin = rl.Tensor.sin.__code__, rl.sin
 class Tagged(rl.Tensor): pass

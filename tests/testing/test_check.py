@@ -6,8 +6,8 @@ import pytest
 
 import rushlight as rl
 from rushlight import nn
+from rushlight._tools.check import isolation
 from rushlight.testing import CheckError, check
-from rushlight.testing._check import isolation
 from rushlight.utils.checkpoint import checkpoint
 
 

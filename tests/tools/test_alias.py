@@ -2,20 +2,20 @@ import os
 
 import pytest
 
+from rushlight._tools.alias import enable_in_environment
 from rushlight._version import __version__
-from rushlight.tools.alias import enable_in_environment
 
 CHILDREN = """
     import multiprocessing, subprocess, sys
 
     def name():
-        import torch.tools.cli
-        return torch.tools.cli.__name__
+        import torch._tools.cli
+        return torch._tools.cli.__name__
 
     def check_children(methods):
         for method in methods:
             with multiprocessing.get_context(method).Pool(1) as pool:
-                assert pool.apply(name) == "rushlight.tools.cli", method
+                assert pool.apply(name) == "rushlight._tools.cli", method
         code = "import torch; assert torch.__name__ == 'rushlight'"
         subprocess.run([sys.executable, "-c", code], check=True)
 """
@@ -29,15 +29,15 @@ def test_modules_are_the_same_objects(passes):
         assert "rushlight" not in sys.modules
         import torch
         assert torch is sys.modules["rushlight"]
-        import torch.tools.cli
-        from torch.tools.launcher import run_python
-        import rushlight.tools.launcher
-        assert run_python is rushlight.tools.launcher.run_python
+        import torch._tools.cli
+        from torch._tools.launcher import run_python
+        import rushlight._tools.launcher
+        assert run_python is rushlight._tools.launcher.run_python
         for name, module in sys.modules.copy().items():
             if name.partition(".")[0] == "torch":
                 real = "rushlight" + name.removeprefix("torch")
                 assert sys.modules[real] is module
-                if real.startswith("rushlight.tools") or real == "rushlight":
+                if real.startswith("rushlight._tools") or real == "rushlight":
                     assert module.__name__ == module.__spec__.name == real
                     assert module.__loader__ is module.__spec__.loader
         """
@@ -101,7 +101,7 @@ def test_a_child_with_another_sitecustomize_first_has_the_alias(passes, write):
         """
         import os, subprocess, sys
         os.environ["PYTHONPATH"] = "site" + os.pathsep + os.environ["PYTHONPATH"]
-        code = "import torch.tools.cli as a, rushlight.tools.cli as b; assert a is b"
+        code = "import torch._tools.cli as a, rushlight._tools.cli as b; assert a is b"
         subprocess.run([sys.executable, "-c", code], check=True)
         """
     )
@@ -138,7 +138,7 @@ def test_install_alias(passes, write):
         import children, os, sys
         if __name__ == "__main__":
             import rushlight
-            from rushlight.tools.alias import install_alias
+            from rushlight._tools.alias import install_alias
             folder = sys.path[0]
             install_alias()
             state = sys.path[:], sys.meta_path[:], dict(os.environ)
@@ -154,7 +154,7 @@ def test_install_alias(passes, write):
 
 def test_install_alias_refuses_once_another_torch_is_imported(write, python):
     write("torch.py", "")
-    done = python("-c", "import torch, rushlight.tools.alias as alias; alias.install_alias()")
+    done = python("-c", "import torch, rushlight._tools.alias as alias; alias.install_alias()")
     assert "RuntimeError: PyTorch is already imported" in done.stderr
 
 

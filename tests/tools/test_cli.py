@@ -1,7 +1,7 @@
 import pytest
 
+from rushlight._tools import cli
 from rushlight._version import __version__
-from rushlight.tools import cli
 
 
 def exit_status(*arguments):

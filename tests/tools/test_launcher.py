@@ -6,7 +6,7 @@ import zipapp
 
 import pytest
 
-from rushlight.tools.launcher import interpreter_options, run_and_wait
+from rushlight._tools.launcher import interpreter_options, run_and_wait
 
 DESCRIBE = """
     import atexit, pickle, sys

@@ -2,7 +2,7 @@
 
 import pytest
 
-from rushlight.tools.cli import main
+from rushlight._tools.cli import main
 
 PROGRAM = """\
 import torch, torch.onnx.utils

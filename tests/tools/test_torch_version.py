@@ -4,7 +4,7 @@ import pickle
 import pytest
 from packaging.version import Version
 
-from rushlight.tools.torch_version import TORCH_VERSION
+from rushlight._tools.torch_version import TORCH_VERSION
 
 COMPARISONS = [operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge]
 VERSIONS = (

@@ -16,9 +16,9 @@ from rushlight._compiler.ir.kernel import (
     Loop,
     Statement,
 )
-from rushlight.core import dtypes, scalars
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.scalars import (
+from rushlight._core import dtypes, scalars
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.scalars import (
     Apply,
     Cast,
     Element,

@@ -1,5 +1,5 @@
 """The compiler: capture, a typed graph, passes, and kernels for a back end to print."""
 
-from rushlight.core.marks import Calls
+from rushlight._core.marks import Calls
 
 __calls__ = Calls.INTERNAL

@@ -16,7 +16,7 @@ from rushlight._backends.cpu.executable import CpuExecutable
 from rushlight._compiler.executable import Executable, Runnable
 from rushlight._compiler.ir.graph import Graph, binds_a_symbol
 from rushlight._compiler.staged import Staged
-from rushlight.core import hardware
+from rushlight._core import hardware
 
 # What built code saves for each call and each byte of its result, and what a build costs.
 _CALL, _BYTE, _BUILD, _BUILD_OF_CALL = 1.5, 1e-4, 200_000, 200

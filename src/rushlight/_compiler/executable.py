@@ -12,6 +12,8 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from rushlight._backends.arrays import host
+from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.native.launch import Location
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler import ir
@@ -19,15 +21,13 @@ from rushlight._compiler.ir.graph import Graph, Number, Window
 from rushlight._compiler.passes.lowering import Lowering, Slot
 from rushlight._compiler.passes.regroup.regrouping import regrouped, work
 from rushlight._compiler.passes.schedule import EagerCall, Schedule
-from rushlight.arrays import host
-from rushlight.arrays.generator import Generator
-from rushlight.core import hardware
-from rushlight.core.dispatch import quiet
-from rushlight.core.patterns import Substitution
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
-from rushlight.core.symbolic import UNCOMPUTABLE, Symbolic
-from rushlight.core.tensor_base import Array
+from rushlight._core import hardware
+from rushlight._core.dispatch import quiet
+from rushlight._core.patterns import Substitution
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.symbolic import UNCOMPUTABLE, Symbolic
+from rushlight._core.tensor import Array
 
 NO_SIZES = Substitution(())
 _RETRIES = 8  # after so many, regrouped code that mostly fails its checks is tried ever more seldom

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from rushlight._compiler.capture.backward import Tape
 from rushlight._compiler.capture.function import BUILDS, REPLAYS, Compiled
 from rushlight._compiler.executable import Executable, Timing
-from rushlight.core.symbolic import hint
+from rushlight._core.symbolic import hint
 
 _SMALLEST_SHARE = 0.005  # kernels with less share one line
 

@@ -23,9 +23,9 @@ from rushlight._compiler.ir.graph import (
     binds_a_symbol,
     windows_of,
 )
-from rushlight.core import hardware
-from rushlight.core.patterns import Substitution
-from rushlight.core.tensor_base import Array
+from rushlight._core import hardware
+from rushlight._core.patterns import Substitution
+from rushlight._core.tensor import Array
 
 
 class _Part(NamedTuple):

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.amp.autocast_mode import autocast, custom_bwd, custom_fwd, is_autocast_available
 from rushlight.amp.grad_scaler import GradScaler
 

@@ -8,9 +8,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from rushlight.core import dtypes, marks, pytree
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators import contraction
+from rushlight._core import dtypes, marks, pytree
+from rushlight._core.tensor import Tensor
+from rushlight._ops import contraction
 
 __calls__ = marks.Calls.INTERNAL
 __role__ = marks.Role.GO_BETWEEN

@@ -9,12 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NoReturn
 
+from rushlight._core import dtypes, marks
+from rushlight._core.geometry import integers
+from rushlight._core.tensor import Tensor
+from rushlight._ops.contraction import contracted_dims
 from rushlight.amp import _casting
 from rushlight.amp._casting import Call, Policy, low, rounded, single, when, widest
-from rushlight.core import dtypes, marks
-from rushlight.core.geometry import integers
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators.contraction import contracted_dims
 
 __calls__ = marks.Calls.INTERNAL
 __role__ = marks.Role.GO_BETWEEN

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from rushlight._core import dtypes
 from rushlight.amp.autocast_mode import autocast
-from rushlight.core import dtypes
 
 
 def autocast_for(device_type: str) -> type[autocast]:

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from rushlight._core import dtypes, simulation
+from rushlight._core.state import state
+from rushlight._core.warn import warn
+from rushlight._subclasses.interception import switch
 from rushlight.amp._casting import HALVES, cast
 from rushlight.amp._policies import POLICIES, call_by_policy
-from rushlight.core import dtypes, simulation
-from rushlight.core.state import state
-from rushlight.core.warn import warn
-from rushlight.subclasses.interception import switch
 
 __all__ = [
     "autocast",

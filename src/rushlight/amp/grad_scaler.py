@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._core import dtypes, pytree, simulation
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Tensor
+from rushlight._core.warn import warn
+from rushlight._ops.exchange import rounded
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core import dtypes, pytree, simulation
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Tensor
-from rushlight.core.warn import warn
-from rushlight.operators.exchange import rounded
 
 __all__ = ["GradScaler"]
 

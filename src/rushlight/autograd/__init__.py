@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.INTERNAL
 
-from rushlight._missing import lazy_submodules
+from rushlight._core.missing import lazy_submodules
 from rushlight.autograd import forward_ad, function, functional, graph
-from rushlight.autograd.anomaly import detect_anomaly, set_detect_anomaly
-from rushlight.autograd.engine import _is_checkpoint_valid, backward, grad
+from rushlight.autograd._anomaly import detect_anomaly, set_detect_anomaly
+from rushlight.autograd._engine import _is_checkpoint_valid, backward, grad
 from rushlight.autograd.function import Function
 from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from rushlight.autograd.gradcheck import gradcheck, gradgradcheck

@@ -6,13 +6,13 @@ import contextlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rushlight._missing import missing_name
-from rushlight.autograd.differentiate import Differentiate, fitted
-from rushlight.autograd.tangents import Tangents, paused
-from rushlight.core.batching import Batch
-from rushlight.core.kinds import Beneath, current
-from rushlight.core.state import state, swap_dual_level
-from rushlight.core.tensor_base import Tensor
+from rushlight._core.batching import Batch
+from rushlight._core.kinds import Beneath, current
+from rushlight._core.missing import missing_name
+from rushlight._core.state import state, swap_dual_level
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._differentiate import Differentiate, fitted
+from rushlight.autograd._tangents import Tangents, paused
 
 __all__ = [
     "UnpackedDualTensor",

@@ -7,10 +7,10 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn
 
-from rushlight.autograd.function_levels import applied
-from rushlight.autograd.function_node import FunctionCtx, listed
+from rushlight._core.state import state
+from rushlight.autograd._function_levels import applied
+from rushlight.autograd._function_node import FunctionCtx, listed
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core.state import state
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
 

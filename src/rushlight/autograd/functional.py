@@ -11,18 +11,18 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
-from rushlight.autograd.differentiate import Differentiate
-from rushlight.autograd.engine import grad
+from rushlight._core import marks
+from rushlight._core.batching import Batch
+from rushlight._core.dispatch import call
+from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.missing import missing_name
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor
+from rushlight._primitives import copies
+from rushlight.autograd._differentiate import Differentiate
+from rushlight.autograd._engine import grad
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from rushlight.autograd.grad_mode import inference_mode
-from rushlight.core import marks
-from rushlight.core.batching import Batch
-from rushlight.core.dispatch import call
-from rushlight.core.kinds import ZERO, current, innermost, kind_of
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
-from rushlight.primitives import copies
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 

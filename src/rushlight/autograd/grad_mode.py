@@ -7,8 +7,8 @@ import inspect
 from collections.abc import Callable, Generator
 from typing import Any, TypeVar
 
-from rushlight.core import marks
-from rushlight.core.state import state
+from rushlight._core import marks
+from rushlight._core.state import state
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.autograd import gradcheck_forward as forward
-from rushlight.autograd import gradcheck_reverse as reverse
-from rushlight.autograd.engine import grad
-from rushlight.autograd.grad_mode import enable_grad
-from rushlight.autograd.gradcheck_point import (
+from rushlight._core import marks
+from rushlight._core.tensor import Tensor
+from rushlight.autograd import _gradcheck_forward as forward
+from rushlight.autograd import _gradcheck_reverse as reverse
+from rushlight.autograd._engine import grad
+from rushlight.autograd._gradcheck_point import (
     GradcheckError,
     Point,
     as_tuple,
@@ -20,8 +21,7 @@ from rushlight.autograd.gradcheck_point import (
     requires_grad,
     varied,
 )
-from rushlight.core import marks
-from rushlight.core.tensor_base import Tensor
+from rushlight.autograd.grad_mode import enable_grad
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 

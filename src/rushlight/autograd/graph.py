@@ -16,13 +16,13 @@ from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
 from typing import Any
 
-from rushlight.autograd.saving import Packed, save_on_cpu, saved_tensors_hooks
-from rushlight.core.dispatch import call
-from rushlight.core.dtypes import dtype
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, alias, version_of
-from rushlight.primitives import copies
+from rushlight._core.dispatch import call
+from rushlight._core.dtypes import dtype
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor, alias, version_of
+from rushlight._primitives import copies
+from rushlight.autograd._saving import Packed, save_on_cpu, saved_tensors_hooks
 
 __all__ = ["Node", "save_on_cpu", "saved_tensors_hooks"]
 

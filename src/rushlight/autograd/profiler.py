@@ -8,9 +8,9 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._core.state import state
 from rushlight.autograd.profiler_util import EventList, FunctionEvent
-from rushlight.core.state import state
 
 __all__ = ["profile", "record_function"]
 

@@ -7,7 +7,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 
 __all__ = ["DeviceType", "EventList", "FunctionEvent"]
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.core import tensor_base
-from rushlight.core.tensor_base import Tensor
-from rushlight.core.warn import warn
+from rushlight._core import tensor
+from rushlight._core.tensor import Tensor
+from rushlight._core.warn import warn
 
 __all__ = ["Variable"]
 
@@ -24,7 +24,7 @@ class Variable(metaclass=_EveryTensor):
 
     def __new__(cls, data: Any = None, requires_grad: bool = False, volatile: bool = False) -> Any:
         if data is None:
-            data = tensor_base._concrete()
+            data = tensor._concrete()
         if not isinstance(data, Tensor):
             raise TypeError(f"Variable wraps a tensor, not {type(data).__name__}")
         if volatile:

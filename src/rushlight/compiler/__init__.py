@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.capture.refusal import CompileWarning
-from rushlight._missing import missing_name
-from rushlight.core.marks import Calls
-from rushlight.core.state import not_replayable
+from rushlight._core.marks import Calls
+from rushlight._core.missing import missing_name
+from rushlight._core.state import not_replayable
 
 __calls__ = Calls.INTERNAL
 __all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import lazy_submodules
-from rushlight.core.simulation import OutOfMemoryError
+from rushlight._core.missing import lazy_submodules
+from rushlight._core.simulation import OutOfMemoryError
+from rushlight._ops import legacy as _legacy
 from rushlight.cuda import memory, random, streams
 from rushlight.cuda._devices import (
     current_device,
@@ -25,7 +26,6 @@ from rushlight.cuda._simulated import (
 from rushlight.cuda.memory import *
 from rushlight.cuda.random import *
 from rushlight.cuda.streams import *
-from rushlight.operators import legacy as _legacy
 
 BFloat16Tensor = _legacy.on_gpu(_legacy.BFloat16Tensor)
 BoolTensor = _legacy.on_gpu(_legacy.BoolTensor)

@@ -6,9 +6,9 @@ functions record again.
 
 from __future__ import annotations
 
-from rushlight.core import deferral, devices, hardware, placement, simulation
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import deferral, devices, hardware, placement, simulation
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor
 
 
 def device_count() -> int:

@@ -6,9 +6,9 @@ import gc
 import sys
 from typing import Any, NamedTuple
 
-from rushlight.core import devices, hardware, simulation
-from rushlight.core.state import not_replayable, state
-from rushlight.core.switching import use_real
+from rushlight._core import devices, hardware, simulation
+from rushlight._core.state import not_replayable, state
+from rushlight._core.switching import use_real
 from rushlight.cuda._devices import gpu_of, resolved
 from rushlight.cuda.memory import _total_memory
 

@@ -4,7 +4,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from rushlight import amp
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.amp._spellings import autocast_for
 
 __all__ = ["GradScaler", "autocast", "custom_bwd", "custom_fwd"]

@@ -10,11 +10,11 @@ import os
 import sys
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
-from rushlight.core import hardware
-from rushlight.core.devices import DeviceLike
-from rushlight.core.simulation import Gpu
-from rushlight.core.state import not_replayable
+from rushlight._core import hardware
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
+from rushlight._core.simulation import Gpu
+from rushlight._core.state import not_replayable
 from rushlight.cuda._devices import gpu_of, is_available, resolved
 
 __all__ = [

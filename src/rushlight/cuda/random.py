@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
-from rushlight.arrays.generator import Generator, default_for, seed_every_gpu
-from rushlight.core.devices import DeviceLike
-from rushlight.core.tensor_base import Tensor
+from rushlight._backends.arrays.generator import Generator, default_for, seed_every_gpu
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
+from rushlight._core.tensor import Tensor
 from rushlight.cuda._devices import device_count, is_available, resolved
 
 __all__ = [

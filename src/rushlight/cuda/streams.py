@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight.core import deferral, devices, hardware
-from rushlight.core.state import not_replayable
+from rushlight._core import deferral, devices, hardware
+from rushlight._core.state import not_replayable
 from rushlight.cuda import _devices
 
 __all__ = [

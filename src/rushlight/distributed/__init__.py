@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.PAST_OVERRIDES
 
-from rushlight._missing import lazy_submodules
+from rushlight._core.missing import lazy_submodules
 from rushlight.distributed import _collectives, _errors, _groups, _messages, _objects, _work
 from rushlight.distributed._collectives import *
 from rushlight.distributed._errors import *

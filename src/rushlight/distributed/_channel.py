@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core.tensor_base import Array
+from rushlight._core.tensor import Array
 from rushlight.distributed._exchange import digest
 from rushlight.distributed._operation import Operation
 from rushlight.distributed._world import World

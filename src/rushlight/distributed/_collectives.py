@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
-from rushlight.core import dtypes
-from rushlight.core.dispatch import call
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Tensor
+from rushlight._ops.creation import zeros
+from rushlight._primitives import collectives
 from rushlight.distributed._exchange import Exchange, Pattern
 from rushlight.distributed._groups import (
     Group,
@@ -23,8 +25,6 @@ from rushlight.distributed._groups import (
     seconds_in,
 )
 from rushlight.distributed._work import Work, packed, require_tensor, transferred
-from rushlight.operators.creation import zeros
-from rushlight.primitives import collectives
 
 __all__ = [
     "ReduceOp",

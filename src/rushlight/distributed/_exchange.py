@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.core.tensor_base import Array
+from rushlight._core.tensor import Array
 from rushlight.distributed._errors import DistBackendError
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from rushlight import cuda
-from rushlight.core import devices
-from rushlight.core.state import note_a_new_setting
-from rushlight.core.warn import warn
+from rushlight._core import devices
+from rushlight._core.state import note_a_new_setting
+from rushlight._core.warn import warn
 from rushlight.distributed._environment import number_in, place_in_cluster
 
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rushlight.core.tensor_base import Array
+from rushlight._core.tensor import Array
 from rushlight.distributed._operation import Operation
 
 FAREWELL = "farewell"  # the topic of a rank's last message

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight.core import dtypes
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array, Tensor
+from rushlight._core import dtypes
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Array, Tensor
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._groups import Group, ProcessGroup, channel_of, joined, position_in
 from rushlight.distributed._work import (

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core.state import not_replayable
+from rushlight._core.state import not_replayable
 from rushlight.distributed._collectives import exchange, root_in
 from rushlight.distributed._exchange import Pattern
 from rushlight.distributed._groups import Group, ProcessGroup, joined

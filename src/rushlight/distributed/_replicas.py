@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from rushlight.autograd.engine import after_backward
-from rushlight.core import dtypes
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import dtypes
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Tensor
+from rushlight._ops.creation import zeros
+from rushlight._ops.exchange import tensor
+from rushlight.autograd._engine import after_backward
 from rushlight.distributed._collectives import exchange
 from rushlight.distributed._exchange import Pattern, digest
 from rushlight.distributed._groups import ProcessGroup, resolved
 from rushlight.distributed._objects import all_gather_object
 from rushlight.distributed._work import packed, transferred
-from rushlight.operators.creation import zeros
-from rushlight.operators.exchange import tensor
 
 Named = Sequence[tuple[str, Tensor]]
 

@@ -7,17 +7,17 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Protocol
 
-from rushlight.autograd.attributes import get_data
-from rushlight.core.devices import CPU
-from rushlight.core.dispatch import call
-from rushlight.core.kinds import values_of
-from rushlight.core.spec import Spec
-from rushlight.core.state import not_replayable, state
-from rushlight.core.tensor_base import Array, Tensor, wrap
+from rushlight._core.devices import CPU
+from rushlight._core.dispatch import call
+from rushlight._core.kinds import values_of
+from rushlight._core.spec import Spec
+from rushlight._core.state import not_replayable, state
+from rushlight._core.tensor import Array, Tensor, wrap
+from rushlight._ops.copying import cat
+from rushlight._primitives import collectives
+from rushlight.autograd._attributes import get_data
 from rushlight.distributed._errors import DistError
 from rushlight.distributed._groups import seconds_in
-from rushlight.operators.copying import cat
-from rushlight.primitives import collectives
 
 if TYPE_CHECKING:
     from rushlight.distributed._operation import Operation

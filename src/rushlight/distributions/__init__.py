@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import lazy_submodules
+from rushlight._core.missing import lazy_submodules
 from rushlight.distributions import _kl_by_moments as _kl_by_moments
 from rushlight.distributions import _kl_within_families as _kl_within_families
 from rushlight.distributions.bernoulli import Bernoulli

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any, ClassVar
 
+from rushlight._core.geometry import Size
 from rushlight._tensor import Tensor
-from rushlight.core.geometry import Size
 from rushlight.distributions import constraints
 from rushlight.distributions._support import weighted
 from rushlight.distributions.distribution import Distribution

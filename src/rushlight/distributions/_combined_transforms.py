@@ -6,13 +6,13 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from rushlight._ops import copying
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape
 from rushlight.distributions._transform import Transform, widened
 from rushlight.distributions.constraints import Constraint
 from rushlight.distributions.utils import _sum_rightmost
-from rushlight.operators import copying
 
 
 class ComposeTransform(Transform):

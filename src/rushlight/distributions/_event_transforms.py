@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 
 from rushlight import linalg
+from rushlight._core import dtypes
+from rushlight._core.geometry import Size
+from rushlight._ops import copying
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.geometry import Size
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape, counting, diagonal_of, identity
 from rushlight.distributions._transform import Fixed, Transform
 from rushlight.distributions.constraints import Constraint
 from rushlight.distributions.utils import tril_matrix_to_vec, vec_to_tril_matrix
 from rushlight.nn.functional import logsigmoid, softplus
-from rushlight.operators import copying
 
 
 def _split_last(shape: Shape, count: int) -> tuple[Size, Size]:

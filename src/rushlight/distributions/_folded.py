@@ -5,10 +5,10 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
+from rushlight._ops.exchange import as_tensor
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.transformed_distribution import TransformedDistribution
-from rushlight.operators.exchange import as_tensor
 
 
 class Folded(TransformedDistribution):

@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._core.geometry import broadcast
 from rushlight._tensor import Tensor
-from rushlight.core.geometry import broadcast
 from rushlight.distributions._support import log_beta
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta

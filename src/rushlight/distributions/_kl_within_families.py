@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.distributions._chances import Binary
 from rushlight.distributions._matrix_scale import half_log_det, squared_ratio
@@ -30,7 +31,6 @@ from rushlight.distributions.poisson import Poisson
 from rushlight.distributions.transformed_distribution import TransformedDistribution
 from rushlight.distributions.utils import _sum_rightmost
 from rushlight.nn.functional import logsigmoid
-from rushlight.primitives.copies import check
 
 
 @register_kl(Normal, Normal)

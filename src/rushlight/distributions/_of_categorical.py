@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from rushlight._core.geometry import Size
 from rushlight._tensor import Tensor
-from rushlight.core.geometry import Size
 from rushlight.distributions.categorical import Categorical
 from rushlight.distributions.distribution import Distribution
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rushlight._backends.arrays.generator import default_for
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call_beside
+from rushlight._core.primitive import Primitive
 from rushlight._tensor import Tensor
-from rushlight.arrays.generator import default_for
-from rushlight.core import dtypes
-from rushlight.core.dispatch import call_beside
-from rushlight.core.primitive import Primitive
 
 Shape = Sequence[int]
 Parameter = Tensor | float

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
 from rushlight.distributions._support import Parameter, Shape, counting
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.nn.functional import logsigmoid
-from rushlight.operators import sampling
 
 __all__ = ["Bernoulli"]
 

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops import copying
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, log_beta
 from rushlight.distributions.dirichlet import Dirichlet
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import broadcast_all
-from rushlight.operators import copying
 
 __all__ = ["Beta"]
 

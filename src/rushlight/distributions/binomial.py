@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops import draws
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
 from rushlight.distributions._support import Parameter, Shape, counting, weighted
 from rushlight.distributions.constraints import Constraint
-from rushlight.operators import draws
 
 __all__ = ["Binomial"]
 

@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.geometry import broadcast
+from rushlight._core.missing import missing_name
+from rushlight._ops import draws
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.geometry import broadcast
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Choice
 from rushlight.distributions._support import Shape, counting
 from rushlight.distributions.constraints import Constraint
-from rushlight.operators import draws
 
 __all__ = ["Categorical"]
 

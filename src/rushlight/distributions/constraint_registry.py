@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._core.state import note_a_new_setting
 from rushlight._tensor import Tensor
-from rushlight.core.state import note_a_new_setting
 from rushlight.distributions import constraints, transforms
 from rushlight.distributions._transform import Transform
 from rushlight.distributions.constraints import Constraint

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 from rushlight import linalg
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
+from rushlight._ops import copying
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.distributions._support import diagonal_of
-from rushlight.operators import copying
 
 __all__ = [
     "Constraint",

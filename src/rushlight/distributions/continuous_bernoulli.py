@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
 from rushlight.distributions._support import Parameter, Shape, noise
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import clamp_probs, lazy_property, probs_to_logits
-from rushlight.primitives import random
 
 __all__ = ["ContinuousBernoulli"]
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from rushlight._missing import missing_name
+from rushlight._core.geometry import Size
+from rushlight._core.missing import missing_name
+from rushlight._core.state import note_a_new_setting
+from rushlight._core.warn import warn
+from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core.geometry import Size
-from rushlight.core.state import note_a_new_setting
-from rushlight.core.warn import warn
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape
 from rushlight.distributions.constraints import Constraint
 from rushlight.distributions.utils import lazy_property
-from rushlight.primitives.copies import check
 
 __all__ = ["Distribution"]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import _sum_rightmost

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, noise
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import broadcast_all
-from rushlight.primitives import random
 
 __all__ = ["Exponential"]
 

@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, noise, weighted
 from rushlight.distributions.constraints import Constraint
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
-from rushlight.primitives import random
 
 __all__ = ["GeneralizedPareto"]
 

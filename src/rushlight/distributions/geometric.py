@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
+from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
 from rushlight.distributions._support import Parameter, Shape, noise
-from rushlight.primitives import random
-from rushlight.primitives.copies import check
 
 __all__ = ["Geometric"]
 

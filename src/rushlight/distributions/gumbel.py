@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
 from rushlight.distributions.transformed_distribution import TransformedDistribution

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions._folded import Folded
 from rushlight.distributions._support import Parameter

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._core.state import note_a_new_setting
+from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
-from rushlight.core.state import note_a_new_setting
-from rushlight.core.warn import warn
 from rushlight.distributions.distribution import Distribution
 
 __all__ = ["kl_divergence", "register_kl"]

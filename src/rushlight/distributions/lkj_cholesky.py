@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, counting, diagonal_of, noise
 from rushlight.distributions.beta import Beta
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
-from rushlight.primitives import random
 
 __all__ = ["LKJCholesky"]
 

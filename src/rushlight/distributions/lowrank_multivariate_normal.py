@@ -6,16 +6,16 @@ import math
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight import linalg
-from rushlight._missing import missing_name
+from rushlight._core.geometry import broadcast
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
-from rushlight.core.geometry import broadcast
 from rushlight.distributions import constraints
 from rushlight.distributions._matrix_scale import half_log_det
 from rushlight.distributions._support import Shape, identity, noise
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.multivariate_normal import _batch_mahalanobis, _batch_mv
 from rushlight.distributions.utils import lazy_property
-from rushlight.primitives import random
 
 __all__ = ["LowRankMultivariateNormal"]
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
@@ -13,7 +14,6 @@ from rushlight.distributions._support import Parameter, Shape, log_of, noise
 from rushlight.distributions.transforms import SigmoidTransform
 from rushlight.distributions.utils import probs_to_logits
 from rushlight.nn.functional import logsigmoid
-from rushlight.primitives import random
 
 __all__ = ["LogitRelaxedBernoulli", "RelaxedBernoulli"]
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Choice
@@ -13,7 +14,6 @@ from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._support import Parameter, Shape, log_of, noise
 from rushlight.distributions.transforms import ExpTransform
 from rushlight.distributions.utils import clamp_probs
-from rushlight.primitives import random
 
 __all__ = ["ExpRelaxedCategorical", "RelaxedOneHotCategorical"]
 

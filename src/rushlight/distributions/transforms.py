@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.geometry import Size, broadcast
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.geometry import Size, broadcast
 from rushlight.distributions import constraints
 from rushlight.distributions._combined_transforms import (
     CatTransform,

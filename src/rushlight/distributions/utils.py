@@ -7,15 +7,15 @@ from collections.abc import Callable
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.devices import DeviceLike
+from rushlight._core.geometry import broadcast
+from rushlight._core.missing import missing_name
+from rushlight._ops import creation, sampling
+from rushlight._subclasses.overrides import is_tensor_like
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad
-from rushlight.core import dtypes
-from rushlight.core.devices import DeviceLike
-from rushlight.core.geometry import broadcast
 from rushlight.distributions._support import Shape
-from rushlight.operators import creation, sampling
-from rushlight.subclasses.overrides import is_tensor_like
 
 __all__ = [
     "broadcast_all",

@@ -6,14 +6,14 @@ import math
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight import special
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops import draws
+from rushlight._primitives import variates
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
-from rushlight.operators import draws
-from rushlight.primitives import variates
 
 __all__ = ["VonMises"]
 

@@ -6,10 +6,11 @@ import math
 from typing import TYPE_CHECKING
 
 from rushlight import linalg
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.geometry import broadcast
+from rushlight._core.missing import missing_name
+from rushlight._primitives import random
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.geometry import broadcast
 from rushlight.distributions import constraints
 from rushlight.distributions._matrix_scale import MatrixScale, half_log_det
 from rushlight.distributions._support import Parameter, Shape, counting, diagonal_of, noise
@@ -17,7 +18,6 @@ from rushlight.distributions.chi2 import Chi2
 from rushlight.distributions.constraints import Constraint
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import vec_to_tril_matrix
-from rushlight.primitives import random
 
 __all__ = ["Wishart"]
 

@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.INTERNAL
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from rushlight.fft._transforms import (
     fft,

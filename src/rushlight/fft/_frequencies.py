@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Unpack
 
-from rushlight.core.geometry import integers
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators._support import Dims, cast, respelled, spec_of
-from rushlight.operators.creation import Options, arange, finished, requested, shaped
+from rushlight._core.geometry import integers
+from rushlight._core.tensor import Tensor
+from rushlight._ops._support import Dims, cast, respelled, spec_of
+from rushlight._ops.creation import Options, arange, finished, requested, shaped
 
 
 def _count(n: int, options: Options) -> Tensor:

@@ -6,13 +6,13 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from rushlight.core import dtypes, symbolic
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import integers, replaced, wrap_dim
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators._lifting import named
-from rushlight.operators._support import Dims, cast, into, respelled, spec_of, with_dense_gradient
-from rushlight.primitives import fourier
+from rushlight._core import dtypes, symbolic
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import integers, replaced, wrap_dim
+from rushlight._core.tensor import Tensor
+from rushlight._ops._lifting import named
+from rushlight._ops._support import Dims, cast, into, respelled, spec_of, with_dense_gradient
+from rushlight._primitives import fourier
 
 # The power of the number of points by which each `norm` divides the forward transform.
 _FORWARD_POWERS = {None: 0, "backward": 0, "ortho": 0.5, "forward": 1}

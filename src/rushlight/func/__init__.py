@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.PAST_OVERRIDES
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.func._derivatives import grad, grad_and_value, jvp, linearize, vjp
 from rushlight.func._jacobians import hessian, jacfwd, jacrev
 from rushlight.func._vmap import vmap

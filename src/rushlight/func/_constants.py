@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight.autograd.differentiate import Differentiate
-from rushlight.core import pytree
-from rushlight.core.kinds import current
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import pytree
+from rushlight._core.kinds import current
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._differentiate import Differentiate
 
 
 def _children(node: Any) -> tuple[list[Any], pytree.TreeSpec]:

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.autograd import engine
-from rushlight.autograd.differentiate import Differentiate, fitted
+from rushlight._core import pytree
+from rushlight._core.kinds import Beneath, current
+from rushlight._core.tensor import Tensor
+from rushlight._ops.copying import clone
+from rushlight._ops.creation import ones_like, zeros_like
+from rushlight._subclasses.overriding import overrides
+from rushlight.autograd import _engine as engine
+from rushlight.autograd._differentiate import Differentiate, fitted
+from rushlight.autograd._tangents import paused
 from rushlight.autograd.forward_ad import require_tangent_fits
 from rushlight.autograd.grad_mode import inference_mode
-from rushlight.autograd.tangents import paused
-from rushlight.core import pytree
-from rushlight.core.kinds import Beneath, current
-from rushlight.core.tensor_base import Tensor
 from rushlight.func._support import (
     Argnums,
     Function,
@@ -24,9 +27,6 @@ from rushlight.func._support import (
     variables_in,
     without_aux,
 )
-from rushlight.operators.copying import clone
-from rushlight.operators.creation import ones_like, zeros_like
-from rushlight.subclasses.overriding import overrides
 
 
 def _require_differentiable(

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.core import pytree
-from rushlight.core.kinds import innermost
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import pytree
+from rushlight._core.kinds import innermost
+from rushlight._core.tensor import Tensor
 from rushlight.func._derivatives import jvp, vjp
 from rushlight.func._support import (
     Argnums,

@@ -6,11 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from rushlight.autograd.differentiate import Differentiate
-from rushlight.core import pytree
-from rushlight.core.kinds import ZERO, current, innermost, kind_of
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import pytree
+from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._differentiate import Differentiate
 from rushlight.func._constants import Constants
 
 Function = Callable[..., Any]

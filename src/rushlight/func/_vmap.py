@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight.arrays import generator
-from rushlight.core import pytree
-from rushlight.core.batching import Batch
-from rushlight.core.kinds import current
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Tensor
+from rushlight._backends.arrays import generator
+from rushlight._core import pytree
+from rushlight._core.batching import Batch
+from rushlight._core.kinds import current
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Tensor
+from rushlight._ops.copying import cat
 from rushlight.func._support import Function, released, transformed
-from rushlight.operators.copying import cat
 
 
 def vmap(

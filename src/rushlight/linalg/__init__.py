@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.INTERNAL
 
-from rushlight._missing import missing_name
-from rushlight.arrays.lapack import LinAlgError
-from rushlight.operators.contraction import multi_dot
-from rushlight.operators.elimination import (
+from rushlight._backends.arrays.lapack import LinAlgError
+from rushlight._core.missing import missing_name
+from rushlight._ops.contraction import multi_dot
+from rushlight._ops.elimination import (
     ldl_factor,
     ldl_factor_ex,
     ldl_solve,
@@ -18,7 +18,7 @@ from rushlight.operators.elimination import (
     lu_factor_ex,
     lu_solve,
 )
-from rushlight.operators.factorisations import (
+from rushlight._ops.factorisations import (
     cholesky,
     cholesky_ex,
     det,
@@ -31,14 +31,14 @@ from rushlight.operators.factorisations import (
     svd,
     svdvals,
 )
-from rushlight.operators.least_squares import householder_product, lstsq
-from rushlight.operators.matrices import cross_along as cross
-from rushlight.operators.matrices import last_diagonal as diagonal
-from rushlight.operators.matrices import rising_powers as vander
-from rushlight.operators.norms import cond, matrix_norm, vector_norm
-from rushlight.operators.norms import vector_or_matrix_norm as norm
-from rushlight.operators.products import matmul, vecdot
-from rushlight.operators.solving import (
+from rushlight._ops.least_squares import householder_product, lstsq
+from rushlight._ops.matrices import cross_along as cross
+from rushlight._ops.matrices import last_diagonal as diagonal
+from rushlight._ops.matrices import rising_powers as vander
+from rushlight._ops.norms import cond, matrix_norm, vector_norm
+from rushlight._ops.norms import vector_or_matrix_norm as norm
+from rushlight._ops.products import matmul, vecdot
+from rushlight._ops.solving import (
     inv,
     inv_ex,
     matrix_exp,

@@ -2,11 +2,11 @@
 
 import typing as _typing
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.LIKE_USER_CODE
 
-from rushlight._missing import lazy_submodules as _lazy_submodules
+from rushlight._core.missing import lazy_submodules as _lazy_submodules
 from rushlight.nn import functional as functional
 from rushlight.nn import grad as grad
 from rushlight.nn import init as init

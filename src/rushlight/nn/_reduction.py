@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import typing as _typing
 
-from rushlight._missing import missing_name as _missing_name
-from rushlight.core.warn import warn
+from rushlight._core.missing import missing_name as _missing_name
+from rushlight._core.warn import warn
 
 __all__ = ["get_enum", "legacy_get_enum", "legacy_get_string"]
 

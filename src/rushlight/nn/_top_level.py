@@ -6,8 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from rushlight._core import marks
+from rushlight._ops._support import spec_of
+from rushlight._subclasses.interception import expose
 from rushlight._tensor import Tensor
-from rushlight.core import marks
 from rushlight.nn import functional as F
 from rushlight.nn.functional import _normalization as norms
 from rushlight.nn.functional import (
@@ -29,8 +31,6 @@ from rushlight.nn.functional import (
 )
 from rushlight.nn.functional._grids import MODES, PADDING_MODES
 from rushlight.nn.functional._support import Extent
-from rushlight.operators._support import spec_of
-from rushlight.subclasses.interception import expose
 
 __calls__ = marks.Calls.INTERNAL
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from rushlight._core import marks
+from rushlight._ops.copying import cat
+from rushlight._ops.pointwise import where
+from rushlight._subclasses.interception import expose
 from rushlight._tensor import Tensor
-from rushlight.core import marks
 from rushlight.nn.functional import (
     _embedding,
     _recurrence,
@@ -26,9 +29,6 @@ from rushlight.nn.functional import (
 )
 from rushlight.nn.functional._dropout import dropped, require_probability
 from rushlight.nn.functional._recurrence import Weights, one_step
-from rushlight.operators.copying import cat
-from rushlight.operators.pointwise import where
-from rushlight.subclasses.interception import expose
 
 __calls__ = marks.Calls.INTERNAL
 

@@ -5,7 +5,7 @@ import enum
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 
 __all__ = ["SDPBackend", "sdpa_kernel"]
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core import marks as _marks
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape, integers
+from rushlight._core.missing import missing_name
+from rushlight._ops._support import spec_of
+from rushlight._primitives import convolution
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.windows import Sliding
 from rushlight._tensor import Tensor
-from rushlight.core import marks as _marks
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import Shape, integers
 from rushlight.nn.functional._convolution import convolved_size
 from rushlight.nn.functional._support import Extent, per_dimension
-from rushlight.operators._support import spec_of
-from rushlight.primitives import convolution
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.windows import Sliding
 
 __calls__ = _marks.Calls.PAST_OVERRIDES
 

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._missing import missing_name
+from rushlight._backends.arrays.generator import Generator
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
+from rushlight._core.warn import warn
+from rushlight._ops.creation import empty_like
+from rushlight._ops.exchange import from_numpy, lacks_values
+from rushlight._ops.sampling import rand_like, randperm
 from rushlight._tensor import Tensor
-from rushlight.arrays.generator import Generator
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core import dtypes
-from rushlight.core.warn import warn
-from rushlight.operators.creation import empty_like
-from rushlight.operators.exchange import from_numpy, lacks_values
-from rushlight.operators.sampling import rand_like, randperm
 
 __all__ = [
     "calculate_gain",

@@ -6,16 +6,16 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._core.naming import also_known_from
+from rushlight._core.tensor import alias
+from rushlight._ops.creation import empty
+from rushlight._ops.sharing import send_quickly
+from rushlight._subclasses.dispatching import dispatches
+from rushlight._subclasses.overriding import overrides
+from rushlight._subclasses.shadowing import TensorMeta
 from rushlight._tensor import Tensor
-from rushlight.autograd.attributes import constant_of
-from rushlight.core.naming import also_known_from
-from rushlight.core.tensor_base import alias
-from rushlight.operators.creation import empty
-from rushlight.operators.sharing import send_quickly
-from rushlight.subclasses.dispatching import dispatches
-from rushlight.subclasses.overriding import overrides
-from rushlight.subclasses.shadowing import TensorMeta
+from rushlight.autograd._attributes import constant_of
 
 __all__ = [
     "Buffer",

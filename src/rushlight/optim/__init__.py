@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.STEPS_OPTIMIZER
 
-from rushlight._missing import lazy_submodules
+from rushlight._core.missing import lazy_submodules
 from rushlight.optim import lr_scheduler
 from rushlight.optim.adadelta import Adadelta
 from rushlight.optim.adagrad import Adagrad

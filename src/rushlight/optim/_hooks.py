@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, Self
 
-from rushlight._hook_tables import Hook, RemovableHandle, add_hook
-from rushlight.core import deferral
+from rushlight._core import deferral
+from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
 
 _before_every_step: dict[int, Hook] = {}
 _after_every_step: dict[int, Hook] = {}

@@ -10,8 +10,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._core import dtypes
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 
 
 class InverseHessian:

@@ -9,16 +9,16 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._core import deferral, devices, dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.faking import beside
+from rushlight._core.state import live_number, state
+from rushlight._ops.creation import zeros_like
+from rushlight._ops.exchange import lacks_values, tensor
+from rushlight._primitives import views
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, set_grad_enabled
-from rushlight.core import deferral, devices, dtypes
-from rushlight.core.dispatch import call
-from rushlight.core.faking import beside
-from rushlight.core.state import live_number, state
-from rushlight.operators.creation import zeros_like
-from rushlight.operators.exchange import lacks_values, tensor
 from rushlight.optim.optimizer import Optimizer, counts_on_device
-from rushlight.primitives import views
 
 Group = dict[str, Any]
 

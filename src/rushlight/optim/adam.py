@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._core.devices import device
+from rushlight._ops.creation import zeros_like
+from rushlight._ops.pointwise import maximum
 from rushlight._tensor import Tensor
-from rushlight.core.devices import device
-from rushlight.operators.creation import zeros_like
-from rushlight.operators.pointwise import maximum
 from rushlight.optim import _support
 from rushlight.optim._support import Group, as_real, kept
 from rushlight.optim.optimizer import ParamsT

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._ops.copying import cat
+from rushlight._ops.creation import zeros_like
+from rushlight._ops.pointwise import add
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, no_grad
-from rushlight.operators.copying import cat
-from rushlight.operators.creation import zeros_like
-from rushlight.operators.pointwise import add
 from rushlight.optim._inverse_hessian import InverseHessian
 from rushlight.optim._line_search import Trial, strong_wolfe
 from rushlight.optim._support import Group, as_real, require_non_negative

@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core import marks
+from rushlight._core.missing import missing_name
+from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
-from rushlight.core import marks
-from rushlight.core.warn import warn
 from rushlight.optim._hooks import (
     Hooked,
     register_optimizer_step_post_hook,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._core.devices import device
 from rushlight._tensor import Tensor
-from rushlight.core.devices import device
 from rushlight.optim import _support
 from rushlight.optim._support import Group, as_real, kept
 from rushlight.optim.optimizer import ParamsT

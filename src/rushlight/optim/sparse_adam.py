@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._core.devices import device
+from rushlight._ops._support import with_a_dim
 from rushlight._tensor import Tensor
-from rushlight.core.devices import device
-from rushlight.operators._support import with_a_dim
 from rushlight.optim import _support
 from rushlight.optim._support import Group
 from rushlight.optim.optimizer import ParamsT

@@ -7,14 +7,14 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
+from rushlight._ops.creation import zeros
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core import dtypes
-from rushlight.core.devices import DeviceLike
 from rushlight.nn.modules.batchnorm import _BatchNorm
 from rushlight.nn.modules.module import Module
-from rushlight.operators.creation import zeros
 from rushlight.optim.lr_scheduler._base import LRScheduler, per_group
 from rushlight.optim.optimizer import Optimizer
 

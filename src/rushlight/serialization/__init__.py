@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.serialization._allow_list import (
     add_safe_globals,
     clear_safe_globals,

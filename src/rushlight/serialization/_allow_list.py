@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Iterator
 from pickle import UnpicklingError
 from typing import Any
 
-from rushlight._saved_names import present_name
+from rushlight._core import devices, dtypes, layouts
+from rushlight._core.geometry import Size
+from rushlight._core.saved_names import present_name
+from rushlight._core.state import not_replayable
+from rushlight._ops.legacy import TensorType
+from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
+from rushlight._ops.storages import StorageType
 from rushlight._tensor import Tensor
-from rushlight.core import devices, dtypes, layouts
-from rushlight.core.geometry import Size
-from rushlight.core.state import not_replayable
 from rushlight.nn.parameter import Parameter
-from rushlight.operators.legacy import TensorType
-from rushlight.operators.storage_classes import TypedStorage, UntypedStorage
-from rushlight.operators.storages import StorageType
 from rushlight.serialization import _names
 from rushlight.serialization._rebuilding import REBUILDERS
 

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
-from rushlight.core.tensor_base import Array
+from rushlight._core.tensor import Array
 from rushlight.serialization import _names
 from rushlight.serialization._records import Bounded, Record, element_of, fields_of, read_into_array
 from rushlight.serialization._unpickling import Surveying, described

@@ -8,12 +8,12 @@ import pickle
 from collections.abc import Iterator
 from typing import Any
 
-from rushlight.arrays.blocks import storage_over
-from rushlight.core import devices, dtypes
-from rushlight.core.kinds import rehearsal
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Storage
-from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed, untyped
+from rushlight._backends.arrays.blocks import storage_over
+from rushlight._core import devices, dtypes
+from rushlight._core.kinds import rehearsal
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Storage
+from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, typed, untyped
 from rushlight.serialization import _foreign, _legacy_format, _zip_format
 from rushlight.serialization._locations import MapLocation, destination, restorer
 from rushlight.serialization._records import Reader, element_of, fields_of

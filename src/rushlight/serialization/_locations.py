@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from rushlight.core import devices, placement
-from rushlight.operators.storage_classes import UntypedStorage
-from rushlight.operators.storages import is_storage
+from rushlight._core import devices, placement
+from rushlight._ops.storage_classes import UntypedStorage
+from rushlight._ops.storages import is_storage
 
 Restore = Callable[[UntypedStorage, str], UntypedStorage]
 MapLocation = Callable[[Any, str], Any] | Mapping[str, Any] | devices.device | str | None

@@ -9,12 +9,12 @@ from pickle import UnpicklingError
 from types import FunctionType, ModuleType
 from typing import Any
 
-from rushlight._saved_names import HOMES, present_name, saved_name
+from rushlight._core import dtypes, layouts
+from rushlight._core.naming import home_of
+from rushlight._core.saved_names import HOMES, present_name, saved_name
+from rushlight._ops import return_types
+from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes, layouts
-from rushlight.core.naming import home_of
-from rushlight.operators import return_types
-from rushlight.operators.storage_classes import TypedStorage, UntypedStorage
 from rushlight.serialization._rebuilding import REBUILDERS
 
 _FIXED: dict[str, Any] = {
@@ -39,10 +39,6 @@ _COMPILED = {
 _RESPELLED = {"log_sigmoid": "logsigmoid"}
 # Namespaces that show what is defined outside them.
 _REEXPORTING = ("nn.functional", "linalg", "fft", "special")
-# Internal packages whose names do not say so by an underscore.
-_INTERNAL = (
-    ".arrays", ".compiler.", ".core", ".gpu", ".native", ".operators", ".primitives", ".subclasses",
-)  # fmt: skip
 
 
 def is_ours(module: Any) -> bool:
@@ -77,7 +73,7 @@ def torch_name(value: Any) -> str | None:
     if is_result_type(value):
         return f"torch.return_types.{name}"
     for home in _public_homes(value.__module__):
-        if home.startswith(_INTERNAL) or home[1:] in HOMES or "._" in f"{home}.{name}":
+        if home[1:] in HOMES or "._" in f"{home}.{name}":
             continue
         module = sys.modules.get(f"rushlight{home}")
         if module is not None and vars(module).get(name) is value:

@@ -13,23 +13,23 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays.generator import Generator
+from rushlight._core import conjugation, deferral, devices, dtypes, hardware, layouts, ownership
+from rushlight._core.geometry import Size
+from rushlight._core.kinds import META, ZERO, innermost, kind_of, rehearsal
+from rushlight._core.tensor import Array, alias
+from rushlight._ops import exchange, storages
+from rushlight._ops.duplication import attributes_of
+from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, typed
+from rushlight._subclasses import wrappers
 from rushlight._tensor import Tensor
-from rushlight.arrays.generator import Generator
-from rushlight.core import conjugation, deferral, devices, dtypes, hardware, layouts, ownership
-from rushlight.core.geometry import Size
-from rushlight.core.kinds import META, ZERO, innermost, kind_of, rehearsal
-from rushlight.core.tensor_base import Array, alias
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.rnn import RNNBase
 from rushlight.nn.modules.transformer import TransformerEncoderLayer
 from rushlight.nn.parameter import Parameter
-from rushlight.operators import exchange, storages
-from rushlight.operators.duplication import attributes_of
-from rushlight.operators.storage_classes import TypedStorage, UntypedStorage, typed
 from rushlight.serialization import _names
 from rushlight.serialization import _rebuilding as rebuilding
 from rushlight.serialization._records import Record
-from rushlight.subclasses import wrappers
 
 Reduction = tuple[Any, ...]
 _PythonPickler: Any = pickle._Pickler

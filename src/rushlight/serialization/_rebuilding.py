@@ -7,13 +7,13 @@ from collections.abc import Callable
 from pickle import UnpicklingError
 from typing import Any
 
+from rushlight._core import devices, dtypes, layouts
+from rushlight._core.kinds import META
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.tensor import TensorBase
+from rushlight._ops.storage_classes import TypedStorage, tensor_over
 from rushlight._tensor import Tensor
-from rushlight.core import devices, dtypes, layouts
-from rushlight.core.kinds import META
-from rushlight.core.spec import Spec, make_spec
-from rushlight.core.tensor_base import TensorBase
 from rushlight.nn.parameter import Parameter
-from rushlight.operators.storage_classes import TypedStorage, tensor_over
 
 
 def _expect(value: Any, kind: type, role: str) -> Any:

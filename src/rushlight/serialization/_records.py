@@ -8,10 +8,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from rushlight.core import dtypes
-from rushlight.core.tensor_base import Array
-from rushlight.operators.storage_classes import UntypedStorage
-from rushlight.operators.storages import StorageType
+from rushlight._core import dtypes
+from rushlight._core.tensor import Array
+from rushlight._ops.storage_classes import UntypedStorage
+from rushlight._ops.storages import StorageType
 
 # Gives the bytes of a storage when they are due, so that those of a GPU come one at a time.
 Record = Callable[[], memoryview]

@@ -11,8 +11,8 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
-from rushlight.core.kinds import rehearsal
-from rushlight.core.state import not_replayable
+from rushlight._core.kinds import rehearsal
+from rushlight._core.state import not_replayable
 from rushlight.serialization import _legacy_format, _zip_format
 from rushlight.serialization._pickling import Pickler
 

@@ -13,9 +13,9 @@ from collections.abc import Callable
 from pickle import UnpicklingError
 from typing import Any, ClassVar
 
-from rushlight._saved_names import present_name
+from rushlight._backends.arrays.generator import Generator
+from rushlight._core.saved_names import present_name
 from rushlight._tensor import Tensor
-from rushlight.arrays.generator import Generator
 from rushlight.serialization import _names
 from rushlight.serialization._allow_list import AllowList
 from rushlight.serialization._rebuilding import with_state

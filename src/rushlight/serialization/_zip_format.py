@@ -11,8 +11,8 @@ import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from rushlight.arrays import blocks
-from rushlight.core.tensor_base import Array
+from rushlight._backends.arrays import blocks
+from rushlight._core.tensor import Array
 from rushlight.serialization._records import Bounded, Record, read_into_array
 
 SIGNATURE = b"PK\x03\x04"

@@ -6,11 +6,11 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Unpack
 
-from rushlight._missing import missing_name
-from rushlight.core import dtypes, layouts
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators import tapers
-from rushlight.operators.creation import Options
+from rushlight._core import dtypes, layouts
+from rushlight._core.missing import missing_name
+from rushlight._core.tensor import Tensor
+from rushlight._ops import tapers
+from rushlight._ops.creation import Options
 
 __all__ = [
     "bartlett", "blackman", "cosine", "exponential", "gaussian", "general_cosine",

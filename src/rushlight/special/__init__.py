@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.INTERNAL
 
-from rushlight._missing import missing_name
-from rushlight.operators.pointwise import erf, erfc, exp2, expm1, log1p, round
-from rushlight.operators.pointwise import sigmoid as expit
-from rushlight.operators.special_functions import digamma, erfinv, i0, logit, polygamma, sinc, xlogy
-from rushlight.operators.special_functions import digamma as psi
-from rushlight.operators.special_functions import igamma as gammainc
-from rushlight.operators.special_functions import igammac as gammaincc
-from rushlight.operators.special_functions import lgamma as gammaln
-from rushlight.operators.special_functions import mvlgamma as multigammaln
-from rushlight.operators.statistics import log_softmax, logsumexp, softmax
+from rushlight._core.missing import missing_name
+from rushlight._ops.pointwise import erf, erfc, exp2, expm1, log1p, round
+from rushlight._ops.pointwise import sigmoid as expit
+from rushlight._ops.special_functions import digamma, erfinv, i0, logit, polygamma, sinc, xlogy
+from rushlight._ops.special_functions import digamma as psi
+from rushlight._ops.special_functions import igamma as gammainc
+from rushlight._ops.special_functions import igammac as gammaincc
+from rushlight._ops.special_functions import lgamma as gammaln
+from rushlight._ops.special_functions import mvlgamma as multigammaln
+from rushlight._ops.statistics import log_softmax, logsumexp, softmax
 from rushlight.special._functions import (
     airy_ai,
     bessel_j0,

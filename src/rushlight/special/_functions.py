@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
-from rushlight.core import dtypes
-from rushlight.core.dispatch import call
-from rushlight.core.primitive import Primitive
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators import pointwise
-from rushlight.operators._lifting import Unary, binary, named, unary
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import into, spec_of
-from rushlight.primitives import bessel, special
-from rushlight.primitives.families import require_kind
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.primitive import Primitive
+from rushlight._core.tensor import Tensor
+from rushlight._ops import pointwise
+from rushlight._ops._lifting import Unary, binary, named, unary
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import into, spec_of
+from rushlight._primitives import bessel, special
+from rushlight._primitives.families import require_kind
 
 entr = unary(special.entr, "`-x * log(x)`: 0 at 0, and minus infinity below.", "entr")
 erfcx = unary(special.erfcx, "`exp(x**2) * erfc(x)`, without overflow.", "erfcx")

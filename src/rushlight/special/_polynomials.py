@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
-from rushlight.core import dtypes
-from rushlight.core.dispatch import call
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators._lifting import named
-from rushlight.operators._support import Operand, cast, into
-from rushlight.operators.queries import result_type
-from rushlight.primitives import polynomials
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.tensor import Tensor
+from rushlight._ops._lifting import named
+from rushlight._ops._support import Operand, cast, into
+from rushlight._ops.queries import result_type
+from rushlight._primitives import polynomials
 
 _Formula = Callable[[Operand, Operand], Tensor]
 

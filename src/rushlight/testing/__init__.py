@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import missing_name
-from rushlight.testing._check.findings import Finding, Report
+from rushlight._core.missing import missing_name
+from rushlight._tools.check.findings import Finding, Report
 from rushlight.testing._checking import CheckError, check
 from rushlight.testing._comparison import assert_allclose, assert_close
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from rushlight.testing._check.acceptance import parse_acceptance
-from rushlight.testing._check.findings import Report
+from rushlight._tools.check.acceptance import parse_acceptance
+from rushlight._tools.check.findings import Report
 
 
 class CheckError(AssertionError):
@@ -27,7 +27,7 @@ def check(
     "SUBJECT:KIND". Each custom `Function` that `fn` applies is a subject of its own. The
     arguments, the parameters and the random state are left as they were.
     """
-    from rushlight.testing._check.callables import report_on  # which loads the compiler
+    from rushlight._tools.check.callables import report_on  # which loads the compiler
 
     __tracebackhide__ = True  # for pytest
     if not callable(fn):

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._core import dtypes
+from rushlight._core.kinds import values_of
+from rushlight._core.state import not_replayable
+from rushlight._core.tensor import Array
+from rushlight._ops import exchange
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.kinds import values_of
-from rushlight.core.state import not_replayable
-from rushlight.core.tensor_base import Array
-from rushlight.operators import exchange
 
 # (rtol, atol). Integers and booleans must be equal.
 _TOLERANCES = {

@@ -3,8 +3,8 @@ import pkgutil
 from pathlib import Path
 
 import rushlight as rl
-from rushlight import primitives
-from rushlight.core.primitive import PRIMITIVES
+from rushlight import _primitives as primitives
+from rushlight._core.primitive import PRIMITIVES
 
 # The primitives that visit the host, by a word that stands for them in the docs.
 VISITORS = {

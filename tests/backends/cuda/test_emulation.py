@@ -3,7 +3,7 @@
 import pytest
 
 import rushlight as rl
-from rushlight.core import placement
+from rushlight._core import placement
 
 
 def test_a_kernel_that_nvrtc_refuses_is_reported(emulation):

@@ -5,7 +5,7 @@ from multiprocessing.reduction import ForkingPickler
 import pytest
 
 import rushlight as rl
-from rushlight.core import hardware
+from rushlight._core import hardware
 
 
 def test_views_follow_growth_and_conjugates_write_through():

@@ -2,7 +2,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._backends.native import eager
-from rushlight.core.primitive import forget_plans
+from rushlight._core.primitive import forget_plans
 
 
 @pytest.fixture(autouse=True)
@@ -36,8 +36,8 @@ def native_runs(monkeypatch):
 def always_native(monkeypatch, native_runs):
     """Small eager calls run in C too."""
     for name in ("matmul", "convolution", "pooling"):
-        monkeypatch.setattr(f"rushlight.primitives.{name}._MIN_NATIVE", 0)
-    monkeypatch.setattr("rushlight.primitives.matmul._MIN_MATRIX", 0)
+        monkeypatch.setattr(f"rushlight._primitives.{name}._MIN_NATIVE", 0)
+    monkeypatch.setattr("rushlight._primitives.matmul._MIN_MATRIX", 0)
     forget_plans()
     yield
     forget_plans()

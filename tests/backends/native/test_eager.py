@@ -9,7 +9,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._backends.native import eager
-from rushlight.core.primitive import forget_plans
+from rushlight._core.primitive import forget_plans
 from rushlight.nn import functional as F
 from tests.backends.native.exact import convolved, whole_numbers
 from tests.compiler.processes import run

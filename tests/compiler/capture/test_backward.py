@@ -8,7 +8,7 @@ import pytest
 import rushlight as rl
 from rushlight import nn
 from rushlight.autograd import Function, grad
-from rushlight.autograd.tape import PrimitiveNode
+from rushlight.autograd._tape import PrimitiveNode
 from rushlight.testing import assert_close
 from tests.compiler.replaying import body_runs
 

@@ -17,7 +17,7 @@ from rushlight._compiler import cache
 from rushlight._compiler.capture import variant
 from rushlight._compiler.capture.dynamic import symbolic_len
 from rushlight._compiler.capture.function import compiled_behind
-from rushlight.core.symbolic import hint
+from rushlight._core.symbolic import hint
 from rushlight.testing import assert_close
 from tests.compiler.replaying import assert_sizes_agree, body_runs
 

@@ -16,7 +16,7 @@ import pytest
 import rushlight as rl
 from rushlight._backends.cpu import building
 from rushlight._compiler.capture.guards.walk import Walk
-from rushlight.autograd.tape import history
+from rushlight.autograd._tape import history
 from rushlight.testing import assert_close
 from tests.compiler.capture.guards.stories import (
     CALLS,

@@ -1,8 +1,8 @@
 import pytest
 
 from rushlight._compiler.capture.generalization import Template
-from rushlight.core.patterns import packed
-from rushlight.core.symbolic import written
+from rushlight._core.patterns import packed
+from rushlight._core.symbolic import written
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from rushlight.tools.cli import main
+from rushlight._tools.cli import main
 
 # It reads a value, so that no time goes into building C.
 ROUND = """

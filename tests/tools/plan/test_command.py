@@ -1,6 +1,6 @@
 import pytest
 
-from rushlight.tools.cli import main
+from rushlight._tools.cli import main
 
 WEIGHTS = 128 * 256 + 256 + 256 * 8 + 8
 WEIGHT_BYTES = 4 * (128 * 256 + 256 + 256 * 8) + 512  # the last bias takes a whole block

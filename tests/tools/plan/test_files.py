@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import rushlight
-from rushlight.tools.plan.commands import changes_files
+from rushlight._tools.plan.commands import changes_files
 
 
 def snapshot(folder):

@@ -7,7 +7,7 @@ import textwrap
 from rushlight._backends.native import cache, runtime
 from rushlight._backends.native.launch import Function
 from rushlight._backends.native.toolchain import Unit
-from rushlight.core.threads import usable_cpus
+from rushlight._core.threads import usable_cpus
 
 _FUNCTIONS_PER_UNIT, _MAX_UNITS = 4, 8
 _built: dict[Function, int] = {}  # addresses; a library is never unloaded

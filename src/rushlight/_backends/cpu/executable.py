@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._backends.arrays import host
 from rushlight._backends.cpu import building
 from rushlight._backends.cpu.schedule import schedule
 from rushlight._backends.native import runtime
@@ -29,11 +30,10 @@ from rushlight._compiler.executable import Executable, Run, Timing, run_eagerly
 from rushlight._compiler.ir.graph import Graph
 from rushlight._compiler.passes.lowering import Lowering
 from rushlight._compiler.passes.schedule import EagerCall, Schedule
-from rushlight.arrays import host
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import computed
-from rushlight.core.tensor_base import Array
-from rushlight.core.threads import threads
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import computed
+from rushlight._core.tensor import Array
+from rushlight._core.threads import threads
 
 _TIMED_EVERY = 16  # runs, after the first few
 _HEADROOM = 1.25  # by which memory grows beyond the need, so that it seldom has to

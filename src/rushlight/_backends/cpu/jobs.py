@@ -9,8 +9,8 @@ from collections.abc import Callable, Sequence
 
 from rushlight._backends.native.launch import Function, Job, Launch, Location
 from rushlight._backends.native.products import Product
-from rushlight.core.patterns import has_symbols, map_sizes
-from rushlight.core.symbolic import computed, hint, is_symbolic
+from rushlight._core.patterns import has_symbols, map_sizes
+from rushlight._core.symbolic import computed, hint, is_symbolic
 
 # What stands for the slots and offsets of a job's operands. No real word is so low.
 _MARKS = range(-(2**62), -(2**62) + 6)

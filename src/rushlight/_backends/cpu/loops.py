@@ -14,10 +14,10 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import COMMUTATIVE
 from rushlight._compiler.ir.kernel import Hint, Kernel, place_of
 from rushlight._compiler.passes.fusion import Step
-from rushlight.core import dtypes, geometry, scalars
-from rushlight.core.geometry import Shape
-from rushlight.core.scalars import INDEX, Expression, Variable, cast
-from rushlight.core.symbolic import at_least, computed, hint, is_symbolic
+from rushlight._core import dtypes, geometry, scalars
+from rushlight._core.geometry import Shape
+from rushlight._core.scalars import INDEX, Expression, Variable, cast
+from rushlight._core.symbolic import at_least, computed, hint, is_symbolic
 
 _PARTIAL_SUMS = 16  # independent accumulators along a reduced inner dimension
 _COLUMN_BLOCK = 96  # accumulators along a kept inner dimension

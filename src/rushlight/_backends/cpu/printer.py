@@ -5,8 +5,8 @@ from __future__ import annotations
 from rushlight._backends.native.launch import LOCAL
 from rushlight._backends.printer import NUMBERS, Printer
 from rushlight._compiler.ir.kernel import Hint, Kernel
-from rushlight.core import dtypes, scalars
-from rushlight.core.scalars import Apply, Machine, Vector
+from rushlight._core import dtypes, scalars
+from rushlight._core.scalars import Apply, Machine, Vector
 
 _TYPES: dict[scalars.Type, str] = {
     **NUMBERS,

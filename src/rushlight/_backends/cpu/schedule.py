@@ -18,7 +18,7 @@ from rushlight._compiler.passes.fusion import Step, fuse
 from rushlight._compiler.passes.regions import Region
 from rushlight._compiler.passes.schedule import Schedule, Scheduler
 from rushlight._compiler.passes.strands import Strands, are_mostly_strands, gathered
-from rushlight.core.symbolic import computed, written
+from rushlight._core.symbolic import computed, written
 
 _TILE_OPS = regions.Load, regions.Export, regions.TileProduct, regions.Accumulate
 

@@ -15,7 +15,7 @@ from rushlight._backends.native.products import even_block, matrix_function
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.kernel import Do, Hint, place_of
 from rushlight._compiler.passes.regions import FLOATS, Accumulate, Export, Load, Region, TileProduct
-from rushlight.core.scalars import Expression, Operation, Pointer, Vector, cast
+from rushlight._core.scalars import Expression, Operation, Pointer, Vector, cast
 
 _ACCUMULATORS = 12  # with its operands, a block then fits 16 vector registers
 _clear = Operation("clear")  # of a pointer and a number of bytes

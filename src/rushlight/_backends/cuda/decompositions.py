@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from rushlight.core import dtypes
-from rushlight.core.devices import device
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import Shape, replaced
-from rushlight.core.primitive import Primitive, Rule
-from rushlight.core.spec import Spec, make_spec
-from rushlight.core.tensor_base import Tensor
-from rushlight.operators import exchange
-from rushlight.primitives import (
+from rushlight._core import dtypes
+from rushlight._core.devices import device
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape, replaced
+from rushlight._core.primitive import Primitive, Rule
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.tensor import Tensor
+from rushlight._ops import exchange
+from rushlight._primitives import (
     convolution,
     copies,
     patches,
@@ -27,8 +27,8 @@ from rushlight.primitives import (
     variates,
     views,
 )
-from rushlight.primitives.pointwise import select
-from rushlight.primitives.windows import Sliding
+from rushlight._primitives.pointwise import select
+from rushlight._primitives.windows import Sliding
 
 
 def _positions(shape: Shape, dim: int, home: device) -> Tensor:

@@ -8,8 +8,8 @@ import importlib.util
 import sys
 import threading
 
-from rushlight.core import hardware, placement, simulation
-from rushlight.core.switching import use_real
+from rushlight._core import hardware, placement, simulation
+from rushlight._core.switching import use_real
 
 _searching = threading.RLock()
 

@@ -18,10 +18,10 @@ import cupy
 import numpy as np
 
 from rushlight._backends.cuda import binaries
-from rushlight.core import placement
-from rushlight.core.devices import device
-from rushlight.core.hardware import GpuMemory
-from rushlight.core.simulation import OutOfMemoryError, gpus
+from rushlight._core import placement
+from rushlight._core.devices import device
+from rushlight._core.hardware import GpuMemory
+from rushlight._core.simulation import OutOfMemoryError, gpus
 
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
 _BLOCK = 128  # threads

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from rushlight._backends.arrays import host
 from rushlight._backends.cuda import library, transfers
 from rushlight._backends.cuda.executable import keys_from
 from rushlight._backends.cuda.folding import is_for_cublas
@@ -14,12 +15,11 @@ from rushlight._compiler import ir
 from rushlight._compiler.executable import NumberTable, Run
 from rushlight._compiler.ir.graph import GraphBuilder, Window
 from rushlight._compiler.passes.decomposition import is_filled
-from rushlight.arrays import host
-from rushlight.core import hardware
-from rushlight.core.primitive import Kernel, Plan, Rule
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array
-from rushlight.primitives import copies, matmul
+from rushlight._core import hardware
+from rushlight._core.primitive import Kernel, Plan, Rule
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+from rushlight._primitives import copies, matmul
 
 _NUMBERS = (bool, int, float, complex)
 

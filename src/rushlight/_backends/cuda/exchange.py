@@ -7,12 +7,12 @@ from typing import Any
 import cupy
 import numpy as np
 
+from rushlight._backends.arrays import capsules
 from rushlight._backends.cuda import driver
-from rushlight.arrays import capsules
-from rushlight.core import dtypes, geometry, placement
-from rushlight.core.devices import device
-from rushlight.core.hardware import address_of, memory_of
-from rushlight.core.tensor_base import Array
+from rushlight._core import dtypes, geometry, placement
+from rushlight._core.devices import device
+from rushlight._core.hardware import address_of, memory_of
+from rushlight._core.tensor import Array
 
 
 def as_cupy(array: Array, home: device | None = None) -> Any:

@@ -16,9 +16,9 @@ from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
 from rushlight._compiler.ir.graph import Graph, Input, Window
 from rushlight._compiler.passes.schedule import EagerCall
-from rushlight.core import hardware
-from rushlight.core.symbolic import hint
-from rushlight.core.tensor_base import Array
+from rushlight._core import hardware
+from rushlight._core.symbolic import hint
+from rushlight._core.tensor import Array
 
 _MAX_HOST_BYTES = 2**27
 _TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs

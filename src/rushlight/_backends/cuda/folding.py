@@ -8,11 +8,11 @@ from rushlight._backends.cuda.operations import Fold
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import Builder
-from rushlight.core import dtypes
-from rushlight.core.devices import device
-from rushlight.core.spec import make_spec
-from rushlight.core.symbolic import hint
-from rushlight.primitives import matmul
+from rushlight._core import dtypes
+from rushlight._core.devices import device
+from rushlight._core.spec import make_spec
+from rushlight._core.symbolic import hint
+from rushlight._primitives import matmul
 
 # Multiplications. CuPy cannot put cuBLAS into a graph, so a smaller product is not worth the break.
 _MIN_CUBLAS = 2**25

@@ -17,9 +17,9 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.kernel import Do, Hint, Kernel
 from rushlight._compiler.passes.fusion import Step
-from rushlight.core import dtypes
-from rushlight.core.geometry import Shape
-from rushlight.core.scalars import INDEX, Expression, Machine, Operation, Variable, cast, select
+from rushlight._core import dtypes
+from rushlight._core.geometry import Shape
+from rushlight._core.scalars import INDEX, Expression, Machine, Operation, Variable, cast, select
 
 _SMALL = 2**30  # positions below this are computed in 32 bits
 _THREAD = Variable(INDEX, "i")

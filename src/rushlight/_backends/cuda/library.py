@@ -14,11 +14,11 @@ import cupyx
 import numpy as np
 
 from rushlight._backends.cuda import driver, exchange, transfers
-from rushlight.core import dtypes
-from rushlight.core.primitive import Plan, Primitive, Rule
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array
-from rushlight.primitives import (
+from rushlight._core import dtypes
+from rushlight._core.primitive import Plan, Primitive, Rule
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+from rushlight._primitives import (
     determinants,
     digits,
     fourier,
@@ -32,7 +32,7 @@ from rushlight.primitives import (
     triangular,
     variates,
 )
-from rushlight.primitives.families import Pointwise
+from rushlight._primitives.families import Pointwise
 
 
 class Declined(Exception):

@@ -13,12 +13,12 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
 from rushlight._compiler.passes import lowering
 from rushlight._compiler.passes.lowering import in_memory_order
-from rushlight.core import dtypes, hardware, scalars
-from rushlight.core.primitive import Plan, Primitive, Rule
-from rushlight.core.scalars import Expression, Formula, Machine, Operation
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import Symbolic, hint
-from rushlight.primitives import (
+from rushlight._core import dtypes, hardware, scalars
+from rushlight._core.primitive import Plan, Primitive, Rule
+from rushlight._core.scalars import Expression, Formula, Machine, Operation
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import Symbolic, hint
+from rushlight._primitives import (
     convolution,
     copies,
     digits,
@@ -31,7 +31,7 @@ from rushlight.primitives import (
     random,
     special,
 )
-from rushlight.primitives.families import Pointwise, Promote, Scalar
+from rushlight._primitives.families import Pointwise, Promote, Scalar
 
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
 _rounds_up = Operation("rounds_up", result=dtypes.bool_)

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from rushlight._compiler.ir import Op
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.scalars import Expression
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.scalars import Expression
 
 
 @dataclass(frozen=True, slots=True)

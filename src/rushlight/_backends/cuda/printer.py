@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from rushlight._backends.printer import ARITHMETIC, NUMBERS, Printer
 from rushlight._compiler.ir.kernel import Hint, Kernel
-from rushlight.core import dtypes
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.scalars import Apply, Machine, Type
+from rushlight._core import dtypes
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.scalars import Apply, Machine, Type
 
 _HALVES = (dtypes.float16, dtypes.bfloat16)
 _TYPES: dict[Type, str] = {

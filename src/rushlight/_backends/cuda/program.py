@@ -25,12 +25,12 @@ from rushlight._backends.native.launch import ARENA, CONSTANTS, FIRST_ARGUMENT, 
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Run, run_eagerly
 from rushlight._compiler.passes.schedule import EagerCall
-from rushlight.core import hardware
-from rushlight.core.devices import device
-from rushlight.core.hardware import GpuMemory, address_of, memory_of
-from rushlight.core.patterns import Substitution
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array
+from rushlight._core import hardware
+from rushlight._core.devices import device
+from rushlight._core.hardware import GpuMemory, address_of, memory_of
+from rushlight._core.patterns import Substitution
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
 
 _OFFSET_BITS = 40  # as in prelude.cuh
 

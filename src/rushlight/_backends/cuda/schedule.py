@@ -9,7 +9,7 @@ from rushlight._backends.cuda.operations import Draw, Fold
 from rushlight._compiler import ir
 from rushlight._compiler.passes.fusion import Step, fuse
 from rushlight._compiler.passes.schedule import Scheduler
-from rushlight.core.devices import device
+from rushlight._core.devices import device
 
 
 class GpuScheduler(Scheduler[Launch]):

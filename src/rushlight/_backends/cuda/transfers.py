@@ -6,16 +6,16 @@ import functools
 
 import numpy as np
 
+from rushlight._backends.arrays import host
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.lowering import Lowering
 from rushlight._backends.cuda.program import Program
 from rushlight._compiler.executable import Run
 from rushlight._compiler.ir.graph import GraphBuilder, Store, Window
-from rushlight.arrays import host
-from rushlight.core import devices, dtypes, geometry, hardware
-from rushlight.core.hardware import address_of, memory_of
-from rushlight.core.spec import Spec, make_spec
-from rushlight.core.tensor_base import Array, Storage
+from rushlight._core import devices, dtypes, geometry, hardware
+from rushlight._core.hardware import address_of, memory_of
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.tensor import Array, Storage
 
 
 def spec_of(array: Array) -> Spec:

@@ -20,7 +20,7 @@ from pathlib import Path
 from rushlight._backends.native import folders, toolchain
 from rushlight._backends.native.folders import cache_folder as folder
 from rushlight._backends.native.toolchain import BuildError, Unit
-from rushlight.core.warn import warn
+from rushlight._core.warn import warn
 
 __all__ = ["folder", "library"]
 

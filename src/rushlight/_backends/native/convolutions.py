@@ -16,8 +16,8 @@ from rushlight._backends.native.launch import (
     grain_for,
 )
 from rushlight._backends.native.products import even_block, matrix_function
-from rushlight.core.geometry import Shape
-from rushlight.core.threads import threads
+from rushlight._core.geometry import Shape
+from rushlight._core.threads import threads
 
 MAX_RANK = 3
 _BLOCK_DEPTH, _LONG_PANEL = 288, 256  # as in c/convolution.c

@@ -18,10 +18,10 @@ from rushlight._backends.native.launch import (
     aligned_block,
 )
 from rushlight._backends.native.toolchain import BuildError
-from rushlight.core.primitive import Kernel
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array
-from rushlight.core.threads import threads
+from rushlight._core.primitive import Kernel
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+from rushlight._core.threads import threads
 
 _OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
 _MAX_KEPT_SCRATCH = 2**22  # bytes for each thread; a large image can need far more

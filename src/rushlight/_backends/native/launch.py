@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from rushlight.core.symbolic import SymInt
-from rushlight.core.tensor_base import Array
+from rushlight._core.symbolic import SymInt
+from rushlight._core.tensor import Array
 
 ALIGNMENT = 64
 # Slots in the table of base pointers. The spare memory lasts from one launch of a job to the next.

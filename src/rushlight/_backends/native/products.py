@@ -15,8 +15,8 @@ from rushlight._backends.native.launch import (
     aligned,
     grain_for,
 )
-from rushlight.core.geometry import Shape
-from rushlight.core.threads import threads
+from rushlight._core.geometry import Shape
+from rushlight._core.threads import threads
 
 _BLOCK_DEPTH, _STRIP = 256, 48  # as in c/product.c
 _BLOCK_ROWS, _BLOCK_BYTES = 6 * _STRIP, 1024  # the most that one task makes

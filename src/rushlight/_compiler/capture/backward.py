@@ -13,7 +13,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rushlight._compiler.capture import rebuild
-from rushlight.autograd import engine
+from rushlight._core.patterns import Substitution
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor, alias, version_of
+from rushlight.autograd import _engine as engine
+from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
 from rushlight.autograd.graph import (
     UNREACHED,
     Bundle,
@@ -24,11 +29,6 @@ from rushlight.autograd.graph import (
     released_error,
     require_unwritten,
 )
-from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.core.patterns import Substitution
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, alias, version_of
 
 Held = dict[int, Tensor]  # by slot
 

@@ -15,11 +15,11 @@ from rushlight._compiler.capture.guards.cells import Cell, Read, Test
 from rushlight._compiler.capture.guards.walk import Walk
 from rushlight._compiler.capture.refusal import Refusal
 from rushlight._compiler.capture.snapshot import Slot, is_slot
-from rushlight.core import geometry
-from rushlight.core.patterns import erase, map_sizes, packed
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import index
-from rushlight.core.tensor_base import Tensor
+from rushlight._core import geometry
+from rushlight._core.patterns import erase, map_sizes, packed
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import index
+from rushlight._core.tensor import Tensor
 
 Key = tuple[str, int, object]  # a cell's name, how many had it before, and its kind of value
 Sizes = tuple[int, ...]

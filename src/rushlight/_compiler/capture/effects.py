@@ -18,14 +18,14 @@ from rushlight._compiler.capture.guards.walk import VALUES, Walk
 from rushlight._compiler.capture.history import History
 from rushlight._compiler.capture.recorder import Buffer, Recorder
 from rushlight._compiler.capture.refusal import Refusal
+from rushlight._core import conjugation, dtypes
+from rushlight._core.devices import CPU
+from rushlight._core.geometry import Size
+from rushlight._core.patterns import Substitution, has_symbols
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Storage, Tensor, View, version_of
+from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
-from rushlight.autograd.tape import history
-from rushlight.core import conjugation, dtypes
-from rushlight.core.devices import CPU
-from rushlight.core.geometry import Size
-from rushlight.core.patterns import Substitution, has_symbols
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Storage, Tensor, View, version_of
 
 Apply = Callable[[list[Any], list[Any], Substitution], Any]
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))

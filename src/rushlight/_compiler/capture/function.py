@@ -31,11 +31,11 @@ from rushlight._compiler.capture.variant import (
     describe_call,
 )
 from rushlight._compiler.executable import NO_SIZES
+from rushlight._core import accounting, deferral, relocation
+from rushlight._core.marks import Calls
+from rushlight._core.state import state
+from rushlight._core.warn import user_place, warn
 from rushlight.autograd.graph import claimed
-from rushlight.core import accounting, deferral, relocation
-from rushlight.core.marks import Calls
-from rushlight.core.state import state
-from rushlight.core.warn import user_place, warn
 
 __calls__ = Calls.FOR_THE_USER  # the function that it is given may be a public one
 

@@ -15,7 +15,7 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from rushlight.core.symbolic import Place, Symbolic, Symbols
+from rushlight._core.symbolic import Place, Symbolic, Symbols
 
 Column = tuple[int, ...]  # one size, in each example
 MAX_EXAMPLES = 6

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from rushlight._compiler.capture import backward
 from rushlight._compiler.capture.refusal import Refusal
-from rushlight.autograd.function_node import FunctionNode
+from rushlight._core.kinds import ZERO, kind_of
+from rushlight._core.tensor import Tensor, View, version_of
+from rushlight.autograd._function_node import FunctionNode
+from rushlight.autograd._paths import path_of
+from rushlight.autograd._saving import Packed
+from rushlight.autograd._tape import PrimitiveNode, history
 from rushlight.autograd.graph import Leaf, Node, Port
-from rushlight.autograd.paths import path_of
-from rushlight.autograd.saving import Packed
-from rushlight.autograd.tape import PrimitiveNode, history
-from rushlight.core.kinds import ZERO, kind_of
-from rushlight.core.tensor_base import Tensor, View, version_of
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.effects import Effects

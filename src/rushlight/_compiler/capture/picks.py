@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 
-from rushlight.core.geometry import replaced
-from rushlight.core.tensor_base import Storage, Tensor, storage_of
+from rushlight._core.geometry import replaced
+from rushlight._core.tensor import Storage, Tensor, storage_of
 
 
 class Picks:

@@ -7,20 +7,20 @@ from collections.abc import Iterable, Sequence
 from types import MemberDescriptorType
 from typing import Any
 
-from rushlight.arrays.host import allocate
-from rushlight.autograd.attributes import leaf_of, requires_grad_, set_data
+from rushlight._backends.arrays.host import allocate
+from rushlight._core.conjugation import toggled
+from rushlight._core.kinds import ZERO
+from rushlight._core.primitive import Plan
+from rushlight._core.simulation import placed
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor, alias, counter_of, storage_of, version_of, wrap
+from rushlight.autograd._attributes import leaf_of, requires_grad_, set_data
+from rushlight.autograd._function_node import FunctionCtx, FunctionNode
+from rushlight.autograd._paths import Path, follow
+from rushlight.autograd._tape import PrimitiveNode, recipe_for
 from rushlight.autograd.function import Function
-from rushlight.autograd.function_node import FunctionCtx, FunctionNode
 from rushlight.autograd.graph import Gradients, Node, Port, released_error
-from rushlight.autograd.paths import Path, follow
-from rushlight.autograd.tape import PrimitiveNode, recipe_for
-from rushlight.core.conjugation import toggled
-from rushlight.core.kinds import ZERO
-from rushlight.core.primitive import Plan
-from rushlight.core.simulation import placed
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Tensor, alias, counter_of, storage_of, version_of, wrap
 
 __all__ = [
     "alias",

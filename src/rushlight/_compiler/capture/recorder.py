@@ -23,14 +23,14 @@ from rushlight._compiler.ir.graph import (
     Window,
 )
 from rushlight._compiler.passes.decomposition import placeholder
+from rushlight._core import devices, dtypes, routing
+from rushlight._core.primitive import Plan, Primitive, Rule, quiet
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.symbolic import Symbols, hint
+from rushlight._core.tensor import Storage, Tensor, storage_of, wrap
+from rushlight._core.warn import user_place
+from rushlight._primitives import convolution, copies, matmul, pointwise
 from rushlight.autograd.graph import Node, next_sequence
-from rushlight.core import devices, dtypes, routing
-from rushlight.core.primitive import Plan, Primitive, Rule, quiet
-from rushlight.core.spec import Spec, make_spec
-from rushlight.core.symbolic import Symbols, hint
-from rushlight.core.tensor_base import Storage, Tensor, storage_of, wrap
-from rushlight.core.warn import user_place
-from rushlight.primitives import convolution, copies, matmul, pointwise
 
 T = TypeVar("T", bool, int)
 LiveNumber = tuple[dict[str, Any], str, int | None]

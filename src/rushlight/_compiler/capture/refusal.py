@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 
-from rushlight.core.warn import PACKAGE_FOLDER, user_place
+from rushlight._core.warn import PACKAGE_FOLDER, user_place
 
 Place = tuple[str, int]  # a file and a line
 

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from rushlight._compiler.capture.guards.cells import MISSING, Cell, Read, Test, fetch
 from rushlight._compiler.capture.guards.walk import VALUES, Walk
 from rushlight._compiler.capture.recorder import is_placeholder
+from rushlight._core.patterns import has_symbols
+from rushlight._core.tensor import Tensor, TensorBase, counter_of
 from rushlight.autograd.graph import Node
-from rushlight.core.patterns import has_symbols
-from rushlight.core.tensor_base import Tensor, TensorBase, counter_of
 
 _SLOTS = (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE)
 _FIELDS = ("_array_", "_spec_", "_storage_", "_offset_", "_node_", "_view_", "_leaf_")

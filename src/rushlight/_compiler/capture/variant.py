@@ -26,13 +26,13 @@ from rushlight._compiler.capture.refusal import Refusal, place_of_error
 from rushlight._compiler.capture.snapshot import Snapshot
 from rushlight._compiler.executable import NO_SIZES, Run, Runnable
 from rushlight._compiler.ir.graph import Graph, SizeRead, windows_of
-from rushlight.autograd import anomaly
-from rushlight.core import dtypes, relocation, simulation
-from rushlight.core.geometry import Size
-from rushlight.core.patterns import Substitution
-from rushlight.core.state import restore_state, settings, state
-from rushlight.core.symbolic import hint
-from rushlight.core.tensor_base import Array, Storage, Tensor
+from rushlight._core import dtypes, relocation, simulation
+from rushlight._core.geometry import Size
+from rushlight._core.patterns import Substitution
+from rushlight._core.state import restore_state, settings, state
+from rushlight._core.symbolic import hint
+from rushlight._core.tensor import Array, Storage, Tensor
+from rushlight.autograd import _anomaly as anomaly
 
 Call = tuple[Any, ...]
 FAILED, STALE = object(), object()

@@ -7,17 +7,17 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from rushlight._backends.arrays import host
 from rushlight._compiler import ir
 from rushlight._compiler.ir import COPY, Node, Ref
-from rushlight.arrays import host
-from rushlight.core import dtypes, geometry
-from rushlight.core.dispatch import quiet
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.geometry import Shape
-from rushlight.core.scalars import Formula
-from rushlight.core.symbolic import hint, is_symbolic
-from rushlight.primitives import pointwise
-from rushlight.primitives.families import Pointwise
+from rushlight._core import dtypes, geometry
+from rushlight._core.dispatch import quiet
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.geometry import Shape
+from rushlight._core.scalars import Formula
+from rushlight._core.symbolic import hint, is_symbolic
+from rushlight._primitives import pointwise
+from rushlight._primitives.families import Pointwise
 
 COMMUTATIVE = (pointwise.add.formula, pointwise.mul.formula)
 _MAX_TILED_OUTER_PRODUCT = 256

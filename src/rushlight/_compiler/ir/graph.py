@@ -10,15 +10,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from rushlight.arrays import host
-from rushlight.core import hardware
-from rushlight.core.devices import device
-from rushlight.core.patterns import Substitution
-from rushlight.core.primitive import Plan
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import Symbols, is_symbolic
-from rushlight.core.tensor_base import Array
-from rushlight.primitives import copies
+from rushlight._backends.arrays import host
+from rushlight._core import hardware
+from rushlight._core.devices import device
+from rushlight._core.patterns import Substitution
+from rushlight._core.primitive import Plan
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import Symbols, is_symbolic
+from rushlight._core.tensor import Array
+from rushlight._primitives import copies
 
 
 class Window(NamedTuple):

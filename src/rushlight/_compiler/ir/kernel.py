@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from rushlight._backends.native.launch import Location
 from rushlight._compiler.ir.nodes import Map, Node, Ref
-from rushlight.core import dtypes
-from rushlight.core.scalars import (
+from rushlight._core import dtypes
+from rushlight._core.scalars import (
     INDEX,
     Expression,
     Operand,

@@ -13,13 +13,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from rushlight._backends.native.launch import Job
-from rushlight.core import geometry, scalars
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.geometry import Shape
-from rushlight.core.primitive import Plan
-from rushlight.core.scalars import COPY as COPY
-from rushlight.core.scalars import Formula
-from rushlight.core.symbolic import at_least, hint, is_same, quotient, split
+from rushlight._core import geometry, scalars
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.geometry import Shape
+from rushlight._core.primitive import Plan
+from rushlight._core.scalars import COPY as COPY
+from rushlight._core.scalars import Formula
+from rushlight._core.symbolic import at_least, hint, is_same, quotient, split
 
 COMBINE = {"sum": scalars.ADD, "max": scalars.maximum, "min": scalars.minimum}  # by a reduction
 _next_id = itertools.count().__next__

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from rushlight._compiler.ir.graph import GraphBuilder, Value, Window
-from rushlight.core import dispatch, routing
-from rushlight.core.primitive import Plan, Rule
-from rushlight.core.spec import Spec
-from rushlight.core.state import clean_state, state
-from rushlight.core.symbolic import hint
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
-from rushlight.primitives import copies
+from rushlight._core import dispatch, routing
+from rushlight._core.primitive import Plan, Rule
+from rushlight._core.spec import Spec
+from rushlight._core.state import clean_state, state
+from rushlight._core.symbolic import hint
+from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
+from rushlight._primitives import copies
 
 
 def is_filled(plan: Plan) -> bool:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regions import Region
-from rushlight.core.geometry import Shape
-from rushlight.core.symbolic import written
+from rushlight._core.geometry import Shape
+from rushlight._core.symbolic import written
 
 _MAX_FUSED = 32  # beyond this a loop spills registers and is slow to build
 

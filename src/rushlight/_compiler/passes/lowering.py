@@ -18,13 +18,13 @@ from rushlight._compiler.ir import Ref, graph
 from rushlight._compiler.ir.builder import Builder, formula, place
 from rushlight._compiler.ir.graph import Number, Window
 from rushlight._compiler.passes.decomposition import decomposed, is_filled
-from rushlight.core import dtypes, geometry
-from rushlight.core.patterns import has_symbols
-from rushlight.core.primitive import Plan, Primitive, Rule
-from rushlight.core.scalars import Formula
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import Symbolic, hint, is_symbolic, split
-from rushlight.primitives import (
+from rushlight._core import dtypes, geometry
+from rushlight._core.patterns import has_symbols
+from rushlight._core.primitive import Plan, Primitive, Rule
+from rushlight._core.scalars import Formula
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import Symbolic, hint, is_symbolic, split
+from rushlight._primitives import (
     connections,
     convolution,
     copies,
@@ -35,7 +35,7 @@ from rushlight.primitives import (
     reductions,
     views,
 )
-from rushlight.primitives.families import Pointwise
+from rushlight._primitives.families import Pointwise
 
 _MAX_BATCH_DIMS = 4
 # The dtypes that generated code computes in on every device.

@@ -9,7 +9,7 @@ from rushlight._backends.native.launch import ALIGNMENT, Location, aligned
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
-from rushlight.core.symbolic import computed, content, hint, is_symbolic
+from rushlight._core.symbolic import computed, content, hint, is_symbolic
 
 _ROWS = 16  # a symbolic size is rounded up to so many, which keeps every block aligned
 _MAX_UNITS = 8  # that each get a heap

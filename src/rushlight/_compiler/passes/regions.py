@@ -13,8 +13,8 @@ from rushlight._backends.native.launch import ALIGNMENT, aligned
 from rushlight._backends.native.products import AddParts
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
-from rushlight.core import dtypes, geometry
-from rushlight.core.symbolic import computed, is_symbolic, quotient
+from rushlight._core import dtypes, geometry
+from rushlight._core.symbolic import computed, is_symbolic, quotient
 
 _MIN_CHUNKS, _MAX_CHUNKS, _TILES_PER_CHUNK = 16, 256, 8
 FLOATS = dtypes.float64, dtypes.float32  # in the order in which c/tiles.c keeps their sums

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
-from rushlight.core.symbolic import hint
+from rushlight._core.symbolic import hint
 
 _SWEEPS = 3
 _REACH = 4  # stages that a node tries, from each end of those that it could be in

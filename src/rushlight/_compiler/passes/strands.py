@@ -13,7 +13,7 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.regions import Region
-from rushlight.core.symbolic import hint, is_symbolic
+from rushlight._core.symbolic import hint, is_symbolic
 
 _MAX_STEP, _MIN_WORK = 2**18, 2**18  # operations, in one step and in all the copies together
 _MAX_HELD, _MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each

@@ -18,10 +18,10 @@ from rushlight._compiler.ir import COPY, Node, Ref
 from rushlight._compiler.ir.builder import place
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
 from rushlight._compiler.passes.staging import Edge, settle, worth_remaking
-from rushlight.core import dtypes
-from rushlight.core.geometry import Shape
-from rushlight.core.symbolic import hint, is_symbolic, quotient
-from rushlight.primitives import pointwise
+from rushlight._core import dtypes
+from rushlight._core.geometry import Shape
+from rushlight._core.symbolic import hint, is_symbolic, quotient
+from rushlight._primitives import pointwise
 
 _MIN_ROWS = 16
 _MAX_LANES = 64

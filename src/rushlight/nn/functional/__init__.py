@@ -2,12 +2,14 @@
 
 import typing as _typing
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.TRUSTED
 __calls__ = _marks.Calls.INTERNAL
 
-from rushlight._missing import missing_name as _missing_name
+from rushlight._core.missing import missing_name as _missing_name
+from rushlight._subclasses import overrides as _overrides
+from rushlight._subclasses.interception import expose as _expose
 from rushlight.nn import grad as grad
 from rushlight.nn.functional._activations import *
 from rushlight.nn.functional._adaptive_pooling import *
@@ -23,8 +25,6 @@ from rushlight.nn.functional._normalization import *
 from rushlight.nn.functional._padding import *
 from rushlight.nn.functional._pooling import *
 from rushlight.nn.functional._rearranging import *
-from rushlight.subclasses import overrides as _overrides
-from rushlight.subclasses.interception import expose as _expose
 
 if not _typing.TYPE_CHECKING:
     _expose(globals())

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 
+from rushlight._backends.arrays.generator import default_for
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.warn import warn
+from rushlight._ops import pointwise
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import require_one_device
+from rushlight._ops.pointwise import where
+from rushlight._ops.sampling import rand_like
+from rushlight._primitives import activations, partial_draws
+from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
 from rushlight._tensor import Tensor
-from rushlight.arrays.generator import default_for
-from rushlight.core import dtypes
-from rushlight.core.dispatch import call, call_beside, call_unary
-from rushlight.core.warn import warn
-from rushlight.operators import pointwise
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import require_one_device
-from rushlight.operators.pointwise import where
-from rushlight.operators.sampling import rand_like
-from rushlight.primitives import activations, partial_draws
-from rushlight.primitives.connections import with_connected_gradient
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
 
 __all__ = [
     "celu",

@@ -6,10 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core import symbolic
+from rushlight._core.faking import beside
+from rushlight._core.geometry import Shape, dense_strides
+from rushlight._ops._support import require_one_device, spec_of
+from rushlight._ops.sampling import rand
+from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.resampling import ShareSums
 from rushlight._tensor import Tensor
-from rushlight.core import symbolic
-from rushlight.core.faking import beside
-from rushlight.core.geometry import Shape, dense_strides
 from rushlight.nn.functional._average_pooling import averages
 from rushlight.nn.functional._pooling import max_pool, values_at
 from rushlight.nn.functional._support import (
@@ -19,12 +25,6 @@ from rushlight.nn.functional._support import (
     resampled,
     spatial_size,
 )
-from rushlight.operators._support import require_one_device, spec_of
-from rushlight.operators.sampling import rand
-from rushlight.primitives.connections import with_connected_gradient
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import ShareSums
 
 __all__ = [
     "adaptive_avg_pool1d",

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core import dtypes, geometry, symbolic
+from rushlight._ops._support import require_one_device
+from rushlight._ops.copying import cat
+from rushlight._ops.pointwise import where
+from rushlight._primitives.copies import widened
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes, geometry, symbolic
 from rushlight.nn.functional._dropout import dropout, require_probability
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
-from rushlight.operators._support import require_one_device
-from rushlight.operators.copying import cat
-from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import widened
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
 

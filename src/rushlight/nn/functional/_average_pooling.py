@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core.dispatch import call
+from rushlight._core.dtypes import for_arithmetic
+from rushlight._primitives import norms
+from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.resampling import WindowSums
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call
-from rushlight.core.dtypes import for_arithmetic
 from rushlight.nn.functional._pooling import max_pool, pooling_windows, window_count
 from rushlight.nn.functional._support import Extent, numbers_beside, resampled, spatial_size
-from rushlight.primitives import norms
-from rushlight.primitives.connections import with_connected_gradient
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import WindowSums
 
 __all__ = ["avg_pool1d", "avg_pool2d", "avg_pool3d", "lp_pool1d", "lp_pool2d", "lp_pool3d"]
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+from rushlight._core import dtypes
+from rushlight._ops._support import require_one_device
+from rushlight._ops.pointwise import where
+from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.nn.functional._ctc import ctc_loss
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import chosen_reduction, reduced
-from rushlight.operators._support import require_one_device
-from rushlight.operators.pointwise import where
-from rushlight.primitives.connections import with_connected_gradient
-from rushlight.primitives.copies import check, widened
 
 __all__ = ["cross_entropy", "ctc_loss", "linear_cross_entropy", "nll_loss", "one_hot"]
 

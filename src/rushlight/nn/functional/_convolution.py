@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape
+from rushlight._ops._support import require_one_device, spec_of, with_dense_gradient
+from rushlight._primitives import convolution
+from rushlight._primitives.families import General, require_kind
+from rushlight._primitives.windows import Sliding
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import Shape
 from rushlight.nn.functional._support import Extent, per_dimension
-from rushlight.operators._support import require_one_device, spec_of, with_dense_gradient
-from rushlight.primitives import convolution
-from rushlight.primitives.families import General, require_kind
-from rushlight.primitives.windows import Sliding
 
 __all__ = [
     "conv1d",

@@ -6,15 +6,15 @@ import math
 import operator
 from collections.abc import Sequence
 
+from rushlight._core import dtypes
+from rushlight._core.faking import beside
+from rushlight._ops.copying import cat, stack
+from rushlight._ops.exchange import tensor
+from rushlight._ops.pointwise import where
+from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core.faking import beside
 from rushlight.nn.functional._sequences import positions, steps_of
 from rushlight.nn.functional._support import reduced
-from rushlight.operators.copying import cat, stack
-from rushlight.operators.exchange import tensor
-from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check, widened
 
 __all__ = ["ctc_loss"]
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from rushlight._core import geometry
+from rushlight._core.warn import warn
+from rushlight._ops.sampling import bernoulli
 from rushlight._tensor import Tensor
-from rushlight.core import geometry
-from rushlight.core.warn import warn
-from rushlight.operators.sampling import bernoulli
 
 __all__ = [
     "alpha_dropout",

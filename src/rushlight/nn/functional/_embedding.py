@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from rushlight._core import dtypes
+from rushlight._ops._support import require_one_device
+from rushlight._ops.norms import vector_norm
+from rushlight._ops.pointwise import where
+from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.nn.functional._sequences import positions
-from rushlight.operators._support import require_one_device
-from rushlight.operators.norms import vector_norm
-from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check, widened
 
 __all__ = ["embedding", "embedding_bag"]
 

@@ -6,16 +6,16 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import dense_strides, integers
+from rushlight._ops._support import require_one_device, spec_of, with_dense_gradient
+from rushlight._ops.copying import cat, stack
+from rushlight._primitives import pointwise
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.resampling import cubic_beyond_one, cubic_within_one
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import dense_strides, integers
 from rushlight.nn.functional._support import numbers_beside
-from rushlight.operators._support import require_one_device, spec_of, with_dense_gradient
-from rushlight.operators.copying import cat, stack
-from rushlight.primitives import pointwise
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import cubic_beyond_one, cubic_within_one
 
 __all__ = ["affine_grid", "grid_sample"]
 

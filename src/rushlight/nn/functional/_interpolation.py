@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight._core import dtypes, symbolic
+from rushlight._core.geometry import Shape
+from rushlight._ops._support import spec_of
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.resampling import Antialiasing, Interpolation, Nearest, Resampling
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes, symbolic
-from rushlight.core.geometry import Shape
 from rushlight.nn.functional._adaptive_pooling import adaptive_avg_pool
 from rushlight.nn.functional._support import Extent, resampled, spatial_size
-from rushlight.operators._support import spec_of
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import Antialiasing, Interpolation, Nearest, Resampling
 
 __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 

@@ -4,8 +4,15 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core import dtypes, geometry
+from rushlight._ops import distances
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import require_one_device
+from rushlight._ops.norms import vector_norm
+from rushlight._ops.products import fits_half_affine, matmul
+from rushlight._primitives.copies import HALVES, widened
+from rushlight._primitives.matmul import half_affine
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes, geometry
 from rushlight.nn.functional._dropout import (
     alpha_dropout,
     dropout,
@@ -15,13 +22,6 @@ from rushlight.nn.functional._dropout import (
     feature_alpha_dropout,
 )
 from rushlight.nn.functional._embedding import embedding, embedding_bag
-from rushlight.operators import distances
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import require_one_device
-from rushlight.operators.norms import vector_norm
-from rushlight.operators.products import fits_half_affine, matmul
-from rushlight.primitives.copies import HALVES, widened
-from rushlight.primitives.matmul import half_affine
 
 __all__ = [
     "alpha_dropout",

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core import geometry
+from rushlight._core.dispatch import call_binary
+from rushlight._core.warn import warn
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import require_one_device
+from rushlight._ops.pointwise import where
+from rushlight._primitives import activations
+from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.core import geometry
-from rushlight.core.dispatch import call_binary
-from rushlight.core.warn import warn
 from rushlight.nn import _reduction as _Reduction
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._margins import (
@@ -22,11 +27,6 @@ from rushlight.nn.functional._margins import (
     triplet_margin_with_distance_loss,
 )
 from rushlight.nn.functional._support import chosen_reduction, reduced
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import require_one_device
-from rushlight.operators.pointwise import where
-from rushlight.primitives import activations
-from rushlight.primitives.copies import check, widened
 
 __all__ = [
     "_Reduction",

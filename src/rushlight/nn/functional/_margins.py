@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from rushlight._core import dtypes
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import require_one_device
+from rushlight._ops.pointwise import where
+from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._layers import pairwise_distance
 from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import chosen_reduction, reduced
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import require_one_device
-from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check, widened
 
 __all__ = [
     "cosine_embedding_loss",

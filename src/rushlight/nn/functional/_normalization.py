@@ -5,19 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
+from rushlight._core.dtypes import finfo, for_arithmetic
+from rushlight._core.geometry import Shape, integers
+from rushlight._core.layouts import channels_last, channels_last_3d
+from rushlight._ops._precision import rounded_once
+from rushlight._ops._support import Dims, require_one_device, spec_of
+from rushlight._ops.norms import vector_norm
+from rushlight._ops.pointwise import div
+from rushlight._primitives.copies import widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.resampling import WindowSums
+from rushlight._primitives.slopes import squared
 from rushlight._tensor import Tensor
-from rushlight.core.dtypes import finfo, for_arithmetic
-from rushlight.core.geometry import Shape, integers
-from rushlight.core.layouts import channels_last, channels_last_3d
 from rushlight.nn.functional._support import resampled
-from rushlight.operators._precision import rounded_once
-from rushlight.operators._support import Dims, require_one_device, spec_of
-from rushlight.operators.norms import vector_norm
-from rushlight.operators.pointwise import div
-from rushlight.primitives.copies import widened
-from rushlight.primitives.families import require_kind
-from rushlight.primitives.resampling import WindowSums
-from rushlight.primitives.slopes import squared
 
 __all__ = [
     "batch_norm",

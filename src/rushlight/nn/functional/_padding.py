@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import integers, replaced
+from rushlight._ops._support import Number, spec_of, with_dense_gradient
+from rushlight._primitives import copies
+from rushlight._primitives.connections import with_connected_gradient
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import integers, replaced
-from rushlight.operators._support import Number, spec_of, with_dense_gradient
-from rushlight.primitives import copies
-from rushlight.primitives.connections import with_connected_gradient
 
 __all__ = ["pad"]
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import math
 
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape
+from rushlight._core.layouts import contiguous_format
+from rushlight._ops._support import spec_of, with_dense_gradient
+from rushlight._primitives import patches
+from rushlight._primitives.windows import Sliding
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call
-from rushlight.core.geometry import Shape
-from rushlight.core.layouts import contiguous_format
 from rushlight.nn.functional._convolution import convolved_size
 from rushlight.nn.functional._support import Extent, per_dimension, spatial_size
-from rushlight.operators._support import spec_of, with_dense_gradient
-from rushlight.primitives import patches
-from rushlight.primitives.windows import Sliding
 
 __all__ = [
     "channel_shuffle",

@@ -11,11 +11,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from rushlight._ops.copying import cat
+from rushlight._primitives.copies import HALVES, widened
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import steps_of
-from rushlight.operators.copying import cat
-from rushlight.primitives.copies import HALVES, widened
 
 State = tuple[Tensor, ...]
 Step = Callable[[Tensor, Tensor, State], State]

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._core.faking import beside
+from rushlight._ops.creation import arange
 from rushlight._tensor import Tensor
-from rushlight.core.faking import beside
-from rushlight.operators.creation import arange
 
 _FAN_OUT = 4
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
+from rushlight._ops.copying import cat
+from rushlight._primitives.copies import widened
+from rushlight._primitives.slopes import squared
 from rushlight._tensor import Tensor
 from rushlight.distributed._collectives import summed_over_ranks
 from rushlight.distributed._groups import Group
 from rushlight.nn.functional._normalization import across_batch, channels_normalized
-from rushlight.operators.copying import cat
-from rushlight.primitives.copies import widened
-from rushlight.primitives.slopes import squared
 
 
 def batch_norm_over_ranks(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._core.dispatch import call, call_beside
+from rushlight._core.geometry import Shape, integers
+from rushlight._core.symbolic import hint
+from rushlight._core.warn import warn
+from rushlight._ops._support import spec_of
+from rushlight._primitives import copies
+from rushlight._primitives.resampling import Resampling, resample
 from rushlight._tensor import Tensor
-from rushlight.core.dispatch import call, call_beside
-from rushlight.core.geometry import Shape, integers
-from rushlight.core.symbolic import hint
-from rushlight.core.warn import warn
-from rushlight.operators._support import spec_of
-from rushlight.primitives import copies
-from rushlight.primitives.resampling import Resampling, resample
 
 Extent = int | Sequence[int]
 

@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from rushlight._missing import missing_name as _missing_name
+from rushlight._core.missing import missing_name as _missing_name
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.attention import *
 from rushlight.nn.modules.batchnorm import *

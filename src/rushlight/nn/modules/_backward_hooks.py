@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight._core.warn import warn
+from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
 from rushlight._tensor import Tensor
+from rushlight.autograd._function_node import results_of, shaped_as
 from rushlight.autograd.function import Function
-from rushlight.autograd.function_node import results_of, shaped_as
 from rushlight.autograd.grad_mode import is_grad_enabled
-from rushlight.core.warn import warn
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rushlight._core import dtypes, placement
+from rushlight._core.devices import META, DeviceLike
+from rushlight._core.dispatch import call
+from rushlight._core.faking import beside
+from rushlight._core.layouts import preserve_format
+from rushlight._ops.creation import empty_like
+from rushlight._primitives import copies
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core import dtypes, placement
-from rushlight.core.devices import META, DeviceLike
-from rushlight.core.dispatch import call
-from rushlight.core.faking import beside
-from rushlight.core.layouts import preserve_format
 from rushlight.nn.parameter import is_lazy
-from rushlight.operators.creation import empty_like
-from rushlight.primitives import copies
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module

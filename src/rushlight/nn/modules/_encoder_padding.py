@@ -7,13 +7,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from rushlight._core import devices, marks
+from rushlight._core.kinds import Level, kind_of
+from rushlight._core.state import note_a_new_setting, state
+from rushlight._subclasses.overrides import has_torch_function
 from rushlight._tensor import Tensor
 from rushlight.amp.autocast_mode import is_autocast_enabled
-from rushlight.core import devices, marks
-from rushlight.core.kinds import Level, kind_of
-from rushlight.core.state import note_a_new_setting, state
 from rushlight.nn.functional._sequences import positions
-from rushlight.subclasses.overrides import has_torch_function
 
 __tracing__ = marks.Tracing.TRUSTED  # a replay is guarded by all the settings that are read here
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from rushlight._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight._core.warn import warn
+from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
 from rushlight.autograd.grad_mode import is_grad_enabled
-from rushlight.core.warn import warn
 from rushlight.nn.modules import _global_hooks as shared
 from rushlight.nn.modules._backward_hooks import FullHooks
 from rushlight.nn.modules._legacy_hooks import hook_last_operation

@@ -9,11 +9,11 @@ import functools
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._hook_tables import Hook, add_hook
+from rushlight._core.state import not_replayable
+from rushlight._ops.hook_tables import Hook, add_hook
 from rushlight._tensor import Tensor
-from rushlight.autograd.engine import validated
+from rushlight.autograd._engine import validated
 from rushlight.autograd.graph import Bundle, Node
-from rushlight.core.state import not_replayable
 from rushlight.nn.modules._backward_hooks import Gradients, replaced
 from rushlight.nn.modules._legacy_operands import Listener, open_tapping
 

@@ -10,13 +10,13 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._core.state import state
+from rushlight._core.tensor import storage_of
+from rushlight._subclasses.overrides import TorchFunctionMode
 from rushlight._tensor import Tensor
 from rushlight.autograd.graph import Node
-from rushlight.core.state import state
-from rushlight.core.tensor_base import storage_of
 from rushlight.nn import functional as F
 from rushlight.nn.modules._backward_hooks import Gradients, replaced, tapped
-from rushlight.subclasses.overrides import TorchFunctionMode
 
 Listener = Callable[[Gradients, Gradients], Gradients | None]
 

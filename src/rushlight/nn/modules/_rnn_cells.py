@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._core import marks
+from rushlight._ops.creation import empty
 from rushlight._tensor import Tensor
 from rushlight.amp.autocast_mode import call_as
-from rushlight.core import marks
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._recurrence import State, Step, Weights
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
-from rushlight.operators.creation import empty
 
 __calls__ = marks.Calls.PAST_OVERRIDES
 

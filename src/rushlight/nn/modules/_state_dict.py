@@ -7,10 +7,10 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from rushlight._hook_tables import Hook, RemovableHandle, add_hook, require_callable
+from rushlight._core.warn import warn
+from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook, require_callable
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core.warn import warn
 from rushlight.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._ops import pointwise
+from rushlight._ops.creation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.init import constant_
 from rushlight.nn.modules.attention import MultiheadAttention as MultiheadAttention
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
-from rushlight.operators import pointwise
-from rushlight.operators.creation import empty
 
 __all__ = [
     "CELU",

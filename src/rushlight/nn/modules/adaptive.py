@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from rushlight._ops.copying import cat
+from rushlight._ops.pointwise import where
+from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.container import ModuleList, Sequential
 from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
-from rushlight.operators.copying import cat
-from rushlight.operators.pointwise import where
-from rushlight.primitives.copies import check
 
 __all__ = ["AdaptiveLogSoftmaxWithLoss"]
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rushlight import distributed
-from rushlight._missing import missing_name
+from rushlight._core import dtypes
+from rushlight._core.missing import missing_name
+from rushlight._ops.creation import zeros
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.nn import functional as F
 from rushlight.nn.functional._shared_normalization import batch_norm_over_ranks
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import _ScaleAndShift
-from rushlight.operators.creation import zeros
 
 __all__ = ["BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "SyncBatchNorm"]
 

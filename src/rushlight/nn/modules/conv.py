@@ -6,9 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from rushlight._missing import missing_name
+from rushlight._core.geometry import Shape
+from rushlight._core.missing import missing_name
+from rushlight._ops._support import spec_of
+from rushlight._ops.creation import empty
+from rushlight._primitives.windows import Sliding
 from rushlight._tensor import Tensor
-from rushlight.core.geometry import Shape
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.functional._convolution import spans, transposed_size
@@ -16,9 +19,6 @@ from rushlight.nn.functional._support import Extent
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.utils import _repeated, _reverse_repeat_tuple, _single
 from rushlight.nn.parameter import Parameter
-from rushlight.operators._support import spec_of
-from rushlight.operators.creation import empty
-from rushlight.primitives.windows import Sliding
 
 __all__ = ["Conv1d", "Conv2d", "Conv3d", "ConvTranspose1d", "ConvTranspose2d", "ConvTranspose3d"]
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from rushlight._ops.creation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
-from rushlight.operators.creation import empty
 
 __all__ = ["Bilinear", "Identity", "Linear"]
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import rushlight
-from rushlight._hook_tables import Hook
+from rushlight._core.missing import missing_name
 from rushlight._methods import method
-from rushlight._missing import missing_name
+from rushlight._ops.hook_tables import Hook
 from rushlight._tensor import Tensor
 from rushlight.nn.modules import _backward_hooks as backward_hooks
 from rushlight.nn.modules import _conversion, _global_hooks, _hooks, _paths, _state_dict, _traversal

@@ -5,10 +5,12 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
+from rushlight._core import marks
+from rushlight._core.warn import warn
+from rushlight._ops.copying import cat, stack
+from rushlight._ops.creation import empty
 from rushlight._tensor import Tensor
 from rushlight.amp.autocast_mode import call_as
-from rushlight.core import marks
-from rushlight.core.warn import warn
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
 from rushlight.nn.functional._recurrence import State, Weights
@@ -23,8 +25,6 @@ from rushlight.nn.modules._rnn_cells import (
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
-from rushlight.operators.copying import cat, stack
-from rushlight.operators.creation import empty
 
 __calls__ = marks.Calls.PAST_OVERRIDES
 

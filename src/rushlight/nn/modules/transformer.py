@@ -6,8 +6,9 @@ import copy
 import math
 from typing import Any
 
+from rushlight._core import dtypes
+from rushlight._ops.creation import full
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules._encoder_padding import is_plain_inference, left_out
@@ -21,7 +22,6 @@ from rushlight.nn.modules.activation import GELU, ReLU
 from rushlight.nn.modules.container import ModuleList
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import LayerNorm
-from rushlight.operators.creation import full
 
 __all__ = [
     "Transformer",

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._missing import lazy_submodules
+from rushlight._core.missing import lazy_submodules
 from rushlight.nn.parallel.data_parallel import DataParallel, data_parallel
 from rushlight.nn.parallel.distributed import DistributedDataParallel
 from rushlight.nn.parallel.parallel_apply import parallel_apply

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from rushlight import cuda
-from rushlight._missing import missing_name
-from rushlight.core.devices import DeviceLike
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.parallel_apply import parallel_apply
 from rushlight.nn.parallel.replicate import replicate

@@ -6,10 +6,10 @@ import weakref
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core import pytree
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import is_grad_enabled
-from rushlight.core import pytree
 from rushlight.distributed import _replicas
 from rushlight.distributed._groups import ProcessGroup, refuse, resolved
 from rushlight.nn.modules.module import Module

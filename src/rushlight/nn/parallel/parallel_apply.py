@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight import cuda
-from rushlight._missing import missing_name
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.core.devices import DeviceLike
 
 __all__ = ["get_a_var", "parallel_apply"]
 

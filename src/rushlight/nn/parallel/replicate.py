@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rushlight._missing import missing_name
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
-from rushlight.core.devices import DeviceLike
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.scatter_gather import device_for
 

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core import devices, placement
+from rushlight._core.devices import DeviceLike
+from rushlight._core.missing import missing_name
+from rushlight._core.warn import warn
+from rushlight._ops.copying import cat
 from rushlight._tensor import Tensor
-from rushlight.core import devices, placement
-from rushlight.core.devices import DeviceLike
-from rushlight.core.warn import warn
-from rushlight.operators.copying import cat
 
 __all__ = ["gather", "scatter", "scatter_kwargs"]
 

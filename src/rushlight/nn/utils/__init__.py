@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from rushlight._missing import lazy_submodules as _lazy_submodules
+from rushlight._core.missing import lazy_submodules as _lazy_submodules
 from rushlight.nn.utils.clip_grad import *
 from rushlight.nn.utils.convert_parameters import *
 from rushlight.nn.utils.fusion import *

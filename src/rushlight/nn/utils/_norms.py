@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from rushlight._ops.norms import vector_norm
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import is_lazy
-from rushlight.operators.norms import vector_norm
 
 
 def tensor_named(module: Module, name: str) -> Tensor:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from rushlight import finfo, linalg
+from rushlight._ops.copying import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
-from rushlight.operators.copying import cat
 
 _MAPS = ("matrix_exp", "cayley", "householder")
 

@@ -7,12 +7,12 @@ import numbers
 from collections.abc import Iterator
 from typing import Any
 
+from rushlight._core.dtypes import default
+from rushlight._ops.creation import ones_like
+from rushlight._ops.norms import vector_norm
+from rushlight._ops.sampling import rand_like
 from rushlight._tensor import Tensor
-from rushlight.core.dtypes import default
 from rushlight.nn.modules.module import Module
-from rushlight.operators.creation import ones_like
-from rushlight.operators.norms import vector_norm
-from rushlight.operators.sampling import rand_like
 
 
 def hook_key(module: Module, name: str) -> int | None:

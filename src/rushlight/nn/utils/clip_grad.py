@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._core.warn import warn
+from rushlight._ops.copying import stack
+from rushlight._ops.creation import zeros
+from rushlight._ops.norms import vector_norm
+from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.core.warn import warn
-from rushlight.operators.copying import stack
-from rushlight.operators.creation import zeros
-from rushlight.operators.norms import vector_norm
-from rushlight.primitives.copies import check
 
 __all__ = [
     "clip_grad_norm",

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from rushlight._ops.copying import cat
 from rushlight._tensor import Tensor
-from rushlight.operators.copying import cat
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]
 

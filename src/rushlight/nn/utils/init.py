@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.nn.modules.module import Module
 
 __all__ = ["skip_init"]

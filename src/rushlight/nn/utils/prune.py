@@ -9,7 +9,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops.copying import cat
+from rushlight._ops.creation import ones_like
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils._pruning import (
@@ -23,8 +25,6 @@ from rushlight.nn.utils._pruning import (
     RandomUnstructured,
     hook_key,
 )
-from rushlight.operators.copying import cat
-from rushlight.operators.creation import ones_like
 
 __all__ = [
     "BasePruningMethod",

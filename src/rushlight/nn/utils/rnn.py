@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from rushlight._missing import missing_name as _missing_name
+from rushlight._core import dtypes
+from rushlight._core import marks as _marks
+from rushlight._core.missing import missing_name as _missing_name
+from rushlight._ops.copying import cat
+from rushlight._ops.exchange import tensor
 from rushlight._tensor import Tensor
-from rushlight.core import dtypes
-from rushlight.core import marks as _marks
-from rushlight.operators.copying import cat
-from rushlight.operators.exchange import tensor
 
 __calls__ = _marks.Calls.PAST_OVERRIDES
 

@@ -6,11 +6,11 @@ import collections
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
+from rushlight._ops.copying import stack
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils.parametrize import type_before_parametrizations
-from rushlight.operators.copying import stack
 
 __all__ = ["functional_call"]
 

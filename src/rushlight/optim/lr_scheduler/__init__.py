@@ -2,11 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight.core import marks as _marks
+from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.READS_SETTINGS
 
-from rushlight._missing import missing_name
+from rushlight._core.missing import missing_name
 from rushlight.optim.lr_scheduler._base import LRScheduler
 from rushlight.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
 from rushlight.optim.lr_scheduler._cyclic import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR

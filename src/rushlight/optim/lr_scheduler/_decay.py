@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from rushlight.core.warn import warn
+from rushlight._core.warn import warn
 from rushlight.optim.lr_scheduler._base import (
     LRScheduler,
     callable_state,

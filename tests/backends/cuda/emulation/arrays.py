@@ -6,7 +6,7 @@ import functools
 import cupy
 import numpy as np
 
-from rushlight.arrays import capsules
+from rushlight._backends.arrays import capsules
 from tests.backends.cuda.emulation import device
 from tests.backends.cuda.emulation.signatures import like
 

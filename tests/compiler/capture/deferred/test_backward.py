@@ -4,7 +4,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._compiler.capture.deferred import lookup
-from rushlight.autograd import engine
+from rushlight.autograd import _engine as engine
 from tests.compiler.deferring import assert_deferral_agrees, counted, network
 
 

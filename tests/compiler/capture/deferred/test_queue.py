@@ -18,8 +18,8 @@ from hypothesis import strategies as st
 import rushlight as rl
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT
-from rushlight.core import deferral
-from rushlight.primitives import pointwise
+from rushlight._core import deferral
+from rushlight._primitives import pointwise
 from tests.compiler.deferring import assert_deferral_agrees, counted, network, waiting
 
 

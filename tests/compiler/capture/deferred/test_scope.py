@@ -105,7 +105,7 @@ def test_the_flags_end_with_a_summary(tmp_path):
     (script := tmp_path / "train.py").write_text(
         "import torch\nfor step in range(20):\n    print((torch.ones(2**18) * step).sum().item())\n"
     )
-    source = "import sys; from rushlight.tools.cli import main; main(sys.argv[1:])"
+    source = "import sys; from rushlight._tools.cli import main; main(sys.argv[1:])"
     output, errors = start(source, "run", "--compile", "--explain", str(script)).communicate()
     assert output.split() == [f"{2.0**18 * step}" for step in range(20)]
     assert re.search(r" 18  built code\n", errors) and "eager kernels, since the op" in errors

@@ -17,18 +17,19 @@ from rushlight._compiler.capture.deferred.survey import Seeds, Survey, Unusual
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
-from rushlight.autograd import anomaly, engine
+from rushlight._core import hardware
+from rushlight._core.devices import CPU
+from rushlight._core.patterns import Substitution, map_sizes
+from rushlight._core.state import clean_state, state
+from rushlight._core.symbolic import UNCOMPUTABLE, hint
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives import copies, pointwise
+from rushlight._subclasses.overriding import overrides
+from rushlight.autograd import _anomaly as anomaly
+from rushlight.autograd import _engine as engine
+from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.autograd.graph import Node, adopt, as_grad, by_age, grad_spec
-from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.core import hardware
-from rushlight.core.devices import CPU
-from rushlight.core.patterns import Substitution, map_sizes
-from rushlight.core.state import clean_state, state
-from rushlight.core.symbolic import UNCOMPUTABLE, hint
-from rushlight.core.tensor_base import Array, Tensor
-from rushlight.primitives import copies, pointwise
-from rushlight.subclasses.overriding import overrides
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.queue import Queue

@@ -17,10 +17,10 @@ from rushlight._compiler.capture.deferred.log import (
     written_by,
 )
 from rushlight._compiler.capture.deferred.segment import Input, Segment
-from rushlight.core import hardware
-from rushlight.core.primitive import quiet
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Storage
+from rushlight._core import hardware
+from rushlight._core.primitive import quiet
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Storage
 
 _MAX_KEPT_BYTES = 2**22  # a segment that makes less need not free anything before its end
 

@@ -17,9 +17,9 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rushlight.core.patterns import map_sizes, packed, parted
-from rushlight.core.primitive import Plan, Rule
-from rushlight.core.spec import Spec
+from rushlight._core.patterns import map_sizes, packed, parted
+from rushlight._core.primitive import Plan, Rule
+from rushlight._core.spec import Spec
 
 Entry = tuple[Any, ...]
 Resize = Callable[[int], int]

@@ -14,9 +14,9 @@ from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight._compiler.capture.deferred.translation import NumberHistory, Translation
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.executable import NO_SIZES, Run, Runnable, Unbuildable
-from rushlight.core import hardware
-from rushlight.core.patterns import Substitution
-from rushlight.core.tensor_base import Storage
+from rushlight._core import hardware
+from rushlight._core.patterns import Substitution
+from rushlight._core.tensor import Storage
 
 _MAX_BUILT, _MAX_SEEN, _TRUSTED_BUILDS = 32, 256, 12
 _SIGHTINGS_BEFORE_BUILD = 3

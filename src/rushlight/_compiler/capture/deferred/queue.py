@@ -24,15 +24,16 @@ from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Segment, is_dear_to_copy
 from rushlight._compiler.capture.deferred.signals import Signals
 from rushlight._compiler.capture.deferred.survey import Seeds
-from rushlight.core import accounting, deferral, hardware, mutation, routing, tensor_base
-from rushlight.core.devices import CPU
-from rushlight.core.patterns import erase
-from rushlight.core.primitive import Plan, Rule, quiet
-from rushlight.core.simulation import Allocation
-from rushlight.core.spec import Spec
-from rushlight.core.state import state
-from rushlight.core.tensor_base import Storage, Tensor, wrap
-from rushlight.primitives import copies
+from rushlight._core import accounting, deferral, hardware, mutation, routing
+from rushlight._core import tensor as tensor_base
+from rushlight._core.devices import CPU
+from rushlight._core.patterns import erase
+from rushlight._core.primitive import Plan, Rule, quiet
+from rushlight._core.simulation import Allocation
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.tensor import Storage, Tensor, wrap
+from rushlight._primitives import copies
 
 # What `Plan.handling` holds, after 0 for a plan that has not been seen here.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import linecache
 
-from rushlight.core.accounting import Item, Ledger
+from rushlight._core.accounting import Item, Ledger
 
 _LINES = 3  # for each cause
 _SMALLEST_SHARE = 0.02  # of a line that is shown

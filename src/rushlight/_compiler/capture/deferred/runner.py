@@ -9,9 +9,9 @@ from rushlight._compiler.capture.deferred.interpreter import interpret
 from rushlight._compiler.capture.deferred.lookup import Found, Lookup
 from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight._compiler.capture.refusal import CompileWarning
-from rushlight.core import accounting
-from rushlight.core.tensor_base import Storage
-from rushlight.core.warn import warn
+from rushlight._core import accounting
+from rushlight._core.tensor import Storage
+from rushlight._core.warn import warn
 
 # What queueing costs beside eager execution, in microseconds: for a flush, and for each call.
 _FLUSH, _CALL = 12.0, 1.0

@@ -11,12 +11,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._compiler.capture.deferred.segment import Segment
-from rushlight.autograd.tape import PrimitiveNode
-from rushlight.core import hardware
-from rushlight.core.primitive import Plan, Primitive
-from rushlight.core.tensor_base import Tensor, storage_of
-from rushlight.primitives import indexing, pooling, reductions, scatters, sorting
-from rushlight.primitives.families import Pointwise
+from rushlight._core import hardware
+from rushlight._core.primitive import Plan, Primitive
+from rushlight._core.tensor import Tensor, storage_of
+from rushlight._primitives import indexing, pooling, reductions, scatters, sorting
+from rushlight._primitives.families import Pointwise
+from rushlight.autograd._tape import PrimitiveNode
 
 
 def _size_of_dim(plan: Plan) -> int:

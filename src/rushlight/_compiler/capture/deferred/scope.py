@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from rushlight._backends.native import runtime
 from rushlight._compiler.capture.deferred.queue import Queue
-from rushlight.core import accounting, deferral
+from rushlight._core import accounting, deferral
 
 queue = Queue()
 _claiming = threading.Lock()

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
-from rushlight.core import hardware
-from rushlight.core.devices import CPU
-from rushlight.core.simulation import Allocation
-from rushlight.core.spec import Spec
-from rushlight.core.tensor_base import Array, Storage, Tensor, storage_of, wrap
+from rushlight._core import hardware
+from rushlight._core.devices import CPU
+from rushlight._core.simulation import Allocation
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.interpreter import Interpreter

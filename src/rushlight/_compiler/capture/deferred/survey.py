@@ -10,11 +10,11 @@ from typing import Any
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
 from rushlight._compiler.capture.deferred.segment import Segment, is_dear_to_copy
+from rushlight._core.patterns import erase, parted
+from rushlight._core.primitive import Plan
+from rushlight._core.tensor import Tensor
+from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
 from rushlight.autograd.graph import Leaf, Node
-from rushlight.autograd.tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.core.patterns import erase, parted
-from rushlight.core.primitive import Plan
-from rushlight.core.tensor_base import Tensor
 
 Seeds = list[tuple[Node, Tensor]]
 _sizes_of = operator.attrgetter("sizes")

@@ -13,10 +13,10 @@ from rushlight._compiler.capture.deferred.log import (
     written_by,
 )
 from rushlight._compiler.ir.graph import GraphBuilder, Input, Store, Value, Window
-from rushlight.core.primitive import Plan
-from rushlight.core.spec import Spec
-from rushlight.core.symbolic import Symbols
-from rushlight.primitives import copies
+from rushlight._core.primitive import Plan
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import Symbols
+from rushlight._primitives import copies
 
 _MAX_LITERAL = 64
 _FILLS = (copies.full, copies.full_like, copies.copy)

@@ -16,7 +16,7 @@ import numpy as np
 
 from rushlight._backends.native import runtime
 from rushlight._compiler.capture.refusal import Place
-from rushlight.core.geometry import Size
+from rushlight._core.geometry import Size
 
 MISSING = object()
 

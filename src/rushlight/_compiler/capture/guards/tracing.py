@@ -19,8 +19,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rushlight._compiler.capture.refusal import Place
-from rushlight.core import marks
-from rushlight.core.warn import PACKAGE_FOLDER
+from rushlight._core import marks
+from rushlight._core.warn import PACKAGE_FOLDER
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 

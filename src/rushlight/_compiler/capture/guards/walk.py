@@ -17,18 +17,18 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays.generator import Generator
 from rushlight._compiler.capture.guards import purity
 from rushlight._compiler.capture.guards.cells import MISSING, Cell, Read, Test, fetch, float_bits
 from rushlight._compiler.capture.guards.tracing import Names, Origin, origin_of
 from rushlight._compiler.capture.refusal import Place, Refusal
-from rushlight.arrays.generator import Generator
-from rushlight.autograd.attributes import settle
+from rushlight._core import devices, dtypes, layouts
+from rushlight._core.naming import home_of
+from rushlight._core.primitive import Primitive
+from rushlight._core.tensor import Tensor, storage_of
+from rushlight.autograd._attributes import settle
+from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
-from rushlight.autograd.tape import history
-from rushlight.core import devices, dtypes, layouts
-from rushlight.core.naming import home_of
-from rushlight.core.primitive import Primitive
-from rushlight.core.tensor_base import Tensor, storage_of
 
 _MAX_CELLS = 200_000
 _MAX_ARRAY_BYTES = 2**20  # an array is compared byte by byte before each replay

@@ -11,10 +11,10 @@ import numpy as np
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
-from rushlight.core import dtypes, geometry
-from rushlight.core.geometry import Shape
-from rushlight.core.symbolic import hint, quotient
-from rushlight.primitives import pointwise
+from rushlight._core import dtypes, geometry
+from rushlight._core.geometry import Shape
+from rushlight._core.symbolic import hint, quotient
+from rushlight._primitives import pointwise
 
 _MIN_ELEMENTS, _MIN_GROWTH = 2**12, 4  # of an outer product, in all and over its largest factor
 _MAX_FACTORS, _MAX_BATCH_DIMS = 6, 4

@@ -15,8 +15,8 @@ from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Polynomial, Span, key_of
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
 from rushlight._compiler.passes.regroup.symbols import ONE, Named, RowProduct, RowSum, Symbols
-from rushlight.core.symbolic import hint
-from rushlight.primitives import pointwise
+from rushlight._core.symbolic import hint
+from rushlight._primitives import pointwise
 
 Scaled = tuple[int, Ref]  # a multiplication by a whole number waits, since it often drops out
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
-from rushlight.primitives import pointwise
+from rushlight._primitives import pointwise
 
 
 def reorderable_sums(program: ir.Program) -> set[Node]:

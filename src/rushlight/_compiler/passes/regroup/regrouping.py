@@ -11,7 +11,7 @@ from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
 from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols, TooManyTerms
-from rushlight.core.symbolic import hint
+from rushlight._core.symbolic import hint
 
 _POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
 _MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93

@@ -8,10 +8,10 @@ from collections.abc import Callable, Mapping
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import Builder, formula
-from rushlight.core import dtypes, geometry, scalars
-from rushlight.core.geometry import Shape
-from rushlight.primitives import pointwise
-from rushlight.primitives.families import Pointwise
+from rushlight._core import dtypes, geometry, scalars
+from rushlight._core.geometry import Shape
+from rushlight._primitives import pointwise
+from rushlight._primitives.families import Pointwise
 
 _ARITHMETIC = (pointwise.add, pointwise.sub, pointwise.mul, pointwise.neg, pointwise.square)
 _KEEPS_NON_FINITE = {ir.COPY, *(each.formula for each in _ARITHMETIC)}

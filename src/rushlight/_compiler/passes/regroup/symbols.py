@@ -23,10 +23,10 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.order import reorderable_sums
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
-from rushlight.core.dtypes import dtype as DType
-from rushlight.core.scalars import Formula
-from rushlight.core.symbolic import hint, is_symbolic, quotient
-from rushlight.primitives import pointwise
+from rushlight._core.dtypes import dtype as DType
+from rushlight._core.scalars import Formula
+from rushlight._core.symbolic import hint, is_symbolic, quotient
+from rushlight._primitives import pointwise
 
 MIN_ROWS = 16
 ONE: Polynomial = {(): 1}

@@ -1,0 +1,40 @@
+"""Arithmetic between an array and a smaller one, where NumPy's inner loop would be short."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+
+_SHORT_LOOP = 512
+_FEWEST = 8192
+_MOST_BYTES = 2 << 20  # beyond the cache, a second pass costs more than it saves
+
+
+def by_repeating(ufunc: np.ufunc, x: Spec, y: Spec, result: Spec) -> Callable[..., Array] | None:
+    """A kernel that repeats the smaller operand into the result and then works there, or None.
+
+    All three are contiguous and of one dtype.
+    """
+    is_first_whole = x.shape == result.shape
+    whole, small = (x, y) if is_first_whole else (y, x)
+    shape = result.shape
+    if whole.shape != shape or result.numel < _FEWEST or result.span > _MOST_BYTES:
+        return None
+    sizes = (1,) * (len(shape) - small.ndim) + small.shape
+    repeated = [dim for dim, size in enumerate(sizes) if size != shape[dim]]
+    if not repeated or math.prod(sizes[repeated[0] : repeated[-1]]) != 1:
+        return None
+    inner, count = math.prod(shape[repeated[-1] + 1 :]), result.numel // small.numel
+    if (count if inner == 1 else inner) > _SHORT_LOOP:
+        return None
+
+    def kernel(x: Array, y: Array) -> Array:
+        out = (y if is_first_whole else x).reshape(-1, inner).repeat(count, 0).reshape(shape)
+        return ufunc(x, out, out) if is_first_whole else ufunc(out, y, out)
+
+    return kernel

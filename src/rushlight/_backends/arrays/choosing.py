@@ -1,0 +1,45 @@
+"""Choices between elements, without the branch for each one that NumPy takes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._core.tensor import Array
+
+# With fewer elements, one call of NumPy's own is quicker than several.
+_MANY = 1024
+WORTH_FILLING = 8192  # elements, from which a scalar is best made a whole array
+_BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
+
+
+def where(condition: Array, x: Array, y: Array) -> Array:
+    """`np.where` for `x` and `y` of one dtype. It works on bits, so every value passes intact."""
+    if condition.size < _MANY or x.itemsize not in _BITS:
+        return np.where(condition, x, y)
+    dtype, bits = x.dtype, _BITS[x.itemsize]
+    x, y = x.view(bits), y.view(bits)
+    if not x.ndim and not x:
+        condition, x, y = ~condition, y, x
+    if condition.size < x.size:
+        condition = condition.astype(bits)
+    if not y.ndim and not y:
+        return np.multiply(x, condition).view(dtype)
+    changes = x ^ y
+    chosen = np.multiply(changes, condition, changes if changes.shape == condition.shape else None)
+    chosen ^= y
+    return chosen.view(dtype)
+
+
+def at_least(x: Array, low: Array) -> Array:
+    """`np.maximum`, which has vector code for two whole arrays and none for a scalar."""
+    if x.size < WORTH_FILLING or low.ndim:
+        return np.maximum(x, low)
+    result = np.full_like(x, low)
+    return np.maximum(x, result, out=result)
+
+
+def between(x: Array, low: Array, high: Array) -> Array:
+    # `clip` is one pass, but would keep the sign of a zero that equals a bound.
+    if x.size >= _MANY and not (low.ndim or high.ndim) and low < 0 < high:
+        return x.clip(low, high)
+    return np.minimum(at_least(x, low), high)

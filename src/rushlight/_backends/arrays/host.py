@@ -1,0 +1,75 @@
+"""Arrays in host memory, with the layout that a spec asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays.heap import keep_freed_memory
+from rushlight._core import dtypes, geometry
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+
+keep_freed_memory()
+
+
+def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
+    """New memory for a spec without gaps."""
+    if spec.is_contiguous:
+        return make(spec.shape, spec.numpy)
+    memory = make(spec.numel, spec.dtype._numpy)
+    return np.ndarray(spec.shape, memory.dtype, memory, 0, spec.byte_strides)
+
+
+def assign(target: Array, source: Any) -> None:
+    """Broadcast and cast. A complex value loses its imaginary part in a real array."""
+    if source.dtype.kind == "c" and target.dtype.kind not in "cb":
+        source = source.real
+    target[...] = source
+
+
+def copied(source: Any, spec: Spec) -> Array:
+    result = allocate(spec)
+    assign(result, source)
+    return result
+
+
+def conformer(spec: Spec) -> Callable[[Any], Array]:
+    """A function that gives a kernel's result the dtype and strides of `spec`.
+
+    NumPy chooses its own strides and returns scalars at rank 0.
+    """
+    numpy_dtype = spec.dtype._numpy
+    if spec.is_contiguous:
+        return lambda result: np.asarray(result, numpy_dtype, "C")
+
+    def conform(result: Array) -> Array:
+        fits = geometry.same_layout(spec.shape, result.strides, spec.byte_strides)
+        return result if fits and result.dtype == numpy_dtype else copied(result, spec)
+
+    return conform
+
+
+def number_array(number: Any, dtype: dtypes.dtype) -> Array:
+    """A number as a 0-dim array. Integers wrap around, as they do in arithmetic."""
+    if dtype._kind == "c" or (dtype._kind == "f" and not isinstance(number, complex)):
+        return np.array(number, dtype._numpy)
+    if type(number) is int and 0 <= number < 128:  # every dtype holds it
+        return np.array(number, dtype._numpy)
+    array = np.array(number)
+    if array.dtype.kind == "O":
+        raise OverflowError(f"{number} does not fit in a 64-bit integer")
+    result = np.empty((), dtype._numpy)
+    assign(result, array)
+    return result
+
+
+def is_half(array: Array) -> bool:
+    return array.itemsize == 2 and array.dtype.kind != "i"
+
+
+def widened(array: Array) -> Array:
+    """Half-precision values as float32; anything else as it is."""
+    return array.astype(np.float32) if is_half(array) else array

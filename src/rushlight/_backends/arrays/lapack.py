@@ -1,0 +1,215 @@
+"""LAPACK on stacks of matrices, with PyTorch's answers to singular and non-finite ones.
+
+NumPy loops over a stack in C, but gives up on all of it if one matrix fails. Only then does SciPy
+take them one by one. The iterative routines may never return on NaN or infinity, so never see them.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from rushlight._core.tensor import Array
+
+
+class LinAlgError(RuntimeError):
+    """A matrix is singular, is not positive definite, or defeats an iterative method."""
+
+
+def _routine(name: str, matrices: Array) -> Any:
+    from scipy.linalg import get_lapack_funcs
+
+    return get_lapack_funcs(name, dtype=matrices.dtype)
+
+
+def widened(array: Array) -> Array:
+    """In double precision, as NumPy factorises."""
+    return np.asarray(array, np.result_type(array.dtype, np.float64))
+
+
+def _raise_at_first(info: Array, complaint: str) -> None:
+    if info.any():
+        at = tuple(np.argwhere(info)[0].tolist())
+        subject = f"matrix {list(at)} of the batch" if at else "the matrix"
+        raise LinAlgError(f"{subject} {complaint.format(info[at])}")
+
+
+def determinant(x: Array) -> Array:
+    """NumPy's goes through logarithms, and so makes that of `2 * eye(3)` less than 8."""
+    from scipy.linalg import det
+
+    if not x.size:
+        return np.ones(x.shape[:-2], x.dtype)
+    result = np.reshape(det(widened(x), check_finite=False), x.shape[:-2])
+    return np.where(np.isnan(x).any((-2, -1)), np.nan, result)
+
+
+def log_determinant(x: Array) -> Sequence[Array]:
+    sign, size = np.linalg.slogdet(x)
+    has_nan = np.isnan(x).any((-2, -1))
+    return np.where(has_nan, 0, sign), np.where(has_nan, np.nan, size)
+
+
+# Linear systems
+
+
+def _lu(matrix: Array) -> tuple[Array, Array, int]:
+    """Some LAPACKs take NaN for a zero pivot."""
+    factors, pivots, info = _routine("getrf", matrix)(matrix)
+    return factors, pivots, 0 if np.isnan(factors).any() else info
+
+
+def zero_pivots(x: Array) -> Array:
+    """For each matrix, the place from 1 of the first zero pivot in its LU factors, or else 0."""
+    x, info = widened(x), np.zeros(x.shape[:-2], np.int32)
+    for at in map(tuple, np.argwhere(np.linalg.slogdet(x).sign == 0)):
+        info[at] = _lu(x[at])[-1]
+    return info
+
+
+def _sharing_one_matrix(solver: Callable[..., Array], x: Array, y: Array, *options: Any) -> Array:
+    """If `x` is one matrix expanded, all of `y` becomes the columns of a single system."""
+    if not y.size:
+        return y.copy()
+    if x.ndim == 2 or any(x.strides[:-2]):
+        return solver(x, y, *options)
+    rows_first = np.moveaxis(y, -2, 0)
+    solution = solver(x[(0,) * (x.ndim - 2)], rows_first.reshape(len(rows_first), -1), *options)
+    return np.moveaxis(solution.reshape(rows_first.shape), 0, -2)
+
+
+def _solve(x: Array, y: Array, is_checked: bool) -> Array:
+    try:
+        return np.linalg.solve(x, y)
+    except np.linalg.LinAlgError:
+        x, solution = widened(x), widened(y).copy()
+    info, substitute = np.zeros(x.shape[:-2], np.int32), _routine("getrs", x)
+    for at in np.ndindex(info.shape):
+        factors, pivots, info[at] = _lu(x[at])
+        solution[at] = substitute(factors, pivots, solution[at])[0]
+    if is_checked:
+        _raise_at_first(info, "is singular: pivot {} of its LU factorisation is zero")
+    return solution
+
+
+def solve(x: Array, y: Array, is_checked: bool) -> Array:
+    """Unchecked, a singular matrix gives infinities and NaN."""
+    return _sharing_one_matrix(_solve, x, y, is_checked)
+
+
+def inverse(x: Array, is_checked: bool) -> Array:
+    return _solve(x, np.broadcast_to(np.eye(x.shape[-1], dtype=x.dtype), x.shape), is_checked)
+
+
+def _substitute(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
+    size, solution = x.shape[-1], y.copy()
+    if math.prod(x.shape[:-2]) <= size:
+        from scipy.linalg import get_blas_funcs
+
+        trsm = get_blas_funcs("trsm", dtype=x.dtype)
+        for at in np.ndindex(x.shape[:-2]):
+            solution[at] = trsm(1, x[at], y[at], lower=not upper, diag=has_unit_diagonal)
+        return solution
+    for index in reversed(range(size)) if upper else range(size):  # a row of every matrix at once
+        row, known = slice(index, index + 1), slice(index + 1, size) if upper else slice(index)
+        solution[..., row, :] -= x[..., row, known] @ solution[..., known, :]
+        if not has_unit_diagonal:
+            solution[..., row, :] /= x[..., row, row]
+    return solution
+
+
+def solve_triangular(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
+    return _sharing_one_matrix(_substitute, x, y, upper, has_unit_diagonal)
+
+
+def _cholesky(x: Array) -> tuple[Array, Array]:
+    info = np.zeros(x.shape[:-2], np.int32)
+    try:
+        factor = np.linalg.cholesky(x)
+    except np.linalg.LinAlgError:
+        factor = widened(x).copy()
+        potrf = _routine("potrf", factor)
+        for at in np.ndindex(info.shape):
+            factor[at], info[at] = potrf(factor[at], lower=True)
+    is_nan = np.isnan(factor.diagonal(0, -2, -1))  # not every LAPACK stops at one
+    if is_nan.any():
+        first = np.where(is_nan.any(-1), is_nan.argmax(-1) + 1, 0)
+        info = np.where((info == 0) | ((first > 0) & (first < info)), first, info)
+    return factor, info
+
+
+def cholesky(x: Array, is_checked: bool) -> Array:
+    """Unchecked, a factor is left unfinished where its matrix stops being positive definite."""
+    factor, info = _cholesky(x)
+    if is_checked:
+        _raise_at_first(info, "is not positive-definite: its leading minor of order {} is not")
+    return factor
+
+
+def indefinite_minors(x: Array) -> Array:
+    """For each matrix, the order of the first leading minor that is not positive, or else 0."""
+    return _cholesky(x)[1]
+
+
+# Iterative factorisations
+
+
+def where_finite(function: Callable[..., Sequence[Array]], x: Array, *args: Any) -> Sequence[Array]:
+    """The results of `function`, which are all NaN for a matrix that is not finite."""
+    is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
+    has_broken = is_broken.any()
+    try:
+        results = function(np.where(is_broken[..., None, None], 0, x) if has_broken else x, *args)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(f"the factorisation failed: {error}") from None
+    for result in results if has_broken else ():
+        result[is_broken] = np.nan
+    return results
+
+
+def eig(x: Array) -> Sequence[Array]:
+    if not np.isfinite(x).all():
+        raise RuntimeError("eig needs finite values, but a matrix holds infs or NaNs")
+    return where_finite(np.linalg.eig, x)
+
+
+def _triangle(x: Array, upper: bool) -> Array:
+    return np.triu(x) if upper else np.tril(x)
+
+
+def eigh(x: Array, upper: bool) -> Sequence[Array]:
+    return where_finite(np.linalg.eigh, _triangle(x, upper), "U" if upper else "L")
+
+
+def eigvalsh(x: Array, upper: bool) -> Array:
+    side: Literal["L", "U"] = "U" if upper else "L"
+    return where_finite(lambda x: [np.linalg.eigvalsh(x, side)], _triangle(x, upper))[0]
+
+
+def _refuse_nan(x: Array) -> None:
+    has_nan = np.asarray(np.isnan(x).any((-2, -1)))
+    _raise_at_first(has_nan, "has no singular values, since it holds NaN")
+
+
+def svd(x: Array, is_full: bool) -> Sequence[Array]:
+    _refuse_nan(x)
+    return where_finite(np.linalg.svd, x, is_full)
+
+
+def svdvals(x: Array) -> Array:
+    _refuse_nan(x)
+    return where_finite(lambda x: [np.linalg.svd(x, compute_uv=False)], x)[0]
+
+
+def _adjoint(x: Array) -> Array:
+    return x.mT.conj()
+
+
+def pseudoinverse(x: Array, atol: Array, rtol: Array, is_hermitian: bool) -> Array:
+    left, values, right = svd(np.tril(x) + _adjoint(np.tril(x, -1)) if is_hermitian else x, False)
+    cutoff = np.maximum(atol[..., None], rtol[..., None] * values[..., :1])
+    reciprocals = np.where(values <= cutoff, 0, 1 / values)
+    return _adjoint(left * reciprocals[..., None, :] @ right)

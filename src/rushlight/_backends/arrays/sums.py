@@ -1,0 +1,72 @@
+"""Sums over a contiguous float32 or float64 array, where `np.add.reduce` is slow or inexact.
+
+That starts a loop anew for each short row, and adds pairwise only along the last dimension.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from rushlight._core.geometry import Shape
+from rushlight._core.tensor import Array
+
+# Up to this many float32 values may be added one after another without losing much.
+SHORT_SUM = 256
+# With fewer elements, `np.add.reduce` has finished before anything else has started.
+MANY = 2048
+# `einsum` adds along a row in several lanes, each of which is then a short sum.
+_SHORT_ROW = 4 * SHORT_SUM
+# OpenBLAS would wake its threads for the product of a block of wider rows.
+_NARROW = 1024
+
+
+def summer(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
+    """What sums `dims`, into new memory of any shape, if they lie together or at the two ends."""
+    sized = [(dim in dims, size) for dim, size in enumerate(shape) if size != 1]
+    runs = [
+        (is_summed, math.prod(size for _, size in run))
+        for is_summed, run in itertools.groupby(sized, lambda pair: pair[0])
+    ]
+    sizes = [size for _, size in runs]
+    match [is_summed for is_summed, _ in runs]:
+        case [False, True]:
+            return lambda x: of_rows(x.reshape(sizes))
+        case [True, False]:
+            return lambda x: _of_columns(x.reshape(sizes))
+        case [True, False, True]:
+            return lambda x: _of_columns(of_rows(x.reshape(-1, sizes[2])).reshape(sizes[:2]))
+        case [False, True, False] if sizes[1] <= SHORT_SUM:
+            return lambda x: np.einsum("ijk->ik", x.reshape(sizes))
+        case [True]:
+            return lambda x: np.add.reduce(x.reshape(1, -1), 1)
+    return None
+
+
+def of_rows(matrix: Array) -> Array:
+    count, length = matrix.shape
+    if length <= _SHORT_ROW:
+        return np.einsum("ij->i", matrix)
+    if length % _SHORT_ROW:
+        return np.add.reduce(matrix, 1)
+    return np.add.reduce(np.einsum("ijk->ij", matrix.reshape(count, -1, _SHORT_ROW)), 1)
+
+
+def _of_columns(matrix: Array) -> Array:
+    """Sum short blocks of rows, and then the blocks in float64."""
+    count, width = matrix.shape
+    if count <= SHORT_SUM:
+        return np.einsum("ij->j", matrix)
+    rest = count % SHORT_SUM
+    blocks = matrix[rest:].reshape(-1, SHORT_SUM, width)
+    if width <= _NARROW:
+        partial = np.ones(SHORT_SUM, matrix.dtype) @ blocks
+    else:
+        partial = np.add.reduce(blocks, 1)
+    total = np.add.reduce(partial, 0, np.float64)
+    if rest:
+        total += np.einsum("ij->j", matrix[:rest])
+    return total.astype(matrix.dtype, copy=False)

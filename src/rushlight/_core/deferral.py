@@ -1,0 +1,49 @@
+"""Where calls go while their kernels are put off. The queue itself is in `_compiler`.
+
+A queued result has real memory from the start, and only its contents come late. So views and
+autograd need no cases of their own, but whatever reads memory outside a kernel must flush first.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from rushlight._core.primitive import Plan, Rule
+    from rushlight._tensor import Tensor
+
+VARIABLE, REPORT_VARIABLE = "RUSHLIGHT_COMPILE", "RUSHLIGHT_EXPLAIN"
+
+
+class Queue(Protocol):
+    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+        """The result of a primitive, perhaps without its values yet."""
+
+    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+        """Have `writer` put the result into `target`, now or later."""
+
+    def flush(self, tensor: Tensor | None = None) -> None:
+        """Run what is queued, unless only this tensor is to be read and it has its values."""
+
+    def backward(self, seeds: list[Any], releases: bool) -> bool:
+        """Queue a plain backward pass in a quicker way than the engine's, if there is one."""
+
+    def end_step(self) -> None:
+        """Note that a backward pass or an update is over."""
+
+
+# Both are for the whole process, since any thread may touch a queued tensor. `queue` is None while
+# kernels run at once, as in a pause; `listener` lasts as long as deferral is asked for.
+queue: Queue | None = None
+listener: Queue | None = None
+
+
+def flush() -> None:
+    if listener is not None:
+        listener.flush()
+
+
+def end_step() -> None:
+    if listener is not None:
+        listener.end_step()

@@ -1,0 +1,66 @@
+"""The error for a name that Rushlight lacks."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from types import FrameType
+from typing import NoReturn
+
+
+def missing_name(module: str) -> Callable[[str], NoReturn]:
+    """Make a module's `__getattr__`, as in `__getattr__ = missing_name(__name__)`.
+
+    Assign it under `if not TYPE_CHECKING:`, or type checkers accept every name. A module's own
+    `__getattr__` may also end by calling the result.
+    """
+
+    def refuse(name: str) -> NoReturn:
+        absent = f"module {module!r} has no attribute {name!r}"
+        if name.startswith("__"):
+            raise AttributeError(absent)
+        path = f"{module}.{name}"
+        reason = f"Rushlight does not provide 'torch.{path.partition('.')[2]}'"
+        # `from module import name` would discard an AttributeError's message. But a circular
+        # import of a submodule needs that error, to fall back on sys.modules.
+        if path not in sys.modules and _is_from_import(sys._getframe().f_back, module):
+            raise ImportError(f"cannot import name {name!r} from {module!r}: {reason}", name=module)
+        raise AttributeError(f"{absent}: {reason}")
+
+    return refuse
+
+
+def is_submodule(package: str, name: str) -> bool:
+    from importlib.util import find_spec
+
+    is_plain = name.isidentifier() and not name.startswith("__")
+    return is_plain and find_spec(f"{package}.{name}") is not None
+
+
+def lazy_submodules(package: str, names: dict[str, str] | None = None) -> Callable[[str], object]:
+    """As `missing_name`, for a package whose submodules load when they are first asked for.
+
+    So do `names`, which are listed by the modules that define them.
+    """
+    homes = {name: home for home, listed in (names or {}).items() for name in listed.split()}
+
+    def __getattr__(name: str) -> object:
+        if name in homes:
+            return getattr(importlib.import_module(homes[name]), name)
+        if is_submodule(package, name):
+            return importlib.import_module(f"{package}.{name}")
+        return missing_name(package)(name)
+
+    return __getattr__
+
+
+def _is_from_import(frame: FrameType | None, module: str) -> bool:
+    """Whether the code that asked `module` for a name is a `from ... import` statement."""
+    from opcode import opmap
+
+    while (
+        frame
+        and frame.f_code.co_name == "__getattr__"
+        and frame.f_globals.get("__name__") in (module, __name__)
+    ):
+        frame = frame.f_back
+    return frame is not None and frame.f_code.co_code[frame.f_lasti] == opmap["IMPORT_FROM"]

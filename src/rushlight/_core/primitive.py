@@ -1,0 +1,262 @@
+"""A primitive: one operation, with all of its rules side by side."""
+
+from __future__ import annotations
+
+import contextvars
+import copy
+import functools
+import inspect
+import itertools
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rushlight._core import accounting, hardware, placement
+from rushlight._core.devices import CPU, device
+from rushlight._core.dtypes import dtype
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
+from rushlight._core.tensor import Array
+
+if TYPE_CHECKING:
+    from rushlight._core.kinds import Kind
+    from rushlight._core.tensor import Tensor
+
+Kernel = Callable[..., Array]
+Rule = Callable[..., Any]
+
+MAX_PLANS, _EVICTED = 1024, 16
+PRIMITIVES: dict[str, Primitive] = {}
+NO_RECIPES: Mapping[int, Any] = {}
+
+# Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
+# a copy of this context costs a tenth of `np.errstate`.
+_QUIET = contextvars.Context()
+_QUIET.run(np.seterr, all="ignore")
+quiet = _QUIET.copy
+
+
+class Plan:
+    """What a primitive does for one combination of operand specs and parameters."""
+
+    __slots__ = (
+        "arguments",
+        "common",
+        "crosses_devices",
+        "handling",
+        "in_place",
+        "is_direct",
+        "is_on_gpu",
+        "made_kernel",
+        "operands",
+        "params",
+        "pattern",
+        "primitive",
+        "recipes",
+        "shift",
+        "sizes",
+        "spec",
+        "writers",
+    )
+
+    def __init__(self, primitive: Primitive, arguments: tuple[Any, ...]) -> None:
+        count = len(arguments) - len(primitive.param_names)
+        self.primitive, self.arguments = primitive, arguments
+        self.operands = arguments[:count]  # the spec of each tensor, the type of anything else
+        self.params = arguments[count:]
+        self.shift = 0  # a view starts this many bytes after its operand
+        self.recipes = NO_RECIPES  # the tape's, by which operands need gradients
+        self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
+        self.in_place: Rule | None = None  # the kernel that writes into the first operand
+        self.is_direct = True  # whether a short cut may run it
+        self.crosses_devices = False  # whether an operand is on another device than the result
+        self.is_on_gpu = False  # whether the result or an operand is on a real one
+        self.handling = 0  # how the deferred queue treats it
+        self.common: dtype  # of a pointwise primitive: what its operands are promoted to
+        self.spec: Spec
+        self.made_kernel: Kernel | None = None
+        self.pattern: object = None  # this and `sizes` are set by `patterns.erase`
+        self.sizes: bytes
+
+    @property
+    def kernel(self) -> Kernel:
+        """Many plans never run their own kernel, so it is made only when it is asked for."""
+        self.made_kernel = self.made_kernel or self.primitive.specialise(self)
+        return self.made_kernel
+
+
+class Primitive:
+    """An operation that is not written in terms of others.
+
+    `signature` names the operands and, after a semicolon, the parameters: "x, index; dim".
+    Operands are tensors, or values such as numbers on which only the kernel depends. The last may
+    be starred. Parameters are hashable and take part in the rules.
+
+    `derivatives` has one rule for each operand, or None where no gradient flows. A rule takes the
+    result's gradient and then whatever it names: an operand (which is then saved), an operand's
+    spec as `x_spec`, a parameter, the result as `out`, a starred operand's `position`, or
+    `is_forward`, which says that it is given a tangent. It gets half-precision tensors as float32,
+    so that its result is rounded once, unless `rounds_once` says that this holds anyway.
+
+    Forward mode transposes those rules, unless `linearity` offers a short cut: "joint" if the
+    result is linear in all differentiable operands together, "each" if in each by itself.
+    `elsewhere` names the operands that may be on another device than the result.
+    """
+
+    is_view = False
+    changes_kind = False  # whether `kind_of_view` is overridden, which no short cut asks
+
+    def __init__(
+        self,
+        name: str,
+        signature: str,
+        derivatives: Sequence[Rule | None],
+        *,
+        can_fail: bool = False,
+        is_random: bool = False,
+        is_advisory: bool = False,
+        communicates: bool = False,
+        rounds_once: bool = False,
+        saves_constants: bool = False,
+        linearity: str | None = None,
+        elsewhere: Mapping[str, placement.Permit] | None = None,
+        keeps_zero: Callable[..., bool] | None = None,
+        decompose: Rule | None = None,
+    ) -> None:
+        operands, _, params = signature.replace(",", " ").partition(";")
+        self.name = name
+        self.is_variadic = "*" in operands
+        self.operand_names = operands.replace("*", "").split()
+        self.param_names = params.split()
+        self.derivatives = tuple(derivatives)
+        self.can_fail = can_fail  # whether some values make the kernel raise
+        self.is_random = is_random
+        self.decompose = decompose  # the same values from simpler primitives, for the compiler
+        self.is_advisory = is_advisory  # a check that only plain eager execution makes
+        # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
+        self.communicates = communicates
+        self.linearity = linearity
+        self.rounds_once = rounds_once or linearity is not None
+        # What its rules read is small and the operator's own, so a backward pass does not free it.
+        self.saves_constants = saves_constants
+        self.elsewhere = elsewhere or {}
+        self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
+        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.routed_plans: dict[tuple[Any, ...], Plan] = {}  # apart, so that short cuts miss them
+        self.derivative_names = [rule and self._names_read_by(rule) for rule in derivatives]
+        if len(self.derivatives) != len(self.operand_names):
+            raise TypeError(f"primitive {name} needs one derivative, or None, for each operand")
+        if PRIMITIVES.setdefault(name, self) is not self:
+            raise TypeError(f"primitive {name} is defined twice")
+
+    def _names_read_by(self, rule: Rule) -> tuple[str, ...]:
+        code = rule.__code__
+        names = code.co_varnames[1 : code.co_argcount]
+        if code.co_flags & inspect.CO_VARARGS:
+            names += (code.co_varnames[code.co_argcount + code.co_kwonlyargcount],)
+        specs = [f"{operand}_spec" for operand in self.operand_names]
+        others = "out", "position", "is_forward"
+        unknown = set(names) - {*self.operand_names, *specs, *self.param_names, *others}
+        if unknown:
+            raise TypeError(f"a derivative of {self.name} asks for {sorted(unknown)}")
+        return names
+
+    def variant(self, key: str, *derivatives: Rule | None) -> Self:
+        """Another primitive with this name and kernel, and perhaps with other derivative rules."""
+        other = PRIMITIVES[key] = copy.copy(self)
+        other.plans, other.routed_plans = {}, {}
+        other.derivatives = derivatives or self.derivatives
+        other.derivative_names = [rule and self._names_read_by(rule) for rule in other.derivatives]
+        return other
+
+    def rule_for(self, position: int) -> Rule | None:
+        return self.derivatives[min(position, len(self.derivatives) - 1)]
+
+    def plan(self, arguments: tuple[Any, ...]) -> Plan:
+        """Apply the rules, which raise every error that needs no values, and cache the outcome."""
+        if plan := self.plans.get(arguments) or self.routed_plans.get(arguments):
+            return plan
+        if accounting.ledger is None:
+            return self._new_plan(arguments)
+        with accounting.timing("planning operations for sizes that are new"):
+            return self._new_plan(arguments)
+
+    def _new_plan(self, arguments: tuple[Any, ...]) -> Plan:
+        plan = Plan(self, arguments)
+        specs = [each for each in plan.operands if type(each) is Spec]
+        homes = {spec.device for spec in specs}
+        if len(homes) > 1:
+            self._check_devices(plan, self.home(specs))
+        self.prepare(plan)
+        homes.add(plan.spec.device)
+        if self.communicates:
+            plan.made_kernel = functools.partial(_unless_received, plan.kernel)
+        if hardware.devices and not self.is_view and not homes.isdisjoint(hardware.devices):
+            plan.is_on_gpu = True
+            plan.made_kernel = hardware.backend.kernel(plan)
+        plan.crosses_devices = len(homes) > 1
+        plan.is_direct = (
+            plan.spec.device is CPU
+            and len(homes) == 1
+            and not (self.is_advisory or self.changes_kind)
+        )
+        cache = self.plans if plan.is_direct else self.routed_plans
+        if len(cache) >= MAX_PLANS:
+            # A few at a time: new objects that merely replace old ones start no collection.
+            for oldest in list(itertools.islice(cache, _EVICTED)):
+                cache.pop(oldest, None)
+        cache[arguments] = plan
+        return plan
+
+    def home(self, specs: Sequence[Spec]) -> device:
+        """The device of the result."""
+        return specs[0].device
+
+    def _check_devices(self, plan: Plan, home: device) -> None:
+        last = len(self.operand_names) - 1
+        named = [
+            (self.operand_names[min(at, last)], spec)
+            for at, spec in enumerate(plan.operands)
+            if isinstance(spec, Spec)
+        ]
+        for name, spec in named:
+            permit = self.elsewhere.get(name)
+            if spec.device is not home and not (permit and permit(spec, plan.params)):
+                raise placement.device_error(self.name, named, home)
+
+    def prepare(self, plan: Plan) -> None:
+        """Set the plan's `spec`."""
+        raise NotImplementedError
+
+    def kind_of_view(self, source: Tensor) -> Kind | None:
+        return source._kind_ if source._array_ is None else None
+
+    def specialise(self, plan: Plan) -> Kernel:
+        """The plan's kernel on the host."""
+        raise NotImplementedError
+
+    def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
+        """A kernel that takes the target's array and then the operands'."""
+        raise NotImplementedError
+
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+        """The result for every sample of `plan`. Samples lie along dimension 0, in and out."""
+        raise NotImplementedError
+
+    def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
+        """Apply a derivative rule in reverse mode."""
+        return rule(gradient, *arguments)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _unless_received(kernel: Kernel, *arrays: Any) -> Array:
+    return state.received.pop(0) if state.received else kernel(*arrays)
+
+
+def forget_plans() -> None:
+    for primitive in PRIMITIVES.values():
+        primitive.plans.clear()
+        primitive.routed_plans.clear()

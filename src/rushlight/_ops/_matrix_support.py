@@ -1,0 +1,53 @@
+"""What the operators of linear algebra share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Tensor
+from rushlight._ops._support import into, require_differentiable, spec_of
+from rushlight._primitives import copies
+from rushlight._primitives._matrices import column_major
+
+R = TypeVar("R")
+Outs = Sequence[Tensor] | None
+
+
+def require_matrices(name: str, input: Tensor, *, square: bool = False) -> Spec:
+    spec = spec_of(input)
+    if spec.ndim < 2:
+        raise RuntimeError(f"{name} needs a tensor with at least 2 dimensions, not {spec}")
+    if square and spec.shape[-1] != spec.shape[-2]:
+        raise RuntimeError(f"{name} needs square matrices, not {spec}")
+    return spec
+
+
+def require_factorisable(name: str, input: Tensor, *, square: bool = False) -> Spec:
+    spec = require_matrices(name, input, square=square)
+    require_differentiable(name, input)
+    if dtypes.for_arithmetic(spec.dtype) is not spec.dtype:
+        raise NotImplementedError(f"{name} needs single or double precision, not {spec.dtype}")
+    return spec
+
+
+def by_columns(matrices: Tensor) -> Tensor:
+    """A copy in the layout that PyTorch gives to factors."""
+    return call(copies.convert, matrices, column_major(matrices._spec_))
+
+
+def by_rows(values: Tensor) -> Tensor:
+    """A contiguous copy."""
+    return call(copies.convert, values, values._spec_.fresh())
+
+
+def results(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:
+    """Honour `out=` for an operator with several results."""
+    if out is None:
+        return kind(*parts)
+    if not isinstance(out, (tuple, list)) or len(out) != len(parts):
+        raise TypeError(f"out must be a tuple of {len(parts)} tensors")
+    return kind(*map(into, out, parts))

@@ -1,0 +1,323 @@
+"""Where values enter from Python and NumPy, and leave again. Only this module reads them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays import host
+from rushlight._core import (
+    conjugation,
+    deferral,
+    devices,
+    dtypes,
+    geometry,
+    hardware,
+    lending,
+    placement,
+)
+from rushlight._core.dispatch import call, quiet
+from rushlight._core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
+from rushlight._core.spec import MAX_DIMS, make_spec
+from rushlight._core.state import not_replayable, offset_of, state
+from rushlight._core.symbolic import Symbolic, computed
+from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
+from rushlight._ops._support import require_fit
+from rushlight._primitives import copies
+
+__all__ = ["as_tensor", "from_numpy", "tensor"]
+
+_PYTHON_NUMBERS = {bool, int, float, complex}
+_MOST_SIZES = 5  # in a list that a recording takes apart
+
+
+def read(tensor: Tensor, how: str) -> Array:
+    """A tensor's values, for Python to act on. No replay can repeat that."""
+    if state.recorder is not None:
+        state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
+    is_at_hand = tensor._array_ is not None and not (deferral.listener or hardware.devices)
+    return tensor._array_ if is_at_hand else values_of(tensor, how)
+
+
+def lacks_values(tensor: Tensor) -> bool:
+    """Whether it is fake or on the meta device, so that `read` would raise."""
+    return isinstance(kind_of(innermost(tensor)), Valueless)
+
+
+def adopt(array: Array, device: devices.device) -> Tensor:
+    """A tensor that takes over a new array, whose values came from Python."""
+    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), device)
+    if state.watchers or device is not devices.CPU:
+        return call(copies.constant, array, spec)
+    return wrap(np.asarray(array, order="C"), spec)
+
+
+def item(self: Tensor) -> Any:
+    """The only element, as a Python number."""
+    if self._spec_.numel != 1:
+        raise RuntimeError(f"a tensor with {self._spec_.numel} elements cannot become one number")
+    return read(self, "item()").item()
+
+
+def tolist(self: Tensor) -> Any:
+    """The elements as nested lists of Python numbers."""
+    return read(self, "tolist()").tolist()
+
+
+def truth(self: Tensor) -> bool:
+    if self._spec_.numel != 1:
+        raise RuntimeError(
+            f"the truth of a tensor with {self._spec_.numel} elements is ambiguous; "
+            "use any() or all()"
+        )
+    return holds(self, "testing its truth")
+
+
+def holds(tensor: Tensor, how: str) -> bool:
+    """The truth of one element. A replay checks that it is what it was."""
+    if state.recorder is None or not _is_recorded(tensor):
+        return bool(read(tensor, how).item())
+    return state.recorder.branch(innermost(tensor), lambda: bool(values_of(tensor, how).item()))
+
+
+def as_size(count: Tensor, how: str) -> int:
+    """A 0-dim int64 tensor as a size, which a replay reads again and goes on with."""
+    if state.recorder is None or not _is_recorded(count):
+        return int(read(count, how))
+    return state.recorder.size(innermost(count), lambda: int(values_of(count, how)))
+
+
+def _is_recorded(tensor: Tensor) -> bool:
+    inner = innermost(tensor)
+    return inner._array_ is not None and inner._spec_.numel == 1
+
+
+def number(self: Tensor) -> Any:
+    if self._spec_.numel != 1:
+        raise ValueError(f"a tensor with {self._spec_.numel} elements cannot become one number")
+    return read(self, "converting it to a number").item()
+
+
+def as_index(self: Tensor) -> int:
+    if self._spec_.numel != 1 or self._spec_.dtype._differentiable:
+        raise TypeError(f"only an integer tensor with one element is an index, not {self._spec_}")
+    return int(read(self, "using it as an integer").item())
+
+
+def numpy(self: Tensor, *, force: bool = False) -> Array:
+    """A NumPy array over the same memory."""
+    if self.requires_grad and state.grad_enabled and not force:
+        raise RuntimeError("a tensor that requires grad has no NumPy form; use detach().numpy()")
+    spec = self._spec_
+    if spec.device is not devices.CPU and not force:
+        raise TypeError(f"a tensor on {spec.device} has no NumPy form; use cpu().numpy()")
+    if conjugation.stored_dtype(self) is not None and not force:
+        raise RuntimeError(
+            "NumPy cannot share the memory of a conjugate view; use resolve_conj().resolve_neg() "
+            "or clone() first"
+        )
+    array = read(self, "numpy()")
+    deferral.flush()  # NumPy may write to it, too
+    if spec.device is not devices.CPU or innermost(self)._array_ is None:
+        return array.copy()
+    if not spec.numel or max(spec.strides, default=0) * spec.dtype.itemsize >= 2**62:
+        return array.view()
+    strides = [stride * spec.dtype.itemsize for stride in spec.strides]
+    return np.ndarray(
+        spec.shape, array.dtype, lending.lent(storage_of(self)), self._offset_, strides
+    )
+
+
+def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array:
+    return np.array(numpy(self), dtype, copy=copy)
+
+
+def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
+    """NumPy calls this so that its function of a tensor gives a tensor."""
+    return from_numpy(array)
+
+
+def data_ptr(self: Tensor) -> int:
+    """The address of the first element, or 0 if there is none."""
+    not_replayable("asks for a tensor's address")
+    deferral.flush()
+    inner = innermost(self)
+    if conjugation.stored_dtype(inner) is not None:
+        inner = conjugation.toggled(inner)
+    if inner._array_ is None or not self._spec_.numel:
+        return 0
+    storage_of(inner).is_external = True
+    return hardware.address_of(inner._array_)
+
+
+def storage_offset(self: Tensor) -> int:
+    """How many elements into its storage this tensor starts."""
+    return offset_of(self)
+
+
+def from_numpy(ndarray: Array) -> Tensor:
+    """A tensor over the memory of a NumPy array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy expects a NumPy array, not {type(ndarray).__name__}")
+    if not ndarray.dtype.isnative:
+        raise ValueError("the array's byte order is not this machine's; convert it with astype()")
+    dtype, array = dtypes.from_numpy(ndarray.dtype), np.asarray(ndarray)
+    if any(stride < 0 or stride % dtype.itemsize for stride in array.strides):
+        raise ValueError(
+            f"a tensor's strides are whole, non-negative numbers of elements, but the array's are "
+            f"{array.strides} bytes; copy() it first"
+        )
+    not_replayable("shares memory with a NumPy array (tensor() would copy it)")
+    strides = [stride // dtype.itemsize for stride in array.strides]
+    spec = make_spec(array.shape, dtype, devices.CPU, strides)
+    if state.fake_kind is not None and rehearsal() is None:
+        return state.fake_kind.new(spec)
+    storage = lending.borrowed(array, geometry.extent(spec.shape, spec.strides))
+    result = wrap(storage.window(spec, 0), spec)
+    result._storage_, result._counter_ = storage, [0]
+    return result
+
+
+def require_real_gpu(index: int) -> devices.device:
+    home = placement.resolve(placement.cuda(index))
+    if home not in hardware.devices:
+        raise BufferError(f"{home} is simulated, so it cannot share memory with another library")
+    return home
+
+
+def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
+    """A tensor over another library's memory, which is not counted."""
+    not_replayable("shares a GPU's memory with another library")
+    strides = [stride // array.itemsize for stride in array.strides]
+    result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
+    memory = hardware.memory_of(array)
+    result._storage_ = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
+    result._storage_.is_external, result._counter_ = True, [0]
+    return result
+
+
+def from_interface(owner: Any) -> Tensor:
+    """Of an object that has `__cuda_array_interface__`."""
+    require_real_gpu(0)
+    array, index = hardware.backend.exchange.from_interface(owner)
+    return over_gpu_memory(array, placement.cuda(index))
+
+
+def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
+    if isinstance(data, Tensor):
+        yield data.dtype
+    elif isinstance(data, (np.ndarray, np.generic)):
+        yield dtypes.from_numpy(data.dtype.newbyteorder("="))
+    elif isinstance(data, dtypes.NUMBER_TYPES):
+        yield dtypes.of_number(data.__class__)
+    elif isinstance(data, (str, bytes, dict)):
+        raise TypeError(f"a tensor cannot be made from {type(data).__name__}")
+    elif not (hasattr(data, "__len__") and hasattr(data, "__getitem__")):
+        raise RuntimeError(f"could not infer a dtype from {type(data).__name__}")
+    elif depth >= MAX_DIMS:
+        raise ValueError(f"the data is nested more than {MAX_DIMS} deep")
+    elif (types := set(map(type, data))) <= _PYTHON_NUMBERS:
+        yield from map(dtypes.of_number, types)
+    else:
+        for element in data:
+            yield from _leaf_dtypes(element, depth + 1)
+
+
+def _without_tensors(data: Any) -> Any:
+    """An element of a list that is a tensor of one element stands for that number."""
+    if isinstance(data, Tensor):
+        return number(data)
+    if isinstance(data, Symbolic):
+        return data.pinned()
+    if isinstance(data, (list, tuple)) and not set(map(type, data)) <= _PYTHON_NUMBERS:
+        return [_without_tensors(element) for element in data]
+    return data
+
+
+def _require_all_fit(values: Array, dtype: dtypes.dtype) -> None:
+    if values.dtype.kind == "c" and dtype._kind in "if":
+        raise TypeError(f"complex numbers cannot be stored in a tensor of {dtype}")
+    if dtype._kind == "i" and values.dtype != dtype._numpy:
+        require_fit(values.min(), dtype)
+        require_fit(values.max(), dtype)
+
+
+def _may_be_sizes(data: object) -> bool:
+    """Whether it is a real number or a few integers, which a replay may have to work out anew."""
+    if isinstance(data, (tuple, list)):
+        is_short = 0 < len(data) <= _MOST_SIZES
+        return is_short and all(each.__class__ is int and abs(each) < 2**53 for each in data)
+    return data.__class__ is float or _may_be_sizes([data])
+
+
+def _of_sizes(data: float | Sequence[int], dtype: dtypes.dtype, home: devices.device) -> Tensor:
+    """Each number is an operand, so that one that comes from a symbolic size stays symbolic."""
+    if isinstance(data, Sequence):
+        return call(copies.cat, *(_of_sizes(each, dtype, home)[None] for each in data), 0)
+    if dtype._kind == "i":
+        require_fit(data, dtype)
+    return call(copies.full, data, make_spec((), dtype, home))
+
+
+def tensor(
+    data: Any,
+    dtype: dtypes.dtype | None = None,
+    device: devices.DeviceLike = None,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
+    if not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = from_interface(data)
+    if isinstance(data, Tensor):
+        result = data.detach().to(device=device, dtype=dtype, copy=True)
+        return result.requires_grad_(requires_grad)
+    home = placement.resolve(device)
+    found = set(_leaf_dtypes(data))
+    if dtype is None:
+        dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
+    if state.recorder is not None and _may_be_sizes(data):
+        return _of_sizes(data, dtypes.as_dtype(dtype), home).requires_grad_(requires_grad)
+    try:
+        values = np.asarray(_without_tensors(data))
+    except ValueError as error:
+        raise ValueError(f"the data has no regular shape: {error}") from None
+    if values.dtype.kind == "O" or (values.dtype == np.uint64 and not dtype._differentiable):
+        if not dtype._differentiable:
+            raise ValueError("the data holds an integer that does not fit in 64 bits")
+        values = values.astype(np.complex128 if dtype.is_complex else np.float64)
+    spec = make_spec(values.shape, dtypes.as_dtype(dtype), devices.CPU)
+    if values.size and not isinstance(data, (np.ndarray, np.generic)):
+        _require_all_fit(values, spec.dtype)
+    result = adopt(quiet().run(host.copied, values, spec), home)
+    return result.requires_grad_() if requires_grad else result
+
+
+def as_tensor(
+    data: Any, dtype: dtypes.dtype | None = None, device: devices.DeviceLike = None
+) -> Tensor:
+    """`data` as a tensor, sharing its memory and keeping its history where it can."""
+    if isinstance(data, np.ndarray):
+        data, device = from_numpy(data), placement.resolve(device)
+    elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
+        data = from_interface(data)
+    if isinstance(data, Tensor):
+        return data.to(device=device, dtype=dtype)
+    return tensor(data, dtype, device)
+
+
+def repeated(counts: Tensor, how: str) -> Tensor | None:
+    """Each position as often as its count says, in one read. None if a count is negative."""
+    if ((values := read(counts, how)) < 0).any():
+        return None
+    return adopt(np.arange(len(values), dtype=values.dtype).repeat(values), counts.device)
+
+
+def rounded(value: float, dtype: dtypes.dtype) -> float:
+    """The nearest number that a floating dtype holds."""
+    return computed(_rounded, value, dtype)
+
+
+def _rounded(value: float, dtype: dtypes.dtype) -> float:
+    return quiet().run(host.number_array, value, dtype).item()

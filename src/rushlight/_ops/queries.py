@@ -1,0 +1,146 @@
+"""Questions about a tensor or its dtype that need no values, and the defaults."""
+
+from __future__ import annotations
+
+from typing import Any, overload
+
+from rushlight._core import devices, dtypes, placement
+from rushlight._core.geometry import Shape, Size, wrap_dim
+from rushlight._core.primitive import forget_plans
+from rushlight._core.simulation import OutOfMemoryError
+from rushlight._core.spec import common_dtype
+from rushlight._core.state import not_replayable, state
+from rushlight._core.tensor import Tensor
+from rushlight._ops._support import Operand, respelled, spec_of
+from rushlight._primitives import copies
+
+__all__ = [
+    "OutOfMemoryError",
+    "_assert",
+    "get_default_device",
+    "get_default_dtype",
+    "is_complex",
+    "is_floating_point",
+    "is_nonzero",
+    "is_same_size",
+    "is_signed",
+    "is_tensor",
+    "numel",
+    "result_type",
+    "set_default_device",
+    "set_default_dtype",
+]
+
+
+def is_tensor(obj: Any) -> bool:
+    """Whether `obj` is a tensor."""
+    return isinstance(obj, Tensor)
+
+
+def numel(input: Tensor) -> int:
+    """The number of elements."""
+    return spec_of(input).numel
+
+
+def is_floating_point(input: Tensor) -> bool:
+    """Whether the elements are real floating-point numbers."""
+    return spec_of(input).dtype.is_floating_point
+
+
+def is_complex(input: Tensor) -> bool:
+    """Whether the elements are complex numbers."""
+    return spec_of(input).dtype.is_complex
+
+
+def never(self: Tensor) -> bool:
+    """False: every tensor is strided, and on the CPU, a CUDA device or the meta device."""
+    return False
+
+
+def is_signed(input: Tensor) -> bool:
+    """Whether the dtype holds negative numbers."""
+    return spec_of(input).dtype not in (dtypes.bool_, dtypes.uint8)
+
+
+def is_same_size(input: Tensor, other: Tensor) -> bool:
+    """Whether the two have one shape."""
+    return spec_of(input).shape == spec_of(other).shape
+
+
+def is_nonzero(input: Tensor) -> bool:
+    """Whether the only element is not 0. This reads it."""
+    spec_of(input)
+    return bool(input)
+
+
+def _assert(condition: Any, message: str) -> None:
+    """`assert condition, message`, but a tensor is not read, so that it batches and compiles."""
+    if isinstance(condition, Tensor) and condition.numel() == 1:
+        copies.check(condition.bool(), AssertionError, message)
+    elif not condition:
+        raise AssertionError(message)
+
+
+def _along(values: Shape, dim: int) -> int:
+    if not values:
+        raise IndexError(f"dim {dim} was given, but the tensor has no dimensions")
+    return values[wrap_dim(dim, len(values))]
+
+
+@overload
+def size(self: Tensor, dim: None = None) -> Size: ...
+@overload
+def size(self: Tensor, dim: int) -> int: ...
+def size(self: Tensor, dim: int | None = None, *, axis: int | None = None) -> Size | int:
+    """The shape, or the size of one dimension."""
+    if axis is not None:
+        return respelled(size, {"axis": axis}, self, dim=dim)
+    return self._spec_.size if dim is None else _along(self._spec_.shape, dim)
+
+
+@overload
+def stride(self: Tensor, dim: None = None) -> Shape: ...
+@overload
+def stride(self: Tensor, dim: int) -> int: ...
+def stride(self: Tensor, dim: int | None = None) -> Shape | int:
+    """How many elements apart neighbours lie in memory, along each dimension or along one."""
+    return self._spec_.strides if dim is None else _along(self._spec_.strides, dim)
+
+
+def result_type(tensor: Operand, other: Operand) -> dtypes.dtype:
+    """The dtype that arithmetic on the two gives."""
+    operands = (tensor, other)
+    return common_dtype(
+        [each._spec_ if isinstance(each, Tensor) else each.__class__ for each in operands]
+    )
+
+
+def get_default_dtype() -> dtypes.dtype:
+    """The dtype that Python floats and new floating tensors take."""
+    return dtypes.default.floating
+
+
+def set_default_dtype(d: dtypes.dtype) -> None:
+    """Choose the dtype that Python floats and new floating tensors take."""
+    if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
+        raise TypeError(f"the default dtype must be a floating dtype, not {d!r}")
+    not_replayable("sets the default dtype")
+    dtypes.default.floating = d
+    forget_plans()
+
+
+def get_default_device() -> devices.device:
+    """The device on which this thread's factories make tensors unless told otherwise."""
+    return placement.resolve(None)
+
+
+def set_default_device(device: devices.DeviceLike) -> None:
+    """Choose that device, for use outside any `with device(...)` block. None means the CPU."""
+    chosen = devices.CPU if device is None else devices.device(device)
+    if chosen.type == "cpu":
+        chosen = devices.CPU  # the factories' short cut tests for this very object
+    not_replayable("sets the default device")
+    if state.outer_devices:
+        state.outer_devices = (chosen, *state.outer_devices[1:])
+    else:
+        state.default_device = chosen

@@ -1,0 +1,279 @@
+"""Operators that choose elements by their rank or their frequency, and that look ranks up."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from rushlight._core import dtypes, symbolic
+from rushlight._core.dispatch import call, call_beside
+from rushlight._core.geometry import wrap_dim
+from rushlight._core.tensor import Tensor
+from rushlight._ops import reductions, return_types
+from rushlight._ops._support import (
+    Operand,
+    along,
+    cast,
+    into,
+    into_each,
+    require_one_device,
+    respelled,
+    spec_of,
+)
+from rushlight._ops.ordering import Pair, argsort, chosen, sort, whole_median
+from rushlight._ops.queries import result_type
+from rushlight._ops.return_types import Selection
+from rushlight._primitives import copies, sorting
+from rushlight._primitives.connections import with_connected_gradient
+
+__all__ = [
+    "aminmax",
+    "bucketize",
+    "cummax",
+    "cummin",
+    "isin",
+    "kthvalue",
+    "mode",
+    "msort",
+    "nanmedian",
+    "searchsorted",
+    "unique",
+    "unique_consecutive",
+]
+
+
+def _length_to_choose_from(name: str, input: Tensor, dim: int) -> int:
+    spec = spec_of(input)
+    dim = wrap_dim(dim, spec.ndim)
+    if spec.ndim and not spec.shape[dim]:
+        raise IndexError(f"{name} has nothing to choose from: dimension {dim} has size 0")
+    return spec.shape[dim] if spec.ndim else 1
+
+
+def kthvalue(
+    input: Tensor,
+    k: int,
+    dim: int = -1,
+    keepdim: bool = False,
+    *,
+    out: Pair = None,
+    **aliases: Any,
+) -> Selection:
+    """The `k`th smallest element along `dim`, counting from 1, and its position."""
+    if aliases:
+        return respelled(kthvalue, aliases, input, k, dim=dim, keepdim=keepdim, out=out)
+    length = _length_to_choose_from("kthvalue", input, dim)
+    if not 1 <= symbolic.index(k) <= length:
+        raise RuntimeError(f"kthvalue needs k from 1 to {length}, not {k}")
+    index = argsort(input, dim)
+    if input.ndim:
+        index = index.narrow(dim, k - 1, 1)
+        index = call(copies.convert, index, index._spec_.fresh())
+    return chosen(return_types.kthvalue, input, dim, index, keepdim, out)
+
+
+def mode(
+    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Pair = None, **aliases: Any
+) -> Selection:
+    """The commonest element along `dim`, or the smallest of those, and its last position."""
+    if aliases:
+        return respelled(mode, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    _length_to_choose_from("mode", input, dim)
+    return chosen(return_types.mode, input, dim, along(sorting.argmode, input, dim), keepdim, out)
+
+
+def nanmedian(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out: Pair = None,
+    **aliases: Any,
+) -> Any:
+    """As `median`, among the elements that are not NaN."""
+    if aliases:
+        return respelled(nanmedian, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    if dim is None:
+        return whole_median(sorting.nanmedian, input, keepdim, out)
+    _length_to_choose_from("nanmedian", input, dim)
+    count = (~input.isnan()).sum(dim, keepdim=True)
+    index = argsort(input, dim).gather(dim, (count - 1).clamp_min(0) >> 1)
+    return chosen(return_types.nanmedian, input, dim, index, keepdim, out)
+
+
+def cummax(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+    """The largest element so far along `dim`, and the last position at which it occurs."""
+    if aliases:
+        return respelled(cummax, aliases, input, dim=dim, out=out)
+    return _running(return_types.cummax, input, dim, True, out)
+
+
+def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+    """The smallest element so far along `dim`, and the last position at which it occurs."""
+    if aliases:
+        return respelled(cummin, aliases, input, dim=dim, out=out)
+    return _running(return_types.cummin, input, dim, False, out)
+
+
+def _running(kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Pair) -> Selection:
+    input = input if spec_of(input).numel else with_connected_gradient(input)
+    return chosen(kind, input, dim, along(sorting.argcumextreme, input, dim, largest), True, out)
+
+
+def aminmax(
+    input: Tensor,
+    *,
+    dim: int | None = None,
+    keepdim: bool = False,
+    out: Pair = None,
+    **aliases: Any,
+) -> return_types.aminmax:
+    """`amin` and `amax` together."""
+    if aliases:
+        return respelled(aminmax, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    if dim is None and not spec_of(input).numel:
+        raise RuntimeError("aminmax has nothing to choose from in an empty tensor")
+    dims = () if dim is None else operator.index(dim)
+    ends = reductions.amin(input, dims, keepdim), reductions.amax(input, dims, keepdim)
+    if isinstance(out, (tuple, list)) and any(spec_of(x).dtype is not input.dtype for x in out):
+        raise RuntimeError(f"aminmax needs both tensors of out to be of {input.dtype}")
+    return return_types.aminmax(*into_each(out, ends))
+
+
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The elements in order along the first dimension."""
+    return into(out, sort(input, 0).values)
+
+
+def searchsorted(
+    sorted_sequence: Tensor,
+    input: Operand,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    side: str | None = None,
+    out: Tensor | None = None,
+    sorter: Tensor | None = None,
+) -> Tensor:
+    """Where each value would go in its row of a sorted sequence: before its equals, or `right`.
+
+    A vector serves for all the values. `sorter` gives the positions that sort the sequence.
+    """
+    if side not in (None, "left", "right") or (right and side == "left"):
+        raise RuntimeError(f"side must be 'left' or 'right', and agree with right; got {side!r}")
+    require_one_device("searchsorted", sequence=sorted_sequence, values=input, sorter=sorter)
+    spec, dtype = spec_of(sorted_sequence), result_type(sorted_sequence, input)
+    if sorter is not None:
+        if (spec_of(sorter).shape, sorter.dtype) != (spec.shape, dtypes.int64):
+            raise RuntimeError(f"sorter must be int64 of shape {spec.shape}, not {sorter._spec_}")
+        # If `sorter` does not sort, the ranks must still not depend on how the search goes.
+        sorted_sequence = cummax(sorted_sequence.gather(-1, sorter), -1).values
+    values = (
+        input
+        if isinstance(input, Tensor)
+        else call_beside(sorted_sequence, copies.full, input, spec.fresh((), dtype))
+    )
+    operands = cast(sorted_sequence, dtype), cast(values, dtype)
+    ranks = call(sorting.searchsorted, *operands, bool(right) or side == "right")
+    ranks = cast(ranks, dtypes.int32) if out_int32 else ranks
+    if out is not None and spec_of(out).dtype is not ranks.dtype:
+        raise RuntimeError(f"with out_int32={out_int32}, out must be {ranks.dtype}")
+    return into(out, ranks)
+
+
+def bucketize(
+    input: Operand,
+    boundaries: Tensor,
+    *,
+    out_int32: bool = False,
+    right: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """How many of the sorted `boundaries` lie below each value, or with `right`, not above it."""
+    if spec_of(boundaries).ndim != 1:
+        raise RuntimeError(f"bucketize needs a vector of boundaries, not {boundaries._spec_}")
+    return searchsorted(boundaries, input, out_int32=out_int32, right=right, out=out)
+
+
+def isin(
+    elements: Operand,
+    test_elements: Operand,
+    *,
+    assume_unique: bool = False,
+    invert: bool = False,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Where an element is among `test_elements`, or with `invert`, is not.
+
+    `assume_unique` is a promise that the search does not need.
+    """
+    operands = elements, test_elements
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    if not tensors:
+        raise TypeError("isin needs a tensor as elements or as test_elements")
+    require_one_device("isin", elements=elements, test_elements=test_elements)
+    for kind in (result_type(each, each) for each in operands):
+        if kind._kind not in "if":
+            raise RuntimeError(f"isin needs integers or real numbers, not {kind}")
+    scalar = tensors[0]._spec_.fresh((), result_type(*operands))
+    values, members = (
+        cast(each.detach(), scalar.dtype)
+        if isinstance(each, Tensor)
+        else call_beside(tensors[0], copies.full, each, scalar)
+        for each in operands
+    )
+    if members.numel():
+        members = sort(members.flatten()).values
+        ranks = searchsorted(members, values).clamp_max(len(members) - 1)
+        found = members.take(ranks) == values.contiguous()
+    else:
+        found = values.new_zeros(values.shape, dtype=dtypes.bool_)
+    return into(out, ~found if invert else found)
+
+
+def _distinct(
+    input: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool
+) -> Any:
+    """The first of each run of equal slices along `dim`, or of equal elements."""
+    if sorts and spec_of(input).dtype.is_complex:
+        raise NotImplementedError(f"unique cannot put {input.dtype} values in order")
+    source = input.flatten() if dim is None else input
+    length, axis = source.size(dim or 0), dim or 0
+    rows = source.detach().movedim(axis, 0)
+    rows = rows.reshape(length, math.prod(rows.shape[1:]))
+    runs = call(sorting.runs_of_rows, rows, sorts)
+    order, is_first = runs[0], runs[1]
+    starts = is_first.nonzero()[:, 0]
+    results = [source.index_select(axis, order[starts])]
+    if return_inverse:
+        inverse = order.scatter(0, order, is_first.cumsum(0) - 1)
+        results.append(inverse.reshape(input.shape) if dim is None else inverse)
+    if return_counts:
+        ends = call(copies.cat, starts, starts.new_full((1,), length), 0)[1:]
+        results.append(ends - starts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+def unique(
+    input: Tensor,
+    sorted: bool = True,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """The distinct elements, or slices along `dim`, always in order. This reads the values.
+
+    `return_inverse` adds where each original went, and `return_counts` how often each occurs.
+    """
+    return _distinct(input, dim, True, return_inverse, return_counts)
+
+
+def unique_consecutive(
+    input: Tensor,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    dim: int | None = None,
+) -> Any:
+    """As `unique`, but only equal neighbours merge."""
+    return _distinct(input, dim, False, return_inverse, return_counts)

@@ -1,0 +1,369 @@
+"""Operators that rearrange a tensor, as a view where PyTorch gives one."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import dtypes, geometry, marks, symbolic
+from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.geometry import integers, wrap_dim
+from rushlight._core.state import offset_of
+from rushlight._core.tensor import Tensor, storage_of
+from rushlight._ops import stand_ins
+from rushlight._ops._support import Dims, can_be_read, respelled, spec_of
+from rushlight._primitives import copies, views
+from rushlight.autograd._tape import from_its_base
+
+__role__ = marks.Role.GO_BETWEEN
+
+__all__ = [
+    "adjoint",
+    "as_strided",
+    "broadcast_shapes",
+    "broadcast_tensors",
+    "broadcast_to",
+    "diagonal",
+    "diagonal_scatter",
+    "flatten",
+    "flip",
+    "movedim",
+    "narrow",
+    "permute",
+    "ravel",
+    "reshape",
+    "select",
+    "select_scatter",
+    "slice_scatter",
+    "squeeze",
+    "swapaxes",
+    "t",
+    "transpose",
+    "unflatten",
+    "unsqueeze",
+    "view_as_complex",
+    "view_as_real",
+]
+
+
+def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
+    if keyword is None:
+        if not positional:
+            raise TypeError("sizes or dimensions are required; give () for none")
+        sizes = positional[0] if len(positional) == 1 else positional
+        sizes = sizes if type(sizes) is tuple else positional
+        for each in sizes:
+            if type(each) is not int:
+                break
+        else:
+            return sizes
+    return integers(positional if keyword is None else (*positional, keyword))
+
+
+def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    """The same memory in another shape, or its bytes as another dtype."""
+    if shape and dtype is size is None:
+        for each in shape:
+            if type(each) is not int:
+                break
+        else:
+            return call_unary(views.view, self, (shape,))
+    if dtype is None and not (shape and isinstance(shape[0], dtypes.dtype)):
+        return call_unary(views.view, self, (_sizes(shape, size),))
+    dtype = dtypes.as_dtype(dtype or shape[0])
+    if self._offset_ % dtype.itemsize:
+        raise RuntimeError(f"this view starts part of the way through an element of {dtype}")
+    return view_as(self, self) if dtype is self.dtype else call(views.view_dtype, self, dtype)
+
+
+def view_as(self: Tensor, other: Tensor) -> Tensor:
+    """A view in the shape of `other`."""
+    return call_unary(views.view, self, (spec_of(other).shape,))
+
+
+def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+    """The same elements in another shape: a view if there is one, else a copy."""
+    spec, wanted = spec_of(input), _sizes(sizes, shape)
+    if not spec.is_contiguous:
+        wanted = geometry.infer_shape(wanted, spec.numel)
+        if geometry.view_strides(spec.shape, spec.strides, wanted) is None:
+            input = call_unary(copies.convert, input, (spec.fresh(),))
+    return call_unary(views.view, input, (wanted,))
+
+
+def reshape_as(self: Tensor, other: Tensor) -> Tensor:
+    """The same elements in the shape of `other`."""
+    return reshape(self, spec_of(other).shape)
+
+
+def flatten(input: Tensor, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """Merge the dimensions from `start_dim` to `end_dim` into one."""
+    shape = spec_of(input).shape
+    start, end = wrap_dim(start_dim, len(shape)), wrap_dim(end_dim, len(shape))
+    if start > end:
+        raise RuntimeError(f"flatten cannot start at dimension {start} and end at {end}")
+    if start == end and shape:
+        return input
+    return reshape(input, (*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+def ravel(input: Tensor) -> Tensor:
+    """All the elements as a contiguous vector: a view if they already lie that way."""
+    return view(input.contiguous(), -1)
+
+
+def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
+    """Split one dimension into several."""
+    shape = spec_of(input).shape
+    if not shape:
+        raise RuntimeError("a 0-dim tensor cannot be unflattened")
+    dim = wrap_dim(dim, len(shape))
+    parts = geometry.infer_shape(integers((sizes,)), shape[dim])
+    return view(input, geometry.replaced(shape, dim, *parts))
+
+
+def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+    """A view with the dimensions in another order."""
+    return call_unary(views.permute, input, (_sizes(order, dims),))
+
+
+def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
+    """A view with two dimensions swapped."""
+    ndim = spec_of(input).ndim
+    order, first, second = list(range(ndim)), wrap_dim(dim0, ndim), wrap_dim(dim1, ndim)
+    if ndim:
+        order[first], order[second] = second, first
+    return call_unary(views.permute, input, (tuple(order),))
+
+
+def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
+    """`transpose`, with NumPy's name."""
+    return transpose(input, axis0, axis1)
+
+
+def t(input: Tensor) -> Tensor:
+    """The transpose of a matrix, as a view."""
+    if spec_of(input).ndim > 2:
+        raise RuntimeError(f"t() needs at most 2 dimensions, not {input.ndim}; use transpose()")
+    return reversed_dims(input)
+
+
+def reversed_dims(self: Tensor) -> Tensor:
+    """A view with the dimensions in reverse order."""
+    return call_unary(views.permute, self, (self._spec_.dims[::-1],))
+
+
+def matrix_transpose(self: Tensor) -> Tensor:
+    """A view with the last two dimensions swapped."""
+    ndim = spec_of(self).ndim
+    if ndim == 2:
+        return call_unary(views.permute, self, ((1, 0),))
+    if ndim < 2:
+        raise RuntimeError(f"a matrix transpose needs at least 2 dimensions, not {ndim}")
+    return call_unary(views.permute, self, ((*range(ndim - 2), ndim - 1, ndim - 2),))
+
+
+def adjoint(input: Tensor) -> Tensor:
+    """The conjugate transpose of each matrix."""
+    return matrix_transpose(input).conj()
+
+
+def hermitian_transpose(self: Tensor) -> Tensor:
+    """The conjugate transpose of a matrix."""
+    if self._spec_.ndim not in (0, 2):
+        raise RuntimeError(f"H needs a matrix, not {self._spec_}; for a batch of them use mH")
+    return reversed_dims(self).conj()
+
+
+def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
+    """A view with the dimensions `source` at the positions `destination`."""
+    ndim = spec_of(input).ndim
+    moved, places = (
+        [wrap_dim(d, ndim) for d in integers((dims,))] for dims in (source, destination)
+    )
+    if not len(moved) == len(places) == len(set(moved)) == len(set(places)):
+        raise RuntimeError(
+            f"movedim needs equally many distinct dims, not {source} and {destination}"
+        )
+    order = [dim for dim in range(ndim) if dim not in moved]
+    for place, dim in sorted(zip(places, moved, strict=True)) if ndim else ():
+        order.insert(place, dim)
+    return permute(input, order)
+
+
+def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+    """A view that repeats dimensions of size 1, and adds new ones in front. -1 keeps a size."""
+    return call_unary(views.expand, self, (_sizes(sizes, size),))
+
+
+def expand_as(self: Tensor, other: Tensor) -> Tensor:
+    """A view expanded to the shape of `other`."""
+    return call_unary(views.expand, self, (spec_of(other).shape,))
+
+
+def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
+    """A view expanded to `size`."""
+    return expand(input, size)
+
+
+def broadcast_shapes(*shapes: Any) -> geometry.Size:
+    """The shape that tensors of these shapes broadcast to."""
+    listed = [integers((shape,)) for shape in shapes]
+    if any(size < 0 for shape in listed for size in shape):
+        raise ValueError(f"shapes {listed} have a negative size")
+    return geometry.Size(geometry.broadcast(*listed))
+
+
+def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
+    """Views of the tensors, all expanded to one shape."""
+    shape = geometry.broadcast(*(spec_of(tensor).shape for tensor in tensors))
+    return tuple(expand(tensor, shape) for tensor in tensors)
+
+
+def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
+    """A view with a new dimension of size 1 at `dim`."""
+    if aliases:
+        return respelled(unsqueeze, aliases, input, dim=dim)
+    return call_unary(views.unsqueeze, input, (operator.index(dim),))  # type: ignore[arg-type]
+
+
+def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
+    """A view without the dimensions of size 1: all of them, or those among `dim`."""
+    if aliases:
+        return respelled(squeeze, aliases, input, *dims, dim=dim)
+    ndim = spec_of(input).ndim
+    named = _sizes(dims, dim) if dims or dim is not None else None
+    return call_unary(
+        views.squeeze, input, (() if named == () else geometry.wrap_dims(named, ndim),)
+    )
+
+
+def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
+    """A view of one position along `dim`, without that dimension."""
+    if isinstance(index, Tensor) and index.dtype._kind == "i" and not can_be_read(index):
+        if index.numel() != 1:
+            raise TypeError(f"select needs one integer as its index, not {index._spec_}")
+        input.size(dim)  # a 0-dim tensor has none
+        position = index.view(()).to(input.device, dtypes.int64)
+        return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
+    return call_unary(views.select, input, (operator.index(dim), symbolic.index(index)))
+
+
+def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int, int]:
+    shape = spec_of(input).shape
+    if not shape:
+        raise IndexError("a 0-dim tensor cannot be sliced")
+    dim = wrap_dim(dim, len(shape))
+    if bounds.step is not None and operator.index(bounds.step) <= 0:
+        raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
+    return dim, *geometry.bounds_of(bounds, shape[dim])
+
+
+def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
+    size, start = input._spec_.shape[dim], start.to(input.device, dtypes.int64)
+    if not 0 <= length <= size:
+        raise RuntimeError(f"length {length} does not fit a dimension of size {size}")
+    message = "start is out of range for dimension {} of size {}"
+    copies.check((start >= -size) & (start <= size), IndexError, message, dim, size)
+    start = (start + size).where(start < 0, start)
+    message = "length {} from this start does not fit a dimension of size {}"
+    copies.check(start <= size - length, RuntimeError, message, length, size)
+    steps = call_beside(start, copies.arange, length, input.device)
+    return stand_ins.selected(input, dim, start + steps)
+
+
+def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
+    """A view of `length` positions along `dim`, from `start`."""
+    if not spec_of(input).ndim:
+        raise RuntimeError("a 0-dim tensor cannot be narrowed")
+    dim, length = wrap_dim(dim, input.ndim), symbolic.index(length)
+    if isinstance(start, Tensor):
+        if start.ndim or start.dtype._kind != "i":
+            raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec_}")
+        if not can_be_read(start):
+            return _narrowed_unread(input, dim, start, length)
+    size, start = input._spec_.shape[dim], symbolic.index(start)
+    if not -size <= start <= size:
+        raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
+    start += size if start < 0 else 0
+    if not 0 <= length <= size - start:
+        raise RuntimeError(f"length {length} from {start} does not fit a dimension of size {size}")
+    return call_unary(views.slice_, input, (dim, start, start + length, 1))
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    """A view of a diagonal of two dimensions, which becomes the last dimension."""
+    return call_unary(views.diagonal, input, integers((offset, dim1, dim2)))
+
+
+def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    """A view of every window of `size` along a dimension, `step` apart, in a new last one."""
+    return call_unary(views.unfold, self, integers((wrap_dim(dimension, self.ndim), size, step)))
+
+
+def as_strided(
+    input: Tensor, size: Sequence[int], stride: Sequence[int], storage_offset: int | None = None
+) -> Tensor:
+    """A view of the tensor's storage with any sizes and strides that stay inside it."""
+    spec, shape, strides = spec_of(input), integers((size,)), integers((stride,))
+    own = input._offset_ // spec.dtype.itemsize if storage_offset is None else offset_of(input)
+    first = own if storage_offset is None else symbolic.index(storage_offset)
+    if len(shape) != len(strides) or min((*shape, *strides, first)) < 0:
+        raise RuntimeError(
+            "as_strided needs as many strides as sizes, and no negative size, stride or offset; "
+            f"got {shape}, {strides} and {first}"
+        )
+    needed, held = geometry.extent(shape, strides), storage_of(input).nbytes
+    if needed and (first + needed) * spec.dtype.itemsize > held:
+        raise RuntimeError(
+            f"sizes {shape}, strides {strides} and offset {first} reach beyond a storage of "
+            f"{held // spec.dtype.itemsize} elements"
+        )
+    # It may show elements that `input` does not, whose gradient would be lost on the way.
+    return from_its_base(call(views.as_strided, input, shape, strides, first - own))
+
+
+def view_as_real(input: Tensor) -> Tensor:
+    """A view of a complex tensor with a last dimension for the real and imaginary parts."""
+    return call(views.view_as_real, input)
+
+
+def view_as_complex(input: Tensor) -> Tensor:
+    """A view of pairs in the last dimension as complex numbers."""
+    pair = 2 * spec_of(input).dtype.itemsize
+    if input._offset_ % pair:
+        raise RuntimeError("view_as_complex needs an even storage offset")
+    return call(views.view_as_complex, input)
+
+
+def flip(input: Tensor, *which: Any, dims: Any = None) -> Tensor:
+    """A copy with the order reversed along `dims`."""
+    named = _sizes(which, dims)
+    return call(copies.flip, input, named and geometry.wrap_dims(named, spec_of(input).ndim))
+
+
+def slice_scatter(
+    input: Tensor,
+    src: Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> Tensor:
+    """A copy of `input` with `src` in place of a slice."""
+    params = slice_params(input, dim, slice(start, end, step))
+    return call(views.view_scatter, input, src, views.slice_, params)
+
+
+def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
+    """A copy of `input` with `src` at one position along `dim`."""
+    return call(views.view_scatter, input, src, views.select, integers((dim, index)))
+
+
+def diagonal_scatter(
+    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> Tensor:
+    """A copy of `input` with `src` on a diagonal."""
+    return call(views.view_scatter, input, src, views.diagonal, integers((offset, dim1, dim2)))

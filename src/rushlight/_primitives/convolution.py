@@ -1,0 +1,215 @@
+"""Convolution in any number of dimensions, and its two transposes.
+
+An input `x` is (samples, groups * channels, ...), a weight `w` is (groups * filters, channels, ...)
+and an output `y` is (samples, groups * filters, ...). Each primitive makes one of the three from
+the other two, by matrix products with the windows of `x`. `size` is the result's shape after its
+first two dimensions. Operands have one dtype, and the caller has checked that their shapes fit.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rushlight._backends.arrays import host
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape, replaced
+from rushlight._core.primitive import Kernel, Plan, Rule
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.families import General
+from rushlight._primitives.windows import Sliding, disjoint_parts
+
+if TYPE_CHECKING:
+    from rushlight._backends.native.launch import Job
+
+_MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
+# Windows are copied out a few samples at a time, up to this many elements, so they stay in cache.
+_COPIED_AT_ONCE = 1 << 19
+
+
+def _blocks(shape: Shape, taps: Shape, counts: Shape) -> Iterator[slice]:
+    step = max(_COPIED_AT_ONCE // max(shape[1] * math.prod(taps + counts), 1), 1)
+    return (slice(start, start + step) for start in range(0, shape[0], step))
+
+
+def _window_columns(x: Array, taps: Shape, counts: Shape, sliding: Sliding, groups: int) -> Array:
+    """For each group, a matrix with a column for each window of each sample."""
+    windows = sliding.windows(sliding.padded(x, taps, counts, 0), taps, counts)
+    rows, columns = x.shape[1] // groups * math.prod(taps), len(x) * math.prod(counts)
+    return np.ascontiguousarray(np.moveaxis(windows, 0, 1 + len(taps))).reshape(
+        groups, rows, columns
+    )
+
+
+def _matrices(array: Array, groups: int) -> Array:
+    """For each group, a matrix with a row for each filter, which is the first dimension."""
+    shape = groups, len(array) // groups, math.prod(array.shape[1:])
+    return np.ascontiguousarray(host.widened(array)).reshape(shape)
+
+
+def _output(x: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
+    x, filters, taps = host.widened(x), _matrices(w, groups), w.shape[2:]
+    y = np.empty((len(x), len(w), *size), x.dtype)
+    for block in _blocks(x.shape, taps, size):
+        part = y[block].swapaxes(0, 1)
+        columns = _window_columns(x[block], taps, size, sliding, groups)
+        part[...] = (filters @ columns).reshape(part.shape)
+    return y
+
+
+def _input(y: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
+    filters, taps, counts = _matrices(w, groups).swapaxes(1, 2), w.shape[2:], y.shape[2:]
+    product = np.multiply if filters.shape[2] == 1 else np.matmul  # BLAS is slow at outer products
+    shape = len(y), groups * w.shape[1], *sliding.padded_size(size, taps, counts)
+    padded = np.zeros(shape, filters.dtype)
+    for block in _blocks(shape, taps, counts):
+        windows = sliding.windows(padded[block], taps, counts)
+        columns = product(filters, _matrices(y[block].swapaxes(0, 1), groups))
+        columns = np.moveaxis(
+            columns.reshape(shape[1], *taps, len(windows), *counts), 1 + len(taps), 0
+        )
+        for part in disjoint_parts(taps, counts):
+            shown = windows[part]
+            shown += columns[part]
+    return padded if shape[2:] == size else padded[sliding.interior(size)].copy()
+
+
+def _weight(x: Array, y: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
+    x, counts = host.widened(x), y.shape[2:]
+    w = np.zeros((y.shape[1], x.shape[1] // groups, *size), x.dtype)
+    for block in _blocks(x.shape, size, counts):
+        columns = _window_columns(x[block], size, counts, sliding, groups)
+        w += (_matrices(y[block].swapaxes(0, 1), groups) @ columns.swapaxes(1, 2)).reshape(w.shape)
+    return w
+
+
+def _by_role(plan: Plan) -> dict[str, Spec]:
+    """The specs of the operands, and then of the result."""
+    given = plan.primitive.operand_names
+    return dict(zip([*given, *set("xwy") - set(given)], (*plan.operands, plan.spec), strict=True))
+
+
+def native_job(plan: Plan, x_strides: Shape) -> Job | None:
+    """The same work for the C kernels, if they can do it. They take only `x` with any strides."""
+    from rushlight._backends.native import convolutions
+
+    specs = _by_role(plan)
+    (x, w, y), (_, sliding, groups) = (specs[role] for role in "xwy"), plan.params
+    size, taps, counts = x.shape[2:], w.shape[2:], y.shape[2:]
+    is_known = x.dtype in (dtypes.float32, dtypes.float64) and len(size) <= convolutions.MAX_RANK
+    if not (is_known and x.numel and w.numel and y.numel and min(sliding.padding) >= 0):
+        return None
+    sizes = x.dtype.itemsize, x.shape[0], groups, w.shape[1], w.shape[0] // groups
+    room = sliding.padded_size(size, taps, counts)
+    *_, made = specs
+    return convolutions.Convolution(
+        made,
+        *sizes,
+        size,
+        counts,
+        taps,
+        sliding.stride,
+        sliding.padding,
+        sliding.dilation,
+        room,
+        x_strides,
+    )
+
+
+def _kernel(plan: Plan, compute: Rule) -> Kernel:
+    specs, conform, params = _by_role(plan), host.conformer(plan.spec), plan.params
+    kernel = lambda *arrays: conform(compute(*arrays, *params))
+    is_large = specs["y"].numel * math.prod(specs["w"].shape[1:]) >= _MIN_NATIVE
+    if not is_large or (job := native_job(plan, specs["x"].strides)) is None:
+        return kernel
+    from rushlight._backends.native.eager import EagerKernel
+
+    first = np.ascontiguousarray if plan.primitive is to_input else np.asarray
+    return EagerKernel(job, plan.spec, kernel, lambda a, b: (first(a), np.ascontiguousarray(b)))
+
+
+# What the first two dimensions of each tensor count. Where there are two, groups are the outer.
+_AXES = {
+    "x": (("samples",), ("groups", "channels")),
+    "w": (("groups", "filters"), ("channels",)),
+    "y": (("samples",), ("groups", "filters")),
+}
+_SHARED_BY = {"xy": "samples", "xw": "channels", "wy": "filters"}
+
+
+def _place(role: str, axis: str, groups: int) -> tuple[int, int]:
+    """The dimension that holds an axis, and how many repeats of the axis it holds."""
+    dim = int(axis in _AXES[role][1])
+    return dim, groups if _AXES[role][dim].index(axis) else 1
+
+
+def _folded(batch: Tensor, dim: int, repeats: int) -> Tensor:
+    """One tensor in which the samples of a batch lie side by side along an axis."""
+    split = batch.reshape(replaced(batch.shape, dim + 1, repeats, batch.shape[dim + 1] // repeats))
+    return split.movedim(0, dim + 1).flatten(dim, dim + 2)
+
+
+def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Rule) -> General:
+    """`roles` are those of the two operands and the result."""
+
+    def batch(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+        """A batch becomes more of what it shares with the result; two become more groups."""
+        *params, groups = plan.params
+        if not size:
+            return operands[is_batched[1]].new_zeros(size, *plan.spec.shape)
+        pair = "".join(sorted(roles[is_batched[1]] + roles[2], key="xwy".index))
+        axis = "groups" if all(is_batched) else _SHARED_BY[pair]
+        folded = [
+            _folded(each, *_place(role, axis, groups)) if batched else each
+            for each, role, batched in zip(operands, roles, is_batched, strict=False)
+        ]
+        result = call(plan.primitive, *folded, *params, groups * (size if axis == "groups" else 1))
+        (dim, repeats), shape = _place(roles[2], axis, groups), plan.spec.shape
+        split = result.reshape(replaced(shape, dim, repeats, size, shape[dim] // repeats))
+        return split.movedim(dim + 1, 0).reshape(size, *shape)
+
+    signature = f"{roles[0]}, {roles[1]}; size, sliding, groups"
+    return General(
+        name,
+        signature,
+        spec=spec,
+        specialise=lambda plan: _kernel(plan, compute),
+        derivatives=derivatives,
+        batch=batch,
+        linearity="each",
+    )
+
+
+def _made(primitive: General, first: Tensor, second: Tensor, like: Spec, *params: Any) -> Tensor:
+    return call(primitive, first, second, like.shape[2:], *params)
+
+
+convolution: General = _bilinear(
+    "convolution",
+    "xwy",
+    lambda x, w, size, sliding, groups: x.fresh((x.shape[0], w.shape[0], *size)),
+    _output,
+    lambda g, w, x_spec, sliding, groups: _made(to_input, g, w.conj(), x_spec, sliding, groups),
+    lambda g, x, w_spec, sliding, groups: _made(to_weight, x.conj(), g, w_spec, sliding, groups),
+)
+to_input: General = _bilinear(
+    "convolution_input",
+    "ywx",
+    lambda y, w, size, sliding, groups: y.fresh((y.shape[0], w.shape[1] * groups, *size)),
+    _input,
+    lambda g, w, y_spec, sliding, groups: _made(convolution, g, w.conj(), y_spec, sliding, groups),
+    lambda g, y, w_spec, sliding, groups: _made(to_weight, g, y.conj(), w_spec, sliding, groups),
+)
+to_weight: General = _bilinear(
+    "convolution_weight",
+    "xyw",
+    lambda x, y, size, sliding, groups: x.fresh((y.shape[1], x.shape[1] // groups, *size)),
+    _weight,
+    lambda g, y, x_spec, sliding, groups: _made(to_input, y.conj(), g, x_spec, sliding, groups),
+    lambda g, x, y_spec, sliding, groups: _made(convolution, x.conj(), g, y_spec, sliding, groups),
+)

@@ -1,0 +1,209 @@
+"""Primitives that fill, copy and join, and the one that tests values."""
+
+from __future__ import annotations
+
+from typing import Any, TypeVar
+
+import numpy as np
+
+from rushlight._backends.arrays import host
+from rushlight._core import dtypes, geometry
+from rushlight._core.batching import with_sample_rank
+from rushlight._core.dispatch import call
+from rushlight._core.placement import anywhere
+from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.families import General, all_batched
+from rushlight._primitives.slopes import flat
+
+T = TypeVar("T")
+HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
+
+
+def _full_kernel(plan: Plan) -> Kernel:
+    spec = plan.spec
+
+    def kernel(value: Any) -> Array:
+        if type(value) is int and not value:
+            return host.allocate(spec, np.zeros)
+        return host.copied(host.number_array(value, spec.dtype), spec)
+
+    return kernel
+
+
+def _full_like_kernel(plan: Plan) -> Kernel:
+    fill = _full_kernel(plan)
+    return lambda x, value: fill(value)
+
+
+def _full_spec(value: type, spec: Spec) -> Spec:
+    dtypes.of_number(value)
+    return spec
+
+
+def _copy_spec(x: Spec, source: Spec | type) -> Spec:
+    if not isinstance(source, Spec):
+        dtypes.of_number(source)
+    elif not geometry.expands_to(source.shape, x.shape):
+        raise RuntimeError(f"cannot copy shape {source.shape} into a tensor of shape {x.shape}")
+    return x.like()
+
+
+def _copy_update(x: Array, source: Any) -> None:
+    if not isinstance(source, np.ndarray):
+        source = host.number_array(source, dtypes.from_numpy(x.dtype))
+    host.assign(x, source)
+
+
+def _batch_copy(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    x, source = all_batched(size, operands, is_batched)
+    return call(
+        copy, x, with_sample_rank(source, x.ndim - 1) if isinstance(source, Tensor) else source
+    )
+
+
+def batch_check(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    return call(plan.primitive, *operands, *plan.params).expand(size)
+
+
+def _converter(plan: Plan) -> Kernel:
+    spec = plan.spec
+    if spec.is_contiguous and spec.dtype is plan.operands[0].dtype:
+        return np.ndarray.copy
+    return lambda x: host.copied(x, spec)
+
+
+def _cat_spec(*arguments: Any) -> Spec:
+    *specs, dim = arguments
+    first = specs[0]
+    for position, spec in enumerate(specs):
+        others = geometry.replaced(spec.shape, dim)
+        if spec.ndim != first.ndim or others != geometry.replaced(first.shape, dim):
+            raise RuntimeError(
+                f"cat needs shapes that differ only in dimension {dim}, but tensor 0 has shape "
+                f"{first.shape} and tensor {position} has shape {spec.shape}"
+            )
+    return first.fresh(geometry.replaced(first.shape, dim, sum(spec.shape[dim] for spec in specs)))
+
+
+def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: int) -> Tensor:
+    start = sum(spec.shape[dim] for spec in parts_spec[:position])
+    return g.narrow(dim, start, parts_spec[position].shape[dim])
+
+
+def _check(condition: Array, error: type[Exception], message: str | tuple[Any, ...]) -> Array:
+    if np.count_nonzero(condition) < condition.size:  # quicker than `all` on a few elements
+        raise error(message if isinstance(message, str) else str.format(*message))
+    return np.array(True)
+
+
+full = General(
+    "full",
+    "value; spec",
+    spec=_full_spec,
+    specialise=_full_kernel,
+    derivatives=[None],
+    numbers="value",
+)
+# As `full`, but the result is a batch, or a subclass, wherever `x` is.
+full_like = General(
+    "full_like",
+    "x, value; spec",
+    spec=lambda x, value, spec: _full_spec(value, spec),
+    specialise=_full_like_kernel,
+    derivatives=[None, None],
+    numbers="value",
+    decompose=lambda x, value, spec: call(full, value, spec),
+)
+constant = General(
+    "constant",
+    "array; spec",
+    spec=lambda array, spec: spec,
+    compute=host.copied,
+    derivatives=[None],
+    numbers="array",
+)
+arange = General(
+    "arange",
+    "; count, device",
+    spec=lambda count, device: make_spec((count,), dtypes.int64, device),
+    compute=lambda count, device: np.arange(count),
+    derivatives=[],
+)
+# The engine sums and casts every gradient to its input's spec, which is all these two need.
+convert: General = General(
+    "_to_copy",
+    "x; spec",
+    spec=lambda x, spec: spec,
+    specialise=_converter,
+    derivatives=[lambda g: g],
+    linearity="joint",
+)
+copy: General = General(
+    "copy",
+    "x, source",
+    spec=_copy_spec,
+    update=_copy_update,
+    derivatives=[flat, lambda g: g],
+    numbers="source",
+    linearity="joint",
+    elsewhere={"source": anywhere},
+    batch=_batch_copy,
+)
+conj = General(
+    "conj",
+    "x",
+    spec=Spec.like,
+    compute=np.conj,
+    derivatives=[lambda g: g.conj()],
+    linearity="joint",
+)
+cat = General(
+    "cat",
+    "*parts; dim",
+    spec=_cat_spec,
+    compute=lambda *arguments: np.concatenate(arguments[:-1], arguments[-1]),
+    derivatives=[_cat_transpose],
+    linearity="joint",
+)
+flip = General(
+    "flip",
+    "x; dims",
+    spec=lambda x, dims: x.like(),
+    compute=lambda x, dims: np.flip(x, dims).copy(),
+    derivatives=[lambda g, dims: g.flip(dims)],
+    linearity="joint",
+)
+# Only for tensors without history. It leaves the other elements to whoever else may write them.
+copy_where = General(
+    "copy_where",
+    "x, mask, source",
+    spec=lambda x, mask, source: x.like(),
+    update=lambda x, mask, source: np.copyto(x, source, where=mask),
+    derivatives=[None, None, None],
+)
+check_values = General(
+    "check",
+    "condition; error, message",
+    spec=lambda condition, error, message: condition.fresh(()),
+    compute=_check,
+    derivatives=[None],
+    can_fail=True,
+    batch=batch_check,
+)
+
+
+def widened(value: T) -> T:
+    """A half-precision tensor as float32, so that a formula rounds once. Anything else as it is."""
+    if isinstance(value, Tensor) and value._spec_.dtype in HALVES:
+        return call(convert, value, value._spec_.like(dtypes.float32))  # type: ignore[return-value]
+    return value
+
+
+def check(condition: Tensor, error: type[Exception], message: str, *numbers: int) -> None:
+    """Raise unless `condition` holds everywhere. Unlike a branch on its value, this compiles.
+
+    `numbers` go into the message's braces. Sizes are given so, or each would need code of its own.
+    """
+    call(check_values, condition, error, (message, *numbers) if numbers else message)

@@ -1,0 +1,115 @@
+"""Determinants, with derivatives of every order that are right at singular matrices.
+
+The usual `det(x) * inv(x).T` fails there. A determinant is a polynomial, so all its derivatives are
+one primitive: `cofactors(x, *directions)` is its gradient, differentiated along each direction.
+Differentiating that adds one more direction.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._backends.arrays import lapack
+from rushlight._core.dispatch import call
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives import solving
+from rushlight._primitives._matrices import packed, packed_spec, unpacked
+from rushlight._primitives.families import General
+
+SLOGDET_SHAPES = ((), ())
+# How many times a determinant may magnify rounding errors for the inverse to give its cofactors.
+_WELL_CONDITIONED = 1e5
+
+
+def _products_of_others(values: Array) -> Array:
+    before, after = np.ones_like(values), np.ones_like(values)
+    before[..., 1:] = np.cumprod(values[..., :-1], -1)
+    after[..., :-1] = np.cumprod(values[..., :0:-1], -1)[..., ::-1]
+    return before * after
+
+
+def _cofactors_by_svd(x: Array, direction: Array | None = None) -> Array:
+    """In the basis of the singular vectors, minors are products of singular values."""
+    left, values, right = lapack.where_finite(np.linalg.svd, x)
+    left, right, identity = left.conj(), right.conj(), np.eye(x.shape[-1], dtype=bool)
+    if direction is None:
+        inner = identity * _products_of_others(values)[..., None]
+    else:
+        minors = _products_of_others(np.where(identity, 1, values[..., None, :]))
+        minors, turned = np.where(identity, 0, minors), left.mT @ direction @ right.mT
+        inner = identity * (minors @ turned.diagonal(0, -2, -1)[..., None]) - minors * turned.mT
+    phase = np.conj(np.linalg.det(left) * np.linalg.det(right))
+    return phase[..., None, None] * (left @ inner @ right)
+
+
+def _plain_cofactors(x: Array) -> Array:
+    inverse, determinant = lapack.inverse(x, False).mT, lapack.determinant(x)
+    result = determinant[..., None, None] * inverse
+    is_sound = np.abs(x * inverse).sum((-2, -1)) < _WELL_CONDITIONED
+    is_doubtful = ~(is_sound & np.isfinite(determinant) & (determinant != 0))
+    if is_doubtful.any():
+        result[is_doubtful] = _cofactors_by_svd(x[is_doubtful])
+    return result
+
+
+def _largest(x: Array) -> Array:
+    largest = np.abs(x).max((-2, -1), keepdims=True)
+    return np.where(largest == 0, 1, largest)
+
+
+def _cofactors(x: Array, *directions: Array) -> Array:
+    if len(directions) >= x.shape[-1] or not x.size:  # beyond the degree of the polynomial
+        return np.zeros_like(x)
+    x = lapack.widened(x)
+    if len(directions) < 2:
+        return _cofactors_by_svd(x, *directions) if directions else _plain_cofactors(x)
+    # A determinant is linear in each row, so a derivative is a sum with one row replaced at a time.
+    *others, last = directions
+    scale, total = _largest(last) / _largest(x), np.zeros_like(x)
+    for is_row in np.eye(x.shape[-1], dtype=bool)[..., None]:
+        kept = [np.where(is_row, 0, each) for each in others]
+        total += np.where(is_row, 0, _cofactors(np.where(is_row, last / scale, x), *kept))
+    return np.where(last.any((-2, -1), keepdims=True), total * scale, 0)
+
+
+def _one_more_direction(g: Tensor, x: Tensor, *directions: Tensor) -> Tensor:
+    return call(cofactors, x, *directions, g.conj()).conj()
+
+
+def _direction_gradient(g: Tensor, x: Tensor, position: int, *directions: Tensor) -> Tensor:
+    return _one_more_direction(g, x, *directions[:position], *directions[position + 1 :])
+
+
+def _det_gradient(g: Tensor, x: Tensor) -> Tensor:
+    return g[..., None, None] * call(cofactors, x).conj()
+
+
+def _slogdet_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    of_sign, slope = unpacked(g, SLOGDET_SHAPES)
+    if x.is_complex():
+        sign, _ = unpacked(out, SLOGDET_SHAPES)
+        slope = slope.real + 1j * (sign.conj() * of_sign).imag
+    return slope[..., None, None] * call(solving.inverse, x, False).mH
+
+
+cofactors: General = General(
+    "linalg_cofactors",
+    "x, *directions",
+    spec=lambda x, *directions: x.fresh(),
+    compute=_cofactors,
+    derivatives=[_one_more_direction, _direction_gradient],
+)
+det = General(
+    "linalg_det",
+    "x",
+    spec=lambda x: x.fresh(x.shape[:-2]),
+    compute=lapack.determinant,
+    derivatives=[_det_gradient],
+)
+slogdet = General(
+    "linalg_slogdet_packed",
+    "x",
+    spec=lambda x: packed_spec(x, SLOGDET_SHAPES),
+    compute=lambda x: packed(x, lapack.log_determinant(x)),
+    derivatives=[_slogdet_gradient],
+)

@@ -1,0 +1,150 @@
+"""The factorisations that elimination gives: LU and LDL. Their pivots are packed with them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from rushlight._backends.arrays import elimination
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call, call_beside
+from rushlight._core.geometry import Shape
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Tensor
+from rushlight._primitives import copies
+from rushlight._primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives.families import General
+from rushlight._primitives.pointwise import select
+from rushlight._primitives.solving import over_lower, solve_triangular
+
+
+def as_pivots(values: Tensor) -> Tensor:
+    """Integers that were packed with the factors."""
+    return call(copies.convert, values.real, values._spec_.fresh(dtype=dtypes.int32))
+
+
+def rows_at(matrices: Tensor, order: Tensor) -> Tensor:
+    """The batch of `order` may be one that expands to that of the matrices."""
+    return matrices.gather(-2, order.unsqueeze(-1).expand(matrices.shape))
+
+
+def lu_shapes(x: Spec) -> tuple[Shape, Shape]:
+    return x.shape[-2:], (min(x.shape[-2:]),)
+
+
+def unpivoted_lu_gradient(g: Tensor, factors: Tensor) -> Tensor:
+    """The gradient of `L @ U`, from that of the matrix that holds both triangles."""
+    (rows, columns), count = factors.shape[-2:], min(factors.shape[-2:])
+    square, of_square = factors[..., :count, :count], g[..., :count, :count]
+    lower, upper = select(on_diagonal(square), 1, square.tril(-1)), square.triu()
+    of_lower, of_upper, of_rest = of_square.tril(-1), of_square.triu(), None
+    if rows < columns:
+        of_rest = call(solve_triangular, lower.mH, g[..., count:], True, True)
+        of_lower = of_lower - of_rest @ factors[..., count:].mH
+    elif rows > columns:
+        of_rest = over_lower(g[..., count:, :], upper.mH)
+        of_upper = of_upper - factors[..., count:, :].mH @ of_rest
+    if rows <= columns:  # the last pivot divides nothing, and may be zero
+        is_last = call_beside(upper, copies.arange, count, upper.device) == count - 1
+        upper = select(on_diagonal(upper) & is_last, 1, upper)
+    middle = (lower.mH @ of_lower).tril(-1) + (of_upper @ upper.mH).triu()
+    result = call(solve_triangular, lower.mH, over_lower(middle, upper.mH), True, True)
+    if of_rest is None:
+        return result
+    return call(copies.cat, result, of_rest, g.ndim - (1 if rows < columns else 2))
+
+
+def _lu_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
+    factors, pivots = unpacked(out, lu_shapes(x_spec))
+    order = call(row_order, as_pivots(pivots), x_spec.shape[-2])
+    of_swapped = unpivoted_lu_gradient(unpacked(g, lu_shapes(x_spec))[0], factors)
+    return rows_at(of_swapped, order.argsort(-1))
+
+
+def ldl_shapes(x: Spec) -> tuple[Shape, Shape, Shape]:
+    return x.shape[-2:], x.shape[-1:], ()
+
+
+class LDL(NamedTuple):
+    """`A[order][:, order] = lower @ blocks @ lower.mT`, or with `lower.mH` if it is Hermitian."""
+
+    order: Tensor
+    partners: Tensor  # the other row in each row's block, or that row itself
+    stored_rows: Tensor  # where LAPACK keeps each element of `lower`
+    in_block: Tensor
+    lower: Tensor
+    blocks: Tensor
+
+
+def mirrored(matrices: Tensor, is_hermitian: bool) -> Tensor:
+    return matrices.mH if is_hermitian else matrices.mT
+
+
+def read_ldl(factors: Tensor, pivots: Tensor, is_hermitian: bool) -> LDL:
+    layout, is_own = call(ldl_layout, pivots), on_diagonal(factors)
+    order, partners, stored_rows = layout[..., 0], layout[..., 1], layout[..., 2:]
+    index = call_beside(factors, copies.arange, factors.shape[-1], factors.device)
+    in_block = is_own | (partners.unsqueeze(-1) == index)
+    below = factors.gather(-2, stored_rows).tril(-1)
+    lower = select(is_own, 1, select(in_block, 0, below))
+    beside = select(in_block, below, 0)
+    own = factors.real if is_hermitian else factors
+    blocks = select(is_own, own, beside + mirrored(beside, is_hermitian))
+    return LDL(order, partners, stored_rows, in_block, lower, blocks)
+
+
+def solve_blocks(blocks: Tensor, partners: Tensor, y: Tensor) -> Tensor:
+    """`inv(blocks) @ y`, by Cramer's rule within each block."""
+    index = call_beside(blocks, copies.arange, blocks.shape[-1], blocks.device)
+    is_alone, own = partners == index, diagonal(blocks)
+    across = select(is_alone, 0, blocks.gather(-1, partners.unsqueeze(-1)).squeeze(-1))
+    other = select(is_alone, 1, own.gather(-1, partners))
+    determinants = own * other - across * across.gather(-1, partners)
+    mixed = other.unsqueeze(-1) * y - across.unsqueeze(-1) * rows_at(y, partners)
+    return mixed / determinants.unsqueeze(-1)
+
+
+def _ldl_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_hermitian: bool) -> Tensor:
+    """That of the lower triangle, which is all that was read."""
+    factors, pivots, _ = unpacked(out, ldl_shapes(x_spec))
+    parts = read_ldl(factors, as_pivots(pivots), is_hermitian)
+    g, adjoint = unpacked(g, ldl_shapes(x_spec))[0].gather(-2, parts.stored_rows), parts.lower.mH
+    shear = select(parts.in_block, 0, (adjoint @ g).tril(-1))
+    shear = solve_blocks(parts.blocks, parts.partners, shear.mH).mH
+    middle = select(parts.in_block, g.tril(), shear)
+    halfway = mirrored(call(solve_triangular, adjoint, middle, True, True), is_hermitian)
+    whole = call(solve_triangular, adjoint, halfway, True, True)
+    whole, back = whole + mirrored(whole, is_hermitian), parts.order.argsort(-1)
+    whole = rows_at(rows_at(whole, back).mT, back).mT
+    return select(on_diagonal(whole), whole / 2, whole.tril(-1))
+
+
+lu = General(
+    "linalg_lu_packed",
+    "x; is_pivoted",
+    spec=lambda x, is_pivoted: packed_spec(x, lu_shapes(x)),
+    compute=lambda x, is_pivoted: packed(x, elimination.lu(x, is_pivoted)),
+    derivatives=[_lu_gradient],
+)
+row_order = General(
+    "linalg_row_order",
+    "pivots; rows",
+    spec=lambda pivots, rows: pivots.fresh((*pivots.shape[:-1], rows), dtypes.int64),
+    compute=elimination.row_order,
+    derivatives=[None],
+    can_fail=True,
+)
+ldl = General(
+    "linalg_ldl_packed",
+    "x; is_hermitian",
+    spec=lambda x, is_hermitian: packed_spec(x, ldl_shapes(x)),
+    compute=lambda x, is_hermitian: packed(x, elimination.ldl(x, is_hermitian)),
+    derivatives=[_ldl_gradient],
+)
+ldl_layout = General(
+    "linalg_ldl_layout",
+    "pivots",
+    spec=lambda pivots: pivots.fresh((*pivots.shape, pivots.shape[-1] + 2), dtypes.int64),
+    compute=elimination.ldl_layout,
+    derivatives=[None],
+    can_fail=True,
+)

@@ -1,0 +1,412 @@
+"""Arithmetic, steps and comparisons on each element. `transcendental` is published here too."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays import choosing
+from rushlight._core import scalars
+from rushlight._core.dispatch import call, call_binary
+from rushlight._core.dtypes import finfo, float32, float64
+from rushlight._core.placement import any_scalar, cpu_scalar
+from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.connections import connected
+from rushlight._primitives.families import Pointwise, Promote, Scalar
+from rushlight._primitives.quotients import kink, quotient
+from rushlight._primitives.slopes import *  # noqa: F403
+from rushlight._primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
+from rushlight._primitives.transcendental import *  # noqa: F403
+
+
+def _rounding(name: str, ufunc: np.ufunc, scalar: Scalar) -> Pointwise:
+    def compute(x: Array) -> Array:
+        return ufunc(x) if x.dtype.kind == "f" else x.copy()
+
+    return Pointwise(name, "x", compute, flat, kinds="if", scalar=scalar, scalar_kinds="f")
+
+
+def _division(name: str, compute: Any, *derivatives: Any, scalar: Scalar) -> Pointwise:
+    def checked(x: Array, y: Array) -> Array:
+        if y.dtype.kind != "f" and np.broadcast(x, y).size and not y.all():
+            raise RuntimeError(f"ZeroDivisionError: {name} divides an integer by zero")
+        return compute(x, y)
+
+    return Pointwise(
+        name,
+        "x, y",
+        checked,
+        *derivatives,
+        kinds="if",
+        scalar=scalar,
+        scalar_kinds="f",
+        can_fail=True,
+    )
+
+
+def _truncated_quotient(x: Array, y: Array) -> Array:
+    return np.trunc(x / y) if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+
+
+def _power(x: Array, y: Array) -> Array:
+    if x.dtype.kind != "i":
+        return np.power(x, y)
+    # A negative power of an integer truncates to 0, unless the base is 1 or -1.
+    power = np.power(x, np.where(y < 0, y & 1, y))
+    return np.where((y < 0) & (np.abs(x) != 1), 0, power)
+
+
+def _power_base_slope(g: Tensor, x: Tensor, y: Any, is_forward: bool) -> Tensor:
+    if not isinstance(y, Tensor):
+        return flat(g) if y == 0 else g * (y * x ** (y - 1))
+    y = y.to(g.dtype)
+    # Only where `1 / x` is not finite: elsewhere the slope at `y == 0` still changes with `y`.
+    is_flat = (y == 0) & ~(x.abs() >= finfo(g.dtype).tiny)
+    slope = g * (y * x ** select(is_flat, 0, y - 1))
+    return select(is_flat, kink(g, y, is_flat, is_forward), slope)
+
+
+def _power_exponent_slope(g: Tensor, x: Any, y: Tensor, out: Tensor, is_forward: bool) -> Tensor:
+    base = x.to(out.dtype) if isinstance(x, Tensor) else out.new_full((), x)
+    is_flat = (base == 0) & (y.real >= 0)
+    # Up to a power of 1, `x**y * log(x)` is infinitely steep at 0.
+    at_zero = kink(g, base, is_flat & (y.real <= 1), is_forward) if isinstance(x, Tensor) else 0
+    return select(is_flat, at_zero, g * out * select(is_flat, 1, base).log())
+
+
+# NumPy would convert a Python 0 anew on every call.
+_ZEROS = {np.dtype(code): np.zeros((), code) for code in "Bbhilqfd"}
+
+
+def _relu(x: Array) -> Array:
+    return choosing.at_least(x, _ZEROS[x.dtype])
+
+
+class _Relu(Pointwise):
+    def specialise(self, plan: Plan) -> Kernel:
+        """A small tensor goes straight to NumPy."""
+        (x,), zero = plan.operands, _ZEROS.get(plan.spec.numpy)
+        if x.is_contiguous and x.ndim and x.numel < choosing.WORTH_FILLING and zero is not None:
+            return lambda array: np.maximum(array, zero)
+        return super().specialise(plan)
+
+
+def _sign(x: Array) -> Array:
+    return x.copy() if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
+
+
+def _abs_slope(g: Tensor, x: Tensor, out: Tensor, is_forward: bool) -> Tensor:
+    return quotient(g, x.conj(), out, is_forward)
+
+
+def _lerp(x: Array, y: Array, weight: Array, out: Array | None = None) -> Array:
+    """Measured from the nearer end, so that weights 0 and 1 are exact."""
+    change = y - x
+    if weight.ndim:
+        is_near = np.abs(weight) < 0.5
+        mixed = choosing.where(is_near, x + weight * change, y - change * (1 - weight))
+        return mixed if out is None else np.positive(mixed, out)
+    if abs(weight.item()) < 0.5:
+        change *= weight
+        return np.add(x, change, out)
+    change *= 1 - weight
+    return np.subtract(y, change, out)
+
+
+def _adding(combine: np.ufunc) -> Callable[..., Array]:
+    def compute(x: Array, y: Array, z: Array, value: Array, out: Array | None = None) -> Array:
+        term = value * y
+        return np.add(x, combine(term, z, term if z.ndim and z.shape == term.shape else None), out)
+
+    return compute
+
+
+def _is_infinite(x: scalars.Expression) -> scalars.Expression:
+    wide = x if x.type is float32 else scalars.cast(x, float64)
+    return scalars.abs_(wide) == math.inf
+
+
+def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
+    return select(lost, 0, select(tied, g / 2, g))
+
+
+# Arithmetic
+
+add = Pointwise(
+    "add",
+    "x, y",
+    np.add,
+    lambda g: g,
+    lambda g: g,
+    scalar=lambda x, y: x + y,
+    keeps_zero=operator.and_,
+)
+# The compiler may reorder these sums, and not those that users write.
+add_derivatives = add.variant("add_derivatives")
+sub = Pointwise(
+    "sub",
+    "x, y",
+    np.subtract,
+    lambda g: g,
+    lambda g: -g,
+    kinds="ifc",
+    scalar=lambda x, y: x - y,
+    keeps_zero=operator.and_,
+)
+mul = Pointwise(
+    "mul",
+    "x, y",
+    np.multiply,
+    lambda g, y: g * y,
+    lambda g, x: g * x,
+    scalar=lambda x, y: x * y,
+    keeps_zero=operator.or_,
+    rounds_once=True,
+)
+# A number times `x ** 1`, whose second derivative is zeros where that of a product is None.
+first_power = mul.variant("first_power", lambda g, x, y: connected(g * y, x), None)
+# These two are for linear operators, through which a backward pass may run again.
+mul_by_constant: Pointwise = Pointwise(
+    "mul_by_constant",
+    "x, constant",
+    np.multiply,
+    lambda g, constant: call(mul_by_constant, g, constant),
+    None,
+    scalar=lambda x, constant: x * constant,
+    rounds_once=True,
+    saves_constants=True,
+)
+fill_by_constant: Pointwise = Pointwise(
+    "fill_by_constant",
+    "mask, value, x",
+    choosing.where,
+    None,
+    None,
+    lambda g, mask: call(fill_by_constant, mask, 0, g),
+    conditions=1,
+    scalar=scalars.select,
+    rounds_once=True,
+    saves_constants=True,
+)
+div = Pointwise(
+    "div",
+    "x, y",
+    np.true_divide,
+    lambda g, y: g / y,
+    lambda g, x, y: -g * (x / y / y),
+    promote=TO_FLOAT,
+    scalar=lambda x, y: x / y,
+    keeps_zero=lambda x, y: x and not y,
+)
+neg = Pointwise("neg", "x", np.negative, lambda g: -g, kinds="ifc", scalar=operator.neg)
+square = Pointwise(
+    "square",
+    "x",
+    np.square,
+    lambda g, x: g * call_binary(first_power, x, 2),
+    kinds="ifc",
+    scalar=lambda x: x * x,
+    rounds_once=True,
+)
+square_in_a_formula = square.variant("square_in_a_formula", lambda g, x: g * (2 * x))
+cube = Pointwise(
+    "cube",
+    "x",
+    lambda x: x * x * x,
+    lambda g, x: g * (3 * x.square()),
+    kinds="fc",
+    scalar=lambda x: x * x * x,
+)
+reciprocal = floating("reciprocal", np.reciprocal, lambda g, out: -g * out * out, lambda x: 1 / x)
+pow_ = Pointwise(
+    "pow",
+    "x, y",
+    _power,
+    _power_base_slope,
+    _power_exponent_slope,
+    scalar=scalars.pow_,
+    scalar_kinds="f",
+)
+floor_divide = _division("floor_divide", np.floor_divide, flat, flat, scalar=scalars.floor_divide)
+trunc_divide = _division(
+    "trunc_divide", _truncated_quotient, flat, flat, scalar=lambda x, y: scalars.trunc(x / y)
+)
+remainder = _division(
+    "remainder",
+    np.remainder,
+    lambda g: g,
+    lambda g, x, y: -g * call(floor_divide, x, y),
+    scalar=scalars.remainder,
+)
+fmod = _division(
+    "fmod",
+    np.fmod,
+    lambda g: g,
+    lambda g, x, y: -g * call(trunc_divide, x, y),
+    scalar=scalars.fmod,
+)
+lerp = Pointwise(
+    "lerp",
+    "x, y, weight",
+    _lerp,
+    lambda g, weight: g * (1 - weight),
+    lambda g, weight: g * weight,
+    lambda g, x, y: g * (y - x),
+    kinds="fc",
+    scalar=scalars.lerp,
+    takes_out=True,
+    elsewhere={"weight": cpu_scalar},
+)
+addcmul = Pointwise(
+    "addcmul",
+    "x, y, z, value",
+    _adding(np.multiply),
+    lambda g: g,
+    lambda g, z, value: g * (value * z),
+    lambda g, y, value: g * (value * y),
+    lambda g, y, z: g * (y * z),
+    kinds="ifc",
+    scalar=lambda x, y, z, value: x + value * y * z,
+    takes_out=True,
+    elsewhere={"z": cpu_scalar, "value": any_scalar},
+)
+addcdiv = Pointwise(
+    "addcdiv",
+    "x, y, z, value",
+    _adding(np.divide),
+    lambda g: g,
+    lambda g, z, value: g * (value / z),
+    lambda g, y, z, value: -g * (value * y / z / z),
+    lambda g, y, z: g * (y / z),
+    kinds="fc",
+    scalar=lambda x, y, z, value: x + value * y / z,
+    takes_out=True,
+    elsewhere={"value": any_scalar},
+)
+
+# Kinks and steps
+
+abs_ = Pointwise(
+    "abs", "x", np.abs, lambda g, x: g * x.sign(), kinds="if", scalar=scalars.abs_, rounds_once=True
+)
+modulus = Pointwise("modulus", "x", np.abs, _abs_slope, promote=Promote.TO_REAL, kinds="fc")
+sign = Pointwise(
+    "sign", "x", _sign, flat, kinds=REAL, scalar=lambda x: scalars.cast(x > 0, x.type) - (x < 0)
+)
+floor = _rounding("floor", np.floor, scalars.floor)
+ceil = _rounding("ceil", np.ceil, scalars.ceil)
+trunc = _rounding("trunc", np.trunc, scalars.trunc)
+round_ = _rounding("round", np.rint, scalars.rint)
+relu = _Relu(
+    "relu",
+    "x",
+    _relu,
+    lambda g, out: connected(select(out <= 0, 0, g), out),
+    kinds="if",
+    scalar=lambda x: scalars.select(x < 0, 0, x),
+    rounds_once=True,
+)
+maximum = Pointwise(
+    "maximum",
+    "x, y",
+    np.maximum,
+    lambda g, x, y: _winner_slope(g, x == y, x < y),
+    lambda g, x, y: _winner_slope(g, x == y, x > y),
+    kinds=REAL,
+    scalar=scalars.maximum,
+    rounds_once=True,
+)
+minimum = Pointwise(
+    "minimum",
+    "x, y",
+    np.minimum,
+    lambda g, x, y: _winner_slope(g, x == y, x > y),
+    lambda g, x, y: _winner_slope(g, x == y, x < y),
+    kinds=REAL,
+    scalar=scalars.minimum,
+    rounds_once=True,
+)
+fmax = Pointwise(
+    "fmax",
+    "x, y",
+    np.fmax,
+    lambda g, x, y: select((x >= y) | y.isnan(), g, 0),
+    lambda g, x, y: select((x >= y) | y.isnan(), 0, g),
+    kinds=REAL,
+    scalar=lambda x, y: scalars.select((x >= y) | (y != y), x, y),
+    rounds_once=True,
+)
+fmin = Pointwise(
+    "fmin",
+    "x, y",
+    np.fmin,
+    lambda g, x, y: select((x <= y) | y.isnan(), g, 0),
+    lambda g, x, y: select((x <= y) | y.isnan(), 0, g),
+    kinds=REAL,
+    scalar=lambda x, y: scalars.select((x <= y) | (y != y), x, y),
+    rounds_once=True,
+)
+copysign = Pointwise(
+    "copysign",
+    "x, y",
+    np.copysign,
+    lambda g, x, out: g * (x.sign() * out.sign()),
+    flat,
+    promote=TO_FLOAT,
+    kinds="f",
+    scalar=scalars.copysign,
+    rounds_once=True,
+)
+clamp_min = Pointwise(
+    "clamp_min",
+    "x, low",
+    np.maximum,
+    lambda g, x, low: select(x >= low, g),
+    lambda g, x, low: select(x < low, g),
+    kinds=REAL,
+    scalar=scalars.maximum,
+    elsewhere={},
+    rounds_once=True,
+)
+clamp_max = Pointwise(
+    "clamp_max",
+    "x, high",
+    np.minimum,
+    lambda g, x, high: select(x <= high, g),
+    lambda g, x, high: select(x > high, g),
+    kinds=REAL,
+    scalar=scalars.minimum,
+    elsewhere={},
+    rounds_once=True,
+)
+# Comparisons and bits
+
+eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, scalar=lambda x, y: x == y)
+ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, scalar=lambda x, y: x != y)
+lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x < y)
+le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x <= y)
+gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x > y)
+ge = Pointwise(
+    "ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x >= y
+)
+isinf = Pointwise("isinf", "x", np.isinf, promote=TO_BOOL, scalar=_is_infinite)
+logical_not = Pointwise(
+    "logical_not", "x", np.logical_not, promote=TO_BOOL, scalar=lambda x: x == 0
+)
+bitwise_not = Pointwise("bitwise_not", "x", np.invert, kinds="i", scalar=operator.invert)
+bitwise_and = Pointwise(
+    "bitwise_and", "x, y", np.bitwise_and, kinds="bi", scalar=lambda x, y: x & y
+)
+bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", scalar=lambda x, y: x | y)
+bitwise_xor = Pointwise(
+    "bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", scalar=lambda x, y: x ^ y
+)
+left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", scalar=scalars.shift_left)
+right_shift = Pointwise(
+    "right_shift", "x, y", np.right_shift, kinds="i", scalar=scalars.shift_right
+)

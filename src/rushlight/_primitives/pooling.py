@@ -1,0 +1,94 @@
+"""Where each window has its largest value. Max pooling is a `gather` at those positions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from rushlight._backends.arrays import host
+from rushlight._core import dtypes
+from rushlight._core.geometry import Shape, dense_strides
+from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array
+from rushlight._primitives.families import General, require_kind
+from rushlight._primitives.windows import Sliding
+
+if TYPE_CHECKING:
+    from rushlight._backends.native.launch import Job
+
+_MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
+_MAX_TABLE = 2**22
+_LONG_WINDOW = 32  # taps; NumPy is quicker at a single window of this many
+
+
+def _spec(x: Spec, taps: Shape, counts: Shape, sliding: Sliding) -> Spec:
+    require_kind("max pooling", x.dtype, "if")
+    return x.fresh(x.shape[: -len(taps)] + counts, dtypes.int64)
+
+
+def tap_positions(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+    """For each window, where in the flattened values its taps are.
+
+    Padding ties with the lowest value, so a tap in front of the values names the first among them.
+    """
+    grid, rank = np.indices(counts + taps, sparse=True), len(taps)
+    positions = np.zeros((), np.int64)
+    for dim, (stride, padding, dilation) in enumerate(zip(*sliding, strict=True)):
+        at = grid[dim] * stride + grid[rank + dim] * dilation - padding
+        inside = np.minimum(np.where(at < 0, at % dilation, at), size[dim] - 1)
+        positions = positions + inside * dense_strides(size)[dim]
+    return positions.reshape(math.prod(counts), math.prod(taps))
+
+
+def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+    x, rank = host.widened(x), len(taps)
+    lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
+    windows = sliding.windows(sliding.padded(x, taps, counts, lowest), taps, counts)
+    table = tap_positions(x.shape[-rank:], taps, counts, sliding)
+    rows = windows.reshape(*x.shape[:-rank], *table.shape[::-1])
+    chosen = rows.argmax(-2) + np.arange(0, table.size, table.shape[1])
+    return table.take(chosen).reshape(x.shape[:-rank] + counts)
+
+
+@functools.lru_cache(16)  # and not one for each plan, since a table is as large as an image
+def _native_table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+    return np.ascontiguousarray(tap_positions(size, taps, counts, sliding).T, np.int32)
+
+
+def native_job(plan: Plan) -> tuple[Job, Array] | None:
+    """The same work for the C kernel, if it can do it, and the table that it reads."""
+    from rushlight._backends.native.convolutions import ArgmaxPool
+
+    (x,), (taps, counts, sliding) = plan.operands, plan.params
+    size, windows = x.shape[-len(taps) :], math.prod(counts)
+    plane = math.prod(size)
+    if x.dtype not in (dtypes.float32, dtypes.float64) or not x.numel:
+        return None
+    if max(windows * math.prod(taps), plane) > _MAX_TABLE or max(sliding.dilation) > 1:
+        return None  # with gaps between taps, the value nearest to the padding may be in no tap
+    if windows == 1 and math.prod(taps) >= _LONG_WINDOW:
+        return None
+    table = _native_table(size, taps, counts, sliding)
+    return ArgmaxPool(x.dtype.itemsize, x.numel // plane, plane, windows, len(table)), table
+
+
+def _kernel(plan: Plan) -> Kernel:
+    conform, params = host.conformer(plan.spec), plan.params
+    kernel = lambda x: conform(_argmax(x, *params))
+    if plan.operands[0].numel < _MIN_NATIVE or (planned := native_job(plan)) is None:
+        return kernel
+    from rushlight._backends.native.eager import EagerKernel
+
+    size = plan.operands[0].shape[-len(params[0]) :]
+    arrange = lambda x: (np.ascontiguousarray(x), _native_table(size, *params))
+    return EagerKernel(planned[0], plan.spec, kernel, arrange)
+
+
+# Over the last dimensions. A position counts along those dimensions, flattened.
+argmax_pool = General(
+    "argmax_pool", "x; taps, counts, sliding", spec=_spec, specialise=_kernel, derivatives=[None]
+)

@@ -1,0 +1,179 @@
+"""Primitives that combine the elements along some dimensions."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays import host, sums
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape
+from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.families import General, require_kind
+from rushlight._primitives.pointwise import div, select
+
+
+@functools.lru_cache(maxsize=256)
+def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
+    if keepdim:
+        return tuple(1 if dim in dims else size for dim, size in enumerate(shape))
+    return tuple(size for dim, size in enumerate(shape) if dim not in dims)
+
+
+def restored(reduced: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """A reduction's result, or its gradient, with the reduced dimensions back as size 1."""
+    return reduced.reshape(reduced_shape(x_spec.shape, dims, keepdim=True))
+
+
+def _sum_kernel(plan: Plan) -> Kernel:
+    (x,), (dims, keepdim), spec = plan.operands, plan.params, plan.spec
+    conform = host.conformer(spec)
+    reduce: Any = np.add.reduce
+    count = _count(x, dims)
+    total = dtypes.for_arithmetic(spec.dtype)
+    if not dims:
+        return lambda array: host.copied(array, spec)
+    is_plain = x.is_contiguous and x.dtype is total
+    # NumPy adds pairwise only along the axis that is innermost in memory.
+    is_pairwise = is_plain and dims[0] == x.ndim - len(dims)
+    is_long = total._differentiable and count > sums.SHORT_SUM and not is_pairwise
+    is_worthwhile = x.numel >= sums.MANY or (is_long and x.numel)
+    if is_plain and total._kind == "f" and is_worthwhile and (add := sums.summer(x.shape, dims)):
+        return lambda array: add(array).reshape(spec.shape)
+    if is_long:
+        total = dtypes.promote_types(total, dtypes.float64)
+    if total is spec.dtype and not spec.ndim:
+        numpy_total = None if x.dtype is total else total._numpy
+        return lambda array: np.asarray(reduce(array, None, numpy_total))
+    if is_plain and total is spec.dtype:
+        return lambda array: reduce(array, dims, None, None, keepdim)
+    return lambda array: conform(reduce(array, dims, total._numpy, None, keepdim))
+
+
+@functools.lru_cache(maxsize=256)
+def _count(x: Spec, dims: Shape) -> int:
+    return math.prod(x.shape[dim] for dim in dims)
+
+
+def _mean_kernel(plan: Plan) -> Kernel:
+    total = _sum_kernel(plan)
+    count = np.array(_count(plan.operands[0], plan.params[0]), plan.spec.numpy)
+    return lambda array: np.divide(result := total(array), count, out=result)
+
+
+def _decomposed_mean(x: Any, dims: Shape, keepdim: bool) -> Any:
+    return call(div, call(sum_, x, dims, keepdim), _count(x._spec_, dims))
+
+
+def _guarded_mean_kernel(plan: Plan) -> Kernel:
+    plain, (dims, keepdim), conform = _mean_kernel(plan), plan.params, host.conformer(plan.spec)
+    double = dtypes.promote_types(plan.spec.dtype, dtypes.float64)._numpy
+
+    def kernel(x: Array) -> Array:
+        result = plain(x)
+        if not x.size or np.isfinite(result).all():
+            return result
+        return conform(np.mean(x, dims, double, keepdims=keepdim))
+
+    return kernel
+
+
+def _decomposed_guarded_mean(x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+    double = x.to(dtypes.promote_types(x.dtype, dtypes.float64))
+    return _decomposed_mean(double, dims, keepdim).to(x.dtype)
+
+
+def _mean_transpose(g: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """It divides last, so that the gradient has memory of its own, to be written or viewed."""
+    return _sum_transpose(g, x_spec, dims) / _count(x_spec, dims)
+
+
+def _sum_spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
+    dtype = x.dtype if x.dtype._differentiable else dtypes.int64
+    return x.fresh(reduced_shape(x.shape, dims, keepdim), dtype)
+
+
+def _sum_transpose(g: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    return restored(g, x_spec, dims).expand(x_spec.shape)
+
+
+def _extreme_spec(name: str, dtype: dtypes.dtype | None = None) -> Callable[..., Spec]:
+    def spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
+        require_kind(name, x.dtype, "bif")
+        for dim in dims:
+            if not x.shape[dim]:
+                raise IndexError(f"{name} has nothing to choose from: dimension {dim} has size 0")
+        return x.fresh(reduced_shape(x.shape, dims, keepdim), dtype)
+
+    return spec
+
+
+def shared_among_ties(g: Tensor, x: Tensor, out: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
+    """Give each element that equals the result an equal share. NaN counts as equal to NaN."""
+    chosen = restored(out, x_spec, dims)
+    tied = (x == chosen) | (x.isnan() & chosen.isnan())
+    return select(tied, restored(g, x_spec, dims) / call(sum_, tied, dims, True))
+
+
+def _extreme(name: str, ufunc: np.ufunc) -> General:
+    return General(
+        name,
+        "x; dims, keepdim",
+        spec=_extreme_spec(name),
+        compute=lambda x, dims, keepdim: ufunc.reduce(host.widened(x), dims, keepdims=keepdim),
+        derivatives=[shared_among_ties],
+    )
+
+
+def _position_of_extreme(name: str, find: Any) -> General:
+    """`dims` has one dimension, or none for a 0-dim tensor."""
+    return General(
+        name,
+        "x; dims, keepdim",
+        spec=_extreme_spec(name, dtypes.int64),
+        compute=lambda x, dims, keepdim: (
+            find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
+        ),
+        derivatives=[None],
+    )
+
+
+sum_: General = General(
+    "sum",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_sum_kernel,
+    derivatives=[_sum_transpose],
+    linearity="joint",
+)
+# For float32 and wider; `mean` widens the rest first.
+mean: General = General(
+    "mean",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_mean_kernel,
+    derivatives=[_mean_transpose],
+    decompose=_decomposed_mean,
+    linearity="joint",
+)
+# A mean whose sum does not overflow in float32.
+guarded_mean = General(
+    "guarded_mean",
+    "x; dims, keepdim",
+    spec=_sum_spec,
+    specialise=_guarded_mean_kernel,
+    derivatives=[_mean_transpose],
+    decompose=_decomposed_guarded_mean,
+    linearity="joint",
+)
+amax = _extreme("amax", np.maximum)
+amin = _extreme("amin", np.minimum)
+argmax = _position_of_extreme("argmax", np.argmax)
+argmin = _position_of_extreme("argmin", np.argmin)

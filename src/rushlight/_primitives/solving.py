@@ -1,0 +1,98 @@
+"""Linear systems and inverses. All operands of one call have the same leading dimensions.
+
+With `is_checked` a singular matrix raises. No rule checks again: it gives infinities and NaN.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from rushlight._backends.arrays import lapack
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives._matrices import column_major
+from rushlight._primitives.families import General
+
+
+def info_spec(x: Spec) -> Spec:
+    return x.fresh(x.shape[:-2], dtypes.int32)
+
+
+def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:
+    return call(solve, x.mH, g, False)
+
+
+def _matrix_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    return -_adjoint_solution(g, x) @ out.mH
+
+
+def _adjoint_substitution(g: Tensor, x: Tensor, upper: bool, has_unit_diagonal: bool) -> Tensor:
+    return call(solve_triangular, x.mH, g, not upper, has_unit_diagonal)
+
+
+def _triangle_gradient(
+    g: Tensor, x: Tensor, out: Tensor, upper: bool, has_unit_diagonal: bool
+) -> Tensor:
+    whole = -_adjoint_substitution(g, x, upper, has_unit_diagonal) @ out.mH
+    skipped = int(has_unit_diagonal)
+    return whole.triu(skipped) if upper else whole.tril(-skipped)
+
+
+def over_lower(y: Tensor, triangle: Tensor) -> Tensor:
+    """`y @ inv(triangle)`, for a lower triangle."""
+    return call(solve_triangular, triangle.mT, y.mT, True, False).mT
+
+
+def _pseudoinverse(x: Array, atol: Array, rtol: Array, is_hermitian: bool) -> Array:
+    if is_hermitian:  # its diagonal is taken to be real
+        x = np.where(np.eye(x.shape[-1], dtype=bool), x.real, x)
+    return lapack.pseudoinverse(x, atol, rtol, is_hermitian)
+
+
+def _pseudoinverse_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """Golub and Pereyra's formula, which holds as long as the rank does not change."""
+    if x.shape[-2] > x.shape[-1]:  # so that every square product is the small one
+        return _pseudoinverse_gradient(g.mH, x.mH, out.mH).mH
+    across = g.mH @ out
+    off_range = (across - (x @ out) @ across) @ out.mH
+    off_rows = (out.mH @ out) @ (g.mH - across @ x)
+    return off_range + off_rows - across.mH @ out.mH
+
+
+solve: General = General(
+    "linalg_solve",
+    "x, y; is_checked",
+    spec=lambda x, y, is_checked: column_major(y),
+    compute=lapack.solve,
+    derivatives=[_matrix_gradient, _adjoint_solution],
+    can_fail=True,
+)
+solve_triangular: General = General(
+    "linalg_solve_triangular",
+    "x, y; upper, has_unit_diagonal",
+    spec=lambda x, y, upper, has_unit_diagonal: column_major(y),
+    compute=lapack.solve_triangular,
+    derivatives=[_triangle_gradient, _adjoint_substitution],
+)
+inverse = General(
+    "linalg_inv",
+    "x; is_checked",
+    spec=lambda x, is_checked: column_major(x),
+    compute=lapack.inverse,
+    derivatives=[lambda g, out: -(out.mH @ g @ out.mH)],
+    can_fail=True,
+)
+zero_pivots = General(
+    "linalg_lu_info", "x", spec=info_spec, compute=lapack.zero_pivots, derivatives=[None]
+)
+# There is a pair of tolerances for each matrix.
+pseudoinverse = General(
+    "linalg_pinv",
+    "x, atol, rtol; is_hermitian",
+    spec=lambda x, atol, rtol, is_hermitian: x.fresh((*x.shape[:-2], x.shape[-1], x.shape[-2])),
+    compute=_pseudoinverse,
+    derivatives=[_pseudoinverse_gradient, None, None],
+    can_fail=True,
+)

@@ -1,0 +1,171 @@
+"""The gamma family, the normal distribution's functions, and logarithms for probabilities."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rushlight._core import scalars
+from rushlight._core.dispatch import call
+from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.families import Pointwise
+from rushlight._primitives.slopes import (
+    TO_FLOAT,
+    from_scipy,
+    promoted,
+    scipy_special,
+    select,
+    squared,
+)
+
+_ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+
+
+def real_function(
+    name: str, signature: str, compute: Any, *derivatives: Any, **traits: Any
+) -> Pointwise:
+    """A function of real arguments that takes integers as floats."""
+    return Pointwise(name, signature, compute, *derivatives, promote=TO_FLOAT, kinds="f", **traits)
+
+
+def _without_slope(name: str) -> Any:
+    def refuse(g: Tensor) -> NoReturn:
+        raise NotImplementedError(
+            f"the derivative of {name} by its first argument is not implemented; detach that one"
+        )
+
+    return refuse
+
+
+def _lgamma(x: Array) -> Array:
+    return np.where(np.isinf(x), np.inf, scipy_special().gammaln(x))
+
+
+def _polygamma(x: Array, n: Array) -> Array:
+    special, order = scipy_special(), int(n)
+    if order > 1:
+        size = special.gamma(order + 1) * special.zeta(order + 1, x.astype(np.float64))
+        return size if order % 2 else -size
+    # The series takes a step for each unit below zero, so that side is reflected.
+    is_low = x < 0
+    series = special.zeta(2, np.where(is_low, 1 - x, x))
+    return np.where(is_low, np.square(np.pi / np.sin(np.pi * x)) - series, series)
+
+
+def _gamma_density(g: Tensor, a: Any, x: Any) -> Tensor:
+    a, x = promoted(a, g), promoted(x, g)
+    return g * (call(xlogy, a - 1, x) - x - call(lgamma, a)).exp()
+
+
+def _zeta_slope(g: Tensor, x: Any, q: Tensor) -> Tensor:
+    x = promoted(x, g)
+    return g * (-x * call(zeta, x + 1, q))
+
+
+def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
+    """`x * logarithm(y)`, which is 0 where `x` is, even if there is no logarithm.
+
+    There its slope by `x` is 0, as in PyTorch. At the pole its slope by `y` is then 0/0, and must
+    stay NaN: were both 0, `x * log(x)` would seem flat where it is infinitely steep.
+    """
+
+    def compute(x: Array, y: Array) -> Array:
+        return np.where((x == 0) & ~np.isnan(y), 0, x * logarithm(y))
+
+    def by_weight(g: Tensor, x: Any, y: Any) -> Tensor:
+        y = promoted(y, g)
+        return g * select((x == 0) & (y <= pole), 0, y.log1p() if pole else y.log())
+
+    def by_argument(g: Tensor, x: Any, y: Tensor) -> Tensor:
+        gap = promoted(y, g) - pole
+        if not (isinstance(x, Tensor) and x.is_floating_point()):  # so it cannot move with `y`
+            gap = select((x == 0) & (gap == 0), 1, gap)
+        return g * (x / gap)
+
+    log = scalars.log1p if pole else scalars.log
+    scalar = lambda x, y: scalars.select((x == 0) & (y == y), 0, x * log(y))
+    return real_function(name, "x, y", compute, by_weight, by_argument, scalar=scalar)
+
+
+def _erfcx_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """Far out, the two terms of the exact slope cancel, and an asymptotic series takes over."""
+    is_far = x > (8 if x.dtype.itemsize < 8 else 50)
+    step = select(is_far, x, 1).reciprocal().square() / 2
+    series = -step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step * (1 - 9 * step))))
+    return g * (
+        select(is_far, series, select(is_far, 0, x) * (_ROOT_PI * out) - 1) * (2 / _ROOT_PI)
+    )
+
+
+def _log_ndtr_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
+    """The density over the distribution function. Below 0, their logarithms would cancel."""
+    is_low = x < 0
+    low = (2 / _ROOT_TAU) / call(erfcx, select(is_low, x, 0) * -math.sqrt(0.5))
+    high = select(is_low, 0, -select(is_low, 0, x).square() / 2 - out).exp() / _ROOT_TAU
+    return g * select(is_low, low, high)
+
+
+def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
+    return g / select((x < 0) | (x > 1), math.nan, x * (1 - x))
+
+
+lgamma = real_function("lgamma", "x", _lgamma, lambda g, x: g * call(digamma, x))
+digamma: Pointwise = real_function(
+    "digamma", "x", from_scipy("psi"), lambda g, x: g * call(polygamma, x, 1)
+)
+# `n` is a positive Python integer.
+polygamma: Pointwise = real_function(
+    "digamma_derivative", "x, n", _polygamma, lambda g, x, n: g * call(polygamma, x, n + 1), None
+)
+igamma = real_function(
+    "igamma", "a, x", from_scipy("gammainc"), _without_slope("igamma"), _gamma_density, elsewhere={}
+)
+igammac = real_function(
+    "igammac",
+    "a, x",
+    from_scipy("gammaincc"),
+    _without_slope("igammac"),
+    lambda g, a, x: _gamma_density(-g, a, x),
+    elsewhere={},
+)
+zeta = real_function(
+    "special_zeta", "x, q", from_scipy("zeta"), _without_slope("zeta"), _zeta_slope
+)
+
+erfinv = real_function(
+    "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * squared(out).exp())
+)
+erfcx: Pointwise = real_function("special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope)
+ndtri = real_function(
+    "special_ndtri",
+    "x",
+    from_scipy("ndtri"),
+    lambda g, out: g * (_ROOT_TAU * (squared(out) / 2).exp()),
+)
+log_ndtr = real_function(
+    "special_log_ndtr",
+    "x",
+    from_scipy("log_ndtr"),
+    _log_ndtr_slope,
+)
+
+xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)
+xlog1py = _weighted_logarithm("x_log1p_y", np.log1p, pole=-1)
+logit = real_function(
+    "logit",
+    "x",
+    lambda x: np.log(x / (1 - x)),
+    _logit_slope,
+    scalar=lambda x: scalars.log(x / (1 - x)),
+)
+entr = real_function(
+    "special_entr",
+    "x",
+    from_scipy("entr"),
+    lambda g, x: g * -(1 + x.log()),
+    scalar=lambda x: scalars.select(
+        x < 0, -math.inf, scalars.select(x == 0, 0, -x * scalars.log(x))
+    ),
+)

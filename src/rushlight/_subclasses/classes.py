@@ -1,0 +1,87 @@
+"""What becomes of a subclass of `Tensor`: when it is defined, first used, and given a call."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from rushlight._core import tensor as tensor_base
+from rushlight._core.tensor import Tensor
+from rushlight._subclasses import dispatching, overriding, shadowing
+from rushlight._subclasses.conversion import as_subclass
+from rushlight._subclasses.interception import switch
+from rushlight._subclasses.overriding import Function
+
+
+def keep_class(
+    cls: type[Tensor], func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+) -> Any:
+    """Make the call, and give the tensors in its result this class."""
+    if not all(issubclass(cls, each) for each in types):
+        return NotImplemented
+    with overriding.DisableTorchFunctionSubclass():
+        result = overriding.pass_on(func, args, kwargs)
+    return result if func in stored_tensor_getters() else _converted(result, cls)
+
+
+@functools.cache
+def stored_tensor_getters() -> tuple[Function, ...]:
+    """These must give the same object each time, so their results keep their own class."""
+    plain: Any = tensor_base._concrete
+    return plain.grad.__get__, plain._base.__get__
+
+
+def _converted(value: Any, cls: type[Tensor]) -> Any:
+    if isinstance(value, Tensor):
+        return value if isinstance(value, cls) else as_subclass(value, cls)
+    if not isinstance(value, (tuple, list)) or not any(isinstance(x, Tensor) for x in value):
+        return value
+    parts = [_converted(each, cls) for each in value]
+    return getattr(type(value), "_make", type(value))(parts)
+
+
+class _FirstInstance:
+    """Stands before a field that every new tensor is given, until the class has an instance.
+
+    So a class that a library merely defines does not slow a program down.
+    """
+
+    def __init__(self, cls: type[Tensor]) -> None:
+        self._cls = cls
+
+    def __set__(self, tensor: Tensor, offset: int) -> None:
+        if overriding.overrides(self._cls):
+            switch.hold_for(self._cls)
+        with contextlib.suppress(AttributeError):  # another thread may have come first
+            del self._cls._offset_
+        tensor._offset_ = offset
+
+
+def prepare(cls: Any) -> None:
+    """Called for every class of tensors as it is defined."""
+    if cls.__module__.startswith("rushlight."):
+        overriding.INERT.add(cls)
+        if hasattr(tensor_base, "_concrete"):  # `Tensor` has the handler for its subclasses' sake
+            cls.__torch_function__ = overriding.no_handler
+        return
+    cls._offset_ = _FirstInstance(cls)
+    shadowing.hide_overrides(cls)
+    if dispatching.dispatches(cls):
+        from rushlight._subclasses import wrappers  # it is slow to import, and seldom needed
+
+        if getattr(cls.__torch_function__, "__func__", None) is keep_class:
+            cls.__torch_function__ = overriding.no_handler
+        wrappers.prepare_class(cls)
+
+
+def change_class(tensor: Tensor, cls: type[Tensor]) -> None:
+    """`tensor.__class__ = cls` is one more way for a class to get an instance."""
+    offset = tensor._offset_
+    vars(object)["__class__"].__set__(tensor, cls)
+    tensor._offset_ = offset
+    if dispatching.dispatches(cls):
+        from rushlight._subclasses import wrappers
+
+        wrappers.hide_values(tensor)

@@ -1,0 +1,123 @@
+"""The `__torch_function__` protocol: who is offered a public call, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rushlight._core import dtypes, marks
+from rushlight._core.geometry import Size
+from rushlight._core.state import state
+
+__calls__ = marks.Calls.FOR_THE_USER  # a call that is passed on is still the user's
+
+Function = Callable[..., Any]
+
+# Classes that neither override functions nor contain anything that may. The library's tensors join.
+INERT: set[type] = {int, float, bool, str, slice, type(None), dtypes.dtype, Size}
+
+
+class _NoHandler:
+    """Assign this to `__torch_function__` to take a class out of the protocol."""
+
+    def __call__(
+        self, func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        with DisableTorchFunctionSubclass():
+            return pass_on(func, args, kwargs)
+
+
+no_handler = _NoHandler()
+
+
+def pass_on(func: Function, args: Sequence[Any], kwargs: dict[str, Any] | None) -> Any:
+    """Make the call that one of the library's handlers was given, for whoever comes next."""
+    return func(*args, **(kwargs or {}))
+
+
+class DisableTorchFunctionSubclass:
+    """In this block, no argument's `__torch_function__` is called. Function modes still are."""
+
+    _skips_modes = False
+
+    def __enter__(self) -> None:
+        self._previous = state.skips_function_subclasses, state.skips_function_modes
+        state.skips_function_subclasses = True
+        state.skips_function_modes |= self._skips_modes
+        state.watchers += 1  # what a compiled function recorded may have come from a handler
+
+    def __exit__(self, *exception: object) -> None:
+        state.skips_function_subclasses, state.skips_function_modes = self._previous
+        state.watchers -= 1
+
+
+class DisableTorchFunction(DisableTorchFunctionSubclass):
+    """In this block no `__torch_function__` is called, whether an argument's or a mode's."""
+
+    _skips_modes = True
+
+
+def overrides(cls: type) -> bool:
+    """Whether the instances of a class are offered the public calls that they take part in."""
+    return cls not in INERT and getattr(cls, "__torch_function__", no_handler) is not no_handler
+
+
+def candidates(values: Iterable[Any], takes_part: Callable[[type], bool]) -> list[Any]:
+    """The first value of each class that takes part, from the left, but a subclass before its base.
+
+    Lists and tuples are searched too.
+    """
+    found: list[Any] = []
+    _collect(values, takes_part, found, depth=3)
+    return found
+
+
+def _collect(
+    values: Iterable[Any], takes_part: Callable[[type], bool], found: list[Any], depth: int
+) -> None:
+    for value in values:
+        cls = type(value)
+        if takes_part(cls):
+            bases = [at for at, earlier in enumerate(found) if issubclass(cls, type(earlier))]
+            if not any(cls is type(earlier) for earlier in found):
+                found.insert(bases[0] if bases else len(found), value)
+        elif depth and issubclass(cls, (list, tuple)):
+            _collect(value, takes_part, found, depth - 1)
+
+
+def overriding(values: Iterable[Any]) -> list[Any]:
+    return [] if state.skips_function_subclasses else candidates(values, overrides)
+
+
+def has_mode() -> bool:
+    return bool(state.function_modes) and not state.skips_function_modes
+
+
+def offer(
+    func: Function, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Give a call to the innermost mode, and then to each of `arguments` until one accepts."""
+    types, declined = tuple(map(type, arguments)), []
+    if has_mode():
+        modes = state.function_modes
+        state.function_modes = modes[:-1]
+        try:
+            result = modes[-1].__torch_function__(func, types, args, kwargs)
+        finally:
+            state.function_modes = modes
+        if result is not NotImplemented:
+            return result
+        declined.append(type(modes[-1]))
+    for argument in arguments:
+        result = argument.__torch_function__(func, types, args, kwargs)
+        if result is not NotImplemented:
+            return result
+    raise declined_error("__torch_function__", func, [*declined, *types])
+
+
+def declined_error(protocol: str, func: Function, classes: Sequence[type]) -> TypeError:
+    names = ", ".join(cls.__name__ for cls in classes)
+    return TypeError(
+        f"no implementation found for {getattr(func, '__name__', func)}: "
+        f"every {protocol} returned NotImplemented ({names})"
+    )

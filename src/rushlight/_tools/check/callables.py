@@ -1,0 +1,61 @@
+"""Examines any callable, and the custom `Function`s that it applies."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from rushlight._tools.check.acceptance import Acceptance
+from rushlight._tools.check.capture import Capture
+from rushlight._tools.check.examination import TIME_LIMIT, SubjectFailed, examine
+from rushlight._tools.check.findings import ACCEPTED, FAULT, KINDS, Record, Report, report_of
+from rushlight._tools.check.isolation import Interrupted, isolated
+from rushlight._tools.check.runs import outputs_of, tensors_in
+from rushlight._tools.check.sandbox import Sandbox, Setting, has_values, plain_surroundings
+from rushlight._tools.check.subjects import Subject
+from rushlight.autograd.function import observers
+
+_MOST_INNER_PROBES = 10 * len(KINDS)  # that one time limit is meant to cover
+
+
+def report_on(
+    fn: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    accepted: Sequence[Acceptance],
+) -> Report:
+    if not all(map(has_values, tensors_in((args, kwargs)))):
+        raise ValueError("check needs tensors with values, not fake, meta or wrapper tensors")
+    subject = Subject(fn, args, kwargs)
+    inner = [] if subject.is_function else _inner_records(subject, accepted)
+    explained = {each.finding.kind for each in inner if each.finding.status in (FAULT, ACCEPTED)}
+    if "gradient" in explained:
+        explained |= {"second-order", "forward"}
+    try:
+        return report_of([*examine(subject, accepted, explained=explained), *inner])
+    except SubjectFailed as failure:
+        reason = str(failure)
+    subject.run(*args, **kwargs)  # so that the caller gets the error itself, with its traceback
+    raise RuntimeError(f"{subject.name} cannot be checked: on copies of its tensors, {reason}")
+
+
+def _inner_records(subject: Subject, accepted: Sequence[Acceptance]) -> list[Record]:
+    """Those of the `Function`s that a callable applies, in either pass."""
+
+    def job() -> Iterator[Record]:
+        records: list[Record] = []
+        with plain_surroundings(), contextlib.closing(Sandbox(subject)) as sandbox:
+            sandbox.stage(Setting(), {})
+            observers.on_apply = Capture(records.extend, accepted)
+            with contextlib.suppress(Exception):  # the callable's own examination reports it
+                outputs = outputs_of(subject.run(*subject.args, **subject.kwargs), False)
+                for each in outputs:
+                    if each.requires_grad:
+                        each.backward(each.new_ones(each.shape), retain_graph=True)
+        yield from records
+
+    try:
+        return list(isolated(job, _MOST_INNER_PROBES * TIME_LIMIT))
+    except Interrupted:
+        return []

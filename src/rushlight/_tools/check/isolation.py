@@ -1,0 +1,104 @@
+"""Runs a job in a forked copy of the process, so that nothing it does reaches the program."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import os
+import signal
+import stat
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from multiprocessing.connection import Connection, Pipe
+from typing import NoReturn, TypeVar
+
+from rushlight._core import hardware
+
+T = TypeVar("T")
+
+_LONGEST_WAIT = 1e6  # seconds; `poll` overflows not far beyond
+CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
+
+
+class Interrupted(Exception):
+    """The job did not reach its end. The message follows "since"."""
+
+
+def isolated(job: Callable[[], Iterator[T]], time_limit: float) -> Iterator[T]:
+    """What the job yields. Where there is no fork, it runs in this process and has no limit."""
+    if not CAN_FORK or hardware.devices:  # CUDA does not survive one either
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            results = list(job())
+        yield from results
+        return
+    reader, writer = Pipe(duplex=False)
+    with reader, writer:
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # threads
+                child = os.fork()
+        except OSError as error:
+            raise Interrupted(f"no process could be started for it ({error})") from None
+        if not child:
+            _serve(job, writer)
+        writer.close()
+        try:
+            yield from _received(reader, time_limit)
+        finally:
+            with contextlib.suppress(OSError):  # a program that ignores SIGCHLD has no zombies
+                os.kill(child, signal.SIGKILL)
+                os.waitpid(child, 0)
+
+
+def _received(reader: Connection, time_limit: float) -> Iterator[T]:
+    while True:
+        if not reader.poll(min(time_limit, _LONGEST_WAIT)):
+            raise Interrupted(f"a check took more than {time_limit:g} s")
+        try:
+            is_over, value = reader.recv()
+        except EOFError:
+            raise Interrupted("the process that checked it died") from None
+        if is_over and value:
+            raise Interrupted(value)
+        if is_over:
+            return
+        yield value
+
+
+def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
+    try:
+        sys.settrace(None)
+        sys.setprofile(None)
+        for number in signal.valid_signals():  # a handler might save a checkpoint
+            if callable(signal.getsignal(number)):
+                signal.signal(number, signal.SIG_DFL)
+        _leave_open_files_alone(writer.fileno())
+        sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - open until the exit
+        for each in job():
+            writer.send((False, each))
+        for thread in threading.enumerate():
+            if thread.name == "rushlight build":  # or the next copy would start it all over again
+                thread.join()
+        writer.send((True, ""))
+    except BaseException as error:
+        writer.send((True, f"the check raised {error!r}"))
+    finally:
+        os._exit(0)
+
+
+def _leave_open_files_alone(but: int) -> None:
+    """Descriptors and their positions are shared with the program. Only files stay readable."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for number in map(int, os.listdir("/proc/self/fd")):
+        with contextlib.suppress(OSError):
+            mode = os.fstat(number).st_mode
+            if number in (but, null) or stat.S_ISDIR(mode) or (stat.S_ISCHR(mode) and number > 2):
+                continue
+            link = f"/proc/self/fd/{number}"
+            is_input = stat.S_ISREG(mode) and not os.lstat(link).st_mode & stat.S_IWUSR
+            own = os.open(link, os.O_RDONLY) if is_input else os.dup(null)
+            if is_input:
+                os.lseek(own, os.lseek(number, 0, os.SEEK_CUR), os.SEEK_SET)
+            os.dup2(own, number, inheritable=number <= 2)
+            os.close(own)

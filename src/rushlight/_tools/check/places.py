@@ -1,0 +1,77 @@
+"""Tells the user's lines from the library's, in a stack and in a traceback."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import inspect
+import os
+import sys
+import sysconfig
+import traceback
+from types import FrameType
+from typing import Any
+
+from rushlight._core.warn import PACKAGE_FOLDER
+from rushlight._tools.check.findings import Place
+from rushlight.autograd import _engine as engine
+from rushlight.autograd import function as functions
+
+_STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
+_NUMERICS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numpy", "scipy", "opt_einsum"))
+
+
+@functools.cache
+def is_users(file: str) -> bool:
+    """An installed library counts as the user's, since its author may be the one who checks."""
+    if file.startswith((PACKAGE_FOLDER, "<frozen")):
+        return False
+    _, is_installed, rest = file.rpartition("-packages")
+    return not (rest.startswith(_NUMERICS) if is_installed else file.startswith(_STANDARD_FOLDER))
+
+
+def place_of(frame: FrameType | None) -> Place:
+    """The innermost of the user's lines, from `frame` outwards."""
+    while frame is not None and not is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return (
+        Place("<unknown>", 0) if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+    )
+
+
+def here() -> Place:
+    return place_of(sys._getframe())
+
+
+def definition_of(function: Any) -> Place | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if code is None or not is_users(code.co_filename):
+        return None
+    return Place(code.co_filename, code.co_firstlineno)
+
+
+def raised_at(error: BaseException) -> Place | None:
+    """The innermost of the user's lines that the error has passed through."""
+    places = [
+        Place(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return next((place for place in reversed(places) if is_users(place.file)), None)
+
+
+def is_refusal(error: BaseException) -> bool:
+    """Whether a rule is absent, or the subject's own `raise` or `assert` declares a limit."""
+    entry = error.__traceback__
+    assert entry is not None
+    while entry.tb_next is not None:
+        entry = entry.tb_next
+    code, namespace = entry.tb_frame.f_code, entry.tb_frame.f_globals
+    is_own = is_users(code.co_filename) or code.co_name == "backward"
+    if namespace is vars(functions):  # the stand-ins for rules that are not defined
+        return True
+    is_own &= namespace is not vars(engine)
+    return is_own and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
+
+
+def described(error: BaseException) -> str:
+    first_line = str(error).strip().partition("\n")[0].rstrip(".")
+    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

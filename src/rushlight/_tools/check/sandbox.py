@@ -1,0 +1,194 @@
+"""Runs a call again and again from the same state, and then leaves everything as it was.
+
+The tensors that the call can reach keep their identity and get new contents for each run. So a
+parameter that is both an argument and a part of a module stays one tensor in every setting.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import random
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays import generator, host
+from rushlight._core import deferral, devices, dtypes, simulation
+from rushlight._core.batching import Batch
+from rushlight._core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
+from rushlight._core.primitive import forget_plans
+from rushlight._core.state import restore_state, state, swap_dual_level
+from rushlight._core.switching import only_simulated
+from rushlight._core.tensor import Array, Tensor, TensorBase, alias
+from rushlight._tools.check.reach import reach_of
+from rushlight._tools.check.subjects import Subject
+from rushlight.amp import autocast_mode
+from rushlight.autograd.function import observers
+from rushlight.nn.parameter import Parameter
+
+_FIELDS = [name for name in TensorBase.__slots__ if not name.startswith("__")]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """How the tensors of a run differ from those of the captured call."""
+
+    is_wide: bool = False  # float64 and complex128
+    device: devices.device | None = None
+    fake_kind: Valueless | None = None
+    are_leaves: bool = False  # whether no tensor may have a history from before the run
+
+
+def has_values(tensor: Tensor) -> bool:
+    return kind_of(innermost(tensor)) in (None, ZERO)
+
+
+def needs_gradient(tensor: Any) -> bool:
+    """At any level of any transform."""
+    while tensor._node_ is None and isinstance(kind_of(tensor), Level):
+        tensor = tensor._inner_
+    return tensor._node_ is not None
+
+
+def widened(array: Array) -> Array:
+    return np.array(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+
+
+def _first_sample(tensor: Any) -> Array:
+    kind = kind_of(tensor)
+    if not isinstance(kind, Level):
+        return values_of(tensor, "check")
+    values = _first_sample(tensor._inner_)
+    return values[0, ...] if isinstance(kind, Batch) else values
+
+
+def _fields_of(tensor: Tensor) -> dict[str, Any]:
+    own = {name: getattr(tensor, name) for name in _FIELDS if hasattr(tensor, name)}
+    return own | {"__class__": type(tensor)}
+
+
+def _set_fields(tensor: Tensor, fields: dict[str, Any]) -> None:
+    for name in _FIELDS:
+        if name not in fields and hasattr(tensor, name):
+            object.__delattr__(tensor, name)
+    for name, value in fields.items():
+        object.__setattr__(tensor, name, value)
+
+
+class Held:
+    """One of the program's tensors, and what it held when the call was made."""
+
+    def __init__(self, tensor: Tensor, travels: bool) -> None:
+        self.tensor, self.spec, self.travels = tensor, tensor._spec_, travels
+        self.values, self.needs_gradient = _first_sample(tensor), needs_gradient(tensor)
+        self._fields = _fields_of(tensor)
+
+    def stage(self, setting: Setting, values: Array | None) -> Tensor:
+        """Give the tensor new contents. Returns the leaf at which its gradient arrives."""
+        dtype, cls = self.spec.dtype, self._fields["__class__"]
+        if setting.is_wide and dtype._differentiable:
+            dtype = dtypes.complex128 if dtype.is_complex else dtypes.float64
+        spec = self.spec.like(dtype)
+        if setting.device is not None and self.travels:
+            spec = spec.on(setting.device)
+        kind = META if spec.device is devices.META else setting.fake_kind
+        if kind is None:
+            array = host.copied(self.values if values is None else values, spec)
+            leaf = simulation.placed(array, spec)
+        else:
+            leaf = kind.new(spec)
+        # Whatever is no parameter may have been computed, and so may be written to.
+        is_computed = self.needs_gradient and not (issubclass(cls, Parameter) or setting.are_leaves)
+        shown = leaf.requires_grad_().clone() if is_computed else leaf
+        _set_fields(self.tensor, _fields_of(shown) | {"__class__": type(alias(shown, cls))})
+        if is_computed or not self.needs_gradient:
+            return leaf
+        if self._fields["_grad"] is not None:
+            self.tensor._grad = leaf.new_zeros(spec.shape)
+        return self.tensor.requires_grad_()
+
+    def put_back(self) -> None:
+        _set_fields(self.tensor, self._fields)
+
+
+class _Streams:
+    """The positions of the global random streams."""
+
+    def __init__(self) -> None:
+        self._own, self._seed = generator.snapshot_defaults(), generator._seed_for_gpus[0]
+        self._python, self._numpy = random.getstate(), np.random.get_state()
+
+    def rewind(self) -> None:
+        generator.restore_defaults(self._own)
+        generator._seed_for_gpus[0] = self._seed
+        random.setstate(self._python)
+        np.random.set_state(self._numpy)
+
+
+def _use_default_dtype(dtype: dtypes.dtype) -> None:
+    if dtypes.default.floating is not dtype:
+        dtypes.default.floating = dtype
+        forget_plans()
+
+
+@contextlib.contextmanager
+def plain_surroundings() -> Iterator[None]:
+    """No transform, mode or recording is open, gradients are on, and there are two empty GPUs."""
+    modes, casts = dict(vars(state)), dict(vars(autocast_mode._settings))
+    gpus, observer = only_simulated(max(2, len(simulation.gpus))), observers.on_apply
+    deferral.flush()
+    queues = deferral.queue, deferral.listener
+    deferral.queue = deferral.listener = None
+    state.__init__()  # type: ignore[misc]
+    state.default_device, dual = modes["default_device"], state.dual
+    swap_dual_level(dual, None)
+    vars(autocast_mode._settings).clear()
+    observers.on_apply = None
+    try:
+        with gpus, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            yield
+    finally:
+        deferral.queue, deferral.listener = queues
+        swap_dual_level(state.dual, dual)
+        restore_state(modes)
+        vars(autocast_mode._settings).update(casts)
+        observers.on_apply = observer
+
+
+class Sandbox:
+    def __init__(self, subject: Subject) -> None:
+        self._reach = reach = reach_of(subject.target, (*subject.args, *subject.kwargs.values()))
+        self._streams, self._default_dtype = _Streams(), dtypes.default.floating
+        self.held = [
+            Held(each, id(each) in reach.travelling) for each in reach.tensors if has_values(each)
+        ]
+        # Beside tensors on a GPU, those on the CPU are there on purpose.
+        given = [each for each in self.held if any(each.tensor is arg for arg in subject.args)]
+        self.is_on_gpu = any(each.spec.device.type == "cuda" for each in given)
+        for each in self.held:
+            each.travels &= each.spec.device.type == "cuda" or not self.is_on_gpu
+
+    def stage(
+        self, setting: Setting, values: dict[Held, Array], keeps_own_state: bool = False
+    ) -> dict[Held, Tensor]:
+        """Prepare for a run, and give each tensor's leaf."""
+        self._rewind(keeps_own_state)
+        _use_default_dtype(dtypes.float64 if setting.is_wide else self._default_dtype)
+        for each in self._reach.generators:
+            if setting.device is not None and setting.device.type == "cuda":
+                each.device = setting.device
+        return {each: each.stage(setting, values.get(each)) for each in self.held}
+
+    def _rewind(self, keeps_own_state: bool) -> None:
+        for undo in (*self._reach.undo_given, *(() if keeps_own_state else self._reach.undo_own)):
+            undo()
+        self._streams.rewind()
+
+    def close(self) -> None:
+        self._rewind(keeps_own_state=False)
+        _use_default_dtype(self._default_dtype)
+        for each in self.held:
+            each.put_back()

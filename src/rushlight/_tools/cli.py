@@ -1,0 +1,135 @@
+"""The `rushlight` command."""
+
+import argparse
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from rushlight._core import deferral, simulation
+from rushlight._tools import ranks, scan
+from rushlight._tools.arguments import add_program, checked, program_of, simulate_in_children
+from rushlight._tools.check.command import add_check
+from rushlight._tools.launcher import run_python
+from rushlight._tools.plan.command import add_plan
+from rushlight._version import __version__
+from rushlight.distributed import DistError
+
+_RUN_USAGE = """\
+%(prog)s [options] script.py [args ...]
+       %(prog)s [options] -m module [args ...]"""
+
+_RUN_DESCRIPTION = """\
+Run a Python program in which `import torch` gives Rushlight, whether or not
+PyTorch is installed. The same holds in the processes that it starts.
+Everything after the script or module belongs to the program."""
+
+_RUN_EXAMPLES = """\
+examples:
+  rushlight run train.py --epochs 3
+  rushlight run --compile train.py
+  rushlight run -m pytest tests
+  rushlight run --nproc 4 train.py
+  rushlight run --gpus 2 --gpu-memory 24G train.py
+  python -u -m rushlight run train.py    (with options for the interpreter)"""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    parser = argparse.ArgumentParser(
+        prog="rushlight",
+        description="Tensors and autograd with PyTorch's API, and a compiler for training steps.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="command", required=True)
+    _add_run(commands)
+    add_check(commands)
+    add_plan(commands)
+    _add_scan(commands)
+    options = parser.parse_args(arguments)
+    return options.handler(options)
+
+
+def _add_run(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "run",
+        help="run a PyTorch program on Rushlight, unchanged",
+        usage=_RUN_USAGE,
+        description=_RUN_DESCRIPTION,
+        epilog=_RUN_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--gpus",
+        type=checked(simulation.parse_count),
+        metavar="N",
+        help="simulate N GPUs, which compute on the CPU under CUDA's rules",
+    )
+    parser.add_argument(
+        "--gpu-memory",
+        type=checked(simulation.parse_size),
+        metavar="SIZE",
+        help="the capacity of each, such as 512M or 24G (default: no limit)",
+    )
+    parser.add_argument(
+        "--compile",
+        action="store_true",
+        help="queue operations until a value is read, and run those that recur as generated C",
+    )
+    parser.add_argument(
+        "--explain",
+        action="store_true",
+        help="end with the share of time in generated C, and the lines that read values most",
+    )
+    parser.add_argument(
+        "--nproc",
+        type=checked(ranks.parse_count),
+        metavar="N",
+        help="start N ranks for torch.distributed, with RANK, LOCAL_RANK and WORLD_SIZE set",
+    )
+    add_program(parser)
+
+    def run(options: argparse.Namespace) -> int:
+        program = program_of(parser, options)
+        if options.explain and not options.compile:
+            parser.error("--explain reports on --compile; add that")
+        if options.compile:
+            os.environ[deferral.VARIABLE] = "1"
+        if options.explain:
+            os.environ[deferral.REPORT_VARIABLE] = "1"
+        if options.gpus is not None or options.gpu_memory is not None:
+            count = len(simulation.gpus) if options.gpus is None else options.gpus
+            if options.gpu_memory is not None and not count:
+                parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
+            simulate_in_children(count, options.gpu_memory)
+        try:
+            if options.nproc is not None:
+                return ranks.run_ranks(options.nproc, program)
+            ranks.describe_place_in_cluster()
+        except (DistError, ValueError) as error:
+            parser.error(str(error))
+        return run_python(program)
+
+    parser.set_defaults(handler=run)
+
+
+def _add_scan(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "scan",
+        help="list the PyTorch names that a project uses and Rushlight lacks",
+        description="Read Python files, without running them, and list the names under `torch` "
+        "that Rushlight lacks. The exit status is 1 if there are any.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
+
+    def run(options: argparse.Namespace) -> int:
+        for path in options.paths:
+            if not path.exists():
+                parser.error(f"{path} does not exist")
+        findings = scan.scan(options.paths)
+        print(scan.report(findings))
+        return 2 if findings.unreadable and not findings.files else int(bool(findings.missing))
+
+    parser.set_defaults(handler=run)

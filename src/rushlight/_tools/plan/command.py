@@ -1,0 +1,170 @@
+"""The `plan` command: it starts the dry run in another process, and reports on it."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import signal
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from rushlight._core import deferral, simulation
+from rushlight._tools.alias import enable_in_environment
+from rushlight._tools.arguments import add_program, checked, program_of
+from rushlight._tools.launcher import interpreter_options, run_and_wait
+
+_USAGE = """\
+%(prog)s [options] script.py [args ...]
+       %(prog)s [options] -m module [args ...]"""
+
+_DESCRIPTION = """\
+Run a training script on fake tensors for a few optimizer steps, and report its
+parameters, its FLOPs a step and each device's peak memory. Values that depend
+on weights are placeholders. The files that the script writes are thrown away.
+Everything after the script or module belongs to the program."""
+
+_EPILOG = """\
+exit status:
+  0  it was planned, and fits in --gpu-memory if that was given
+  1  it does not fit
+  2  the program failed, or made no tensors
+
+examples:
+  rushlight plan train.py --batch-size 64
+  rushlight plan --gpus 2 --gpu-memory 24G --html plan.html train.py"""
+
+
+def _steps(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise ValueError(f"the number of steps must be positive, not {text!r}")
+    return int(text)
+
+
+def add_plan(commands: argparse._SubParsersAction) -> None:
+    parser = commands.add_parser(
+        "plan",
+        help="find a training script's peak memory and FLOPs, without running it for real",
+        usage=_USAGE,
+        description=_DESCRIPTION,
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    count, size = checked(simulation.parse_count), checked(simulation.parse_size)
+    add("--gpus", type=count, default=1, metavar="N", help="how many GPUs it sees (default: 1)")
+    add("--gpu-memory", type=size, metavar="SIZE", help="say whether it fits in, say, 24G on each")
+    add("--steps", type=checked(_steps), default=3, metavar="N", help="stop after N (default: 3)")
+    add("--json", type=Path, metavar="FILE", help="also write the report as JSON")
+    add("--html", type=Path, metavar="FILE", help="also write it as one page, with a timeline")
+    add(
+        "--real-values",
+        action="store_true",
+        help="compute everything, for a small model that placeholders lead astray",
+    )
+    add(
+        "--writable",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FOLDER",
+        help="let the program really change this folder, such as a cache; may be repeated",
+    )
+    add_program(parser)
+    parser.set_defaults(handler=lambda options: _plan(parser, options))
+
+
+def _require_paths(parser: argparse.ArgumentParser, options: Any, program: list[str]) -> None:
+    if program[0] == "--" and program[1] != "-" and not os.path.exists(program[1]):
+        parser.error(f"{program[1]} does not exist")
+    reports = [path for path in (options.json, options.html) if path is not None]
+    for folder in (*options.writable, *(path.parent for path in reports)):
+        if not folder.is_dir():
+            parser.error(f"there is no folder {folder}")
+    for path in reports:
+        if path.is_dir():
+            parser.error(f"{path} is a folder")
+        if path.resolve() == Path(program[1]).resolve():
+            parser.error(f"the report would overwrite {path}, which is the program")
+
+
+def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
+    from rushlight._tools.plan import page, text
+
+    program = program_of(parser, options)
+    _require_paths(parser, options, program)
+    found = _dry_run(options, program)
+    text.restore_cursor()
+    if found.get("failure") is None and not found["devices"]:
+        found["failure"] = "the program made no tensors, so there is nothing to plan"
+    if found.get("steps") or not found["failure"]:
+        _judge(found, options.gpu_memory)
+        found = {"program": " ".join(program[1:]), **found, "leaves_out": text.LEFT_OUT}
+        text.show(found)
+        try:
+            if options.json is not None:
+                options.json.write_text(json.dumps(found, indent=1) + "\n")
+            if options.html is not None:
+                options.html.write_text(page.page(found), "utf-8", "replace")
+        except OSError as error:
+            parser.error(f"cannot write {error.filename}: {error.strerror}")
+    if found["failure"]:
+        print(f"rushlight plan: {found['failure']}", file=sys.stderr)
+        if placeholders := found.get("placeholders"):
+            print(
+                f"It had been given placeholders, as at {text.place(placeholders[-1])}. "
+                "If they are the cause and the model is small, add --real-values.",
+                file=sys.stderr,
+            )
+        return 2
+    return int(found["fits"] is False)
+
+
+def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
+    from rushlight._backends.native import cache
+    from rushlight._tools.plan import files, overlay
+
+    with tempfile.TemporaryDirectory(prefix="plan-", ignore_cleanup_errors=True) as folder:
+        scratch = Path(folder).resolve()
+        (scratch / "tmp").mkdir()
+        writable = [scratch, cache.folder(), *options.writable]
+        environment = os.environ | {
+            files.VARIABLE: json.dumps([str(each.resolve()) for each in writable]),
+            simulation.GPUS_VARIABLE: str(options.gpus),
+            simulation.MEMORY_VARIABLE: str(options.gpu_memory or ""),
+            "TMPDIR": str(scratch / "tmp"),
+        }
+        environment.pop(deferral.VARIABLE, None)
+        enable_in_environment(environment)
+        python = [sys.executable, *interpreter_options(sys.orig_argv[1:])]
+        values = "real" if options.real_values else "fake"
+        command = [*python, "-m", __package__, str(options.steps), values, *program]
+        # As an exception, it also ends the program and removes the scratch folder.
+        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        status = run_and_wait(command, environment)
+        signal.signal(signal.SIGTERM, previous)
+        if not (scratch / "summary").exists():
+            failure = f"the program's process ended with status {status}, and no plan"
+            if status == -signal.SIGSEGV:
+                failure += ". Compiled code may have used a fake's address; try --real-values"
+            return {"failure": failure}
+        found: dict[str, Any] = json.loads((scratch / "summary").read_text())
+        changed = overlay.entries(scratch, overlay.CHANGED)
+        found["files_left_alone"] = [each for each in changed if not each.endswith(".partial")]
+        found["commands_skipped"] = overlay.entries(scratch, overlay.SKIPPED)
+        return found
+
+
+def _judge(found: dict[str, Any], capacity: int | None) -> None:
+    devices = found["devices"]
+    judged = [name for name in devices if name != "cpu"] or list(devices)
+    for name, device in devices.items():
+        is_judged = capacity is not None and name in judged
+        device["fits"] = device["peak_bytes"] <= capacity if is_judged else None
+    found["gpu_memory"] = capacity
+    found["fits"] = None if capacity is None else all(devices[name]["fits"] for name in judged)
+    if capacity is not None and judged == ["cpu"]:
+        found["notes"].append("The program used no GPU, so the CPU's peak is what was judged.")

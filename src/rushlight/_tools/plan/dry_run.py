@@ -1,0 +1,165 @@
+"""Turns this interpreter into a dry run, and watches the program's modules, passes and steps."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from rushlight._core import simulation
+from rushlight._core.state import ThreadState, state
+from rushlight._tools.plan import safetensors_files
+from rushlight._tools.plan.ledger import Ledger
+from rushlight._tools.plan.progress import Progress
+from rushlight._tools.plan.sites import Line, Modules, user_line
+from rushlight._tools.plan.tensors import DryKind
+from rushlight._tools.plan.weights import Weights
+from rushlight.autograd import _engine as engine
+from rushlight.nn.modules.module import Module
+from rushlight.nn.parameter import Parameter
+from rushlight.optim import LBFGS, _hooks
+
+# How often one line may get a placeholder between two steps, before its loop counts as endless.
+_MAX_TESTS, _MAX_READS = 5000, 50_000
+
+
+def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+    """Replace a function by one that is given the original as its first argument."""
+
+    def replace(wrapper: Callable[..., Any]) -> None:
+        original = getattr(owner, name)
+
+        @functools.wraps(original)
+        def replacement(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        setattr(owner, name, staticmethod(replacement) if name == "__new__" else replacement)
+
+    return replace
+
+
+class DryRun:
+    """It lasts as long as the process. `stop` is told of a failure, if any, and never returns."""
+
+    def __init__(self, steps: int, is_real: bool, stop: Callable[[str | None], None]) -> None:
+        self.ledger, self.progress, self._modules = Ledger(), Progress(steps), Modules()
+        self.kind = DryKind(self.ledger, self._modules.running, self._on_read, is_real)
+        self.weights = Weights(self.kind)
+        self.placeholders: dict[Line, collections.Counter[str]] = {}
+        self.notes: dict[str, None] = {}
+        self._stop, self._has_model = stop, False
+        self._recent: collections.Counter[Line] = collections.Counter()
+
+    def begin(self) -> None:
+        for gpu in simulation.gpus:
+            gpu.refuses = False
+        self._enter(state)
+        _around(ThreadState, "__init__")(self._new_thread)
+        _around(Parameter, "__new__")(self._new_parameter)
+        _around(Module, "__call__")(self._call_module)
+        _around(engine, "_run")(self._run_backward)
+        _around(_hooks.Hooked, "__new__")(self._new_optimizer)
+        _hooks.register_optimizer_step_pre_hook(self._before_step)
+        _hooks.register_optimizer_step_post_hook(self._after_step)
+        _around(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
+        safetensors_files.replace_functions(self.kind)
+
+    def _new_thread(self, init: Any, thread: ThreadState) -> None:
+        init(thread)
+        self._enter(thread)
+
+    def _enter(self, thread: ThreadState) -> None:
+        thread.fake_kind = self.kind
+        thread.watchers += 2  # at 1, a fake mode has short cuts, which count nothing
+
+    def _new_parameter(self, new: Any, cls: Any, *args: Any, **kwargs: Any) -> Any:
+        weight = new(cls, *args, **kwargs)
+        data = args[0] if args else kwargs.get("data")
+        self.weights.add(weight, *([] if data is None else [data]))
+        return weight
+
+    def _new_optimizer(self, new: Any, *args: Any, **kwargs: Any) -> Any:
+        self.progress.add_optimizer(optimizer := new(*args, **kwargs))
+        return optimizer
+
+    def _call_module(self, call: Any, module: Module, /, *args: Any, **kwargs: Any) -> Any:
+        if self._modules.name_of(module) is None:
+            named = self._modules.learn(module)
+            self.weights.add_model(named)
+            if any(each._parameters for _, each in named):
+                self._has_model = True
+                self.survey()
+        running = self._modules.running
+        outer, running.module = running.module, self._modules.name_of(module)
+        try:
+            return call(module, *args, **kwargs)
+        finally:
+            running.module = outer
+
+    def _run_backward(self, run: Any, *args: Any, **kwargs: Any) -> Any:
+        running = self._modules.running
+        running.backward_passes += 1
+        try:
+            result = run(*args, **kwargs)
+        finally:
+            running.backward_passes -= 1
+        if not running.backward_passes:
+            accumulates = kwargs.get("accumulates", False)
+            if accumulates:
+                self._find_bare_weights(args[0])
+                self.survey()
+                self._recent.clear()
+            moment = self.ledger.tick(), self.kind.flops
+            if self.progress.after_backward(user_line(), accumulates, *moment):
+                self._stop(None)
+        return result
+
+    def _find_bare_weights(self, seeds: Any) -> None:
+        """With no module and no optimizer, the weights are the leaves of the tape."""
+        if not self._has_model and not self.progress.optimizers():
+            for node in engine._reachable((node for node, _ in seeds), -1):
+                if (leaf := getattr(node, "variable", None)) is not None:
+                    self.weights.add(leaf)
+
+    def _before_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self.weights.add_optimizer(optimizer)
+        if isinstance(optimizer, LBFGS) and not self.kind.is_real:
+            vectors = 2 * optimizer.param_groups[0]["history_size"]
+            self.notes[
+                "LBFGS decides from values how often to evaluate, so a step here is one "
+                f"evaluation. Its history may add {vectors} times the parameters' size."
+            ] = None
+
+    def _after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
+        self.weights.mark_state(optimizer)
+        self.weights.survey()
+        self._recent.clear()
+        if self.progress.after_step(optimizer, self.ledger.tick(), self.kind.flops):
+            self._stop(None)
+
+    def survey(self) -> None:
+        """Outside a step, the model may be one that is half built or half freed."""
+        self.weights.survey(keeps_larger=True)
+
+    def _on_read(self, how: str) -> None:
+        self.placeholders.setdefault(user_line(skips_packages=True), collections.Counter())[
+            how
+        ] += 1
+        line = user_line()
+        self._recent[line] += 1
+        if self._recent[line] > (_MAX_TESTS if "truth" in how else _MAX_READS):
+            self._stop(
+                f"{line[0]}:{line[1]} got a placeholder {self._recent[line] - 1:,} times without "
+                "a step between, so its loop seems to wait for a real value"
+            )
+
+
+def _spawn_here(_: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any) -> None:
+    """A new interpreter would train for real, and out of sight."""
+    if nprocs != 1:
+        raise NotImplementedError(
+            f"`rushlight plan` follows one process, and spawn was asked for {nprocs}"
+        )
+    fn(0, *args)

@@ -1,0 +1,162 @@
+"""The tensors of a dry run. Small ones are real; weights and what comes of them are fake.
+
+Every call of a primitive ends in `DryKind.apply`, so the program takes the same road through the
+library, and makes and frees the same storages, as in a real run.
+"""
+
+from __future__ import annotations
+
+import gc
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core import devices, dtypes, mutation, routing
+from rushlight._core.kinds import META, ZERO, Rehearsal, kind_of
+from rushlight._core.primitive import Plan, quiet
+from rushlight._core.spec import Spec
+from rushlight._core.tensor import Array, Storage, Tensor, counter_of, storage_of, wrap
+from rushlight._tools.plan import files, guesses
+from rushlight._tools.plan.ledger import ACTIVATIONS, OTHER, PARAMETERS, Block, Ledger
+from rushlight._tools.plan.sites import Running, user_line
+from rushlight.utils.flop_counter import _flops
+
+# The most elements of a real result. Integers and booleans are indices, lengths and masks.
+_SMALL_FLOATS, _SMALL_INTEGERS = 2**20, 2**22
+_REAL_BYTES = 2**27  # once real tensors take this much, only tiny ones are added
+_TINY = 2**14  # also the limit for dropout's draws, which nothing reads
+BACKWARD = "(backward pass)"
+_DERIVED = (PARAMETERS, ACTIVATIONS)
+
+
+class DryKind(Rehearsal):
+    def __init__(
+        self, ledger: Ledger, running: Running, on_read: Callable[[str], None], is_real: bool
+    ) -> None:
+        super().__init__("a tensor of a dry run", accepts_real_operands=True)
+        self._ledger, self._running, self._on_read = ledger, running, on_read
+        self.flops, self.is_real = 0, is_real
+
+    def values(self, tensor: Tensor, how: str) -> Array:
+        if how not in ("saving it", "pickling it") and tensor._spec_.numel:
+            self._on_read(how)
+        return guesses.placeholder(tensor, how)
+
+    def reads_record(self, dtype: dtypes.dtype, count: int) -> bool:
+        if self.is_real or dtype._differentiable:
+            return self.is_real or count <= 1
+        return count <= (_TINY if dtype.itemsize == 1 else _SMALL_INTEGERS)  # bytes may be weights
+
+    def saving_to(self, file: Any) -> Any:
+        return file if files.is_diverted(file) else None
+
+    def claim(self, tensor: Tensor) -> Block | None:
+        if tensor._spec_.device is devices.META:
+            return None
+        if kind_of(tensor) is ZERO:  # which is how a worker's fake tensor is unpickled
+            tensor._kind_ = self
+        storage = storage_of(tensor)
+        block = getattr(storage, "allocation", None)
+        if isinstance(block, Block):
+            return block
+        storage.allocation = block = None  # the simulated GPU must not count it twice
+        return self._count(storage, tensor._spec_.device, OTHER)
+
+    def _count(self, storage: Storage, home: devices.device, role: str) -> Block:
+        module = self._running.module
+        if module is not None or self._running.backward_passes:
+            module, role = module or BACKWARD, ACTIVATIONS
+        ledger = self._ledger
+        block = Block(ledger, ledger.account(home), storage.nbytes, user_line(), module, role)
+        storage.allocation = block
+        return block
+
+    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        if plan.spec.device is devices.META or any(kind_of(each) is META for each in operands):
+            return routing._without_values(plan, operands, into, META, has_real=False)
+        primitive = plan.primitive
+        if primitive.is_view:
+            if kind_of(operands[0]) is not ZERO:
+                self.claim(operands[0])
+            return routing._view(plan, operands[0], kind_of(operands[0]))
+        zeros = [kind_of(each) is ZERO for each in operands]
+        if True in zeros:
+            if into is None and primitive.keeps_zero and primitive.keeps_zero(*zeros):
+                return ZERO.new(plan.spec)
+            pairs = zip(operands, zeros, strict=True)
+            operands = [self._dense(each) if is_zero else each for each, is_zero in pairs]
+        is_known, role = True, OTHER
+        for each in operands if primitive.name != "full_like" else ():  # which reads no values
+            if isinstance(each, Tensor):
+                block = self.claim(each)
+                is_known = is_known and each._array_ is not None
+                if block is not None and block.entry.role in _DERIVED:
+                    role = ACTIVATIONS if each.requires_grad else role
+                    role = ACTIVATIONS if block.entry.role == ACTIVATIONS else role
+        if into is None:
+            result = self._result(plan, operands, is_known and self._is_small(plan), role)
+        else:
+            result = self._write(plan, operands, into, is_known)
+        self.flops += _flops(primitive.name, result, operands)
+        return result
+
+    def _is_small(self, plan: Plan) -> bool:
+        if self.is_real:
+            return True
+        is_noise = plan.primitive.is_random and self._running.module is not None
+        if is_noise or self._ledger.real_bytes > _REAL_BYTES:
+            return plan.spec.numel <= _TINY
+        is_float = plan.spec.dtype._differentiable
+        return plan.spec.numel <= (_SMALL_FLOATS if is_float else _SMALL_INTEGERS)
+
+    def _dense(self, zero: Tensor) -> Tensor:
+        result = self.new(zero._spec_)
+        self.claim(result)
+        return result
+
+    def _result(self, plan: Plan, operands: Sequence[Any], is_real: bool, role: str) -> Tensor:
+        spec: Spec = plan.spec
+        if is_real:
+            result = wrap(quiet().run(plan.kernel, *routing.arrays_of(operands)), spec)
+        else:
+            result = self.new(spec)
+        block = self._count(storage_of(result), spec.device, role)
+        if is_real:
+            block.holds_real(spec.span)
+        elif not spec.dtype._differentiable:
+            block.guess = guesses.guess_for(plan, operands)
+            if self._is_small(plan):
+                block.guess_each(guesses.elements_for(plan, operands))
+        return result
+
+    def _write(self, plan: Plan, operands: Sequence[Any], into: Tensor, is_known: bool) -> Tensor:
+        writer = mutation.checked_writer(plan, operands, into)
+        block = self.claim(into)
+        if is_known and into._array_ is not None:
+            quiet().run(writer, into._array_, *routing.arrays_of(operands))
+        else:
+            if block is not None and not into._spec_.dtype._differentiable:
+                block.guess = guesses.guess_for(plan, operands)
+                block.guess_each(guesses.elements_after(writer, operands, into))
+            self.forget_values(into)
+        counter_of(into)[0] += 1
+        return into
+
+    def forget_values(self, *tensors: Tensor) -> None:
+        """Make fakes of some tensors over one storage, and of all others that show it."""
+        storage = storage_of(tensors[0])
+        if storage.memory is None:
+            return
+        bases = [each._view_.base for each in tensors if each._view_ is not None]
+        holders = list({id(x): x for x in (*tensors, *bases) if x._storage_ is storage}.values())
+        # A storage keeps no list of its tensors, and searching for them is slow.
+        probe = object()
+        if sys.getrefcount(storage) > sys.getrefcount(probe) + len(holders):
+            holders = [each for each in gc.get_referrers(storage) if isinstance(each, Tensor)]
+        for each in holders:
+            if each._storage_ is storage and each._array_ is not None:
+                each._kind_, each._inner_, each._array_ = self, None, None  # type: ignore[assignment]
+        storage.memory = None
+        block = getattr(storage, "allocation", None)
+        if isinstance(block, Block) and block.elements is None:
+            block.holds_real(0)

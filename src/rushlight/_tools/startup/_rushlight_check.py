@@ -1,0 +1,40 @@
+"""Makes a process that `rushlight check` has started report its custom `Function`s.
+
+As with the alias, Rushlight must not load until the program asks for it.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
+
+TYPE_CHECKING = False  # Importing `typing` would slow every start.
+if TYPE_CHECKING:
+    from typing import Any
+
+
+def install(folder: str) -> None:
+    sys.meta_path.insert(0, _Finder(folder))
+
+
+class _Finder:
+    """Sets the observer of `Function.apply` as soon as its module has loaded."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = os.path.abspath(folder)
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+        if name != "rushlight.autograd.function":
+            return None
+        spec: Any = PathFinder.find_spec(name, path)
+        execute = spec.loader.exec_module
+
+        def execute_and_observe(module: Any) -> None:
+            execute(module)
+            from rushlight._tools.check.observer import observer_for
+
+            module.observers.on_apply = observer_for(self._folder)
+
+        spec.loader.exec_module = execute_and_observe
+        return spec

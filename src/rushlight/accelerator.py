@@ -1,0 +1,35 @@
+"""The machine's accelerator, whatever its kind. Here that can only be CUDA."""
+
+import contextlib
+from typing import TYPE_CHECKING, Any
+
+from rushlight import cuda
+from rushlight._core.devices import device
+from rushlight._core.missing import missing_name
+from rushlight.cuda import current_device as current_device_index
+from rushlight.cuda import device_count, is_available, synchronize
+from rushlight.cuda import set_device as set_device_index
+
+__all__ = [
+    "current_accelerator",
+    "current_device_index",
+    "device_count",
+    "device_index",
+    "is_available",
+    "set_device_index",
+    "synchronize",
+]
+
+
+def current_accelerator(check_available: bool = False) -> device | None:
+    """`device("cuda")` if there is a GPU, and else None."""
+    return device("cuda") if is_available() else None
+
+
+def device_index(device: int | None, /) -> contextlib.AbstractContextManager[Any]:
+    """Choose a GPU for a block. None changes nothing."""
+    return contextlib.nullcontext() if device is None else cuda.device(device)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,443 @@
+"""The backward pass: a loop over the tape, from the youngest node to the oldest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._backends.arrays import heap
+from rushlight._core import accounting, deferral, geometry, hardware, simulation
+from rushlight._core.batching import Batch
+from rushlight._core.dispatch import call_binary
+from rushlight._core.faking import Faking, fake_kind_of
+from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.spec import Spec
+from rushlight._core.state import not_replayable, state
+from rushlight._core.tensor import Tensor
+from rushlight._primitives.connections import connected
+from rushlight._primitives.pointwise import add_derivatives
+from rushlight.autograd import _anomaly as anomaly
+from rushlight.autograd._tape import PrimitiveNode, history
+from rushlight.autograd.graph import (
+    UNREACHED,
+    Bundle,
+    Gradients,
+    Hooks,
+    Leaf,
+    Node,
+    accumulate,
+    by_age,
+)
+
+Tensors = Tensor | Iterable[Tensor]
+OptionalTensors = Tensor | Iterable[Tensor | None] | None
+_UNREPEATED = "derivative rules of a `backward` with hooks, custom functions or options"
+
+
+def backward(
+    tensors: Tensors,
+    grad_tensors: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    *,
+    inputs: Tensors | None = None,
+) -> None:
+    """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
+    if inputs is None and state.levels and not all(isinstance(x, Batch) for x in state.levels):
+        raise RuntimeError(
+            "backward() inside a transform would miss the tensors from outside it; "
+            "use func.grad, or autograd.grad"
+        )
+    seeds = _seeds(tensors, grad_tensors)
+    targets = None if inputs is None else _targets(inputs)[1]
+    outer = state.after_backward
+    finishers = state.after_backward = {} if outer is None else outer
+    try:
+        queue = deferral.queue if targets is None and not create_graph else None
+        if queue is None or not queue.backward(seeds, not retain_graph):
+            with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
+                _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+    finally:
+        state.after_backward = outer
+    for finish in finishers if outer is None else ():
+        finish()
+    deferral.end_step()
+    heap.review()
+
+
+def after_backward(finish: Callable[[], None]) -> None:
+    """From a leaf's hook: have `finish` called once, when the outermost `backward` ends."""
+    if state.after_backward is not None:
+        state.after_backward[finish] = None
+
+
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradients of `outputs` with respect to each of `inputs`. No `grad` field changes.
+
+    With `create_graph` the results can be differentiated again. With `is_grads_batched` each of
+    `grad_outputs`, and so each result, is a batch along dimension 0.
+    """
+    if not only_inputs:
+        raise NotImplementedError("grad(only_inputs=False) is not implemented")
+    if is_grads_batched:
+        batches = [] if grad_outputs is None else _listed(grad_outputs)
+        with Batch(_batch_size(batches), randomness="error") as level:
+            options = (
+                retain_graph,
+                create_graph,
+                only_inputs,
+                allow_unused,
+                False,
+                materialize_grads,
+            )
+            samples = grad(outputs, inputs, [level.wrap(current(g)) for g in batches], *options)
+        return tuple(map(level.whole, samples))
+    if materialize_grads and allow_unused is False:
+        raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
+    seeds = _seeds(outputs, grad_outputs)
+    listed, targets = _targets(inputs)
+    strict = None if allow_unused or materialize_grads else listed
+    with accounting.timing("derivative rules, which `autograd.grad` runs in Python each time"):
+        found = _run(seeds, targets, retain_graph, create_graph, accumulates=False, required=strict)
+    results = []
+    for position, (tensor, node) in enumerate(listed):
+        gradient = found.get(node)
+        if gradient is None and materialize_grads:
+            gradient = tensor.new_zeros(tensor.shape).requires_grad_(create_graph)
+        if gradient is None and strict:
+            raise _unused_error(position)
+        results.append(gradient)
+    return tuple(results)
+
+
+def gradients_at(
+    leaves: Iterable[Node],
+    seeds: list[tuple[Node, Tensor]],
+    retain_graph: bool = False,
+    create_graph: bool | None = None,
+) -> dict[Node, Tensor]:
+    """The backward pass of a transform. The grad mode says whether outer levels record it."""
+    targets: dict[Node, Any] = dict.fromkeys(leaves)
+    records = state.grad_enabled if create_graph is None else create_graph
+    was_pulling, state.pulls_back = state.pulls_back, True
+    try:
+        return _run(seeds, targets, retain_graph, records, accumulates=False)
+    finally:
+        state.pulls_back = was_pulling
+
+
+def gradients_of_leaves(
+    leaves: Iterable[Node], seeds: list[tuple[Node, Tensor]], retain_graph: bool
+) -> dict[Node, Tensor]:
+    """What `backward` would add to their `grad` fields."""
+    targets: dict[Node, Any] = dict.fromkeys(leaves)
+    with accounting.timing("derivative rules, for a tape of a new form"):
+        return _run(seeds, targets, retain_graph, create_graph=False, accumulates=False)
+
+
+def _is_checkpoint_valid() -> bool:
+    """Whether a custom backward may run a backward pass of its own that fills `grad` fields."""
+    return state.fills_every_grad
+
+
+def _batch_size(batches: list[Any]) -> int:
+    sizes = {each.shape[:1] for each in batches if isinstance(each, Tensor)}
+    if len(sizes) != 1 or () in sizes:
+        raise RuntimeError("is_grads_batched needs grad_outputs that share their first dimension")
+    return sizes.pop()[0]
+
+
+def _unused_error(position: int) -> RuntimeError:
+    return RuntimeError(
+        f"the outputs do not depend on input {position}; "
+        "give allow_unused=True to get None for it, or materialize_grads=True to get zeros"
+    )
+
+
+def _listed(tensors: Any) -> list[Any]:
+    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+
+
+def _node_of(tensor: Any, role: str, position: int) -> Node:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
+    node = history(current(tensor))
+    if node is None:
+        raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
+    return node
+
+
+def _targets(inputs: Any) -> tuple[list[tuple[Tensor, Node]], dict[Node, Tensor]]:
+    listed = [(each, _node_of(each, "input", at)) for at, each in enumerate(_listed(inputs))]
+    if not listed:
+        raise RuntimeError("inputs is empty: name at least one tensor to differentiate by")
+    return listed, {node: tensor for tensor, node in listed}
+
+
+def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
+    outputs = _listed(outputs)
+    gradients = [None] * len(outputs) if gradients is None else _listed(gradients)
+    if len(gradients) != len(outputs):
+        raise RuntimeError(f"got {len(outputs)} outputs but {len(gradients)} gradients for them")
+    seeds = []
+    for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=True)):
+        node = _node_of(output, "output", position)
+        if gradient is None:
+            if output._spec_.numel != 1 or output._spec_.dtype.is_complex:
+                raise RuntimeError(
+                    f"a gradient can be left out only for real scalar outputs, but output "
+                    f"{position} is {output._spec_}; pass one, or sum() the output"
+                )
+            gradient = output.new_ones(output.shape)
+        elif not isinstance(gradient, Tensor):
+            raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
+        else:
+            require_seed_fits(position, output._spec_, gradient)
+        seeds.append((node, gradient))
+    return seeds
+
+
+def require_seed_fits(position: int, output: Spec, gradient: Tensor) -> None:
+    if gradient.shape != output.shape or gradient.is_complex() != output.dtype.is_complex:
+        raise RuntimeError(
+            f"output {position} is {output}, so its gradient cannot be {gradient._spec_}: "
+            "they need the same shape, and both or neither must be complex"
+        )
+
+
+def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
+    """Sum, cast and move a gradient to its input's shape, dtype and device."""
+    if not isinstance(gradient, Tensor):
+        raise RuntimeError(f"{source} returned {type(gradient).__name__} for a gradient")
+    actual = gradient._spec_
+    if actual.ndim != spec.ndim or actual.shape != spec.shape:
+        if not geometry.expands_to(spec.shape, actual.shape):
+            raise RuntimeError(
+                f"{source} returned an invalid gradient: shape {actual.shape} "
+                f"for an input of shape {spec.shape}"
+            )
+        gradient = gradient.sum_to_size(spec.shape)
+    if actual.dtype is not spec.dtype:
+        if actual.dtype.is_complex and not spec.dtype.is_complex:
+            raise RuntimeError(f"{source} returned a complex gradient for a real input")
+        gradient = gradient.to(spec.dtype)
+    if actual.device is not spec.device:
+        if spec.ndim:
+            raise RuntimeError(
+                f"{source or 'the caller'} gave a gradient on device {actual.device} for a tensor "
+                f"({spec}) on {spec.device}; move it with .to('{spec.device}')"
+            )
+        gradient = gradient.to(spec.device)
+    return gradient
+
+
+def _reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
+    """The nodes under `roots` that are at most as old as `oldest`, from old to young."""
+    pending = list(dict.fromkeys(roots))
+    seen = set(pending)
+    while pending:
+        for edge in pending.pop().edges:
+            if edge is not None and edge not in seen and edge.sequence >= oldest:
+                seen.add(edge)
+                pending.append(edge)
+    return sorted(seen, key=by_age)
+
+
+def _schedule(nodes: list[Node], targets: Collection[Node] | None) -> dict[Node, None]:
+    """The nodes that lead to a target, in the reverse of the order in which they run.
+
+    A leaf runs as soon as its gradient is whole, so that the engine need not hold on to it.
+    """
+    needed: dict[Node, None] = {}
+    for node in nodes:
+        if not node.edges:
+            continue
+        is_needed = targets is None or node in targets
+        for edge in node.edges:
+            if edge is not None and not edge.edges and (targets is None or edge in targets):
+                needed.setdefault(edge)
+            is_needed = is_needed or edge in needed
+        if is_needed:
+            needed[node] = None
+    for node in nodes:
+        if not node.edges and (targets is None or node in targets):
+            needed.setdefault(node)
+    return needed
+
+
+def _run(
+    seeds: list[tuple[Node, Tensor]],
+    targets: dict[Node, Tensor] | None,
+    retain_graph: bool | None,
+    create_graph: bool,
+    accumulates: bool,
+    required: list[tuple[Tensor, Node]] | None = None,
+) -> dict[Node, Tensor]:
+    if seeds and state.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
+        with Faking(kind):  # rules make tensors, and the mode has exited
+            return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
+    is_recorded = state.recorder is not None
+    oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
+    nodes = _reachable((node for node, _ in seeds), oldest)
+    if state.recorder is not None:
+        state.recorder.backward(nodes, targets, accumulates)
+    needed = _schedule(nodes, targets)
+    for position, (_, node) in enumerate(required or ()):
+        if node not in needed:  # said before the pass, so that the graph is still there to retry
+            raise _unused_error(position)
+    releases = not (create_graph if retain_graph is None else retain_graph)
+    waits = releases and required is not None and any(node.hides_paths for node in needed)
+    spent: list[Node] = []
+    found: dict[Node, Tensor] = {}
+    pending: dict[Node, Any] = {}
+    was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
+    was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
+    cuda_index, has_gpus = state.cuda_index, bool(simulation.gpus or state.fake_kind)
+    try:
+        for node, seed in seeds:
+            _deliver(pending, (node,), (seed,), needed, None)
+        for node in reversed(needed):
+            gradient = pending.pop(node, UNREACHED)
+            if gradient is UNREACHED:
+                continue
+            if has_gpus and node.spec is not None:  # a port has set it for the node behind it
+                index = node.spec.device.index
+                state.cuda_index = cuda_index if index is None else index
+            is_tensor = gradient is not None and node.spec is not None
+            is_zero = is_tensor and gradient._array_ is None and _is_zero(gradient)
+            if is_zero and (
+                type(node) is not PrimitiveNode or node.hooks or (targets and node in targets)
+            ):
+                gradient, is_zero = gradient.clone(), False  # users get ordinary tensors
+            if node.hooks is not None:
+                gradient = _run_hooks(node.hooks, gradient)
+                retained = node.hooks.retained() if node.hooks.retained else None
+                is_filled = targets is not None and node in targets
+                if retained is not None and gradient is not None and not is_filled:
+                    accumulate(retained, gradient)
+            wanted: Sequence[Any] = node.edges
+            if targets is not None:
+                if gradient is not None and node in targets:
+                    if not accumulates:
+                        found[node] = gradient
+                    elif not isinstance(node, Leaf):
+                        accumulate(targets[node], gradient)
+                wanted = []
+                for edge in node.edges:  # faster than a comprehension
+                    wanted.append(edge in needed)
+                if True not in wanted and not (accumulates and isinstance(node, Leaf)):
+                    continue
+            if gradient is None and node.spec is None:
+                gradient = Bundle()  # a custom backward runs even then, for its side effects
+            if gradient is not None or type(node) is Leaf:
+                if is_zero and not create_graph and isinstance(node, PrimitiveNode):
+                    gradients = node.zeros()
+                elif anomaly.mode.enabled:
+                    gradients = _apply_watched(node, gradient, wanted)
+                else:
+                    gradients = node.apply(gradient, wanted)
+                _deliver(pending, node.edges, gradients, needed, node)
+                del gradients  # or they would outlive their use
+            else:
+                _deliver(pending, node.edges, [None] * len(node.edges), needed, node)
+            if waits:
+                spent.append(node)
+            elif releases:
+                node.release()
+    finally:
+        state.grad_enabled, state.cuda_index = was_enabled, cuda_index
+        state.fills_every_grad = was_filling
+    if waits and all(node in found for _, node in required or ()):
+        for node in spent:
+            node.release()
+    return found
+
+
+def _is_zero(gradient: Tensor) -> bool:
+    """Whether it is a lazy zero, and can have no tangent."""
+    return kind_of(gradient) is ZERO and state.dual is None
+
+
+def _deliver(
+    pending: dict[Node, Any],
+    edges: Sequence[Node | None],
+    gradients: Gradients,
+    needed: Collection[Node],
+    source: Node | None,
+) -> None:
+    for position, edge in enumerate(edges):  # faster than a strict `zip`
+        if edge is None or edge not in needed or (gradient := gradients[position]) is UNREACHED:
+            continue
+        if gradient is None:
+            pending.setdefault(edge)
+        else:
+            spec = edge.spec
+            if spec is not None and edge.hooks is not None and edge.hooks.grad_dtype is not ...:
+                spec = spec.like(edge.hooks.grad_dtype or getattr(gradient, "dtype", None))
+            if spec is not None and getattr(gradient, "_spec_", None) is not spec:
+                gradient = validated(gradient, spec, source)
+            if (earlier := pending.get(edge)) is None:
+                pending[edge] = gradient
+            elif spec is None:
+                pending[edge] = earlier + gradient
+            elif earlier._array_ is None and _is_zero(earlier):
+                pending[edge] = connected(gradient, earlier)
+            elif gradient._array_ is None and _is_zero(gradient):
+                pending[edge] = connected(earlier, gradient)
+            else:  # never in place: another branch may hold the same tensor
+                pending[edge] = call_binary(add_derivatives, earlier, gradient)
+
+
+def _run_hooks(hooks: Hooks, gradient: Tensor | None) -> Tensor | None:
+    for hook in list(hooks.on_gradient.values()):
+        changed = hook(gradient)
+        if changed is None:
+            continue
+        if not isinstance(changed, Tensor):
+            raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
+        if gradient is None:
+            raise RuntimeError(
+                "a hook was given None, since no gradient came, and must return None"
+            )
+        if not changed._spec_.is_alike(gradient._spec_):
+            raise RuntimeError(
+                f"a hook changed a gradient from {gradient._spec_} on device {gradient.device} "
+                f"to {changed._spec_} on {changed.device}"
+            )
+        gradient = changed
+    return gradient
+
+
+def _has_nan(tensor: Tensor) -> bool:
+    """In any sample. A tensor without values has none."""
+    deferral.flush()
+    array = innermost(tensor)._array_
+    return array is not None and bool(np.isnan(hardware.on_host(array)).any())
+
+
+def _apply_watched(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+    not_replayable("runs in anomaly mode")
+    try:
+        gradients = node.apply(gradient, wanted)
+    except Exception as error:
+        error.add_note(f"This happened in {node.name()}. {anomaly.describe(node.origin)}")
+        raise
+    for position, result in enumerate(gradients):
+        if anomaly.mode.check_nan and isinstance(result, Tensor) and _has_nan(result):
+            raise RuntimeError(
+                f"{node.name()} returned nan values in the gradient of its input {position}. "
+                + anomaly.describe(node.origin)
+            )
+    return gradients

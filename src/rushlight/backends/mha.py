@@ -1,0 +1,11 @@
+"""The switch of what PyTorch calls the fast path of attention."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._core.missing import missing_name
+from rushlight.nn.modules._encoder_padding import get_fastpath_enabled, set_fastpath_enabled
+
+__all__ = ["get_fastpath_enabled", "set_fastpath_enabled"]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

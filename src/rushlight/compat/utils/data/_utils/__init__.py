@@ -1,8 +1,0 @@
-"""The parts of the loader. Programs import `collate` and `worker` from here."""
-
-from typing import TYPE_CHECKING
-
-from rushlight._missing import lazy_submodules
-
-if not TYPE_CHECKING:
-    __getattr__ = lazy_submodules(__name__)

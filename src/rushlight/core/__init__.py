@@ -1,5 +1,0 @@
-"""Internal: dtypes, devices, specs, the tensor's fields, primitives and their dispatch."""
-
-from rushlight.core import marks as _marks
-
-__calls__ = _marks.Calls.INTERNAL

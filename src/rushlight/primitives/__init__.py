@@ -1,5 +1,0 @@
-"""Internal: the operations that are not written in terms of others, a module to a family."""
-
-from rushlight.core import marks as _marks
-
-__calls__ = _marks.Calls.INTERNAL

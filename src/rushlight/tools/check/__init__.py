@@ -1,1 +1,0 @@
-"""`rushlight check`. The checks themselves are those of `rushlight.testing.check`."""

@@ -1,0 +1,244 @@
+"""Trades time for memory: a block's intermediates are dropped, and made again in backward."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rushlight import autograd, cuda
+from rushlight._backends.arrays import generator
+from rushlight._core import pytree
+from rushlight._core.missing import missing_name
+from rushlight._core.state import not_replayable, state
+from rushlight._core.tensor import Tensor, alias, version_of
+from rushlight._core.warn import warn
+from rushlight.amp.autocast_mode import as_now
+from rushlight.autograd._saving import saved_tensors_hooks
+from rushlight.autograd.graph import require_unwritten
+
+__all__ = [
+    "CheckpointError",
+    "CheckpointFunction",
+    "checkpoint",
+    "checkpoint_sequential",
+    "detach_variable",
+    "get_device_states",
+    "set_device_states",
+]
+
+
+class CheckpointError(RuntimeError):
+    """A block did something else when it was run again."""
+
+
+def _positions(snapshots: dict[Any, Any]) -> list[Any]:
+    return [
+        (seed, bits and (bits["state"]["pos"], bits["state"]["key"].tobytes()), spare)
+        for seed, bits, spare in snapshots.values()
+    ]
+
+
+class _Circumstances:
+    """What a block depends on besides its arguments: the random streams and autocast."""
+
+    def __init__(self, keeps_random: bool) -> None:
+        self._streams = generator.snapshot_defaults() if keeps_random else None
+        self._autocast = as_now()
+
+    def note_the_end(self) -> None:
+        """A block that drew nothing needs no rewinding, and so can be compiled."""
+        if self._streams and _positions(self._streams) == _positions(generator.snapshot_defaults()):
+            self._streams = None
+
+    @contextlib.contextmanager
+    def restored(self) -> Iterator[None]:
+        later, levels = self._streams and generator.snapshot_defaults(), state.levels
+        if self._streams:
+            not_replayable("rewinds the random generators for a checkpoint")
+            generator.restore_defaults(self._streams)
+        state.levels = ()  # the backward pass may be batched, but the block was not
+        try:
+            with autograd.enable_grad(), self._autocast():
+                yield
+        finally:
+            state.levels = levels
+            generator.restore_defaults(later or {})
+
+
+class _Gap:
+    """In place of a saved tensor. The node that holds it frees whatever fills it."""
+
+    __slots__ = ("__weakref__", "found", "spec")
+
+    def __init__(self, tensor: Tensor) -> None:
+        self.spec = tensor._spec_
+        self.found: tuple[Tensor, int] | None = None
+
+
+class _Enough(BaseException):
+    """A block that is run again has saved all that backward needs."""
+
+
+class _Block:
+    def __init__(
+        self, run: Callable[[], Any], inputs: Any, keeps_random: bool, stops_early: bool
+    ) -> None:
+        self._stops_early = stops_early
+        self._run, self.circumstances = run, _Circumstances(keeps_random)
+        tensors = [each for each in pytree.tree_leaves(inputs) if isinstance(each, Tensor)]
+        self._inputs = [(each, version_of(each)) for each in tensors]
+        self._gaps: list[weakref.ref[_Gap]] = []
+
+    def pack(self, tensor: Tensor) -> _Gap:
+        self._gaps.append(weakref.ref(gap := _Gap(tensor)))
+        return gap
+
+    def unpack(self, gap: _Gap) -> Tensor:
+        if gap.found is None:
+            self._run_again()
+        assert gap.found is not None
+        require_unwritten("a checkpointed block", *gap.found)
+        return gap.found[0]
+
+    def _run_again(self) -> None:
+        for tensor, version in self._inputs:
+            require_unwritten("a checkpointed block", tensor, version)
+        saved: list[tuple[Tensor, int]] = []
+
+        def keep(tensor: Tensor) -> Tensor:
+            saved.append((kept := alias(tensor), version_of(kept)))
+            if self._stops_early and len(saved) == len(self._gaps):
+                raise _Enough
+            return kept
+
+        hooks = saved_tensors_hooks(keep, lambda tensor: tensor)
+        with contextlib.suppress(_Enough), self.circumstances.restored(), hooks:
+            self._run()
+        gaps = [(gap, at) for at, each in enumerate(self._gaps) if (gap := each()) is not None]
+        if any(at >= len(saved) or not saved[at][0]._spec_.is_alike(gap.spec) for gap, at in gaps):
+            raise CheckpointError(
+                "a checkpointed block saved other tensors when it was run again; it must not "
+                "depend on state that changes between forward and backward"
+            )
+        for gap, at in gaps:
+            gap.found = saved[at]
+
+
+def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Each tensor as a new leaf that requires grad if it did."""
+    if not isinstance(inputs, tuple):
+        raise RuntimeError(f"detach_variable takes a tuple, not {type(inputs).__name__}")
+    return tuple(
+        x.detach().requires_grad_(x.requires_grad) if isinstance(x, Tensor) else x for x in inputs
+    )
+
+
+def get_device_states(*args: Any) -> tuple[list[int], list[Tensor]]:
+    """The GPU of each tensor that is on one, and the state of its generator."""
+    tensors = (each for each in pytree.tree_leaves(args) if isinstance(each, Tensor))
+    indices = [each.get_device() for each in tensors if each.is_cuda]
+    return indices, list(map(cuda.get_rng_state, indices))
+
+
+def set_device_states(devices: Sequence[int], states: Sequence[Tensor]) -> None:
+    """Put back what `get_device_states` gave."""
+    for index, stream in zip(devices, states, strict=True):
+        cuda.set_rng_state(stream, index)
+
+
+class CheckpointFunction(autograd.Function):
+    """The re-entrant form, whose backward runs the block and a backward pass of its own."""
+
+    @staticmethod
+    def forward(ctx: Any, run_function: Any, preserve_rng_state: bool, *args: Any) -> Any:
+        ctx.function, ctx.circumstances = run_function, _Circumstances(preserve_rng_state)
+        ctx.others = [None if isinstance(each, Tensor) else each for each in args]
+        ctx.save_for_backward(*(each if isinstance(each, Tensor) else None for each in args))
+        result = run_function(*args)
+        ctx.circumstances.note_the_end()
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Any) -> Any:
+        if not autograd._is_checkpoint_valid() or state.grad_enabled:
+            raise RuntimeError(
+                "a checkpoint with use_reentrant=True works only in a plain backward(), without "
+                "inputs= or create_graph; give use_reentrant=False"
+            )
+        pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+        args = detach_variable(tuple(other if x is None else x for x, other in pairs))
+        with ctx.circumstances.restored():
+            result = ctx.function(*args)
+        results = zip(result if isinstance(result, tuple) else (result,), gradients, strict=True)
+        seeds = [(y, g) for y, g in results if isinstance(y, Tensor) and y.requires_grad]
+        if not seeds:
+            raise RuntimeError("no result of the checkpointed block requires grad")
+        autograd.backward([y for y, _ in seeds], [g for _, g in seeds])
+        return None, None, *(each.grad if isinstance(each, Tensor) else None for each in args)
+
+
+def checkpoint(
+    function: Callable[..., Any],
+    *args: Any,
+    use_reentrant: bool | None = None,
+    context_fn: Any = None,
+    determinism_check: str = "default",
+    debug: bool = False,
+    early_stop: bool = True,
+    **kwargs: Any,
+) -> Any:
+    """`function(*args, **kwargs)`, keeping only the arguments for backward, which runs it again.
+
+    It draws the same random numbers then, unless `preserve_rng_state=False`. Give
+    `use_reentrant=False` for `autograd.grad` and higher orders. Inside a `func` transform the
+    function is simply called.
+    """
+    keeps_random = kwargs.pop("preserve_rng_state", True)
+    if context_fn is not None or debug:
+        raise NotImplementedError("checkpoint's context_fn and debug are not implemented")
+    if determinism_check not in ("default", "none"):
+        raise ValueError(f"determinism_check is 'default' or 'none', not {determinism_check!r}")
+    if state.levels or not state.grad_enabled:
+        return function(*args, **kwargs)
+    if use_reentrant is None:
+        warn("checkpoint was not given use_reentrant, and takes it as True; False can do more")
+    if use_reentrant is None or use_reentrant:
+        if kwargs:
+            raise ValueError(f"keyword arguments {sorted(kwargs)} need use_reentrant=False")
+        if not any(isinstance(each, Tensor) and each.requires_grad for each in args):
+            warn("no argument of this checkpoint requires grad, so its block gets no gradients")
+        return CheckpointFunction.apply(function, keeps_random, *args)
+    block = _Block(lambda: function(*args, **kwargs), (args, kwargs), keeps_random, early_stop)
+    with saved_tensors_hooks(block.pack, block.unpack):
+        result = function(*args, **kwargs)
+    block.circumstances.note_the_end()
+    return result
+
+
+def checkpoint_sequential(
+    functions: Any, segments: int, input: Any, use_reentrant: bool | None = None, **kwargs: Any
+) -> Any:
+    """Apply functions in turn, in `segments` stretches. All but the last are checkpoints."""
+    keeps_random, steps = kwargs.pop("preserve_rng_state", True), list(functions)
+    if kwargs:
+        raise ValueError(f"checkpoint_sequential takes no {sorted(kwargs)}")
+    if not 1 <= segments <= len(steps):
+        raise ValueError(f"{len(steps)} functions cannot make {segments} segments")
+    length = len(steps) // segments
+
+    def run(value: Any, start: int, stop: int | None) -> Any:
+        for step in steps[start:stop]:
+            value = step(value)
+        return value
+
+    last = length * (segments - 1)
+    for start in range(0, last, length):
+        options = {"use_reentrant": use_reentrant, "preserve_rng_state": keeps_random}
+        input = checkpoint(run, input, start, start + length, **options)
+    return run(input, last, None)
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,0 +1,25 @@
+"""Datasets, samplers, and the loader that makes batches of them."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._core.missing import missing_name
+
+from . import dataset, sampler
+from .dataloader import DataLoader, default_collate, default_convert, get_worker_info
+from .dataset import *
+from .distributed import DistributedSampler
+from .sampler import *
+
+__all__ = [
+    "DataLoader",
+    "DistributedSampler",
+    "default_collate",
+    "default_convert",
+    "get_worker_info",
+]
+__all__ += dataset.__all__
+__all__ += sampler.__all__
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

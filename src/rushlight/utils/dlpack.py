@@ -1,0 +1,11 @@
+"""Exchange with other array libraries, without copies."""
+
+from typing import TYPE_CHECKING
+
+from rushlight._core.missing import missing_name
+from rushlight._ops.buffers import from_dlpack, to_dlpack
+
+__all__ = ["from_dlpack", "to_dlpack"]
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)
