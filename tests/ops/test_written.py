@@ -3,7 +3,7 @@
 import pytest
 
 import rushlight as rl
-from rushlight import _methods
+from rushlight import _method_adapters
 from rushlight._ops import indexing, scattering, subscripts
 
 MASK, INDEX = rl.tensor([[True, False], [True, False]]), rl.zeros(2, 1, dtype=rl.int64)
@@ -27,10 +27,14 @@ def test_a_write_made_meanwhile_to_another_element_lasts(write, monkeypatch):
         x[0, 1] = 7
         return overwrite(*arguments)
 
-    expected, x, overwrite = rl.full((2, 2), -1.0), rl.full((2, 2), -1.0), _methods.overwrite
+    expected, x, overwrite = (
+        rl.full((2, 2), -1.0),
+        rl.full((2, 2), -1.0),
+        _method_adapters.overwrite,
+    )
     write(expected)
     expected[0, 1] = 7
-    for module in (_methods, indexing, scattering, subscripts):
+    for module in (_method_adapters, indexing, scattering, subscripts):
         monkeypatch.setattr(module, "overwrite", interrupted)
     write(x)
     assert rl.equal(x, expected)

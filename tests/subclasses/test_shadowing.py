@@ -272,3 +272,10 @@ def test_an_operator_that_is_assigned_late_is_hidden_too():
     x = rl.ones(2).as_subclass(Late).requires_grad_()
     Late.__mul__ = lambda self, other: "mine"
     assert (x * 2, rl.autograd.grad(x.pow(3).sum(), x)[0].tolist()) == ("mine", [3, 3])
+
+
+def test_deleting_a_replaced_method_brings_the_original_back():
+    original = rl.Tensor.sin
+    rl.Tensor.sin = lambda x: "mine"
+    del rl.Tensor.sin
+    assert rl.Tensor.sin is original

@@ -60,11 +60,10 @@ class _FirstInstance:
 
 
 def prepare(cls: Any) -> None:
-    """Called for every class of tensors as it is defined."""
+    """Called for every subclass of `Tensor` as it is defined."""
     if cls.__module__.startswith("rushlight."):
         overriding.INERT.add(cls)
-        if hasattr(tensor_base, "_concrete"):  # `Tensor` has the handler for its subclasses' sake
-            cls.__torch_function__ = overriding.no_handler
+        cls.__torch_function__ = overriding.no_handler  # `Tensor`'s is for users' subclasses
         return
     cls._offset_ = _FirstInstance(cls)
     shadowing.hide_overrides(cls)

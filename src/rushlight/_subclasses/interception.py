@@ -195,10 +195,10 @@ def _accessors(member: Any) -> list[tuple[Any, Function]]:
 
 def tensor_members() -> dict[str, Any]:
     """The methods and properties that a handler may be given."""
+    members = vars(tensor._concrete)
     return {
         name: member
-        for cls in reversed(tensor._concrete.__mro__)
-        for name, member in vars(cls).items()
+        for name, member in ((name, getattr(each, "_ours", each)) for name, each in members.items())
         if is_operator(name, member) or (isinstance(member, property) and name != "__class__")
     }
 

@@ -83,7 +83,11 @@ class TensorMeta(type):
             hide_overrides(cls)  # type: ignore[arg-type]
 
     def __delattr__(cls, name: str) -> None:
-        super().__delattr__(name)
+        member = vars(cls).get(name)
+        if isinstance(member, _Replacement) and tensor_base.is_plain_class(cls):
+            super().__setattr__(name, member._ours)  # PyTorch's is inherited, and so comes back
+        else:
+            super().__delattr__(name)
         if cls in INERT:
             note_a_new_setting()
 

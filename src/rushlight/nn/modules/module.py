@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import rushlight
 from rushlight._core.missing import missing_name
-from rushlight._methods import method
+from rushlight._method_adapters import method
 from rushlight._ops.hook_tables import Hook
 from rushlight._tensor import Tensor
 from rushlight.nn.modules import _backward_hooks as backward_hooks
