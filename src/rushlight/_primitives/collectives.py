@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn, Protocol
+from typing import Protocol
 
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import unbatchable
 from rushlight._primitives.families import General
 
 
@@ -20,9 +21,9 @@ class Transfer(Protocol):
         """Give `values`, wait, and return what came back as a new flat array."""
 
 
-def _cannot_batch(*_: Any) -> NoReturn:
-    raise RuntimeError("ranks cannot communicate inside vmap; do it on the whole batch, outside")
-
+_cannot_batch = unbatchable(
+    "ranks cannot communicate inside vmap; do it on the whole batch, outside"
+)
 
 communicate = General(
     "communicate",

@@ -12,6 +12,7 @@ from rushlight._core.kinds import ZERO, Level, current, kind_of
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import views
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 
 
@@ -44,6 +45,7 @@ connect = General(
     spec=lambda value, x: value.like(),
     compute=lambda value, x: value.copy("K"),
     derivatives=[lambda g: g, lambda g, x: connected(ZERO.new(x._spec_.like()), x)],
+    batch=vectorized,
     linearity="joint",
     elsewhere={"x": lambda spec, params: True},
     keeps_zero=lambda value, x: value,

@@ -14,7 +14,8 @@ from rushlight._core.placement import anywhere
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives.families import General, all_batched
+from rushlight._primitives.batching import all_batched, along, once, shaped_by, vectorized
+from rushlight._primitives.families import General
 from rushlight._primitives.slopes import flat
 
 T = TypeVar("T")
@@ -63,10 +64,6 @@ def _batch_copy(plan: Plan, size: int, operands: list[Any], is_batched: list[boo
     )
 
 
-def batch_check(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
-    return call(plan.primitive, *operands, *plan.params).expand(size)
-
-
 def _converter(plan: Plan) -> Kernel:
     spec = plan.spec
     if spec.is_contiguous and spec.dtype is plan.operands[0].dtype:
@@ -104,6 +101,7 @@ full = General(
     spec=_full_spec,
     specialise=_full_kernel,
     derivatives=[None],
+    batch=once,
     numbers="value",
 )
 # As `full`, but the result is a batch, or a subclass, wherever `x` is.
@@ -113,6 +111,7 @@ full_like = General(
     spec=lambda x, value, spec: _full_spec(value, spec),
     specialise=_full_like_kernel,
     derivatives=[None, None],
+    batch=shaped_by("spec"),
     numbers="value",
     decompose=lambda x, value, spec: call(full, value, spec),
 )
@@ -122,6 +121,7 @@ constant = General(
     spec=lambda array, spec: spec,
     compute=host.copied,
     derivatives=[None],
+    batch=once,
     numbers="array",
 )
 arange = General(
@@ -130,6 +130,7 @@ arange = General(
     spec=lambda count, device: make_spec((count,), dtypes.int64, device),
     compute=lambda count, device: np.arange(count),
     derivatives=[],
+    batch=once,
 )
 # The engine sums and casts every gradient to its input's spec, which is all these two need.
 convert: General = General(
@@ -138,6 +139,7 @@ convert: General = General(
     spec=lambda x, spec: spec,
     specialise=_converter,
     derivatives=[lambda g: g],
+    batch=shaped_by("spec"),
     linearity="joint",
 )
 copy: General = General(
@@ -157,6 +159,7 @@ conj = General(
     spec=Spec.like,
     compute=np.conj,
     derivatives=[lambda g: g.conj()],
+    batch=vectorized,
     linearity="joint",
 )
 cat = General(
@@ -165,6 +168,7 @@ cat = General(
     spec=_cat_spec,
     compute=lambda *arguments: np.concatenate(arguments[:-1], arguments[-1]),
     derivatives=[_cat_transpose],
+    batch=along("dim"),
     linearity="joint",
 )
 flip = General(
@@ -173,6 +177,7 @@ flip = General(
     spec=lambda x, dims: x.like(),
     compute=lambda x, dims: np.flip(x, dims).copy(),
     derivatives=[lambda g, dims: g.flip(dims)],
+    batch=along("dims"),
     linearity="joint",
 )
 # Only for tensors without history. It leaves the other elements to whoever else may write them.
@@ -182,6 +187,7 @@ copy_where = General(
     spec=lambda x, mask, source: x.like(),
     update=lambda x, mask, source: np.copyto(x, source, where=mask),
     derivatives=[None, None, None],
+    batch=vectorized,
 )
 check_values = General(
     "check",
@@ -190,7 +196,7 @@ check_values = General(
     compute=_check,
     derivatives=[None],
     can_fail=True,
-    batch=batch_check,
+    batch=once,
 )
 
 

@@ -14,6 +14,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import solving
 from rushlight._primitives._matrices import packed, packed_spec, unpacked
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 
 SLOGDET_SHAPES = ((), ())
@@ -98,6 +99,7 @@ cofactors: General = General(
     spec=lambda x, *directions: x.fresh(),
     compute=_cofactors,
     derivatives=[_one_more_direction, _direction_gradient],
+    batch=vectorized,
 )
 det = General(
     "linalg_det",
@@ -105,6 +107,7 @@ det = General(
     spec=lambda x: x.fresh(x.shape[:-2]),
     compute=lapack.determinant,
     derivatives=[_det_gradient],
+    batch=vectorized,
 )
 slogdet = General(
     "linalg_slogdet_packed",
@@ -112,4 +115,5 @@ slogdet = General(
     spec=lambda x: packed_spec(x, SLOGDET_SHAPES),
     compute=lambda x: packed(x, lapack.log_determinant(x)),
     derivatives=[_slogdet_gradient],
+    batch=vectorized,
 )

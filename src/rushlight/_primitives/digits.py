@@ -9,6 +9,7 @@ import numpy as np
 from rushlight._core import dtypes, scalars
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General, Pointwise
 from rushlight._primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, select
 
@@ -43,6 +44,7 @@ binary_exponent = General(
     spec=lambda x: x.like(dtypes.int32),
     compute=lambda x: np.frexp(x.astype(np.float64))[1],
     derivatives=[None],
+    batch=vectorized,
 )
 signbit = Pointwise("signbit", "x", np.signbit, promote=TO_BOOL, kinds=REAL)
 heaviside = Pointwise(

@@ -12,6 +12,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight._primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.solving import over_lower, solve_triangular
@@ -124,6 +125,7 @@ lu = General(
     spec=lambda x, is_pivoted: packed_spec(x, lu_shapes(x)),
     compute=lambda x, is_pivoted: packed(x, elimination.lu(x, is_pivoted)),
     derivatives=[_lu_gradient],
+    batch=vectorized,
 )
 row_order = General(
     "linalg_row_order",
@@ -131,6 +133,7 @@ row_order = General(
     spec=lambda pivots, rows: pivots.fresh((*pivots.shape[:-1], rows), dtypes.int64),
     compute=elimination.row_order,
     derivatives=[None],
+    batch=vectorized,
     can_fail=True,
 )
 ldl = General(
@@ -139,6 +142,7 @@ ldl = General(
     spec=lambda x, is_hermitian: packed_spec(x, ldl_shapes(x)),
     compute=lambda x, is_hermitian: packed(x, elimination.ldl(x, is_hermitian)),
     derivatives=[_ldl_gradient],
+    batch=vectorized,
 )
 ldl_layout = General(
     "linalg_ldl_layout",
@@ -146,5 +150,6 @@ ldl_layout = General(
     spec=lambda pivots: pivots.fresh((*pivots.shape, pivots.shape[-1] + 2), dtypes.int64),
     compute=elimination.ldl_layout,
     derivatives=[None],
+    batch=vectorized,
     can_fail=True,
 )

@@ -11,13 +11,14 @@ import numpy as np
 
 from rushlight._backends.arrays import broadcasting, host
 from rushlight._core import dtypes, placement
-from rushlight._core.batching import batched_spec, with_sample_rank
+from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan, Primitive, Rule
 from rushlight._core.scalars import Expression, Formula
 from rushlight._core.spec import Spec, broadcast_spec, common_dtype
-from rushlight._core.tensor import Array, Tensor
+from rushlight._core.tensor import Array
+from rushlight._primitives.batching import BatchRule, Vectorized
 
 Scalar = Callable[..., Expression]
 _KIND_NAMES = {"b": "boolean", "i": "integer", "f": "floating", "c": "complex"}
@@ -44,9 +45,7 @@ class General(Primitive):
     memory, in any dtype and layout. `update`, if given, does the same in place in the first
     operand. Operands named in `numbers` need not be tensors.
 
-    Under `vmap` every tensor operand gets a leading dimension, and the parameters `dim`, `dims` and
-    `spec` move along with it. A primitive for which that is wrong gives `batch`, which takes the
-    plan, the number of samples, the operands and which of them are batches.
+    `batch` is its rule under `vmap`; `batching` has the usual ones.
     """
 
     def __init__(
@@ -56,16 +55,20 @@ class General(Primitive):
         *,
         spec: Callable[..., Spec],
         derivatives: Sequence[Rule | None],
+        batch: BatchRule,
         compute: Rule | None = None,
         specialise: Callable[[Plan], Kernel] | None = None,
         update: Rule | None = None,
-        batch: Rule | None = None,
         numbers: str = "",
         **traits: Any,
     ) -> None:
-        super().__init__(name, signature, derivatives, **traits)
         if compute is None and specialise is None and update is None:
             raise TypeError(f"primitive {name} has no kernel")
+        if not callable(batch):
+            raise TypeError(f"primitive {name} has no batching rule")
+        super().__init__(name, signature, derivatives, **traits)
+        if isinstance(batch, Vectorized) and (unknown := set(batch.updates) - {*self.param_names}):
+            raise TypeError(f"the batching rule of {name} names {sorted(unknown)}, which it lacks")
         self._spec, self._compute, self._update = spec, compute, update
         self._batch = batch
         self._specialise = specialise  # makes a kernel whose result already has the plan's spec
@@ -99,26 +102,7 @@ class General(Primitive):
         return _compute_and_copy(plan)
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
-        return (self._batch or side_by_side)(plan, size, operands, is_batched)
-
-
-def all_batched(size: int, operands: list[Any], is_batched: list[bool]) -> list[Any]:
-    return [
-        each if batched or not isinstance(each, Tensor) else each.expand(size, *each.shape)
-        for each, batched in zip(operands, is_batched, strict=True)
-    ]
-
-
-def side_by_side(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
-    """The usual batching rule."""
-    params = dict(zip(plan.primitive.param_names, plan.params, strict=True))
-    if "dim" in params:
-        params["dim"] += 1
-    if "dims" in params:
-        params["dims"] = tuple(dim + 1 for dim in params["dims"])
-    if "spec" in params:
-        params["spec"] = batched_spec(params["spec"], size)
-    return call(plan.primitive, *all_batched(size, operands, is_batched), *params.values())
+        return self._batch(plan, size, operands, is_batched)
 
 
 def _compute_and_copy(plan: Plan) -> Rule:
@@ -130,7 +114,8 @@ class ViewOf(Primitive):
 
     `layout` returns the view's spec and how many of the operand's elements it skips. `batched`
     takes the spec of a batch, that of one sample's view and the parameters, and gives the
-    parameters for the whole batch.
+    parameters for the whole batch. A view that may add dimensions in front gives `sample_rank`,
+    which takes the specs of a sample and of its view, and says how many the samples need first.
     """
 
     is_view = True
@@ -143,15 +128,13 @@ class ViewOf(Primitive):
         layout: Callable[..., tuple[Spec, int]],
         transpose: Rule | None,
         batched: Callable[..., tuple[Any, ...]],
+        sample_rank: Callable[[Spec, Spec], int] = lambda x, view: x.ndim,
     ) -> None:
         super().__init__(name, f"x; {params}", [transpose])
-        self._layout, self.batched = layout, batched
+        self._layout, self.batched, self._sample_rank = layout, batched, sample_rank
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
-        (batch,) = operands
-        if self.name in ("expand", "unfold"):  # these may add dimensions in front
-            rank = plan.spec.ndim if self.name == "expand" else max(plan.operands[0].ndim, 1)
-            batch = with_sample_rank(batch, rank)
+        batch = with_sample_rank(operands[0], self._sample_rank(plan.operands[0], plan.spec))
         result = call(self, batch, *self.batched(batch._spec_, plan.spec, *plan.params))
         return result if result.ndim == plan.spec.ndim + 1 else result.squeeze(1)
 

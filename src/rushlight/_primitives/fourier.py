@@ -9,6 +9,7 @@ from rushlight._core.geometry import replaced
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 
@@ -40,6 +41,7 @@ transform: General = General(
     spec=lambda x, dim, inverse: x.fresh(),
     compute=_transform,
     derivatives=[lambda g, dim, inverse: call(transform, g, dim, not inverse)],
+    batch=along("dim"),
     linearity="joint",
 )
 from_real: General = General(
@@ -48,6 +50,7 @@ from_real: General = General(
     spec=lambda x, dim: _result(x, dim, x.shape[dim] // 2 + 1),
     compute=lambda x, dim: np.fft.rfft(x, axis=dim),
     derivatives=[_from_real_transpose],
+    batch=along("dim"),
     linearity="joint",
 )
 # The operand has `length // 2 + 1` frequencies.
@@ -57,5 +60,6 @@ to_real = General(
     spec=lambda x, dim, length: _result(x, dim, length, is_real=True),
     compute=lambda x, dim, length: np.fft.irfft(x, length, dim, norm="forward"),
     derivatives=[_to_real_transpose],
+    batch=along("dim"),
     linearity="joint",
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,8 @@ from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
-from rushlight._primitives.families import General, all_batched
+from rushlight._primitives.batching import all_batched, along, unbatchable
+from rushlight._primitives.families import General
 
 _UNSIGNED = {4: np.uint32, 8: np.uint64}
 _MANY = 256  # values, from which flat positions repay the making
@@ -252,6 +253,7 @@ gather: General = General(
         lambda g, x_spec, index, dim: call(scatter, g.new_zeros(x_spec.shape), index, g, dim, True),
         None,
     ],
+    batch=along("dim"),
     can_fail=True,
     linearity="joint",
 )
@@ -261,6 +263,7 @@ scatter: General = General(
     spec=_scatter_spec,
     update=_scatter,
     derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
+    batch=along("dim"),
     can_fail=True,
     linearity="joint",
 )
@@ -276,10 +279,6 @@ def nonzero_rows(x: Array) -> Array:
     return rows
 
 
-def _batch_nonzero(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> NoReturn:
-    raise RuntimeError("nonzero cannot be batched, since each sample has its own number of them")
-
-
 # `count` is the number of elements that hold, which the caller has read.
 nonzero = General(
     "nonzero",
@@ -287,5 +286,5 @@ nonzero = General(
     spec=lambda x, count: x.fresh((count, x.ndim), dtypes.int64),
     compute=lambda x, count: nonzero_rows(x),
     derivatives=[None],
-    batch=_batch_nonzero,
+    batch=unbatchable("nonzero cannot be batched, since each sample has its own number of them"),
 )

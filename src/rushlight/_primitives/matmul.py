@@ -14,8 +14,9 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.copies import widened
-from rushlight._primitives.families import General, require_kind, side_by_side
+from rushlight._primitives.families import General, require_kind
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
@@ -81,7 +82,7 @@ def _batch_product(plan: Plan, size: int, operands: list[Any], is_batched: list[
     """Against one shared matrix, the samples become more rows of a single product."""
     x, y = operands
     if plan.spec.ndim > 2 or all(is_batched):
-        return side_by_side(plan, size, operands, is_batched)
+        return vectorized(plan, size, operands, is_batched)
     return x @ y if is_batched[0] else (y.mT @ x.mT).mT
 
 

@@ -13,6 +13,7 @@ import numpy as np
 from rushlight._backends.arrays import host, lapack
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 
 # Padé's approximation of degree 13 is exact in double precision up to this norm (Higham, 2005).
@@ -73,4 +74,5 @@ matrix_exp: General = General(
     spec=lambda x, *directions: x.fresh(),
     compute=_exponential,
     derivatives=[_one_more_direction, _direction_gradient],
+    batch=vectorized,
 )

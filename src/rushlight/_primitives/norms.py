@@ -15,6 +15,7 @@ from rushlight._core.primitive import Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General, Pointwise, require_kind
 from rushlight._primitives.quotients import quotient
 from rushlight._primitives.reductions import amax, amin, reduced_shape, restored, sum_
@@ -117,6 +118,7 @@ def _spread_primitive(name: str, slope: Rule, is_root: bool) -> General:
         spec=lambda x, dims, keepdim, correction: _spec(x, dims, keepdim),
         compute=functools.partial(_spread, is_root=is_root),
         derivatives=[slope],
+        batch=along("dims"),
         decompose=functools.partial(_decomposed_spread, is_root=is_root),
     )
 
@@ -143,6 +145,7 @@ vector_norm = General(
     spec=lambda x, order, dims, keepdim: _spec(x, dims, keepdim),
     compute=_norm,
     derivatives=[_norm_slope],
+    batch=along("dims"),
     decompose=_decomposed_norm,
 )
 # Of deviations from a mean, in float32 or wider. These divide by the count less `correction`.

@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import flat, select
 
@@ -31,6 +32,7 @@ complex_ = General(
     spec=lambda real, imag: broadcast_spec((real, imag), real.dtype.to_complex()),
     compute=_complex,
     derivatives=[lambda g: g.real, lambda g: g.imag],
+    batch=vectorized,
     linearity="joint",
 )
 nextafter = General(
@@ -39,5 +41,6 @@ nextafter = General(
     spec=_nextafter_spec,
     compute=np.nextafter,
     derivatives=[lambda g, x, y: select(x != y, g), flat],
+    batch=vectorized,
     rounds_once=True,
 )

@@ -14,6 +14,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import shaped_by
 from rushlight._primitives.families import General
 
 _DIGITS = 53
@@ -43,6 +44,7 @@ preview = General(
     spec=lambda generator, spec: spec,
     compute=_preview,
     derivatives=[None],
+    batch=shaped_by("spec"),
     numbers="generator",
     is_random=True,
 )

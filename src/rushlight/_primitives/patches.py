@@ -9,6 +9,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 from rushlight._primitives.windows import Sliding, disjoint_parts
 
@@ -45,6 +46,7 @@ extract: General = General(
     derivatives=[
         lambda g, x_spec, taps, sliding: call(overlap_add, g, x_spec.shape[-len(taps) :], sliding)
     ],
+    batch=vectorized,
     linearity="joint",
 )
 overlap_add: General = General(
@@ -53,5 +55,6 @@ overlap_add: General = General(
     spec=lambda x, size, sliding: x.fresh(x.shape[: -2 * len(size)] + size),
     compute=_overlap_add,
     derivatives=[_overlap_add_transpose],
+    batch=vectorized,
     linearity="joint",
 )

@@ -14,6 +14,7 @@ from rushlight._core.geometry import Shape, dense_strides
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.windows import Sliding
 
@@ -90,5 +91,10 @@ def _kernel(plan: Plan) -> Kernel:
 
 # Over the last dimensions. A position counts along those dimensions, flattened.
 argmax_pool = General(
-    "argmax_pool", "x; taps, counts, sliding", spec=_spec, specialise=_kernel, derivatives=[None]
+    "argmax_pool",
+    "x; taps, counts, sliding",
+    spec=_spec,
+    specialise=_kernel,
+    derivatives=[None],
+    batch=vectorized,
 )

@@ -14,10 +14,12 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import BatchRule, shaped_by
 from rushlight._primitives.families import General, require_kind
 
 _BLOCK = 16
 _WIDE_RANGE = 2**28
+_all_at_once = shaped_by("spec")
 
 
 def require_generator(kind: type) -> None:
@@ -26,7 +28,11 @@ def require_generator(kind: type) -> None:
 
 
 def _sampler(
-    name: str, settings: str, draw: Callable[..., Array], kinds: str, batch: Any = None
+    name: str,
+    settings: str,
+    draw: Callable[..., Array],
+    kinds: str,
+    batch: BatchRule = _all_at_once,
 ) -> General:
     """`draw` returns a flat array, which fills the result in the order of its memory."""
 

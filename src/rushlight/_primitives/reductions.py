@@ -16,6 +16,7 @@ from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import div, select
 
@@ -129,6 +130,7 @@ def _extreme(name: str, ufunc: np.ufunc) -> General:
         spec=_extreme_spec(name),
         compute=lambda x, dims, keepdim: ufunc.reduce(host.widened(x), dims, keepdims=keepdim),
         derivatives=[shared_among_ties],
+        batch=along("dims"),
     )
 
 
@@ -142,6 +144,7 @@ def _position_of_extreme(name: str, find: Any) -> General:
             find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
         ),
         derivatives=[None],
+        batch=along("dims"),
     )
 
 
@@ -151,6 +154,7 @@ sum_: General = General(
     spec=_sum_spec,
     specialise=_sum_kernel,
     derivatives=[_sum_transpose],
+    batch=along("dims"),
     linearity="joint",
 )
 # For float32 and wider; `mean` widens the rest first.
@@ -160,6 +164,7 @@ mean: General = General(
     spec=_sum_spec,
     specialise=_mean_kernel,
     derivatives=[_mean_transpose],
+    batch=along("dims"),
     decompose=_decomposed_mean,
     linearity="joint",
 )
@@ -170,6 +175,7 @@ guarded_mean = General(
     spec=_sum_spec,
     specialise=_guarded_mean_kernel,
     derivatives=[_mean_transpose],
+    batch=along("dims"),
     decompose=_decomposed_guarded_mean,
     linearity="joint",
 )

@@ -9,6 +9,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives._matrices import on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.elimination import lu_shapes, unpivoted_lu_gradient
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
@@ -54,4 +55,5 @@ geqrf = General(
     spec=lambda x: packed_spec(x, lu_shapes(x)),
     compute=_geqrf,
     derivatives=[_geqrf_gradient],
+    batch=vectorized,
 )

@@ -19,6 +19,7 @@ from rushlight._core.geometry import replaced
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic
 from rushlight._core.tensor import Array
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
 
 Map = tuple[Any, ...]  # a subclass of `Resampling`, and then the values of its fields
@@ -242,5 +243,6 @@ resample: General = General(
     spec=_spec,
     compute=_resample,
     derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
+    batch=along("dim"),
     linearity="joint",
 )

@@ -14,6 +14,7 @@ from rushlight._core.geometry import replaced
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
 from rushlight._primitives.slopes import select
 from rushlight._primitives.transcendental import log_of_sum
@@ -158,6 +159,7 @@ cumsum: General = General(
     spec=_same_shape,
     compute=lambda x, dim: _accumulated(np.add, x, dim),
     derivatives=[_cumsum_transpose],
+    batch=along("dim"),
     linearity="joint",
 )
 cumprod: General = General(
@@ -166,6 +168,7 @@ cumprod: General = General(
     spec=_same_shape,
     compute=_cumprod,
     derivatives=[_cumprod_slope],
+    batch=along("dim"),
 )
 logcumsumexp = General(
     "logcumsumexp",
@@ -173,6 +176,7 @@ logcumsumexp = General(
     spec=_same_shape,
     compute=_logcumsumexp,
     derivatives=[_logcumsumexp_slope],
+    batch=along("dim"),
 )
 prod = General(
     "prod",
@@ -180,4 +184,5 @@ prod = General(
     spec=lambda x, dim: x.fresh(replaced(x.shape, dim, 1)),
     compute=_prod,
     derivatives=[_prod_slope],
+    batch=along("dim"),
 )

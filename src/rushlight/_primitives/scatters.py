@@ -11,6 +11,7 @@ from rushlight._core.routing import plan_for
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, indexing, sorting
+from rushlight._primitives.batching import along
 from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import select
@@ -73,6 +74,7 @@ scatter_extreme = General(
     spec=_extreme_spec,
     update=_extreme,
     derivatives=[_own_share, None, _source_share],
+    batch=along("dim"),
     can_fail=True,
 )
 

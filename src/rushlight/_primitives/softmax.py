@@ -8,6 +8,7 @@ from rushlight._backends.arrays import host, sums
 from rushlight._core import dtypes
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives.batching import along
 from rushlight._primitives.families import General, require_kind
 
 
@@ -72,6 +73,7 @@ softmax = General(
     spec=_spec,
     compute=_softmax,
     derivatives=[lambda g, out, dim: out * (g - (g * out).sum(dim, keepdim=True))],
+    batch=along("dim"),
     decompose=_decomposed_softmax,
 )
 log_softmax = General(
@@ -80,5 +82,6 @@ log_softmax = General(
     spec=_spec,
     compute=_log_softmax,
     derivatives=[lambda g, out, dim: g - out.exp() * g.sum(dim, keepdim=True)],
+    batch=along("dim"),
     decompose=_decomposed_log_softmax,
 )

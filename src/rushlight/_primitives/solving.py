@@ -13,6 +13,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives._matrices import column_major
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 
 
@@ -67,6 +68,7 @@ solve: General = General(
     spec=lambda x, y, is_checked: column_major(y),
     compute=lapack.solve,
     derivatives=[_matrix_gradient, _adjoint_solution],
+    batch=vectorized,
     can_fail=True,
 )
 solve_triangular: General = General(
@@ -75,6 +77,7 @@ solve_triangular: General = General(
     spec=lambda x, y, upper, has_unit_diagonal: column_major(y),
     compute=lapack.solve_triangular,
     derivatives=[_triangle_gradient, _adjoint_substitution],
+    batch=vectorized,
 )
 inverse = General(
     "linalg_inv",
@@ -82,10 +85,16 @@ inverse = General(
     spec=lambda x, is_checked: column_major(x),
     compute=lapack.inverse,
     derivatives=[lambda g, out: -(out.mH @ g @ out.mH)],
+    batch=vectorized,
     can_fail=True,
 )
 zero_pivots = General(
-    "linalg_lu_info", "x", spec=info_spec, compute=lapack.zero_pivots, derivatives=[None]
+    "linalg_lu_info",
+    "x",
+    spec=info_spec,
+    compute=lapack.zero_pivots,
+    derivatives=[None],
+    batch=vectorized,
 )
 # There is a pair of tolerances for each matrix.
 pseudoinverse = General(
@@ -94,5 +103,6 @@ pseudoinverse = General(
     spec=lambda x, atol, rtol, is_hermitian: x.fresh((*x.shape[:-2], x.shape[-1], x.shape[-2])),
     compute=_pseudoinverse,
     derivatives=[_pseudoinverse_gradient, None, None],
+    batch=vectorized,
     can_fail=True,
 )

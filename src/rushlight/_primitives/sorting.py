@@ -15,7 +15,8 @@ from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
-from rushlight._primitives.families import General, all_batched, require_kind
+from rushlight._primitives.batching import all_batched, along
+from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.reductions import reduced_shape, shared_among_ties
 
 # Selecting before sorting pays only when it discards most of a long row.
@@ -169,7 +170,12 @@ def _batch_search(plan: Plan, size: int, operands: list[Any], is_batched: list[b
 
 
 argsort = General(
-    "argsort", "x; dim, descending", spec=_argsort_spec, compute=_argsort, derivatives=[None]
+    "argsort",
+    "x; dim, descending",
+    spec=_argsort_spec,
+    compute=_argsort,
+    derivatives=[None],
+    batch=along("dim"),
 )
 # Two vectors: the positions of a matrix's rows, in order if it `sorts`, and 1 where a row then
 # differs from the one before it.
@@ -183,15 +189,28 @@ runs_of_rows = General(
     decompose=_runs_by_columns,
 )
 argtopk = General(
-    "argtopk", "x; count, dim, largest", spec=_argtopk_spec, compute=_argtopk, derivatives=[None]
+    "argtopk",
+    "x; count, dim, largest",
+    spec=_argtopk_spec,
+    compute=_argtopk,
+    derivatives=[None],
+    batch=along("dim"),
 )
-argmode = General("argmode", "x; dim", spec=_argmode_spec, compute=_argmode, derivatives=[None])
+argmode = General(
+    "argmode",
+    "x; dim",
+    spec=_argmode_spec,
+    compute=_argmode,
+    derivatives=[None],
+    batch=along("dim"),
+)
 argcumextreme = General(
     "argcumextreme",
     "x; dim, largest",
     spec=_argcumextreme_spec,
     compute=_argcumextreme,
     derivatives=[None],
+    batch=along("dim"),
 )
 searchsorted: General = General(
     "searchsorted",
@@ -203,8 +222,18 @@ searchsorted: General = General(
 )
 # None of `dims` has size 0.
 median = General(
-    "median", "x; dims", spec=_median_spec, compute=_median, derivatives=[shared_among_ties]
+    "median",
+    "x; dims",
+    spec=_median_spec,
+    compute=_median,
+    derivatives=[shared_among_ties],
+    batch=along("dims"),
 )
 nanmedian = General(
-    "nanmedian", "x; dims", spec=_median_spec, compute=_nanmedian, derivatives=[shared_among_ties]
+    "nanmedian",
+    "x; dims",
+    spec=_median_spec,
+    compute=_nanmedian,
+    derivatives=[shared_among_ties],
+    batch=along("dims"),
 )

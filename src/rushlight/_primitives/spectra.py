@@ -17,8 +17,9 @@ from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import copies, solving
+from rushlight._primitives import solving
 from rushlight._primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives.batching import once, vectorized
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.quotients import quotient
@@ -163,6 +164,7 @@ def _part(name: str, params: str, gradient: Rule) -> General:
         spec=lambda x, part, *_: part.fresh(),
         compute=lambda x, part, *_: part.copy(),
         derivatives=[gradient, None, None],
+        batch=vectorized,
         decompose=lambda x, part, *_: part,
     )
 
@@ -179,7 +181,7 @@ check_phase = General(
     derivatives=[None],
     can_fail=True,
     is_advisory=True,
-    batch=copies.batch_check,
+    batch=once,
 )
 eig = General(
     "linalg_eig_packed",
@@ -187,6 +189,7 @@ eig = General(
     spec=lambda x: packed_spec(x, eig_shapes(x), x.dtype.to_complex()),
     compute=lambda x: packed(x, lapack.eig(x)),
     derivatives=[_eig_gradient],
+    batch=vectorized,
     can_fail=True,
 )
 eigh: General = General(
@@ -195,6 +198,7 @@ eigh: General = General(
     spec=lambda x, upper: packed_spec(x, eig_shapes(x)),
     compute=lambda x, upper: packed(x, lapack.eigh(x, upper)),
     derivatives=[_eigh_gradient],
+    batch=vectorized,
     can_fail=True,
 )
 svd: General = General(
@@ -203,6 +207,7 @@ svd: General = General(
     spec=lambda x, is_full: packed_spec(x, svd_shapes(x, is_full)),
     compute=lambda x, is_full: packed(x, lapack.svd(x, is_full)),
     derivatives=[_svd_gradient],
+    batch=vectorized,
     can_fail=True,
 )
 eig_values = _part("eig_values", "", _eig_values_gradient)
@@ -220,6 +225,7 @@ eigvalsh = General(
     derivatives=[
         lambda g, x, x_spec, upper: _eigh_values_gradient(g, call(eigh, x, upper), x_spec)
     ],
+    batch=vectorized,
     can_fail=True,
 )
 svdvals = General(
@@ -228,5 +234,6 @@ svdvals = General(
     spec=_values_spec,
     compute=lapack.svdvals,
     derivatives=[lambda g, x, x_spec: _svd_values_gradient(g, call(svd, x, False), x_spec, False)],
+    batch=vectorized,
     can_fail=True,
 )

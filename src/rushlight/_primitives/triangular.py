@@ -18,6 +18,7 @@ from rushlight._primitives._matrices import (
     packed_spec,
     unpacked,
 )
+from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.solving import over_lower
@@ -84,6 +85,7 @@ cholesky = General(
     spec=lambda x, is_checked: column_major(x),
     compute=lapack.cholesky,
     derivatives=[_cholesky_gradient],
+    batch=vectorized,
     can_fail=True,
 )
 indefinite_minors = General(
@@ -92,6 +94,7 @@ indefinite_minors = General(
     spec=solving.info_spec,
     compute=lapack.indefinite_minors,
     derivatives=[None],
+    batch=vectorized,
 )
 qr = General(
     "linalg_qr_packed",
@@ -99,4 +102,5 @@ qr = General(
     spec=lambda x, is_complete: packed_spec(x, qr_shapes(x, is_complete)),
     compute=_qr,
     derivatives=[_qr_gradient],
+    batch=vectorized,
 )

@@ -16,7 +16,8 @@ from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
-from rushlight._primitives.families import General, all_batched, require_kind
+from rushlight._primitives.batching import all_batched, vectorized
+from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.random import require_generator
 
 _NODES, _FIRST_NODE, _NODE_STEP = 48, -3.0, 1 / 7
@@ -150,6 +151,7 @@ dirichlet = General(
     spec=lambda concentration, shares: shares.like(),
     compute=lambda concentration, shares: shares.copy(),
     derivatives=[_dirichlet_derivative, None],
+    batch=vectorized,
 )
 categories = General(
     "categories",  # for each level from 0 to 1, the first whose running share of weight reaches it
@@ -157,4 +159,5 @@ categories = General(
     spec=lambda weights, levels: levels.fresh(levels.shape, dtypes.int64),
     compute=_first_reaching,
     derivatives=[None, None],
+    batch=vectorized,
 )

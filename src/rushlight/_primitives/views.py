@@ -18,7 +18,8 @@ from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import is_symbolic
 from rushlight._core.tensor import Array, Storage, Tensor
 from rushlight._primitives import copies
-from rushlight._primitives.families import General, ViewOf, all_batched
+from rushlight._primitives.batching import all_batched
+from rushlight._primitives.families import General, ViewOf
 
 Layout = tuple[Spec, int]
 
@@ -254,6 +255,7 @@ expand = ViewOf(
     layout=_expand_layout,
     transpose=lambda g, x_spec: g.sum_to_size(x_spec.shape),
     batched=lambda batch, view, sizes: ((batch.shape[0], *view.shape),),
+    sample_rank=lambda x, view: view.ndim,
 )
 unsqueeze = ViewOf(
     "unsqueeze",
@@ -301,6 +303,7 @@ unfold = ViewOf(
     layout=_unfold_layout,
     transpose=_unfold_transpose,
     batched=_unfold_batched,
+    sample_rank=lambda x, view: max(x.ndim, 1),
 )
 as_strided = ViewOf(
     "as_strided",
