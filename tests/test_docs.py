@@ -1,5 +1,6 @@
 """The examples in the documentation run. Each page has its own process, as some simulate GPUs."""
 
+import os
 import re
 import subprocess
 import sys
@@ -8,22 +9,57 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-SESSIONS = sorted(page.name for page in ROOT.glob("docs/*.md") if b">>> " in page.read_bytes())
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+SESSIONS = [page.name for page in PAGES if b">>> " in page.read_bytes()]
+CODE_BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 
 
-def run_python(*arguments):
-    done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+def run_python(*arguments, cwd=None):
+    done = subprocess.run(
+        [sys.executable, *arguments],
+        cwd=cwd,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout
     return done.stdout
 
 
+def code_blocks(page):
+    """The language and the text of each."""
+    return CODE_BLOCK.findall((ROOT / page).read_text(encoding="utf-8"))
+
+
 def run_code_of(page, folder):
-    text = (ROOT / page).read_text(encoding="utf-8")
-    blocks = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
+    blocks = [text for language, text in code_blocks(page) if language == "python"]
     assert blocks
     script = folder / "example.py"
     script.write_text("\n".join(blocks), encoding="utf-8")
     return run_python("-m", "rushlight", "run", script)
+
+
+def patched(source, diff):
+    lines = diff.splitlines(keepends=True)
+    old, new = ("".join(line[1:] for line in lines if line[0] != other) for other in "+-")
+    assert source.count(old) == 1, old
+    return source.replace(old, new)
+
+
+def lines_without_figures(output):
+    """Figures depend on the machine, and so does the choice of source lines that are listed."""
+    lines = re.sub(r"\d[\d.,]*( [mu]?s\b)?", "#", output).splitlines()
+    return {" ".join(line.split()) for line in lines if "#% at " not in line} - {"", "..."}
+
+
+def assert_prints(session, folder):
+    command, shown = session.removeprefix("$ ").split("\n", 1)
+    printed = run_python("-m", *command.split(), cwd=folder).replace(f"{folder}{os.sep}", "")
+    assert lines_without_figures(shown) <= lines_without_figures(printed), printed
+    for result in re.findall(r"u\(0, 0\) = .*|\d+ replayed .*", shown):
+        assert result in printed
+    assert printed.count("Warning") == shown.count("Warning"), printed
 
 
 @pytest.mark.parametrize("page", SESSIONS)
@@ -37,3 +73,27 @@ def test_the_readme_s_network_learns(tmp_path):
 
 def test_the_assertions_about_transforms_hold(tmp_path):
     run_code_of("docs/transforms.md", tmp_path)
+
+
+def test_following_the_tutorial_prints_what_it_shows(tmp_path):
+    script, blocks = tmp_path / "train.py", code_blocks("docs/tutorial.md")
+    assert {language for language, _ in blocks} == {"sh", "python", "diff", "console"}
+    for language, text in blocks:
+        if language == "python":
+            script.write_text(text, encoding="utf-8")
+        elif language == "diff":
+            script.write_text(patched(script.read_text(encoding="utf-8"), text), encoding="utf-8")
+        elif language == "console":
+            assert_prints(text, tmp_path)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_to_files_and_headings(page):
+    prose = CODE_BLOCK.sub("", page.read_text(encoding="utf-8"))
+    for path, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in headings]
+            assert anchor in anchors, f"{path}#{anchor}"
