@@ -3,7 +3,7 @@ import tempfile
 
 import pytest
 
-from rushlight._core.switching import only_simulated
+from rushlight._backends.simulated import only_simulated
 
 
 @pytest.fixture(autouse=True, scope="session")

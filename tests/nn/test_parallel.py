@@ -5,7 +5,6 @@ import pytest
 
 import rushlight
 from rushlight import nn
-from rushlight._core import simulation
 from rushlight.nn import parallel
 
 Pair = collections.namedtuple("Pair", "first second")
@@ -51,7 +50,7 @@ def test_steps_one_by_one(gpus):
 
 def test_one_device_moves_the_module_and_none_leaves_it(gpus, monkeypatch):
     assert nn.DataParallel(nn.Linear(1, 1), [1])(rushlight.ones(2, 1)).device.index == 1
-    monkeypatch.setattr(simulation, "gpus", [])
+    monkeypatch.setattr("rushlight._core.gpus.registered", [])
     model = parallel.DataParallel(nn.Linear(1, 1), [0, 1])
     assert (model(rushlight.ones(1)).device.type, model.device_ids) == ("cpu", [])
     assert list(model.state_dict()) == ["module.weight", "module.bias"]

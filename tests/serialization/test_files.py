@@ -12,7 +12,7 @@ import torch
 
 import rushlight
 from rushlight import serialization
-from rushlight._core import simulation
+from rushlight._core.gpus import registered
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_map_location(gpus, saved, map_location, expected):
 
 def test_gpu_checkpoint_without_a_gpu(gpus, saved):
     data = saved(rushlight.ones(2, device="cuda")).getvalue()
-    simulation.gpus.clear()
+    registered.clear()
     with pytest.raises(RuntimeError, match="map_location='cpu'"):
         rushlight.load(io.BytesIO(data))
     for reader in (rushlight, torch):

@@ -40,7 +40,7 @@ def executable_for(graph: Graph) -> Runnable:
 
 def _built(graph: Graph) -> Executable:
     is_for_gpu = hardware.devices and hardware.devices & graph.devices()
-    return (hardware.backend.GpuExecutable if is_for_gpu else CpuExecutable)(graph)
+    return hardware.backend.executable(graph) if is_for_gpu else CpuExecutable(graph)
 
 
 def saving_of(calls: int, nbytes: int) -> float:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import dtypes, geometry, hardware, holders, placement, relocation
+from rushlight._core.gpus import placed
 from rushlight._core.primitive import PRIMITIVES, Plan, Rule
-from rushlight._core.simulation import placed
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor, counter_of, rebind, storage_of

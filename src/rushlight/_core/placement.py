@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._core import hardware, simulation
+from rushlight._core import gpus, hardware
 from rushlight._core.devices import CPU, META, DeviceLike, device
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
@@ -46,8 +46,8 @@ def resolve(requested: DeviceLike, otherwise: device | None = None) -> device:
     if named.type != "cuda":
         raise NotImplementedError(f"tensors on {named} are not implemented")
     index = state.cuda_index if named.index is None else named.index
-    if state.fake_kind is None and index >= (count := len(simulation.available())):
-        real = f"{count} found" if hardware.devices else f"none, since {simulation.search.obstacle}"
+    if state.fake_kind is None and index >= (count := len(gpus.available())):
+        real = f"{count} found" if hardware.devices else f"none, since {gpus.why_none_is_real}"
         raise (RuntimeError if count else AssertionError)(
             f"there is no device cuda:{index}. Real GPUs: {real}. "
             f"Simulated: {count - len(hardware.devices)}; for {index + 1}, "

@@ -13,8 +13,8 @@ from types import CodeType, FrameType
 import numpy as np
 
 from rushlight._core import deferral, devices, dtypes, hardware, holders, ownership
+from rushlight._core.gpus import Allocation
 from rushlight._core.kinds import Indirect, Level, Valueless, kind_of, rehearsal
-from rushlight._core.simulation import Allocation
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array, Storage, Tensor, alias, storage_of

@@ -9,9 +9,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import deferral, devices, mutation, relocation
+from rushlight._core.gpus import find_room, placed
 from rushlight._core.kinds import META, ZERO, Indirect, Kind, Rehearsal, Valueless, current, kind_of
 from rushlight._core.primitive import PRIMITIVES, Plan, Primitive, quiet
-from rushlight._core.simulation import find_room, placed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, counter_of, storage_of, wrap
 

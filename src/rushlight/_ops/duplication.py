@@ -20,9 +20,9 @@ from rushlight._core import (
     devices,
     dtypes,
     geometry,
+    gpus,
     hardware,
     placement,
-    simulation,
 )
 from rushlight._core.kinds import META, ZERO, Indirect, innermost, kind_of, rehearsal
 from rushlight._core.naming import home_of
@@ -86,7 +86,7 @@ def _rebuild_tensor(
     if storage.memory is None:
         result = alias((META if spec.device is devices.META else ZERO).new(spec), cls)
     else:
-        simulation.settle(storage, spec.device)
+        gpus.place_storage(storage, spec.device)
         result = wrap(storage.window(spec, offset), spec, cls)
     result = _as_leaf(result, storage, offset, requires_grad)
     if conjugated is not None:

@@ -6,8 +6,8 @@ from typing import Any, overload
 
 from rushlight._core import devices, dtypes, placement
 from rushlight._core.geometry import Shape, Size, wrap_dim
+from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.primitive import forget_plans
-from rushlight._core.simulation import OutOfMemoryError
 from rushlight._core.spec import common_dtype
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor

@@ -18,12 +18,12 @@ from rushlight._core import (
     deferral,
     devices,
     dtypes,
+    gpus,
     hardware,
     lending,
     ownership,
     placement,
     relocation,
-    simulation,
 )
 from rushlight._core.kinds import META, Valueless
 from rushlight._core.spec import Spec, make_spec
@@ -69,7 +69,7 @@ def tensor_over(storage: UntypedStorage, spec: Spec, offset: int = 0) -> Tensor:
 
 
 def require_pinnable(device: devices.device) -> None:
-    if not simulation.available():
+    if not gpus.available():
         raise RuntimeError("pinning memory needs a GPU; simulate one with `rushlight run --gpus 1`")
     if device is not devices.CPU:
         raise RuntimeError(f"only memory on the CPU can be pinned, and this is on {device}")
@@ -326,7 +326,7 @@ class UntypedStorage(_Elements):
 def _unpickled(core: Storage, device: devices.device, kind: Valueless = META) -> UntypedStorage:
     home = placement.resolve(device)
     if core.memory is not None:
-        simulation.settle(core, home)
+        gpus.place_storage(core, home)
     return untyped(core, home, kind)
 
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from rushlight._core import simulation
+from rushlight._backends import simulated
 
 
 def checked(parse: Callable[[str], int]) -> Callable[[str], int]:
@@ -40,9 +40,9 @@ def program_of(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
 
 
 def simulate_in_children(count: int, capacity: int | None) -> None:
-    os.environ[simulation.GPUS_VARIABLE] = str(count)
+    os.environ[simulated.GPUS_VARIABLE] = str(count)
     if capacity is not None:
-        os.environ[simulation.MEMORY_VARIABLE] = str(capacity)
+        os.environ[simulated.MEMORY_VARIABLE] = str(capacity)
     if count:
         subject = "cuda:0 is a simulated GPU" if count == 1 else f"the {count} GPUs are simulated"
         each = "" if capacity is None else f", with room for {capacity:,} bytes per GPU"

@@ -5,7 +5,8 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from rushlight._core import deferral, simulation
+from rushlight._backends import simulated
+from rushlight._core import deferral, gpus
 from rushlight._tools import ranks, scan
 from rushlight._tools.arguments import add_program, checked, program_of, simulate_in_children
 from rushlight._tools.check.command import add_check
@@ -62,13 +63,13 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
     )
     parser.add_argument(
         "--gpus",
-        type=checked(simulation.parse_count),
+        type=checked(simulated.parse_count),
         metavar="N",
         help="simulate N GPUs, which compute on the CPU under CUDA's rules",
     )
     parser.add_argument(
         "--gpu-memory",
-        type=checked(simulation.parse_size),
+        type=checked(simulated.parse_size),
         metavar="SIZE",
         help="the capacity of each, such as 512M or 24G (default: no limit)",
     )
@@ -99,7 +100,7 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         if options.explain:
             os.environ[deferral.REPORT_VARIABLE] = "1"
         if options.gpus is not None or options.gpu_memory is not None:
-            count = len(simulation.gpus) if options.gpus is None else options.gpus
+            count = len(gpus.registered) if options.gpus is None else options.gpus
             if options.gpu_memory is not None and not count:
                 parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
             simulate_in_children(count, options.gpu_memory)

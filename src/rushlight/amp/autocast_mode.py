@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from rushlight._core import dtypes, simulation
+from rushlight._core import dtypes, gpus
 from rushlight._core.state import state
 from rushlight._core.warn import warn
 from rushlight._subclasses.interception import switch
@@ -123,7 +123,7 @@ class autocast:
             raise ValueError(f"device_type must be a string, not {type(device_type).__name__}")
         self.device, self.fast_dtype = device_type, dtype or get_autocast_dtype(device_type)
         _setting(device_type)
-        if enabled and device_type == "cuda" and not (state.fake_kind or simulation.available()):
+        if enabled and device_type == "cuda" and not (state.fake_kind or gpus.available()):
             warn("autocast for 'cuda' is off, because there is no GPU")
             enabled = False
         if enabled and device_type == "cpu" and self.fast_dtype not in HALVES:

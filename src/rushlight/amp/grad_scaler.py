@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._core import dtypes, pytree, simulation
+from rushlight._core import dtypes, gpus, pytree
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
@@ -33,7 +33,7 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        if enabled and device == "cuda" and not simulation.available():
+        if enabled and device == "cuda" and not gpus.available():
             warn("this GradScaler for 'cuda' is off, because there is no GPU")
             enabled = False
         if enabled and not backoff_factor < 1 < growth_factor:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import heap
-from rushlight._core import accounting, deferral, geometry, hardware, simulation
+from rushlight._core import accounting, deferral, geometry, gpus, hardware
 from rushlight._core.batching import Batch
 from rushlight._core.dispatch import call_binary
 from rushlight._core.faking import Faking, fake_kind_of
@@ -304,7 +304,7 @@ def _run(
     pending: dict[Node, Any] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
-    cuda_index, has_gpus = state.cuda_index, bool(simulation.gpus or state.fake_kind)
+    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.fake_kind)
     try:
         for node, seed in seeds:
             _deliver(pending, (node,), (seed,), needed, None)

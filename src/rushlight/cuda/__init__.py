@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.missing import lazy_submodules
-from rushlight._core.simulation import OutOfMemoryError
 from rushlight._ops import legacy as _legacy
 from rushlight.cuda import memory, random, streams
 from rushlight.cuda._devices import (
@@ -11,17 +11,15 @@ from rushlight.cuda._devices import (
     device,
     device_count,
     device_of,
-    is_available,
-    set_device,
-    synchronize,
-)
-from rushlight.cuda._simulated import (
     get_device_capability,
     get_device_name,
     get_device_properties,
     init,
+    is_available,
     is_bf16_supported,
+    set_device,
     simulate,
+    synchronize,
 )
 from rushlight.cuda.memory import *
 from rushlight.cuda.random import *

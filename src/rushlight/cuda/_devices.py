@@ -1,4 +1,4 @@
-"""How many GPUs there are, and which is this thread's current one.
+"""Which GPUs there are, what they are like, and which is this thread's current one.
 
 Nothing here stops a replay: the compiler guards the current device, and `simulate` makes compiled
 functions record again.
@@ -6,14 +6,20 @@ functions record again.
 
 from __future__ import annotations
 
-from rushlight._core import deferral, devices, hardware, placement, simulation
-from rushlight._core.state import state
+import gc
+import sys
+
+from rushlight._backends import simulated
+from rushlight._core import deferral, devices, hardware, placement
+from rushlight._core import gpus as registry
+from rushlight._core.gpus import DeviceProperties
+from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor
 
 
 def device_count() -> int:
     """How many GPUs can be used."""
-    return len(simulation.available())
+    return len(registry.available())
 
 
 def is_available() -> bool:
@@ -29,11 +35,11 @@ def resolved(device: devices.DeviceLike) -> devices.device:
     return placement.resolve(named)
 
 
-def gpu_of(device: devices.DeviceLike) -> simulation.Gpu:
+def gpu_of(device: devices.DeviceLike) -> registry.Gpu:
     index = resolved(device).index or 0
     if index >= device_count():  # only a fake mode lets such a device be named
         raise RuntimeError(f"device cuda:{index} is not simulated, so only fake tensors can use it")
-    return simulation.gpus[index]
+    return registry.registered[index]
 
 
 def current_device() -> int:
@@ -81,5 +87,67 @@ def synchronize(device: devices.DeviceLike = None) -> None:
     home = resolved(device)
     deferral.flush()
     if home in hardware.devices:
-        with hardware.backend.driver.on(home):
-            hardware.backend.driver.wait()
+        hardware.backend.synchronize(home)
+
+
+def get_device_properties(device: devices.DeviceLike = None) -> DeviceProperties:
+    """A GPU's name, memory and generation. A simulated one with no capacity has the host's."""
+    return gpu_of(device).properties()
+
+
+def get_device_name(device: devices.DeviceLike = None) -> str:
+    """A GPU's name, which says so if it is simulated."""
+    return get_device_properties(device).name
+
+
+def get_device_capability(device: devices.DeviceLike = None) -> tuple[int, int]:
+    """A GPU's compute capability."""
+    properties = get_device_properties(device)
+    return properties.major, properties.minor
+
+
+def is_bf16_supported(including_emulation: bool = True) -> bool:
+    """Whether there is a GPU: bfloat16 works on every one."""
+    return is_available()
+
+
+def init() -> None:
+    """Raise unless there is a GPU."""
+    get_device_properties(None)
+
+
+def simulate(gpus: int, memory: int | str | None = None) -> None:
+    """From now on, give this process `gpus` simulated GPUs; none is real any more.
+
+    `memory` is the capacity of each, in bytes or as text such as "24G", and None sets no limit.
+    Tensors stay where they are, so a GPU that holds some cannot be removed or made too small.
+    """
+    if isinstance(gpus, bool) or not isinstance(gpus, int):
+        raise TypeError(f"the number of GPUs must be an integer, not {type(gpus).__name__}")
+    count = simulated.parse_count(gpus)
+    capacity = None if memory is None else simulated.parse_size(memory)
+    not_replayable("changes the simulated GPUs")
+    if _obstacle(count, capacity):
+        gc.collect()  # tensors that only a cycle keeps alive are no reason to refuse
+        if obstacle := _obstacle(count, capacity):
+            raise RuntimeError(f"{obstacle}; delete them or move them to the CPU first")
+    registry.is_discovery_over, registry.why_none_is_real = True, "simulation was chosen"
+    kept = [] if hardware.devices else registry.registered[:count]
+    for gpu in kept:
+        gpu.capacity = capacity
+    registry.register(kept + [simulated.SimulatedGpu(capacity) for _ in range(len(kept), count)])
+    if state.cuda_index >= count:
+        state.cuda_index = 0
+    # A recording may have asked how many GPUs there are, or put its results on one.
+    if compiler := sys.modules.get("rushlight.compiler"):
+        compiler.reset()
+
+
+def _obstacle(count: int, capacity: int | None) -> str | None:
+    for index, gpu in enumerate(registry.registered):
+        holding = f"while tensors take {gpu.allocated:,} bytes of it"
+        if (index >= count or hardware.devices) and gpu.allocated:
+            return f"cuda:{index} cannot be removed {holding}"
+        if capacity is not None and gpu.allocated > capacity:
+            return f"cuda:{index} cannot shrink to {capacity:,} bytes {holding}"
+    return None

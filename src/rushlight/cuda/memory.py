@@ -6,16 +6,13 @@ the counts are 0 where there is no GPU.
 
 from __future__ import annotations
 
-import os
-import sys
 from typing import TYPE_CHECKING
 
 from rushlight._core import hardware
 from rushlight._core.devices import DeviceLike
 from rushlight._core.missing import missing_name
-from rushlight._core.simulation import Gpu
 from rushlight._core.state import not_replayable
-from rushlight.cuda._devices import gpu_of, is_available, resolved
+from rushlight.cuda._devices import gpu_of, is_available
 
 __all__ = [
     "empty_cache",
@@ -47,10 +44,8 @@ def memory_stats(device: DeviceLike = None) -> dict[str, int]:
         for quantity in ("active", "allocated", "reserved")
         for name, count in counts.items()
     }
-    if (home := resolved(device)) in hardware.devices:
-        reserved = hardware.backend.driver.reserved(home)
-        statistics["reserved_bytes.all.current"] = reserved
-        statistics["reserved_bytes.all.peak"] = max(reserved, gpu.peak)
+    statistics["reserved_bytes.all.current"] = reserved = gpu.reserved()
+    statistics["reserved_bytes.all.peak"] = max(reserved, gpu.peak)
     return statistics | {"num_ooms": gpu.refusals}
 
 
@@ -86,25 +81,14 @@ reset_max_memory_allocated = reset_peak_memory_stats
 
 def mem_get_info(device: DeviceLike = None) -> tuple[int, int]:
     """A GPU's free and total memory in bytes. One without a capacity has the host's total."""
-    if (home := resolved(device)) in hardware.devices:
-        not_replayable("reads a GPU's memory statistics")
-        return hardware.backend.driver.free_and_total(home)
-    total = _total_memory(gpu_of(device))
-    return max(total - memory_allocated(device), 0), total
+    not_replayable("reads a GPU's memory statistics")
+    return gpu_of(device).free_and_total()
 
 
 def empty_cache() -> None:
     """Release the memory that no tensor uses. A simulated GPU has always done so already."""
     for home in hardware.devices:
-        hardware.backend.driver.empty_cache(home)
-
-
-def _total_memory(gpu: Gpu) -> int:
-    if gpu.capacity is not None:
-        return gpu.capacity
-    if not hasattr(os, "sysconf"):
-        return sys.maxsize
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        hardware.backend.empty_cache(home)
 
 
 if not TYPE_CHECKING:

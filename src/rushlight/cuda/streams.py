@@ -7,7 +7,6 @@ import functools
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 from rushlight._core import deferral, devices, hardware
 from rushlight._core.state import not_replayable
@@ -38,7 +37,7 @@ class Event:
     def __init__(self, enable_timing: bool = False, blocking: bool = False) -> None:
         self._is_timed = enable_timing
         self._seconds: float | None = None
-        self._on_gpu: Any = None
+        self._on_gpu: hardware.Event | None = None
 
     def record(self, stream: Stream | None = None) -> None:
         """Mark the present moment."""
@@ -47,8 +46,7 @@ class Event:
         deferral.flush()
         self._seconds, self._on_gpu = time.perf_counter(), None
         if home in hardware.devices:
-            with hardware.backend.driver.on(home):
-                self._on_gpu = hardware.backend.driver.event()
+            self._on_gpu = hardware.backend.record_event(home)
 
     def elapsed_time(self, end_event: Event) -> float:
         """The milliseconds from this event to that one. A simulated GPU has the host's clock."""
@@ -57,7 +55,7 @@ class Event:
         if self._seconds is None or end_event._seconds is None:
             raise ValueError("both events must be recorded first")
         if self._on_gpu is not None and end_event._on_gpu is not None:
-            return hardware.backend.driver.milliseconds_between(self._on_gpu, end_event._on_gpu)
+            return hardware.backend.elapsed_time(self._on_gpu, end_event._on_gpu)
         return 1000 * (end_event._seconds - self._seconds)
 
     def query(self) -> bool:
@@ -82,10 +80,7 @@ class Stream:
     def query(self) -> bool:
         """Whether its work is done."""
         deferral.flush()
-        if self.device not in hardware.devices:
-            return True
-        with hardware.backend.driver.on(self.device):
-            return hardware.backend.driver.is_idle()
+        return self.device not in hardware.devices or hardware.backend.is_idle(self.device)
 
     def synchronize(self) -> None:
         """Wait for its work."""
@@ -129,7 +124,7 @@ def set_stream(stream: Stream) -> None:
 
 
 @contextlib.contextmanager
-def stream(stream: Stream | None) -> Iterator[Any]:
+def stream(stream: Stream | None) -> Iterator[None]:
     """Choose a stream, and its GPU, for a block. None changes nothing."""
     if stream is None:
         yield None

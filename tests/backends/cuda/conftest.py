@@ -7,7 +7,7 @@ import pytest
 
 import rushlight as rl
 from rushlight._backends.cuda import discovery
-from rushlight._core.switching import only_simulated
+from rushlight._backends.simulated import only_simulated
 
 ON_HARDWARE = bool(os.environ.get("RUSHLIGHT_TEST_GPU"))
 

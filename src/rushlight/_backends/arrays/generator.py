@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, placement, simulation
+from rushlight._core import devices, dtypes, gpus, placement
 from rushlight._core.kinds import values_of
 from rushlight._core.spec import make_spec
 from rushlight._core.state import not_replayable
@@ -194,8 +194,8 @@ def seed_every_gpu(seed: int) -> None:
 
 
 def snapshot_defaults() -> dict[Generator, Any]:
-    gpus = [default_for(placement.cuda(index)) for index in range(len(simulation.gpus))]
-    return {each: each._snapshot() for each in (default_generator, *gpus)}
+    homes = [devices.CPU, *map(placement.cuda, range(len(gpus.registered)))]
+    return {each: each._snapshot() for each in map(default_for, homes)}
 
 
 def restore_defaults(snapshots: dict[Generator, Any]) -> None:

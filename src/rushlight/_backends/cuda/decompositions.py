@@ -132,6 +132,10 @@ def _resample(x: Tensor, dim: int, map: resampling.Map, transposed: bool) -> Ten
 # Order
 
 
+def _argtopk(x: Tensor, count: int, dim: int, largest: bool) -> Tensor:
+    return call(sorting.argsort, x, dim, largest).narrow(dim, 0, count)
+
+
 def _median(skips_nan: bool) -> Rule:
     def median(x: Tensor, dims: Shape) -> Tensor:
         length = math.prod(x.shape[dim] for dim in dims)
@@ -183,9 +187,7 @@ DECOMPOSITIONS: dict[Primitive, Rule] = {
     reductions.argmax: _position_of(reductions.amax),
     reductions.argmin: _position_of(reductions.amin),
     resampling.resample: _resample,
-    sorting.argtopk: lambda x, count, dim, largest: call(sorting.argsort, x, dim, largest).narrow(
-        dim, 0, count
-    ),
+    sorting.argtopk: _argtopk,
     sorting.median: _median(skips_nan=False),
     sorting.nanmedian: _median(skips_nan=True),
     sorting.searchsorted: _searchsorted,

@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import ctypes
-import importlib
 import importlib.util
 import sys
 import threading
 
-from rushlight._core import hardware, placement, simulation
-from rushlight._core.switching import use_real
+from rushlight._core import gpus, hardware, placement
 
 _searching = threading.RLock()
 
 
 def discover() -> None:
     with _searching:
-        if not simulation.search.is_over:
-            simulation.search.obstacle = _obstacle() or connect()
-            simulation.search.is_over = True
+        if not gpus.is_discovery_over:
+            gpus.why_none_is_real = _obstacle() or connect()
+            gpus.is_discovery_over = True
 
 
 def _obstacle() -> str:
-    """The checks that are quicker than importing CuPy."""
+    """What is missing for a GPU to be used, as far as can be told without importing CuPy."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
         has_driver = True
@@ -35,13 +33,17 @@ def _obstacle() -> str:
 
 
 def connect() -> str:
-    """Gives the reason, if no GPU can be used."""
+    """Install the back end and register the GPUs, or else give the reason why none can be used."""
     try:
-        count = importlib.import_module("rushlight._backends.cuda.driver").count()
+        from rushlight._backends.cuda import driver
+
+        homes = [placement.cuda(index) for index in range(driver.count())]
     except (ImportError, RuntimeError) as error:
         return f"CuPy fails ({error})"
-    if count:
-        hardware.backend = importlib.import_module("rushlight._backends.cuda.backend")
-        use_real([placement.cuda(index) for index in range(count)])
-        simulation.gpus[:] = [simulation.Gpu(None) for _ in range(count)]
-    return "" if count else "CuPy finds no device"
+    if not homes:
+        return "CuPy finds no device"
+    from rushlight._backends.cuda.backend import CudaBackend
+
+    hardware.backend = CudaBackend()
+    gpus.register([driver.CudaGpu(home) for home in homes], homes)
+    return ""

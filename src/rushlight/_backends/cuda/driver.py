@@ -12,29 +12,28 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import cupy
 import numpy as np
 
 from rushlight._backends.cuda import binaries
-from rushlight._core import placement
+from rushlight._core import gpus, placement
 from rushlight._core.devices import device
-from rushlight._core.hardware import GpuMemory
-from rushlight._core.simulation import OutOfMemoryError, gpus
+from rushlight._core.hardware import Event, GpuMemory
 
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
 _BLOCK = 128  # threads
 _HUGE, _NO_RESERVE = 2**30, 0x4000
 _FIRST_PROCESS = os.getpid()
-_built: dict[tuple[device, str], Any] = {}
+_built: dict[tuple[device, str], cupy.cuda.Function] = {}
 
 
 def count() -> int:
-    return cupy.cuda.runtime.getDeviceCount()
+    return int(cupy.cuda.runtime.getDeviceCount())
 
 
-def on(home: device) -> contextlib.AbstractContextManager[Any]:
+def on(home: device) -> cupy.cuda.Device:
+    """A context in which this GPU is the current device."""
     if os.getpid() != _FIRST_PROCESS:
         raise RuntimeError(
             "CUDA cannot be used in a forked process; keep its tensors on the CPU, or start it "
@@ -43,18 +42,22 @@ def on(home: device) -> contextlib.AbstractContextManager[Any]:
     return cupy.cuda.Device(home.index)
 
 
-def properties(home: device) -> dict[str, Any]:
-    return cupy.cuda.runtime.getDeviceProperties(home.index)
+class CudaGpu(gpus.Gpu):
+    def __init__(self, home: device) -> None:
+        self._home = home
 
+    def properties(self) -> gpus.DeviceProperties:
+        found = cupy.cuda.runtime.getDeviceProperties(self._home.index)
+        keys = "totalGlobalMem", "major", "minor", "multiProcessorCount"
+        return gpus.DeviceProperties(found["name"].decode(), *(found[key] for key in keys))
 
-def free_and_total(home: device) -> tuple[int, int]:
-    with on(home):
-        return cupy.cuda.runtime.memGetInfo()
+    def free_and_total(self) -> tuple[int, int]:
+        with on(self._home):
+            return tuple(cupy.cuda.runtime.memGetInfo())
 
-
-def reserved(home: device) -> int:
-    with on(home):
-        return cupy.get_default_memory_pool().total_bytes()
+    def reserved(self) -> int:
+        with on(self._home):
+            return int(cupy.get_default_memory_pool().total_bytes())
 
 
 def empty_cache(home: device) -> None:
@@ -67,9 +70,9 @@ def reporting_exhaustion(home: device) -> Iterator[None]:
     try:
         yield
     except cupy.cuda.memory.OutOfMemoryError as error:
-        gpu = gpus[home.index or 0]
+        gpu = gpus.registered[home.index or 0]
         gpu.refusals += 1
-        raise OutOfMemoryError(
+        raise gpus.OutOfMemoryError(
             f"CUDA out of memory: {home} has no room, with {gpu.allocated:,} bytes in tensors "
             f"({error})"
         ) from None
@@ -86,7 +89,7 @@ def allocate(nbytes: int, home: device) -> GpuMemory:
     return stand_in(pointer, nbytes)
 
 
-def stand_in(pointer: Any, nbytes: int) -> GpuMemory:
+def stand_in(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:
     addresses = None
     if nbytes >= _HUGE and sys.platform == "linux":  # a GPU may have more memory than its host
         addresses = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
@@ -94,6 +97,26 @@ def stand_in(pointer: Any, nbytes: int) -> GpuMemory:
     memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
     memory.device_of_block = placement.cuda(pointer.device_id)
     return memory
+
+
+def synchronize(home: device) -> None:
+    with on(home):
+        wait()
+
+
+def is_idle(home: device) -> bool:
+    with on(home):
+        return bool(cupy.cuda.get_current_stream().done)
+
+
+def record_event(home: device) -> cupy.cuda.Event:
+    with on(home):
+        return cupy.cuda.get_current_stream().record()
+
+
+def elapsed_time(start: Event, end: Event) -> float:
+    end.synchronize()
+    return float(cupy.cuda.get_elapsed_time(start, end))
 
 
 # These work on the current device, and take addresses.
@@ -126,20 +149,6 @@ def wait() -> None:
     cupy.cuda.get_current_stream().synchronize()
 
 
-def is_idle() -> bool:
-    return cupy.cuda.get_current_stream().done
-
-
-def event() -> Any:
-    """Recorded now."""
-    return cupy.cuda.get_current_stream().record()
-
-
-def milliseconds_between(start: Any, end: Any) -> float:
-    end.synchronize()
-    return cupy.cuda.get_elapsed_time(start, end)
-
-
 def source_of(kernels: Iterable[str]) -> str:
     """A kernel's text is its parameters and body."""
     named = (f'extern "C" __global__ void kernel_{n}{text}' for n, text in enumerate(kernels))
@@ -151,8 +160,8 @@ def build(kernels: Iterable[str], home: device) -> bool:
     new = [text for text in dict.fromkeys(kernels) if (home, text) not in _built]
     if new:
         with on(home):
-            gpu, module = properties(home), cupy.cuda.Module()
-            module.load(binaries.binary(source_of(new), 10 * gpu["major"] + gpu["minor"]))
+            gpu, module = CudaGpu(home).properties(), cupy.cuda.Module()
+            module.load(binaries.binary(source_of(new), 10 * gpu.major + gpu.minor))
             for number, text in enumerate(new):
                 _built[home, text] = module.get_function(f"kernel_{number}")
     return bool(new)

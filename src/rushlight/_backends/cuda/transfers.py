@@ -25,7 +25,7 @@ def spec_of(array: Array) -> Spec:
     return make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides)
 
 
-def downloaded(array: Array) -> Array:
+def to_host(array: Array) -> Array:
     spec = spec_of(array)
     memory = np.empty(spec.span, np.uint8)
     with driver.on(spec.device):

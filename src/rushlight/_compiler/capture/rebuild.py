@@ -9,9 +9,9 @@ from typing import Any
 
 from rushlight._backends.arrays.host import allocate
 from rushlight._core.conjugation import toggled
+from rushlight._core.gpus import placed
 from rushlight._core.kinds import ZERO
 from rushlight._core.primitive import Plan
-from rushlight._core.simulation import placed
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, counter_of, storage_of, version_of, wrap

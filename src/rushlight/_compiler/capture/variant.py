@@ -26,7 +26,7 @@ from rushlight._compiler.capture.refusal import Refusal, place_of_error
 from rushlight._compiler.capture.snapshot import Snapshot
 from rushlight._compiler.executable import NO_SIZES, Run, Runnable
 from rushlight._compiler.ir.graph import Graph, SizeRead, windows_of
-from rushlight._core import dtypes, relocation, simulation
+from rushlight._core import dtypes, gpus, relocation
 from rushlight._core.geometry import Size
 from rushlight._core.patterns import Substitution
 from rushlight._core.state import restore_state, settings, state
@@ -51,7 +51,7 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
         state.default_device,
         bool(state.outer_devices),
         state.cuda_index,
-        len(simulation.gpus),
+        len(gpus.registered),
         settings.changes,
     )
 

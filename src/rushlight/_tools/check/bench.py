@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import host
-from rushlight._core import devices, dtypes, simulation
+from rushlight._core import devices, dtypes, gpus
 from rushlight._core.kinds import Valueless, kind_of, values_of
 from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import PRECISIONS, Precision, nearby, random_like
@@ -45,7 +45,7 @@ def tensor_like(model: Tensor, values: Array) -> Tensor:
     spec, kind = model._spec_.fresh(), kind_of(model)
     if isinstance(kind, Valueless):
         return kind.new(spec)
-    return simulation.placed(host.copied(values, spec), spec)
+    return gpus.placed(host.copied(values, spec), spec)
 
 
 class Bench:

@@ -12,7 +12,8 @@ import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rushlight._core import deferral, simulation
+from rushlight._backends import simulated
+from rushlight._core import deferral
 from rushlight._tools.alias import enable_in_environment
 from rushlight._tools.arguments import add_program, checked, program_of, simulate_in_children
 from rushlight._tools.launcher import interpreter_options, run_and_wait
@@ -95,7 +96,7 @@ def add_check(commands: argparse._SubParsersAction) -> None:
     )
     add(
         "--gpus",
-        type=checked(simulation.parse_count),
+        type=checked(simulated.parse_count),
         metavar="N",
         help="simulate N GPUs for the program itself; the device check needs none",
     )

@@ -16,12 +16,12 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import generator, host
-from rushlight._core import deferral, devices, dtypes, simulation
+from rushlight._backends.simulated import only_simulated
+from rushlight._core import deferral, devices, dtypes, gpus
 from rushlight._core.batching import Batch
 from rushlight._core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
 from rushlight._core.primitive import forget_plans
 from rushlight._core.state import restore_state, state, swap_dual_level
-from rushlight._core.switching import only_simulated
 from rushlight._core.tensor import Array, Tensor, TensorBase, alias
 from rushlight._tools.check.reach import reach_of
 from rushlight._tools.check.subjects import Subject
@@ -97,7 +97,7 @@ class Held:
         kind = META if spec.device is devices.META else setting.fake_kind
         if kind is None:
             array = host.copied(self.values if values is None else values, spec)
-            leaf = simulation.placed(array, spec)
+            leaf = gpus.placed(array, spec)
         else:
             leaf = kind.new(spec)
         # Whatever is no parameter may have been computed, and so may be written to.
@@ -138,7 +138,7 @@ def _use_default_dtype(dtype: dtypes.dtype) -> None:
 def plain_surroundings() -> Iterator[None]:
     """No transform, mode or recording is open, gradients are on, and there are two empty GPUs."""
     modes, casts = dict(vars(state)), dict(vars(autocast_mode._settings))
-    gpus, observer = only_simulated(max(2, len(simulation.gpus))), observers.on_apply
+    empty_gpus, observer = only_simulated(max(2, len(gpus.registered))), observers.on_apply
     deferral.flush()
     queues = deferral.queue, deferral.listener
     deferral.queue = deferral.listener = None
@@ -148,7 +148,7 @@ def plain_surroundings() -> Iterator[None]:
     vars(autocast_mode._settings).clear()
     observers.on_apply = None
     try:
-        with gpus, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with empty_gpus, warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             yield
     finally:
         deferral.queue, deferral.listener = queues

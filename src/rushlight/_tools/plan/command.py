@@ -11,7 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from rushlight._core import deferral, simulation
+from rushlight._backends import simulated
+from rushlight._core import deferral
 from rushlight._tools.alias import enable_in_environment
 from rushlight._tools.arguments import add_program, checked, program_of
 from rushlight._tools.launcher import interpreter_options, run_and_wait
@@ -54,7 +55,7 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    count, size = checked(simulation.parse_count), checked(simulation.parse_size)
+    count, size = checked(simulated.parse_count), checked(simulated.parse_size)
     add("--gpus", type=count, default=1, metavar="N", help="how many GPUs it sees (default: 1)")
     add("--gpu-memory", type=size, metavar="SIZE", help="say whether it fits in, say, 24G on each")
     add("--steps", type=checked(_steps), default=3, metavar="N", help="stop after N (default: 3)")
@@ -133,8 +134,8 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         writable = [scratch, cache.folder(), *options.writable]
         environment = os.environ | {
             files.VARIABLE: json.dumps([str(each.resolve()) for each in writable]),
-            simulation.GPUS_VARIABLE: str(options.gpus),
-            simulation.MEMORY_VARIABLE: str(options.gpu_memory or ""),
+            simulated.GPUS_VARIABLE: str(options.gpus),
+            simulated.MEMORY_VARIABLE: str(options.gpu_memory or ""),
             "TMPDIR": str(scratch / "tmp"),
         }
         environment.pop(deferral.VARIABLE, None)

@@ -8,7 +8,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._core import simulation
+from rushlight._core import gpus
 from rushlight._core.state import ThreadState, state
 from rushlight._tools.plan import safetensors_files
 from rushlight._tools.plan.ledger import Ledger
@@ -53,7 +53,7 @@ class DryRun:
         self._recent: collections.Counter[Line] = collections.Counter()
 
     def begin(self) -> None:
-        for gpu in simulation.gpus:
+        for gpu in gpus.registered:
             gpu.refuses = False
         self._enter(state)
         _around(ThreadState, "__init__")(self._new_thread)

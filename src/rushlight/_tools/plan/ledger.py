@@ -6,7 +6,7 @@ import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
-from rushlight._core import simulation
+from rushlight._core import gpus
 from rushlight._core.devices import device
 from rushlight._core.tensor import Storage
 from rushlight._tools.plan.sites import Line
@@ -36,7 +36,7 @@ class Entry:
 class Account:
     """One device's."""
 
-    gpu: simulation.Gpu | None
+    gpu: gpus.Gpu | None
     entries: list[Entry] = field(default_factory=list)
     current: int = 0
     peak: int = 0
@@ -64,13 +64,13 @@ class Ledger:
 
     def account(self, home: device) -> Account:
         if home not in self.accounts:
-            index, count = home.index or 0, len(simulation.gpus)
+            index, count = home.index or 0, len(gpus.registered)
             if home.type == "cuda" and index >= count:
                 raise RuntimeError(
                     f"there is no device {home}, since the plan is for {count} "
                     f"GPU{'s' * (count != 1)}. Run `rushlight plan --gpus {index + 1}`"
                 )
-            self.accounts[home] = Account(simulation.gpus[index] if home.type == "cuda" else None)
+            self.accounts[home] = Account(gpus.registered[index] if home.type == "cuda" else None)
         return self.accounts[home]
 
 
@@ -83,7 +83,7 @@ class Block:
         self, ledger: Ledger, account: Account, nbytes: int, line: Line, module: Any, role: str
     ) -> None:
         gpu, time = account.gpu, ledger.tick()
-        size = nbytes if gpu is None else simulation.rounded_up(nbytes)
+        size = nbytes if gpu is None else gpus.rounded_up(nbytes)
         self._ledger, self._account, self.real_bytes = ledger, account, 0
         self.entry = Entry(size, time, line, module, role)
         self.guess: Any = None  # one placeholder for all its elements; see `guesses`

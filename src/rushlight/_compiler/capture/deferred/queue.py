@@ -27,9 +27,9 @@ from rushlight._compiler.capture.deferred.survey import Seeds
 from rushlight._core import accounting, deferral, hardware, mutation, routing
 from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
+from rushlight._core.gpus import Allocation
 from rushlight._core.patterns import erase
 from rushlight._core.primitive import Plan, Rule, quiet
-from rushlight._core.simulation import Allocation
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Storage, Tensor, wrap

@@ -13,7 +13,7 @@ import numpy as np
 from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
 from rushlight._core import hardware
 from rushlight._core.devices import CPU
-from rushlight._core.simulation import Allocation
+from rushlight._core.gpus import Allocation
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 

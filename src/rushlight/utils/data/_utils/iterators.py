@@ -6,7 +6,7 @@ import collections
 import pickle
 from typing import TYPE_CHECKING, Any, Self
 
-from rushlight._core import simulation
+from rushlight._core import gpus
 from rushlight._core.warn import warn
 
 from ..sampler import draw_seed
@@ -28,7 +28,7 @@ class _BaseDataLoaderIter:
         self._index_sampler = loader._index_sampler
         self._sampler_iter = iter(self._index_sampler)
         self._base_seed = draw_seed(loader.generator)  # also without workers, as PyTorch does
-        self._pins = loader.pin_memory and bool(simulation.available())
+        self._pins = loader.pin_memory and bool(gpus.available())
         if loader.pin_memory and not self._pins:
             warn("pin_memory=True does nothing, since there is no GPU")
         is_batched = loader.batch_sampler is not None
