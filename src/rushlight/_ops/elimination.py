@@ -23,19 +23,19 @@ from rushlight._ops._support import (
 )
 from rushlight._ops.solving import system
 from rushlight._primitives import copies, elimination
-from rushlight._primitives._matrices import diagonal, on_diagonal, unpacked
-from rushlight._primitives.elimination import as_pivots, mirrored, rows_at
+from rushlight._primitives._matrices import diagonal, on_diagonal
+from rushlight._primitives.elimination import mirrored, rows_at
 from rushlight._primitives.pointwise import fill_by_constant, select
 from rushlight._primitives.solving import solve_triangular
 
 
 def _lu(name: str, A: Tensor, pivot: bool, is_checked: bool) -> tuple[Tensor, Tensor]:
-    shapes = elimination.lu_shapes(require_factorisable(name, A))
-    factors, pivots = unpacked(call(elimination.lu, A, bool(pivot)), shapes)
+    require_factorisable(name, A)
+    factors, pivots = elimination.lu(A, bool(pivot))
     if is_checked:
         message = f"{name} found a zero on the diagonal of U, so the matrix is singular"
         copies.check(diagonal(factors) != 0, RuntimeError, message)
-    return by_columns(factors), as_pivots(pivots)
+    return factors, pivots
 
 
 def lu_factor(
@@ -116,12 +116,12 @@ def lu_solve(
 
 
 def _ldl(name: str, A: Tensor, hermitian: bool, is_checked: bool) -> tuple[Tensor, Tensor, Tensor]:
-    shapes = elimination.ldl_shapes(require_factorisable(name, A, square=True))
-    factors, pivots, info = unpacked(call(elimination.ldl, A, bool(hermitian)), shapes)
+    require_factorisable(name, A, square=True)
+    factors, pivots, info = elimination.ldl(A, bool(hermitian))
     if is_checked:
         message = f"{name} found a zero on the diagonal of D, so the matrix is singular"
         copies.check(info == 0, RuntimeError, message)
-    return by_columns(factors), as_pivots(pivots), as_pivots(info)
+    return factors, pivots, info
 
 
 def ldl_factor(

@@ -14,14 +14,12 @@ from rushlight._ops._matrix_support import (
 )
 from rushlight._ops._support import into
 from rushlight._primitives import determinants, spectra, triangular
-from rushlight._primitives._matrices import unpacked
 
 
 def _eigenpairs(name: str, input: Tensor) -> tuple[Tensor, Tensor]:
-    spec = require_factorisable(name, input, square=True)
-    whole = call(spectra.eig, input)
-    values, vectors = unpacked(whole, spectra.eig_shapes(spec))
-    return call(spectra.eig_values, input, values, whole), vectors
+    require_factorisable(name, input, square=True)
+    values, vectors = spectra.eig.as_views(input)
+    return call(spectra.eig_values, input, values, vectors), vectors
 
 
 def eig(input: Tensor, *, out: Outs = None) -> matrix_results.linalg_eig:
@@ -45,10 +43,9 @@ def _is_upper(UPLO: str) -> bool:
 
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> matrix_results.linalg_eigh:
     """Ascending eigenvalues and orthonormal eigenvectors, from one triangle of a Hermitian."""
-    spec = require_factorisable("linalg.eigh", input, square=True)
-    whole = call(spectra.eigh, input, _is_upper(UPLO))
-    values, vectors = unpacked(whole, spectra.eig_shapes(spec))
-    values = call(spectra.eigh_values, input, values.real, whole)
+    require_factorisable("linalg.eigh", input, square=True)
+    values, vectors = spectra.eigh.as_views(input, _is_upper(UPLO))
+    values = call(spectra.eigh_values, input, values, vectors)
     return results(matrix_results.linalg_eigh, out, values, by_columns(vectors))
 
 
@@ -69,14 +66,13 @@ def svd(
     """`A = U @ diag(S) @ Vh`, with `S` descending. Vectors beyond `len(S)` pass no gradient."""
     spec, is_full = require_factorisable("linalg.svd", A), bool(full_matrices)
     _refuse_driver(driver)
-    whole = call(spectra.svd, A, is_full)
-    u, s, vh = unpacked(whole, spectra.svd_shapes(spec, is_full))
-    s = call(spectra.svd_values, A, s.real, whole, is_full)
+    u, s, vh = factors = spectra.svd.as_views(A, is_full)
+    s = call(spectra.svd_values, A, s, *factors)
     rows, columns = spec.shape[-2:]
     if not spec.dtype.is_complex and rows > columns:
-        vh = call(spectra.svd_short_vectors, A, vh, whole, is_full)
+        vh = call(spectra.svd_short_vectors, A, vh, *factors)
     elif not spec.dtype.is_complex and rows < columns:
-        u = call(spectra.svd_short_vectors, A, u, whole, is_full)
+        u = call(spectra.svd_short_vectors, A, u, *factors)
     return results(matrix_results.linalg_svd, out, by_columns(u), s, by_columns(vh))
 
 
@@ -89,13 +85,12 @@ def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) 
 
 def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> matrix_results.linalg_qr:
     """`A = Q @ R`. `Q` is square in mode "complete", and empty in mode "r"."""
-    spec, is_complete = require_factorisable("linalg.qr", A), mode == "complete"
+    require_factorisable("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"the mode of qr is 'reduced', 'complete' or 'r', not {mode!r}")
-    whole = call(triangular.qr, A, is_complete)
-    q, r = unpacked(whole, triangular.qr_shapes(spec, is_complete))
-    q = by_rows(whole[..., :0].reshape(0)) if mode == "r" else by_columns(q)
-    return results(matrix_results.linalg_qr, out, q, by_columns(r))
+    q, r = triangular.qr(A, mode == "complete")
+    q = by_rows(q[..., :0].reshape(0)) if mode == "r" else q
+    return results(matrix_results.linalg_qr, out, q, r)
 
 
 def _cholesky(name: str, input: Tensor, upper: bool, is_checked: bool) -> Tensor:
@@ -127,5 +122,4 @@ def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 def slogdet(A: Tensor, *, out: Outs = None) -> matrix_results.linalg_slogdet:
     """The sign or phase of the determinant, and the logarithm of its size."""
     require_factorisable("linalg.slogdet", A, square=True)
-    sign, size = unpacked(call(determinants.slogdet, A), determinants.SLOGDET_SHAPES)
-    return results(matrix_results.linalg_slogdet, out, by_rows(sign), by_rows(size.real))
+    return results(matrix_results.linalg_slogdet, out, *determinants.slogdet(A))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from rushlight._backends.arrays.lapack import LinAlgError
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
 from rushlight._core.tensor import Tensor
 from rushlight._ops import matrix_results
@@ -20,17 +19,15 @@ from rushlight._ops.factorisations import qr, svd, svdvals
 from rushlight._ops.sampling import randn
 from rushlight._ops.solving import pinv, solve_triangular
 from rushlight._primitives import copies, reflections
-from rushlight._primitives._matrices import diagonal, unpacked
-from rushlight._primitives.elimination import lu_shapes
+from rushlight._primitives._matrices import diagonal
 
 _DRIVERS = ("gels", "gelsy", "gelsd", "gelss")
 
 
 def geqrf(input: Tensor, *, out: Outs = None) -> matrix_results.geqrf:
     """QR in LAPACK's form: R, with Householder vectors below it, and their scales `tau`."""
-    spec = require_factorisable("geqrf", input)
-    stored, tau = unpacked(call(reflections.geqrf, input), lu_shapes(spec))
-    return results(matrix_results.geqrf, out, by_columns(stored), by_rows(tau))
+    require_factorisable("geqrf", input)
+    return results(matrix_results.geqrf, out, *reflections.geqrf(input))
 
 
 def _block_reflector(name: str, stored: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:

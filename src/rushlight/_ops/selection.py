@@ -242,8 +242,7 @@ def _distinct(
     length, axis = source.size(dim or 0), dim or 0
     rows = source.detach().movedim(axis, 0)
     rows = rows.reshape(length, math.prod(rows.shape[1:]))
-    runs = call(sorting.runs_of_rows, rows, sorts)
-    order, is_first = runs[0], runs[1]
+    order, is_first = sorting.runs_of_rows.as_views(rows, sorts)
     starts = is_first.nonzero()[:, 0]
     results = [source.index_select(axis, order[starts])]
     if return_inverse:

@@ -1,50 +1,32 @@
-"""What the primitives of linear algebra share. Their operands are stacks of matrices.
-
-A primitive has one result, so a factorisation packs its factors: each is flattened, and they are
-joined along the last dimension. Real factors of a complex matrix are complex while they are packed.
-"""
+"""What the primitives of linear algebra share. Their operands are stacks of matrices."""
 
 from __future__ import annotations
-
-import math
-from collections.abc import Sequence
-
-import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call_beside
 from rushlight._core.geometry import Shape
 from rushlight._core.spec import Spec
-from rushlight._core.tensor import Array, Tensor
+from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.pointwise import select
 
 
-def column_major(spec: Spec) -> Spec:
-    """LAPACK's layout, in which PyTorch returns matrices."""
-    *batch, rows, columns = spec.shape
-    *outer, across, down = spec.fresh((*batch, columns, rows)).strides
-    return spec.strided(spec.shape, (*outer, down, across))
+def column_major(x: Spec, shape: Shape | None = None, dtype: dtypes.dtype | None = None) -> Spec:
+    """A stack like `x` in LAPACK's layout, as PyTorch returns it. `shape` is that of one matrix."""
+    batch, (rows, columns) = x.shape[:-2], shape or x.shape[-2:]
+    transposed = x.fresh((*batch, columns, rows), dtype)
+    *outer, across, down = transposed.strides
+    return transposed.strided((*batch, rows, columns), (*outer, down, across))
 
 
-def packed_spec(x: Spec, shapes: Sequence[Shape], dtype: dtypes.dtype | None = None) -> Spec:
-    return x.fresh((*x.shape[:-2], sum(map(math.prod, shapes))), dtype)
+def diagonal_spec(x: Spec, dtype: dtypes.dtype | None = None) -> Spec:
+    """A vector for each matrix, as long as its diagonal."""
+    return x.fresh((*x.shape[:-2], min(x.shape[-2:])), dtype)
 
 
-def packed(x: Array, factors: Sequence[Array]) -> Array:
-    batch = x.shape[:-2]
-    flat = [np.reshape(each, (*batch, math.prod(each.shape[len(batch) :]))) for each in factors]
-    return np.concatenate(flat, -1)
-
-
-def unpacked(whole: Tensor, shapes: Sequence[Shape]) -> list[Tensor]:
-    """The factors, or their gradients. `shapes` are those for a single matrix."""
-    factors, start = [], 0
-    for shape in shapes:
-        length = math.prod(shape)
-        factors.append(whole.narrow(-1, start, length).reshape((*whole.shape[:-1], *shape)))
-        start += length
-    return factors
+def info_spec(x: Spec) -> Spec:
+    """LAPACK's status code for each matrix."""
+    return x.fresh(x.shape[:-2], dtypes.int32)
 
 
 def diagonal(matrices: Tensor) -> Tensor:

@@ -7,17 +7,18 @@ Differentiating that adds one more direction.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rushlight._backends.arrays import lapack
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import solving
-from rushlight._primitives._matrices import packed, packed_spec, unpacked
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.multiple_results import MultipleResults
 
-SLOGDET_SHAPES = ((), ())
 # How many times a determinant may magnify rounding errors for the inverse to give its cofactors.
 _WELL_CONDITIONED = 1e5
 
@@ -85,11 +86,10 @@ def _det_gradient(g: Tensor, x: Tensor) -> Tensor:
     return g[..., None, None] * call(cofactors, x).conj()
 
 
-def _slogdet_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    of_sign, slope = unpacked(g, SLOGDET_SHAPES)
+def _slogdet_gradient(g: Sequence[Tensor], x: Tensor, out: Sequence[Tensor]) -> Tensor:
+    (sign, _), (of_sign, slope) = out, g
     if x.is_complex():
-        sign, _ = unpacked(out, SLOGDET_SHAPES)
-        slope = slope.real + 1j * (sign.conj() * of_sign).imag
+        slope = slope + 1j * (sign.conj() * of_sign).imag
     return slope[..., None, None] * call(solving.inverse, x, False).mH
 
 
@@ -109,11 +109,11 @@ det = General(
     derivatives=[_det_gradient],
     batch=vectorized,
 )
-slogdet = General(
-    "linalg_slogdet_packed",
+slogdet = MultipleResults(
+    "linalg_slogdet",
     "x",
-    spec=lambda x: packed_spec(x, SLOGDET_SHAPES),
-    compute=lambda x: packed(x, lapack.log_determinant(x)),
+    spec=lambda x: (x.fresh(x.shape[:-2]), x.fresh(x.shape[:-2], x.dtype.to_real())),
+    compute=lapack.log_determinant,
     derivatives=[_slogdet_gradient],
     batch=vectorized,
 )

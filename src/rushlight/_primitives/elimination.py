@@ -1,35 +1,33 @@
-"""The factorisations that elimination gives: LU and LDL. Their pivots are packed with them."""
+"""The factorisations that elimination gives: LU and LDL."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from rushlight._backends.arrays import elimination
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
-from rushlight._core.geometry import Shape
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
-from rushlight._primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives._matrices import (
+    column_major,
+    diagonal,
+    diagonal_spec,
+    info_spec,
+    on_diagonal,
+)
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.solving import over_lower, solve_triangular
-
-
-def as_pivots(values: Tensor) -> Tensor:
-    """Integers that were packed with the factors."""
-    return call(copies.convert, values.real, values._spec_.fresh(dtype=dtypes.int32))
 
 
 def rows_at(matrices: Tensor, order: Tensor) -> Tensor:
     """The batch of `order` may be one that expands to that of the matrices."""
     return matrices.gather(-2, order.unsqueeze(-1).expand(matrices.shape))
-
-
-def lu_shapes(x: Spec) -> tuple[Shape, Shape]:
-    return x.shape[-2:], (min(x.shape[-2:]),)
 
 
 def unpivoted_lu_gradient(g: Tensor, factors: Tensor) -> Tensor:
@@ -54,15 +52,10 @@ def unpivoted_lu_gradient(g: Tensor, factors: Tensor) -> Tensor:
     return call(copies.cat, result, of_rest, g.ndim - (1 if rows < columns else 2))
 
 
-def _lu_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
-    factors, pivots = unpacked(out, lu_shapes(x_spec))
-    order = call(row_order, as_pivots(pivots), x_spec.shape[-2])
-    of_swapped = unpivoted_lu_gradient(unpacked(g, lu_shapes(x_spec))[0], factors)
-    return rows_at(of_swapped, order.argsort(-1))
-
-
-def ldl_shapes(x: Spec) -> tuple[Shape, Shape, Shape]:
-    return x.shape[-2:], x.shape[-1:], ()
+def _lu_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
+    factors, pivots = out
+    order = call(row_order, pivots, factors.shape[-2])
+    return rows_at(unpivoted_lu_gradient(g[0], factors), order.argsort(-1))
 
 
 class LDL(NamedTuple):
@@ -81,8 +74,7 @@ def mirrored(matrices: Tensor, is_hermitian: bool) -> Tensor:
 
 
 def read_ldl(factors: Tensor, pivots: Tensor, is_hermitian: bool) -> LDL:
-    layout, is_own = call(ldl_layout, pivots), on_diagonal(factors)
-    order, partners, stored_rows = layout[..., 0], layout[..., 1], layout[..., 2:]
+    (order, partners, stored_rows), is_own = ldl_layout.as_views(pivots), on_diagonal(factors)
     index = call_beside(factors, copies.arange, factors.shape[-1], factors.device)
     in_block = is_own | (partners.unsqueeze(-1) == index)
     below = factors.gather(-2, stored_rows).tril(-1)
@@ -104,14 +96,13 @@ def solve_blocks(blocks: Tensor, partners: Tensor, y: Tensor) -> Tensor:
     return mixed / determinants.unsqueeze(-1)
 
 
-def _ldl_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_hermitian: bool) -> Tensor:
-    """That of the lower triangle, which is all that was read."""
-    factors, pivots, _ = unpacked(out, ldl_shapes(x_spec))
-    parts = read_ldl(factors, as_pivots(pivots), is_hermitian)
-    g, adjoint = unpacked(g, ldl_shapes(x_spec))[0].gather(-2, parts.stored_rows), parts.lower.mH
-    shear = select(parts.in_block, 0, (adjoint @ g).tril(-1))
+def _ldl_gradient(g: Sequence[Tensor], out: Sequence[Tensor], is_hermitian: bool) -> Tensor:
+    """The gradient of the lower triangle, which is all that was read."""
+    parts = read_ldl(out[0], out[1], is_hermitian)
+    of_factors, adjoint = g[0].gather(-2, parts.stored_rows), parts.lower.mH
+    shear = select(parts.in_block, 0, (adjoint @ of_factors).tril(-1))
     shear = solve_blocks(parts.blocks, parts.partners, shear.mH).mH
-    middle = select(parts.in_block, g.tril(), shear)
+    middle = select(parts.in_block, of_factors.tril(), shear)
     halfway = mirrored(call(solve_triangular, adjoint, middle, True, True), is_hermitian)
     whole = call(solve_triangular, adjoint, halfway, True, True)
     whole, back = whole + mirrored(whole, is_hermitian), parts.order.argsort(-1)
@@ -119,11 +110,16 @@ def _ldl_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_hermitian: bool) -> T
     return select(on_diagonal(whole), whole / 2, whole.tril(-1))
 
 
-lu = General(
-    "linalg_lu_packed",
+def _ldl_layout_specs(pivots: Spec) -> tuple[Spec, Spec, Spec]:
+    rows = pivots.fresh(dtype=dtypes.int64)
+    return rows, rows, rows.fresh((*rows.shape, rows.shape[-1]))
+
+
+lu = MultipleResults(
+    "linalg_lu",
     "x; is_pivoted",
-    spec=lambda x, is_pivoted: packed_spec(x, lu_shapes(x)),
-    compute=lambda x, is_pivoted: packed(x, elimination.lu(x, is_pivoted)),
+    spec=lambda x, is_pivoted: (column_major(x), diagonal_spec(x, dtypes.int32)),
+    compute=elimination.lu,
     derivatives=[_lu_gradient],
     batch=vectorized,
 )
@@ -136,18 +132,18 @@ row_order = General(
     batch=vectorized,
     can_fail=True,
 )
-ldl = General(
-    "linalg_ldl_packed",
+ldl = MultipleResults(
+    "linalg_ldl",
     "x; is_hermitian",
-    spec=lambda x, is_hermitian: packed_spec(x, ldl_shapes(x)),
-    compute=lambda x, is_hermitian: packed(x, elimination.ldl(x, is_hermitian)),
+    spec=lambda x, is_hermitian: (column_major(x), diagonal_spec(x, dtypes.int32), info_spec(x)),
+    compute=elimination.ldl,
     derivatives=[_ldl_gradient],
     batch=vectorized,
 )
-ldl_layout = General(
+ldl_layout = MultipleResults(
     "linalg_ldl_layout",
     "pivots",
-    spec=lambda pivots: pivots.fresh((*pivots.shape, pivots.shape[-1] + 2), dtypes.int64),
+    spec=_ldl_layout_specs,
     compute=elimination.ldl_layout,
     derivatives=[None],
     batch=vectorized,

@@ -8,17 +8,11 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._backends.arrays import lapack
-from rushlight._core import dtypes
 from rushlight._core.dispatch import call
-from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives._matrices import column_major
+from rushlight._primitives._matrices import column_major, info_spec
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
-
-
-def info_spec(x: Spec) -> Spec:
-    return x.fresh(x.shape[:-2], dtypes.int32)
 
 
 def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:

@@ -17,6 +17,7 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import all_batched, along
 from rushlight._primitives.families import General, require_kind
+from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.reductions import reduced_shape, shared_among_ties
 
 # Selecting before sorting pays only when it discards most of a long row.
@@ -54,31 +55,27 @@ def _argtopk(x: Array, count: int, dim: int, largest: bool) -> Array:
     return np.take_along_axis(chosen, order, dim)
 
 
-def _runs_spec(rows: Spec, sorts: bool) -> Spec:
-    return rows.fresh((2, rows.shape[0]), dtypes.int64)
+def _runs(rows: Array, sorts: bool) -> tuple[Array, Array]:
+    rows, is_first = host.widened(rows), np.ones(len(rows), np.int64)
+    order = np.lexsort(rows.T[::-1]) if sorts and rows.size else np.arange(len(rows))
+    ordered = rows[order] if sorts else rows
+    is_first[1:] = (ordered[1:] != ordered[:-1]).any(1)
+    return order, is_first
 
 
-def _runs(rows: Array, sorts: bool) -> Array:
-    rows, runs = host.widened(rows), np.ones((2, len(rows)), np.int64)
-    runs[0] = np.lexsort(rows.T[::-1]) if sorts and rows.size else np.arange(len(rows))
-    ordered = rows[runs[0]] if sorts else rows
-    runs[1, 1:] = (ordered[1:] != ordered[:-1]).any(1)
-    return runs
-
-
-def _runs_by_columns(rows: Tensor, sorts: bool) -> Tensor:
+def _runs_by_columns(rows: Tensor, sorts: bool) -> tuple[Tensor, Tensor]:
     length = rows.shape[0]
     order = positions = call_beside(rows, copies.arange, length, rows.device)
     for column in reversed(rows.unbind(1)) if sorts else ():
         order = order[call(argsort, column[order], 0, False)]
     ordered = rows[order]
     differs = (ordered != ordered[positions - 1]).any(1) | (positions == 0)
-    return call(copies.cat, order, differs.long(), 0).view(2, length)
+    return order, differs.long()
 
 
-def _batch_runs(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
-    samples = (call(plan.primitive, each, *plan.params)[None] for each in operands[0])
-    return call(copies.cat, *samples, 0)
+def _batch_runs(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> list[Tensor]:
+    samples = (runs_of_rows.as_views(rows, *plan.params) for rows in operands[0])
+    return [call(copies.cat, *(x[None] for x in each), 0) for each in zip(*samples, strict=True)]
 
 
 def _median_spec(x: Spec, dims: Shape) -> Spec:
@@ -179,10 +176,10 @@ argsort = General(
 )
 # Two vectors: the positions of a matrix's rows, in order if it `sorts`, and 1 where a row then
 # differs from the one before it.
-runs_of_rows = General(
+runs_of_rows: MultipleResults = MultipleResults(
     "runs_of_rows",
     "rows; sorts",
-    spec=_runs_spec,
+    spec=lambda rows, sorts: (rows.fresh(rows.shape[:1], dtypes.int64),) * 2,
     compute=_runs,
     derivatives=[None],
     batch=_batch_runs,

@@ -2,25 +2,32 @@
 
 A vector turns towards another at a rate of one over the gap between their values. Where the gap is
 zero, a gradient that comes through the vectors is NaN, even if it is 0: see `quotients`. So the
-values, which need no gap, pass their gradient straight to the matrix, and not through the packed
-factors. A loss that uses only them has a gradient everywhere.
+values, which need no gap, pass their gradient straight to the matrix, and not through the
+factorisation. A loss that uses only them has a gradient everywhere.
 """
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from rushlight._backends.arrays import lapack
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
-from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import solving
-from rushlight._primitives._matrices import diagonal, on_diagonal, packed, packed_spec, unpacked
+from rushlight._primitives._matrices import (
+    column_major,
+    diagonal,
+    diagonal_spec,
+    on_diagonal,
+)
 from rushlight._primitives.batching import once, vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.quotients import quotient
 
@@ -57,13 +64,13 @@ def _check_phase(slope: Tensor, opposite: Tensor | None, vectors: str) -> None:
     call(check_phase, depends, vectors)
 
 
-def eig_shapes(x: Spec) -> tuple[Shape, Shape]:
-    return x.shape[-1:], x.shape[-2:]
+def _eig_specs(x: Spec) -> tuple[Spec, Spec]:
+    dtype = x.dtype.to_complex()
+    return diagonal_spec(x, dtype), column_major(x, dtype=dtype)
 
 
-def _eig_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
-    values, vectors = unpacked(out, eig_shapes(x_spec))
-    of_values, of_vectors = unpacked(g, eig_shapes(x_spec))
+def _eig_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
+    (values, vectors), (of_values, of_vectors) = out, g
     adjoint = vectors.mH
     turning = adjoint @ of_vectors
     _check_phase(diagonal(turning).imag, None, "eigenvectors")
@@ -72,39 +79,37 @@ def _eig_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
     return call(solving.solve, adjoint, middle @ adjoint, True)
 
 
-def _eigh_gradient(g: Tensor, out: Tensor, x_spec: Spec) -> Tensor:
+def _eigh_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
     """It is Hermitian, as the input is taken to be."""
-    values, vectors = unpacked(out, eig_shapes(x_spec))
-    of_values, of_vectors = unpacked(g, eig_shapes(x_spec))
+    (values, vectors), (of_values, of_vectors) = out, g
     adjoint = vectors.mH
     turning = adjoint @ of_vectors
     if turning.is_complex():
         _check_phase(diagonal(turning).imag, None, "eigenvectors")
-    turning = _over_gaps(turning, values.real)
-    return vectors @ ((turning + turning.mH) / 2 + of_values.real.diag_embed()) @ adjoint
+    turning = _over_gaps(turning, values)
+    return vectors @ ((turning + turning.mH) / 2 + of_values.diag_embed()) @ adjoint
 
 
-def _eig_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec) -> Tensor:
-    adjoint = unpacked(whole, eig_shapes(x_spec))[1].mH
+def _eig_values_gradient(g: Tensor, vectors: Tensor) -> Tensor:
+    adjoint = vectors.mH
     return call(solving.solve, adjoint, g.unsqueeze(-1) * adjoint, True)
 
 
-def _eigh_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec) -> Tensor:
-    _, vectors = unpacked(whole, eig_shapes(x_spec))
+def _eigh_values_gradient(g: Tensor, vectors: Tensor) -> Tensor:
     return (vectors * g.unsqueeze(-2)) @ vectors.mH
 
 
-def svd_shapes(x: Spec, is_full: bool) -> tuple[Shape, Shape, Shape]:
+def _svd_specs(x: Spec, is_full: bool) -> tuple[Spec, Spec, Spec]:
     rows, columns = x.shape[-2:]
     count = min(rows, columns)
-    return (rows, rows if is_full else count), (count,), (columns if is_full else count, columns)
+    u = column_major(x, (rows, rows if is_full else count))
+    return u, _values_spec(x), column_major(x, (columns if is_full else count, columns))
 
 
-def _thin(whole: Tensor, x_spec: Spec, is_full: bool) -> tuple[Tensor, Tensor, Tensor]:
+def _thin(u: Tensor, s: Tensor, vh: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """U, S and V. Vectors that have no singular value are arbitrary, and pass no gradient."""
-    left, values, right = unpacked(whole, svd_shapes(x_spec, is_full))
-    count = values.shape[-1]
-    return left[..., :count], values.real, right[..., :count, :].mH
+    count = s.shape[-1]
+    return u[..., :count], s, vh[..., :count, :].mH
 
 
 def _rotation(turning: Tensor, values: Tensor) -> Tensor:
@@ -128,10 +133,10 @@ def _off_span(vectors: Tensor, of_vectors: Tensor, turning: Tensor, values: Tens
     return _divided(of_vectors - vectors @ turning, values.unsqueeze(-2))
 
 
-def _svd_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_full: bool) -> Tensor:
-    (u, s, v), (of_u, of_s, of_v) = _thin(out, x_spec, is_full), _thin(g, x_spec, is_full)
+def _svd_gradient(g: Sequence[Tensor], out: Sequence[Tensor], x_spec: Spec) -> Tensor:
+    (u, s, v), (of_u, of_s, of_v) = _thin(*out), _thin(*g)
     left, right = u.mH @ of_u, v.mH @ of_v
-    if g.is_complex():
+    if u.is_complex():
         of_s = of_s + _relative_phase(diagonal(left).imag, diagonal(right).imag, s)
     middle = _rotation(left, s) * s.unsqueeze(-2) + s.unsqueeze(-1) * _rotation(right, s)
     middle = middle + of_s.diag_embed()
@@ -143,34 +148,34 @@ def _svd_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_full: bool) -> Tensor
     return u @ middle @ v.mH
 
 
-def _svd_values_gradient(g: Tensor, whole: Tensor, x_spec: Spec, is_full: bool) -> Tensor:
-    u, _, v = _thin(whole, x_spec, is_full)
+def _svd_values_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
+    u, _, v = _thin(u, s, vh)
     return (u * g.unsqueeze(-2)) @ v.mH
 
 
-def _short_vectors_gradient(g: Tensor, whole: Tensor, x_spec: Spec, is_full: bool) -> Tensor:
+def _short_vectors_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor, x_spec: Spec) -> Tensor:
     """They span everything and cannot leave their span, so a value of 0 does them no harm."""
-    u, s, v = _thin(whole, x_spec, is_full)
+    u, s, v = _thin(u, s, vh)
     if x_spec.shape[-2] > x_spec.shape[-1]:
         return u @ (s.unsqueeze(-1) * _rotation((g @ v).mT, s)) @ v.mT
     return u @ (_rotation(u.mT @ g, s) * s.unsqueeze(-2)) @ v.mT
 
 
-def _part(name: str, params: str, gradient: Rule) -> General:
-    """A copy of `part`, from the factors of `x` packed in `whole`. Its gradient goes to `x`."""
+def _bypass(name: str, factors: str, gradient: Rule) -> General:
+    """A copy of `part`, a factor of `x`, whose gradient goes straight to `x`."""
     return General(
         name,
-        f"x, part, whole; {params}",
+        f"x, part, {factors}",
         spec=lambda x, part, *_: part.fresh(),
         compute=lambda x, part, *_: part.copy(),
-        derivatives=[gradient, None, None],
+        derivatives=[gradient, None, *(None for _ in factors.split())],
         batch=vectorized,
         decompose=lambda x, part, *_: part,
     )
 
 
 def _values_spec(x: Spec, *params: bool) -> Spec:
-    return x.fresh((*x.shape[:-2], min(x.shape[-2:])), x.dtype.to_real())
+    return diagonal_spec(x, x.dtype.to_real())
 
 
 check_phase = General(
@@ -183,38 +188,38 @@ check_phase = General(
     is_advisory=True,
     batch=once,
 )
-eig = General(
-    "linalg_eig_packed",
+eig = MultipleResults(
+    "linalg_eig",
     "x",
-    spec=lambda x: packed_spec(x, eig_shapes(x), x.dtype.to_complex()),
-    compute=lambda x: packed(x, lapack.eig(x)),
+    spec=_eig_specs,
+    compute=lapack.eig,
     derivatives=[_eig_gradient],
     batch=vectorized,
     can_fail=True,
 )
-eigh: General = General(
-    "linalg_eigh_packed",
+eigh = MultipleResults(
+    "linalg_eigh",
     "x; upper",
-    spec=lambda x, upper: packed_spec(x, eig_shapes(x)),
-    compute=lambda x, upper: packed(x, lapack.eigh(x, upper)),
+    spec=lambda x, upper: (_values_spec(x), column_major(x)),
+    compute=lapack.eigh,
     derivatives=[_eigh_gradient],
     batch=vectorized,
     can_fail=True,
 )
-svd: General = General(
-    "linalg_svd_packed",
+svd = MultipleResults(
+    "linalg_svd",
     "x; is_full",
-    spec=lambda x, is_full: packed_spec(x, svd_shapes(x, is_full)),
-    compute=lambda x, is_full: packed(x, lapack.svd(x, is_full)),
+    spec=_svd_specs,
+    compute=lapack.svd,
     derivatives=[_svd_gradient],
     batch=vectorized,
     can_fail=True,
 )
-eig_values = _part("eig_values", "", _eig_values_gradient)
-eigh_values = _part("eigh_values", "", _eigh_values_gradient)
-svd_values = _part("svd_values", "is_full", _svd_values_gradient)
+eig_values = _bypass("eig_values", "vectors", _eig_values_gradient)
+eigh_values = _bypass("eigh_values", "vectors", _eigh_values_gradient)
+svd_values = _bypass("svd_values", "u, s, vh", _svd_values_gradient)
 # The square factor of a real oblong matrix. Complex ones share their phases with the other factor.
-svd_short_vectors = _part("svd_short_vectors", "is_full", _short_vectors_gradient)
+svd_short_vectors = _bypass("svd_short_vectors", "u, s, vh", _short_vectors_gradient)
 # Values alone are much cheaper, so these two leave the vectors to their rules. That needs sorted
 # values, which `eig` does not have.
 eigvalsh = General(
@@ -222,9 +227,7 @@ eigvalsh = General(
     "x; upper",
     spec=_values_spec,
     compute=lapack.eigvalsh,
-    derivatives=[
-        lambda g, x, x_spec, upper: _eigh_values_gradient(g, call(eigh, x, upper), x_spec)
-    ],
+    derivatives=[lambda g, x, upper: _eigh_values_gradient(g, eigh.as_views(x, upper)[1])],
     batch=vectorized,
     can_fail=True,
 )
@@ -233,7 +236,7 @@ svdvals = General(
     "x",
     spec=_values_spec,
     compute=lapack.svdvals,
-    derivatives=[lambda g, x, x_spec: _svd_values_gradient(g, call(svd, x, False), x_spec, False)],
+    derivatives=[lambda g, x: _svd_values_gradient(g, *svd.as_views(x, False))],
     batch=vectorized,
     can_fail=True,
 )

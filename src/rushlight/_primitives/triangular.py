@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from rushlight._backends.arrays import lapack
 from rushlight._core.dispatch import call
-from rushlight._core.geometry import Shape
 from rushlight._core.spec import Spec
-from rushlight._core.tensor import Array, Tensor
+from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies, solving
 from rushlight._primitives._matrices import (
     column_major,
     hermitian_from_lower,
+    info_spec,
     on_diagonal,
-    packed,
-    packed_spec,
-    unpacked,
 )
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.solving import over_lower
 
@@ -30,14 +30,10 @@ def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
     return over_lower(over_lower(middle, out).mH, out)
 
 
-def qr_shapes(x: Spec, is_complete: bool) -> tuple[Shape, Shape]:
+def _qr_specs(x: Spec, is_complete: bool) -> tuple[Spec, Spec]:
     rows, columns = x.shape[-2:]
     inner = rows if is_complete else min(rows, columns)
-    return (rows, inner), (inner, columns)
-
-
-def _qr(x: Array, is_complete: bool) -> Array:
-    return packed(x, np.linalg.qr(x, "complete" if is_complete else "reduced"))
+    return column_major(x, (rows, inner)), column_major(x, (inner, columns))
 
 
 def _tall_gradient(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Tensor:
@@ -69,10 +65,10 @@ def reduced_qr_gradient(q: Tensor, r: Tensor, of_q: Tensor, of_r: Tensor) -> Ten
     return call(copies.cat, of_square, q @ of_rest, q.ndim - 1)
 
 
-def _qr_gradient(g: Tensor, out: Tensor, x_spec: Spec, is_complete: bool) -> Tensor:
-    shapes, (rows, columns) = qr_shapes(x_spec, is_complete), x_spec.shape[-2:]
-    (q, r), (of_q, of_r) = unpacked(out, shapes), unpacked(g, shapes)
-    if is_complete and rows > columns:
+def _qr_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
+    (q, r), (of_q, of_r) = out, g
+    inner, columns = r.shape[-2:]
+    if inner > columns:  # only a complete Q has more columns than the matrix
         q, r, of_r = q[..., :columns], r[..., :columns, :], of_r[..., :columns, :]
         of_q = of_q[..., :columns] + _through_completion(q, of_q[..., columns:])
     return reduced_qr_gradient(q, r, of_q, of_r)
@@ -91,16 +87,16 @@ cholesky = General(
 indefinite_minors = General(
     "linalg_cholesky_info",
     "x",
-    spec=solving.info_spec,
+    spec=info_spec,
     compute=lapack.indefinite_minors,
     derivatives=[None],
     batch=vectorized,
 )
-qr = General(
-    "linalg_qr_packed",
+qr = MultipleResults(
+    "linalg_qr",
     "x; is_complete",
-    spec=lambda x, is_complete: packed_spec(x, qr_shapes(x, is_complete)),
-    compute=_qr,
+    spec=_qr_specs,
+    compute=lambda x, is_complete: np.linalg.qr(x, "complete" if is_complete else "reduced"),
     derivatives=[_qr_gradient],
     batch=vectorized,
 )

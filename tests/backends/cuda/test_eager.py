@@ -11,7 +11,7 @@ VISITORS = {
     "`eig`": "linalg_eig_packed",
     "`pinv`": "linalg_pinv",
     "`lu`": "linalg_lu_packed linalg_row_order",
-    "`ldl`": "linalg_ldl_packed linalg_ldl_layout",
+    "`ldl`": "linalg_ldl_packed linalg_ldl_layout_packed",
     "`geqrf`": "geqrf_packed",
     "`matrix_exp`": "linalg_matrix_exp",
     "`info`": "linalg_lu_info linalg_cholesky_info",

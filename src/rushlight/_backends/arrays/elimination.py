@@ -84,12 +84,12 @@ def ldl(x: Array, is_hermitian: bool) -> tuple[Array, Array, Array]:
     return factors, pivots, info
 
 
-def ldl_layout(pivots: Array) -> Array:
-    """What the pivots of `ldl` say, as `size + 2` integers for each row.
+def ldl_layout(pivots: Array) -> tuple[Array, Array, Array]:
+    """What the pivots of `ldl` say about each row.
 
-    The first is the row of the original that it stands for. The second is the other row in its
-    block of `D`, or itself. The rest are the rows in which its elements of `L` are stored, since
-    LAPACK does not swap the columns that it has finished.
+    The first result is the row of the original that it stands for. The second is the other row in
+    its block of `D`, or itself. The third has the rows in which its elements of `L` are stored,
+    since LAPACK does not swap the columns that it has finished.
     """
     size, swaps = pivots.shape[-1], _stacked(pivots, 1)
     _require_rows(abs(swaps), size)
@@ -105,6 +105,5 @@ def ldl_layout(pivots: Array) -> Array:
         unmoved = stored[closes[:, at], :, at]  # the first column of a block is not yet finished
         _swap(stored[:, :, : at + 1], at, others)
         stored[closes[:, at], :, at] = unmoved
-    partners = index + opens - closes
-    layout = np.concatenate([stored[..., :1], partners[..., None], stored[..., 1:]], -1)
-    return layout.reshape(*pivots.shape, size + 2)
+    stored = stored.reshape(*pivots.shape, size + 1)
+    return stored[..., 0], (index + opens - closes).reshape(pivots.shape), stored[..., 1:]

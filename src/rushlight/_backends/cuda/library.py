@@ -6,7 +6,7 @@ A function here takes CuPy's arrays, never half-precision ones, and the paramete
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import cupy
@@ -59,14 +59,12 @@ def _factorising(function: Rule) -> Rule:
                 result = function(*arguments)
         except np.linalg.LinAlgError:
             raise Declined from None
+        if isinstance(result, tuple):  # as `MultipleResults` packs them
+            result = cupy.concatenate([cupy.reshape(each, (-1,)) for each in result])
         _require_finite(result)
         return result
 
     return run
-
-
-def _packed(x: Any, factors: Sequence[Any]) -> Any:
-    return cupy.concatenate([cupy.reshape(each, (*x.shape[:-2], -1)) for each in factors], -1)
 
 
 def _solve_triangular(x: Any, y: Any, upper: bool, has_unit_diagonal: bool) -> Any:
@@ -126,17 +124,17 @@ def _variates(draw: Rule, *ranges: tuple[float, float]) -> Rule:
 _SIDES = {True: "U", False: "L"}
 _FACTORISATIONS: dict[Primitive, Rule] = {
     determinants.det: lambda x: cupy.linalg.det(x),
-    determinants.slogdet: lambda x: _packed(x, cupy.linalg.slogdet(x)),
+    determinants.slogdet: lambda x: cupy.linalg.slogdet(x),
     solving.inverse: lambda x, is_checked: cupy.linalg.inv(x),
     solving.solve: lambda x, y, is_checked: cupy.linalg.solve(x, y),
     solving.solve_triangular: _solve_triangular,
-    spectra.eigh: lambda x, upper: _packed(x, cupy.linalg.eigh(x, _SIDES[upper])),
+    spectra.eigh: lambda x, upper: cupy.linalg.eigh(x, _SIDES[upper]),
     spectra.eigvalsh: lambda x, upper: cupy.linalg.eigvalsh(x, _SIDES[upper]),
-    spectra.svd: lambda x, is_full: _packed(x, cupy.linalg.svd(x, is_full)),
+    spectra.svd: lambda x, is_full: cupy.linalg.svd(x, is_full),
     spectra.svdvals: lambda x: cupy.linalg.svd(x, compute_uv=False),
     triangular.cholesky: lambda x, is_checked: cupy.linalg.cholesky(x),
-    triangular.qr: lambda x, is_complete: _packed(
-        x, cupy.linalg.qr(x, "complete" if is_complete else "reduced")
+    triangular.qr: lambda x, is_complete: cupy.linalg.qr(
+        x, "complete" if is_complete else "reduced"
     ),
 }
 _COMPLEX_FUNCTIONS = {
