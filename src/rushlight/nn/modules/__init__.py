@@ -4,7 +4,6 @@ import typing as _typing
 
 from rushlight._core.missing import missing_name as _missing_name
 from rushlight.nn.modules.activation import *
-from rushlight.nn.modules.attention import *
 from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.channelshuffle import *
 from rushlight.nn.modules.container import *
