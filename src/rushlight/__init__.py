@@ -6,9 +6,10 @@ import types as _types
 import typing as _typing
 from math import e, inf, nan, pi
 
-from rushlight import autograd, cuda
+from rushlight import autograd, cuda, return_types
 from rushlight._backends.arrays.generator import Generator, default_generator
 from rushlight._core import deferral as _deferral
+from rushlight._core import naming as _naming
 from rushlight._core import saved_names as _saved_names
 from rushlight._core.devices import device
 from rushlight._core.dtypes import (
@@ -45,7 +46,6 @@ from rushlight._core.layouts import (
 from rushlight._core.missing import is_submodule as _is_submodule
 from rushlight._core.missing import lazy_submodules as _lazy_submodules
 from rushlight._core.threads import get_num_threads, set_num_threads
-from rushlight._ops import return_types
 from rushlight._ops.aliases import *
 from rushlight._ops.arranging import *
 from rushlight._ops.assembling import *
@@ -58,6 +58,8 @@ from rushlight._ops.creation import lazy_zeros as _efficientzerotensor
 from rushlight._ops.differences import *
 from rushlight._ops.distances import *
 from rushlight._ops.draws import *
+from rushlight._ops.duplication import _rebuild_storage, _rebuild_tensor
+from rushlight._ops.duplication import set_attributes as _rebuild_attributes
 from rushlight._ops.elementwise import *
 from rushlight._ops.exchange import *
 from rushlight._ops.free_forms import *
@@ -79,9 +81,13 @@ from rushlight._ops.shapes import *
 from rushlight._ops.signals import *
 from rushlight._ops.special_functions import *
 from rushlight._ops.statistics import *
+from rushlight._ops.storage_classes import _unpickled as _rebuild_untyped_storage
+from rushlight._ops.storage_classes import typed as _rebuild_typed_storage
 from rushlight._ops.storages import *
 from rushlight._ops.subscripts import *
 from rushlight._subclasses import interception as _interception
+from rushlight._subclasses.aten import _named as _rebuild_operator
+from rushlight._subclasses.wrappers import _rebuild as _rebuild_wrapper
 from rushlight._tensor import Tensor
 from rushlight._version import __version__
 from rushlight.autograd._anomaly import is_anomaly_enabled
@@ -161,6 +167,15 @@ else:
     _interception.expose(vars(autograd), ("backward", "grad"))
     for _name in globals().keys() & _interception.LAZY_NAMESPACES:
         _interception.expose(vars(globals()[_name]))
+    # Plain pickles call the `_rebuild` functions, which therefore keep their names and parameters.
+    _naming.publish(__name__, list(globals()))
+    _naming.publish_methods(Tensor)
+    _naming.also_known_from(Tensor, "torch")
+
+    def _take(name: str, module: _types.ModuleType) -> object:
+        value = globals().setdefault(name, getattr(module, name))
+        _naming.publish(__name__, [name])
+        return value
 
     def __dir__() -> list[str]:
         return [*__all__, *_PUBLIC_MODULES, *_LAZY_NAMES, "__version__"]
@@ -169,16 +184,15 @@ else:
         if name in _interception.LAZY_NAMESPACES:
             return _interception.load_namespace(f"{__name__}.{name}")
         if name in _LAZY_NAMES:
-            module = _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}")
-            return globals().setdefault(name, getattr(module, name))
+            return _take(name, _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"))
         if name == "has_cuda":
             return cuda.is_available()
         if name.startswith("_foreach_"):
-            return getattr(_importlib.import_module(f"{__name__}._ops.foreach"), name)
+            return _take(name, _importlib.import_module(f"{__name__}._ops.foreach"))
         if not name.startswith("__") and not _is_submodule(__name__, name):
             for path in _LAZY_HOMES:
                 if name in (module := _importlib.import_module(f"{__name__}.{path}")).__all__:
-                    return globals().setdefault(name, getattr(module, name))
+                    return _take(name, module)
         return _lazy_submodules(__name__)(name)
 
     if _os.environ.get(_deferral.VARIABLE, "0") not in ("", "0"):

@@ -7,7 +7,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
-from rushlight._core import devices, dtypes, layouts, marks, naming
+from rushlight._core import devices, dtypes, layouts, marks
 from rushlight._core.geometry import Size
 from rushlight._core.tensor import TensorBase, alias, use_class
 from rushlight._method_adapters import (
@@ -828,4 +828,3 @@ class Tensor(TensorBase, metaclass=TensorMeta):
 INERT.add(Tensor)
 use_class(Tensor)
 sharing.send_quickly(Tensor)
-naming.also_known_from(Tensor, "torch")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._subclasses.overrides import (
     BaseTorchFunctionMode,
     TorchFunctionMode,
@@ -30,6 +31,8 @@ __all__ = [
     "resolve_name",
     "wrap_torch_function",
 ]
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

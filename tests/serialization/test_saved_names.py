@@ -3,12 +3,10 @@
 import io
 import pathlib
 import pickle
-import sys
 
 import pytest
 
 import rushlight
-from rushlight._core.saved_names import HOMES, present_name
 from rushlight.serialization import get_unsafe_globals_in_checkpoint, safe_globals
 from rushlight.testing import assert_close
 from rushlight.utils.hooks import RemovableHandle
@@ -61,58 +59,49 @@ def test_whole_objects_of_today(saved):
     check(rushlight.load(saved(whole_objects.build()), weights_only=False))
 
 
+def test_plain_pickle_of_today():
+    check(pickle.loads(pickle.dumps(whole_objects.build())))
+
+
+def global_named(module, name):
+    return pickle.loads(f"c{module}\n{name}\n.".encode())
+
+
 @pytest.mark.parametrize("module", NAMES)
-def test_every_saved_name_is_found(module):
-    for name in NAMES[module]:
-        found = pickle.loads(f"c{module}\n{name}\n.".encode())
-        home, respelled = present_name(module, name)
-        assert found is getattr(sys.modules[home], respelled)
+def test_every_name_of_the_first_release_is_found(module):
+    assert None not in [global_named(module, name) for name in NAMES[module]]
 
 
-def test_new_files_hold_only_names_that_last(saved):
-    for full in get_unsafe_globals_in_checkpoint(saved(whole_objects.build())):
-        module, _, name = full.rpartition(".")
-        root, _, path = module.partition(".")
-        if root == "rushlight":
-            assert name in NAMES.get(module, ()), full
-        elif root == "torch":
-            assert path not in HOMES, full
-            assert "._" not in full, full
+def test_old_names_lead_to_the_same_thing():
+    assert global_named("rushlight.operators.matrices", "cholesky") is rushlight.Tensor.cholesky
+    assert global_named("rushlight.operators.factorisations", "qr") is rushlight.linalg.qr
+    assert global_named("rushlight.operators.creation", "zeros") is rushlight.zeros
+    assert global_named("rushlight.operators.legacy", "type_") is rushlight.Tensor.type
+    assert global_named("rushlight.core.devices", "device") is rushlight.device
+    with pytest.raises(AttributeError, match="Other"):
+        global_named("rushlight._hook_tables", "Other")
+    with pytest.raises(ModuleNotFoundError):
+        global_named("rushlight.never_there", "RemovableHandle")
+
+
+@pytest.mark.parametrize(
+    ("old_name", "allowed"),
+    [
+        (b"rushlight._hook_tables\nRemovableHandle", RemovableHandle),
+        (b"torch.arrays.lapack\nLinAlgError", rushlight.linalg.LinAlgError),
+        (b"rushlight.optim.lr_scheduler._decay\nStepLR", rushlight.optim.lr_scheduler.StepLR),
+    ],
+)
+def test_the_allow_list_knows_a_class_by_its_old_name(old_name, allowed):
+    file = io.BytesIO()
+    rushlight.save(io.BytesIO, file, _use_new_zipfile_serialization=False)
+    data = file.getvalue().replace(b"_io\nBytesIO", old_name)
+    with pytest.raises(pickle.UnpicklingError, match="allow-list"):
+        rushlight.load(io.BytesIO(data))
+    with safe_globals([allowed]):
+        assert rushlight.load(io.BytesIO(data)) is allowed
 
 
 def test_methods_are_named_through_their_class(saved):
-    methods = rushlight.Tensor.new_zeros, rushlight.Tensor.retain_grad
+    methods = rushlight.Tensor.new_zeros, rushlight.Tensor.retain_grad, rushlight.Tensor.__add__
     assert get_unsafe_globals_in_checkpoint(saved(methods)) == ["builtins.getattr"]
-
-
-@pytest.fixture
-def moved(monkeypatch):
-    """As if the handle had been `rushlight.gone.away.Handle` in the first release."""
-    for key in [key for key, home in HOMES.items() if RemovableHandle.__module__.endswith(home)]:
-        monkeypatch.delitem(HOMES, key)
-    home = RemovableHandle.__module__.partition(".")[2]
-    monkeypatch.setitem(HOMES, "gone.away:Handle", f"{home}:RemovableHandle")
-    yield
-    vars(rushlight).pop("gone", None)
-    for name in ("rushlight.gone", "rushlight.gone.away"):
-        sys.modules.pop(name, None)
-
-
-@pytest.mark.usefixtures("moved")
-def test_what_has_moved_keeps_its_name_in_files(saved):
-    data = saved(RemovableHandle({})).getvalue()
-    assert get_unsafe_globals_in_checkpoint(io.BytesIO(data)) == ["rushlight.gone.away.Handle"]
-    assert type(rushlight.load(io.BytesIO(data), weights_only=False)) is RemovableHandle
-    with pytest.raises(pickle.UnpicklingError, match="allow-list"):
-        rushlight.load(io.BytesIO(data))
-    with safe_globals([RemovableHandle]):
-        assert type(rushlight.load(io.BytesIO(data))) is RemovableHandle
-
-
-@pytest.mark.usefixtures("moved")
-def test_plain_pickle_finds_what_has_moved():
-    assert pickle.loads(b"crushlight.gone.away\nHandle\n.") is RemovableHandle
-    with pytest.raises(AttributeError):
-        pickle.loads(b"crushlight.gone.away\nOther\n.")
-    with pytest.raises(ModuleNotFoundError):
-        pickle.loads(b"crushlight.gone.elsewhere\nHandle\n.")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -54,8 +54,8 @@ class dtype:
     def __repr__(self) -> str:
         return f"torch.{self._name}"
 
-    def __reduce__(self) -> tuple[Callable[[str], dtype], tuple[str]]:
-        return named, (self._name,)
+    def __reduce__(self) -> str:
+        return self._name
 
 
 bool_ = dtype("bool", 1, "b")
@@ -81,10 +81,6 @@ class default:
     """The dtype that Python floats take."""
 
     floating = float32
-
-
-def named(name: str) -> dtype:
-    return _BY_NAME[name]
 
 
 @functools.lru_cache(maxsize=64)

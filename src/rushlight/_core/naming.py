@@ -1,9 +1,40 @@
-"""The module that a tensor class claims to be from. Libraries choose their back end by it."""
+"""The `__module__` of public objects, by which pickles name them and libraries pick a back end."""
 
 from __future__ import annotations
 
+import sys
+from collections.abc import Iterable
+from types import FunctionType
+
 _HOMES: dict[type, tuple[str, str]] = {}  # its own module, and PyTorch's
 _is_aliased = False
+
+
+def publish(module: str, names: Iterable[str]) -> None:
+    """Set the `__module__` of what a public module exports from internal ones to the public one.
+
+    A pickle then names such a class or function by a module that never moves.
+    """
+    namespace = vars(sys.modules[module])
+    for name in names:
+        value = namespace[name]
+        if hasattr(value, "__qualname__") and _is_internal(value.__module__):
+            value.__module__ = module
+            if namespace.get(value.__qualname__) is not value:
+                value.__qualname__ = name
+
+
+def publish_methods(cls: type) -> None:
+    """As `publish`, for the functions of other modules that a class has as its methods."""
+    for name, member in vars(cls).items():
+        if isinstance(member, FunctionType) and _is_internal(member.__module__):
+            has_own_name = vars(cls).get(member.__name__) is member  # `name` may be a synonym
+            member.__qualname__ = f"{cls.__qualname__}.{member.__name__ if has_own_name else name}"
+            member.__module__ = cls.__module__
+
+
+def _is_internal(module: str) -> bool:
+    return module.startswith("rushlight.") and "._" in module
 
 
 def also_known_from(cls: type, module: str) -> None:
@@ -13,7 +44,7 @@ def also_known_from(cls: type, module: str) -> None:
 
 
 def take_pytorchs_names() -> None:
-    """Only the alias calls this. Without it, `__module__` stays honest."""
+    """Only the alias calls this. Without it, no `__module__` names `torch`."""
     global _is_aliased
     _is_aliased = True
     for cls, (_, module) in _HOMES.items():
@@ -21,5 +52,5 @@ def take_pytorchs_names() -> None:
 
 
 def home_of(cls: type) -> str:
-    """The module that really defines a class."""
+    """The `__module__` that a class has without the alias."""
     return next((home for known, (home, _) in _HOMES.items() if known is cls), cls.__module__)

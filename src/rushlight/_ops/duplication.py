@@ -1,8 +1,4 @@
-"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory still do afterwards.
-
-Pickles name the `_rebuild` functions, so those keep their first parameters, and a move of them
-is entered in `_saved_names`.
-"""
+"""`copy.copy`, `copy.deepcopy` and `pickle`. Tensors that shared memory still do afterwards."""
 
 from __future__ import annotations
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Tensor
-from rushlight._ops import pointwise
+from rushlight._ops import pointwise, return_types
 from rushlight._ops._lifting import of_tensors
 from rushlight._ops._support import Operand, cast, into, into_each, require_one_device, spec_of
 from rushlight._ops.creation import ones_like
@@ -27,17 +26,6 @@ gcd = of_tensors(digits.gcd, "The greatest common divisor of each pair of intege
 lcm = of_tensors(digits.lcm, "The least common multiple of each pair of integers.")
 ldexp = of_tensors(digits.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
 logaddexp2 = of_tensors(transcendental.logaddexp2, "`log2(2**input + 2**other)`, without overflow.")
-
-
-class Frexp(NamedTuple):
-    """The result of `frexp`."""
-
-    mantissa: Tensor
-    exponent: Tensor
-
-    def __repr__(self) -> str:
-        fields = f"mantissa={self.mantissa!r},\nexponent={self.exponent!r}"
-        return f"torch.return_types.frexp(\n{fields})"
 
 
 def _require_real(name: str, *tensors: Tensor) -> None:
@@ -97,13 +85,13 @@ def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return pointwise.sub(input, input.trunc(), out=out)
 
 
-def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> Frexp:
+def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> return_types.frexp:
     """Mantissas of size 0.5 up to 1, and int32 exponents: `input = mantissa * 2**exponent`."""
     dtype = spec_of(input).dtype
     if not dtype.is_floating_point:
         raise RuntimeError(f"frexp needs a floating tensor, not {dtype}")
     exponent = call(digits.binary_exponent, input)
-    return Frexp(*into_each(out, (ldexp(input, -exponent), exponent)))
+    return return_types.frexp(*into_each(out, (ldexp(input, -exponent), exponent)))
 
 
 def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -13,6 +13,8 @@ Hook = Callable[..., Any]
 class RemovableHandle(graph.RemovableHandle):
     """Removes the key `id` from a table of hooks, and from each table in `extra_dict`."""
 
+    __module__ = "rushlight.utils.hooks"  # which need not be loaded when a handle is pickled
+
     def __init__(self, hooks_dict: dict[int, Any], *, extra_dict: Any = None) -> None:
         super().__init__(hooks_dict)
         self._extras = [extra_dict] if isinstance(extra_dict, dict) else list(extra_dict or ())

@@ -12,6 +12,7 @@ __all__ = [
     "aminmax",
     "cummax",
     "cummin",
+    "frexp",
     "kthvalue",
     "max",
     "median",
@@ -83,3 +84,14 @@ class aminmax(NamedTuple):
 
     def __repr__(self) -> str:
         return f"torch.return_types.aminmax(\nmin={self.min!r},\nmax={self.max!r})"
+
+
+class frexp(NamedTuple):
+    """The result of `frexp`."""
+
+    mantissa: Tensor
+    exponent: Tensor
+
+    def __repr__(self) -> str:
+        fields = f"mantissa={self.mantissa!r},\nexponent={self.exponent!r}"
+        return f"torch.return_types.frexp(\n{fields})"

@@ -175,7 +175,7 @@ class _Switch:
         members = tensor_members()
         for name, member in members.items():
             if isinstance(member, FunctionType) and member not in self.entries:
-                is_infix = member.__qualname__.startswith("infix.")
+                is_infix = member.__code__.co_qualname.startswith("infix.")
                 if members.get(member.__name__) is not member:  # handlers go by `func.__name__`
                     member.__name__, member.__qualname__ = name, f"Tensor.{name}"
                 shown = members[_SHOWN_AS.get(name, name)]

@@ -19,4 +19,5 @@ def autocast_for(device_type: str) -> type[autocast]:
             super().__init__(device_type, dtype, enabled)
 
     for_one_device.__name__ = for_one_device.__qualname__ = "autocast"
+    for_one_device.__module__ = f"rushlight.{device_type}.amp"
     return for_one_device

@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import lazy_submodules
+from rushlight._core.naming import publish as _publish
 from rushlight.autograd import forward_ad, function, functional, graph
 from rushlight.autograd._anomaly import detect_anomaly, set_detect_anomaly
 from rushlight.autograd._engine import _is_checkpoint_valid, backward, grad
@@ -36,6 +37,8 @@ __all__ = [
     "set_detect_anomaly",
     "set_grad_enabled",
 ]
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_submodules(__name__)

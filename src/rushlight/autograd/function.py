@@ -7,12 +7,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn
 
+from rushlight._core.naming import publish
 from rushlight._core.state import state
 from rushlight.autograd._function_levels import applied
 from rushlight.autograd._function_node import FunctionCtx, listed
 from rushlight.autograd.grad_mode import no_grad
 
 __all__ = ["Function", "FunctionCtx", "InplaceFunction", "once_differentiable"]
+publish(__name__, ["FunctionCtx"])
 
 
 class observers:

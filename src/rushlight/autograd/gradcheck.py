@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import marks
+from rushlight._core.naming import publish
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _gradcheck_forward as forward
 from rushlight.autograd import _gradcheck_reverse as reverse
@@ -26,6 +27,7 @@ from rushlight.autograd.grad_mode import enable_grad
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
 __all__ = ["GradcheckError", "gradcheck", "gradgradcheck"]
+publish(__name__, ["GradcheckError"])
 
 
 def gradcheck(

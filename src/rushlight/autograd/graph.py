@@ -18,6 +18,7 @@ from typing import Any
 
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import dtype
+from rushlight._core.naming import publish
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, version_of
@@ -25,6 +26,7 @@ from rushlight._primitives import copies
 from rushlight.autograd._saving import Packed, save_on_cpu, saved_tensors_hooks
 
 __all__ = ["Node", "save_on_cpu", "saved_tensors_hooks"]
+publish(__name__, ["save_on_cpu", "saved_tensors_hooks"])
 
 next_sequence = itertools.count().__next__
 by_age = operator.attrgetter("sequence")

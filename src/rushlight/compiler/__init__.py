@@ -8,6 +8,7 @@ from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.capture.refusal import CompileWarning
 from rushlight._core.marks import Calls
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._core.state import not_replayable
 
 __calls__ = Calls.INTERNAL
@@ -43,6 +44,8 @@ def reset() -> None:
         compiled.reset()
     queue.forget()
 
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

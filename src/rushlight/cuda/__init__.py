@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.missing import lazy_submodules
+from rushlight._core.naming import publish as _publish
 from rushlight._ops import legacy as _legacy
 from rushlight.cuda import memory, random, streams
 from rushlight.cuda._devices import (
@@ -65,6 +66,8 @@ __all__ = [
 __all__ += memory.__all__
 __all__ += random.__all__
 __all__ += streams.__all__
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
 

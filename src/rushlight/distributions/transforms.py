@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight._core import dtypes
 from rushlight._core.geometry import Size, broadcast
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._combined_transforms import (
@@ -263,6 +264,8 @@ class CumulativeDistributionTransform(Transform):
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self.distribution.log_prob(x)
 
+
+_publish(__name__, [*__all__, "_InverseTransform"])
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

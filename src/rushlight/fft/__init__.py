@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from rushlight.fft._transforms import (
     fft,
@@ -34,6 +35,8 @@ __all__ = [
     "ifftn", "ifftshift", "ihfft", "ihfft2", "ihfftn", "irfft", "irfft2", "irfftn", "rfft", "rfft2",
     "rfftfreq", "rfftn",
 ]  # fmt: skip
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __calls__ = _marks.Calls.PAST_OVERRIDES
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight.func._derivatives import grad, grad_and_value, jvp, linearize, vjp
 from rushlight.func._jacobians import hessian, jacfwd, jacrev
 from rushlight.func._vmap import vmap
@@ -25,6 +26,8 @@ __all__ = [
     "vjp",
     "vmap",
 ]
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

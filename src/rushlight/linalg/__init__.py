@@ -8,6 +8,7 @@ __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._backends.arrays.lapack import LinAlgError
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._ops.contraction import multi_dot
 from rushlight._ops.elimination import (
     ldl_factor,
@@ -96,6 +97,8 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

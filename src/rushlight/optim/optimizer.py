@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from rushlight._core import marks
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
 from rushlight.optim._hooks import (
@@ -224,6 +225,8 @@ def _tensors_and_names(entries: Any) -> tuple[list[Tensor], list[str]]:
         raise ValueError("either every parameter has a name or none has")
     return params, names
 
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

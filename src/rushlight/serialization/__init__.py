@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight.serialization._allow_list import (
     add_safe_globals,
     clear_safe_globals,
@@ -25,6 +26,8 @@ __all__ = [
     "safe_globals",
     "save",
 ]
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

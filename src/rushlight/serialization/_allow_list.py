@@ -10,7 +10,6 @@ from typing import Any
 
 from rushlight._core import devices, dtypes, layouts
 from rushlight._core.geometry import Size
-from rushlight._core.saved_names import present_name
 from rushlight._core.state import not_replayable
 from rushlight._ops.legacy import TensorType
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
@@ -114,12 +113,12 @@ class AllowList:
 
     def find(self, module: str, name: str) -> Any:
         """The object, or None if it is not allowed. Nothing outside the library is imported."""
-        full = f"{module}.{name}"
-        if full not in self._added:
-            full = ".".join(present_name(module, name))
-        if full in self._added or module.partition(".")[0] != "torch":
+        full, package = f"{module}.{name}", module.partition(".")[0]
+        if full in self._added or package not in ("torch", "rushlight"):
             return self._added.get(full, _PYTHON.get(full))
         value = _names.find(module, name)
+        if package == "rushlight":  # an old file may have another name for what was added
+            return value if self.was_added(value) else None
         is_known = _is_among(value, (*_CALLABLE, *_ARGUMENT_TYPES, *_ONLY_NAMED))
         is_plain_data = isinstance(value, _CONSTANT_TYPES) or _names.is_result_type(value)
         return value if is_known or is_plain_data or self.was_added(value) else None

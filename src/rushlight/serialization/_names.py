@@ -10,8 +10,6 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 from rushlight._core import dtypes, layouts
-from rushlight._core.naming import home_of
-from rushlight._core.saved_names import HOMES, present_name, saved_name
 from rushlight._ops import return_types
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
 from rushlight._tensor import Tensor
@@ -37,8 +35,6 @@ _COMPILED = {
     "torch._C._special": ("special", "special_"),
 }
 _RESPELLED = {"log_sigmoid": "logsigmoid"}
-# Namespaces that show what is defined outside them.
-_REEXPORTING = ("nn.functional", "linalg", "fft", "special")
 
 
 def is_ours(module: Any) -> bool:
@@ -54,13 +50,6 @@ def is_result_type(value: Any) -> bool:
     return isinstance(value, type) and vars(return_types).get(value.__name__) is value
 
 
-def _public_homes(module: str) -> Iterator[str]:
-    parts = module.split(".")[1:]
-    for length in range(len(parts) + 1):
-        yield "".join(f".{part}" for part in parts[:length])
-    yield from (f".{path}" for path in _REEXPORTING)
-
-
 def torch_name(value: Any) -> str | None:
     """The shortest public name of one of our objects, which no rearrangement of files changes."""
     if isinstance(value, (dtypes.dtype, layouts.memory_format)) or value is layouts.sparse_coo:
@@ -70,31 +59,13 @@ def torch_name(value: Any) -> str | None:
     if not isinstance(value, (type, FunctionType)) or not is_ours(value.__module__):
         return None
     name = value.__name__
-    if is_result_type(value):
-        return f"torch.return_types.{name}"
-    for home in _public_homes(value.__module__):
-        if home[1:] in HOMES or "._" in f"{home}.{name}":
-            continue
-        module = sys.modules.get(f"rushlight{home}")
-        if module is not None and vars(module).get(name) is value:
+    parts = value.__module__.split(".")[1:]
+    for length in range(len(parts) + 1):
+        home = "".join(f".{part}" for part in parts[:length])
+        module = importlib.import_module(f"rushlight{home}")
+        if "._" not in f"{home}.{name}" and vars(module).get(name) is value:
             return f"torch{home}.{name}"
     return None
-
-
-def lasting_name(value: object) -> str | None:
-    """What `save` calls one of our objects: its public name, or else its name in `HOMES`."""
-    if (public := torch_name(value)) is not None:
-        return public
-    if not isinstance(value, (type, FunctionType)) or not is_ours(value.__module__):
-        return None
-    name = value.__qualname__
-    module = home_of(value) if isinstance(value, type) else value.__module__
-    if getattr(Tensor, value.__name__, None) is value:  # the pickler names it through the class
-        return None
-    if getattr(sys.modules.get(module), "__dict__", {}).get(name) is not value:
-        return None
-    saved = saved_name(module, name)
-    return None if saved is None else ".".join(saved)
 
 
 def _namespaces(path: str) -> Iterator[ModuleType]:
@@ -112,7 +83,7 @@ def _namespaces(path: str) -> Iterator[ModuleType]:
 
 
 def find(module: str, name: str) -> Any:
-    """What stands for a `torch.*` name. It imports nothing outside the library."""
+    """What a `torch.*` or `rushlight.*` name stands for. It imports nothing outside the library."""
     full = f"{module}.{name}"
     if full in _FIXED or full in _ONLY_READ:
         return _FIXED.get(full) or _ONLY_READ[full]
@@ -124,10 +95,7 @@ def find(module: str, name: str) -> Any:
         name = _RESPELLED.get(name, name).removeprefix(prefix)
     elif path in ("cuda", "_tensor") and (name.endswith("Storage") or name == "Tensor"):
         path = ""
-    else:  # the first release wrote some internal paths beneath `torch`
-        home, name = present_name(f"rushlight.{path}", name)
-        path = home.partition(".")[2]
-    for found in [return_types] if path == "return_types" else _namespaces(path):
+    for found in _namespaces(path):
         for part in name.split("."):
             found = getattr(found, part, None) if found is not None else None  # type: ignore[assignment]
         if found is not None and not isinstance(found, ModuleType):

@@ -93,7 +93,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
 
     def save(self, value: Any, save_persistent_id: bool = True) -> None:
         if type(value) not in _PLAIN_DATA and id(value) not in self.memo:
-            if (name := _names.lasting_name(value)) is not None:
+            if (name := _names.torch_name(value)) is not None:
                 module, _, name = name.rpartition(".")
                 self.write(pickle.GLOBAL + f"{module}\n{name}\n".encode())
                 self.memoize(value)
@@ -204,6 +204,8 @@ def _other(value: Any) -> Any:
         return Generator, (value.device,), (value.initial_seed(), None, value.get_state())
     if _names.is_result_type(type(value)):
         return type(value), (tuple(value), {})
-    if isinstance(value, FunctionType) and getattr(Tensor, name := value.__name__, None) is value:
-        return getattr, (Tensor, name)
+    if isinstance(value, FunctionType):
+        name = value.__qualname__.removeprefix("Tensor.")
+        if getattr(Tensor, name, None) is value:
+            return getattr, (Tensor, name)
     return NotImplemented

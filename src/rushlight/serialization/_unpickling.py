@@ -14,7 +14,6 @@ from pickle import UnpicklingError
 from typing import Any, ClassVar
 
 from rushlight._backends.arrays.generator import Generator
-from rushlight._core.saved_names import present_name
 from rushlight._tensor import Tensor
 from rushlight.serialization import _names
 from rushlight.serialization._allow_list import AllowList
@@ -56,7 +55,7 @@ class Trusting(_PythonUnpickler):  # type: ignore[misc]
             return _Version
         if module.partition(".")[0] == "torch":
             return _names.find(module, name)
-        return super().find_class(*present_name(module, name))
+        return super().find_class(module, name)
 
     def load_reduce(self) -> None:
         function, arguments = self.stack[-2:]

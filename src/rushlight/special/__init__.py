@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._ops.pointwise import erf, erfc, exp2, expm1, log1p, round
 from rushlight._ops.pointwise import sigmoid as expit
 from rushlight._ops.special_functions import digamma, erfinv, i0, logit, polygamma, sinc, xlogy
@@ -68,6 +69,8 @@ __all__ = [
     "shifted_chebyshev_polynomial_w", "sinc", "softmax", "spherical_bessel_j0", "xlog1py", "xlogy",
     "zeta",
 ]  # fmt: skip
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -18,6 +18,8 @@ from rushlight._core.tensor import Array
 class LinAlgError(RuntimeError):
     """A matrix is singular, is not positive definite, or defeats an iterative method."""
 
+    __module__ = "rushlight.linalg"  # which need not be loaded when this is raised
+
 
 def _routine(name: str, matrices: Array) -> Any:
     from scipy.linalg import get_lapack_funcs

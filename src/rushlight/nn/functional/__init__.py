@@ -8,6 +8,7 @@ __tracing__ = _marks.Tracing.TRUSTED
 __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import missing_name as _missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._subclasses import overrides as _overrides
 from rushlight._subclasses.interception import expose as _expose
 from rushlight.nn import grad as grad
@@ -35,3 +36,4 @@ handle_torch_function = _overrides.handle_torch_function
 has_torch_function = _overrides.has_torch_function
 has_torch_function_unary = _overrides.has_torch_function_unary
 has_torch_function_variadic = _overrides.has_torch_function_variadic
+_publish(__name__, [name for name in list(globals()) if "torch_function" in name])

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
+import rushlight
 from rushlight._compiler.capture.function import Settings, compile_function
 from rushlight.nn.modules.module import Module
 
@@ -47,4 +49,11 @@ class OptimizedModule(Module):
         return replica
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self._orig_mod, self._compile_settings)
+        settings = self._compile_settings
+        recompile = functools.partial(
+            rushlight.compile,
+            fullgraph=settings.fullgraph,
+            dynamic=settings.dynamic,
+            recompile_limit=settings.max_variants,
+        )
+        return recompile, (self._orig_mod,)

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import rushlight
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight._method_adapters import method
 from rushlight._ops.hook_tables import Hook
 from rushlight._tensor import Tensor
@@ -39,6 +40,9 @@ _HOOK_TABLES = (
     "_load_state_dict_post_hooks",
 )
 _TABLES = frozenset({"_parameters", "_buffers", "_modules", *_HOOK_TABLES})
+
+# Pickles name these here.
+_InPlaceOnly, _WithModule = _state_dict._InPlaceOnly, _state_dict._WithModule
 
 # Libraries import these from here.
 _EXTRA_STATE_KEY_SUFFIX = _state_dict._EXTRA_STATE_KEY_SUFFIX
@@ -342,6 +346,8 @@ def _require(name: str, value: Any, kind: type) -> None:
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"{name!r} must be a {kind.__name__} or None, not {type(value).__name__}")
 
+
+_publish(__name__, [*__all__, "_IncompatibleKeys", "_InPlaceOnly", "_WithModule"])
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __tracing__ = _marks.Tracing.READS_SETTINGS
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 from rushlight.optim.lr_scheduler._base import LRScheduler
 from rushlight.optim.lr_scheduler._combined import ChainedScheduler, SequentialLR
 from rushlight.optim.lr_scheduler._cyclic import CosineAnnealingWarmRestarts, CyclicLR, OneCycleLR
@@ -43,6 +44,8 @@ __all__ = [
 ]
 
 _LRScheduler = LRScheduler  # its name before PyTorch 2
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish as _publish
 
 from . import dataset, sampler
 from .dataloader import DataLoader, default_collate, default_convert, get_worker_info
@@ -20,6 +21,8 @@ __all__ = [
 __all__ += dataset.__all__
 __all__ += sampler.__all__
 
+
+_publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)
