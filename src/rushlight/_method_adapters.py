@@ -81,7 +81,7 @@ def copied_back(operator: F, written: Callable[..., Tensor] | None = None) -> F:
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
         values = (self, *args, *kwargs.values())
         is_taped = state.grad_enabled and (
-            state.watchers or any(getattr(v, "requires_grad", False) for v in values)
+            not state.stack.is_empty or any(getattr(v, "requires_grad", False) for v in values)
         )
         # The tape may save the old values, which the copy would destroy.
         result = operator(self.clone() if is_taped else self, *args, **kwargs)

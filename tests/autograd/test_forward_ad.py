@@ -207,7 +207,7 @@ def test_tangents_follow_work_on_other_threads():
             x = make_dual(rushlight.zeros(2), rushlight.ones(2))
             for result in [pool.submit(work, x) for pool in (older, younger) * 2]:
                 assert unpack_dual(result.result())[1].tolist() == [3, 3]
-        assert [pool.submit(lambda: state.watchers).result() for pool in (older, younger)] == [0, 0]
+        assert all(pool.submit(lambda: state.stack.is_empty).result() for pool in (older, younger))
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from rushlight._core import dtypes, routing
+from rushlight._core import dtypes, interpreters
 from rushlight._core.state import state
 from rushlight._subclasses import FakeTensorMode
 
@@ -91,7 +91,7 @@ class Watcher:
 
     def __init__(self):
         self.live, self.refusals = [], []
-        self.compute, self.refuse = routing.run_kernel, self.refusals.append
+        self.compute, self.refuse = interpreters.run_kernel, self.refusals.append
         self.write = self.constant = self.backward = lambda *arguments: None
 
     def live_number(self, table, key, position):
@@ -106,7 +106,7 @@ def test_recorded_step_is_the_same_and_reads_no_value(name, options, dtype, monk
     eager, recorded = (train(make(rushlight, name, options, dtype), 3) for _ in range(2))
     watcher = Watcher()
     with monkeypatch.context() as patch:
-        patch.setattr(state, "recorder", watcher)
+        patch.setattr(state, "stack", state.stack.pushed(interpreters.Execution(watcher)))
         train(recorded, 1)
     assert watcher.refusals == []
     assert len(set(watcher.live)) == len(watcher.live)

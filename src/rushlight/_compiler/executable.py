@@ -22,8 +22,8 @@ from rushlight._compiler.passes.lowering import Lowering, Slot
 from rushlight._compiler.passes.regroup.regrouping import regrouped, work
 from rushlight._compiler.passes.schedule import EagerCall, Schedule
 from rushlight._core import hardware
-from rushlight._core.dispatch import quiet
 from rushlight._core.patterns import Substitution
+from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.symbolic import UNCOMPUTABLE, Symbolic

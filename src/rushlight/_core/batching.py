@@ -8,10 +8,11 @@ from typing import Any
 
 from rushlight._core import geometry, mutation
 from rushlight._core.dispatch import call
+from rushlight._core.interpreters import interpret
 from rushlight._core.kinds import Beneath, Level
-from rushlight._core.primitive import PRIMITIVES, Plan
-from rushlight._core.routing import route
+from rushlight._core.primitive import PRIMITIVES, Operand, Plan
 from rushlight._core.spec import Spec
+from rushlight._core.stack import Handler
 from rushlight._core.tensor import Array, Tensor
 
 
@@ -53,7 +54,9 @@ class Batch(Level):
             "Use where() instead of a branch or a mask"
         )
 
-    def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Operand], into: Tensor | None
+    ) -> Tensor:
         primitive, is_batched = plan.primitive, list(map(self.owns, operands))
         if primitive.is_random and self.randomness == "error":
             raise RuntimeError(
@@ -62,7 +65,7 @@ class Batch(Level):
         differs = any(is_batched) or (primitive.is_random and self.randomness == "different")
         if not differs and (into is None or not self.owns(into)):
             with Beneath():
-                return route(primitive, operands, plan.params, into)
+                return interpret(primitive, operands, plan.params, into)
         if into is not None:
             return self._write(plan, operands, into)
         with Beneath():

@@ -12,9 +12,9 @@ from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
+from rushlight._core.interpreters import BeneathAutograd
 from rushlight._core.kinds import Indirect, innermost, kind_of, values_of
 from rushlight._core.primitive import PRIMITIVES, Plan
-from rushlight._core.routing import BeneathAutograd
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import clean_state
 from rushlight._core.tensor import Array, Tensor, storage_of, wrap

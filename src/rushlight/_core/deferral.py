@@ -6,27 +6,22 @@ autograd need no cases of their own, but whatever reads memory outside a kernel 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
+
+from rushlight._core.state import Executor
 
 if TYPE_CHECKING:
-    from rushlight._core.primitive import Plan, Rule
     from rushlight._tensor import Tensor
+    from rushlight.autograd.graph import Node
 
 VARIABLE, REPORT_VARIABLE = "RUSHLIGHT_COMPILE", "RUSHLIGHT_EXPLAIN"
 
 
-class Queue(Protocol):
-    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        """The result of a primitive, perhaps without its values yet."""
-
-    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
-        """Have `writer` put the result into `target`, now or later."""
-
+class Queue(Executor, Protocol):
     def flush(self, tensor: Tensor | None = None) -> None:
         """Run what is queued, unless only this tensor is to be read and it has its values."""
 
-    def backward(self, seeds: list[Any], releases: bool) -> bool:
+    def backward(self, seeds: list[tuple[Node, Tensor]], releases: bool) -> bool:
         """Queue a plain backward pass in a quicker way than the engine's, if there is one."""
 
     def end_step(self) -> None:

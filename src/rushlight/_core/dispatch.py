@@ -1,259 +1,141 @@
-"""Calls a primitive. These are the short cuts, for host tensors while nothing is watching.
-
-Anything else takes the whole road, in `routing`. `call_unary` and `call_binary` are shorter still,
-for a plan that is already cached.
-"""
+"""Calls a primitive: directly if the stack of interpreters is empty, and else through the stack."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Protocol, cast
 
-import numpy as np
-
-from rushlight._core import deferral, mutation, relocation, tensor
+from rushlight._core import deferral, tensor
 from rushlight._core.faking import beside
-from rushlight._core.kinds import Kind, Valueless
-from rushlight._core.primitive import Plan, Primitive, quiet
-from rushlight._core.routing import route
+from rushlight._core.interpreters import interpret, view_of, write
+from rushlight._core.primitive import Operand, Params, Plan, Primitive, quiet
+from rushlight._core.stack import IN_USE
 from rushlight._core.state import state
-from rushlight._core.tensor import Tensor, View, counter_of, storage_of, wrap
+from rushlight._core.tensor import Tensor, View, storage_of
 
 if TYPE_CHECKING:
-    from rushlight.autograd.graph import Node
-
-__all__ = [
-    "Tape",
-    "call",
-    "call_beside",
-    "call_binary",
-    "call_unary",
-    "install_tape",
-    "link_view",
-    "quiet",
-]
+    from rushlight.autograd._tape import PrimitiveNode
 
 
-@dataclass(frozen=True, slots=True)
-class Tape:
-    """What dispatch needs of differentiation, which lives in a later layer."""
+class Tape(Protocol):
+    """What the fast path needs of autograd, which lives in a later layer."""
 
-    # Gives a result its history.
-    record: Callable[[Plan, Sequence[Any], Tensor], object]
-    # The same, faster, for one operand.
-    record_unary: Callable[[Plan, Tensor, Tensor], object]
-    # Refuses a write to a target, or saves what it is about to destroy and returns its node.
-    before_write: Callable[[Plan, Sequence[Any], Tensor], Node | None]
-    # Makes that node the history of the target, and of whatever it is a view of.
-    after_write: Callable[[Node, Tensor], None]
+    def record(self, plan: Plan, operands: Sequence[Operand], result: Tensor, /) -> object:
+        """Give a result its history."""
 
+    def record_unary(self, plan: Plan, x: Tensor, result: Tensor, /) -> object:
+        """The same, faster, for one operand."""
 
-tape: Tape
-_new, _array = object.__new__, np.ndarray
-_NUMBERS = frozenset((int, float))
+    def before_write(
+        self, plan: Plan, operands: Sequence[Operand], target: Tensor, /
+    ) -> PrimitiveNode | None:
+        """Refuse a write, or save what it is about to destroy and return its node."""
 
-
-def install_tape(functions: Tape) -> None:
-    global tape
-    tape = functions
+    def after_write(self, node: PrimitiveNode, target: Tensor, /) -> None:
+        """Make that node the history of the target, and of whatever it is a view of."""
 
 
-def call(primitive: Primitive, *arguments: Any, into: Tensor | None = None) -> Tensor:
-    """Apply a primitive to its operands and parameters, perhaps writing `into` a tensor."""
-    count = len(arguments) - len(primitive.param_names)
-    operands = arguments[:count]
-    if state.watchers or (into is not None and getattr(into, "_array_", None) is None):
-        if state.watchers == 1 and (kind := state.fake_kind) and not primitive.is_advisory:
-            return _call_fake(kind, primitive, arguments, operands, into)
-        result = route(primitive, operands, arguments[count:], into)
-        if into is not None and hasattr(into._storage_, "on_write"):
-            for listener in list(storage_of(into).on_write.values()):
-                listener(into)
-        return result
-    key, arrays, tracked = list(arguments), list(operands), False
-    position = 0
-    for operand in operands:
-        if isinstance(operand, Tensor):
-            if operand._array_ is None:
-                return route(primitive, operands, arguments[count:], into)
-            key[position], arrays[position] = operand._spec_, operand._array_
-            if operand._node_ is not None or operand._view_ is not None:
-                tracked = True
-        else:
-            key[position] = type(operand)
-        position += 1  # noqa: SIM113 - faster than enumerate
-    specs = tuple(key)
-    plan = primitive.plans.get(specs) or primitive.plan(specs)
-    if not plan.is_direct:
-        return route(primitive, operands, plan.params, into)
+tape = cast(Tape, None)  # set by autograd
+_new, _ABSENT = object.__new__, object()
+
+
+def call(
+    primitive: Primitive,
+    x: Operand,
+    y: Operand = _ABSENT,
+    /,
+    *rest: Operand,
+    into: Tensor | None = None,
+) -> Tensor:
+    """Apply a primitive to its operands and then its parameters, perhaps writing `into` a tensor.
+
+    This is the fast path, for host tensors whose plan is cached while the stack is empty. It does
+    what the permanent interpreters would: run or queue the kernel, and tape the call. One and two
+    operands are written out, because a loop and a starred call would cost a third more.
+    """
+    if IN_USE and not state.stack.is_empty:
+        return _through_the_stack(primitive, x, y, rest, into)
+    arity = primitive.arity if isinstance(x, Tensor) and x._array_ is not None else 0
+    operands: tuple[Operand, ...]
+    if arity == 1:
+        operands, tracked = (x,), x._node_ or x._view_
+        key = (x._spec_,) if y is _ABSENT else (x._spec_, y) + rest  # noqa: RUF005 - faster
+    elif arity == 2 and not isinstance(y, Tensor):
+        operands, tracked, second = (x, y), x._node_ or x._view_, y
+        key = (x._spec_, type(y)) + rest if rest else (x._spec_, type(y))  # noqa: RUF005
+    elif arity == 2 and (second := y._array_) is not None:
+        operands, tracked = (x, y), x._node_ or y._node_ or x._view_ or y._view_
+        key = (x._spec_, y._spec_) + rest if rest else (x._spec_, y._spec_)  # noqa: RUF005
+    else:
+        parts = [x] if y is _ABSENT else [x, y, *rest]
+        arrays = parts[: len(parts) - len(primitive.param_names)]
+        operands, tracked, arity, position = tuple(arrays), None, 0, 0
+        for each in operands:
+            if not isinstance(each, Tensor):
+                parts[position] = type(each)
+            elif each._array_ is None:
+                return _through_the_stack(primitive, x, y, rest, into)
+            else:
+                parts[position], arrays[position] = each._spec_, each._array_
+                tracked = tracked or each._node_ or each._view_
+            position += 1  # noqa: SIM113 - faster than enumerate
+        key = tuple(parts)
+    try:
+        plan = primitive.plans[key]
+    except KeyError:
+        plan = None
+    if plan is None or not plan.is_plain:
+        return _through_the_stack(primitive, x, y, rest, into)
     if into is not None:
-        return _write(plan, operands, arrays, into, tracked)
-    if primitive.is_view:
-        return _view(plan, operands[0])
+        if getattr(into, "_array_", None) is None:
+            return _through_the_stack(primitive, x, y, rest, into)
+        is_taped = (tracked or into._node_ or into._view_) and state.grad_enabled
+        node = tape.before_write(plan, operands, into) if is_taped else None
+        write(plan, operands, into, deferral.queue)
+        if node is not None:
+            tape.after_write(node, into)
+        return into
+    if plan.is_view:
+        return link_view(plan, x, view_of(plan, x, None))
     if (queue := deferral.queue) is None:
-        result = wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
+        kernel = plan.made_kernel or plan.kernel
+        result = _new(tensor._concrete)  # `wrap`, written out for speed
+        if arity == 1:
+            result._array_ = quiet().run(kernel, x._array_)
+        elif arity == 2:
+            result._array_ = quiet().run(kernel, x._array_, second)
+        else:
+            result._array_ = quiet().run(kernel, *arrays)
+        result._spec_, result._offset_ = plan.spec, 0
+        result._storage_ = result._counter_ = result._node_ = result._view_ = result._grad = None
     else:
         result = queue.compute(plan, operands)
     if tracked and state.grad_enabled:
-        tape.record(plan, operands, result)
-    return result
-
-
-def call_beside(model: Tensor, factory: Primitive, *arguments: Any) -> Tensor:
-    """Apply a primitive that takes no tensor. The result is fake if `model` is, in any mode."""
-    if model._array_ is not None:
-        return call(factory, *arguments)
-    with beside(model):
-        return call(factory, *arguments)
-
-
-def call_unary(primitive: Primitive, x: Tensor, params: tuple[Any, ...] = ()) -> Tensor:
-    if isinstance(x, Tensor) and x._array_ is not None and not state.watchers:
-        # Concatenation is faster than unpacking.
-        plan = primitive.plans.get((x._spec_,) + params if params else (x._spec_,))  # noqa: RUF005
-        if plan is not None:
-            if primitive.is_view:
-                return _view(plan, x)
-            if (queue := deferral.queue) is None:
-                result = wrap(quiet().run(plan.made_kernel or plan.kernel, x._array_), plan.spec)
-            else:
-                result = queue.compute(plan, (x,))
-            if (x._node_ is not None or x._view_ is not None) and state.grad_enabled:
-                tape.record_unary(plan, x, result)
-            return result
-    elif state.watchers == 1 and isinstance(x, Tensor) and x._array_ is None:
-        plan = primitive.plans.get(key := (x._spec_, *params)) or primitive.routed_plans.get(key)
-        if plan is not None and x._kind_ is state.fake_kind:
-            return _fake_result(x._kind_, plan, (x,), (x._node_ or x._view_) is not None)
-    return call(primitive, x, *params)
-
-
-def call_binary(primitive: Primitive, x: Any, y: Any, into: Tensor | None = None) -> Tensor:
-    if isinstance(x, Tensor) and isinstance(y, Tensor) and not state.watchers:
-        plan, left, right = primitive.plans.get((x._spec_, y._spec_)), x._array_, y._array_
-        if plan is not None and left is not None and right is not None:
-            tracked = (x._node_ or y._node_ or x._view_ or y._view_) is not None
-            if into is None:
-                if (queue := deferral.queue) is None:
-                    result = wrap(
-                        quiet().run(plan.made_kernel or plan.kernel, left, right), plan.spec
-                    )
-                else:
-                    result = queue.compute(plan, (x, y))
-                if tracked and state.grad_enabled:
-                    tape.record(plan, (x, y), result)
-                return result
-            if into is x:
-                if tracked or x._storage_ is not None or plan.in_place is None or deferral.queue:
-                    return _write(plan, (x, y), (left, right), x, tracked)
-                quiet().run(plan.in_place, left, left, right)
-                (x._counter_ or counter_of(x))[0] += 1
-                return x
-    elif type(y) in _NUMBERS and isinstance(x, Tensor) and not state.watchers:
-        plan, left = primitive.plans.get((x._spec_, type(y))), x._array_
-        if plan is not None and left is not None:
-            tracked = (x._node_ or x._view_) is not None
-            if into is None:
-                if (queue := deferral.queue) is None:
-                    result = wrap(quiet().run(plan.made_kernel or plan.kernel, left, y), plan.spec)
-                else:
-                    result = queue.compute(plan, (x, y))
-                if tracked and state.grad_enabled:
-                    tape.record(plan, (x, y), result)
-                return result
-            if into is x:
-                return _write(plan, (x, y), (left, y), x, tracked)
-    elif state.watchers == 1 and isinstance(x, Tensor) and x._array_ is None:
-        kind, tracked = x._kind_, (x._node_ or x._view_) is not None
-        if not isinstance(y, Tensor):
-            key: Any = x._spec_, type(y)
-        elif y._array_ is None and y._kind_ is kind:
-            key, tracked = (x._spec_, y._spec_), tracked or (y._node_ or y._view_) is not None
-        else:
-            key = None
-        plan = primitive.plans.get(key) or primitive.routed_plans.get(key)
-        if plan is not None and kind is state.fake_kind:
-            if into is None:
-                return _fake_result(kind, plan, (x, y), tracked)
-            if into is x:
-                return _write_fake(plan, (x, y), x, tracked)
-    return call(primitive, x, y, into=into)
-
-
-def _call_fake(
-    kind: Valueless,
-    primitive: Primitive,
-    arguments: tuple[Any, ...],
-    operands: tuple[Any, ...],
-    into: Tensor | None,
-) -> Tensor:
-    """The short cut for a fake mode's own tensors, while nothing else is watching."""
-    key, tracked, position = list(arguments), False, 0
-    for operand in operands:
-        if not isinstance(operand, Tensor):
-            key[position] = type(operand)
-        elif operand._array_ is None and operand._kind_ is kind:
-            key[position] = operand._spec_
-            if operand._node_ is not None or operand._view_ is not None:
-                tracked = True
-        else:
-            return route(primitive, operands, arguments[len(operands) :], into)
-        position += 1  # noqa: SIM113
-    specs = tuple(key)
-    plan = primitive.plans.get(specs) or primitive.plan(specs)
-    if into is None:
-        return _fake_result(kind, plan, operands, tracked)
-    if not (operands and into is operands[0] and isinstance(into, Tensor)):
-        return route(primitive, operands, plan.params, into)
-    return _write_fake(plan, operands, into, tracked)
-
-
-def _write_fake(plan: Plan, operands: Sequence[Any], into: Tensor, tracked: bool) -> Tensor:
-    if plan.in_place is None or into._storage_ is not None:
-        mutation.checked_writer(plan, operands, into)
-    node = tape.before_write(plan, operands, into) if tracked and state.grad_enabled else None
-    (into._counter_ or counter_of(into))[0] += 1
-    if node is not None:
-        tape.after_write(node, into)
-    return into
-
-
-def _fake_result(kind: Kind, plan: Plan, operands: Sequence[Any], tracked: bool) -> Tensor:
-    # `Kind.new`, written out for speed.
-    result: Any = _new(kind.tensor_class)  # type: ignore[arg-type]
-    result._spec_, result._kind_ = plan.spec, kind
-    result._array_ = result._inner_ = result._node_ = result._view_ = result._grad = None
-    if plan.primitive.is_view:
-        source = operands[0]
-        result._storage_, result._counter_ = (
-            source._storage_ or storage_of(source),
-            source._counter_,
-        )
-        result._offset_ = source._offset_ + plan.shift
-        return link_view(plan, source, result)
-    result._storage_ = result._counter_ = None
-    result._offset_ = 0
-    if tracked and state.grad_enabled:
-        if len(operands) == 1:
-            tape.record_unary(plan, operands[0], result)
+        if arity == 1:
+            tape.record_unary(plan, x, result)
         else:
             tape.record(plan, operands, result)
     return result
 
 
-def _view(plan: Plan, source: Tensor) -> Tensor:
-    storage = source._storage_ or storage_of(source)
-    # `wrap` and `Storage.window`, written out for speed.
-    result, spec = _new(tensor._concrete), plan.spec
-    result._spec_, result._storage_, result._counter_ = spec, storage, source._counter_
-    offset = result._offset_ = source._offset_ + plan.shift
-    result._node_ = result._view_ = result._grad = None
-    if spec.numel:
-        result._array_ = _array(spec.shape, spec.numpy, storage.memory, offset, spec.byte_strides)
-    else:
-        result._array_ = storage.window(spec, offset)
-    return link_view(plan, source, result)
+def _through_the_stack(
+    primitive: Primitive, x: Operand, y: Operand, rest: Params, into: Tensor | None
+) -> Tensor:
+    arguments = (x,) if y is _ABSENT else (x, y) + rest  # noqa: RUF005
+    count = len(arguments) - len(primitive.param_names)
+    result = interpret(primitive, arguments[:count], arguments[count:], into)
+    if into is not None and hasattr(into._storage_, "on_write"):
+        for listener in list(storage_of(into).on_write.values()):
+            listener(into)
+    return result
+
+
+def call_beside(model: Tensor, factory: Primitive, *arguments: object) -> Tensor:
+    """Apply a primitive that takes no tensor. The result is fake if `model` is, in any mode."""
+    if model._array_ is not None:
+        return call(factory, *arguments)
+    with beside(model):
+        return call(factory, *arguments)
 
 
 def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
@@ -272,23 +154,3 @@ def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
     view.base_node = base._node_
     view.version = result._counter_[0]  # type: ignore[index]
     return result
-
-
-def _write(
-    plan: Plan, operands: Sequence[Any], arrays: Sequence[Any], target: Tensor, tracked: bool
-) -> Tensor:
-    """Mutation, for every primitive: check, save for backward, write, and bump the version."""
-    writer, node = mutation.checked_writer(plan, operands, target), None
-    if (tracked or target._node_ is not None or target._view_ is not None) and state.grad_enabled:
-        node = tape.before_write(plan, operands, target)
-    if (queue := deferral.queue) is None:
-        quiet().run(writer, target._array_, *arrays)
-    else:
-        queue.write(plan, operands, target, writer)
-    (target._counter_ or counter_of(target))[0] += 1
-    if node is not None:
-        tape.after_write(node, target)
-    return target
-
-
-relocation.note_writers(call_binary, _view, _write)

@@ -5,33 +5,22 @@ from __future__ import annotations
 import contextlib
 from typing import Any
 
+from rushlight._core.interpreters import Kinds
 from rushlight._core.kinds import META, Valueless, innermost, kind_of
-from rushlight._core.state import not_replayable, state
+from rushlight._core.state import not_replayable, pop, push, state
 
 _AS_IT_IS = contextlib.nullcontext()
 
 
-class Faking:
-    """Within the block, factories make tensors of this kind, or real ones if it is None."""
-
-    __slots__ = ("_kind", "_outer")
-
-    def __init__(self, kind: Valueless | None) -> None:
-        self._kind = kind
+class Faking(Kinds):
+    """Within the block, factories make tensors of `fake_kind`, or real ones if it is None."""
 
     def __enter__(self) -> None:
         not_replayable("uses fake tensors")
-        self._outer = state.fake_kind
-        _activate(self._kind)
+        push(self)
 
     def __exit__(self, *exception: object) -> None:
-        _activate(self._outer)
-
-
-def _activate(kind: Valueless | None) -> None:
-    """However deep modes nest, they count as one watcher."""
-    state.watchers += (kind is not None) - (state.fake_kind is not None)
-    state.fake_kind = kind
+        pop(self.rank)
 
 
 def fake_kind_of(value: Any) -> Valueless | None:
@@ -42,7 +31,7 @@ def fake_kind_of(value: Any) -> Valueless | None:
 
 def beside(operand: Any) -> contextlib.AbstractContextManager[None]:
     """For making a tensor that will meet `operand`: it is fake if that is, in any mode or none."""
-    if getattr(operand, "_array_", True) is not None or state.fake_kind is not None:
+    if getattr(operand, "_array_", True) is not None or state.stack.fake_kind is not None:
         return _AS_IT_IS
     kind = fake_kind_of(operand)
     return _AS_IT_IS if kind is None else Faking(kind)

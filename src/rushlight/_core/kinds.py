@@ -16,7 +16,8 @@ from rushlight._core import deferral, dtypes, hardware
 from rushlight._core import tensor as tensor_base
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
-from rushlight._core.state import state
+from rushlight._core.stack import Interpreter, Rank
+from rushlight._core.state import pop, push, state
 from rushlight._core.tensor import Array, Tensor, alias, counter_of, storage_of, wrap
 from rushlight._core.warn import user_frame
 
@@ -25,8 +26,11 @@ class Kind:
     tensor_class: type[Tensor] | None = None
 
     def new(self, spec: Spec) -> Tensor:
-        tensor = wrap(None, spec, self.tensor_class)  # type: ignore[arg-type]
-        tensor._kind_, tensor._inner_ = self, None
+        tensor = object.__new__(self.tensor_class or tensor_base._concrete)
+        tensor._array_ = None  # type: ignore[assignment]
+        tensor._spec_, tensor._kind_, tensor._offset_ = spec, self, 0
+        tensor._storage_ = tensor._counter_ = tensor._inner_ = None
+        tensor._node_ = tensor._view_ = tensor._grad = None
         return tensor
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
@@ -58,11 +62,11 @@ class Valueless(Kind):
         )
 
 
-class Rehearsal(Valueless):
+class DryRunKind(Valueless):
     """The fakes of a dry run, which mix with real tensors and stand in for a checkpoint's."""
 
     def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-        """The end of the road for every call, with or without its kernel."""
+        """Make any call, with or without its kernel."""
         raise NotImplementedError
 
     def claim(self, tensor: Tensor) -> object:
@@ -78,9 +82,18 @@ class Rehearsal(Valueless):
         raise NotImplementedError
 
 
-def rehearsal() -> Rehearsal | None:
+def open_dry_run() -> DryRunKind | None:
     """The dry run that is under way, if any."""
-    return state.fake_kind if isinstance(state.fake_kind, Rehearsal) else None
+    kind = state.stack.fake_kind
+    return kind if isinstance(kind, DryRunKind) else None
+
+
+class Subclass(Kind):
+    """The kind of tensors whose class defines `__torch_dispatch__`."""
+
+    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+        """Give a call in which one of them takes part to their handlers."""
+        raise NotImplementedError
 
 
 class Indirect(Kind):
@@ -100,14 +113,14 @@ META = Valueless("a meta tensor", accepts_real_operands=True)
 ZERO = _Zero()
 
 
-class Level(Kind):
-    """An open transform. Its tensors wrap tensors from the levels beneath it."""
+class Level(Kind, Interpreter):
+    """An open transform. Its tensors wrap tensors from the levels beneath it.
 
+    It unwraps a call's operands, makes calls of its own within `Beneath`, and wraps the result.
+    """
+
+    rank = Rank.TRANSFORM
     thread: int | None = None  # in which it is open
-
-    def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-        """Apply a primitive, as the innermost level."""
-        raise NotImplementedError
 
     def escaped(self, tensor: Tensor) -> Tensor:
         """What one of its tensors stands for once the level has closed."""
@@ -117,8 +130,8 @@ class Level(Kind):
         return isinstance(value, Tensor) and value._array_ is None and value._kind_ is self
 
     def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
-        tensor: Any = object.__new__(tensor_base._concrete)  # `wrap`, written out for speed
-        tensor._array_ = tensor._node_ = tensor._view_ = tensor._grad = None
+        tensor = object.__new__(tensor_base._concrete)  # `new`, written out for speed
+        tensor._array_ = tensor._node_ = tensor._view_ = tensor._grad = None  # type: ignore[assignment]
         tensor._spec_, tensor._offset_ = spec, inner._offset_
         tensor._kind_, tensor._inner_ = self, inner
         tensor._storage_ = inner._storage_ or storage_of(inner)
@@ -134,29 +147,33 @@ class Level(Kind):
 
     def __enter__(self) -> Any:
         self.thread = get_ident()
-        state.levels += (self,)
-        state.watchers += 1
+        push(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self.thread, state.levels = None, state.levels[:-1]
-        state.watchers -= 1
+        self.thread = None
+        pop(self.rank)
 
 
 class Beneath:
     """Runs a block with the innermost level set aside, and gradients on only if `allows_grad`."""
 
-    __slots__ = ("_allows_grad", "_previous")
+    __slots__ = ("_allows_grad", "_inner", "_outer", "_was_enabled")
 
     def __init__(self, allows_grad: bool = True) -> None:
         self._allows_grad = allows_grad
 
     def __enter__(self) -> None:
-        levels, enabled = self._previous = state.levels, state.grad_enabled
-        state.levels, state.grad_enabled = levels[:-1], enabled and self._allows_grad
+        outer = self._outer = state.stack  # `using`, written out for speed
+        state.stack = self._inner = outer.popped(Rank.TRANSFORM)
+        self._was_enabled = state.grad_enabled
+        if not self._allows_grad:
+            state.grad_enabled = False
 
     def __exit__(self, *exception: object) -> None:
-        state.levels, state.grad_enabled = self._previous
+        stack, state.grad_enabled = state.stack, self._was_enabled
+        is_same = stack is self._inner
+        state.stack = self._outer if is_same else stack.replaced(Rank.TRANSFORM, self._outer.levels)
 
 
 def kind_of(value: Any) -> Kind | None:
@@ -165,7 +182,9 @@ def kind_of(value: Any) -> Kind | None:
 
 def current(value: Any, kept: Level | None = None) -> Any:
     """The value without the wrappers of levels that have closed, down to those of `kept`."""
-    while isinstance(kind := kind_of(value), Level) and not (kind is kept or kind in state.levels):
+    while isinstance(kind := kind_of(value), Level) and not (
+        kind is kept or kind in state.stack.levels
+    ):
         if kind.thread not in (None, get_ident()):
             raise RuntimeError(
                 "a tensor from inside grad, jvp, vmap or a nested dual level was used on another "

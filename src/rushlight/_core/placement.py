@@ -46,7 +46,7 @@ def resolve(requested: DeviceLike, otherwise: device | None = None) -> device:
     if named.type != "cuda":
         raise NotImplementedError(f"tensors on {named} are not implemented")
     index = state.cuda_index if named.index is None else named.index
-    if state.fake_kind is None and index >= (count := len(gpus.available())):
+    if state.stack.fake_kind is None and index >= (count := len(gpus.available())):
         real = f"{count} found" if hardware.devices else f"none, since {gpus.why_none_is_real}"
         raise (RuntimeError if count else AssertionError)(
             f"there is no device cuda:{index}. Real GPUs: {real}. "

@@ -25,6 +25,9 @@ if TYPE_CHECKING:
 
 Kernel = Callable[..., Array]
 Rule = Callable[..., Any]
+# A tensor, or a value on which only the kernel depends: a number, a generator, an array.
+Operand = Any
+Params = tuple[Any, ...]
 
 MAX_PLANS, _EVICTED = 1024, 16
 PRIMITIVES: dict[str, Primitive] = {}
@@ -46,8 +49,9 @@ class Plan:
         "crosses_devices",
         "handling",
         "in_place",
-        "is_direct",
         "is_on_gpu",
+        "is_plain",
+        "is_view",
         "made_kernel",
         "operands",
         "params",
@@ -69,7 +73,8 @@ class Plan:
         self.recipes = NO_RECIPES  # the tape's, by which operands need gradients
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
-        self.is_direct = True  # whether a short cut may run it
+        self.is_view = primitive.is_view
+        self.is_plain = True  # whether the fast path may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
         self.is_on_gpu = False  # whether the result or an operand is on a real one
         self.handling = 0  # how the deferred queue treats it
@@ -105,7 +110,7 @@ class Primitive:
     """
 
     is_view = False
-    changes_kind = False  # whether `kind_of_view` is overridden, which no short cut asks
+    changes_kind = False  # whether `kind_of_view` is overridden, which the fast path does not ask
 
     def __init__(
         self,
@@ -129,6 +134,7 @@ class Primitive:
         self.is_variadic = "*" in operands
         self.operand_names = operands.replace("*", "").split()
         self.param_names = params.split()
+        self.arity = -1 if self.is_variadic else len(self.operand_names)
         self.derivatives = tuple(derivatives)
         self.can_fail = can_fail  # whether some values make the kernel raise
         self.is_random = is_random
@@ -143,7 +149,6 @@ class Primitive:
         self.elsewhere = elsewhere or {}
         self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
         self.plans: dict[tuple[Any, ...], Plan] = {}
-        self.routed_plans: dict[tuple[Any, ...], Plan] = {}  # apart, so that short cuts miss them
         self.derivative_names = [rule and self._names_read_by(rule) for rule in derivatives]
         if len(self.derivatives) != len(self.operand_names):
             raise TypeError(f"primitive {name} needs one derivative, or None, for each operand")
@@ -165,7 +170,7 @@ class Primitive:
     def variant(self, key: str, *derivatives: Rule | None) -> Self:
         """Another primitive with this name and kernel, and perhaps with other derivative rules."""
         other = PRIMITIVES[key] = copy.copy(self)
-        other.plans, other.routed_plans = {}, {}
+        other.plans = {}
         other.derivatives = derivatives or self.derivatives
         other.derivative_names = [rule and self._names_read_by(rule) for rule in other.derivatives]
         return other
@@ -175,7 +180,7 @@ class Primitive:
 
     def plan(self, arguments: tuple[Any, ...]) -> Plan:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
-        if plan := self.plans.get(arguments) or self.routed_plans.get(arguments):
+        if plan := self.plans.get(arguments):
             return plan
         if accounting.ledger is None:
             return self._new_plan(arguments)
@@ -196,12 +201,8 @@ class Primitive:
             plan.is_on_gpu = True
             plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
-        plan.is_direct = (
-            plan.spec.device is CPU
-            and len(homes) == 1
-            and not (self.is_advisory or self.changes_kind)
-        )
-        cache = self.plans if plan.is_direct else self.routed_plans
+        plan.is_plain = homes == {CPU} and not (self.is_advisory or self.changes_kind)
+        cache = self.plans
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.
             for oldest in list(itertools.islice(cache, _EVICTED)):
@@ -259,4 +260,3 @@ def _unless_received(kernel: Kernel, *arrays: Any) -> Array:
 def forget_plans() -> None:
     for primitive in PRIMITIVES.values():
         primitive.plans.clear()
-        primitive.routed_plans.clear()

@@ -14,7 +14,7 @@ import numpy as np
 
 from rushlight._core import deferral, devices, dtypes, hardware, holders, ownership
 from rushlight._core.gpus import Allocation
-from rushlight._core.kinds import Indirect, Level, Valueless, kind_of, rehearsal
+from rushlight._core.kinds import Indirect, Level, Valueless, kind_of, open_dry_run
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array, Storage, Tensor, alias, storage_of
@@ -170,7 +170,7 @@ def can_grow(tensor: Tensor) -> bool:
         if tensor._inner_ is None or tensor._inner_._spec_.ndim != tensor._spec_.ndim:
             return False
         tensor = tensor._inner_
-    return (kind is None or isinstance(kind, (Valueless, Indirect))) and rehearsal() is None
+    return (kind is None or isinstance(kind, (Valueless, Indirect))) and open_dry_run() is None
 
 
 def make_room(tensor: Tensor, spec: Spec) -> None:

@@ -1,30 +1,35 @@
-"""The modes that each thread keeps for itself."""
+"""What each thread keeps for itself: its stack of interpreters, the grad mode and the device."""
 
 from __future__ import annotations
 
 import contextlib
 import threading
-import weakref
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from rushlight._core.devices import CPU, device
+from rushlight._core.stack import EMPTY, Interpreter
 
 if TYPE_CHECKING:
-    from rushlight._core.kinds import Level, Valueless
-    from rushlight._core.primitive import Plan, Rule
+    from rushlight._core.primitive import Operand, Plan, Rule
+    from rushlight._core.tensor import Array
     from rushlight._tensor import Tensor
+    from rushlight.autograd._tangents import Tangents
     from rushlight.autograd.graph import Node
 
 
-class Recorder(Protocol):
-    """What the compiler is told while it watches a call."""
+class Executor(Protocol):
+    """What stands in for the kernels at the bottom of a stack: a recorder or the queue."""
 
-    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        """Run a primitive, note it and return its result."""
+    def compute(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
+        """The result of a primitive, perhaps without its values yet."""
 
-    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
-        """Have `writer` put a primitive's result into `target`, and note that."""
+    def write(self, plan: Plan, operands: Sequence[Operand], target: Tensor, writer: Rule) -> None:
+        """Have `writer` put a primitive's result into `target`, now or later."""
+
+
+class Recorder(Executor, Protocol):
+    """What the compiler is told while it records a call."""
 
     def live_number(self, table: dict[str, Any], key: str, position: int | None) -> Tensor:
         """A 0-dim tensor that a replay refills from `table[key]`."""
@@ -50,90 +55,76 @@ class Recorder(Protocol):
         """Note that the call did something that a replay could not repeat."""
 
 
-class Autocast(Protocol):
-    """What makes a public call while autocast is on, once no `__torch_function__` is left."""
-
-    def __call__(
-        self, name: str, operator: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
-    ) -> Any:
-        """Call the operator in the precision that its public name calls for."""
-
-
-class _dual:
-    """The outermost level of `forward_ad` is the whole process's, as its tangents are."""
-
-    level: Any = None
-    watchers = 0  # that it adds to each thread's
-    lock = threading.RLock()
-
-
-class _Fields:
-    """One thread's fields, where others can reach them."""
-
-    def __init__(self, fields: dict[str, Any]) -> None:
-        self.fields = fields
-        _threads.add(weakref.ref(self, _threads.discard))
-
-
-_threads: set[weakref.ref[_Fields]] = set()
-
-
 class ThreadState(threading.local):
     def __init__(self) -> None:
-        self._fields = vars(self).get("_fields") or _Fields(vars(self))
+        self.stack = EMPTY
         self.grad_enabled = True
         self.inference = False
         self.default_device = CPU
         self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
         self.cuda_index = 0  # what a bare "cuda" means
         self.fills_every_grad = True  # false inside `grad` and `backward(inputs=...)`
-        self.after_backward: dict[Any, None] | None = None  # to call, while `backward` runs
+        self.after_backward: dict[Callable[[], object], None] | None = None  # while `backward` runs
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # What collectives gave to a replay that then failed. The next attempt must not ask again.
-        self.received: list[Any] = []
-        # Whoever sets one of the fields below counts itself here, which closes the short cuts.
-        self.watchers = self.dual_watchers = _dual.watchers
-        self.levels: tuple[Level, ...] = ()  # open transforms, the innermost last
+        self.received: list[Array] = []
         self.skips_dual = False  # beneath autograd
-        self.modes: tuple[Any, ...] = ()  # dispatch modes, the innermost last
-        self.saving: tuple[Any, ...] = ()  # hooks for saved tensors, the innermost last
-        self.profiler: Any = None
-        self.fake_kind: Valueless | None = None
-        self.recorder: Recorder | None = None
-        self.function_modes: tuple[Any, ...] = ()  # the innermost last
-        self.autocast: Autocast | None = None
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`
 
     @property
-    def dual(self) -> Any:
-        return None if self.skips_dual else _dual.level
+    def dual(self) -> Tangents | None:
+        return None if self.skips_dual else dual_level
 
 
 state = ThreadState()
+# The outermost level of `forward_ad` is the whole process's, as its tangents are.
+dual_level: Tangents | None = None
+_dual_lock = threading.RLock()
 
 
-def swap_dual_level(old: object, new: object) -> bool:
+def swap_dual_level(old: Tangents | None, new: Tangents | None) -> bool:
     """Open or close it for every thread. False if `old` is not the open one."""
-    with _dual.lock:
-        if _dual.level is not old:
+    global dual_level
+    with _dual_lock:
+        if dual_level is not old:
             return False
-        _dual.level, _dual.watchers = new, 0 if new is None else 2  # 1 would mean a fake mode
-        for thread in filter(None, [reference() for reference in list(_threads)]):
-            _count_dual_level(thread.fields)
+        dual_level = new
+        EMPTY.set_empty(new is None)
         return True
 
 
-def _count_dual_level(fields: dict[str, Any]) -> None:
-    if "dual_watchers" in fields:
-        fields["watchers"] += _dual.watchers - fields["dual_watchers"]
-        fields["dual_watchers"] = _dual.watchers
+def push(interpreter: Interpreter) -> None:
+    """Open an interpreter in this thread."""
+    state.stack = state.stack.pushed(interpreter)
 
 
-def restore_state(saved: dict[str, Any]) -> None:
-    """Put back a copy of `vars(state)`."""
-    vars(state).update(saved)
-    _count_dual_level(vars(state))
+def pop(rank: int) -> None:
+    """Close the innermost interpreter of a rank. Those of other ranks may outlast it."""
+    state.stack = state.stack.popped(rank)
+
+
+class using:
+    """Runs a block with other interpreters in one rank; by default, all but the innermost."""
+
+    __slots__ = ("_inner", "_interpreters", "_outer", "_rank")
+
+    def __init__(self, rank: int, interpreters: tuple[Interpreter, ...] | None = None) -> None:
+        self._rank, self._interpreters = rank, interpreters
+
+    def __enter__(self) -> None:
+        outer = self._outer = state.stack
+        state.stack = self._inner = (
+            outer.popped(self._rank)
+            if self._interpreters is None
+            else outer.replaced(self._rank, self._interpreters)
+        )
+
+    def __exit__(self, *exception: object) -> None:
+        if state.stack is self._inner:
+            state.stack = self._outer
+        else:  # the block has opened or closed something else for good
+            state.stack = state.stack.replaced(self._rank, self._outer.by_rank[self._rank])
 
 
 @contextlib.contextmanager
@@ -144,19 +135,19 @@ def clean_state() -> Iterator[None]:
     try:
         yield
     finally:
-        restore_state(saved)
+        vars(state).update(saved)
 
 
 def not_replayable(reason: str) -> None:
     """Call this wherever a value reaches Python or global state changes. `reason` follows "it"."""
-    if state.recorder is not None:
-        state.recorder.refuse(reason)
+    if state.stack.recorder is not None:
+        state.stack.recorder.refuse(reason)
 
 
 def offset_of(tensor: Tensor) -> int:
     """Where a tensor starts, in elements. A replay lets that vary unless it is read here."""
-    if state.recorder is not None:
-        state.recorder.depends_on_offset(tensor)
+    if state.stack.recorder is not None:
+        state.stack.recorder.depends_on_offset(tensor)
     return tensor._offset_ // tensor._spec_.dtype.itemsize
 
 
@@ -167,9 +158,9 @@ def live_number(table: dict[str, Any], key: str, position: int | None = None) ->
     its being zero is guarded, so the caller may branch on `table[key] != 0` and on nothing else.
     """
     value = table[key] if position is None else table[key][position]
-    if state.recorder is None or not isinstance(value, (int, float)):
+    if state.stack.recorder is None or not isinstance(value, (int, float)):
         return value
-    return state.recorder.live_number(table, key, position)
+    return state.stack.recorder.live_number(table, key, position)
 
 
 class settings:

@@ -24,7 +24,7 @@ class threads:
 
 def get_num_threads() -> int:
     """How many threads compiled code, matrix products, convolutions and pooling use."""
-    threads.is_in_a_recording |= state.recorder is not None
+    threads.is_in_a_recording |= state.stack.recorder is not None
     return threads.count
 
 

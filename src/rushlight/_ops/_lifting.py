@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from rushlight._core import dtypes
 from rushlight._core.devices import CPU
-from rushlight._core.dispatch import call, call_binary, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.primitive import Primitive
 from rushlight._core.spec import make_spec
 from rushlight._core.tensor import Tensor
@@ -37,14 +37,14 @@ def named(function: Any, name: str, doc: str) -> Any:
 
 def unary(primitive: Primitive, doc: str, name: str = "") -> Unary:
     def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-        return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+        return call(primitive, input, into=out)
 
     return named(operator, name or primitive.name, doc)
 
 
 def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
-        return call_binary(primitive, input, other, out)
+        return call(primitive, input, other, into=out)
 
     return named(operator, name or primitive.name, doc)
 
@@ -55,7 +55,7 @@ def of_tensor(primitive: Primitive, doc: str) -> Binary:
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         if not isinstance(input, Tensor):
             raise TypeError(f"{primitive.name} needs a tensor first, not {type(input).__name__}")
-        return call_binary(primitive, input, other, out)
+        return call(primitive, input, other, into=out)
 
     return named(operator, primitive.name, doc)
 
@@ -66,7 +66,7 @@ def arithmetic(primitive: Primitive, doc: str) -> Binary:
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         if not isinstance(input, Tensor):
             input = beside_a_tensor(input, other)
-        return call_binary(primitive, input, other, out)
+        return call(primitive, input, other, into=out)
 
     return named(operator, primitive.name, doc)
 
@@ -83,6 +83,6 @@ def of_tensors(primitive: Primitive, doc: str, name: str = "") -> Binary:
         if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
             given = f"{type(input).__name__} and {type(other).__name__}"
             raise TypeError(f"{name or primitive.name} needs two tensors, not {given}")
-        return call_binary(primitive, input, other, out)
+        return call(primitive, input, other, into=out)
 
     return named(operator, name or primitive.name, doc)

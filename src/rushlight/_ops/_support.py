@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes, geometry, mutation, placement
-from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.kinds import Level, current, kind_of
 from rushlight._core.primitive import Primitive
 from rushlight._core.spec import Spec
+from rushlight._core.stack import Rank
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, rebind
 from rushlight._primitives import copies, views
@@ -182,7 +183,9 @@ def overwrite(target: Tensor, result: Tensor, mask: Callable[[], Tensor] | None 
 
 
 def _is_plain_data(x: Tensor) -> bool:
-    is_watched = state.levels or state.modes or state.dual is not None
+    is_watched = (
+        state.stack.levels or state.stack.by_rank[Rank.DISPATCH_MODE] or state.dual is not None
+    )
     is_taped = state.grad_enabled and (x._node_ or (x._view_ and x._view_.base._node_))
     return x._array_ is not None and x._spec_.device.type == "cpu" and not (is_watched or is_taped)
 
@@ -218,7 +221,7 @@ def is_position(value: Tensor) -> bool:
 
 def can_be_read(tensor: Tensor) -> bool:
     """Whether it has values, and the same for every sample and every replay."""
-    return kind_of(constant_of(current(tensor))) is None and state.recorder is None
+    return kind_of(constant_of(current(tensor))) is None and state.stack.recorder is None
 
 
 def with_a_dim(tensor: Tensor) -> Tensor:
@@ -229,7 +232,7 @@ def with_a_dim(tensor: Tensor) -> Tensor:
 def along(primitive: Primitive, input: Tensor, dim: Any, *params: Any) -> Tensor:
     """Apply a primitive that keeps the shape and works along `dim`, also at 0 dimensions."""
     ndim = spec_of(input).ndim
-    result = call_unary(primitive, with_a_dim(input), (wrap_dim(dim, ndim), *params))
+    result = call(primitive, with_a_dim(input), wrap_dim(dim, ndim), *params)
     return result if ndim else result.view(())
 
 

@@ -77,7 +77,10 @@ def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec_}")
     if total is None:
         how = "repeating by a tensor of counts"
-        if state.recorder is None and (positions := exchange.repeated(counts, how)) is not None:
+        if (
+            state.stack.recorder is None
+            and (positions := exchange.repeated(counts, how)) is not None
+        ):
             return positions
         if exchange.holds((counts < 0).any(), how):
             raise RuntimeError("repeats cannot be negative")

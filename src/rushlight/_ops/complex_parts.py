@@ -6,7 +6,7 @@ import sys
 
 from rushlight._core import conjugation, dtypes, marks
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import rehearsal
+from rushlight._core.kinds import open_dry_run
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import into, spec_of
 from rushlight._ops.shapes import broadcast_tensors
@@ -32,7 +32,7 @@ def conj(input: Tensor) -> Tensor:
     """A view of the complex conjugate. A real tensor is returned as it is."""
     if not spec_of(input).dtype.is_complex:
         return input
-    return call(copies.conj if _is_part_of_an_operator() or rehearsal() else conj_view, input)
+    return call(copies.conj if _is_part_of_an_operator() or open_dry_run() else conj_view, input)
 
 
 def _is_part_of_an_operator() -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import devices, dtypes, geometry, placement
-from rushlight._core.dispatch import call, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.layouts import (
     channels_last,
     channels_last_3d,
@@ -35,7 +35,7 @@ __all__ = ["cat", "clone", "concat", "concatenate", "fill", "stack"]
 
 def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
     """A copy in new memory, through which gradients flow."""
-    return call_unary(copies.convert, input, (spec_in_format(spec_of(input), memory_format),))
+    return call(copies.convert, input, spec_in_format(spec_of(input), memory_format))
 
 
 def is_contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -> bool:
@@ -101,7 +101,7 @@ def to(
     if is_unchanged and not (copy or any(flags[1:])):
         return self
     spec = spec_in_format(self._spec_, memory_format, dtype).on(home)
-    return call_unary(copies.convert, self, (spec,))
+    return call(copies.convert, self, spec)
 
 
 def cpu(self: Tensor, memory_format: memory_format = preserve_format) -> Tensor:

@@ -20,7 +20,7 @@ from rushlight._core import (
     hardware,
     placement,
 )
-from rushlight._core.kinds import META, ZERO, Indirect, innermost, kind_of, rehearsal
+from rushlight._core.kinds import META, ZERO, Indirect, innermost, kind_of, open_dry_run
 from rushlight._core.naming import home_of
 from rushlight._core.spec import make_spec
 from rushlight._core.state import not_replayable
@@ -92,7 +92,7 @@ def _rebuild_tensor(
 
 def _as_leaf(tensor: Tensor, storage: Storage, offset: int, requires_grad: bool) -> Tensor:
     tensor._storage_, tensor._counter_, tensor._offset_ = storage, [0], offset
-    if (dry_run := rehearsal()) is not None:
+    if (dry_run := open_dry_run()) is not None:
         dry_run.claim(tensor)
     return tensor.requires_grad_(requires_grad)
 

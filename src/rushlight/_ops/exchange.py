@@ -18,8 +18,9 @@ from rushlight._core import (
     lending,
     placement,
 )
-from rushlight._core.dispatch import call, quiet
-from rushlight._core.kinds import Valueless, innermost, kind_of, rehearsal, values_of
+from rushlight._core.dispatch import call
+from rushlight._core.kinds import Valueless, innermost, kind_of, open_dry_run, values_of
+from rushlight._core.primitive import quiet
 from rushlight._core.spec import MAX_DIMS, make_spec
 from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.symbolic import Symbolic, computed
@@ -35,8 +36,8 @@ _MOST_SIZES = 5  # in a list that a recording takes apart
 
 def read(tensor: Tensor, how: str) -> Array:
     """A tensor's values, for Python to act on. No replay can repeat that."""
-    if state.recorder is not None:
-        state.recorder.refuse(f"reads a tensor's values into Python, by {how}")
+    if state.stack.recorder is not None:
+        state.stack.recorder.refuse(f"reads a tensor's values into Python, by {how}")
     is_at_hand = tensor._array_ is not None and not (deferral.listener or hardware.devices)
     return tensor._array_ if is_at_hand else values_of(tensor, how)
 
@@ -49,7 +50,7 @@ def lacks_values(tensor: Tensor) -> bool:
 def adopt(array: Array, device: devices.device) -> Tensor:
     """A tensor that takes over a new array, whose values came from Python."""
     spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), device)
-    if state.watchers or device is not devices.CPU:
+    if not state.stack.is_empty or device is not devices.CPU:
         return call(copies.constant, array, spec)
     return wrap(np.asarray(array, order="C"), spec)
 
@@ -77,16 +78,18 @@ def truth(self: Tensor) -> bool:
 
 def holds(tensor: Tensor, how: str) -> bool:
     """The truth of one element. A replay checks that it is what it was."""
-    if state.recorder is None or not _is_recorded(tensor):
+    if state.stack.recorder is None or not _is_recorded(tensor):
         return bool(read(tensor, how).item())
-    return state.recorder.branch(innermost(tensor), lambda: bool(values_of(tensor, how).item()))
+    return state.stack.recorder.branch(
+        innermost(tensor), lambda: bool(values_of(tensor, how).item())
+    )
 
 
 def as_size(count: Tensor, how: str) -> int:
     """A 0-dim int64 tensor as a size, which a replay reads again and goes on with."""
-    if state.recorder is None or not _is_recorded(count):
+    if state.stack.recorder is None or not _is_recorded(count):
         return int(read(count, how))
-    return state.recorder.size(innermost(count), lambda: int(values_of(count, how)))
+    return state.stack.recorder.size(innermost(count), lambda: int(values_of(count, how)))
 
 
 def _is_recorded(tensor: Tensor) -> bool:
@@ -172,8 +175,8 @@ def from_numpy(ndarray: Array) -> Tensor:
     not_replayable("shares memory with a NumPy array (tensor() would copy it)")
     strides = [stride // dtype.itemsize for stride in array.strides]
     spec = make_spec(array.shape, dtype, devices.CPU, strides)
-    if state.fake_kind is not None and rehearsal() is None:
-        return state.fake_kind.new(spec)
+    if state.stack.fake_kind is not None and open_dry_run() is None:
+        return state.stack.fake_kind.new(spec)
     storage = lending.borrowed(array, geometry.extent(spec.shape, spec.strides))
     result = wrap(storage.window(spec, 0), spec)
     result._storage_, result._counter_ = storage, [0]
@@ -277,7 +280,7 @@ def tensor(
     found = set(_leaf_dtypes(data))
     if dtype is None:
         dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
-    if state.recorder is not None and _may_be_sizes(data):
+    if state.stack.recorder is not None and _may_be_sizes(data):
         return _of_sizes(data, dtypes.as_dtype(dtype), home).requires_grad_(requires_grad)
     try:
         values = np.asarray(_without_tensors(data))

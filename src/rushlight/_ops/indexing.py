@@ -53,7 +53,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
         raise TypeError("nonzero takes as_tuple=True or out, not both")
     source = with_a_dim(input) if as_tuple else input
     how = "a mask or nonzero()"
-    if state.recorder is None:  # one pass, and one read
+    if state.stack.recorder is None:  # one pass, and one read
         rows = exchange.adopt(indexing.nonzero_rows(exchange.read(source, how)), input.device)
     else:
         marks = cast(source.detach(), dtypes.bool_)

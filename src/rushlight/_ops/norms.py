@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.geometry import wrap_dim, wrap_dims
 from rushlight._core.tensor import Tensor
 from rushlight._ops._matrix_support import require_factorisable
@@ -63,7 +63,7 @@ def vector_norm(
         sizes = x.real.abs() + x.imag.abs() if x.is_complex() else x.abs()
         result = sizes.sign().masked_fill(sizes.isnan(), 1).sum(dims, keepdim)
     else:
-        result = call_unary(norms.vector_norm, widened(x), (order, dims, bool(keepdim)))
+        result = call(norms.vector_norm, widened(x), order, dims, bool(keepdim))
         result = cast(result, x.dtype) if x._spec_.dtype in HALVES else result
     return into(out, result)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any, TypeVar, overload
 
 from rushlight._core import symbolic
-from rushlight._core.dispatch import call, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
@@ -163,7 +163,7 @@ def topk(
     if aliases:
         return respelled(topk, aliases, input, k, dim=dim, largest=largest, out=out)
     params = symbolic.index(k), wrap_dim(dim, spec_of(input).ndim), bool(largest)
-    index = call_unary(sorting.argtopk, with_a_dim(input), params)
+    index = call(sorting.argtopk, with_a_dim(input), *params)
     if not input.ndim:
         index = index.new_zeros(())
     return return_types.topk(*into_each(out, (input.gather(dim, index), index)))

@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call, call_binary, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
 from rushlight._ops._lifting import (
@@ -154,7 +154,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
         input = beside_a_tensor(input, other)
-    return call_binary(pointwise.add, input, other, out)
+    return call(pointwise.add, input, other, into=out)
 
 
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
@@ -165,7 +165,7 @@ def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
         input = beside_a_tensor(input, other)
-    return call_binary(pointwise.sub, input, other, out)
+    return call(pointwise.sub, input, other, into=out)
 
 
 _DIVISIONS = {None: pointwise.div, "floor": pointwise.floor_divide, "trunc": pointwise.trunc_divide}
@@ -180,7 +180,7 @@ def div(
         raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
     if not isinstance(input, Tensor):
         input = beside_a_tensor(input, other)
-    return call_binary(primitive, input, other, out)
+    return call(primitive, input, other, into=out)
 
 
 # The general power is thirty times slower than these.
@@ -206,24 +206,20 @@ def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The negative of each element."""
     if spec_of(input).dtype is dtypes.bool_:
         raise RuntimeError("a boolean tensor has no negative; invert it with ~")
-    return call_unary(pointwise.neg, input) if out is None else call(pointwise.neg, input, into=out)
+    return call(pointwise.neg, input, into=out)
 
 
 def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square of each element. Booleans give int64."""
     if spec_of(input).dtype is dtypes.bool_:
         input = cast(input, dtypes.int64)
-    return (
-        call_unary(pointwise.square, input)
-        if out is None
-        else call(pointwise.square, input, into=out)
-    )
+    return call(pointwise.square, input) if out is None else call(pointwise.square, input, into=out)
 
 
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The absolute value of each element."""
     primitive = pointwise.modulus if spec_of(input).dtype.is_complex else pointwise.abs_
-    return call_unary(primitive, input) if out is None else call(primitive, input, into=out)
+    return call(primitive, input, into=out)
 
 
 def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -263,7 +259,7 @@ def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def isnan(input: Tensor) -> Tensor:
     """Which elements are NaN."""
-    return call_binary(pointwise.ne, input, input)
+    return call(pointwise.ne, input, input)
 
 
 def isfinite(input: Tensor) -> Tensor:

@@ -11,8 +11,8 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.batching import Batch
-from rushlight._core.dispatch import quiet
 from rushlight._core.kinds import Level, Valueless, innermost, kind_of
+from rushlight._core.primitive import quiet
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Array, Tensor, is_plain_class
 from rushlight._ops import exchange
@@ -158,8 +158,8 @@ def _suffixes(tensor: Tensor, has_values: bool) -> list[str]:
 
 def _describe_wrapper(tensor: Tensor, level: Level) -> str:
     """A tensor inside a transform shows what it wraps: under `vmap`, every sample."""
-    inner, is_open = repr(tensor._inner_), level in state.levels
-    depth = f"lvl={state.levels.index(level) + 1}" if is_open else "escaped"
+    inner, is_open = repr(tensor._inner_), level in state.stack.levels
+    depth = f"lvl={state.stack.levels.index(level) + 1}" if is_open else "escaped"
     if isinstance(level, Batch):
         return f"BatchedTensor({depth}, bdim=0, value=\n{textwrap.indent(inner, '    ')}\n)"
     if is_open:

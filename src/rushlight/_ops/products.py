@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import dtypes, geometry, symbolic
-from rushlight._core.dispatch import call_binary
+from rushlight._core.dispatch import call
 from rushlight._core.tensor import Tensor
 from rushlight._ops._precision import rounded_once
 from rushlight._ops._support import (
@@ -56,7 +56,7 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
     if out is None and isinstance(input, Tensor) and isinstance(other, Tensor):
         ndim = input._spec_.ndim
         if 0 < ndim <= 2 and ndim == other._spec_.ndim:
-            return call_binary(product if ndim == 2 else inner_product, input, other)
+            return call(product if ndim == 2 else inner_product, input, other)
     left, right = spec_of(input).shape, spec_of(other).shape
     if not left or not right:
         raise RuntimeError(
@@ -66,27 +66,25 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         result = matmul(input, other.unsqueeze(1)).squeeze(-1)
     elif len(right) == 2:
         rows = input.reshape(math.prod(left[:-1]), left[-1])
-        result = call_binary(product, rows, other).view(*left[:-1], right[1])
+        result = call(product, rows, other).view(*left[:-1], right[1])
     elif len(left) == 1:
         result = matmul(input.unsqueeze(0), other).squeeze(-2)
     else:
         batch = geometry.broadcast(left[:-2], right[:-2])
-        result = call_binary(
-            product, input.expand(batch + left[-2:]), other.expand(batch + right[-2:])
-        )
+        result = call(product, input.expand(batch + left[-2:]), other.expand(batch + right[-2:]))
     return result if out is None else into(out, result)
 
 
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices."""
     _require_ranks("mm", input, mat2, (2, 2))
-    return into(out, call_binary(product, input, mat2))
+    return into(out, call(product, input, mat2))
 
 
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The products of two equally long batches of matrices."""
     _require_ranks("bmm", input, mat2, (3, 3))
-    return into(out, call_binary(product, input, mat2))
+    return into(out, call(product, input, mat2))
 
 
 def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -98,7 +96,7 @@ def mv(input: Tensor, vec: Tensor, *, out: Tensor | None = None) -> Tensor:
 def dot(input: Tensor, tensor: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The inner product of two vectors."""
     _require_ranks("dot", input, tensor, (1, 1))
-    return into(out, call_binary(inner_product, input, tensor))
+    return into(out, call(inner_product, input, tensor))
 
 
 def outer(input: Tensor, vec2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -7,7 +7,7 @@ import functools
 from typing import Any
 
 from rushlight._core import dtypes, geometry
-from rushlight._core.dispatch import call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
@@ -40,7 +40,7 @@ def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Te
     ndim = spec_of(input).ndim
     is_plain = type(dim) is int and -ndim <= dim < ndim
     dims = (dim % ndim,) if is_plain else wrap_dims(dim, ndim)  # type: ignore[operator]
-    return call_unary(primitive, input, (dims, bool(keepdim)))
+    return call(primitive, input, dims, bool(keepdim))
 
 
 def sum(
@@ -57,7 +57,7 @@ def sum(
         return respelled(sum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     if dtype is None and out is None:
         if dim is None and keepdim is False and isinstance(input, Tensor):
-            return call_unary(reductions.sum_, input, (input._spec_.dims, False))
+            return call(reductions.sum_, input, input._spec_.dims, False)
         return _reduce(reductions.sum_, input, dim, keepdim)
     return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
 
@@ -75,7 +75,7 @@ def sum_to_size(self: Tensor, *size: Any) -> Tensor:
     if geometry.same_shape(shape, own):
         return self if own or self.dtype._differentiable else sum(self)
     dims, keepdim, needs_view = _sum_leading_to(shape, own)
-    total = call_unary(reductions.sum_, self, (dims, keepdim))
+    total = call(reductions.sum_, self, dims, keepdim)
     return total.view(shape) if needs_view else total
 
 

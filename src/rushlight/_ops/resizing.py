@@ -7,7 +7,7 @@ from typing import Any
 from rushlight._core import holders, layouts, relocation
 from rushlight._core.batching import Batch
 from rushlight._core.geometry import integers
-from rushlight._core.kinds import kind_of, rehearsal
+from rushlight._core.kinds import kind_of, open_dry_run
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor, counter_of, storage_of, version_of
@@ -46,7 +46,7 @@ def _leave_storage(tensor: Tensor, spec: Spec, room: int) -> Tensor:
     """A batch or a wrapper grows by a copy, where its views could not follow."""
     kind = kind_of(tensor)
     others = [x for x in holders.of_tensor(tensor) if x is not tensor and kind_of(x) is kind]
-    if others and rehearsal() is None:
+    if others and open_dry_run() is None:
         raise RuntimeError(
             "this tensor shares its memory with another, and that memory cannot grow inside vmap "
             "or in a wrapper subclass; clone() the tensor first"

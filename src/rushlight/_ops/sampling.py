@@ -269,7 +269,7 @@ def bernoulli(
 def _redrawn(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Tensor:
     """Draw straight into a tensor where possible, so that a GPU needs no room for a second."""
     is_taped = state.grad_enabled and target.requires_grad
-    if is_taped or state.watchers or target.is_complex():
+    if is_taped or not state.stack.is_empty or target.is_complex():
         with beside(target):
             return target.copy_(draw(target._spec_, *settings))
     return draw(target._spec_, *settings, into=target)

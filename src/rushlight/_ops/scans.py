@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops._precision import rounded_once
@@ -80,7 +80,7 @@ def prod(
     if dim is None:
         factors, dim = factors.flatten(), 0
     dim = wrap_dim(dim, factors.ndim)
-    product = call_unary(scans.prod, with_a_dim(factors), (dim,))
+    product = call(scans.prod, with_a_dim(factors), dim)
     return into(out, product if keepdim and input.ndim else product.squeeze(dim))
 
 

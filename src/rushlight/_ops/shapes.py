@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import dtypes, geometry, marks, symbolic
-from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.state import offset_of
 from rushlight._core.tensor import Tensor, storage_of
@@ -69,9 +69,9 @@ def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None
             if type(each) is not int:
                 break
         else:
-            return call_unary(views.view, self, (shape,))
+            return call(views.view, self, shape)
     if dtype is None and not (shape and isinstance(shape[0], dtypes.dtype)):
-        return call_unary(views.view, self, (_sizes(shape, size),))
+        return call(views.view, self, _sizes(shape, size))
     dtype = dtypes.as_dtype(dtype or shape[0])
     if self._offset_ % dtype.itemsize:
         raise RuntimeError(f"this view starts part of the way through an element of {dtype}")
@@ -80,7 +80,7 @@ def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None
 
 def view_as(self: Tensor, other: Tensor) -> Tensor:
     """A view in the shape of `other`."""
-    return call_unary(views.view, self, (spec_of(other).shape,))
+    return call(views.view, self, spec_of(other).shape)
 
 
 def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
@@ -89,8 +89,8 @@ def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
     if not spec.is_contiguous:
         wanted = geometry.infer_shape(wanted, spec.numel)
         if geometry.view_strides(spec.shape, spec.strides, wanted) is None:
-            input = call_unary(copies.convert, input, (spec.fresh(),))
-    return call_unary(views.view, input, (wanted,))
+            input = call(copies.convert, input, spec.fresh())
+    return call(views.view, input, wanted)
 
 
 def reshape_as(self: Tensor, other: Tensor) -> Tensor:
@@ -126,7 +126,7 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
 
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """A view with the dimensions in another order."""
-    return call_unary(views.permute, input, (_sizes(order, dims),))
+    return call(views.permute, input, _sizes(order, dims))
 
 
 def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
@@ -135,7 +135,7 @@ def transpose(input: Tensor, dim0: int, dim1: int) -> Tensor:
     order, first, second = list(range(ndim)), wrap_dim(dim0, ndim), wrap_dim(dim1, ndim)
     if ndim:
         order[first], order[second] = second, first
-    return call_unary(views.permute, input, (tuple(order),))
+    return call(views.permute, input, tuple(order))
 
 
 def swapaxes(input: Tensor, axis0: int, axis1: int) -> Tensor:
@@ -152,17 +152,17 @@ def t(input: Tensor) -> Tensor:
 
 def reversed_dims(self: Tensor) -> Tensor:
     """A view with the dimensions in reverse order."""
-    return call_unary(views.permute, self, (self._spec_.dims[::-1],))
+    return call(views.permute, self, self._spec_.dims[::-1])
 
 
 def matrix_transpose(self: Tensor) -> Tensor:
     """A view with the last two dimensions swapped."""
     ndim = spec_of(self).ndim
     if ndim == 2:
-        return call_unary(views.permute, self, ((1, 0),))
+        return call(views.permute, self, (1, 0))
     if ndim < 2:
         raise RuntimeError(f"a matrix transpose needs at least 2 dimensions, not {ndim}")
-    return call_unary(views.permute, self, ((*range(ndim - 2), ndim - 1, ndim - 2),))
+    return call(views.permute, self, (*range(ndim - 2), ndim - 1, ndim - 2))
 
 
 def adjoint(input: Tensor) -> Tensor:
@@ -195,12 +195,12 @@ def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
 
 def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """A view that repeats dimensions of size 1, and adds new ones in front. -1 keeps a size."""
-    return call_unary(views.expand, self, (_sizes(sizes, size),))
+    return call(views.expand, self, _sizes(sizes, size))
 
 
 def expand_as(self: Tensor, other: Tensor) -> Tensor:
     """A view expanded to the shape of `other`."""
-    return call_unary(views.expand, self, (spec_of(other).shape,))
+    return call(views.expand, self, spec_of(other).shape)
 
 
 def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
@@ -226,7 +226,7 @@ def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
     """A view with a new dimension of size 1 at `dim`."""
     if aliases:
         return respelled(unsqueeze, aliases, input, dim=dim)
-    return call_unary(views.unsqueeze, input, (operator.index(dim),))  # type: ignore[arg-type]
+    return call(views.unsqueeze, input, operator.index(dim))  # type: ignore[arg-type]
 
 
 def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
@@ -235,9 +235,7 @@ def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tens
         return respelled(squeeze, aliases, input, *dims, dim=dim)
     ndim = spec_of(input).ndim
     named = _sizes(dims, dim) if dims or dim is not None else None
-    return call_unary(
-        views.squeeze, input, (() if named == () else geometry.wrap_dims(named, ndim),)
-    )
+    return call(views.squeeze, input, () if named == () else geometry.wrap_dims(named, ndim))
 
 
 def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
@@ -248,7 +246,7 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
         input.size(dim)  # a 0-dim tensor has none
         position = index.view(()).to(input.device, dtypes.int64)
         return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
-    return call_unary(views.select, input, (operator.index(dim), symbolic.index(index)))
+    return call(views.select, input, operator.index(dim), symbolic.index(index))
 
 
 def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int, int]:
@@ -290,17 +288,17 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
     start += size if start < 0 else 0
     if not 0 <= length <= size - start:
         raise RuntimeError(f"length {length} from {start} does not fit a dimension of size {size}")
-    return call_unary(views.slice_, input, (dim, start, start + length, 1))
+    return call(views.slice_, input, dim, start, start + length, 1)
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """A view of a diagonal of two dimensions, which becomes the last dimension."""
-    return call_unary(views.diagonal, input, integers((offset, dim1, dim2)))
+    return call(views.diagonal, input, *integers((offset, dim1, dim2)))
 
 
 def unfold(self: Tensor, dimension: int, size: int, step: int) -> Tensor:
     """A view of every window of `size` along a dimension, `step` apart, in a new last one."""
-    return call_unary(views.unfold, self, integers((wrap_dim(dimension, self.ndim), size, step)))
+    return call(views.unfold, self, *integers((wrap_dim(dimension, self.ndim), size, step)))
 
 
 def as_strided(

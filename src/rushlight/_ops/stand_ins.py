@@ -28,7 +28,7 @@ class _Link:
     is_writing: bool = False
 
     def __call__(self, written: Tensor, is_the_copy: bool) -> None:
-        if self.is_writing or state.levels[: len(self.levels)] != self.levels:
+        if self.is_writing or state.stack.levels[: len(self.levels)] != self.levels:
             return
         self.is_writing = True
         try:
@@ -57,7 +57,7 @@ class _Link:
 
 def selected(source: Tensor, dim: int, position: Tensor) -> Tensor:
     copy = call(indexing.index, source, position, dim, True)
-    link = _Link(source, position.clone(), dim, weakref.ref(copy), state.levels)
+    link = _Link(source, position.clone(), dim, weakref.ref(copy), state.stack.levels)
     storage_of(copy).on_write = {link: lambda written: link(written, True)}
     storage = storage_of(source)
     storage.on_write = listeners = getattr(storage, "on_write", {})

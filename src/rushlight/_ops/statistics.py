@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, wrap_dims
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
@@ -118,12 +118,12 @@ def _spread(
     dims: Shape = wrap_dims(dim, input.ndim)
     correction = _correction(name, math.prod(input.shape[d] for d in dims), unbiased, correction)
     x = copies.widened(input)
-    mean = call_unary(reductions.guarded_mean, x, (dims, True))
+    mean = call(reductions.guarded_mean, x, dims, True)
     deviations = x - mean
     # Removing the mean's rounding error makes the spread of equal values exactly 0.
-    deviations = deviations - call_unary(reductions.guarded_mean, deviations.detach(), (dims, True))
+    deviations = deviations - call(reductions.guarded_mean, deviations.detach(), dims, True)
     primitive = norms.root_mean_square if name.startswith("std") else norms.mean_square
-    spread = call_unary(primitive, deviations, (dims, bool(keepdim), correction))
+    spread = call(primitive, deviations, dims, bool(keepdim), correction)
     return cast(spread, input.dtype.to_real()), cast(mean.view(spread.shape), input.dtype)
 
 

@@ -159,7 +159,7 @@ def set_(
     is_taped = state.grad_enabled and getattr(source, "requires_grad", False)
     if state.grad_enabled:
         check_writable(self, is_taped)
-    if is_taped and (size is not None or state.levels):
+    if is_taped and (size is not None or state.stack.levels):
         raise NotImplementedError("set_ has no derivative with a size or in a transform; detach()")
     node = source.clone()._node_ if is_taped and isinstance(source, Tensor) else None
     set_data(self, value)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.devices import CPU
-from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.faking import beside
 from rushlight._core.geometry import bounds_of
 from rushlight._core.kinds import current, kind_of
@@ -72,13 +72,13 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
         raise ValueError("a slice's step must be greater than zero; use flip() to reverse")
     if (start, stop, step) == (0, size, 1):
         return tensor
-    return call_unary(views.slice_, tensor, (dim, start, stop, step))
+    return call(views.slice_, tensor, dim, start, stop, step)
 
 
 def _picked(source: Tensor, dim: int, position: Tensor) -> Tensor:
-    recorder, is_readable = state.recorder, kind_of(constant_of(current(position))) is None
+    recorder, is_readable = state.stack.recorder, kind_of(constant_of(current(position))) is None
     if recorder is not None and is_readable and recorder.picks_a_view(source, dim):
-        return call_unary(views.select, source, (dim, exchange.as_size(position, "indexing")))
+        return call(views.select, source, dim, exchange.as_size(position, "indexing"))
     return stand_ins.selected(source, dim, position)
 
 
@@ -107,11 +107,11 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
         if entry is ...:
             dim, spare = dim + spare, 0
         elif entry is None:
-            tensor, dim = call_unary(views.unsqueeze, tensor, (dim,)), dim + 1
+            tensor, dim = call(views.unsqueeze, tensor, dim), dim + 1
         elif isinstance(entry, slice):
             tensor, dim = _sliced(tensor, dim, entry), dim + 1
         elif isinstance(entry, int) or (selects and is_position(entry) and can_be_read(entry)):
-            tensor = call_unary(views.select, tensor, (dim, symbolic.index(entry)))
+            tensor = call(views.select, tensor, dim, symbolic.index(entry))
         elif selects and is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
@@ -159,7 +159,7 @@ def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
     tensor, dim = source, 0
     for entry in entries:
         if type(entry) is int:
-            tensor = call_unary(views.select, tensor, (dim, entry))
+            tensor = call(views.select, tensor, dim, entry)
             continue
         if not (entry.start is entry.stop is entry.step is None):
             tensor = _sliced(tensor, dim, entry)
@@ -169,9 +169,9 @@ def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
 
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
-        return call_unary(views.select, self, (0, key))
+        return call(views.select, self, 0, key)
     if type(key) is slice and key.step is None and self._spec_.ndim:
-        return call_unary(views.slice_, self, (0, *bounds_of(key, self._spec_.shape[0])))
+        return call(views.slice_, self, 0, *bounds_of(key, self._spec_.shape[0]))
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec_.ndim:
         return _plain_view(self, entries)

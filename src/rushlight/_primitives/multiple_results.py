@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.batching import batched_spec
-from rushlight._core.dispatch import call, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
@@ -134,6 +134,6 @@ def _unpack(packed: Tensor, specs: Sequence[Spec]) -> list[Tensor]:
     """Views with the results' shapes. They are real where those are, but are not cast."""
     parts, ends = [], itertools.accumulate(spec.numel for spec in specs)
     for spec, end in zip(specs, ends, strict=True):
-        part = call_unary(views.slice_, packed, (0, end - spec.numel, end, 1)).view(spec.shape)
+        part = call(views.slice_, packed, 0, end - spec.numel, end, 1).view(spec.shape)
         parts.append(part if spec.dtype.is_complex else part.real)
     return parts

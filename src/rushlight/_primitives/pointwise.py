@@ -11,7 +11,7 @@ import numpy as np
 
 from rushlight._backends.arrays import choosing
 from rushlight._core import scalars
-from rushlight._core.dispatch import call, call_binary
+from rushlight._core.dispatch import call
 from rushlight._core.dtypes import finfo, float32, float64
 from rushlight._core.placement import any_scalar, cpu_scalar
 from rushlight._core.primitive import Kernel, Plan
@@ -208,7 +208,7 @@ square = Pointwise(
     "square",
     "x",
     np.square,
-    lambda g, x: g * call_binary(first_power, x, 2),
+    lambda g, x: g * call(first_power, x, 2),
     kinds="ifc",
     scalar=lambda x: x * x,
     rounds_once=True,

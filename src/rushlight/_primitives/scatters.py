@@ -7,7 +7,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import replaced
-from rushlight._core.routing import plan_for
+from rushlight._core.interpreters import plan_for
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, indexing, sorting

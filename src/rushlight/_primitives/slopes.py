@@ -10,7 +10,7 @@ from typing import Any
 from rushlight._backends.arrays import choosing
 from rushlight._core import scalars
 from rushlight._core.devices import CPU, device
-from rushlight._core.dispatch import call, call_unary
+from rushlight._core.dispatch import call
 from rushlight._core.placement import any_scalar
 from rushlight._core.primitive import PRIMITIVES
 from rushlight._core.spec import Spec
@@ -28,7 +28,7 @@ def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
 
 def squared(x: Tensor) -> Any:
     """`square`, inside a formula whose derivatives never end, and so need no connecting."""
-    return call_unary(PRIMITIVES["square_in_a_formula"], x)
+    return call(PRIMITIVES["square_in_a_formula"], x)
 
 
 def flat(g: Tensor) -> Tensor:

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
+from rushlight._core.interpreters import plan_for
 from rushlight._core.primitive import PRIMITIVES, Primitive
-from rushlight._core.routing import plan_for
-from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._primitives.families import Pointwise
 from rushlight._subclasses import dispatching, overriding
@@ -60,9 +59,7 @@ class _Operator:
         arguments = overriding.overriding((*args, *kwargs.values()))
         if arguments or overriding.has_mode():
             return overriding.offer(self, arguments, args, kwargs)
-        if state.autocast:
-            return state.autocast(_public_name(self.__name__), self._run, args, kwargs)
-        return self._run(*args, **kwargs)
+        return overriding.call_as(_public_name(self.__name__), self._run, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (str(self),)

@@ -12,8 +12,7 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced, wrap_dim
-from rushlight._core.kinds import kind_of
-from rushlight._core.routing import Subclass
+from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._ops import creation, pointwise, products, sampling, shapes, subscripts

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from rushlight._core import routing
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import kind_of
+from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.tensor import Tensor, alias, is_plain_class
 from rushlight._ops.duplication import attributes_of, set_attributes
 from rushlight._primitives.families import ViewOf
@@ -30,7 +29,7 @@ def twin(tensor: Tensor) -> Tensor:
 
 
 def _own_values(tensor: Tensor, cls: type[Tensor]) -> Tensor:
-    if not isinstance(kind_of(tensor), routing.Subclass):
+    if not isinstance(kind_of(tensor), Subclass):
         return tensor
     if tensor._inner_ is None:
         raise RuntimeError(
@@ -46,7 +45,7 @@ def recast(tensor: Tensor, cls: type[Tensor]) -> Tensor:
         raise TypeError(f"expected a subclass of Tensor, not {cls!r}")
     if not isinstance(tensor, Tensor):
         raise TypeError(f"a {cls.__name__} is made from a tensor, not {type(tensor).__name__}")
-    if isinstance(kind_of(tensor), routing.Subclass) and cls is type(tensor):
+    if isinstance(kind_of(tensor), Subclass) and cls is type(tensor):
         return alias(tensor)
     result = alias(_own_values(tensor, cls), cls)
     if dispatching.dispatches(cls):
@@ -58,7 +57,7 @@ def recast(tensor: Tensor, cls: type[Tensor]) -> Tensor:
 
 def as_subclass(self: Tensor, cls: type[Tensor]) -> Tensor:
     """A view of the class `cls`, through which gradients flow."""
-    if isinstance(kind_of(self), routing.Subclass) and cls is not type(self):
+    if isinstance(kind_of(self), Subclass) and cls is not type(self):
         _own_values(self, cls)
         with dispatching.no_dispatch():
             view = call(alias_view, self)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core.state import state
+from rushlight._core.stack import Interpreter, Rank
+from rushlight._core.state import state, using
 from rushlight._core.tensor import Tensor
 from rushlight._subclasses.overriding import (
     DisableTorchFunction,
@@ -16,15 +18,23 @@ from rushlight._subclasses.overriding import (
 )
 
 
+@dataclass(eq=False)
+class DispatchMode(Interpreter):
+    """The place of a `TorchDispatchMode` in the stack."""
+
+    rank = Rank.DISPATCH_MODE
+    mode: Any
+
+
 @contextlib.contextmanager
 def no_dispatch() -> Iterator[None]:
     """In this block, operators pass by dispatch modes, fake mode and `__torch_dispatch__`."""
-    previous = state.skips_dispatch, state.fake_kind
-    state.skips_dispatch, state.fake_kind = True, None
+    previous, state.skips_dispatch = state.skips_dispatch, True
     try:
-        yield
+        with using(Rank.KINDS, ()):
+            yield
     finally:
-        state.skips_dispatch, state.fake_kind = previous
+        state.skips_dispatch = previous
 
 
 def no_handler(func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
@@ -39,32 +49,20 @@ def dispatches(cls: type) -> bool:
 
 
 def is_watched(tensor: Any) -> bool:
-    return not state.skips_dispatch and (bool(state.modes) or dispatches(type(tensor)))
-
-
-class _BeneathPublicCalls(DisableTorchFunction):
-    """`__torch_function__` and autocast have had their turn."""
-
-    def __enter__(self) -> None:
-        super().__enter__()
-        self._autocast, state.autocast = state.autocast, None
-
-    def __exit__(self, *exception: object) -> None:
-        state.autocast = self._autocast
-        super().__exit__()
+    return not state.skips_dispatch and (
+        bool(state.stack.of(DispatchMode)) or dispatches(type(tensor))
+    )
 
 
 def offer(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Give an operator to the innermost mode, and then to each subclass until one accepts."""
     wrappers = candidates((*args, *kwargs.values()), dispatches)
-    types, modes = tuple(map(type, wrappers)), state.modes
-    with _BeneathPublicCalls():
+    types = tuple(map(type, wrappers))
+    modes = [each.mode for each in state.stack.of(DispatchMode)[-1:]]
+    with DisableTorchFunction(), using(Rank.AUTOCAST, ()):  # which have had their turn
         if modes:
-            state.modes = modes[:-1]
-            try:
-                result = modes[-1].__torch_dispatch__(func, types, args, kwargs)
-            finally:
-                state.modes = modes
+            with using(Rank.DISPATCH_MODE):
+                result = modes[0].__torch_dispatch__(func, types, args, kwargs)
             if result is not NotImplemented:
                 return result
         # A mode that declined is on again, so it sees what the subclass makes of the operator.
@@ -72,4 +70,4 @@ def offer(func: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
             result = wrapper.__torch_dispatch__(func, types, args, kwargs)
             if result is not NotImplemented:
                 return result
-    raise declined_error("__torch_dispatch__", func, [*map(type, modes[-1:]), *types])
+    raise declined_error("__torch_dispatch__", func, [*map(type, modes), *types])

@@ -1,10 +1,9 @@
-"""Fake tensors: they take the road of real ones, through the same rules, and skip the kernel."""
+"""Fake tensors: they follow the same rules as real ones, and skip the kernel."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
-import threading
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -74,7 +73,7 @@ class _InOwnMode:
 
     def __get__(self, tensor: Tensor | None, owner: type) -> Any:
         method = getattr(Tensor, self._name).__get__(tensor, owner)
-        if tensor is None or state.fake_kind is not None:
+        if tensor is None or state.stack.fake_kind is not None:
             return method
         return functools.partial(_call_beside, tensor, method)
 
@@ -120,13 +119,6 @@ class FakeTensor(Tensor):
         return fake_mode.from_tensor(t)
 
 
-class _Entered(threading.local):
-    blocks: tuple[Faking, ...] = ()  # one for each open `with mode`, the innermost last
-
-
-_entered = _Entered()
-
-
 class FakeTensorMode:
     """Within a `with` block every new tensor is fake, on any device, with or without GPUs.
 
@@ -144,7 +136,7 @@ class FakeTensorMode:
     ) -> None:
         _require_static(shape_env is None and static_shapes is not False)
         self._kind = _Fake(self, allow_non_fake_inputs)
-        self._converter = _Converter(self._kind)
+        self._faking, self._converter = Faking(self._kind), _Converter(self._kind)
 
     @property
     def allow_non_fake_inputs(self) -> bool:
@@ -156,13 +148,11 @@ class FakeTensorMode:
         self._kind.accepts_real_operands = is_allowed
 
     def __enter__(self) -> Self:
-        _entered.blocks += (block := Faking(self._kind),)
-        block.__enter__()
+        self._faking.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        block, _entered.blocks = _entered.blocks[-1], _entered.blocks[:-1]
-        block.__exit__()
+        self._faking.__exit__()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self  # as copies of its tensors still belong to it
@@ -280,6 +270,6 @@ def is_fake(x: Any) -> bool:
 @contextlib.contextmanager
 def unset_fake_temporarily() -> Iterator[FakeTensorMode | None]:
     """Within the block, factories make real tensors again. Gives the mode that was set aside."""
-    kind = state.fake_kind
+    kind = state.stack.fake_kind
     with Faking(None):
         yield kind.mode if isinstance(kind, _Fake) else None

@@ -1,4 +1,4 @@
-"""The step beneath autograd at which dispatch modes and subclasses are given a primitive."""
+"""Gives a primitive to dispatch modes and wrapper subclasses, beneath autograd."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import sys
 from collections.abc import Sequence
 from typing import Any, Self
 
-from rushlight._core import mutation, routing
+from rushlight._core import interpreters, mutation
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import kind_of
+from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.primitive import Plan
-from rushlight._core.state import state
+from rushlight._core.stack import Handler, Rank
+from rushlight._core.state import pop, push, state, using
 from rushlight._core.tensor import Tensor, counter_of, storage_of
 from rushlight._primitives import copies
 from rushlight._subclasses import dispatching
@@ -31,13 +32,18 @@ class TorchDispatchMode:
         raise NotImplementedError(f"{type(self).__name__} must define __torch_dispatch__")
 
     def __enter__(self) -> Self:
-        state.modes += (self,)
-        state.watchers += 1
+        push(_DispatchMode(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        state.modes = state.modes[:-1]
-        state.watchers -= 1
+        pop(Rank.DISPATCH_MODE)
+
+
+class _DispatchMode(dispatching.DispatchMode):
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
+    ) -> Tensor:
+        return handle(plan, operands, into)
 
 
 def return_and_correct_aliasing(func: OpOverload, args: Any, kwargs: Any, out: Any) -> Any:
@@ -49,13 +55,14 @@ def return_and_correct_aliasing(func: OpOverload, args: Any, kwargs: Any, out: A
 
 
 def _is_wrapper(value: Any) -> bool:
-    return isinstance(kind_of(value), routing.Subclass)
+    return isinstance(kind_of(value), Subclass)
 
 
-def _handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+def handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    """Give a primitive, as an ATen operator, to the modes and to its operands' classes."""
     if state.skips_dispatch:
         return _unhandled(plan, operands, into)
-    with routing.BeneathAutograd():
+    with interpreters.BeneathAutograd():
         if into is not None:
             return _write(plan, operands, into)
         if plan.primitive is copies.constant:  # ATen makes the tensor first, and then shows it
@@ -109,11 +116,8 @@ def _laid(plan: Plan, result: Tensor) -> Tensor:
 
 
 def _unhandled(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-    modes, state.modes = state.modes, ()
-    try:
-        result = routing.beneath_autograd(plan, list(map(_own_values, operands)), _own_values(into))
-    finally:
-        state.modes = modes
+    with using(Rank.DISPATCH_MODE, ()):
+        result = state.stack.below_modes(plan, list(map(_own_values, operands)), _own_values(into))
     return result if into is None else into
 
 
@@ -127,6 +131,3 @@ def _own_values(value: Any) -> Any:
         )
     value._inner_._counter_ = value._counter_
     return value._inner_
-
-
-routing.later.handlers = _handle

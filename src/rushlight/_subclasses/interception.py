@@ -83,14 +83,12 @@ class _Entry:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         values = (*args, *kwargs.values()) if kwargs else args
-        autocast = state.autocast
-        may_ask = autocast or state.function_modes or not INERT.issuperset(map(type, values))
+        may_ask = state.stack.sees_public_calls or not INERT.issuperset(map(type, values))
         if may_ask and marks.calls_of(sys._getframe(1).f_back) is not marks.Calls.INTERNAL:
             arguments = overriding.overriding(values) if self.asks_arguments else []
             if arguments or overriding.has_mode():
                 return self.offer(arguments, args, kwargs)
-            if autocast:
-                return autocast(self.shown.__name__, self.run, args, kwargs)
+            return overriding.call_as(self.shown.__name__, self.run, args, kwargs)
         return self.run(*args, **kwargs)
 
     def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -7,9 +7,9 @@ import importlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self
 
-from rushlight._core.state import state
+from rushlight._core.state import pop, push
 from rushlight._subclasses import classes, interception, overriding
-from rushlight._subclasses.overriding import Function
+from rushlight._subclasses.overriding import Function, FunctionMode
 
 
 class TorchFunctionMode:
@@ -25,13 +25,11 @@ class TorchFunctionMode:
 
     def __enter__(self) -> Self:
         interception.switch.hold()
-        state.function_modes += (self,)
-        state.watchers += 1
+        push(FunctionMode(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        state.function_modes = state.function_modes[:-1]
-        state.watchers -= 1
+        pop(FunctionMode.rank)
         interception.switch.release()
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import dtypes, marks
 from rushlight._core.geometry import Size
-from rushlight._core.state import state
+from rushlight._core.stack import Interpreter, Rank
+from rushlight._core.state import state, using
 
 __calls__ = marks.Calls.FOR_THE_USER  # a call that is passed on is still the user's
 
@@ -15,6 +17,28 @@ Function = Callable[..., Any]
 
 # Classes that neither override functions nor contain anything that may. The library's tensors join.
 INERT: set[type] = {int, float, bool, str, slice, type(None), dtypes.dtype, Size}
+
+
+@dataclass(eq=False)
+class FunctionMode(Interpreter):
+    """The place of a `TorchFunctionMode` in the stack."""
+
+    rank = Rank.FUNCTION_MODE
+    mode: Any
+
+
+@dataclass(eq=False)
+class Autocast(Interpreter):
+    """Is given a public call, by name, once no `__torch_function__` is left to ask."""
+
+    rank = Rank.AUTOCAST
+    call: Callable[[str, Function, Sequence[Any], dict[str, Any]], Any]
+
+
+def call_as(name: str, operator: Function, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call an operator, under the policy that autocast has for this name if it is on."""
+    casts = state.stack.of(Autocast)
+    return casts[-1].call(name, operator, args, kwargs) if casts else operator(*args, **kwargs)
 
 
 class _NoHandler:
@@ -44,11 +68,9 @@ class DisableTorchFunctionSubclass:
         self._previous = state.skips_function_subclasses, state.skips_function_modes
         state.skips_function_subclasses = True
         state.skips_function_modes |= self._skips_modes
-        state.watchers += 1  # what a compiled function recorded may have come from a handler
 
     def __exit__(self, *exception: object) -> None:
         state.skips_function_subclasses, state.skips_function_modes = self._previous
-        state.watchers -= 1
 
 
 class DisableTorchFunction(DisableTorchFunctionSubclass):
@@ -90,7 +112,7 @@ def overriding(values: Iterable[Any]) -> list[Any]:
 
 
 def has_mode() -> bool:
-    return bool(state.function_modes) and not state.skips_function_modes
+    return bool(state.stack.of(FunctionMode)) and not state.skips_function_modes
 
 
 def offer(
@@ -99,15 +121,12 @@ def offer(
     """Give a call to the innermost mode, and then to each of `arguments` until one accepts."""
     types, declined = tuple(map(type, arguments)), []
     if has_mode():
-        modes = state.function_modes
-        state.function_modes = modes[:-1]
-        try:
-            result = modes[-1].__torch_function__(func, types, args, kwargs)
-        finally:
-            state.function_modes = modes
+        mode = state.stack.of(FunctionMode)[-1].mode
+        with using(FunctionMode.rank):
+            result = mode.__torch_function__(func, types, args, kwargs)
         if result is not NotImplemented:
             return result
-        declined.append(type(modes[-1]))
+        declined.append(type(mode))
     for argument in arguments:
         result = argument.__torch_function__(func, types, args, kwargs)
         if result is not NotImplemented:

@@ -13,22 +13,25 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, layouts, placement, routing
+from rushlight._core import devices, dtypes, interpreters, layouts, placement
 from rushlight._core import tensor as tensor_base
-from rushlight._core.kinds import kind_of, values_of
+from rushlight._core.kinds import Subclass, kind_of, values_of
 from rushlight._core.spec import Spec, make_spec
-from rushlight._core.state import state
+from rushlight._core.stack import Rank
+from rushlight._core.state import state, using
 from rushlight._core.tensor import Array, Storage, Tensor, alias, wrap
 from rushlight._ops.duplication import attributes_of, set_attributes
 from rushlight._ops.printing import describe
-from rushlight._subclasses import dispatching, handlers  # noqa: F401 - it installs itself
+from rushlight._subclasses import dispatching, handlers
 from rushlight._subclasses.aten import aten
 from rushlight._subclasses.conversion import copy_attributes, twin
 
 _MOST_PRINTED = 1000
 
 
-class _Wrapper(routing.Subclass):
+class _Wrapper(Subclass):
+    apply = staticmethod(handlers.handle)
+
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
         result = super().alias(tensor, cls or type(tensor))
         self.share_attributes(tensor, result)
@@ -50,12 +53,8 @@ class _Wrapper(routing.Subclass):
             return values_of(tensor._inner_, how)
         if state.skips_dispatch:
             raise RuntimeError(f"{name} is a wrapper without values of its own; unwrap it first")
-        levels, state.levels = state.levels, ()
-        try:
-            with routing.BeneathAutograd():
-                numbers = _numbers(tensor)
-        finally:
-            state.levels = levels
+        with using(Rank.TRANSFORM, ()), interpreters.BeneathAutograd():
+            numbers = _numbers(tensor)
         return np.array(numbers, spec.numpy).reshape(spec.shape)
 
 

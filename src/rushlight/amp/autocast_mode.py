@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 from rushlight._core import dtypes, gpus
-from rushlight._core.state import state
+from rushlight._core.state import state, using
 from rushlight._core.warn import warn
 from rushlight._subclasses.interception import switch
+from rushlight._subclasses.overriding import Autocast
 from rushlight.amp._casting import HALVES, cast
 from rushlight.amp._policies import POLICIES, call_by_policy
 
@@ -83,22 +84,15 @@ def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[
     is_on = bool(low_dtypes)
     if is_on:
         switch.hold()
-    outer = _settings.by_device, state.autocast
-    _settings.by_device = by_device
-    state.autocast = functools.partial(call_by_policy, low_dtypes) if is_on else None
-    state.watchers += is_on
+    casts = (Autocast(functools.partial(call_by_policy, low_dtypes)),) if is_on else ()
+    outer, _settings.by_device = _settings.by_device, by_device
     try:
-        yield
+        with using(Autocast.rank, casts):
+            yield
     finally:
-        _settings.by_device, state.autocast = outer
-        state.watchers -= is_on
+        _settings.by_device = outer
         if is_on:
             switch.release()
-
-
-def call_as(name: str, function: Function, *args: Any) -> Any:
-    """Call a function that is not public, under the policy that autocast has for this name."""
-    return state.autocast(name, function, args, {}) if state.autocast else function(*args)
 
 
 def as_now() -> Callable[[], contextlib.AbstractContextManager[None]]:
@@ -123,7 +117,7 @@ class autocast:
             raise ValueError(f"device_type must be a string, not {type(device_type).__name__}")
         self.device, self.fast_dtype = device_type, dtype or get_autocast_dtype(device_type)
         _setting(device_type)
-        if enabled and device_type == "cuda" and not (state.fake_kind or gpus.available()):
+        if enabled and device_type == "cuda" and not (state.stack.fake_kind or gpus.available()):
             warn("autocast for 'cuda' is off, because there is no GPU")
             enabled = False
         if enabled and device_type == "cpu" and self.fast_dtype not in HALVES:

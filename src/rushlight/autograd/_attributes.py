@@ -19,7 +19,7 @@ from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 
 def settle(tensor: Tensor) -> Tensor:
     """Turn a tensor that has outlived its `grad` or `jvp` into its contents."""
-    while is_differentiating(kind := kind_of(tensor)) and kind not in state.levels:
+    while is_differentiating(kind := kind_of(tensor)) and kind not in state.stack.levels:
         inner: Any = tensor._inner_
         rebind(tensor, inner)
         tensor._node_, tensor._view_ = inner._node_, inner._view_

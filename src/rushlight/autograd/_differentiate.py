@@ -10,12 +10,14 @@ from collections.abc import Sequence
 from threading import get_ident
 from typing import Any
 
-from rushlight._core import mutation
+from rushlight._core import dispatch, mutation
+from rushlight._core import state as thread
 from rushlight._core.dispatch import call, link_view
+from rushlight._core.interpreters import interpret
 from rushlight._core.kinds import ZERO, Beneath, Level, current, values_of
 from rushlight._core.primitive import Plan
-from rushlight._core.routing import Step, beneath_autograd, later, route
 from rushlight._core.spec import Spec
+from rushlight._core.stack import Handler, Interpreter, Rank, make_permanent
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
@@ -67,8 +69,10 @@ class Differentiate(Level):
     def values(self, tensor: Tensor, how: str) -> Array:
         return values_of(self.escaped(tensor), how)
 
-    def call(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-        shared = operands[0] if plan.primitive.is_view else into
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
+    ) -> Tensor:
+        shared = operands[0] if plan.is_view else into
         if shared is None or self.owns(shared):
             lifted = list(map(self.lift, operands))
             return _differentiated(plan, lifted, into, self._beneath, self.tangents)
@@ -78,7 +82,7 @@ class Differentiate(Level):
                 "from outside the transformed function; make that tensor inside, or pass it in"
             )
         with Beneath(self.allows_grad):
-            return route(plan.primitive, list(map(self.unwrapped, operands)), plan.params, into)
+            return interpret(plan.primitive, list(map(self.unwrapped, operands)), plan.params, into)
 
     def _varies(self, value: Any) -> bool:
         has_tangent = self.owns(value) and self.tangents is not None and self.tangents.has(value)
@@ -87,7 +91,7 @@ class Differentiate(Level):
     def _beneath(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         inner = [each._inner_ if isinstance(each, Tensor) else each for each in operands]
         with Beneath(self.allows_grad):
-            result = route(
+            result = interpret(
                 plan.primitive, inner, plan.params, None if into is None else into._inner_
             )
         if into is None:
@@ -103,7 +107,7 @@ def _differentiated(
     plan: Plan,
     operands: Sequence[Any],
     into: Tensor | None,
-    beneath: Step,
+    beneath: Handler,
     tangents: Tangents | None,
 ) -> Tensor:
     if tangents is not None and get_ident() in tangents.paused_in:
@@ -117,7 +121,8 @@ def _differentiated(
             tape.after_write(node, into)
             _offer_to_hooks(node)
         return into
-    if state.saving and state.grad_enabled and tangents is None and not plan.primitive.is_view:
+    is_hooked = state.stack.by_rank[Rank.SAVED_TENSORS]
+    if is_hooked and state.grad_enabled and tangents is None and not plan.is_view:
         node = tape.record(plan, operands, None)
         if node is not None and not node.recipe.saves_result:
             _offer_to_hooks(node)  # before the kernel, which a checkpoint may have no use for
@@ -125,11 +130,11 @@ def _differentiated(
             result._node_ = node
             return result
     result = beneath(plan, operands, None)
-    if plan.primitive.is_view:
+    if plan.is_view:
         if tangents is not None:
             tangents.pass_to_view(plan, operands[0], result)
         link_view(plan, operands[0], result)
-        if state.saving and getattr(result._node_, "saved", None):
+        if is_hooked and getattr(result._node_, "saved", None):
             _offer_to_hooks(result._node_)
         return result
     node = tape.record(plan, operands, result) if state.grad_enabled else None
@@ -140,17 +145,18 @@ def _differentiated(
             tangents.give(result, tangent)
             if node is not None and node.saved is not None and node.recipe.saves_result:
                 node.saved[tape.RESULT][0]._dual_ = result._dual_
-    _offer_to_hooks(node)
+    if is_hooked:
+        _offer_to_hooks(node)
     return result
 
 
 def _offer_to_hooks(node: Any) -> None:
-    if state.saving and node is not None:
+    if node is not None and state.stack.by_rank[Rank.SAVED_TENSORS]:
         node.saved = {at: (packed(value), version) for at, (value, version) in node.saved.items()}
 
 
 def _write_with_tangent(
-    plan: Plan, operands: Sequence[Any], target: Tensor, beneath: Step, tangents: Tangents
+    plan: Plan, operands: Sequence[Any], target: Tensor, beneath: Handler, tangents: Tangents
 ) -> Tensor:
     if not mutation.is_copy(plan, operands, target):
         return mutation.as_copy(plan, operands, target)
@@ -218,9 +224,16 @@ def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: T
     return engine.gradients_at([leaf], seeds).get(leaf, current(zero))
 
 
-def _at_the_bottom(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-    dual = state.dual if state.dual_watchers else None  # which is quicker to ask
-    return _differentiated(plan, operands, into, beneath_autograd, dual)
+class _Autograd(Interpreter):
+    """Plain autograd, with the tangents of the process's dual level."""
+
+    rank = Rank.AUTOGRAD
+
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
+    ) -> Tensor:
+        return _differentiated(plan, operands, into, below, thread.dual_level and state.dual)
 
 
-later.autograd = _at_the_bottom
+make_permanent(_Autograd())
+dispatch.tape = tape

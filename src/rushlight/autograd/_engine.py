@@ -10,7 +10,7 @@ import numpy as np
 from rushlight._backends.arrays import heap
 from rushlight._core import accounting, deferral, geometry, gpus, hardware
 from rushlight._core.batching import Batch
-from rushlight._core.dispatch import call_binary
+from rushlight._core.dispatch import call
 from rushlight._core.faking import Faking, fake_kind_of
 from rushlight._core.kinds import ZERO, current, innermost, kind_of
 from rushlight._core.spec import Spec
@@ -45,7 +45,11 @@ def backward(
     inputs: Tensors | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
-    if inputs is None and state.levels and not all(isinstance(x, Batch) for x in state.levels):
+    if (
+        inputs is None
+        and state.stack.levels
+        and not all(isinstance(x, Batch) for x in state.stack.levels)
+    ):
         raise RuntimeError(
             "backward() inside a transform would miss the tensors from outside it; "
             "use func.grad, or autograd.grad"
@@ -285,14 +289,14 @@ def _run(
     accumulates: bool,
     required: list[tuple[Tensor, Node]] | None = None,
 ) -> dict[Node, Tensor]:
-    if seeds and state.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
+    if seeds and state.stack.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
         with Faking(kind):  # rules make tensors, and the mode has exited
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
-    is_recorded = state.recorder is not None
+    is_recorded = state.stack.recorder is not None
     oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
     nodes = _reachable((node for node, _ in seeds), oldest)
-    if state.recorder is not None:
-        state.recorder.backward(nodes, targets, accumulates)
+    if state.stack.recorder is not None:
+        state.stack.recorder.backward(nodes, targets, accumulates)
     needed = _schedule(nodes, targets)
     for position, (_, node) in enumerate(required or ()):
         if node not in needed:  # said before the pass, so that the graph is still there to retry
@@ -304,7 +308,7 @@ def _run(
     pending: dict[Node, Any] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
-    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.fake_kind)
+    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.stack.fake_kind)
     try:
         for node, seed in seeds:
             _deliver(pending, (node,), (seed,), needed, None)
@@ -397,7 +401,7 @@ def _deliver(
             elif gradient._array_ is None and _is_zero(gradient):
                 pending[edge] = connected(earlier, gradient)
             else:  # never in place: another branch may hold the same tensor
-                pending[edge] = call_binary(add_derivatives, earlier, gradient)
+                pending[edge] = call(add_derivatives, earlier, gradient)
 
 
 def _run_hooks(hooks: Hooks, gradient: Tensor | None) -> Tensor | None:

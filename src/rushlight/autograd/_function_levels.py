@@ -14,8 +14,8 @@ from typing import Any, NamedTuple
 from rushlight._core import pytree
 from rushlight._core.batching import Batch
 from rushlight._core.dispatch import link_view
+from rushlight._core.interpreters import plan_for
 from rushlight._core.kinds import Beneath, Level, current, kind_of
-from rushlight._core.routing import plan_for
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, counter_of, is_plain_class, version_of
 from rushlight._primitives import views
@@ -53,7 +53,7 @@ def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     for value in map(current, kwargs.values()):
         if _requires_grad_at_any_level(value) or _has_a_tangent(value):
             raise TypeError("apply() differentiates only tensors that are passed by position")
-    call = _Call(kwargs, tuple(map(_requires_grad_at_any_level, args)), len(state.levels))
+    call = _Call(kwargs, tuple(map(_requires_grad_at_any_level, args)), len(state.stack.levels))
     return _descend(function, args, call)[0]
 
 
@@ -68,7 +68,7 @@ def _requires_grad_at_any_level(value: Any) -> bool:
 
 
 def _has_a_tangent(value: Any) -> bool:
-    stores = [state.dual, *(getattr(level, "tangents", None) for level in state.levels)]
+    stores = [state.dual, *(getattr(level, "tangents", None) for level in state.stack.levels)]
     return any(store and store.has(each) for each in _at_every_level(value) for store in stores)
 
 
@@ -84,7 +84,7 @@ def _translated(
 
 
 def _descend(function: Any, args: Sequence[Any], call: _Call) -> tuple[Any, FunctionCtx]:
-    level = state.levels[-1] if state.levels else None
+    level = state.stack.levels[-1] if state.stack.levels else None
     if isinstance(level, Batch):
         return _under_vmap(level, function, args, call)
     if isinstance(level, Differentiate):
@@ -102,7 +102,7 @@ def _descend(function: Any, args: Sequence[Any], call: _Call) -> tuple[Any, Func
         for tensor in context._dirty:
             counter_of(tensor)[0] += 1
         results = list(map(current, results_of(result)))
-    is_outermost = len(state.levels) == call.depth
+    is_outermost = len(state.stack.levels) == call.depth
     whole = context if is_outermost else copy.copy(context)  # the node takes its saved tensors
     outputs = _differentiated(function, context, args, results, tangents)
     if not is_outermost:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core.routing import BeneathAutograd
-from rushlight._core.state import state
+from rushlight._core.interpreters import BeneathAutograd
+from rushlight._core.stack import Interpreter, Rank
+from rushlight._core.state import pop, push, state
 from rushlight._core.tensor import Tensor, alias
 
 Hook = Callable[[Any], Any]
@@ -22,12 +24,18 @@ class saved_tensors_hooks:
         self.pack_hook, self.unpack_hook = pack_hook, unpack_hook
 
     def __enter__(self) -> None:
-        state.saving += (self,)
-        state.watchers += 1
+        push(_Hooks(self))
 
     def __exit__(self, *exception: object) -> None:
-        state.saving = state.saving[:-1]
-        state.watchers -= 1
+        pop(_Hooks.rank)
+
+
+@dataclass(eq=False)
+class _Hooks(Interpreter):
+    """The place of a pair of hooks in the stack, where autograd looks for them."""
+
+    rank = Rank.SAVED_TENSORS
+    hooks: saved_tensors_hooks
 
 
 class save_on_cpu(saved_tensors_hooks):
@@ -43,7 +51,7 @@ class Packed:
     __slots__ = ("_dual", "_kept", "_node", "_spec", "_unpack")
 
     def __init__(self, tensor: Tensor) -> None:
-        hooks = state.saving[-1]
+        hooks = state.stack.of(_Hooks)[-1].hooks
         self._node, self._spec, self._dual = (
             tensor._node_,
             tensor._spec_,
@@ -67,5 +75,5 @@ class Packed:
 
 def packed(value: Any) -> Any:
     """What a new node should keep. Only plain autograd, beneath every level, has hooks."""
-    is_hooked = state.saving and not state.levels and isinstance(value, Tensor)
+    is_hooked = state.stack.of(_Hooks) and not state.stack.levels and isinstance(value, Tensor)
     return Packed(value) if is_hooked else value

@@ -9,12 +9,12 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core import dispatch
 from rushlight._core import tensor as tensor_base
 from rushlight._core.kinds import ZERO, Level, kind_of
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
-from rushlight._core.state import state
+from rushlight._core.stack import Rank
+from rushlight._core.state import state, using
 from rushlight._core.tensor import Tensor, View, alias, counter_of, version_of
 from rushlight._primitives import copies
 from rushlight.autograd import _anomaly as anomaly
@@ -245,16 +245,15 @@ def from_its_base(view: Tensor) -> Tensor:
 
 def _replay_path(view: View, tensor: Tensor) -> None:
     """It is taken at the tensor's own level, whichever others have opened or closed since."""
-    levels, enabled, kind = state.levels, state.grad_enabled, kind_of(tensor)
+    levels, enabled, kind = state.stack.levels, state.grad_enabled, kind_of(tensor)
     if isinstance(kind, Level):
-        state.levels = levels[: levels.index(kind) + 1] if kind in levels else (*levels, kind)
-    else:
-        state.levels = ()
+        levels = levels[: levels.index(kind) + 1] if kind in levels else (*levels, kind)
     state.grad_enabled = True
     try:
-        set_history(tensor, follow(path_of(view), view.base)._node_)
+        with using(Rank.TRANSFORM, levels if isinstance(kind, Level) else ()):
+            set_history(tensor, follow(path_of(view), view.base)._node_)
     finally:
-        state.levels, state.grad_enabled = levels, enabled
+        state.grad_enabled = enabled
 
 
 def _check_base_unwritten(view: View, tensor: Tensor) -> None:
@@ -370,7 +369,7 @@ def _twin(result: Tensor) -> tuple[Tensor, int]:
     """A result without its history, which would be a cycle, and its version."""
     if result._array_ is not None:
         twin = _new(tensor_base._concrete)  # `alias`, without making a storage
-    elif result._kind_ is state.fake_kind:
+    elif result._kind_ is state.stack.fake_kind:
         twin = _new(type(result))
         twin._kind_, twin._inner_ = result._kind_, None
     else:
@@ -394,7 +393,7 @@ def node_over(
     return node
 
 
-def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | None:
+def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> PrimitiveNode | None:
     node = record(plan, operands, None)
     if not operands or target is not operands[0]:
         if node is not None or history(target) is not None:
@@ -419,10 +418,7 @@ def before_write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Node | 
     return node
 
 
-def after_write(node: Any, target: Tensor) -> None:
-    if node.recipe.saves_result:
+def after_write(node: PrimitiveNode, target: Tensor) -> None:
+    if node.saved is not None and node.recipe.saves_result:
         node.saved[RESULT] = alias(target), version_of(target)
     rewrite_history(target, node)
-
-
-dispatch.install_tape(dispatch.Tape(record, record_unary, before_write, after_write))

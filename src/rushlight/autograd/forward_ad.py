@@ -42,7 +42,7 @@ class _DualLevel(Differentiate):
 
 def enter_dual_level() -> int:
     """Begin what a `with dual_level()` block would hold. `exit_dual_level` ends it."""
-    if state.levels or state.skips_dual or not swap_dual_level(None, Tangents()):
+    if state.stack.levels or state.skips_dual or not swap_dual_level(None, Tangents()):
         _DualLevel(is_forward=True).__enter__()
     return 0
 
@@ -50,9 +50,9 @@ def enter_dual_level() -> int:
 def exit_dual_level(*, level: int | None = None) -> None:
     """End the innermost dual level, and drop its tangents."""
     _require_innermost(level)
-    if state.levels and isinstance(state.levels[-1], _DualLevel):
-        state.levels[-1].__exit__()
-    elif not state.levels and (tangents := state.dual) and swap_dual_level(tangents, None):
+    if state.stack.levels and isinstance(state.stack.levels[-1], _DualLevel):
+        state.stack.levels[-1].__exit__()
+    elif not state.stack.levels and (tangents := state.dual) and swap_dual_level(tangents, None):
         tangents.close()
     else:
         raise RuntimeError("there is no dual level to exit; one must end where it was entered")
@@ -70,7 +70,7 @@ def dual_level() -> Iterator[int]:
 
 def _innermost_level() -> Any:
     """The level that dual tensors are made at, or one between here and there."""
-    level = state.levels[-1] if state.levels else None
+    level = state.stack.levels[-1] if state.stack.levels else None
     if isinstance(level, Differentiate) and level.tangents is None:
         raise RuntimeError(
             "dual tensors cannot be made or taken apart inside grad or vjp; open the dual_level "
@@ -79,8 +79,16 @@ def _innermost_level() -> Any:
     return level
 
 
+def _tangents_at(level: Differentiate | None) -> Tangents:
+    tangents = state.dual if level is None else level.tangents
+    assert tangents is not None
+    return tangents
+
+
 def _is_open() -> bool:
-    return state.dual is not None or any(getattr(each, "tangents", None) for each in state.levels)
+    return state.dual is not None or any(
+        getattr(each, "tangents", None) for each in state.stack.levels
+    )
 
 
 def _require_innermost(level: int | None) -> None:
@@ -109,7 +117,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
             if not (own.owns(tensor) or own.owns(tangent)):
                 return make_dual(tensor, tangent)
             return own.wrap(make_dual(own.whole(tensor), own.whole(tangent)))
-    tangents = state.dual if own is None else own.tangents
+    tangents = _tangents_at(own)
     for name, value in (("the primal", tensor), ("the tangent", tangent)):
         if (own is None or own.owns(value)) and tangents.has(value):
             raise RuntimeError(f"{name} already has a tangent; use unpack_dual().primal of it")
@@ -139,7 +147,7 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
         with Beneath():
             parts = unpack_dual(own.unwrapped(tensor))
         return UnpackedDualTensor(*map(own.wrap, parts)) if own.owns(tensor) else parts
-    tangents = state.dual if own is None else own.tangents
+    tangents = _tangents_at(own)
     with paused(tangents):
         tangents.hand_out(tensor)
         tangent = tangents.for_user(tensor) if own is None or own.owns(tensor) else None

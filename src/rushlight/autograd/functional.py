@@ -169,7 +169,7 @@ class _Gradient:
 @contextlib.contextmanager
 def _recording() -> Iterator[None]:
     """Inside a transform the ordinary tape is out of reach, so the call gets one of its own."""
-    with inference_mode(False), Differentiate() if state.levels else contextlib.nullcontext():
+    with inference_mode(False), Differentiate() if state.stack.levels else contextlib.nullcontext():
         yield
 
 
@@ -191,7 +191,7 @@ def _sources(inputs: Tensors, create_graph: bool) -> list[Tensor]:
 
 def _variables(inputs: Tensors, create_graph: bool) -> list[Tensor]:
     # Only a copy belongs to the innermost level; a view stays at its base's.
-    sources = [x.clone() if state.levels else x for x in _sources(inputs, create_graph)]
+    sources = [x.clone() if state.stack.levels else x for x in _sources(inputs, create_graph)]
     return [x if x.requires_grad else x.requires_grad_() for x in sources]
 
 

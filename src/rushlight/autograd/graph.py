@@ -291,6 +291,6 @@ def with_history(saved: Tensor, node: Node | None) -> Tensor:
 def with_tangent(tensor: Tensor) -> Tensor:
     """An alias that loses only the history."""
     result = alias(tensor)
-    if state.watchers and hasattr(tensor, "_dual_"):
+    if hasattr(tensor, "_dual_"):
         result._dual_ = tensor._dual_
     return result

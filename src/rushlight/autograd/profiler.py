@@ -8,8 +8,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
+from rushlight._core import deferral
 from rushlight._core.missing import missing_name
-from rushlight._core.state import state
+from rushlight._core.primitive import Plan
+from rushlight._core.stack import Handler, Interpreter, Rank
+from rushlight._core.state import pop, push, state
+from rushlight._core.tensor import Tensor
 from rushlight.autograd.profiler_util import EventList, FunctionEvent
 
 __all__ = ["profile", "record_function"]
@@ -27,16 +31,14 @@ class profile:
 
     def __enter__(self) -> Self:
         if self.enabled:
-            if state.profiler is not None:
+            if state.stack.of(_Profiling):
                 raise RuntimeError("this thread is already being profiled")
-            state.profiler = self
-            state.watchers += 1
+            push(_Profiling(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
-        if state.profiler is self:
-            state.profiler = None
-            state.watchers -= 1
+        if _running() is self:
+            pop(_Profiling.rank)
 
     @contextlib.contextmanager
     def _timing(self, name: str, operands: Sequence[Any] = ()) -> Iterator[None]:
@@ -69,10 +71,32 @@ class profile:
         self.function_events.export_chrome_trace(path)
 
 
+class _Profiling(Interpreter):
+    """Times each kernel. A queued one is run at once."""
+
+    rank = Rank.PROFILER
+
+    def __init__(self, profiler: profile) -> None:
+        self.profiler = profiler
+
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
+    ) -> Tensor:
+        name = f"aten::{plan.primitive}{'' if into is None else '_'}"
+        with self.profiler._timing(name, operands):
+            result = below(plan, operands, into)
+            deferral.flush()
+            return result
+
+
+def _running() -> profile | None:
+    return next((each.profiler for each in state.stack.of(_Profiling)), None)
+
+
 @contextlib.contextmanager
 def record_function(name: str) -> Iterator[None]:
     """Label a block, or a function, for a profiler that is running."""
-    with state.profiler._timing(name) if state.profiler else contextlib.nullcontext():
+    with profiler._timing(name) if (profiler := _running()) else contextlib.nullcontext():
         yield
 
 

@@ -64,7 +64,7 @@ def unpack(row: Tensor, targets: Sequence[Tensor]) -> None:
 
 def needs_primitives(row: Tensor) -> bool:
     """Whether a transfer has to be seen as one call: by the compiler, a transform or a mode."""
-    return bool(state.watchers or state.received or row._array_ is None)
+    return bool(not state.stack.is_empty or state.received or row._array_ is None)
 
 
 class Work:
@@ -147,7 +147,7 @@ def started(
 
 def _deliver_finished() -> None:
     """Scripts drop handles, and count on a later barrier to have finished their operations."""
-    for work in list(_undelivered) if not state.watchers else ():
+    for work in list(_undelivered) if state.stack.is_empty else ():
         if work.operation.is_done:
             _undelivered.pop(work, None)
             with contextlib.suppress(DistError):  # its own `wait` raises that

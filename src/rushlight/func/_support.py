@@ -88,7 +88,7 @@ def of_chosen(
 
     def partial(*chosen: Any) -> Any:
         replaced = dict(zip(positions, chosen, strict=True))
-        with Constants(cast(Differentiate, state.levels[-1])) as others:
+        with Constants(cast(Differentiate, state.stack.levels[-1])) as others:
             given = [
                 replaced[at] if at in replaced else others.lift(x) for at, x in enumerate(args)
             ]

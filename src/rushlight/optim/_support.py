@@ -39,7 +39,7 @@ class GroupwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        if deferral.listener is None or state.watchers:
+        if deferral.listener is None or not state.stack.is_empty:
             self._update_groups()
         else:
             _deferred_update()(self, GroupwiseOptimizer._update_groups)
@@ -128,7 +128,7 @@ def setting_if_used(group: Group, name: str) -> Any:
 
 def step_count(step: Tensor) -> Any:
     """A number for quick Python arithmetic, or a tensor if it is recorded or has no value."""
-    is_readable = state.recorder is None and step._array_ is not None
+    is_readable = state.stack.recorder is None and step._array_ is not None
     return step.item() if is_readable else step.to(dtypes.float64, copy=True)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from rushlight._backends.arrays.blocks import storage_over
 from rushlight._core import devices, dtypes
-from rushlight._core.kinds import rehearsal
+from rushlight._core.kinds import open_dry_run
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Storage
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, typed, untyped
@@ -72,13 +72,13 @@ class _Storages:
         return result
 
     def _placed(self, key: str, element: dtypes.dtype, count: int, location: str) -> UntypedStorage:
-        if str(destination(self._map_location, location)) != str(devices.META) or rehearsal():
+        if str(destination(self._map_location, location)) != str(devices.META) or open_dry_run():
             return self._restore(self._read(key, element, count), location)
         self._reader.require(key, nbytes := count * element.itemsize)
         return untyped(Storage(None, nbytes), devices.META)
 
     def _read(self, key: str, element: dtypes.dtype, count: int) -> UntypedStorage:
-        nbytes, dry_run = count * element.itemsize, rehearsal()
+        nbytes, dry_run = count * element.itemsize, open_dry_run()
         if dry_run is None:
             return untyped(storage_over(self._reader.record(key, nbytes)))
         if dry_run.reads_record(element, count):

@@ -16,7 +16,7 @@ import numpy as np
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import conjugation, deferral, devices, dtypes, hardware, layouts, ownership
 from rushlight._core.geometry import Size
-from rushlight._core.kinds import META, ZERO, innermost, kind_of, rehearsal
+from rushlight._core.kinds import META, ZERO, innermost, kind_of, open_dry_run
 from rushlight._core.tensor import Array, alias
 from rushlight._ops import exchange, storages
 from rushlight._ops.duplication import attributes_of
@@ -63,7 +63,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         """In a dry run, those that it would not read back are empty."""
         deferral.flush()
         records: dict[str, Record] = {}
-        dry_run = rehearsal()
+        dry_run = open_dry_run()
         for storage, (key, dtype) in self._storages.items():
             memory, count = storage._core.memory, storage.nbytes() // dtype.itemsize
             is_kept = memory is not None and (not dry_run or dry_run.reads_record(dtype, count))
@@ -76,7 +76,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         return {key: storage.nbytes() // dtype.itemsize for storage, (key, dtype) in entries}
 
     def _entry(self, storage: UntypedStorage, dtype: dtypes.dtype) -> tuple[str, dtypes.dtype]:
-        if storage._core.memory is None and rehearsal() is None:
+        if storage._core.memory is None and open_dry_run() is None:
             raise RuntimeError(f"cannot save a storage on {storage.device} that has no values")
         if storage.nbytes() % dtype.itemsize or dtype not in storages.STORAGE_TYPES:
             dtype = dtypes.uint8

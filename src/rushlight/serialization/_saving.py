@@ -11,7 +11,7 @@ import stat
 from collections.abc import Iterator
 from typing import IO, Any
 
-from rushlight._core.kinds import rehearsal
+from rushlight._core.kinds import open_dry_run
 from rushlight._core.state import not_replayable
 from rushlight.serialization import _legacy_format, _zip_format
 from rushlight.serialization._pickling import Pickler
@@ -78,7 +78,7 @@ def save(
     is_path = isinstance(f, (str, os.PathLike))
     if not is_path and not hasattr(f, "write"):
         raise AttributeError(f"save needs a path or a binary file, not {type(f).__name__}")
-    dry_run = rehearsal()
+    dry_run = open_dry_run()
     pickled, is_legacy = io.BytesIO(), not (_use_new_zipfile_serialization or dry_run)
     pickler = _pickler_class(pickle_module)(pickled, pickle_protocol, is_legacy)
     pickler.dump(obj)

@@ -11,7 +11,8 @@ from rushlight import autograd, cuda
 from rushlight._backends.arrays import generator
 from rushlight._core import pytree
 from rushlight._core.missing import missing_name
-from rushlight._core.state import not_replayable, state
+from rushlight._core.stack import Rank
+from rushlight._core.state import not_replayable, state, using
 from rushlight._core.tensor import Tensor, alias, version_of
 from rushlight._core.warn import warn
 from rushlight.amp.autocast_mode import as_now
@@ -54,16 +55,15 @@ class _Circumstances:
 
     @contextlib.contextmanager
     def restored(self) -> Iterator[None]:
-        later, levels = self._streams and generator.snapshot_defaults(), state.levels
+        later = self._streams and generator.snapshot_defaults()
         if self._streams:
             not_replayable("rewinds the random generators for a checkpoint")
             generator.restore_defaults(self._streams)
-        state.levels = ()  # the backward pass may be batched, but the block was not
         try:
-            with autograd.enable_grad(), self._autocast():
+            # The backward pass may be batched, but the block was not.
+            with using(Rank.TRANSFORM, ()), autograd.enable_grad(), self._autocast():
                 yield
         finally:
-            state.levels = levels
             generator.restore_defaults(later or {})
 
 
@@ -200,7 +200,7 @@ def checkpoint(
         raise NotImplementedError("checkpoint's context_fn and debug are not implemented")
     if determinism_check not in ("default", "none"):
         raise ValueError(f"determinism_check is 'default' or 'none', not {determinism_check!r}")
-    if state.levels or not state.grad_enabled:
+    if state.stack.levels or not state.grad_enabled:
         return function(*args, **kwargs)
     if use_reentrant is None:
         warn("checkpoint was not given use_reentrant, and takes it as True; False can do more")

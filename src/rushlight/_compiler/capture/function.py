@@ -90,7 +90,8 @@ class Compiled:
         self._obstacle = ""  # why it has stopped observing
 
     def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        if state.watchers:  # which must see each call
+        # Interpreters must see each call, and a recording may have come from a handler.
+        if not state.stack.is_empty or state.skips_function_subclasses:
             reason = "it was called under a transform, a mode or another compiled function"
             return self._eagerly(reason, self._function, *args, **kwargs)
         if deferral.listener is not None:

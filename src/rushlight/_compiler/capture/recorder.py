@@ -23,7 +23,7 @@ from rushlight._compiler.ir.graph import (
     Window,
 )
 from rushlight._compiler.passes.decomposition import placeholder
-from rushlight._core import devices, dtypes, routing
+from rushlight._core import devices, dtypes, interpreters
 from rushlight._core.primitive import Plan, Primitive, Rule, quiet
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import Symbols, hint
@@ -139,7 +139,7 @@ class Recorder:
         return result if self.refusal else self._label(result, self._call(plan, operands))
 
     def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
-        self._run(plan, quiet().run, writer, target._array_, *routing.arrays_of(operands))
+        self._run(plan, quiet().run, writer, target._array_, *interpreters.arrays_of(operands))
         if self.refusal is None:
             value = Window(self._call(plan, operands), 0, plan.spec)
             buffer, offset = self.locate(target)
@@ -152,7 +152,7 @@ class Recorder:
         return self.builder.call(plan, noted)
 
     def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        return self._run(plan, routing.run_kernel, plan, operands)
+        return self._run(plan, interpreters.run_kernel, plan, operands)
 
     def _run(self, plan: Plan, kernel: Rule, *arguments: Any) -> Any:
         try:

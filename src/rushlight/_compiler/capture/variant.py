@@ -28,8 +28,9 @@ from rushlight._compiler.executable import NO_SIZES, Run, Runnable
 from rushlight._compiler.ir.graph import Graph, SizeRead, windows_of
 from rushlight._core import dtypes, gpus, relocation
 from rushlight._core.geometry import Size
+from rushlight._core.interpreters import Execution
 from rushlight._core.patterns import Substitution
-from rushlight._core.state import restore_state, settings, state
+from rushlight._core.state import pop, push, settings, state
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Storage, Tensor
 from rushlight.autograd import _anomaly as anomaly
@@ -59,16 +60,14 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
 def _recorded(
     function: Callable[..., Any], args: Any, kwargs: Any, recorder: Recorder, trace: Trace
 ) -> Any:
-    state.recorder = recorder
-    state.watchers += 1
+    push(Execution(recorder))
     try:
         return trace.run(function, args, kwargs)
     except BaseException:
         recorder.close()
         raise
     finally:
-        state.watchers -= 1
-        state.recorder = None
+        pop(Execution.rank)
 
 
 def _overlap(arrays: list[Array], storages: list[Storage | None]) -> bool:
@@ -217,7 +216,7 @@ class Observation:
             reason = f"cannot take a size that changes ({type(error).__name__}: {error})"
             raise Refusal(reason, place_of_error(error)) from None
         finally:
-            restore_state(modes)
+            vars(state).update(modes)
         recording.sizes = sizes
         return recording
 

@@ -11,9 +11,9 @@ from rushlight._backends.arrays import host
 from rushlight._compiler import ir
 from rushlight._compiler.ir import COPY, Node, Ref
 from rushlight._core import dtypes, geometry
-from rushlight._core.dispatch import quiet
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.geometry import Shape
+from rushlight._core.primitive import quiet
 from rushlight._core.scalars import Formula
 from rushlight._core.symbolic import hint, is_symbolic
 from rushlight._primitives import pointwise

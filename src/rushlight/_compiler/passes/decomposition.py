@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from rushlight._compiler.ir.graph import GraphBuilder, Value, Window
-from rushlight._core import dispatch, routing
+from rushlight._core import dispatch, interpreters
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
-from rushlight._core.state import clean_state, state
+from rushlight._core.state import clean_state, push
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 from rushlight._primitives import copies
@@ -26,9 +26,8 @@ def is_filled(plan: Plan) -> bool:
 
 def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
     """The values that `rule` makes of windows. The last is the result. Nothing is computed."""
-    with clean_state(), routing.BeneathAutograd():
-        state.recorder = recorder = _Recorder()  # type: ignore[assignment]
-        state.watchers += 1
+    with clean_state(), interpreters.BeneathAutograd():
+        push(interpreters.Execution(recorder := _Recorder()))  # type: ignore[arg-type]
         tensors = [_stand_in(each) if isinstance(each, Window) else each for each in operands]
         result = rule(*tensors, *plan.params)
         dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)

@@ -21,7 +21,7 @@ from rushlight._core import deferral, devices, dtypes, gpus
 from rushlight._core.batching import Batch
 from rushlight._core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
 from rushlight._core.primitive import forget_plans
-from rushlight._core.state import restore_state, state, swap_dual_level
+from rushlight._core.state import state, swap_dual_level
 from rushlight._core.tensor import Array, Tensor, TensorBase, alias
 from rushlight._tools.check.reach import reach_of
 from rushlight._tools.check.subjects import Subject
@@ -153,7 +153,7 @@ def plain_surroundings() -> Iterator[None]:
     finally:
         deferral.queue, deferral.listener = queues
         swap_dual_level(state.dual, dual)
-        restore_state(modes)
+        vars(state).update(modes)
         vars(autocast_mode._settings).update(casts)
         observers.on_apply = observer
 

@@ -12,8 +12,8 @@ from types import FrameType
 from typing import Any
 
 from rushlight._core.primitive import Plan
-from rushlight._core.routing import later
-from rushlight._core.state import state
+from rushlight._core.stack import Handler, Interpreter, Rank
+from rushlight._core.state import pop, push, state
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops import counting, exchange, indexing, selection, shapes, subscripts
 from rushlight._primitives.slopes import flat
@@ -84,7 +84,9 @@ def ancestry(roots: Iterable[Step | None], *, is_smooth: bool = False) -> list[S
     return sorted(seen, key=lambda step: step.index)
 
 
-class Trace:
+class Trace(Interpreter):
+    rank = Rank.OBSERVER
+
     def __init__(self, on_step: Callable[[Step], None] | None = None) -> None:
         self._on_step = on_step
         self.steps: list[Step] = []
@@ -126,24 +128,18 @@ class Trace:
 
     @contextlib.contextmanager
     def watching(self) -> Iterator[None]:
-        onward, debugger, own_state = later.autograd, sys.gettrace(), vars(state)
-
-        def step(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
-            if vars(state) is not own_state:  # another thread
-                return onward(plan, operands, into)
-            return self._run(onward, plan, operands, into)
-
-        later.autograd = step
-        state.watchers += 2  # one would pass for a fake mode, which has a short cut
+        debugger = sys.gettrace()
+        push(self)
         sys.settrace(self._on_call)
         try:
             yield
         finally:
             sys.settrace(debugger)
-            state.watchers -= 2
-            later.autograd = onward
+            pop(self.rank)
 
-    def _run(self, onward: Any, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
+    ) -> Tensor:
         parents, smooth, untracked, had_history = [], [], [], False
         for position, operand in enumerate(operands):
             if not isinstance(operand, Tensor) or (origin := self.origin(operand)) is None:
@@ -155,7 +151,7 @@ class Trace:
                 had_history |= origin.varies and operand._node_ is not None
                 if origin.varies and history(operand) is None:
                     untracked.append(operand)
-        result: Tensor = onward(plan, operands, into)
+        result = below(plan, operands, into)
         step = self._step(plan.primitive.name, result, sys._getframe())
         step.parents, step.smooth_parents, step.untracked = parents, smooth, untracked
         step.depends = plan.primitive.name != "full_like" and any(x.depends for x in parents)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import gpus
+from rushlight._core.interpreters import Kinds
 from rushlight._core.state import ThreadState, state
 from rushlight._tools.plan import safetensors_files
 from rushlight._tools.plan.ledger import Ledger
@@ -71,8 +72,7 @@ class DryRun:
         self._enter(thread)
 
     def _enter(self, thread: ThreadState) -> None:
-        thread.fake_kind = self.kind
-        thread.watchers += 2  # at 1, a fake mode has short cuts, which count nothing
+        thread.stack = thread.stack.pushed(Kinds(self.kind))
 
     def _new_parameter(self, new: Any, cls: Any, *args: Any, **kwargs: Any) -> Any:
         weight = new(cls, *args, **kwargs)

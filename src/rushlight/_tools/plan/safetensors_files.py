@@ -8,7 +8,7 @@ import math
 from typing import Any
 
 from rushlight._core import devices
-from rushlight._core.kinds import Rehearsal
+from rushlight._core.kinds import DryRunKind
 from rushlight._core.spec import make_spec
 from rushlight._core.tensor import Tensor
 from rushlight._tools.plan import files
@@ -18,7 +18,7 @@ from rushlight.serialization import load, save
 class _Reader(contextlib.AbstractContextManager[Any]):
     """What `safe_open` gives. Its weights are fakes, made from the file's header."""
 
-    def __init__(self, file: Any, device: Any, library: Any, kind: Rehearsal) -> None:
+    def __init__(self, file: Any, device: Any, library: Any, kind: DryRunKind) -> None:
         self._file, self._device, self._library, self._kind = file, device, library, kind
 
     def __getattr__(self, name: str) -> Any:
@@ -38,7 +38,7 @@ class _Reader(contextlib.AbstractContextManager[Any]):
         return {name: self.get_tensor(name) for name in self.keys()}
 
 
-def replace_functions(kind: Rehearsal) -> None:
+def replace_functions(kind: DryRunKind) -> None:
     try:
         library: Any = importlib.import_module("safetensors.torch")
     except ImportError:

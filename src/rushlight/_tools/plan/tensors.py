@@ -11,8 +11,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._core import devices, dtypes, mutation, routing
-from rushlight._core.kinds import META, ZERO, Rehearsal, kind_of
+from rushlight._core import devices, dtypes, interpreters, mutation
+from rushlight._core.kinds import META, ZERO, DryRunKind, kind_of
 from rushlight._core.primitive import Plan, quiet
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Storage, Tensor, counter_of, storage_of, wrap
@@ -29,7 +29,7 @@ BACKWARD = "(backward pass)"
 _DERIVED = (PARAMETERS, ACTIVATIONS)
 
 
-class DryKind(Rehearsal):
+class DryKind(DryRunKind):
     def __init__(
         self, ledger: Ledger, running: Running, on_read: Callable[[str], None], is_real: bool
     ) -> None:
@@ -73,12 +73,12 @@ class DryKind(Rehearsal):
 
     def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         if plan.spec.device is devices.META or any(kind_of(each) is META for each in operands):
-            return routing._without_values(plan, operands, into, META, has_real=False)
+            return interpreters.without_values(plan, operands, into, META, has_real=False)
         primitive = plan.primitive
         if primitive.is_view:
             if kind_of(operands[0]) is not ZERO:
                 self.claim(operands[0])
-            return routing._view(plan, operands[0], kind_of(operands[0]))
+            return interpreters.view_of(plan, operands[0], kind_of(operands[0]))
         zeros = [kind_of(each) is ZERO for each in operands]
         if True in zeros:
             if into is None and primitive.keeps_zero and primitive.keeps_zero(*zeros):
@@ -117,7 +117,7 @@ class DryKind(Rehearsal):
     def _result(self, plan: Plan, operands: Sequence[Any], is_real: bool, role: str) -> Tensor:
         spec: Spec = plan.spec
         if is_real:
-            result = wrap(quiet().run(plan.kernel, *routing.arrays_of(operands)), spec)
+            result = wrap(quiet().run(plan.kernel, *interpreters.arrays_of(operands)), spec)
         else:
             result = self.new(spec)
         block = self._count(storage_of(result), spec.device, role)
@@ -133,7 +133,7 @@ class DryKind(Rehearsal):
         writer = mutation.checked_writer(plan, operands, into)
         block = self.claim(into)
         if is_known and into._array_ is not None:
-            quiet().run(writer, into._array_, *routing.arrays_of(operands))
+            quiet().run(writer, into._array_, *interpreters.arrays_of(operands))
         else:
             if block is not None and not into._spec_.dtype._differentiable:
                 block.guess = guesses.guess_for(plan, operands)

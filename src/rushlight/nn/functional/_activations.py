@@ -6,7 +6,7 @@ import math
 
 from rushlight._backends.arrays.generator import default_for
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call, call_beside, call_unary
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.warn import warn
 from rushlight._ops import pointwise
 from rushlight._ops._precision import rounded_once
@@ -249,14 +249,14 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """`x` times the standard normal distribution function, or its `"tanh"` approximation."""
     if approximate not in ("none", "tanh"):
         raise RuntimeError(f"approximate must be 'none' or 'tanh', not {approximate!r}")
-    return call_unary(activations.gelu if approximate == "none" else activations.gelu_tanh, input)
+    return call(activations.gelu if approximate == "none" else activations.gelu_tanh, input)
 
 
 def silu(input: Tensor, inplace: bool = False) -> Tensor:
     """`x * sigmoid(x)`."""
     if inplace:
         return call(activations.silu, input, into=input)
-    return call_unary(activations.silu, input)
+    return call(activations.silu, input)
 
 
 def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -276,7 +276,7 @@ def _mish(input: Tensor) -> Tensor:
 
 def logsigmoid(input: Tensor) -> Tensor:
     """`log(sigmoid(x))`, without overflow."""
-    return call_unary(activations.log_sigmoid, input)
+    return call(activations.log_sigmoid, input)
 
 
 @rounded_once

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._core import geometry
-from rushlight._core.dispatch import call_binary
+from rushlight._core.dispatch import call
 from rushlight._core.warn import warn
 from rushlight._ops._precision import rounded_once
 from rushlight._ops._support import require_one_device
@@ -181,7 +181,7 @@ def binary_cross_entropy(
     for name, tensor in (("input", input), ("target", target)):
         message = f"binary_cross_entropy needs probabilities, but its {name} is outside [0, 1]"
         check((tensor >= 0) & (tensor <= 1), RuntimeError, message)
-    losses = call_binary(activations.binary_cross_entropy, widened(input), widened(target))
+    losses = call(activations.binary_cross_entropy, widened(input), widened(target))
     reduction = chosen_reduction(size_average, reduce, reduction)
     return _rescaled(losses, weight, reduction).to(input.dtype)
 

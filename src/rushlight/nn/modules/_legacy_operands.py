@@ -13,6 +13,7 @@ from typing import Any
 from rushlight._core.state import state
 from rushlight._core.tensor import storage_of
 from rushlight._subclasses.overrides import TorchFunctionMode
+from rushlight._subclasses.overriding import FunctionMode
 from rushlight._tensor import Tensor
 from rushlight.autograd.graph import Node
 from rushlight.nn import functional as F
@@ -101,4 +102,5 @@ class Tapping(TorchFunctionMode):
 
 def open_tapping() -> Tapping | None:
     """Hooked modules inside one another share their taps, so that the inner hook runs first."""
-    return next((each for each in state.function_modes if isinstance(each, Tapping)), None)
+    modes = (each.mode for each in state.stack.of(FunctionMode))
+    return next((mode for mode in modes if isinstance(mode, Tapping)), None)

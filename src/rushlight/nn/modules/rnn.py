@@ -10,8 +10,8 @@ from rushlight._core import marks
 from rushlight._core.warn import warn
 from rushlight._ops.copying import cat, stack
 from rushlight._ops.creation import empty
+from rushlight._subclasses.overriding import call_as
 from rushlight._tensor import Tensor
-from rushlight.amp.autocast_mode import call_as
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
@@ -96,7 +96,7 @@ class RNNCellBase(Module):
         if state is None:
             state = (input.new_zeros(*input.shape[:-1], self.hidden_size),) * parts
         weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
-        return call_as(f"{kind}_cell", _advance, _CELLS[kind], input, state, *weights)
+        return call_as(f"{kind}_cell", _advance, (_CELLS[kind], input, state, *weights), {})
 
 
 class RNNCell(RNNCellBase):
@@ -281,7 +281,7 @@ class RNNBase(Module):
         self, rows: Tensor, sizes: list[int], initial: State, is_packed: bool = False
     ) -> tuple[Tensor, State]:
         name = "lstm_packed" if is_packed and self.mode == "LSTM" else self.mode.lower()
-        return call_as(name, self._scan, rows, sizes, initial, self.all_weights)
+        return call_as(name, self._scan, (rows, sizes, initial, self.all_weights), {})
 
     def _scan(
         self, rows: Tensor, sizes: list[int], hx: State, all_weights: list[list[Tensor]]

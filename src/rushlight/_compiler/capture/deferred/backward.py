@@ -19,8 +19,9 @@ from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
 from rushlight._core import hardware
 from rushlight._core.devices import CPU
+from rushlight._core.interpreters import Execution
 from rushlight._core.patterns import Substitution, map_sizes
-from rushlight._core.state import clean_state, state
+from rushlight._core.state import clean_state, push, state
 from rushlight._core.symbolic import UNCOMPUTABLE, hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, pointwise
@@ -110,8 +111,8 @@ class _TapeCopy:
     def gradients(self) -> list[Tensor | None]:
         """Runs the engine, with the recorder in place of the kernels."""
         with clean_state():
-            state.recorder, state.grad_enabled = self.recorder, False
-            state.watchers += 1
+            push(Execution(self.recorder))
+            state.grad_enabled = False
             found = engine.gradients_of_leaves(self.leaves, self.seeds, retain_graph=False)
             return [
                 as_grad(x.spec, found[x]) if x in found and x.spec else None for x in self.leaves
@@ -204,7 +205,7 @@ class Passes:
 
     def run(self, seeds: Seeds, releases: bool) -> bool:
         """Do what `backward` does, or nothing if the answer is False."""
-        if state.watchers or state.inference or anomaly.mode.enabled:
+        if not state.stack.is_empty or state.inference or anomaly.mode.enabled:
             return False
         segment = self._queue.segment
         try:

@@ -24,7 +24,7 @@ from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Segment, is_dear_to_copy
 from rushlight._compiler.capture.deferred.signals import Signals
 from rushlight._compiler.capture.deferred.survey import Seeds
-from rushlight._core import accounting, deferral, hardware, mutation, routing
+from rushlight._core import accounting, deferral, hardware, interpreters, mutation
 from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
@@ -100,7 +100,7 @@ class Queue:
         segment = self.segment
         is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
-            is_integral = plan.handling == _INTEGRAL and plan.is_direct
+            is_integral = plan.handling == _INTEGRAL and plan.is_plain
             if is_integral and (arrays := segment.values_at_hand(operands)) is not None:
                 self.unqueued += plan.primitive.can_fail
                 return wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
@@ -161,7 +161,10 @@ class Queue:
             # A draw need not wait for its target, if there is room for a second such tensor.
             if plan.primitive.is_random and target._spec_.numel and target._spec_.device is CPU:
                 value = self._compute_at_once(plan, operands)
-                plan, operands = routing.plan_for(copies.copy, (target, value), ()), (target, value)
+                plan, operands = (
+                    interpreters.plan_for(copies.copy, (target, value), ()),
+                    (target, value),
+                )
                 self.write(plan, operands, target, mutation.checked_writer(plan, operands, target))
             else:
                 self._write_at_once(operands, target, writer)
@@ -231,17 +234,17 @@ class Queue:
         if self.segment.any_is_pending(operands):
             self.flush()
         elif plan.handling == _INTEGRAL and not plan.primitive.can_fail:
-            return routing.run_kernel(plan, operands)
+            return interpreters.run_kernel(plan, operands)
         self.unqueued += 1
         with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):
-            return routing.run_kernel(plan, operands)
+            return interpreters.run_kernel(plan, operands)
 
     def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         self.unqueued += 1
         if self.segment.uses(target) or self.segment.any_is_pending(operands):
             self.flush()
         with accounting.timing(_UNQUEUED):
-            quiet().run(writer, target._array_, *routing.arrays_of(operands))
+            quiet().run(writer, target._array_, *interpreters.arrays_of(operands))
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
         with accounting.timing("repeating backward passes"):
@@ -303,7 +306,7 @@ class Queue:
 
 def _is_taped(operands: Sequence[Any]) -> bool:
     is_tracked = any(getattr(each, "_node_", None) is not None for each in operands)
-    return bool(state.levels) or (is_tracked and state.grad_enabled)
+    return bool(state.stack.levels) or (is_tracked and state.grad_enabled)
 
 
 def _is_count(segment: Segment, target: Tensor, operands: Sequence[Any]) -> bool:

@@ -34,6 +34,7 @@ class _Push:
                 state.dual.give(tensor, tensor_like(tensor, values))
 
         with forward_ad.dual_level():
+            assert state.dual is not None
             point, trace = bench.generic_point, self._guard.trace
             self.run = bench.run(bench.precise, point, trace=trace, prepare=give_tangents)
             self.outputs = [each for each in self.run.outputs if each.requires_grad]
