@@ -46,45 +46,37 @@ from rushlight._core.layouts import (
 from rushlight._core.missing import is_submodule as _is_submodule
 from rushlight._core.missing import lazy_submodules as _lazy_submodules
 from rushlight._core.threads import get_num_threads, set_num_threads
-from rushlight._ops.aliases import *
-from rushlight._ops.arranging import *
-from rushlight._ops.assembling import *
-from rushlight._ops.comparing import *
-from rushlight._ops.contraction import *
+from rushlight._ops.calculus import *
+from rushlight._ops.comparison import *
 from rushlight._ops.copying import *
-from rushlight._ops.counting import *
 from rushlight._ops.creation import *
 from rushlight._ops.creation import lazy_zeros as _efficientzerotensor
-from rushlight._ops.differences import *
-from rushlight._ops.distances import *
-from rushlight._ops.draws import *
-from rushlight._ops.duplication import _rebuild_storage, _rebuild_tensor
-from rushlight._ops.duplication import set_attributes as _rebuild_attributes
-from rushlight._ops.elementwise import *
-from rushlight._ops.exchange import *
-from rushlight._ops.free_forms import *
+from rushlight._ops.in_place import *
 from rushlight._ops.indexing import *
-from rushlight._ops.legacy import *
-from rushlight._ops.matrices import *
-from rushlight._ops.norms import *
-from rushlight._ops.ordering import *
+from rushlight._ops.interop import *
+from rushlight._ops.linalg.decompositions import *
+from rushlight._ops.linalg.norms import *
+from rushlight._ops.linalg.solvers import *
+from rushlight._ops.linalg.top_level import *
+from rushlight._ops.manipulation import *
+from rushlight._ops.pickling import _rebuild_storage, _rebuild_tensor
+from rushlight._ops.pickling import set_attributes as _rebuild_attributes
 from rushlight._ops.pointwise import *
 from rushlight._ops.printing import *
 from rushlight._ops.products import *
-from rushlight._ops.queries import *
+from rushlight._ops.properties import *
 from rushlight._ops.reductions import *
 from rushlight._ops.sampling import *
-from rushlight._ops.scans import *
-from rushlight._ops.scattering import *
-from rushlight._ops.selection import *
-from rushlight._ops.shapes import *
-from rushlight._ops.signals import *
-from rushlight._ops.special_functions import *
+from rushlight._ops.sorting import *
+from rushlight._ops.spectral import *
 from rushlight._ops.statistics import *
+from rushlight._ops.storage_classes import *
 from rushlight._ops.storage_classes import _unpickled as _rebuild_untyped_storage
 from rushlight._ops.storage_classes import typed as _rebuild_typed_storage
 from rushlight._ops.storages import *
 from rushlight._ops.subscripts import *
+from rushlight._ops.tensor_types import *
+from rushlight._ops.views import *
 from rushlight._subclasses import interception as _interception
 from rushlight._subclasses.aten import _named as _rebuild_operator
 from rushlight._subclasses.wrappers import _rebuild as _rebuild_wrapper

@@ -12,7 +12,7 @@ from rushlight._core import dtypes, marks
 from rushlight._core.layouts import memory_format, preserve_format
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
-from rushlight._ops import exchange
+from rushlight._ops import interop
 from rushlight._ops._support import overwrite
 from rushlight._ops.copying import to
 from rushlight._subclasses import interception
@@ -111,7 +111,7 @@ def infix(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
         if interception.notices(other):
             return pass_on(apply, (self, other), None)
         return (
-            operator(self, exchange.tensor(other))
+            operator(self, interop.tensor(other))
             if isinstance(other, np.ndarray)
             else NotImplemented
         )

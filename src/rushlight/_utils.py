@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
 from rushlight._core.tensor import Tensor
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 
 __all__ = [
     "_element_size",

@@ -11,7 +11,7 @@ from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array, Tensor
-from rushlight._ops import exchange
+from rushlight._ops import interop
 from rushlight._ops._support import into
 
 __all__ = ["SobolEngine"]
@@ -57,7 +57,7 @@ class SobolEngine:
         for bit in range((first + n).bit_length()):
             points[gray_code >> bit & 1 == 1] ^= self._directions[:, min(bit, self.MAXBIT - 1)]
         dtype = dtype or dtypes.default.floating
-        return into(out, exchange.tensor(points / 2**self.MAXBIT, dtype=dtype))
+        return into(out, interop.tensor(points / 2**self.MAXBIT, dtype=dtype))
 
     def draw_base2(
         self, m: int, out: Tensor | None = None, dtype: dtypes.dtype | None = None

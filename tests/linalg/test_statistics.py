@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import rushlight as rl
-from rushlight._ops import distances
+from rushlight._ops.linalg import norms
 from rushlight.testing import assert_close
 
 
@@ -30,7 +30,7 @@ def test_derivatives_are_finite_where_points_coincide_and_move_together(distance
 def test_blocks_do_not_change_distances(monkeypatch):
     x = rl.randn(7, 3)
     whole = rl.cdist(x, x, 1)
-    monkeypatch.setattr(distances, "_BLOCK", 45)
+    monkeypatch.setattr(norms, "_BLOCK", 45)
     assert_close(rl.cdist(x, x, 1), whole)
     assert_close(rl.pdist(x, 1), whole[rl.ones(7, 7).triu(1).bool()])
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import rushlight as rl
-from rushlight._ops import free_forms
+from rushlight._ops import in_place
 from rushlight._subclasses.fake_tensor import FakeTensorMode
 from rushlight.func import vmap
 from tests.ops.oracle import assert_same
@@ -19,7 +19,7 @@ ARGUMENTS = {
 }
 
 
-@pytest.mark.parametrize("name", [name for name in free_forms.__all__ if name.endswith("_")])
+@pytest.mark.parametrize("name", in_place.__all__)
 def test_function_in_place(name):
     def written(library):
         x = library.tensor([4, 5, 6] if name in ("gcd_", "lcm_") else [-0.25, 0.75, 1.5])

@@ -4,7 +4,7 @@ import pytest
 
 import rushlight as rl
 from rushlight import _method_adapters
-from rushlight._ops import indexing, scattering, subscripts
+from rushlight._ops import indexing, subscripts
 
 MASK, INDEX = rl.tensor([[True, False], [True, False]]), rl.zeros(2, 1, dtype=rl.int64)
 # None sets the element at [0, 1].
@@ -34,7 +34,7 @@ def test_a_write_made_meanwhile_to_another_element_lasts(write, monkeypatch):
     )
     write(expected)
     expected[0, 1] = 7
-    for module in (_method_adapters, indexing, scattering, subscripts):
+    for module in (_method_adapters, indexing, subscripts):
         monkeypatch.setattr(module, "overwrite", interrupted)
     write(x)
     assert rl.equal(x, expected)

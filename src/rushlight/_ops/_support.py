@@ -1,4 +1,4 @@
-"""What the operators share: argument checks, `out=`, and the old spellings of keywords."""
+"""What the operators share: argument checks, `out=`, and rounding in half precision."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
@@ -20,12 +20,12 @@ from rushlight._core.stack import Rank
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, rebind
 from rushlight._primitives import copies, views
+from rushlight._primitives.copies import HALVES, widened
 from rushlight.autograd._attributes import constant_of
 
 Number = bool | int | float | complex
 Operand = Tensor | Number
 Dims = int | tuple[int, ...] | list[int] | None
-
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -190,7 +190,7 @@ def _is_plain_data(x: Tensor) -> bool:
     return x._array_ is not None and x._spec_.device.type == "cpu" and not (is_watched or is_taped)
 
 
-def places_of(x: Tensor) -> Tensor:
+def false_mask_like(x: Tensor) -> Tensor:
     """A mask for `x` in which nothing is set yet."""
     return x.new_zeros(x.shape, dtype=dtypes.bool_)
 
@@ -240,3 +240,43 @@ def require_differentiable(name: str, input: Tensor) -> None:
     dtype = spec_of(input).dtype
     if not dtype._differentiable:
         raise RuntimeError(f"{name} needs a floating or complex tensor, not {dtype}")
+
+
+def named(function: Any, name: str, doc: str) -> Any:
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = doc
+    return function
+
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def rounded_once(operator: Callable[P, R]) -> Callable[P, R]:
+    """Run `operator` in float32 if its floating operands have one half-precision dtype.
+
+    Its gradients are then rounded once too. It must not write to an operand, other than `out`.
+    """
+
+    @functools.wraps(operator)
+    def rounding(*args: P.args, **kwargs: P.kwargs) -> R:
+        if args and isinstance(args[0], Tensor) and args[0]._spec_.dtype.itemsize > 2:
+            return operator(*args, **kwargs)
+        operands = *args, *(value for name, value in kwargs.items() if name != "out")
+        if (half := _common_half(operands)) is None:
+            return operator(*args, **kwargs)
+        out = kwargs.pop("out", None)
+        wide = {name: widened(value) for name, value in kwargs.items()}
+        result = operator(*map(widened, args), **wide)  # type: ignore[arg-type]
+        if isinstance(result, tuple):
+            return tuple(cast(each, half) for each in result)  # type: ignore[return-value]
+        return into(out, cast(result, half))  # type: ignore[arg-type, return-value]
+
+    return rounding
+
+
+def _common_half(operands: tuple[object, ...]) -> dtypes.dtype | None:
+    listed = (each if isinstance(each, (tuple, list)) else (each,) for each in operands)
+    kinds = {x._spec_.dtype for each in listed for x in each if isinstance(x, Tensor)}
+    floating = {each for each in kinds if each._differentiable}
+    return floating.pop() if len(floating) == 1 and floating <= HALVES else None

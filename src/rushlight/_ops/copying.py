@@ -1,9 +1,8 @@
-"""Operators that copy a tensor: to another dtype or layout, into another, or joined to others."""
+"""Copying a tensor: to another dtype, device or layout, or into another tensor."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._core import devices, dtypes, geometry, placement
@@ -18,19 +17,37 @@ from rushlight._core.layouts import (
 )
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import (
-    Operand,
-    cast,
-    into,
-    require_apart,
-    require_fit,
-    respelled,
-    spec_of,
+from rushlight._ops._support import Operand, into_each, into_exactly, require_fit, spec_of
+from rushlight._ops.views import (
+    as_strided,
+    diagonal,
+    expand,
+    narrow,
+    permute,
+    reshape,
+    select,
+    slice_params,
+    split_with_sizes,
+    squeeze,
+    t,
+    transpose,
+    unbind,
+    unfold,
+    unsafe_split,
+    unsqueeze,
+    view,
+    view_as_complex,
+    view_as_real,
 )
-from rushlight._primitives import copies
-from rushlight._primitives.connections import connected
+from rushlight._primitives import copies, views
+from rushlight.autograd._attributes import detach
 
-__all__ = ["cat", "clone", "concat", "concatenate", "fill", "stack"]
+__all__ = [
+    "alias_copy", "as_strided_copy", "clone", "detach_copy", "diagonal_copy", "expand_copy", "fill",
+    "narrow_copy", "permute_copy", "select_copy", "slice_copy", "split_copy",
+    "split_with_sizes_copy", "squeeze_copy", "t_copy", "transpose_copy", "unbind_copy",
+    "unfold_copy", "unsqueeze_copy", "view_as_complex_copy", "view_as_real_copy", "view_copy",
+]  # fmt: skip
 
 
 def clone(input: Tensor, *, memory_format: memory_format = preserve_format) -> Tensor:
@@ -154,58 +171,57 @@ def zero_(self: Tensor) -> Tensor:
     return call(copies.copy, self, 0, into=self)
 
 
-def tensor_list(name: str, tensors: Any) -> Sequence[Tensor]:
-    if not isinstance(tensors, (tuple, list)):
-        raise TypeError(f"{name} takes a list or tuple of tensors, not {type(tensors).__name__}")
-    if not tensors:
-        raise (ValueError if name == "cat" else RuntimeError)(f"{name} needs at least one tensor")
-    return tensors
+# Copies of views
 
 
-def _check_cat_target(out: Tensor, tensors: Sequence[Tensor]) -> None:
-    require_apart("cat", out, tensors)
-    for tensor in tensors:
-        if not dtypes.can_cast(tensor.dtype, out.dtype):
-            raise TypeError(f"cat's {tensor.dtype} values can't be cast to the {out.dtype} of out")
+def _copying(name: str, view: Callable[..., Any]) -> Callable[..., Any]:
+    def copy(input: Tensor, *args: Any, out: Any = None, **kwargs: Any) -> Any:
+        spec_of(input)
+        shown = view(input, *args, **kwargs)
+        if isinstance(shown, Tensor):
+            return into_exactly(copy.__name__, out, shown.clone(memory_format=contiguous_format))
+        return tuple(into_each(out, [x.clone(memory_format=contiguous_format) for x in shown]))
+
+    copy.__name__ = copy.__qualname__ = f"{name}_copy"
+    copy.__doc__ = f"The elements that `{name}` shows, in new contiguous memory."
+    return copy
 
 
-def cat(
-    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
+def _slice(
+    input: Tensor, dim: int = 0, start: int | None = None, end: int | None = None, step: int = 1
 ) -> Tensor:
-    """Join tensors along an existing dimension."""
-    if aliases:
-        return respelled(cat, aliases, tensors, dim=dim, out=out)
-    specs = [spec_of(tensor) for tensor in tensor_list("cat", tensors)]
-    first = specs[0]
-    if out is not None:
-        _check_cat_target(out, tensors)
-    if len(set(specs)) == 1 and first.ndim and first.numel:
-        return into(out, call(copies.cat, *tensors, geometry.wrap_dim(dim, first.ndim)))
-    if not all(spec.ndim for spec in specs):
-        raise RuntimeError("cat cannot join 0-dim tensors; use stack")
-    dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
-    # A tensor of shape (0,) may stand beside any other, as the start of a growing result.
-    parts = [cast(tensor, dtype) for tensor in tensors if tensor._spec_.shape != (0,)]
-    if len({spec.device for spec in specs}) > 1:
-        named = [(f"tensor {at}", spec) for at, spec in enumerate(specs)]
-        raise placement.device_error("cat", named, first.device)
-    if not parts:
-        parts, dim = [cast(tensor, dtype) for tensor in tensors], 0
-    joined = call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim))
-    skipped = (tensor for tensor in tensors if tensor._spec_.shape == (0,))
-    return into(out, functools.reduce(connected, skipped, joined))
+    return call(views.slice_, input, *slice_params(input, dim, slice(start, end, step)))
 
 
-concat = concatenate = cat
+def _narrow(input: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if dim >= input.ndim:  # of the type that PyTorch raises here, unlike in `narrow`
+        raise RuntimeError(f"narrow_copy has no dimension {dim} in {input._spec_}")
+    return narrow(input, dim, start, length)
 
 
-def stack(
-    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
-) -> Tensor:
-    """Join tensors of one shape along a new dimension."""
-    if aliases:
-        return respelled(stack, aliases, tensors, dim=dim, out=out)
-    shapes = dict.fromkeys(spec_of(tensor).shape for tensor in tensor_list("stack", tensors))
-    if len(shapes) > 1:
-        raise RuntimeError(f"stack needs tensors of one shape, but got {list(shapes)}")
-    return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)
+def _view_or_reshape(input: Tensor, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+    if dtype is None and not isinstance(size, dtypes.dtype):
+        return reshape(input, size)
+    return view(input, dtype=dtype or size)
+
+
+alias_copy = _copying("alias", lambda input: input)
+as_strided_copy = _copying("as_strided", as_strided)
+detach_copy = _copying("detach", detach)
+diagonal_copy = _copying("diagonal", diagonal)
+expand_copy = _copying("expand", expand)
+narrow_copy = _copying("narrow", _narrow)
+permute_copy = _copying("permute", permute)
+select_copy = _copying("select", select)
+slice_copy = _copying("slice", _slice)
+split_copy = _copying("split", unsafe_split)
+split_with_sizes_copy = _copying("split_with_sizes", split_with_sizes)
+squeeze_copy = _copying("squeeze", squeeze)
+t_copy = _copying("t", t)
+transpose_copy = _copying("transpose", transpose)
+unbind_copy = _copying("unbind", unbind)
+unfold_copy = _copying("unfold", unfold)
+unsqueeze_copy = _copying("unsqueeze", unsqueeze)
+view_copy = _copying("view", _view_or_reshape)
+view_as_complex_copy = _copying("view_as_complex", view_as_complex)
+view_as_real_copy = _copying("view_as_real", view_as_real)

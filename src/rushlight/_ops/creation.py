@@ -1,40 +1,42 @@
-"""Operators that make a tensor from nothing but a shape and numbers."""
+"""Factories: tensors from a shape and numbers, and the default dtype and device that they use."""
 
 from __future__ import annotations
 
+import builtins
 import math
 from collections.abc import Sequence
 from typing import Any, TypedDict, Unpack
+
+import numpy as np
 
 from rushlight._core import devices, dtypes, layouts, placement
 from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
 from rushlight._core.geometry import dense_strides, extent, integers
-from rushlight._core.kinds import META, ZERO, innermost, kind_of
+from rushlight._core.kinds import META, ZERO
+from rushlight._core.primitive import forget_plans
 from rushlight._core.spec import Spec, make_spec
+from rushlight._core.state import not_replayable, state
 from rushlight._core.symbolic import hint, index, truncated
 from rushlight._core.tensor import Tensor
-from rushlight._ops import exchange
-from rushlight._ops._support import Operand, cast, into, require_fit, spec_of
-from rushlight._primitives import copies, pointwise
+from rushlight._core.warn import warn
+from rushlight._ops import interop
+from rushlight._ops._support import Operand, cast, into, require_fit, require_one_device, spec_of
+from rushlight._ops.interop import converted, from_dlpack, frombuffer, is_buffer, is_capsule
+from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over
+from rushlight._ops.views import broadcast_tensors
+from rushlight._primitives import copies, pairs, pointwise
+from rushlight._primitives.connections import with_connected_gradient
 
 __all__ = [
-    "arange",
-    "empty",
-    "empty_like",
-    "empty_permuted",
-    "empty_strided",
-    "eye",
-    "full",
-    "full_like",
-    "linspace",
-    "logspace",
-    "ones",
-    "ones_like",
-    "scalar_tensor",
-    "zeros",
-    "zeros_like",
-]
+    "arange", "asarray", "complex", "empty", "empty_like", "empty_permuted", "empty_strided", "eye",
+    "full", "full_like", "get_default_device", "get_default_dtype", "linspace", "logspace", "ones",
+    "ones_like", "polar", "range", "scalar_tensor", "set_default_device", "set_default_dtype",
+    "zeros", "zeros_like",
+]  # fmt: skip
+
+
+# The factories' keywords, and their defaults
 
 
 class Options(TypedDict, total=False):
@@ -49,7 +51,7 @@ class Options(TypedDict, total=False):
     pin_memory: bool
 
 
-def requested(template: Spec, options: Options) -> Spec:
+def requested_spec(template: Spec, options: Options) -> Spec:
     """The spec that a factory's keywords ask for, with `template` for those left out."""
     if not options:
         return template
@@ -65,7 +67,7 @@ def requested(template: Spec, options: Options) -> Spec:
     return spec.on(placement.resolve(options.get("device"), defaults.device))
 
 
-def finished(result: Tensor, options: Options) -> Tensor:
+def apply_options(result: Tensor, options: Options) -> Tensor:
     if not options:
         return result
     result = into(options.get("out"), result.pin_memory() if options.get("pin_memory") else result)
@@ -78,12 +80,46 @@ def _shape(sizes: tuple[Any, ...], size: Any) -> tuple[int, ...]:
     return integers(sizes or (size,))
 
 
-def shaped(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
+def default_spec(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
     return make_spec(_shape(sizes, size), dtype or dtypes.default.floating, placement.resolve(None))
 
 
-def _shaped_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
+def _spec_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
     return model._spec_.fresh(_shape(sizes, size))
+
+
+def get_default_dtype() -> dtypes.dtype:
+    """The dtype that Python floats and new floating tensors take."""
+    return dtypes.default.floating
+
+
+def set_default_dtype(d: dtypes.dtype) -> None:
+    """Choose the dtype that Python floats and new floating tensors take."""
+    if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
+        raise TypeError(f"the default dtype must be a floating dtype, not {d!r}")
+    not_replayable("sets the default dtype")
+    dtypes.default.floating = d
+    forget_plans()
+
+
+def get_default_device() -> devices.device:
+    """The device on which this thread's factories make tensors unless told otherwise."""
+    return placement.resolve(None)
+
+
+def set_default_device(device: devices.DeviceLike) -> None:
+    """Choose that device, for use outside any `with device(...)` block. None means the CPU."""
+    chosen = devices.CPU if device is None else devices.device(device)
+    if chosen.type == "cpu":
+        chosen = devices.CPU  # the factories' short cut tests for this very object
+    not_replayable("sets the default device")
+    if state.outer_devices:
+        state.outer_devices = (chosen, *state.outer_devices[1:])
+    else:
+        state.default_device = chosen
+
+
+# Constant tensors
 
 
 def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
@@ -98,39 +134,34 @@ def _filled(
 ) -> Tensor:
     if not options and type(value) is int and 0 <= value <= 1:
         return _new(value, template, model)
-    spec = requested(template, options)
+    spec = requested_spec(template, options)
     if isinstance(value, Tensor):
         if value.ndim:
             raise TypeError(f"a fill value is a number or a 0-dim tensor, not {value._spec_}")
-        return finished(call(copies.copy, _new(0, spec, model), value.detach()), options)
+        return apply_options(call(copies.copy, _new(0, spec, model), value.detach()), options)
     # As in PyTorch, a lone half may overflow to infinity.
     require_fit(value, dtypes.for_arithmetic(spec.dtype) if spec.numel == 1 else spec.dtype)
-    return finished(_new(value, spec, model), options)
+    return apply_options(_new(value, spec, model), options)
 
 
 def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
-    return _filled(0, shaped(sizes, size), options)
+    return _filled(0, default_spec(sizes, size), options)
 
 
 def lazy_zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Zeros that take no memory and cannot be written."""
-    return finished(ZERO.new(requested(shaped(sizes, size), options)), options)
-
-
-def is_lazy_zero(self: Tensor) -> bool:
-    """Whether it is made of zeros that take no memory."""
-    return kind_of(innermost(self)) is ZERO
+    return apply_options(ZERO.new(requested_spec(default_spec(sizes, size), options)), options)
 
 
 def ones(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
-    return _filled(1, shaped(sizes, size), options)
+    return _filled(1, default_spec(sizes, size), options)
 
 
 def empty(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor whose values are yet to be written."""
-    return _filled(0, shaped(sizes, size), options)
+    return _filled(0, default_spec(sizes, size), options)
 
 
 def _empty_strided(
@@ -138,23 +169,23 @@ def _empty_strided(
 ) -> Tensor:
     if unknown := options.keys() & {"out", "memory_format"}:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    spec, strides = requested(template, options), integers((stride,))
+    spec, strides = requested_spec(template, options), integers((stride,))
     if len(strides) != spec.ndim or any(each < 0 for each in strides):
         raise RuntimeError(f"sizes {spec.shape} need as many non-negative strides, not {strides}")
     memory = _new(0, spec.fresh((extent(spec.shape, strides),)), model)
-    return finished(memory.as_strided(spec.shape, strides).detach(), options)
+    return apply_options(memory.as_strided(spec.shape, strides).detach(), options)
 
 
 def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
     """A tensor yet to be written, with any strides."""
-    return _empty_strided(shaped((), size), stride, options)
+    return _empty_strided(default_spec((), size), stride, options)
 
 
 def empty_permuted(
     size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]
 ) -> Tensor:
     """A tensor yet to be written, whose dimensions lie in memory in this order, outermost first."""
-    spec, order = shaped((), size), integers((physical_layout,))
+    spec, order = default_spec((), size), integers((physical_layout,))
     if sorted(order) != list(spec.dims):
         raise RuntimeError(f"the layout must name each of {spec.ndim} dimensions once, not {order}")
     return _empty_strided(spec, dense_strides(spec.shape, order), options)
@@ -162,16 +193,27 @@ def empty_permuted(
 
 def scalar_tensor(s: Operand, **options: Unpack[Options]) -> Tensor:
     """A 0-dim tensor, of the default dtype whatever the number's type."""
-    return _filled(s, shaped((), ()), options)
+    return _filled(s, default_spec((), ()), options)
 
 
 def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value everywhere, which also decides the dtype unless that is given."""
     kind = fill_value.dtype._kind if isinstance(fill_value, Tensor) else None
     number_type = (
-        {"b": bool, "i": int, "f": float, "c": complex}[kind] if kind else fill_value.__class__
+        {"b": bool, "i": int, "f": float, "c": builtins.complex}[kind]
+        if kind
+        else fill_value.__class__
     )
-    return _filled(fill_value, shaped((), size, dtypes.of_number(number_type)), options)
+    return _filled(fill_value, default_spec((), size, dtypes.of_number(number_type)), options)
+
+
+def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
+    """A matrix with ones on its diagonal and zeros elsewhere."""
+    result = call(
+        copies.full, 0, requested_spec(default_spec((n, n if m is None else m), None), options)
+    )
+    result.diagonal().fill_(1)
+    return apply_options(result, options)
 
 
 def zeros_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
@@ -196,29 +238,32 @@ def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) ->
 
 def new_zeros(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Zeros with this tensor's dtype and device."""
-    return _filled(0, _shaped_after(self, sizes, size), options, self)
+    return _filled(0, _spec_after(self, sizes, size), options, self)
 
 
 def new_ones(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """Ones with this tensor's dtype and device."""
-    return _filled(1, _shaped_after(self, sizes, size), options, self)
+    return _filled(1, _spec_after(self, sizes, size), options, self)
 
 
 def new_empty(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
     """A tensor yet to be written, with this tensor's dtype and device."""
-    return _filled(0, _shaped_after(self, sizes, size), options, self)
+    return _filled(0, _spec_after(self, sizes, size), options, self)
 
 
 def new_empty_strided(
     self: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]
 ) -> Tensor:
     """A tensor yet to be written, with any strides and this tensor's dtype and device."""
-    return _empty_strided(_shaped_after(self, (), size), stride, options, self)
+    return _empty_strided(_spec_after(self, (), size), stride, options, self)
 
 
 def new_full(self: Tensor, size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """One value everywhere, with this tensor's dtype and device."""
-    return _filled(fill_value, _shaped_after(self, (), size), options, self)
+    return _filled(fill_value, _spec_after(self, (), size), options, self)
+
+
+# From existing data
 
 
 def new_tensor(
@@ -231,7 +276,70 @@ def new_tensor(
     """A copy of `data` with this tensor's dtype and device."""
     home = self.device if device is None else device
     with beside(self):
-        return exchange.tensor(data, dtype or self.dtype, home, requires_grad)
+        return interop.tensor(data, dtype or self.dtype, home, requires_grad)
+
+
+def asarray(
+    obj: Any,
+    *,
+    dtype: dtypes.dtype | None = None,
+    device: devices.DeviceLike = None,
+    copy: bool | None = None,
+    requires_grad: bool | None = None,
+) -> Tensor:
+    """A tensor, array, capsule, storage, buffer or sequence as a tensor, copied only if need be.
+
+    `copy=True` always copies and `copy=False` never does. A buffer's bytes are read as `dtype`.
+    """
+    if isinstance(obj, Tensor):
+        source = obj if requires_grad is not False or not obj.requires_grad else obj.detach()
+    elif isinstance(obj, np.ndarray):
+        source = interop.from_numpy(obj)
+    elif isinstance(obj, (TypedStorage, UntypedStorage)):
+        element = getattr(obj, "dtype", dtype or dtypes.default.floating)
+        spec = make_spec((obj.nbytes() // element.itemsize,), element, obj.device)
+        source = tensor_over(obj.untyped(), spec)
+    elif hasattr(obj, "__cuda_array_interface__"):
+        source = interop.from_cuda_array_interface(obj)
+    elif is_capsule(obj):
+        source = from_dlpack(obj)
+    elif is_buffer(obj) and not isinstance(obj, np.generic):
+        source = frombuffer(obj, dtype=dtype or dtypes.default.floating)
+    elif copy is False:
+        raise ValueError(f"copy=False, but a tensor cannot share memory with {type(obj).__name__}")
+    else:
+        return interop.tensor(obj, dtype, device, bool(requires_grad))
+    if device is None and (default := placement.resolve(None)) is not devices.CPU:
+        device = default
+    result = converted(source, dtype, device, copy)
+    return result.requires_grad_() if requires_grad else result
+
+
+def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Complex numbers with these real and imaginary parts."""
+    dtype = spec_of(real).dtype
+    if spec_of(imag).dtype is not dtype or dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(
+            f"complex needs two parts of float32, or two of float64, not {dtype} and {imag.dtype}"
+        )
+    if out is not None and spec_of(out).dtype is not dtype.to_complex():
+        raise RuntimeError(f"complex gives {dtype.to_complex()} here, but out is {out.dtype}")
+    return into(out, call(pairs.complex_, *broadcast_tensors(real, imag)))
+
+
+def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Complex numbers with these absolute values and arguments."""
+    dtype = spec_of(abs).dtype
+    if spec_of(angle).dtype is not dtype or dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(
+            f"polar needs two tensors of float32, or two of float64, not {dtype} and {angle.dtype}"
+        )
+    require_one_device("polar", abs=abs, angle=angle)
+    abs, angle = with_connected_gradient(abs, angle), with_connected_gradient(angle, abs)
+    return complex(abs * angle.cos(), abs * angle.sin(), out=out)
+
+
+# Ranges
 
 
 def _numbers(*values: Any) -> list[Any]:
@@ -251,19 +359,21 @@ def arange(
         raise TypeError("arange needs an end")
     first, last, stride = _bounds(0 if start is None else start, end, step)
     is_integral = all(isinstance(value, int) for value in (first, last, stride))
-    scalar = requested(shaped((), (), dtypes.int64 if is_integral else None), options)
+    scalar = requested_spec(default_spec((), (), dtypes.int64 if is_integral else None), options)
     if scalar.dtype is dtypes.int64:  # for this dtype alone, PyTorch truncates before it counts
         first, last, stride, is_integral = *map(truncated, (first, last, stride)), True
         if not stride:
             raise ValueError(f"arange's step of {step} is 0 as an integer")
     count = -((first - last) // stride) if is_integral else math.ceil((last - first) / stride)
-    return finished(_progression(first, stride, scalar.fresh((count,))), options)
+    return apply_options(_progression(first, stride, scalar.fresh((count,))), options)
 
 
-def closed_range(start: Operand, end: Operand, step: Operand, options: Options) -> Tensor:
+def range(start: Operand, end: Operand, step: Operand = 1, **options: Unpack[Options]) -> Tensor:
+    """The values from `start` to `end`, which is included, `step` apart. They are floats."""
+    warn("range() includes its end, unlike Python's, and is deprecated; use arange()")
     first, last, stride = _bounds(start, end, step)
-    spec = requested(shaped((truncated((last - first) / stride) + 1,), None), options)
-    return finished(_progression(first, stride, spec), options)
+    spec = requested_spec(default_spec((truncated((last - first) / stride) + 1,), None), options)
+    return apply_options(_progression(first, stride, spec), options)
 
 
 def _bounds(start: Operand, end: Operand, step: Operand) -> list[Any]:
@@ -292,14 +402,14 @@ def _spaced_spec(name: str, ends: tuple[Operand, Operand], steps: int, options: 
         (end.dtype if isinstance(end, Tensor) else dtypes.of_number(end.__class__)).is_complex
         for end in ends
     )
-    inferred = dtypes.of_number(complex if is_complex else float)
-    spec = requested(shaped((steps,), None, inferred), options)
+    inferred = dtypes.of_number(builtins.complex if is_complex else float)
+    spec = requested_spec(default_spec((steps,), None, inferred), options)
     if is_complex and not spec.dtype.is_complex:
         raise RuntimeError(f"{name} has a complex end, which {spec.dtype} cannot hold")
     return spec
 
 
-def _as_held(value: Any, spec: Spec) -> Any:
+def _rounded_to_dtype(value: Any, spec: Spec) -> Any:
     """A number or a 0-dim tensor in double precision, after a trip through the spec's dtype."""
     is_lossy = spec.dtype is dtypes.float32 or not spec.dtype._differentiable
     if isinstance(value, Tensor):
@@ -308,15 +418,15 @@ def _as_held(value: Any, spec: Spec) -> Any:
     (value,) = _numbers(value)
     if not is_lossy:
         return value
-    return exchange.rounded(value, spec.dtype) if spec.dtype._differentiable else truncated(value)
+    return interop.rounded(value, spec.dtype) if spec.dtype._differentiable else truncated(value)
 
 
 def _spaced(start: Operand, end: Operand, spec: Spec) -> Tensor:
     """Evenly spaced values in double precision, with the ends and step that PyTorch rounds to."""
-    steps, first, last = spec.numel, _as_held(start, spec), _as_held(end, spec)
+    steps, first, last = spec.numel, _rounded_to_dtype(start, spec), _rounded_to_dtype(end, spec)
     stride = (last - first) / max(steps - 1, 1)
     if spec.dtype is dtypes.float32:
-        stride = _as_held(_as_held(last - first, spec) / max(steps - 1, 1), spec)
+        stride = _rounded_to_dtype(_rounded_to_dtype(last - first, spec) / max(steps - 1, 1), spec)
     with beside(stride):
         places = cast(call(copies.arange, steps, spec.device), dtypes.float64)
     # Each half is measured from its own end, so that both ends are exact.
@@ -327,7 +437,7 @@ def _spaced(start: Operand, end: Operand, spec: Spec) -> Tensor:
 def linspace(start: Operand, end: Operand, steps: int, **options: Unpack[Options]) -> Tensor:
     """`steps` evenly spaced values from `start` to `end`, both included."""
     spec = _spaced_spec("linspace", (start, end), steps, options)
-    return finished(cast(_spaced(start, end, spec), spec.dtype), options)
+    return apply_options(cast(_spaced(start, end, spec), spec.dtype), options)
 
 
 def logspace(
@@ -337,11 +447,4 @@ def logspace(
     spec = _spaced_spec("logspace", (start, end), steps, options)
     is_exact = spec.dtype._differentiable or steps == 1  # else the ends are truncated
     powers = _spaced(start, end, spec.like(dtypes.float64) if is_exact else spec)
-    return finished(cast(base**powers, spec.dtype), options)
-
-
-def eye(n: int, m: int | None = None, **options: Unpack[Options]) -> Tensor:
-    """A matrix with ones on its diagonal and zeros elsewhere."""
-    result = call(copies.full, 0, requested(shaped((n, n if m is None else m), None), options))
-    result.diagonal().fill_(1)
-    return finished(result, options)
+    return apply_options(cast(base**powers, spec.dtype), options)

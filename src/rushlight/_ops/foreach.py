@@ -13,7 +13,7 @@ from rushlight._core import marks as _marks
 from rushlight._core.missing import missing_name
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.linalg.norms import vector_norm
 
 __calls__ = _marks.Calls.PAST_OVERRIDES
 
@@ -318,4 +318,4 @@ def _foreach_powsum(self: Tensors, ord: float = 2, dtype: dtypes.dtype | None = 
 
 
 if not TYPE_CHECKING:
-    __getattr__ = missing_name(__package__)  # users ask the top level for these names
+    __getattr__ = missing_name("rushlight")  # users ask the top level for these names

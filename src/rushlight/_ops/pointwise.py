@@ -1,60 +1,131 @@
-"""Operators that work on each element by itself."""
+"""Arithmetic, and the mathematical and special functions of each element."""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+import operator
+from collections.abc import Callable
+from typing import Any, Protocol
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call
+from rushlight._core.devices import CPU
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.primitive import Primitive
+from rushlight._core.spec import make_spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops._lifting import (
-    Binary,
-    arithmetic,
-    beside_a_tensor,
-    binary,
-    named,
-    of_tensor,
-    of_tensors,
-    unary,
-)
+from rushlight._ops import return_types
 from rushlight._ops._support import (
+    Number,
     Operand,
     as_factor,
     cast,
     into,
+    into_each,
+    named,
+    rounded_once,
     scaled,
     spec_of,
 )
-from rushlight._ops.complex_parts import (
-    complex,
-    conj,
-    imag,
-    is_conj,
-    is_neg,
-    real,
-    resolve_conj,
-    resolve_neg,
+from rushlight._ops.properties import result_type
+from rushlight._ops.views import broadcast_tensors, conj
+from rushlight._primitives import (
+    bessel,
+    copies,
+    digits,
+    pairs,
+    pointwise,
+    special,
+    transcendental,
+    views,
 )
-from rushlight._ops.queries import result_type
-from rushlight._ops.replacing import masked_fill, nan_to_num
-from rushlight._ops.shapes import broadcast_tensors
-from rushlight._primitives import pairs, pointwise
 from rushlight._primitives.copies import HALVES, widened
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.slopes import select
 
 __all__ = [
-    "abs", "acos", "acosh", "add", "addcdiv", "addcmul", "asin", "asinh", "atan", "atan2", "atanh",
+    "abs", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "angle", "arccos", "arccosh",
+    "arcsin", "arcsinh", "arctan", "arctan2", "arctanh", "asin", "asinh", "atan", "atan2", "atanh",
     "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
-    "bitwise_xor", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "complex", "conj", "copysign",
-    "cos", "cosh", "div", "eq", "erf", "erfc", "exp", "exp2", "expm1", "floor", "floor_divide",
-    "fmax", "fmin", "fmod", "ge", "gt", "hypot", "imag", "is_conj", "is_neg", "isfinite", "isinf",
-    "isnan", "le", "lerp", "log", "log1p", "log2", "log10", "logaddexp", "logical_and",
-    "logical_not", "logical_or", "logical_xor", "lt", "masked_fill", "maximum", "minimum", "mul",
-    "nan_to_num", "ne", "neg", "nextafter", "pow", "real", "reciprocal", "relu", "remainder",
-    "resolve_conj", "resolve_neg", "round", "rsqrt", "sgn", "sigmoid", "sign", "sin", "sinh",
-    "sqrt", "square", "sub", "tan", "tanh", "trunc", "where",
+    "bitwise_xor", "ceil", "clamp", "clamp_max", "clamp_min", "clip", "conj_physical", "copysign",
+    "cos", "cosh", "deg2rad", "digamma", "div", "divide", "erf", "erfc", "erfinv", "exp", "exp2",
+    "expm1", "fix", "float_power", "floor", "floor_divide", "fmod", "frac", "frexp", "gcd",
+    "heaviside", "hypot", "i0", "igamma", "igammac", "lcm", "ldexp", "lerp", "lgamma", "log",
+    "log1p", "log2", "log10", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
+    "logical_xor", "logit", "mul", "multiply", "mvlgamma", "nan_to_num", "neg", "negative",
+    "nextafter", "polygamma", "positive", "pow", "rad2deg", "reciprocal", "relu", "remainder",
+    "round", "rsqrt", "rsub", "sgn", "sigmoid", "sign", "signbit", "sin", "sinc", "sinh", "sqrt",
+    "square", "sub", "subtract", "tan", "tanh", "true_divide", "trunc", "where", "xlogy",
 ]  # fmt: skip
+
+
+# Making the function for an operator that is one primitive
+
+
+class _Function(Protocol):
+    """Tells a type checker that, like any function, it binds to a tensor as a method."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Callable[..., Tensor]: ...
+
+
+class Unary(_Function, Protocol):
+    def __call__(self, input: Tensor, *, out: Tensor | None = None) -> Tensor: ...
+
+
+class Binary(_Function, Protocol):
+    def __call__(self, input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor: ...
+
+
+def unary(primitive: Primitive, doc: str, name: str = "") -> Unary:
+    def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+        return call(primitive, input, into=out)
+
+    return named(operator, name or primitive.name, doc)
+
+
+def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        return call(primitive, input, other, into=out)
+
+    return named(operator, name or primitive.name, doc)
+
+
+def tensor_first(primitive: Primitive, doc: str) -> Binary:
+    """As `binary`, but only the second operand may be a number."""
+
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            raise TypeError(f"{primitive.name} needs a tensor first, not {type(input).__name__}")
+        return call(primitive, input, other, into=out)
+
+    return named(operator, primitive.name, doc)
+
+
+def arithmetic(primitive: Primitive, doc: str) -> Binary:
+    """As `binary`, but both operands may be numbers."""
+
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not isinstance(input, Tensor):
+            input = _tensor_if_two_numbers(input, other)
+        return call(primitive, input, other, into=out)
+
+    return named(operator, primitive.name, doc)
+
+
+def _tensor_if_two_numbers(first: Any, second: Any) -> Any:
+    """The first operand, made a tensor if both are numbers."""
+    if not (isinstance(first, dtypes.NUMBER_TYPES) and isinstance(second, dtypes.NUMBER_TYPES)):
+        return first
+    return call(copies.full, first, make_spec((), dtypes.of_number(first.__class__), CPU))
+
+
+def tensors_only(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
+        if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
+            given = f"{type(input).__name__} and {type(other).__name__}"
+            raise TypeError(f"{name or primitive.name} needs two tensors, not {given}")
+        return call(primitive, input, other, into=out)
+
+    return named(operator, name or primitive.name, doc)
 
 
 def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
@@ -64,10 +135,13 @@ def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
     return named(operator, name, doc)
 
 
+# Functions of one operand
+
 reciprocal = unary(pointwise.reciprocal, "One over each element.")
 sqrt = unary(pointwise.sqrt, "The square root of each element.")
 rsqrt = unary(pointwise.rsqrt, "One over the square root of each element.")
 exp = unary(pointwise.exp, "e to the power of each element.")
+exp2 = unary(pointwise.exp2, "2 to the power of each element.")
 expm1 = unary(pointwise.expm1, "`exp(x) - 1`, accurate near 0.")
 log = unary(pointwise.log, "The natural logarithm of each element.")
 log1p = unary(pointwise.log1p, "`log(1 + x)`, accurate near 0.")
@@ -82,47 +156,160 @@ atan = unary(pointwise.atan, "The inverse tangent of each element.")
 sinh = unary(pointwise.sinh, "The hyperbolic sine of each element.")
 cosh = unary(pointwise.cosh, "The hyperbolic cosine of each element.")
 tanh = unary(pointwise.tanh, "The hyperbolic tangent of each element.")
-sigmoid = unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
-erf = unary(pointwise.erf, "The error function of each element.")
-erfc = unary(pointwise.erfc, "`1 - erf(x)`, accurate for large `x`.")
-exp2 = unary(pointwise.exp2, "2 to the power of each element.")
 asinh = unary(pointwise.asinh, "The inverse hyperbolic sine of each element.")
 acosh = unary(pointwise.acosh, "The inverse hyperbolic cosine of each element.")
 atanh = unary(pointwise.atanh, "The inverse hyperbolic tangent of each element.")
+sigmoid = unary(pointwise.sigmoid, "The logistic function, `1 / (1 + exp(-x))`.")
 relu = unary(pointwise.relu, "Each element, or 0 where it is negative.")
 sign = unary(pointwise.sign, "1 for a positive element, -1 for a negative one, else 0.")
 floor = unary(pointwise.floor, "Each element rounded down.")
 ceil = unary(pointwise.ceil, "Each element rounded up.")
 trunc = unary(pointwise.trunc, "Each element rounded towards 0.")
-logical_not = unary(pointwise.logical_not, "Which elements are 0.")
-isinf = unary(pointwise.isinf, "Which elements are infinite.")
+
+
+def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The negative of each element."""
+    if spec_of(input).dtype is dtypes.bool_:
+        raise RuntimeError("a boolean tensor has no negative; invert it with ~")
+    return call(pointwise.neg, input, into=out)
+
+
+def positive(input: Tensor) -> Tensor:
+    """The tensor itself, as `+input` is."""
+    if spec_of(input).dtype is dtypes.bool_:
+        raise RuntimeError("positive does not take a boolean tensor")
+    return input
+
+
+def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The square of each element. Booleans give int64."""
+    if spec_of(input).dtype is dtypes.bool_:
+        input = cast(input, dtypes.int64)
+    return call(pointwise.square, input) if out is None else call(pointwise.square, input, into=out)
+
+
+def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The absolute value of each element."""
+    primitive = pointwise.modulus if spec_of(input).dtype.is_complex else pointwise.abs_
+    return call(primitive, input, into=out)
+
+
+def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element over its absolute value, or 0 where it is 0."""
+    if not spec_of(input).dtype.is_complex:
+        return sign(input, out=out)
+    is_zero = input == 0
+    return into(out, where(is_zero, 0, input / abs(where(is_zero, 1, input))))
+
+
+def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
+    """Each element rounded to `decimals` places; a half goes to the even side."""
+    if not decimals:
+        return call(pointwise.round_, input, into=out)
+    if spec_of(input).dtype in HALVES:
+        return into(out, cast(round(widened(input), decimals=decimals), input.dtype))
+    scale = 10.0 ** math.fabs(decimals)
+    grow, shrink = (
+        (pointwise.mul, pointwise.div) if decimals > 0 else (pointwise.div, pointwise.mul)
+    )
+    rounded = call(pointwise.round_, call(grow, input, scale))
+    return call(shrink, rounded, scale, into=out)
+
+
+def nan_to_num(
+    input: Tensor,
+    nan: Number | None = 0.0,
+    posinf: Number | None = None,
+    neginf: Number | None = None,
+    *,
+    out: Tensor | None = None,
+) -> Tensor:
+    """Replace NaN, and infinities by default with the largest finite values."""
+    dtype = spec_of(input).dtype
+    if dtype.is_complex:
+        parts = nan_to_num(call(views.view_as_real, input), nan, posinf, neginf)
+        return into(out, call(views.view_as_complex, parts.contiguous()))
+    if not dtype.is_floating_point:
+        return into(out, input.clone())
+    limits = dtypes.finfo(dtype)
+    result = select(input != input, nan or 0, input)
+    result = select(input == math.inf, limits.max if posinf is None else posinf, result)
+    return into(out, select(input == -math.inf, limits.min if neginf is None else neginf, result))
+
+
+def _require_real(name: str, *tensors: Tensor) -> None:
+    for tensor in tensors:
+        if spec_of(tensor).dtype.is_complex:
+            raise RuntimeError(f"{name} needs a real tensor, not {tensor.dtype}")
+
+
+def require_predicate(name: str, input: Tensor, out: Tensor | None) -> None:
+    _require_real(name, input)
+    if out is not None and spec_of(out).dtype is not dtypes.bool_:
+        raise RuntimeError(f"{name} needs a boolean out, not {out.dtype}")
+
+
+def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Which elements have their sign bit set, as -0.0 has."""
+    require_predicate("signbit", input, out)
+    return call(digits.signbit, input, into=out)
+
+
+def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """What follows the point in each element, with the element's sign."""
+    require_kind("frac", spec_of(input).dtype, "f")
+    return sub(input, input.trunc(), out=out)
+
+
+def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> return_types.frexp:
+    """Mantissas of size 0.5 up to 1, and int32 exponents: `input = mantissa * 2**exponent`."""
+    dtype = spec_of(input).dtype
+    if not dtype.is_floating_point:
+        raise RuntimeError(f"frexp needs a floating tensor, not {dtype}")
+    exponent = call(digits.binary_exponent, input)
+    return return_types.frexp(*into_each(out, (ldexp(input, -exponent), exponent)))
+
+
+def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The argument of each element, in radians: for a real one, 0 or pi."""
+    if spec_of(input).dtype.is_complex:
+        return into(out, atan2(input.imag, input.real))
+    return call(digits.real_angle, input, into=out)
+
+
+def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The complex conjugate. A real tensor is returned as it is."""
+    return into(out, conj(input))
+
+
+def deg2rad(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Angles in degrees, as radians."""
+    _require_real("deg2rad", input)
+    return mul(input, math.pi / 180, out=out)
+
+
+def rad2deg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Angles in radians, as degrees."""
+    _require_real("rad2deg", input)
+    return mul(input, 180 / math.pi, out=out)
+
+
+# Functions of several operands
 
 mul = arithmetic(pointwise.mul, "The product of each pair of elements.")
 floor_divide = arithmetic(pointwise.floor_divide, "The quotient, rounded down.")
 remainder = binary(pointwise.remainder, "The remainder, with the sign of the divisor.")
-fmod = of_tensor(pointwise.fmod, "The remainder, with the sign of the dividend.")
-atan2 = of_tensors(pointwise.atan2, "The angle of the point (`other`, `input`).")
-hypot = of_tensors(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
-logaddexp = of_tensors(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
-maximum = of_tensors(pointwise.maximum, "The larger of each pair. NaN wins.")
-minimum = of_tensors(pointwise.minimum, "The smaller of each pair. NaN wins.")
-fmax = of_tensors(pointwise.fmax, "The larger of each pair. NaN loses.")
-fmin = of_tensors(pointwise.fmin, "The smaller of each pair. NaN loses.")
-copysign = of_tensor(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
-eq = of_tensor(pointwise.eq, "Where the two are equal.")
-ne = of_tensor(pointwise.ne, "Where the two differ.")
-lt = of_tensor(pointwise.lt, "Where `input < other`.")
-le = of_tensor(pointwise.le, "Where `input <= other`.")
-gt = of_tensor(pointwise.gt, "Where `input > other`.")
-ge = of_tensor(pointwise.ge, "Where `input >= other`.")
-bitwise_and = binary(pointwise.bitwise_and, "The bits that are set in both.")
-bitwise_or = binary(pointwise.bitwise_or, "The bits that are set in either.")
-bitwise_xor = binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
-bitwise_left_shift = binary(pointwise.left_shift, "`input << other`.", "bitwise_left_shift")
-bitwise_right_shift = binary(pointwise.right_shift, "`input >> other`.", "bitwise_right_shift")
-logical_and = _logical(pointwise.bitwise_and, "logical_and", "Where neither is 0.")
-logical_or = _logical(pointwise.bitwise_or, "logical_or", "Where at least one is not 0.")
-logical_xor = _logical(pointwise.bitwise_xor, "logical_xor", "Where exactly one is not 0.")
+fmod = tensor_first(pointwise.fmod, "The remainder, with the sign of the dividend.")
+atan2 = tensors_only(pointwise.atan2, "The angle of the point (`other`, `input`).")
+hypot = tensors_only(pointwise.hypot, "`sqrt(input**2 + other**2)`, without overflow.")
+copysign = tensor_first(pointwise.copysign, "The magnitude of `input` with the sign of `other`.")
+logaddexp = tensors_only(pointwise.logaddexp, "`log(exp(input) + exp(other))`, without overflow.")
+logaddexp2 = tensors_only(
+    transcendental.logaddexp2, "`log2(2**input + 2**other)`, without overflow."
+)
+gcd = tensors_only(digits.gcd, "The greatest common divisor of each pair of integers.")
+lcm = tensors_only(digits.lcm, "The least common multiple of each pair of integers.")
+ldexp = tensors_only(digits.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
 
 
 def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
@@ -153,7 +340,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
             return call(pointwise.addcmul, input, other, 1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
-        input = beside_a_tensor(input, other)
+        input = _tensor_if_two_numbers(input, other)
     return call(pointwise.add, input, other, into=out)
 
 
@@ -164,8 +351,14 @@ def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
             return call(pointwise.addcmul, input, other, -1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
-        input = beside_a_tensor(input, other)
+        input = _tensor_if_two_numbers(input, other)
     return call(pointwise.sub, input, other, into=out)
+
+
+def rsub(input: Tensor, other: Operand, *, alpha: Operand = 1) -> Tensor:
+    """`other - alpha * input`."""
+    spec_of(input)
+    return sub(other, input, alpha=alpha)
 
 
 _DIVISIONS = {None: pointwise.div, "floor": pointwise.floor_divide, "trunc": pointwise.trunc_divide}
@@ -179,7 +372,7 @@ def div(
     if primitive is None:
         raise RuntimeError(f"rounding_mode must be None, 'trunc' or 'floor', not {rounding_mode!r}")
     if not isinstance(input, Tensor):
-        input = beside_a_tensor(input, other)
+        input = _tensor_if_two_numbers(input, other)
     return call(primitive, input, other, into=out)
 
 
@@ -202,32 +395,22 @@ def pow(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tens
     return call(pointwise.pow_, input, exponent, into=out)
 
 
-def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The negative of each element."""
-    if spec_of(input).dtype is dtypes.bool_:
-        raise RuntimeError("a boolean tensor has no negative; invert it with ~")
-    return call(pointwise.neg, input, into=out)
+def float_power(input: Operand, exponent: Operand, *, out: Tensor | None = None) -> Tensor:
+    """`pow` in double precision, whatever the operands' dtypes."""
+    dtype = dtypes.complex128 if result_type(input, exponent).is_complex else dtypes.float64
+    if out is not None and spec_of(out).dtype is not dtype:
+        raise RuntimeError(f"float_power gives {dtype} here, which {out.dtype} cannot hold")
+    base, power = (cast(x, dtype) if isinstance(x, Tensor) else x for x in (input, exponent))
+    return pow(base, power, out=out)
 
 
-def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The square of each element. Booleans give int64."""
-    if spec_of(input).dtype is dtypes.bool_:
-        input = cast(input, dtypes.int64)
-    return call(pointwise.square, input) if out is None else call(pointwise.square, input, into=out)
-
-
-def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The absolute value of each element."""
-    primitive = pointwise.modulus if spec_of(input).dtype.is_complex else pointwise.abs_
-    return call(primitive, input, into=out)
-
-
-def sgn(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """Each element over its absolute value, or 0 where it is 0."""
-    if not spec_of(input).dtype.is_complex:
-        return sign(input, out=out)
-    is_zero = input == 0
-    return into(out, where(is_zero, 0, input / abs(where(is_zero, 1, input))))
+def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """0 for a negative element, 1 for a positive one, and `values` where it is 0."""
+    _require_real("heaviside", input, values)
+    for other in (values, out):
+        if other is not None and spec_of(other).dtype is not input.dtype:
+            raise RuntimeError(f"heaviside needs one dtype, not {input.dtype} and {other.dtype}")
+    return call(digits.heaviside, input, values, into=out)
 
 
 def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -235,36 +418,6 @@ def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Ten
     dtype = result_type(input, other)
     operands = broadcast_tensors(cast(input, dtype), cast(other, dtype))
     return into(out, call(pairs.nextafter, *operands))
-
-
-def round(input: Tensor, *, decimals: int = 0, out: Tensor | None = None) -> Tensor:
-    """Each element rounded to `decimals` places; a half goes to the even side."""
-    if not decimals:
-        return call(pointwise.round_, input, into=out)
-    if spec_of(input).dtype in HALVES:
-        return into(out, cast(round(widened(input), decimals=decimals), input.dtype))
-    scale = 10.0 ** math.fabs(decimals)
-    grow, shrink = (
-        (pointwise.mul, pointwise.div) if decimals > 0 else (pointwise.div, pointwise.mul)
-    )
-    rounded = call(pointwise.round_, call(grow, input, scale))
-    return call(shrink, rounded, scale, into=out)
-
-
-def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """Each element with its bits inverted."""
-    is_boolean = spec_of(input).dtype is dtypes.bool_
-    return call(pointwise.logical_not if is_boolean else pointwise.bitwise_not, input, into=out)
-
-
-def isnan(input: Tensor) -> Tensor:
-    """Which elements are NaN."""
-    return call(pointwise.ne, input, input)
-
-
-def isfinite(input: Tensor) -> Tensor:
-    """Which elements are neither infinite nor NaN."""
-    return ~(isnan(input) | isinf(input))
 
 
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:
@@ -349,3 +502,100 @@ def where(
     if input is None and other is None:
         return condition.nonzero(as_tuple=True)
     return call(pointwise.where, condition, input, other, into=out)
+
+
+# Bitwise and logical operators
+
+bitwise_and = binary(pointwise.bitwise_and, "The bits that are set in both.")
+bitwise_or = binary(pointwise.bitwise_or, "The bits that are set in either.")
+bitwise_xor = binary(pointwise.bitwise_xor, "The bits that are set in exactly one.")
+bitwise_left_shift = binary(pointwise.left_shift, "`input << other`.", "bitwise_left_shift")
+bitwise_right_shift = binary(pointwise.right_shift, "`input >> other`.", "bitwise_right_shift")
+logical_and = _logical(pointwise.bitwise_and, "logical_and", "Where neither is 0.")
+logical_or = _logical(pointwise.bitwise_or, "logical_or", "Where at least one is not 0.")
+logical_xor = _logical(pointwise.bitwise_xor, "logical_xor", "Where exactly one is not 0.")
+logical_not = unary(pointwise.logical_not, "Which elements are 0.")
+
+
+def bitwise_not(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """Each element with its bits inverted."""
+    is_boolean = spec_of(input).dtype is dtypes.bool_
+    return call(pointwise.logical_not if is_boolean else pointwise.bitwise_not, input, into=out)
+
+
+# Special functions
+
+erf = unary(pointwise.erf, "The error function of each element.")
+erfc = unary(pointwise.erfc, "`1 - erf(x)`, accurate for large `x`.")
+lgamma = unary(special.lgamma, "The logarithm of the gamma function's absolute value.")
+digamma = unary(special.digamma, "The derivative of `lgamma`.")
+erfinv = unary(special.erfinv, "The inverse of the error function.")
+sinc = unary(bessel.sinc, "`sin(pi * x) / (pi * x)`, which is 1 at 0.")
+xlogy = binary(special.xlogy, "`input * log(other)`, which is 0 where `input` is.", "xlogy")
+igamma = tensors_only(
+    special.igamma, "The regularised lower incomplete gamma function, of shape `input` at `other`."
+)
+igammac = tensors_only(special.igammac, "`1 - igamma(input, other)`, accurate in the tail.")
+
+
+def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The `n`-th derivative of `digamma`."""
+    if isinstance(n, Tensor):
+        raise TypeError("polygamma takes the order first, as an integer, and then the tensor")
+    n = operator.index(n)
+    if n < 0:
+        raise RuntimeError(f"polygamma needs an order of 0 or more, not {n}")
+    return call(special.polygamma, input, n, into=out) if n else digamma(input, out=out)
+
+
+def polygamma_of(self: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
+    """The `n`-th derivative of `digamma`."""
+    return polygamma(n, self, out=out)
+
+
+polygamma_of.__name__ = "polygamma"
+
+
+@rounded_once
+def mvlgamma(input: Tensor, p: int, *, out: Tensor | None = None) -> Tensor:
+    """The logarithm of the multivariate gamma function in `p` dimensions."""
+    spec = spec_of(input)
+    if operator.index(p) < 1:
+        raise RuntimeError(f"mvlgamma needs a dimension p of 1 or more, not {p}")
+    if spec.dtype is dtypes.bool_:
+        raise RuntimeError("mvlgamma does not take a boolean tensor")
+    dtype = dtypes.to_floating(spec.dtype)
+    halves = cast(call_beside(input, copies.arange, p, spec.device), dtype) / 2
+    total = lgamma(input.unsqueeze(-1) - halves).sum(-1)
+    return into(out, total + p * (p - 1) * math.log(math.pi) / 4)
+
+
+def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None) -> Tensor:
+    """The inverse of `sigmoid`. With `eps`, the input is first kept that far from 0 and 1."""
+    if eps is None or eps < 0:
+        return call(special.logit, input, into=out)
+    bounded = where(input < eps, eps, where(input > 1 - eps, 1 - eps, input))
+    return into(out, call(special.logit, bounded))
+
+
+def i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The modified Bessel function of the first kind and order 0."""
+    return call(bessel.i, input, 0, into=out)
+
+
+# NumPy's names
+
+absolute = abs
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+divide = div
+fix = trunc
+multiply = mul
+negative = neg
+subtract = sub
+true_divide = div

@@ -15,9 +15,10 @@ from rushlight._core.kinds import Level, Valueless, innermost, kind_of
 from rushlight._core.primitive import quiet
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Array, Tensor, is_plain_class
-from rushlight._ops import exchange
+from rushlight._ops import interop
 
 __all__ = ["set_printoptions"]
+
 
 # Values beyond these sizes, or that differ by this ratio, are written with an exponent.
 _LARGE, _SMALL, _WIDE_RATIO = 1e8, 1e-4, 1000
@@ -65,7 +66,7 @@ def set_printoptions(
     _options = dataclasses.replace(start, sci_mode=sci_mode, **changes)
 
 
-class _Notation:
+class _NumberFormat:
     """How real values that are printed together are written, so that they line up."""
 
     def __init__(self, values: Array) -> None:
@@ -91,7 +92,7 @@ def _needs_exponent(sizes: Array) -> bool:
     return bool(high > _LARGE or low < _SMALL or high / low > _WIDE_RATIO)
 
 
-class _Page:
+class _Formatter:
     """The elements that are shown, and how they are laid out in lines."""
 
     def __init__(self, array: Array) -> None:
@@ -107,8 +108,12 @@ class _Page:
         if dtypes.from_numpy(array.dtype).is_floating_point:
             array = array.astype(np.float64)
         self._shown = array
-        self._real = _Notation(array.real.astype(np.float64) if array.dtype.kind == "c" else array)
-        self._imag = _Notation(array.imag.astype(np.float64)) if array.dtype.kind == "c" else None
+        self._real = _NumberFormat(
+            array.real.astype(np.float64) if array.dtype.kind == "c" else array
+        )
+        self._imag = (
+            _NumberFormat(array.imag.astype(np.float64)) if array.dtype.kind == "c" else None
+        )
 
     def text(self, indent: int) -> str:
         return self._block(self._shown.tolist(), 0, indent)
@@ -174,8 +179,8 @@ def describe(self: Tensor) -> str:
     text = "tensor(" if is_plain_class(type(self)) else f"{type(self).__name__}("
     indent, has_values = len(text), not isinstance(kind, Valueless)
     if has_values:
-        array = exchange.read(self, "printing it")
-        text += quiet().run(_Page, array).text(indent) if array.size else "[]"
+        array = interop.read(self, "printing it")
+        text += quiet().run(_Formatter, array).text(indent) if array.size else "[]"
     else:
         text += "..."
     used = len(text) - text.rfind("\n") + 1
@@ -190,12 +195,12 @@ def describe(self: Tensor) -> str:
 
 def _is_one_number(tensor: Tensor) -> bool:
     """Not so for a 0-dim tensor that is a batch, or that has no values."""
-    return not innermost(tensor)._spec_.ndim and not exchange.lacks_values(tensor)
+    return not innermost(tensor)._spec_.ndim and not interop.lacks_values(tensor)
 
 
 def formatted(self: Tensor, format_spec: str) -> str:
     if not self._spec_.ndim and (format_spec or _is_one_number(self)):
-        return format(exchange.read(self, "formatting it").item(), format_spec)
+        return format(interop.read(self, "formatting it").item(), format_spec)
     if format_spec:
         raise TypeError(
             f"only a 0-dim tensor takes the format {format_spec!r}, not {self._spec_}; use item()"

@@ -1,39 +1,45 @@
-"""Operators that combine the elements along some dimensions."""
+"""Reductions over dimensions, scans along one, and softmax. NaN wins both `max` and `min`."""
 
 from __future__ import annotations
 
 import builtins
 import functools
-from typing import Any
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeVar, overload
 
 from rushlight._core import dtypes, geometry
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
+from rushlight._ops import comparison, return_types
 from rushlight._ops._support import (
     Dims,
+    along,
     cast,
     into,
+    into_each,
     require_differentiable,
     respelled,
+    rounded_once,
     spec_of,
+    with_a_dim,
 )
-from rushlight._primitives import reductions
+from rushlight._ops.return_types import Selection
+from rushlight._primitives import reductions, scans, sorting
+from rushlight._primitives import softmax as exponentials
+from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.families import require_kind
 
 __all__ = [
-    "all",
-    "amax",
-    "amin",
-    "any",
-    "argmax",
-    "argmin",
-    "count_nonzero",
-    "mean",
-    "nanmean",
-    "nansum",
-    "sum",
-]
+    "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",
+    "cummin", "cumprod", "cumsum", "log_softmax", "logcumsumexp", "logsumexp", "max", "mean", "min",
+    "nanmean", "nansum", "prod", "softmax", "sum",
+]  # fmt: skip
+
+
+# Sums, means and products
 
 
 def _reduce(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
@@ -145,7 +151,38 @@ def nanmean(
     return into(out, cast(total / sum(~input.isnan(), dim, keepdim), dtype))
 
 
-def _extreme(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def _to_accumulate(input: Tensor, dtype: dtypes.dtype | None, out: Tensor | None) -> Tensor:
+    if dtype is None and out is not None:
+        dtype = spec_of(out).dtype
+    if dtype is None and not spec_of(input).dtype._differentiable:
+        dtype = dtypes.int64
+    return cast(input, dtype)
+
+
+def prod(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The product along `dim`, or of everything. Integers and booleans multiply to int64."""
+    if aliases:
+        return respelled(prod, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
+    factors = _to_accumulate(input, dtype, out)
+    if dim is None:
+        factors, dim = factors.flatten(), 0
+    dim = wrap_dim(dim, factors.ndim)
+    product = call(scans.prod, with_a_dim(factors), dim)
+    return into(out, product if keepdim and input.ndim else product.squeeze(dim))
+
+
+# Largest and smallest
+
+
+def _amax_or_amin(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     if not spec_of(input).numel and dim in (None, (), []):
         raise RuntimeError(f"{primitive.name} has nothing to choose from in an empty tensor")
     return _reduce(primitive, input, dim, keepdim)
@@ -162,7 +199,7 @@ def amax(
     """The largest value over `dim`. Tied elements share its gradient."""
     if aliases:
         return respelled(amax, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _extreme(reductions.amax, input, dim, keepdim))
+    return into(out, _amax_or_amin(reductions.amax, input, dim, keepdim))
 
 
 def amin(
@@ -176,10 +213,12 @@ def amin(
     """The smallest value over `dim`. Tied elements share its gradient."""
     if aliases:
         return respelled(amin, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _extreme(reductions.amin, input, dim, keepdim))
+    return into(out, _amax_or_amin(reductions.amin, input, dim, keepdim))
 
 
-def _position(primitive: Primitive, input: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+def _argmax_or_argmin(
+    primitive: Primitive, input: Tensor, dim: int | None, keepdim: bool
+) -> Tensor:
     ndim = spec_of(input).ndim
     if dim is not None:
         return _reduce(primitive, input, wrap_dim(dim, ndim), keepdim)
@@ -191,17 +230,115 @@ def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, **alias
     """The first position of the largest value along `dim`, or in the flattened tensor."""
     if aliases:
         return respelled(argmax, aliases, input, dim=dim, keepdim=keepdim)
-    return _position(reductions.argmax, input, dim, keepdim)
+    return _argmax_or_argmin(reductions.argmax, input, dim, keepdim)
 
 
 def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, **aliases: Any) -> Tensor:
     """The first position of the smallest value along `dim`, or in the flattened tensor."""
     if aliases:
         return respelled(argmin, aliases, input, dim=dim, keepdim=keepdim)
-    return _position(reductions.argmin, input, dim, keepdim)
+    return _argmax_or_argmin(reductions.argmin, input, dim, keepdim)
 
 
-def _decide(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+S = TypeVar("S", bound=Selection)
+Pair = Sequence[Tensor] | None
+
+
+def gather_selection(
+    kind: type[S], input: Tensor, dim: int, index: Tensor, keepdim: bool, out: Pair
+) -> S:
+    """The elements along `dim` that `index` names."""
+    values = input.gather(dim, index)
+    if not keepdim:
+        values, index = values.squeeze(dim), index.squeeze(dim)
+    return kind(*into_each(out, (values, index)))
+
+
+_EXTREMES: dict[type[Selection], Any] = {
+    return_types.max: (comparison.maximum, amax, argmax),
+    return_types.min: (comparison.minimum, amin, argmin),
+}
+
+
+def _max_or_min(
+    kind: type[Selection], input: Tensor, dim: Any, keepdim: bool, other: Any, out: Any
+) -> Any:
+    of_two, of_all, position = _EXTREMES[kind]
+    if isinstance(dim, Tensor) or other is not None:
+        return of_two(input, dim if other is None else other, out=out)
+    if dim is not None:
+        return gather_selection(kind, input, dim, position(input, dim, keepdim=True), keepdim, out)
+    if keepdim:
+        raise TypeError(f"{kind.__name__} takes keepdim only together with dim")
+    if not spec_of(input).numel:
+        raise RuntimeError(f"{kind.__name__} has nothing to choose from in an empty tensor")
+    return of_all(input, out=out)
+
+
+@overload
+def max(input: Tensor, other: Tensor = ..., /, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def max(
+    input: Tensor,
+    dim: Any = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+    **aliases: Any,
+) -> Any:
+    """The largest element; the largest along `dim`, with indices; or the larger of two tensors."""
+    if aliases:
+        return respelled(max, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return _max_or_min(return_types.max, input, dim, keepdim, other, out)
+
+
+@overload
+def min(input: Tensor, other: Tensor = ..., /, *, out: Tensor | None = None) -> Tensor: ...
+@overload
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def min(
+    input: Tensor,
+    dim: Any = None,
+    keepdim: bool = False,
+    *,
+    other: Tensor | None = None,
+    out: Any = None,
+    **aliases: Any,
+) -> Any:
+    """The least element; the least along `dim`, with indices; or the lesser of two tensors."""
+    if aliases:
+        return respelled(min, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    return _max_or_min(return_types.min, input, dim, keepdim, other, out)
+
+
+def aminmax(
+    input: Tensor,
+    *,
+    dim: int | None = None,
+    keepdim: bool = False,
+    out: Pair = None,
+    **aliases: Any,
+) -> return_types.aminmax:
+    """`amin` and `amax` together."""
+    if aliases:
+        return respelled(aminmax, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    if dim is None and not spec_of(input).numel:
+        raise RuntimeError("aminmax has nothing to choose from in an empty tensor")
+    dims = () if dim is None else operator.index(dim)
+    ends = amin(input, dims, keepdim), amax(input, dims, keepdim)
+    if isinstance(out, (tuple, list)) and builtins.any(
+        spec_of(x).dtype is not input.dtype for x in out
+    ):
+        raise RuntimeError(f"aminmax needs both tensors of out to be of {input.dtype}")
+    return return_types.aminmax(*into_each(out, ends))
+
+
+# Any and all
+
+
+def _any_or_all(primitive: Primitive, input: Tensor, dim: Dims, keepdim: bool) -> Tensor:
     flags = cast(input, dtypes.bool_)
     if dim in ((), []):
         verdict = flags.clone()
@@ -223,7 +360,7 @@ def any(
     """Whether some element over `dim` is not 0."""
     if aliases:
         return respelled(any, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _decide(reductions.amax, input, dim, keepdim))
+    return into(out, _any_or_all(reductions.amax, input, dim, keepdim))
 
 
 def all(
@@ -237,4 +374,124 @@ def all(
     """Whether no element over `dim` is 0."""
     if aliases:
         return respelled(all, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    return into(out, _decide(reductions.amin, input, dim, keepdim))
+    return into(out, _any_or_all(reductions.amin, input, dim, keepdim))
+
+
+# Scans
+
+
+def cumsum(
+    input: Tensor,
+    dim: int | None = None,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The running sums along `dim`. Integers and booleans sum to int64."""
+    if aliases:
+        return respelled(cumsum, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(scans.cumsum, _to_accumulate(input, dtype, out), dim))
+
+
+def cumprod(
+    input: Tensor,
+    dim: int | None = None,
+    *,
+    dtype: dtypes.dtype | None = None,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The running products along `dim`. Integers and booleans multiply to int64."""
+    if aliases:
+        return respelled(cumprod, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(scans.cumprod, _to_accumulate(input, dtype, out), dim))
+
+
+@rounded_once
+def logcumsumexp(
+    input: Tensor, dim: int | None = None, *, out: Tensor | None = None, **aliases: Any
+) -> Tensor:
+    """The logarithms of the running sums of exponentials along `dim`, without overflow."""
+    if aliases:
+        return respelled(logcumsumexp, aliases, input, dim=dim, out=out)
+    require_kind("logcumsumexp", spec_of(input).dtype, "fc")
+    return into(out, along(scans.logcumsumexp, input, dim))
+
+
+def cummax(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+    """The largest element so far along `dim`, and the last position at which it occurs."""
+    if aliases:
+        return respelled(cummax, aliases, input, dim=dim, out=out)
+    return _cummax_or_cummin(return_types.cummax, input, dim, True, out)
+
+
+def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+    """The smallest element so far along `dim`, and the last position at which it occurs."""
+    if aliases:
+        return respelled(cummin, aliases, input, dim=dim, out=out)
+    return _cummax_or_cummin(return_types.cummin, input, dim, False, out)
+
+
+def _cummax_or_cummin(
+    kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Pair
+) -> Selection:
+    input = input if spec_of(input).numel else with_connected_gradient(input)
+    return gather_selection(
+        kind, input, dim, along(sorting.argcumextreme, input, dim, largest), True, out
+    )
+
+
+# Sums of exponentials
+
+
+def softmax(
+    input: Tensor,
+    dim: int | None = None,
+    dtype: dtypes.dtype | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The exponentials, scaled to sum to 1 along `dim`."""
+    if aliases:
+        return respelled(softmax, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(exponentials.softmax, cast(input, dtype), dim))
+
+
+def log_softmax(
+    input: Tensor,
+    dim: int | None = None,
+    dtype: dtypes.dtype | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The logarithm of `softmax`, which stays accurate where that underflows."""
+    if aliases:
+        return respelled(log_softmax, aliases, input, dim=dim, dtype=dtype, out=out)
+    return into(out, along(exponentials.log_softmax, cast(input, dtype), dim))
+
+
+def logsumexp(
+    input: Tensor,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """`log(sum(exp(input)))` over `dim`, without overflow."""
+    if aliases:
+        return respelled(logsumexp, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    if dim is None:
+        raise TypeError("logsumexp needs dim")
+    dtype = dtypes.to_floating(spec_of(input).dtype)
+    x = cast(input, dtypes.for_arithmetic(dtype))
+    if not x.numel():
+        return into(out, cast(x.sum(dim, keepdim).log(), dtype))
+    # The result does not depend on the shift, so no derivative of any order need follow it.
+    shift = x.detach().real.amax(dim, keepdim=True)
+    shift = shift.masked_fill(shift.isinf(), 0)
+    logarithm = (x - shift).exp().sum(dim, keepdim).log()
+    return into(out, cast(logarithm + shift.view(logarithm.shape), dtype))

@@ -1,96 +1,41 @@
-"""Softmax, `logsumexp`, variances, standard deviations and covariances."""
+"""Variances, covariances, quantiles and histograms."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import dtypes
-from rushlight._core.dispatch import call
-from rushlight._core.geometry import Shape, wrap_dims
+from rushlight._core import dtypes, symbolic
+from rushlight._core.dispatch import call, call_beside
+from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
-from rushlight._ops._precision import rounded_once
+from rushlight._ops import interop, return_types
 from rushlight._ops._support import (
     Dims,
-    along,
     cast,
     into,
     require_differentiable,
     require_one_device,
     respelled,
+    rounded_once,
     spec_of,
+    with_a_dim,
 )
-from rushlight._ops.integration import cumulative_trapezoid, trapezoid, trapz
+from rushlight._ops.linalg._support import Outs, named_result
+from rushlight._ops.sorting import searchsorted
 from rushlight._primitives import copies, norms, reductions
-from rushlight._primitives import softmax as exponentials
+from rushlight._primitives.families import require_kind
+from rushlight._primitives.pointwise import select
 
 __all__ = [
-    "corrcoef",
-    "cov",
-    "cumulative_trapezoid",
-    "log_softmax",
-    "logsumexp",
-    "softmax",
-    "std",
-    "std_mean",
-    "trapezoid",
-    "trapz",
-    "var",
-    "var_mean",
-]
+    "bincount", "corrcoef", "cov", "histc", "histogram", "histogramdd", "nanquantile", "quantile",
+    "std", "std_mean", "var", "var_mean",
+]  # fmt: skip
 
 
-def softmax(
-    input: Tensor,
-    dim: int | None = None,
-    dtype: dtypes.dtype | None = None,
-    *,
-    out: Tensor | None = None,
-    **aliases: Any,
-) -> Tensor:
-    """The exponentials, scaled to sum to 1 along `dim`."""
-    if aliases:
-        return respelled(softmax, aliases, input, dim=dim, dtype=dtype, out=out)
-    return into(out, along(exponentials.softmax, cast(input, dtype), dim))
-
-
-def log_softmax(
-    input: Tensor,
-    dim: int | None = None,
-    dtype: dtypes.dtype | None = None,
-    *,
-    out: Tensor | None = None,
-    **aliases: Any,
-) -> Tensor:
-    """The logarithm of `softmax`, which stays accurate where that underflows."""
-    if aliases:
-        return respelled(log_softmax, aliases, input, dim=dim, dtype=dtype, out=out)
-    return into(out, along(exponentials.log_softmax, cast(input, dtype), dim))
-
-
-def logsumexp(
-    input: Tensor,
-    dim: Dims = None,
-    keepdim: bool = False,
-    *,
-    out: Tensor | None = None,
-    **aliases: Any,
-) -> Tensor:
-    """`log(sum(exp(input)))` over `dim`, without overflow."""
-    if aliases:
-        return respelled(logsumexp, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    if dim is None:
-        raise TypeError("logsumexp needs dim")
-    dtype = dtypes.to_floating(spec_of(input).dtype)
-    x = cast(input, dtypes.for_arithmetic(dtype))
-    if not x.numel():
-        return into(out, cast(x.sum(dim, keepdim).log(), dtype))
-    # The result does not depend on the shift, so no derivative of any order need follow it.
-    shift = x.detach().real.amax(dim, keepdim=True)
-    shift = shift.masked_fill(shift.isinf(), 0)
-    logarithm = (x - shift).exp().sum(dim, keepdim).log()
-    return into(out, cast(logarithm + shift.view(logarithm.shape), dtype))
+# Variances and covariances
 
 
 def _correction(name: str, count: int, unbiased: bool | None, correction: float | None) -> float:
@@ -103,7 +48,7 @@ def _correction(name: str, count: int, unbiased: bool | None, correction: float 
     return correction
 
 
-def _spread(
+def _var_or_std(
     name: str,
     input: Tensor,
     dim: Dims,
@@ -141,7 +86,7 @@ def var(
     if aliases:
         options = {"unbiased": unbiased, "correction": correction, "out": out}
         return respelled(var, aliases, input, dim=dim, keepdim=keepdim, **options)
-    return into(out, _spread("var", input, dim, unbiased, keepdim, correction)[0])
+    return into(out, _var_or_std("var", input, dim, unbiased, keepdim, correction)[0])
 
 
 def std(
@@ -158,7 +103,7 @@ def std(
     if aliases:
         options = {"unbiased": unbiased, "correction": correction, "out": out}
         return respelled(std, aliases, input, dim=dim, keepdim=keepdim, **options)
-    return into(out, _spread("std", input, dim, unbiased, keepdim, correction)[0])
+    return into(out, _var_or_std("std", input, dim, unbiased, keepdim, correction)[0])
 
 
 def var_mean(
@@ -174,7 +119,7 @@ def var_mean(
     if aliases:
         options = {"unbiased": unbiased, "correction": correction}
         return respelled(var_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
-    return _spread("var_mean", input, dim, unbiased, keepdim, correction)
+    return _var_or_std("var_mean", input, dim, unbiased, keepdim, correction)
 
 
 def std_mean(
@@ -190,7 +135,7 @@ def std_mean(
     if aliases:
         options = {"unbiased": unbiased, "correction": correction}
         return respelled(std_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
-    return _spread("std_mean", input, dim, unbiased, keepdim, correction)
+    return _var_or_std("std_mean", input, dim, unbiased, keepdim, correction)
 
 
 def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
@@ -201,7 +146,7 @@ def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
     copies.check(weights >= 0, RuntimeError, f"cov needs {name} that are not negative")
 
 
-def _near_one(rows: Tensor) -> Tensor:
+def _rescaled(rows: Tensor) -> Tensor:
     """Rows whose scale does not matter, each over a power of two, so that its squares fit."""
     if not (spec_of(rows).dtype._differentiable and rows.numel()):
         return rows
@@ -229,7 +174,7 @@ def cov(
         weights = fweights
     if aweights is not None:
         _require_weights("aweights", aweights, "f", count)
-        aweights = _near_one(aweights)
+        aweights = _rescaled(aweights)
         weights = aweights if weights is None else weights * aweights
     freedom: Tensor | float
     if weights is None:
@@ -249,7 +194,7 @@ def cov(
 @rounded_once
 def corrcoef(input: Tensor) -> Tensor:
     """Pearson's correlations of the rows."""
-    covariances = cov(_near_one(input))
+    covariances = cov(_rescaled(input))
     if not covariances.ndim:
         return covariances / covariances
     deviations = covariances.diagonal().real.sqrt()
@@ -258,3 +203,257 @@ def corrcoef(input: Tensor) -> Tensor:
     if ratios.is_complex():
         return ratios.real.clamp(-1, 1) + 1j * ratios.imag.clamp(-1, 1)
     return ratios.clamp(-1, 1)
+
+
+# Quantiles
+
+_ROUNDINGS = {"lower": "floor", "higher": "ceil", "nearest": "round"}
+_INTERPOLATIONS = ("linear", "midpoint", *_ROUNDINGS)
+
+# Beyond this, float32 skips some ranks.
+_MOST_SINGLE_RANKS = 2**24
+
+
+def _fractions(name: str, input: Tensor, q: float | Tensor) -> Tensor:
+    if not isinstance(q, Tensor):
+        if not isinstance(q, dtypes.NUMBER_TYPES):
+            raise TypeError(f"{name} needs a number or a tensor for q, not {type(q).__name__}")
+        if not 0 <= q <= 1:
+            raise RuntimeError(f"{name} needs q between 0 and 1, not {q}")
+        return input.new_full((), q)
+    if q.ndim > 1 or q.dtype is not input.dtype:
+        raise RuntimeError(f"{name} needs q to be 0-dim or a vector of {input.dtype}: {q._spec_}")
+    require_one_device(name, input=input, q=q)
+    copies.check((q >= 0) & (q <= 1), RuntimeError, f"{name} needs every q between 0 and 1")
+    return q
+
+
+def _at_ranks(ordered: Tensor, ranks: Tensor, interpolation: str) -> Tensor:
+    if interpolation in _ROUNDINGS:
+        return ordered.gather(-1, getattr(ranks, _ROUNDINGS[interpolation])().long())
+    below = ranks.long()
+    weights = 0.5 if interpolation == "midpoint" else cast(ranks - below, ordered.dtype)
+    return ordered.gather(-1, below).lerp(ordered.gather(-1, ranks.ceil().long()), weights)
+
+
+def _quantile(
+    name: str, input: Tensor, q: float | Tensor, dim: int | None, keepdim: bool, interpolation: str
+) -> Tensor:
+    spec = spec_of(input)
+    if not spec.numel or spec.dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"{name} needs some values, in float32 or float64, not {spec}")
+    if interpolation not in _INTERPOLATIONS:
+        raise RuntimeError(f"{name} interpolates by one of {_INTERPOLATIONS}: {interpolation!r}")
+    q = _fractions(name, input, q)
+    dims = spec.dims if dim is None else (wrap_dim(dim, spec.ndim),)
+    rows = input.flatten() if dim is None else with_a_dim(input).movedim(dims[0], -1)
+    ordered, last = rows.sort(dim=-1, stable=True).values, rows.shape[-1] - 1
+    fractions = cast(q, dtypes.float64 if last > _MOST_SINGLE_RANKS else None).reshape(-1)
+    if name == "nanquantile":
+        ranks = fractions * (last - ordered.isnan().sum(-1, keepdim=True)).clamp(min=0)
+    else:  # NaN sorts last
+        ranks = select(ordered[..., -1:].isnan(), last, fractions * last)
+    kept = [1 if d in dims else n for d, n in enumerate(spec.shape) if keepdim or d not in dims]
+    result = _at_ranks(ordered, ranks, interpolation).contiguous().view((*kept, *q.shape))
+    return result.movedim(-1, 0) if q.ndim else result
+
+
+def quantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The value that lies a fraction `q` of the way through the sorted elements along `dim`.
+
+    A vector of fractions makes a new first dimension. Between two elements, `interpolation` is
+    "linear", "midpoint", "lower", "higher" or "nearest".
+    """
+    if aliases:
+        options = {"interpolation": interpolation, "out": out}
+        return respelled(quantile, aliases, input, q, dim=dim, keepdim=keepdim, **options)
+    return into(out, _quantile("quantile", input, q, dim, keepdim, interpolation))
+
+
+def nanquantile(
+    input: Tensor,
+    q: float | Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    interpolation: str = "linear",
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """As `quantile`, among the elements that are not NaN."""
+    if aliases:
+        options = {"interpolation": interpolation, "out": out}
+        return respelled(nanquantile, aliases, input, q, dim=dim, keepdim=keepdim, **options)
+    return into(out, _quantile("nanquantile", input, q, dim, keepdim, interpolation))
+
+
+# Histograms
+
+
+def _bin_totals(bins: Tensor, weights: Tensor | None, length: int) -> Tensor:
+    """The total weight in each bin, or else its count in int64, which never stops growing."""
+    if weights is None:
+        weights = bins.new_ones(()).expand(bins.shape)
+    return weights.new_zeros(length).index_add(0, bins, weights)
+
+
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    """How often each of 0, 1, 2 and so on occurs in a vector, or the sum of its `weights`."""
+    spec = spec_of(input)
+    require_kind("bincount", spec.dtype, "i")
+    require_one_device("bincount", input=input, weights=weights)
+    if spec.ndim != 1:
+        raise RuntimeError(f"bincount needs a vector, not {spec}")
+    if symbolic.index(minlength) < 0:
+        raise RuntimeError(f"bincount needs a minlength that is not negative, not {minlength}")
+    if weights is not None and spec_of(weights).shape != spec.shape:
+        raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec_}")
+    if not spec.numel:
+        return input.new_zeros(minlength, dtype=dtypes.int64)
+    length = interop.as_size(input.amax().long().clamp_min(minlength - 1) + 1, "bincount()")
+    if interop.as_bool((lowest := input.amin()) < 0, "bincount()"):
+        raise RuntimeError(f"bincount counts non-negative integers, but there is {lowest.item()}")
+    if weights is not None and weights.dtype is not dtypes.float32:
+        weights = cast(weights, dtypes.float64)
+    return _bin_totals(input.long(), weights, length)
+
+
+def _bin_count(name: str, bins: Any) -> int:
+    if (count := symbolic.index(bins)) <= 0:
+        raise RuntimeError(f"{name} needs at least one bin, not {count}")
+    return count
+
+
+def _outer_edges(
+    name: str, values: Tensor, limits: Sequence[float] | None, margin: float
+) -> tuple[Tensor, Tensor]:
+    """The outer edges: `limits`, or else the extremes. Equal ones are moved `margin` apart."""
+    if limits is None and values.numel():
+        low, high = values.amin(), values.amax()
+        message = f"{name} cannot take its range from values that are not finite"
+        copies.check(low.isfinite() & high.isfinite(), RuntimeError, message)
+    else:
+        first, last = map(float, limits or (0, 1))
+        if not -math.inf < first <= last < math.inf:
+            raise RuntimeError(f"{name} needs a finite range from low to high: {first}, {last}")
+        low, high = values.new_full((), first), values.new_full((), last)
+    return select(low == high, low - margin, low), select(low == high, high + margin, high)
+
+
+def histc(
+    input: Tensor, bins: int = 100, min: float = 0, max: float = 0, *, out: Tensor | None = None
+) -> Tensor:
+    """The counts in equal bins from `min` to `max`; if those are equal, over all the values."""
+    spec, count = spec_of(input), _bin_count("histc", bins)
+    require_kind("histc", spec.dtype, "f" if input.is_cpu else "if")
+    wide = dtypes.for_arithmetic(spec.dtype) if spec.dtype.is_floating_point else dtypes.float64
+    x = cast(input.detach(), wide).flatten()
+    low, high = _outer_edges("histc", x, None if min == max else (min, max), 1)
+    places = ((x - low) * count / (high - low)).clamp(max=count - 1)
+    places = select((x >= low) & (x <= high), places, count).long()  # one more bin for the rest
+    return into(out, cast(_bin_totals(places, None, count + 1)[:count], spec.dtype))
+
+
+def _edges(name: str, values: Tensor, bins: Any, limits: Sequence[float] | None) -> Tensor:
+    if isinstance(bins, Tensor):
+        if limits is not None:
+            raise TypeError(f"{name} takes a range only with a number of bins, not with edges")
+        if bins.ndim != 1 or bins.shape[0] < 2 or bins.dtype is not values.dtype:
+            raise RuntimeError(f"{name} needs a vector of edges in {values.dtype}: {bins._spec_}")
+        require_one_device(name, input=values, bins=bins)
+        return bins.clone()
+    count, (low, high) = _bin_count(name, bins), _outer_edges(name, values, limits, 0.5)
+    step, low, high = (each.double() for each in ((high - low) / count, low, high))
+    index = call_beside(values, copies.arange, count + 1, values.device)
+    # Each half is measured from its own end, so that both ends are exact.
+    edges = select(index < (count + 1) // 2, low + step * index, high - step * (count - index))
+    return cast(edges, values.dtype)
+
+
+def _histogram(
+    name: str,
+    points: Tensor,
+    bins: Sequence[Any],
+    limits: Sequence[float] | None,
+    weight: Tensor | None,
+    density: bool,
+) -> tuple[Tensor, list[Tensor]]:
+    """`points` has a row for each point."""
+    require_kind(name, points.dtype, "f")
+    require_one_device(name, input=points, weight=weight)
+    if limits is not None and len(limits) != 2 * len(bins):
+        raise RuntimeError(f"{name} needs {2 * len(bins)} numbers for range, not {len(limits)}")
+    if weight is not None and weight.dtype is not points.dtype:
+        raise RuntimeError(f"{name} needs weights in {points.dtype}, not {weight.dtype}")
+    places = points.new_zeros(points.shape[0], dtype=dtypes.int64)
+    is_inside, volumes, all_edges = places == 0, points.new_ones(()), []
+    for at, values in enumerate(points.unbind(1)):
+        edges = _edges(name, values, bins[at], limits and limits[2 * at : 2 * at + 2])
+        count = edges.shape[0] - 1
+        place = searchsorted(edges, values.contiguous(), right=True).clamp(max=count) - 1
+        places = places * count + place
+        is_inside = is_inside & (values >= edges[0]) & (values <= edges[-1])
+        volumes = volumes.unsqueeze(-1) * (edges[1:] - edges[:-1])
+        all_edges.append(edges)
+    total = volumes.numel()
+    counts = _bin_totals(select(is_inside, places, total), weight, total + 1)[:total]
+    counts = cast(counts, points.dtype).view(volumes.shape)
+    return counts / counts.sum() / volumes if density else counts, all_edges
+
+
+def _flat_weights(name: str, weight: Tensor | None, shape: Sequence[int]) -> Tensor | None:
+    if weight is None:
+        return None
+    if spec_of(weight).shape != tuple(shape):
+        raise RuntimeError(f"{name} needs weights of shape {tuple(shape)}, not {weight._spec_}")
+    return weight.flatten()
+
+
+def histogram(
+    input: Tensor,
+    bins: int | Tensor = 100,
+    *,
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+    out: Outs = None,
+) -> return_types.histogram:
+    """The counts and the edges of the bins, which are given as a number or as ascending edges.
+
+    A bin holds its left edge, and the last one its right edge too.
+    """
+    weights = _flat_weights("histogram", weight, spec_of(input).shape)
+    points = input.reshape(input.numel(), 1)
+    bins = bins if isinstance(bins, Tensor) and bins.ndim else symbolic.index(bins)
+    counts, (edges,) = _histogram("histogram", points, [bins], range, weights, density)
+    return named_result(return_types.histogram, out, counts, edges)
+
+
+def histogramdd(
+    input: Tensor,
+    bins: int | Sequence[int] | Sequence[Tensor],
+    range: Sequence[float] | None = None,
+    weight: Tensor | None = None,
+    density: bool = False,
+) -> return_types.histogramdd:
+    """As `histogram`, for points whose coordinates lie along the last dimension."""
+    spec = spec_of(input)
+    if spec.ndim < 2:
+        raise RuntimeError(f"histogramdd needs at least two dimensions, not {spec}")
+    *leading, width = spec.shape
+    each = bins if isinstance(bins, Sequence) else [bins] * width
+    if len(each) != width:
+        raise RuntimeError(f"histogramdd has bins for {len(each)} of {width} coordinates")
+    points = input.reshape(math.prod(leading), width)
+    weights = _flat_weights("histogramdd", weight, leading)
+    counts, edges = _histogram("histogramdd", points, each, range, weights, density)
+    return return_types.histogramdd(counts, tuple(edges))

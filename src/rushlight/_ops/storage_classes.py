@@ -1,4 +1,4 @@
-"""A tensor's memory as an object: untyped, as bytes, or with a dtype."""
+"""`UntypedStorage` and `TypedStorage`: a tensor's memory as an object."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from rushlight._backends.arrays import blocks, shared_memory
+from rushlight._backends.arrays.shared_memory import SharedBlock, allocator
 from rushlight._core import (
     deferral,
     devices,
@@ -25,11 +26,18 @@ from rushlight._core import (
     placement,
     relocation,
 )
+from rushlight._core.dispatch import call
+from rushlight._core.geometry import integers
 from rushlight._core.kinds import META, Valueless
+from rushlight._core.relocation import Owner, storage_behind
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Storage, Tensor, storage_of, wrap
-from rushlight._ops import creation, exchange, sharing
+from rushlight._ops import interop
+from rushlight._primitives import copies
+
+__all__ = ["TypedStorage", "UntypedStorage"]
+
 
 # By the id of the core's storage, which each keeps alive. So one memory has one object.
 _UNTYPED: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
@@ -75,15 +83,26 @@ def require_pinnable(device: devices.device) -> None:
         raise RuntimeError(f"only memory on the CPU can be pinned, and this is on {device}")
 
 
+def in_shared_memory(storage: Storage) -> bool:
+    return isinstance(ownership.block_of(storage.memory), SharedBlock)
+
+
+def move_to_shared_memory(owner: Owner) -> None:
+    """Move a storage on the host to shared memory, unless it is there."""
+    with allocator.lock:  # two queues may be sending it
+        if storage_behind(owner).memory is not None and not in_shared_memory(storage_behind(owner)):
+            relocation.move(owner, allocator.allocate(storage_behind(owner).nbytes))
+
+
 def _converter(dtype: dtypes.dtype) -> Callable[[Any], TypedStorage]:
-    def convert(self: _Elements) -> TypedStorage:
+    def convert(self: _StorageBase) -> TypedStorage:
         return typed(_owned_by(self._elements().to(dtype, copy=True)), dtype)
 
     convert.__doc__ = f"A copy with each element converted to {dtype._name}."
     return convert
 
 
-class _Elements:
+class _StorageBase:
     """What both kinds of storage do, by way of a vector over all their elements."""
 
     _element: dtypes.dtype
@@ -145,7 +164,7 @@ class _Elements:
         self._elements().fill_(value)
         return self
 
-    def copy_(self, source: _Elements, non_blocking: builtins.bool | None = None) -> Self:
+    def copy_(self, source: _StorageBase, non_blocking: builtins.bool | None = None) -> Self:
         """Overwrite with the bytes of a storage of the same size."""
         if source.nbytes() != self.nbytes():
             raise RuntimeError(f"cannot copy {source.nbytes()} bytes into {self.nbytes()}")
@@ -175,12 +194,12 @@ class _Elements:
 
     def is_shared(self) -> builtins.bool:
         """Whether other processes can see writes to it. That is said of all GPU memory."""
-        return self.is_cuda or sharing.is_shared(self.untyped()._core)
+        return self.is_cuda or in_shared_memory(self.untyped()._core)
 
     def share_memory_(self) -> Self:
         """Move it, with all its tensors, to memory that other processes can share."""
         if not self.is_shared():
-            sharing.share(self.untyped()._core)
+            move_to_shared_memory(self.untyped()._core)
         return self
 
     def resizable(self) -> builtins.bool:
@@ -248,14 +267,17 @@ class _Elements:
 
 
 def _new(data: Any, dtype: dtypes.dtype, device: devices.DeviceLike) -> UntypedStorage:
-    make = exchange.tensor if hasattr(data, "__len__") else creation.empty
-    vector = make(data, dtype=dtype, device=devices.CPU if device is None else device)
+    home = placement.resolve(device, devices.CPU)
+    if hasattr(data, "__len__"):
+        vector = interop.tensor(data, dtype, home)
+    else:
+        vector = call(copies.full, 0, make_spec(integers((data,)), dtype, home))
     if vector.ndim != 1:
         raise TypeError("a storage is made from a size or from a flat sequence of numbers")
     return _owned_by(vector)
 
 
-class UntypedStorage(_Elements):
+class UntypedStorage(_StorageBase):
     """The bytes that a tensor and its views share. A new one takes a size, or the bytes."""
 
     _element = dtypes.uint8
@@ -330,7 +352,7 @@ def _unpickled(core: Storage, device: devices.device, kind: Valueless = META) ->
     return untyped(core, home, kind)
 
 
-class TypedStorage(_Elements):
+class TypedStorage(_StorageBase):
     """A storage seen as elements of one dtype. A new one takes a size, or the elements."""
 
     _untyped_storage: UntypedStorage

@@ -1,4 +1,4 @@
-"""Between a tensor and its storage, and the old classes that name a storage's dtype."""
+"""A tensor's storage: getting, setting, resizing, sharing and pinning it."""
 
 from __future__ import annotations
 
@@ -7,39 +7,28 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._backends.arrays import blocks
-from rushlight._core import devices, dtypes, geometry, relocation
+from rushlight._core import devices, dtypes, geometry, holders, layouts, relocation
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import META, Indirect, Valueless, innermost, kind_of
-from rushlight._core.spec import make_spec
+from rushlight._core.geometry import integers
+from rushlight._core.kinds import META, Indirect, Valueless, innermost, kind_of, open_dry_run
+from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable, state
-from rushlight._core.tensor import Tensor, counter_of, storage_of
-from rushlight._ops import sharing, storage_classes
-from rushlight._ops.buffers import asarray, from_dlpack, frombuffer
+from rushlight._core.tensor import Tensor, counter_of, storage_of, version_of
+from rushlight._ops import storage_classes
+from rushlight._ops._support import spec_of, with_dense_gradient
+from rushlight._ops.manipulation import cat
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over, typed
-from rushlight.autograd._attributes import constant_of, set_data
+from rushlight.autograd._attributes import constant_of, rearrange_, set_data
 from rushlight.autograd._tape import check_writable, set_history
 
 __all__ = [
-    "BFloat16Storage",
-    "BoolStorage",
-    "ByteStorage",
-    "CharStorage",
-    "ComplexDoubleStorage",
-    "ComplexFloatStorage",
-    "DoubleStorage",
-    "FloatStorage",
-    "HalfStorage",
-    "IntStorage",
-    "LongStorage",
-    "ShortStorage",
-    "Storage",
-    "TypedStorage",
-    "UntypedStorage",
-    "asarray",
-    "from_dlpack",
-    "frombuffer",
-    "is_storage",
-]
+    "BFloat16Storage", "BoolStorage", "ByteStorage", "CharStorage", "ComplexDoubleStorage",
+    "ComplexFloatStorage", "DoubleStorage", "FloatStorage", "HalfStorage", "IntStorage",
+    "LongStorage", "ShortStorage", "Storage", "is_storage",
+]  # fmt: skip
+
+
+# Classes such as `FloatStorage`
 
 
 class StorageType(type):
@@ -98,6 +87,9 @@ def is_storage(obj: Any, /) -> bool:
     return isinstance(obj, (TypedStorage, UntypedStorage))
 
 
+# Between a tensor and its storage
+
+
 def untyped_storage(self: Tensor) -> UntypedStorage:
     """The bytes that this tensor shares with its views."""
     if isinstance(kind_of(constant_of(self)), Batch):
@@ -113,7 +105,7 @@ def storage(self: Tensor) -> TypedStorage:
     return typed(untyped_storage(self), self._spec_.dtype)
 
 
-def _described(
+def _view_for_set(
     like: Tensor, source: Any, offset: int | None, size: Any, stride: Sequence[int] | None
 ) -> Tensor:
     """A tensor without history that shows what `set_` asks for."""
@@ -155,7 +147,7 @@ def set_(
     not_replayable("calls set_()")
     if source is None:
         source = self.new_empty(0)
-    value = _described(self, source, storage_offset, size, stride)
+    value = _view_for_set(self, source, storage_offset, size, stride)
     is_taped = state.grad_enabled and getattr(source, "requires_grad", False)
     if state.grad_enabled:
         check_writable(self, is_taped)
@@ -188,7 +180,7 @@ def share_memory_(self: Tensor) -> Tensor:
     """Move it, with its views, to memory that other processes can share."""
     has_memory = self._array_ is not None or isinstance(kind_of(self), Indirect)
     if has_memory and not is_shared(self):
-        sharing.share(self)
+        storage_classes.move_to_shared_memory(self)
     return self
 
 
@@ -206,3 +198,83 @@ def pin_memory(self: Tensor) -> Tensor:
     if (inner := innermost(result))._array_ is not None:
         relocation.move(inner, blocks.pinned(storage_of(inner).nbytes))
     return result
+
+
+# Resizing in place
+
+
+def _capacity(tensor: Tensor, needed: int) -> int:
+    """How many elements of memory, from the tensor's first on, it may take."""
+    spec = tensor._spec_
+    own = spec.span // spec.dtype.itemsize
+    if needed <= own or isinstance(kind_of(constant_of(tensor)), Batch):  # the next sample follows
+        return own
+    not_replayable("enlarges a tensor in place, which depends on its storage offset")
+    return max(storage_of(tensor).nbytes - tensor._offset_, 0) // spec.dtype.itemsize
+
+
+def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format | None) -> Tensor:
+    if kind_of(tensor) is relocation.OUTSIDE:
+        relocation.make_room(tensor, tensor._spec_)
+    if tensor.requires_grad:
+        raise RuntimeError("a tensor that requires grad cannot be resized; use reshape()")
+    if memory_format is None and wanted.shape == tensor._spec_.shape:
+        return tensor
+    spec = layouts.spec_in_format(wanted, memory_format)
+    room = _capacity(tensor, spec.numel)
+    if spec.numel > room and not relocation.can_grow(tensor):
+        return _grow_by_copy(tensor, spec, room)
+    if spec.numel > room:
+        relocation.make_room(tensor, spec)
+    return rearrange_(tensor, lambda x: x.as_strided(spec.shape, spec.strides))
+
+
+def _grow_by_copy(tensor: Tensor, spec: Spec, room: int) -> Tensor:
+    """A batch or a wrapper grows by a copy, where its views could not follow."""
+    kind = kind_of(tensor)
+    others = [x for x in holders.of_tensor(tensor) if x is not tensor and kind_of(x) is kind]
+    if others and open_dry_run() is None:
+        raise RuntimeError(
+            "this tensor shares its memory with another, and that memory cannot grow inside vmap "
+            "or in a wrapper subclass; clone() the tensor first"
+        )
+    memory = cat([tensor.as_strided((room,), (1,)), tensor.new_zeros(spec.numel - room)])
+    rearrange_(tensor, lambda x: memory.as_strided(spec.shape, spec.strides))
+    counter_of(memory)[0] = version_of(tensor)
+    tensor._view_, tensor._counter_ = None, memory._counter_
+    return tensor
+
+
+def resize_(
+    self: Tensor, *sizes: Any, size: Any = None, memory_format: layouts.memory_format | None = None
+) -> Tensor:
+    """Take another shape over the same memory, in memory's order. New elements are unspecified.
+
+    If the storage is too small it grows, for all the tensors that show it.
+    """
+    if not sizes and size is None:
+        raise TypeError("resize_ needs a size; give () for a 0-dim tensor")
+    if memory_format is layouts.preserve_format:
+        raise RuntimeError("resize_ has no layout to preserve; name a memory format, or none")
+    return _resize(self, self._spec_.fresh(integers(sizes or (size,))), memory_format)
+
+
+def resize_as_(
+    self: Tensor, the_template: Tensor, *, memory_format: layouts.memory_format | None = None
+) -> Tensor:
+    """As `resize_`, to another tensor's shape. `preserve_format` keeps that one's channels last."""
+    shape = spec_of(the_template).shape
+    if memory_format is layouts.preserve_format:
+        formats = layouts.contiguous_format, layouts.channels_last, layouts.channels_last_3d
+        memory_format = next(filter(the_template.is_contiguous, formats), formats[0])
+    return _resize(self, self._spec_.fresh(shape), memory_format)
+
+
+def resize(self: Tensor, *sizes: Any) -> Tensor:
+    """The old name of `reshape`."""
+    return with_dense_gradient(self.contiguous()).view(*sizes)
+
+
+def resize_as(self: Tensor, tensor: Tensor) -> Tensor:
+    """The old name of `reshape_as`."""
+    return resize(self, spec_of(tensor).shape)

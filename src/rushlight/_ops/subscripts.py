@@ -1,4 +1,4 @@
-"""`x[key]` and `x[key] = value`."""
+"""`x[key]`, `x[key] = value` and `index_put`."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from rushlight._core.geometry import bounds_of
 from rushlight._core.kinds import current, kind_of
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
-from rushlight._ops import exchange, stand_ins
+from rushlight._ops import interop
 from rushlight._ops._support import (
     can_be_read,
     cast,
@@ -28,10 +28,12 @@ from rushlight._ops._support import (
     with_dense_gradient,
 )
 from rushlight._ops.indexing import nonzero
+from rushlight._ops.views import select_dynamic
 from rushlight._primitives import copies, indexing, pointwise, views
 from rushlight.autograd._attributes import constant_of
 
 __all__ = ["index_put"]
+
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
 _PLAIN = frozenset((int, slice))
@@ -47,7 +49,7 @@ def _entries(key: Any) -> list[Any]:
     entries = list(key) if isinstance(key, tuple) else [key]
     for position, entry in enumerate(entries):
         if isinstance(entry, (list, tuple, range, np.ndarray, bool, np.bool_)):
-            entry = exchange.tensor(entry, device=CPU)
+            entry = interop.tensor(entry, device=CPU)
             entries[position] = entry if entry.numel() else cast(entry, dtypes.int64)
         elif not (entry is None or entry is ... or isinstance(entry, (slice, Tensor))):
             if not hasattr(entry, "__index__"):
@@ -75,14 +77,14 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
     return call(views.slice_, tensor, dim, start, stop, step)
 
 
-def _picked(source: Tensor, dim: int, position: Tensor) -> Tensor:
+def _select_by_tensor(source: Tensor, dim: int, position: Tensor) -> Tensor:
     recorder, is_readable = state.stack.recorder, kind_of(constant_of(current(position))) is None
     if recorder is not None and is_readable and recorder.picks_a_view(source, dim):
-        return call(views.select, source, dim, exchange.as_size(position, "indexing"))
-    return stand_ins.selected(source, dim, position)
+        return call(views.select, source, dim, interop.as_size(position, "indexing"))
+    return select_dynamic(source, dim, position)
 
 
-class _Subscripted(NamedTuple):
+class _PartlyIndexed(NamedTuple):
     """What is left of a key once its integers and slices are applied.
 
     `positions` are 0-dim tensors that say where to write but cannot be read. The view has their
@@ -94,7 +96,7 @@ class _Subscripted(NamedTuple):
     advanced: dict[int, Tensor]
 
 
-def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) -> _Subscripted:
+def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) -> _PartlyIndexed:
     """A 0-dim integer tensor acts as an integer, but for `index_put` it is an index."""
     with beside(tensor):
         entries, selects = _entries(key), use != "put"
@@ -115,7 +117,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
         elif selects and is_position(entry):
             position = entry.to(tensor.device, dtypes.int64)
             if use == "get":
-                tensor = _picked(tensor, dim, position)
+                tensor = _select_by_tensor(tensor, dim, position)
             else:
                 tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
                 positions.append(position)
@@ -130,10 +132,10 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
             advanced[dim - len(positions)], dim = cast(entry, dtypes.bool_), dim + entry.ndim
         else:
             advanced[dim - len(positions)], dim = entry, dim + 1
-    return _Subscripted(tensor, positions, advanced)
+    return _PartlyIndexed(tensor, positions, advanced)
 
 
-def _gathered_together(key: _Subscripted) -> tuple[list[int], list[Tensor], int]:
+def _advanced_indices(key: _PartlyIndexed) -> tuple[list[int], list[Tensor], int]:
     """An order of dimensions in which the indexed ones are consecutive, their indices, the first.
 
     Indexed dimensions that lie apart move to the front.
@@ -178,7 +180,7 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     rest = _apply_basic(self, key, "get")
     if not rest.advanced:
         return self.view_as(self) if rest.view is self else rest.view
-    order, indices, dim = _gathered_together(rest)
+    order, indices, dim = _advanced_indices(rest)
     source = rest.view if order == sorted(order) else with_dense_gradient(rest.view)
     return call(indexing.index, _permuted(source, order), *indices, dim, True)
 
@@ -210,13 +212,13 @@ def _without_leading_ones(value: Any, ndim: int) -> Any:
     return value
 
 
-def _spread_mask(key: _Subscripted) -> Tensor:
+def _spread_mask(key: _PartlyIndexed) -> Tensor:
     """The key's one mask, in a shape that broadcasts to the view's."""
     view, ((dim, mask),) = key.view, key.advanced.items()
     return mask.to(view.device).reshape(*mask.shape, *[1] * (view.ndim - dim - mask.ndim))
 
 
-def _put_under_mask(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
+def _put_under_mask(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tensor:
     """One value under one mask needs no list of positions, so no value is read."""
     view, (mask,) = key.view, key.advanced.values()
     if value.ndim and not (value.is_cpu and mask.device is view.device and not accumulate):
@@ -225,7 +227,7 @@ def _put_under_mask(key: _Subscripted, value: Tensor, accumulate: bool) -> Tenso
     return call(pointwise.where, _spread_mask(key), view + value if accumulate else value, view)
 
 
-def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
+def _put_in_order(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tensor:
     """Several values under one mask that cannot be read: each place counts those before it."""
     view, ((dim, mask),) = key.view, key.advanced.items()
     require_one_device("index_put", input=view, values=value)
@@ -244,7 +246,7 @@ def _put_in_order(key: _Subscripted, value: Tensor, accumulate: bool) -> Tensor:
     return call(pointwise.where, _spread_mask(key), view + spread if accumulate else spread, view)
 
 
-def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
+def _put(key: _PartlyIndexed, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
     """The view after the write."""
     kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
     is_one_value = spec_of(value).numel == 1
@@ -253,7 +255,7 @@ def _put(key: _Subscripted, value: Tensor, accumulate: bool, in_place: bool) -> 
         return overwrite(key.view, result, lambda: _spread_mask(key)) if in_place else result
     if spec_of(value).ndim:
         require_one_device("index_put", input=key.view, values=value)
-    order, indices, dim = _gathered_together(key)
+    order, indices, dim = _advanced_indices(key)
     view, picked = _permuted(key.view, order), max(index.ndim for index in indices)
     value = _without_leading_ones(value, view.ndim - len(indices) + picked)
     if not value.ndim:

@@ -15,8 +15,9 @@ from rushlight._core.geometry import replaced, wrap_dim
 from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops import creation, pointwise, products, sampling, shapes, subscripts
+from rushlight._ops import creation, pointwise, products, sampling, subscripts
 from rushlight._ops import indexing as indexing_operators
+from rushlight._ops import views as views_ops
 from rushlight._ops._support import Operand, along, cast, spec_of
 from rushlight._primitives import activations, copies, fourier, indexing, matmul, softmax, views
 from rushlight._primitives.conjugates import conj_view
@@ -36,7 +37,7 @@ def _operator(*names: str) -> Callable[[Function], Function]:
 
 
 def _requested(template: Spec, stride: Sequence[int] | None = None, **options: Any) -> Spec:
-    spec = creation.requested(template, options)  # type: ignore[arg-type]
+    spec = creation.requested_spec(template, options)  # type: ignore[arg-type]
     if stride is None:
         return spec
     spec = spec.strided(spec.shape, stride)
@@ -46,11 +47,11 @@ def _requested(template: Spec, stride: Sequence[int] | None = None, **options: A
 
 
 def _finished(result: Tensor, options: Any) -> Tensor:
-    return creation.finished(result, options)
+    return creation.apply_options(result, options)
 
 
 def _sized(size: Any, otherwise: dtypes.dtype | None = None, /, **options: Any) -> Spec:
-    return _requested(creation.shaped((), size, otherwise), **options)
+    return _requested(creation.default_spec((), size, otherwise), **options)
 
 
 # Factories and copies
@@ -152,21 +153,21 @@ def _slice(self: Tensor, dim: int = 0, start: Any = None, end: Any = None, step:
 @_operator("squeeze")
 def _squeeze(self: Tensor, dim: Any = None) -> Tensor:
     keeps_all = isinstance(dim, (list, tuple)) and not dim
-    return call(views.squeeze, self, ()) if keeps_all else shapes.squeeze(self, dim)
+    return call(views.squeeze, self, ()) if keeps_all else views_ops.squeeze(self, dim)
 
 
 @_operator("as_strided")
 def _as_strided(self: Tensor, size: Any, stride: Any, storage_offset: Any = None) -> Tensor:
     """A wrapper's storage is only nominal, so the tensor inside it is left to check the bounds."""
     if not isinstance(kind_of(self), Subclass):
-        return shapes.as_strided(self, size, stride, storage_offset)
+        return views_ops.as_strided(self, size, stride, storage_offset)
     own = self._offset_ // self.dtype.itemsize
     skipped = 0 if storage_offset is None else storage_offset - own
     return call(views.as_strided, self, tuple(size), tuple(stride), skipped)
 
 
 SIGNATURES["alias"] = lambda self: call(alias_view, self)
-SIGNATURES["_unsafe_view"] = shapes.view
+SIGNATURES["_unsafe_view"] = views_ops.view
 
 # Indexing
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._core.dispatch import call
 from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.tensor import Tensor, alias, is_plain_class
-from rushlight._ops.duplication import attributes_of, set_attributes
+from rushlight._ops.pickling import attributes_of, set_attributes
 from rushlight._primitives.families import ViewOf
 from rushlight._subclasses import dispatching
 

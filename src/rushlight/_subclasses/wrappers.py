@@ -20,7 +20,7 @@ from rushlight._core.spec import Spec, make_spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import state, using
 from rushlight._core.tensor import Array, Storage, Tensor, alias, wrap
-from rushlight._ops.duplication import attributes_of, set_attributes
+from rushlight._ops.pickling import attributes_of, set_attributes
 from rushlight._ops.printing import describe
 from rushlight._subclasses import dispatching, handlers
 from rushlight._subclasses.aten import aten

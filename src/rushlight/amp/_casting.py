@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from rushlight._core import dtypes, marks, pytree
 from rushlight._core.tensor import Tensor
-from rushlight._ops import contraction
+from rushlight._ops import products
 
 __calls__ = marks.Calls.INTERNAL
 __role__ = marks.Role.GO_BETWEEN
@@ -105,7 +105,7 @@ def low_with_single_weights(call: Call) -> Any:
 
 def low_matrix_products(call: Call) -> Any:
     """`einsum`, of which only the steps that sum over a product are low."""
-    return contraction.contract(call.args, lambda x: cast(x, call.device_type, call.low))
+    return products.contract(call.args, lambda x: cast(x, call.device_type, call.low))
 
 
 def when(condition: Callable[..., object], then: Policy, otherwise: Policy = unchanged) -> Policy:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from rushlight._core import dtypes, marks
 from rushlight._core.geometry import integers
 from rushlight._core.tensor import Tensor
-from rushlight._ops.contraction import contracted_dims
+from rushlight._ops.products import contracted_dims
 from rushlight.amp import _casting
 from rushlight.amp._casting import Call, Policy, low, rounded, single, when, widest
 

@@ -9,7 +9,7 @@ from rushlight._core import dtypes, gpus, pytree
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
-from rushlight._ops.exchange import rounded
+from rushlight._ops.interop import rounded
 from rushlight.autograd.grad_mode import no_grad
 
 __all__ = ["GradScaler"]

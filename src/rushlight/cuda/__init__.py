@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.missing import lazy_submodules
 from rushlight._core.naming import publish as _publish
-from rushlight._ops import legacy as _legacy
+from rushlight._ops import tensor_types as _tensor_types
 from rushlight.cuda import memory, random, streams
 from rushlight.cuda._devices import (
     current_device,
@@ -26,16 +26,16 @@ from rushlight.cuda.memory import *
 from rushlight.cuda.random import *
 from rushlight.cuda.streams import *
 
-BFloat16Tensor = _legacy.on_gpu(_legacy.BFloat16Tensor)
-BoolTensor = _legacy.on_gpu(_legacy.BoolTensor)
-ByteTensor = _legacy.on_gpu(_legacy.ByteTensor)
-CharTensor = _legacy.on_gpu(_legacy.CharTensor)
-DoubleTensor = _legacy.on_gpu(_legacy.DoubleTensor)
-FloatTensor = _legacy.on_gpu(_legacy.FloatTensor)
-HalfTensor = _legacy.on_gpu(_legacy.HalfTensor)
-IntTensor = _legacy.on_gpu(_legacy.IntTensor)
-LongTensor = _legacy.on_gpu(_legacy.LongTensor)
-ShortTensor = _legacy.on_gpu(_legacy.ShortTensor)
+BFloat16Tensor = _tensor_types.on_gpu(_tensor_types.BFloat16Tensor)
+BoolTensor = _tensor_types.on_gpu(_tensor_types.BoolTensor)
+ByteTensor = _tensor_types.on_gpu(_tensor_types.ByteTensor)
+CharTensor = _tensor_types.on_gpu(_tensor_types.CharTensor)
+DoubleTensor = _tensor_types.on_gpu(_tensor_types.DoubleTensor)
+FloatTensor = _tensor_types.on_gpu(_tensor_types.FloatTensor)
+HalfTensor = _tensor_types.on_gpu(_tensor_types.HalfTensor)
+IntTensor = _tensor_types.on_gpu(_tensor_types.IntTensor)
+LongTensor = _tensor_types.on_gpu(_tensor_types.LongTensor)
+ShortTensor = _tensor_types.on_gpu(_tensor_types.ShortTensor)
 
 __all__ = [
     "BFloat16Tensor",

@@ -13,7 +13,7 @@ from rushlight._core.kinds import values_of
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Array, Tensor, wrap
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._primitives import collectives
 from rushlight.autograd._attributes import get_data
 from rushlight.distributed._errors import DistError

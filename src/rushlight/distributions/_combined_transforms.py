@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rushlight._ops import copying
+from rushlight._ops import manipulation
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape
@@ -200,7 +200,7 @@ class CatTransform(_SideBySide):
         return x.split(self.lengths, self.dim)
 
     def _joined(self, pieces: list[Tensor]) -> Tensor:
-        return copying.cat(pieces, self.dim)
+        return manipulation.cat(pieces, self.dim)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         rank = self.event_dim
@@ -209,7 +209,7 @@ class CatTransform(_SideBySide):
             for each, before, after in self._paired(x, y)
         ]
         dim = self.dim % x.ndim
-        return copying.cat(terms, dim) if dim < x.ndim - rank else sum(terms[1:], terms[0])
+        return manipulation.cat(terms, dim) if dim < x.ndim - rank else sum(terms[1:], terms[0])
 
 
 class StackTransform(_SideBySide):
@@ -231,7 +231,7 @@ class StackTransform(_SideBySide):
         return x.unbind(self.dim)
 
     def _joined(self, pieces: list[Tensor]) -> Tensor:
-        return copying.stack(pieces, self.dim)
+        return manipulation.stack(pieces, self.dim)
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return self._joined(

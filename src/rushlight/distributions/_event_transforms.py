@@ -7,7 +7,7 @@ import math
 from rushlight import linalg
 from rushlight._core import dtypes
 from rushlight._core.geometry import Size
-from rushlight._ops import copying
+from rushlight._ops import manipulation
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape, counting, diagonal_of, identity
@@ -25,7 +25,7 @@ def _split_last(shape: Shape, count: int) -> tuple[Size, Size]:
 
 def _remainders(kept: Tensor) -> Tensor:
     """What is left of a stick before each of its breaks and after all, if each keeps this share."""
-    return copying.cat([kept.new_ones(*kept.shape[:-1], 1), kept.cumprod(-1)], -1)
+    return manipulation.cat([kept.new_ones(*kept.shape[:-1], 1), kept.cumprod(-1)], -1)
 
 
 class ReshapeTransform(Transform):
@@ -106,7 +106,7 @@ class StickBreakingTransform(Fixed):
     def _call(self, x: Tensor) -> Tensor:
         limits = dtypes.finfo(x.dtype)
         taken = (x - self._centre(x)).sigmoid().clamp(limits.tiny, 1 - limits.eps)
-        return copying.cat([taken, x.new_ones(*x.shape[:-1], 1)], -1) * _remainders(1 - taken)
+        return manipulation.cat([taken, x.new_ones(*x.shape[:-1], 1)], -1) * _remainders(1 - taken)
 
     def _inverse(self, y: Tensor) -> Tensor:
         shares = y[..., :-1]
@@ -168,7 +168,9 @@ class CorrCholeskyTransform(Fixed):
     @staticmethod
     def _squared_lengths(y: Tensor) -> Tensor:
         """What is left of its row's unit length before each element below the diagonal."""
-        used = copying.cat([y.new_zeros(*y.shape[:-1], 1), y[..., :-1].square().cumsum(-1)], -1)
+        used = manipulation.cat(
+            [y.new_zeros(*y.shape[:-1], 1), y[..., :-1].square().cumsum(-1)], -1
+        )
         return tril_matrix_to_vec(1 - used, -1)
 
     def _inverse(self, y: Tensor) -> Tensor:

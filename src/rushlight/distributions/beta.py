@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core.missing import missing_name
-from rushlight._ops import copying
+from rushlight._ops import manipulation
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, log_beta
@@ -33,7 +33,7 @@ class Beta(ExponentialFamily):
         concentration0: Parameter,
         validate_args: bool | None = None,
     ) -> None:
-        pairs = copying.stack(broadcast_all(concentration1, concentration0), -1)
+        pairs = manipulation.stack(broadcast_all(concentration1, concentration0), -1)
         self._dirichlet = Dirichlet(pairs, validate_args=False)
         super().__init__(pairs.shape[:-1], validate_args=validate_args)
 
@@ -62,7 +62,7 @@ class Beta(ExponentialFamily):
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)
-        return self._dirichlet.log_prob(copying.stack([value, 1 - value], -1))
+        return self._dirichlet.log_prob(manipulation.stack([value, 1 - value], -1))
 
     def entropy(self) -> Tensor:
         return self._dirichlet.entropy()

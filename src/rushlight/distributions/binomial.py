@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
@@ -53,7 +53,7 @@ class Binomial(Binary):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         shape = self._extended_shape(sample_shape)
-        return draws.binomial(self.total_count.detach().expand(shape), self.probs.detach())
+        return sampling.binomial(self.total_count.detach().expand(shape), self.probs.detach())
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from rushlight._core import dtypes
 from rushlight._core.geometry import broadcast
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Choice
@@ -53,7 +53,7 @@ class Categorical(Choice):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         rows = self.probs.reshape(-1, self._num_events)
-        picks = draws.multinomial(rows, math.prod(sample_shape), replacement=True)
+        picks = sampling.multinomial(rows, math.prod(sample_shape), replacement=True)
         return picks.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight import linalg
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
-from rushlight._ops import copying
+from rushlight._ops import manipulation
 from rushlight._tensor import Tensor
 from rushlight.distributions._support import diagonal_of
 
@@ -331,7 +331,7 @@ class _Cat(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         parts = zip(self.cseq, value.split(self.lengths, self.dim), strict=True)
-        return copying.cat([each.check(part) for each, part in parts], self.dim)
+        return manipulation.cat([each.check(part) for each, part in parts], self.dim)
 
 
 class _Stack(Constraint):
@@ -345,7 +345,7 @@ class _Stack(Constraint):
 
     def check(self, value: Tensor) -> Tensor:
         parts = zip(self.cseq, value.unbind(self.dim), strict=True)
-        return copying.stack([each.check(part) for each, part in parts], self.dim)
+        return manipulation.stack([each.check(part) for each, part in parts], self.dim)
 
 
 dependent, dependent_property = _Dependent(), _DependentProperty

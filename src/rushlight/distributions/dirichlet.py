@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Shape, counting
@@ -46,7 +46,7 @@ class Dirichlet(ExponentialFamily):
         return self.concentration * (total - self.concentration) / (total.square() * (total + 1))
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
-        return draws._sample_dirichlet(
+        return sampling._sample_dirichlet(
             self.concentration.expand(self._extended_shape(sample_shape))
         )
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
-from rushlight._ops.exchange import as_tensor
+from rushlight._ops import sampling
+from rushlight._ops.interop import as_tensor
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape
@@ -49,7 +49,7 @@ class Gamma(ExponentialFamily):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         shapes = self.concentration.expand(self._extended_shape(sample_shape))
-        values = draws._standard_gamma(shapes) / self.rate
+        values = sampling._standard_gamma(shapes) / self.rate
         return values.clamp(min=dtypes.finfo(values.dtype).tiny)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._chances import Binary
@@ -50,7 +50,7 @@ class NegativeBinomial(Binary):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         rates = Gamma(self.total_count, (-self.logits).exp(), validate_args=False)
-        return draws.poisson(rates.sample(sample_shape))
+        return sampling.poisson(rates.sample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, ClassVar
 
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape
@@ -39,7 +39,7 @@ class Poisson(ExponentialFamily):
         return self.rate
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
-        return draws.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
+        return sampling.poisson(self.rate.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

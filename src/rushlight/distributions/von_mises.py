@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from rushlight import special
 from rushlight._core.missing import missing_name
-from rushlight._ops import draws
+from rushlight._ops import sampling
 from rushlight._primitives import variates
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -45,7 +45,11 @@ class VonMises(Distribution):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         tightness = self.concentration.detach().double().expand(self._extended_shape(sample_shape))
-        angle = draws._each(variates.von_mises, None, tightness) + math.pi + self.loc.detach()
+        angle = (
+            sampling._sample_per_element(variates.von_mises, None, tightness)
+            + math.pi
+            + self.loc.detach()
+        )
         return (angle % math.tau - math.pi).to(self.loc.dtype)
 
     def log_prob(self, value: Tensor) -> Tensor:

@@ -7,18 +7,18 @@ from typing import Any, Unpack
 from rushlight._core.geometry import integers
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Dims, cast, respelled, spec_of
-from rushlight._ops.creation import Options, arange, finished, requested, shaped
+from rushlight._ops.creation import Options, apply_options, arange, default_spec, requested_spec
 
 
 def _count(n: int, options: Options) -> Tensor:
-    return arange(n, device=requested(shaped((), ()), options).device)
+    return arange(n, device=requested_spec(default_spec((), ()), options).device)
 
 
 def _frequencies(cycles: Tensor, duration: float, options: Options) -> Tensor:
-    dtype = requested(shaped((), ()), options).dtype
+    dtype = requested_spec(default_spec((), ()), options).dtype
     if not dtype._differentiable:
         raise RuntimeError(f"frequencies need a floating or complex dtype, not {dtype}")
-    return finished(cast(cycles, dtype) / duration, options)
+    return apply_options(cast(cycles, dtype) / duration, options)
 
 
 def fftfreq(n: int, d: float = 1.0, **options: Unpack[Options]) -> Tensor:

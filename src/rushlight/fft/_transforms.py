@@ -10,8 +10,7 @@ from rushlight._core import dtypes, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, replaced, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ops._lifting import named
-from rushlight._ops._support import Dims, cast, into, respelled, spec_of, with_dense_gradient
+from rushlight._ops._support import Dims, cast, into, named, respelled, spec_of, with_dense_gradient
 from rushlight._primitives import fourier
 
 # The power of the number of points by which each `norm` divides the forward transform.

@@ -11,7 +11,7 @@ from rushlight._core.batching import Batch
 from rushlight._core.kinds import current
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight.func._support import Function, released, transformed
 
 

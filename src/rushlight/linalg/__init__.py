@@ -9,17 +9,7 @@ __calls__ = _marks.Calls.INTERNAL
 from rushlight._backends.arrays.lapack import LinAlgError
 from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
-from rushlight._ops.contraction import multi_dot
-from rushlight._ops.elimination import (
-    ldl_factor,
-    ldl_factor_ex,
-    ldl_solve,
-    lu,
-    lu_factor,
-    lu_factor_ex,
-    lu_solve,
-)
-from rushlight._ops.factorisations import (
+from rushlight._ops.linalg.decompositions import (
     cholesky,
     cholesky_ex,
     det,
@@ -27,21 +17,25 @@ from rushlight._ops.factorisations import (
     eigh,
     eigvals,
     eigvalsh,
+    householder_product,
+    ldl_factor,
+    ldl_factor_ex,
+    lu,
+    lu_factor,
+    lu_factor_ex,
     qr,
     slogdet,
     svd,
     svdvals,
 )
-from rushlight._ops.least_squares import householder_product, lstsq
-from rushlight._ops.matrices import cross_along as cross
-from rushlight._ops.matrices import last_diagonal as diagonal
-from rushlight._ops.matrices import rising_powers as vander
-from rushlight._ops.norms import cond, matrix_norm, vector_norm
-from rushlight._ops.norms import vector_or_matrix_norm as norm
-from rushlight._ops.products import matmul, vecdot
-from rushlight._ops.solving import (
+from rushlight._ops.linalg.norms import cond, matrix_norm, vector_norm
+from rushlight._ops.linalg.norms import linalg_norm as norm
+from rushlight._ops.linalg.solvers import (
     inv,
     inv_ex,
+    ldl_solve,
+    lstsq,
+    lu_solve,
     matrix_exp,
     matrix_power,
     matrix_rank,
@@ -52,6 +46,10 @@ from rushlight._ops.solving import (
     tensorinv,
     tensorsolve,
 )
+from rushlight._ops.linalg.solvers import linalg_diagonal as diagonal
+from rushlight._ops.linalg.solvers import linalg_vander as vander
+from rushlight._ops.products import linalg_cross as cross
+from rushlight._ops.products import matmul, multi_dot, vecdot
 
 __all__ = [
     "LinAlgError",

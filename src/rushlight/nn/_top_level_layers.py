@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rushlight._core import marks
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
 from rushlight._subclasses.interception import expose
 from rushlight._tensor import Tensor

@@ -10,7 +10,7 @@ from rushlight._core.missing import missing_name
 from rushlight._core.naming import also_known_from
 from rushlight._core.tensor import alias
 from rushlight._ops.creation import empty
-from rushlight._ops.sharing import send_quickly
+from rushlight._ops.pickling import register_for_multiprocessing
 from rushlight._subclasses.dispatching import dispatches
 from rushlight._subclasses.overriding import overrides
 from rushlight._subclasses.shadowing import TensorMeta
@@ -182,7 +182,7 @@ def is_lazy(param: Any) -> bool:
 
 
 also_known_from(Parameter, "torch.nn.parameter")
-send_quickly(Parameter)
+register_for_multiprocessing(Parameter)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core.devices import device
+from rushlight._ops.comparison import maximum
 from rushlight._ops.creation import zeros_like
-from rushlight._ops.pointwise import maximum
 from rushlight._tensor import Tensor
 from rushlight.optim import _support
 from rushlight.optim._support import Group, as_real, kept

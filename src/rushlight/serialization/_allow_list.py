@@ -11,9 +11,9 @@ from typing import Any
 from rushlight._core import devices, dtypes, layouts
 from rushlight._core.geometry import Size
 from rushlight._core.state import not_replayable
-from rushlight._ops.legacy import TensorType
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
 from rushlight._ops.storages import StorageType
+from rushlight._ops.tensor_types import TensorType
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization import _names

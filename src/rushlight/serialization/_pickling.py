@@ -18,8 +18,8 @@ from rushlight._core import conjugation, deferral, devices, dtypes, hardware, la
 from rushlight._core.geometry import Size
 from rushlight._core.kinds import META, ZERO, innermost, kind_of, open_dry_run
 from rushlight._core.tensor import Array, alias
-from rushlight._ops import exchange, storages
-from rushlight._ops.duplication import attributes_of
+from rushlight._ops import interop, storages
+from rushlight._ops.pickling import attributes_of
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, typed
 from rushlight._subclasses import wrappers
 from rushlight._tensor import Tensor
@@ -156,7 +156,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
                 requires_grad,
             )
         if tensor._array_ is None:
-            exchange.read(tensor, "saving it")  # a fake or a batch refuses
+            interop.read(tensor, "saving it")  # a fake or a batch refuses
         conjugated = conjugation.stored_dtype(tensor)
         if kind is ZERO or conjugated not in (None, spec.dtype):
             tensor = tensor.clone()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Unpack
 from rushlight._core import dtypes, layouts
 from rushlight._core.missing import missing_name
 from rushlight._core.tensor import Tensor
-from rushlight._ops import tapers
+from rushlight._ops import spectral
 from rushlight._ops.creation import Options
 
 __all__ = [
@@ -20,7 +20,7 @@ __all__ = [
 _NUTTALL = (0.3635819, 0.4891775, 0.1365995, 0.0106411)
 
 
-def _window(shape: tapers.Shape, length: int, sym: bool, options: Options) -> Tensor:
+def _window(shape: spectral.WindowShape, length: int, sym: bool, options: Options) -> Tensor:
     dtype = options.get("dtype") or dtypes.default.floating
     if length < 0:
         raise ValueError(f"a window needs a length of 0 or more, not M={length}")
@@ -28,17 +28,17 @@ def _window(shape: tapers.Shape, length: int, sym: bool, options: Options) -> Te
         raise ValueError(f"these windows are float32 or float64, not {dtype}")
     if options.get("layout") not in (None, layouts.strided):
         raise ValueError(f"a window is a strided tensor, not {options['layout']}")
-    return tapers.window(shape, length, not sym, options)
+    return spectral.make_window(shape, length, not sym, options)
 
 
 def bartlett(M: int, *, sym: bool = True, **options: Unpack[Options]) -> Tensor:
     """A triangle."""
-    return _window(tapers.triangle, M, sym, options)
+    return _window(spectral.triangle_shape, M, sym, options)
 
 
 def blackman(M: int, *, sym: bool = True, **options: Unpack[Options]) -> Tensor:
     """Blackman's sum of three cosines."""
-    return general_cosine(M, a=tapers.BLACKMAN, sym=sym, **options)
+    return general_cosine(M, a=spectral.BLACKMAN, sym=sym, **options)
 
 
 def cosine(M: int, *, sym: bool = True, **options: Unpack[Options]) -> Tensor:
@@ -80,7 +80,7 @@ def general_cosine(
     weights = tuple(a)
     if not weights:
         raise ValueError("a sum of cosines needs at least one weight in a")
-    return _window(tapers.cosine_sum(weights), M, sym, options)
+    return _window(spectral.cosine_sum_shape(weights), M, sym, options)
 
 
 def general_hamming(
@@ -104,7 +104,7 @@ def kaiser(M: int, *, beta: float = 12.0, sym: bool = True, **options: Unpack[Op
     """Kaiser's window, which is narrower for a larger `beta`."""
     if beta < 0:
         raise ValueError(f"a Kaiser window needs a beta of 0 or more, not {beta}")
-    return _window(tapers.kaiser(beta), M, sym, options)
+    return _window(spectral.kaiser_shape(beta), M, sym, options)
 
 
 def nuttall(M: int, *, sym: bool = True, **options: Unpack[Options]) -> Tensor:

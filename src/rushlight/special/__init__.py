@@ -8,15 +8,28 @@ __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
-from rushlight._ops.pointwise import erf, erfc, exp2, expm1, log1p, round
+from rushlight._ops.pointwise import (
+    digamma,
+    erf,
+    erfc,
+    erfinv,
+    exp2,
+    expm1,
+    i0,
+    log1p,
+    logit,
+    polygamma,
+    round,
+    sinc,
+    xlogy,
+)
+from rushlight._ops.pointwise import digamma as psi
+from rushlight._ops.pointwise import igamma as gammainc
+from rushlight._ops.pointwise import igammac as gammaincc
+from rushlight._ops.pointwise import lgamma as gammaln
+from rushlight._ops.pointwise import mvlgamma as multigammaln
 from rushlight._ops.pointwise import sigmoid as expit
-from rushlight._ops.special_functions import digamma, erfinv, i0, logit, polygamma, sinc, xlogy
-from rushlight._ops.special_functions import digamma as psi
-from rushlight._ops.special_functions import igamma as gammainc
-from rushlight._ops.special_functions import igammac as gammaincc
-from rushlight._ops.special_functions import lgamma as gammaln
-from rushlight._ops.special_functions import mvlgamma as multigammaln
-from rushlight._ops.statistics import log_softmax, logsumexp, softmax
+from rushlight._ops.reductions import log_softmax, logsumexp, softmax
 from rushlight.special._functions import (
     airy_ai,
     bessel_j0,

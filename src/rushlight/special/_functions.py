@@ -9,9 +9,8 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
 from rushlight._ops import pointwise
-from rushlight._ops._lifting import Unary, binary, named, unary
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import into, spec_of
+from rushlight._ops._support import into, named, rounded_once, spec_of
+from rushlight._ops.pointwise import Unary, binary, unary
 from rushlight._primitives import bessel, special
 from rushlight._primitives.families import require_kind
 

@@ -8,9 +8,8 @@ from typing import Protocol
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Tensor
-from rushlight._ops._lifting import named
-from rushlight._ops._support import Operand, cast, into
-from rushlight._ops.queries import result_type
+from rushlight._ops._support import Operand, cast, into, named
+from rushlight._ops.properties import result_type
 from rushlight._primitives import polynomials
 
 _Formula = Callable[[Operand, Operand], Tensor]

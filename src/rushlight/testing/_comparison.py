@@ -14,7 +14,7 @@ from rushlight._core import dtypes
 from rushlight._core.kinds import values_of
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array
-from rushlight._ops import exchange
+from rushlight._ops import interop
 from rushlight._tensor import Tensor
 
 # (rtol, atol). Integers and booleans must be equal.
@@ -142,9 +142,9 @@ def _as_tensor(value: Any) -> Tensor:
     if isinstance(value, Tensor):
         return value
     try:
-        return exchange.from_numpy(value)
+        return interop.from_numpy(value)
     except ValueError:  # a tensor cannot have its strides or byte order
-        return exchange.tensor(value)
+        return interop.tensor(value)
 
 
 def _number_difference(actual: Any, expected: Any, criteria: _Criteria) -> str | None:
@@ -228,8 +228,8 @@ def assert_allclose(
     msg: str = "",
 ) -> None:
     """The older, looser `assert_close`: dtypes may differ, and lists count as tensors."""
-    actual = exchange.as_tensor(actual)
-    expected = exchange.as_tensor(expected, None if isinstance(expected, Tensor) else actual.dtype)
+    actual = interop.as_tensor(actual)
+    expected = interop.as_tensor(expected, None if isinstance(expected, Tensor) else actual.dtype)
     if rtol is None and atol is None:
         narrowest = min(each.real.element_size() for each in (actual, expected))
         is_exact = not (actual.dtype._differentiable or expected.dtype._differentiable)

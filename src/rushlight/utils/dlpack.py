@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
-from rushlight._ops.buffers import from_dlpack, to_dlpack
+from rushlight._ops.interop import from_dlpack, to_dlpack
 
 __all__ = ["from_dlpack", "to_dlpack"]
 

@@ -14,7 +14,7 @@ from rushlight._core.geometry import Shape, replaced
 from rushlight._core.primitive import Primitive, Rule
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops import exchange
+from rushlight._ops import interop
 from rushlight._primitives import (
     convolution,
     copies,
@@ -78,8 +78,8 @@ def _overlap_add(x: Tensor, size: Shape, sliding: Sliding) -> Tensor:
         taps, count = x.shape[-2:]
         tap = np.arange(taps)[:, None]
         window, rest = np.divmod(np.arange(length) + padding - tap * dilation, stride)
-        is_shown = exchange.adopt((rest == 0) & (window >= 0) & (window < count), x.device)
-        index = exchange.adopt(window.clip(0, count - 1), x.device)
+        is_shown = interop.adopt((rest == 0) & (window >= 0) & (window < count), x.device)
+        index = interop.adopt(window.clip(0, count - 1), x.device)
         terms = select(is_shown, x.gather(-1, index.expand(*x.shape[:-1], length)), 0)
         x = terms.sum(-2).movedim(-1, -left)
     return x
@@ -118,14 +118,14 @@ def _argmax_pool(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding) -> Ten
         -1, math.prod(taps), math.prod(counts)
     )
     table = pooling.tap_positions(tuple(x.shape[-rank:]), taps, counts, sliding)
-    return exchange.adopt(table.T, x.device).expand(rows.shape).gather(1, rows.argmax(1, True))
+    return interop.adopt(table.T, x.device).expand(rows.shape).gather(1, rows.argmax(1, True))
 
 
 def _resample(x: Tensor, dim: int, map: resampling.Map, transposed: bool) -> Tensor:
     positions, weights = resampling.taps_by_result(map, transposed)
     x = _wide(x).movedim(dim, -1)
-    factors = exchange.adopt(weights, x.device).to(x.dtype.to_real())
-    terms = x[..., exchange.adopt(positions, x.device)] * factors
+    factors = interop.adopt(weights, x.device).to(x.dtype.to_real())
+    terms = x[..., interop.adopt(positions, x.device)] * factors
     return select(factors == 0, 0, terms).sum(-1).movedim(-1, dim)
 
 

@@ -15,7 +15,7 @@ from rushlight._core.primitive import Plan
 from rushlight._core.stack import Handler, Interpreter, Rank
 from rushlight._core.state import pop, push, state
 from rushlight._core.tensor import Tensor, storage_of
-from rushlight._ops import counting, exchange, indexing, selection, shapes, subscripts
+from rushlight._ops import indexing, interop, sorting, statistics, subscripts, views
 from rushlight._primitives.slopes import flat
 from rushlight._tools.check.findings import Place
 from rushlight._tools.check.places import is_users, place_of
@@ -27,9 +27,9 @@ from rushlight.autograd._tape import history
 # since `__torch_function__` swaps the code of public functions.
 _CUTS = {"detach": "detach()", "detach_": "detach_()", "get_data": ".data"}
 _OWN_FOLDER = os.path.dirname(__file__)
-_INDEXING = {each.__file__ for each in (counting, indexing, selection, shapes, subscripts)}
+_INDEXING = {each.__file__ for each in (indexing, sorting, statistics, subscripts, views)}
 _REPEATING = "repeating by a tensor of counts"
-_CUT_FILE, _READ, _PASS = attributes.__file__, exchange.read.__code__, engine._run.__code__
+_CUT_FILE, _READ, _PASS = attributes.__file__, interop.read.__code__, engine._run.__code__
 
 
 @dataclass(eq=False)

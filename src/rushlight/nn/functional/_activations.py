@@ -9,8 +9,7 @@ from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.warn import warn
 from rushlight._ops import pointwise
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import require_one_device
+from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
 from rushlight._ops.sampling import rand_like
 from rushlight._primitives import activations, partial_draws

@@ -6,7 +6,7 @@ import math
 
 from rushlight._core import dtypes, geometry, symbolic
 from rushlight._ops._support import require_one_device
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import widened
 from rushlight._tensor import Tensor

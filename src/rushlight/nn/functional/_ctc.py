@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from rushlight._core import dtypes
 from rushlight._core.faking import beside
-from rushlight._ops.copying import cat, stack
-from rushlight._ops.exchange import tensor
+from rushlight._ops.interop import tensor
+from rushlight._ops.manipulation import cat, stack
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rushlight._core import dtypes
 from rushlight._ops._support import require_one_device
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor

@@ -9,7 +9,7 @@ from typing import Any
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import dense_strides, integers
 from rushlight._ops._support import require_one_device, spec_of, with_dense_gradient
-from rushlight._ops.copying import cat, stack
+from rushlight._ops.manipulation import cat, stack
 from rushlight._primitives import pointwise
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 
 from rushlight._core import dtypes, geometry
-from rushlight._ops import distances
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import require_one_device
-from rushlight._ops.norms import vector_norm
+from rushlight._ops._support import require_one_device, rounded_once
+from rushlight._ops.linalg import norms
+from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.products import fits_half_affine, matmul
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._primitives.matmul import half_affine
@@ -104,4 +103,4 @@ def pairwise_distance(
 
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The `p`-norm distance of each pair of rows, in the order of a matrix's upper triangle."""
-    return distances.pdist(input, p)
+    return norms.pdist(input, p)

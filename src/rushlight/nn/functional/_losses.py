@@ -7,8 +7,7 @@ import math
 from rushlight._core import geometry
 from rushlight._core.dispatch import call
 from rushlight._core.warn import warn
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import require_one_device
+from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
 from rushlight._primitives import activations
 from rushlight._primitives.copies import check, widened

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from rushlight._core import dtypes
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import require_one_device
+from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from rushlight._core.dtypes import finfo, for_arithmetic
 from rushlight._core.geometry import Shape, integers
 from rushlight._core.layouts import channels_last, channels_last_3d
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import Dims, require_one_device, spec_of
-from rushlight._ops.norms import vector_norm
+from rushlight._ops._support import Dims, require_one_device, rounded_once, spec_of
+from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import div
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._layers import linear

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._primitives.copies import widened
 from rushlight._primitives.slopes import squared
 from rushlight._tensor import Tensor

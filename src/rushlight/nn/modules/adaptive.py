@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor

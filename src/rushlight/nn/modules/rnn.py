@@ -8,8 +8,8 @@ from typing import Any
 
 from rushlight._core import marks
 from rushlight._core.warn import warn
-from rushlight._ops.copying import cat, stack
 from rushlight._ops.creation import empty
+from rushlight._ops.manipulation import cat, stack
 from rushlight._subclasses.overriding import call_as
 from rushlight._tensor import Tensor
 from rushlight.nn import init

@@ -9,7 +9,7 @@ from rushlight._core import devices, placement
 from rushlight._core.devices import DeviceLike
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
 
 __all__ = ["gather", "scatter", "scatter_kwargs"]

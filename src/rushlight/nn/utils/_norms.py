@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.linalg.norms import vector_norm
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import is_lazy

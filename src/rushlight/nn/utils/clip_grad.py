@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
-from rushlight._ops.copying import stack
 from rushlight._ops.creation import zeros
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.linalg.norms import vector_norm
+from rushlight._ops.manipulation import stack
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad

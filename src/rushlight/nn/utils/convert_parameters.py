@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
 
 __all__ = ["parameters_to_vector", "vector_to_parameters"]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight import finfo, linalg
 from rushlight._core.missing import missing_name
-from rushlight._ops.copying import cat
+from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils import _norms

@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight._core.dtypes import default
 from rushlight._core.missing import missing_name
-from rushlight._ops.copying import cat
 from rushlight._ops.creation import ones_like
-from rushlight._ops.norms import vector_norm
+from rushlight._ops.linalg.norms import vector_norm
+from rushlight._ops.manipulation import cat
 from rushlight._ops.sampling import rand_like
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module

@@ -11,8 +11,8 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core import marks as _marks
 from rushlight._core.missing import missing_name as _missing_name
-from rushlight._ops.copying import cat
-from rushlight._ops.exchange import tensor
+from rushlight._ops.interop import tensor
+from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
 
 __calls__ = _marks.Calls.PAST_OVERRIDES

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.missing import missing_name
-from rushlight._ops.copying import stack
+from rushlight._ops.manipulation import stack
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.utils.parametrize import type_before_parametrizations

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import devices, dtypes
 from rushlight._core.missing import missing_name
-from rushlight._ops import creation, exchange, sampling
+from rushlight._ops import creation, interop, sampling
 
 __all__ = [
     "BatchSampler",
@@ -133,7 +133,7 @@ class WeightedRandomSampler(Sampler[int]):
         _require_count("num_samples", num_samples)
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be a bool, not {replacement!r}")
-        self.weights = exchange.as_tensor(weights, dtypes.float64)
+        self.weights = interop.as_tensor(weights, dtypes.float64)
         if self.weights.ndim != 1:
             raise ValueError(f"weights must be flat, not of shape {tuple(self.weights.shape)}")
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator

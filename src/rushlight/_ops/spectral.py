@@ -1,29 +1,28 @@
-"""Short-time Fourier transforms. The windows of `tapers` are published here too."""
+"""Short-time Fourier transforms, and window functions, whose shapes `signal.windows` shares."""
 
 from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable, Sequence
+from typing import Unpack
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import cast, require_one_device, spec_of, with_dense_gradient
-from rushlight._ops.tapers import (
-    bartlett_window,
-    blackman_window,
-    hamming_window,
-    hann_window,
-    kaiser_window,
-)
-from rushlight._primitives import copies, fourier, views
+from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
+from rushlight._primitives import bessel, copies, fourier, views
 from rushlight._primitives.connections import with_connected_gradient
 
 __all__ = [
-    "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft",
-    "kaiser_window", "stft",
+    "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft", "kaiser_window",
+    "stft",
 ]  # fmt: skip
+
+
+# Short-time Fourier transforms
 
 _LEAST_ENVELOPE = 1e-11
 
@@ -36,7 +35,7 @@ def _zero_padded(x: Tensor, dim: int, before: int, after: int) -> Tensor:
     return zeros.slice_scatter(x, dim, before, before + length)
 
 
-def _extended(x: Tensor, margin: int, mode: str) -> Tensor:
+def _padded(x: Tensor, margin: int, mode: str) -> Tensor:
     """The signal with `margin` more points at each end."""
     length = x.shape[-1]
     if mode == "constant":
@@ -108,7 +107,7 @@ def stft(
         raise RuntimeError("stft takes align_to_window only with center=False")
 
     if center:
-        input = _extended(with_connected_gradient(input), n_fft // 2, pad_mode)
+        input = _padded(with_connected_gradient(input), n_fft // 2, pad_mode)
     if n_fft > input.shape[-1]:
         raise RuntimeError(f"stft needs at least n_fft={n_fft} points, not {input.shape[-1]}")
     if align_to_window:
@@ -190,3 +189,91 @@ def istft(
         "istft cannot recover a point at which every window that covers it is 0",
     )
     return _zero_padded(signal / envelope, -1, 0, length - kept)
+
+
+# Windows
+
+# Takes the positions, in double precision, and the position of a symmetric window's last point.
+WindowShape = Callable[[Tensor, int], Tensor]
+BLACKMAN = (0.42, 0.5, 0.08)
+
+
+def make_window(shape: WindowShape, length: int, periodic: bool, options: Options) -> Tensor:
+    """A periodic window is the symmetric one with a point more, less that last point."""
+    if symbolic.index(length) < 0:
+        raise RuntimeError(f"a window needs a length of 0 or more, not {length}")
+    spec = requested_spec(default_spec((), ()), options)
+    if not spec.dtype.is_floating_point:
+        raise RuntimeError(f"a window needs a floating dtype, not {spec.dtype}")
+    positions = cast(call(copies.arange, length, spec.device), dtypes.float64)
+    span = length if periodic and length > 1 else length - 1
+    return apply_options(cast(shape(positions, span), spec.dtype), options)
+
+
+def _on_unit_interval(profile: Callable[[Tensor], Tensor]) -> WindowShape:
+    """A function on the range from 0 to 1. A window of one point is 1."""
+    return lambda positions, span: profile(positions / span) if span else positions + 1
+
+
+def cosine_sum_shape(weights: Sequence[float]) -> WindowShape:
+    def profile(x: Tensor) -> Tensor:
+        terms = (
+            (-1) ** order * weight * (math.tau * order * x).cos()
+            for order, weight in enumerate(weights)
+        )
+        return sum(terms, x.new_zeros(x.shape))
+
+    return _on_unit_interval(profile)
+
+
+def kaiser_shape(beta: float) -> WindowShape:
+    def profile(x: Tensor) -> Tensor:
+        # The scaled Bessel function does not overflow for a large beta.
+        peak = x.new_full((), abs(beta))
+        height = peak * (1 - (2 * x - 1).square()).sqrt()
+        ratio = call(bessel.scaled_i, height, 0) / call(bessel.scaled_i, peak, 0)
+        return ratio * (height - peak).exp()
+
+    return _on_unit_interval(profile)
+
+
+@_on_unit_interval
+def triangle_shape(x: Tensor) -> Tensor:
+    return 1 - (2 * x - 1).abs()
+
+
+def bartlett_window(
+    window_length: int, periodic: bool = True, **options: Unpack[Options]
+) -> Tensor:
+    """A triangular window."""
+    return make_window(triangle_shape, window_length, periodic, options)
+
+
+def blackman_window(
+    window_length: int, periodic: bool = True, **options: Unpack[Options]
+) -> Tensor:
+    """Blackman's window, a sum of three cosines."""
+    return make_window(cosine_sum_shape(BLACKMAN), window_length, periodic, options)
+
+
+def hamming_window(
+    window_length: int,
+    periodic: bool = True,
+    alpha: float = 0.54,
+    beta: float = 0.46,
+    **options: Unpack[Options],
+) -> Tensor:
+    """Hamming's window: `alpha` less `beta` times one period of the cosine."""
+    return make_window(cosine_sum_shape((alpha, beta)), window_length, periodic, options)
+
+
+def hann_window(window_length: int, periodic: bool = True, **options: Unpack[Options]) -> Tensor:
+    """Hann's window, a raised cosine."""
+    return make_window(cosine_sum_shape((0.5, 0.5)), window_length, periodic, options)
+
+
+def kaiser_window(
+    window_length: int, periodic: bool = True, beta: float = 12.0, **options: Unpack[Options]
+) -> Tensor:
+    """Kaiser's window, which is narrower for a larger `beta`."""
+    return make_window(kaiser_shape(beta), window_length, periodic, options)

@@ -5,11 +5,15 @@ from __future__ import annotations
 import contextlib
 import copy
 import copyreg
+import os
+import pickle
+from multiprocessing.reduction import ForkingPickler
 from typing import Any
 
 import numpy as np
 
 from rushlight._backends.arrays import blocks
+from rushlight._backends.arrays.shared_memory import SharedBlock
 from rushlight._core import (
     conjugation,
     deferral,
@@ -18,10 +22,12 @@ from rushlight._core import (
     geometry,
     gpus,
     hardware,
+    ownership,
     placement,
 )
 from rushlight._core.kinds import META, ZERO, Indirect, innermost, kind_of, open_dry_run
 from rushlight._core.naming import home_of
+from rushlight._core.relocation import storage_behind
 from rushlight._core.spec import make_spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import (
@@ -34,7 +40,8 @@ from rushlight._core.tensor import (
     storage_of,
     wrap,
 )
-from rushlight._ops import exchange
+from rushlight._ops import interop
+from rushlight._ops.storage_classes import move_to_shared_memory
 
 
 def attributes_of(tensor: Tensor) -> dict[str, Any]:
@@ -59,12 +66,12 @@ def _rebuild_storage(memory: Array | None, nbytes: int = 0) -> Storage:
     return blocks.storage_over(np.require(memory, requirements=["C", "ALIGNED", "WRITEABLE"]))
 
 
-def _pickled_storage(storage: Storage) -> tuple[Any, ...]:
+def _reduce_storage(storage: Storage) -> tuple[Any, ...]:
     deferral.flush()
     return _rebuild_storage, (hardware.on_host(storage.memory), storage.nbytes)
 
 
-copyreg.pickle(Storage, _pickled_storage)
+copyreg.pickle(Storage, _reduce_storage)
 
 
 def _rebuild_tensor(
@@ -103,7 +110,7 @@ def _layout(tensor: Tensor) -> tuple[Any, ...]:
     return *layout, tensor.requires_grad, spec.device, conjugation.stored_dtype(tensor)
 
 
-class _ByHome:
+class _ClassByRealName:
     """Unpickles as a class, by its real module, so that a pickle never needs the alias."""
 
     def __init__(self, cls: type) -> None:
@@ -115,13 +122,13 @@ class _ByHome:
         return pkgutil.resolve_name, (f"{home_of(self._cls)}:{self._cls.__qualname__}",)
 
 
-def pickled(self: Tensor) -> tuple[Any, ...]:
+def reduce_tensor(self: Tensor) -> tuple[Any, ...]:
     """As a leaf on the same device, with its class and attributes but without `grad` or hooks."""
     not_replayable("pickles a tensor")
     if kind_of(innermost(self)) is not META:
-        exchange.read(self, "pickling it")
+        interop.read(self, "pickling it")
     kind = type(self)
-    cls = kind if home_of(kind) == kind.__module__ else _ByHome(kind)
+    cls = kind if home_of(kind) == kind.__module__ else _ClassByRealName(kind)
     state: object = vars(self) or None
     if slots := {k: x for k, x in attributes_of(self).items() if k not in vars(self)}:
         state = state, slots
@@ -143,8 +150,8 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
         )
     not_replayable("makes a deep copy of a tensor")
     inner = innermost(self)
-    if inner is not self and not exchange.lacks_values(inner):
-        exchange.read(self, "deepcopy()")  # a batch refuses
+    if inner is not self and not interop.lacks_values(inner):
+        interop.read(self, "deepcopy()")  # a batch refuses
     storage = copy.deepcopy(storage_of(self), memo)
     if inner._array_ is None and not isinstance(inner._kind_, Indirect):
         result = alias(inner._kind_.new(self._spec_), type(self))
@@ -155,3 +162,47 @@ def deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     result._grad = copy.deepcopy(self._grad, memo)
     set_attributes(result, copy.deepcopy(attributes_of(self), memo))
     return result
+
+
+# `multiprocessing` moves tensors to shared memory, and sends them by reference.
+
+
+def _is_sent_by_reference(storage: Storage) -> bool:
+    if hardware.memory_of(storage.memory) is not None:
+        raise NotImplementedError(
+            "a tensor on a real GPU cannot be shared with another process; send its cpu()"
+        )
+    return storage.memory is not None and storage.nbytes > 0
+
+
+def _reduce_shared_storage(storage: Storage) -> Any:
+    if not _is_sent_by_reference(storage):
+        return copyreg.dispatch_table[Storage](storage)
+    move_to_shared_memory(storage)
+    deferral.flush()
+    block = ownership.block_of(storage.memory)
+    return _rebuild_shared_storage, (
+        block,
+        storage.memory.ctypes.data - block.address,
+        storage.nbytes,
+    )
+
+
+def _rebuild_shared_storage(block: SharedBlock, offset: int, nbytes: int) -> Storage:
+    return blocks.storage_over(block.piece(offset, nbytes))
+
+
+def _reduce_shared_tensor(tensor: Tensor) -> Any:
+    if tensor._array_ is not None and _is_sent_by_reference(storage_behind(tensor)):
+        move_to_shared_memory(tensor)
+    return tensor.__reduce_ex__(pickle.DEFAULT_PROTOCOL)
+
+
+def register_for_multiprocessing(cls: type[Tensor]) -> None:
+    """Move storages from this class's tensors, which spares a search for each one's holders."""
+    if os.name == "posix":
+        ForkingPickler.register(cls, _reduce_shared_tensor)
+
+
+if os.name == "posix":
+    ForkingPickler.register(Storage, _reduce_shared_storage)

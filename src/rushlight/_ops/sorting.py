@@ -1,16 +1,16 @@
-"""Operators that choose elements by their rank or their frequency, and that look ranks up."""
+"""Sorting, selection by rank or frequency, and searching. NaN sorts as the largest value."""
 
 from __future__ import annotations
 
 import math
-import operator
-from typing import Any
+from typing import Any, overload
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import wrap_dim
+from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
-from rushlight._ops import reductions, return_types
+from rushlight._ops import pointwise, reductions, return_types
 from rushlight._ops._support import (
     Operand,
     along,
@@ -20,27 +20,76 @@ from rushlight._ops._support import (
     require_one_device,
     respelled,
     spec_of,
+    with_a_dim,
 )
-from rushlight._ops.ordering import Pair, argsort, chosen, sort, whole_median
-from rushlight._ops.queries import result_type
+from rushlight._ops.properties import result_type
+from rushlight._ops.reductions import Pair, cummax, gather_selection
 from rushlight._ops.return_types import Selection
 from rushlight._primitives import copies, sorting
-from rushlight._primitives.connections import with_connected_gradient
 
 __all__ = [
-    "aminmax",
-    "bucketize",
-    "cummax",
-    "cummin",
-    "isin",
-    "kthvalue",
-    "mode",
-    "msort",
-    "nanmedian",
-    "searchsorted",
-    "unique",
-    "unique_consecutive",
-]
+    "argsort", "bucketize", "isin", "kthvalue", "median", "mode", "msort", "nanmedian",
+    "searchsorted", "sort", "topk", "unique", "unique_consecutive",
+]  # fmt: skip
+
+
+# Sorting
+
+
+def argsort(
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, **aliases: Any
+) -> Tensor:
+    """The positions that would sort along `dim`. The sort is always stable."""
+    if aliases:
+        return respelled(argsort, aliases, input, dim=dim, descending=descending)
+    return along(sorting.argsort, input, dim, bool(descending))
+
+
+def sort(
+    input: Tensor,
+    dim: int = -1,
+    descending: bool = False,
+    *,
+    stable: bool = False,
+    out: Pair = None,
+    **aliases: Any,
+) -> Selection:
+    """The elements in order along `dim`, and where each came from. The sort is always stable."""
+    if aliases:
+        return respelled(sort, aliases, input, dim=dim, descending=descending, out=out)
+    index = argsort(input, dim, descending)
+    values = input.gather(dim, index)
+    if not index.is_contiguous():
+        values = call(copies.convert, values, input._spec_.like())
+    return return_types.sort(*into_each(out, (values, index)))
+
+
+def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """The elements in order along the first dimension."""
+    return into(out, sort(input, 0).values)
+
+
+def topk(
+    input: Tensor,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    out: Pair = None,
+    **aliases: Any,
+) -> Selection:
+    """The `k` largest or smallest elements along `dim`, always in order, and their positions."""
+    if aliases:
+        return respelled(topk, aliases, input, k, dim=dim, largest=largest, out=out)
+    params = symbolic.index(k), wrap_dim(dim, spec_of(input).ndim), bool(largest)
+    index = call(sorting.argtopk, with_a_dim(input), *params)
+    if not input.ndim:
+        index = index.new_zeros(())
+    return return_types.topk(*into_each(out, (input.gather(dim, index), index)))
+
+
+# Order statistics
 
 
 def _length_to_choose_from(name: str, input: Tensor, dim: int) -> int:
@@ -70,17 +119,39 @@ def kthvalue(
     if input.ndim:
         index = index.narrow(dim, k - 1, 1)
         index = call(copies.convert, index, index._spec_.fresh())
-    return chosen(return_types.kthvalue, input, dim, index, keepdim, out)
+    return gather_selection(return_types.kthvalue, input, dim, index, keepdim, out)
 
 
-def mode(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Pair = None, **aliases: Any
-) -> Selection:
-    """The commonest element along `dim`, or the smallest of those, and its last position."""
+def _median_of_all(primitive: Primitive, input: Tensor, keepdim: bool, out: Pair) -> Tensor:
+    if keepdim or out is not None:
+        raise TypeError(f"{primitive} takes keepdim and out only together with dim")
+    spec = spec_of(input)
+    return call(primitive, input, spec.dims) if spec.numel else input.sum() + math.nan
+
+
+@overload
+def median(input: Tensor) -> Tensor: ...
+@overload
+def median(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def median(
+    input: Tensor,
+    dim: int | None = None,
+    keepdim: bool = False,
+    *,
+    out: Pair = None,
+    **aliases: Any,
+) -> Any:
+    """The lower middle element; or those along `dim`, with indices. NaN wins."""
     if aliases:
-        return respelled(mode, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    _length_to_choose_from("mode", input, dim)
-    return chosen(return_types.mode, input, dim, along(sorting.argmode, input, dim), keepdim, out)
+        return respelled(median, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    spec = spec_of(input)
+    if dim is None:
+        return _median_of_all(sorting.median, input, keepdim, out)
+    index = reductions.argmax(input, dim, keepdim=True)  # the first NaN, if there is one
+    if spec.ndim:
+        middle = argsort(input, dim).narrow(dim, (input.size(dim) - 1) // 2, 1)
+        index = pointwise.where(input.isnan().any(dim, keepdim=True), index, middle).contiguous()
+    return gather_selection(return_types.median, input, dim, index, keepdim, out)
 
 
 def nanmedian(
@@ -95,55 +166,26 @@ def nanmedian(
     if aliases:
         return respelled(nanmedian, aliases, input, dim=dim, keepdim=keepdim, out=out)
     if dim is None:
-        return whole_median(sorting.nanmedian, input, keepdim, out)
+        return _median_of_all(sorting.nanmedian, input, keepdim, out)
     _length_to_choose_from("nanmedian", input, dim)
     count = (~input.isnan()).sum(dim, keepdim=True)
     index = argsort(input, dim).gather(dim, (count - 1).clamp_min(0) >> 1)
-    return chosen(return_types.nanmedian, input, dim, index, keepdim, out)
+    return gather_selection(return_types.nanmedian, input, dim, index, keepdim, out)
 
 
-def cummax(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
-    """The largest element so far along `dim`, and the last position at which it occurs."""
+def mode(
+    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Pair = None, **aliases: Any
+) -> Selection:
+    """The commonest element along `dim`, or the smallest of those, and its last position."""
     if aliases:
-        return respelled(cummax, aliases, input, dim=dim, out=out)
-    return _running(return_types.cummax, input, dim, True, out)
+        return respelled(mode, aliases, input, dim=dim, keepdim=keepdim, out=out)
+    _length_to_choose_from("mode", input, dim)
+    return gather_selection(
+        return_types.mode, input, dim, along(sorting.argmode, input, dim), keepdim, out
+    )
 
 
-def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
-    """The smallest element so far along `dim`, and the last position at which it occurs."""
-    if aliases:
-        return respelled(cummin, aliases, input, dim=dim, out=out)
-    return _running(return_types.cummin, input, dim, False, out)
-
-
-def _running(kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Pair) -> Selection:
-    input = input if spec_of(input).numel else with_connected_gradient(input)
-    return chosen(kind, input, dim, along(sorting.argcumextreme, input, dim, largest), True, out)
-
-
-def aminmax(
-    input: Tensor,
-    *,
-    dim: int | None = None,
-    keepdim: bool = False,
-    out: Pair = None,
-    **aliases: Any,
-) -> return_types.aminmax:
-    """`amin` and `amax` together."""
-    if aliases:
-        return respelled(aminmax, aliases, input, dim=dim, keepdim=keepdim, out=out)
-    if dim is None and not spec_of(input).numel:
-        raise RuntimeError("aminmax has nothing to choose from in an empty tensor")
-    dims = () if dim is None else operator.index(dim)
-    ends = reductions.amin(input, dims, keepdim), reductions.amax(input, dims, keepdim)
-    if isinstance(out, (tuple, list)) and any(spec_of(x).dtype is not input.dtype for x in out):
-        raise RuntimeError(f"aminmax needs both tensors of out to be of {input.dtype}")
-    return return_types.aminmax(*into_each(out, ends))
-
-
-def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """The elements in order along the first dimension."""
-    return into(out, sort(input, 0).values)
+# Searching and unique values
 
 
 def searchsorted(
@@ -232,7 +274,7 @@ def isin(
     return into(out, ~found if invert else found)
 
 
-def _distinct(
+def _unique(
     input: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool
 ) -> Any:
     """The first of each run of equal slices along `dim`, or of equal elements."""
@@ -265,7 +307,7 @@ def unique(
 
     `return_inverse` adds where each original went, and `return_counts` how often each occurs.
     """
-    return _distinct(input, dim, True, return_inverse, return_counts)
+    return _unique(input, dim, True, return_inverse, return_counts)
 
 
 def unique_consecutive(
@@ -275,4 +317,4 @@ def unique_consecutive(
     dim: int | None = None,
 ) -> Any:
     """As `unique`, but only equal neighbours merge."""
-    return _distinct(input, dim, False, return_inverse, return_counts)
+    return _unique(input, dim, False, return_inverse, return_counts)

@@ -1,4 +1,4 @@
-"""Where values enter from Python and NumPy, and leave again. Only this module reads them."""
+"""Values to and from Python, NumPy, buffers and DLPack. Only this module reads values."""
 
 from __future__ import annotations
 
@@ -28,7 +28,10 @@ from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 from rushlight._ops._support import require_fit
 from rushlight._primitives import copies
 
-__all__ = ["as_tensor", "from_numpy", "tensor"]
+__all__ = ["as_tensor", "from_dlpack", "from_numpy", "frombuffer", "tensor"]
+
+
+# Reading values into Python
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
 _MOST_SIZES = 5  # in a list that a recording takes apart
@@ -47,14 +50,6 @@ def lacks_values(tensor: Tensor) -> bool:
     return isinstance(kind_of(innermost(tensor)), Valueless)
 
 
-def adopt(array: Array, device: devices.device) -> Tensor:
-    """A tensor that takes over a new array, whose values came from Python."""
-    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), device)
-    if not state.stack.is_empty or device is not devices.CPU:
-        return call(copies.constant, array, spec)
-    return wrap(np.asarray(array, order="C"), spec)
-
-
 def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
     if self._spec_.numel != 1:
@@ -67,16 +62,16 @@ def tolist(self: Tensor) -> Any:
     return read(self, "tolist()").tolist()
 
 
-def truth(self: Tensor) -> bool:
+def to_bool(self: Tensor) -> bool:
     if self._spec_.numel != 1:
         raise RuntimeError(
             f"the truth of a tensor with {self._spec_.numel} elements is ambiguous; "
             "use any() or all()"
         )
-    return holds(self, "testing its truth")
+    return as_bool(self, "testing its truth")
 
 
-def holds(tensor: Tensor, how: str) -> bool:
+def as_bool(tensor: Tensor, how: str) -> bool:
     """The truth of one element. A replay checks that it is what it was."""
     if state.stack.recorder is None or not _is_recorded(tensor):
         return bool(read(tensor, how).item())
@@ -97,16 +92,61 @@ def _is_recorded(tensor: Tensor) -> bool:
     return inner._array_ is not None and inner._spec_.numel == 1
 
 
-def number(self: Tensor) -> Any:
+def to_number(self: Tensor) -> Any:
     if self._spec_.numel != 1:
         raise ValueError(f"a tensor with {self._spec_.numel} elements cannot become one number")
     return read(self, "converting it to a number").item()
 
 
-def as_index(self: Tensor) -> int:
+def to_index(self: Tensor) -> int:
     if self._spec_.numel != 1 or self._spec_.dtype._differentiable:
         raise TypeError(f"only an integer tensor with one element is an index, not {self._spec_}")
     return int(read(self, "using it as an integer").item())
+
+
+def data_ptr(self: Tensor) -> int:
+    """The address of the first element, or 0 if there is none."""
+    not_replayable("asks for a tensor's address")
+    deferral.flush()
+    inner = innermost(self)
+    if conjugation.stored_dtype(inner) is not None:
+        inner = conjugation.toggled(inner)
+    if inner._array_ is None or not self._spec_.numel:
+        return 0
+    storage_of(inner).is_external = True
+    return hardware.address_of(inner._array_)
+
+
+def storage_offset(self: Tensor) -> int:
+    """How many elements into its storage this tensor starts."""
+    return offset_of(self)
+
+
+def repeat_indices(counts: Tensor, how: str) -> Tensor | None:
+    """Each position as often as its count says, in one read. None if a count is negative."""
+    if ((values := read(counts, how)) < 0).any():
+        return None
+    return adopt(np.arange(len(values), dtype=values.dtype).repeat(values), counts.device)
+
+
+def rounded(value: float, dtype: dtypes.dtype) -> float:
+    """The nearest number that a floating dtype holds."""
+    return computed(_rounded, value, dtype)
+
+
+def _rounded(value: float, dtype: dtypes.dtype) -> float:
+    return quiet().run(host.number_array, value, dtype).item()
+
+
+# NumPy arrays and buffers
+
+
+def adopt(array: Array, device: devices.device) -> Tensor:
+    """A tensor that takes over a new array, whose values came from Python."""
+    spec = make_spec(array.shape, dtypes.from_numpy(array.dtype), device)
+    if not state.stack.is_empty or device is not devices.CPU:
+        return call(copies.constant, array, spec)
+    return wrap(np.asarray(array, order="C"), spec)
 
 
 def numpy(self: Tensor, *, force: bool = False) -> Array:
@@ -142,24 +182,6 @@ def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: b
     return from_numpy(array)
 
 
-def data_ptr(self: Tensor) -> int:
-    """The address of the first element, or 0 if there is none."""
-    not_replayable("asks for a tensor's address")
-    deferral.flush()
-    inner = innermost(self)
-    if conjugation.stored_dtype(inner) is not None:
-        inner = conjugation.toggled(inner)
-    if inner._array_ is None or not self._spec_.numel:
-        return 0
-    storage_of(inner).is_external = True
-    return hardware.address_of(inner._array_)
-
-
-def storage_offset(self: Tensor) -> int:
-    """How many elements into its storage this tensor starts."""
-    return offset_of(self)
-
-
 def from_numpy(ndarray: Array) -> Tensor:
     """A tensor over the memory of a NumPy array."""
     if not isinstance(ndarray, np.ndarray):
@@ -183,29 +205,41 @@ def from_numpy(ndarray: Array) -> Tensor:
     return result
 
 
-def require_real_gpu(index: int) -> devices.device:
-    home = placement.resolve(placement.cuda(index))
-    if home not in hardware.devices:
-        raise BufferError(f"{home} is simulated, so it cannot share memory with another library")
-    return home
+def frombuffer(
+    buffer: Any,
+    *,
+    dtype: dtypes.dtype,
+    count: int = -1,
+    offset: int = 0,
+    requires_grad: bool = False,
+) -> Tensor:
+    """A vector over a buffer's memory, from `offset` bytes in. It is read-only if that is."""
+    dtype = dtypes.as_dtype(dtype)
+    if not is_buffer(buffer):
+        raise ValueError(f"{type(buffer).__name__} does not offer its memory as a buffer")
+    memory = np.frombuffer(buffer, np.uint8)
+    if not len(memory) or not count:
+        raise ValueError("frombuffer needs at least one element; use empty(0) for none")
+    if not 0 <= offset < len(memory):
+        raise ValueError(f"offset {offset} lies outside a buffer of {len(memory)} bytes")
+    available = len(memory) - offset
+    nbytes = available if count < 0 else count * dtype.itemsize
+    if nbytes > available or nbytes % dtype.itemsize:
+        wanted = "a whole number of" if count < 0 else count
+        raise ValueError(f"{available} bytes do not hold {wanted} elements of {dtype}")
+    result = from_numpy(memory[offset : offset + nbytes].view(dtype._numpy))
+    return result.requires_grad_(requires_grad)
 
 
-def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
-    """A tensor over another library's memory, which is not counted."""
-    not_replayable("shares a GPU's memory with another library")
-    strides = [stride // array.itemsize for stride in array.strides]
-    result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
-    memory = hardware.memory_of(array)
-    result._storage_ = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
-    result._storage_.is_external, result._counter_ = True, [0]
-    return result
+def is_buffer(value: Any) -> bool:
+    try:
+        memoryview(value).release()
+    except TypeError:
+        return False
+    return True
 
 
-def from_interface(owner: Any) -> Tensor:
-    """Of an object that has `__cuda_array_interface__`."""
-    require_real_gpu(0)
-    array, index = hardware.backend.exchange.from_interface(owner)
-    return over_gpu_memory(array, placement.cuda(index))
+# Tensors from nested sequences
 
 
 def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
@@ -231,7 +265,7 @@ def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
 def _without_tensors(data: Any) -> Any:
     """An element of a list that is a tensor of one element stands for that number."""
     if isinstance(data, Tensor):
-        return number(data)
+        return to_number(data)
     if isinstance(data, Symbolic):
         return data.pinned()
     if isinstance(data, (list, tuple)) and not set(map(type, data)) <= _PYTHON_NUMBERS:
@@ -255,10 +289,14 @@ def _may_be_sizes(data: object) -> bool:
     return data.__class__ is float or _may_be_sizes([data])
 
 
-def _of_sizes(data: float | Sequence[int], dtype: dtypes.dtype, home: devices.device) -> Tensor:
+def _from_symbolic_numbers(
+    data: float | Sequence[int], dtype: dtypes.dtype, home: devices.device
+) -> Tensor:
     """Each number is an operand, so that one that comes from a symbolic size stays symbolic."""
     if isinstance(data, Sequence):
-        return call(copies.cat, *(_of_sizes(each, dtype, home)[None] for each in data), 0)
+        return call(
+            copies.cat, *(_from_symbolic_numbers(each, dtype, home)[None] for each in data), 0
+        )
     if dtype._kind == "i":
         require_fit(data, dtype)
     return call(copies.full, data, make_spec((), dtype, home))
@@ -272,7 +310,7 @@ def tensor(
 ) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested sequences, an array or a tensor."""
     if not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
-        data = from_interface(data)
+        data = from_cuda_array_interface(data)
     if isinstance(data, Tensor):
         result = data.detach().to(device=device, dtype=dtype, copy=True)
         return result.requires_grad_(requires_grad)
@@ -281,7 +319,9 @@ def tensor(
     if dtype is None:
         dtype = dtypes.promote_tiers([found or [dtypes.default.floating]])
     if state.stack.recorder is not None and _may_be_sizes(data):
-        return _of_sizes(data, dtypes.as_dtype(dtype), home).requires_grad_(requires_grad)
+        return _from_symbolic_numbers(data, dtypes.as_dtype(dtype), home).requires_grad_(
+            requires_grad
+        )
     try:
         values = np.asarray(_without_tensors(data))
     except ValueError as error:
@@ -304,23 +344,155 @@ def as_tensor(
     if isinstance(data, np.ndarray):
         data, device = from_numpy(data), placement.resolve(device)
     elif not isinstance(data, Tensor) and hasattr(data, "__cuda_array_interface__"):
-        data = from_interface(data)
+        data = from_cuda_array_interface(data)
     if isinstance(data, Tensor):
         return data.to(device=device, dtype=dtype)
     return tensor(data, dtype, device)
 
 
-def repeated(counts: Tensor, how: str) -> Tensor | None:
-    """Each position as often as its count says, in one read. None if a count is negative."""
-    if ((values := read(counts, how)) < 0).any():
-        return None
-    return adopt(np.arange(len(values), dtype=values.dtype).repeat(values), counts.device)
+# DLPack and the CUDA array interface
+
+_DLPACK_DEVICES = {"cpu": 1, "cuda": 2}
 
 
-def rounded(value: float, dtype: dtypes.dtype) -> float:
-    """The nearest number that a floating dtype holds."""
-    return computed(_rounded, value, dtype)
+def require_real_gpu(index: int) -> devices.device:
+    home = placement.resolve(placement.cuda(index))
+    if home not in hardware.devices:
+        raise BufferError(f"{home} is simulated, so it cannot share memory with another library")
+    return home
 
 
-def _rounded(value: float, dtype: dtypes.dtype) -> float:
-    return quiet().run(host.number_array, value, dtype).item()
+def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
+    """A tensor over another library's memory, which is not counted."""
+    not_replayable("shares a GPU's memory with another library")
+    strides = [stride // array.itemsize for stride in array.strides]
+    result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
+    memory = hardware.memory_of(array)
+    result._storage_ = Storage(np.empty(0, np.uint8) if memory is None else memory.view(np.ndarray))
+    result._storage_.is_external, result._counter_ = True, [0]
+    return result
+
+
+def from_cuda_array_interface(owner: Any) -> Tensor:
+    """Of an object that has `__cuda_array_interface__`."""
+    require_real_gpu(0)
+    array, index = hardware.backend.exchange.from_interface(owner)
+    return over_gpu_memory(array, placement.cuda(index))
+
+
+def is_capsule(value: Any) -> bool:
+    return type(value).__name__ == "PyCapsule"
+
+
+def converted(
+    source: Tensor, dtype: dtypes.dtype | None, device: devices.DeviceLike, copy: bool | None
+) -> Tensor:
+    result = source.to(device=device, dtype=dtype, copy=bool(copy))
+    if copy is False and result is not source:
+        raise ValueError(
+            f"copy=False, but {source.dtype} on {source.device} becomes {result.dtype} on "
+            f"{result.device} only by a copy"
+        )
+    return result
+
+
+def from_dlpack(
+    ext_tensor: Any, *, device: devices.DeviceLike = None, copy: bool | None = None
+) -> Tensor:
+    """A tensor over the memory of a DLPack capsule, or of an array that has `__dlpack__`."""
+    from rushlight._backends.arrays import capsules
+
+    if isinstance(ext_tensor, Tensor):
+        _require_no_history(ext_tensor)
+        return converted(ext_tensor.data, None, device, copy)
+    if hasattr(ext_tensor, "__dlpack__"):
+        kind, index = getattr(ext_tensor, "__dlpack_device__", lambda: capsules.CPU_DEVICE)()
+        options = {}
+        if kind == _DLPACK_DEVICES["cuda"]:
+            home = require_real_gpu(index)
+            options["stream"] = hardware.backend.exchange.current_stream(home)
+        try:
+            ext_tensor = ext_tensor.__dlpack__(max_version=(1, 0), **options)
+        except TypeError:  # it knows only the first version of the protocol
+            ext_tensor = ext_tensor.__dlpack__(**options)
+    if not is_capsule(ext_tensor):
+        raise RuntimeError(
+            f"from_dlpack needs a capsule or an object with __dlpack__, "
+            f"not {type(ext_tensor).__name__}"
+        )
+    kind, index = capsules.device_of(ext_tensor)
+    if kind == _DLPACK_DEVICES["cuda"]:
+        home = require_real_gpu(index)
+        array = hardware.backend.exchange.from_capsule(ext_tensor, home)
+        return converted(over_gpu_memory(array, home), None, device, copy)
+    return converted(from_numpy(capsules.imported(ext_tensor)), None, device, copy)
+
+
+def _require_no_history(tensor: Tensor) -> None:
+    if tensor.requires_grad:
+        raise BufferError("a tensor that requires grad cannot be exported; use detach()")
+
+
+def dlpack_device(self: Tensor) -> tuple[int, int]:
+    """DLPack's code for the type of device, and its index."""
+    device = self._spec_.device
+    if device.type not in _DLPACK_DEVICES:
+        raise ValueError(f"DLPack has no code for device {device}")
+    return _DLPACK_DEVICES[device.type], device.index or 0
+
+
+def dlpack(
+    self: Tensor,
+    *,
+    stream: Any = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    copy: bool | None = None,
+) -> Any:
+    """A DLPack capsule over the same memory."""
+    from rushlight._backends.arrays import capsules
+
+    _require_no_history(self)
+    target = dlpack_device(self) if dl_device is None else tuple(dl_device)
+    if target[0] == _DLPACK_DEVICES["cuda"]:
+        if (home := placement.cuda(target[1])) not in hardware.devices:
+            raise BufferError(f"{home} is simulated, so its memory cannot be exported; use cpu()")
+        array = _exported_gpu_array(converted(self, None, home, copy))
+        return hardware.backend.exchange.exported(array, home, stream, max_version)
+    if target != capsules.CPU_DEVICE:
+        raise BufferError(f"a tensor cannot be exported to DLPack's device {target}")
+    if stream not in (None, -1):
+        raise BufferError(f"host memory has no streams, so stream cannot be {stream!r}")
+    return capsules.exported(numpy(converted(self, None, devices.CPU, copy)), max_version)
+
+
+def _exported_gpu_array(tensor: Tensor) -> Array:
+    not_replayable("shares a GPU's memory with another library")
+    if tensor._array_ is None:
+        raise BufferError("this tensor has no memory of its own to share; clone() it")
+    deferral.flush()
+    storage_of(tensor).is_external = True
+    return tensor._array_
+
+
+def cuda_array_interface(self: Tensor) -> dict[str, Any]:
+    """How CuPy, Numba and others find a tensor that is on a real GPU."""
+    spec = self._spec_
+    if spec.device not in hardware.devices or self._array_ is None:
+        raise AttributeError(f"only a tensor on a real GPU has this, and not one on {spec.device}")
+    if self.requires_grad:
+        raise RuntimeError("a tensor that requires grad cannot be exported; use detach()")
+    array = _exported_gpu_array(self)
+    return {
+        "version": 3,
+        "shape": spec.shape,
+        "typestr": array.dtype.str,
+        "data": (hardware.address_of(array) if spec.numel else 0, False),
+        "strides": None if spec.is_contiguous else array.strides,
+        "stream": hardware.backend.exchange.current_stream(spec.device),
+    }
+
+
+def to_dlpack(tensor: Tensor) -> Any:
+    """A DLPack capsule over a tensor's memory, which can be used once."""
+    return dlpack(tensor.detach())

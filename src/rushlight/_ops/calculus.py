@@ -1,4 +1,4 @@
-"""Derivatives of sampled values, by finite differences."""
+"""Differences, derivatives and integrals of sampled values."""
 
 from __future__ import annotations
 
@@ -7,11 +7,45 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ops._precision import rounded_once
-from rushlight._ops._support import Dims, cast, require_one_device, respelled, spec_of
-from rushlight._ops.copying import cat
+from rushlight._ops._support import (
+    Dims,
+    Operand,
+    as_factor,
+    cast,
+    into,
+    require_one_device,
+    respelled,
+    rounded_once,
+    spec_of,
+)
+from rushlight._ops.manipulation import cat
 
-__all__ = ["gradient"]
+__all__ = ["cumulative_trapezoid", "diff", "gradient", "trapezoid", "trapz"]
+
+
+def diff(
+    input: Tensor,
+    n: int = 1,
+    dim: int = -1,
+    prepend: Tensor | None = None,
+    append: Tensor | None = None,
+    *,
+    out: Tensor | None = None,
+    **aliases: Any,
+) -> Tensor:
+    """The differences of neighbours along `dim`, taken `n` times."""
+    if aliases:
+        return respelled(diff, aliases, input, n, dim=dim, prepend=prepend, append=append, out=out)
+    if not spec_of(input).ndim or n < 0:
+        raise RuntimeError(f"diff needs n >= 0 and a dimension, not n={n} and {input._spec_}")
+    parts = [part for part in (prepend, input, append) if part is not None]
+    result = cat(parts, dim) if n and len(parts) > 1 else input
+    rounds = min(n, result.size(dim))
+    for _ in range(rounds):
+        length = result.size(dim) - 1
+        later, earlier = result.narrow(dim, 1, length), result.narrow(dim, 0, length)
+        result = later ^ earlier if result.dtype is dtypes.bool_ else later - earlier
+    return into(out, result if rounds else result.clone())
 
 
 @rounded_once
@@ -78,3 +112,55 @@ def _slopes(values: Tensor, spacing: Any, dim: int, edge_order: int) -> Tensor:
         first = first - (slopes.narrow(dim, 1, 1) - first) * first_share
         last = last + (last - slopes.narrow(dim, -2, 1)) * last_share
     return cat([first, inner, last], dim)
+
+
+def _ends(values: Tensor, dim: int) -> tuple[Tensor, Tensor]:
+    """The values at the start and at the end of each interval."""
+    count = max(values.size(dim) - 1, 0)
+    return values.narrow(dim, 0, count), values.narrow(dim, values.size(dim) - count, count)
+
+
+def _widths(name: str, x: Tensor, y: Tensor, dim: int) -> Tensor:
+    if spec_of(x).ndim == 1:
+        if x.shape[0] != y.size(dim):
+            raise RuntimeError(f"{name} has {x.shape[0]} points in x for {y.size(dim)} values")
+        x = x.view(x.shape[0], *(1,) * (y.ndim - dim - 1))
+    start, end = _ends(x.view((1,) * (y.ndim - x.ndim) + x._spec_.shape), dim)
+    return end - start
+
+
+def _areas(name: str, y: Tensor, x: Tensor | None, dx: Operand | None, dim: int) -> Tensor:
+    if x is not None and dx is not None:
+        raise TypeError(f"{name} takes x or dx, not both")
+    if y.dtype is dtypes.bool_ or (x is not None and spec_of(x).dtype is dtypes.bool_):
+        raise RuntimeError(f"{name} needs numbers, not booleans")
+    if isinstance(dx, (complex, bool)):
+        raise RuntimeError(f"{name} needs a real number for dx, not {dx}")
+    start, end = _ends(y, dim)
+    widths = as_factor(1 if dx is None else dx, y) if x is None else _widths(name, x, y, dim)
+    return (start + end) * widths / 2
+
+
+@rounded_once
+def trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
+) -> Tensor:
+    """The integral of `y` along `dim`. Its points lie at `x`, or `dx` apart, by default 1."""
+    if aliases:
+        return respelled(trapezoid, aliases, y, x, dx=dx, dim=dim)
+    dim = wrap_dim(dim, spec_of(y).ndim)
+    return _areas("trapezoid", y, x, dx, dim).sum(dim) if y.size(dim) else y.sum(dim).to(y.dtype)
+
+
+@rounded_once
+def cumulative_trapezoid(
+    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
+) -> Tensor:
+    """As `trapezoid`, from the first point up to each later one."""
+    if aliases:
+        return respelled(cumulative_trapezoid, aliases, y, x, dx=dx, dim=dim)
+    dim = wrap_dim(dim, spec_of(y).ndim)
+    return _areas("cumulative_trapezoid", y, x, dx, dim).cumsum(dim)
+
+
+trapz = trapezoid

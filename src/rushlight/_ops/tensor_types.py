@@ -1,8 +1,8 @@
-"""The old way to name a dtype and to make a tensor: `FloatTensor`, `x.type()` and `x.new()`."""
+"""The legacy tensor types and constructors: `FloatTensor`, `x.type()` and `x.new()`."""
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 
@@ -11,30 +11,17 @@ from rushlight._core.faking import beside
 from rushlight._core.geometry import Size
 from rushlight._core.layouts import contiguous_format
 from rushlight._core.tensor import Tensor, is_plain_class
-from rushlight._core.warn import warn
-from rushlight._ops import creation, exchange, queries
-from rushlight._ops._support import Operand
+from rushlight._ops import creation, interop
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
 
 __all__ = [
-    "BFloat16Tensor",
-    "BoolTensor",
-    "ByteTensor",
-    "CharTensor",
-    "DoubleTensor",
-    "FloatTensor",
-    "HalfTensor",
-    "IntTensor",
-    "LongTensor",
-    "ShortTensor",
-    "legacy_contiguous_format",
-    "range",
-    "set_default_tensor_type",
-    "typename",
-]
+    "BFloat16Tensor", "BoolTensor", "ByteTensor", "CharTensor", "DoubleTensor", "FloatTensor",
+    "HalfTensor", "IntTensor", "LongTensor", "ShortTensor", "legacy_contiguous_format",
+    "set_default_tensor_type", "typename",
+]  # fmt: skip
+
 
 legacy_contiguous_format = contiguous_format
-
 _default_type_is_cuda = False
 _NAMES = {dtypes.complex64: "ComplexFloatTensor", dtypes.complex128: "ComplexDoubleTensor"}
 
@@ -56,9 +43,9 @@ def construct(dtype: dtypes.dtype, args: tuple[Any, ...], device: devices.Device
     if device is None:
         device = devices.CPU  # as in PyTorch, the default device does not reach these
     if len(args) == 1 and _can_be_shared(args[0], dtype):
-        return exchange.as_tensor(args[0], dtype, device)
+        return interop.as_tensor(args[0], dtype, device)
     if len(args) == 1 and hasattr(args[0], "__len__") and not isinstance(args[0], Size):
-        return exchange.tensor(args[0], dtype, device)
+        return interop.tensor(args[0], dtype, device)
     return creation.empty(*args or (0,), dtype=dtype, device=device)
 
 
@@ -171,18 +158,10 @@ def set_default_tensor_type(t: TensorType | str) -> None:
     if not isinstance(name, str) or name not in _BY_NAME:
         raise TypeError(f"expected a floating tensor type, such as torch.FloatTensor, not {t!r}")
     dtype, device_type = _BY_NAME[name]
-    queries.set_default_dtype(dtype)
+    creation.set_default_dtype(dtype)
     if device_type == "cuda" or _default_type_is_cuda:
-        queries.set_default_device(device_type)
+        creation.set_default_device(device_type)
     _default_type_is_cuda = device_type == "cuda"
-
-
-def range(
-    start: Operand, end: Operand, step: Operand = 1, **options: Unpack[creation.Options]
-) -> Tensor:
-    """The values from `start` to `end`, which is included, `step` apart. They are floats."""
-    warn("range() includes its end, unlike Python's, and is deprecated; use arange()")
-    return creation.closed_range(start, end, step, options)
 
 
 def new(self: Tensor, *args: Any, device: devices.DeviceLike = None) -> Tensor:

@@ -34,17 +34,17 @@ def require_factorisable(name: str, input: Tensor, *, square: bool = False) -> S
     return spec
 
 
-def by_columns(matrices: Tensor) -> Tensor:
+def as_column_major(matrices: Tensor) -> Tensor:
     """A copy in the layout that PyTorch gives to factors."""
     return call(copies.convert, matrices, column_major(matrices._spec_))
 
 
-def by_rows(values: Tensor) -> Tensor:
+def as_row_major(values: Tensor) -> Tensor:
     """A contiguous copy."""
     return call(copies.convert, values, values._spec_.fresh())
 
 
-def results(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:
+def named_result(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:
     """Honour `out=` for an operator with several results."""
     if out is None:
         return kind(*parts)

@@ -1,51 +1,40 @@
-"""Operators that rearrange a tensor, as a view where PyTorch gives one."""
+"""Views: reshaping, transposing, broadcasting, slicing, splitting, and complex parts."""
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
+import sys
+import weakref
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from rushlight._core import dtypes, geometry, marks, symbolic
+from rushlight._core import conjugation, dtypes, geometry, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import integers, wrap_dim
-from rushlight._core.state import offset_of
+from rushlight._core.kinds import Level, open_dry_run
+from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.tensor import Tensor, storage_of
-from rushlight._ops import stand_ins
 from rushlight._ops._support import Dims, can_be_read, respelled, spec_of
-from rushlight._primitives import copies, views
+from rushlight._primitives import copies, indexing, views
+from rushlight._primitives.conjugates import conj_view
 from rushlight.autograd._tape import from_its_base
 
 __role__ = marks.Role.GO_BETWEEN
 
 __all__ = [
-    "adjoint",
-    "as_strided",
-    "broadcast_shapes",
-    "broadcast_tensors",
-    "broadcast_to",
-    "diagonal",
-    "diagonal_scatter",
-    "flatten",
-    "flip",
-    "movedim",
-    "narrow",
-    "permute",
-    "ravel",
-    "reshape",
-    "select",
-    "select_scatter",
-    "slice_scatter",
-    "squeeze",
-    "swapaxes",
-    "t",
-    "transpose",
-    "unflatten",
-    "unsqueeze",
-    "view_as_complex",
-    "view_as_real",
-]
+    "adjoint", "as_strided", "broadcast_shapes", "broadcast_tensors", "broadcast_to", "chunk",
+    "conj", "diagonal", "dsplit", "flatten", "hsplit", "imag", "is_conj", "is_neg", "moveaxis",
+    "movedim", "narrow", "permute", "ravel", "real", "reshape", "resolve_conj", "resolve_neg",
+    "select", "split", "split_with_sizes", "squeeze", "swapaxes", "swapdims", "t", "tensor_split",
+    "transpose", "unbind", "unflatten", "unsafe_chunk", "unsafe_split", "unsafe_split_with_sizes",
+    "unsqueeze", "view_as_complex", "view_as_real", "vsplit",
+]  # fmt: skip
+
+
+# Reshaping
 
 
 def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
@@ -124,6 +113,25 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, geometry.replaced(shape, dim, *parts))
 
 
+def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
+    """A view with a new dimension of size 1 at `dim`."""
+    if aliases:
+        return respelled(unsqueeze, aliases, input, dim=dim)
+    return call(views.unsqueeze, input, operator.index(dim))  # type: ignore[arg-type]
+
+
+def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
+    """A view without the dimensions of size 1: all of them, or those among `dim`."""
+    if aliases:
+        return respelled(squeeze, aliases, input, *dims, dim=dim)
+    ndim = spec_of(input).ndim
+    named = _sizes(dims, dim) if dims or dim is not None else None
+    return call(views.squeeze, input, () if named == () else geometry.wrap_dims(named, ndim))
+
+
+# Transposing
+
+
 def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
     """A view with the dimensions in another order."""
     return call(views.permute, input, _sizes(order, dims))
@@ -193,6 +201,13 @@ def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
     return permute(input, order)
 
 
+moveaxis = movedim
+swapdims = transpose
+
+
+# Broadcasting
+
+
 def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
     """A view that repeats dimensions of size 1, and adds new ones in front. -1 keeps a size."""
     return call(views.expand, self, _sizes(sizes, size))
@@ -222,20 +237,57 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
     return tuple(expand(tensor, shape) for tensor in tensors)
 
 
-def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
-    """A view with a new dimension of size 1 at `dim`."""
-    if aliases:
-        return respelled(unsqueeze, aliases, input, dim=dim)
-    return call(views.unsqueeze, input, operator.index(dim))  # type: ignore[arg-type]
+# Slicing
 
 
-def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
-    """A view without the dimensions of size 1: all of them, or those among `dim`."""
-    if aliases:
-        return respelled(squeeze, aliases, input, *dims, dim=dim)
-    ndim = spec_of(input).ndim
-    named = _sizes(dims, dim) if dims or dim is not None else None
-    return call(views.squeeze, input, () if named == () else geometry.wrap_dims(named, ndim))
+@dataclass(eq=False)
+class _WriteThrough:
+    """The copy's storage keeps it alive."""
+
+    source: Tensor
+    position: Tensor
+    dim: int
+    copy: weakref.ref[Tensor]
+    levels: tuple[Level, ...]
+    is_writing: bool = False
+
+    def __call__(self, written: Tensor, is_the_copy: bool) -> None:
+        if self.is_writing or state.stack.levels[: len(self.levels)] != self.levels:
+            return
+        self.is_writing = True
+        try:
+            if is_the_copy:
+                self._write_back(written)
+            elif (copy := self.copy()) is not None:
+                call(copies.copy, copy, self._picked(), into=copy)
+            else:
+                not_replayable(
+                    "writes a tensor while only an alias of a part that it picked is left"
+                )
+        finally:
+            self.is_writing = False
+
+    def _picked(self) -> Tensor:
+        return call(indexing.index, self.source, self.position, self.dim, True)
+
+    def _write_back(self, written: Tensor) -> None:
+        if (copy := self.copy()) is None:  # only an alias of it is left, such as its `data`
+            copy, spec = self._picked(), written._spec_
+            start = written._offset_ // spec.dtype.itemsize
+            call(views.as_strided, copy, spec.shape, spec.strides, start).copy_(written)
+        params = self.dim, True, False
+        call(indexing.index_put, self.source, copy, self.position, *params, into=self.source)
+
+
+def select_dynamic(source: Tensor, dim: int, position: Tensor) -> Tensor:
+    copy = call(indexing.index, source, position, dim, True)
+    link = _WriteThrough(source, position.clone(), dim, weakref.ref(copy), state.stack.levels)
+    storage_of(copy).on_write = {link: lambda written: link(written, True)}
+    storage = storage_of(source)
+    storage.on_write = listeners = getattr(storage, "on_write", {})
+    reference = weakref.ref(link, listeners.pop)
+    listeners[reference] = lambda written: (alive := reference()) and alive(written, False)
+    return copy
 
 
 def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
@@ -245,7 +297,7 @@ def select(input: Tensor, dim: int, index: int | Tensor) -> Tensor:
             raise TypeError(f"select needs one integer as its index, not {index._spec_}")
         input.size(dim)  # a 0-dim tensor has none
         position = index.view(()).to(input.device, dtypes.int64)
-        return stand_ins.selected(input, wrap_dim(dim, input.ndim), position)
+        return select_dynamic(input, wrap_dim(dim, input.ndim), position)
     return call(views.select, input, operator.index(dim), symbolic.index(index))
 
 
@@ -259,7 +311,7 @@ def slice_params(input: Tensor, dim: int, bounds: slice) -> tuple[int, int, int,
     return dim, *geometry.bounds_of(bounds, shape[dim])
 
 
-def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
+def _narrow_dynamic(input: Tensor, dim: int, start: Tensor, length: int) -> Tensor:
     size, start = input._spec_.shape[dim], start.to(input.device, dtypes.int64)
     if not 0 <= length <= size:
         raise RuntimeError(f"length {length} does not fit a dimension of size {size}")
@@ -269,7 +321,7 @@ def _narrowed_unread(input: Tensor, dim: int, start: Tensor, length: int) -> Ten
     message = "length {} from this start does not fit a dimension of size {}"
     copies.check(start <= size - length, RuntimeError, message, length, size)
     steps = call_beside(start, copies.arange, length, input.device)
-    return stand_ins.selected(input, dim, start + steps)
+    return select_dynamic(input, dim, start + steps)
 
 
 def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
@@ -281,7 +333,7 @@ def narrow(input: Tensor, dim: int, start: int | Tensor, length: int) -> Tensor:
         if start.ndim or start.dtype._kind != "i":
             raise RuntimeError(f"narrow needs a 0-dim integer as its start, not {start._spec_}")
         if not can_be_read(start):
-            return _narrowed_unread(input, dim, start, length)
+            return _narrow_dynamic(input, dim, start, length)
     size, start = input._spec_.shape[dim], symbolic.index(start)
     if not -size <= start <= size:
         raise IndexError(f"start {start} is out of range for dimension {dim} of size {size}")
@@ -323,6 +375,150 @@ def as_strided(
     return from_its_base(call(views.as_strided, input, shape, strides, first - own))
 
 
+# Splitting
+
+
+def _length_to_divide(name: str, input: Tensor, dim: int) -> int:
+    if not spec_of(input).ndim:
+        raise RuntimeError(f"{name} needs a tensor with at least one dimension")
+    return input._spec_.shape[wrap_dim(dim, input.ndim)]
+
+
+def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces: of one size, the last perhaps shorter, or of listed sizes."""
+    length = _length_to_divide("split", tensor, dim)
+    if isinstance(split_size_or_sections, (tuple, list)):
+        sizes = list(integers((split_size_or_sections,)))
+        if sum(sizes) != length or any(size < 0 for size in sizes):
+            raise RuntimeError(f"split sizes {sizes} must be non-negative and sum to {length}")
+    else:
+        size = symbolic.index(split_size_or_sections)
+        if size < 0 or (length and not size):
+            raise RuntimeError(
+                f"a dimension of size {length} cannot be split into pieces of {size}"
+            )
+        sizes, rest = [], length
+        while rest > size:
+            sizes.append(size)
+            rest -= size
+        sizes.append(rest)
+    pieces, start = [], 0
+    for size in sizes:
+        pieces.append(narrow(tensor, dim, start, size))
+        start += size
+    return tuple(pieces)
+
+
+def split_method(self: Tensor, split_size: Any, dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces: of one size, the last perhaps shorter, or of listed sizes."""
+    return split(self, split_size, dim)
+
+
+split_method.__name__ = split_method.__qualname__ = "split"
+
+
+def split_with_sizes(input: Tensor, split_sizes: Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
+    """Views of consecutive pieces of the listed sizes."""
+    if not isinstance(split_sizes, (tuple, list)):
+        raise TypeError(f"split_sizes must be a list of sizes, not {type(split_sizes).__name__}")
+    return split(input, split_sizes, dim)
+
+
+def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, ...]:
+    """As `split` with one size. Autograd follows writes to these views too."""
+    return split(input, symbolic.index(split_size), dim)
+
+
+def chunk(input: Tensor, chunks: int, dim: int = 0, **aliases: Any) -> tuple[Tensor, ...]:
+    """Views of at most `chunks` pieces of equal size, the last perhaps shorter."""
+    if aliases:
+        return respelled(chunk, aliases, input, chunks, dim=dim)
+    length = _length_to_divide("chunk", input, dim)
+    if chunks <= 0:
+        raise RuntimeError(f"chunks must be positive, not {chunks}")
+    return split(input, -(-length // chunks) if length else [0] * chunks, dim)
+
+
+def unbind(input: Tensor, dim: int = 0, **aliases: Any) -> tuple[Tensor, ...]:
+    """A view of each position along `dim`."""
+    if aliases:
+        return respelled(unbind, aliases, input, dim=dim)
+    return tuple(select(input, dim, index) for index in range(input.size(dim)))
+
+
+def tensor_split(
+    input: Tensor,
+    indices_or_sections: Any = None,
+    dim: int = 0,
+    *,
+    sections: int | None = None,
+    indices: Sequence[int] | None = None,
+    tensor_indices_or_sections: Tensor | None = None,
+    **aliases: Any,
+) -> tuple[Tensor, ...]:
+    """Views of so many nearly equal pieces along `dim`, or of those between listed positions."""
+    spellings = indices_or_sections, sections, indices, tensor_indices_or_sections
+    given: list[Any] = [each for each in spellings if each is not None]
+    if len(given) != 1:
+        raise TypeError("tensor_split takes either a number of sections or the split points")
+    if aliases:
+        return respelled(tensor_split, aliases, input, given[0], dim=dim)
+    if not spec_of(input).ndim:
+        raise RuntimeError("tensor_split needs a tensor with at least one dimension")
+    points, length = given[0], input.size(dim)
+    if isinstance(points, Tensor):
+        if not points.is_cpu:
+            raise RuntimeError(
+                f"tensor_split reads its split points, so they must be on the cpu, not on device "
+                f"{points.device}. Move them with .to('cpu')"
+            )
+        if points.ndim > 1 or points.dtype is not dtypes.int64:
+            raise RuntimeError(f"split points are an int64 scalar or vector, not {points._spec_}")
+        points = points.tolist()
+    if not isinstance(points, (tuple, list, range)):
+        if operator.index(points) <= 0:
+            raise RuntimeError(f"tensor_split needs a positive number of sections, not {points}")
+        size, longer = divmod(length, points)
+        points = [
+            piece * size + symbolic.computed(min, piece, longer) for piece in range(1, points)
+        ]
+    bounds = itertools.pairwise((0, *integers((points,)), length))
+    return tuple(call(views.slice_, input, *slice_params(input, dim, slice(*b))) for b in bounds)
+
+
+def _split_evenly(name: str, input: Tensor, dim: int, points: Any) -> tuple[Tensor, ...]:
+    if spec_of(input).ndim < (needed := {"hsplit": 1, "vsplit": 2, "dsplit": 3}[name]):
+        raise RuntimeError(f"{name} needs {needed} or more dimensions, not {input._spec_}")
+    if not isinstance(points, (tuple, list)):
+        points, length = operator.index(points), input.shape[dim]
+        if points <= 0 or length % points:
+            raise RuntimeError(f"{name} cannot divide a size of {length} into {points} equal parts")
+    return tensor_split(input, points, dim)
+
+
+def hsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """As `tensor_split`, of the columns or of a vector. A number of sections must divide them."""
+    return _split_evenly("hsplit", input, int(spec_of(input).ndim > 1), indices_or_sections)
+
+
+def vsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """As `hsplit`, along dimension 0."""
+    return _split_evenly("vsplit", input, 0, indices_or_sections)
+
+
+def dsplit(input: Tensor, indices_or_sections: Any) -> tuple[Tensor, ...]:
+    """As `hsplit`, along dimension 2."""
+    return _split_evenly("dsplit", input, 2, indices_or_sections)
+
+
+# PyTorch's forms that skip a check on writes, which costs nothing here.
+unsafe_chunk = chunk
+unsafe_split_with_sizes = split_with_sizes
+
+
+# Parts of complex numbers
+
+
 def view_as_real(input: Tensor) -> Tensor:
     """A view of a complex tensor with a last dimension for the real and imaginary parts."""
     return call(views.view_as_real, input)
@@ -336,32 +532,47 @@ def view_as_complex(input: Tensor) -> Tensor:
     return call(views.view_as_complex, input)
 
 
-def flip(input: Tensor, *which: Any, dims: Any = None) -> Tensor:
-    """A copy with the order reversed along `dims`."""
-    named = _sizes(which, dims)
-    return call(copies.flip, input, named and geometry.wrap_dims(named, spec_of(input).ndim))
+def conj(input: Tensor) -> Tensor:
+    """A view of the complex conjugate. A real tensor is returned as it is."""
+    if not spec_of(input).dtype.is_complex:
+        return input
+    return call(copies.conj if _is_part_of_an_operator() or open_dry_run() else conj_view, input)
 
 
-def slice_scatter(
-    input: Tensor,
-    src: Tensor,
-    dim: int = 0,
-    start: int | None = None,
-    end: int | None = None,
-    step: int = 1,
-) -> Tensor:
-    """A copy of `input` with `src` in place of a slice."""
-    params = slice_params(input, dim, slice(start, end, step))
-    return call(views.view_scatter, input, src, views.slice_, params)
+def _is_part_of_an_operator() -> bool:
+    """Operators and derivative rules take a copy, so that their results are ordinary tensors."""
+    return marks.calls_of(marks.caller_behind(sys._getframe())) is marks.Calls.INTERNAL
 
 
-def select_scatter(input: Tensor, src: Tensor, dim: int, index: int) -> Tensor:
-    """A copy of `input` with `src` at one position along `dim`."""
-    return call(views.view_scatter, input, src, views.select, integers((dim, index)))
+def is_conj(input: Tensor) -> bool:
+    """Whether it is a view that shows the conjugates of the numbers in its memory."""
+    return spec_of(input).dtype.is_complex and conjugation.stored_dtype(input) is not None
 
 
-def diagonal_scatter(
-    input: Tensor, src: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
-) -> Tensor:
-    """A copy of `input` with `src` on a diagonal."""
-    return call(views.view_scatter, input, src, views.diagonal, integers((offset, dim1, dim2)))
+def is_neg(input: Tensor) -> bool:
+    """Whether it is a view of the parts of such conjugates, as their `imag` is."""
+    return not spec_of(input).dtype.is_complex and conjugation.stored_dtype(input) is not None
+
+
+def resolve_conj(input: Tensor) -> Tensor:
+    """An ordinary copy of a conjugate view. Any other tensor is returned as it is."""
+    return call(copies.convert, input, input._spec_.like()) if is_conj(input) else input
+
+
+def resolve_neg(input: Tensor) -> Tensor:
+    """An ordinary copy of a negated view. Any other tensor is returned as it is."""
+    return call(copies.convert, input, input._spec_.like()) if is_neg(input) else input
+
+
+def real(input: Tensor) -> Tensor:
+    """A view of the real parts."""
+    if is_conj(input):
+        input = call(conj_view, input)
+    return (
+        call(views.view_as_real, input).select(-1, 0) if spec_of(input).dtype.is_complex else input
+    )
+
+
+def imag(input: Tensor) -> Tensor:
+    """A view of the imaginary parts."""
+    return call(views.view_as_real, input).select(-1, 1)

@@ -1,35 +1,22 @@
-"""Questions about a tensor or its dtype that need no values, and the defaults."""
+"""Questions about a tensor or its dtype."""
 
 from __future__ import annotations
 
 from typing import Any, overload
 
-from rushlight._core import devices, dtypes, placement
+from rushlight._core import dtypes
 from rushlight._core.geometry import Shape, Size, wrap_dim
 from rushlight._core.gpus import OutOfMemoryError
-from rushlight._core.primitive import forget_plans
+from rushlight._core.kinds import ZERO, innermost, kind_of
 from rushlight._core.spec import common_dtype
-from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand, respelled, spec_of
 from rushlight._primitives import copies
 
 __all__ = [
-    "OutOfMemoryError",
-    "_assert",
-    "get_default_device",
-    "get_default_dtype",
-    "is_complex",
-    "is_floating_point",
-    "is_nonzero",
-    "is_same_size",
-    "is_signed",
-    "is_tensor",
-    "numel",
-    "result_type",
-    "set_default_device",
-    "set_default_dtype",
-]
+    "OutOfMemoryError", "_assert", "is_complex", "is_floating_point", "is_nonzero", "is_same_size",
+    "is_signed", "is_tensor", "numel", "result_type",
+]  # fmt: skip
 
 
 def is_tensor(obj: Any) -> bool:
@@ -52,7 +39,7 @@ def is_complex(input: Tensor) -> bool:
     return spec_of(input).dtype.is_complex
 
 
-def never(self: Tensor) -> bool:
+def always_false(self: Tensor) -> bool:
     """False: every tensor is strided, and on the CPU, a CUDA device or the meta device."""
     return False
 
@@ -115,32 +102,6 @@ def result_type(tensor: Operand, other: Operand) -> dtypes.dtype:
     )
 
 
-def get_default_dtype() -> dtypes.dtype:
-    """The dtype that Python floats and new floating tensors take."""
-    return dtypes.default.floating
-
-
-def set_default_dtype(d: dtypes.dtype) -> None:
-    """Choose the dtype that Python floats and new floating tensors take."""
-    if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
-        raise TypeError(f"the default dtype must be a floating dtype, not {d!r}")
-    not_replayable("sets the default dtype")
-    dtypes.default.floating = d
-    forget_plans()
-
-
-def get_default_device() -> devices.device:
-    """The device on which this thread's factories make tensors unless told otherwise."""
-    return placement.resolve(None)
-
-
-def set_default_device(device: devices.DeviceLike) -> None:
-    """Choose that device, for use outside any `with device(...)` block. None means the CPU."""
-    chosen = devices.CPU if device is None else devices.device(device)
-    if chosen.type == "cpu":
-        chosen = devices.CPU  # the factories' short cut tests for this very object
-    not_replayable("sets the default device")
-    if state.outer_devices:
-        state.outer_devices = (chosen, *state.outer_devices[1:])
-    else:
-        state.default_device = chosen
+def is_lazy_zero(self: Tensor) -> bool:
+    """Whether it is made of zeros that take no memory."""
+    return kind_of(innermost(self)) is ZERO

@@ -1,0 +1,1 @@
+"""Linear algebra, which `rushlight.linalg` and the top-level package publish."""
