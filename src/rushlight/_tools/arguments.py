@@ -4,12 +4,17 @@ import argparse
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 
 from rushlight._backends import simulated
 
+_USAGE = """\
+%(prog)s [options] script.py [args ...]
+       %(prog)s [options] -m module [args ...]"""
+
 
 def checked(parse: Callable[[str], int]) -> Callable[[str], int]:
-    """argparse shows an error's own message only if it is of argparse's class."""
+    """`parse` as an option's `type`, such that argparse shows the message of its `ValueError`."""
 
     def convert(text: str) -> int:
         try:
@@ -18,6 +23,33 @@ def checked(parse: Callable[[str], int]) -> Callable[[str], int]:
             raise argparse.ArgumentTypeError(str(error)) from None
 
     return convert
+
+
+def positive_count(noun: str) -> Callable[[str], int]:
+    """The `type` of an option that counts something."""
+
+    def parse(text: str) -> int:
+        if not text.isdecimal() or not int(text):
+            raise argparse.ArgumentTypeError(f"the number of {noun} must be positive, not {text!r}")
+        return int(text)
+
+    return parse
+
+
+def add_command(
+    commands: argparse._SubParsersAction, name: str, summary: str, description: str, epilog: str
+) -> argparse.ArgumentParser:
+    """The parser of a command that runs a program. Add its options, and then `add_program`."""
+    parser: argparse.ArgumentParser = commands.add_parser(
+        name,
+        help=summary,
+        usage=_USAGE,
+        description=f"{description}\nEverything after the script or module belongs to the program.",
+        epilog=epilog,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    return parser
 
 
 def add_program(parser: argparse.ArgumentParser) -> None:
@@ -37,6 +69,21 @@ def program_of(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
     if not program:
         parser.error(f"name the {'module' if options.is_module else 'script'} to run")
     return ["-m" if options.is_module else "--", *program]
+
+
+def require_paths(
+    parser: argparse.ArgumentParser, program: list[str], *reports: Path | None
+) -> None:
+    """Exit unless the script exists and each report can be written without replacing it."""
+    if program[0] == "--" and program[1] != "-" and not os.path.exists(program[1]):
+        parser.error(f"{program[1]} does not exist")
+    for path in filter(None, reports):
+        if not path.parent.is_dir():
+            parser.error(f"there is no folder {path.parent}")
+        if path.is_dir():
+            parser.error(f"{path} is a folder")
+        if path.resolve() == Path(program[1]).resolve():
+            parser.error(f"the report would overwrite {path}, which is the program")
 
 
 def simulate_in_children(count: int, capacity: int | None) -> None:

@@ -8,21 +8,22 @@ from pathlib import Path
 from rushlight._backends import simulated
 from rushlight._core import deferral, gpus
 from rushlight._tools import ranks, scan
-from rushlight._tools.arguments import add_program, checked, program_of, simulate_in_children
+from rushlight._tools.arguments import (
+    add_command,
+    add_program,
+    checked,
+    program_of,
+    simulate_in_children,
+)
 from rushlight._tools.check.command import add_check
 from rushlight._tools.launcher import run_python
 from rushlight._tools.plan.command import add_plan
 from rushlight._version import __version__
 from rushlight.distributed import DistError
 
-_RUN_USAGE = """\
-%(prog)s [options] script.py [args ...]
-       %(prog)s [options] -m module [args ...]"""
-
 _RUN_DESCRIPTION = """\
 Run a Python program in which `import torch` gives Rushlight, whether or not
-PyTorch is installed. The same holds in the processes that it starts.
-Everything after the script or module belongs to the program."""
+PyTorch is installed. The same holds in the processes that it starts."""
 
 _RUN_EXAMPLES = """\
 examples:
@@ -52,15 +53,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _add_run(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "run",
-        help="run a PyTorch program on Rushlight, unchanged",
-        usage=_RUN_USAGE,
-        description=_RUN_DESCRIPTION,
-        epilog=_RUN_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    summary = "run a PyTorch program on Rushlight, unchanged"
+    parser = add_command(commands, "run", summary, _RUN_DESCRIPTION, _RUN_EXAMPLES)
     parser.add_argument(
         "--gpus",
         type=checked(simulated.parse_count),

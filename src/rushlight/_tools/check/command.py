@@ -15,20 +15,23 @@ from typing import TYPE_CHECKING, Any
 from rushlight._backends import simulated
 from rushlight._core import deferral
 from rushlight._tools.alias import enable_in_environment
-from rushlight._tools.arguments import add_program, checked, program_of, simulate_in_children
+from rushlight._tools.arguments import (
+    add_command,
+    add_program,
+    checked,
+    positive_count,
+    program_of,
+    require_paths,
+    simulate_in_children,
+)
 from rushlight._tools.launcher import interpreter_options, run_and_wait
 
 if TYPE_CHECKING:
     from rushlight.testing import Report
 
-_USAGE = """\
-%(prog)s [options] script.py [args ...]
-       %(prog)s [options] -m module [args ...]"""
-
 _DESCRIPTION = """\
 Run a program, and test each custom autograd.Function on the inputs of its
 first calls. The program's own results and random state are left alone.
-Everything after the script or module belongs to the program.
 
 kinds of fault:
   gradient      the backward disagrees with finite differences
@@ -55,22 +58,9 @@ examples:
   rushlight check --accept RoundSTE:gradient train.py"""
 
 
-def _calls(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ValueError(f"the number of calls must be positive, not {text!r}")
-    return int(text)
-
-
 def add_check(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "check",
-        help="find faults in a program's custom autograd Functions",
-        usage=_USAGE,
-        description=_DESCRIPTION,
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    summary = "find faults in a program's custom autograd Functions"
+    parser = add_command(commands, "check", summary, _DESCRIPTION, _EPILOG)
     add = parser.add_argument
     add("--json", type=Path, metavar="FILE", help="also write the report as JSON")
     add(
@@ -82,7 +72,7 @@ def add_check(commands: argparse._SubParsersAction) -> None:
     )
     add(
         "--calls",
-        type=checked(_calls),
+        type=positive_count("calls"),
         default=2,
         metavar="N",
         help="test the first N calls of each, and up to 2N later ones that differ (default: 2)",
@@ -104,28 +94,17 @@ def add_check(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(handler=lambda options: _check(parser, options))
 
 
-def _require_valid(parser: argparse.ArgumentParser, options: Any, program: list[str]) -> None:
-    if program[0] == "--" and program[1] != "-" and not os.path.exists(program[1]):
-        parser.error(f"{program[1]} does not exist")
-    if not (0 < options.timeout < math.inf):
-        parser.error(f"--timeout must be a positive number of seconds, not {options.timeout}")
-    if (path := options.json) is None:
-        return
-    if not path.parent.is_dir():
-        parser.error(f"there is no folder {path.parent}")
-    if path.is_dir():
-        parser.error(f"{path} is a folder")
-    if path.resolve() == Path(program[1]).resolve() or path.suffix == ".py":
-        parser.error(f"--json takes the report's name first; it would overwrite {path}")
-
-
 def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from rushlight._tools.check import journal
     from rushlight._tools.check.acceptance import parse_acceptance
     from rushlight._tools.check.findings import report_of
 
     program = program_of(parser, options)
-    _require_valid(parser, options, program)
+    if options.json is not None and options.json.suffix == ".py":
+        parser.error(f"--json takes the report's name first; it would overwrite {options.json}")
+    require_paths(parser, program, options.json)
+    if not (0 < options.timeout < math.inf):
+        parser.error(f"--timeout must be a positive number of seconds, not {options.timeout}")
     try:
         accepted = list(map(parse_acceptance, options.accept))
     except ValueError as error:

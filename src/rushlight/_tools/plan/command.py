@@ -14,18 +14,20 @@ from typing import Any
 from rushlight._backends import simulated
 from rushlight._core import deferral
 from rushlight._tools.alias import enable_in_environment
-from rushlight._tools.arguments import add_program, checked, program_of
+from rushlight._tools.arguments import (
+    add_command,
+    add_program,
+    checked,
+    positive_count,
+    program_of,
+    require_paths,
+)
 from rushlight._tools.launcher import interpreter_options, run_and_wait
-
-_USAGE = """\
-%(prog)s [options] script.py [args ...]
-       %(prog)s [options] -m module [args ...]"""
 
 _DESCRIPTION = """\
 Run a training script on fake tensors for a few optimizer steps, and report its
 parameters, its FLOPs a step and each device's peak memory. Values that depend
-on weights are placeholders. The files that the script writes are thrown away.
-Everything after the script or module belongs to the program."""
+on weights are placeholders. The files that the script writes are thrown away."""
 
 _EPILOG = """\
 exit status:
@@ -38,27 +40,15 @@ examples:
   rushlight plan --gpus 2 --gpu-memory 24G --html plan.html train.py"""
 
 
-def _steps(text: str) -> int:
-    if not text.isdecimal() or not int(text):
-        raise ValueError(f"the number of steps must be positive, not {text!r}")
-    return int(text)
-
-
 def add_plan(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "plan",
-        help="find a training script's peak memory and FLOPs, without running it for real",
-        usage=_USAGE,
-        description=_DESCRIPTION,
-        epilog=_EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-        allow_abbrev=False,
-    )
+    summary = "find a training script's peak memory and FLOPs, without running it for real"
+    parser = add_command(commands, "plan", summary, _DESCRIPTION, _EPILOG)
     add = parser.add_argument
     count, size = checked(simulated.parse_count), checked(simulated.parse_size)
     add("--gpus", type=count, default=1, metavar="N", help="how many GPUs it sees (default: 1)")
     add("--gpu-memory", type=size, metavar="SIZE", help="say whether it fits in, say, 24G on each")
-    add("--steps", type=checked(_steps), default=3, metavar="N", help="stop after N (default: 3)")
+    steps = positive_count("steps")
+    add("--steps", type=steps, default=3, metavar="N", help="stop after N (default: 3)")
     add("--json", type=Path, metavar="FILE", help="also write the report as JSON")
     add("--html", type=Path, metavar="FILE", help="also write it as one page, with a timeline")
     add(
@@ -78,31 +68,20 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
     parser.set_defaults(handler=lambda options: _plan(parser, options))
 
 
-def _require_paths(parser: argparse.ArgumentParser, options: Any, program: list[str]) -> None:
-    if program[0] == "--" and program[1] != "-" and not os.path.exists(program[1]):
-        parser.error(f"{program[1]} does not exist")
-    reports = [path for path in (options.json, options.html) if path is not None]
-    for folder in (*options.writable, *(path.parent for path in reports)):
-        if not folder.is_dir():
-            parser.error(f"there is no folder {folder}")
-    for path in reports:
-        if path.is_dir():
-            parser.error(f"{path} is a folder")
-        if path.resolve() == Path(program[1]).resolve():
-            parser.error(f"the report would overwrite {path}, which is the program")
-
-
 def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from rushlight._tools.plan import page, text
 
     program = program_of(parser, options)
-    _require_paths(parser, options, program)
+    require_paths(parser, program, options.json, options.html)
+    for folder in options.writable:
+        if not folder.is_dir():
+            parser.error(f"there is no folder {folder}")
     found = _dry_run(options, program)
     text.restore_cursor()
     if found.get("failure") is None and not found["devices"]:
         found["failure"] = "the program made no tensors, so there is nothing to plan"
     if found.get("steps") or not found["failure"]:
-        _judge(found, options.gpu_memory)
+        _add_verdict(found, text.detailed(found), options.gpu_memory)
         found = {"program": " ".join(program[1:]), **found, "leaves_out": text.LEFT_OUT}
         text.show(found)
         try:
@@ -159,9 +138,9 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         return found
 
 
-def _judge(found: dict[str, Any], capacity: int | None) -> None:
+def _add_verdict(found: dict[str, Any], judged: list[str], capacity: int | None) -> None:
+    """Note whether the peak of each of the `judged` devices fits in `capacity` bytes."""
     devices = found["devices"]
-    judged = [name for name in devices if name != "cpu"] or list(devices)
     for name, device in devices.items():
         is_judged = capacity is not None and name in judged
         device["fits"] = device["peak_bytes"] <= capacity if is_judged else None
