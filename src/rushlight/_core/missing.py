@@ -29,6 +29,14 @@ def missing_name(module: str) -> Callable[[str], NoReturn]:
     return refuse
 
 
+def explain_missing_names_in(package: str) -> None:
+    """Give each loaded submodule of a package the `__getattr__` that `missing_name` makes."""
+    for name, module in list(sys.modules.items()):
+        parent, _, last = name.rpartition(".")
+        if parent == package and not last.startswith("_"):
+            vars(module).setdefault("__getattr__", missing_name(name))
+
+
 def is_submodule(package: str, name: str) -> bool:
     from importlib.util import find_spec
 

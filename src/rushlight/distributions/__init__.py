@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._core.missing import lazy_submodules
+from rushlight._core.missing import explain_missing_names_in, lazy_submodules
 from rushlight.distributions import _kl_by_moments as _kl_by_moments
 from rushlight.distributions import _kl_within_families as _kl_within_families
 from rushlight.distributions.bernoulli import Bernoulli
@@ -147,3 +147,4 @@ __all__ = [
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_submodules(__name__)
+    explain_missing_names_in(__name__)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -65,7 +63,3 @@ class Bernoulli(Binary, ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         return -logsigmoid(-natural_params[0])
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -70,7 +69,3 @@ class Binomial(Binary):
         if int(self.total_count.min()) != count:
             raise NotImplementedError("the support can be listed only if all counts are equal")
         return self._enumerated(counting(count + 1, self._param), expand)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

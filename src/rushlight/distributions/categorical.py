@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from rushlight._core import dtypes
 from rushlight._core.geometry import broadcast
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -67,7 +65,3 @@ class Categorical(Choice):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(counting(self._num_events, self._param, dtypes.int64), expand)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

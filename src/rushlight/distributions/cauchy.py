@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -57,7 +56,3 @@ class Cauchy(Distribution):
 
     def entropy(self) -> Tensor:
         return (4 * math.pi * self.scale).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

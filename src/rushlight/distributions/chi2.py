@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -25,7 +24,3 @@ class Chi2(Gamma):
     @property
     def df(self) -> Tensor:
         return 2 * self.concentration
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rushlight._core.missing import missing_name
 from rushlight._core.state import note_a_new_setting
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints, transforms
@@ -83,7 +82,3 @@ transform_to.register(constraints.simplex, lambda _: transforms.SoftmaxTransform
 transform_to.register(constraints.lower_cholesky, lambda _: transforms.LowerCholeskyTransform())
 for _matrices in (constraints.positive_definite, constraints.positive_semidefinite):
     transform_to.register(_matrices, lambda _: transforms.PositiveDefiniteTransform())
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight import linalg
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._ops import manipulation
 from rushlight._tensor import Tensor
 from rushlight.distributions._support import diagonal_of
@@ -361,7 +360,3 @@ positive, nonnegative, unit_interval = greater_than(0.0), greater_than_eq(0.0), 
 lower_triangular, lower_cholesky = _LowerTriangular(), _LowerCholesky()
 corr_cholesky, square, symmetric = _CorrCholesky(), _Square(), _Symmetric()
 positive_semidefinite, positive_definite = _PositiveSemidefinite(), _PositiveDefinite()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

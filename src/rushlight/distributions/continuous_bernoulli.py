@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -94,7 +92,3 @@ class ContinuousBernoulli(Binary, ExponentialFamily):
 
         (logits,) = natural_params
         return self._either(logits, exact, logits / 2 + logits.square() / 24 - logits**4 / 2880)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -68,7 +67,3 @@ class Dirichlet(ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         return natural_params[0].lgamma().sum(-1) - natural_params[0].sum(-1).lgamma()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

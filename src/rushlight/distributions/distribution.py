@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from rushlight._core.geometry import Size
-from rushlight._core.missing import missing_name
 from rushlight._core.state import note_a_new_setting
 from rushlight._core.warn import warn
 from rushlight._primitives.copies import check
@@ -218,7 +217,3 @@ class Distribution:
         given = ((name, vars(self)[name]) for name in self.arg_constraints if name in vars(self))
         parts = (f"{name}: {x if x.numel() == 1 else x.size()}" for name, x in given)
         return f"{type(self).__name__}({', '.join(parts)})"
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import _sum_rightmost
@@ -45,7 +44,3 @@ class ExponentialFamily(Distribution):
 
     def entropy(self) -> Tensor:
         return self._tangent_at([0] * len(self._natural_params)) - self._mean_carrier_measure
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -68,7 +67,3 @@ class Exponential(ExponentialFamily):
 
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         return -(-natural_params[0]).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

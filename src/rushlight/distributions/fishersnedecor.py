@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape, log_beta
@@ -53,7 +52,3 @@ class FisherSnedecor(Distribution):
         a, b, ratio = self.df1 / 2, self.df2 / 2, self.df1 / self.df2
         powers = a * ratio.log() + (a - 1) * value.log() - (a + b) * (ratio * value).log1p()
         return powers - log_beta(a, b)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._ops.interop import as_tensor
 from rushlight._tensor import Tensor
@@ -73,7 +72,3 @@ class Gamma(ExponentialFamily):
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         power, slope = natural_params
         return (power + 1).lgamma() - (power + 1) * (-slope).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
@@ -57,7 +54,3 @@ class Geometric(Binary):
 
     def entropy(self) -> Tensor:
         return -self._log_likelihood(self.probs, 1 - self.probs) / self.probs
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -60,7 +59,3 @@ class Gumbel(TransformedDistribution):
 
     def entropy(self) -> Tensor:
         return self.scale.log() + (1 + euler_constant)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

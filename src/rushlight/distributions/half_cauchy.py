@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions._folded import Folded
 from rushlight.distributions._support import Parameter
@@ -29,7 +26,3 @@ class HalfCauchy(Folded):
     @property
     def variance(self) -> Tensor:
         return self.base_dist.variance
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

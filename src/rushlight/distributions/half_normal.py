@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions._folded import Folded
 from rushlight.distributions._support import Parameter
@@ -30,7 +28,3 @@ class HalfNormal(Folded):
     @property
     def variance(self) -> Tensor:
         return self.scale.square() * (1 - 2 / math.pi)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

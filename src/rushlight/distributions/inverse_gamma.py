@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -57,7 +56,3 @@ class InverseGamma(TransformedDistribution):
     def entropy(self) -> Tensor:
         shape = self.concentration
         return shape + self.rate.log() + shape.lgamma() - (1 + shape) * shape.digamma()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rushlight._core.missing import missing_name
 from rushlight._core.state import note_a_new_setting
 from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
@@ -55,7 +54,3 @@ def kl_divergence(p: Distribution, q: Distribution) -> Tensor:
     if kinds not in _KL_MEMOIZE:
         _KL_MEMOIZE[kinds] = _closest_formula(*kinds)
     return _KL_MEMOIZE[kinds](p, q)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, log_beta
@@ -61,7 +60,3 @@ class Kumaraswamy(TransformedDistribution):
         a, b = self.concentration1, self.concentration0
         harmonic = (b + 1).digamma() + euler_constant
         return 1 - 1 / b + (1 - 1 / a) * harmonic - (a * b).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -52,7 +51,3 @@ class LKJCholesky(Distribution):
         top = concentration + count / 2
         log_volume = count * (math.log(math.pi) / 2 - top.lgamma()) + (top - 0.5).mvlgamma(count)
         return (powers * diagonal_of(value)[..., 1:].log()).sum(-1) - log_volume
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

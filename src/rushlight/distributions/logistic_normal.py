@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -35,7 +34,3 @@ class LogisticNormal(TransformedDistribution):
     @property
     def scale(self) -> Tensor:
         return self.base_dist.base_dist.scale
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.distributions import constraints
@@ -107,7 +106,3 @@ class MixtureSameFamily(Distribution):
     def __repr__(self) -> str:
         parts = f"{self.mixture_distribution},\n  {self.component_distribution}"
         return f"{type(self).__name__}(\n  {parts})"
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

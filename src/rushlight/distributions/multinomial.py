@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._of_categorical import OfCategorical
@@ -61,7 +59,3 @@ class Multinomial(OfCategorical):
         repeats = (masses * (counts + 1).lgamma()).sum((0, -1))
         orders = math.lgamma(self.total_count + 1) - repeats
         return self.total_count * self._categorical.entropy() - orders
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

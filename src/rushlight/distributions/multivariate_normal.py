@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight import linalg
 from rushlight._core.geometry import broadcast
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -85,7 +84,3 @@ class MultivariateNormal(MatrixScale):
     def entropy(self) -> Tensor:
         standard = self._event_shape[0] * (1 + math.log(math.tau)) / 2
         return (half_log_det(self._unbroadcasted_scale_tril) + standard).expand(self._batch_shape)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -57,7 +56,3 @@ class NegativeBinomial(Binary):
         failures = self.total_count.where(self.total_count + value != 0, 1)  # one way to do nothing
         orders = (failures + value).lgamma() - (value + 1).lgamma() - failures.lgamma()
         return orders + self._log_likelihood(value, self.total_count)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

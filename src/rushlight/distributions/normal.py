@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
@@ -83,7 +82,3 @@ class Normal(ExponentialFamily):
     def _log_normalizer(self, *natural_params: Tensor) -> Tensor:
         linear, quadratic = natural_params
         return (-math.pi / quadratic).log() / 2 - linear.square() / (4 * quadratic)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

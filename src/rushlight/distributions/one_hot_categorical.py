@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._of_categorical import OfCategorical
@@ -53,7 +50,3 @@ class OneHotCategoricalStraightThrough(OneHotCategorical):
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         return self.sample(sample_shape) + (self.probs - self.probs.detach())
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

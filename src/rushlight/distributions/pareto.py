@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -50,7 +49,3 @@ class Pareto(TransformedDistribution):
 
     def entropy(self) -> Tensor:
         return (self.scale / self.alpha).log() + 1 + self.alpha.reciprocal()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -66,7 +64,3 @@ class RelaxedOneHotCategorical(Relaxed):
     ) -> None:
         base = ExpRelaxedCategorical(temperature, probs, logits, validate_args)
         super().__init__(base, ExpTransform(), validate_args)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

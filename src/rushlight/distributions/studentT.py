@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -72,7 +71,3 @@ class StudentT(Distribution):
     def entropy(self) -> Tensor:
         half = self.df / 2
         return self._log_width() + (half + 0.5) * ((half + 0.5).digamma() - half.digamma())
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.distributions import constraints
@@ -99,7 +98,3 @@ class TransformedDistribution(Distribution):
 
     def icdf(self, value: Tensor) -> Tensor:
         return ComposeTransform(self.transforms)(self.base_dist.icdf(self._monotonize_cdf(value)))
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

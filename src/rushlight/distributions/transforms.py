@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight._core import dtypes
 from rushlight._core.geometry import Size, broadcast
-from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -266,6 +265,3 @@ class CumulativeDistributionTransform(Transform):
 
 
 _publish(__name__, [*__all__, "_InverseTransform"])
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -69,7 +67,3 @@ class Uniform(Distribution):
 
     def entropy(self) -> Tensor:
         return (self.high - self.low).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

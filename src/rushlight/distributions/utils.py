@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from rushlight._core import dtypes
 from rushlight._core.devices import DeviceLike
 from rushlight._core.geometry import broadcast
-from rushlight._core.missing import missing_name
 from rushlight._ops import creation, sampling
 from rushlight._subclasses.overrides import is_tensor_like
 from rushlight._tensor import Tensor
@@ -122,7 +121,3 @@ def vec_to_tril_matrix(vec: Tensor, diag: int = 0) -> Tensor:
     inside, order = _places(size, diag, vec)
     flat = vec.index_select(-1, order.clamp(max=count - 1)).where(inside, 0)
     return flat.unflatten(-1, (size, size))
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

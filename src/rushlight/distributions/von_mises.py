@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from rushlight import special
-from rushlight._core.missing import missing_name
 from rushlight._ops import sampling
 from rushlight._primitives import variates
 from rushlight._tensor import Tensor
@@ -56,7 +55,3 @@ class VonMises(Distribution):
         self._check(value)
         drop = self.concentration * ((value - self.loc).cos() - 1)
         return drop - (math.tau * special.i0e(self.concentration)).log()
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

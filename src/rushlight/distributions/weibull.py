@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter
@@ -53,7 +52,3 @@ class Weibull(TransformedDistribution):
     def entropy(self) -> Tensor:
         power = self.concentration_reciprocal
         return euler_constant * (1 - power) + (self.scale * power).log() + 1
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING
 
 from rushlight import linalg
 from rushlight._core import dtypes
 from rushlight._core.geometry import broadcast
-from rushlight._core.missing import missing_name
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
@@ -109,7 +107,3 @@ class Wishart(MatrixScale, ExponentialFamily):
         matrix, power = natural_params
         half_df = power + (self.event_shape[-1] + 1) / 2
         return self._log_volume(half_df, -linalg.slogdet(-2 * matrix)[1])
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

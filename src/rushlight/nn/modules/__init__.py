@@ -2,6 +2,7 @@
 
 import typing as _typing
 
+from rushlight._core.missing import explain_missing_names_in as _explain_missing_names_in
 from rushlight._core.missing import missing_name as _missing_name
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.batchnorm import *
@@ -28,3 +29,4 @@ from rushlight.nn.modules.upsampling import *
 if not _typing.TYPE_CHECKING:
     __all__ = [name for name in globals() if name[0].isupper()]
     __getattr__ = _missing_name(__name__)
+    _explain_missing_names_in(__name__)

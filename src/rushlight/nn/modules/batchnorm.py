@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight import distributed
 from rushlight._core import dtypes
-from rushlight._core.missing import missing_name
 from rushlight._ops.creation import zeros
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -170,7 +169,3 @@ class SyncBatchNorm(_BatchNorm):
         for name, child in list(module.named_children()):
             result.add_module(name, cls.convert_sync_batchnorm(child, process_group))
         return result
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from rushlight._core.geometry import Shape
-from rushlight._core.missing import missing_name
 from rushlight._ops._support import spec_of
 from rushlight._ops.creation import empty
 from rushlight._primitives.windows import Sliding
@@ -231,7 +230,3 @@ class ConvTranspose3d(_ConvTransposeNd):
     """The transpose of a `Conv3d`, which spreads each element over a window."""
 
     _rank = 3
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

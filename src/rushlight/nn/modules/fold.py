@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._support import Extent
@@ -55,7 +52,3 @@ class Fold(_Windows):
 
     def extra_repr(self) -> str:
         return f"output_size={self.output_size}, {super().extra_repr()}"
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.modules.batchnorm import _NormBase
@@ -64,7 +63,3 @@ class InstanceNorm3d(_InstanceNorm):
     """Instance normalisation of (batch, channels, depth, height, width), or of one sample."""
 
     _input_dims = (4, 5)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

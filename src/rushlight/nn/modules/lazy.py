@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.functional._support import Extent
@@ -270,7 +269,3 @@ class LazyInstanceNorm3d(_LazyInstanceNorm, instancenorm.InstanceNorm3d):
     """An `InstanceNorm3d` that finds `num_features` for itself."""
 
     cls_to_become = instancenorm.InstanceNorm3d
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

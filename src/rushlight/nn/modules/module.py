@@ -9,10 +9,9 @@ from __future__ import annotations
 import textwrap
 from collections import OrderedDict
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import rushlight
-from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
 from rushlight._method_adapters import method
 from rushlight._ops.hook_tables import Hook
@@ -348,6 +347,3 @@ def _require(name: str, value: Any, kind: type) -> None:
 
 
 _publish(__name__, [*__all__, "_IncompatibleKeys", "_InPlaceOnly", "_WithModule"])
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from rushlight._core.missing import missing_name
 from rushlight._ops.creation import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
@@ -169,7 +168,3 @@ class CrossMapLRN2d(_AcrossChannels):
             squares[:, :1].expand(-1, later, -1, -1), (0, 0, 0, 0, input.shape[1] - later, 0)
         )
         return input / (self.k + (sums + kept) * (self.alpha / self.size)).pow(self.beta)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._support import Extent, spatial_size
@@ -165,7 +164,3 @@ class CircularPad3d(_CircularPadNd):
     """Pads the last three dimensions with the values of the other end."""
 
     _rank = 3
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

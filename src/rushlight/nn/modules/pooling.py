@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._adaptive_pooling import OutputSize, Ratio
@@ -345,7 +344,3 @@ class FractionalMaxPool3d(_FractionalMaxPoolNd):
     """Max pooling of the last three dimensions to a size or by a ratio, with random strides."""
 
     _rank = 3
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._interpolation import Scale
@@ -57,7 +55,3 @@ class UpsamplingBilinear2d(Upsample):
 
     def __init__(self, size: Extent | None = None, scale_factor: Scale | None = None) -> None:
         super().__init__(size, scale_factor, "bilinear", align_corners=True)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, MutableMapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-from rushlight._core.missing import missing_name
+from typing import Any
 
 __all__ = ["consume_prefix_in_state_dict_if_present"]
 
@@ -45,7 +43,3 @@ def consume_prefix_in_state_dict_if_present(
     for key in list(metadata):  # these name modules, so the wrapped one has no final dot
         if key and (key.startswith(prefix) or f"{key}." == prefix):
             metadata[key[len(prefix) :]] = metadata.pop(key)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._core.missing import lazy_submodules
+from rushlight._core.missing import explain_missing_names_in, lazy_submodules
 from rushlight.nn.parallel.data_parallel import DataParallel, data_parallel
 from rushlight.nn.parallel.distributed import DistributedDataParallel
 from rushlight.nn.parallel.parallel_apply import parallel_apply
@@ -21,3 +21,4 @@ __all__ = [
 
 if not TYPE_CHECKING:
     __getattr__ = lazy_submodules(__name__)
+    explain_missing_names_in(__name__)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rushlight import cuda
 from rushlight._core.devices import DeviceLike
-from rushlight._core.missing import missing_name
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.parallel_apply import parallel_apply
 from rushlight.nn.parallel.replicate import replicate
@@ -106,7 +105,3 @@ def data_parallel(
     _require_on(module, indices[0])
     args = inputs if isinstance(inputs, tuple) else () if inputs is None else (inputs,)
     return DataParallel(module, indices, output_device, dim).forward(*args, **module_kwargs or {})
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

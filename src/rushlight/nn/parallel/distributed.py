@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight._core import pytree
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.distributed import _replicas
@@ -135,7 +134,3 @@ class _NoSync:
 
 def _moved(values: Any, gpu: int | None) -> Any:
     return pytree.tree_map(lambda x: x.cuda(gpu) if isinstance(x, Tensor) else x, values)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

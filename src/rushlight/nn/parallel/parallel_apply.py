@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight import cuda
 from rushlight._core.devices import DeviceLike
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 
 __all__ = ["get_a_var", "parallel_apply"]
@@ -53,7 +52,3 @@ def parallel_apply(
             error.add_note(f"This happened in replica {at}, on device {device}.")
             raise
     return outputs
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from rushlight._core.devices import DeviceLike
-from rushlight._core.missing import missing_name
 from rushlight._tensor import Tensor
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.scatter_gather import device_for
@@ -39,7 +38,3 @@ def _replica(network: M, device: DeviceLike, detach: bool) -> M:
                         moved[tensor] = (tensor.detach() if detach else tensor).to(device)
                     table[name] = moved[tensor]
     return copies[network]
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rushlight._core import devices, placement
 from rushlight._core.devices import DeviceLike
-from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
 from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
@@ -70,7 +69,3 @@ def gather(outputs: Any, target_device: DeviceLike, dim: int = 0) -> Any:
         return type(first)((key, gather(column, target_device, dim)) for key, column in columns)
     joined = [gather(column, target_device, dim) for column in zip(*outputs, strict=True)]
     return first._make(joined) if hasattr(first, "_make") else type(first)(joined)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
+from rushlight._core.missing import explain_missing_names_in, missing_name
 from rushlight._core.naming import publish as _publish
 
 from . import dataset, sampler
@@ -26,3 +26,4 @@ _publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = missing_name(__name__)
+    explain_missing_names_in(__name__)

@@ -6,10 +6,9 @@ import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
 from multiprocessing.context import BaseContext
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rushlight._backends.arrays.generator import Generator
-from rushlight._core.missing import missing_name
 
 from ._utils.collate import default_collate, default_convert
 from ._utils.errors import ExceptionWrapper as ExceptionWrapper
@@ -158,7 +157,3 @@ class DataLoader(Generic[T_co]):
             return len(self._index_sampler)
         whole, rest = divmod(len(self.dataset), self.batch_size or 1)  # type: ignore[arg-type]
         return whole + bool(rest and not self.drop_last)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

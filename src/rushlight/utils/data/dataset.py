@@ -6,10 +6,9 @@ import bisect
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rushlight._backends.arrays.generator import Generator, default_generator
-from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
 
@@ -180,7 +179,3 @@ def random_split(
         raise ValueError(f"lengths {list(lengths)} do not split a dataset of {total} samples")
     order, ends = permutation(total, generator), itertools.accumulate(lengths)
     return [Subset(dataset, order[end - n : end]) for end, n in zip(ends, lengths, strict=True)]
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

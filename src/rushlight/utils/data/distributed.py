@@ -5,10 +5,8 @@ from __future__ import annotations
 import importlib
 import itertools
 from collections.abc import Iterator, Sized
-from typing import TYPE_CHECKING
 
 from rushlight._backends.arrays.generator import Generator
-from rushlight._core.missing import missing_name
 
 from .sampler import Sampler, permutation
 
@@ -63,7 +61,3 @@ class DistributedSampler(Sampler[int]):
     def set_epoch(self, epoch: int) -> None:
         """Choose the order of the next epochs."""
         self.epoch = epoch
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import devices, dtypes
-from rushlight._core.missing import missing_name
 from rushlight._ops import creation, interop, sampling
 
 __all__ = [
@@ -167,7 +166,3 @@ class BatchSampler(Sampler[list[int]]):
         return (
             len(self.sampler) + (0 if self.drop_last else self.batch_size - 1)
         ) // self.batch_size
-
-
-if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)
