@@ -133,11 +133,11 @@ def test_fake_tensors_pass_through(alone):
 def test_place_under_srun(monkeypatch):
     monkeypatch.setenv("SLURM_NTASKS", "11")
     monkeypatch.setenv("SLURM_PROCID", "9")
-    assert _environment.place_in_cluster() is None  # a batch script
+    assert _environment.cluster_ranks() is None  # a batch script
     step = {"STEP_NUM_TASKS": "11", "STEP_TASKS_PER_NODE": "4(x2),3", "NODEID": "2", "LOCALID": "1"}
     for name, value in step.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    assert _environment.place_in_cluster() == (9, 11, 1, 3)
+    assert _environment.cluster_ranks() == (9, 11, 1, 3)
     assert dist.get_node_local_rank() == 1
     with pytest.raises(ValueError, match="--mpi=pmi2"):
         dist.init_process_group()

@@ -101,7 +101,7 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         try:
             if options.nproc is not None:
                 return ranks.run_ranks(options.nproc, program)
-            ranks.describe_place_in_cluster()
+            ranks.export_cluster_ranks()
         except (DistError, ValueError) as error:
             parser.error(str(error))
         return run_python(program)

@@ -20,7 +20,7 @@ from typing import Any
 from rushlight._core.threads import usable_cpus
 from rushlight._tools.launcher import python_command
 from rushlight.distributed._coordinator import Coordinator
-from rushlight.distributed._environment import COORDINATOR_VARIABLE, Place, place_in_cluster
+from rushlight.distributed._environment import COORDINATOR_VARIABLE, Ranks, cluster_ranks
 from rushlight.distributed._errors import DistError
 from rushlight.distributed._startup import load_mpi, needs_its_own_launcher
 from rushlight.multiprocessing.spawn import ending
@@ -43,26 +43,26 @@ def parse_count(text: str) -> int:
     return int(text)
 
 
-def variables_for(place: Place) -> dict[str, str]:
-    """Ranks share their machine's cores, unless the user has said how many threads each gets."""
+def variables_for(ranks: Ranks) -> dict[str, str]:
+    """A rank's environment. Ranks share the cores, unless the user has set their threads."""
     if "OMP_NUM_THREADS" in os.environ:
-        return place.variables()
-    return place.variables() | {"OMP_NUM_THREADS": str(max(usable_cpus() // place.local_size, 1))}
+        return ranks.variables()
+    return ranks.variables() | {"OMP_NUM_THREADS": str(max(usable_cpus() // ranks.local_size, 1))}
 
 
-def describe_place_in_cluster() -> None:
+def export_cluster_ranks() -> None:
     """Under `mpiexec` or `srun`, set the variables that PyTorch's scripts read."""
-    if (place := place_in_cluster()) is not None:
-        variables = variables_for(place)
+    if (ranks := cluster_ranks()) is not None:
+        variables = variables_for(ranks)
         if "OMP_NUM_THREADS" in variables:  # the launcher may have bound it to its share already
-            share = max((os.cpu_count() or 1) // place.local_size, 1)
+            share = max((os.cpu_count() or 1) // ranks.local_size, 1)
             variables["OMP_NUM_THREADS"] = str(min(share, usable_cpus()))
         os.environ.update({k: v for k, v in variables.items() if k not in os.environ})
 
 
 def run_ranks(count: int, program: Sequence[str]) -> int:
-    """Returns 0, or the status of the first rank that failed."""
-    if place_in_cluster() is not None:
+    """Run the program as several ranks. Returns 0, or the status of the first that failed."""
+    if cluster_ranks() is not None:
         raise DistError("mpiexec or srun has already started the ranks; leave --nproc out")
     if count > 1 and list(program[:2]) == ["--", "-"]:
         raise DistError("several ranks cannot read their program from standard input")
@@ -83,7 +83,7 @@ def run_ranks(count: int, program: Sequence[str]) -> int:
                 for rank in range(count):
                     process = subprocess.Popen(
                         command,
-                        env=environment | variables_for(Place(rank, count, rank, count)),
+                        env=environment | variables_for(Ranks(rank, count, rank, count)),
                         stdin=subprocess.DEVNULL if rank else None,
                         preexec_fn=_end_with_launcher,  # no thread has started yet
                     )
@@ -109,7 +109,7 @@ def _run_with_mpiexec(count: int, program: Sequence[str]) -> int:
 
 
 def _end_with_launcher() -> None:
-    """A launcher that is killed cannot stop its ranks, but Linux can."""
+    """Have Linux end a rank when its launcher is killed."""
     if sys.platform == "linux":
         set_parent_death_signal = 1
         ctypes.CDLL(None).prctl(set_parent_death_signal, int(signal.SIGKILL))
@@ -117,7 +117,7 @@ def _end_with_launcher() -> None:
 
 @contextlib.contextmanager
 def _forwarding_signals(processes: list[Process]) -> Iterator[list[int]]:
-    """Ranks may save a checkpoint when asked to end. A terminal sends Ctrl-C to them itself."""
+    """Pass signals on, so that ranks can save a checkpoint. A terminal sends Ctrl-C itself."""
     received: list[int] = []
 
     def forward(number: int, frame: Any) -> None:

@@ -14,6 +14,8 @@ from rushlight._core.state import not_replayable
 __calls__ = Calls.INTERNAL
 __all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]
 
+_reports_compiling = False
+
 
 def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None) -> Any:
     """Mark a function that must run as Python, so that whatever calls it is not replayed."""
@@ -29,8 +31,8 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
 
 
 def is_compiling() -> bool:
-    """Always False. A recording is an eager call, and must take the paths that eager takes."""
-    return False
+    """False, except under `check`. A recording is an eager call, and must take eager's paths."""
+    return _reports_compiling
 
 
 def is_exporting() -> bool:

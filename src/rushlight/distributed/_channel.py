@@ -17,14 +17,14 @@ _opened = collections.Counter[tuple[int, ...]]()
 
 
 class Channel:
-    """Each of its ranks makes it at the same point. They are numbered as in the world."""
+    """A group's communicator, which all its ranks make together. They keep their world ranks."""
 
     def __init__(self, world: World, ranks: tuple[int, ...], seconds: float) -> None:
         _opened[ranks] += 1
         self.name = f"{digest(ranks):x}.{_opened[ranks]}"
         self.world, self.ranks, self.seconds = world, ranks, seconds
         self.rank, self.size = ranks.index(world.rank), len(ranks)
-        self._assemble()
+        self._await_members()
         with world.lock:
             everyone = world.communicator.Get_group()
             members = everyone.Incl(ranks)
@@ -32,8 +32,8 @@ class Channel:
             everyone.Free()
             members.Free()
 
-    def _assemble(self) -> None:
-        """Making a communicator blocks, so first wait in a way that can fail."""
+    def _await_members(self) -> None:
+        """Wait for all members in a way that can time out, since making a communicator blocks."""
         first, *others = self.ranks
         peers, nothing = [first] if self.rank else others, np.empty(0, np.uint8)
         if self.rank:

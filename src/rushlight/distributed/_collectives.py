@@ -19,10 +19,10 @@ from rushlight.distributed._groups import (
     Group,
     ProcessGroup,
     channel_of,
-    joined,
-    position_in,
+    group_rank_of,
+    member_group,
     resolved,
-    seconds_in,
+    timeout_seconds,
 )
 from rushlight.distributed._work import Work, packed, require_tensor, transferred
 
@@ -147,10 +147,10 @@ def barrier(
     timeout: timedelta | None = None,
 ) -> Work | None:
     """Wait for every rank of the group."""
-    if (group := joined(group, "barrier")) is None:
+    if (group := member_group(group, "barrier")) is None:
         return None
     token = [zeros(1, dtype=dtypes.uint8, device="cpu")]
-    seconds = seconds_in(timeout)
+    seconds = timeout_seconds(timeout)
     return _collective(group, Pattern.BARRIER, "barrier", token, [], async_op, seconds=seconds)
 
 
@@ -167,9 +167,9 @@ def broadcast(
     group_src: int | None = None,
 ) -> Work | None:
     """Replace each rank's tensor by that of rank `src`."""
-    if (group := joined(group, "broadcast")) is None:
+    if (group := member_group(group, "broadcast")) is None:
         return None
-    root = position_in(group, "src", src, group_src)
+    root = group_rank_of(group, "src", src, group_src)
     spec = require_tensor("broadcast", tensor, is_written=root != group.rank())
     name = f"broadcast of {_described(spec)} from rank {group._ranks[root]}"
     targets = [] if spec.repeats_elements else [tensor]
@@ -180,7 +180,7 @@ def all_reduce(
     tensor: Tensor, op: ReduceOp = ReduceOp.SUM, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Replace each rank's tensor by the combination of them all."""
-    if (group := joined(group, "all_reduce")) is None:
+    if (group := member_group(group, "all_reduce")) is None:
         return None
     spec = require_tensor("all_reduce", tensor, is_written=True)
     how = _op_name("all_reduce", op, spec.dtype)
@@ -206,9 +206,9 @@ def reduce(
     group_dst: int | None = None,
 ) -> Work | None:
     """Replace the tensor of rank `dst` by the combination of them all. The others stay."""
-    if (group := joined(group, "reduce")) is None:
+    if (group := member_group(group, "reduce")) is None:
         return None
-    root = position_in(group, "dst", dst, group_dst)
+    root = group_rank_of(group, "dst", dst, group_dst)
     targets = [tensor] if root == group.rank() else []
     spec = require_tensor("reduce", tensor, is_written=bool(targets))
     how, sent = _op_name("reduce", op, spec.dtype), _only(group, root, spec.numel)
@@ -236,7 +236,7 @@ def reduce_scatter(
     async_op: bool = False,
 ) -> Work | None:
     """Give rank `i` the combination of every rank's `input_list[i]`."""
-    if (group := joined(group, "reduce_scatter")) is None:
+    if (group := member_group(group, "reduce_scatter")) is None:
         return None
     spec = require_tensor("reduce_scatter", output, is_written=True)
     _require_list("reduce_scatter", input_list, group, spec, is_written=False)
@@ -251,7 +251,7 @@ def reduce_scatter_single(
     async_op: bool = False,
 ) -> Work | None:
     """As `reduce_scatter`, of inputs that are stacked or concatenated along dimension 0."""
-    if (group := joined(group, "reduce_scatter")) is None:
+    if (group := member_group(group, "reduce_scatter")) is None:
         return None
     spec = require_tensor("reduce_scatter", output, is_written=True)
     _require_whole("reduce_scatter", require_tensor("reduce_scatter", input), spec, group)
@@ -269,7 +269,7 @@ def all_gather(
     tensor_list: Tensors, tensor: Tensor, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Fill the list with every rank's tensor. Their sizes may differ."""
-    if (group := joined(group, "all_gather")) is None:
+    if (group := member_group(group, "all_gather")) is None:
         return None
     spec = require_tensor("all_gather", tensor)
     _require_list("all_gather", tensor_list, group, spec, is_written=True)
@@ -280,7 +280,7 @@ def all_gather_single(
     output_tensor: Tensor, input_tensor: Tensor, group: Group = None, async_op: bool = False
 ) -> Work | None:
     """Fill one tensor with every rank's, stacked or concatenated along dimension 0."""
-    if (group := joined(group, "all_gather")) is None:
+    if (group := member_group(group, "all_gather")) is None:
         return None
     spec = require_tensor("all_gather", input_tensor)
     _require_whole("all_gather", require_tensor("all_gather", output_tensor, True), spec, group)
@@ -304,7 +304,7 @@ def _root_s_counts(
 
 def root_in(group: ProcessGroup, role: str, rank: int | None, position: int | None) -> int:
     """Rank 0, unless another is named."""
-    return position_in(group, role, 0 if rank is None and position is None else rank, position)
+    return group_rank_of(group, role, 0 if rank is None and position is None else rank, position)
 
 
 def gather(
@@ -316,7 +316,7 @@ def gather(
     group_dst: int | None = None,
 ) -> Work | None:
     """Fill the list of rank `dst` with every rank's tensor."""
-    if (group := joined(group, "gather")) is None:
+    if (group := member_group(group, "gather")) is None:
         return None
     root, spec = root_in(group, "dst", dst, group_dst), require_tensor("gather", tensor)
     counts = {
@@ -336,7 +336,7 @@ def scatter(
     group_src: int | None = None,
 ) -> Work | None:
     """Replace each rank's tensor by its own in the list of rank `src`."""
-    if (group := joined(group, "scatter")) is None:
+    if (group := member_group(group, "scatter")) is None:
         return None
     root, spec = root_in(group, "src", src, group_src), require_tensor("scatter", tensor, True)
     counts = {
@@ -355,7 +355,7 @@ def all_to_all(
     async_op: bool = False,
 ) -> Work | None:
     """Send one tensor to each rank, and receive one from each."""
-    if (group := joined(group, "all_to_all")) is None:
+    if (group := member_group(group, "all_to_all")) is None:
         return None
     inputs, outputs = input_tensor_list, output_tensor_list
     specs = _require_list("all_to_all", inputs, group, None, is_written=False)
@@ -384,7 +384,7 @@ def all_to_all_single(
     async_op: bool = False,
 ) -> Work | None:
     """As `all_to_all`, with the rows of one tensor split among the ranks, by default evenly."""
-    if (group := joined(group, "all_to_all")) is None:
+    if (group := member_group(group, "all_to_all")) is None:
         return None
     source, target = require_tensor("all_to_all", input), require_tensor("all_to_all", output, True)
     _require_one_dtype("all_to_all", source, target)

@@ -30,8 +30,8 @@ _FIXED_REPLIES = {
 }
 
 
-def tell(connection: socket.socket, **message: Any) -> None:
-    """A peer that has gone is noticed by whoever reads from it."""
+def send_json(connection: socket.socket, **message: Any) -> None:
+    """Send a line of JSON. A peer that has gone is noticed by whoever reads from it."""
     with contextlib.suppress(OSError):
         connection.sendall(json.dumps(message).encode() + b"\n")
 
@@ -39,7 +39,7 @@ def tell(connection: socket.socket, **message: Any) -> None:
 class Coordinator:
     def __init__(self, listener: socket.socket, size: int) -> None:
         self.endings: dict[int, str | None] = {}  # in order, each with its error if it told one
-        self.is_deserted = threading.Event()
+        self.is_finished = threading.Event()
         self._listener, self._size = listener, size
         self._lock = threading.Lock()
         self._present: dict[int, socket.socket] = {}
@@ -52,7 +52,7 @@ class Coordinator:
         threading.Thread(target=self._accept, daemon=True).start()
 
     def note_exit(self, rank: int, how: str) -> None:
-        """A launcher also knows of the ranks that end without ever arriving."""
+        """Report a rank that ended without ever connecting, which only its launcher can know."""
         with self._lock:
             if rank not in self._hosts:
                 self._end(rank, None, f"{how} before it called init_process_group")
@@ -86,19 +86,19 @@ class Coordinator:
             with self._lock:
                 self._users -= 1
                 if self._hosts and not self._users:
-                    self.is_deserted.set()
+                    self.is_finished.set()
 
     def _admit(self, connection: socket.socket, rank: int, size: int, host: str) -> bool:
         with self._lock:
             if size != self._size or not 0 <= rank < size:
-                tell(connection, refused=f"the job has {self._size} ranks, not {size}")
+                send_json(connection, refused=f"the job has {self._size} ranks, not {size}")
                 return False
             if rank in self._hosts:
-                tell(connection, refused=f"another process has already arrived as rank {rank}")
+                send_json(connection, refused=f"another process has already arrived as rank {rank}")
                 return False
             self._present[rank], self._hosts[rank] = connection, host
             for failure in self._failures:
-                tell(connection, **failure)
+                send_json(connection, **failure)
             if missing := [each for each in range(size) if each not in self._hosts]:
                 self._announce(missing=missing[:8])
             else:
@@ -130,7 +130,7 @@ class Coordinator:
 
     def _announce(self, **message: Any) -> None:
         for connection in self._present.values():
-            tell(connection, **message)
+            send_json(connection, **message)
 
     def _start_mpi(self, connection: socket.socket, lines: Iterator[bytes]) -> None:
         with self._lock:
@@ -180,4 +180,4 @@ def process_mapping(hosts: list[str]) -> str:
 
 
 if __name__ == "__main__" and not os.fork():  # it may outlive rank 0, so it is not its child
-    Coordinator(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).is_deserted.wait()
+    Coordinator(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).is_finished.wait()

@@ -15,7 +15,7 @@ _LOCAL_RANKS = ("OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"
 _LOCAL_SIZES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
 
 
-class Place(NamedTuple):
+class Ranks(NamedTuple):
     """A rank's place among all ranks, and among those of its machine."""
 
     rank: int
@@ -38,19 +38,19 @@ def number_in(*names: str) -> int | None:
     return None
 
 
-def place_in_cluster() -> Place | None:
+def cluster_ranks() -> Ranks | None:
     """None unless `mpiexec` or `srun` started this process as one of several."""
     size, rank = number_in(*_SIZES), number_in(*_RANKS)
     if size is None or rank is None or size < 2:
         return None
     local_size = number_in(*_LOCAL_SIZES) or _tasks_on_this_node()
-    return Place(rank, size, number_in(*_LOCAL_RANKS) or 0, local_size)
+    return Ranks(rank, size, number_in(*_LOCAL_RANKS) or 0, local_size)
 
 
 def has_mpi_launcher() -> bool:
     """Whether MPI can find the other ranks by itself. Not every `srun` lets it."""
     is_told = any(name in os.environ for name in ("OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMIX_RANK"))
-    return is_told and place_in_cluster() is not None
+    return is_told and cluster_ranks() is not None
 
 
 def _tasks_on_this_node() -> int:

@@ -17,7 +17,7 @@ from rushlight.distributed._errors import DistBackendError
 if TYPE_CHECKING:
     from rushlight.distributed._channel import Channel
     from rushlight.distributed._operation import Operation
-    from rushlight.distributed._world import Steps, World
+    from rushlight.distributed._world import Requests, World
 
 _DESCRIPTION_BYTES = 400
 _MPI_OPS = {"PRODUCT": "PROD", "AVG": "SUM"}
@@ -25,7 +25,7 @@ _LOGICAL_OPS = {"SUM": "BOR", "MAX": "BOR", "PRODUCT": "BAND", "MIN": "BAND"}
 
 
 def digest(value: Any) -> int:
-    """The same on every rank, unlike `hash`, and small enough to be summed over them all."""
+    """A hash that is the same on every rank, and small enough to be summed over them all."""
     return int.from_bytes(hashlib.blake2b(repr(value).encode(), digest_size=5).digest())
 
 
@@ -71,13 +71,13 @@ class Exchange:
     def start(self, values: Array) -> Operation:
         channel = self.channel
         # A copy: MPI may still use it after a time-out, when the caller's memory has moved on.
-        steps = self._steps(np.array(values, order="C").reshape(-1))
+        requests = self._requests(np.array(values, order="C").reshape(-1))
         seconds = channel.seconds if self.seconds is None else self.seconds
-        return channel.world.start(self.name, channel.name, channel.ranks, seconds, steps)
+        return channel.world.start(self.name, channel.name, channel.ranks, seconds, requests)
 
     @functools.cached_property
     def _checksum(self) -> int:
-        """These add up to zero over the ranks if their calls fit together."""
+        """A number whose sum over the ranks is zero if their calls fit together."""
         rank, size = self.channel.rank, self.channel.size
         if self.pattern is not Pattern.ALL_TO_ALL:
             shared, pairs = digest((self.name, self.sent, self.received)), 0
@@ -89,8 +89,8 @@ class Exchange:
             )
         return shared * (1 if rank else 1 - size) + pairs
 
-    def _steps(self, values: Array) -> Steps:
-        """MPI would hang, crash or mix up data if the calls differed, so compare them first."""
+    def _requests(self, values: Array) -> Requests:
+        """Compare the ranks' calls and then transfer. MPI would hang or crash on a mismatch."""
         communicator, mpi = self.channel.communicator, self.world.mpi
         total = np.array([self._checksum], np.int64)
         yield communicator.Iallreduce(mpi.IN_PLACE, total)
@@ -111,7 +111,7 @@ class Exchange:
                 yield communicator.Ialltoallv(source, target)
         return result if len(result) == self.length else np.zeros(self.length, values.dtype)
 
-    def _reduce(self, values: Array) -> Steps:
+    def _reduce(self, values: Array) -> Requests:
         communicator, mpi, dtype = self.channel.communicator, self.world.mpi, values.dtype
         op = _MPI_OPS.get(self.op, self.op)
         if dtype == np.bool_:
@@ -129,7 +129,7 @@ class Exchange:
                 result /= self.channel.size
             return result.astype(dtype, copy=False)
 
-    def _explain(self) -> Steps:
+    def _explain(self) -> Requests:
         text = self.name
         for verb, counts in (("sends", self.sent), ("expects", self.received)):
             text += f", {verb} {list(counts)} elements" * bool(counts)

@@ -23,7 +23,7 @@ def fatal_error() -> str | None:
 
 
 def end_job_on_early_error() -> None:
-    """MPICH's `mpiexec` lets ranks wait for one that has raised before it started MPI."""
+    """Abort the job if this rank raises before MPI starts. MPICH's `mpiexec` would wait on."""
     if sys.platform == "linux" and "MPI_LOCALRANKID" in os.environ and "PMI_FD" in os.environ:
         atexit.register(_abort_if_failed)
 

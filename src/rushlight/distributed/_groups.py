@@ -14,7 +14,7 @@ from rushlight import cuda
 from rushlight._core import devices
 from rushlight._core.state import note_a_new_setting
 from rushlight._core.warn import warn
-from rushlight.distributed._environment import number_in, place_in_cluster
+from rushlight.distributed._environment import cluster_ranks, number_in
 
 if TYPE_CHECKING:
     from rushlight.distributed._channel import Channel
@@ -130,7 +130,7 @@ def is_initialized() -> bool:
     return GroupMember.WORLD is not None
 
 
-def is_outsider(group: Any) -> bool:
+def is_non_member(group: Any) -> bool:
     return isinstance(group, int) and group == GroupMember.NON_GROUP_MEMBER
 
 
@@ -139,7 +139,7 @@ def resolved(group: Group) -> ProcessGroup:
         raise ValueError("there is no process group yet; call init_process_group first")
     if group is None:
         return GroupMember.WORLD
-    if is_outsider(group):
+    if is_non_member(group):
         raise ValueError(f"rank {get_rank()} is not in that process group")
     if not isinstance(group, ProcessGroup):
         raise TypeError(f"group must be a ProcessGroup or None, not {type(group).__name__}")
@@ -148,9 +148,9 @@ def resolved(group: Group) -> ProcessGroup:
     return group
 
 
-def joined(group: Group, caller: str) -> ProcessGroup | None:
+def member_group(group: Group, caller: str) -> ProcessGroup | None:
     """The group for an operation, or None on a rank outside it, which then does nothing."""
-    if is_outsider(group):
+    if is_non_member(group):
         warn(f"{caller} does nothing on rank {get_rank()}, which is not in the group")
         return None
     return resolved(group)
@@ -160,8 +160,8 @@ def channel_of(group: ProcessGroup) -> Channel | None:
     return _channels[group._key]
 
 
-def position_in(group: ProcessGroup, role: str, rank: int | None, position: int | None) -> int:
-    """A peer is named by its rank among all, as `src`, or within the group, as `group_src`."""
+def group_rank_of(group: ProcessGroup, role: str, rank: int | None, position: int | None) -> int:
+    """A peer's rank in the group, from `src` (among all ranks) or `group_src`, or their like."""
     if (rank is None) == (position is None):
         raise ValueError(f"give one of {role} and group_{role}")
     number = operator.index(position if rank is None else rank)  # type: ignore[arg-type]
@@ -172,7 +172,7 @@ def position_in(group: ProcessGroup, role: str, rank: int | None, position: int 
     return choices.index(number)
 
 
-def seconds_in(timeout: timedelta | None) -> float | None:
+def timeout_seconds(timeout: timedelta | None) -> float | None:
     if timeout is not None and not isinstance(timeout, timedelta):
         raise TypeError(f"timeout must be a datetime.timedelta, not {timeout!r}")
     return timeout.total_seconds() if timeout else None
@@ -186,7 +186,7 @@ def _checked_backend(backend: str) -> str:
     return name
 
 
-def refuse(caller: str, **arguments: Any) -> None:
+def require_none(caller: str, **arguments: Any) -> None:
     for name, value in arguments.items():
         if value is not None:
             raise NotImplementedError(f"{caller}({name}=...) is not implemented")
@@ -209,10 +209,10 @@ def init_process_group(
     """
     from rushlight.distributed import _channel, _startup  # which `import nn` need not load
 
-    refuse("init_process_group", store=store, pg_options=pg_options)
+    require_none("init_process_group", store=store, pg_options=pg_options)
     if is_initialized():
         raise ValueError("init_process_group has already been called")
-    seconds = seconds_in(timeout) or default_pg_timeout.total_seconds()
+    seconds = timeout_seconds(timeout) or default_pg_timeout.total_seconds()
     name, method = _checked_backend(backend or Backend.GLOO), init_method or "env://"
     rank, size = _startup.identity(method, operator.index(rank), operator.index(world_size))
     ranks, channel = tuple(range(size)), None
@@ -230,7 +230,7 @@ def _registered(group: ProcessGroup, channel: Channel | None) -> ProcessGroup:
 
 def destroy_process_group(group: Group = None) -> None:
     """End a group, by default all. It waits for nobody, so it is safe in a `finally` block."""
-    if is_outsider(group):
+    if is_non_member(group):
         return
     ending = resolved(group)
     for key in list(_channels) if ending is GroupMember.WORLD else [ending._key]:
@@ -252,8 +252,8 @@ def new_group(
     sort_ranks: bool = True,
 ) -> ProcessGroup:
     """A group of some of the ranks, which must all call this. Other ranks may."""
-    refuse("new_group", pg_options=pg_options)
-    everyone, seconds = resolved(None), seconds_in(timeout)
+    require_none("new_group", pg_options=pg_options)
+    everyone, seconds = resolved(None), timeout_seconds(timeout)
     name = _checked_backend(backend or everyone._backend)
     listed = everyone._ranks if ranks is None else tuple(map(operator.index, ranks))
     if len(set(listed)) != len(listed) or not set(listed) <= set(everyone._ranks):
@@ -274,23 +274,26 @@ def new_subgroups(
     backend: str | None = None,
 ) -> tuple[ProcessGroup, list[ProcessGroup]]:
     """Cut a group into equal runs, by default of a machine's GPUs. Returns this rank's, and all."""
-    ranks, size = resolved(group)._ranks, cuda.device_count() if group_size is None else group_size
+    ranks, size = (
+        resolved(group)._ranks,
+        cuda.device_count() if group_size is None else group_size,
+    )
     if size < 1 or len(ranks) % size:
         raise ValueError(f"group_size must divide the {len(ranks)} ranks, but it is {size}")
     groups = [
         new_group(ranks[at : at + size], timeout, backend) for at in range(0, len(ranks), size)
     ]
-    return next(each for each in groups if not is_outsider(each)), groups
+    return next(each for each in groups if not is_non_member(each)), groups
 
 
 def get_rank(group: Group = None) -> int:
     """This process's position in a group, or -1 if it is not in it."""
-    return -1 if is_outsider(group) else resolved(group).rank()
+    return -1 if is_non_member(group) else resolved(group).rank()
 
 
 def get_world_size(group: Group = None) -> int:
     """How many processes a group has, or -1 if this one is not in it."""
-    return -1 if is_outsider(group) else resolved(group).size()
+    return -1 if is_non_member(group) else resolved(group).size()
 
 
 def get_process_group_ranks(group: Group) -> list[int]:
@@ -316,7 +319,7 @@ def get_group_rank(group: ProcessGroup, global_rank: int) -> int:
 
 def get_node_local_rank(fallback_rank: int | None = None) -> int:
     """This process's position among the ranks of its machine."""
-    cluster = place_in_cluster()
+    cluster = cluster_ranks()
     for rank in (number_in("LOCAL_RANK"), cluster and cluster.local_rank, fallback_rank):
         if rank is not None:
             return rank

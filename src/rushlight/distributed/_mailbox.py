@@ -17,7 +17,7 @@ import numpy as np
 from rushlight._core.tensor import Array
 from rushlight.distributed._operation import Operation
 
-FAREWELL = "farewell"  # the topic of a rank's last message
+EXIT_NOTICE = "exit"  # the topic of a rank's last message
 _LENGTH_BYTES = 4
 _NOTHING = np.empty(0, np.uint8)
 
@@ -33,9 +33,9 @@ class Sending(Operation):
     request: Any
     number: int  # among those to the same rank
 
-    def deserter(self, farewells: dict[int, Any]) -> int | None:
+    def departed_peer(self, exits: dict[int, Any]) -> int | None:
         (peer,) = self.peers
-        return peer if peer in farewells and farewells[peer]["received"] < self.number else None
+        return peer if peer in exits and exits[peer]["received"] < self.number else None
 
 
 class Receiving(Operation):
@@ -44,20 +44,20 @@ class Receiving(Operation):
     def accepts(self, message: Message) -> bool:
         return message.topic == self.topic and message.source in self.peers
 
-    def deserter(self, farewells: dict[int, Any]) -> int | None:
-        return self.peers[0] if all(peer in farewells for peer in self.peers) else None
+    def departed_peer(self, exits: dict[int, Any]) -> int | None:
+        return self.peers[0] if all(peer in exits for peer in self.peers) else None
 
 
 class Mailbox:
     def __init__(self, mpi: Any, communicator: Any) -> None:
-        self.farewells: dict[int, Any] = {}
+        self.exits: dict[int, Any] = {}
         self.sending: list[Sending] = []
         self.received = collections.Counter[int]()
         self._mpi, self._communicator, self._status = mpi, communicator, mpi.Status()
         self._sent = collections.Counter[int]()
         self._arriving: dict[int, collections.deque[tuple[Any, Array]]] = {}
-        self._unclaimed: list[Message] = []
-        self._claims: list[Receiving] = []
+        self._unexpected: list[Message] = []
+        self._posted: list[Receiving] = []
 
     @property
     def is_arriving(self) -> bool:
@@ -77,14 +77,14 @@ class Mailbox:
         return operation
 
     def receive(self, name: str, peers: Sequence[int], topic: str, seconds: float) -> Receiving:
-        claim = Receiving(name, peers, seconds)
-        claim.topic = topic
-        for position, message in enumerate(self._unclaimed):
-            if claim.accepts(message):
-                claim.finish(self._unclaimed.pop(position))
-                return claim
-        self._claims.append(claim)
-        return claim
+        receive = Receiving(name, peers, seconds)
+        receive.topic = topic
+        for position, message in enumerate(self._unexpected):
+            if receive.accepts(message):
+                receive.finish(self._unexpected.pop(position))
+                return receive
+        self._posted.append(receive)
+        return receive
 
     def advance(self) -> None:
         for operation in self.sending:
@@ -107,14 +107,14 @@ class Mailbox:
         start = end - int.from_bytes(buffer[end:].tobytes())
         topic, note = json.loads(buffer[start:end].tobytes())
         self.received[source] += 1
-        if topic == FAREWELL:
-            self.farewells[source] = note
+        if topic == EXIT_NOTICE:
+            self.exits[source] = note
             return
         message = Message(source, topic, note, buffer[:start])
-        self._claims = [each for each in self._claims if not each.is_abandoned]
-        for claim in self._claims:
-            if claim.accepts(message):
-                self._claims.remove(claim)
-                claim.finish(message)
+        self._posted = [each for each in self._posted if not each.is_abandoned]
+        for receive in self._posted:
+            if receive.accepts(message):
+                self._posted.remove(receive)
+                receive.finish(message)
                 return
-        self._unclaimed.append(message)
+        self._unexpected.append(message)

@@ -13,10 +13,16 @@ from rushlight._core import dtypes
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array, Tensor
 from rushlight.distributed._errors import DistBackendError
-from rushlight.distributed._groups import Group, ProcessGroup, channel_of, joined, position_in
+from rushlight.distributed._groups import (
+    Group,
+    ProcessGroup,
+    channel_of,
+    group_rank_of,
+    member_group,
+)
 from rushlight.distributed._work import (
-    Postponed,
-    Started,
+    LazyWork,
+    PendingWork,
     Work,
     needs_primitives,
     packed,
@@ -93,7 +99,7 @@ def route_to(
 ) -> tuple[Channel, tuple[int, ...]]:
     """The group's channel, and the one peer or, for a receive that names none, all of them."""
     is_any = role == "src" and rank is None and position is None
-    named = group._ranks if is_any else [group._ranks[position_in(group, role, rank, position)]]
+    named = group._ranks if is_any else [group._ranks[group_rank_of(group, role, rank, position)]]
     peers, channel = tuple(each for each in named if each != group._own), channel_of(group)
     if not peers or channel is None:
         raise ValueError(f"{role} must be another rank than this one, {group._own}")
@@ -103,7 +109,7 @@ def route_to(
 def _send(
     tensor: Tensor, dst: int | None, group: Group, tag: int, position: int | None, waits: bool
 ) -> Work | None:
-    if (group := joined(group, "send")) is None:
+    if (group := member_group(group, "send")) is None:
         return None
     spec, route = require_tensor("send", tensor), route_to(group, "dst", dst, position)
     transfer = _Send(*route, operator.index(tag), spec.dtype, spec.numel, waits)
@@ -133,7 +139,7 @@ def isend(
 
 
 # A replay has no handles, so in a compiled step a receive takes place where it is waited for.
-_postponed: dict[Postponed, _Receive] = {}
+_postponed: dict[LazyWork, _Receive] = {}
 
 
 def _receiver(
@@ -143,8 +149,8 @@ def _receiver(
     return _Receive(*route, operator.index(tag), spec.dtype, spec.numel)
 
 
-def _let_earlier_ones_pass(receive: _Receive, own: Work | None = None) -> None:
-    """Messages go to receives in the order in which those were started."""
+def _finish_earlier_receives(receive: _Receive, own: Work | None = None) -> None:
+    """Run the postponed receives that match the same messages and were started first."""
     for work, other in list(_postponed.items()):
         if work is own:
             del _postponed[work]
@@ -154,13 +160,13 @@ def _let_earlier_ones_pass(receive: _Receive, own: Work | None = None) -> None:
             work.wait()
 
 
-def _started(receive: _Receive, tensor: Tensor) -> Started:
-    _let_earlier_ones_pass(receive)
+def _started(receive: _Receive, tensor: Tensor) -> PendingWork:
+    _finish_earlier_receives(receive)
     return started(receive, receive.start(), tensor.new_empty(0, device="cpu")._spec_, [tensor])
 
 
 def _receive_now(receive: _Receive, tensor: Tensor, own: Work | None = None) -> None:
-    _let_earlier_ones_pass(receive, own)
+    _finish_earlier_receives(receive, own)
     transferred(receive, tensor.new_zeros(1, device="cpu"), [tensor], is_async=False)
 
 
@@ -172,7 +178,7 @@ def recv(
     group_src: int | None = None,
 ) -> int:
     """Fill a tensor with the next from rank `src`, or from any. Returns the sender's rank."""
-    if (group := joined(group, "recv")) is None:
+    if (group := member_group(group, "recv")) is None:
         return -1
     receive = _receiver(tensor, src, group, tag, group_src)
     if len(receive.peers) == 1:
@@ -193,12 +199,12 @@ def irecv(
     group_src: int | None = None,
 ) -> Work | None:
     """Start to receive into a tensor, from rank `src` or from any."""
-    if (group := joined(group, "irecv")) is None:
+    if (group := member_group(group, "irecv")) is None:
         return None
     receive = _receiver(tensor, src, group, tag, group_src)
     if not needs_primitives(tensor):
         return _started(receive, tensor)
-    work: Postponed = Postponed(lambda: _receive_now(receive, tensor, work), [tensor])
+    work: LazyWork = LazyWork(lambda: _receive_now(receive, tensor, work), [tensor])
     _postponed[work] = receive
     return work
 

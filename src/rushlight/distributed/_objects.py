@@ -11,7 +11,7 @@ import numpy as np
 from rushlight._core.state import not_replayable
 from rushlight.distributed._collectives import exchange, root_in
 from rushlight.distributed._exchange import Pattern
-from rushlight.distributed._groups import Group, ProcessGroup, joined
+from rushlight.distributed._groups import Group, ProcessGroup, member_group
 from rushlight.distributed._messages import route_to
 
 __all__ = [
@@ -28,7 +28,7 @@ _TAG = "objects"  # which no tensor's tag equals
 
 def _member(group: Group, caller: str) -> ProcessGroup | None:
     not_replayable(f"exchanges Python objects, by {caller}")
-    return joined(group, caller)
+    return member_group(group, caller)
 
 
 def _swapped(group: ProcessGroup, name: str, outgoing: Sequence[bytes]) -> list[bytes]:

@@ -18,6 +18,6 @@ class Operation:
     def finish(self, result: Any = None, error: Exception | None = None) -> None:
         self.is_done, self.result, self.error = True, result, error
 
-    def deserter(self, farewells: dict[int, Any]) -> int | None:
+    def departed_peer(self, exits: dict[int, Any]) -> int | None:
         """A rank that has left without doing its part, if there is one."""
         raise NotImplementedError

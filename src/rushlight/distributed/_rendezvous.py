@@ -15,14 +15,14 @@ from pathlib import Path
 from typing import Any
 
 from rushlight.distributed import _coordinator
-from rushlight.distributed._coordinator import tell
+from rushlight.distributed._coordinator import send_json
 from rushlight.distributed._errors import DistNetworkError, DistStoreError
 
 Address = tuple[str, int] | str  # a host and a port, or the path of a launcher's socket
 _RETRY_SECONDS = 0.05
 
 
-class Link:
+class CoordinatorClient:
     """A rank's connection to the coordinator."""
 
     def __init__(self, connection: socket.socket, rank: int, size: int) -> None:
@@ -33,7 +33,7 @@ class Link:
         self._unread, self._job = b"", ""
         self._missing: list[int] = []
         connection.settimeout(None)
-        tell(connection, rank=rank, size=size, host=socket.gethostname())
+        send_json(connection, rank=rank, size=size, host=socket.gethostname())
         # A loader's workers would keep it open, and so hide this rank's death.
         os.register_at_fork(after_in_child=connection.close)
 
@@ -85,11 +85,11 @@ class Link:
                 )
 
     @contextlib.contextmanager
-    def posing_as_launcher(self) -> Iterator[None]:
+    def as_pmi_server(self) -> Iterator[None]:
         """MPICH, if it starts within the block, takes the coordinator for its launcher."""
         connection = socket.socket(self._connection.family)
         connection.connect(self._connection.getpeername())
-        tell(connection, job=self._job)
+        send_json(connection, job=self._job)
         variables = {"PMI_FD": connection.detach(), "PMI_RANK": self._rank, "PMI_SIZE": self._size}
         os.environ.update({name: str(value) for name, value in variables.items()})
         try:
@@ -99,30 +99,30 @@ class Link:
                 del os.environ[name]
 
     def close(self, error: str | None) -> None:
-        tell(self._connection, error=error and error[:2000])
+        send_json(self._connection, error=error and error[:2000])
         self._connection.close()
 
 
-def meet(place: Address | Path, rank: int, size: int, seconds: float) -> Link:
+def rendezvous(endpoint: Address | Path, rank: int, size: int, seconds: float) -> CoordinatorClient:
     """Wait until all ranks have come to an address, or to the one that a shared file names."""
     deadline = time.monotonic() + seconds
     with contextlib.ExitStack() as cleanup:
-        if rank or isinstance(place, str):
-            connection = _connect(place, deadline)
-        elif isinstance(place, Path):
+        if rank or isinstance(endpoint, str):
+            connection = _connect(endpoint, deadline)
+        elif isinstance(endpoint, Path):
             host = socket.gethostname()
             connection = _host((host, 0), size)
-            cleanup.callback(place.unlink, missing_ok=True)
-            place.write_text(f"{host} {connection.getpeername()[1]}\n")
+            cleanup.callback(endpoint.unlink, missing_ok=True)
+            endpoint.write_text(f"{host} {connection.getpeername()[1]}\n")
         else:
-            connection = _host(place, size)
-        link = Link(connection, rank, size)
+            connection = _host(endpoint, size)
+        client = CoordinatorClient(connection, rank, size)
         try:
-            link.await_everyone(seconds)
+            client.await_everyone(seconds)
         except BaseException as error:
-            link.close(f"{type(error).__name__}: {error}")
+            client.close(f"{type(error).__name__}: {error}")
             raise
-    return link
+    return client
 
 
 def _host(address: tuple[str, int], size: int) -> socket.socket:
@@ -154,11 +154,11 @@ def _host(address: tuple[str, int], size: int) -> socket.socket:
     return connection
 
 
-def _connect(place: Address | Path, deadline: float) -> socket.socket:
-    if isinstance(place, str):
+def _connect(endpoint: Address | Path, deadline: float) -> socket.socket:
+    if isinstance(endpoint, str):
         connection = socket.socket(socket.AF_UNIX)
         try:
-            connection.connect(place)
+            connection.connect(endpoint)
         except OSError as error:
             connection.close()
             raise DistNetworkError(
@@ -167,12 +167,12 @@ def _connect(place: Address | Path, deadline: float) -> socket.socket:
         return connection
     while True:  # rank 0 may not be there yet
         try:
-            address = _address_in(place) if isinstance(place, Path) else place
-            patience = min(max(deadline - time.monotonic(), _RETRY_SECONDS), 10)
-            return socket.create_connection(address, patience)
+            address = _address_in(endpoint) if isinstance(endpoint, Path) else endpoint
+            timeout = min(max(deadline - time.monotonic(), _RETRY_SECONDS), 10)
+            return socket.create_connection(address, timeout)
         except (OSError, ValueError) as error:
             if time.monotonic() >= deadline:
-                name = place if isinstance(place, Path) else f"{place[0]}:{place[1]}"
+                name = endpoint if isinstance(endpoint, Path) else f"{endpoint[0]}:{endpoint[1]}"
                 raise DistNetworkError(
                     f"init_process_group timed out: rank 0 cannot be reached at {name}: {error}"
                 ) from None

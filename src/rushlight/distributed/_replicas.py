@@ -39,7 +39,7 @@ def buckets(tensors: Iterable[Tensor], capacity: float) -> Iterator[list[Tensor]
     yield from (members for members, _ in filling.values())
 
 
-def require_alike(named: Named, group: ProcessGroup) -> None:
+def require_same_model(named: Named, group: ProcessGroup) -> None:
     own = [
         (name, f"{each.dtype} {list(each.shape)}{' with a gradient' * each.requires_grad}")
         for name, each in named
@@ -58,7 +58,7 @@ def require_alike(named: Named, group: ProcessGroup) -> None:
             raise RuntimeError(f"{start} {len(first)} tensors, and rank {rank} has {len(other)}")
 
 
-def copy_from_first(tensors: Iterable[Tensor], group: ProcessGroup, capacity: float) -> None:
+def broadcast_from_first(tensors: Iterable[Tensor], group: ProcessGroup, capacity: float) -> None:
     for bucket in buckets(tensors, capacity) if resolved(group).size() > 1 else ():
         row = packed(bucket)
         name = f"DistributedDataParallel's broadcast of {len(row)} elements of {row.dtype}"
@@ -66,7 +66,7 @@ def copy_from_first(tensors: Iterable[Tensor], group: ProcessGroup, capacity: fl
         transferred(transfer, row, bucket if group.rank() else [], is_async=False)
 
 
-class Averager:
+class GradientReducer:
     """Averages gradients at the end of the first backward pass that follows `expect(True)`.
 
     A compiled step can repeat a store of a tensor or None, but not of a flag. So `_is_due` and
@@ -103,7 +103,7 @@ class Averager:
         if resolved(self._group).size() == 1:
             return
         if self._finds_unused:
-            self._fill_those_used_elsewhere([each for _, each in named])
+            self._zero_locally_unused([each for _, each in named])
         lacking = [at for at, (_, each) in enumerate(named) if each.grad is None]
         detail = ""
         if lacking:  # the names are only for the message, but ranks must agree on the positions
@@ -118,8 +118,8 @@ class Averager:
             transfer = exchange(self._group, pattern, name, len(row), op="AVG", advice=_ADVICE)
             transferred(transfer, row, bucket, is_async=False)
 
-    def _fill_those_used_elsewhere(self, parameters: list[Tensor]) -> None:
-        """A parameter that no rank has used keeps None, so that optimizers skip it."""
+    def _zero_locally_unused(self, parameters: list[Tensor]) -> None:
+        """Give zeros where only other ranks have a gradient. What none has used keeps None."""
         is_used = tensor([each.grad is not None for each in parameters], device="cpu")
         name = f"finding which of {len(parameters)} parameters are unused"
         transfer = exchange(self._group, Pattern.ALL_REDUCE, name, len(parameters), op="BOR")

@@ -14,12 +14,12 @@ from urllib.parse import parse_qsl, urlsplit
 
 from rushlight.distributed._environment import (
     COORDINATOR_VARIABLE,
+    cluster_ranks,
     has_mpi_launcher,
     number_in,
-    place_in_cluster,
 )
 from rushlight.distributed._errors import DistError
-from rushlight.distributed._rendezvous import Address, meet
+from rushlight.distributed._rendezvous import Address, rendezvous
 from rushlight.distributed._world import World
 
 _HOW_TO_START = "`rushlight run --nproc N script.py` or `mpiexec -n N rushlight run script.py`"
@@ -51,7 +51,7 @@ def identity(init_method: str, rank: int, size: int) -> tuple[int, int]:
         raise RuntimeError(
             f"init_method must start with env://, tcp:// or file://: {init_method!r}"
         )
-    query, cluster = dict(parse_qsl(url.query)), place_in_cluster()
+    query, cluster = dict(parse_qsl(url.query)), cluster_ranks()
     if size < 0:
         size = int(query.get("world_size", 0)) or number_in("WORLD_SIZE") or 0
         size = size or (cluster.size if cluster else 1)
@@ -74,7 +74,7 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
                 'use start_method="spawn"'
             )
         world = _started[os.getpid()] = _start(init_method, rank, size, seconds)
-        _keep_lines_whole()
+        _line_buffer_output()
     if (world.rank, world.size) != (rank, size):
         hint = "; give srun the --mpi option that fits your MPI" * (world.size == 1)
         raise ValueError(
@@ -84,8 +84,8 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
     return world
 
 
-def _keep_lines_whole() -> None:
-    """Unbuffered, `print` writes each piece by itself, and the ranks' pieces would mix."""
+def _line_buffer_output() -> None:
+    """Buffer output by lines. Unbuffered, the pieces of the ranks' `print` calls would mix."""
     for stream in (sys.stdout, sys.stderr):
         if stream in (sys.__stdout__, sys.__stderr__) and getattr(stream, "write_through", False):
             stream.reconfigure(write_through=False, line_buffering=True)  # type: ignore[union-attr]
@@ -101,24 +101,24 @@ def _start(init_method: str, rank: int, size: int, seconds: float) -> World:
             )
         return World(mpi, None)
     if has_mpi_launcher() and COORDINATOR_VARIABLE not in os.environ:
-        with _ending_after(seconds):
+        with _watchdog(seconds):
             mpi.Init_thread(mpi.THREAD_SERIALIZED)
         return World(mpi, None)
-    place = _meeting_place(init_method)
+    endpoint = _rendezvous_address(init_method)
     if needs_its_own_launcher(mpi) or os.name != "posix":
         raise DistError(
             f"{mpi.get_vendor()[0]} cannot join processes that it did not start, as those of "
             f"multiprocessing.spawn. Run one rank's work in the script, with {_HOW_TO_START}"
         )
-    link = meet(place, rank, size, seconds)
-    with link.posing_as_launcher():
+    client = rendezvous(endpoint, rank, size, seconds)
+    with client.as_pmi_server():
         mpi.Init_thread(mpi.THREAD_SERIALIZED)
-    return World(mpi, link)
+    return World(mpi, client)
 
 
 @contextlib.contextmanager
-def _ending_after(seconds: float) -> Iterator[None]:
-    """MPI waits for every rank with the GIL held, so only a watchdog in C can time it out."""
+def _watchdog(seconds: float) -> Iterator[None]:
+    """Exit if the block takes too long. MPI waits with the GIL held, so the timer is in C."""
     faulthandler.dump_traceback_later(min(max(seconds, 1), 1e6), exit=True, file=2)
     try:
         yield
@@ -126,7 +126,7 @@ def _ending_after(seconds: float) -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _meeting_place(init_method: str) -> Address | Path:
+def _rendezvous_address(init_method: str) -> Address | Path:
     url = urlsplit(init_method)
     if launcher := os.environ.get(COORDINATOR_VARIABLE):
         return launcher
@@ -140,7 +140,7 @@ def _meeting_place(init_method: str) -> Address | Path:
         return url.hostname, url.port
     host, port = os.environ.get("MASTER_ADDR"), number_in("MASTER_PORT")
     if not host or port is None:
-        srun = ", or give srun --mpi=pmi2 or --mpi=pmix" * (place_in_cluster() is not None)
+        srun = ", or give srun --mpi=pmi2 or --mpi=pmix" * (cluster_ranks() is not None)
         raise ValueError(
             "the ranks have nowhere to meet: set MASTER_ADDR and MASTER_PORT, "
             f"or start them with {_HOW_TO_START}{srun}"

@@ -17,7 +17,7 @@ from rushlight._ops.manipulation import cat
 from rushlight._primitives import collectives
 from rushlight.autograd._attributes import get_data
 from rushlight.distributed._errors import DistError
-from rushlight.distributed._groups import seconds_in
+from rushlight.distributed._groups import timeout_seconds
 
 if TYPE_CHECKING:
     from rushlight.distributed._operation import Operation
@@ -55,7 +55,7 @@ def packed(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def unpack(row: Tensor, targets: Sequence[Tensor]) -> None:
-    """As in PyTorch, autograd does not notice the writes."""
+    """Copy consecutive parts of `row` into `targets`. As in PyTorch, autograd does not notice."""
     start = 0
     for target in targets:
         get_data(target).copy_(row[start : start + target.numel()].view(target.shape))
@@ -79,7 +79,7 @@ class Work:
 
     def wait(self, timeout: timedelta | None = None) -> bool:
         """Wait for its end, by default for as long as its group's timeout."""
-        seconds_in(timeout)
+        timeout_seconds(timeout)
         return True
 
     def result(self) -> list[Tensor]:
@@ -88,7 +88,7 @@ class Work:
         return self._targets
 
 
-class Started(Work):
+class PendingWork(Work):
     def __init__(
         self, transfer: Transfer, operation: Operation, like: Spec, targets: Sequence[Tensor]
     ) -> None:
@@ -107,7 +107,7 @@ class Started(Work):
     def wait(self, timeout: timedelta | None = None) -> bool:
         not_replayable("waits for an operation that was started outside it")
         if not self._is_delivered:
-            result = self._transfer.world.wait(self.operation, seconds_in(timeout))
+            result = self._transfer.world.wait(self.operation, timeout_seconds(timeout))
             if self._targets:
                 values = self._transfer.values_in(result)
                 unpack(wrap(values, self._like.fresh(values.shape)), self._targets)
@@ -116,7 +116,7 @@ class Started(Work):
         return True
 
 
-class Postponed(Work):
+class LazyWork(Work):
     """Something that is done when it is first waited for."""
 
     def __init__(self, action: Callable[[], object], targets: Sequence[Tensor]) -> None:
@@ -133,20 +133,20 @@ class Postponed(Work):
         return super().wait(timeout)
 
 
-_undelivered: dict[Started, None] = {}
+_undelivered: dict[PendingWork, None] = {}
 
 
 def started(
     transfer: Transfer, operation: Operation, like: Spec, targets: Sequence[Tensor]
-) -> Started:
+) -> PendingWork:
     _deliver_finished()
-    work = Started(transfer, operation, like, targets)
+    work = PendingWork(transfer, operation, like, targets)
     _undelivered[work] = None
     return work
 
 
 def _deliver_finished() -> None:
-    """Scripts drop handles, and count on a later barrier to have finished their operations."""
+    """Write the results of finished operations, since scripts drop handles and use a barrier."""
     for work in list(_undelivered) if state.stack.is_empty else ():
         if work.operation.is_done:
             _undelivered.pop(work, None)

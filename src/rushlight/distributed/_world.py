@@ -24,23 +24,23 @@ from typing import Any
 
 from rushlight.distributed._errors import DistBackendError
 from rushlight.distributed._exiting import fatal_error
-from rushlight.distributed._mailbox import FAREWELL, Mailbox
+from rushlight.distributed._mailbox import EXIT_NOTICE, Mailbox
 from rushlight.distributed._operation import Operation
-from rushlight.distributed._rendezvous import Link
+from rushlight.distributed._rendezvous import CoordinatorClient
 
-Steps = Generator[Any, None, Any]  # yields MPI's requests, and returns the result
+Requests = Generator[Any, None, Any]  # yields MPI's requests, and returns the result
 
 _SPINNING_SECONDS = 1e-4  # before a waiting rank offers its core to others
-_RESTLESS_SECONDS = 0.002  # before it starts to sleep
+_YIELDING_SECONDS = 0.002  # before it starts to sleep
 _MOVING_SECONDS = 1.0  # the same while data moves, which it does only when it is polled
 _LONGEST_SLEEP = 0.005
 _SLEEP_SHARE = 1 / 32  # of the wait so far, which bounds what sleeping adds to it
-_SETTLING_SECONDS = 0.2  # for what a rank sent just before it died
+_GRACE_SECONDS = 0.2  # for what a rank sent just before it died
 _yield_core = getattr(os, "sched_yield", lambda: time.sleep(0))
 
 
 class Collective(Operation):
-    steps: Steps
+    requests: Requests
     group: str
     number: int  # within its group
     request: Any = None
@@ -49,7 +49,7 @@ class Collective(Operation):
         try:
             while self.request is None or self.request.Test():
                 self.is_moving = self.request is not None
-                self.request = next(self.steps)
+                self.request = next(self.requests)
         except StopIteration as end:
             self.finish(end.value)
         except Exception as error:  # kept for whoever waits for this operation
@@ -58,21 +58,21 @@ class Collective(Operation):
             self.finish(error=DistBackendError(f"{self.name} was interrupted"))
             raise
 
-    def deserter(self, farewells: dict[int, Any]) -> int | None:
+    def departed_peer(self, exits: dict[int, Any]) -> int | None:
         for peer in self.peers:
-            if peer in farewells and farewells[peer]["finished"].get(self.group, 0) < self.number:
+            if peer in exits and exits[peer]["finished"].get(self.group, 0) < self.number:
                 return peer
         return None
 
 
 class World:
-    def __init__(self, mpi: Any, link: Link | None) -> None:
-        """`link` is None under MPI's own launcher, which ends the job when a rank dies."""
+    def __init__(self, mpi: Any, client: CoordinatorClient | None) -> None:
+        """`client` is None under MPI's own launcher, which ends the job when a rank dies."""
         self.mpi, self.communicator = mpi, mpi.COMM_WORLD.Dup()
         self.rank, self.size = self.communicator.Get_rank(), self.communicator.Get_size()
         self.lock = threading.RLock()  # around every call of MPI
         self.mailbox = Mailbox(mpi, self.communicator)
-        self._link, self._process = link, os.getpid()
+        self._client, self._process = client, os.getpid()
         self._queues: dict[str, collections.deque[Collective]] = {}
         self._finished = collections.Counter[str]()
         self._has_left = False
@@ -89,14 +89,14 @@ class World:
             raise DistBackendError("this rank is exiting, and has left the others")
 
     def start(
-        self, name: str, group: str, peers: Sequence[int], seconds: float, steps: Steps
+        self, name: str, group: str, peers: Sequence[int], seconds: float, requests: Requests
     ) -> Collective:
-        """A group's collectives run one at a time, in the order in which they were started."""
+        """Queue a collective. Those of a group run one at a time, in the order of their starts."""
         self.require_usable()
         operation = Collective(name, peers, seconds)
         with self.lock:
             queue = self._queues.setdefault(group, collections.deque())
-            operation.steps, operation.group = steps, group
+            operation.requests, operation.group = requests, group
             operation.number = self._finished[group] + len(queue) + 1
             queue.append(operation)
         return operation
@@ -141,7 +141,7 @@ class World:
         return operation.result
 
     def _poll(self, operation: Operation, seconds: float) -> bool:
-        began = stirred = time.monotonic()
+        began = changed_at = time.monotonic()
         was_moving = False
         while not operation.is_done:
             self.advance()
@@ -149,30 +149,30 @@ class World:
                 break
             now, is_moving = time.monotonic(), operation.is_moving or self.mailbox.is_arriving
             if is_moving != was_moving:
-                stirred, was_moving = now, is_moving
-            if now - stirred < _SPINNING_SECONDS:
+                changed_at, was_moving = now, is_moving
+            if now - changed_at < _SPINNING_SECONDS:
                 continue
-            if now - stirred < (_MOVING_SECONDS if is_moving else _RESTLESS_SECONDS):
+            if now - changed_at < (_MOVING_SECONDS if is_moving else _YIELDING_SECONDS):
                 _yield_core()
                 continue
             self.require_peers(operation)
             if now - began > seconds:
                 return False
-            time.sleep(min((now - stirred) * _SLEEP_SHARE, _LONGEST_SLEEP))
+            time.sleep(min((now - changed_at) * _SLEEP_SHARE, _LONGEST_SLEEP))
         return True
 
     def require_peers(self, operation: Operation) -> None:
         """Raise if the operation waits for a rank that will never answer."""
         start = f"{operation.name} cannot finish on rank {self.rank}"
-        if (deserter := operation.deserter(self.mailbox.farewells)) is not None:
-            raise DistBackendError(f"{start}: rank {deserter} exited without taking part")
-        if self._link is not None:
+        if (departed_peer := operation.departed_peer(self.mailbox.exits)) is not None:
+            raise DistBackendError(f"{start}: rank {departed_peer} exited without taking part")
+        if self._client is not None:
             with self.lock:
-                self._link.listen()
-            for rank, (how, heard) in list(self._link.failures.items()):
-                if rank in operation.peers and time.monotonic() > heard + _SETTLING_SECONDS:
+                self._client.listen()
+            for rank, (how, heard) in list(self._client.failures.items()):
+                if rank in operation.peers and time.monotonic() > heard + _GRACE_SECONDS:
                     raise DistBackendError(f"{start}: rank {rank} {how}")
-            if self._link.is_lost:
+            if self._client.is_lost:
                 raise DistBackendError(f"{start}: the process that introduced the ranks has died")
 
     # Leaving
@@ -182,21 +182,21 @@ class World:
             return
         error = fatal_error()
         # Ranks on one machine lose nothing if one exits first, and its status is known sooner.
-        waits_for_all = not (self._link and self._link.is_local and sys.platform == "linux")
+        waits_for_all = not (self._client and self._client.is_local and sys.platform == "linux")
         if error is None:
             try:
-                self._say_farewell(waits_for_all)
+                self._send_exit_notices(waits_for_all)
             except DistBackendError as caught:
                 error = f"{type(caught).__name__}: {caught}"
         self._has_left = True
         if error is None and waits_for_all:
             self.mpi.Finalize()
-        if self._link is not None:
-            self._link.close(error)
+        if self._client is not None:
+            self._client.close(error)
         elif error is not None:  # ends the whole job, once Python has cleaned up
             importlib.import_module("mpi4py.run").set_abort_status(1)
 
-    def _say_farewell(self, waits_for_all: bool) -> None:
+    def _send_exit_notices(self, waits_for_all: bool) -> None:
         """Tell the others how far this rank got, so that one that waits for more can raise."""
         for queue in list(self._queues.values()):
             if any(each.is_abandoned for each in queue):
@@ -208,24 +208,24 @@ class World:
         with self.lock:
             for peer in others:
                 note = {"finished": self._finished, "received": self.mailbox.received[peer]}
-                self.mailbox.send("leaving", peer, FAREWELL, math.inf, note)
+                self.mailbox.send("leaving", peer, EXIT_NOTICE, math.inf, note)
         for sending in list(self.mailbox.sending):
             with contextlib.suppress(DistBackendError):  # its receiver has gone
                 self.wait(sending)
         if waits_for_all:
             for peer in others:
-                self._await_farewell(peer)
+                self._await_exit_notice(peer)
 
-    def _await_farewell(self, peer: int) -> None:
+    def _await_exit_notice(self, peer: int) -> None:
         try:
-            self.wait(self.mailbox.receive("leaving", (peer,), FAREWELL, math.inf))
+            self.wait(self.mailbox.receive("leaving", (peer,), EXIT_NOTICE, math.inf))
         except DistBackendError:
-            if peer not in self.mailbox.farewells:
+            if peer not in self.mailbox.exits:
                 raise
 
 
 def _unlink_shared_memory() -> None:
-    """MPICH removes its files only in `Finalize`. Once every rank has them, they need no name."""
+    """Unlink MPICH's files, once every rank has them. It would do so only in `Finalize`."""
     with contextlib.suppress(OSError):
         mapped = Path("/proc/self/maps").read_bytes()
         for path in set(re.findall(rb"/dev/shm/mpich_\w+$", mapped, re.MULTILINE)):

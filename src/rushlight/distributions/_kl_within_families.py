@@ -7,8 +7,8 @@ from typing import Any
 
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
-from rushlight.distributions._chances import Binary
 from rushlight.distributions._matrix_scale import half_log_det, squared_ratio
+from rushlight.distributions._probs_or_logits import Binary
 from rushlight.distributions._support import weighted
 from rushlight.distributions.bernoulli import Bernoulli
 from rushlight.distributions.beta import Beta

@@ -13,7 +13,7 @@ from rushlight.distributions.utils import lazy_property
 
 
 def half_log_det(factor: Tensor) -> Tensor:
-    """Of the matrix that has this Cholesky factor."""
+    """Half the log-determinant of the matrix that has this Cholesky factor."""
     return diagonal_of(factor).log().sum(-1)
 
 
@@ -51,7 +51,7 @@ class MatrixScale(Distribution):
         return name, matrix
 
     def _factorise(self, name: str, matrix: Tensor) -> None:
-        """Call it after validation, whose error for a bad matrix is the clearer one."""
+        """Find the Cholesky factor. Call it after validation, which has the clearer error."""
         if name == "covariance_matrix":
             matrix = linalg.cholesky(matrix)
         elif name == "precision_matrix":

@@ -7,7 +7,7 @@ import math
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Binary
+from rushlight.distributions._probs_or_logits import Binary
 from rushlight.distributions._support import Parameter, Shape, counting
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.nn.functional import logsigmoid

@@ -9,7 +9,7 @@ from rushlight._core.geometry import broadcast
 from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Choice
+from rushlight.distributions._probs_or_logits import Choice
 from rushlight.distributions._support import Shape, counting
 from rushlight.distributions.constraints import Constraint
 

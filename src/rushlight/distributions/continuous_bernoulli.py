@@ -8,7 +8,7 @@ from collections.abc import Callable
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Binary
+from rushlight.distributions._probs_or_logits import Binary
 from rushlight.distributions._support import Parameter, Shape, noise
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import clamp_probs, lazy_property, probs_to_logits

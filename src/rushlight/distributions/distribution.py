@@ -18,13 +18,17 @@ from rushlight.distributions.utils import lazy_property
 __all__ = ["Distribution"]
 
 
-def _unread(value: Any) -> str:
+def _shown_without_reading(value: Any) -> str:
     """A constraint's setting, for a message that is made before anything is known to be wrong."""
     return str(value) if isinstance(value, int | float) else "..."
 
 
 def _require(constraint: Constraint, value: Tensor, subject: str) -> None:
-    check(constraint.check(value), ValueError, f"{subject} {constraint._described(_unread)}")
+    check(
+        constraint.check(value),
+        ValueError,
+        f"{subject} {constraint._described(_shown_without_reading)}",
+    )
 
 
 class Distribution:
@@ -95,14 +99,14 @@ class Distribution:
         if self._validate_args:
             self._validate_sample(value)
 
-    def _lacks(self, name: str) -> NotImplementedError:
+    def _not_implemented(self, name: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} does not implement {name}")
 
     def expand(self, batch_shape: Shape, _instance: Any = None) -> Self:
         """The same distribution over a larger batch, with no parameter copied."""
         owner = next((each for each in type(self).__mro__ if "_per_batch" in vars(each)), None)
         if owner is None:
-            raise self._lacks("expand")
+            raise self._not_implemented("expand")
         new, rank = self._get_checked_instance(owner, _instance), len(self._batch_shape)
         for name in self._per_batch:
             if name in vars(self) or not isinstance(getattr(owner, name, None), lazy_property):
@@ -144,27 +148,27 @@ class Distribution:
         @property
         def arg_constraints(self):
             """The constraint on each parameter, by name."""
-            raise self._lacks("arg_constraints")
+            raise self._not_implemented("arg_constraints")
 
         @property
         def support(self):
             """The constraint that samples satisfy."""
-            raise self._lacks("support")
+            raise self._not_implemented("support")
 
     @property
     def mean(self) -> Tensor:
         """The expected value."""
-        raise self._lacks("mean")
+        raise self._not_implemented("mean")
 
     @property
     def mode(self) -> Tensor:
         """The most probable value."""
-        raise self._lacks("mode")
+        raise self._not_implemented("mode")
 
     @property
     def variance(self) -> Tensor:
         """The variance of each element."""
-        raise self._lacks("variance")
+        raise self._not_implemented("variance")
 
     @property
     def stddev(self) -> Tensor:
@@ -178,7 +182,7 @@ class Distribution:
 
     def rsample(self, sample_shape: Shape = ()) -> Tensor:
         """Draw samples that are differentiable in the parameters."""
-        raise self._lacks("rsample")
+        raise self._not_implemented("rsample")
 
     def sample_n(self, n: int) -> Tensor:
         """The old spelling of `sample((n,))`."""
@@ -187,19 +191,19 @@ class Distribution:
 
     def log_prob(self, value: Tensor) -> Tensor:
         """The logarithm of the density, or of the mass, at `value`."""
-        raise self._lacks("log_prob")
+        raise self._not_implemented("log_prob")
 
     def cdf(self, value: Tensor) -> Tensor:
         """The probability of a sample at or below `value`."""
-        raise self._lacks("cdf")
+        raise self._not_implemented("cdf")
 
     def icdf(self, value: Tensor) -> Tensor:
         """The inverse of `cdf`."""
-        raise self._lacks("icdf")
+        raise self._not_implemented("icdf")
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         """Every possible value, along a new first dimension. `expand` repeats it over the batch."""
-        raise self._lacks("enumerate_support")
+        raise self._not_implemented("enumerate_support")
 
     def _enumerated(self, values: Tensor, expand: bool) -> Tensor:
         values = values.view(-1, *[1] * len(self._batch_shape), *self._event_shape)
@@ -207,7 +211,7 @@ class Distribution:
 
     def entropy(self) -> Tensor:
         """The entropy, in nats."""
-        raise self._lacks("entropy")
+        raise self._not_implemented("entropy")
 
     def perplexity(self) -> Tensor:
         """The exponential of the entropy."""

@@ -18,10 +18,10 @@ class ExponentialFamily(Distribution):
 
     @property
     def _natural_params(self) -> tuple[Tensor, ...]:
-        raise self._lacks("_natural_params")
+        raise self._not_implemented("_natural_params")
 
     def _log_normalizer(self, *natural_params: Any) -> Tensor:
-        raise self._lacks("_log_normalizer")
+        raise self._not_implemented("_log_normalizer")
 
     if TYPE_CHECKING:
         _mean_carrier_measure: Any
@@ -29,7 +29,7 @@ class ExponentialFamily(Distribution):
 
         @property
         def _mean_carrier_measure(self):
-            raise self._lacks("_mean_carrier_measure")
+            raise self._not_implemented("_mean_carrier_measure")
 
     def _tangent_at(self, point: Iterable[Tensor | float]) -> Tensor:
         """The value at `point` of the log normalizer's tangent plane at the natural parameters."""

@@ -7,7 +7,7 @@ from rushlight._primitives import random
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Binary
+from rushlight.distributions._probs_or_logits import Binary
 from rushlight.distributions._support import Parameter, Shape, noise
 
 __all__ = ["Geometric"]

@@ -76,7 +76,7 @@ class Independent(Distribution):
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         if self.reinterpreted_batch_ndims:
-            raise self._lacks("enumerate_support over joined dimensions")
+            raise self._not_implemented("enumerate_support over joined dimensions")
         return self.base_dist.enumerate_support(expand)
 
     def __repr__(self) -> str:

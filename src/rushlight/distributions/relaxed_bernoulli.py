@@ -5,7 +5,7 @@ from __future__ import annotations
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Binary
+from rushlight.distributions._probs_or_logits import Binary
 from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._support import Parameter, Shape, log_of, noise
 from rushlight.distributions.transforms import SigmoidTransform

@@ -7,7 +7,7 @@ import math
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._chances import Choice
+from rushlight.distributions._probs_or_logits import Choice
 from rushlight.distributions._relaxed import Relaxed
 from rushlight.distributions._support import Parameter, Shape, log_of, noise
 from rushlight.distributions.transforms import ExpTransform

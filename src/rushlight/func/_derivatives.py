@@ -45,7 +45,7 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
 
 
 def _vjp(func: Function, primals: tuple[Any, ...], has_aux: bool) -> tuple[Any, Function, Any]:
-    """An integer among the outputs is a constant."""
+    """What `vjp` does, where an integer among the outputs is a constant."""
     inputs, input_structure = variables_in(primals)
     _require_differentiable(inputs, "an input to differentiate by")
     with Differentiate() as level, inference_mode(False):

@@ -19,7 +19,7 @@ Flat = tuple[list[Tensor], pytree.TreeSpec]
 
 
 def transformed(function: Function) -> Callable[[Function], Function]:
-    """`compile` finds the user's function through `__wrapped__`."""
+    """Link a transform's result to `func` by `__wrapped__`, through which `compile` finds it."""
     if not callable(function):
         raise TypeError(f"a transform takes a function, not {type(function).__name__}")
     return functools.wraps(function, updated=())

@@ -82,7 +82,7 @@ def stop(processes: Sequence[Any], patience: float) -> None:
 
 
 def end_with_parent() -> None:
-    """A parent that is killed cannot stop its children, so each watches for that."""
+    """End this process when its parent dies, since one that is killed cannot stop it."""
     parent: Any = multiprocessing.parent_process()
     first_parent = os.getppid()
 

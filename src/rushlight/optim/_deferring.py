@@ -17,7 +17,7 @@ _started: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 def update(optimizer: Any, update_groups: Callable[[Any], None]) -> None:
-    """Optimizers of one class share their recordings."""
+    """Update the parameters by a replay. Optimizers of one class share their recordings."""
     is_differentiable = any(group.get("differentiable") for group in optimizer.param_groups)
     if is_differentiable or _is_too_early_to_flush(optimizer):
         update_groups(optimizer)
@@ -33,7 +33,7 @@ def update(optimizer: Any, update_groups: Callable[[Any], None]) -> None:
 
 
 def _is_too_early_to_flush(optimizer: Any) -> bool:
-    """What the program still holds would have to be stored, and may be dropped by the next read."""
+    """Whether a flush would store many results that the program may drop before its next read."""
     params = [param for group in optimizer.param_groups for param in group["params"]]
     held = sum([storage.nbytes for storage in queue.segment.live_results().values()])
     allowed = _BYTES_PER_UPDATE * len(params)

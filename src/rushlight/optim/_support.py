@@ -69,10 +69,12 @@ class CountingOptimizer(GroupwiseOptimizer):
         if not entry:
             with beside(param):
                 home = param.device if counts_on_device(group) else devices.CPU
-                entry.update(step=scalar(0, home), **self._first_state(param, group, home))
+                entry.update(step=scalar(0, home), **self._initial_state(param, group, home))
         return entry
 
-    def _first_state(self, param: Tensor, group: Group, home: devices.device) -> dict[str, Tensor]:
+    def _initial_state(
+        self, param: Tensor, group: Group, home: devices.device
+    ) -> dict[str, Tensor]:
         """The other entries. `home` is the device of the count."""
         raise NotImplementedError
 
@@ -89,7 +91,7 @@ def zeros_for(param: Tensor, *names: str) -> dict[str, Tensor]:
 
 
 def filled_like(param: Tensor, value: Any) -> Tensor:
-    """The value goes in both parts of a complex element."""
+    """A tensor like `param` full of `value`, in both parts of a complex element."""
     result = zeros_like(param)
     as_real(result).fill_(value)
     return result
@@ -146,7 +148,7 @@ def at_least(value: Any, lowest: float) -> Any:
 
 
 def as_real(tensor: Tensor) -> Tensor:
-    """A complex tensor is optimized as its real and imaginary parts."""
+    """The tensor, or a view of its real and imaginary parts if it is complex."""
     return call(views.view_as_real, tensor) if tensor.is_complex() else tensor
 
 
@@ -164,7 +166,7 @@ def require_betas(betas: Any) -> None:
 
 
 def check_hints(foreach: bool | None, fused: bool | None, differentiable: bool) -> None:
-    """`foreach` and `fused` choose among PyTorch's implementations. Here they change nothing."""
+    """Refuse what PyTorch refuses of `foreach` and `fused`, which otherwise change nothing."""
     if fused and (foreach or differentiable):
         raise RuntimeError("fused=True cannot be combined with foreach or differentiable")
 

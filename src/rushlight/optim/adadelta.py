@@ -46,7 +46,7 @@ class Adadelta(_support.CountingOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         return _support.zeros_for(param, "square_avg", "acc_delta")
 
     def _update(self, group: Group, params: list[Any]) -> None:

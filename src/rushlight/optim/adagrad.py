@@ -61,7 +61,7 @@ class Adagrad(_support.CountingOptimizer):
         for entry in self.state.values():
             entry["sum"].share_memory_()
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         return {"sum": _support.filled_like(param, self.defaults["initial_accumulator_value"])}
 
     def _update(self, group: Group, params: list[Any]) -> None:

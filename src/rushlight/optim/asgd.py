@@ -46,7 +46,7 @@ class ASGD(_support.CountingOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         rate = _support.scalar(0, param.device).fill_(_support.setting(group, "lr"))
         share = _support.scalar(1, param.device)
         return {"eta": rate, "mu": share, **_support.zeros_for(param, "ax")}

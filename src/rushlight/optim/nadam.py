@@ -52,7 +52,7 @@ class NAdam(_support.CountingOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         means = _support.zeros_for(param, "exp_avg", "exp_avg_sq")
         return {"mu_product": _support.scalar(1, home), **means}
 

@@ -49,7 +49,7 @@ class RAdam(_support.CountingOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         return _support.zeros_for(param, "exp_avg", "exp_avg_sq")
 
     def _update(self, group: Group, params: list[Any]) -> None:

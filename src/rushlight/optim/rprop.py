@@ -44,7 +44,7 @@ class Rprop(_support.CountingOptimizer):
         }
         super().__init__(params, defaults)
 
-    def _first_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
+    def _initial_state(self, param: Tensor, group: Group, home: device) -> dict[str, Tensor]:
         lengths = _support.filled_like(param, _support.setting(group, "lr"))
         return {**_support.zeros_for(param, "prev"), "step_size": lengths}
 

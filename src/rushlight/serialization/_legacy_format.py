@@ -14,7 +14,7 @@ from typing import Any
 from rushlight._core.tensor import Array
 from rushlight.serialization import _names
 from rushlight.serialization._records import Bounded, Record, element_of, fields_of, read_into_array
-from rushlight.serialization._unpickling import Surveying, described
+from rushlight.serialization._unpickling import ScanningUnpickler, load_checked
 
 _MAGIC, _VERSION = 119547037146038801333356, 1001
 _SIGNATURES = tuple(pickle.dumps(_MAGIC, protocol) for protocol in range(6))
@@ -45,12 +45,12 @@ class LegacyReader:
 
     def __init__(self, file: Any) -> None:
         self._source = source = Bounded(file)
-        _, version, _ = (described(Surveying(source)) for _ in range(3))
+        _, version, _ = (load_checked(ScanningUnpickler(source)) for _ in range(3))
         if version != _VERSION:
             raise RuntimeError(f"the checkpoint has version {version!r}, and {_VERSION} is known")
         self._start = file.tell()
-        described(survey := Surveying(source))
-        keys, itemsizes = described(Surveying(source)), _itemsizes(survey.references)
+        load_checked(survey := ScanningUnpickler(source))
+        keys, itemsizes = load_checked(ScanningUnpickler(source)), _itemsizes(survey.references)
         if not isinstance(keys, list) or not all(type(k) is str and k in itemsizes for k in keys):
             raise RuntimeError("the checkpoint is damaged: it lists storages that it does not use")
         self._records: dict[str, tuple[int, int]] = {}

@@ -17,7 +17,12 @@ from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, typed, 
 from rushlight.serialization import _foreign, _legacy_format, _zip_format
 from rushlight.serialization._locations import MapLocation, destination, restorer
 from rushlight.serialization._records import Reader, element_of, fields_of
-from rushlight.serialization._unpickling import Restricted, Surveying, Trusting, described
+from rushlight.serialization._unpickling import (
+    ScanningUnpickler,
+    Unpickler,
+    WeightsOnlyUnpickler,
+    load_checked,
+)
 
 
 @contextlib.contextmanager
@@ -100,9 +105,9 @@ def _is_restricted(weights_only: bool | None, pickle_module: Any) -> bool:
     return weights_only
 
 
-def _trusting(pickle_module: Any, source: Any, options: dict[str, Any]) -> Trusting:
-    """Names outside the library are left to the module's own unpickler, as dill's need to be."""
-    unpickler = Trusting(source, **options)
+def _unrestricted_unpickler(pickle_module: Any, source: Any, options: dict[str, Any]) -> Unpickler:
+    """An unpickler that leaves names outside the library to the module's own, as dill needs."""
+    unpickler = Unpickler(source, **options)
     if pickle_module not in (None, pickle):
         theirs, ours = pickle_module.Unpickler(source, **options), unpickler.find_class
 
@@ -136,19 +141,19 @@ def load(
     with _opened(f, bool(mmap)) as reader:
         source = reader.pickle()
         unpickler = (
-            Restricted(source, **options)
+            WeightsOnlyUnpickler(source, **options)
             if is_restricted
-            else _trusting(pickle_module, source, options)
+            else _unrestricted_unpickler(pickle_module, source, options)
         )
         unpickler.persistent_load = _Storages(reader, map_location)
-        return described(unpickler) if is_restricted else unpickler.load()
+        return load_checked(unpickler) if is_restricted else unpickler.load()
 
 
 def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
     """The names in a checkpoint that `weights_only=True` would refuse. Nothing in it is run."""
     with _opened(f) as reader:
-        described(survey := Surveying(source := reader.pickle()))
-    judge, refused = Restricted(source), []
+        load_checked(survey := ScanningUnpickler(source := reader.pickle()))
+    judge, refused = WeightsOnlyUnpickler(source), []
     for module, name in sorted(survey.globals):
         try:
             judge.find_class(module, name)

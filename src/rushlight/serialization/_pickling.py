@@ -60,7 +60,7 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         self._deepest = max(sys.getrecursionlimit(), _DEEPEST * (sys.version_info >= (3, 12)))
 
     def records(self) -> dict[str, Record]:
-        """In a dry run, those that it would not read back are empty."""
+        """Each storage's bytes, by key. In a dry run, those that it would not read are empty."""
         deferral.flush()
         records: dict[str, Record] = {}
         dry_run = open_dry_run()

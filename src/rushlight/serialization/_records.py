@@ -50,7 +50,7 @@ class Bounded:
 
 
 def read_into_array(file: Any, nbytes: int) -> Array:
-    """In chunks, since some files read into a temporary copy first."""
+    """Read bytes into an array in chunks, since some files read into a temporary copy first."""
     memory, filled = np.empty(nbytes, np.uint8), 0
     while filled < nbytes:
         chunk = memory[filled : filled + _CHUNK]

@@ -24,17 +24,19 @@ _VERSION_CLASS = ("torch.torch_version", "TorchVersion")
 _DICTS = (dict, collections.OrderedDict, collections.Counter)
 
 
-class _Steps(dict[int, Callable[..., None]]):
+class _Dispatch(dict[int, Callable[..., None]]):
     def __missing__(self, opcode: int) -> Any:
         raise UnpicklingError(f"the pickle is damaged: {opcode:#04x} is no instruction in it")
 
 
-def _steps(inherited: dict[int, Any], **changed: Callable[..., None]) -> _Steps:
-    return _Steps({**inherited, **{getattr(pickle, op)[0]: step for op, step in changed.items()}})
+def _dispatch(inherited: dict[int, Any], **changed: Callable[..., None]) -> _Dispatch:
+    return _Dispatch(
+        {**inherited, **{getattr(pickle, op)[0]: handler for op, handler in changed.items()}}
+    )
 
 
 def modern_name(module: str, name: str) -> tuple[str, str]:
-    """The older protocols use Python 2's names."""
+    """The Python 3 name of a global. The older protocols use Python 2's."""
     if (module, name) in _compat_pickle.NAME_MAPPING:
         return _compat_pickle.NAME_MAPPING[module, name]
     return _compat_pickle.IMPORT_MAPPING.get(module, module), name
@@ -47,7 +49,7 @@ class _Version(str):
         return str.__str__(text)
 
 
-class Trusting(_PythonUnpickler):  # type: ignore[misc]
+class Unpickler(_PythonUnpickler):  # type: ignore[misc]
     """Runs whatever the file says."""
 
     def find_class(self, module: str, name: str) -> Any:
@@ -77,39 +79,41 @@ class Trusting(_PythonUnpickler):  # type: ignore[misc]
         (length,) = struct.unpack("<Q", self.read(8))
         self.append(bytearray(self.read(length)))
 
-    dispatch: ClassVar[_Steps] = _steps(
+    dispatch: ClassVar[_Dispatch] = _dispatch(
         _PythonUnpickler.dispatch, REDUCE=load_reduce, BUILD=load_build, BYTEARRAY8=load_bytearray8
     )
 
 
-def _checked(opcode: bytes, check: Callable[[Restricted], None]) -> Callable[[Restricted], None]:
-    inherited = Trusting.dispatch[opcode[0]]
+def _checked(
+    opcode: bytes, check: Callable[[WeightsOnlyUnpickler], None]
+) -> Callable[[WeightsOnlyUnpickler], None]:
+    inherited = Unpickler.dispatch[opcode[0]]
 
-    def step(self: Restricted) -> None:
+    def handler(self: WeightsOnlyUnpickler) -> None:
         check(self)
         inherited(self)
 
-    return step
+    return handler
 
 
-def _calling(opcode: bytes, depth: int) -> Callable[[Restricted], None]:
-    def check(self: Restricted) -> None:
+def _calling(opcode: bytes, depth: int) -> Callable[[WeightsOnlyUnpickler], None]:
+    def check(self: WeightsOnlyUnpickler) -> None:
         if self.stack[-depth] is not _Version:
             self.allowed.require_call(self.stack[-depth], self.stack[1 - depth])
 
     return _checked(opcode, check)
 
 
-def _changing(opcode: bytes, depth: int, *types: type) -> Callable[[Restricted], None]:
-    """The object lies `depth` down the stack or, for 0, beneath the last mark."""
+def _changing(opcode: bytes, depth: int, *types: type) -> Callable[[WeightsOnlyUnpickler], None]:
+    """A handler that checks the object it changes: `depth` down the stack, or 0 for the mark's."""
 
-    def check(self: Restricted) -> None:
+    def check(self: WeightsOnlyUnpickler) -> None:
         self.allowed.require_mutable(self.stack[-depth] if depth else self.metastack[-1][-1], types)
 
     return _checked(opcode, check)
 
 
-class Restricted(Trusting):
+class WeightsOnlyUnpickler(Unpickler):
     """Names, calls and changes only what the allow-list has."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -136,8 +140,8 @@ class Restricted(Trusting):
     def get_extension(self, code: int) -> None:
         raise UnpicklingError("the checkpoint uses pickle's extension codes, which are not allowed")
 
-    dispatch: ClassVar[_Steps] = _steps(
-        Trusting.dispatch,
+    dispatch: ClassVar[_Dispatch] = _dispatch(
+        Unpickler.dispatch,
         REDUCE=_calling(pickle.REDUCE, 2),
         NEWOBJ=_calling(pickle.NEWOBJ, 2),
         NEWOBJ_EX=_calling(pickle.NEWOBJ_EX, 3),
@@ -150,7 +154,7 @@ class Restricted(Trusting):
     )
 
 
-class Inert:
+class Stub:
     """Stands for any object, and accepts whatever a pickle does to it."""
 
     global_name: tuple[str, str]
@@ -158,13 +162,13 @@ class Inert:
     def _ignore(self, *args: Any, **kwargs: Any) -> None:
         return None
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Inert:
+    def __call__(self, *args: Any, **kwargs: Any) -> Stub:
         return self
 
     __init__ = __setstate__ = __setitem__ = append = extend = add = _ignore
 
 
-class Surveying(Trusting):
+class ScanningUnpickler(Unpickler):
     """Runs nothing, and notes the globals and the storages that a pickle names."""
 
     def __init__(self, file: Any) -> None:
@@ -174,16 +178,16 @@ class Surveying(Trusting):
 
     def find_class(self, module: str, name: str) -> Any:
         self.globals.add(modern_name(module, name))
-        return type("Inert", (Inert,), {"global_name": (module, name)})
+        return type("Stub", (Stub,), {"global_name": (module, name)})
 
     def persistent_load(self, reference: Any) -> Any:
         self.references.append(reference)
-        return reference[1] if reference[0] == "module" else Inert()
+        return reference[1] if reference[0] == "module" else Stub()
 
-    get_extension = Restricted.get_extension
+    get_extension = WeightsOnlyUnpickler.get_extension
 
 
-def described(unpickler: Trusting) -> Any:
+def load_checked(unpickler: Unpickler) -> Any:
     """Load one pickle. An untrusted one can fail in any way, which all become one type of error."""
     try:
         return unpickler.load()

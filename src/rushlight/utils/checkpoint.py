@@ -41,15 +41,15 @@ def _positions(snapshots: dict[Any, Any]) -> list[Any]:
     ]
 
 
-class _Circumstances:
+class _ForwardState:
     """What a block depends on besides its arguments: the random streams and autocast."""
 
     def __init__(self, keeps_random: bool) -> None:
         self._streams = generator.snapshot_defaults() if keeps_random else None
         self._autocast = as_now()
 
-    def note_the_end(self) -> None:
-        """A block that drew nothing needs no rewinding, and so can be compiled."""
+    def end_forward(self) -> None:
+        """Forget the random state if the block drew nothing, so that it can be compiled."""
         if self._streams and _positions(self._streams) == _positions(generator.snapshot_defaults()):
             self._streams = None
 
@@ -67,7 +67,7 @@ class _Circumstances:
             generator.restore_defaults(later or {})
 
 
-class _Gap:
+class _Placeholder:
     """In place of a saved tensor. The node that holds it frees whatever fills it."""
 
     __slots__ = ("__weakref__", "found", "spec")
@@ -77,8 +77,8 @@ class _Gap:
         self.found: tuple[Tensor, int] | None = None
 
 
-class _Enough(BaseException):
-    """A block that is run again has saved all that backward needs."""
+class _StopRecomputation(BaseException):
+    """Ends a recomputation once it has saved all that backward needs."""
 
 
 class _Block:
@@ -86,44 +86,51 @@ class _Block:
         self, run: Callable[[], Any], inputs: Any, keeps_random: bool, stops_early: bool
     ) -> None:
         self._stops_early = stops_early
-        self._run, self.circumstances = run, _Circumstances(keeps_random)
+        self._run, self.forward_state = run, _ForwardState(keeps_random)
         tensors = [each for each in pytree.tree_leaves(inputs) if isinstance(each, Tensor)]
         self._inputs = [(each, version_of(each)) for each in tensors]
-        self._gaps: list[weakref.ref[_Gap]] = []
+        self._placeholders: list[weakref.ref[_Placeholder]] = []
 
-    def pack(self, tensor: Tensor) -> _Gap:
-        self._gaps.append(weakref.ref(gap := _Gap(tensor)))
-        return gap
+    def pack(self, tensor: Tensor) -> _Placeholder:
+        self._placeholders.append(weakref.ref(placeholder := _Placeholder(tensor)))
+        return placeholder
 
-    def unpack(self, gap: _Gap) -> Tensor:
-        if gap.found is None:
-            self._run_again()
-        assert gap.found is not None
-        require_unwritten("a checkpointed block", *gap.found)
-        return gap.found[0]
+    def unpack(self, placeholder: _Placeholder) -> Tensor:
+        if placeholder.found is None:
+            self._recompute()
+        assert placeholder.found is not None
+        require_unwritten("a checkpointed block", *placeholder.found)
+        return placeholder.found[0]
 
-    def _run_again(self) -> None:
+    def _recompute(self) -> None:
         for tensor, version in self._inputs:
             require_unwritten("a checkpointed block", tensor, version)
         saved: list[tuple[Tensor, int]] = []
 
         def keep(tensor: Tensor) -> Tensor:
             saved.append((kept := alias(tensor), version_of(kept)))
-            if self._stops_early and len(saved) == len(self._gaps):
-                raise _Enough
+            if self._stops_early and len(saved) == len(self._placeholders):
+                raise _StopRecomputation
             return kept
 
         hooks = saved_tensors_hooks(keep, lambda tensor: tensor)
-        with contextlib.suppress(_Enough), self.circumstances.restored(), hooks:
+        with contextlib.suppress(_StopRecomputation), self.forward_state.restored(), hooks:
             self._run()
-        gaps = [(gap, at) for at, each in enumerate(self._gaps) if (gap := each()) is not None]
-        if any(at >= len(saved) or not saved[at][0]._spec_.is_alike(gap.spec) for gap, at in gaps):
+        placeholders = [
+            (placeholder, at)
+            for at, each in enumerate(self._placeholders)
+            if (placeholder := each()) is not None
+        ]
+        if any(
+            at >= len(saved) or not saved[at][0]._spec_.is_alike(placeholder.spec)
+            for placeholder, at in placeholders
+        ):
             raise CheckpointError(
                 "a checkpointed block saved other tensors when it was run again; it must not "
                 "depend on state that changes between forward and backward"
             )
-        for gap, at in gaps:
-            gap.found = saved[at]
+        for placeholder, at in placeholders:
+            placeholder.found = saved[at]
 
 
 def detach_variable(inputs: tuple[Any, ...]) -> tuple[Any, ...]:
@@ -153,11 +160,11 @@ class CheckpointFunction(autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run_function: Any, preserve_rng_state: bool, *args: Any) -> Any:
-        ctx.function, ctx.circumstances = run_function, _Circumstances(preserve_rng_state)
+        ctx.function, ctx.forward_state = run_function, _ForwardState(preserve_rng_state)
         ctx.others = [None if isinstance(each, Tensor) else each for each in args]
         ctx.save_for_backward(*(each if isinstance(each, Tensor) else None for each in args))
         result = run_function(*args)
-        ctx.circumstances.note_the_end()
+        ctx.forward_state.end_forward()
         return result
 
     @staticmethod
@@ -169,7 +176,7 @@ class CheckpointFunction(autograd.Function):
             )
         pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
         args = detach_variable(tuple(other if x is None else x for x, other in pairs))
-        with ctx.circumstances.restored():
+        with ctx.forward_state.restored():
             result = ctx.function(*args)
         results = zip(result if isinstance(result, tuple) else (result,), gradients, strict=True)
         seeds = [(y, g) for y, g in results if isinstance(y, Tensor) and y.requires_grad]
@@ -213,7 +220,7 @@ def checkpoint(
     block = _Block(lambda: function(*args, **kwargs), (args, kwargs), keeps_random, early_stop)
     with saved_tensors_hooks(block.pack, block.unpack):
         result = function(*args, **kwargs)
-    block.circumstances.note_the_end()
+    block.forward_state.end_forward()
     return result
 
 

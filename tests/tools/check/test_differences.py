@@ -5,9 +5,9 @@ import contextlib
 import pytest
 
 import rushlight as rl
-from rushlight._tools.check.bench import Bench
+from rushlight._tools.check.harness import Harness
 from rushlight._tools.check.probes import gradient
-from rushlight._tools.check.sandbox import Sandbox, plain_surroundings
+from rushlight._tools.check.sandbox import Sandbox, clean_state
 from rushlight._tools.check.subjects import Subject
 
 
@@ -23,8 +23,8 @@ def status(forward, slope, x):
             return grad * slope(*ctx.saved_tensors)
 
     subject = Subject(Custom, [x.clone().requires_grad_()], {})
-    with plain_surroundings(), contextlib.closing(Sandbox(subject)) as sandbox:
-        return gradient.probe(Bench(subject, sandbox)).status
+    with clean_state(), contextlib.closing(Sandbox(subject)) as sandbox:
+        return gradient.probe(Harness(subject, sandbox)).status
 
 
 def spread(count):

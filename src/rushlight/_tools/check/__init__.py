@@ -1,6 +1,6 @@
 """`rushlight check` and `testing.check`.
 
-`capture` notices a call, `isolation` hands it to a copy of the process, and `examination` puts it
-through one probe for each kind of fault. A probe runs the call again on a `bench`, which stages its
-tensors in a `sandbox`. It finds the line to blame in a `trace` of such a run.
+`capture` notices a call, `isolation` hands it to a forked process, and `runner` puts it through one
+probe for each kind of fault. A probe repeats the call through a `harness`, whose `sandbox` restores
+the program's state before each run. It finds the line to blame in a `trace` of such a run.
 """

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from rushlight._tools.check.findings import KINDS, Place
+from rushlight._tools.check.findings import KINDS, Location
 
 _COMMENT = re.compile(r"#\s*rushlight:\s*accept\s+([\w\s,-]+)")
 
@@ -18,7 +18,7 @@ class Acceptance(NamedTuple):
 
 
 def parse_acceptance(text: str) -> Acceptance:
-    """From "KIND" or "SUBJECT:KIND"."""
+    """Parse "KIND" or "SUBJECT:KIND"."""
     if not isinstance(text, str):
         raise TypeError(f"a fault to accept is named by a string, not {type(text).__name__}")
     subject, _, kind = text.rpartition(":")
@@ -28,9 +28,9 @@ def parse_acceptance(text: str) -> Acceptance:
 
 
 def is_accepted(
-    accepted: Iterable[Acceptance], target: Any, name: str, kind: str, at: Place
+    accepted: Iterable[Acceptance], target: Any, name: str, kind: str, at: Location
 ) -> bool:
-    """The comment may be on the line to blame, or on the subject's `class` or `def` line."""
+    """Whether it is listed, or has a comment on its line or on the subject's `class` or `def`."""
     if any(each.kind == kind and each.subject in ("", name) for each in accepted):
         return True
     comments = _COMMENT.findall(f"{at.source}\n;{_heading(target)}")

@@ -1,4 +1,4 @@
-"""Examines any callable, and the custom `Function`s that it applies."""
+"""Checks any callable, and the custom `Function`s that it applies."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from typing import Any
 
 from rushlight._tools.check.acceptance import Acceptance
 from rushlight._tools.check.capture import Capture
-from rushlight._tools.check.examination import TIME_LIMIT, SubjectFailed, examine
 from rushlight._tools.check.findings import ACCEPTED, FAULT, KINDS, Record, Report, report_of
 from rushlight._tools.check.isolation import Interrupted, isolated
+from rushlight._tools.check.runner import TIME_LIMIT, SubjectFailed, run_probes
 from rushlight._tools.check.runs import outputs_of, tensors_in
-from rushlight._tools.check.sandbox import Sandbox, Setting, has_values, plain_surroundings
+from rushlight._tools.check.sandbox import Sandbox, Setting, clean_state, has_values
 from rushlight._tools.check.subjects import Subject
 from rushlight.autograd.function import observers
 
@@ -33,7 +33,7 @@ def report_on(
     if "gradient" in explained:
         explained |= {"second-order", "forward"}
     try:
-        return report_of([*examine(subject, accepted, explained=explained), *inner])
+        return report_of([*run_probes(subject, accepted, explained=explained), *inner])
     except SubjectFailed as failure:
         reason = str(failure)
     subject.run(*args, **kwargs)  # so that the caller gets the error itself, with its traceback
@@ -41,14 +41,14 @@ def report_on(
 
 
 def _inner_records(subject: Subject, accepted: Sequence[Acceptance]) -> list[Record]:
-    """Those of the `Function`s that a callable applies, in either pass."""
+    """The records of the `Function`s that a callable applies, in either pass."""
 
     def job() -> Iterator[Record]:
         records: list[Record] = []
-        with plain_surroundings(), contextlib.closing(Sandbox(subject)) as sandbox:
+        with clean_state(), contextlib.closing(Sandbox(subject)) as sandbox:
             sandbox.stage(Setting(), {})
             observers.on_apply = Capture(records.extend, accepted)
-            with contextlib.suppress(Exception):  # the callable's own examination reports it
+            with contextlib.suppress(Exception):  # the callable's own check reports it
                 outputs = outputs_of(subject.run(*subject.args, **subject.kwargs), False)
                 for each in outputs:
                     if each.requires_grad:

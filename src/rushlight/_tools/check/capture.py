@@ -1,4 +1,4 @@
-"""Notices the first calls of each custom `Function`, and has them examined before they run."""
+"""Notices the first calls of each custom `Function`, and has them checked before they run."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Any
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._tools.check.acceptance import Acceptance
-from rushlight._tools.check.examination import TIME_LIMIT, SubjectFailed, examine, record_of
 from rushlight._tools.check.findings import KINDS, Record, note
+from rushlight._tools.check.runner import TIME_LIMIT, SubjectFailed, record_of, run_probes
 from rushlight._tools.check.sandbox import has_values, needs_gradient
 from rushlight._tools.check.subjects import Subject, identity_of, is_checked
 from rushlight.autograd._function_node import FunctionNode
@@ -71,12 +71,12 @@ class Capture:
         if is_real:
             self._called.add(identity)
             try:
-                self._keep(examine(subject, self._accepted, self._time_limit))
+                self._keep(run_probes(subject, self._accepted, self._time_limit))
                 return
             except SubjectFailed as error:
                 reason = f"on its own it raises {error}"
         outcome = note(f"not checked, since {reason}")
-        self._keep([record_of(subject, kind, outcome, is_guess=True) for kind in KINDS])
+        self._keep([record_of(subject, kind, outcome, is_tentative=True) for kind in KINDS])
 
 
 def _is_inside_a_rule() -> bool:

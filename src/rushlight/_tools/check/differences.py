@@ -53,11 +53,11 @@ class Trial:
     is_swapped: bool = False  # whether another variable's gradient would have been right
 
 
-def random_like(noise: np.random.Generator, shape: Sequence[int], is_complex: bool) -> Array:
-    """Of either sign and never near zero, so that every element counts."""
+def random_like(rng: np.random.Generator, shape: Sequence[int], is_complex: bool) -> Array:
+    """Random values of either sign and never near zero, so that every element counts."""
 
     def draw() -> Array:
-        values = noise.uniform(-1, 1, tuple(shape))
+        values = rng.uniform(-1, 1, tuple(shape))
         return np.asarray(values + np.copysign(0.5, values))
 
     return np.asarray(draw() + 1j * draw()) if is_complex else draw()
@@ -75,15 +75,15 @@ def _joined(arrays: Sequence[Array]) -> Array:
     return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
 
 
-def direction_for(noise: np.random.Generator, x: Array, signs: Array | None = None) -> Array:
-    """On the scale of `x`. It keeps a matrix Hermitian or triangular, which may be relied on."""
+def direction_for(rng: np.random.Generator, x: Array, signs: Array | None = None) -> Array:
+    """A random direction on the scale of `x`, which keeps a matrix Hermitian or triangular."""
     is_finite = np.isfinite(x)
     size = np.where(is_finite, np.abs(x), 0)
     typical = float(np.median(size[size > 0])) if size.any() else 1.0
     scale = np.maximum(
         np.where(size > 0, np.minimum(typical, 100 * size), typical), _SMALLEST_SCALE
     )
-    direction = random_like(noise, x.shape, np.iscomplexobj(x)) * scale * is_finite
+    direction = random_like(rng, x.shape, np.iscomplexobj(x)) * scale * is_finite
     if signs is not None and not np.iscomplexobj(x):
         direction = np.copysign(direction, signs)
     if x.ndim >= 2 and x.shape[-1] == x.shape[-2] > 1 and size.any():
@@ -96,13 +96,13 @@ def direction_for(noise: np.random.Generator, x: Array, signs: Array | None = No
     return np.asarray(direction)
 
 
-def nearby(noise: np.random.Generator, point: Sequence[Array], distance: float) -> list[Array]:
+def nearby(rng: np.random.Generator, point: Sequence[Array], distance: float) -> list[Array]:
     """A point without the ties and exact zeros of this one, and with the same signs."""
     moved = []
     for x in point:
         # Zeros and ones, as in a new layer, hide a missing term until they are well away.
         is_new = not x.any() or (x == 1).all()
-        shift = (max(distance, _FAR) if is_new else distance) * direction_for(noise, x)
+        shift = (max(distance, _FAR) if is_new else distance) * direction_for(rng, x)
         if not np.iscomplexobj(x):
             shift = np.where((x == 0) & ~(x < 0).any(), np.abs(shift), shift)
             shift = np.where((x != 0) & (np.abs(shift) >= np.abs(x)), x / 2, shift)
@@ -113,11 +113,13 @@ def nearby(noise: np.random.Generator, point: Sequence[Array], distance: float) 
 @dataclass
 class Comparison:
     evaluate: Callable[[Sequence[Array]], list[Array]]
-    pull: Callable[[Sequence[Array], list[Array]], list[Array | None]]  # at a point, given weights
+    backward: Callable[
+        [Sequence[Array], list[Array]], list[Array | None]
+    ]  # at a point, given weights
     precision: Precision
-    noise: np.random.Generator
+    rng: np.random.Generator
     trusts_special_points: bool  # whether to report what is wrong at the very point, and not nearby
-    grain: float = 0.0  # a change that the subject's own rounding may swallow
+    rounding: float = 0.0  # a change that the subject's own rounding may swallow
 
     def judge(self, point: Sequence[Array], variables: Sequence[int], most_groups: int) -> Trial:
         """The first wrong trial, or else one that says whether anything could be told."""
@@ -140,17 +142,17 @@ class Comparison:
         return wrong
 
     def typical_error(self, wrong: Trial) -> float:
-        """One projection may show several times the relative error, or a small part of it."""
+        """The RMS relative error of several trials, since one projection may be far from it."""
         trials = [wrong, *(self._trial(wrong.point, wrong.group) for _ in range(_SAMPLES))]
         errors = [each.error for each in trials if each.verdict is not Verdict.UNSURE]
         return float(np.sqrt(np.mean(np.square(errors))))
 
     def _judge_group(self, point: Sequence[Array], group: Sequence[int]) -> Trial:
-        """It takes two wrong trials, with different directions and weights, to convict."""
+        """Judge some variables. A wrong verdict takes two trials, with different directions."""
         distance = max(1e-3, 2 * self.precision.step)
         first, wrong, is_right = self._trial(point, group), [], False
         for attempt in range(4):
-            trial = self._trial(nearby(self.noise, point, distance), group)
+            trial = self._trial(nearby(self.rng, point, distance), group)
             wrong += [trial] * (trial.verdict is Verdict.WRONG)
             is_right |= trial.verdict is Verdict.RIGHT
             if len(wrong) == 2:
@@ -167,7 +169,7 @@ class Comparison:
         )
 
     def _directions(self, point: Sequence[Array], group: Sequence[int]) -> dict[int, Array]:
-        return {at: direction_for(self.noise, point[at]) for at in group}
+        return {at: direction_for(self.rng, point[at]) for at in group}
 
     def _slopes(
         self, point: Sequence[Array], directions: dict[int, Array]
@@ -191,12 +193,12 @@ class Comparison:
         slopes = (ahead - behind) / (2 * step)
         # A curve bends by the square of the step, and a kink does not.
         bend, far_bend = ahead - 2 * middle + behind, far_ahead - 2 * middle + far_behind
-        doubt = 2 * np.abs(bend - far_bend / _LONG_STEP**2) / step
-        doubt += np.abs(slopes - (far_ahead - far_behind) / (2 * _LONG_STEP * step))
-        return results[0], slopes, doubt + self.precision.epsilon * np.abs(middle) / step
+        error_bound = 2 * np.abs(bend - far_bend / _LONG_STEP**2) / step
+        error_bound += np.abs(slopes - (far_ahead - far_behind) / (2 * _LONG_STEP * step))
+        return results[0], slopes, error_bound + self.precision.epsilon * np.abs(middle) / step
 
     def _is_linear(self, point: Sequence[Array], group: Sequence[int]) -> bool:
-        """At some ties, such as a median's, both sides agree and yet there is no derivative."""
+        """Whether slopes add. At a tie, as of a median, they may not although both sides agree."""
         one, other = self._directions(point, group), self._directions(point, group)
         both = {at: one[at] + other[at] for at in group}
         found = [self._slopes(point, each) for each in (one, other, both)]
@@ -212,8 +214,8 @@ class Comparison:
         trial, outputs = self._compared(point, directions, *measured), measured[0]
         if trial.verdict is Verdict.UNSURE and sum(each.size for each in outputs) == 1:
             # The terms of a sum mostly cancel along a random direction, but add up going uphill.
-            gradients = self.pull(point, [np.ones_like(each) for each in outputs])
-            directions = {at: direction_for(self.noise, point[at], gradients[at]) for at in group}
+            gradients = self.backward(point, [np.ones_like(each) for each in outputs])
+            directions = {at: direction_for(self.rng, point[at], gradients[at]) for at in group}
             if (measured := self._slopes(point, directions)) is not None:
                 return self._compared(point, directions, *measured)
         return trial
@@ -224,23 +226,23 @@ class Comparison:
         directions: dict[int, Array],
         outputs: list[Array],
         slopes: Array,
-        doubt: Array,
+        error_bound: Array,
     ) -> Trial:
         group = list(directions)
-        is_usable = np.isfinite(doubt)
+        is_usable = np.isfinite(error_bound)
         if not is_usable.any():
             return Trial(Verdict.UNSURE)
-        usual = 10 * np.median(doubt[is_usable])
-        is_usable &= doubt <= np.maximum(usual, self.precision.tolerance * np.abs(slopes))
+        usual = 10 * np.median(error_bound[is_usable])
+        is_usable &= error_bound <= np.maximum(usual, self.precision.tolerance * np.abs(slopes))
         masks = np.split(is_usable, np.cumsum([each.size for each in outputs])[:-1])
         weights = [
-            np.asarray(random_like(self.noise, y.shape, np.iscomplexobj(y)) * mask.reshape(y.shape))
+            np.asarray(random_like(self.rng, y.shape, np.iscomplexobj(y)) * mask.reshape(y.shape))
             for y, mask in zip(outputs, masks, strict=True)
         ]
-        gradients, weight = self.pull(point, weights), _joined(weights)[is_usable]
+        gradients, weight = self.backward(point, weights), _joined(weights)[is_usable]
         terms = _joined([_terms(gradients[at], each) for at, each in directions.items()])
         expected, found = inner(weight, slopes[is_usable]), float(terms.sum())
-        scale, uncertainty = norm(weight * slopes[is_usable]), norm(weight * doubt[is_usable])
+        scale, uncertainty = norm(weight * slopes[is_usable]), norm(weight * error_bound[is_usable])
         length = max(float(np.abs(each).max()) for each in directions.values())
         floor = max(1e-9, self.precision.epsilon) * norm(weight) * length
         is_clear = uncertainty <= max(0.02, 2 * self.precision.tolerance) * scale + 100 * floor
@@ -249,7 +251,7 @@ class Comparison:
             return Trial(verdict, group, point, expected, found, np.inf)
         step, size = self.precision.step, norm(weight * _joined(outputs)[is_usable])
         is_rounding = uncertainty * step <= min(1000 * self.precision.epsilon, 0.02) * size
-        if not (is_clear or is_rounding) or (not scale and self.grain > step * length / 2):
+        if not (is_clear or is_rounding) or (not scale and self.rounding > step * length / 2):
             return Trial(Verdict.UNSURE)  # the step is too long for it, or too short
         if uncertainty < 1e-3 * scale:  # slopes may be tiny, and yet well measured
             floor = min(floor, scale / 8)

@@ -15,7 +15,7 @@ KINDS = ("gradient", "second-order", "forward", "vmap", "fake", "device", "mutat
 OK, NOTE, ACCEPTED, FAULT = STATUSES = ("ok", "note", "accepted", "fault")  # from best to worst
 
 
-class Place(NamedTuple):
+class Location(NamedTuple):
     file: str
     line: int
 
@@ -33,7 +33,7 @@ class Outcome(NamedTuple):
 
     status: str = OK
     message: str = ""
-    place: Place | None = None
+    loc: Location | None = None
     fix: str = ""
 
 
@@ -41,8 +41,8 @@ def note(message: str) -> Outcome:
     return Outcome(NOTE, message)
 
 
-def fault(message: str, place: Place, fix: str) -> Outcome:
-    return Outcome(FAULT, message, place, fix)
+def fault(message: str, loc: Location, fix: str) -> Outcome:
+    return Outcome(FAULT, message, loc, fix)
 
 
 @dataclass(frozen=True)
@@ -79,20 +79,20 @@ class Record(NamedTuple):
     """A finding, and the call that it is about."""
 
     finding: Finding
-    definition: Place  # which tells subjects of the same name apart
-    is_guess: bool = False  # the call needed no gradient, so any that did knows better
+    definition: Location  # which tells subjects of the same name apart
+    is_tentative: bool = False  # the call needed no gradient, so any that did knows better
 
 
 def report_of(records: Sequence[Record]) -> Report:
-    """A subject has findings from several calls. The worst counts, and none is listed twice."""
+    """Merge the findings of all calls. A subject's worst counts, and none is listed twice."""
     definitions = collections.defaultdict(set)
     for record in records:
         definitions[record.finding.subject].add(record.definition)
-    certain = {(each.finding.subject, each.definition) for each in records if not each.is_guess}
+    certain = {(each.finding.subject, each.definition) for each in records if not each.is_tentative}
     report, seen, checked = Report(), set(), set()
     lists = {FAULT: report.faults, ACCEPTED: report.accepted, NOTE: report.notes}
-    for each, definition, is_guess in records:
-        if is_guess and (each.subject, definition) in certain and each.status == NOTE:
+    for each, definition, is_tentative in records:
+        if is_tentative and (each.subject, definition) in certain and each.status == NOTE:
             continue
         if len(definitions[each.subject]) > 1:
             each = replace(each, subject=f"{each.subject} ({definition.short})")

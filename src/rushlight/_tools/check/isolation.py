@@ -73,7 +73,7 @@ def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
         for number in signal.valid_signals():  # a handler might save a checkpoint
             if callable(signal.getsignal(number)):
                 signal.signal(number, signal.SIG_DFL)
-        _leave_open_files_alone(writer.fileno())
+        _replace_descriptors(writer.fileno())
         sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - open until the exit
         for each in job():
             writer.send((False, each))
@@ -87,8 +87,8 @@ def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
         os._exit(0)
 
 
-def _leave_open_files_alone(but: int) -> None:
-    """Descriptors and their positions are shared with the program. Only files stay readable."""
+def _replace_descriptors(but: int) -> None:
+    """Replace the descriptors that are shared with the program. Only its input files still work."""
     null = os.open(os.devnull, os.O_RDWR)
     for number in map(int, os.listdir("/proc/self/fd")):
         with contextlib.suppress(OSError):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from rushlight._tools.check.acceptance import Acceptance
-from rushlight._tools.check.findings import Finding, Place, Record
+from rushlight._tools.check.findings import Finding, Location, Record
 
 if TYPE_CHECKING:
     from rushlight._tools.check.capture import Capture
@@ -25,7 +25,7 @@ def begin(folder: Path, accepted: Sequence[Acceptance], calls: int, time_limit: 
 
 
 def capture_into(folder: Path) -> Capture | None:
-    """None in a process that has outlived the command."""
+    """An observer that writes to the folder, or None once the command has ended."""
     from rushlight._tools.check.capture import Capture  # which the command need not load
 
     try:
@@ -37,7 +37,7 @@ def capture_into(folder: Path) -> Capture | None:
 
 
 def _write(folder: Path, records: Sequence[Record]) -> None:
-    """A file for each call, which is whole or absent even if the program is killed."""
+    """Write one call's file, which is whole or absent even if the program is killed."""
     rows = [(dataclasses.astuple(each.finding), *each[1:]) for each in records]
     path = folder / f"{time.time_ns():020}-{os.getpid()}.partial"
     if folder.is_dir():
@@ -49,4 +49,6 @@ def records_in(folder: Path) -> list[Record]:
     rows: list[Any] = [
         row for path in sorted(folder.glob("*.call")) for row in json.loads(path.read_text())
     ]
-    return [Record(Finding(*fields), Place(*at), is_guess) for fields, at, is_guess in rows]
+    return [
+        Record(Finding(*fields), Location(*at), is_tentative) for fields, at, is_tentative in rows
+    ]

@@ -9,7 +9,7 @@ from typing import Any
 
 from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.findings import Place
+from rushlight._tools.check.findings import Location
 from rushlight._tools.check.subjects import Subject
 from rushlight._tools.check.trace import Trace
 from rushlight.autograd import _engine as engine
@@ -22,7 +22,7 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 
 def outputs_of(result: Any, is_function: bool) -> list[Tensor]:
-    """What a `Function` returns inside a list has no history, and so is no output."""
+    """The tensors in a result. Those that a `Function` returns inside a list have no history."""
     found = results_of(result) if is_function else pytree.tree_leaves(result)
     return [each for each in found if isinstance(each, Tensor)]
 
@@ -31,7 +31,7 @@ def outputs_of(result: Any, is_function: bool) -> list[Tensor]:
 class RuleCall:
     given: Sequence[Any] = ()
     returned: Sequence[Any] = ()
-    end: Place | None = None  # the line that returned
+    end: Location | None = None  # the line that returned
 
 
 @dataclass
@@ -42,8 +42,8 @@ class Run:
     outputs: list[Tensor] = field(default_factory=list)
     rules: dict[str, RuleCall] = field(default_factory=dict)  # by phase; for a `Function`
     dirty: Sequence[Tensor] = ()
-    kept_at: dict[int, Place] = field(default_factory=dict)  # by the id of what `ctx` holds
-    inner_ends: list[Place] = field(default_factory=list)  # of other `Function`s' backwards
+    kept_at: dict[int, Location] = field(default_factory=dict)  # by the id of what `ctx` holds
+    inner_ends: list[Location] = field(default_factory=list)  # of other `Function`s' backwards
     is_once_differentiable: bool = False
     on_rule: Callable[[str, Sequence[Any]], None] | None = None  # told its phase and arguments
     depth: int = 0
@@ -60,7 +60,7 @@ class Run:
     def _on_apply(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         self.is_once_differentiable |= function is _NoSecondDerivative
         is_subject = function is self.subject.target and not self.rules and not self.depth
-        return _Watched(function, self, is_subject)
+        return _FunctionProxy(function, self, is_subject)
 
     def forward(self, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
         with self.watched():
@@ -70,7 +70,7 @@ class Run:
             end = self.trace.last_return if self.trace else None
             self.rules["forward"] = RuleCall(args, self.outputs, end)
 
-    def pull(
+    def backward(
         self, seeds: Sequence[tuple[Tensor, Tensor]], create_graph: bool = False
     ) -> list[Tensor | None]:
         """The variables' gradients, given one for each of some outputs."""
@@ -86,10 +86,10 @@ class Run:
             engine.backward(outputs, gradients)  # a re-entrant checkpoint allows nothing else
         return [leaf._grad for leaf in self.leaves]
 
-    def pull_to(
+    def grad(
         self, seeds: Sequence[tuple[Tensor, Tensor]], leaves: Sequence[Tensor]
     ) -> list[Tensor | None]:
-        """As `pull`, for any leaves, and with no `grad` field filled."""
+        """As `backward`, for any leaves, and with no `grad` field filled."""
         seeds = [(output, seed) for output, seed in seeds if output.requires_grad]
         if not seeds:
             return [None] * len(leaves)
@@ -97,13 +97,13 @@ class Run:
         with self.watched():
             return list(engine.grad(outputs, leaves, gradients, allow_unused=True))
 
-    def end_of(self, phase: str) -> Place:
+    def end_of(self, phase: str) -> Location:
         """The line at which a rule returned."""
         phase = phase if self.subject.is_function else "forward"
         return self.rules.get(phase, RuleCall()).end or self.subject.definition(phase)
 
 
-class _Watched:
+class _FunctionProxy:
     """Stands for a `Function`, and tells the run when each of its rules starts and ends."""
 
     def __init__(self, function: Any, run: Run, is_subject: bool) -> None:
@@ -120,7 +120,7 @@ class _Watched:
         if is_first:
             run.rules[phase], trace.phase, trace.last_return = call, phase, None
             for each in tensors_in(list(given)) if phase != "forward" and run.trace else ():
-                trace.admit(each, varies=True)
+                trace.add_input(each, varies=True)
             if run.on_rule is not None:
                 run.on_rule(phase, given)
         else:
@@ -139,9 +139,9 @@ class _Watched:
     def _run(self, context: FunctionCtx, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         run = self._owner
 
-        def note_what_is_kept(place: Place) -> None:
+        def note_what_is_kept(loc: Location) -> None:
             for tensor in tensors_in(list(vars(context).values())):
-                run.kept_at.setdefault(id(tensor), place)
+                run.kept_at.setdefault(id(tensor), loc)
 
         listeners = run.trace.after_line if run.trace and self._is_subject else []
         listeners.append(note_what_is_kept)

@@ -23,7 +23,7 @@ from rushlight._core.kinds import META, ZERO, Level, Valueless, innermost, kind_
 from rushlight._core.primitive import forget_plans
 from rushlight._core.state import state, swap_dual_level
 from rushlight._core.tensor import Array, Tensor, TensorBase, alias
-from rushlight._tools.check.reach import reach_of
+from rushlight._tools.check.snapshot import snapshot_of
 from rushlight._tools.check.subjects import Subject
 from rushlight.amp import autocast_mode
 from rushlight.autograd.function import observers
@@ -36,7 +36,7 @@ _FIELDS = [name for name in TensorBase.__slots__ if not name.startswith("__")]
 class Setting:
     """How the tensors of a run differ from those of the captured call."""
 
-    is_wide: bool = False  # float64 and complex128
+    is_double: bool = False  # float64 and complex128
     device: devices.device | None = None
     fake_kind: Valueless | None = None
     are_leaves: bool = False  # whether no tensor may have a history from before the run
@@ -47,7 +47,7 @@ def has_values(tensor: Tensor) -> bool:
 
 
 def needs_gradient(tensor: Any) -> bool:
-    """At any level of any transform."""
+    """Whether it requires grad, at any level of any transform."""
     while tensor._node_ is None and isinstance(kind_of(tensor), Level):
         tensor = tensor._inner_
     return tensor._node_ is not None
@@ -78,21 +78,21 @@ def _set_fields(tensor: Tensor, fields: dict[str, Any]) -> None:
         object.__setattr__(tensor, name, value)
 
 
-class Held:
+class CapturedTensor:
     """One of the program's tensors, and what it held when the call was made."""
 
-    def __init__(self, tensor: Tensor, travels: bool) -> None:
-        self.tensor, self.spec, self.travels = tensor, tensor._spec_, travels
+    def __init__(self, tensor: Tensor, is_movable: bool) -> None:
+        self.tensor, self.spec, self.is_movable = tensor, tensor._spec_, is_movable
         self.values, self.needs_gradient = _first_sample(tensor), needs_gradient(tensor)
         self._fields = _fields_of(tensor)
 
     def stage(self, setting: Setting, values: Array | None) -> Tensor:
         """Give the tensor new contents. Returns the leaf at which its gradient arrives."""
         dtype, cls = self.spec.dtype, self._fields["__class__"]
-        if setting.is_wide and dtype._differentiable:
+        if setting.is_double and dtype._differentiable:
             dtype = dtypes.complex128 if dtype.is_complex else dtypes.float64
         spec = self.spec.like(dtype)
-        if setting.device is not None and self.travels:
+        if setting.device is not None and self.is_movable:
             spec = spec.on(setting.device)
         kind = META if spec.device is devices.META else setting.fake_kind
         if kind is None:
@@ -110,11 +110,11 @@ class Held:
             self.tensor._grad = leaf.new_zeros(spec.shape)
         return self.tensor.requires_grad_()
 
-    def put_back(self) -> None:
+    def restore(self) -> None:
         _set_fields(self.tensor, self._fields)
 
 
-class _Streams:
+class _RngState:
     """The positions of the global random streams."""
 
     def __init__(self) -> None:
@@ -135,8 +135,8 @@ def _use_default_dtype(dtype: dtypes.dtype) -> None:
 
 
 @contextlib.contextmanager
-def plain_surroundings() -> Iterator[None]:
-    """No transform, mode or recording is open, gradients are on, and there are two empty GPUs."""
+def clean_state() -> Iterator[None]:
+    """Suspend all transforms, modes and recordings, enable gradients, and give two empty GPUs."""
     modes, casts = dict(vars(state)), dict(vars(autocast_mode._settings))
     empty_gpus, observer = only_simulated(max(2, len(gpus.registered))), observers.on_apply
     deferral.flush()
@@ -160,35 +160,42 @@ def plain_surroundings() -> Iterator[None]:
 
 class Sandbox:
     def __init__(self, subject: Subject) -> None:
-        self._reach = reach = reach_of(subject.target, (*subject.args, *subject.kwargs.values()))
-        self._streams, self._default_dtype = _Streams(), dtypes.default.floating
-        self.held = [
-            Held(each, id(each) in reach.travelling) for each in reach.tensors if has_values(each)
+        self._snapshot = snapshot = snapshot_of(
+            subject.target, (*subject.args, *subject.kwargs.values())
+        )
+        self._rng_state, self._default_dtype = _RngState(), dtypes.default.floating
+        self.captured = [
+            CapturedTensor(each, id(each) in snapshot.movable)
+            for each in snapshot.tensors
+            if has_values(each)
         ]
         # Beside tensors on a GPU, those on the CPU are there on purpose.
-        given = [each for each in self.held if any(each.tensor is arg for arg in subject.args)]
+        given = [each for each in self.captured if any(each.tensor is arg for arg in subject.args)]
         self.is_on_gpu = any(each.spec.device.type == "cuda" for each in given)
-        for each in self.held:
-            each.travels &= each.spec.device.type == "cuda" or not self.is_on_gpu
+        for each in self.captured:
+            each.is_movable &= each.spec.device.type == "cuda" or not self.is_on_gpu
 
     def stage(
-        self, setting: Setting, values: dict[Held, Array], keeps_own_state: bool = False
-    ) -> dict[Held, Tensor]:
+        self, setting: Setting, values: dict[CapturedTensor, Array], keeps_own_state: bool = False
+    ) -> dict[CapturedTensor, Tensor]:
         """Prepare for a run, and give each tensor's leaf."""
         self._rewind(keeps_own_state)
-        _use_default_dtype(dtypes.float64 if setting.is_wide else self._default_dtype)
-        for each in self._reach.generators:
+        _use_default_dtype(dtypes.float64 if setting.is_double else self._default_dtype)
+        for each in self._snapshot.generators:
             if setting.device is not None and setting.device.type == "cuda":
                 each.device = setting.device
-        return {each: each.stage(setting, values.get(each)) for each in self.held}
+        return {each: each.stage(setting, values.get(each)) for each in self.captured}
 
     def _rewind(self, keeps_own_state: bool) -> None:
-        for undo in (*self._reach.undo_given, *(() if keeps_own_state else self._reach.undo_own)):
+        for undo in (
+            *self._snapshot.undo_given,
+            *(() if keeps_own_state else self._snapshot.undo_own),
+        ):
             undo()
-        self._streams.rewind()
+        self._rng_state.rewind()
 
     def close(self) -> None:
         self._rewind(keeps_own_state=False)
         _use_default_dtype(self._default_dtype)
-        for each in self.held:
-            each.put_back()
+        for each in self.captured:
+            each.restore()

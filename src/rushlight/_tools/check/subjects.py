@@ -6,23 +6,23 @@ import inspect
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._tools.check.findings import Place
-from rushlight._tools.check.places import definition_of, here
+from rushlight._tools.check.findings import Location
+from rushlight._tools.check.locations import definition_of, here
 from rushlight.autograd.function import Function
 
 
 def is_checked(function: Any) -> bool:
-    """The library's hidden `Function`s are plumbing, which no program calls for itself."""
+    """Whether to check a `Function`: any but the library's private ones."""
     path = function.__module__.split(".")
     is_hidden = any(part.startswith("_") for part in (*path, function.__name__))
     return not (path[0] in ("rushlight", "torch") and is_hidden)
 
 
-def identity_of(target: Any) -> Place:
+def identity_of(target: Any) -> Location:
     """Where it is written. A class that a function makes anew on each call is one subject."""
     rules = (getattr(target, name, None) for name in ("backward", "vjp", "forward"))
-    places = (definition_of(each) for each in (*rules, target) if callable(each))
-    return next(filter(None, places), Place("", 0))
+    locations = (definition_of(each) for each in (*rules, target) if callable(each))
+    return next(filter(None, locations), Location("", 0))
 
 
 class Subject:
@@ -36,8 +36,8 @@ class Subject:
         self.is_first_call = True
         self.call_site = here()
         self.identity = identity_of(target)
-        self.place = self.definition("forward")
+        self.loc = self.definition("forward")
 
-    def definition(self, rule: str) -> Place:
+    def definition(self, rule: str) -> Location:
         """Where a rule is written or, if that is in the library, where the subject was called."""
         return definition_of(getattr(self.target, rule, self.target)) or self.call_site

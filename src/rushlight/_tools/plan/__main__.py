@@ -16,9 +16,9 @@ import traceback
 from typing import NoReturn
 
 from rushlight._tools.plan import files
-from rushlight._tools.plan.confinement import confine
 from rushlight._tools.plan.dry_run import DryRun
-from rushlight._tools.plan.sites import is_machinery
+from rushlight._tools.plan.landlock import confine
+from rushlight._tools.plan.locations import is_library_file
 from rushlight._tools.plan.summary import summary
 
 _FOLDER = os.path.dirname(__file__)
@@ -40,7 +40,7 @@ def _show(error: BaseException) -> None:
     """The traceback, from the program's first line on and without the dry run's own frames."""
     report = traceback.TracebackException.from_exception(error)
     frames = [each for each in report.stack if os.path.dirname(each.filename) != _FOLDER]
-    while frames and is_machinery(frames[0].filename):
+    while frames and is_library_file(frames[0].filename):
         del frames[0]
     report.stack[:] = frames
     report.print(file=sys.__stderr__)
@@ -53,7 +53,7 @@ def main(steps: str, values: str, how: str, program: str, *arguments: str) -> No
     ending = threading.Lock()
 
     def stop(failure: str | None, has_ended: bool = False) -> NoReturn:
-        """Not by an exception, which the program could catch, or answer with a checkpoint."""
+        """Write the summary and exit. An exception could be caught, or lead to a checkpoint."""
         ending.acquire()
         try:
             found = summary(run) | {"failure": failure, "stopped": not has_ended}

@@ -95,7 +95,7 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
         print(f"rushlight plan: {found['failure']}", file=sys.stderr)
         if placeholders := found.get("placeholders"):
             print(
-                f"It had been given placeholders, as at {text.place(placeholders[-1])}. "
+                f"It had been given placeholders, as at {text.location(placeholders[-1])}. "
                 "If they are the cause and the model is small, add --real-values.",
                 file=sys.stderr,
             )

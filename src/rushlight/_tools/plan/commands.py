@@ -37,8 +37,8 @@ def changes_files(command: Any, is_shell: bool) -> str | None:
     return shlex.join(words) if is_listed else None
 
 
-def skip_those_that_change_files(note: Callable[[str], None]) -> None:
-    """Each then succeeds, and does nothing."""
+def skip_file_commands(note: Callable[[str], None]) -> None:
+    """Make each command that would change files succeed, and do nothing."""
     system, start = os.system, subprocess.Popen.__init__
 
     @functools.wraps(system)

@@ -12,10 +12,10 @@ from rushlight._core import gpus
 from rushlight._core.interpreters import Kinds
 from rushlight._core.state import ThreadState, state
 from rushlight._tools.plan import safetensors_files
-from rushlight._tools.plan.ledger import Ledger
+from rushlight._tools.plan.locations import Line, Modules, user_line
+from rushlight._tools.plan.memory import MemoryTracker
 from rushlight._tools.plan.progress import Progress
-from rushlight._tools.plan.sites import Line, Modules, user_line
-from rushlight._tools.plan.tensors import DryKind
+from rushlight._tools.plan.tensors import PlanKind
 from rushlight._tools.plan.weights import Weights
 from rushlight.autograd import _engine as engine
 from rushlight.nn.modules.module import Module
@@ -26,7 +26,7 @@ from rushlight.optim import LBFGS, _hooks
 _MAX_TESTS, _MAX_READS = 5000, 50_000
 
 
-def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
+def _patch(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
     """Replace a function by one that is given the original as its first argument."""
 
     def replace(wrapper: Callable[..., Any]) -> None:
@@ -42,11 +42,11 @@ def _around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
 
 
 class DryRun:
-    """It lasts as long as the process. `stop` is told of a failure, if any, and never returns."""
+    """Patches the library for good. `stop` is told of a failure, if any, and never returns."""
 
     def __init__(self, steps: int, is_real: bool, stop: Callable[[str | None], None]) -> None:
-        self.ledger, self.progress, self._modules = Ledger(), Progress(steps), Modules()
-        self.kind = DryKind(self.ledger, self._modules.running, self._on_read, is_real)
+        self.tracker, self.progress, self._modules = MemoryTracker(), Progress(steps), Modules()
+        self.kind = PlanKind(self.tracker, self._modules.running, self._on_read, is_real)
         self.weights = Weights(self.kind)
         self.placeholders: dict[Line, collections.Counter[str]] = {}
         self.notes: dict[str, None] = {}
@@ -57,14 +57,14 @@ class DryRun:
         for gpu in gpus.registered:
             gpu.refuses = False
         self._enter(state)
-        _around(ThreadState, "__init__")(self._new_thread)
-        _around(Parameter, "__new__")(self._new_parameter)
-        _around(Module, "__call__")(self._call_module)
-        _around(engine, "_run")(self._run_backward)
-        _around(_hooks.Hooked, "__new__")(self._new_optimizer)
+        _patch(ThreadState, "__init__")(self._new_thread)
+        _patch(Parameter, "__new__")(self._new_parameter)
+        _patch(Module, "__call__")(self._call_module)
+        _patch(engine, "_run")(self._run_backward)
+        _patch(_hooks.Hooked, "__new__")(self._new_optimizer)
         _hooks.register_optimizer_step_pre_hook(self._before_step)
         _hooks.register_optimizer_step_post_hook(self._after_step)
-        _around(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
+        _patch(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
         safetensors_files.replace_functions(self.kind)
 
     def _new_thread(self, init: Any, thread: ThreadState) -> None:
@@ -86,11 +86,11 @@ class DryRun:
 
     def _call_module(self, call: Any, module: Module, /, *args: Any, **kwargs: Any) -> Any:
         if self._modules.name_of(module) is None:
-            named = self._modules.learn(module)
+            named = self._modules.name_model(module)
             self.weights.add_model(named)
             if any(each._parameters for _, each in named):
                 self._has_model = True
-                self.survey()
+                self.classify()
         running = self._modules.running
         outer, running.module = running.module, self._modules.name_of(module)
         try:
@@ -108,16 +108,16 @@ class DryRun:
         if not running.backward_passes:
             accumulates = kwargs.get("accumulates", False)
             if accumulates:
-                self._find_bare_weights(args[0])
-                self.survey()
+                self._find_leaf_weights(args[0])
+                self.classify()
                 self._recent.clear()
-            moment = self.ledger.tick(), self.kind.flops
+            moment = self.tracker.tick(), self.kind.flops
             if self.progress.after_backward(user_line(), accumulates, *moment):
                 self._stop(None)
         return result
 
-    def _find_bare_weights(self, seeds: Any) -> None:
-        """With no module and no optimizer, the weights are the leaves of the tape."""
+    def _find_leaf_weights(self, seeds: Any) -> None:
+        """Take the tape's leaves for the weights, if there is no module and no optimizer."""
         if not self._has_model and not self.progress.optimizers():
             for node in engine._reachable((node for node, _ in seeds), -1):
                 if (leaf := getattr(node, "variable", None)) is not None:
@@ -134,14 +134,14 @@ class DryRun:
 
     def _after_step(self, optimizer: Any, args: Any, kwargs: Any) -> None:
         self.weights.mark_state(optimizer)
-        self.weights.survey()
+        self.weights.classify()
         self._recent.clear()
-        if self.progress.after_step(optimizer, self.ledger.tick(), self.kind.flops):
+        if self.progress.after_step(optimizer, self.tracker.tick(), self.kind.flops):
             self._stop(None)
 
-    def survey(self) -> None:
-        """Outside a step, the model may be one that is half built or half freed."""
-        self.weights.survey(keeps_larger=True)
+    def classify(self) -> None:
+        """Count the weights outside a step, where the model may be half built or half freed."""
+        self.weights.classify(keeps_larger=True)
 
     def _on_read(self, how: str) -> None:
         self.placeholders.setdefault(user_line(skips_packages=True), collections.Counter())[
@@ -157,7 +157,7 @@ class DryRun:
 
 
 def _spawn_here(_: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any) -> None:
-    """A new interpreter would train for real, and out of sight."""
+    """Run `spawn`'s one process in this one. A new interpreter would train for real, unseen."""
     if nprocs != 1:
         raise NotImplementedError(
             f"`rushlight plan` follows one process, and spawn was asked for {nprocs}"

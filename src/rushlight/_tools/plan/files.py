@@ -33,7 +33,7 @@ overlay: Overlay | None = None
 
 
 @contextlib.contextmanager
-def directly() -> Iterator[None]:
+def bypassing_overlay() -> Iterator[None]:
     _inside.depth += 1
     try:
         yield
@@ -59,7 +59,7 @@ def _replace(owner: Any, name: str, act: Callable[..., Any], *keywords: str) -> 
         if has_descriptor or not all(map(_is_path, paths)):
             return original(*args, **kwargs)
         try:
-            with directly():
+            with bypassing_overlay():
                 return act(original, *map(overlay.key, paths), *args[count:], **rest)
         except OSError as error:
             error.filename = error.filename and os.fspath(paths[0])
@@ -76,7 +76,7 @@ def _install(owner: Any, name: str, replacement: Any) -> None:
 
 
 def _replace_open() -> None:
-    """With an opener, a file keeps the name that the program gave it."""
+    """Send `open` through `os.open` by an opener, so that a file keeps the name it was given."""
     original: Any = io.open
 
     @functools.wraps(original)
@@ -92,7 +92,7 @@ def _replace_open() -> None:
             finally:
                 _inside.depth += 1
 
-        with directly():  # or the audit hook would take it for a write to the real file
+        with bypassing_overlay():  # or the audit hook would take it for a write to the real file
             return original(file, *args, **kwargs, opener=opener)
 
     builtins.open = io.open = open_
@@ -149,7 +149,7 @@ def _replace_listing(view: Overlay, name: str, shape: Callable[[Any, list[Any]],
         folder = "." if path is None else path
         if _inside.depth or not _is_path(folder):
             return original(path)
-        with directly():
+        with bypassing_overlay():
             names = view.names_in(view.key(os.path.realpath(folder)))
         if names is None:
             return original(path)
@@ -162,14 +162,14 @@ def _replace_listing(view: Overlay, name: str, shape: Callable[[Any, list[Any]],
 def _replace_symlink(view: Overlay) -> None:
     @functools.wraps(os.symlink)
     def symlink(src: Any, dst: Any, *args: Any, **kwargs: Any) -> None:
-        with directly():
+        with bypassing_overlay():
             target = view.key(dst)
             view.link(view.key(os.path.join(os.path.dirname(target), os.fsdecode(src))), target)
 
     _install(os, "symlink", symlink)
 
 
-def _refuse_other_roads(event: str, args: tuple[Any, ...]) -> None:
+def _refuse_direct_writes(event: str, args: tuple[Any, ...]) -> None:
     """An audit hook, for what reaches the real files in another way, such as `io.FileIO`."""
     if event == "open":
         paths = args[:1] if args[2] & _WRITING else ()
@@ -179,7 +179,7 @@ def _refuse_other_roads(event: str, args: tuple[Any, ...]) -> None:
         return
     if _inside.depth or overlay is None:
         return
-    with directly():
+    with bypassing_overlay():
         for path in filter(_is_path, paths):
             if not overlay.is_open_to_writes(os.path.abspath(os.fsdecode(path))):
                 raise PermissionError(errno.EACCES, "a dry run may not change this file", path)
@@ -238,27 +238,27 @@ def protect() -> None:
         for name in ("scandir", "lstat"):
             if isinstance(vars(globber or object).get(name), staticmethod):
                 setattr(globber, name, staticmethod(getattr(os, name)))
-    commands.skip_those_that_change_files(functools.partial(view.note, SKIPPED))
+    commands.skip_file_commands(functools.partial(view.note, SKIPPED))
     sys.dont_write_bytecode = True
-    sys.addaudithook(_refuse_other_roads)
+    sys.addaudithook(_refuse_direct_writes)
     overlay = view
 
 
-def where_it_is(path: Any) -> str:
+def real_path(path: Any) -> str:
     """The path for code that opens files without Python."""
     assert overlay is not None
-    with directly():
+    with bypassing_overlay():
         return overlay.readable(overlay.key(path))
 
 
-def is_diverted(file: Any) -> bool:
+def is_sandboxed(file: Any) -> bool:
     """Whether what is written to this path or open file stays within the dry run."""
     if isinstance(file, io.BytesIO):
         return True
     name = file if _is_path(file) else getattr(file, "name", None)
     if overlay is None or not _is_path(name):
         return False
-    with directly():
+    with bypassing_overlay():
         key = overlay.key(name)
         if is_within(key, overlay.scratch):
             return True

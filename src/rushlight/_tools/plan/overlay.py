@@ -32,7 +32,7 @@ def entries(scratch: str | os.PathLike[str], log: str) -> list[str]:
 
 
 class Overlay:
-    """Its methods take paths as `key` gives them, and must run on the real `os`."""
+    """A copy-on-write view. Methods take paths from `key`, and must run on the real `os`."""
 
     def __init__(self, scratch: str, writable: Sequence[str]) -> None:
         self.scratch, self._upper = scratch, os.path.join(scratch, "files")
@@ -51,7 +51,7 @@ class Overlay:
         return key
 
     def is_open_to_writes(self, key: str) -> bool:
-        """Devices and pipes are, and the folders that were named as writable."""
+        """Whether writes are real: to devices, pipes, and the folders that were named writable."""
         real = os.path.realpath(key)
         if any(is_within(real, folder) for folder in self._writable):
             return True
@@ -59,7 +59,7 @@ class Overlay:
             return not os.path.isdir(key)
         return os.path.exists(key) and not (os.path.isfile(key) or os.path.isdir(key))
 
-    def _shadow(self, key: str) -> str:
+    def _upper_path(self, key: str) -> str:
         drive, rest = os.path.splitdrive(key)
         return os.path.join(self._upper, drive.strip(":\\/"), rest.lstrip(os.sep))
 
@@ -76,19 +76,19 @@ class Overlay:
 
     def readable(self, key: str) -> str:
         """Where the file is now. That path does not exist if the file does not."""
-        shadow, lower = self._shadow(key), self._lower(key)
-        if os.path.lexists(shadow):
-            return lower if lower and os.path.isdir(shadow) and os.path.isdir(lower) else shadow
-        return lower or shadow
+        upper, lower = self._upper_path(key), self._lower(key)
+        if os.path.lexists(upper):
+            return lower if lower and os.path.isdir(upper) and os.path.isdir(lower) else upper
+        return lower or upper
 
     def _prepared(self, key: str) -> str:
         if not os.path.isdir(self.readable(os.path.dirname(key))):
             raise error(errno.ENOENT, key)
-        os.makedirs(os.path.dirname(shadow := self._shadow(key)), exist_ok=True)
-        return shadow
+        os.makedirs(os.path.dirname(upper := self._upper_path(key)), exist_ok=True)
+        return upper
 
     def note(self, log: str, entry: str) -> None:
-        """In a file, since any of the program's processes may have something to add."""
+        """Append to a log, which is a file since any of the program's processes may add to it."""
         if (log, entry) not in self._noted:
             self._noted.add((log, entry))
             with open(os.path.join(self.scratch, log), "ab") as file:
@@ -104,35 +104,35 @@ class Overlay:
         if os.path.isdir(source):
             if flags & (os.O_CREAT | os.O_TRUNC):
                 raise error(errno.EISDIR, key)
-            os.makedirs(self._shadow(key), exist_ok=True)
-            return self._shadow(key)
+            os.makedirs(self._upper_path(key), exist_ok=True)
+            return self._upper_path(key)
         if not (flags & os.O_CREAT or os.path.exists(source)):
             raise error(errno.ENOENT, key)
-        shadow = self._prepared(key)
-        if source != shadow and os.path.exists(source):
+        upper = self._prepared(key)
+        if source != upper and os.path.exists(source):
             size = 0 if flags & os.O_TRUNC else os.path.getsize(source)
             if 0 < size <= _LARGEST_COPY:
-                shutil.copyfile(source, shadow)
+                shutil.copyfile(source, upper)
             else:
-                with open(shadow, "wb") as file:
+                with open(upper, "wb") as file:
                     file.truncate(size)
         self.note(CHANGED, key)
-        return shadow
+        return upper
 
     def own_copy(self, key: str) -> str | None:
         """The file that the program itself wrote at `key`, if there is one."""
-        shadow = self._shadow(key)
-        return key if self.is_open_to_writes(key) else shadow if os.path.lexists(shadow) else None
+        upper = self._upper_path(key)
+        return key if self.is_open_to_writes(key) else upper if os.path.lexists(upper) else None
 
     def names_in(self, key: str) -> list[str] | None:
         """A folder's entries, or None if it is as on disk."""
-        shadow, lower = self._shadow(key), self._lower(key)
+        upper, lower = self._upper_path(key), self._lower(key)
         moved = [name for folder, name in map(os.path.split, self._moved) if folder == key]
-        if lower == key and not moved and not os.path.lexists(shadow):
+        if lower == key and not moved and not os.path.lexists(upper):
             return None
         if not stat.S_ISDIR(os.stat(self.readable(key)).st_mode):
             raise error(errno.ENOTDIR, key)
-        layers = [os.listdir(each) for each in (lower, shadow) if each and os.path.isdir(each)]
+        layers = [os.listdir(each) for each in (lower, upper) if each and os.path.isdir(each)]
         names = dict.fromkeys(name for layer in (*layers, moved) for name in layer)
         return [name for name in names if os.path.lexists(self.readable(os.path.join(key, name)))]
 
@@ -161,7 +161,7 @@ class Overlay:
 
     def _discard(self, key: str) -> None:
         is_real = self._is_in_writable(key)
-        path = key if is_real else self._shadow(key)
+        path = key if is_real else self._upper_path(key)
         if os.path.isdir(path) and not os.path.islink(path):
             shutil.rmtree(path)
         elif os.path.lexists(path):
@@ -189,26 +189,26 @@ class Overlay:
             if not os.path.isdir(self.readable(source)):
                 raise error(errno.EISDIR, target)
             self.remove_folder(target)
-        shadow = self._prepared(target)
+        upper = self._prepared(target)
         self._discard(target)
         if self._is_in_writable(source):
-            shutil.move(source, shadow)
+            shutil.move(source, upper)
             return
         inside = {at: to for at, to in self._moved.items() if is_within(at, source)}
         self._moved |= {target + at[len(source) :]: to for at, to in inside.items()}
         self._moved[target] = self._lower(source)
-        if os.path.lexists(self._shadow(source)):
-            os.replace(self._shadow(source), shadow)
+        if os.path.lexists(self._upper_path(source)):
+            os.replace(self._upper_path(source), upper)
         self._discard(source)
 
     def link(self, source: str, target: str) -> None:
-        """Links of both kinds become second names for what `source` holds now."""
+        """Make `target` a second name for what `source` holds now, for links of both kinds."""
         if os.path.lexists(self.readable(target)):
             raise error(errno.EEXIST, target)
-        shadow, own = self._prepared(target), self._shadow(source)
+        upper, own = self._prepared(target), self._upper_path(source)
         self._moved[target] = self._lower(source)
         if os.path.isdir(own):
-            shutil.copytree(own, shadow, copy_function=os.link)
+            shutil.copytree(own, upper, copy_function=os.link)
         elif os.path.exists(own):
-            os.link(own, shadow)
+            os.link(own, upper)
         self.note(CHANGED, target)

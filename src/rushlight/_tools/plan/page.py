@@ -46,8 +46,8 @@ def _code(source: str) -> str:
     return f"<code>{escape(source)}</code>"
 
 
-def _place(source: dict[str, Any]) -> str:
-    path = escape(text.place(source)).replace("/", "/<wbr>")
+def _location(source: dict[str, Any]) -> str:
+    path = escape(text.location(source)).replace("/", "/<wbr>")
     return f'<span class="place">{path}</span>'
 
 
@@ -116,8 +116,8 @@ def _device(name: str, device: dict[str, Any], found: dict[str, Any]) -> str:
         return text.size(row["bytes"]), _bar(row, longest)
 
     modules = [(*held(row), escape(row["module"])) for row in device["modules"]]
-    lines = [(*held(row), _place(row), _code(row["source"])) for row in device["lines"]]
-    where = _place(device["peak_at"])
+    lines = [(*held(row), _location(row), _code(row["source"])) for row in device["lines"]]
+    where = _location(device["peak_at"])
     return (
         f"<h2>{escape(name)} peaks at {text.size(device['peak_bytes'])}, in {where}</h2>"
         f'<div class="legend">{legend}</div>{_timeline(name, device, found)}'
@@ -135,7 +135,7 @@ def page(found: dict[str, Any]) -> str:
     parts += [_device(name, device, found) for name, device in found["devices"].items()]
     if found["placeholders"]:
         rows = [
-            (_place(each), _code(each["source"]), escape(text.reading(each)))
+            (_location(each), _code(each["source"]), escape(text.reading(each)))
             for each in found["placeholders"]
         ]
         parts += ["<h2>Placeholder values</h2>", _table(("line", "", "read by"), rows)]

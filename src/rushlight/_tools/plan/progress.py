@@ -7,7 +7,7 @@ import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
-from rushlight._tools.plan.sites import Line
+from rushlight._tools.plan.locations import Line
 
 # One optimizer may take this many steps for each of another's, as a GAN's critic does.
 _PATIENCE = 10
@@ -17,7 +17,7 @@ _IDLE_BACKWARDS = 5000  # with an optimizer that never steps
 
 
 @dataclass
-class Beat:
+class EventLog:
     """Something that recurs once a step, with the time and the FLOPs so far at each occurrence."""
 
     times: list[int] = field(default_factory=list)
@@ -37,27 +37,27 @@ class Beat:
 class Progress:
     def __init__(self, steps: int) -> None:
         self._wanted = steps
-        self._optimizers: dict[int, tuple[weakref.ref[Any], Beat]] = {}
-        self._stepped: list[Beat] = []
-        self._passes: dict[Line, Beat] = collections.defaultdict(Beat)
+        self._optimizers: dict[int, tuple[weakref.ref[Any], EventLog]] = {}
+        self._stepped: list[EventLog] = []
+        self._passes: dict[Line, EventLog] = collections.defaultdict(EventLog)
         self._idle = 0
 
-    def add_optimizer(self, optimizer: Any) -> Beat:
+    def add_optimizer(self, optimizer: Any) -> EventLog:
         entry = self._optimizers.get(id(optimizer))
         if entry is None or entry[0]() is not optimizer:
-            entry = self._optimizers[id(optimizer)] = weakref.ref(optimizer), Beat()
+            entry = self._optimizers[id(optimizer)] = weakref.ref(optimizer), EventLog()
         return entry[1]
 
-    def optimizers(self) -> list[tuple[Any, Beat]]:
-        pairs = [(reference(), beat) for reference, beat in self._optimizers.values()]
-        return [(optimizer, beat) for optimizer, beat in pairs if optimizer is not None]
+    def optimizers(self) -> list[tuple[Any, EventLog]]:
+        pairs = [(reference(), log) for reference, log in self._optimizers.values()]
+        return [(optimizer, log) for optimizer, log in pairs if optimizer is not None]
 
     def after_step(self, optimizer: Any, time: int, flops: int) -> bool:
         """Whether that was the last step needed."""
-        beat, self._idle = self.add_optimizer(optimizer), 0
-        count = beat.note(time, flops)
+        log, self._idle = self.add_optimizer(optimizer), 0
+        count = log.note(time, flops)
         if count == 1:
-            self._stepped.append(beat)
+            self._stepped.append(log)
         fewest = min(len(each.times) for _, each in self.optimizers())
         return fewest >= self._wanted or count >= _PATIENCE * self._wanted
 
@@ -69,15 +69,15 @@ class Progress:
             return self._idle >= _IDLE_BACKWARDS
         return count >= self._wanted * (_BACKWARDS if accumulates else _GRADS)
 
-    def steps(self) -> tuple[str, Beat | None]:
+    def steps(self) -> tuple[str, EventLog | None]:
         """What counts as a step, and those that were seen."""
         if self._stepped:
-            recurring = [beat for beat in self._stepped if len(beat.times) > 1] or self._stepped
+            recurring = [log for log in self._stepped if len(log.times) > 1] or self._stepped
             # One that has fallen silent belongs to an earlier stage of the training.
-            latest = max(recurring, key=lambda beat: beat.times[-1])
-            active = [beat for beat in recurring if beat.times[-1] >= latest.times[0]]
-            return "optimizer", min(active, key=lambda beat: len(beat.times))
+            latest = max(recurring, key=lambda log: log.times[-1])
+            active = [log for log in recurring if log.times[-1] >= latest.times[0]]
+            return "optimizer", min(active, key=lambda log: len(log.times))
         if self._passes:
-            beats = [beat for beat in self._passes.values() if len(beat.times) > 1]
-            return "backward", min(beats or self._passes.values(), key=lambda b: len(b.times))
+            logs = [log for log in self._passes.values() if len(log.times) > 1]
+            return "backward", min(logs or self._passes.values(), key=lambda b: len(b.times))
         return "program", None

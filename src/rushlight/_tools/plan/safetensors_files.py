@@ -47,7 +47,7 @@ def replace_functions(kind: DryRunKind) -> None:
     original = package.safe_open
 
     def safe_open(filename: Any, framework: str, device: Any = "cpu", **kwargs: Any) -> Any:
-        path = files.where_it_is(filename)
+        path = files.real_path(filename)
         if framework not in ("pt", "torch", "pytorch"):
             return original(path, framework, device, **kwargs)
         return _Reader(original(path, framework), device, library, kind)

@@ -1,6 +1,6 @@
 """The tensors of a dry run. Small ones are real; weights and what comes of them are fake.
 
-Every call of a primitive ends in `DryKind.apply`, so the program takes the same road through the
+Every call of a primitive ends in `PlanKind.apply`, so the program takes the same path through the
 library, and makes and frees the same storages, as in a real run.
 """
 
@@ -16,9 +16,9 @@ from rushlight._core.kinds import META, ZERO, DryRunKind, kind_of
 from rushlight._core.primitive import Plan, quiet
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Storage, Tensor, counter_of, storage_of, wrap
-from rushlight._tools.plan import files, guesses
-from rushlight._tools.plan.ledger import ACTIVATIONS, OTHER, PARAMETERS, Block, Ledger
-from rushlight._tools.plan.sites import Running, user_line
+from rushlight._tools.plan import files, placeholders
+from rushlight._tools.plan.locations import Running, user_line
+from rushlight._tools.plan.memory import ACTIVATIONS, OTHER, PARAMETERS, Block, MemoryTracker
 from rushlight.utils.flop_counter import _flops
 
 # The most elements of a real result. Integers and booleans are indices, lengths and masks.
@@ -29,18 +29,22 @@ BACKWARD = "(backward pass)"
 _DERIVED = (PARAMETERS, ACTIVATIONS)
 
 
-class DryKind(DryRunKind):
+class PlanKind(DryRunKind):
     def __init__(
-        self, ledger: Ledger, running: Running, on_read: Callable[[str], None], is_real: bool
+        self,
+        tracker: MemoryTracker,
+        running: Running,
+        on_read: Callable[[str], None],
+        is_real: bool,
     ) -> None:
         super().__init__("a tensor of a dry run", accepts_real_operands=True)
-        self._ledger, self._running, self._on_read = ledger, running, on_read
+        self._tracker, self._running, self._on_read = tracker, running, on_read
         self.flops, self.is_real = 0, is_real
 
     def values(self, tensor: Tensor, how: str) -> Array:
         if how not in ("saving it", "pickling it") and tensor._spec_.numel:
             self._on_read(how)
-        return guesses.placeholder(tensor, how)
+        return placeholders.placeholder(tensor, how)
 
     def reads_record(self, dtype: dtypes.dtype, count: int) -> bool:
         if self.is_real or dtype._differentiable:
@@ -48,7 +52,7 @@ class DryKind(DryRunKind):
         return count <= (_TINY if dtype.itemsize == 1 else _SMALL_INTEGERS)  # bytes may be weights
 
     def saving_to(self, file: Any) -> Any:
-        return file if files.is_diverted(file) else None
+        return file if files.is_sandboxed(file) else None
 
     def claim(self, tensor: Tensor) -> Block | None:
         if tensor._spec_.device is devices.META:
@@ -66,8 +70,8 @@ class DryKind(DryRunKind):
         module = self._running.module
         if module is not None or self._running.backward_passes:
             module, role = module or BACKWARD, ACTIVATIONS
-        ledger = self._ledger
-        block = Block(ledger, ledger.account(home), storage.nbytes, user_line(), module, role)
+        tracker = self._tracker
+        block = Block(tracker, tracker.usage(home), storage.nbytes, user_line(), module, role)
         storage.allocation = block
         return block
 
@@ -104,7 +108,7 @@ class DryKind(DryRunKind):
         if self.is_real:
             return True
         is_noise = plan.primitive.is_random and self._running.module is not None
-        if is_noise or self._ledger.real_bytes > _REAL_BYTES:
+        if is_noise or self._tracker.real_bytes > _REAL_BYTES:
             return plan.spec.numel <= _TINY
         is_float = plan.spec.dtype._differentiable
         return plan.spec.numel <= (_SMALL_FLOATS if is_float else _SMALL_INTEGERS)
@@ -124,9 +128,9 @@ class DryKind(DryRunKind):
         if is_real:
             block.holds_real(spec.span)
         elif not spec.dtype._differentiable:
-            block.guess = guesses.guess_for(plan, operands)
+            block.guess = placeholders.guess_for(plan, operands)
             if self._is_small(plan):
-                block.guess_each(guesses.elements_for(plan, operands))
+                block.guess_each(placeholders.elements_for(plan, operands))
         return result
 
     def _write(self, plan: Plan, operands: Sequence[Any], into: Tensor, is_known: bool) -> Tensor:
@@ -136,13 +140,13 @@ class DryKind(DryRunKind):
             quiet().run(writer, into._array_, *interpreters.arrays_of(operands))
         else:
             if block is not None and not into._spec_.dtype._differentiable:
-                block.guess = guesses.guess_for(plan, operands)
-                block.guess_each(guesses.elements_after(writer, operands, into))
-            self.forget_values(into)
+                block.guess = placeholders.guess_for(plan, operands)
+                block.guess_each(placeholders.elements_after(writer, operands, into))
+            self.make_fake(into)
         counter_of(into)[0] += 1
         return into
 
-    def forget_values(self, *tensors: Tensor) -> None:
+    def make_fake(self, *tensors: Tensor) -> None:
         """Make fakes of some tensors over one storage, and of all others that show it."""
         storage = storage_of(tensors[0])
         if storage.memory is None:

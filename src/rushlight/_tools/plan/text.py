@@ -40,7 +40,7 @@ def short(path: str) -> str:
     return path.removeprefix(here).rpartition("site-packages" + os.sep)[2]
 
 
-def place(source: dict[str, Any]) -> str:
+def location(source: dict[str, Any]) -> str:
     return f"{short(source['file'])}:{source['line']}"
 
 
@@ -97,7 +97,7 @@ def main_role(row: dict[str, Any]) -> str:
 
 
 def detailed(found: dict[str, Any]) -> list[str]:
-    """The CPU's holders matter only where no GPU is used."""
+    """The devices to judge and describe: the GPUs, or the CPU if none is used."""
     return [name for name in found["devices"] if name != "cpu"] or list(found["devices"])
 
 
@@ -119,15 +119,16 @@ def show(found: dict[str, Any]) -> None:
     console.print(table)
     for name in detailed(found):
         device = devices[name]
-        console.print(f"\n{name} peaks at {place(device['peak_at'])}. Then it holds", style="bold")
+        peak_at = location(device["peak_at"])
+        console.print(f"\n{name} peaks at {peak_at}. Then it holds", style="bold")
         for row in device["modules"][:_ROWS]:
             console.print(f"{size(row['bytes']):>12}  in {row['module']} ({main_role(row)})")
         for row in device["lines"][:_ROWS]:
-            console.print(f"{size(row['bytes']):>12}  from {place(row)}  {_clipped(row['source'])}")
+            console.print(f"{size(row['bytes']):>12}  from {_quoted(row)}")
     if found["placeholders"]:
         console.print("\nThese lines got placeholder values:", style="bold")
         for each in found["placeholders"]:
-            console.print(f"  {place(each)}  {_clipped(each['source'])}  [{reading(each)}]")
+            console.print(f"  {_quoted(each)}  [{reading(each)}]")
     console.print()
     for line in remarks(found):
         console.print(line)
@@ -135,5 +136,7 @@ def show(found: dict[str, Any]) -> None:
         console.print(line, style="bold green" if found["fits"] else "bold red")
 
 
-def _clipped(source: str) -> str:
-    return source if len(source) <= 60 else source[:57] + "..."
+def _quoted(line: dict[str, Any]) -> str:
+    """A source line's location, and the start of its text."""
+    source = line["source"]
+    return f"{location(line)}  {source if len(source) <= 60 else source[:57] + '...'}"

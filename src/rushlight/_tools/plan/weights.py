@@ -8,8 +8,8 @@ from typing import Any
 
 from rushlight._core.kinds import innermost, kind_of
 from rushlight._core.tensor import Tensor
-from rushlight._tools.plan.ledger import GRADIENTS, OPTIMIZER_STATE, OTHER, PARAMETERS
-from rushlight._tools.plan.tensors import DryKind
+from rushlight._tools.plan.memory import GRADIENTS, OPTIMIZER_STATE, OTHER, PARAMETERS
+from rushlight._tools.plan.tensors import PlanKind
 from rushlight.nn.modules.module import Module
 
 
@@ -22,19 +22,19 @@ def _tensors_in(value: Any, depth: int = 4) -> Iterator[Tensor]:
 
 
 class Weights:
-    def __init__(self, kind: DryKind) -> None:
+    def __init__(self, kind: PlanKind) -> None:
         self._kind = kind
         self._tensors: weakref.WeakValueDictionary[int, Tensor] = weakref.WeakValueDictionary()
         self._owners: dict[int, str] = {}
         self.count = self.trainable = 0
 
     def add(self, weight: Tensor, *sharing: Tensor) -> None:
-        """From here on a weight has no values. Nor have the tensors that share its memory."""
+        """Track a weight, and make it fake, with the tensors that share its memory."""
         if self._tensors.get(id(weight)) is not weight:
             self._tensors[id(weight)] = weight
             self._owners.pop(id(weight), None)
         if weight._array_ is not None and weight.requires_grad and not self._kind.is_real:
-            self._kind.forget_values(weight, *sharing)
+            self._kind.make_fake(weight, *sharing)
         self._mark(weight, PARAMETERS, None)
 
     def add_model(self, named: Iterable[tuple[str, Module]]) -> None:
@@ -56,7 +56,7 @@ class Weights:
                 if id(each) not in self._tensors:
                     self._mark(each, OPTIMIZER_STATE, self._owners.get(id(weight)))
 
-    def survey(self, keeps_larger: bool = False) -> None:
+    def classify(self, keeps_larger: bool = False) -> None:
         """Mark what is a parameter or a gradient now, and count the parameters."""
         sizes: dict[tuple[int, ...], tuple[int, bool]] = {}
         for key, weight in list(self._tensors.items()):

@@ -168,7 +168,7 @@ def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
 
 
 def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
-    """As in PyTorch, only the elements that need a slope use up a random number."""
+    """`rrelu`'s slopes. As in PyTorch, only the elements that need one use up a random number."""
     generator, is_used = default_for(input.device), (input <= 0).flatten()
     spec = is_used._spec_.fresh(dtype=dtypes.float64)
     draws = call_beside(input, partial_draws.preview, generator, spec)

@@ -42,7 +42,7 @@ def _for_each_head(shared: Tensor, heads: int) -> Tensor:
 
 
 def _masked(scores: Tensor, mask: Tensor | None, is_causal: bool) -> tuple[Tensor, Tensor | None]:
-    """Also says which queries see no key. Their scores stay finite, so that no NaN arises."""
+    """The masked scores, and which queries see no key. Theirs stay finite, to avoid NaN."""
     if is_causal:
         queries, keys = scores.shape[-2:]
         is_past = positions(scores, keys) <= positions(scores, queries).unsqueeze(1)

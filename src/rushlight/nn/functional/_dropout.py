@@ -24,15 +24,15 @@ def require_probability(p: float, error: type[Exception] = ValueError) -> None:
         raise error(f"the dropout probability must be from 0 to 1, not {p}")
 
 
-def _survivors(input: Tensor, p: float) -> Tensor:
-    """Drawn in the order in which the elements lie in memory, as PyTorch draws them."""
+def _keep_mask(input: Tensor, p: float) -> Tensor:
+    """Which elements to keep, drawn in their order in memory, as PyTorch draws them."""
     if input.is_contiguous():
         return bernoulli(input, p)
     order = geometry.memory_order(input.shape, input._spec_.like().strides)
     return bernoulli(input.permute(order), p).movedim(input._spec_.dims, order)
 
 
-def _surviving_channels(input: Tensor, p: float) -> Tensor:
+def _channel_keep_mask(input: Tensor, p: float) -> Tensor:
     if input.ndim < 2:
         raise RuntimeError(
             f"dropout of channels needs samples and channels, not shape {tuple(input.shape)}"
@@ -57,7 +57,7 @@ def dropped(
         raise RuntimeError(f"dropout works on floating tensors, not on {input.dtype}")
     if p == 1:
         return input.mul_(0) if inplace else input * 0
-    kept = (_surviving_channels if by_channel else _survivors)(input, 1 - p)
+    kept = (_channel_keep_mask if by_channel else _keep_mask)(input, 1 - p)
     if not keeps_moments:
         return input.mul_(kept / (1 - p)) if inplace else input * (kept / (1 - p))
     gain = ((_SELU_DEPTH**2 * p + 1) * (1 - p)) ** -0.5

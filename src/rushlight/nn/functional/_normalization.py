@@ -59,7 +59,7 @@ def _check_operands(
 
 
 def _mean(values: Tensor, dims: tuple[int, ...]) -> Tensor:
-    """Unlike `mean`'s, its gradient is only an expanded view, which saves a pass."""
+    """A mean whose gradient is only an expanded view, which saves a pass."""
     return values.sum(dims, keepdim=True) / math.prod([values._spec_.shape[dim] for dim in dims])
 
 

@@ -18,7 +18,7 @@ from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import steps_of
 
 State = tuple[Tensor, ...]
-Step = Callable[[Tensor, Tensor, State], State]
+Cell = Callable[[Tensor, Tensor, State], State]
 
 
 class Weights:
@@ -65,7 +65,7 @@ def lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return read.sigmoid() * cell.tanh(), cell
 
 
-def _advance(step: Step, from_input: Tensor, state: State, weights: Weights) -> State:
+def _advance(step: Cell, from_input: Tensor, state: State, weights: Weights) -> State:
     state = step(from_input, linear(state[0], weights.weight_hh, weights.bias_hh), state)
     if weights.weight_hr is None:
         return state
@@ -78,7 +78,7 @@ def _are_half(input: Tensor, state: State, weights: Weights) -> bool:
     return {x.dtype for x in (*state, *weights.tensors()) if x is not None} == {input.dtype}
 
 
-def one_step(step: Step, input: Tensor, state: State, weights: Weights) -> State:
+def one_step(step: Cell, input: Tensor, state: State, weights: Weights) -> State:
     """A cell, for one sample or a batch."""
     if input.shape[-1:] != weights.weight_ih.shape[1:]:
         raise RuntimeError(
@@ -95,7 +95,7 @@ def one_step(step: Step, input: Tensor, state: State, weights: Weights) -> State
 
 
 def scan(
-    step: Step, rows: Tensor, sizes: Sequence[int], initial: State, weights: Weights, reverse: bool
+    step: Cell, rows: Tensor, sizes: Sequence[int], initial: State, weights: Weights, reverse: bool
 ) -> tuple[Tensor, State]:
     """One direction of one layer: its outputs, laid out as `rows` is, and each last state.
 

@@ -34,7 +34,7 @@ def set_fastpath_enabled(value: bool) -> None:
 
 
 def _has_history(tensor: Tensor) -> bool:
-    """At any level, so that a batch is treated as its samples would be."""
+    """Whether it requires grad at any level, so that a batch is treated as its samples are."""
     while not tensor.requires_grad and isinstance(kind_of(tensor), Level):
         tensor = tensor._inner_  # type: ignore[assignment]
     return tensor.requires_grad

@@ -10,7 +10,7 @@ from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.nn.modules import _global_hooks as shared
 from rushlight.nn.modules._backward_hooks import FullHooks
 from rushlight.nn.modules._legacy_hooks import hook_last_operation
-from rushlight.nn.modules._legacy_operands import Tapping, open_tapping
+from rushlight.nn.modules._legacy_operands import TapMode, active_tap_mode
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
@@ -54,8 +54,8 @@ def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     output, called, full, legacy = None, set(), None, ()
     if module._has_call_extras or shared.any_call_hooks:
         full, legacy = _backward_hooks_of(module)
-        if legacy and is_grad_enabled() and open_tapping() is None:
-            with Tapping():
+        if legacy and is_grad_enabled() and active_tap_mode() is None:
+            with TapMode():
                 return call_with_hooks(module, *args, **kwargs)
     try:
         for key, hook in _joined(shared._global_forward_pre_hooks, module._forward_pre_hooks):

@@ -15,7 +15,7 @@ from rushlight._tensor import Tensor
 from rushlight.autograd._engine import validated
 from rushlight.autograd.graph import Bundle, Node
 from rushlight.nn.modules._backward_hooks import Gradients, replaced
-from rushlight.nn.modules._legacy_operands import Listener, open_tapping
+from rushlight.nn.modules._legacy_operands import Listener, active_tap_mode
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 class _Listener:
     """Waits among a node's own hooks, where it changes nothing, until the node has run."""
 
-    def __init__(self, hear: Listener) -> None:
-        self.hear = hear
+    def __init__(self, listener: Listener) -> None:
+        self.listener = listener
 
     def __call__(self, gradient: Any) -> None:
         return None
@@ -45,7 +45,7 @@ def _with_listeners(kind: Any) -> type[Node]:
         )
         for each in tuple(self.hooks.on_gradient.values()):
             if isinstance(each, _Listener):
-                grad_input = replaced(grad_input, each.hear(grad_input, grad_output))
+                grad_input = replaced(grad_input, each.listener(grad_input, grad_output))
         return grad_input
 
     return type(kind.__name__, (kind,), {"__slots__": (), "apply": apply, "has_listeners": True})
@@ -62,7 +62,7 @@ def hook_last_operation(module: Module, output: Any, hooks: Sequence[Hook]) -> N
     if not hasattr(node, "has_listeners"):
         node.__class__ = _with_listeners(type(node))  # type: ignore[arg-type]
     listeners: list[Listener] = [functools.partial(hook, module) for hook in hooks]
-    if (tapping := open_tapping()) and (tap := tapping.taps.get(node)):
+    if (tap_mode := active_tap_mode()) and (tap := tap_mode.taps.get(node)):
         tap.listeners += listeners
         listeners = [tap.note]
     for listener in listeners:

@@ -79,7 +79,7 @@ def _general(tap: Tap, function: Callable[..., Any], arguments: dict[str, Any]) 
     return result
 
 
-class Tapping(TorchFunctionMode):
+class TapMode(TorchFunctionMode):
     def __init__(self) -> None:
         self.taps: dict[Node, Tap] = {}  # by the node of the call's result
 
@@ -100,7 +100,7 @@ class Tapping(TorchFunctionMode):
         return result
 
 
-def open_tapping() -> Tapping | None:
-    """Hooked modules inside one another share their taps, so that the inner hook runs first."""
+def active_tap_mode() -> TapMode | None:
+    """The open mode, which nested hooked modules share so that the inner hook runs first."""
     modes = (each.mode for each in state.stack.of(FunctionMode))
-    return next((mode for mode in modes if isinstance(mode, Tapping)), None)
+    return next((mode for mode in modes if isinstance(mode, TapMode)), None)

@@ -15,7 +15,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
-from rushlight.nn.functional._recurrence import State, Step, Weights
+from rushlight.nn.functional._recurrence import Cell, State, Weights
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
@@ -50,7 +50,7 @@ def _draw_parameters(layer: Module, hidden_size: int) -> None:
         init.uniform_(parameter, -bound, bound)
 
 
-def _advance(step: Step, input: Tensor, hx: State, *weights: Any) -> State:
+def _advance(step: Cell, input: Tensor, hx: State, *weights: Any) -> State:
     return _recurrence.one_step(step, input, hx, Weights(*weights))
 
 

@@ -10,7 +10,7 @@ from rushlight._core import pytree
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.distributed import _replicas
-from rushlight.distributed._groups import ProcessGroup, refuse, resolved
+from rushlight.distributed._groups import ProcessGroup, require_none, resolved
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parallel.scatter_gather import device_for
 from rushlight.nn.parameter import UninitializedParameter
@@ -47,7 +47,9 @@ class DistributedDataParallel(Module):
         forward_sync_buffers: bool | None = None,
     ) -> None:
         super().__init__()
-        refuse("DistributedDataParallel", mixed_precision=mixed_precision, device_mesh=device_mesh)
+        require_none(
+            "DistributedDataParallel", mixed_precision=mixed_precision, device_mesh=device_mesh
+        )
         self.module, self.process_group, self.dim = module, resolved(process_group), dim
         self.device_ids = [device_for(each).index for each in device_ids or ()] or None
         self.output_device, self.static_graph = output_device, static_graph
@@ -61,7 +63,7 @@ class DistributedDataParallel(Module):
             shared = self._shared(module.named_parameters())
             if broadcast_buffers is None or broadcast_buffers:
                 shared += self._shared(module.named_buffers())
-            _replicas.require_alike(shared, self.process_group)
+            _replicas.require_same_model(shared, self.process_group)
             self._copy_from_first(shared)
         self._watch_gradients()
 
@@ -84,12 +86,12 @@ class DistributedDataParallel(Module):
 
     def _copy_from_first(self, named: list[tuple[str, Tensor]]) -> None:
         tensors = [each for _, each in named]
-        _replicas.copy_from_first(tensors, self.process_group, self.bucket_bytes_cap)
+        _replicas.broadcast_from_first(tensors, self.process_group, self.bucket_bytes_cap)
 
     def _watch_gradients(self) -> None:
         named = self._shared(self.module.named_parameters())
         finds_unused = self.find_unused_parameters or self.static_graph
-        averager = _replicas.Averager(
+        averager = _replicas.GradientReducer(
             named, self.process_group, self.bucket_bytes_cap, finds_unused
         )
         self._averager = averager

@@ -72,7 +72,7 @@ class SpectralNorm:
 
 
 class _VersionNote:
-    """Without this note, PyTorch takes a state dict for one of an older layout."""
+    """A hook that writes the state dict's version, without which PyTorch assumes an old layout."""
 
     def __init__(self, fn: SpectralNorm) -> None:
         self.fn = fn

@@ -92,7 +92,7 @@ def snapshot(rate: Any) -> Any:
 
 
 def set_rate(group: dict[str, Any], rate: Any) -> None:
-    """A rate that is a tensor stays the same tensor."""
+    """Set a group's rate, in place if it is a tensor."""
     if isinstance(group["lr"], Tensor):
         with no_grad():
             group["lr"].copy_(rate)

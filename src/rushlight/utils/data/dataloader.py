@@ -30,7 +30,7 @@ _FIXED = ("batch_size", "batch_sampler", "sampler", "drop_last", "dataset", "per
 
 
 class _InfiniteConstantSampler(Sampler[None]):
-    """A stream has no indices, but its batches still need a size."""
+    """Dummy indices, which give the batches of an iterable dataset their size."""
 
     def __iter__(self) -> Iterator[None]:
         return itertools.repeat(None)

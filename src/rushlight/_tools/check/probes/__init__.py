@@ -1,1 +1,1 @@
-"""One module for each kind of fault. Its `probe` takes a bench and gives an outcome."""
+"""One module for each kind of fault. Its `probe` takes a `Harness` and gives an `Outcome`."""

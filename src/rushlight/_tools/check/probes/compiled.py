@@ -13,9 +13,9 @@ from rushlight import compiler
 from rushlight._compiler.capture.function import Compiled, Settings
 from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.bench import Bench, Point, agree
-from rushlight._tools.check.findings import Outcome, Place, fault, note
-from rushlight._tools.check.places import described, raised_at
+from rushlight._tools.check.findings import Location, Outcome, fault, note
+from rushlight._tools.check.harness import Harness, Point, agree
+from rushlight._tools.check.locations import describe_error, raised_at
 from rushlight._tools.check.probes.gradient import UNREPEATABLE
 from rushlight._tools.check.runs import outputs_of
 from rushlight._tools.check.trace import Trace
@@ -40,66 +40,66 @@ def _both_passes(
 
 
 @contextlib.contextmanager
-def _seeming_to_compile() -> Iterator[None]:
-    """`is_compiling()` is true under PyTorch's compiler, so what it guards is checked too."""
-    code, compiler.is_compiling.__code__ = compiler.is_compiling.__code__, (lambda: True).__code__
+def _reporting_compilation() -> Iterator[None]:
+    """Make `is_compiling()` true, as PyTorch's compiler does, so that what it guards is checked."""
+    before, compiler._reports_compiling = compiler._reports_compiling, True
     try:
         yield
     finally:
-        compiler.is_compiling.__code__ = code
+        compiler._reports_compiling = before
 
 
-def probe(bench: Bench) -> Outcome:
-    if not bench.is_repeatable:
+def probe(harness: Harness) -> Outcome:
+    if not harness.is_repeatable:
         return UNREPEATABLE
-    subject, setting = bench.subject, dataclasses.replace(bench.precise, are_leaves=True)
-    has_backward = bench.backward_error is None
-    seeds = [seed for _, seed in bench.seeds(bench.traced)] if has_backward else []
+    subject, setting = harness.subject, dataclasses.replace(harness.precise, are_leaves=True)
+    has_backward = harness.backward_error is None
+    seeds = [seed for _, seed in harness.seeds(harness.traced)] if has_backward else []
     compiled = Compiled(_both_passes, Settings(is_quiet=True))
     arguments = subject.target, subject.is_function, subject.args, subject.kwargs, seeds
 
     def results(point: Point, is_compiled: bool) -> list[Tensor | None]:
-        leaves = bench.stage(setting, point)
+        leaves = harness.stage(setting, point)
         outputs = compiled(arguments, {}) if is_compiled else _both_passes(*arguments)
         return [*outputs, *(leaf._grad for leaf in leaves)]
 
-    reason = _why_eager(bench)
-    if bench.is_costly:
+    reason = _graph_break(harness)
+    if harness.is_costly:
         return note(f"it would not be replayed: {reason}") if reason else _TOO_LONG
-    point = bench.point if reason else bench.generic_point
-    expected, precision = results(point, False), bench.precisions[0]
+    point = harness.point if reason else harness.generic_point
+    expected, precision = results(point, False), harness.precisions[0]
     try:
-        with _seeming_to_compile():
+        with _reporting_compilation():
             for _ in range(0 if reason else _WARM_UP):
-                results(bench.point, True)
+                results(harness.point, True)
             found = results(point, not reason)
     except Exception as error:
-        place = raised_at(error) or _own_line(bench) or subject.place
+        loc = raised_at(error) or _compile_only_line(harness) or subject.loc
         fix = "Make this line do what it does in eager."
-        return fault(f"when compiled it raises {described(error)}", place, fix)
+        return fault(f"when compiled it raises {describe_error(error)}", loc, fix)
     if agree(found, expected, precision.tolerance):
         reason = reason or ("" if compiled.replays else next(reversed(compiled.eager_calls)))
         return note(f"it would not be replayed: {reason}") if reason else Outcome()
-    if (line := _own_line(bench)) is None:
+    if (line := _compile_only_line(harness)) is None:
         rounded = [np.asarray(x * (1 + 4 * precision.epsilon)) for x in point]
         if not agree(results(rounded, False), expected, precision.tolerance / 100):
             return note("its results are too sensitive to rounding to be compared")
     fix = "Compute the same thing in both cases, or mark the caller with torch.compiler.disable."
-    return fault("compiled and eager results differ", line or subject.place, fix)
+    return fault("compiled and eager results differ", line or subject.loc, fix)
 
 
-def _why_eager(bench: Bench) -> str:
-    for read in bench.trace.reads:
+def _graph_break(harness: Harness) -> str:
+    for read in harness.trace.reads:
         if not read.is_for_a_shape:
-            return f"it reads values at {read.place.short}"
+            return f"it reads values at {read.loc.short}"
     return ""
 
 
-def _own_line(bench: Bench) -> Place | None:
+def _compile_only_line(harness: Harness) -> Location | None:
     """A line that runs only while compiling, or else one that asks whether that is so."""
     trace = Trace()
-    with _seeming_to_compile(), contextlib.suppress(Exception):
-        bench.whole_run(bench.precise, trace=trace)
-    common, taken = set(bench.trace.places), trace.places
-    own = [place for place in taken if place not in common]
-    return next(iter(own or [place for place in taken if "is_compiling" in place.source]), None)
+    with _reporting_compilation(), contextlib.suppress(Exception):
+        harness.whole_run(harness.precise, trace=trace)
+    common, taken = set(harness.trace.locations), trace.locations
+    own = [loc for loc in taken if loc not in common]
+    return next(iter(own or [loc for loc in taken if "is_compiling" in loc.source]), None)

@@ -15,9 +15,9 @@ from rushlight._subclasses.fake import (
     DynamicOutputShapeException,
     FakeTensorMode,
 )
-from rushlight._tools.check.bench import Bench
-from rushlight._tools.check.findings import FAULT, Outcome, Place, fault, note
-from rushlight._tools.check.places import described, is_refusal, raised_at
+from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note
+from rushlight._tools.check.harness import Harness
+from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
 from rushlight._tools.check.runs import Run
 from rushlight._tools.check.sandbox import Setting
 from rushlight._tools.check.trace import Trace, ancestry
@@ -25,43 +25,43 @@ from rushlight._tools.check.trace import Trace, ancestry
 _FIX = "Give the result the shape, dtype and device that it has for real inputs."
 
 
-def probe(bench: Bench) -> Outcome:
-    real = bench.whole_run(bench.native)
+def probe(harness: Harness) -> Outcome:
+    real = harness.whole_run(harness.native)
     kind = FakeTensorMode(allow_non_fake_inputs=True)._kind
-    outcome = _compare(bench, real, dataclasses.replace(bench.native, fake_kind=kind))
+    outcome = _compare(harness, real, dataclasses.replace(harness.native, fake_kind=kind))
     if outcome.status == FAULT:
         return outcome
-    on_meta = _compare(bench, real, dataclasses.replace(bench.native, device=devices.META))
+    on_meta = _compare(harness, real, dataclasses.replace(harness.native, device=devices.META))
     return on_meta if on_meta.status == FAULT else outcome
 
 
-def _compare(bench: Bench, real: Run, setting: Setting) -> Outcome:
-    place: Place | None
+def _compare(harness: Harness, real: Run, setting: Setting) -> Outcome:
+    loc: Location | None
     trace, error, run = Trace(), None, None
     noun = "fake" if setting.fake_kind else "meta"
     try:
         with Faking(setting.fake_kind):
-            run = bench.run(setting, trace=trace)
-            if bench.backward_error is None:
-                run.pull(bench.seeds(run))
+            run = harness.run(setting, trace=trace)
+            if harness.backward_error is None:
+                run.backward(harness.seeds(run))
     except Exception as raised:
         error = raised
     for name, expected, found in _pairs(real, run) if run else ():
         ours, theirs = (_described(each, bool(setting.fake_kind)) for each in (found, expected))
         if ours != theirs and run is not None:
-            place = _blame(bench, trace, found) or run.end_of("forward")
+            loc = _blame(harness, trace, found) or run.end_of("forward")
             return fault(
-                f"{name} is {ours} for {noun} inputs, but {theirs} for real ones", place, _FIX
+                f"{name} is {ours} for {noun} inputs, but {theirs} for real ones", loc, _FIX
             )
     if error is None:
         return Outcome()
-    place = raised_at(error)
+    loc = raised_at(error)
     if isinstance(error, (DataDependentOutputException, DynamicOutputShapeException)):
-        where = f" at {place.short}" if place else ""
+        where = f" at {loc.short}" if loc else ""
         return note(f"it reads values{where}, which fake tensors lack")
-    message = f"on {noun} tensors it raises {described(error)}"
-    if setting.fake_kind and place and not is_refusal(error) and place not in _real_lines(bench):
-        return fault(message, place, _FIX)
+    message = f"on {noun} tensors it raises {describe_error(error)}"
+    if setting.fake_kind and loc and not is_unsupported(error) and loc not in _real_lines(harness):
+        return fault(message, loc, _FIX)
     return note(message)
 
 
@@ -84,15 +84,15 @@ def _described(value: Any, with_device: bool) -> str:
     return f"{value._spec_} on {value.device}" if with_device else str(value._spec_)
 
 
-def _real_lines(bench: Bench) -> set[Place]:
-    bench.whole_run(bench.native, trace=(trace := Trace()))
-    return set(trace.places)
+def _real_lines(harness: Harness) -> set[Location]:
+    harness.whole_run(harness.native, trace=(trace := Trace()))
+    return set(trace.locations)
 
 
-def _blame(bench: Bench, trace: Trace, result: Any) -> Place | None:
+def _blame(harness: Harness, trace: Trace, result: Any) -> Location | None:
     """The last line behind the result that the real run did not take, or else its own line."""
-    steps = [each for each in ancestry([trace.origin(result)]) if each.name != "input"]
-    common = _real_lines(bench)
-    own = [each.place for each in steps if each.place not in common]
-    own = own or [place for place in trace.places if place not in common]
-    return next(reversed(own or [each.place for each in steps]), None)
+    ops = [each for each in ancestry([trace.origin(result)]) if each.name != "input"]
+    common = _real_lines(harness)
+    own = [each.loc for each in ops if each.loc not in common]
+    own = own or [loc for loc in trace.locations if loc not in common]
+    return next(reversed(own or [each.loc for each in ops]), None)

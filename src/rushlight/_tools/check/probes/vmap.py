@@ -8,23 +8,23 @@ from rushlight._core import dtypes
 from rushlight._core.batching import Batch
 from rushlight._core.kinds import current
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.bench import Bench, agree, array_of
 from rushlight._tools.check.findings import Outcome, fault, note
-from rushlight._tools.check.places import described, is_refusal, raised_at
-from rushlight._tools.check.probes.gradient import absence
+from rushlight._tools.check.harness import Harness, agree, array_of
+from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
+from rushlight._tools.check.probes.gradient import no_backward_note
 
 _SCALES = (1.0, -0.5)  # of the seed, for each sample
 _FIX = "Stay in tensor operations, with where() in place of a branch or a mask."
 
 
-def probe(bench: Bench) -> Outcome:
-    if (reason := absence(bench)) is not None:
+def probe(harness: Harness) -> Outcome:
+    if (reason := no_backward_note(harness)) is not None:
         return reason
     try:
-        found = _batched(bench)
+        found = _batched(harness)
     except Exception as error:
-        message = f"backward cannot be batched: {described(error).partition('. Use ')[0]}"
-        if is_refusal(error) or isinstance(error, NotImplementedError):
+        message = f"backward cannot be batched: {describe_error(error).partition('. Use ')[0]}"
+        if is_unsupported(error) or isinstance(error, NotImplementedError):
             return note(message)
         fix = _FIX
         if "cannot write" in str(error):
@@ -32,35 +32,35 @@ def probe(bench: Bench) -> Outcome:
                 "backward cannot be batched: it writes a batch into a tensor made for one sample"
             )
             fix = "Use the out-of-place form, or make the target with grad.new_zeros()."
-            if bench.is_faulty("mutation"):
+            if harness.is_faulty("mutation"):
                 return note(message)
-        return fault(message, raised_at(error) or bench.traced.end_of("backward"), fix)
+        return fault(message, raised_at(error) or harness.traced.end_of("backward"), fix)
     # A saved tensor is a batch too for per-sample gradients, and a subclass if the input was.
     outcome = Outcome()
-    for read in bench.trace.reads:
+    for read in harness.trace.reads:
         if read.phase != "backward" or not read.origin.depends or read.is_wrapped:
             continue
         message = f"backward reads values, by {read.how}, so it cannot run on a batch of inputs"
         if not read.is_for_a_shape:
-            return fault(f"{message} or on a subclass", read.place, _FIX)
+            return fault(f"{message} or on a subclass", read.loc, _FIX)
         if read.origin.result.ndim or read.origin.result.dtype is dtypes.bool_:
             outcome = note(f"{message}; a batch of gradients works")
-    for scale, gradients in zip(_SCALES, found, strict=True) if bench.is_repeatable else ():
-        run = bench.run(bench.precise)
-        expected = run.pull([(y, seed * scale) for y, seed in bench.seeds(run)])
+    for scale, gradients in zip(_SCALES, found, strict=True) if harness.is_repeatable else ():
+        run = harness.run(harness.precise)
+        expected = run.backward([(y, seed * scale) for y, seed in harness.seeds(run)])
         is_finite = all(x is None or np.isfinite(array_of(x)).all() for x in expected)
-        if is_finite and not agree(gradients, expected, bench.precisions[0].tolerance):
+        if is_finite and not agree(gradients, expected, harness.precisions[0].tolerance):
             message = "backward gives other results for a batch than for each of its samples"
-            return fault(message, bench.traced.end_of("backward"), _FIX)
+            return fault(message, harness.traced.end_of("backward"), _FIX)
     return outcome
 
 
-def _batched(bench: Bench) -> list[list[Tensor | None]]:
+def _batched(harness: Harness) -> list[list[Tensor | None]]:
     """The variables' gradients, for each sample."""
-    run, seeds = bench.run(bench.precise), []
-    for y, seed in bench.seeds(run):
+    run, seeds = harness.run(harness.precise), []
+    for y, seed in harness.seeds(run):
         seeds.append((y, seed.new_tensor(_SCALES).view(-1, *[1] * seed.ndim) * seed))
     with Batch(len(_SCALES), randomness="same") as level:
-        samples = run.pull_to([(y, level.wrap(current(x))) for y, x in seeds], run.leaves)
+        samples = run.grad([(y, level.wrap(current(x))) for y, x in seeds], run.leaves)
     batches = list(map(level.whole, samples))
     return [[None if x is None else x[at] for x in batches] for at in range(len(_SCALES))]

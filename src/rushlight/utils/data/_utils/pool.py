@@ -19,7 +19,7 @@ _SECONDS_TO_FINISH = 1.0  # for a worker that is told to stop in the middle of a
 _SECONDS_BETWEEN_CHECKS = 1.0
 
 
-class _SentLater:
+class _PickledAtSpawn:
     """Pickles a worker's setup while the process starts, the only time that locks can be.
 
     It is sent afterwards, since `start` hangs on a large message if the new process fails early.
@@ -54,7 +54,7 @@ class Pool:
             self, _shut_down, os.getpid(), self.processes, self._connections
         )
         is_forked = context.get_start_method() == "fork"
-        parcels = [_SentLater(setup) for _ in range(count)]
+        parcels = [_PickledAtSpawn(setup) for _ in range(count)]
         try:
             for worker, parcel in enumerate(parcels):
                 ours, theirs = context.Pipe()

@@ -59,7 +59,7 @@ def _as_it_is(value: Any) -> Any:
 
 class _BatchPickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        """A small view must not bring its whole storage, which may be the dataset."""
+        """Pickle a small view without its whole storage, which may be the dataset."""
         is_plain = type(value) is Tensor and value._array_ is not None and not vars(value)
         if is_plain and value._storage_ and value._storage_.nbytes > 2 * value._array_.nbytes:
             return _as_it_is, (value.detach().clone().requires_grad_(value.requires_grad),)
@@ -95,7 +95,7 @@ def _prepare(setup: Setup, worker_id: int, count: int, base_seed: int) -> Fetche
     return fetcher
 
 
-class _Post:
+class _Channel:
     """Threads read and write the connection, so that neither process waits on a full pipe."""
 
     def __init__(self, connection: Connection) -> None:
@@ -128,13 +128,13 @@ class _Post:
 def work(
     connection: Connection, setup: Setup | None, worker_id: int, count: int, base_seed: int
 ) -> None:
-    """Unless the process was forked, its setup is the first message."""
+    """A worker's main loop. Unless the process was forked, its setup is the first message."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the main process's to handle
     signal.signal(
         signal.SIGTERM, signal.SIG_DFL
     )  # a handler that was inherited is not meant for it
     end_with_parent()
-    post, failure = _Post(connection), None
+    post, failure = _Channel(connection), None
     try:
         fetcher = _prepare(setup or pickle.loads(post.tasks.get()), worker_id, count, base_seed)
     except Exception:

@@ -17,7 +17,7 @@ _CHANGES = sum(1 << bit for bit in (1, 4, 5, 8, 12, 13, 14))
 
 
 def confine(writable: Sequence[str]) -> bool:
-    """For this thread and all that it starts, for good. Says whether the system could do it."""
+    """Restrict this thread and all that it starts, for good. Returns whether that worked."""
     if sys.platform != "linux":
         return False
     libc, word = ctypes.CDLL(None), ctypes.c_long

@@ -26,7 +26,7 @@ def _is_installed(file: str) -> bool:
 
 
 @functools.cache
-def is_machinery(file: str) -> bool:
+def is_library_file(file: str) -> bool:
     """Whether a file is this library's or Python's own."""
     is_standard = file.startswith(("<frozen ", _STANDARD)) and not _is_installed(file)
     return is_standard or file.startswith(PACKAGE_FOLDER)
@@ -38,7 +38,7 @@ def user_line(skips_packages: bool = False) -> Line:
     found = NOWHERE
     while frame is not None:
         file = frame.f_code.co_filename
-        if not is_machinery(file):
+        if not is_library_file(file):
             if not (skips_packages and _is_installed(file)):
                 return file, frame.f_lineno
             found = (file, frame.f_lineno) if found is NOWHERE else found
@@ -47,7 +47,7 @@ def user_line(skips_packages: bool = False) -> Line:
 
 
 def _outermost_module(called: Module) -> Module:
-    """A model's methods may be called directly, so that only its frame tells of it."""
+    """The model around a module, found on the stack, since its methods may be called directly."""
     frame: FrameType | None = sys._getframe(1)
     root = called
     while frame is not None:
@@ -76,7 +76,7 @@ class Modules:
         entry = self._names.get(id(module))
         return entry[1] if entry is not None and entry[0]() is module else None
 
-    def learn(self, called: Module) -> list[tuple[str, Module]]:
+    def name_model(self, called: Module) -> list[tuple[str, Module]]:
         """Name every module of the model that this one is a part of."""
         named: list[tuple[str, Module]] = []
         root = _outermost_module(called)

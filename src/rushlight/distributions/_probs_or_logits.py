@@ -18,7 +18,7 @@ from rushlight.distributions.utils import (
 from rushlight.nn.functional import logsigmoid
 
 
-class _Chances(Distribution):
+class _ProbsOrLogits(Distribution):
     _is_binary: bool
     _per_batch: tuple[str, ...] = ("probs", "logits", "_param")
 
@@ -45,7 +45,7 @@ class _Chances(Distribution):
         return self._param.shape
 
 
-class Binary(_Chances):
+class Binary(_ProbsOrLogits):
     """Built on trials that succeed or fail."""
 
     _is_binary = True
@@ -54,16 +54,16 @@ class Binary(_Chances):
     def _take(self, probs: Any, logits: Any, *others: Any) -> list[Tensor]:
         """Keep whichever is given, and return the other parameters, broadcast with it."""
         name = self._name_of_given(probs, logits)
-        chance, *rest = broadcast_all(probs if logits is None else logits, *others)
-        self._keep(name, chance)
-        return [each.to(chance.dtype) for each in rest]
+        given, *rest = broadcast_all(probs if logits is None else logits, *others)
+        self._keep(name, given)
+        return [each.to(given.dtype) for each in rest]
 
     def _log_likelihood(self, successes: Tensor, failures: Tensor) -> Tensor:
         logits = self.logits
         return weighted(successes, logsigmoid(logits)) + weighted(failures, logsigmoid(-logits))
 
 
-class Choice(_Chances):
+class Choice(_ProbsOrLogits):
     """Built on a choice among the categories along the last dimension."""
 
     _is_binary = False

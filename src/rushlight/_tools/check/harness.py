@@ -1,4 +1,4 @@
-"""A subject in its sandbox, ready to be run in any setting and at any values."""
+"""Runs the call that is being checked, in any dtype, on any device and at any values."""
 
 from __future__ import annotations
 
@@ -15,12 +15,12 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import PRECISIONS, Precision, nearby, random_like
 from rushlight._tools.check.findings import FAULT, Outcome
 from rushlight._tools.check.runs import Run, tensors_in
-from rushlight._tools.check.sandbox import Held, Sandbox, Setting, has_values, widened
+from rushlight._tools.check.sandbox import CapturedTensor, Sandbox, Setting, has_values, widened
 from rushlight._tools.check.subjects import Subject
-from rushlight._tools.check.trace import Step, Trace
+from rushlight._tools.check.trace import Trace, TracedOp
 
 Point = Sequence[Array]  # the values of the variables
-_MANY_STEPS = 3000
+_MANY_OPS = 3000
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -28,7 +28,7 @@ def array_of(tensor: Tensor) -> Array:
 
 
 def agree(left: Sequence[Tensor | None], right: Sequence[Tensor | None], tolerance: float) -> bool:
-    """To within a share of each tensor's largest element. None stands for zeros."""
+    """Whether they match, to within a share of each one's largest element. None means zeros."""
     if len(left) != len(right):
         return False
     for pair in zip(left, right, strict=True):
@@ -48,51 +48,51 @@ def tensor_like(model: Tensor, values: Array) -> Tensor:
     return gpus.placed(host.copied(values, spec), spec)
 
 
-class Bench:
-    """Making one runs the subject, and raises whatever the subject raises."""
+class Harness:
+    """Repeats a subject in its sandbox. Making one runs it, and raises whatever it raises."""
 
     def __init__(self, subject: Subject, sandbox: Sandbox) -> None:
         self.subject, self.sandbox = subject, sandbox
         self.outcomes: dict[str, Outcome] = {}  # by kind, of the probes that have run
-        self.noise = np.random.default_rng(0)
+        self.rng = np.random.default_rng(0)
         given = subject.args if subject.is_function else tensors_in((subject.args, subject.kwargs))
         ids = set(map(id, given))
-        self.inputs = [each for each in sandbox.held if id(each.tensor) in ids]
+        self.inputs = [each for each in sandbox.captured if id(each.tensor) in ids]
         # A call that needs no gradient is checked by all its inputs, as a later one may need them.
-        self.is_guessing = not any(each.needs_gradient for each in self.inputs)
-        for each in self.inputs if self.is_guessing else ():
+        self.infers_variables = not any(each.needs_gradient for each in self.inputs)
+        for each in self.inputs if self.infers_variables else ():
             each.needs_gradient = each.spec.dtype._differentiable
-        candidates = self.inputs if subject.is_function else sandbox.held
+        candidates = self.inputs if subject.is_function else sandbox.captured
         self.variables = [each for each in candidates if each.needs_gradient and each.spec.numel]
         self._choose_settings()
-        if self.is_guessing:
+        if self.infers_variables:
             self._drop_constants()
 
     def _choose_settings(self) -> None:
-        """A subject may refuse float64, or have needed autocast for its mixed dtypes."""
-        native, wide = Setting(), Setting(is_wide=True)
+        """Pick the `precise` and `native` settings. It may refuse float64, or need autocast."""
+        native, wide = Setting(), Setting(is_double=True)
         (stages, error), (wide_stages, _) = self._try(native), self._try(wide)
         if error is not None and not stages and not wide_stages:
             raise error
         self.precise = wide if wide_stages >= stages else native
         self.native = native if stages >= wide_stages else wide
-        self._look()
-        if self.precise is not self.native and any(x.name == "view_dtype" for x in self.steps):
+        self._trace_passes()
+        if self.precise is not self.native and any(x.name == "view_dtype" for x in self.ops):
             self.precise = native  # it works on bits, which mean something else in float64
-            self._look()
+            self._trace_passes()
 
     def _try(self, setting: Setting) -> tuple[int, Exception | None]:
         """How many of the two passes work."""
         stages = 0
         try:
             run, stages = self.run(setting), 1
-            run.pull(self.seeds(run))
+            run.backward(self.seeds(run))
         except Exception as error:
             return stages, error
         return 2, None
 
     def _drop_constants(self) -> None:
-        """An input that needed no gradient, and gets none, is taken for a constant."""
+        """Drop the variables that needed no gradient and get none."""
         if self.backward_error is not None:
             return
         gradients = [leaf._grad for leaf in self.traced.leaves]
@@ -103,7 +103,7 @@ class Bench:
             for each in constants:
                 each.needs_gradient = False
                 self.variables.remove(each)
-            self._look()
+            self._trace_passes()
 
     @property
     def point(self) -> list[Array]:
@@ -128,8 +128,8 @@ class Bench:
         """Stage the tensors, let `prepare` see them, and run the forward pass."""
         run = Run(self.subject, self.stage(setting, point, keeps_own_state), trace)
         if trace is not None:
-            for each in self.sandbox.held:
-                trace.admit(each.tensor, varies=each in self.variables)
+            for each in self.sandbox.captured:
+                trace.add_input(each.tensor, varies=each in self.variables)
         if prepare is not None:
             prepare(run)
         moved = functools.partial(self._moved, setting.device)
@@ -138,16 +138,16 @@ class Bench:
         return run
 
     def _moved(self, device: devices.device | None, value: Any) -> Any:
-        """An argument that names the inputs' device follows them."""
+        """The argument, or `device` if it names the device that the inputs were on."""
         is_name = isinstance(value, (str, devices.device)) and device is not None
         home = "cuda" if self.sandbox.is_on_gpu else "cpu"
         return type(value)(device) if is_name and str(value).partition(":")[0] == home else value
 
     def seeds(self, run: Run) -> list[tuple[Tensor, Tensor]]:
         """A gradient for each output that takes one. They are the same in every run."""
-        noise = np.random.default_rng(1)
+        rng = np.random.default_rng(1)
         return [
-            (each, tensor_like(each, random_like(noise, each.shape, each.is_complex())))
+            (each, tensor_like(each, random_like(rng, each.shape, each.is_complex())))
             for each in run.outputs
             if each.requires_grad
         ]
@@ -156,15 +156,15 @@ class Bench:
         """Forward and then, if the subject has one that works, backward."""
         run = self.run(setting, point, **options)
         if self.backward_error is None:
-            run.pull(self.seeds(run))
+            run.backward(self.seeds(run))
         return run
 
-    def _look(self) -> None:
+    def _trace_passes(self) -> None:
         """Trace both passes in the precise setting, and measure what the next staging replaces."""
         run = self.traced = self.run(self.precise, trace=Trace())
         self.backward_error: Exception | None = None
         try:
-            run.pull(self.seeds(run))
+            run.backward(self.seeds(run))
         except Exception as error:
             self.backward_error = error
         run.outputs = [each.detach().requires_grad_(each.requires_grad) for each in run.outputs]
@@ -176,21 +176,19 @@ class Bench:
         return self.traced.trace
 
     @property
-    def steps(self) -> list[Step]:
-        return self.trace.steps
+    def ops(self) -> list[TracedOp]:
+        return self.trace.ops
 
     @property
     def is_costly(self) -> bool:
         """Whether a run is so long that probes should make few of them."""
-        return len(self.steps) > _MANY_STEPS
+        return len(self.ops) > _MANY_OPS
 
     def _precisions(self) -> list[Precision]:
         """The best that the results can have, as a subject may cast down, and a coarser one."""
         leaves_tensors = any(each.origin.varies for each in self.trace.reads)
         limiting = [
-            step.result
-            for step in self.steps
-            if step.varies or (leaves_tensors and step.name == "constant")
+            op.result for op in self.ops if op.varies or (leaves_tensors and op.name == "constant")
         ]
         limiting += self.compared(self.traced)
         found = {each.dtype.to_real() for each in limiting if each.dtype._differentiable}
@@ -205,14 +203,14 @@ class Bench:
         return [fine, coarse]
 
     def _largest_value(self) -> float:
-        """Among the terms of its sums, in which a small step may be lost."""
-        sums = (step for step in self.steps if step.varies and step.name in ("add", "sub"))
-        sizes = (np.abs(array_of(step.result)) for step in sums if has_values(step.result))
+        """The largest of its sums, in whose rounding a small step may be lost."""
+        sums = (op for op in self.ops if op.varies and op.name in ("add", "sub"))
+        sizes = (np.abs(array_of(op.result)) for op in sums if has_values(op.result))
         return max((each[np.isfinite(each)].max(initial=0) for each in sizes), default=0)
 
     @functools.cached_property
     def is_repeatable(self) -> bool:
-        """It is not if it draws from a source that cannot be rewound, such as the clock."""
+        """Whether runs agree. They do not if it draws from a source such as the clock."""
         runs = (self.whole_run(self.precise) for _ in range(3))
         found = [[*(y.detach() for y in x.outputs), *(y._grad for y in x.leaves)] for x in runs]
         tolerance = 1000 * PRECISIONS[dtypes.float64].epsilon
@@ -220,8 +218,8 @@ class Bench:
 
     @functools.cached_property
     def generic_point(self) -> list[Array]:
-        """Near the call's own point, but off its kinks and ties, if the subject works there."""
-        point = nearby(self.noise, self.point, max(1e-3, 2 * self.precisions[0].step))
+        """A point near the call's own but off its kinks and ties, if the subject works there."""
+        point = nearby(self.rng, self.point, max(1e-3, 2 * self.precisions[0].step))
         try:
             self.whole_run(self.precise, point)
         except Exception:
@@ -238,11 +236,11 @@ class Bench:
     def is_faulty(self, kind: str) -> bool:
         return kind in self.outcomes and self.outcomes[kind].status == FAULT
 
-    def position_of(self, variable: Held) -> int | None:
+    def position_of(self, variable: CapturedTensor) -> int | None:
         found = (at for at, each in enumerate(self.subject.args) if each is variable.tensor)
         return next(found, None)
 
-    def name_of(self, variable: Held) -> str:
+    def name_of(self, variable: CapturedTensor) -> str:
         if (position := self.position_of(variable)) is not None:
             return f"input {position}"
         named: Any = getattr(self.subject.target, "named_parameters", list)()

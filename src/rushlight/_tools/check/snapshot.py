@@ -1,4 +1,4 @@
-"""Finds the tensors and the mutable state that a call can reach."""
+"""Finds the tensors and the mutable state that a call can reach, and how to restore them."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.places import is_users
+from rushlight._tools.check.locations import is_user_file
 from rushlight.nn.modules.module import Module
 
 _ABSENT = object()
@@ -23,10 +23,10 @@ _ATOMS = {int, float, bool, complex, str, bytes, type(None)}
 Undo = Callable[[], object]
 
 
-def _is_users_module(name: Any) -> bool:
+def _is_user_module(name: Any) -> bool:
     package = str(name).partition(".")[0]
     file = getattr(sys.modules.get(package), "__file__", None)
-    return is_users(file) if file else package not in sys.stdlib_module_names
+    return is_user_file(file) if file else package not in sys.stdlib_module_names
 
 
 @functools.lru_cache(maxsize=1024)
@@ -36,31 +36,31 @@ def _names_in(code: CodeType) -> frozenset[str]:
 
 
 @dataclass
-class Reach:
-    """What is *given* comes with the arguments, and so belongs to the caller.
+class Snapshot:
+    """The state behind a call. What is *given* comes with the arguments, and is the caller's.
 
-    A tensor *travels* if the caller would move it to a GPU with the inputs: it is given, in a
-    closure, or registered in a module. A global, or a plain attribute of the subject, stays behind.
+    A tensor is *movable* if the caller would move it to a GPU with the inputs: it is given, in a
+    closure, or registered in a module. A global, or a plain attribute of the subject, is not.
     """
 
     tensors: list[Tensor] = field(default_factory=list)
-    travelling: set[int] = field(default_factory=set)
+    movable: set[int] = field(default_factory=set)
     generators: list[Generator] = field(default_factory=list)
     undo_given: list[Undo] = field(default_factory=list)
     undo_own: list[Undo] = field(default_factory=list)
 
 
-def reach_of(target: Any, arguments: Iterable[Any]) -> Reach:
-    reach, seen = Reach(), set[Any]()
-    _Walk(reach, seen, is_given=True).run(arguments)
-    _Walk(reach, seen, is_given=False).run([target])
-    return reach
+def snapshot_of(target: Any, arguments: Iterable[Any]) -> Snapshot:
+    snapshot, seen = Snapshot(), set[Any]()
+    _Walk(snapshot, seen, is_given=True).run(arguments)
+    _Walk(snapshot, seen, is_given=False).run([target])
+    return snapshot
 
 
 class _Walk:
-    def __init__(self, reach: Reach, seen: set[Any], is_given: bool) -> None:
-        self._reach, self._seen, self._is_given = reach, seen, is_given
-        self._undo = reach.undo_given if is_given else reach.undo_own
+    def __init__(self, snapshot: Snapshot, seen: set[Any], is_given: bool) -> None:
+        self._snapshot, self._seen, self._is_given = snapshot, seen, is_given
+        self._undo = snapshot.undo_given if is_given else snapshot.undo_own
 
     def run(self, roots: Iterable[Any]) -> None:
         pending = collections.deque(roots)
@@ -70,18 +70,18 @@ class _Walk:
                 self._seen.add(id(value))
                 pending.extend(self._parts(value))
 
-    def _travels(self, values: Iterable[Any]) -> None:
+    def _mark_movable(self, values: Iterable[Any]) -> None:
         for value in values:
             group = value if isinstance(value, (list, tuple)) else (value,)
-            self._reach.travelling.update(id(each) for each in group if isinstance(each, Tensor))
+            self._snapshot.movable.update(id(each) for each in group if isinstance(each, Tensor))
 
     def _parts(self, value: Any) -> Iterable[Any]:
-        """Also notes how to put the value back as it is now."""
+        """What the value refers to. It also notes how to restore the value."""
         cls = type(value)  # `isinstance` would ask a proxy for its `__class__`
         if issubclass(cls, Tensor):
-            self._reach.tensors.append(value)
+            self._snapshot.tensors.append(value)
             if self._is_given or value._node_ is not None:
-                self._travels([value])
+                self._mark_movable([value])
             return [vars(value)]
         if issubclass(cls, (dict, list, set, collections.deque)):
             return self._contents(value)
@@ -96,16 +96,16 @@ class _Walk:
         if cls is property:
             return [value.fget]
         if issubclass(cls, functools.partial):
-            self._travels((*value.args, *value.keywords.values()))
+            self._mark_movable((*value.args, *value.keywords.values()))
             return value.func, value.args, value.keywords
         if issubclass(cls, type):
             return self._of_class(value)
         if self._keep_state(value, cls):
             return ()
         if issubclass(cls, Module):
-            self._travels((*value._parameters.values(), *value._buffers.values()))
+            self._mark_movable((*value._parameters.values(), *value._buffers.values()))
             self._undo.append(functools.partial(object.__setattr__, value, "__class__", cls))
-        elif cls is not SimpleNamespace and not _is_users_module(cls.__module__):
+        elif cls is not SimpleNamespace and not _is_user_module(cls.__module__):
             if hasattr(cls, "cache_clear"):
                 self._undo.append(value.cache_clear)  # or it would keep tensors of another dtype
                 return [value.__wrapped__]
@@ -145,7 +145,7 @@ class _Walk:
         return list(before.values())
 
     def _of_class(self, cls: type) -> Iterable[Any]:
-        if not _is_users_module(cls.__module__):
+        if not _is_user_module(cls.__module__):
             return ()
         names = set(vars(cls))
 
@@ -162,11 +162,11 @@ class _Walk:
         except ValueError:  # it is empty
             return ()
         self._undo.append(functools.partial(setattr, cell, "cell_contents", contents))
-        self._travels([contents])
+        self._mark_movable([contents])
         return [contents]
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
-        if not is_users(function.__code__.co_filename):
+        if not is_user_file(function.__code__.co_filename):
             yield vars(function).get("__wrapped__")
             return
         yield from (function.__closure__, function.__defaults__, function.__kwdefaults__)
@@ -182,7 +182,7 @@ class _Walk:
         for value in before.values():
             if type(value) is not ModuleType:
                 yield value
-            elif _is_users_module(value.__name__):
+            elif _is_user_module(value.__name__):
                 yield from self._attributes(value, names & vars(value).keys())
 
     def _keep_state(self, value: Any, cls: type) -> bool:
@@ -193,7 +193,7 @@ class _Walk:
         elif issubclass(cls, Generator):
             self._undo.append(functools.partial(value.__setstate__, value.__getstate__()))
             if self._is_given:
-                self._reach.generators.append(value)
+                self._snapshot.generators.append(value)
         elif cls is random.Random:
             self._undo.append(functools.partial(value.setstate, value.getstate()))
         elif cls is np.random.RandomState:

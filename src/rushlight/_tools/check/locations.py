@@ -13,7 +13,7 @@ from types import FrameType
 from typing import Any
 
 from rushlight._core.warn import PACKAGE_FOLDER
-from rushlight._tools.check.findings import Place
+from rushlight._tools.check.findings import Location
 from rushlight.autograd import _engine as engine
 from rushlight.autograd import function as functions
 
@@ -22,56 +22,58 @@ _NUMERICS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numpy", "scipy", "opt_
 
 
 @functools.cache
-def is_users(file: str) -> bool:
-    """An installed library counts as the user's, since its author may be the one who checks."""
+def is_user_file(file: str) -> bool:
+    """Whether a file is the user's. An installed library is, since its author may be checking."""
     if file.startswith((PACKAGE_FOLDER, "<frozen")):
         return False
     _, is_installed, rest = file.rpartition("-packages")
     return not (rest.startswith(_NUMERICS) if is_installed else file.startswith(_STANDARD_FOLDER))
 
 
-def place_of(frame: FrameType | None) -> Place:
+def location_of(frame: FrameType | None) -> Location:
     """The innermost of the user's lines, from `frame` outwards."""
-    while frame is not None and not is_users(frame.f_code.co_filename):
+    while frame is not None and not is_user_file(frame.f_code.co_filename):
         frame = frame.f_back
     return (
-        Place("<unknown>", 0) if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+        Location("<unknown>", 0)
+        if frame is None
+        else Location(frame.f_code.co_filename, frame.f_lineno)
     )
 
 
-def here() -> Place:
-    return place_of(sys._getframe())
+def here() -> Location:
+    return location_of(sys._getframe())
 
 
-def definition_of(function: Any) -> Place | None:
+def definition_of(function: Any) -> Location | None:
     code = getattr(inspect.unwrap(function), "__code__", None)
-    if code is None or not is_users(code.co_filename):
+    if code is None or not is_user_file(code.co_filename):
         return None
-    return Place(code.co_filename, code.co_firstlineno)
+    return Location(code.co_filename, code.co_firstlineno)
 
 
-def raised_at(error: BaseException) -> Place | None:
+def raised_at(error: BaseException) -> Location | None:
     """The innermost of the user's lines that the error has passed through."""
-    places = [
-        Place(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
+    locations = [
+        Location(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
     ]
-    return next((place for place in reversed(places) if is_users(place.file)), None)
+    return next((loc for loc in reversed(locations) if is_user_file(loc.file)), None)
 
 
-def is_refusal(error: BaseException) -> bool:
+def is_unsupported(error: BaseException) -> bool:
     """Whether a rule is absent, or the subject's own `raise` or `assert` declares a limit."""
     entry = error.__traceback__
     assert entry is not None
     while entry.tb_next is not None:
         entry = entry.tb_next
     code, namespace = entry.tb_frame.f_code, entry.tb_frame.f_globals
-    is_own = is_users(code.co_filename) or code.co_name == "backward"
+    is_own = is_user_file(code.co_filename) or code.co_name == "backward"
     if namespace is vars(functions):  # the stand-ins for rules that are not defined
         return True
     is_own &= namespace is not vars(engine)
     return is_own and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
 
 
-def described(error: BaseException) -> str:
+def describe_error(error: BaseException) -> str:
     first_line = str(error).strip().partition("\n")[0].rstrip(".")
     return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

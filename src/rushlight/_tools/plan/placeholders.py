@@ -133,7 +133,7 @@ def decides_a_shape(how: str) -> bool:
 
 
 def placeholder(tensor: Tensor, how: str) -> Array:
-    """Where a single guess must decide a shape, it selects every element once."""
+    """The values to give for a read. Those that decide a shape select every element once."""
     if (elements := _elements_of(tensor)) is not None:
         return elements
     spec, guess = tensor._spec_, _guess_of(tensor)
