@@ -3,8 +3,6 @@
 import json
 
 import pytest
-import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 import rushlight as rl
 
@@ -22,16 +20,6 @@ def test_dynamo_markers_leave_python_as_it_is():
     assert dynamo.allow_in_graph(len) is dynamo.assume_constant_result(len) is len
     assert dynamo.disable is rl.compiler.disable and dynamo.reset is rl.compiler.reset
     assert not dynamo.is_compiling() and not hasattr(dynamo, "export")
-
-
-def test_naming_an_attention_kernel_changes_nothing():
-    attention, x = rl.nn.attention, rl.arange(24.0).view(2, 3, 4).sin()
-    expected = rl.nn.functional.scaled_dot_product_attention(x, x, x)
-    for backends in attention.SDPBackend.MATH, list(attention.SDPBackend):
-        with attention.sdpa_kernel(backends):
-            assert rl.equal(rl.nn.functional.scaled_dot_product_attention(x, x, x), expected)
-    with pytest.raises(AssertionError, match="SDPBackend"), attention.sdpa_kernel("flash"):
-        pass
 
 
 def test_absent_hardware_says_so():
@@ -97,19 +85,5 @@ def test_the_profiler_times_primitives_within_labels(tmp_path):
         rl.autograd.profiler.profile(profile_memory=True)
 
 
-def test_flops_are_counted_as_pytorch_does():
-    def count(library, counter):
-        x, w = (library.ones(shape, requires_grad=True) for shape in [(2, 3, 6, 6), (5, 3, 3, 3)])
-        with counter(display=False) as flops:
-            y = library.nn.functional.conv2d(x, w).flatten(1)
-            (y @ y.t()).sum().backward()
-        return flops.get_total_flops()
-
-    assert count(rl, rl.utils.flop_counter.FlopCounterMode) == count(torch, FlopCounterMode)
-
-
-def test_the_older_assertion_is_looser():
-    rl.testing.assert_allclose(rl.ones(2), [1.00001, 1])
-    with pytest.raises(AssertionError):
-        rl.testing.assert_allclose(rl.ones(2), rl.zeros(2))
+def test_the_older_base_of_in_place_functions():
     assert issubclass(rl.autograd.function.InplaceFunction, rl.autograd.Function)

@@ -205,3 +205,15 @@ def test_encoder_treats_padding_alike_in_a_loop_a_batch_and_a_replay(has_history
         assert_close(rushlight.stack(list(map(fast, sources, paddings))), expected)
         encoder.train()
         assert fast(sources[0], paddings[0])[1, 2].any()
+
+
+def test_naming_an_attention_kernel_changes_nothing():
+    attention, x = rushlight.nn.attention, rushlight.arange(24.0).view(2, 3, 4).sin()
+    expected = rushlight.nn.functional.scaled_dot_product_attention(x, x, x)
+    for backends in attention.SDPBackend.MATH, list(attention.SDPBackend):
+        with attention.sdpa_kernel(backends):
+            assert rushlight.equal(
+                rushlight.nn.functional.scaled_dot_product_attention(x, x, x), expected
+            )
+    with pytest.raises(AssertionError, match="SDPBackend"), attention.sdpa_kernel("flash"):
+        pass

@@ -166,3 +166,9 @@ def test_message_can_be_replaced_or_edited():
         assert_close(1, 2, msg="mine")
     with pytest.raises(AssertionError, match=r"^step 3: Got 1, but 2"):
         assert_close(1, 2, msg=lambda text: f"step 3: {text}")
+
+
+def test_the_older_assertion_is_looser():
+    rushlight.testing.assert_allclose(rushlight.ones(2), [1.00001, 1])
+    with pytest.raises(AssertionError):
+        rushlight.testing.assert_allclose(rushlight.ones(2), rushlight.zeros(2))
