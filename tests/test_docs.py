@@ -1,6 +1,8 @@
 """The examples in the documentation run. Each page has its own process, as some simulate GPUs."""
 
+import inspect
 import os
+import pkgutil
 import re
 import subprocess
 import sys
@@ -65,6 +67,23 @@ def assert_prints(session, folder):
 @pytest.mark.parametrize("page", SESSIONS)
 def test_sessions_print_what_the_page_shows(page):
     run_python("-X", "utf8", "-m", "doctest", ROOT / "docs" / page)
+
+
+def own_names():
+    """Those that `api.md` lists as Rushlight's own, and `compile`, which differs from PyTorch's."""
+    page = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(rushlight[\w.]*)` \| (.*)", page, re.MULTILINE)
+    assert rows
+    listed = [f"{module}:{name}" for module, row in rows for name in re.findall(r"`(\w+)`", row)]
+    return ["rushlight:compile", *listed]
+
+
+@pytest.mark.parametrize("name", own_names())
+def test_own_functions_and_classes_have_an_example_that_runs(name, tmp_path):
+    docstring = inspect.getdoc(pkgutil.resolve_name(name))
+    assert ">>> " in docstring
+    (example := tmp_path / "example.txt").write_text(docstring, encoding="utf-8")
+    run_python("-X", "utf8", "-m", "doctest", example)
 
 
 def test_the_readme_s_network_learns(tmp_path):

@@ -13,6 +13,12 @@ def install_alias() -> None:
 
     Call it before anything imports PyTorch, as in a notebook's first cell. A second call does
     nothing.
+
+    >>> import rushlight
+    >>> rushlight.install_alias()
+    >>> import torch
+    >>> torch is rushlight
+    True
     """
     loaded = sys.modules.get("torch")
     if loaded is not None and loaded is not sys.modules["rushlight"]:

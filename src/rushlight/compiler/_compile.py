@@ -42,6 +42,13 @@ def compile(  # type: ignore[misc]
     Sizes become symbolic once they have changed, or with `dynamic=True` at once; `dynamic=False`
     keeps them literal. `recompile_limit` is how many recordings are kept. `mode`, `name`,
     `isolate_recompiles` and PyTorch's own `backend` names are hints that change nothing.
+
+    >>> import rushlight as torch
+    >>> @torch.compile
+    ... def energy(x):
+    ...     return (x * x).sum()
+    >>> [energy(torch.full((2,), value)).item() for value in (1.0, 2.0, 3.0, 4.0)]
+    [2.0, 8.0, 18.0, 32.0]
     """
     if mode not in _MODES:
         raise RuntimeError(f"mode must be one of {', '.join(map(repr, _MODES))}, not {mode!r}")
@@ -76,8 +83,18 @@ def compile(  # type: ignore[misc]
 
 
 def explain(compiled: Callable[..., Any]) -> str:
-    """A report on a compiled function or module: what was built, each kernel's share of the time,
-    and why any calls ran eagerly. It describes the calls so far, and makes none.
+    """Describe, as text, what a compiled function or module has done so far.
+
+    It tells what was built, each kernel's share of the time, and why any calls ran eagerly. It
+    makes no call itself.
+
+    >>> import rushlight as torch
+    >>> double = torch.compile(lambda x: 2 * x)
+    >>> for _ in range(5):
+    ...     y = double(torch.ones(3))
+    >>> print(torch.explain(double))  # doctest: +ELLIPSIS
+    `<lambda>`: 5 calls in ..., 3 replayed and 2 eager
+    ...
     """
     from rushlight._compiler.explanation import explanation
 

@@ -117,10 +117,15 @@ def init() -> None:
 
 
 def simulate(gpus: int, memory: int | str | None = None) -> None:
-    """From now on, give this process `gpus` simulated GPUs; none is real any more.
+    """Give this process `gpus` simulated GPUs, in place of any real ones. They compute on the CPU.
 
     `memory` is the capacity of each, in bytes or as text such as "24G", and None sets no limit.
     Tensors stay where they are, so a GPU that holds some cannot be removed or made too small.
+
+    >>> import rushlight as torch
+    >>> torch.cuda.simulate(2, memory="24G")
+    >>> torch.ones(2).to("cuda:1")
+    tensor([1., 1.], device='cuda:1')
     """
     if isinstance(gpus, bool) or not isinstance(gpus, int):
         raise TypeError(f"the number of GPUs must be an integer, not {type(gpus).__name__}")

@@ -10,7 +10,15 @@ from rushlight._tools.check.findings import Report
 
 
 class CheckError(AssertionError):
-    """`check` has found faults. They are in `report.faults`, and in the message."""
+    """What `check` raises when it finds faults. They are in `report.faults`, and in the message.
+
+    >>> import rushlight as torch
+    >>> try:
+    ...     torch.testing.check(lambda x: x * x.detach(), torch.ones(2))
+    ... except torch.testing.CheckError as error:
+    ...     print([fault.kind for fault in error.report.faults])
+    ['gradient']
+    """
 
     def __init__(self, report: Report) -> None:
         super().__init__(report)
@@ -20,12 +28,16 @@ class CheckError(AssertionError):
 def check(
     fn: Callable[..., Any], /, *args: Any, accept: str | Iterable[str] = (), **kwargs: Any
 ) -> Report:
-    """Test a function, a module or a custom `Function` on these arguments.
+    """Look for faults in a function, a module or a custom `Function`, on these arguments.
 
     The kinds of fault are "gradient", "second-order", "forward", "vmap", "fake", "device",
     "mutation" and "compile". Any fault raises `CheckError`, unless `accept` names it as "KIND" or
     "SUBJECT:KIND". Each custom `Function` that `fn` applies is a subject of its own. The
     arguments, the parameters and the random state are left as they were.
+
+    >>> import rushlight as torch
+    >>> torch.testing.check(lambda x: x * x.sin(), torch.tensor([0.5, 2.0])).faults
+    []
     """
     from rushlight._tools.check.callables import report_on  # which loads the compiler
 

@@ -10,7 +10,15 @@ Place = tuple[str, int]  # a file and a line
 
 
 class CompileWarning(UserWarning):
-    """Something could not be compiled, and runs more slowly. Its results are still right."""
+    """Warns that something could not be compiled, and runs more slowly. Results are still right.
+
+    >>> import warnings, rushlight as torch
+    >>> warnings.simplefilter("error", torch.compiler.CompileWarning)
+    >>> to_list = torch.compile(lambda x: x.tolist())
+    >>> [to_list(torch.ones(2)) for _ in range(5)]  # doctest: +ELLIPSIS
+    Traceback (most recent call last):
+    rushlight.compiler.CompileWarning: ...
+    """
 
 
 class Refusal(Exception):

@@ -47,7 +47,17 @@ def fault(message: str, loc: Location, fix: str) -> Outcome:
 
 @dataclass(frozen=True)
 class Finding:
-    """The result of one kind of check on one subject. Only a fault's line is a line to blame."""
+    """The result of one kind of check on one subject, which is a callable or a `Function`.
+
+    For a fault, `file` and `line` say what to blame, `source` is its text, and `fix` is advice.
+
+    >>> import rushlight as torch
+    >>> def square(x):
+    ...     return x * x.detach()
+    >>> (finding,) = torch.testing.check(square, torch.ones(2), accept="gradient").accepted
+    >>> finding.subject, finding.kind, finding.status, finding.line
+    ('square', 'gradient', 'accepted', 2)
+    """
 
     subject: str
     kind: str
@@ -64,7 +74,15 @@ class Finding:
 
 @dataclass
 class Report:
-    """`table[subject][kind]` is "ok", "note", "accepted" or "fault". The lists give the details."""
+    """What `check` found. Printed, it is the table and the faults that `rushlight check` shows.
+
+    `table[subject][kind]` is "ok", "note", "accepted" or "fault". The lists give the details.
+
+    >>> import rushlight as torch
+    >>> report = torch.testing.check(torch.nn.Linear(2, 1), torch.ones(3, 2))
+    >>> report.table["Linear"]["gradient"], report.faults
+    ('ok', [])
+    """
 
     table: dict[str, dict[str, str]] = field(default_factory=dict)
     faults: list[Finding] = field(default_factory=list)

@@ -19,11 +19,18 @@ _claiming = threading.Lock()
 
 @contextlib.contextmanager
 def deferred(enabled: bool = True) -> Iterator[None]:
-    """In this block, operations are queued until a value is read, and those that recur run as
-    generated C. Python runs as usual, and all is computed when the block ends.
-    `deferred(False)` runs a block within another eagerly.
+    """Queue the block's operations until a value is read, and run those that recur as generated C.
 
-    One thread at a time defers. It also works as a decorator.
+    Python runs as usual, and all is computed when the block ends. `deferred(False)` runs a block
+    within another eagerly. One thread at a time defers. It also works as a decorator.
+
+    >>> import rushlight as torch
+    >>> x = torch.ones(2)
+    >>> with torch.deferred():
+    ...     for _ in range(3):
+    ...         x = 2 * x + 1
+    >>> x
+    tensor([15., 15.])
     """
     if not isinstance(enabled, bool):
         raise TypeError(f"deferred takes True or False, not {type(enabled).__name__}")
