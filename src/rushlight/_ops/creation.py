@@ -25,7 +25,7 @@ from rushlight._ops._support import Operand, cast, into, require_fit, require_on
 from rushlight._ops.interop import converted, from_dlpack, frombuffer, is_buffer, is_capsule
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over
 from rushlight._ops.views import broadcast_tensors
-from rushlight._primitives import copies, pairs, pointwise
+from rushlight._primitives import complex_numbers, copies, pointwise
 from rushlight._primitives.connections import with_connected_gradient
 
 __all__ = [
@@ -324,7 +324,7 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
         )
     if out is not None and spec_of(out).dtype is not dtype.to_complex():
         raise RuntimeError(f"complex gives {dtype.to_complex()} here, but out is {out.dtype}")
-    return into(out, call(pairs.complex_, *broadcast_tensors(real, imag)))
+    return into(out, call(complex_numbers.complex_, *broadcast_tensors(real, imag)))
 
 
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:

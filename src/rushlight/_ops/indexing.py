@@ -33,7 +33,7 @@ from rushlight._ops.manipulation import stack
 from rushlight._ops.sorting import searchsorted
 from rushlight._ops.views import slice_params
 from rushlight._primitives import copies, indexing, pointwise, scatters, views
-from rushlight._primitives.slopes import select
+from rushlight._primitives.pointwise_helpers import select
 
 __all__ = [
     "argwhere", "as_strided_scatter", "diagonal_scatter", "gather", "index_add", "index_copy",

@@ -31,8 +31,7 @@ from rushlight._ops.views import broadcast_tensors, conj
 from rushlight._primitives import (
     bessel,
     copies,
-    digits,
-    pairs,
+    floating_point,
     pointwise,
     special,
     transcendental,
@@ -40,7 +39,7 @@ from rushlight._primitives import (
 )
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._primitives.families import require_kind
-from rushlight._primitives.slopes import select
+from rushlight._primitives.pointwise_helpers import select
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "angle", "arccos", "arccosh",
@@ -252,7 +251,7 @@ def require_predicate(name: str, input: Tensor, out: Tensor | None) -> None:
 def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Which elements have their sign bit set, as -0.0 has."""
     require_predicate("signbit", input, out)
-    return call(digits.signbit, input, into=out)
+    return call(floating_point.signbit, input, into=out)
 
 
 def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -266,7 +265,7 @@ def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> return_
     dtype = spec_of(input).dtype
     if not dtype.is_floating_point:
         raise RuntimeError(f"frexp needs a floating tensor, not {dtype}")
-    exponent = call(digits.binary_exponent, input)
+    exponent = call(floating_point.binary_exponent, input)
     return return_types.frexp(*into_each(out, (ldexp(input, -exponent), exponent)))
 
 
@@ -274,7 +273,7 @@ def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The argument of each element, in radians: for a real one, 0 or pi."""
     if spec_of(input).dtype.is_complex:
         return into(out, atan2(input.imag, input.real))
-    return call(digits.real_angle, input, into=out)
+    return call(pointwise.real_angle, input, into=out)
 
 
 def conj_physical(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -307,9 +306,9 @@ logaddexp = tensors_only(pointwise.logaddexp, "`log(exp(input) + exp(other))`, w
 logaddexp2 = tensors_only(
     transcendental.logaddexp2, "`log2(2**input + 2**other)`, without overflow."
 )
-gcd = tensors_only(digits.gcd, "The greatest common divisor of each pair of integers.")
-lcm = tensors_only(digits.lcm, "The least common multiple of each pair of integers.")
-ldexp = tensors_only(digits.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
+gcd = tensors_only(pointwise.gcd, "The greatest common divisor of each pair of integers.")
+lcm = tensors_only(pointwise.lcm, "The least common multiple of each pair of integers.")
+ldexp = tensors_only(floating_point.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
 
 
 def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
@@ -410,14 +409,14 @@ def heaviside(input: Tensor, values: Tensor, *, out: Tensor | None = None) -> Te
     for other in (values, out):
         if other is not None and spec_of(other).dtype is not input.dtype:
             raise RuntimeError(f"heaviside needs one dtype, not {input.dtype} and {other.dtype}")
-    return call(digits.heaviside, input, values, into=out)
+    return call(pointwise.heaviside, input, values, into=out)
 
 
 def nextafter(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The floating-point number next to each element, in the direction of `other`."""
     dtype = result_type(input, other)
     operands = broadcast_tensors(cast(input, dtype), cast(other, dtype))
-    return into(out, call(pairs.nextafter, *operands))
+    return into(out, call(floating_point.nextafter, *operands))
 
 
 def clamp_min(input: Tensor, min: Operand, *, out: Tensor | None = None) -> Tensor:

@@ -23,7 +23,7 @@ from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand, cast, into, require_fit, spec_of
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
-from rushlight._primitives import copies, random, variates, views
+from rushlight._primitives import copies, distributions, random, views
 from rushlight._primitives.connections import connected
 from rushlight._primitives.copies import check
 from rushlight._primitives.families import require_kind
@@ -405,7 +405,7 @@ def multinomial(
         fractions = spec.fresh((*spec.shape[:-1], count), dtypes.float64)
         levels = call_beside(input, random.uniform, source, 0.0, 1.0, fractions)
         wide = cast(weights, dtypes.for_arithmetic(spec.dtype))
-        return into(out, call(variates.categories, wide, levels))
+        return into(out, call(distributions.categories, wide, levels))
     # Each category rings after an exponential time with its weight as rate, and the first win.
     speeds = weights / call_beside(input, random.exponential, source, 1.0, spec.like())
     speeds = speeds.where(weights > 0, -1)  # even where a time or a speed has underflowed
@@ -427,7 +427,7 @@ def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     require_kind("poisson", spec_of(input).dtype, "f")
     check(input >= 0, RuntimeError, "a rate of poisson is negative or NaN")
     return _with_zero_gradient(
-        _sample_per_element(variates.poisson, generator, input.detach()), input
+        _sample_per_element(distributions.poisson, generator, input.detach()), input
     )
 
 
@@ -442,7 +442,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     spec = broadcast_spec(specs, count.dtype).on(count.device)
     order = sorted(range(spec.ndim), key=lambda dim: -spec.strides[dim])
     parameters = (each.detach().expand(spec.shape).permute(order) for each in (count, prob))
-    drawn = _sample_per_element(variates.binomial, generator, *parameters)
+    drawn = _sample_per_element(distributions.binomial, generator, *parameters)
     result = call(copies.convert, drawn.permute([*map(order.index, range(spec.ndim))]), spec)
     return _with_zero_gradient(result, count, prob)
 
@@ -450,7 +450,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Values drawn from gamma distributions of rate 1, differentiable in their shapes `input`."""
     require_kind("_standard_gamma", spec_of(input).dtype, "f")
-    return _sample_per_element(variates.gamma, generator, input).clamp(
+    return _sample_per_element(distributions.gamma, generator, input).clamp(
         min=dtypes.finfo(input.dtype).tiny
     )
 
@@ -461,4 +461,4 @@ def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tens
     masses = _standard_gamma(cast(input.detach(), dtypes.float64), generator)
     limits, shares = dtypes.finfo(input.dtype), masses / masses.sum(-1, keepdim=True)
     shares = cast(shares, input.dtype).clamp(limits.tiny, 1 - limits.eps / 2)
-    return call(variates.dirichlet, input, shares)
+    return call(distributions.dirichlet, input, shares)

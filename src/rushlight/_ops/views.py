@@ -19,7 +19,7 @@ from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops._support import Dims, can_be_read, respelled, spec_of
 from rushlight._primitives import copies, indexing, views
-from rushlight._primitives.conjugates import conj_view
+from rushlight._primitives.complex_numbers import conj_view
 from rushlight.autograd._tape import from_its_base
 
 __role__ = marks.Role.GO_BETWEEN

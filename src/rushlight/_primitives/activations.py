@@ -16,7 +16,7 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.connections import connected
 from rushlight._primitives.families import Pointwise, require_kind, require_tensors
 from rushlight._primitives.pointwise import select
-from rushlight._primitives.slopes import from_table, squared
+from rushlight._primitives.pointwise_helpers import from_table, squared
 from rushlight._primitives.transcendental import over_one_plus_exp
 
 # The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
@@ -103,7 +103,7 @@ def _normal_density(x: Tensor) -> Tensor:
 
 
 def _limited(x: Tensor) -> Tensor:
-    """Without this, a power of `x` in some derivative overflows and then meets a factor of 0."""
+    """`x`, clamped where GELU saturates, so that no power of it overflows in a derivative."""
     return call(hardtanh, x, -_SATURATED, _SATURATED)
 
 

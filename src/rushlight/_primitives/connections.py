@@ -1,8 +1,8 @@
-"""Keeps a flat derivative connected, so that it is zeros and not None, as it is in PyTorch.
+"""Edges of the autograd graph that carry zeros, so that a derivative is zeros, and not None.
 
-The gradient of `relu(x)` depends on `x` only through a mask, which has no derivative. Its rule
-therefore ends with `connected(gradient, x)`. What flows back along that edge is a lazy zero, for
-which the engine runs no rule.
+The gradient of `relu(x)` depends on `x` only through a mask, which has no derivative. In PyTorch
+the second derivative is zeros all the same, so the rule ends with `connected(gradient, x)`. What
+flows back along that edge is a lazy zero, for which the engine runs no rule.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from rushlight._primitives.families import General
 
 
 def _is_taped(x: object) -> bool:
-    """At any level."""
+    """Whether `x` has a history, in plain autograd or under any transform."""
     x = current(x) if state.grad_enabled else None
     while isinstance(x, Tensor):
         if x._node_ is not None:
@@ -27,14 +27,14 @@ def _is_taped(x: object) -> bool:
 
 
 def connected(value: Tensor, x: object) -> Tensor:
-    """`value`, as a function of `x` too."""
+    """`value`, with an edge to `x` in the graph, along which the gradient is zero."""
     if not (isinstance(x, Tensor) and _is_taped(x)):
         return value
     return call(connect if x._spec_.numel else connect_to_empty, value, x)
 
 
 def with_connected_gradient(x: Tensor, other: Tensor | None = None) -> Tensor:
-    """`x`, whose gradient is a function of it and of `other`, for an operator that is linear."""
+    """`x`, with a gradient that is `connected` to it and to `other`. Linear operators use it."""
     x = connected(x, other)
     return call(_connecting_view, x, x._spec_.shape) if _is_taped(x) else x
 

@@ -155,10 +155,10 @@ def _folded(batch: Tensor, dim: int, repeats: int) -> Tensor:
 
 
 def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Rule) -> General:
-    """`roles` are those of the two operands and the result."""
+    """One of the three primitives. `roles` has the letters of its operands and its result."""
 
     def batch(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
-        """A batch becomes more of what it shares with the result; two become more groups."""
+        """Folds one batch into an axis that it shares with the result, and two into groups."""
         *params, groups = plan.params
         if not size:
             return operands[is_batched[1]].new_zeros(size, *plan.spec.shape)

@@ -16,7 +16,7 @@ from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import all_batched, along, once, shaped_by, vectorized
 from rushlight._primitives.families import General
-from rushlight._primitives.slopes import flat
+from rushlight._primitives.pointwise_helpers import flat
 
 T = TypeVar("T")
 HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
@@ -205,6 +205,11 @@ def widened(value: T) -> T:
     if isinstance(value, Tensor) and value._spec_.dtype in HALVES:
         return call(convert, value, value._spec_.like(dtypes.float32))  # type: ignore[return-value]
     return value
+
+
+def in_double(x: Tensor) -> Tensor:
+    """As float64, or as complex128 if it is complex."""
+    return x.to(dtypes.promote_types(x.dtype, dtypes.float64))
 
 
 def check(condition: Tensor, error: type[Exception], message: str, *numbers: int) -> None:

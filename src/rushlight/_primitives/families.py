@@ -182,12 +182,8 @@ class Pointwise(Primitive):
         everyone = dict.fromkeys(signature.replace(",", " ").split(), placement.cpu_scalar)
         traits.setdefault("elsewhere", everyone)
         super().__init__(name, signature, derivatives, **traits)
-        self.compute, self.promote, self.kinds, self.conditions = (
-            compute,
-            promote,
-            kinds,
-            conditions,
-        )
+        self.compute, self.promote = compute, promote
+        self.kinds, self.conditions = kinds, conditions
         self.formula = scalar and Formula(scalar, len(self.operand_names))
         self.scalar_kinds = scalar_kinds
         self._takes_out = takes_out or isinstance(compute, np.ufunc)
@@ -197,7 +193,7 @@ class Pointwise(Primitive):
         return ([spec for spec in away if spec.ndim] or away or specs)[0].device
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
-        """A batch of scalars has dimensions, so it is first promoted and moved as a scalar is."""
+        """Broadcasts. A batch of scalars is first cast and moved as a scalar would be."""
         common, spec = plan.common, plan.spec
         for position, operand in enumerate(operands):
             if is_batched[position]:

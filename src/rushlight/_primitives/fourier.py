@@ -29,7 +29,7 @@ def _from_real_transpose(g: Tensor, x_spec: Spec, dim: int) -> Tensor:
 
 
 def _to_real_transpose(g: Tensor, dim: int, length: int) -> Tensor:
-    """A frequency counts twice unless it is its own mirror image."""
+    """The spectrum of `g`, doubled at each frequency that is not its own mirror image."""
     spectrum = call(from_real, g, dim)
     frequency = call(copies.arange, length // 2 + 1, g.device).view(-1, *[1] * (g.ndim - dim - 1))
     return select(2 * frequency % length == 0, spectrum, 2 * spectrum)

@@ -215,29 +215,26 @@ def _scatter_spec(x: Spec, index: Spec, source: Spec, dim: int, accumulate: bool
     return x.like()
 
 
-def _elementwise_key(x: Array, index: Array, dim: int) -> tuple[Array, ...]:
-    _check_range(index, dim, x.shape[dim], False, RuntimeError)
+def elementwise_key(index: Array, dim: int) -> tuple[Array, ...]:
+    """NumPy's subscript for the elements that `gather` reads."""
     grid = np.indices(index.shape, sparse=True)
     return (*grid[:dim], index, *grid[dim + 1 :])
 
 
-def _flat_positions(x: Array, index: Array, dim: int) -> Array:
-    _check_range(index, dim, x.shape[dim], False, RuntimeError)
-    return positions.of_elements(x.shape, index, dim)
-
-
 def _gather(x: Array, index: Array, dim: int) -> Array:
+    _check_range(index, dim, x.shape[dim], False, RuntimeError)
     if x.flags.c_contiguous:
-        return x.take(_flat_positions(x, index, dim))
-    return x[_elementwise_key(x, index, dim)]
+        return x.take(positions.of_elements(x.shape, index, dim))
+    return x[elementwise_key(index, dim)]
 
 
 def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
+    _check_range(index, dim, x.shape[dim], False, RuntimeError)
     if source.shape == index.shape and _is_flat_target(x, source, index):
-        key = (_flat_positions(x, index, dim).reshape(-1),)
+        key = (positions.of_elements(x.shape, index, dim).reshape(-1),)
         _put(x.reshape(-1), key, source.reshape(-1), accumulate)
     else:
-        _put(x, _elementwise_key(x, index, dim), source, accumulate)
+        _put(x, elementwise_key(index, dim), source, accumulate)
 
 
 def _scatter_base_transpose(g: Tensor, index: Tensor, dim: int, accumulate: bool) -> Tensor:

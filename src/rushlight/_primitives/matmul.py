@@ -79,7 +79,7 @@ def _laid_out_like(spec: Spec, x: Tensor, y: Tensor) -> Tensor:
 
 
 def _batch_product(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
-    """Against one shared matrix, the samples become more rows of a single product."""
+    """Against a shared matrix, folds the samples into the rows of a single product."""
     x, y = operands
     if plan.spec.ndim > 2 or all(is_batched):
         return vectorized(plan, size, operands, is_batched)

@@ -1,4 +1,4 @@
-"""Norms and spreads. Where one is 0 so is its slope; see `quotients`."""
+"""Norms, variances and standard deviations. Where one is 0 so is its slope; see `safe_division`."""
 
 from __future__ import annotations
 
@@ -17,9 +17,9 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import along
 from rushlight._primitives.families import General, Pointwise, require_kind
-from rushlight._primitives.quotients import quotient
+from rushlight._primitives.pointwise_helpers import select, squared
 from rushlight._primitives.reductions import amax, amin, reduced_shape, restored, sum_
-from rushlight._primitives.slopes import select, squared
+from rushlight._primitives.safe_division import quotient
 
 
 def _spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
@@ -28,7 +28,7 @@ def _spec(x: Spec, dims: Shape, keepdim: bool) -> Spec:
 
 
 def _scaled_sums(x: Tensor, order: float, dims: Shape) -> tuple[Tensor, Tensor | None]:
-    """As `powers.scaled_sums`, for generated code, which cannot go back for a second look."""
+    """As `powers.scaled_sums`, but without its retry on overflow, which needs a branch."""
     sizes = x if order == 2 and not x.is_complex() else x.abs()
     if 0 < order <= 1:
         return call(sum_, sizes**order, dims, True), None

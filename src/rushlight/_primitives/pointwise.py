@@ -1,4 +1,4 @@
-"""Arithmetic, steps and comparisons on each element. `transcendental` is published here too."""
+"""Arithmetic, steps and comparisons on each element. It re-exports `transcendental` too."""
 
 from __future__ import annotations
 
@@ -14,13 +14,13 @@ from rushlight._core import scalars
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import finfo, float32, float64
 from rushlight._core.placement import any_scalar, cpu_scalar
-from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.connections import connected
 from rushlight._primitives.families import Pointwise, Promote, Scalar
-from rushlight._primitives.quotients import kink, quotient
-from rushlight._primitives.slopes import *  # noqa: F403
-from rushlight._primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
+from rushlight._primitives.pointwise_helpers import *  # noqa: F403
+from rushlight._primitives.pointwise_helpers import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
+from rushlight._primitives.safe_division import kink, quotient
 from rushlight._primitives.transcendental import *  # noqa: F403
 
 
@@ -105,7 +105,7 @@ def _abs_slope(g: Tensor, x: Tensor, out: Tensor, is_forward: bool) -> Tensor:
 
 
 def _lerp(x: Array, y: Array, weight: Array, out: Array | None = None) -> Array:
-    """Measured from the nearer end, so that weights 0 and 1 are exact."""
+    """Interpolates from the nearer end, so that weights 0 and 1 are exact."""
     change = y - x
     if weight.ndim:
         is_near = np.abs(weight) < 0.5
@@ -133,6 +133,30 @@ def _is_infinite(x: scalars.Expression) -> scalars.Expression:
 
 def _winner_slope(g: Tensor, tied: Any, lost: Any) -> Tensor:
     return select(lost, 0, select(tied, g / 2, g))
+
+
+def _choice(
+    name: str, signature: str, ufunc: np.ufunc, scalar: Scalar, *derivatives: Rule, **traits: Any
+) -> Pointwise:
+    """A primitive that gives the larger, or the smaller, of two real operands."""
+    return Pointwise(
+        name, signature, ufunc, *derivatives, kinds=REAL, scalar=scalar, rounds_once=True, **traits
+    )
+
+
+def _extreme(name: str, ufunc: np.ufunc, scalar: Scalar, loses: Rule, wins: Rule) -> Pointwise:
+    """`maximum` or `minimum`. Operands that tie get half of the gradient each."""
+    by_x = lambda g, x, y: _winner_slope(g, x == y, loses(x, y))
+    by_y = lambda g, x, y: _winner_slope(g, x == y, wins(x, y))
+    return _choice(name, "x, y", ufunc, scalar, by_x, by_y)
+
+
+def _extreme_ignoring_nan(name: str, ufunc: np.ufunc, wins: Rule) -> Pointwise:
+    """`fmax` or `fmin`. The first operand gets the gradient of a tie."""
+    scalar = lambda x, y: scalars.select(wins(x, y) | (y != y), x, y)
+    by_x = lambda g, x, y: select(wins(x, y) | y.isnan(), g, 0)
+    by_y = lambda g, x, y: select(wins(x, y) | y.isnan(), 0, g)
+    return _choice(name, "x, y", ufunc, scalar, by_x, by_y)
 
 
 # Arithmetic
@@ -170,7 +194,7 @@ mul = Pointwise(
 )
 # A number times `x ** 1`, whose second derivative is zeros where that of a product is None.
 first_power = mul.variant("first_power", lambda g, x, y: connected(g * y, x), None)
-# These two are for linear operators, through which a backward pass may run again.
+# These two keep their constant, so that a linear operator's backward pass may run again.
 mul_by_constant: Pointwise = Pointwise(
     "mul_by_constant",
     "x, constant",
@@ -244,11 +268,7 @@ remainder = _division(
     scalar=scalars.remainder,
 )
 fmod = _division(
-    "fmod",
-    np.fmod,
-    lambda g: g,
-    lambda g, x, y: -g * call(trunc_divide, x, y),
-    scalar=scalars.fmod,
+    "fmod", np.fmod, lambda g: g, lambda g, x, y: -g * call(trunc_divide, x, y), scalar=scalars.fmod
 )
 lerp = Pointwise(
     "lerp",
@@ -298,6 +318,24 @@ modulus = Pointwise("modulus", "x", np.abs, _abs_slope, promote=Promote.TO_REAL,
 sign = Pointwise(
     "sign", "x", _sign, flat, kinds=REAL, scalar=lambda x: scalars.cast(x > 0, x.type) - (x < 0)
 )
+heaviside = Pointwise(
+    "heaviside",
+    "x, values",
+    lambda x, values: np.where(x == 0, values, x > 0),
+    flat,
+    lambda g, x: select(x == 0, g),
+    kinds=REAL,
+    scalar=lambda x, values: scalars.select(x == 0, values, x > 0),
+)
+real_angle = Pointwise(
+    "angle",
+    "x",
+    lambda x: np.where(np.isnan(x), x, np.pi * (x < 0)),
+    flat,
+    promote=TO_FLOAT,
+    kinds="f",
+    scalar=lambda x: scalars.select(x < 0, math.pi, scalars.select(x == x, 0, x)),
+)
 floor = _rounding("floor", np.floor, scalars.floor)
 ceil = _rounding("ceil", np.ceil, scalars.ceil)
 trunc = _rounding("trunc", np.trunc, scalars.trunc)
@@ -311,46 +349,10 @@ relu = _Relu(
     scalar=lambda x: scalars.select(x < 0, 0, x),
     rounds_once=True,
 )
-maximum = Pointwise(
-    "maximum",
-    "x, y",
-    np.maximum,
-    lambda g, x, y: _winner_slope(g, x == y, x < y),
-    lambda g, x, y: _winner_slope(g, x == y, x > y),
-    kinds=REAL,
-    scalar=scalars.maximum,
-    rounds_once=True,
-)
-minimum = Pointwise(
-    "minimum",
-    "x, y",
-    np.minimum,
-    lambda g, x, y: _winner_slope(g, x == y, x > y),
-    lambda g, x, y: _winner_slope(g, x == y, x < y),
-    kinds=REAL,
-    scalar=scalars.minimum,
-    rounds_once=True,
-)
-fmax = Pointwise(
-    "fmax",
-    "x, y",
-    np.fmax,
-    lambda g, x, y: select((x >= y) | y.isnan(), g, 0),
-    lambda g, x, y: select((x >= y) | y.isnan(), 0, g),
-    kinds=REAL,
-    scalar=lambda x, y: scalars.select((x >= y) | (y != y), x, y),
-    rounds_once=True,
-)
-fmin = Pointwise(
-    "fmin",
-    "x, y",
-    np.fmin,
-    lambda g, x, y: select((x <= y) | y.isnan(), g, 0),
-    lambda g, x, y: select((x <= y) | y.isnan(), 0, g),
-    kinds=REAL,
-    scalar=lambda x, y: scalars.select((x <= y) | (y != y), x, y),
-    rounds_once=True,
-)
+maximum = _extreme("maximum", np.maximum, scalars.maximum, loses=operator.lt, wins=operator.gt)
+minimum = _extreme("minimum", np.minimum, scalars.minimum, loses=operator.gt, wins=operator.lt)
+fmax = _extreme_ignoring_nan("fmax", np.fmax, wins=operator.ge)
+fmin = _extreme_ignoring_nan("fmin", np.fmin, wins=operator.le)
 copysign = Pointwise(
     "copysign",
     "x, y",
@@ -362,51 +364,44 @@ copysign = Pointwise(
     scalar=scalars.copysign,
     rounds_once=True,
 )
-clamp_min = Pointwise(
+clamp_min = _choice(
     "clamp_min",
     "x, low",
     np.maximum,
+    scalars.maximum,
     lambda g, x, low: select(x >= low, g),
     lambda g, x, low: select(x < low, g),
-    kinds=REAL,
-    scalar=scalars.maximum,
     elsewhere={},
-    rounds_once=True,
 )
-clamp_max = Pointwise(
+clamp_max = _choice(
     "clamp_max",
     "x, high",
     np.minimum,
+    scalars.minimum,
     lambda g, x, high: select(x <= high, g),
     lambda g, x, high: select(x > high, g),
-    kinds=REAL,
-    scalar=scalars.minimum,
     elsewhere={},
-    rounds_once=True,
 )
-# Comparisons and bits
 
-eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, scalar=lambda x, y: x == y)
-ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, scalar=lambda x, y: x != y)
-lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x < y)
-le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x <= y)
-gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x > y)
-ge = Pointwise(
-    "ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, scalar=lambda x, y: x >= y
-)
+# Comparisons and integers
+
+eq = Pointwise("eq", "x, y", np.equal, promote=TO_BOOL, scalar=operator.eq)
+ne = Pointwise("ne", "x, y", np.not_equal, promote=TO_BOOL, scalar=operator.ne)
+lt = Pointwise("lt", "x, y", np.less, promote=TO_BOOL, kinds=REAL, scalar=operator.lt)
+le = Pointwise("le", "x, y", np.less_equal, promote=TO_BOOL, kinds=REAL, scalar=operator.le)
+gt = Pointwise("gt", "x, y", np.greater, promote=TO_BOOL, kinds=REAL, scalar=operator.gt)
+ge = Pointwise("ge", "x, y", np.greater_equal, promote=TO_BOOL, kinds=REAL, scalar=operator.ge)
 isinf = Pointwise("isinf", "x", np.isinf, promote=TO_BOOL, scalar=_is_infinite)
 logical_not = Pointwise(
     "logical_not", "x", np.logical_not, promote=TO_BOOL, scalar=lambda x: x == 0
 )
 bitwise_not = Pointwise("bitwise_not", "x", np.invert, kinds="i", scalar=operator.invert)
-bitwise_and = Pointwise(
-    "bitwise_and", "x, y", np.bitwise_and, kinds="bi", scalar=lambda x, y: x & y
-)
-bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", scalar=lambda x, y: x | y)
-bitwise_xor = Pointwise(
-    "bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", scalar=lambda x, y: x ^ y
-)
+bitwise_and = Pointwise("bitwise_and", "x, y", np.bitwise_and, kinds="bi", scalar=operator.and_)
+bitwise_or = Pointwise("bitwise_or", "x, y", np.bitwise_or, kinds="bi", scalar=operator.or_)
+bitwise_xor = Pointwise("bitwise_xor", "x, y", np.bitwise_xor, kinds="bi", scalar=operator.xor)
 left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", scalar=scalars.shift_left)
 right_shift = Pointwise(
     "right_shift", "x, y", np.right_shift, kinds="i", scalar=scalars.shift_right
 )
+gcd = Pointwise("gcd", "x, y", np.gcd, kinds="i")
+lcm = Pointwise("lcm", "x, y", np.lcm, kinds="i")

@@ -14,7 +14,7 @@ import numpy as np
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
-from rushlight._primitives.slopes import flat, promoted, scipy_special
+from rushlight._primitives.pointwise_helpers import flat, promoted, scipy_special
 from rushlight._primitives.special import real_function
 
 

@@ -13,7 +13,7 @@ from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
-from rushlight._core.tensor import Array
+from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import BatchRule, shaped_by
 from rushlight._primitives.families import General, require_kind
 
@@ -34,7 +34,7 @@ def _sampler(
     kinds: str,
     batch: BatchRule = _all_at_once,
 ) -> General:
-    """`draw` returns a flat array, which fills the result in the order of its memory."""
+    """A random factory. `draw` returns a flat array, which fills it in memory order."""
 
     def spec(generator: type, *rest: Any) -> Spec:
         require_generator(generator)
@@ -94,7 +94,7 @@ def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
 
 
 def _any_integers(generator: Generator, span: int, spec: Spec) -> Array:
-    """Below `span`, from words as wide as the dtype. A span of 2 ** 64 wraps round to negatives."""
+    """Integers below `span`, from words as wide as the dtype. 2 ** 64 wraps to negatives."""
     words = generator._words(spec.numel, wide=spec.dtype.itemsize == 8)
     return (words % np.uint64(span) if span < 2**64 else words).astype(np.int64)
 
@@ -139,3 +139,47 @@ exponential = _sampler("exponential", "rate", _exponential, "f")
 cauchy = _sampler("cauchy", "median sigma", _cauchy, "f")
 geometric = _sampler("geometric", "chance", _geometric, "if")
 log_normal = _sampler("log_normal", "mean std", _log_normal, "f")
+
+
+# Where the values decide how many draws are used, shapes must still be fixed. So `preview` draws
+# without moving the generator, and `skip` then moves it past those that were used.
+
+
+def _preview(generator: Generator, spec: Spec) -> Array:
+    start = generator._snapshot()
+    draws = generator._uniform(spec.numel, 53)
+    generator._restore(start)
+    return draws.reshape(spec.shape)
+
+
+def _skip(generator: Generator, is_used: Array) -> Array:
+    generator._uniform(int(np.count_nonzero(is_used)), 53)
+    return np.array(True)
+
+
+def _batch_skip(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
+    """Skips all that was previewed, since each sample may have seen a stretch of its own."""
+    generator, is_used = operands
+    return call(skip, generator, is_used.new_ones((size, *plan.operands[1].shape))).expand(size)
+
+
+preview = General(
+    "preview_uniform",
+    "generator; spec",
+    spec=lambda generator, spec: spec,
+    compute=_preview,
+    derivatives=[None],
+    batch=shaped_by("spec"),
+    numbers="generator",
+    is_random=True,
+)
+skip: General = General(
+    "skip_uniform",
+    "generator, is_used",
+    spec=lambda generator, is_used: is_used.fresh(()),
+    compute=_skip,
+    derivatives=[None, None],
+    numbers="generator",
+    is_random=True,
+    batch=_batch_skip,
+)

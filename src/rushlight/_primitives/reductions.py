@@ -13,10 +13,11 @@ from rushlight._backends.arrays import host, sums
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
-from rushlight._core.primitive import Kernel, Plan
+from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import along
+from rushlight._primitives.copies import in_double
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import div, select
 
@@ -87,12 +88,11 @@ def _guarded_mean_kernel(plan: Plan) -> Kernel:
 
 
 def _decomposed_guarded_mean(x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
-    double = x.to(dtypes.promote_types(x.dtype, dtypes.float64))
-    return _decomposed_mean(double, dims, keepdim).to(x.dtype)
+    return _decomposed_mean(in_double(x), dims, keepdim).to(x.dtype)
 
 
 def _mean_transpose(g: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
-    """It divides last, so that the gradient has memory of its own, to be written or viewed."""
+    """Expands and then divides, so that the gradient has memory of its own, to write or view."""
     return _sum_transpose(g, x_spec, dims) / _count(x_spec, dims)
 
 
@@ -116,69 +116,52 @@ def _extreme_spec(name: str, dtype: dtypes.dtype | None = None) -> Callable[...,
     return spec
 
 
+def is_tied(x: Tensor, y: Tensor) -> Tensor:
+    """Where they are equal. NaN counts as equal to NaN."""
+    return (x == y) | (x.isnan() & y.isnan())
+
+
 def shared_among_ties(g: Tensor, x: Tensor, out: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
-    """Give each element that equals the result an equal share. NaN counts as equal to NaN."""
-    chosen = restored(out, x_spec, dims)
-    tied = (x == chosen) | (x.isnan() & chosen.isnan())
+    """The derivative of an extreme: the elements that equal it get equal shares."""
+    tied = is_tied(x, restored(out, x_spec, dims))
     return select(tied, restored(g, x_spec, dims) / call(sum_, tied, dims, True))
 
 
+def _reduction(
+    name: str, spec: Callable[..., Spec], derivative: Rule | None, **traits: Any
+) -> General:
+    return General(
+        name, "x; dims, keepdim", spec=spec, derivatives=[derivative], batch=along("dims"), **traits
+    )
+
+
 def _extreme(name: str, ufunc: np.ufunc) -> General:
-    return General(
-        name,
-        "x; dims, keepdim",
-        spec=_extreme_spec(name),
-        compute=lambda x, dims, keepdim: ufunc.reduce(host.widened(x), dims, keepdims=keepdim),
-        derivatives=[shared_among_ties],
-        batch=along("dims"),
+    def compute(x: Array, dims: Shape, keepdim: bool) -> Array:
+        return ufunc.reduce(host.widened(x), dims, keepdims=keepdim)
+
+    return _reduction(name, _extreme_spec(name), shared_among_ties, compute=compute)
+
+
+def _position_of_extreme(name: str, find: Callable[..., Array]) -> General:
+    """Its `dims` has one dimension, or none for a 0-dim tensor."""
+
+    def compute(x: Array, dims: Shape, keepdim: bool) -> Array:
+        return find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
+
+    return _reduction(name, _extreme_spec(name, dtypes.int64), None, compute=compute)
+
+
+def _mean(name: str, kernel: Callable[[Plan], Kernel], decompose: Rule) -> General:
+    return _reduction(
+        name, _sum_spec, _mean_transpose, specialise=kernel, decompose=decompose, linearity="joint"
     )
 
 
-def _position_of_extreme(name: str, find: Any) -> General:
-    """`dims` has one dimension, or none for a 0-dim tensor."""
-    return General(
-        name,
-        "x; dims, keepdim",
-        spec=_extreme_spec(name, dtypes.int64),
-        compute=lambda x, dims, keepdim: (
-            find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
-        ),
-        derivatives=[None],
-        batch=along("dims"),
-    )
-
-
-sum_: General = General(
-    "sum",
-    "x; dims, keepdim",
-    spec=_sum_spec,
-    specialise=_sum_kernel,
-    derivatives=[_sum_transpose],
-    batch=along("dims"),
-    linearity="joint",
-)
-# For float32 and wider; `mean` widens the rest first.
-mean: General = General(
-    "mean",
-    "x; dims, keepdim",
-    spec=_sum_spec,
-    specialise=_mean_kernel,
-    derivatives=[_mean_transpose],
-    batch=along("dims"),
-    decompose=_decomposed_mean,
-    linearity="joint",
-)
+sum_ = _reduction("sum", _sum_spec, _sum_transpose, specialise=_sum_kernel, linearity="joint")
+# For float32 and wider; the public function widens the rest first.
+mean = _mean("mean", _mean_kernel, _decomposed_mean)
 # A mean whose sum does not overflow in float32.
-guarded_mean = General(
-    "guarded_mean",
-    "x; dims, keepdim",
-    spec=_sum_spec,
-    specialise=_guarded_mean_kernel,
-    derivatives=[_mean_transpose],
-    batch=along("dims"),
-    decompose=_decomposed_guarded_mean,
-    linearity="joint",
-)
+guarded_mean = _mean("guarded_mean", _guarded_mean_kernel, _decomposed_guarded_mean)
 amax = _extreme("amax", np.maximum)
 amin = _extreme("amin", np.minimum)
 argmax = _position_of_extreme("argmax", np.argmax)

@@ -11,12 +11,13 @@ from rushlight._backends.arrays import host, powers
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
-from rushlight._core.spec import Spec
+from rushlight._core.primitive import Rule
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import along
+from rushlight._primitives.copies import in_double
 from rushlight._primitives.families import General
-from rushlight._primitives.slopes import select
+from rushlight._primitives.pointwise_helpers import select
 from rushlight._primitives.transcendental import log_of_sum
 
 _MAX_SHIFT = 2 * 1023  # the exponent of the largest product of two powers of two in float64
@@ -60,10 +61,6 @@ def _prod(x: Array, dim: int) -> Array:
         return _cumprod(x, dim).take([-1], dim)
 
 
-def _in_double(x: Tensor) -> Tensor:
-    return x.to(dtypes.promote_types(x.dtype, dtypes.float64))
-
-
 def _times_two_to(x: Tensor, exponents: Tensor) -> Tensor:
     """In two finite factors, so that 0 stays 0."""
     exponents = exponents.clamp(-_MAX_SHIFT, _MAX_SHIFT)
@@ -90,7 +87,7 @@ def _products_of_others(x: Tensor, dim: int) -> Tensor:
 def _prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
     if x.shape[dim] <= 3:  # each slope is one multiplication
         return g * _products_of_others(x, dim).conj()
-    units, exponents, _ = _balanced(_in_double(x), dim)
+    units, exponents, _ = _balanced(in_double(x), dim)
     others = exponents.sum(dim, keepdim=True) - exponents
     return _times_two_to(g * _products_of_others(units, dim).conj(), others)
 
@@ -110,9 +107,9 @@ def _carried_back(g: Tensor, links: Tensor, dim: int) -> Tensor:
 
 
 def _cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
-    """The product of a stretch of `x` may overflow where no running product and no slope does."""
+    """The gradient, rescaled: a stretch of `x` may overflow where no running product does."""
     is_short = x.shape[dim] <= (2 if x.dtype.to_real() is dtypes.float64 else _FEW_FLOATS)
-    g, x = _in_double(g), _in_double(x).conj()
+    g, x = in_double(g), in_double(x).conj()
     if is_short:
         return _carried_back(g, x, dim) * _shifted(call(cumprod, x, dim), dim)
     units, exponents, reached = _balanced(x, dim)
@@ -142,42 +139,28 @@ def _logcumsumexp(x: Array, dim: int) -> Array:
 
 
 def _logcumsumexp_slope(g: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
-    """Every factor is one part's share of a running sum, so none overflows."""
+    """The gradient, in factors that are shares of a running sum, so that none overflows."""
     whole = select(out == -math.inf, 0, out)
     links = (_shifted(out, dim, first=-math.inf) - whole).exp()
     return _carried_back(g, links.conj(), dim) * (x - whole).exp().conj()
 
 
-def _same_shape(x: Spec, dim: int) -> Spec:
-    return x.fresh()
+def _scan(name: str, compute: Rule, derivative: Rule, linearity: str | None = None) -> General:
+    return General(
+        name,
+        "x; dim",
+        spec=lambda x, dim: x.fresh(),
+        compute=compute,
+        derivatives=[derivative],
+        batch=along("dim"),
+        linearity=linearity,
+    )
 
 
 # The operands of these have at least one dimension, and already the dtype of the result.
-cumsum: General = General(
-    "cumsum",
-    "x; dim",
-    spec=_same_shape,
-    compute=lambda x, dim: _accumulated(np.add, x, dim),
-    derivatives=[_cumsum_transpose],
-    batch=along("dim"),
-    linearity="joint",
-)
-cumprod: General = General(
-    "cumprod",
-    "x; dim",
-    spec=_same_shape,
-    compute=_cumprod,
-    derivatives=[_cumprod_slope],
-    batch=along("dim"),
-)
-logcumsumexp = General(
-    "logcumsumexp",
-    "x; dim",
-    spec=_same_shape,
-    compute=_logcumsumexp,
-    derivatives=[_logcumsumexp_slope],
-    batch=along("dim"),
-)
+cumsum = _scan("cumsum", lambda x, dim: _accumulated(np.add, x, dim), _cumsum_transpose, "joint")
+cumprod = _scan("cumprod", _cumprod, _cumprod_slope)
+logcumsumexp = _scan("logcumsumexp", _logcumsumexp, _logcumsumexp_slope)
 prod = General(
     "prod",
     "x; dim",

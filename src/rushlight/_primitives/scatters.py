@@ -15,6 +15,7 @@ from rushlight._primitives.batching import along
 from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import select
+from rushlight._primitives.reductions import is_tied
 
 
 def _extreme_spec(
@@ -27,8 +28,7 @@ def _extreme_spec(
 def _extreme(
     x: Array, index: Array, source: Array, dim: int, largest: bool, include_self: bool
 ) -> None:
-    grid = np.indices(index.shape, sparse=True)
-    key = *grid[:dim], index, *grid[dim + 1 :]
+    key = indexing.elementwise_key(index, dim)
     if not include_self:
         x[key] = source
     (np.maximum if largest else np.minimum).at(x, key, source)
@@ -40,16 +40,12 @@ def _filled(x: Tensor, index: Tensor, value: int, dim: int) -> Tensor:
     return call(indexing.scatter, x, index, filler, dim, False)
 
 
-def _is_tied(x: Tensor, y: Tensor) -> Tensor:
-    return (x == y) | (x.isnan() & y.isnan())
-
-
 def _ties(
     x: Tensor, index: Tensor, source: Tensor, out: Tensor, dim: int, include_self: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Which elements of `x` and of the source equal their result, and how many do for each."""
-    own = _is_tied(x, out) if include_self else _filled(_is_tied(x, out), index, 0, dim)
-    arrived = _is_tied(source, call(indexing.gather, out, index, dim))
+    own = is_tied(x, out) if include_self else _filled(is_tied(x, out), index, 0, dim)
+    arrived = is_tied(source, call(indexing.gather, out, index, dim))
     return own, arrived, call(indexing.scatter, own.long(), index, arrived.long(), dim, True)
 
 

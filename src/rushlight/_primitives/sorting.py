@@ -11,7 +11,7 @@ from rushlight._backends.arrays import host
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, replaced
-from rushlight._core.primitive import Plan
+from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
@@ -84,7 +84,7 @@ def _median_spec(x: Spec, dims: Shape) -> Spec:
 
 
 def _as_rows(x: Array, dims: Shape) -> Array:
-    """With `dims` merged into one last dimension."""
+    """`x` with `dims` merged into one last dimension."""
     kept = [dim for dim in range(x.ndim) if dim not in dims]
     shape = [*(x.shape[dim] for dim in kept), math.prod(x.shape[dim] for dim in dims)]
     return host.widened(x).transpose([*kept, *dims]).reshape(shape)
@@ -166,14 +166,31 @@ def _batch_search(plan: Plan, size: int, operands: list[Any], is_batched: list[b
     return call(searchsorted, sequence, rows, *plan.params).view(values.shape)
 
 
-argsort = General(
-    "argsort",
-    "x; dim, descending",
-    spec=_argsort_spec,
-    compute=_argsort,
-    derivatives=[None],
-    batch=along("dim"),
+def _positions_along_dim(name: str, params: str, spec: Rule, compute: Rule) -> General:
+    return General(
+        name, f"x; {params}", spec=spec, compute=compute, derivatives=[None], batch=along("dim")
+    )
+
+
+def _middle(name: str, compute: Rule) -> General:
+    """None of its `dims` has size 0."""
+    return General(
+        name,
+        "x; dims",
+        spec=_median_spec,
+        compute=compute,
+        derivatives=[shared_among_ties],
+        batch=along("dims"),
+    )
+
+
+argsort = _positions_along_dim("argsort", "dim, descending", _argsort_spec, _argsort)
+argtopk = _positions_along_dim("argtopk", "count, dim, largest", _argtopk_spec, _argtopk)
+argmode = _positions_along_dim("argmode", "dim", _argmode_spec, _argmode)
+argcumextreme = _positions_along_dim(
+    "argcumextreme", "dim, largest", _argcumextreme_spec, _argcumextreme
 )
+median, nanmedian = _middle("median", _median), _middle("nanmedian", _nanmedian)
 # Two vectors: the positions of a matrix's rows, in order if it `sorts`, and 1 where a row then
 # differs from the one before it.
 runs_of_rows: MultipleResults = MultipleResults(
@@ -185,30 +202,6 @@ runs_of_rows: MultipleResults = MultipleResults(
     batch=_batch_runs,
     decompose=_runs_by_columns,
 )
-argtopk = General(
-    "argtopk",
-    "x; count, dim, largest",
-    spec=_argtopk_spec,
-    compute=_argtopk,
-    derivatives=[None],
-    batch=along("dim"),
-)
-argmode = General(
-    "argmode",
-    "x; dim",
-    spec=_argmode_spec,
-    compute=_argmode,
-    derivatives=[None],
-    batch=along("dim"),
-)
-argcumextreme = General(
-    "argcumextreme",
-    "x; dim, largest",
-    spec=_argcumextreme_spec,
-    compute=_argcumextreme,
-    derivatives=[None],
-    batch=along("dim"),
-)
 searchsorted: General = General(
     "searchsorted",
     "sequence, values; right",
@@ -216,21 +209,4 @@ searchsorted: General = General(
     compute=_searchsorted,
     derivatives=[None, None],
     batch=_batch_search,
-)
-# None of `dims` has size 0.
-median = General(
-    "median",
-    "x; dims",
-    spec=_median_spec,
-    compute=_median,
-    derivatives=[shared_among_ties],
-    batch=along("dims"),
-)
-nanmedian = General(
-    "nanmedian",
-    "x; dims",
-    spec=_median_spec,
-    compute=_nanmedian,
-    derivatives=[shared_among_ties],
-    batch=along("dims"),
 )

@@ -11,7 +11,7 @@ from rushlight._core import scalars
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
-from rushlight._primitives.slopes import (
+from rushlight._primitives.pointwise_helpers import (
     TO_FLOAT,
     from_scipy,
     promoted,
@@ -26,7 +26,7 @@ _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
 def real_function(
     name: str, signature: str, compute: Any, *derivatives: Any, **traits: Any
 ) -> Pointwise:
-    """A function of real arguments that takes integers as floats."""
+    """A pointwise primitive of real operands, which takes integers as floats."""
     return Pointwise(name, signature, compute, *derivatives, promote=TO_FLOAT, kinds="f", **traits)
 
 
@@ -90,7 +90,7 @@ def _weighted_logarithm(name: str, logarithm: np.ufunc, pole: int) -> Pointwise:
 
 
 def _erfcx_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    """Far out, the two terms of the exact slope cancel, and an asymptotic series takes over."""
+    """The exact slope, or an asymptotic series for a large `x`, where its two terms cancel."""
     is_far = x > (8 if x.dtype.itemsize < 8 else 50)
     step = select(is_far, x, 1).reciprocal().square() / 2
     series = -step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step * (1 - 9 * step))))
@@ -144,12 +144,7 @@ ndtri = real_function(
     from_scipy("ndtri"),
     lambda g, out: g * (_ROOT_TAU * (squared(out) / 2).exp()),
 )
-log_ndtr = real_function(
-    "special_log_ndtr",
-    "x",
-    from_scipy("log_ndtr"),
-    _log_ndtr_slope,
-)
+log_ndtr = real_function("special_log_ndtr", "x", from_scipy("log_ndtr"), _log_ndtr_slope)
 
 xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)
 xlog1py = _weighted_logarithm("x_log1p_y", np.log1p, pole=-1)

@@ -1,4 +1,4 @@
-"""Roots, exponentials, logarithms and trigonometry. `pointwise` publishes these."""
+"""Roots, exponentials, logarithms and trigonometry. `pointwise` re-exports them."""
 
 from __future__ import annotations
 
@@ -11,8 +11,15 @@ from rushlight._core import scalars
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
-from rushlight._primitives.quotients import quotient
-from rushlight._primitives.slopes import TO_FLOAT, floating, from_table, promoted, select, squared
+from rushlight._primitives.pointwise_helpers import (
+    TO_FLOAT,
+    floating,
+    from_table,
+    promoted,
+    select,
+    squared,
+)
+from rushlight._primitives.safe_division import quotient
 
 _erf, _erfc = from_table(error_function.erf, "erf"), from_table(error_function.erfc, "erfc")
 
@@ -46,7 +53,7 @@ def _asinh_slope(g: Tensor, x: Tensor) -> Tensor:
 
 
 def log_of_sum(x: Array, y: Array) -> Array:
-    """A complex result is on the branch of the operand with the larger real part."""
+    """`log(exp(x) + exp(y))`, on the branch of the operand with the larger real part."""
     if x.dtype.kind != "c":
         return np.logaddexp(x, y)
     is_first = x.real > y.real

@@ -186,12 +186,13 @@ def _complex_layout(x: Spec) -> Layout:
     return make_spec(x.shape[:-1], x.dtype.to_complex(), x.device, [s // 2 for _, s in outer]), 0
 
 
-def _behind_batch(batch: Spec, dim: int) -> int:
-    return dim % (batch.ndim - 1) + 1
+def _behind_batch(batch: Spec, *dims: int) -> Shape:
+    """Where these dimensions of a sample are in the batch."""
+    return tuple(dim % (batch.ndim - 1) + 1 for dim in dims)
 
 
 def _along_a_dim(batch: Spec, view: Spec, dim: int, *rest: Any) -> tuple[Any, ...]:
-    return _behind_batch(batch, dim), *rest
+    return *_behind_batch(batch, dim), *rest
 
 
 def _unfold_batched(batch: Spec, view: Spec, dim: int, size: int, step: int) -> tuple[Any, ...]:
@@ -202,7 +203,7 @@ def _unfold_batched(batch: Spec, view: Spec, dim: int, size: int, step: int) -> 
 def _as_strided_batched(
     batch: Spec, view: Spec, shape: Shape, strides: Shape, skipped: int
 ) -> tuple[Shape, Shape, int]:
-    """Only the first sample is known to have storage beyond its own extent."""
+    """The batch's parameters. Only the first sample is sure to have storage beyond its extent."""
     needed = geometry.extent(shape, strides)
     held = geometry.extent(batch.shape[1:], batch.strides[1:])
     if needed and (skipped < 0 or skipped + needed > held):
@@ -247,7 +248,7 @@ permute = ViewOf(
     "dims",
     layout=_permute_layout,
     transpose=_permute_transpose,
-    batched=lambda batch, view, dims: ((0, *(_behind_batch(batch, dim) for dim in dims)),),
+    batched=lambda batch, view, dims: ((0, *_behind_batch(batch, *dims)),),
 )
 expand = ViewOf(
     "expand",
@@ -292,10 +293,7 @@ diagonal: ViewOf = ViewOf(
     transpose=lambda g, x_spec, offset, dim1, dim2: scattered(
         g, x_spec, diagonal, offset, dim1, dim2
     ),
-    batched=lambda batch, view, offset, *dims: (
-        offset,
-        *(_behind_batch(batch, dim) for dim in dims),
-    ),
+    batched=lambda batch, view, offset, *dims: (offset, *_behind_batch(batch, *dims)),
 )
 unfold = ViewOf(
     "unfold",

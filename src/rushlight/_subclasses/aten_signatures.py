@@ -20,7 +20,7 @@ from rushlight._ops import indexing as indexing_operators
 from rushlight._ops import views as views_ops
 from rushlight._ops._support import Operand, along, cast, spec_of
 from rushlight._primitives import activations, copies, fourier, indexing, matmul, softmax, views
-from rushlight._primitives.conjugates import conj_view
+from rushlight._primitives.complex_numbers import conj_view
 from rushlight._subclasses.conversion import alias_view
 from rushlight._subclasses.overriding import Function
 

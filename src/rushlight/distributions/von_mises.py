@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from rushlight import special
 from rushlight._ops import sampling
-from rushlight._primitives import variates
+from rushlight._primitives import distributions
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape
@@ -45,7 +45,7 @@ class VonMises(Distribution):
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         tightness = self.concentration.detach().double().expand(self._extended_shape(sample_shape))
         angle = (
-            sampling._sample_per_element(variates.von_mises, None, tightness)
+            sampling._sample_per_element(distributions.von_mises, None, tightness)
             + math.pi
             + self.loc.detach()
         )

@@ -39,8 +39,8 @@ VISITORS = {
 def test_the_docs_list_every_primitive_that_visits_the_host():
     from rushlight._backends.cuda import decompositions, library, lowering
 
-    for module in pkgutil.iter_modules(primitives.__path__):
-        importlib.import_module(f"{primitives.__name__}.{module.name}")
+    for module in pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}."):
+        importlib.import_module(module.name)
     tables = lowering._RULES, lowering._FLOATING_FORMS, library.FUNCTIONS
     on_gpu = set().union(*tables, decompositions.DECOMPOSITIONS, [primitives.copies.constant])
     visitors = {

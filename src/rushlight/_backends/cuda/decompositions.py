@@ -18,14 +18,14 @@ from rushlight._ops import interop
 from rushlight._primitives import (
     convolution,
     copies,
-    patches,
+    distributions,
     pooling,
     random,
     reductions,
     resampling,
     sorting,
-    variates,
     views,
+    windows,
 )
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.windows import Sliding
@@ -180,8 +180,8 @@ DECOMPOSITIONS: dict[Primitive, Rule] = {
     convolution.convolution: _convolution,
     convolution.to_input: _to_input,
     convolution.to_weight: _to_weight,
-    patches.extract: _windows,
-    patches.overlap_add: _overlap_add,
+    windows.extract: _windows,
+    windows.overlap_add: _overlap_add,
     pooling.argmax_pool: _argmax_pool,
     random.permutation: _permutation,
     reductions.argmax: _position_of(reductions.amax),
@@ -191,6 +191,6 @@ DECOMPOSITIONS: dict[Primitive, Rule] = {
     sorting.median: _median(skips_nan=False),
     sorting.nanmedian: _median(skips_nan=True),
     sorting.searchsorted: _searchsorted,
-    variates.categories: _categories,
-    variates.dirichlet: lambda concentration, shares: shares,
+    distributions.categories: _categories,
+    distributions.dirichlet: lambda concentration, shares: shares,
 }

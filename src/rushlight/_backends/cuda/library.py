@@ -18,21 +18,9 @@ from rushlight._core import dtypes
 from rushlight._core.primitive import Plan, Primitive, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
-from rushlight._primitives import (
-    determinants,
-    digits,
-    fourier,
-    matmul,
-    pointwise,
-    scans,
-    solving,
-    sorting,
-    special,
-    spectra,
-    triangular,
-    variates,
-)
+from rushlight._primitives import distributions, fourier, matmul, pointwise, scans, sorting, special
 from rushlight._primitives.families import Pointwise
+from rushlight._primitives.linalg import determinants, elimination, householder, solving, spectral
 
 
 class Declined(Exception):
@@ -128,12 +116,12 @@ _FACTORISATIONS: dict[Primitive, Rule] = {
     solving.inverse: lambda x, is_checked: cupy.linalg.inv(x),
     solving.solve: lambda x, y, is_checked: cupy.linalg.solve(x, y),
     solving.solve_triangular: _solve_triangular,
-    spectra.eigh: lambda x, upper: cupy.linalg.eigh(x, _SIDES[upper]),
-    spectra.eigvalsh: lambda x, upper: cupy.linalg.eigvalsh(x, _SIDES[upper]),
-    spectra.svd: lambda x, is_full: cupy.linalg.svd(x, is_full),
-    spectra.svdvals: lambda x: cupy.linalg.svd(x, compute_uv=False),
-    triangular.cholesky: lambda x, is_checked: cupy.linalg.cholesky(x),
-    triangular.qr: lambda x, is_complete: cupy.linalg.qr(
+    spectral.eigh: lambda x, upper: cupy.linalg.eigh(x, _SIDES[upper]),
+    spectral.eigvalsh: lambda x, upper: cupy.linalg.eigvalsh(x, _SIDES[upper]),
+    spectral.svd: lambda x, is_full: cupy.linalg.svd(x, is_full),
+    spectral.svdvals: lambda x: cupy.linalg.svd(x, compute_uv=False),
+    elimination.cholesky: lambda x, is_checked: cupy.linalg.cholesky(x),
+    householder.qr: lambda x, is_complete: cupy.linalg.qr(
         x, "complete" if is_complete else "reduced"
     ),
 }
@@ -154,8 +142,8 @@ FUNCTIONS: dict[Primitive, Rule] = {
     **{each: _factorising(function) for each, function in _FACTORISATIONS.items()},
     **{each: _ufunc(name) for each, name in _COMPLEX_FUNCTIONS.items()},
     **{each: _special(name) for each, name in _SPECIAL_FUNCTIONS.items()},
-    digits.gcd: _ufunc("gcd"),
-    digits.lcm: _ufunc("lcm"),
+    pointwise.gcd: _ufunc("gcd"),
+    pointwise.lcm: _ufunc("lcm"),
     fourier.transform: lambda x, dim, inverse: (
         cupy.fft.ifft(x, axis=dim, norm="forward") if inverse else cupy.fft.fft(x, axis=dim)
     ),
@@ -166,14 +154,18 @@ FUNCTIONS: dict[Primitive, Rule] = {
     scans.cumsum: _ufunc("cumsum"),
     scans.prod: lambda x, dim: cupy.prod(_in_double(x), dim, keepdims=True),
     sorting.argsort: _argsort,
-    variates.binomial: _variates(
+    distributions.binomial: _variates(
         lambda source, trials, chance: source.binomial(cupy.asarray(trials, np.int64), chance),
         (0, 2**30),
         (0, 1),
     ),
-    variates.gamma: _variates(lambda source, shape: source.standard_gamma(shape), (1e-30, 1e30)),
-    variates.poisson: _variates(lambda source, rate: source.poisson(rate), (0, 1e18)),
-    variates.von_mises: _variates(lambda source, kappa: source.vonmises(0.0, kappa), (1e-30, 1e14)),
+    distributions.gamma: _variates(
+        lambda source, shape: source.standard_gamma(shape), (1e-30, 1e30)
+    ),
+    distributions.poisson: _variates(lambda source, rate: source.poisson(rate), (0, 1e18)),
+    distributions.von_mises: _variates(
+        lambda source, kappa: source.vonmises(0.0, kappa), (1e-30, 1e14)
+    ),
 }
 
 

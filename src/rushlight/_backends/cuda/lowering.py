@@ -19,16 +19,16 @@ from rushlight._core.scalars import Expression, Formula, Machine, Operation
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic, hint
 from rushlight._primitives import (
+    complex_numbers,
     convolution,
     copies,
-    digits,
+    floating_point,
     indexing,
     matmul,
-    pairs,
     pointwise,
     pooling,
-    quotients,
     random,
+    safe_division,
     special,
 )
 from rushlight._primitives.families import Pointwise, Promote, Scalar
@@ -67,10 +67,10 @@ _INTEGER_FORMS = _formulas({
     pointwise.remainder: lambda x, y: _rest(x, y) + y * _rounds_up(x, y),
     pointwise.fmod: _rest,
     pointwise.pow_: _whole_power,
-    digits.signbit: lambda x: x < 0,
+    floating_point.signbit: lambda x: x < 0,
 }) | dict.fromkeys(_ROUNDINGS, ir.COPY)  # fmt: skip
 _FLOATING_FORMS = _formulas({
-    digits.signbit: lambda x: scalars.copysign(1, x) < 0,
+    floating_point.signbit: lambda x: scalars.copysign(1, x) < 0,
     pointwise.modulus: scalars.abs_,
     special.lgamma: _lgamma,
 })  # fmt: skip
@@ -79,7 +79,7 @@ _COMPLEX_ARITHMETIC = (
     pointwise.eq, pointwise.lerp, pointwise.logical_not, pointwise.mul, pointwise.ne, pointwise.neg,
     pointwise.reciprocal, pointwise.square, pointwise.sub, pointwise.where,
     pointwise.add_derivatives, pointwise.first_power, pointwise.square_in_a_formula,
-    pointwise.fill_by_constant, quotients.change_quotient, quotients.gradient_quotient,
+    pointwise.fill_by_constant, safe_division.change_quotient, safe_division.gradient_quotient,
 )  # fmt: skip
 _COMPLEX_FORMS = _formulas({
     pointwise.isinf: _has_infinite_part,
@@ -265,5 +265,5 @@ _RULES: dict[Primitive, Callable[..., Ref | None]] = {
     indexing.index_put: _scatter(lowering.RULES[indexing.index_put]),
     indexing.scatter: _scatter(lowering.RULES[indexing.scatter]),
     matmul.matmul: _matmul,
-    pairs.complex_: _mapping(_PAIR),
+    complex_numbers.complex_: _mapping(_PAIR),
 }

@@ -11,7 +11,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import into, require_differentiable, spec_of
 from rushlight._primitives import copies
-from rushlight._primitives._matrices import column_major
+from rushlight._primitives.linalg.matrices import column_major
 
 R = TypeVar("R")
 Outs = Sequence[Tensor] | None

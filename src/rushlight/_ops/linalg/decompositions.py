@@ -17,15 +17,9 @@ from rushlight._ops.linalg._support import (
     require_matrices,
 )
 from rushlight._ops.sampling import randn
-from rushlight._primitives import (
-    copies,
-    determinants,
-    elimination,
-    reflections,
-    spectra,
-    triangular,
-)
-from rushlight._primitives._matrices import diagonal, on_diagonal
+from rushlight._primitives import copies
+from rushlight._primitives.linalg import determinants, elimination, householder, spectral
+from rushlight._primitives.linalg.matrices import diagonal, on_diagonal
 from rushlight._primitives.pointwise import fill_by_constant, select
 
 __all__ = ["geqrf", "lu_unpack", "ormqr", "pca_lowrank", "svd_lowrank"]
@@ -36,8 +30,8 @@ __all__ = ["geqrf", "lu_unpack", "ormqr", "pca_lowrank", "svd_lowrank"]
 
 def _eigenpairs(name: str, input: Tensor) -> tuple[Tensor, Tensor]:
     require_factorisable(name, input, square=True)
-    values, vectors = spectra.eig.as_views(input)
-    return call(spectra.eig_values, input, values, vectors), vectors
+    values, vectors = spectral.eig.as_views(input)
+    return call(spectral.eig_values, input, values, vectors), vectors
 
 
 def eig(input: Tensor, *, out: Outs = None) -> return_types.linalg_eig:
@@ -62,15 +56,15 @@ def _is_upper(UPLO: str) -> bool:
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> return_types.linalg_eigh:
     """Ascending eigenvalues and orthonormal eigenvectors, from one triangle of a Hermitian."""
     require_factorisable("linalg.eigh", input, square=True)
-    values, vectors = spectra.eigh.as_views(input, _is_upper(UPLO))
-    values = call(spectra.eigh_values, input, values, vectors)
+    values, vectors = spectral.eigh.as_views(input, _is_upper(UPLO))
+    values = call(spectral.eigh_values, input, values, vectors)
     return named_result(return_types.linalg_eigh, out, values, as_column_major(vectors))
 
 
 def eigvalsh(input: Tensor, UPLO: str = "L", *, out: Tensor | None = None) -> Tensor:
     """Ascending eigenvalues, from one triangle of a Hermitian matrix."""
     require_factorisable("linalg.eigvalsh", input, square=True)
-    return into(out, call(spectra.eigvalsh, input, _is_upper(UPLO)))
+    return into(out, call(spectral.eigvalsh, input, _is_upper(UPLO)))
 
 
 def _refuse_driver(driver: str | None) -> None:
@@ -84,13 +78,13 @@ def svd(
     """`A = U @ diag(S) @ Vh`, with `S` descending. Vectors beyond `len(S)` pass no gradient."""
     spec, is_full = require_factorisable("linalg.svd", A), bool(full_matrices)
     _refuse_driver(driver)
-    u, s, vh = factors = spectra.svd.as_views(A, is_full)
-    s = call(spectra.svd_values, A, s, *factors)
+    u, s, vh = factors = spectral.svd.as_views(A, is_full)
+    s = call(spectral.svd_values, A, s, *factors)
     rows, columns = spec.shape[-2:]
     if not spec.dtype.is_complex and rows > columns:
-        vh = call(spectra.svd_short_vectors, A, vh, *factors)
+        vh = call(spectral.svd_short_vectors, A, vh, *factors)
     elif not spec.dtype.is_complex and rows < columns:
-        u = call(spectra.svd_short_vectors, A, u, *factors)
+        u = call(spectral.svd_short_vectors, A, u, *factors)
     return named_result(return_types.linalg_svd, out, as_column_major(u), s, as_column_major(vh))
 
 
@@ -98,7 +92,7 @@ def svdvals(A: Tensor, *, driver: str | None = None, out: Tensor | None = None) 
     """The singular values, descending."""
     require_factorisable("linalg.svdvals", A)
     _refuse_driver(driver)
-    return into(out, call(spectra.svdvals, A))
+    return into(out, call(spectral.svdvals, A))
 
 
 def _range_basis(A: Tensor, count: int, iterations: int) -> Tensor:
@@ -144,7 +138,7 @@ def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> return_types.li
     require_factorisable("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"the mode of qr is 'reduced', 'complete' or 'r', not {mode!r}")
-    q, r = triangular.qr(A, mode == "complete")
+    q, r = householder.qr(A, mode == "complete")
     q = as_row_major(q[..., :0].reshape(0)) if mode == "r" else q
     return named_result(return_types.linalg_qr, out, q, r)
 
@@ -152,7 +146,7 @@ def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> return_types.li
 def geqrf(input: Tensor, *, out: Outs = None) -> return_types.geqrf:
     """QR in LAPACK's form: R, with Householder vectors below it, and their scales `tau`."""
     require_factorisable("geqrf", input)
-    return named_result(return_types.geqrf, out, *reflections.geqrf(input))
+    return named_result(return_types.geqrf, out, *householder.geqrf(input))
 
 
 def _block_reflector(name: str, stored: Tensor, tau: Tensor) -> tuple[Tensor, Tensor]:
@@ -161,7 +155,7 @@ def _block_reflector(name: str, stored: Tensor, tau: Tensor) -> tuple[Tensor, Te
     fits = scales.ndim and scales.shape[:-1] == spec.shape[:-2] and scales.dtype is spec.dtype
     if not fits or scales.shape[-1] > min(spec.shape[-2:]):
         raise RuntimeError(f"{name} needs a tau for each reflection in {spec}, not {scales}")
-    return reflections.block_reflector(stored, tau)
+    return householder.block_reflector(stored, tau)
 
 
 def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -170,7 +164,7 @@ def householder_product(input: Tensor, tau: Tensor, *, out: Tensor | None = None
     rows, columns = input.shape[-2:]
     if rows < columns:
         raise RuntimeError(f"linalg.householder_product needs no more columns than rows: {columns}")
-    return into(out, as_column_major(reflections.first_columns(vectors, triangle, columns)))
+    return into(out, as_column_major(householder.first_columns(vectors, triangle, columns)))
 
 
 def ormqr(
@@ -201,7 +195,7 @@ def ormqr(
 
 def _cholesky(name: str, input: Tensor, upper: bool, is_checked: bool) -> Tensor:
     require_factorisable(name, input, square=True)
-    factor = call(triangular.cholesky, input.mT if upper else input, is_checked)
+    factor = call(elimination.cholesky, input.mT if upper else input, is_checked)
     return as_column_major(factor.mT) if upper else factor
 
 
@@ -215,7 +209,7 @@ def cholesky_ex(
 ) -> return_types.linalg_cholesky_ex:
     """As `cholesky`, with the order of the first minor that is not positive in `info`, or 0."""
     factor = _cholesky("linalg.cholesky_ex", input, upper, bool(check_errors))
-    info = call(triangular.indefinite_minors, input.mT if upper else input)
+    info = call(elimination.indefinite_minors, input.mT if upper else input)
     return named_result(return_types.linalg_cholesky_ex, out, factor, info)
 
 

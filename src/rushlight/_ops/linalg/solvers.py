@@ -30,9 +30,10 @@ from rushlight._ops.linalg._support import (
     require_matrices,
 )
 from rushlight._ops.linalg.decompositions import eigvalsh, qr, require_pivots, svdvals
-from rushlight._primitives import copies, elimination, matrix_exponential, solving
-from rushlight._primitives._matrices import diagonal
-from rushlight._primitives.elimination import mirrored, rows_at
+from rushlight._primitives import copies
+from rushlight._primitives.linalg import elimination, matrix_exponential, solving
+from rushlight._primitives.linalg.elimination import mirrored, rows_at
+from rushlight._primitives.linalg.matrices import diagonal
 from rushlight._primitives.pointwise import select
 
 __all__ = ["matrix_exp", "matrix_power"]

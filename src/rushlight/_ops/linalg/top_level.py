@@ -13,9 +13,9 @@ from rushlight._ops.linalg import decompositions, solvers
 from rushlight._ops.linalg._support import Outs, as_column_major, named_result, require_factorisable
 from rushlight._ops.linalg.decompositions import householder_product
 from rushlight._primitives import copies
-from rushlight._primitives._matrices import diagonal
 from rushlight._primitives.connections import connected
-from rushlight._primitives.solving import solve_triangular
+from rushlight._primitives.linalg.matrices import diagonal
+from rushlight._primitives.linalg.solving import solve_triangular
 
 __all__ = [
     "cholesky", "cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "lu", "lu_solve",

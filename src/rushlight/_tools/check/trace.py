@@ -16,7 +16,7 @@ from rushlight._core.stack import Handler, Interpreter, Rank
 from rushlight._core.state import pop, push, state
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops import indexing, interop, sorting, statistics, subscripts, views
-from rushlight._primitives.slopes import flat
+from rushlight._primitives.pointwise_helpers import flat
 from rushlight._tools.check.findings import Location
 from rushlight._tools.check.locations import is_user_file, location_of
 from rushlight.autograd import _attributes as attributes

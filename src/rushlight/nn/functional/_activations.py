@@ -12,7 +12,7 @@ from rushlight._ops import pointwise
 from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
 from rushlight._ops.sampling import rand_like
-from rushlight._primitives import activations, partial_draws
+from rushlight._primitives import activations, random
 from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
@@ -171,8 +171,8 @@ def _random_slopes(input: Tensor, lower: float, upper: float) -> Tensor:
     """`rrelu`'s slopes. As in PyTorch, only the elements that need one use up a random number."""
     generator, is_used = default_for(input.device), (input <= 0).flatten()
     spec = is_used._spec_.fresh(dtype=dtypes.float64)
-    draws = call_beside(input, partial_draws.preview, generator, spec)
-    call(partial_draws.skip, generator, is_used)
+    draws = call_beside(input, random.preview, generator, spec)
+    call(random.skip, generator, is_used)
     own = draws.index_select(0, (is_used.cumsum(0) - 1).clamp_min(0))
     return (own * (upper - lower) + lower).to(input.dtype).view(input.shape)
 

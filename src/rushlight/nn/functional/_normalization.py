@@ -13,8 +13,8 @@ from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import div
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
+from rushlight._primitives.pointwise_helpers import squared
 from rushlight._primitives.resampling import WindowSums
-from rushlight._primitives.slopes import squared
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._support import resampled
 

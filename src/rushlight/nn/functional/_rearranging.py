@@ -8,8 +8,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
 from rushlight._core.layouts import contiguous_format
 from rushlight._ops._support import spec_of, with_dense_gradient
-from rushlight._primitives import patches
-from rushlight._primitives.windows import Sliding
+from rushlight._primitives.windows import Sliding, extract, overlap_add
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._convolution import convolved_size
 from rushlight.nn.functional._support import Extent, per_dimension, spatial_size
@@ -52,7 +51,7 @@ def unfold(
 ) -> Tensor:
     """The windows of images as columns: `(samples, channels * taps, windows)`."""
     size = spatial_size("unfold", input, 2)
-    windows = call(patches.extract, input, *_windows(size, kernel_size, dilation, padding, stride))
+    windows = call(extract, input, *_windows(size, kernel_size, dilation, padding, stride))
     return windows.flatten(-2).flatten(-4, -2)
 
 
@@ -74,7 +73,7 @@ def fold(
             f"{math.prod(counts)} columns for an image of {size}; got {input._spec_}"
         )
     windows = input.reshape(*leading, rows // math.prod(taps), *taps, *counts)
-    return call(patches.overlap_add, windows, size, sliding)
+    return call(overlap_add, windows, size, sliding)
 
 
 def _reordered(input: Tensor, split: Shape, order: Shape, shape: Shape) -> Tensor:

@@ -6,7 +6,7 @@ import math
 
 from rushlight._ops.manipulation import cat
 from rushlight._primitives.copies import widened
-from rushlight._primitives.slopes import squared
+from rushlight._primitives.pointwise_helpers import squared
 from rushlight._tensor import Tensor
 from rushlight.distributed._collectives import summed_over_ranks
 from rushlight.distributed._groups import Group

@@ -1,4 +1,4 @@
-"""Primitives on how a number is written: its sign bit, binary exponent and divisors."""
+"""Primitives on the floating-point format: sign bit, exponent and neighbouring values."""
 
 from __future__ import annotations
 
@@ -6,18 +6,19 @@ import math
 
 import numpy as np
 
-from rushlight._core import dtypes, scalars
+from rushlight._core import dtypes
 from rushlight._core.dispatch import call
+from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.tensor import Array
 from rushlight._primitives.batching import vectorized
-from rushlight._primitives.families import General, Pointwise
-from rushlight._primitives.slopes import REAL, TO_BOOL, TO_FLOAT, flat, select
+from rushlight._primitives.families import General, Pointwise, require_kind
+from rushlight._primitives.pointwise_helpers import REAL, TO_BOOL, TO_FLOAT, flat, select
 
 _BEYOND_ANY_EXPONENT = 2**15
 
 
 def _ldexp(x: Array, exponent: Array) -> Array:
-    """The whole part of the exponent is applied exactly, even where its power would overflow."""
+    """`x * 2 ** exponent`, exact in the exponent's whole part, even if that power overflows."""
     if x.dtype.kind == "c":
         return x * np.exp2(exponent)
     bounded = np.clip(exponent, -_BEYOND_ANY_EXPONENT, _BEYOND_ANY_EXPONENT)
@@ -25,8 +26,9 @@ def _ldexp(x: Array, exponent: Array) -> Array:
     return np.ldexp(x * np.exp2(bounded - whole), whole.astype(np.int32))
 
 
-def _heaviside(x: Array, values: Array) -> Array:
-    return np.where(x == 0, values, x > 0)
+def _nextafter_spec(x: Spec, y: Spec) -> Spec:
+    require_kind("nextafter", x.dtype, "f")
+    return broadcast_spec((x, y), x.dtype)
 
 
 ldexp: Pointwise = Pointwise(
@@ -47,23 +49,13 @@ binary_exponent = General(
     batch=vectorized,
 )
 signbit = Pointwise("signbit", "x", np.signbit, promote=TO_BOOL, kinds=REAL)
-heaviside = Pointwise(
-    "heaviside",
-    "x, values",
-    _heaviside,
-    flat,
-    lambda g, x: select(x == 0, g),
-    kinds=REAL,
-    scalar=lambda x, values: scalars.select(x == 0, values, x > 0),
+# Both operands have one shape and one dtype. It is not `Pointwise`, which would widen halves.
+nextafter = General(
+    "nextafter",
+    "x, y",
+    spec=_nextafter_spec,
+    compute=np.nextafter,
+    derivatives=[lambda g, x, y: select(x != y, g), flat],
+    batch=vectorized,
+    rounds_once=True,
 )
-real_angle = Pointwise(
-    "angle",
-    "x",
-    lambda x: np.where(np.isnan(x), x, np.pi * (x < 0)),
-    flat,
-    promote=TO_FLOAT,
-    kinds="f",
-    scalar=lambda x: scalars.select(x < 0, math.pi, scalars.select(x == x, 0, x)),
-)
-gcd = Pointwise("gcd", "x, y", np.gcd, kinds="i")
-lcm = Pointwise("lcm", "x, y", np.lcm, kinds="i")

@@ -1,7 +1,7 @@
 """Eigenvalues and singular values, with their vectors.
 
 A vector turns towards another at a rate of one over the gap between their values. Where the gap is
-zero, a gradient that comes through the vectors is NaN, even if it is 0: see `quotients`. So the
+zero, a gradient that comes through the vectors is NaN, even if it is 0: see `safe_division`. So the
 values, which need no gap, pass their gradient straight to the matrix, and not through the
 factorisation. A loss that uses only them has a gradient everywhere.
 """
@@ -18,18 +18,13 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import solving
-from rushlight._primitives._matrices import (
-    column_major,
-    diagonal,
-    diagonal_spec,
-    on_diagonal,
-)
 from rushlight._primitives.batching import once, vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import solving
+from rushlight._primitives.linalg.matrices import column_major, diagonal, diagonal_spec, on_diagonal
 from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
-from rushlight._primitives.quotients import quotient
+from rushlight._primitives.safe_division import quotient
 
 _PHASE_TOLERANCE = 1e-2
 
@@ -56,7 +51,7 @@ def _refuse_phase(depends: Array, vectors: str) -> Array:
 
 
 def _check_phase(slope: Tensor, opposite: Tensor | None, vectors: str) -> None:
-    """The loss's slope along each phase must be zero, or be cancelled by its `opposite`."""
+    """Raise unless the loss's slope along each phase is zero, or is cancelled by `opposite`."""
     if opposite is None:
         depends = slope.abs() > _PHASE_TOLERANCE
     else:
@@ -80,7 +75,7 @@ def _eig_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
 
 
 def _eigh_gradient(g: Sequence[Tensor], out: Sequence[Tensor]) -> Tensor:
-    """It is Hermitian, as the input is taken to be."""
+    """The gradient, which is Hermitian, as the input is taken to be."""
     (values, vectors), (of_values, of_vectors) = out, g
     adjoint = vectors.mH
     turning = adjoint @ of_vectors
@@ -120,7 +115,7 @@ def _rotation(turning: Tensor, values: Tensor) -> Tensor:
 
 
 def _relative_phase(left: Tensor, right: Tensor, values: Tensor) -> Tensor:
-    """What comes of turning the two vectors of a pair against each other, given both slopes."""
+    """The gradient's term for the relative phase of each pair of vectors, from both slopes."""
     _check_phase(left, right, "singular vectors")
     # If one slope is zero, the other is rounding error, which a vanishing value would blow up.
     is_tiny = values <= values[..., :1] * dtypes.finfo(values.dtype).eps ** 0.5
@@ -129,7 +124,7 @@ def _relative_phase(left: Tensor, right: Tensor, values: Tensor) -> Tensor:
 
 
 def _off_span(vectors: Tensor, of_vectors: Tensor, turning: Tensor, values: Tensor) -> Tensor:
-    """What comes of the longer vectors of an oblong matrix leaving their span."""
+    """The gradient's term for the longer vectors of an oblong matrix leaving their span."""
     return _divided(of_vectors - vectors @ turning, values.unsqueeze(-2))
 
 
@@ -154,7 +149,7 @@ def _svd_values_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
 
 
 def _short_vectors_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor, x_spec: Spec) -> Tensor:
-    """They span everything and cannot leave their span, so a value of 0 does them no harm."""
+    """The gradient through the square factor. It has no `_off_span`, so a value may be 0."""
     u, s, v = _thin(u, s, vh)
     if x_spec.shape[-2] > x_spec.shape[-1]:
         return u @ (s.unsqueeze(-1) * _rotation((g @ v).mT, s)) @ v.mT

@@ -14,9 +14,10 @@ import numpy as np
 from rushlight._backends.arrays import lapack
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import solving
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import solving
+from rushlight._primitives.linalg.matrices import with_directions
 from rushlight._primitives.multiple_results import MultipleResults
 
 # How many times a determinant may magnify rounding errors for the inverse to give its cofactors.
@@ -31,7 +32,7 @@ def _products_of_others(values: Array) -> Array:
 
 
 def _cofactors_by_svd(x: Array, direction: Array | None = None) -> Array:
-    """In the basis of the singular vectors, minors are products of singular values."""
+    """Cofactors, by the SVD: in its basis, minors are products of singular values."""
     left, values, right = lapack.where_finite(np.linalg.svd, x)
     left, right, identity = left.conj(), right.conj(), np.eye(x.shape[-1], dtype=bool)
     if direction is None:
@@ -78,10 +79,6 @@ def _one_more_direction(g: Tensor, x: Tensor, *directions: Tensor) -> Tensor:
     return call(cofactors, x, *directions, g.conj()).conj()
 
 
-def _direction_gradient(g: Tensor, x: Tensor, position: int, *directions: Tensor) -> Tensor:
-    return _one_more_direction(g, x, *directions[:position], *directions[position + 1 :])
-
-
 def _det_gradient(g: Tensor, x: Tensor) -> Tensor:
     return g[..., None, None] * call(cofactors, x).conj()
 
@@ -93,14 +90,7 @@ def _slogdet_gradient(g: Sequence[Tensor], x: Tensor, out: Sequence[Tensor]) -> 
     return slope[..., None, None] * call(solving.inverse, x, False).mH
 
 
-cofactors: General = General(
-    "linalg_cofactors",
-    "x, *directions",
-    spec=lambda x, *directions: x.fresh(),
-    compute=_cofactors,
-    derivatives=[_one_more_direction, _direction_gradient],
-    batch=vectorized,
-)
+cofactors = with_directions("linalg_cofactors", _cofactors, _one_more_direction)
 det = General(
     "linalg_det",
     "x",

@@ -10,9 +10,9 @@ import numpy as np
 from rushlight._backends.arrays import lapack
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives._matrices import column_major, info_spec
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg.matrices import column_major, info_spec
 
 
 def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:

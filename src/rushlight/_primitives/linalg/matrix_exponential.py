@@ -13,8 +13,7 @@ import numpy as np
 from rushlight._backends.arrays import host, lapack
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives.batching import vectorized
-from rushlight._primitives.families import General
+from rushlight._primitives.linalg.matrices import with_directions
 
 # Padé's approximation of degree 13 is exact in double precision up to this norm (Higham, 2005).
 _REACH = 5.37
@@ -47,7 +46,7 @@ def _scale_and_square(x: Array) -> list[Array]:
 
 
 def _exponential(x: Array, *directions: Array) -> Array:
-    """A derivative is the corner of the exponential of `[[x, direction], [0, x]]`."""
+    """The exponential, or a derivative: a corner of that of `[[x, direction], [0, x]]`."""
     if not x.size:
         return x.copy()
     x, size = lapack.widened(host.widened(x)), x.shape[-1]
@@ -64,15 +63,4 @@ def _one_more_direction(g: Tensor, x: Tensor, *directions: Tensor) -> Tensor:
     return call(matrix_exp, x.mH, *(each.mH for each in directions), g)
 
 
-def _direction_gradient(g: Tensor, x: Tensor, position: int, *directions: Tensor) -> Tensor:
-    return _one_more_direction(g, x, *directions[:position], *directions[position + 1 :])
-
-
-matrix_exp: General = General(
-    "linalg_matrix_exp",
-    "x, *directions",
-    spec=lambda x, *directions: x.fresh(),
-    compute=_exponential,
-    derivatives=[_one_more_direction, _direction_gradient],
-    batch=vectorized,
-)
+matrix_exp = with_directions("linalg_matrix_exp", _exponential, _one_more_direction)

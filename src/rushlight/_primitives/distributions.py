@@ -24,9 +24,10 @@ _NODES, _FIRST_NODE, _NODE_STEP = 48, -3.0, 1 / 7
 
 
 def _sampler(name: str, names: str, draw: Callable[..., Array], *rules: Rule | None) -> General:
-    """The parameters have one spec. `lanes` is an empty draw, which tells how vmap treats draws.
+    """A sampler whose parameters, the operands in `names`, all have one spec.
 
-    It gains a dimension for each vmap: of size 1 if the samples share their random numbers.
+    `lanes` is an empty draw, which tells how vmap treats randomness. It gains a dimension for each
+    vmap, of size 1 if the samples share their random numbers.
     """
 
     def spec(generator: type, lanes: Spec, first: Spec, *others: Spec) -> Spec:
@@ -86,7 +87,10 @@ def _columns(*tensors: Tensor) -> list[Tensor]:
 
 
 def _gamma_slope(shape: Tensor, value: Tensor) -> Tensor:
-    """In log x. Below the mean, the shape is first raised by 1, which shortens the lower tail."""
+    """How a gamma value moves with the shape, integrated in log x.
+
+    Below the mean, the shape is first raised by 1, which shortens the lower tail.
+    """
     a, x = _columns(shape, value)
     is_low = x < a + 1
     raised = (a + 1).where(is_low, a)
@@ -120,7 +124,7 @@ def _beta_slope(first: Tensor, total: Tensor, value: Tensor) -> Tensor:
 
 
 def _dirichlet_derivative(g: Tensor, concentration: Tensor, out: Tensor) -> Tensor:
-    """Each share is a beta value, and the others shrink in proportion as it grows."""
+    """The gradient: each share is a beta value, and the others shrink as it grows."""
     total = concentration.to(dtypes.float64).sum(-1, keepdim=True)
     slope = out * _beta_slope(concentration, total, out).to(out.dtype)
     return slope * (g - (g * out).sum(-1, keepdim=True))

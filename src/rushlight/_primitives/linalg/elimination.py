@@ -1,32 +1,33 @@
-"""The factorisations that elimination gives: LU and LDL."""
+"""The factorisations by Gaussian elimination: LU, LDL and Cholesky."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from rushlight._backends.arrays import elimination
+from rushlight._backends.arrays import elimination, lapack
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
-from rushlight._primitives._matrices import (
+from rushlight._primitives.batching import vectorized
+from rushlight._primitives.families import General
+from rushlight._primitives.linalg.matrices import (
     column_major,
     diagonal,
     diagonal_spec,
+    hermitian_from_lower,
     info_spec,
     on_diagonal,
 )
-from rushlight._primitives.batching import vectorized
-from rushlight._primitives.families import General
+from rushlight._primitives.linalg.solving import over_lower, solve_triangular
 from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
-from rushlight._primitives.solving import over_lower, solve_triangular
 
 
 def rows_at(matrices: Tensor, order: Tensor) -> Tensor:
-    """The batch of `order` may be one that expands to that of the matrices."""
+    """The matrices with their rows in this order, which may be one for the whole stack."""
     return matrices.gather(-2, order.unsqueeze(-1).expand(matrices.shape))
 
 
@@ -110,6 +111,12 @@ def _ldl_gradient(g: Sequence[Tensor], out: Sequence[Tensor], is_hermitian: bool
     return select(on_diagonal(whole), whole / 2, whole.tril(-1))
 
 
+def _cholesky_gradient(g: Tensor, out: Tensor) -> Tensor:
+    """The gradient, which is Hermitian, as the input is taken to be."""
+    middle = hermitian_from_lower(out.mH @ g) / 2
+    return over_lower(over_lower(middle, out).mH, out)
+
+
 def _ldl_layout_specs(pivots: Spec) -> tuple[Spec, Spec, Spec]:
     rows = pivots.fresh(dtype=dtypes.int64)
     return rows, rows, rows.fresh((*rows.shape, rows.shape[-1]))
@@ -148,4 +155,22 @@ ldl_layout = MultipleResults(
     derivatives=[None],
     batch=vectorized,
     can_fail=True,
+)
+# These two read the lower triangle.
+cholesky = General(
+    "linalg_cholesky",
+    "x; is_checked",
+    spec=lambda x, is_checked: column_major(x),
+    compute=lapack.cholesky,
+    derivatives=[_cholesky_gradient],
+    batch=vectorized,
+    can_fail=True,
+)
+indefinite_minors = General(
+    "linalg_cholesky_info",
+    "x",
+    spec=info_spec,
+    compute=lapack.indefinite_minors,
+    derivatives=[None],
+    batch=vectorized,
 )

@@ -1,13 +1,16 @@
-"""What the primitives of linear algebra share. Their operands are stacks of matrices."""
+"""Specs, masks and views that the primitives of linear algebra share."""
 
 from __future__ import annotations
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call_beside
 from rushlight._core.geometry import Shape
+from rushlight._core.primitive import Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
+from rushlight._primitives.batching import vectorized
+from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 
 
@@ -46,3 +49,23 @@ def hermitian_from_lower(matrices: Tensor) -> Tensor:
     """The Hermitian matrices that have this lower triangle, but for its imaginary diagonal."""
     below = matrices.tril(-1)
     return select(on_diagonal(matrices), matrices.real, below + below.mH)
+
+
+def with_directions(name: str, compute: Rule, add_direction: Rule) -> General:
+    """A matrix function of `x`, differentiated along each of any number of `directions`.
+
+    `add_direction` is its derivative rule by `x`. It is linear in each direction, so the rule by
+    one of those is the same rule, without that direction.
+    """
+
+    def by_direction(g: Tensor, x: Tensor, position: int, *directions: Tensor) -> Tensor:
+        return add_direction(g, x, *directions[:position], *directions[position + 1 :])
+
+    return General(
+        name,
+        "x, *directions",
+        spec=lambda x, *directions: x.fresh(),
+        compute=compute,
+        derivatives=[add_direction, by_direction],
+        batch=vectorized,
+    )

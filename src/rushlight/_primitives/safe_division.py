@@ -17,7 +17,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.scalars import Expression
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
-from rushlight._primitives.slopes import select
+from rushlight._primitives.pointwise_helpers import select
 
 
 def quotient(g: Tensor, change: Tensor | int, divisor: Tensor, is_change: bool = False) -> Tensor:
@@ -31,7 +31,7 @@ def kink(g: Tensor, change: Tensor, is_there: Tensor, is_change: bool) -> Tensor
 
 
 def _primitive(name: str, of_change: bool) -> Pointwise:
-    """Over a divisor of 0, the plain result times 0 is NaN, in both parts if it is complex."""
+    """`x * (change / divisor)`. Where that must be NaN it is multiplied by 0, for both parts."""
 
     def compute(x: Array, change: Array, divisor: Array) -> Array:
         result = x * (change / divisor)

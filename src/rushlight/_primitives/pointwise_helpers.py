@@ -1,4 +1,4 @@
-"""What pointwise primitives and their derivative rules are made with. `pointwise` publishes it."""
+"""Helpers for pointwise definitions and for derivative rules. `pointwise` re-exports them."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def select(condition: Any, x: Any, y: Any = 0) -> Tensor:
 
 
 def squared(x: Tensor) -> Any:
-    """`square`, inside a formula whose derivatives never end, and so need no connecting."""
+    """`x ** 2`, for a formula with no derivative that is constant, so none needs `connected`."""
     return call(PRIMITIVES["square_in_a_formula"], x)
 
 
@@ -39,7 +39,7 @@ def flat(g: Tensor) -> Tensor:
 def floating(
     name: str, compute: Any, derivative: Any, scalar: Scalar | None = None, kinds: str = "fc"
 ) -> Pointwise:
-    """A function of one argument that takes integers as floats."""
+    """A pointwise primitive of one operand, which takes integers as floats."""
     return Pointwise(name, "x", compute, derivative, promote=TO_FLOAT, kinds=kinds, scalar=scalar)
 
 
@@ -50,7 +50,7 @@ def promoted(operand: Any, g: Tensor) -> Tensor:
 
 @functools.cache
 def scipy_special() -> Any:
-    """Imported at first use, since that takes longer than importing all of this library."""
+    """`scipy.special`, at first use: it takes longer to import than all of this library."""
     return importlib.import_module("scipy.special")
 
 

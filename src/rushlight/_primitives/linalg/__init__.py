@@ -1,0 +1,1 @@
+"""The primitives of linear algebra. Their operands are stacks of matrices."""
