@@ -6,7 +6,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, SupportsIndex, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ from rushlight.autograd._attributes import constant_of
 Number = bool | int | float | complex
 Operand = Tensor | Number
 Dims = int | tuple[int, ...] | list[int] | None
+Sizes = SupportsIndex | Sequence[SupportsIndex]
+Outs = Sequence[Tensor] | None  # the `out=` of an operator with several results
 _NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 
@@ -37,7 +39,7 @@ def spec_of(value: Any) -> Spec:
 
 
 def cast(tensor: Tensor, dtype: dtypes.dtype | None) -> Tensor:
-    """The tensor itself if `dtype` is None or already its own."""
+    """Convert to `dtype`. The tensor itself is returned if that is None or already its own."""
     spec = spec_of(tensor)
     if dtype is None or dtype is spec.dtype:
         return tensor
@@ -45,7 +47,7 @@ def cast(tensor: Tensor, dtype: dtypes.dtype | None) -> Tensor:
 
 
 def require_fit(value: Any, dtype: dtypes.dtype) -> None:
-    """Refuse to fill with a number that the dtype cannot hold. Unsigned, -1 still means 255."""
+    """Raise if the dtype cannot hold a number. As in PyTorch, uint8 takes -1 as 255."""
     if not isinstance(value, dtypes.NUMBER_TYPES) or value in (0, 1) or dtype is dtypes.bool_:
         return
     low, high = _limits(dtype)
@@ -65,7 +67,7 @@ def _limits(dtype: dtypes.dtype) -> tuple[float, float]:
 
 
 def require_one_device(name: str, /, **operands: Any) -> None:
-    """The default device rule, for an operator whose primitives would let a CPU scalar pass."""
+    """Raise unless all the tensors are on one device, even 0-dim ones on the CPU."""
     home = None
     for operand in operands.values():
         if isinstance(operand, Tensor):
@@ -87,7 +89,7 @@ def as_scalar(name: str, value: Operand, model: Tensor) -> Tensor:
 
 
 def as_factor(value: Operand, model: Tensor) -> Operand:
-    """A number, or a 0-dim tensor that stands for one, where arithmetic with `model` takes it."""
+    """A number as it is, or a 0-dim tensor on a device from which it can multiply `model`."""
     if not isinstance(value, Tensor):
         return value
     if value._spec_.ndim:
@@ -112,7 +114,7 @@ def laid_out_like(result: Tensor, model: Tensor) -> Tensor:
 def with_dense_gradient(tensor: Tensor) -> Tensor:
     """A view of all of it, whose gradient is contiguous and in new memory, as a slice's is.
 
-    For an operator that would else give back a part, or a rearrangement, of another gradient.
+    It is for an operator whose gradient would otherwise be a view of another gradient.
     """
     if not (spec_of(tensor).ndim and state.grad_enabled):
         return tensor
@@ -147,16 +149,17 @@ def into_exactly(name: str, out: Tensor | None, result: Tensor, *inputs: Tensor)
 
 
 def require_apart(name: str, out: Tensor, inputs: Sequence[Tensor]) -> None:
+    """Raise if `out` certainly overlaps an input."""
     written = spec_of(out)
     for each in inputs:
         read = each._spec_
         is_shared = each is out or (out._storage_ is not None and each._storage_ is out._storage_)
-        is_solid = read.is_dense and written.is_dense and read.numel and written.numel
-        if is_shared and is_solid and -read.span < each._offset_ - out._offset_ < written.span:
+        are_dense = read.is_dense and written.is_dense and read.numel and written.numel
+        if is_shared and are_dense and -read.span < each._offset_ - out._offset_ < written.span:
             raise RuntimeError(f"{name} cannot write into memory that it reads; clone() the input")
 
 
-def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Sequence[Tensor]:
+def into_each(outs: Outs, results: Sequence[Tensor]) -> Sequence[Tensor]:
     """Honour `out=` for an operator with several results."""
     if outs is None:
         return results
@@ -165,6 +168,11 @@ def into_each(outs: Sequence[Tensor] | None, results: Sequence[Tensor]) -> Seque
     for out in outs:
         require_one_device("a call with out=", result=results[0], out=out)
     return list(map(into, outs, results))
+
+
+def named_result(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:
+    """As `into_each`, in one of the named tuples of `return_types`."""
+    return kind(*parts) if out is None else kind(*into_each(out, parts))
 
 
 def overwrite(target: Tensor, result: Tensor, mask: Callable[[], Tensor] | None = None) -> Tensor:
@@ -191,7 +199,7 @@ def _is_plain_data(x: Tensor) -> bool:
 
 
 def false_mask_like(x: Tensor) -> Tensor:
-    """A mask for `x` in which nothing is set yet."""
+    """A boolean tensor of False, with the shape and device of `x`."""
     return x.new_zeros(x.shape, dtype=dtypes.bool_)
 
 
@@ -220,7 +228,7 @@ def is_position(value: Tensor) -> bool:
 
 
 def can_be_read(tensor: Tensor) -> bool:
-    """Whether it has values, and the same for every sample and every replay."""
+    """Whether Python may read its values: it is not fake, batched or being recorded."""
     return kind_of(constant_of(current(tensor))) is None and state.stack.recorder is None
 
 

@@ -21,7 +21,15 @@ from rushlight._core.symbolic import hint, index, truncated
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
 from rushlight._ops import interop
-from rushlight._ops._support import Operand, cast, into, require_fit, require_one_device, spec_of
+from rushlight._ops._support import (
+    Operand,
+    Sizes,
+    cast,
+    into,
+    require_fit,
+    require_one_device,
+    spec_of,
+)
 from rushlight._ops.interop import converted, from_dlpack, frombuffer, is_buffer, is_capsule
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over
 from rushlight._ops.views import broadcast_tensors
@@ -68,23 +76,27 @@ def requested_spec(template: Spec, options: Options) -> Spec:
 
 
 def apply_options(result: Tensor, options: Options) -> Tensor:
+    """Apply the keywords that a spec does not cover: `out`, `pin_memory` and `requires_grad`."""
     if not options:
         return result
     result = into(options.get("out"), result.pin_memory() if options.get("pin_memory") else result)
     return result.requires_grad_() if options.get("requires_grad") else result
 
 
-def _shape(sizes: tuple[Any, ...], size: Any) -> tuple[int, ...]:
+def _shape(sizes: tuple[Sizes, ...], size: Sizes | None) -> tuple[int, ...]:
     if not sizes and size is None:
         raise TypeError("a size is required; give () for a 0-dim tensor")
     return integers(sizes or (size,))
 
 
-def default_spec(sizes: tuple[Any, ...], size: Any, dtype: dtypes.dtype | None = None) -> Spec:
+def default_spec(
+    sizes: tuple[Sizes, ...], size: Sizes | None, dtype: dtypes.dtype | None = None
+) -> Spec:
+    """The spec for sizes given by position or as `size=`, with the default dtype and device."""
     return make_spec(_shape(sizes, size), dtype or dtypes.default.floating, placement.resolve(None))
 
 
-def _spec_after(model: Tensor, sizes: tuple[Any, ...], size: Any) -> Spec:
+def _spec_after(model: Tensor, sizes: tuple[Sizes, ...], size: Sizes | None) -> Spec:
     return model._spec_.fresh(_shape(sizes, size))
 
 
@@ -123,7 +135,7 @@ def set_default_device(device: devices.DeviceLike) -> None:
 
 
 def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
-    """The result is a batch, a fake or a subclass wherever its `model` is."""
+    """A tensor full of `value`. It is batched, fake or of a subclass if `model` is."""
     if model is None or model._array_ is not None or model._kind_ in (ZERO, META):
         return call(copies.full, value, spec)
     return call(copies.full_like, model, value, spec)
@@ -144,23 +156,23 @@ def _filled(
     return apply_options(_new(value, spec, model), options)
 
 
-def zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+def zeros(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of zeros."""
     return _filled(0, default_spec(sizes, size), options)
 
 
-def lazy_zeros(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+def lazy_zeros(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
     """Zeros that take no memory and cannot be written."""
     return apply_options(ZERO.new(requested_spec(default_spec(sizes, size), options)), options)
 
 
-def ones(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+def ones(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
     """A tensor of ones."""
     return _filled(1, default_spec(sizes, size), options)
 
 
-def empty(*sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
-    """A tensor whose values are yet to be written."""
+def empty(*sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]) -> Tensor:
+    """An uninitialised tensor."""
     return _filled(0, default_spec(sizes, size), options)
 
 
@@ -177,14 +189,14 @@ def _empty_strided(
 
 
 def empty_strided(size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]) -> Tensor:
-    """A tensor yet to be written, with any strides."""
+    """An uninitialised tensor with any strides."""
     return _empty_strided(default_spec((), size), stride, options)
 
 
 def empty_permuted(
     size: Sequence[int], physical_layout: Sequence[int], **options: Unpack[Options]
 ) -> Tensor:
-    """A tensor yet to be written, whose dimensions lie in memory in this order, outermost first."""
+    """An uninitialised tensor whose dimensions lie in memory in this order, outermost first."""
     spec, order = default_spec((), size), integers((physical_layout,))
     if sorted(order) != list(spec.dims):
         raise RuntimeError(f"the layout must name each of {spec.ndim} dimensions once, not {order}")
@@ -196,7 +208,7 @@ def scalar_tensor(s: Operand, **options: Unpack[Options]) -> Tensor:
     return _filled(s, default_spec((), ()), options)
 
 
-def full(size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+def full(size: Sizes, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """A tensor with one value everywhere, which also decides the dtype unless that is given."""
     kind = fill_value.dtype._kind if isinstance(fill_value, Tensor) else None
     number_type = (
@@ -227,7 +239,7 @@ def ones_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
 
 
 def empty_like(input: Tensor, **options: Unpack[Options]) -> Tensor:
-    """A tensor yet to be written, with the shape, dtype and layout of `input`."""
+    """An uninitialised tensor with the shape, dtype and layout of `input`."""
     return _filled(0, spec_of(input).like(), options, input)
 
 
@@ -236,29 +248,35 @@ def full_like(input: Tensor, fill_value: Operand, **options: Unpack[Options]) ->
     return _filled(fill_value, spec_of(input).like(), options, input)
 
 
-def new_zeros(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+def new_zeros(
+    self: Tensor, *sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Zeros with this tensor's dtype and device."""
     return _filled(0, _spec_after(self, sizes, size), options, self)
 
 
-def new_ones(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
+def new_ones(
+    self: Tensor, *sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]
+) -> Tensor:
     """Ones with this tensor's dtype and device."""
     return _filled(1, _spec_after(self, sizes, size), options, self)
 
 
-def new_empty(self: Tensor, *sizes: Any, size: Any = None, **options: Unpack[Options]) -> Tensor:
-    """A tensor yet to be written, with this tensor's dtype and device."""
+def new_empty(
+    self: Tensor, *sizes: Sizes, size: Sizes | None = None, **options: Unpack[Options]
+) -> Tensor:
+    """An uninitialised tensor with this tensor's dtype and device."""
     return _filled(0, _spec_after(self, sizes, size), options, self)
 
 
 def new_empty_strided(
     self: Tensor, size: Sequence[int], stride: Sequence[int], **options: Unpack[Options]
 ) -> Tensor:
-    """A tensor yet to be written, with any strides and this tensor's dtype and device."""
+    """An uninitialised tensor with any strides and this tensor's dtype and device."""
     return _empty_strided(_spec_after(self, (), size), stride, options, self)
 
 
-def new_full(self: Tensor, size: Any, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
+def new_full(self: Tensor, size: Sizes, fill_value: Operand, **options: Unpack[Options]) -> Tensor:
     """One value everywhere, with this tensor's dtype and device."""
     return _filled(fill_value, _spec_after(self, (), size), options, self)
 
@@ -315,13 +333,16 @@ def asarray(
     return result.requires_grad_() if requires_grad else result
 
 
+def _dtype_of_parts(name: str, first: Tensor, second: Tensor) -> dtypes.dtype:
+    dtype, other = spec_of(first).dtype, spec_of(second).dtype
+    if other is not dtype or dtype not in (dtypes.float32, dtypes.float64):
+        raise RuntimeError(f"{name} needs two tensors of float32 or float64, not {dtype}, {other}")
+    return dtype
+
+
 def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Complex numbers with these real and imaginary parts."""
-    dtype = spec_of(real).dtype
-    if spec_of(imag).dtype is not dtype or dtype not in (dtypes.float32, dtypes.float64):
-        raise RuntimeError(
-            f"complex needs two parts of float32, or two of float64, not {dtype} and {imag.dtype}"
-        )
+    dtype = _dtype_of_parts("complex", real, imag)
     if out is not None and spec_of(out).dtype is not dtype.to_complex():
         raise RuntimeError(f"complex gives {dtype.to_complex()} here, but out is {out.dtype}")
     return into(out, call(complex_numbers.complex_, *broadcast_tensors(real, imag)))
@@ -329,11 +350,7 @@ def complex(real: Tensor, imag: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 def polar(abs: Tensor, angle: Tensor, *, out: Tensor | None = None) -> Tensor:
     """Complex numbers with these absolute values and arguments."""
-    dtype = spec_of(abs).dtype
-    if spec_of(angle).dtype is not dtype or dtype not in (dtypes.float32, dtypes.float64):
-        raise RuntimeError(
-            f"polar needs two tensors of float32, or two of float64, not {dtype} and {angle.dtype}"
-        )
+    _dtype_of_parts("polar", abs, angle)
     require_one_device("polar", abs=abs, angle=angle)
     abs, angle = with_connected_gradient(abs, angle), with_connected_gradient(angle, abs)
     return complex(abs * angle.cos(), abs * angle.sin(), out=out)
@@ -410,7 +427,7 @@ def _spaced_spec(name: str, ends: tuple[Operand, Operand], steps: int, options: 
 
 
 def _rounded_to_dtype(value: Any, spec: Spec) -> Any:
-    """A number or a 0-dim tensor in double precision, after a trip through the spec's dtype."""
+    """A number or a 0-dim tensor, rounded to the spec's dtype and then held in double precision."""
     is_lossy = spec.dtype is dtypes.float32 or not spec.dtype._differentiable
     if isinstance(value, Tensor):
         value = value.detach().to(spec.device, spec.dtype if is_lossy else None)

@@ -56,8 +56,8 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
     if state.stack.recorder is None:  # one pass, and one read
         rows = interop.adopt(indexing.nonzero_rows(interop.read(source, how)), input.device)
     else:
-        marks = cast(source.detach(), dtypes.bool_)
-        rows = call(indexing.nonzero, marks, interop.as_size(marks.sum(), how))
+        flags = cast(source.detach(), dtypes.bool_)
+        rows = call(indexing.nonzero, flags, interop.as_size(flags.sum(), how))
     return rows.unbind(1) if as_tuple else into_exactly("nonzero", out, rows)
 
 
@@ -105,11 +105,11 @@ def unravel_index(indices: Tensor, shape: int | Sequence[int]) -> tuple[Tensor, 
 def _count_below(row: int, col: int, offset: int) -> int:
     """How many elements of a matrix lie on or below a diagonal."""
 
-    def in_a_staircase(height: int) -> int:
+    def count_in_rows(height: int) -> int:
         sloping = min(max(height, 0), col)
         return sloping * (sloping + 1) // 2 + max(height - col, 0) * col
 
-    return in_a_staircase(row + offset) - in_a_staircase(offset)
+    return count_in_rows(row + offset) - count_in_rows(offset)
 
 
 def _triangle(row: int, col: int, offset: int, is_lower: bool, options: Options) -> Tensor:
@@ -180,8 +180,7 @@ def index_select(
 def take(input: Tensor, index: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The elements at positions in the flattened tensor, in the shape of `index`."""
     require_one_device("take", input=input, index=index)
-    if spec_of(index).dtype is not dtypes.int64:
-        raise RuntimeError(f"take needs int64 indices, not {index.dtype}")
+    _require_int64("take", index)
     return into_exactly(
         "take", out, call(indexing.index, input.flatten(), index, 0, True), input, index
     )
@@ -198,8 +197,7 @@ def take_along_dim(
     """As `gather`, but the other dimensions broadcast. Without `dim`, both are flattened."""
     if aliases:
         return respelled(take_along_dim, aliases, input, indices, dim=dim, out=out)
-    if spec_of(indices).dtype is not dtypes.int64:
-        raise RuntimeError(f"take_along_dim needs int64 indices, not {indices.dtype}")
+    _require_int64("take_along_dim", indices)
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten(), out=out)
     if spec_of(input).ndim != indices.ndim:
@@ -237,7 +235,7 @@ def gather(
 
 
 def _empty_index(index: Tensor, source: Tensor) -> Tensor:
-    """An empty index may have any dtype and rank. This is one that the primitives take."""
+    """An empty index of any dtype and rank, as int64 with the rank of `source`."""
     index, shape = cast(index, dtypes.int64), (0,) * source.ndim
     return index if index._spec_.shape == shape else index.view(shape)
 
@@ -371,7 +369,7 @@ def index_reduce(
 def _scatter_operands(
     name: str, input: Tensor, dim: int, index: Tensor, src: Tensor | None, value: Any = None
 ) -> tuple[Tensor, Tensor, Tensor, int]:
-    """The operands as the primitive takes them. `value` stands for a source that is all alike."""
+    """Check a scatter's operands, and shape them for the primitive. A number is expanded."""
     if not isinstance(src, Tensor):
         src = as_scalar(name, value if src is None else src, input).expand(spec_of(index).shape)
     require_one_device(name, input=input, index=index, src=src)
@@ -461,9 +459,10 @@ def scatter_reduce(
     include_self: bool = True,
     out: Tensor | None = None,
 ) -> Tensor:
-    """As `scatter`, but what meets is combined: by "sum", "prod", "mean", "amax" or "amin".
+    """As `scatter`, but values for one element are combined by "sum", "prod", "mean", "amax" or
+    "amin".
 
-    Without `include_self`, an element of `input` counts only if nothing arrives there.
+    Without `include_self`, an element of `input` counts only if no index names it.
     """
     spec_of(src)
     reduce = {"max": "amax", "min": "amin"}.get(reduce, reduce)
@@ -521,12 +520,12 @@ def masked_scatter(input: Tensor, mask: Tensor, source: Tensor) -> Tensor:
     if spec_of(source).dtype is not spec_of(input).dtype:
         raise RuntimeError(f"cannot scatter {source.dtype} values into a tensor of {input.dtype}")
     shape = geometry.broadcast(input.shape, mask.shape)
-    marks, supply = mask.expand(shape).flatten(), source.flatten()
+    flags, supply = mask.expand(shape).flatten(), source.flatten()
     message = "masked_scatter's mask asks for more than the {} elements of its source"
-    copies.check(marks.sum() <= len(supply), RuntimeError, message, len(supply))
+    copies.check(flags.sum() <= len(supply), RuntimeError, message, len(supply))
     if not len(supply):
         supply = supply.sum(0, keepdim=True, dtype=supply.dtype)
-    spread = supply.index_select(0, (marks.cumsum(0) - 1).clamp_min(0)).view(shape)
+    spread = supply.index_select(0, (flags.cumsum(0) - 1).clamp_min(0)).view(shape)
     return call(pointwise.where, mask, spread, input).contiguous()
 
 

@@ -34,15 +34,15 @@ __all__ = ["as_tensor", "from_dlpack", "from_numpy", "frombuffer", "tensor"]
 # Reading values into Python
 
 _PYTHON_NUMBERS = {bool, int, float, complex}
-_MOST_SIZES = 5  # in a list that a recording takes apart
+_MOST_SIZES = 5  # the longest list in which a recording looks for symbolic sizes
 
 
 def read(tensor: Tensor, how: str) -> Array:
-    """A tensor's values, for Python to act on. No replay can repeat that."""
+    """A tensor's values as an array. The call cannot then be replayed; `how` says why."""
     if state.stack.recorder is not None:
         state.stack.recorder.refuse(f"reads a tensor's values into Python, by {how}")
-    is_at_hand = tensor._array_ is not None and not (deferral.listener or hardware.devices)
-    return tensor._array_ if is_at_hand else values_of(tensor, how)
+    is_ready = tensor._array_ is not None and not (deferral.listener or hardware.devices)
+    return tensor._array_ if is_ready else values_of(tensor, how)
 
 
 def lacks_values(tensor: Tensor) -> bool:
@@ -72,7 +72,7 @@ def to_bool(self: Tensor) -> bool:
 
 
 def as_bool(tensor: Tensor, how: str) -> bool:
-    """The truth of one element. A replay checks that it is what it was."""
+    """Read one element as a bool. A replay checks that the answer is still the same."""
     if state.stack.recorder is None or not _is_recorded(tensor):
         return bool(read(tensor, how).item())
     return state.stack.recorder.branch(
@@ -81,7 +81,7 @@ def as_bool(tensor: Tensor, how: str) -> bool:
 
 
 def as_size(count: Tensor, how: str) -> int:
-    """A 0-dim int64 tensor as a size, which a replay reads again and goes on with."""
+    """Read a 0-dim int64 tensor as a size. In a recording it is a symbol, which replays read."""
     if state.stack.recorder is None or not _is_recorded(count):
         return int(read(count, how))
     return state.stack.recorder.size(innermost(count), lambda: int(values_of(count, how)))
@@ -178,7 +178,7 @@ def to_array(self: Tensor, dtype: Any = None, copy: bool | None = None) -> Array
 
 
 def array_wrap(self: Tensor, array: Array, context: Any = None, return_scalar: bool = False) -> Any:
-    """NumPy calls this so that its function of a tensor gives a tensor."""
+    """Turn the result of a NumPy function of a tensor into a tensor. NumPy calls this."""
     return from_numpy(array)
 
 
@@ -263,7 +263,7 @@ def _leaf_dtypes(data: Any, depth: int = 0) -> Iterator[dtypes.dtype]:
 
 
 def _without_tensors(data: Any) -> Any:
-    """An element of a list that is a tensor of one element stands for that number."""
+    """Replace the one-element tensors and symbolic sizes in nested lists by numbers."""
     if isinstance(data, Tensor):
         return to_number(data)
     if isinstance(data, Symbolic):
@@ -282,7 +282,7 @@ def _require_all_fit(values: Array, dtype: dtypes.dtype) -> None:
 
 
 def _may_be_sizes(data: object) -> bool:
-    """Whether it is a real number or a few integers, which a replay may have to work out anew."""
+    """Whether it is a float or a few integers, which may have come from symbolic sizes."""
     if isinstance(data, (tuple, list)):
         is_short = 0 < len(data) <= _MOST_SIZES
         return is_short and all(each.__class__ is int and abs(each) < 2**53 for each in data)
@@ -292,7 +292,7 @@ def _may_be_sizes(data: object) -> bool:
 def _from_symbolic_numbers(
     data: float | Sequence[int], dtype: dtypes.dtype, home: devices.device
 ) -> Tensor:
-    """Each number is an operand, so that one that comes from a symbolic size stays symbolic."""
+    """Make a tensor with each number as an operand, so that a symbolic one stays symbolic."""
     if isinstance(data, Sequence):
         return call(
             copies.cat, *(_from_symbolic_numbers(each, dtype, home)[None] for each in data), 0
@@ -363,7 +363,7 @@ def require_real_gpu(index: int) -> devices.device:
 
 
 def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
-    """A tensor over another library's memory, which is not counted."""
+    """A tensor over another library's GPU memory, which the memory statistics leave out."""
     not_replayable("shares a GPU's memory with another library")
     strides = [stride // array.itemsize for stride in array.strides]
     result = wrap(array, make_spec(array.shape, dtypes.from_numpy(array.dtype), home, strides))
@@ -374,13 +374,13 @@ def over_gpu_memory(array: Array, home: devices.device) -> Tensor:
 
 
 def from_cuda_array_interface(owner: Any) -> Tensor:
-    """Of an object that has `__cuda_array_interface__`."""
+    """A tensor over the memory of an object that has `__cuda_array_interface__`."""
     require_real_gpu(0)
     array, index = hardware.backend.exchange.from_interface(owner)
     return over_gpu_memory(array, placement.cuda(index))
 
 
-def is_capsule(value: Any) -> bool:
+def is_capsule(value: object) -> bool:
     return type(value).__name__ == "PyCapsule"
 
 
@@ -476,7 +476,7 @@ def _exported_gpu_array(tensor: Tensor) -> Array:
 
 
 def cuda_array_interface(self: Tensor) -> dict[str, Any]:
-    """How CuPy, Numba and others find a tensor that is on a real GPU."""
+    """The description of a real GPU's memory that CuPy, Numba and others read."""
     spec = self._spec_
     if spec.device not in hardware.devices or self._array_ is None:
         raise AttributeError(f"only a tensor on a real GPU has this, and not one on {spec.device}")

@@ -19,6 +19,7 @@ from rushlight._core.warn import warn
 from rushlight._ops import interop
 from rushlight._ops._support import (
     Operand,
+    Sizes,
     as_scalar,
     cast,
     false_mask_like,
@@ -180,7 +181,7 @@ def _copy_of(view: Tensor) -> Tensor:
     return view.clone(memory_format=contiguous_format)
 
 
-def repeat(self: Tensor, *counts: Any, repeats: Any = None) -> Tensor:
+def repeat(self: Tensor, *counts: Sizes, repeats: Sizes | None = None) -> Tensor:
     """Whole copies side by side: so many along each dimension, with new dimensions in front."""
     times = integers(counts if repeats is None else (repeats,))
     if len(times) < self.ndim or any(count < 0 for count in times):
@@ -193,14 +194,14 @@ def repeat(self: Tensor, *counts: Any, repeats: Any = None) -> Tensor:
     return copied.view([count * own for count, own in pairs])
 
 
-def tile(input: Tensor, *counts: Any, dims: Any = None) -> Tensor:
+def tile(input: Tensor, *counts: Sizes, dims: Sizes | None = None) -> Tensor:
     """As `repeat`, but leading dimensions without a count are left as they are."""
     times = integers(counts if dims is None else (dims,))
     return repeat(input, (1,) * (spec_of(input).ndim - len(times)) + times)
 
 
 def _repeated_positions(counts: Tensor, total: int | None) -> Tensor:
-    """With their `total` given, no value is read."""
+    """Each index, as often as its count says. If the `total` is given, no value is read."""
     if counts.ndim != 1 or counts.dtype not in (dtypes.int64, dtypes.int32):
         raise RuntimeError(f"repeats must be a vector of int64 or int32, not {counts._spec_}")
     if total is None:
@@ -282,7 +283,7 @@ def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Operand = 0) -> Te
 # Flipping and rolling
 
 
-def flip(input: Tensor, *which: Any, dims: Any = None) -> Tensor:
+def flip(input: Tensor, *which: Sizes, dims: Sizes | None = None) -> Tensor:
     """A copy with the order reversed along `dims`."""
     named = _sizes(which, dims)
     return call(copies.flip, input, named and geometry.wrap_dims(named, spec_of(input).ndim))
@@ -313,7 +314,7 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
     return input.flip(plane) if turns else input.clone(memory_format=contiguous_format)
 
 
-def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
+def roll(input: Tensor, shifts: Sizes, dims: Sizes | None = None) -> Tensor:
     """Shift along `dims`, or in the flattened tensor. What leaves one end enters at the other."""
     shape, steps = spec_of(input).shape, integers((shifts,))
     named = () if dims is None else integers((dims,))

@@ -123,7 +123,7 @@ class _ClassByRealName:
 
 
 def reduce_tensor(self: Tensor) -> tuple[Any, ...]:
-    """As a leaf on the same device, with its class and attributes but without `grad` or hooks."""
+    """Pickle as a leaf on the same device, with class and attributes but no `grad` or hooks."""
     not_replayable("pickles a tensor")
     if kind_of(innermost(self)) is not META:
         interop.read(self, "pickling it")
@@ -199,7 +199,7 @@ def _reduce_shared_tensor(tensor: Tensor) -> Any:
 
 
 def register_for_multiprocessing(cls: type[Tensor]) -> None:
-    """Move storages from this class's tensors, which spares a search for each one's holders."""
+    """Send this class's tensors by a reducer that need not search for each storage's holders."""
     if os.name == "posix":
         ForkingPickler.register(cls, _reduce_shared_tensor)
 

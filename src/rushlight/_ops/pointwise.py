@@ -20,8 +20,8 @@ from rushlight._ops._support import (
     as_factor,
     cast,
     into,
-    into_each,
     named,
+    named_result,
     rounded_once,
     scaled,
     spec_of,
@@ -118,6 +118,8 @@ def _tensor_if_two_numbers(first: Any, second: Any) -> Any:
 
 
 def tensors_only(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    """As `binary`, but neither operand may be a number."""
+
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         if not (isinstance(input, Tensor) and isinstance(other, Tensor)):
             given = f"{type(input).__name__} and {type(other).__name__}"
@@ -184,7 +186,7 @@ def square(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The square of each element. Booleans give int64."""
     if spec_of(input).dtype is dtypes.bool_:
         input = cast(input, dtypes.int64)
-    return call(pointwise.square, input) if out is None else call(pointwise.square, input, into=out)
+    return call(pointwise.square, input, into=out)
 
 
 def abs(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -255,7 +257,7 @@ def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 
 
 def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
-    """What follows the point in each element, with the element's sign."""
+    """The fractional part of each element, with the element's sign."""
     require_kind("frac", spec_of(input).dtype, "f")
     return sub(input, input.trunc(), out=out)
 
@@ -266,7 +268,7 @@ def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> return_
     if not dtype.is_floating_point:
         raise RuntimeError(f"frexp needs a floating tensor, not {dtype}")
     exponent = call(floating_point.binary_exponent, input)
-    return return_types.frexp(*into_each(out, (ldexp(input, -exponent), exponent)))
+    return named_result(return_types.frexp, out, ldexp(input, -exponent), exponent)
 
 
 def angle(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -324,8 +326,8 @@ def _scaled(input: Operand, other: Any, alpha: Any) -> Any:
     return other * alpha
 
 
-def _are_halves(input: Operand, other: Operand, alpha: Operand) -> bool:
-    """Whether `alpha * other` would be rounded before it is added, unless `addcmul` does both."""
+def _needs_fused_alpha(input: Operand, other: Operand, alpha: Operand) -> bool:
+    """Whether to use `addcmul`, so that half precision does not round `alpha * other` first."""
     if not (isinstance(other, Tensor) and other._spec_.dtype in HALVES):
         return False
     is_beside = isinstance(input, Tensor) and input.device == other.device
@@ -335,7 +337,7 @@ def _are_halves(input: Operand, other: Operand, alpha: Operand) -> bool:
 def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is not int or alpha != 1:
-        if _are_halves(input, other, alpha):
+        if _needs_fused_alpha(input, other, alpha):
             return call(pointwise.addcmul, input, other, 1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
@@ -346,7 +348,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is not int or alpha != 1:
-        if _are_halves(input, other, alpha):
+        if _needs_fused_alpha(input, other, alpha):
             return call(pointwise.addcmul, input, other, -1, alpha, into=out)
         other = _scaled(input, other, alpha)
     if not isinstance(input, Tensor):
@@ -455,7 +457,7 @@ def lerp(input: Tensor, end: Tensor, weight: Operand, *, out: Tensor | None = No
 
 
 def _factor(value: Operand, input: Tensor, other: Tensor) -> Operand:
-    """A tensor that stands for a number may be anywhere, and does not widen the result."""
+    """The `value` of `addcmul`. As a tensor it may be on any device, and does not promote."""
     if not isinstance(value, Tensor):
         return value
     is_weak = spec_of(input).ndim or spec_of(other).ndim

@@ -194,7 +194,7 @@ def describe(self: Tensor) -> str:
 
 
 def _is_one_number(tensor: Tensor) -> bool:
-    """Not so for a 0-dim tensor that is a batch, or that has no values."""
+    """Whether it is 0-dim, and neither batched nor without values."""
     return not innermost(tensor)._spec_.ndim and not interop.lacks_values(tensor)
 
 

@@ -199,7 +199,7 @@ def _added(name: str, input: Tensor, result: Tensor, beta: Operand, alpha: Opera
 def _with_positional_weights(
     function: Callable[..., Tensor], *args: Any, out: Tensor | None
 ) -> Tensor:
-    """Old code gives `beta`, and then perhaps `alpha`, by position before the two factors."""
+    """Call with the deprecated signature, in which `beta` and perhaps `alpha` are positional."""
     *leading, first, second = args
     input = leading.pop(0 if isinstance(leading[0], Tensor) and leading[0].ndim else 1)
     if len(leading) > 2 or any(isinstance(each, Tensor) and each.ndim for each in leading):
@@ -453,7 +453,7 @@ def _cheapest_path(
 def _path(
     terms: list[Term], wanted: list[Label], sizes: dict[Label, int]
 ) -> Sequence[Sequence[int]]:
-    """Each step takes the terms at some positions out of the list, and appends their product."""
+    """The order of contraction. Each step replaces the terms at some positions by their product."""
     settings = sys.modules.get(_SETTINGS)  # nobody has changed them unless it is loaded
     if len(terms) < 3 or not getattr(settings, "enabled", True) or 0 in sizes.values():
         return [range(len(terms))]

@@ -1,4 +1,4 @@
-"""Questions about a tensor or its dtype."""
+"""A tensor's sizes, strides and kind of dtype, and `result_type`."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ __all__ = [
 ]  # fmt: skip
 
 
-def is_tensor(obj: Any) -> bool:
+def is_tensor(obj: object) -> bool:
     """Whether `obj` is a tensor."""
     return isinstance(obj, Tensor)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import builtins
 import functools
 import operator
-from collections.abc import Sequence
 from typing import Any, TypeVar, overload
 
 from rushlight._core import dtypes, geometry
@@ -16,10 +15,12 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops import comparison, return_types
 from rushlight._ops._support import (
     Dims,
+    Outs,
+    Sizes,
     along,
     cast,
     into,
-    into_each,
+    named_result,
     require_differentiable,
     respelled,
     rounded_once,
@@ -75,7 +76,7 @@ def count_nonzero(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
     return sum(cast(input, dtypes.bool_), dim)
 
 
-def sum_to_size(self: Tensor, *size: Any) -> Tensor:
+def sum_to_size(self: Tensor, *size: Sizes) -> Tensor:
     """Sum down to a shape that expands to this tensor's."""
     shape, own = geometry.integers(size), self._spec_.shape
     if geometry.same_shape(shape, own):
@@ -241,17 +242,16 @@ def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, **alias
 
 
 S = TypeVar("S", bound=Selection)
-Pair = Sequence[Tensor] | None
 
 
 def gather_selection(
-    kind: type[S], input: Tensor, dim: int, index: Tensor, keepdim: bool, out: Pair
+    kind: type[S], input: Tensor, dim: int, index: Tensor, keepdim: bool, out: Outs
 ) -> S:
     """The elements along `dim` that `index` names."""
     values = input.gather(dim, index)
     if not keepdim:
         values, index = values.squeeze(dim), index.squeeze(dim)
-    return kind(*into_each(out, (values, index)))
+    return named_result(kind, out, values, index)
 
 
 _EXTREMES: dict[type[Selection], Any] = {
@@ -278,7 +278,7 @@ def _max_or_min(
 @overload
 def max(input: Tensor, other: Tensor = ..., /, *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def max(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> Selection: ...
 def max(
     input: Tensor,
     dim: Any = None,
@@ -297,7 +297,7 @@ def max(
 @overload
 def min(input: Tensor, other: Tensor = ..., /, *, out: Tensor | None = None) -> Tensor: ...
 @overload
-def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def min(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> Selection: ...
 def min(
     input: Tensor,
     dim: Any = None,
@@ -318,7 +318,7 @@ def aminmax(
     *,
     dim: int | None = None,
     keepdim: bool = False,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> return_types.aminmax:
     """`amin` and `amax` together."""
@@ -332,7 +332,7 @@ def aminmax(
         spec_of(x).dtype is not input.dtype for x in out
     ):
         raise RuntimeError(f"aminmax needs both tensors of out to be of {input.dtype}")
-    return return_types.aminmax(*into_each(out, ends))
+    return named_result(return_types.aminmax, out, *ends)
 
 
 # Any and all
@@ -419,14 +419,14 @@ def logcumsumexp(
     return into(out, along(scans.logcumsumexp, input, dim))
 
 
-def cummax(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+def cummax(input: Tensor, dim: int | None = None, *, out: Outs = None, **aliases: Any) -> Selection:
     """The largest element so far along `dim`, and the last position at which it occurs."""
     if aliases:
         return respelled(cummax, aliases, input, dim=dim, out=out)
     return _cummax_or_cummin(return_types.cummax, input, dim, True, out)
 
 
-def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases: Any) -> Selection:
+def cummin(input: Tensor, dim: int | None = None, *, out: Outs = None, **aliases: Any) -> Selection:
     """The smallest element so far along `dim`, and the last position at which it occurs."""
     if aliases:
         return respelled(cummin, aliases, input, dim=dim, out=out)
@@ -434,7 +434,7 @@ def cummin(input: Tensor, dim: int | None = None, *, out: Pair = None, **aliases
 
 
 def _cummax_or_cummin(
-    kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Pair
+    kind: type[Selection], input: Tensor, dim: Any, largest: bool, out: Outs
 ) -> Selection:
     input = input if spec_of(input).numel else with_connected_gradient(input)
     return gather_selection(

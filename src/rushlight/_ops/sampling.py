@@ -21,7 +21,7 @@ from rushlight._core.primitive import Primitive
 from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import Operand, cast, into, require_fit, spec_of
+from rushlight._ops._support import Operand, Sizes, cast, into, require_fit, spec_of
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
 from rushlight._primitives import copies, distributions, random, views
 from rushlight._primitives.connections import connected
@@ -67,7 +67,7 @@ def set_rng_state(new_state: Tensor) -> None:
 # Uniform, normal, integer and Bernoulli values
 
 
-def _generator_for(generator: Any, spec: Spec) -> Any:
+def _generator_for(generator: Generator | None, spec: Spec) -> Generator:
     if isinstance(generator, Generator) and spec.device.type not in (generator.device.type, "meta"):
         raise RuntimeError(
             f"a generator on {generator.device} cannot draw for a tensor on {spec.device}; "
@@ -123,7 +123,10 @@ def _integer_limits(dtype: dtypes.dtype) -> tuple[float, float]:
 
 
 def rand(
-    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Values drawn evenly from [0, 1)."""
     return apply_options(
@@ -132,7 +135,10 @@ def rand(
 
 
 def randn(
-    *sizes: Any, size: Any = None, generator: Generator | None = None, **options: Unpack[Options]
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    generator: Generator | None = None,
+    **options: Unpack[Options],
 ) -> Tensor:
     """Values drawn from the standard normal distribution."""
     return apply_options(
@@ -161,7 +167,7 @@ def randn_like(
 def normal(
     mean: Any = 0.0,
     std: Any = 1.0,
-    size: Any = None,
+    size: Sizes | None = None,
     *,
     generator: Generator | None = None,
     **options: Unpack[Options],
@@ -189,7 +195,7 @@ def normal(
 
 
 def _with_zero_gradient(result: Tensor, *parameters: Any) -> Tensor:
-    """The result, joined to its parameters' history. Their gradient is 0."""
+    """Connect the result to its parameters in the autograd graph, with a gradient of 0."""
     for each in parameters:
         if isinstance(each, Tensor) and each.requires_grad and result.dtype._differentiable:
             result = result.where(each.new_ones((), dtype=dtypes.bool_), cast(each, result.dtype))
@@ -207,7 +213,7 @@ def randint(
     *args: Any,
     low: int | None = None,
     high: int | None = None,
-    size: Any = None,
+    size: Sizes | None = None,
     generator: Generator | None = None,
     **options: Unpack[Options],
 ) -> Tensor:
@@ -271,7 +277,7 @@ def bernoulli(
 
 
 def _fill_random(target: Tensor, draw: Callable[..., Tensor], *settings: Any) -> Tensor:
-    """Draw straight into a tensor where possible, so that a GPU needs no room for a second."""
+    """Fill `target` by `draw`, directly where possible, so that a GPU needs no second buffer."""
     is_taped = state.grad_enabled and target.requires_grad
     if is_taped or not state.stack.is_empty or target.is_complex():
         with beside(target):
@@ -300,7 +306,11 @@ def bernoulli_(self: Tensor, p: Operand = 0.5, *, generator: Generator | None = 
 
 
 def _sample(
-    spec: Spec, sampler: Primitive, generator: Any, *settings: Any, into: Tensor | None = None
+    spec: Spec,
+    sampler: Primitive,
+    generator: Generator | None,
+    *settings: Any,
+    into: Tensor | None = None,
 ) -> Tensor:
     return call(sampler, _generator_for(generator, spec), *settings, spec, into=into)
 
@@ -345,7 +355,7 @@ def log_normal_(
 
 
 def _largest_integer(dtype: dtypes.dtype) -> int:
-    """The dtype holds every integer from 0 to this."""
+    """The largest integer up to which the dtype holds every one from 0."""
     if dtype._differentiable:
         return int(2 / dtypes.finfo(dtype).eps)
     return 1 if dtype is dtypes.bool_ else dtypes.iinfo(dtype).max
@@ -406,7 +416,7 @@ def multinomial(
         levels = call_beside(input, random.uniform, source, 0.0, 1.0, fractions)
         wide = cast(weights, dtypes.for_arithmetic(spec.dtype))
         return into(out, call(distributions.categories, wide, levels))
-    # Each category rings after an exponential time with its weight as rate, and the first win.
+    # An exponential race: each category's weight is its rate, and the shortest times win.
     speeds = weights / call_beside(input, random.exponential, source, 1.0, spec.like())
     speeds = speeds.where(weights > 0, -1)  # even where a time or a speed has underflowed
     return into(out, speeds.argmax(-1, True) if count == 1 else speeds.topk(count)[1])
@@ -415,7 +425,7 @@ def multinomial(
 def _sample_per_element(
     sampler: Primitive, generator: Generator | None, *parameters: Tensor
 ) -> Tensor:
-    """One value for each element of the parameters."""
+    """Draw one value for each element of the parameters."""
     spec = parameters[0]._spec_
     source, empty = _generator_for(generator, spec), spec.fresh((0,), dtypes.float32)
     lanes = call_beside(parameters[0], random.uniform, source, 0.0, 1.0, empty)
@@ -456,7 +466,7 @@ def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor
 
 
 def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:
-    """Shares drawn from Dirichlet distributions, differentiable in the concentrations `input`."""
+    """Points drawn from Dirichlet distributions, differentiable in the concentrations `input`."""
     require_kind("_sample_dirichlet", spec_of(input).dtype, "f")
     masses = _standard_gamma(cast(input.detach(), dtypes.float64), generator)
     limits, shares = dtypes.finfo(input.dtype), masses / masses.sum(-1, keepdim=True)

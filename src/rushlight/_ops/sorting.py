@@ -13,17 +13,18 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops import pointwise, reductions, return_types
 from rushlight._ops._support import (
     Operand,
+    Outs,
     along,
     cast,
     into,
-    into_each,
+    named_result,
     require_one_device,
     respelled,
     spec_of,
     with_a_dim,
 )
 from rushlight._ops.properties import result_type
-from rushlight._ops.reductions import Pair, cummax, gather_selection
+from rushlight._ops.reductions import cummax, gather_selection
 from rushlight._ops.return_types import Selection
 from rushlight._primitives import copies, sorting
 
@@ -51,7 +52,7 @@ def sort(
     descending: bool = False,
     *,
     stable: bool = False,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> Selection:
     """The elements in order along `dim`, and where each came from. The sort is always stable."""
@@ -61,7 +62,7 @@ def sort(
     values = input.gather(dim, index)
     if not index.is_contiguous():
         values = call(copies.convert, values, input._spec_.like())
-    return return_types.sort(*into_each(out, (values, index)))
+    return named_result(return_types.sort, out, values, index)
 
 
 def msort(input: Tensor, *, out: Tensor | None = None) -> Tensor:
@@ -76,7 +77,7 @@ def topk(
     largest: bool = True,
     sorted: bool = True,
     *,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> Selection:
     """The `k` largest or smallest elements along `dim`, always in order, and their positions."""
@@ -86,7 +87,7 @@ def topk(
     index = call(sorting.argtopk, with_a_dim(input), *params)
     if not input.ndim:
         index = index.new_zeros(())
-    return return_types.topk(*into_each(out, (input.gather(dim, index), index)))
+    return named_result(return_types.topk, out, input.gather(dim, index), index)
 
 
 # Order statistics
@@ -106,7 +107,7 @@ def kthvalue(
     dim: int = -1,
     keepdim: bool = False,
     *,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> Selection:
     """The `k`th smallest element along `dim`, counting from 1, and its position."""
@@ -122,7 +123,7 @@ def kthvalue(
     return gather_selection(return_types.kthvalue, input, dim, index, keepdim, out)
 
 
-def _median_of_all(primitive: Primitive, input: Tensor, keepdim: bool, out: Pair) -> Tensor:
+def _median_of_all(primitive: Primitive, input: Tensor, keepdim: bool, out: Outs) -> Tensor:
     if keepdim or out is not None:
         raise TypeError(f"{primitive} takes keepdim and out only together with dim")
     spec = spec_of(input)
@@ -132,13 +133,13 @@ def _median_of_all(primitive: Primitive, input: Tensor, keepdim: bool, out: Pair
 @overload
 def median(input: Tensor) -> Tensor: ...
 @overload
-def median(input: Tensor, dim: int, keepdim: bool = False, *, out: Pair = None) -> Selection: ...
+def median(input: Tensor, dim: int, keepdim: bool = False, *, out: Outs = None) -> Selection: ...
 def median(
     input: Tensor,
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> Any:
     """The lower middle element; or those along `dim`, with indices. NaN wins."""
@@ -159,7 +160,7 @@ def nanmedian(
     dim: int | None = None,
     keepdim: bool = False,
     *,
-    out: Pair = None,
+    out: Outs = None,
     **aliases: Any,
 ) -> Any:
     """As `median`, among the elements that are not NaN."""
@@ -174,7 +175,7 @@ def nanmedian(
 
 
 def mode(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Pair = None, **aliases: Any
+    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Outs = None, **aliases: Any
 ) -> Selection:
     """The commonest element along `dim`, or the smallest of those, and its last position."""
     if aliases:

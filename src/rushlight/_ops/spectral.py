@@ -27,7 +27,7 @@ __all__ = [
 _LEAST_ENVELOPE = 1e-11
 
 
-def _zero_padded(x: Tensor, dim: int, before: int, after: int) -> Tensor:
+def zero_padded(x: Tensor, dim: int, before: int, after: int) -> Tensor:
     if not before and not after:
         return x
     dim, length = dim % x.ndim, x.shape[dim]
@@ -39,7 +39,7 @@ def _padded(x: Tensor, margin: int, mode: str) -> Tensor:
     """The signal with `margin` more points at each end."""
     length = x.shape[-1]
     if mode == "constant":
-        return _zero_padded(x, -1, margin, margin)
+        return zero_padded(x, -1, margin, margin)
     reach = {"reflect": length - 1, "circular": length, "replicate": margin if length else -1}
     if mode not in reach:
         raise NotImplementedError(f"pad_mode is 'constant' or one of {list(reach)}, not {mode!r}")
@@ -72,9 +72,9 @@ def _framing(
     return hop, width
 
 
-def _centred(window: Tensor, n_fft: int) -> Tensor:
-    spare = n_fft - window.shape[0]
-    return _zero_padded(window, 0, spare // 2, spare - spare // 2)
+def _centred(x: Tensor, spare: int) -> Tensor:
+    """`x` in the middle of `spare` zeros, along its last dimension."""
+    return zero_padded(x, -1, spare // 2, spare - spare // 2)
 
 
 def stft(
@@ -111,10 +111,9 @@ def stft(
     if n_fft > input.shape[-1]:
         raise RuntimeError(f"stft needs at least n_fft={n_fft} points, not {input.shape[-1]}")
     if align_to_window:
-        spare = n_fft - width
-        input = _zero_padded(input, -1, spare // 2, spare - spare // 2)
+        input = _centred(input, n_fft - width)
     frames = input.unfold(-1, n_fft, hop)
-    frames = frames * _centred(input.new_ones(width) if window is None else window, n_fft)
+    frames = frames * _centred(input.new_ones(width) if window is None else window, n_fft - width)
     last = frames.ndim - 1
     if dtype.is_complex or (onesided is not None and not onesided):
         spectra = call(fourier.transform, cast(frames, dtype.to_complex()), last, False)
@@ -129,9 +128,9 @@ def _overlap_added(frames: Tensor, hop: int) -> Tensor:
     """The sum of frames that start `hop` apart: from (..., frame, point) to (..., time)."""
     count, width = frames.shape[-2:]
     parts = -(-width // hop)
-    blocks = _zero_padded(frames, -1, 0, parts * hop - width).unflatten(-1, (parts, hop))
+    blocks = zero_padded(frames, -1, 0, parts * hop - width).unflatten(-1, (parts, hop))
     # Reading rows back one block shorter than they were laid out delays each by one more block.
-    rows = _zero_padded(blocks.transpose(-3, -2), -2, 0, parts).flatten(-3)
+    rows = zero_padded(blocks.transpose(-3, -2), -2, 0, parts).flatten(-3)
     row = (count + parts - 1) * hop
     total = rows.narrow(-1, 0, parts * row).unflatten(-1, (parts, row)).sum(-2)
     return total.narrow(-1, 0, width + hop * (count - 1))
@@ -175,7 +174,7 @@ def istft(
         frames = call(fourier.to_real, input.mT.narrow(-1, 0, n_fft // 2 + 1), last, n_fft)
     if window is None:
         window = input.new_ones(width, dtype=spec.dtype.to_real())
-    window = _centred(window, n_fft)
+    window = _centred(window, n_fft - width)
     signal = _overlap_added(frames * (window / (math.sqrt(n_fft) if normalized else n_fft)), hop)
     envelope = _overlap_added(window.square().expand(count, n_fft), hop)
     start = n_fft // 2 if center else 0
@@ -188,7 +187,7 @@ def istft(
         RuntimeError,
         "istft cannot recover a point at which every window that covers it is 0",
     )
-    return _zero_padded(signal / envelope, -1, 0, length - kept)
+    return zero_padded(signal / envelope, -1, 0, length - kept)
 
 
 # Windows
@@ -199,7 +198,7 @@ BLACKMAN = (0.42, 0.5, 0.08)
 
 
 def make_window(shape: WindowShape, length: int, periodic: bool, options: Options) -> Tensor:
-    """A periodic window is the symmetric one with a point more, less that last point."""
+    """Sample a shape. A periodic window is the symmetric one of `length + 1`, without its end."""
     if symbolic.index(length) < 0:
         raise RuntimeError(f"a window needs a length of 0 or more, not {length}")
     spec = requested_spec(default_spec((), ()), options)
@@ -211,7 +210,7 @@ def make_window(shape: WindowShape, length: int, periodic: bool, options: Option
 
 
 def _on_unit_interval(profile: Callable[[Tensor], Tensor]) -> WindowShape:
-    """A function on the range from 0 to 1. A window of one point is 1."""
+    """The shape of a function on the range from 0 to 1. A window of one point is 1."""
     return lambda positions, span: profile(positions / span) if span else positions + 1
 
 

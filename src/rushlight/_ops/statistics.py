@@ -14,8 +14,10 @@ from rushlight._core.warn import warn
 from rushlight._ops import interop, return_types
 from rushlight._ops._support import (
     Dims,
+    Outs,
     cast,
     into,
+    named_result,
     require_differentiable,
     require_one_device,
     respelled,
@@ -23,7 +25,6 @@ from rushlight._ops._support import (
     spec_of,
     with_a_dim,
 )
-from rushlight._ops.linalg._support import Outs, named_result
 from rushlight._ops.sorting import searchsorted
 from rushlight._primitives import copies, norms, reductions
 from rushlight._primitives.families import require_kind
@@ -147,7 +148,7 @@ def _require_weights(name: str, weights: Tensor, kind: str, count: int) -> None:
 
 
 def _rescaled(rows: Tensor) -> Tensor:
-    """Rows whose scale does not matter, each over a power of two, so that its squares fit."""
+    """Divide each row by a power of two near its largest value, so that its squares fit."""
     if not (spec_of(rows).dtype._differentiable and rows.numel()):
         return rows
     scales = (rows.detach().abs().amax(-1, keepdim=True).log2().floor() - 1).exp2()
@@ -300,7 +301,7 @@ def nanquantile(
 
 
 def _bin_totals(bins: Tensor, weights: Tensor | None, length: int) -> Tensor:
-    """The total weight in each bin, or else its count in int64, which never stops growing."""
+    """The total weight in each bin, or else its count, in int64 so that it stays exact."""
     if weights is None:
         weights = bins.new_ones(()).expand(bins.shape)
     return weights.new_zeros(length).index_add(0, bins, weights)
@@ -387,7 +388,7 @@ def _histogram(
     weight: Tensor | None,
     density: bool,
 ) -> tuple[Tensor, list[Tensor]]:
-    """`points` has a row for each point."""
+    """The counts, and the edges along each coordinate. `points` has a row for each point."""
     require_kind(name, points.dtype, "f")
     require_one_device(name, input=points, weight=weight)
     if limits is not None and len(limits) != 2 * len(bins):

@@ -39,7 +39,7 @@ from rushlight._primitives import copies
 __all__ = ["TypedStorage", "UntypedStorage"]
 
 
-# By the id of the core's storage, which each keeps alive. So one memory has one object.
+# The one `UntypedStorage` of each `Storage`, by the id of that, which it keeps alive.
 _UNTYPED: weakref.WeakValueDictionary[int, UntypedStorage] = weakref.WeakValueDictionary()
 
 
@@ -388,6 +388,7 @@ class TypedStorage(_StorageBase):
 
 
 def typed(storage: UntypedStorage, dtype: dtypes.dtype) -> TypedStorage:
+    """The same memory, as elements of `dtype`."""
     if not isinstance(storage, UntypedStorage):
         raise TypeError(f"expected an UntypedStorage, not {type(storage).__name__}")
     result = object.__new__(TypedStorage)

@@ -15,7 +15,7 @@ from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor, counter_of, storage_of, version_of
 from rushlight._ops import storage_classes
-from rushlight._ops._support import spec_of, with_dense_gradient
+from rushlight._ops._support import Sizes, spec_of, with_dense_gradient
 from rushlight._ops.manipulation import cat
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over, typed
 from rushlight.autograd._attributes import constant_of, rearrange_, set_data
@@ -82,7 +82,7 @@ ComplexFloatStorage = _storage_type("ComplexFloatStorage", dtypes.complex64)
 ComplexDoubleStorage = _storage_type("ComplexDoubleStorage", dtypes.complex128)
 
 
-def is_storage(obj: Any, /) -> bool:
+def is_storage(obj: object, /) -> bool:
     """Whether this is a storage, typed or not."""
     return isinstance(obj, (TypedStorage, UntypedStorage))
 
@@ -108,7 +108,7 @@ def storage(self: Tensor) -> TypedStorage:
 def _view_for_set(
     like: Tensor, source: Any, offset: int | None, size: Any, stride: Sequence[int] | None
 ) -> Tensor:
-    """A tensor without history that shows what `set_` asks for."""
+    """The view that the arguments of `set_` describe, without history."""
     dtype, device = like._spec_.dtype, like._spec_.device
     if not (isinstance(source, Tensor) or is_storage(source)):
         raise TypeError(f"set_ takes a tensor or a storage, not {type(source).__name__}")
@@ -143,7 +143,7 @@ def set_(
     size: Sequence[int] | None = None,
     stride: Sequence[int] | None = None,
 ) -> Tensor:
-    """Show the memory of a tensor, or of a storage, which may grow. With neither, become empty."""
+    """Use the memory of a tensor, or of a storage, which may grow. With neither, become empty."""
     not_replayable("calls set_()")
     if source is None:
         source = self.new_empty(0)
@@ -230,7 +230,7 @@ def _resize(tensor: Tensor, wanted: Spec, memory_format: layouts.memory_format |
 
 
 def _grow_by_copy(tensor: Tensor, spec: Spec, room: int) -> Tensor:
-    """A batch or a wrapper grows by a copy, where its views could not follow."""
+    """Grow a batched or wrapper tensor by copying it. Views could not follow, so they raise."""
     kind = kind_of(tensor)
     others = [x for x in holders.of_tensor(tensor) if x is not tensor and kind_of(x) is kind]
     if others and open_dry_run() is None:
@@ -246,7 +246,10 @@ def _grow_by_copy(tensor: Tensor, spec: Spec, room: int) -> Tensor:
 
 
 def resize_(
-    self: Tensor, *sizes: Any, size: Any = None, memory_format: layouts.memory_format | None = None
+    self: Tensor,
+    *sizes: Sizes,
+    size: Sizes | None = None,
+    memory_format: layouts.memory_format | None = None,
 ) -> Tensor:
     """Take another shape over the same memory, in memory's order. New elements are unspecified.
 
@@ -270,7 +273,7 @@ def resize_as_(
     return _resize(self, self._spec_.fresh(shape), memory_format)
 
 
-def resize(self: Tensor, *sizes: Any) -> Tensor:
+def resize(self: Tensor, *sizes: Sizes) -> Tensor:
     """The old name of `reshape`."""
     return with_dense_gradient(self.contiguous()).view(*sizes)
 

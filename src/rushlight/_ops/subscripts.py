@@ -97,7 +97,7 @@ class _PartlyIndexed(NamedTuple):
 
 
 def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) -> _PartlyIndexed:
-    """A 0-dim integer tensor acts as an integer, but for `index_put` it is an index."""
+    """Apply a key's integers and slices. Except in "put", a 0-dim integer tensor is an integer."""
     with beside(tensor):
         entries, selects = _entries(key), use != "put"
     spare = tensor.ndim - sum(map(_dims_used, entries))
@@ -136,9 +136,9 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
 
 
 def _advanced_indices(key: _PartlyIndexed) -> tuple[list[int], list[Tensor], int]:
-    """An order of dimensions in which the indexed ones are consecutive, their indices, the first.
+    """A permutation that makes the indexed dimensions adjacent, their indices, and the first one.
 
-    Indexed dimensions that lie apart move to the front.
+    As in NumPy, indexed dimensions that lie apart move to the front.
     """
     indices: dict[int, Tensor] = {}
     count = len(key.positions)
@@ -219,7 +219,7 @@ def _spread_mask(key: _PartlyIndexed) -> Tensor:
 
 
 def _put_under_mask(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tensor:
-    """One value under one mask needs no list of positions, so no value is read."""
+    """Write one value under one mask, with `where`, so that the mask is not read."""
     view, (mask,) = key.view, key.advanced.values()
     if value.ndim and not (value.is_cpu and mask.device is view.device and not accumulate):
         require_one_device("index_put", input=view, values=value)
@@ -228,7 +228,7 @@ def _put_under_mask(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Ten
 
 
 def _put_in_order(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tensor:
-    """Several values under one mask that cannot be read: each place counts those before it."""
+    """Write several values under a mask that cannot be read. Its `cumsum` says which goes where."""
     view, ((dim, mask),) = key.view, key.advanced.items()
     require_one_device("index_put", input=view, values=value)
     if value.dtype is not view.dtype:
@@ -236,18 +236,18 @@ def _put_in_order(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tenso
     before, after = view.shape[:dim], view.shape[dim + mask.ndim :]
     value = _without_leading_ones(value, len(before) + 1 + len(after))
     count = value.shape[-len(after) - 1] if value.ndim > len(after) else 1
-    rows, marks = value.expand(*before, count, *after), mask.to(view.device).flatten()
+    rows, flags = value.expand(*before, count, *after), mask.to(view.device).flatten()
     if count != 1:
         message = "the mask must select as many elements as there are values, {}"
-        copies.check(marks.sum() == count, RuntimeError, message, count)
+        copies.check(flags.sum() == count, RuntimeError, message, count)
     if not count:
         return view.clone()
-    spread = rows.index_select(dim, (marks.cumsum(0) - 1).clamp(0, count - 1)).reshape(view.shape)
+    spread = rows.index_select(dim, (flags.cumsum(0) - 1).clamp(0, count - 1)).reshape(view.shape)
     return call(pointwise.where, _spread_mask(key), view + spread if accumulate else spread, view)
 
 
 def _put(key: _PartlyIndexed, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
-    """The view after the write."""
+    """Write `value` at the key's advanced indices, and return the view that results."""
     kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
     is_one_value = spec_of(value).numel == 1
     if kinds == [dtypes.bool_] and (is_one_value or not can_be_read(*key.advanced.values())):

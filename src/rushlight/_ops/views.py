@@ -17,7 +17,7 @@ from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.kinds import Level, open_dry_run
 from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.tensor import Tensor, storage_of
-from rushlight._ops._support import Dims, can_be_read, respelled, spec_of
+from rushlight._ops._support import Dims, Sizes, can_be_read, respelled, spec_of
 from rushlight._primitives import copies, indexing, views
 from rushlight._primitives.complex_numbers import conj_view
 from rushlight.autograd._tape import from_its_base
@@ -51,9 +51,11 @@ def _sizes(positional: tuple[Any, ...], keyword: Any) -> geometry.Shape:
     return integers(positional if keyword is None else (*positional, keyword))
 
 
-def view(self: Tensor, *shape: Any, size: Any = None, dtype: dtypes.dtype | None = None) -> Tensor:
+def view(
+    self: Tensor, *shape: Any, size: Sizes | None = None, dtype: dtypes.dtype | None = None
+) -> Tensor:
     """The same memory in another shape, or its bytes as another dtype."""
-    if shape and dtype is size is None:
+    if shape and dtype is None and size is None:
         for each in shape:
             if type(each) is not int:
                 break
@@ -72,7 +74,7 @@ def view_as(self: Tensor, other: Tensor) -> Tensor:
     return call(views.view, self, spec_of(other).shape)
 
 
-def reshape(input: Tensor, *sizes: Any, shape: Any = None) -> Tensor:
+def reshape(input: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
     """The same elements in another shape: a view if there is one, else a copy."""
     spec, wanted = spec_of(input), _sizes(sizes, shape)
     if not spec.is_contiguous:
@@ -132,7 +134,7 @@ def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tens
 # Transposing
 
 
-def permute(input: Tensor, *order: Any, dims: Any = None) -> Tensor:
+def permute(input: Tensor, *order: Sizes, dims: Sizes | None = None) -> Tensor:
     """A view with the dimensions in another order."""
     return call(views.permute, input, _sizes(order, dims))
 
@@ -185,7 +187,7 @@ def hermitian_transpose(self: Tensor) -> Tensor:
     return reversed_dims(self).conj()
 
 
-def movedim(input: Tensor, source: Any, destination: Any) -> Tensor:
+def movedim(input: Tensor, source: Sizes, destination: Sizes) -> Tensor:
     """A view with the dimensions `source` at the positions `destination`."""
     ndim = spec_of(input).ndim
     moved, places = (
@@ -208,7 +210,7 @@ swapdims = transpose
 # Broadcasting
 
 
-def expand(self: Tensor, *sizes: Any, size: Any = None) -> Tensor:
+def expand(self: Tensor, *sizes: Sizes, size: Sizes | None = None) -> Tensor:
     """A view that repeats dimensions of size 1, and adds new ones in front. -1 keeps a size."""
     return call(views.expand, self, _sizes(sizes, size))
 
@@ -223,7 +225,7 @@ def broadcast_to(input: Tensor, size: Sequence[int]) -> Tensor:
     return expand(input, size)
 
 
-def broadcast_shapes(*shapes: Any) -> geometry.Size:
+def broadcast_shapes(*shapes: Sizes) -> geometry.Size:
     """The shape that tensors of these shapes broadcast to."""
     listed = [integers((shape,)) for shape in shapes]
     if any(size < 0 for shape in listed for size in shape):
@@ -242,7 +244,7 @@ def broadcast_tensors(*tensors: Tensor) -> tuple[Tensor, ...]:
 
 @dataclass(eq=False)
 class _WriteThrough:
-    """The copy's storage keeps it alive."""
+    """Repeats writes between a source and its selected copy, whose storage keeps this alive."""
 
     source: Tensor
     position: Tensor
@@ -280,6 +282,11 @@ class _WriteThrough:
 
 
 def select_dynamic(source: Tensor, dim: int, position: Tensor) -> Tensor:
+    """Select at a position that cannot be read, because it is batched or being recorded.
+
+    No view can start at an unknown offset, so the result is a copy that acts as a view: a write to
+    either of the two is repeated in the other.
+    """
     copy = call(indexing.index, source, position, dim, True)
     link = _WriteThrough(source, position.clone(), dim, weakref.ref(copy), state.stack.levels)
     storage_of(copy).on_write = {link: lambda written: link(written, True)}
@@ -540,7 +547,7 @@ def conj(input: Tensor) -> Tensor:
 
 
 def _is_part_of_an_operator() -> bool:
-    """Operators and derivative rules take a copy, so that their results are ordinary tensors."""
+    """Whether an operator or a rule called `conj`. It gets a copy, so no result is such a view."""
     return marks.calls_of(marks.caller_behind(sys._getframe())) is marks.Calls.INTERNAL
 
 

@@ -8,9 +8,10 @@ from typing import Any, Protocol
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.dispatch import call
-from rushlight._core.geometry import integers, replaced, wrap_dim
+from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Dims, cast, into, named, respelled, spec_of, with_dense_gradient
+from rushlight._ops.spectral import zero_padded
 from rushlight._primitives import fourier
 
 # The power of the number of points by which each `norm` divides the forward transform.
@@ -85,10 +86,10 @@ def _length(n: int | None, default: int) -> int:
 
 
 def _resized(x: Tensor, dim: int, length: int) -> Tensor:
-    """Cut short, or padded with zeros."""
+    """`x`, cut or padded with zeros to `length` along `dim`."""
     if length <= x.shape[dim]:
         return x.narrow(dim, 0, length)
-    return x.new_zeros(replaced(x.shape, dim, length)).slice_scatter(x, dim, 0, x.shape[dim])
+    return zero_padded(x, dim, 0, length - x.shape[dim])
 
 
 def _one_sided(lengths: _Lengths) -> tuple[int, int | None]:

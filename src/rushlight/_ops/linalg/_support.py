@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
-
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import into, require_differentiable, spec_of
+from rushlight._ops._support import require_differentiable, spec_of
 from rushlight._primitives import copies
 from rushlight._primitives.linalg.matrices import column_major
-
-R = TypeVar("R")
-Outs = Sequence[Tensor] | None
 
 
 def require_matrices(name: str, input: Tensor, *, square: bool = False) -> Spec:
@@ -42,12 +36,3 @@ def as_column_major(matrices: Tensor) -> Tensor:
 def as_row_major(values: Tensor) -> Tensor:
     """A contiguous copy."""
     return call(copies.convert, values, values._spec_.fresh())
-
-
-def named_result(kind: Callable[..., R], out: Outs, *parts: Tensor) -> R:
-    """Honour `out=` for an operator with several results."""
-    if out is None:
-        return kind(*parts)
-    if not isinstance(out, (tuple, list)) or len(out) != len(parts):
-        raise TypeError(f"out must be a tuple of {len(parts)} tensors")
-    return kind(*map(into, out, parts))

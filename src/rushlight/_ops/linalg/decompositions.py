@@ -7,12 +7,10 @@ from rushlight._core.dispatch import call, call_beside
 from rushlight._core.faking import beside
 from rushlight._core.tensor import Tensor
 from rushlight._ops import return_types
-from rushlight._ops._support import cast, into, require_one_device, spec_of
+from rushlight._ops._support import Outs, cast, into, named_result, require_one_device, spec_of
 from rushlight._ops.linalg._support import (
-    Outs,
     as_column_major,
     as_row_major,
-    named_result,
     require_factorisable,
     require_matrices,
 )

@@ -13,8 +13,10 @@ from rushlight._core.symbolic import computed
 from rushlight._core.tensor import Tensor
 from rushlight._ops import return_types
 from rushlight._ops._support import (
+    Outs,
     cast,
     into,
+    named_result,
     require_differentiable,
     require_one_device,
     spec_of,
@@ -22,10 +24,8 @@ from rushlight._ops._support import (
     with_dense_gradient,
 )
 from rushlight._ops.linalg._support import (
-    Outs,
     as_column_major,
     as_row_major,
-    named_result,
     require_factorisable,
     require_matrices,
 )

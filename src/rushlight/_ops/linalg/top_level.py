@@ -8,9 +8,9 @@ from rushlight._backends.arrays.lapack import LinAlgError
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Tensor
 from rushlight._ops import return_types
-from rushlight._ops._support import into, into_each
+from rushlight._ops._support import Outs, into, into_each, named_result
 from rushlight._ops.linalg import decompositions, solvers
-from rushlight._ops.linalg._support import Outs, as_column_major, named_result, require_factorisable
+from rushlight._ops.linalg._support import as_column_major, require_factorisable
 from rushlight._ops.linalg.decompositions import householder_product
 from rushlight._primitives import copies
 from rushlight._primitives.connections import connected
