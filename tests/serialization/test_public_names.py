@@ -10,6 +10,7 @@ import pkgutil
 import subprocess
 import sys
 import types
+import typing
 import warnings
 import zipfile
 from pathlib import Path
@@ -205,6 +206,11 @@ def test_functions_and_classes_load_as_themselves(saved):
     objects = functions_and_classes()
     assert pickle.loads(pickle.dumps(objects)) == objects
     assert rushlight.load(saved(objects), weights_only=False) == objects
+
+
+def test_annotations_can_be_evaluated_under_the_public_module():
+    assert int | None in typing.get_type_hints(rushlight.device).values()
+    assert typing.get_type_hints(rushlight.return_types.frexp).keys() == {"mantissa", "exponent"}
 
 
 @pytest.mark.parametrize("package", ["rushlight", "torch"])

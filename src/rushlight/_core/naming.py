@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
+import typing
 from collections.abc import Iterable
 from types import FunctionType
 
@@ -19,6 +21,8 @@ def publish(module: str, names: Iterable[str]) -> None:
     for name in names:
         value = namespace[name]
         if hasattr(value, "__qualname__") and _is_internal(value.__module__):
+            if isinstance(value, type):
+                _evaluate_annotations(value)
             value.__module__ = module
             if namespace.get(value.__qualname__) is not value:
                 value.__qualname__ = name
@@ -31,6 +35,14 @@ def publish_methods(cls: type) -> None:
             has_own_name = vars(cls).get(member.__name__) is member  # `name` may be a synonym
             member.__qualname__ = f"{cls.__qualname__}.{member.__name__ if has_own_name else name}"
             member.__module__ = cls.__module__
+
+
+def _evaluate_annotations(cls: type) -> None:
+    """Replace a class's annotations by their values, which its new module could not give."""
+    if own := vars(cls).get("__annotations__"):
+        with contextlib.suppress(NameError):  # of what only type checkers import
+            hints = typing.get_type_hints(cls)
+            own.update({name: hints[name] for name in own})
 
 
 def _is_internal(module: str) -> bool:
