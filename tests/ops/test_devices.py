@@ -166,3 +166,10 @@ def test_split_points_must_be_on_the_cpu(mode):
 def test_split_points_on_the_cpu_divide_a_tensor_anywhere():
     pieces = operands("cuda:1").v.tensor_split(rl.tensor([1]))
     assert [(str(x.device), x.tolist()) for x in pieces] == [("cuda:1", [0.5]), ("cuda:1", [2, 3])]
+
+
+def test_record_stream_needs_a_gpu():
+    with FakeTensorMode():
+        assert rl.empty(1, device="cuda").record_stream(object()) is None
+    with pytest.raises(NotImplementedError, match="CUDA tensor"):
+        rl.ones(1).record_stream(object())

@@ -62,7 +62,7 @@ add(methods("is_sparse_csr is_mkldnn is_nested is_quantized is_mps is_xla is_xpu
 add("is_same_size", case(MATRIX, T(3, 2)))
 add("is_nonzero", case(T(1)), reads_values="the result is a Python value")
 
-# Each of these only calls a method that has samples. See ops/test_free_forms.py.
+# Each of these only calls a method that has samples. See ops/test_in_place.py.
 not_operators(
     """abs_ acos_ acosh_ addmv_ arccos_ arccosh_ arcsin_ arcsinh_ arctan_ arctanh_ as_strided_ asin_
     asinh_ atan_ atanh_ ceil_ clamp_ clamp_max_ clamp_min_ clip_ conj_physical_ cos_ cosh_ deg2rad_

@@ -1,7 +1,8 @@
 """Internal: PyTorch's functions, written in primitives.
 
-A module's `__all__` lists its public functions, which the top-level package exports. Its other
-functions are `Tensor` methods or helpers.
+The modules are by subject, much as the sections of PyTorch's documentation are. A module's
+`__all__` lists its public functions, which the top-level package exports. Its other functions are
+`Tensor` methods, functions of `linalg` or helpers. `foreach` and `settings` load at first use.
 """
 
 from typing import TYPE_CHECKING

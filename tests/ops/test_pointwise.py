@@ -1,4 +1,4 @@
-"""Element-wise operators and scans at the edges of their range."""
+"""Pointwise operators at the edges of their range."""
 
 import math
 
@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import rushlight
-from tests.ops.oracle import LIBRARIES, assert_same
+from tests.ops.oracle import assert_same
 
 INF = math.inf
 
@@ -22,18 +22,6 @@ def test_frexp_and_ldexp_are_exact_over_the_whole_range():
 @pytest.mark.parametrize("numbers", [(7, 2), (7, 1.5), (7.5, 2)])
 def test_arithmetic_on_two_numbers(name, numbers):
     assert_same(getattr(rushlight, name)(*numbers), getattr(torch, name)(*numbers))
-
-
-def test_logcumsumexp_gives_masked_elements_no_gradient():
-    x = rushlight.tensor([-INF, -INF, 0, -INF, 0], requires_grad=True)
-    x.logcumsumexp(0)[2:].sum().backward()
-    assert x.grad.tolist() == pytest.approx([0, 0, 2.5, 0, 0.5])
-
-
-def test_complex_logcumsumexp_follows_pytorchs_branch():
-    values = [complex(0.3 * k * (-1) ** k, 9 - 2.6 * k) for k in range(11)]
-    expected, actual = (t.tensor(values, dtype=t.complex128).logcumsumexp(0) for t in LIBRARIES)
-    assert_same(actual, expected)
 
 
 @pytest.mark.parametrize(
@@ -74,3 +62,12 @@ def test_powers_of_zero_have_a_second_derivative():
 def test_a_zero_exponent_has_a_mixed_second_derivative():
     x, y = (rushlight.tensor(v, dtype=rushlight.float64, requires_grad=True) for v in (2, 0))
     assert rushlight.autograd.gradgradcheck(rushlight.pow, (x, y))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
+def test_nextafter_takes_one_step_in_its_own_dtype(dtype):
+    def steps(t):
+        x = t.tensor([1.0, 0.0, -2.0, math.inf, 3.0], dtype=getattr(t, dtype))
+        return x.nextafter(x.new_tensor(3.0)).tolist()
+
+    assert steps(rushlight) == steps(torch)

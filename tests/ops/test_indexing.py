@@ -1,10 +1,11 @@
-"""An in-place operator that sets some elements leaves the others to whoever writes them."""
+"""Writes by index or mask: which elements they touch, and repeated or bad indices."""
 
 import pytest
 
 import rushlight as rl
 from rushlight import _method_adapters
 from rushlight._ops import indexing, subscripts
+from rushlight.autograd import gradcheck, gradgradcheck
 
 MASK, INDEX = rl.tensor([[True, False], [True, False]]), rl.zeros(2, 1, dtype=rl.int64)
 # None sets the element at [0, 1].
@@ -38,3 +39,15 @@ def test_a_write_made_meanwhile_to_another_element_lasts(write, monkeypatch):
         monkeypatch.setattr(module, "overwrite", interrupted)
     write(x)
     assert rl.equal(x, expected)
+
+
+@pytest.mark.parametrize("reduce", ["sum", "prod", "mean", "amax", "amin"])
+def test_reducing_scatter_refuses_an_index_past_the_end(reduce):
+    with pytest.raises(RuntimeError, match="out of bounds"):
+        rl.ones(2).scatter_reduce(0, rl.tensor([0, 2]), rl.ones(2), reduce)
+
+
+def test_repeated_position_takes_a_fill_value_once():
+    operands = [rl.randn(shape, dtype=rl.float64, requires_grad=True) for shape in [(3, 2), ()]]
+    for check in (gradcheck, gradgradcheck):
+        assert check(lambda x, s: x.index_fill(0, rl.tensor([2, -1, 2]), s), operands)

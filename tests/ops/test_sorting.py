@@ -7,7 +7,6 @@ import pytest
 import torch
 
 import rushlight as rl
-from rushlight.autograd import gradcheck, gradgradcheck
 from rushlight.func import grad, jacfwd, jacrev, vmap
 from rushlight.testing import assert_close
 from tests.ops.oracle import assert_same
@@ -54,18 +53,6 @@ def test_scattered_product_is_right_at_zeros_to_the_third_order():
     assert_close(*third)
 
 
-@pytest.mark.parametrize("reduce", ["sum", "prod", "mean", "amax", "amin"])
-def test_reducing_scatter_refuses_an_index_past_the_end(reduce):
-    with pytest.raises(RuntimeError, match="out of bounds"):
-        rl.ones(2).scatter_reduce(0, rl.tensor([0, 2]), rl.ones(2), reduce)
-
-
-def test_repeated_position_takes_a_fill_value_once():
-    operands = [rl.randn(shape, dtype=rl.float64, requires_grad=True) for shape in [(3, 2), ()]]
-    for check in (gradcheck, gradgradcheck):
-        assert check(lambda x, s: x.index_fill(0, rl.tensor([2, -1, 2]), s), operands)
-
-
 LONG_ROWS = {
     "mode": lambda t, x: x.mode(1).values,
     "nanmedian": lambda t, x: (x / x.sign()).nanmedian(1).values,
@@ -82,21 +69,3 @@ def test_long_rows_with_many_ties(name):
     values = np.random.default_rng(0).integers(0, 9, (4, 77)).astype(float)
     ours, theirs = (LONG_ROWS[name](t, t.tensor(values)) for t in (rl, torch))
     assert_same(ours, theirs, strides=False)
-
-
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64"])
-def test_nextafter_takes_one_step_in_its_own_dtype(dtype):
-    def steps(t):
-        x = t.tensor([1.0, 0.0, -2.0, math.inf, 3.0], dtype=getattr(t, dtype))
-        return x.nextafter(x.new_tensor(3.0)).tolist()
-
-    assert steps(rl) == steps(torch)
-
-
-def test_even_gradient_does_not_use_the_middle_sample():
-    assert rl.gradient(rl.tensor([1, math.inf, 3]))[0][1].item() == 1
-
-
-def test_gradient_needs_a_coordinate_for_each_sample():
-    with pytest.raises(RuntimeError, match="3 coordinates"):
-        rl.gradient(rl.ones(3), spacing=(rl.arange(2.0),))

@@ -1,4 +1,4 @@
-"""`conj` and its other spellings are views, against PyTorch."""
+"""Views, mostly the conjugate ones, against PyTorch."""
 
 import contextlib
 import copy
@@ -162,3 +162,16 @@ def test_ordinary_tensors_come_from_resolving_operators_and_gradients():
         assert not each.any()
     assert_same(z, numbers(torch))
     assert np.array_equal(view.numpy(force=True), numbers(torch).numpy().conj())
+
+
+def test_views_and_old_formats():
+    x = rl.ones(2, 3)
+    assert (x._is_view(), x.t()._is_view()) == (False, True)
+    assert not rl.empty_strided((2,), (3,), requires_grad=True)._is_view()
+    assert x.t().clone(memory_format=rl.legacy_contiguous_format).is_contiguous()
+
+
+def test_hermitian_transpose():
+    assert rl.tensor([[1j, 2]]).H.tolist() == [[-1j], [2]]
+    with pytest.raises(RuntimeError, match="use mH"):
+        _ = rl.ones(2, 2, 2).H
