@@ -15,6 +15,20 @@ Shape = Sequence[int]
 Parameter = Tensor | float
 
 
+class SymmetricAboutLoc:
+    """Put this first among the bases of a distribution whose mean and mode are both `loc`."""
+
+    loc: Tensor
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def mode(self) -> Tensor:
+        return self.loc
+
+
 def noise(like: Tensor, shape: Shape, sampler: Primitive, *settings: float) -> Tensor:
     """New random values beside `like`. Filling an empty tensor would not work under vmap."""
     spec = like._spec_.fresh(tuple(shape))

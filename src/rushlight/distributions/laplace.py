@@ -9,14 +9,14 @@ from rushlight._core import dtypes
 from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._support import Parameter, Shape, noise
+from rushlight.distributions._support import Parameter, Shape, SymmetricAboutLoc, noise
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
 
 __all__ = ["Laplace"]
 
 
-class Laplace(Distribution):
+class Laplace(SymmetricAboutLoc, Distribution):
     """Two exponential tails of mean length `scale`, on either side of `loc`."""
 
     arg_constraints: ClassVar = {"loc": constraints.real, "scale": constraints.positive}
@@ -27,14 +27,6 @@ class Laplace(Distribution):
     def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
         super().__init__(self.loc.shape, validate_args=validate_args)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def stddev(self) -> Tensor:

@@ -11,7 +11,7 @@ from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._matrix_scale import half_log_det
-from rushlight.distributions._support import Shape, identity, noise
+from rushlight.distributions._support import Shape, SymmetricAboutLoc, identity, noise
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.multivariate_normal import _batch_mahalanobis, _batch_mv
 from rushlight.distributions.utils import lazy_property
@@ -19,7 +19,7 @@ from rushlight.distributions.utils import lazy_property
 __all__ = ["LowRankMultivariateNormal"]
 
 
-class LowRankMultivariateNormal(Distribution):
+class LowRankMultivariateNormal(SymmetricAboutLoc, Distribution):
     """The Gaussian of covariance `cov_factor @ cov_factor.T + diag(cov_diag)`.
 
     By Woodbury's identity, it factorises only a matrix as small as the rank.
@@ -66,14 +66,6 @@ class LowRankMultivariateNormal(Distribution):
     def _distance(self, offset: Tensor) -> Tensor:
         shared = _batch_mahalanobis(self._capacitance_tril, _batch_mv(self._scaled_rows(), offset))
         return (offset.square() / self._unbroadcasted_cov_diag).sum(-1) - shared
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

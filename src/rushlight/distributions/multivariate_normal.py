@@ -14,7 +14,7 @@ from rushlight.distributions._matrix_scale import MatrixScale, half_log_det
 from rushlight.distributions._matrix_scale import (
     _precision_to_scale_tril as _precision_to_scale_tril,
 )
-from rushlight.distributions._support import Shape, noise
+from rushlight.distributions._support import Shape, SymmetricAboutLoc, noise
 
 __all__ = ["MultivariateNormal"]
 
@@ -34,7 +34,7 @@ def _batch_mahalanobis(factor: Tensor, vector: Tensor) -> Tensor:
     return squares.movedim(-1, 0).reshape((*samples, *squares.shape[:-1]))
 
 
-class MultivariateNormal(MatrixScale):
+class MultivariateNormal(SymmetricAboutLoc, MatrixScale):
     """The Gaussian over vectors, given its covariance, its precision or a Cholesky factor."""
 
     arg_constraints: ClassVar = {"loc": constraints.real_vector, **MatrixScale.arg_constraints}
@@ -58,14 +58,6 @@ class MultivariateNormal(MatrixScale):
         setattr(self, name, matrix.expand(*batch, -1, -1))
         super().__init__(batch, loc.shape[-1:], validate_args)
         self._factorise(name, matrix)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

@@ -10,7 +10,7 @@ from rushlight._primitives import random
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.distributions import constraints
-from rushlight.distributions._support import Parameter, Shape, noise
+from rushlight.distributions._support import Parameter, Shape, SymmetricAboutLoc, noise
 from rushlight.distributions.exp_family import ExponentialFamily
 from rushlight.distributions.utils import broadcast_all
 
@@ -19,7 +19,7 @@ __all__ = ["Normal"]
 _LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-class Normal(ExponentialFamily):
+class Normal(SymmetricAboutLoc, ExponentialFamily):
     """The Gaussian with mean `loc` and standard deviation `scale`."""
 
     arg_constraints: ClassVar = {"loc": constraints.real, "scale": constraints.positive}
@@ -31,14 +31,6 @@ class Normal(ExponentialFamily):
     def __init__(self, loc: Parameter, scale: Parameter, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
         super().__init__(self.loc.shape, validate_args=validate_args)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def stddev(self) -> Tensor:

@@ -10,14 +10,14 @@ from rushlight._ops import sampling
 from rushlight._primitives import distributions
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
-from rushlight.distributions._support import Parameter, Shape
+from rushlight.distributions._support import Parameter, Shape, SymmetricAboutLoc
 from rushlight.distributions.distribution import Distribution
 from rushlight.distributions.utils import broadcast_all
 
 __all__ = ["VonMises"]
 
 
-class VonMises(Distribution):
+class VonMises(SymmetricAboutLoc, Distribution):
     """An angle around `loc`. Samples lie in [-pi, pi), and `variance` is the circular one."""
 
     arg_constraints: ClassVar = {"loc": constraints.real, "concentration": constraints.positive}
@@ -29,14 +29,6 @@ class VonMises(Distribution):
     ) -> None:
         self.loc, self.concentration = broadcast_all(loc, concentration)
         super().__init__(self.loc.shape, validate_args=validate_args)
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
-
-    @property
-    def mode(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:
