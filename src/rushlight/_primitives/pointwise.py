@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends import tuning
 from rushlight._backends.arrays import choosing
 from rushlight._core import scalars
 from rushlight._core.dispatch import call
@@ -91,7 +92,7 @@ class _Relu(Pointwise):
     def specialise(self, plan: Plan) -> Kernel:
         """A small tensor goes straight to NumPy."""
         (x,), zero = plan.operands, _ZEROS.get(plan.spec.numpy)
-        if x.is_contiguous and x.ndim and x.numel < choosing.WORTH_FILLING and zero is not None:
+        if x.is_contiguous and x.ndim and x.numel < tuning.MIN_FILLED_SCALAR and zero is not None:
             return lambda array: np.maximum(array, zero)
         return super().specialise(plan)
 

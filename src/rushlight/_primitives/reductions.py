@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends import tuning
 from rushlight._backends.arrays import host, sums
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
@@ -45,8 +46,8 @@ def _sum_kernel(plan: Plan) -> Kernel:
     is_plain = x.is_contiguous and x.dtype is total
     # NumPy adds pairwise only along the axis that is innermost in memory.
     is_pairwise = is_plain and dims[0] == x.ndim - len(dims)
-    is_long = total._differentiable and count > sums.SHORT_SUM and not is_pairwise
-    is_worthwhile = x.numel >= sums.MANY or (is_long and x.numel)
+    is_long = total._differentiable and count > tuning.SHORT_SUM and not is_pairwise
+    is_worthwhile = x.numel >= tuning.MIN_BLOCKED_SUM or (is_long and x.numel)
     if is_plain and total._kind == "f" and is_worthwhile and (add := sums.summer(x.shape, dims)):
         return lambda array: add(array).reshape(spec.shape)
     if is_long:

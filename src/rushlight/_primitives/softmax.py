@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from rushlight._backends import tuning
 from rushlight._backends.arrays import host, sums
 from rushlight._core import dtypes
 from rushlight._core.spec import Spec
@@ -18,7 +19,7 @@ def _spec(x: Spec, dim: int) -> Spec:
 
 
 def _has_many_rows(x: Array, dim: int) -> bool:
-    return x.size >= sums.MANY and dim == x.ndim - 1 and x.flags.c_contiguous
+    return x.size >= tuning.MIN_BLOCKED_SUM and dim == x.ndim - 1 and x.flags.c_contiguous
 
 
 def _below_peak(x: Array, dim: int) -> Array:
@@ -34,7 +35,7 @@ def _total(x: Array, dim: int) -> Array:
     if _has_many_rows(x, dim):
         return sums.of_rows(x.reshape(-1, x.shape[dim])).reshape(*x.shape[:dim], 1)
     # NumPy adds pairwise only along the last dimension.
-    if dim == x.ndim - 1 or x.shape[dim] <= sums.SHORT_SUM:
+    if dim == x.ndim - 1 or x.shape[dim] <= tuning.SHORT_SUM:
         return np.add.reduce(x, dim, keepdims=True)
     return np.add.reduce(x, dim, np.float64, keepdims=True).astype(x.dtype)
 

@@ -86,5 +86,5 @@ def test_a_forked_process_is_told_to_spawn(monkeypatch):
 
 
 def test_a_huge_tensor_needs_no_memory_on_the_host(monkeypatch):
-    monkeypatch.setattr("rushlight._backends.cuda.driver._HUGE", 1)
+    monkeypatch.setattr("rushlight._backends.tuning.MIN_UNRESERVED", 1)
     assert (rl.ones(3, 2, device="cuda").T[1] * 2).tolist() == [2] * 3

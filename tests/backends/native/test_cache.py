@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from rushlight._backends import tuning
 from rushlight._backends.native import cache, toolchain
 from rushlight._backends.native.toolchain import Unit
 from tests.compiler.processes import TWO_FUNCTIONS, printed, run, start
@@ -124,7 +125,7 @@ def test_the_oldest_entries_make_room_and_other_files_stay(folder, builds, monke
     (other := folder / "notes.lib").write_bytes(oldest.read_bytes())
     for each in (oldest, other):
         os.utime(each, (0, 0))
-    monkeypatch.setattr(cache, "_MAX_CACHE_BYTES", oldest.stat().st_size * 5 // 2)
+    monkeypatch.setattr(tuning, "MAX_CACHE_BYTES", oldest.stat().st_size * 5 // 2)
     assert [answer(number) for number in (2, 3, 2, 3)] == [2, 3, 2, 3]
     assert (oldest.exists(), other.exists(), len(builds)) == (False, True, 3)
 

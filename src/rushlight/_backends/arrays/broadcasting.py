@@ -7,12 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rushlight._backends.tuning import REPEAT_MAX_BYTES, REPEAT_MAX_LOOP, REPEAT_MIN_ELEMENTS
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
-
-_SHORT_LOOP = 512
-_FEWEST = 8192
-_MOST_BYTES = 2 << 20  # beyond the cache, a second pass costs more than it saves
 
 
 def by_repeating(ufunc: np.ufunc, x: Spec, y: Spec, result: Spec) -> Callable[..., Array] | None:
@@ -23,14 +20,14 @@ def by_repeating(ufunc: np.ufunc, x: Spec, y: Spec, result: Spec) -> Callable[..
     is_first_whole = x.shape == result.shape
     whole, small = (x, y) if is_first_whole else (y, x)
     shape = result.shape
-    if whole.shape != shape or result.numel < _FEWEST or result.span > _MOST_BYTES:
+    if whole.shape != shape or result.numel < REPEAT_MIN_ELEMENTS or result.span > REPEAT_MAX_BYTES:
         return None
     sizes = (1,) * (len(shape) - small.ndim) + small.shape
     repeated = [dim for dim, size in enumerate(sizes) if size != shape[dim]]
     if not repeated or math.prod(sizes[repeated[0] : repeated[-1]]) != 1:
         return None
     inner, count = math.prod(shape[repeated[-1] + 1 :]), result.numel // small.numel
-    if (count if inner == 1 else inner) > _SHORT_LOOP:
+    if (count if inner == 1 else inner) > REPEAT_MAX_LOOP:
         return None
 
     def kernel(x: Array, y: Array) -> Array:

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from rushlight._backends.tuning import MIN_BRANCHLESS, MIN_FILLED_SCALAR
 from rushlight._core.tensor import Array
 
-# With fewer elements, one call of NumPy's own is quicker than several.
-_MANY = 1024
-WORTH_FILLING = 8192  # elements, from which a scalar is best made a whole array
 _BITS = {size: np.dtype(f"i{size}") for size in (1, 2, 4, 8)}
 
 
 def where(condition: Array, x: Array, y: Array) -> Array:
     """`np.where` for `x` and `y` of one dtype. It works on bits, so every value passes intact."""
-    if condition.size < _MANY or x.itemsize not in _BITS:
+    if condition.size < MIN_BRANCHLESS or x.itemsize not in _BITS:
         return np.where(condition, x, y)
     dtype, bits = x.dtype, _BITS[x.itemsize]
     x, y = x.view(bits), y.view(bits)
@@ -32,7 +30,7 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 def at_least(x: Array, low: Array) -> Array:
     """`np.maximum`, which has vector code for two whole arrays and none for a scalar."""
-    if x.size < WORTH_FILLING or low.ndim:
+    if x.size < MIN_FILLED_SCALAR or low.ndim:
         return np.maximum(x, low)
     result = np.full_like(x, low)
     return np.maximum(x, result, out=result)
@@ -40,6 +38,6 @@ def at_least(x: Array, low: Array) -> Array:
 
 def between(x: Array, low: Array, high: Array) -> Array:
     # `clip` is one pass, but would keep the sign of a zero that equals a bound.
-    if x.size >= _MANY and not (low.ndim or high.ndim) and low < 0 < high:
+    if x.size >= MIN_BRANCHLESS and not (low.ndim or high.ndim) and low < 0 < high:
         return x.clip(low, high)
     return np.minimum(at_least(x, low), high)

@@ -7,10 +7,8 @@ import math
 import numpy as np
 
 from rushlight._backends.arrays.lapack import widened
+from rushlight._backends.tuning import MAX_BATCHED_LU
 from rushlight._core.tensor import Array
-
-# Up to this size, a call of LAPACK for each matrix of a long stack costs more than its arithmetic.
-_SMALL = 8
 
 
 def _stacked(x: Array, rank: int) -> Array:
@@ -39,7 +37,7 @@ def lu(x: Array, is_pivoted: bool) -> tuple[Array, Array]:
     """Both triangles in one matrix, and the row that each row was swapped with."""
     stack, count = _stacked(widened(x), 2).copy(), min(x.shape[-2:])
     pivots = np.tile(np.arange(count), (len(stack), 1))
-    if is_pivoted and count and (len(stack) <= count or count > _SMALL):
+    if is_pivoted and count and (len(stack) <= count or count > MAX_BATCHED_LU):
         from scipy.linalg import get_lapack_funcs
 
         getrf = get_lapack_funcs("getrf", dtype=stack.dtype)

@@ -13,9 +13,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rushlight._backends.tuning import LOOKUP_BLOCK
 from rushlight._core.tensor import Array
 
-_BLOCK = 16384  # elements whose temporaries all stay in the cache
 _HALF = np.array(0.5, np.float32)
 
 
@@ -48,8 +48,10 @@ class Table:
     def __call__(self, x: Array) -> Array:
         result = np.empty(x.shape, np.float32)
         flat, flat_result = x.reshape(-1), result.reshape(-1)
-        for start in range(0, x.size, _BLOCK):
-            self._evaluate(flat[start : start + _BLOCK], flat_result[start : start + _BLOCK])
+        for start in range(0, x.size, LOOKUP_BLOCK):
+            self._evaluate(
+                flat[start : start + LOOKUP_BLOCK], flat_result[start : start + LOOKUP_BLOCK]
+            )
         return result
 
     def _evaluate(self, x: Array, out: Array) -> None:

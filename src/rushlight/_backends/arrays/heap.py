@@ -25,16 +25,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 
+from rushlight._backends import tuning
+
 if sys.platform == "linux":
     import resource
 
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the options of `mallopt`
-_SMALLEST_MAPPED_ARRAY = 64 << 10
 _LARGEST_KEPT_ARRAY = 32 << 20  # the most that glibc accepts
-_MOST_KEPT = 512 << 20
-_SHARE_OF_MEMORY = 16
-_REFILLS = 4  # how many times the reserve's size may be faulted in again before the heap grows
-_SECONDS_BETWEEN_REVIEWS = 0.1
 
 
 class _Usage(ctypes.Structure):
@@ -70,7 +67,7 @@ class _Heap:
         sizes = [self._most_kept // count - (at << 16) for at in range(count, 0, -1)]
         for block in [libc.malloc(ctypes.c_size_t(size)) for size in sizes]:
             libc.realloc(ctypes.c_void_p(block), ctypes.c_size_t(1))
-        libc.mallopt(_MMAP_THRESHOLD, _SMALLEST_MAPPED_ARRAY)
+        libc.mallopt(_MMAP_THRESHOLD, tuning.HEAP_MIN_MAPPED)
 
     def start_reviews(self) -> None:
         self._libc.mallinfo2.restype, self._libc.sbrk.restype = _Usage, ctypes.c_size_t
@@ -85,7 +82,7 @@ class _Heap:
             self._start_watching()
         if (now := time.monotonic()) < self._next_review and not is_urgent:
             return
-        self._next_review = now + _SECONDS_BETWEEN_REVIEWS
+        self._next_review = now + tuning.HEAP_REVIEW_SECONDS
         if not self._grows and self._keeps_faulting() and self._start_watching():
             self._grows = True
             self._libc.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_ARRAY)
@@ -101,7 +98,7 @@ class _Heap:
 
     def _keeps_faulting(self) -> bool:
         faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * mmap.PAGESIZE
-        beyond = faulted - _REFILLS * self._most_kept
+        beyond = faulted - tuning.HEAP_REFILLS * self._most_kept
         return beyond >= 0 and beyond >= _peak_resident_bytes()
 
     def _trim(self) -> None:
@@ -130,7 +127,7 @@ class _Heap:
         """`sleep` is bound early, since a program's tests may replace it."""
         starting.release()
         while True:
-            sleep(_SECONDS_BETWEEN_REVIEWS)
+            sleep(tuning.HEAP_REVIEW_SECONDS)
             self._trim()
 
     def _after_fork(self) -> None:
@@ -187,7 +184,7 @@ def keep_freed_memory() -> None:
         return
     limits = [resource.getrlimit(each)[0] for each in (resource.RLIMIT_AS, resource.RLIMIT_DATA)]
     memory = min([memory, *(limit for limit in limits if limit > 0)])
-    heap = _Heap(libc, min(_MOST_KEPT, memory // _SHARE_OF_MEMORY))
+    heap = _Heap(libc, min(tuning.HEAP_RESERVE, memory // tuning.HEAP_SHARE))
     heap.reserve()
     if hasattr(libc, "mallinfo2"):  # since glibc 2.33
         heap.start_reviews()

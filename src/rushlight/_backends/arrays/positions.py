@@ -8,11 +8,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rushlight._backends.tuning import INDEX_BLOCK, MAX_CACHED_INDICES
 from rushlight._core.geometry import Shape, dense_strides
 from rushlight._core.tensor import Array
 
-_BLOCK = 1 << 15  # positions that are made at a time, so that they stay in the cache
-_FEW = 1024  # positions that are worth keeping for the next call
 # A complex sum is two real ones, for the price of one position.
 _PAIRS = {np.dtype(np.float32): np.complex64, np.dtype(np.float64): np.complex128}
 
@@ -20,7 +19,7 @@ _PAIRS = {np.dtype(np.float32): np.complex64, np.dtype(np.float64): np.complex12
 def of_elements(shape: Shape, index: Array, dim: int) -> Array:
     """The positions in a contiguous array that an index along `dim` for each element names."""
     lines = (*index.shape[:dim], 1, *index.shape[dim + 1 :])
-    starts = (_kept_starts if math.prod(lines) <= _FEW else _starts)(shape, lines)
+    starts = (_kept_starts if math.prod(lines) <= MAX_CACHED_INDICES else _starts)(shape, lines)
     if (stride := math.prod(shape[dim + 1 :])) != 1:
         index = np.multiply(index, stride, dtype=np.intp)
     return np.add(index, starts, order="C")
@@ -53,7 +52,7 @@ def add_rows(target: Array, index: Array, rows: Array) -> None:
     flat, width = target.reshape(-1), target.shape[1]
     # Looking a row's positions up is quicker than computing them, if rows are met several times.
     table = np.arange(flat.size).reshape(target.shape) if len(target) <= len(index) else None
-    count = max(_BLOCK // width, 1)
+    count = max(INDEX_BLOCK // width, 1)
     for start in range(0, len(index), count):
         chosen = index[start : start + count]
         if table is None:

@@ -14,9 +14,9 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
+from rushlight._backends.tuning import SAMPLER_CHUNK
 from rushlight._core.tensor import Array
 
-_CHUNK = 2**14  # how many values are Python numbers at once
 _LARGE_MEAN = 10  # from here on, rejection is quicker than counting
 _THIRD = float(np.float32(1 / 3))  # rounded so that float64 values match PyTorch's too
 _LARGEST_COUNT = 2.0**62  # beyond it, a draw is its mean
@@ -47,8 +47,8 @@ class _Stream:
 
 def _in_turn(generator: Generator, draw: Callable[..., float], *parameters: Array) -> Array:
     values = np.empty(len(parameters[0]))
-    for start in range(0, len(values), _CHUNK):
-        chunk = slice(start, start + _CHUNK)
+    for start in range(0, len(values), SAMPLER_CHUNK):
+        chunk = slice(start, start + SAMPLER_CHUNK)
         columns = [iter(each[chunk].tolist()) for each in parameters]
         values[chunk] = list(map(draw, itertools.repeat(_Stream(generator, columns[0])), *columns))
     return values

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from rushlight._backends.tuning import SLAB_MAX_BYTES, SLAB_MIN_BYTES, SLAB_PIECES
 from rushlight._core.tensor import Array
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
 
 _FOLDER_VARIABLE = "RUSHLIGHT_SHARED_FOLDER"  # how child processes find their parent's
 _REMOVER = 'trap "" HUP INT TERM; read _; rm -rf -- "$0"'
-_SMALLEST_PIECE, _LARGEST_PIECE, _PIECES = 2**6, 2**14, 2**8
 
 
 class SharedBlock:
@@ -149,14 +149,14 @@ class _Allocator:
             self._filling.clear()
 
     def allocate(self, nbytes: int) -> Array:
-        if nbytes > _LARGEST_PIECE:
+        if nbytes > SLAB_MAX_BYTES:
             return self._new_block(nbytes).piece(0, nbytes)
-        size = max(1 << (nbytes - 1).bit_length(), _SMALLEST_PIECE)
+        size = max(1 << (nbytes - 1).bit_length(), SLAB_MIN_BYTES)
         with self.lock:
             latest, offset = self._filling.get(size, (None, 0))
             block = None if latest is None else latest()
             if block is None or offset == block.size:
-                block, offset = self._new_block(size * _PIECES), 0
+                block, offset = self._new_block(size * SLAB_PIECES), 0
             self._filling[size] = weakref.ref(block), offset + size
         return block.piece(offset, nbytes)
 

@@ -11,17 +11,9 @@ from collections.abc import Callable
 
 import numpy as np
 
+from rushlight._backends.tuning import MAX_BLAS_SUM_WIDTH, MAX_EINSUM_ROW, SHORT_SUM
 from rushlight._core.geometry import Shape
 from rushlight._core.tensor import Array
-
-# Up to this many float32 values may be added one after another without losing much.
-SHORT_SUM = 256
-# With fewer elements, `np.add.reduce` has finished before anything else has started.
-MANY = 2048
-# `einsum` adds along a row in several lanes, each of which is then a short sum.
-_SHORT_ROW = 4 * SHORT_SUM
-# OpenBLAS would wake its threads for the product of a block of wider rows.
-_NARROW = 1024
 
 
 def summer(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
@@ -48,11 +40,11 @@ def summer(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
 
 def of_rows(matrix: Array) -> Array:
     count, length = matrix.shape
-    if length <= _SHORT_ROW:
+    if length <= MAX_EINSUM_ROW:
         return np.einsum("ij->i", matrix)
-    if length % _SHORT_ROW:
+    if length % MAX_EINSUM_ROW:
         return np.add.reduce(matrix, 1)
-    return np.add.reduce(np.einsum("ijk->ij", matrix.reshape(count, -1, _SHORT_ROW)), 1)
+    return np.add.reduce(np.einsum("ijk->ij", matrix.reshape(count, -1, MAX_EINSUM_ROW)), 1)
 
 
 def _of_columns(matrix: Array) -> Array:
@@ -62,7 +54,7 @@ def _of_columns(matrix: Array) -> Array:
         return np.einsum("ij->j", matrix)
     rest = count % SHORT_SUM
     blocks = matrix[rest:].reshape(-1, SHORT_SUM, width)
-    if width <= _NARROW:
+    if width <= MAX_BLAS_SUM_WIDTH:
         partial = np.ones(SHORT_SUM, matrix.dtype) @ blocks
     else:
         partial = np.add.reduce(blocks, 1)

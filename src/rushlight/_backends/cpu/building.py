@@ -7,9 +7,9 @@ import textwrap
 from rushlight._backends.native import cache, runtime
 from rushlight._backends.native.launch import Function
 from rushlight._backends.native.toolchain import Unit
+from rushlight._backends.tuning import FUNCTIONS_PER_UNIT, MAX_UNITS
 from rushlight._core.threads import usable_cpus
 
-_FUNCTIONS_PER_UNIT, _MAX_UNITS = 4, 8
 _built: dict[Function, int] = {}  # addresses; a library is never unloaded
 
 
@@ -29,7 +29,7 @@ def build(functions: list[Function]) -> bool:
     units = []
     for fuses in (True, False):
         texts = [definition(name, f) for f, name in names.items() if f.fuses_multiply_add is fuses]
-        count = min(-(-len(texts) // _FUNCTIONS_PER_UNIT), usable_cpus(), _MAX_UNITS)
+        count = min(-(-len(texts) // FUNCTIONS_PER_UNIT), usable_cpus(), MAX_UNITS)
         texts.sort(key=len)
         for share in range(count):
             units.append(Unit("\n".join([header, *texts[share::count]]), fuses))

@@ -25,6 +25,7 @@ from rushlight._backends.native.launch import (
     Table,
     aligned_block,
 )
+from rushlight._backends.tuning import ARENA_HEADROOM, LARGE_ARENA, SMALL_RUNS, TIMED_EVERY
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, run_eagerly
 from rushlight._compiler.ir.graph import Graph
@@ -34,11 +35,6 @@ from rushlight._core.spec import Spec
 from rushlight._core.symbolic import computed
 from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
-
-_TIMED_EVERY = 16  # runs, after the first few
-_HEADROOM = 1.25  # by which memory grows beyond the need, so that it seldom has to
-# A large arena is given up after so many runs in a row that use under a quarter of it.
-_SMALL_RUNS, _LARGE_BYTES = 64, 2**25
 
 
 class _Needs(NamedTuple):
@@ -77,10 +73,10 @@ def _workspace_for(needs: _Needs, constants: int) -> _Workspace:
         space = _idle.pop()
     except IndexError:
         space = _Workspace(needs)
-    if space.room.arena_bytes > _LARGE_BYTES:
+    if space.room.arena_bytes > LARGE_ARENA:
         is_small = 4 * needs.arena_bytes < space.room.arena_bytes
         space.small_runs = space.small_runs + 1 if is_small else 0
-        if space.small_runs > _SMALL_RUNS:
+        if space.small_runs > SMALL_RUNS:
             space = _Workspace(needs)
     if space.last_user is needs and space.threads == threads.count:
         return space
@@ -88,7 +84,7 @@ def _workspace_for(needs: _Needs, constants: int) -> _Workspace:
         pairs = zip(needs, space.room, strict=True)
         del space  # so that the two are never held at once
         space = _Workspace(
-            _Needs(*(room if need <= room else int(need * _HEADROOM) for need, room in pairs))
+            _Needs(*(room if need <= room else int(need * ARENA_HEADROOM) for need, room in pairs))
         )
     space.last_user, space[CONSTANTS] = needs, constants
     return space
@@ -169,7 +165,7 @@ class CpuExecutable(Executable):
             self._unused.append(linked)
 
     def _run_segments(self, linked: _Linked, space: _Workspace, run: Run) -> bool:
-        is_due = self.runs < _TIMED_EVERY or not self.runs % _TIMED_EVERY
+        is_due = self.runs < TIMED_EVERY or not self.runs % TIMED_EVERY
         if is_timed := is_due and linked is self._first:
             self._timed_runs += 1
         for segment in linked.segments:

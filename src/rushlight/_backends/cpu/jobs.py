@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 
 from rushlight._backends.native.launch import Function, Job, Launch, Location
 from rushlight._backends.native.products import Product
+from rushlight._backends.tuning import CACHED_JOB_PLANS
 from rushlight._core.patterns import has_symbols, map_sizes
 from rushlight._core.symbolic import computed, hint, is_symbolic
 
 # What stands for the slots and offsets of a job's operands. No real word is so low.
 _MARKS = range(-(2**62), -(2**62) + 6)
-_REMEMBERED_PLANS = 64
 
 
 class JobPlanner:
@@ -46,7 +46,7 @@ def _symbolic_launches(job: Job, operand_count: int) -> list[Launch]:
     sizes: dict[int, None] = {}
     map_sizes(job, lambda size: sizes.setdefault(size) if is_symbolic(size) else None)
 
-    @functools.lru_cache(_REMEMBERED_PLANS)
+    @functools.lru_cache(CACHED_JOB_PLANS)
     def words_of(*values: int) -> list[object]:
         known = dict(zip(map(id, sizes), values, strict=True))
         launches = map_sizes(job, lambda size: known.get(id(size), size)).launches(*places)

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import chain
 
+from rushlight._backends import tuning
 from rushlight._backends.cpu.printer import CPrinter
 from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, grain_for
 from rushlight._compiler import ir
@@ -19,18 +20,12 @@ from rushlight._core.geometry import Shape
 from rushlight._core.scalars import INDEX, Expression, Variable, cast
 from rushlight._core.symbolic import at_least, computed, hint, is_symbolic
 
-_PARTIAL_SUMS = 16  # independent accumulators along a reduced inner dimension
-_COLUMN_BLOCK = 96  # accumulators along a kept inner dimension
-_TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
-_SHORT_SUM = 256  # float32 sums of more values than this are carried in float64
-_COSTLY = 10  # additions, for one function such as `exp`
-
 START, STOP = Variable(INDEX, "start"), Variable(INDEX, "stop")
 
 
 def _grain(count: int, work: int) -> int:
     grain = grain_for(count, work)
-    return grain + (-grain % _TASK_ALIGNMENT if grain > _TASK_ALIGNMENT else 0)
+    return grain + (-grain % tuning.TASK_ALIGNMENT if grain > tuning.TASK_ALIGNMENT else 0)
 
 
 class CpuKernel(Kernel):
@@ -147,7 +142,7 @@ def maps(kernel: CpuKernel, step: Step) -> None:
             assert isinstance(node.op, ir.Map)
             operands = [values[ref.node if ref.node in values else ref] for ref in own]
             values[node] = kernel.apply(node.op, operands, node.dtype)
-            kernel.work += _COSTLY if node.op.formula.is_costly else 1
+            kernel.work += tuning.COSTLY_FUNCTION_WORK if node.op.formula.is_costly else 1
         for at, node in enumerate(step.writes, len(outside)):
             kernel.assign(pointers[at][kernel.offset(positions, refs[at].strides)], values[node])
     kernel.work = (kernel.work + len(refs)) * math.prod(shape)
@@ -189,7 +184,7 @@ class Reduction:
         sizes = [1 if gone else size for size, gone in zip(ref.shape, op.reduced, strict=True)]
         self.result_strides = geometry.dense_strides(sizes)
         terms = math.prod(ref.shape[dim] for dim in self.reduced)
-        is_long = is_symbolic(terms) or terms > _SHORT_SUM or ref.dtype.itemsize > 4
+        is_long = is_symbolic(terms) or terms > tuning.SHORT_SUM or ref.dtype.itemsize > 4
         is_widened = op.kind == "sum" and ref.dtype.is_floating_point and is_long
         self.total = dtypes.float64 if is_widened else node.dtype
         self.source, self.result = kernel.pointer(ref), kernel.pointer(node.whole())
@@ -232,8 +227,8 @@ class Reduction:
 
     def _across(self, inner: int) -> None:
         kernel, size = self.kernel, self.ref.shape[inner]
-        is_one_block = not is_symbolic(size) and size <= _COLUMN_BLOCK
-        width = size if is_one_block else _COLUMN_BLOCK
+        is_one_block = not is_symbolic(size) and size <= tuning.OUTER_ACCUMULATORS
+        width = size if is_one_block else tuning.OUTER_ACCUMULATORS
         stop, start = kernel.bounds(size, is_outer=len(self.kept) == 1 and not is_one_block)
         with kernel.loop(stop, start, width) as block:
             totals = kernel.array(self.total, width)
@@ -247,7 +242,11 @@ class Reduction:
 
     def _along(self, inner: int) -> None:
         kernel, size = self.kernel, self.ref.shape[inner]
-        width = _PARTIAL_SUMS if is_symbolic(size) or size >= 2 * _PARTIAL_SUMS else 1
+        width = (
+            tuning.INNER_ACCUMULATORS
+            if is_symbolic(size) or size >= 2 * tuning.INNER_ACCUMULATORS
+            else 1
+        )
         rest, totals = size % width, kernel.array(self.total, width)
         with kernel.loop(width) as lane:
             kernel.assign(totals[lane], self._first())

@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 from rushlight._backends.cpu.loops import START, STOP, CpuKernel, KernelMemo
 from rushlight._backends.native.launch import LOCAL, Launch, Location
 from rushlight._backends.native.products import even_block, matrix_function
+from rushlight._backends.tuning import TILE_ACCUMULATORS
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.kernel import Do, Hint, place_of
 from rushlight._compiler.passes.regions import FLOATS, Accumulate, Export, Load, Region, TileProduct
 from rushlight._core.scalars import Expression, Operation, Pointer, Vector, cast
 
-_ACCUMULATORS = 12  # with its operands, a block then fits 16 vector registers
 _clear = Operation("clear")  # of a pointer and a number of bytes
 _hold = Operation("hold")  # keeps a vector in a register
 
@@ -71,7 +71,7 @@ def _accumulate(
 
     rows, columns = (ref.shape[0] for ref in node.inputs)
     widest = even_block(columns, 3)
-    for row, tall in _blocks(kernel, rows, even_block(rows, min(_ACCUMULATORS // widest, 6))):
+    for row, tall in _blocks(kernel, rows, even_block(rows, min(TILE_ACCUMULATORS // widest, 6))):
         for column, wide in _blocks(kernel, columns, widest):
             corner = kernel.let(sums + row * columns + column)
             cells = list(itertools.product(range(tall), range(wide)))

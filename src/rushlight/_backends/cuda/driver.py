@@ -16,14 +16,14 @@ from pathlib import Path
 import cupy
 import numpy as np
 
+from rushlight._backends import tuning
 from rushlight._backends.cuda import binaries
 from rushlight._core import gpus, placement
 from rushlight._core.devices import device
 from rushlight._core.hardware import Event, GpuMemory
 
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
-_BLOCK = 128  # threads
-_HUGE, _NO_RESERVE = 2**30, 0x4000
+_NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE
 _FIRST_PROCESS = os.getpid()
 _built: dict[tuple[device, str], cupy.cuda.Function] = {}
 
@@ -91,7 +91,9 @@ def allocate(nbytes: int, home: device) -> GpuMemory:
 
 def stand_in(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:
     addresses = None
-    if nbytes >= _HUGE and sys.platform == "linux":  # a GPU may have more memory than its host
+    if (
+        nbytes >= tuning.MIN_UNRESERVED and sys.platform == "linux"
+    ):  # a GPU may have more memory than its host
         addresses = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
     memory = GpuMemory(nbytes, np.uint8, addresses)
     memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
@@ -172,7 +174,11 @@ def launcher(text: str, words: int, home: device) -> Callable[[int, list[int]], 
     function, structure = _built[home, text], np.dtype([("words", np.int64, (words,))])
 
     def launch(threads: int, values: list[int]) -> None:
-        function((-(-threads // _BLOCK),), (_BLOCK,), (np.array(values, np.int64).view(structure),))
+        function(
+            (-(-threads // tuning.GPU_BLOCK),),
+            (tuning.GPU_BLOCK,),
+            (np.array(values, np.int64).view(structure),),
+        )
 
     return launch
 

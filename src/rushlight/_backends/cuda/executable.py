@@ -12,6 +12,7 @@ from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.kernels import texts_of
 from rushlight._backends.cuda.lowering import Lowering
 from rushlight._backends.cuda.program import Program
+from rushlight._backends.tuning import GPU_TIMED_RUNS, MAX_UPLOAD_BYTES
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
 from rushlight._compiler.ir.graph import Graph, Input, Window
@@ -19,9 +20,6 @@ from rushlight._compiler.passes.schedule import EagerCall
 from rushlight._core import hardware
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array
-
-_MAX_HOST_BYTES = 2**27
-_TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs
 
 
 def keys_from(generators: list[Any]) -> Array:
@@ -34,7 +32,7 @@ class GpuExecutable(Executable):
         gpus, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
         if len(gpus) > 1:
             raise Unbuildable("a step can be compiled for one GPU, and this one uses several")
-        if on_host > _MAX_HOST_BYTES:
+        if on_host > MAX_UPLOAD_BYTES:
             raise Unbuildable(f"each replay would copy {on_host:,} bytes of CPU tensors to the GPU")
         (self._home,), lowering = gpus, Lowering(graph)
         self._drawing = lowering.generators
@@ -51,7 +49,7 @@ class GpuExecutable(Executable):
 
     def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
         arrays = [*arrays, keys_from(self._drawing), *outputs]
-        if self.runs not in _TIMED_RUNS:
+        if self.runs not in GPU_TIMED_RUNS:
             return self._program.run(arrays, run)
         with driver.on(self._home):
             driver.wait()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from rushlight._backends.cuda.operations import Fold
+from rushlight._backends.tuning import GPU_MAX_TERMS, GPU_THREADS, GPU_UNSPLIT_TERMS, MIN_CUBLAS
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import Builder
@@ -14,14 +15,11 @@ from rushlight._core.spec import make_spec
 from rushlight._core.symbolic import hint
 from rushlight._primitives import matmul
 
-# Multiplications. CuPy cannot put cuBLAS into a graph, so a smaller product is not worth the break.
-_MIN_CUBLAS = 2**25
-_THREADS = 2**17  # about what fills a large GPU
-_WARP, _SHORT, _LONGEST = 32, 64, 4096  # terms for one thread
+_WARP = 32  # threads
 
 
 def is_for_cublas(multiplications: int, dtype: dtypes.dtype) -> bool:
-    return hint(multiplications) >= _MIN_CUBLAS and dtype._differentiable
+    return hint(multiplications) >= MIN_CUBLAS and dtype._differentiable
 
 
 def folded(program: ir.Program, home: device) -> list[Node]:
@@ -71,10 +69,10 @@ def _fold(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -
         count = math.prod(refs[0].shape[kept:])
         terms = hint(count)
         runs_along = terms > 1 and all(abs(ref.strides[-1]) == 1 for ref in refs)
-        filling = min(_THREADS // hint(node.numel), terms // _WARP)
+        filling = min(GPU_THREADS // hint(node.numel), terms // _WARP)
         # Where the terms lie side by side, a warp shares them, and so reads whole lines.
-        fewest = max(-(-terms // _LONGEST), _WARP * runs_along)
-        chunks = 1 if terms <= _SHORT else max(filling, fewest)
+        fewest = max(-(-terms // GPU_MAX_TERMS), _WARP * runs_along)
+        chunks = 1 if terms <= GPU_UNSPLIT_TERMS else max(filling, fewest)
         # Every chunk of an extreme needs a term. The comparison guards a symbolic count.
         chunks = chunks if kind == "sum" or chunks <= count else 1
         op = Fold(kind, kept, chunks, runs_along)

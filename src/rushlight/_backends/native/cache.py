@@ -17,6 +17,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
+from rushlight._backends import tuning
 from rushlight._backends.native import folders, toolchain
 from rushlight._backends.native.folders import cache_folder as folder
 from rushlight._backends.native.toolchain import BuildError, Unit
@@ -25,7 +26,6 @@ from rushlight._core.warn import warn
 __all__ = ["folder", "library"]
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_MAX_CACHE_BYTES = 2**28
 _next_copy = itertools.count().__next__
 
 
@@ -101,7 +101,7 @@ def _write(entry: Path, content: bytes) -> None:
     total = 0
     for status, each in sorted(entries, key=lambda pair: -pair[0].st_mtime):
         total += status.st_size
-        if total > _MAX_CACHE_BYTES:
+        if total > tuning.MAX_CACHE_BYTES:
             each.unlink()
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from rushlight._backends import tuning
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ALIGNMENT,
@@ -20,11 +21,6 @@ from rushlight._core.geometry import Shape
 from rushlight._core.threads import threads
 
 MAX_RANK = 3
-_BLOCK_DEPTH, _LONG_PANEL = 288, 256  # as in c/convolution.c
-_MAX_FILTERS = 512  # in one task
-_MAX_PARTS, _MAX_PARTIAL_BYTES = 16, 2**20
-_PADDED_BYTES = 2**18  # that one task adds into, where a channel is no larger
-_TASKS_PER_THREAD = 4
 
 
 def _function(name: str, itemsize: int) -> Function:
@@ -103,25 +99,33 @@ class Convolution(NamedTuple):
         return launch
 
     def _to_output(self, x: Location, w: Location, y: Location) -> list[Launch]:
-        shares = -(-_TASKS_PER_THREAD * threads.count // (self._panels * self.groups))
-        block = even_block(self.filters, max(48, min(self.filters // shares, _MAX_FILTERS)))
+        shares = -(-tuning.TASKS_PER_THREAD * threads.count // (self._panels * self.groups))
+        block = even_block(
+            self.filters, max(48, min(self.filters // shares, tuning.CONV_MAX_FILTERS))
+        )
         count = self._panels * self.groups * -(-self.filters // block)
         launch = self._launch("rl_convolve", [Location(SPARE, 0), w, y], count, self._work, block)
-        launch.scratch_bytes = (_BLOCK_DEPTH + 1 + block) * self._wide * self.itemsize
+        launch.scratch_bytes = (tuning.CONV_DEPTH + 1 + block) * self._wide * self.itemsize
         return [self._pad(x), launch]
 
     def _to_weight(self, x: Location, y: Location, w: Location) -> list[Launch]:
         pad, lanes = self._pad(x), runtime.load().vector_bytes // self.itemsize
         # The order of additions must follow from the shapes alone, and not from the threads.
         part_bytes = self.groups * self._depth * -(-self.filters // lanes) * lanes * self.itemsize
-        parts = max(1, min(self._panels // 4, _MAX_PARTS, _MAX_PARTIAL_BYTES // part_bytes))
+        parts = max(
+            1,
+            min(self._panels // 4, tuning.CONV_MAX_PARTS, tuning.CONV_PARTIAL_BYTES // part_bytes),
+        )
         parts -= parts % 2 if parts > 2 else 0
-        block, sums = even_block(self._depth, _BLOCK_DEPTH // 2), Location(SPARE, pad.spare_bytes)
+        block, sums = (
+            even_block(self._depth, tuning.CONV_DEPTH // 2),
+            Location(SPARE, pad.spare_bytes),
+        )
         count, operands = parts * self.groups * -(-self._depth // block), [Location(SPARE, 0), y]
         launch = self._launch(
             "rl_convolve_to_weight", [*operands, sums], count, self._work, block, parts
         )
-        scratch = _LONG_PANEL * self._wide + block * (_LONG_PANEL + lanes)
+        scratch = tuning.CONV_PANEL * self._wide + block * (tuning.CONV_PANEL + lanes)
         launch.scratch_bytes = scratch * self.itemsize
         launch.spare_bytes = pad.spare_bytes + parts * part_bytes
         count = self.groups * -(-self._depth // lanes)
@@ -133,11 +137,16 @@ class Convolution(NamedTuple):
         together = min(self.samples, max(1, self._wide // math.prod(self.counts)))
         plane_bytes = together * math.prod(self.room) * self.itemsize
         batches = -(-self.samples // together) * self.groups
-        most = min(_PADDED_BYTES // plane_bytes, max(8, self.channels * batches // _MAX_PARTS))
-        block = even_block(self.channels, max(1, min(most, _BLOCK_DEPTH // math.prod(self.taps))))
+        most = min(
+            tuning.CONV_PADDED_BYTES // plane_bytes,
+            max(8, self.channels * batches // tuning.CONV_MAX_PARTS),
+        )
+        block = even_block(
+            self.channels, max(1, min(most, tuning.CONV_DEPTH // math.prod(self.taps)))
+        )
         count = batches * -(-self.channels // block)
         launch = self._launch("rl_convolve_to_input", [y, w, x], count, self._work, block, together)
-        panels = (_BLOCK_DEPTH + 2 + self.filters) * self._wide * self.itemsize
+        panels = (tuning.CONV_DEPTH + 2 + self.filters) * self._wide * self.itemsize
         launch.scratch_bytes = panels + block * plane_bytes
         return [launch]
 

@@ -18,13 +18,13 @@ from rushlight._backends.native.launch import (
     aligned_block,
 )
 from rushlight._backends.native.toolchain import BuildError
+from rushlight._backends.tuning import MAX_KEPT_SCRATCH
 from rushlight._core.primitive import Kernel
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
 
 _OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
-_MAX_KEPT_SCRATCH = 2**22  # bytes for each thread; a large image can need far more
 _idle: list[Settings] = []
 
 
@@ -91,6 +91,6 @@ class EagerKernel:
         core = runtime.load()
         core.addresses([first, second, result], settings.arguments)
         core.run(built.table.address, settings.address, False)
-        if settings.scratch_bytes <= _MAX_KEPT_SCRATCH:
+        if settings.scratch_bytes <= MAX_KEPT_SCRATCH:
             _idle.append(settings)
         return result

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from rushlight._backends.tuning import MAX_TASKS, WORK_PER_TASK
 from rushlight._core.symbolic import SymInt
 from rushlight._core.tensor import Array
 
@@ -18,8 +19,6 @@ ARENA, CONSTANTS, SPARE, FIRST_ARGUMENT = range(4)
 # A thread's own memory. Slot `LOCAL - n` is the arena, moved on by `n` bytes for each row.
 LOCAL = -1
 
-_WORK_PER_TASK = 60_000  # operations; less than this is not worth handing to another thread
-_MAX_TASKS = 256
 _SETTINGS = 4  # words before the base pointers, as in c/pool.c
 
 
@@ -74,7 +73,7 @@ def aligned(nbytes: int) -> int:
 
 def grain_for(count: int, work: int) -> int:
     """How many of `count` iterations make a task, when all of them are `work` operations."""
-    return -(-count // max(1, min(work // _WORK_PER_TASK, _MAX_TASKS)))
+    return -(-count // max(1, min(work // WORK_PER_TASK, MAX_TASKS)))
 
 
 class Table:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
+from rushlight._backends import tuning
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ALIGNMENT,
@@ -18,12 +19,7 @@ from rushlight._backends.native.launch import (
 from rushlight._core.geometry import Shape
 from rushlight._core.threads import threads
 
-_BLOCK_DEPTH, _STRIP = 256, 48  # as in c/product.c
-_BLOCK_ROWS, _BLOCK_BYTES = 6 * _STRIP, 1024  # the most that one task makes
-MAX_SCRATCH = (_STRIP * 8 + _BLOCK_BYTES) * _BLOCK_DEPTH
-_TASKS_PER_THREAD = 4
-_MIN_TASK = 2**18  # multiplications
-_MAX_SPLIT_RESULT, _MIN_SPLIT_DEPTH, _MAX_SPLITS = 2**13, 256, 32
+MAX_SCRATCH = (tuning.PACKED_ROWS * 8 + tuning.PRODUCT_TASK_BYTES) * tuning.PRODUCT_DEPTH
 
 
 def matrix_function(name: str, itemsize: int) -> Function:
@@ -65,11 +61,11 @@ class Product(NamedTuple):
     def splits(self) -> int:
         """The order of additions must follow from the shapes alone, and not from the threads."""
         numel = math.prod(self.shape)
-        is_small = self.is_shared_out and len(self.shape) == 2 and numel <= _MAX_SPLIT_RESULT
+        is_small = self.is_shared_out and len(self.shape) == 2 and numel <= tuning.MAX_SPLIT_RESULT
         if not is_small or self.is_split is False:
             return 1
-        most = min(self.depth // _MIN_SPLIT_DEPTH, _MAX_SPLITS)
-        return max(1, min(most, numel * self.depth // _MIN_TASK))
+        most = min(self.depth // tuning.MIN_SPLIT_DEPTH, tuning.MAX_SPLITS)
+        return max(1, min(most, numel * self.depth // tuning.MIN_PRODUCT_TASK))
 
     def launches(self, *operands: Location) -> list[Launch]:
         left, right, result = operands
@@ -92,7 +88,7 @@ class Product(NamedTuple):
             [*left, *right, *target, *sizes],
             count,
             grain_for(count, work // 4),
-            scratch_bytes=(_STRIP + wide) * _BLOCK_DEPTH * size,
+            scratch_bytes=(tuning.PACKED_ROWS + wide) * tuning.PRODUCT_DEPTH * size,
             spare_bytes=is_split * (splits * rows * columns * size + ALIGNMENT),
         )
         if not is_split:
@@ -103,9 +99,12 @@ class Product(NamedTuple):
     def _block(self, rows: int, columns: int, matrices: int, work: int) -> tuple[int, int]:
         """The largest block that leaves each thread a few tasks."""
         panel = runtime.load().panel_bytes // self.itemsize
-        tall = even_block(rows, _BLOCK_ROWS, 6)
-        wide = even_block(columns, _BLOCK_BYTES // self.itemsize, panel)
-        wanted = min(_TASKS_PER_THREAD * threads.count, work // _MIN_TASK) * self.is_shared_out
+        tall = even_block(rows, tuning.PRODUCT_TASK_ROWS, 6)
+        wide = even_block(columns, tuning.PRODUCT_TASK_BYTES // self.itemsize, panel)
+        wanted = (
+            min(tuning.TASKS_PER_THREAD * threads.count, work // tuning.MIN_PRODUCT_TASK)
+            * self.is_shared_out
+        )
         while matrices * -(-rows // tall) * -(-columns // wide) < wanted:
             if wide > panel and (2 * wide >= tall or tall <= 12):
                 wide = even_block(wide, -(-wide // 2), panel)

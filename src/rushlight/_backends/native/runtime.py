@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends import tuning
 from rushlight._backends.native import cache
 from rushlight._backends.native.launch import Function
 from rushlight._backends.native.toolchain import C_FOLDER, BuildError, Unit
@@ -22,9 +23,6 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
     "matrices": [("multiply.c",), ("transpose.c", "product.c")],
     "windows": [("convolution.c",), ("pooling.c",)],
 }
-_HEAD_START = (
-    0.008  # seconds to start the compiler, without waiting for the GIL at each system call
-)
 _libraries: dict[str, ctypes.CDLL] = {}
 _locks: dict[str, threading.Lock] = {}
 if hasattr(os, "register_at_fork"):
@@ -56,13 +54,19 @@ def address(function: Any) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
+def _source(files: tuple[str, ...], real_bytes: str) -> str:
+    """The files as one text, after a macro for each constant of `tuning` that they name."""
+    text = "".join((C_FOLDER / file).read_text() for file in files)
+    macros = {name: x for name, x in vars(tuning).items() if name.isupper() and name in text}
+    macros["REAL_BYTES"] = real_bytes
+    return "".join(f"#define {name} {value}\n" for name, value in macros.items()) + text
+
+
 def library(name: str) -> ctypes.CDLL:
     with _locks.setdefault(name, threading.Lock()):
         if name not in _libraries:
             kind, _, size = name.partition(" ")
-            header = f"#define REAL_BYTES {size}\n" if size else ""
-            groups = ([(C_FOLDER / file).read_text() for file in each] for each in _SOURCES[kind])
-            sources = ["".join([header, *texts]) for texts in groups]
+            sources = [_source(files, size) for files in _SOURCES[kind]]
             fuses = ["multiply.c" in each for each in _SOURCES[kind]]
             sources[0] += "int rl_vector_bytes(void) { return RL_VECTOR_BYTES; }\n"
             _libraries[name] = cache.library(list(map(Unit, sources, fuses)))
@@ -82,7 +86,7 @@ def prepare(*names: str) -> None:
             with contextlib.suppress(RuntimeError):  # no thread can be started
                 thread = threading.Thread(target=build, args=(name,), name="rushlight build")
                 thread.start()
-                thread.join(_HEAD_START)
+                thread.join(tuning.BUILD_HEAD_START)
 
 
 @functools.cache

@@ -4,9 +4,6 @@
    They work on a padded copy of the input, in three dimensions. convolutions.py plans them. */
 #include "real.h"
 
-#define BLOCK_DEPTH 288 /* rows of a panel */
-#define LONG_PANEL 256 /* columns of a panel that is summed over */
-
 typedef struct {
     int64_t addresses[6];
     Multiply *multiply;
@@ -126,10 +123,10 @@ static void exchange(Real *panel, Real *y, const Convolution *p, int64_t first, 
 RL_KERNEL(rl_convolve) {
     const Convolution *p = (const Convolution *)ref;
     int64_t windows = VOLUME(p->counts), depth = p->channels * VOLUME(p->taps);
-    int64_t offsets[BLOCK_DEPTH];
+    int64_t offsets[CONV_DEPTH];
     int64_t panels = (p->samples * windows + WIDE - 1) / WIDE;
     int64_t blocks = (p->filters + p->block - 1) / p->block;
-    Real *panel = (Real *)local, *spread = panel + BLOCK_DEPTH * WIDE + LANES;
+    Real *panel = (Real *)local, *spread = panel + CONV_DEPTH * WIDE + LANES;
     Run runs[WIDE];
     for (int64_t task = start; task < stop; task++) {
         int64_t first = task / p->groups / blocks % panels * WIDE;
@@ -144,9 +141,9 @@ RL_KERNEL(rl_convolve) {
         Matrix c = {y + first / windows * p->groups * p->filters * windows + first % windows,
                     windows, 1};
         if (!is_direct) c = (Matrix){spread, WIDE, 1};
-        for (int64_t k = 0; k < depth; k += BLOCK_DEPTH) {
-            int64_t rows = rl_min(depth - k, BLOCK_DEPTH);
-            if (task == start || depth > BLOCK_DEPTH) find_taps(offsets, p, k, rows);
+        for (int64_t k = 0; k < depth; k += CONV_DEPTH) {
+            int64_t rows = rl_min(depth - k, CONV_DEPTH);
+            if (task == start || depth > CONV_DEPTH) find_taps(offsets, p, k, rows);
             copy_windows(panel, WIDE, (Real *)RL_SHARED(0) + group * group_size, offsets, rows,
                          runs, run_count, p->stride[2]);
             p->multiply(&c, &(Matrix){w + k, depth, 1}, &(Matrix){panel, WIDE, 1}, filters,
@@ -163,11 +160,11 @@ RL_KERNEL(rl_convolve) {
 RL_KERNEL(rl_convolve_to_weight) {
     const Convolution *p = (const Convolution *)ref;
     int64_t windows = VOLUME(p->counts), depth = p->channels * VOLUME(p->taps);
-    int64_t offsets[BLOCK_DEPTH];
+    int64_t offsets[CONV_DEPTH];
     int64_t blocks = (depth + p->block - 1) / p->block, group_size = p->channels * VOLUME(p->room);
-    int64_t width = (p->filters + LANES - 1) / LANES * LANES, stride = LONG_PANEL + LANES;
-    Real *outputs = (Real *)local, *panel = outputs + LONG_PANEL * WIDE;
-    Run runs[LONG_PANEL];
+    int64_t width = (p->filters + LANES - 1) / LANES * LANES, stride = CONV_PANEL + LANES;
+    Real *outputs = (Real *)local, *panel = outputs + CONV_PANEL * WIDE;
+    Run runs[CONV_PANEL];
     for (int64_t task = start; task < stop; task++) {
         int64_t k = task % blocks * p->block, rows = rl_min(depth - k, p->block);
         int64_t group = task / blocks % p->groups;
@@ -176,8 +173,8 @@ RL_KERNEL(rl_convolve_to_weight) {
         int64_t end = rl_min((part + 1) * units / p->parts * WIDE, p->samples * windows);
         Real *sums = (Real *)RL_SHARED(2) + (task / blocks * depth + k) * width;
         find_taps(offsets, p, k, rows);
-        for (int64_t first = begin; first < end; first += LONG_PANEL) {
-            int64_t columns = rl_min(end - first, LONG_PANEL);
+        for (int64_t first = begin; first < end; first += CONV_PANEL) {
+            int64_t columns = rl_min(end - first, CONV_PANEL);
             int64_t run_count = find_runs(runs, p, first, columns, p->groups * group_size);
             copy_windows(panel, stride, (Real *)RL_SHARED(0) + group * group_size, offsets, rows,
                          runs, run_count, p->stride[2]);
@@ -246,9 +243,9 @@ static void add_windows(Real *padded, const Real *panel, const int64_t *offsets,
    `parts` samples, whose padded form it adds up in its own memory. */
 RL_KERNEL(rl_convolve_to_input) {
     const Convolution *p = (const Convolution *)ref;
-    int64_t windows = VOLUME(p->counts), taps = VOLUME(p->taps), offsets[BLOCK_DEPTH];
+    int64_t windows = VOLUME(p->counts), taps = VOLUME(p->taps), offsets[CONV_DEPTH];
     int64_t blocks = (p->channels + p->block - 1) / p->block;
-    Real *panel = (Real *)local, *spread = panel + BLOCK_DEPTH * WIDE + LANES;
+    Real *panel = (Real *)local, *spread = panel + CONV_DEPTH * WIDE + LANES;
     Real *padded = spread + p->filters * WIDE;
     Run runs[WIDE];
     for (int64_t task = start; task < stop; task++) {
@@ -264,9 +261,9 @@ RL_KERNEL(rl_convolve_to_input) {
             int64_t columns = rl_min(samples * windows - first, WIDE);
             int64_t run_count = find_runs(runs, p, first, columns, sample_size);
             exchange(spread, y, p, first, columns, p->filters, 0);
-            for (int64_t k = 0; k < channels * taps; k += BLOCK_DEPTH) {
-                int64_t rows = rl_min(channels * taps - k, BLOCK_DEPTH);
-                if (!first || channels * taps > BLOCK_DEPTH) find_taps(offsets, p, k, rows);
+            for (int64_t k = 0; k < channels * taps; k += CONV_DEPTH) {
+                int64_t rows = rl_min(channels * taps - k, CONV_DEPTH);
+                if (!first || channels * taps > CONV_DEPTH) find_taps(offsets, p, k, rows);
                 p->multiply(&(Matrix){panel, WIDE, 1}, &(Matrix){w + k, 1, p->channels * taps},
                             &(Matrix){spread, WIDE, 1}, rows,
                             (columns + LANES - 1) / LANES * LANES, p->filters, 0);

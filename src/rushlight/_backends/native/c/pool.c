@@ -11,12 +11,6 @@
 
 #include "kernel.h"
 
-/* An idle worker spins, then offers its core to others, and at last sleeps. Waking it takes as long
-   as a small product, and eager code leaves gaps between its products. */
-#define SPINS_BEFORE_YIELD 2000
-#define NANOSECONDS_BEFORE_SLEEP 1500000
-#define NANOSECONDS_BETWEEN_MOVES 20000000
-
 #if defined(__x86_64__)
 #define PAUSE() __builtin_ia32_pause()
 #elif defined(__aarch64__)

@@ -1,8 +1,6 @@
 /* Where each window of a contiguous input has its largest value: the first of a tie, or NaN. */
 #include "real.h"
 
-#define BLOCK 64 /* windows that are compared side by side */
-
 typedef struct { int64_t addresses[6], plane, windows, taps; } Pooling;
 
 /* Operands: the input, the positions of all taps as [tap][window], and the result. A task is a
@@ -13,10 +11,10 @@ RL_KERNEL(rl_argmax_pool) {
     for (int64_t task = start; task < stop; task++) {
         const Real *x = (Real *)RL_SHARED(0) + task * p->plane;
         int64_t *positions = (int64_t *)RL_SHARED(2) + task * p->windows;
-        for (int64_t first = 0; first < p->windows; first += BLOCK) {
-            int64_t count = rl_min(p->windows - first, BLOCK);
-            Real best[BLOCK];
-            int32_t chosen[BLOCK];
+        for (int64_t first = 0; first < p->windows; first += POOL_BLOCK) {
+            int64_t count = rl_min(p->windows - first, POOL_BLOCK);
+            Real best[POOL_BLOCK];
+            int32_t chosen[POOL_BLOCK];
             RL_INDEPENDENT for (int64_t i = 0; i < count; i++)
                 best[i] = x[chosen[i] = table[first + i]];
             for (int64_t tap = 1; tap < p->taps; tap++) {

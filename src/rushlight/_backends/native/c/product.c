@@ -1,8 +1,6 @@
-/* Matrix products, in blocks that fit the caches. products.py plans them with the same sizes. */
+/* Matrix products, in blocks that fit the caches. products.py plans them. */
 #include "real.h"
 
-#define BLOCK_DEPTH 256
-#define STRIP 48 /* rows of the left operand that are packed at once */
 #define MAX_TILE_LANES 128
 
 typedef struct {
@@ -17,9 +15,9 @@ static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t c
     int packs_b = b.across != 1 || (columns - 1) % WIDE < LANES - 1 ||
                   (rows > 64 && b.down > 2 * WIDE);
     int packs_a = a.down == 1 && a.across > 2 * WIDE && rows >= LANES;
-    int64_t strip = packs_a || columns > WIDE ? STRIP : rows;
-    Real *panels = scratch + STRIP * BLOCK_DEPTH;
-    int64_t blocks = (depth + BLOCK_DEPTH - 1) / BLOCK_DEPTH;
+    int64_t strip = packs_a || columns > WIDE ? PACKED_ROWS : rows;
+    Real *panels = scratch + PACKED_ROWS * PRODUCT_DEPTH;
+    int64_t blocks = (depth + PRODUCT_DEPTH - 1) / PRODUCT_DEPTH;
     int64_t even = blocks == 1 ? depth : (depth + blocks - 1) / blocks;
     for (int64_t k = 0; k < depth; k += even) {
         int64_t deep = rl_min(depth - k, even);
@@ -27,8 +25,8 @@ static void multiply_block(Matrix c, Matrix a, Matrix b, int64_t rows, int64_t c
             int64_t tall = rl_min(rows - i, strip);
             Matrix left = {a.at + i * a.down + k * a.across, a.down, a.across};
             if (packs_a) {
-                rl_pack(scratch, STRIP, &(Matrix){left.at, a.across, 1}, deep, tall);
-                left = (Matrix){scratch, 1, STRIP};
+                rl_pack(scratch, PACKED_ROWS, &(Matrix){left.at, a.across, 1}, deep, tall);
+                left = (Matrix){scratch, 1, PACKED_ROWS};
             }
             for (int64_t j = 0; j < columns; j += WIDE) {
                 int64_t wide = rl_min(columns - j, WIDE);

@@ -1,9 +1,6 @@
 /* Drivers that run many small kernels as one task. */
 #include "kernel.h"
 
-/* Spread sums stay in their lanes for this many tiles, and then join their chunk's. */
-#define TILES_PER_FLUSH 32
-
 typedef struct { rl_kernel kernel; int64_t nanoseconds, length, ref[]; } Call;
 #define NEXT(call) ((Call *)((call)->ref + (call)->length))
 

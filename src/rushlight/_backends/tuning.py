@@ -1,0 +1,74 @@
+"""The back ends' thresholds and block sizes. The library kernels' C gets those that it names.
+
+A value is an estimate unless its comment says what it was measured on. The CPU's figures in
+docs/performance.md are for these values, on two cores of an AMD EPYC, but no comparison with other
+values is on record. Those marked "order" decide the order of additions, and so the rounding.
+"""
+
+# NumPy kernels. All are estimates.
+SHORT_SUM = 256  # float32 terms that may be added one after another, in generated code too; order
+MIN_BLOCKED_SUM = 2048  # elements below which `np.add.reduce` is done before others start; order
+MAX_EINSUM_ROW = 4 * SHORT_SUM  # terms that `einsum` adds as one row, in several lanes; order
+MAX_BLAS_SUM_WIDTH = 1024  # columns summed by a product; with more, OpenBLAS wakes its threads
+MIN_BRANCHLESS = 1024  # elements from which `where` works on bits, and `clamp` uses `clip`
+MIN_FILLED_SCALAR = 8192  # elements from which the scalar of a maximum is made a whole array
+# A broadcast operand is repeated into the result if NumPy's inner loop would be this short, and
+# the result has this many elements, but still fits the cache for a second pass.
+REPEAT_MAX_LOOP, REPEAT_MIN_ELEMENTS, REPEAT_MAX_BYTES = 512, 8192, 2**21
+LOOKUP_BLOCK = 2**14  # elements of an error function whose temporaries all stay in the cache
+INDEX_BLOCK = 2**15  # flat indices that are made at a time, so that they stay in the cache
+MAX_CACHED_INDICES = 1024  # flat indices that are worth keeping for the next call
+MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
+SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once
+
+# Host memory. All are estimates.
+HEAP_RESERVE, HEAP_SHARE = 2**29, 16  # freed bytes that glibc keeps, up to 1 / share of all memory
+HEAP_MIN_MAPPED = 2**16  # bytes from which an array that does not fit the reserve is mapped
+HEAP_REFILLS = 4  # times that the reserve's size may be faulted in again before the heap grows
+HEAP_REVIEW_SECONDS = 0.1  # between two looks at whether the heap should grow or be trimmed
+SLAB_MIN_BYTES, SLAB_MAX_BYTES, SLAB_PIECES = 2**6, 2**14, 2**8  # shared storages in one mapping
+ARENA_HEADROOM = 1.25  # by which an arena grows beyond the need, so that it seldom has to
+LARGE_ARENA, SMALL_RUNS = 2**25, 64  # it is freed after so many runs in a row use under a quarter
+MAX_KEPT_SCRATCH = 2**22  # bytes for each thread that an eager call keeps for the next
+
+# The thread pool. Waking a worker takes as long as a small product, so an idle one spins, then
+# offers its core to others, and at last sleeps. All but the first are estimates.
+SPINS_BEFORE_YIELD = 2000  # as in a prototype of the pool that was timed on two Zen 3 cores
+NANOSECONDS_BEFORE_SLEEP = 1_500_000  # to outlast the gaps between the products of eager code
+NANOSECONDS_BETWEEN_MOVES = 20_000_000  # of a worker that finds itself on the caller's CPU
+WORK_PER_TASK, MAX_TASKS = 60_000, 256  # operations worth a task, and tasks in one launch
+TASKS_PER_THREAD = 4  # that the blocks of a product or a convolution should give
+TASK_ALIGNMENT = 32  # iterations, so that threads do not share cache lines
+COSTLY_FUNCTION_WORK = 10  # the operations that one function such as `exp` counts as
+
+# Generated C. All but the first are estimates.
+TILE_ACCUMULATORS = 12  # vectors in 16 registers, as in a prototype timed on a Zen 3 with AVX2
+TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join their chunk's; order
+INNER_ACCUMULATORS = 16  # independent ones, along a reduced inner dimension; order
+OUTER_ACCUMULATORS = 96  # along a kept inner dimension
+FUNCTIONS_PER_UNIT, MAX_UNITS = 4, 8  # how a build is split among compiler processes
+BUILD_HEAD_START = 0.008  # seconds that a background build gets to start, without the GIL's delays
+MAX_CACHE_BYTES = 2**28  # of built code on disk
+CACHED_JOB_PLANS = 64  # sets of sizes for which a job with symbolic sizes keeps its plan
+TIMED_EVERY = 16  # runs, of which one is timed for `explain`, after that many first ones
+
+# Matrix products, convolution and pooling. All are estimates.
+PRODUCT_DEPTH, PACKED_ROWS = 256, 48  # terms, and left rows, that are packed at once; order
+PRODUCT_TASK_ROWS, PRODUCT_TASK_BYTES = 6 * PACKED_ROWS, 1024  # the largest block of one task
+MIN_PRODUCT_TASK = 2**18  # multiplications that are worth a task; order
+# Split-K: a result up to this size is summed in parts at least so deep, and at most so many; order
+MAX_SPLIT_RESULT, MIN_SPLIT_DEPTH, MAX_SPLITS = 2**13, 256, 32
+CONV_DEPTH, CONV_PANEL = 288, 256  # rows of a panel, and columns of one that is summed over; order
+CONV_MAX_FILTERS = 512  # in one task
+CONV_MAX_PARTS, CONV_PARTIAL_BYTES = 16, 2**20  # partial sums of a gradient, and their size; order
+CONV_PADDED_BYTES = 2**18  # of an input's gradient that one task adds into; order
+POOL_BLOCK = 64  # windows of max pooling that are compared side by side
+
+# CUDA. All are estimates: nothing has been timed on a GPU.
+GPU_BLOCK = 128  # threads in a block
+GPU_THREADS = 2**17  # that a reduction is split to reach, about what fills a large GPU; order
+GPU_UNSPLIT_TERMS, GPU_MAX_TERMS = 64, 4096  # a sum that is never split, and a thread's most; order
+MIN_CUBLAS = 2**25  # multiplications for which cuBLAS is worth ending a CUDA graph
+MAX_UPLOAD_BYTES = 2**27  # of CPU tensors that a compiled step may send to the GPU on each run
+MIN_UNRESERVED = 2**30  # bytes from which a block's host addresses reserve no swap space
+GPU_TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs
