@@ -13,7 +13,7 @@ from rushlight._primitives import pointwise
 
 
 def test_shared_memory_and_barriers_are_printed_where_threads_share_a_block():
-    kernel = CpuKernel({}, is_shared_out=False)
+    kernel = CpuKernel({}, is_parallel=False)
     values = kernel.pointer(Location(FIRST_ARGUMENT, 0), dtypes.float32)
     tile = kernel.array(dtypes.float32, 32, is_shared=True)
     with kernel.loop(32) as at:

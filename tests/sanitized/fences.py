@@ -114,12 +114,12 @@ def _without_slack(aligned_block):
     return types.FunctionType(exact_block.__code__, vars(launch), closure=exact_block.__closure__)
 
 
-def _never_shared(workspace_for):
+def _never_shared(buffers_for):
     """One that another graph has used would be too large, and poisoned in the wrong places."""
 
     def fresh(*args):
         on_cpu._idle.clear()
-        return workspace_for(*args)
+        return buffers_for(*args)
 
     return fresh
 
@@ -132,9 +132,9 @@ def install():
         (scheduler, "run", _claiming_arena),
         (scheduler, "_region", _claiming_scratch),
         (scheduler, "_strands", _claiming_scratch),
-        (launch.Table, "__init__", _fenced_table),
-        (launch.Settings, "__init__", _with_gap),
-        (on_cpu, "_workspace_for", _never_shared),
+        (launch.LaunchTable, "__init__", _fenced_table),
+        (launch.RunContext, "__init__", _with_gap),
+        (on_cpu, "_buffers_for", _never_shared),
         *[(module, "aligned_block", _without_slack) for module in (launch, eager, on_cpu)],
     ]:
         patch.setattr(holder, name, wrapped(getattr(holder, name)))

@@ -1,34 +1,17 @@
-"""Prints a kernel in the part of C that CUDA shares. A back end adds what differs."""
+"""Prints kernel IR in the part of C that CUDA shares. A back end adds what differs.
+
+Let(v, Apply(tanh, Element(p0, i)))  ->  float v = rl_tanh(p0[i]);
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from rushlight._compiler.ir.kernel import (
-    Array,
-    Assign,
-    Barrier,
-    Do,
-    Fail,
-    Hint,
-    If,
-    Let,
-    Loop,
-    Statement,
-)
+from rushlight._compiler.ir import kernel
+from rushlight._compiler.ir.kernel import Hint, Statement
 from rushlight._core import dtypes, scalars
 from rushlight._core.dtypes import dtype as DType
-from rushlight._core.scalars import (
-    Apply,
-    Cast,
-    Element,
-    Expression,
-    Literal,
-    Machine,
-    Pointer,
-    Type,
-    Variable,
-)
+from rushlight._core.scalars import Expression, Machine, Pointer, Type, Variable
 
 NUMBERS: dict[Type, str] = {
     dtypes.uint8: "uint8_t",
@@ -57,18 +40,18 @@ class Printer:
         match value:
             case Variable():
                 return value.name
-            case Apply():
+            case scalars.Apply():
                 return self.applied(value, [self.expression(each) for each in value.operands])
-            case Element():
+            case scalars.Element():
                 return f"{self.expression(value.pointer)}[{self.expression(value.position)}]"
-            case Cast():
+            case scalars.Cast():
                 return self.cast(self.expression(value.value), value.value.type, value.type)
-        assert isinstance(value, Literal)
+        assert isinstance(value, scalars.Literal)
         number = value.value
         text = repr(number).replace("inf", "RL_INFINITY").replace("nan", "(RL_INFINITY * 0)")
         return text if value.type is Machine.INDEX else f"(({self.type(value.type)}){text})"
 
-    def applied(self, value: Apply, operands: list[str]) -> str:
+    def applied(self, value: scalars.Apply, operands: list[str]) -> str:
         operation = value.operation
         if operation is scalars.SELECT:
             return "({} ? {} : {})".format(*operands)
@@ -94,24 +77,24 @@ class Printer:
         text = self.expression
         for statement in body:
             match statement:
-                case Let(variable, value):
+                case kernel.Let(variable, value):
                     yield self.declared(variable, text(value))
-                case Assign(target, value):
+                case kernel.Assign(target, value):
                     yield f"{text(target)} = {text(value)};"
-                case Array(variable, length, is_shared):
+                case kernel.Array(variable, length, is_shared):
                     element = self.type(variable[0].type)
                     yield f"{self.shared * is_shared}{element} {variable.name}[{length}];"
-                case Do(value):
+                case kernel.Do(value):
                     yield f"{text(value)};"
-                case Loop(variable, start, stop, step, hint, inner):
+                case kernel.Loop(variable, start, stop, step, hint, inner):
                     first, name = self.declared(variable, text(start)), variable.name
                     head = f"for ({first} {name} < {text(stop)}; {name} += {text(step)})"
                     yield from self._block(self.hints.get(hint, "") + head, inner)
-                case If(condition, inner):
+                case kernel.If(condition, inner):
                     yield from self._block(f"if ({text(condition)})", inner)
-                case Barrier():
+                case kernel.Barrier():
                     yield self.barrier
-                case Fail():
+                case kernel.Fail():
                     yield self.failure
 
     def _block(self, head: str, body: list[Statement]) -> list[str]:

@@ -136,7 +136,7 @@ class Executable:
             numbers = self._table.filled(run)
         except UNCOMPUTABLE:  # such as an integer that its dtype cannot hold
             return None
-        streams = self._generators and [each._snapshot() for each in self._generators]
+        streams = [each._snapshot() for each in self._generators] if self._generators else []
         received = len(run.received)
         self.runs += 1
         if self._attempt([*arrays, numbers], outputs, run):

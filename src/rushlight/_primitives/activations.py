@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rushlight._backends.arrays import choosing, error_function
+from rushlight._backends.arrays import branchless, error_function
 from rushlight._core import scalars
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Plan
@@ -91,11 +91,11 @@ def _leaky_relu(x: Array, slope: Array) -> Array:
     scaled = np.asarray(x * slope)
     if not slope.ndim and 0 < slope.item() <= 1:
         return np.maximum(x, scaled, out=scaled)
-    return choosing.where(x > 0, x, scaled)
+    return branchless.where(x > 0, x, scaled)
 
 
 def _elu(x: Array, gain: Array, depth: Array, rate: Array) -> Array:
-    return choosing.where(x > 0, gain * x, depth * np.expm1(rate * x))
+    return branchless.where(x > 0, gain * x, depth * np.expm1(rate * x))
 
 
 def _normal_density(x: Tensor) -> Tensor:
@@ -198,7 +198,7 @@ leaky_relu = Activation(
 hardtanh = Activation(
     "hardtanh",
     "x, low, high",
-    choosing.between,
+    branchless.between,
     lambda g, x, low, high: connected(select((x <= low) | (x >= high), 0, g), x),
     _setting,
     _setting,

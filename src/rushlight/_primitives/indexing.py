@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host, positions
+from rushlight._backends.arrays import flat_indices, host
 from rushlight._core import dtypes, geometry
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU
@@ -106,12 +106,12 @@ def _index_put(x: Array, values: Array, *rest: Any) -> None:
     key = _checked_key(x, indices, dim, wraps)
     is_large = (values.size >= _MANY or indices[0].size >= _MANY) and not host.is_half(x)
     if accumulate and is_large and x.size and _is_flat_target(x, values, *indices):
-        rows, row_shape = positions.of_rows(x.shape, indices, dim), x.shape[len(key) :]
+        rows, row_shape = flat_indices.of_rows(x.shape, indices, dim), x.shape[len(key) :]
         if values.shape != rows.shape + row_shape:
             values = np.broadcast_to(values, rows.shape + row_shape)
         matrix = -1, math.prod(row_shape)
         values = np.ascontiguousarray(values).reshape(matrix)
-        positions.add_rows(x.reshape(matrix), rows.reshape(-1), values)
+        flat_indices.add_rows(x.reshape(matrix), rows.reshape(-1), values)
     else:
         _put(x, key, values, accumulate)
 
@@ -224,14 +224,14 @@ def elementwise_key(index: Array, dim: int) -> tuple[Array, ...]:
 def _gather(x: Array, index: Array, dim: int) -> Array:
     _check_range(index, dim, x.shape[dim], False, RuntimeError)
     if x.flags.c_contiguous:
-        return x.take(positions.of_elements(x.shape, index, dim))
+        return x.take(flat_indices.of_elements(x.shape, index, dim))
     return x[elementwise_key(index, dim)]
 
 
 def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
     _check_range(index, dim, x.shape[dim], False, RuntimeError)
     if source.shape == index.shape and _is_flat_target(x, source, index):
-        key = (positions.of_elements(x.shape, index, dim).reshape(-1),)
+        key = (flat_indices.of_elements(x.shape, index, dim).reshape(-1),)
         _put(x.reshape(-1), key, source.reshape(-1), accumulate)
     else:
         _put(x, elementwise_key(index, dim), source, accumulate)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends import tuning
-from rushlight._backends.arrays import choosing
+from rushlight._backends.arrays import branchless
 from rushlight._core import scalars
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import finfo, float32, float64
@@ -85,7 +85,7 @@ _ZEROS = {np.dtype(code): np.zeros((), code) for code in "Bbhilqfd"}
 
 
 def _relu(x: Array) -> Array:
-    return choosing.at_least(x, _ZEROS[x.dtype])
+    return branchless.at_least(x, _ZEROS[x.dtype])
 
 
 class _Relu(Pointwise):
@@ -110,7 +110,7 @@ def _lerp(x: Array, y: Array, weight: Array, out: Array | None = None) -> Array:
     change = y - x
     if weight.ndim:
         is_near = np.abs(weight) < 0.5
-        mixed = choosing.where(is_near, x + weight * change, y - change * (1 - weight))
+        mixed = branchless.where(is_near, x + weight * change, y - change * (1 - weight))
         return mixed if out is None else np.positive(mixed, out)
     if abs(weight.item()) < 0.5:
         change *= weight
@@ -209,7 +209,7 @@ mul_by_constant: Pointwise = Pointwise(
 fill_by_constant: Pointwise = Pointwise(
     "fill_by_constant",
     "mask, value, x",
-    choosing.where,
+    branchless.where,
     None,
     None,
     lambda g, mask: call(fill_by_constant, mask, 0, g),

@@ -7,7 +7,7 @@ import importlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._backends.arrays import choosing
+from rushlight._backends.arrays import branchless
 from rushlight._core import scalars
 from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
@@ -72,7 +72,7 @@ class _Where(Pointwise):
 where = _Where(
     "where",
     "condition, x, y",
-    choosing.where,
+    branchless.where,
     None,
     lambda g, condition: select(condition, g, 0),
     lambda g, condition: select(condition, 0, g),

@@ -48,7 +48,12 @@ def _sum_kernel(plan: Plan) -> Kernel:
     is_pairwise = is_plain and dims[0] == x.ndim - len(dims)
     is_long = total._differentiable and count > tuning.SHORT_SUM and not is_pairwise
     is_worthwhile = x.numel >= tuning.MIN_BLOCKED_SUM or (is_long and x.numel)
-    if is_plain and total._kind == "f" and is_worthwhile and (add := sums.summer(x.shape, dims)):
+    if (
+        is_plain
+        and total._kind == "f"
+        and is_worthwhile
+        and (add := sums.sum_kernel(x.shape, dims))
+    ):
         return lambda array: add(array).reshape(spec.shape)
     if is_long:
         total = dtypes.promote_types(total, dtypes.float64)

@@ -41,7 +41,7 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
 
     for module in pkgutil.walk_packages(primitives.__path__, f"{primitives.__name__}."):
         importlib.import_module(module.name)
-    tables = lowering._RULES, lowering._FLOATING_FORMS, library.FUNCTIONS
+    tables = lowering._RULES, lowering._FLOATING_FORMULAS, library.FUNCTIONS
     on_gpu = set().union(*tables, decompositions.DECOMPOSITIONS, [primitives.copies.constant])
     visitors = {
         name

@@ -90,7 +90,7 @@ def test_positions_past_32_bits_are_computed_in_64(emulation, monkeypatch):
 def test_philox_gives_its_published_answer(monkeypatch):
     """Random123's known answer for a key and a counter of zeros begins 6627e8d5 e169c58d."""
     monkeypatch.setattr(
-        "rushlight._backends.cuda.eager.keys_from", lambda _: np.zeros(1, np.uint64)
+        "rushlight._backends.cuda.eager.philox_keys", lambda _: np.zeros(1, np.uint64)
     )
     assert rl.randint(2**62, (1,), device="cuda").item() == 0xE169C58D6627E8D5 % 2**62
 

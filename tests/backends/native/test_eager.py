@@ -58,7 +58,7 @@ def test_memory_may_be_read_only_and_misaligned(offset):
 def test_the_scratch_of_a_large_image_is_not_kept():
     g, w = rl.ones(1, 1, 1100, 1100), rl.ones(1, 1, 1, 1)
     assert rl.equal(F.conv_transpose2d(g, w), g)
-    assert all(settings.scratch_bytes < g.nbytes for settings in eager._idle)
+    assert all(context.scratch_bytes < g.nbytes for context in eager._idle)
 
 
 def test_images_of_many_sizes_leave_few_tables_of_taps():

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-
-import numpy as np
 
 from rushlight._backends.tuning import REPEAT_MAX_BYTES, REPEAT_MAX_LOOP, REPEAT_MIN_ELEMENTS
+from rushlight._core.primitive import Kernel
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 
 
-def by_repeating(ufunc: np.ufunc, x: Spec, y: Spec, result: Spec) -> Callable[..., Array] | None:
+def by_repeating(ufunc: Kernel, x: Spec, y: Spec, result: Spec) -> Kernel | None:
     """A kernel that repeats the smaller operand into the result and then works there, or None.
 
     All three are contiguous and of one dtype.

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from rushlight._backends.arrays.lapack import widened
+from rushlight._backends.arrays.lapack import routine, widened
 from rushlight._backends.tuning import MAX_BATCHED_LU
 from rushlight._core.tensor import Array
 
@@ -22,7 +22,7 @@ def _swap(stack: Array, row: int | Array, others: Array) -> None:
 
 
 def _eliminate(stack: Array, pivots: Array, is_pivoted: bool) -> None:
-    """A column of every matrix at once, in place."""
+    """Gaussian elimination in place, on one column of every matrix at a time."""
     for at in range(pivots.shape[-1]):
         if is_pivoted:
             column = stack[:, at:, at]
@@ -38,9 +38,7 @@ def lu(x: Array, is_pivoted: bool) -> tuple[Array, Array]:
     stack, count = _stacked(widened(x), 2).copy(), min(x.shape[-2:])
     pivots = np.tile(np.arange(count), (len(stack), 1))
     if is_pivoted and count and (len(stack) <= count or count > MAX_BATCHED_LU):
-        from scipy.linalg import get_lapack_funcs
-
-        getrf = get_lapack_funcs("getrf", dtype=stack.dtype)
+        getrf = routine("getrf", stack)
         for at, matrix in enumerate(stack):
             stack[at], pivots[at], _ = getrf(matrix)
     else:
@@ -71,12 +69,9 @@ def row_order(pivots: Array, rows: int) -> Array:
 
 def ldl(x: Array, is_hermitian: bool) -> tuple[Array, Array, Array]:
     """The factors from the lower triangle, their pivots, and the place of a zero in `D`, or 0."""
-    from scipy.linalg import get_lapack_funcs
-
     factors = np.tril(widened(x))
     pivots, info = np.zeros(x.shape[:-1], np.int32), np.zeros(x.shape[:-2], np.int32)
-    name = "hetrf" if is_hermitian and x.dtype.kind == "c" else "sytrf"
-    factorise = get_lapack_funcs(name, dtype=factors.dtype)
+    factorise = routine("hetrf" if is_hermitian and x.dtype.kind == "c" else "sytrf", factors)
     for at in np.ndindex(info.shape) if x.size else ():
         factors[at], pivots[at], info[at] = factorise(factors[at], lower=True)
     return factors, pivots, info

@@ -19,7 +19,7 @@ from rushlight._core.tensor import Array
 _HALF = np.array(0.5, np.float32)
 
 
-class Table:
+class LookupTable:
     """A function that is constant, in float32, outside `low` to `high`."""
 
     def __init__(
@@ -49,9 +49,8 @@ class Table:
         result = np.empty(x.shape, np.float32)
         flat, flat_result = x.reshape(-1), result.reshape(-1)
         for start in range(0, x.size, LOOKUP_BLOCK):
-            self._evaluate(
-                flat[start : start + LOOKUP_BLOCK], flat_result[start : start + LOOKUP_BLOCK]
-            )
+            block = slice(start, start + LOOKUP_BLOCK)
+            self._evaluate(flat[block], flat_result[block])
         return result
 
     def _evaluate(self, x: Array, out: Array) -> None:
@@ -73,12 +72,12 @@ class Table:
 
 
 def _erf_slope(x: Array) -> Array:
-    return 2 / math.sqrt(math.pi) * np.exp(-x * x)
+    return np.asarray(2 / math.sqrt(math.pi) * np.exp(-x * x))
 
 
-_positive_erf = Table(math.erf, _erf_slope, 0, 4, 2**-12, has_tail=False)
-erfc = Table(math.erfc, lambda x: -_erf_slope(x), -4, 10.25, 2**-12, has_tail=True)
-normal_cdf = Table(
+_positive_erf = LookupTable(math.erf, _erf_slope, 0, 4, 2**-12, has_tail=False)
+erfc = LookupTable(math.erfc, lambda x: -_erf_slope(x), -4, 10.25, 2**-12, has_tail=True)
+normal_cdf = LookupTable(
     lambda x: math.erfc(x * -math.sqrt(0.5)) / 2,
     lambda x: np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
     -14.5,

@@ -19,28 +19,19 @@ from rushlight._core.tensor import Array, Tensor, wrap
 _DEFAULT_SEED = 67280421310721
 _BLOCK = 16
 _WORDS = 624
-_STATE = np.dtype(
-    [
-        ("seed", "u8"),
-        ("left", "i4"),
-        ("is_seeded", "i4"),
-        ("next", "u8"),
-        ("words", "u8", _WORDS),
-        ("", "V8"),
-        ("spare_normal", "f8"),
-        ("", "V8"),
-        ("has_spare_normal", "i4"),
-        ("", "V12"),
-    ]
-)
+_STATE = np.dtype([
+    ("seed", "u8"), ("left", "i4"), ("is_seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS),
+    ("", "V8"), ("spare_normal", "f8"), ("", "V8"), ("has_spare_normal", "i4"), ("", "V12"),
+])  # fmt: skip
+Snapshot = tuple[int, Any, float | None]  # the seed, NumPy's state or None, and a spare normal
 
 
 @functools.cache
 def _blank_seeds() -> Any:
-    """Spares NumPy the mixing of a state that is then replaced, which costs fifty times more."""
+    """Zeros for a state that is then replaced. NumPy's own seeding costs fifty times more."""
 
     class Blank(np.random.bit_generator.ISeedSequence):
-        def generate_state(self, n_words: int, dtype: Any = None) -> Any:
+        def generate_state(self, n_words: int, dtype: object = None) -> Any:
             return [0] * n_words
 
     return Blank()
@@ -53,7 +44,7 @@ class Generator:
         self.device = placement.resolve(device, devices.CPU)
         if self.device is devices.META:
             raise RuntimeError("the meta device has no values, and so no generator")
-        self._bits: Any = None  # made at the first draw: importing numpy.random is slow
+        self._bits: np.random.MT19937 | None = None  # made at the first draw: its import is slow
         self._spare_normal: float | None = None
         self.manual_seed(_DEFAULT_SEED)
 
@@ -110,24 +101,24 @@ class Generator:
         """A new generator that continues from the same point."""
         return Generator(self.device).set_state(self.get_state())
 
-    def __getstate__(self) -> Any:
+    def __getstate__(self) -> tuple[devices.device, Snapshot]:
         return self.device, self._snapshot()
 
-    def __setstate__(self, state: Any) -> None:
+    def __setstate__(self, state: tuple[devices.device, Snapshot]) -> None:
         self.device, self._bits = state[0], None
         self._restore(state[1])
 
-    def _snapshot(self) -> Any:
+    def _snapshot(self) -> Snapshot:
         return self._seed, self._bits and self._bits.state, self._spare_normal
 
-    def _restore(self, snapshot: Any) -> None:
+    def _restore(self, snapshot: Snapshot) -> None:
         self._seed, position, self._spare_normal = snapshot
         if position is None:
             self._bits = None
         else:
             self._stream().state = position
 
-    def _stream(self) -> Any:
+    def _stream(self) -> np.random.MT19937:
         if self._bits is None:
             bits = np.random.MT19937(_blank_seeds())
             np.random.RandomState(bits).seed(self._seed % 2**32)
@@ -136,14 +127,15 @@ class Generator:
 
     def _words(self, count: int, wide: bool = False) -> Array:
         """32-bit words, or pairs of them with the first one high, as uint64."""
-        words = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
+        words: Array = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
         return words[::2] << np.uint64(32) | words[1::2] if wide else words
 
     def _uniform(self, count: int, digits: int) -> Array:
         """Multiples of 2 ** -digits in [0, 1): float64 for 53 digits, else float32."""
         wide = digits > 32
-        steps: Any = self._words(count, wide) & np.uint64(2**digits - 1)
-        return steps.astype(np.float64 if wide else np.float32) * 2.0**-digits
+        steps = self._words(count, wide) & np.uint64(2**digits - 1)
+        values: Array = steps.astype(np.float64 if wide else np.float32)
+        return values * 2.0**-digits
 
     def _normal_blocks(self, count: int, digits: int) -> Array:
         """Box-Muller on blocks of 16. A ragged end is covered by one more, overlapping, block."""
@@ -176,7 +168,7 @@ _seed_for_gpus = [_DEFAULT_SEED]  # for those that have not drawn yet
 
 
 def default_for(device: devices.device) -> Generator:
-    """Each GPU has its own stream."""
+    """The default generator of a device. Each GPU has its own."""
     if device.type != "cuda":
         return default_generator
     if device not in _gpu_generators:
@@ -193,11 +185,11 @@ def seed_every_gpu(seed: int) -> None:
         generator.manual_seed(seed)
 
 
-def snapshot_defaults() -> dict[Generator, Any]:
+def snapshot_defaults() -> dict[Generator, Snapshot]:
     homes = [devices.CPU, *map(placement.cuda, range(len(gpus.registered)))]
     return {each: each._snapshot() for each in map(default_for, homes)}
 
 
-def restore_defaults(snapshots: dict[Generator, Any]) -> None:
+def restore_defaults(snapshots: dict[Generator, Snapshot]) -> None:
     for generator, snapshot in snapshots.items():
         generator._restore(snapshot)

@@ -55,7 +55,7 @@ class _Heap:
         self._overhead = 0  # what is resident and not malloc's, such as Python's own objects
 
     def reserve(self) -> None:
-        """Free stretches, whose pages cost nothing until they are used.
+        """Grow the heap by free blocks, whose pages cost nothing until they are used.
 
         A small block between them keeps larger arrays out. Their sizes differ, so that the best
         fit is the same one at every step.
@@ -90,11 +90,11 @@ class _Heap:
             self._trim()
 
     def _end(self) -> int:
-        return self._libc.sbrk(ctypes.c_ssize_t(0))
+        return int(self._libc.sbrk(ctypes.c_ssize_t(0)))
 
     def _in_use(self) -> int:
         usage = self._libc.mallinfo2()
-        return usage.in_use + usage.mapped
+        return int(usage.in_use + usage.mapped)
 
     def _keeps_faulting(self) -> bool:
         faulted = resource.getrusage(resource.RUSAGE_SELF).ru_minflt * mmap.PAGESIZE
@@ -102,7 +102,7 @@ class _Heap:
         return beyond >= 0 and beyond >= _peak_resident_bytes()
 
     def _trim(self) -> None:
-        """Go by what is resident, since a peak of use may come and go between two reviews."""
+        """Give freed memory back, going by what is resident, since a peak of use may be missed."""
         in_use = self._in_use()
         unused = _private_resident_bytes() - in_use
         self._overhead = min(self._overhead, unused)
@@ -112,7 +112,7 @@ class _Heap:
             self._overhead = _private_resident_bytes() - max(in_use, self._in_use())
 
     def _start_watching(self) -> bool:
-        """The thread is libc's: with one of Python's, every compiled step guards against races."""
+        """Start the trimming thread, in libc: one of Python's makes replays guard against races."""
         if not self._is_watched and not sys.is_finalizing():
             self._is_watched, thread, starting = True, ctypes.c_void_p(), threading.Lock()
             starting.acquire()
@@ -124,7 +124,7 @@ class _Heap:
         return self._is_watched
 
     def _watch(self, starting: threading.Lock, sleep: Callable[[float], None] = time.sleep) -> None:
-        """`sleep` is bound early, since a program's tests may replace it."""
+        """Trim for ever. `sleep` is bound early, since a program's tests may replace it."""
         starting.release()
         while True:
             sleep(tuning.HEAP_REVIEW_SECONDS)
@@ -137,7 +137,7 @@ class _Heap:
 
 
 def _private_resident_bytes() -> int:
-    """Without files and shared memory."""
+    """The resident memory, without files and shared memory."""
     with contextlib.suppress(OSError), io.FileIO("/proc/self/statm") as file:
         _, resident, shared, *_ = map(int, file.readall().split())
         return (resident - shared) * mmap.PAGESIZE
@@ -145,7 +145,7 @@ def _private_resident_bytes() -> int:
 
 
 def _peak_resident_bytes() -> int:
-    """Not `ru_maxrss`, which a process inherits from the one that started it."""
+    """The most resident memory so far. `ru_maxrss` would include the parent process's."""
     with contextlib.suppress(OSError), open("/proc/self/status", "rb") as lines:
         return next((int(x.split()[1]) << 10 for x in lines if x.startswith(b"VmHWM")), 0)
     return 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -23,20 +22,20 @@ def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
     return np.ndarray(spec.shape, memory.dtype, memory, 0, spec.byte_strides)
 
 
-def assign(target: Array, source: Any) -> None:
-    """Broadcast and cast. A complex value loses its imaginary part in a real array."""
+def assign(target: Array, source: Array | np.generic) -> None:
+    """Copy with broadcasting and casting. A real array takes a complex value's real part."""
     if source.dtype.kind == "c" and target.dtype.kind not in "cb":
         source = source.real
     target[...] = source
 
 
-def copied(source: Any, spec: Spec) -> Array:
+def copied(source: Array | np.generic, spec: Spec) -> Array:
     result = allocate(spec)
     assign(result, source)
     return result
 
 
-def conformer(spec: Spec) -> Callable[[Any], Array]:
+def conformer(spec: Spec) -> Callable[[Array], Array]:
     """A function that gives a kernel's result the dtype and strides of `spec`.
 
     NumPy chooses its own strides and returns scalars at rank 0.
@@ -52,7 +51,7 @@ def conformer(spec: Spec) -> Callable[[Any], Array]:
     return conform
 
 
-def number_array(number: Any, dtype: dtypes.dtype) -> Array:
+def number_array(number: complex, dtype: dtypes.dtype) -> Array:
     """A number as a 0-dim array. Integers wrap around, as they do in arithmetic."""
     if dtype._kind == "c" or (dtype._kind == "f" and not isinstance(number, complex)):
         return np.array(number, dtype._numpy)

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from typing import Literal, cast
 
 import numpy as np
 
+from rushlight._core.primitive import Rule
 from rushlight._core.tensor import Array
 
 
@@ -21,10 +22,11 @@ class LinAlgError(RuntimeError):
     __module__ = "rushlight.linalg"  # which need not be loaded when this is raised
 
 
-def _routine(name: str, matrices: Array) -> Any:
+def routine(name: str, matrices: Array) -> Rule:
+    """SciPy's wrapper of a LAPACK routine, for the matrices' dtype."""
     from scipy.linalg import get_lapack_funcs
 
-    return get_lapack_funcs(name, dtype=matrices.dtype)
+    return cast(Rule, get_lapack_funcs(name, dtype=matrices.dtype))
 
 
 def widened(array: Array) -> Array:
@@ -40,7 +42,7 @@ def _raise_at_first(info: Array, complaint: str) -> None:
 
 
 def determinant(x: Array) -> Array:
-    """NumPy's goes through logarithms, and so makes that of `2 * eye(3)` less than 8."""
+    """By SciPy: NumPy goes through logarithms, and gives less than 8 for `2 * eye(3)`."""
     from scipy.linalg import det
 
     if not x.size:
@@ -59,8 +61,8 @@ def log_determinant(x: Array) -> Sequence[Array]:
 
 
 def _lu(matrix: Array) -> tuple[Array, Array, int]:
-    """Some LAPACKs take NaN for a zero pivot."""
-    factors, pivots, info = _routine("getrf", matrix)(matrix)
+    """The factors, pivots and `info`, which is 0 for NaN: some LAPACKs take that for singular."""
+    factors, pivots, info = routine("getrf", matrix)(matrix)
     return factors, pivots, 0 if np.isnan(factors).any() else info
 
 
@@ -72,7 +74,7 @@ def zero_pivots(x: Array) -> Array:
     return info
 
 
-def _sharing_one_matrix(solver: Callable[..., Array], x: Array, y: Array, *options: Any) -> Array:
+def _sharing_one_matrix(solver: Callable[..., Array], x: Array, y: Array, *options: bool) -> Array:
     """If `x` is one matrix expanded, all of `y` becomes the columns of a single system."""
     if not y.size:
         return y.copy()
@@ -88,7 +90,7 @@ def _solve(x: Array, y: Array, is_checked: bool) -> Array:
         return np.linalg.solve(x, y)
     except np.linalg.LinAlgError:
         x, solution = widened(x), widened(y).copy()
-    info, substitute = np.zeros(x.shape[:-2], np.int32), _routine("getrs", x)
+    info, substitute = np.zeros(x.shape[:-2], np.int32), routine("getrs", x)
     for at in np.ndindex(info.shape):
         factors, pivots, info[at] = _lu(x[at])
         solution[at] = substitute(factors, pivots, solution[at])[0]
@@ -98,7 +100,7 @@ def _solve(x: Array, y: Array, is_checked: bool) -> Array:
 
 
 def solve(x: Array, y: Array, is_checked: bool) -> Array:
-    """Unchecked, a singular matrix gives infinities and NaN."""
+    """Solve `x @ result = y`. Unchecked, a singular matrix gives infinities and NaN."""
     return _sharing_one_matrix(_solve, x, y, is_checked)
 
 
@@ -133,7 +135,7 @@ def _cholesky(x: Array) -> tuple[Array, Array]:
         factor = np.linalg.cholesky(x)
     except np.linalg.LinAlgError:
         factor = widened(x).copy()
-        potrf = _routine("potrf", factor)
+        potrf = routine("potrf", factor)
         for at in np.ndindex(info.shape):
             factor[at], info[at] = potrf(factor[at], lower=True)
     is_nan = np.isnan(factor.diagonal(0, -2, -1))  # not every LAPACK stops at one
@@ -159,7 +161,9 @@ def indefinite_minors(x: Array) -> Array:
 # Iterative factorisations
 
 
-def where_finite(function: Callable[..., Sequence[Array]], x: Array, *args: Any) -> Sequence[Array]:
+def where_finite(
+    function: Callable[..., Sequence[Array]], x: Array, *args: bool | str
+) -> Sequence[Array]:
     """The results of `function`, which are all NaN for a matrix that is not finite."""
     is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
     has_broken = is_broken.any()

@@ -30,7 +30,7 @@ class _Stream:
 
     def __init__(self, generator: Generator, waiting: Iterator[float]) -> None:
         def fetch() -> list[float]:
-            return generator._uniform(operator.length_hint(waiting) + 1, 53).tolist()
+            return list(generator._uniform(operator.length_hint(waiting) + 1, 53).tolist())
 
         self._generator = generator
         self.uniform = itertools.chain.from_iterable(iter(fetch, None)).__next__
@@ -45,7 +45,7 @@ class _Stream:
         return radius * math.cos(angle)
 
 
-def _in_turn(generator: Generator, draw: Callable[..., float], *parameters: Array) -> Array:
+def _one_by_one(generator: Generator, draw: Callable[..., float], *parameters: Array) -> Array:
     values = np.empty(len(parameters[0]))
     for start in range(0, len(values), SAMPLER_CHUNK):
         chunk = slice(start, start + SAMPLER_CHUNK)
@@ -132,21 +132,21 @@ def _log_mass(successes: float, trials: float, chance: float) -> float:
 def gamma(generator: Generator, shape: Array) -> Array:
     """Like the other samplers, it takes and gives flat arrays of float64."""
     values, draws = np.where(shape >= 0, shape, np.nan), (shape > 0) & (shape < np.inf)
-    values[draws] = _in_turn(generator, _one_gamma, shape[draws])
+    values[draws] = _one_by_one(generator, _one_gamma, shape[draws])
     return values
 
 
 def poisson(generator: Generator, rate: Array) -> Array:
     values, draws = rate.copy(), (rate > 0) & (rate < _LARGEST_COUNT)
-    values[draws] = _in_turn(generator, _one_poisson, rate[draws])
+    values[draws] = _one_by_one(generator, _one_poisson, rate[draws])
     return values
 
 
 def binomial(generator: Generator, trials: Array, chance: Array) -> Array:
     trials, rarer = np.maximum(trials, 0), np.minimum(chance, 1 - chance)
-    rare, draws = trials * np.maximum(rarer, 0), (trials > 0) & (trials < _LARGEST_COUNT)
-    draws &= rarer > 0
-    rare[draws] = _in_turn(generator, _one_binomial, trials[draws], rarer[draws])
+    rare: Array = trials * np.maximum(rarer, 0)
+    draws = (trials > 0) & (trials < _LARGEST_COUNT) & (rarer > 0)
+    rare[draws] = _one_by_one(generator, _one_binomial, trials[draws], rarer[draws])
     return np.where(chance > 0.5, trials - rare, rare)
 
 

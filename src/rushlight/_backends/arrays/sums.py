@@ -15,9 +15,12 @@ from rushlight._backends.tuning import MAX_BLAS_SUM_WIDTH, MAX_EINSUM_ROW, SHORT
 from rushlight._core.geometry import Shape
 from rushlight._core.tensor import Array
 
+_einsum: Callable[..., Array] = np.einsum
+_add: Callable[..., Array] = np.add.reduce
 
-def summer(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
-    """What sums `dims`, into new memory of any shape, if they lie together or at the two ends."""
+
+def sum_kernel(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
+    """A kernel that sums `dims` into a new array, if they lie together or at the two ends."""
     sized = [(dim in dims, size) for dim, size in enumerate(shape) if size != 1]
     runs = [
         (is_summed, math.prod(size for _, size in run))
@@ -32,33 +35,33 @@ def summer(shape: Shape, dims: Shape) -> Callable[[Array], Array] | None:
         case [True, False, True]:
             return lambda x: _of_columns(of_rows(x.reshape(-1, sizes[2])).reshape(sizes[:2]))
         case [False, True, False] if sizes[1] <= SHORT_SUM:
-            return lambda x: np.einsum("ijk->ik", x.reshape(sizes))
+            return lambda x: _einsum("ijk->ik", x.reshape(sizes))
         case [True]:
-            return lambda x: np.add.reduce(x.reshape(1, -1), 1)
+            return lambda x: _add(x.reshape(1, -1), 1)
     return None
 
 
 def of_rows(matrix: Array) -> Array:
     count, length = matrix.shape
     if length <= MAX_EINSUM_ROW:
-        return np.einsum("ij->i", matrix)
-    if length % MAX_EINSUM_ROW:
-        return np.add.reduce(matrix, 1)
-    return np.add.reduce(np.einsum("ijk->ij", matrix.reshape(count, -1, MAX_EINSUM_ROW)), 1)
+        return _einsum("ij->i", matrix)
+    if not length % MAX_EINSUM_ROW:
+        matrix = _einsum("ijk->ij", matrix.reshape(count, -1, MAX_EINSUM_ROW))
+    return _add(matrix, 1)
 
 
 def _of_columns(matrix: Array) -> Array:
     """Sum short blocks of rows, and then the blocks in float64."""
     count, width = matrix.shape
     if count <= SHORT_SUM:
-        return np.einsum("ij->j", matrix)
+        return _einsum("ij->j", matrix)
     rest = count % SHORT_SUM
     blocks = matrix[rest:].reshape(-1, SHORT_SUM, width)
     if width <= MAX_BLAS_SUM_WIDTH:
         partial = np.ones(SHORT_SUM, matrix.dtype) @ blocks
     else:
-        partial = np.add.reduce(blocks, 1)
-    total = np.add.reduce(partial, 0, np.float64)
+        partial = _add(blocks, 1)
+    total = _add(partial, 0, np.float64)
     if rest:
-        total += np.einsum("ij->j", matrix[:rest])
+        total += _einsum("ij->j", matrix[:rest])
     return total.astype(matrix.dtype, copy=False)

@@ -40,4 +40,4 @@ def build(functions: list[Function]) -> bool:
 
 
 def address_of(function: Function) -> int:
-    return _built[function] if function.body else runtime.fixed_address(function)
+    return _built[function] if function.body else runtime.library_address(function)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import itertools
 import time
 import weakref
 from collections.abc import Iterator
@@ -12,17 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._backends.arrays import host
+from rushlight._backends.common import segments
 from rushlight._backends.cpu import building
 from rushlight._backends.cpu.schedule import schedule
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ARENA,
     CONSTANTS,
-    SPARE,
+    WORKSPACE,
     Launch,
+    LaunchTable,
     Location,
-    Settings,
-    Table,
+    RunContext,
     aligned_block,
 )
 from rushlight._backends.tuning import ARENA_HEADROOM, LARGE_ARENA, SMALL_RUNS, TIMED_EVERY
@@ -37,82 +37,83 @@ from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
 
 
-class _Needs(NamedTuple):
+class _BufferSizes(NamedTuple):
     arena_bytes: int
-    spare_bytes: int
+    workspace_bytes: int
     scratch_bytes: int  # for each thread
     arguments: int
 
 
-class _Workspace(Settings):
-    """The memory for values in between. All executables share it, but never two runs at once."""
+class _Buffers(RunContext):
+    """The memory for intermediate values. All executables share it, one run at a time."""
 
-    def __init__(self, room: _Needs) -> None:
-        super().__init__(threads.count, room.scratch_bytes, room.arguments)
-        self.room = room
+    def __init__(self, capacity: _BufferSizes) -> None:
+        super().__init__(threads.count, capacity.scratch_bytes, capacity.arguments)
+        self.capacity = capacity
         self.last_user: object = None  # the needs for which it was last set up
         self.small_runs = 0
-        self._arena, self[ARENA] = aligned_block(room.arena_bytes)
-        self._spare, self[SPARE] = aligned_block(room.spare_bytes)
+        self._arena, self[ARENA] = aligned_block(capacity.arena_bytes)
+        self._workspace, self[WORKSPACE] = aligned_block(capacity.workspace_bytes)
 
     def array(self, location: Location, spec: Spec) -> Array:
         if not spec.numel:
             return host.allocate(spec.fresh())
         block: Any = (ctypes.c_char * spec.span).from_address(self[location.slot] + location.offset)
-        return np.ndarray(spec.shape, spec.dtype._numpy, block, 0, spec.byte_strides)
+        return np.ndarray(spec.shape, spec.numpy, block, 0, spec.byte_strides)
 
     def store(self, location: Location, spec: Spec, values: Array) -> None:
         self.array(location, spec)[...] = values
 
 
-_idle: list[_Workspace] = []
+_idle: list[_Buffers] = []
 
 
-def _workspace_for(needs: _Needs, constants: int) -> _Workspace:
+def _buffers_for(needs: _BufferSizes, constants: int) -> _Buffers:
     try:
-        space = _idle.pop()
+        buffers = _idle.pop()
     except IndexError:
-        space = _Workspace(needs)
-    if space.room.arena_bytes > LARGE_ARENA:
-        is_small = 4 * needs.arena_bytes < space.room.arena_bytes
-        space.small_runs = space.small_runs + 1 if is_small else 0
-        if space.small_runs > SMALL_RUNS:
-            space = _Workspace(needs)
-    if space.last_user is needs and space.threads == threads.count:
-        return space
-    if space.threads != threads.count or not all(map(int.__le__, needs, space.room)):
-        pairs = zip(needs, space.room, strict=True)
-        del space  # so that the two are never held at once
-        space = _Workspace(
-            _Needs(*(room if need <= room else int(need * ARENA_HEADROOM) for need, room in pairs))
-        )
-    space.last_user, space[CONSTANTS] = needs, constants
-    return space
+        buffers = _Buffers(needs)
+    if buffers.capacity.arena_bytes > LARGE_ARENA:
+        is_small = 4 * needs.arena_bytes < buffers.capacity.arena_bytes
+        buffers.small_runs = buffers.small_runs + 1 if is_small else 0
+        if buffers.small_runs > SMALL_RUNS:
+            buffers = _Buffers(needs)
+    if buffers.last_user is needs and buffers.threads == threads.count:
+        return buffers
+    if buffers.threads != threads.count or not all(map(int.__le__, needs, buffers.capacity)):
+        pairs = zip(needs, buffers.capacity, strict=True)
+        grown = [
+            capacity if need <= capacity else int(need * ARENA_HEADROOM) for need, capacity in pairs
+        ]
+        del buffers  # so that the two are never held at once
+        buffers = _Buffers(_BufferSizes(*grown))
+    buffers.last_user, buffers[CONSTANTS] = needs, constants
+    return buffers
 
 
-class _Linked:
+class _LinkedSchedule:
     """The launches, with each stretch between eager calls as one table that one C call runs."""
 
-    def __init__(self, plan: Schedule[Launch], needs: _Needs) -> None:
-        self.segments: list[Table | EagerCall] = []
-        for kind, group in itertools.groupby(plan.launches, type):
-            calls: list[Any] = list(group)
-            self.segments += [Table(calls, building.address_of)] if kind is Launch else calls
+    def __init__(self, plan: Schedule[Launch], needs: _BufferSizes) -> None:
+        self.segments = segments(plan.launches, lambda run: LaunchTable(run, building.address_of))
         self.needs = needs
         self.sizes: object = ()  # those that the tables were last filled in for
-        tables = [each for each in self.segments if isinstance(each, Table) and each.holes]
+        tables = [each for each in self.segments if isinstance(each, LaunchTable) and each.symbolic]
         numbers: dict[int, int] = {}
-        self.holes = [
-            (table, np.array([numbers.setdefault(x, len(numbers)) for x in table.holes], np.intp))
+        self._positions = [
+            (
+                table,
+                np.array([numbers.setdefault(x, len(numbers)) for x in table.symbolic], np.intp),
+            )
             for table in tables
         ]
         self.numbers = [*numbers, *needs]
 
     def fill(self, values: list[int]) -> None:
         array = np.array(values, np.int64)
-        for table, positions in self.holes:
+        for table, positions in self._positions:
             table.fill(array[positions])
-        self.needs = _Needs(*values[-len(self.needs) :])
+        self.needs = _BufferSizes(*values[-len(self.needs) :])
 
 
 class CpuExecutable(Executable):
@@ -131,13 +132,13 @@ class CpuExecutable(Executable):
         self.is_new_code = building.build(self._generated)
         self._constants = np.frombuffer(bytes(plan.constants) + b"\0", np.uint8).copy()
         self._constants_address = self._constants.ctypes.data
-        self._needs = _Needs(
+        self._needs = _BufferSizes(
             plan.arena_bytes,
-            computed(max, 0, 0, *{each.spare_bytes: None for each in launches}),
+            computed(max, 0, 0, *{each.workspace_bytes: None for each in launches}),
             computed(max, 0, 0, *{each.scratch_bytes: None for each in launches}),
             graph.input_count + 1 + len(graph.outputs),
         )
-        self._first = _Linked(plan, self._needs)
+        self._first = _LinkedSchedule(plan, self._needs)
         self._unused = [self._first]  # runs on different Python threads fill in different tables
         self._evaluate = graph.symbols and graph.symbols.evaluator(self._first.numbers)
         self._timed_runs = 0
@@ -150,30 +151,30 @@ class CpuExecutable(Executable):
         try:
             linked = self._unused.pop()
         except IndexError:
-            linked = _Linked(self.plan, self._needs)
+            linked = _LinkedSchedule(self.plan, self._needs)
         try:
             if self._evaluate and linked.sizes != run.sizes.values:
                 linked.sizes = None
                 linked.fill(self._evaluate(*run.sizes.values))
                 linked.sizes = run.sizes.values
-            space = _workspace_for(linked.needs, self._constants_address)
-            self._runtime.addresses(arrays + outputs, space.arguments)
-            has_passed = self._run_segments(linked, space, run)
-            _idle.append(space)
+            buffers = _buffers_for(linked.needs, self._constants_address)
+            self._runtime.addresses(arrays + outputs, buffers.arguments)
+            has_passed = self._run_segments(linked, buffers, run)
+            _idle.append(buffers)
             return has_passed
         finally:
             self._unused.append(linked)
 
-    def _run_segments(self, linked: _Linked, space: _Workspace, run: Run) -> bool:
+    def _run_segments(self, linked: _LinkedSchedule, buffers: _Buffers, run: Run) -> bool:
         is_due = self.runs < TIMED_EVERY or not self.runs % TIMED_EVERY
         if is_timed := is_due and linked is self._first:
             self._timed_runs += 1
         for segment in linked.segments:
-            if isinstance(segment, Table):
-                has_failed = self._runtime.run(segment.address, space.address, is_timed)
+            if isinstance(segment, LaunchTable):
+                has_failed = self._runtime.run(segment.address, buffers.address, is_timed)
             else:
                 began = time.perf_counter_ns()
-                has_failed = not run_eagerly(segment, space, run)
+                has_failed = not run_eagerly(segment, buffers, run)
                 segment.nanoseconds += is_timed * (time.perf_counter_ns() - began)
             if has_failed:
                 return False

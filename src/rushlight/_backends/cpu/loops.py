@@ -1,13 +1,16 @@
-"""Makes kernels of loops over strided operands. The C compiler turns inner loops into vectors."""
+"""Generates the CPU's kernels, as loop nests whose inner loops the C compiler vectorises.
+
+tanh(x * y)  ->  for (i = start; i < stop; i += 1) out[i] = rl_tanh(x[i] * y[i]);
+"""
 
 from __future__ import annotations
 
 import contextlib
 import math
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from itertools import chain
 
 from rushlight._backends import tuning
+from rushlight._backends.common import evaluate_fused, fused_operands
 from rushlight._backends.cpu.printer import CPrinter
 from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, grain_for
 from rushlight._compiler import ir
@@ -29,34 +32,41 @@ def _grain(count: int, work: int) -> int:
 
 
 class CpuKernel(Kernel):
-    """If it `is_shared_out`, `start` and `stop` bound its outer loop, for threads to split."""
+    """A kernel for the pool. If it `is_parallel`, `start` and `stop` bound its outer loop."""
 
-    def __init__(self, locations: Mapping[Node, Location], is_shared_out: bool) -> None:
+    def __init__(self, locations: Mapping[Node, Location], is_parallel: bool) -> None:
         super().__init__(locations)
-        self.is_shared_out = is_shared_out
+        self.is_parallel = is_parallel
         self.count = 1  # the length of that loop
         self.work = 1  # roughly, operations in all
         self.fuses_multiply_add = False
 
     def bounds(self, size: int, is_outer: bool) -> tuple[Expression, Expression]:
         """The end and the start of a loop."""
-        if not (is_outer and self.is_shared_out):
+        if not (is_outer and self.is_parallel):
             return self.size(size), self.size(0)
         self.count = size
         return STOP, START
 
     @contextlib.contextmanager
     def loops(
-        self, shape: Sequence[int], is_outer: bool = False, is_inner: bool = False
+        self, shape: Sequence[int], is_outer: bool = False, hint: Hint = Hint.NONE
     ) -> Iterator[list[Expression]]:
-        """A loop for each dimension. The flags say whether they begin, and end, the whole nest."""
+        """A loop for each dimension. `is_outer` says that they begin the whole nest."""
         with contextlib.ExitStack() as stack:
             positions: list[Expression] = []
             for dim, size in enumerate(shape):
                 stop, start = self.bounds(size, is_outer and not dim)
-                kind = Hint.INDEPENDENT if is_inner and dim == len(shape) - 1 else Hint.NONE
+                kind = Hint.NONE if hint is Hint.INDEPENDENT and dim < len(shape) - 1 else hint
                 positions.append(stack.enter_context(self.loop(stop, start, hint=kind)))
             yield positions
+
+    @contextlib.contextmanager
+    def elements(self, *refs: Ref) -> Iterator[list[Expression]]:
+        """A whole loop nest over references of one shape, and the element of each."""
+        pairs = [(self.pointer(ref), ref.strides) for ref in refs]
+        with self.loops(refs[0].shape, True, Hint.INDEPENDENT) as positions:
+            yield [pointer[self.offset(positions, strides)] for pointer, strides in pairs]
 
     def launch(self) -> Launch:
         function = Function(CPrinter(self).body(), self.fuses_multiply_add)
@@ -65,7 +75,7 @@ class CpuKernel(Kernel):
         return Launch(function, [*words, *(size for _, size in self.sizes)], self.count, grain)
 
 
-class KernelMemo:
+class KernelCache:
     """Makes and prints each distinct kernel once. An unrolled loop repeats a few many times."""
 
     def __init__(self, locations: Mapping[Node, Location]) -> None:
@@ -76,18 +86,18 @@ class KernelMemo:
         self,
         what: Hashable,
         operands: Sequence[Ref | Location],
-        is_shared_out: bool,
+        is_parallel: bool,
         write: Callable[[CpuKernel], None],
     ) -> Launch:
-        """`what` and the operands' layouts must decide the kernel, which points only to those."""
+        """A launch of what `write` generates, which `what` and the layouts must decide."""
         places = [place_of(x, self.locations) if isinstance(x, Ref) else x for x in operands]
         first: dict[Location, int] = {}
         spaces = [
             (first.setdefault(x, at), max(min(x.slot, 0), LOCAL - 1)) for at, x in enumerate(places)
         ]
-        key = what, is_shared_out, *spaces, *[each[2:] for each in operands]
+        key = what, is_parallel, *spaces, *[each[2:] for each in operands]
         if key not in self._known:
-            write(kernel := CpuKernel(self.locations, is_shared_out))
+            write(kernel := CpuKernel(self.locations, is_parallel))
             self._known[key] = kernel.launch(), [first[place] for _, place in kernel.pointers]
         model, used = self._known[key]
         words = [word for at in used for word in places[at]]
@@ -95,7 +105,7 @@ class KernelMemo:
             model.function, words + model.arguments[len(words) :], model.count, model.grain
         )
 
-    def maps(self, step: Step, is_shared_out: bool) -> Launch:
+    def elementwise(self, step: Step, is_parallel: bool) -> Launch:
         numbers = {node: at for at, node in enumerate(step.nodes)}
         wiring = [
             (node.op, node.dtype, node in step.writes, *[numbers.get(x.node) for x in node.inputs])
@@ -103,7 +113,9 @@ class KernelMemo:
         ]
         sources = [numbers.setdefault(ref.node, len(numbers)) for ref in step.reads]
         operands = [*step.reads, *[node.whole(step.shape) for node in step.writes]]
-        return self.launch((*wiring, *sources), operands, is_shared_out, lambda x: maps(x, step))
+        return self.launch(
+            (*wiring, *sources), operands, is_parallel, lambda x: elementwise(x, step)
+        )
 
 
 def _in_order_of_use(step: Step) -> list[list[Ref]]:
@@ -123,29 +135,24 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
     return inputs
 
 
-def maps(kernel: CpuKernel, step: Step) -> None:
+def elementwise(kernel: CpuKernel, step: Step) -> None:
     inputs = _in_order_of_use(step)
-    outside = [ref for ref in dict.fromkeys(chain(*inputs)) if ref.node not in step.nodes]
-    refs = [ref.refined(step.shape) for ref in outside] + [n.whole(step.shape) for n in step.writes]
-    refs, _ = ir.coalesce(refs)
+    loads, refs = fused_operands(step, inputs)
     shape, pointers = refs[0].shape, [kernel.pointer(ref) for ref in refs]
     values: dict[Ref | Node, Expression] = {}
     positions: list[Expression] = []
     with contextlib.ExitStack() as stack:
         for depth in range(len(shape) + 1):
-            for name, ref, pointer in zip(outside, refs, pointers, strict=False):
+            for name, ref, pointer in zip(loads, refs, pointers, strict=False):
                 if _depth(ref) == depth:
                     values[name] = kernel.let(pointer[kernel.offset(positions, ref.strides)])
-            loop = kernel.loops(shape[depth : depth + 1], not depth, depth == len(shape) - 1)
-            positions += stack.enter_context(loop)
-        for node, own in zip(step.nodes, inputs, strict=True):
-            assert isinstance(node.op, ir.Map)
-            operands = [values[ref.node if ref.node in values else ref] for ref in own]
-            values[node] = kernel.apply(node.op, operands, node.dtype)
-            kernel.work += tuning.COSTLY_FUNCTION_WORK if node.op.formula.is_costly else 1
-        for at, node in enumerate(step.writes, len(outside)):
-            kernel.assign(pointers[at][kernel.offset(positions, refs[at].strides)], values[node])
-    kernel.work = (kernel.work + len(refs)) * math.prod(shape)
+            kind = Hint.INDEPENDENT if depth == len(shape) - 1 else Hint.NONE
+            positions += stack.enter_context(kernel.loops(shape[depth:][:1], not depth, kind))
+        for at, value in enumerate(evaluate_fused(kernel, step, inputs, values), len(loads)):
+            kernel.assign(pointers[at][kernel.offset(positions, refs[at].strides)], value)
+    costly = sum(isinstance(x.op, ir.Map) and x.op.formula.is_costly for x in step.nodes)
+    arithmetic = len(step.nodes) + (tuning.COSTLY_FUNCTION_WORK - 1) * costly
+    kernel.work = (1 + arithmetic + len(refs)) * math.prod(shape)
 
 
 def _depth(ref: Ref) -> int:
@@ -155,25 +162,22 @@ def _depth(ref: Ref) -> int:
 
 def copy(kernel: CpuKernel, source: Ref, target: Ref, adds_zero: bool) -> None:
     if target.repeats:
-        kernel.is_shared_out = False
+        kernel.is_parallel = False
     (source, target), _ = ir.coalesce([source, target])
-    read, written = kernel.pointer(source), kernel.pointer(target, source.dtype)
-    with kernel.loops(source.shape, is_outer=True, is_inner=True) as positions:
-        value = read[kernel.offset(positions, source.strides)]
-        there = written[kernel.offset(positions, target.strides)]
-        kernel.assign(there, value + 0 if adds_zero else value)
+    with kernel.elements(source, target._replace(dtype=source.dtype)) as (value, written):
+        kernel.assign(written, value + 0 if adds_zero else value)
     kernel.work = 2 * math.prod(source.shape)
 
 
 def iota(kernel: CpuKernel, node: Node) -> None:
     written = kernel.pointer(node.whole())
-    with kernel.loops(node.shape, is_outer=True, is_inner=True) as (position,):
+    with kernel.loops(node.shape, True, Hint.INDEPENDENT) as (position,):
         kernel.assign(written[position], position)
     kernel.work = node.numel
 
 
 class Reduction:
-    """Totals run across the kept dimension if that is contiguous, and else along the last one."""
+    """Writes an outer reduction if the last kept dimension is contiguous, else an inner one."""
 
     def __init__(self, kernel: CpuKernel, node: Node, op: ir.Reduce) -> None:
         (ref,) = node.inputs
@@ -192,9 +196,9 @@ class Reduction:
 
     def write(self) -> None:
         kept, ref = self.kept, self.ref
-        runs_across = bool(kept) and ref.strides[kept[-1]] in (1, -1)
-        with self._loops(kept[:-1] if runs_across else kept, is_outer=True):
-            self._across(kept[-1]) if runs_across else self._along(self.reduced[-1])
+        is_outer = bool(kept) and ref.strides[kept[-1]] in (1, -1)
+        with self._loops(kept[:-1] if is_outer else kept, True):
+            self._outer(kept[-1]) if is_outer else self._inner(self.reduced[-1])
         self.kernel.work = 2 * math.prod(ref.shape)
 
     @contextlib.contextmanager
@@ -225,7 +229,7 @@ class Reduction:
     def _store(self, total: Expression) -> None:
         self.kernel.assign(self._at(self.result, self.result_strides, self.kept), total)
 
-    def _across(self, inner: int) -> None:
+    def _outer(self, inner: int) -> None:
         kernel, size = self.kernel, self.ref.shape[inner]
         is_one_block = not is_symbolic(size) and size <= tuning.OUTER_ACCUMULATORS
         width = size if is_one_block else tuning.OUTER_ACCUMULATORS
@@ -240,13 +244,10 @@ class Reduction:
             with self._block(inner, block, length) as lane:
                 self._store(totals[lane])
 
-    def _along(self, inner: int) -> None:
+    def _inner(self, inner: int) -> None:
         kernel, size = self.kernel, self.ref.shape[inner]
-        width = (
-            tuning.INNER_ACCUMULATORS
-            if is_symbolic(size) or size >= 2 * tuning.INNER_ACCUMULATORS
-            else 1
-        )
+        is_long = is_symbolic(size) or size >= 2 * tuning.INNER_ACCUMULATORS
+        width = tuning.INNER_ACCUMULATORS if is_long else 1
         rest, totals = size % width, kernel.array(self.total, width)
         with kernel.loop(width) as lane:
             kernel.assign(totals[lane], self._first())
@@ -270,22 +271,16 @@ def _slices_are_apart(op: ir.Scatter) -> bool:
     return bool(target.shape) and at_least(abs(target.strides[0]), reach + 1)
 
 
-def _masked(kernel: CpuKernel, *refs: Ref) -> None:
-    pairs = [(kernel.pointer(ref), ref.strides) for ref in refs]
-    with kernel.loops(refs[0].shape, is_outer=True, is_inner=True) as positions:
-        target, source, mask = (x[kernel.offset(positions, strides)] for x, strides in pairs)
-        with kernel.when(mask != 0):
-            kernel.assign(target, source)
-    kernel.work = math.prod(refs[0].shape)
-
-
 def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
     moving, fixed, indices = ir.indexed_operands(node, op)
     if isinstance(op, ir.Scatter):
-        kernel.is_shared_out &= _slices_are_apart(op)  # indices may repeat within one
+        kernel.is_parallel &= _slices_are_apart(op)  # indices may repeat within one
         if op.is_masked:
-            return _masked(kernel, moving, fixed, node.inputs[2])
+            kernel.work = math.prod(moving.shape)
+            elements = kernel.elements(moving, fixed, node.inputs[2])
+            with elements as (there, here, mask), kernel.when(mask != 0):
+                return kernel.assign(there, here)
     moved, plain, *pointers = (kernel.pointer(ref) for ref in (moving, fixed, *indices))
     shape, depth = moving.shape, max(map(_depth, indices))
     with kernel.loops(shape[:depth], is_outer=True) as outer:
@@ -293,7 +288,7 @@ def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
             p[kernel.offset(outer, x.strides)] for p, x in zip(pointers, indices, strict=True)
         ]
         start = kernel.let(moved + kernel.shift(chosen, op.axes, op.wraps))
-        with kernel.loops(shape[depth:], is_outer=not depth, is_inner=True) as inner:
+        with kernel.loops(shape[depth:], not depth, Hint.INDEPENDENT) as inner:
             there = start[kernel.offset(outer + inner, moving.strides)]
             here = plain[kernel.offset(outer + inner, fixed.strides)]
             if isinstance(op, ir.Gather):
@@ -304,8 +299,7 @@ def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
 
 
 def check(kernel: CpuKernel, node: Node) -> None:
-    (ref,) = node.inputs
-    pointer, failed = kernel.pointer(ref), kernel.let(0, dtypes.bool_)
-    with kernel.loops(ref.shape, is_outer=True, is_inner=True) as positions:
-        kernel.assign(failed, failed | (pointer[kernel.offset(positions, ref.strides)] == 0))
+    failed = kernel.let(0, dtypes.bool_)
+    with kernel.elements(*node.inputs) as (value,):
+        kernel.assign(failed, failed | (value == 0))
     kernel.fail_if(failed)

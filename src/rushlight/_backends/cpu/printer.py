@@ -1,4 +1,7 @@
-"""Prints a kernel as the body of a C function."""
+"""Prints a kernel as the body of a C function, which begins by unpacking its arguments.
+
+a pointer p0 and a size n0  ->  float * p0 = RL_SHARED(0); int64_t n0 = ref[2];
+"""
 
 from __future__ import annotations
 
@@ -20,7 +23,7 @@ _BITS = {2: "uint16_t", 8: "uint64_t", 16: "rl_bits128"}
 
 
 class CPrinter(Printer):
-    """One thread is the whole of a block, so it shares arrays with none and waits for none."""
+    """It prints no shared arrays or barriers, since a block is a single thread."""
 
     types = _TYPES
     hints = {Hint.INDEPENDENT: "RL_INDEPENDENT ", Hint.ROLLED: "RL_ROLLED "}  # noqa: RUF012
@@ -30,8 +33,9 @@ class CPrinter(Printer):
         self._kernel = kernel
 
     def type(self, kind: scalars.Type) -> str:
-        is_opaque = isinstance(kind, dtypes.dtype) and kind not in _TYPES
-        return _BITS[kind.itemsize] if is_opaque else super().type(kind)  # type: ignore[union-attr]
+        if isinstance(kind, dtypes.dtype) and kind not in _TYPES:
+            return _BITS[kind.itemsize]
+        return super().type(kind)
 
     def applied(self, value: Apply, operands: list[str]) -> str:
         # The vector form is long to build, and every optimizer step has a few single powers.
@@ -40,7 +44,7 @@ class CPrinter(Printer):
         return super().applied(value, operands)
 
     def body(self) -> str:
-        """Its words are a slot and an offset for each pointer, and then the sizes."""
+        """The C text. Its arguments are a slot and an offset for each pointer, then the sizes."""
         kernel, lines = self._kernel, []
         for number, (variable, (slot, _)) in enumerate(kernel.pointers):
             space = "RL_SHARED" if slot > LOCAL else "RL_LOCAL" if slot == LOCAL else "RL_KEPT"

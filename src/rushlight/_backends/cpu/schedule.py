@@ -1,4 +1,7 @@
-"""Turns the compiler's graph into a list of calls of C kernels, with all their addresses."""
+"""Schedules a program for the CPU, as launches of C kernels with all their addresses.
+
+tanh(x @ w) + b  ->  rl_product(x, w, arena + 0); kernel_0(arena + 0, b, output)
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,8 @@ import functools
 from collections.abc import Iterator
 
 from rushlight._backends.cpu import loops
-from rushlight._backends.cpu.jobs import JobPlanner
 from rushlight._backends.cpu.loops import CpuKernel
+from rushlight._backends.cpu.symbolic_jobs import JobPlanner
 from rushlight._backends.cpu.tile_kernels import tile_launch
 from rushlight._backends.native import products
 from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, aligned, grain_for
@@ -31,7 +34,7 @@ class CpuScheduler(Scheduler[Launch]):
     def __init__(self, vector_bytes: int) -> None:
         super().__init__()
         self.vector_bytes, self._jobs = vector_bytes, JobPlanner()
-        self._memo = loops.KernelMemo(self.locations)
+        self._cache = loops.KernelCache(self.locations)
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
@@ -40,7 +43,7 @@ class CpuScheduler(Scheduler[Launch]):
             return steps
         return gathered(fuse(tiling.tile(program, self.vector_bytes), results), results)
 
-    def launches(self, step: Step, is_shared_out: bool = True) -> list[Launch]:
+    def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:
         node = step.nodes[-1]
         op = node.op
         if isinstance(op, Region):
@@ -50,27 +53,27 @@ class CpuScheduler(Scheduler[Launch]):
         if isinstance(op, ir.Product):
             left, right = node.inputs
             sizes = node.dtype.itemsize, node.shape, left.shape[-1]
-            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides, is_shared_out))
+            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides, is_parallel))
         if isinstance(op, ir.Fixed):
             places = [*map(self.at, step.reads), self.locations[node]]
             return _labelled(self._jobs.launches(op.job, places), step)
-        return _labelled(list(self._generated(step, is_shared_out)), step)
+        return _labelled(list(self._generated(step, is_parallel)), step)
 
-    def _generated(self, step: Step, is_shared_out: bool) -> Iterator[Launch]:
-        node, memo = step.nodes[-1], self._memo
+    def _generated(self, step: Step, is_parallel: bool) -> Iterator[Launch]:
+        node, cache = step.nodes[-1], self._cache
         for source, target, adds_zero in self.pieces_of(node):
             write = functools.partial(loops.copy, source=source, target=target, adds_zero=adds_zero)
-            yield memo.launch((loops.copy, adds_zero), [source, target], is_shared_out, write)
+            yield cache.launch((loops.copy, adds_zero), [source, target], is_parallel, write)
         op, operands = node.op, [*node.inputs, node.whole()]
         if isinstance(op, ir.Map):
-            yield memo.maps(step, is_shared_out)
+            yield cache.elementwise(step, is_parallel)
         elif not isinstance(op, ir.Assemble):
             if isinstance(op, ir.Scatter):
                 operands.append(ir.indexed_operands(node, op)[0])
-            yield memo.launch(op, operands, is_shared_out, functools.partial(_write, node=node))
+            yield cache.launch(op, operands, is_parallel, functools.partial(_write, node=node))
 
     def _strands(self, strands: Strands, kept: set[Node]) -> Launch:
-        """The arguments are laid out as `rl_strands` in tiles.c reads them."""
+        """One launch for all of them, with arguments as `rl_strands` in tiles.c reads them."""
         lists, starts, words = [], [], len(strands.lists)
         nodes = [step.nodes[-1] for steps in strands.lists for step in steps]
         scratch = start = products.MAX_SCRATCH * any(isinstance(n.op, ir.Product) for n in nodes)
@@ -88,7 +91,7 @@ class CpuScheduler(Scheduler[Launch]):
         return Launch(function, [*starts, *lists], len(lists), scratch_bytes=scratch, label=label)
 
     def _region(self, region: Region) -> Launch:
-        """The arguments are laid out as `rl_tiles` in tiles.c reads them."""
+        """One launch for all its tiles, with arguments as `rl_tiles` in tiles.c reads them."""
         kept = set(region.kept.values())
         steps = fuse(region.needed(), kept)
         owner = memory.owners(steps, kept)
@@ -99,9 +102,9 @@ class CpuScheduler(Scheduler[Launch]):
         calls: list[Launch] = []
         for step in steps:
             if isinstance(step.op, _TILE_OPS):
-                made = [tile_launch(step.nodes[0], region, self._memo, self.vector_bytes)]
+                made = [tile_launch(step.nodes[0], region, self._cache, self.vector_bytes)]
             else:
-                made = list(self._generated(step, is_shared_out=False))
+                made = list(self._generated(step, is_parallel=False))
             calls += _labelled(made, step)
         sizes = region.partials.shape[1], region.rows, region.lanes
         return Launch(

@@ -1,15 +1,16 @@
-"""The kernels that only tiles have: their matrix products, sums over rows, loads and exports.
+"""Generates the kernels that only tiles have: products, sums over rows, loads and exports.
 
-Here `start` and `stop` are the rows of the tile, which may be fewer than its lanes.
+    Load(x), of x[rows, 3]  ->  tile[j][row - start] = x[row][j], for each j and row
+
+A tile has its rows in the vector lanes. `start` and `stop` are its rows, which may not fill them.
 """
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 from collections.abc import Iterator, Sequence
 
-from rushlight._backends.cpu.loops import START, STOP, CpuKernel, KernelMemo
+from rushlight._backends.cpu.loops import START, STOP, CpuKernel, KernelCache
 from rushlight._backends.native.launch import LOCAL, Launch, Location
 from rushlight._backends.native.products import even_block, matrix_function
 from rushlight._backends.tuning import TILE_ACCUMULATORS
@@ -31,16 +32,10 @@ def _blocks(kernel: CpuKernel, size: int, block: int) -> Iterator[tuple[Expressi
                 yield position, step
 
 
-@contextlib.contextmanager
-def _rolled(kernel: CpuKernel, shape: Sequence[int]) -> Iterator[list[Expression]]:
-    with contextlib.ExitStack() as stack:
-        yield [stack.enter_context(kernel.loop(size, hint=Hint.ROLLED)) for size in shape]
-
-
 def _clear_spare_lanes(kernel: CpuKernel, ref: Ref, pointer: Expression) -> None:
-    """What was computed from the padding of a short tile must not reach a sum."""
+    """Zero the padding of a short tile, since what was computed from it must not reach a sum."""
     lanes, rows = ref.shape[-1], STOP - START
-    with kernel.when(rows < lanes), _rolled(kernel, ref.shape[:-1]) as positions:
+    with kernel.when(rows < lanes), kernel.loops(ref.shape[:-1], hint=Hint.ROLLED) as positions:
         first = cast(pointer, Pointer(ref.dtype)) + kernel.offset(positions, ref.strides) + rows
         kernel.add(Do(_clear(first, (lanes - rows) * ref.dtype.itemsize)))
 
@@ -57,7 +52,7 @@ def _accumulate(
         _clear_spare_lanes(kernel, ref, pointer)
     kernel.fuses_multiply_add = True
     if len(node.inputs) == 1:
-        with _rolled(kernel, first.shape[:-1]) as positions:
+        with kernel.loops(first.shape[:-1], hint=Hint.ROLLED) as positions:
             at = kernel.offset(positions, [stride // per_vector for stride in first.strides])
             terms = [pointers[0][at + each] for each in range(vectors)]
             held = sums[kernel.offset(positions, strides)]
@@ -104,12 +99,12 @@ def _export(kernel: CpuKernel, ref: Ref, array: Node) -> None:
         kernel.assign(whole[row * width + at], tile[at * lanes + row - START])
 
 
-def tile_launch(node: Node, region: Region, memo: KernelMemo, vector_bytes: int) -> Launch:
-    """The call for a node that only tiles have: of a fixed kernel, wherever one fits."""
+def tile_launch(node: Node, region: Region, cache: KernelCache, vector_bytes: int) -> Launch:
+    """The call for a node that only tiles have: of a library kernel, wherever one fits."""
     op, inputs, lanes = node.op, node.inputs, region.lanes
-    first, locations = inputs[0], memo.locations
+    first, locations = inputs[0], cache.locations
 
-    def fixed(name: str, operands: Sequence[Ref | Location], *sizes: int) -> Launch:
+    def library(name: str, operands: Sequence[Ref | Location], *sizes: int) -> Launch:
         places = [place_of(x, locations) if isinstance(x, Ref) else x for x in operands]
         words = [word for place in places for word in place]
         return Launch(matrix_function(name, node.dtype.itemsize), [*words, *sizes])
@@ -117,27 +112,25 @@ def tile_launch(node: Node, region: Region, memo: KernelMemo, vector_bytes: int)
     match op:
         case TileProduct():
             (depth, columns), (down, across) = first.shape, first.strides
-            sizes = columns, lanes, depth, across, down, inputs[1].strides[-2]
+            sizes: Sequence[int] = columns, lanes, depth, across, down, inputs[1].strides[-2]
             matrices = node.shape[0] // columns, inputs[1].strides[0]
-            return fixed("rl_tile_product", [*inputs, node.whole()], *sizes, *matrices)
+            return library("rl_tile_product", [*inputs, node.whole()], *sizes, *matrices)
         case Accumulate(total, is_first, is_spread, strides):
             place = Location(LOCAL, region.totals[total])
             if not is_spread:
-                steps = first.strides[0], 1, inputs[1].strides[0]
-                return fixed(
-                    "rl_tile_accumulate", [*inputs, place], *node.shape, not is_first, *steps
-                )
+                sizes = *node.shape, not is_first, first.strides[0], 1, inputs[1].strides[0]
+                return library("rl_tile_accumulate", [*inputs, place], *sizes)
             write = lambda kernel: _accumulate(kernel, node, strides, place, vector_bytes)
-            return memo.launch((Accumulate, strides), [*inputs, place], False, write)
+            return cache.launch((Accumulate, strides), [*inputs, place], False, write)
         case Load(choices, wraps):
             if node.dtype in FLOATS and first.strides[1:] in ((1,), ()):
                 picks, layout = inputs[-1], (node.numel // lanes, lanes, first.strides[0])
                 picking = choices, picks.strides[0], wraps
-                return fixed("rl_load_rows", [first, node.whole(), picks], *layout, *picking)
-            return memo.launch(op, [first, node.whole()], False, lambda x: _load(x, node))
+                return library("rl_load_rows", [first, node.whole(), picks], *layout, *picking)
+            return cache.launch(op, [first, node.whole()], False, lambda x: _load(x, node))
         case Export(whole):
             if node.dtype in FLOATS:
-                return fixed("rl_store_rows", [whole.whole(), first, first], *first.shape)
+                return library("rl_store_rows", [whole.whole(), first, first], *first.shape)
             write = lambda kernel: _export(kernel, first, whole)
-            return memo.launch(Export, [first, whole.whole()], False, write)
+            return cache.launch(Export, [first, whole.whole()], False, write)
     raise AssertionError(op)

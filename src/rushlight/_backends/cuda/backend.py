@@ -9,7 +9,7 @@ class CudaBackend:
     exchange: hardware.Exchange = exchange
     allocate, empty_cache = staticmethod(driver.allocate), staticmethod(driver.empty_cache)
     to_host, assign = staticmethod(transfers.to_host), staticmethod(transfers.assign)
-    kernel, writer = staticmethod(eager.GpuKernel), staticmethod(eager.writer)
+    kernel, writer = staticmethod(eager.EagerGpuKernel), staticmethod(eager.writer)
     executable = staticmethod(GpuExecutable)
     synchronize, is_idle = staticmethod(driver.synchronize), staticmethod(driver.is_idle)
     record_event = staticmethod(driver.record_event)

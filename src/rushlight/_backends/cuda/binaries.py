@@ -5,10 +5,6 @@ CuPy's `RawModule` would do both, but it always adds `-ftz=true`, which flushes 
 
 from __future__ import annotations
 
-import contextlib
-import hashlib
-import os
-
 from cupy.cuda import nvrtc
 
 from rushlight._backends.native import cache
@@ -38,7 +34,7 @@ def compiled(source: str, target: str) -> bytes:
     program = nvrtc.createProgram(source, "kernels.cu", [], [])
     try:
         nvrtc.compileProgram(program, (*OPTIONS, f"-arch={target}"))
-        return nvrtc.getCUBIN(program) if target.startswith("sm_") else nvrtc.getPTX(program)
+        return bytes((nvrtc.getCUBIN if target.startswith("sm_") else nvrtc.getPTX)(program))
     except nvrtc.NVRTCError as error:
         log = nvrtc.getProgramLog(program)
         raise RuntimeError(f"NVRTC cannot build a kernel ({error}):\n{log}") from None
@@ -49,14 +45,5 @@ def compiled(source: str, target: str) -> bytes:
 def binary(source: str, capability: int) -> bytes:
     """What a GPU of this compute capability can load, from the cache if it is there."""
     target = target_for(capability)
-    folder = cache._safe_folder() if os.name == "posix" else None  # it goes by POSIX's permissions
-    if folder is None:
-        return compiled(source, target)
-    key = hashlib.sha256(repr((nvrtc.getVersion(), OPTIONS, target, source)).encode())
-    entry = folder / f"{key.hexdigest()[:32]}.lib"
-    content = cache._read(entry, key.digest())
-    if content is None:
-        content = compiled(source, target)
-        with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-            cache._write(entry, hashlib.sha256(key.digest() + content).digest() + content)
-    return content
+    key = nvrtc.getVersion(), OPTIONS, target, source
+    return cache.cached(key, lambda: compiled(source, target), bytes)

@@ -1,12 +1,15 @@
-"""Primitives that a GPU computes from simpler ones. As ever, these give values, not derivatives."""
+"""Rewrites the primitives that have no kernel on a GPU in simpler ones, for their values only.
+
+argmax(x, dim)  ->  amin(where((x == amax(x, dim)) | isnan(x), arange(n), n), dim)
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays.generator import Generator
 from rushlight._core import dtypes
 from rushlight._core.devices import device
 from rushlight._core.dispatch import call
@@ -52,7 +55,7 @@ def _position_of(extreme: Primitive) -> Rule:
 # Windows
 
 
-def _padded(x: Tensor, room: Shape, padding: Shape, fill: Any) -> Tensor:
+def _padded(x: Tensor, room: Shape, padding: Shape, fill: float) -> Tensor:
     for dim, length, before in zip(range(-len(room), 0), room, padding, strict=True):
         if length != x.shape[dim]:
             whole = x.new_full(replaced(x.shape, x.ndim + dim, length), fill)
@@ -60,7 +63,7 @@ def _padded(x: Tensor, room: Shape, padding: Shape, fill: Any) -> Tensor:
     return x
 
 
-def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding, fill: Any = 0) -> Tensor:
+def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding, fill: float = 0) -> Tensor:
     """A view of shape `(..., *taps, *counts)`."""
     rank = len(taps)
     x = _padded(x, sliding.padded_size(x.shape[-rank:], taps, counts), sliding.padding, fill)
@@ -70,7 +73,7 @@ def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding, fill: Any 
 
 
 def _overlap_add(x: Tensor, size: Shape, sliding: Sliding) -> Tensor:
-    """Each value gathers from the taps that show it, so no two threads add to one place."""
+    """Add up overlapping windows by gathering, so that no two threads add to one place."""
     x, rank = _wide(x), len(size)
     for axis, (length, stride, padding, dilation) in enumerate(zip(size, *sliding, strict=True)):
         left = rank - axis  # the dimensions are now (..., *taps left, *values made, *counts left)
@@ -171,7 +174,7 @@ def _categories(weights: Tensor, levels: Tensor) -> Tensor:
     return found.clamp_max(weights.shape[-1] - 1)
 
 
-def _permutation(generator: Any, spec: Spec) -> Tensor:
+def _permutation(generator: Generator, spec: Spec) -> Tensor:
     keys = make_spec(spec.shape, dtypes.float64, spec.device)
     return call(random.uniform, generator, 0.0, 1.0, keys).argsort()
 

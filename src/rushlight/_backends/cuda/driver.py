@@ -86,14 +86,13 @@ def allocate(nbytes: int, home: device) -> GpuMemory:
         gc.collect()  # tensors that only a cycle keeps alive are no reason to fail
         with on(home), reporting_exhaustion(home):
             pointer = cupy.cuda.alloc(nbytes)
-    return stand_in(pointer, nbytes)
+    return reserve_addresses(pointer, nbytes)
 
 
-def stand_in(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:
+def reserve_addresses(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:
+    """Reserve the host addresses that stand for a block of a GPU's memory."""
     addresses = None
-    if (
-        nbytes >= tuning.MIN_UNRESERVED and sys.platform == "linux"
-    ):  # a GPU may have more memory than its host
+    if nbytes >= tuning.MIN_UNRESERVED and sys.platform == "linux":  # it may exceed the host's
         addresses = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
     memory = GpuMemory(nbytes, np.uint8, addresses)
     memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
@@ -129,13 +128,14 @@ def _copy(target: int, source: int, nbytes: int, kind: int) -> None:
 
 
 def upload(target: int, source: int, nbytes: int) -> None:
-    """CUDA has copied pageable memory away by the time the call returns."""
+    """Queue a copy to the GPU. CUDA has read pageable memory by the time the call returns."""
     _copy(target, source, nbytes, cupy.cuda.runtime.memcpyHostToDevice)
 
 
 def is_pinned(address: int) -> bool:
-    """Another library's page-locked memory is read only when the stream comes to the copy."""
-    return cupy.cuda.runtime.pointerGetAttributes(address).type == cupy.cuda.runtime.memoryTypeHost
+    """Whether memory is page-locked, and so is read only when the stream comes to the copy."""
+    runtime = cupy.cuda.runtime
+    return bool(runtime.pointerGetAttributes(address).type == runtime.memoryTypeHost)
 
 
 def download(target: int, source: int, nbytes: int) -> None:
@@ -152,7 +152,7 @@ def wait() -> None:
 
 
 def source_of(kernels: Iterable[str]) -> str:
-    """A kernel's text is its parameters and body."""
+    """One CUDA source for kernels, whose texts are their parameters and bodies."""
     named = (f'extern "C" __global__ void kernel_{n}{text}' for n, text in enumerate(kernels))
     return "\n".join([PRELUDE, *named])
 
@@ -174,21 +174,18 @@ def launcher(text: str, words: int, home: device) -> Callable[[int, list[int]], 
     function, structure = _built[home, text], np.dtype([("words", np.int64, (words,))])
 
     def launch(threads: int, values: list[int]) -> None:
-        function(
-            (-(-threads // tuning.GPU_BLOCK),),
-            (tuning.GPU_BLOCK,),
-            (np.array(values, np.int64).view(structure),),
-        )
+        blocks, block = -(-threads // tuning.GPU_BLOCK), tuning.GPU_BLOCK
+        function((blocks,), (block,), (np.array(values, np.int64).view(structure),))
 
     return launch
 
 
-def captured(queue_kernels: Callable[[], None]) -> Callable[[], None]:
-    """A function that queues the same kernels, as one CUDA graph."""
+def capture(queue_kernels: Callable[[], None]) -> cupy.cuda.Graph:
+    """Capture the kernels that a function queues, as one CUDA graph."""
     with cupy.cuda.Stream(non_blocking=True) as stream:
         stream.begin_capture()
         try:
             queue_kernels()
         finally:
             graph = stream.end_capture()
-    return graph.launch
+    return graph

@@ -7,10 +7,10 @@ from typing import Any
 
 from rushlight._backends.arrays import host
 from rushlight._backends.cuda import library, transfers
-from rushlight._backends.cuda.executable import keys_from
-from rushlight._backends.cuda.folding import is_for_cublas
-from rushlight._backends.cuda.lowering import Lowering, specs_of
-from rushlight._backends.cuda.program import Program
+from rushlight._backends.cuda.executable import philox_keys
+from rushlight._backends.cuda.lowering import GpuLowering, specs_of
+from rushlight._backends.cuda.program import GpuProgram
+from rushlight._backends.cuda.reductions import is_for_cublas
 from rushlight._compiler import ir
 from rushlight._compiler.executable import NumberTable, Run
 from rushlight._compiler.ir.graph import GraphBuilder, Window
@@ -24,30 +24,30 @@ from rushlight._primitives import copies, matmul
 _NUMBERS = (bool, int, float, complex)
 
 
-class GpuKernel:
-    """The choice is made at the first call, since fake tensors make plans too."""
+class EagerGpuKernel:
+    """Chooses the plan's kernel at the first call, since fake tensors make plans too."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._host_kernel = plan, plan.kernel
         self._home = next(x.device for x in specs_of(plan) if x.device in hardware.devices)
 
-    def __call__(self, *operands: Any) -> Array:
+    def __call__(self, *operands: object) -> Array:
         try:
             return self._kernel(*operands)
-        except library.Declined:
+        except library.HostFallback:
             pass  # so that the host's error has no other in front of it
         return self.on_host(*operands)
 
     def on_host(self, *operands: Any) -> Array:
         result = self._host_kernel(*map(hardware.on_host, operands))
         spec = self._plan.spec
-        return transfers.conformed(result, spec) if spec.device in hardware.devices else result
+        return transfers.copied(result, spec) if spec.device in hardware.devices else result
 
     @functools.cached_property
     def _kernel(self) -> Kernel:
         plan, primitive = self._plan, self._plan.primitive
         if primitive is copies.constant or (primitive is copies.convert and plan.crosses_devices):
-            return lambda values: transfers.conformed(values, plan.spec)
+            return lambda values: transfers.copied(values, plan.spec)
         # The empty operand of a draw tells only how vmap treats it.
         is_usual = is_filled(plan) or (primitive.is_random and plan.spec.numel)
         if is_usual and not _is_large_product(plan) and (generated := self._generated()):
@@ -67,10 +67,10 @@ class GpuKernel:
             else:
                 return None
         graph = builder.finish([(builder.call(plan, operands), plan.spec)])
-        lowered = (lowering := Lowering(graph)).lower()
+        lowered = (lowering := GpuLowering(graph)).lower()
         if any(isinstance(each.op, ir.Eager) and each.op.plan is plan for each in lowered.nodes):
             return None
-        program = Program(lowered, graph.input_count + 2, home, is_replayed=False)
+        program = GpuProgram(lowered, graph.input_count + 2, home, is_replayed=False)
         table = NumberTable(list(lowering.slots.values()))
         tensors = [(at, x.device is home) for at, x in enumerate(plan.operands) if type(x) is Spec]
         numbers = [at for at, kind in enumerate(plan.operands) if kind in _NUMBERS]
@@ -83,21 +83,19 @@ class GpuKernel:
             try:
                 arrays.append(table.filled(run))
             except OverflowError:
-                raise library.Declined from None
-            keys = keys_from([given[0] for _ in lowering.generators])
+                raise library.HostFallback from None
+            keys = philox_keys([given[0] for _ in lowering.generators])
             result = hardware.allocate(plan.spec)
             if not program.run([*arrays, keys, result], run):
-                raise library.Declined
+                raise library.HostFallback
             return result
 
         return kernel
 
 
 def _is_large_product(plan: Plan) -> bool:
-    is_product = plan.primitive is matmul.matmul
-    return is_product and is_for_cublas(
-        plan.spec.numel * plan.operands[0].shape[-1], plan.spec.dtype
-    )
+    depth = plan.operands[0].shape[-1] if plan.primitive is matmul.matmul else 0
+    return is_for_cublas(plan.spec.numel * depth, plan.spec.dtype)
 
 
 def writer(plan: Plan) -> Rule:

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import cupy
 import numpy as np
 
 from rushlight._backends.arrays import capsules
 from rushlight._backends.cuda import driver
-from rushlight._core import dtypes, geometry, placement
+from rushlight._core import geometry, placement
 from rushlight._core.devices import device
-from rushlight._core.hardware import address_of, memory_of
+from rushlight._core.hardware import HasCudaArrayInterface, address_of, memory_of
 from rushlight._core.tensor import Array
 
+if TYPE_CHECKING:
+    from typing_extensions import CapsuleType
 
-def as_cupy(array: Array, home: device | None = None) -> Any:
-    """`home` is for an empty array, which has no memory to say where it is."""
+
+def as_cupy(array: Array, home: device) -> cupy.ndarray:
+    """CuPy's view of an array. `home` is for an empty one, which has no memory to say where."""
     memory = memory_of(array)
     if memory is None:
-        with driver.on(home):  # type: ignore[arg-type]
+        with driver.on(home):
             return cupy.empty(array.shape, array.dtype)
     pointer = memory.pointer + (address_of(array) - memory.pointer.ptr)
     return cupy.ndarray(array.shape, array.dtype, pointer, array.strides)
 
 
-def from_cupy(array: Any) -> Array:
+def from_cupy(array: cupy.ndarray) -> Array:
     if not array.size:
         return np.empty(array.shape, array.dtype)
     if any(stride < 0 or stride % array.dtype.itemsize for stride in array.strides):
@@ -34,32 +37,32 @@ def from_cupy(array: Any) -> Array:
             f"{array.strides} bytes; copy it first"
         )
     span = geometry.extent(array.shape, array.strides) - 1 + array.dtype.itemsize
-    return np.ndarray(array.shape, array.dtype, driver.stand_in(array.data, span), 0, array.strides)
+    return np.ndarray(
+        array.shape, array.dtype, driver.reserve_addresses(array.data, span), 0, array.strides
+    )
 
 
-def exported(array: Array, home: device, stream: Any, max_version: tuple[int, int] | None) -> Any:
+def exported(
+    array: Array, home: device, stream: int | None, max_version: tuple[int, int] | None
+) -> CapsuleType:
     """A DLPack capsule. CuPy makes the consumer's stream wait for the work so far."""
-    is_bfloat = array.dtype == dtypes.bfloat16._numpy
+    export = lambda shown, **options: as_cupy(shown, home).__dlpack__(stream=stream, **options)
     with driver.on(home):
-        shown = as_cupy(array.view(np.uint16) if is_bfloat else array, home)
-        capsule = shown.__dlpack__(stream=stream, max_version=max_version)
-    return capsules.as_bfloat(capsule) if is_bfloat else capsule
+        return capsules.exported(array, max_version, export)
 
 
 def current_stream(home: device) -> int:
-    """As DLPack and `__cuda_array_interface__` name it, with 1 for the default stream."""
+    """The stream's number for DLPack and `__cuda_array_interface__`, where the default is 1."""
     with driver.on(home):
         return cupy.cuda.get_current_stream().ptr or 1
 
 
-def from_capsule(capsule: Any, home: device) -> Array:
-    is_bfloat = capsules.hide_bfloat(capsule)
+def from_capsule(capsule: CapsuleType, home: device) -> Array:
     with driver.on(home):
-        array = from_cupy(cupy.from_dlpack(capsules.Offer(capsule)))
-    return array.view(dtypes.bfloat16._numpy) if is_bfloat else array
+        return capsules.imported(capsule, lambda producer: from_cupy(cupy.from_dlpack(producer)))
 
 
-def from_interface(owner: Any) -> tuple[Array, int]:
+def from_interface(owner: HasCudaArrayInterface) -> tuple[Array, int]:
     """The array of an object that has `__cuda_array_interface__`, and the index of its GPU."""
     address = owner.__cuda_array_interface__["data"][0]
     index = cupy.cuda.runtime.pointerGetAttributes(address).device if address else 0

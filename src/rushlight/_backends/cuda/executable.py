@@ -4,43 +4,43 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.kernels import texts_of
-from rushlight._backends.cuda.lowering import Lowering
-from rushlight._backends.cuda.program import Program
+from rushlight._backends.cuda.lowering import GpuLowering
+from rushlight._backends.cuda.program import GpuProgram
 from rushlight._backends.tuning import GPU_TIMED_RUNS, MAX_UPLOAD_BYTES
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
-from rushlight._compiler.ir.graph import Graph, Input, Window
+from rushlight._compiler.ir.graph import Graph, Input, windows_of
 from rushlight._compiler.passes.schedule import EagerCall
 from rushlight._core import hardware
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array
 
 
-def keys_from(generators: list[Any]) -> Array:
-    """A generator's stream stays on the host, and gives each draw a key."""
+def philox_keys(generators: list[Generator]) -> Array:
+    """Draw a Philox key from each generator, whose own stream stays on the host."""
     return np.array([each._words(1, wide=True)[0] for each in generators], np.uint64)
 
 
 class GpuExecutable(Executable):
-    def _lowering(self, graph: Graph) -> Lowering:
+    def _lowering(self, graph: Graph) -> GpuLowering:
         gpus, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
         if len(gpus) > 1:
             raise Unbuildable("a step can be compiled for one GPU, and this one uses several")
         if on_host > MAX_UPLOAD_BYTES:
             raise Unbuildable(f"each replay would copy {on_host:,} bytes of CPU tensors to the GPU")
-        (self._home,), lowering = gpus, Lowering(graph)
+        (self._home,), lowering = gpus, GpuLowering(graph)
         self._drawing = lowering.generators
         return lowering
 
     def _build(self, program: ir.Program, graph: Graph) -> None:
         # A CUDA graph holds its sizes, so with symbolic ones the kernels are launched one by one.
-        self._program = Program(program, graph.input_count + 2, self._home, not graph.symbols)
+        self._program = GpuProgram(program, graph.input_count + 2, self._home, not graph.symbols)
         self.plan, self.is_new_code = self._program.plan, self._program.is_new_code
         self._nanoseconds: list[int] = []
 
@@ -48,7 +48,7 @@ class GpuExecutable(Executable):
         return [f"kernel_{n}{text}" for n, text in enumerate(texts_of(self.plan.launches))]
 
     def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
-        arrays = [*arrays, keys_from(self._drawing), *outputs]
+        arrays = [*arrays, philox_keys(self._drawing), *outputs]
         if self.runs not in GPU_TIMED_RUNS:
             return self._program.run(arrays, run)
         with driver.on(self._home):
@@ -67,22 +67,17 @@ class GpuExecutable(Executable):
         self._program.release_memory()
 
     def timings(self) -> Iterator[Timing]:
-        """The kernels of a graph cannot be timed apart."""
+        """One time for all the kernels, since those of a graph cannot be timed apart."""
         between = [each for each in self._program.segments if isinstance(each, EagerCall)]
         kernels = len(self.plan.launches) - len(between)
         graphs = len(self._program.segments) - len(between)
-        label = (
-            f"{kernels} kernels in {'one CUDA graph' if graphs == 1 else f'{graphs} CUDA graphs'}"
-        )
-        yield Timing(
-            f"{kernels} kernels" if self.symbols else label, min(self._nanoseconds, default=0)
-        )
+        captured = "one CUDA graph" if graphs == 1 else f"{graphs} CUDA graphs"
+        label = f"{kernels} kernels" if self.symbols else f"{kernels} kernels in {captured}"
+        yield Timing(label, min(self._nanoseconds, default=0))
         yield from (Timing(each.label, 0, is_eager=True) for each in between)
 
 
 def _host_bytes(graph: Graph) -> int:
-    windows = (x for value in graph.values for x in getattr(value, "operands", ()))
-    on_host = (
-        x for x in windows if isinstance(x, Window) and x.spec.device not in hardware.devices
-    )
-    return sum(hint(each.nbytes) for each in {x.value for x in on_host} if isinstance(each, Input))
+    windows = (x for call in graph.calls() for x in windows_of(call))
+    on_host = {x.value for x in windows if x.spec.device not in hardware.devices}
+    return sum(hint(each.nbytes) for each in on_host if isinstance(each, Input))

@@ -1,4 +1,6 @@
-"""Makes kernels for a GPU of the compiler's loops, with one thread for each element of the result.
+"""Generates the GPU's kernels, with one thread for each element of the result.
+
+    tanh(x * y)  ->  out[i] = rl_tanh(x[i] * y[i]);  // in thread i
 
 Sizes and strides are parameters, so other shapes need no new build.
 """
@@ -6,11 +8,11 @@ Sizes and strides are parameters, so other shapes need no new build.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from rushlight._backends.cuda.operations import Draw, Fold
+from rushlight._backends.common import evaluate_fused, fused_operands
 from rushlight._backends.cuda.printer import CudaPrinter
 from rushlight._backends.native.launch import Location
 from rushlight._compiler import ir
@@ -27,8 +29,30 @@ _philox = Operation("philox", result=Machine.NOISE)
 _add_to, _multiply_add = Operation("add_to"), Operation("multiply_add")
 
 
-class Launch(NamedTuple):
-    """`words` follow the two addresses that every kernel is given. The first counts threads."""
+@dataclass(frozen=True, slots=True)
+class Draw(ir.Op):
+    """A formula of Philox's noise, whose key is the first input, and of scalars cast to `dtype`."""
+
+    formula: Callable[..., Expression]
+    dtype: dtypes.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class PartialReduce(ir.Op):
+    """Reduces the product of the inputs along all but their first `kept` dimensions.
+
+    One thread takes every `chunks`-th term of one result, and leaves a partial result. So threads
+    never wait for each other, and every run adds in the same order.
+    """
+
+    kind: str
+    kept: int
+    chunks: int
+    has_chunks_last: bool  # or else first, among the dimensions of the node
+
+
+class GpuLaunch(NamedTuple):
+    """A kernel's text, and its arguments after the two that all have. The first counts threads."""
 
     text: str
     words: list[int | Location]
@@ -67,31 +91,30 @@ class GpuKernel(Kernel):
     def elements(self, refs: Sequence[Ref]) -> list[Expression]:
         return [address[0] for address in self.addresses(refs)]
 
-    def launch(self) -> Launch:
+    def launch(self) -> GpuLaunch:
         text = CudaPrinter().function(self, is_small=self.reach < _SMALL)
-        words = [self._threads, *(word for _, word in (*self.pointers, *self.sizes))]
-        return Launch(text, words, self.can_fail)  # type: ignore[arg-type]
+        places, sizes = [place for _, place in self.pointers], [size for _, size in self.sizes]
+        return GpuLaunch(text, [self._threads, *places, *sizes], self.can_fail)
+
+    def storing(self, node: Node, value: Expression) -> GpuLaunch:
+        """End the kernel with a store of this thread's element of the node."""
+        self.assign(self.pointer(node.whole())[_THREAD], value)
+        return self.launch()
 
 
-def maps(locations: Mapping[Node, Location], step: Step) -> Launch:
+def elementwise(locations: Mapping[Node, Location], step: Step) -> GpuLaunch:
     kernel = GpuKernel(locations, math.prod(step.shape))
-    inputs = dict.fromkeys(chain.from_iterable(node.inputs for node in step.nodes))
-    outside = [ref for ref in inputs if ref.node not in step.nodes]
-    refs = [ref.refined(step.shape) for ref in outside] + [n.whole(step.shape) for n in step.writes]
+    loads, refs = fused_operands(step, inputs := [node.inputs for node in step.nodes])
     elements = kernel.elements(refs)
-    values: dict[Ref | Node, Expression] = {
-        ref: kernel.let(element) for ref, element in zip(outside, elements, strict=False)
-    }
-    for node in step.nodes:
-        assert isinstance(node.op, ir.Map)
-        operands = [values[ref.node if ref.node in values else ref] for ref in node.inputs]
-        values[node] = kernel.apply(node.op, operands, node.dtype)
-    for node, element in zip(step.writes, elements[len(outside) :], strict=True):
-        kernel.assign(element, values[node])
+    values = dict[Ref | Node, Expression](zip(loads, map(kernel.let, elements), strict=False))
+    for at, value in enumerate(evaluate_fused(kernel, step, inputs, values), len(loads)):
+        kernel.assign(elements[at], value)
     return kernel.launch()
 
 
-def copy(locations: Mapping[Node, Location], source: Ref, target: Ref, adds_zero: bool) -> Launch:
+def copy(
+    locations: Mapping[Node, Location], source: Ref, target: Ref, adds_zero: bool
+) -> GpuLaunch:
     kernel = GpuKernel(locations, math.prod(source.shape))
     value, written = kernel.elements([source, target._replace(dtype=source.dtype)])
     if adds_zero:
@@ -100,22 +123,19 @@ def copy(locations: Mapping[Node, Location], source: Ref, target: Ref, adds_zero
     return kernel.launch()
 
 
-def iota(locations: Mapping[Node, Location], node: Node) -> Launch:
-    kernel = GpuKernel(locations, node.numel)
-    kernel.assign(kernel.pointer(node.whole())[_THREAD], _THREAD)
-    return kernel.launch()
+def iota(locations: Mapping[Node, Location], node: Node) -> GpuLaunch:
+    return GpuKernel(locations, node.numel).storing(node, _THREAD)
 
 
-def draw(locations: Mapping[Node, Location], node: Node, op: Draw) -> Launch:
+def draw(locations: Mapping[Node, Location], node: Node, op: Draw) -> GpuLaunch:
     kernel = GpuKernel(locations, node.numel)
     key, *settings = (kernel.pointer(ref)[0] for ref in node.inputs)
     noise = kernel.let(_philox(key, _THREAD))
     value = op.formula(noise, *(cast(each, op.dtype) for each in settings))
-    kernel.assign(kernel.pointer(node.whole())[_THREAD], cast(value, op.dtype))
-    return kernel.launch()
+    return kernel.storing(node, cast(value, op.dtype))
 
 
-def fold(locations: Mapping[Node, Location], node: Node, op: Fold) -> Launch:
+def partial_reduce(locations: Mapping[Node, Location], node: Node, op: PartialReduce) -> GpuLaunch:
     kernel, refs = GpuKernel(locations, node.numel), node.inputs
     kept, reduced = refs[0].shape[: op.kept], refs[0].shape[op.kept :]
     result: Expression = _THREAD
@@ -138,14 +158,15 @@ def fold(locations: Mapping[Node, Location], node: Node, op: Fold) -> Launch:
             combined = total + first * second[0]
         else:
             combined = _multiply_add(first, second[0], total)
-        kernel.assign(
-            total, combined if op.kind == "sum" else select(term == chunk, first, combined)
-        )
-    kernel.assign(kernel.pointer(node.whole())[_THREAD], total)
-    return kernel.launch()
+        if op.kind != "sum":
+            combined = select(term == chunk, first, combined)
+        kernel.assign(total, combined)
+    return kernel.storing(node, total)
 
 
-def indexed(locations: Mapping[Node, Location], node: Node, op: ir.Gather | ir.Scatter) -> Launch:
+def indexed(
+    locations: Mapping[Node, Location], node: Node, op: ir.Gather | ir.Scatter
+) -> GpuLaunch:
     """A gather, or the writes of a scatter. An index out of range fails before it is used."""
     moving, fixed, indices = ir.indexed_operands(node, op)
     kernel = GpuKernel(locations, math.prod(moving.shape))
@@ -161,11 +182,11 @@ def indexed(locations: Mapping[Node, Location], node: Node, op: ir.Gather | ir.S
     return kernel.launch()
 
 
-def check(locations: Mapping[Node, Location], node: Node) -> Launch:
+def check(locations: Mapping[Node, Location], node: Node) -> GpuLaunch:
     kernel = GpuKernel(locations, math.prod(node.inputs[0].shape))
     kernel.fail_if(kernel.elements(node.inputs)[0] == 0)
     return kernel.launch()
 
 
 def texts_of(steps: Iterable[object]) -> list[str]:
-    return list(dict.fromkeys(each.text for each in steps if isinstance(each, Launch)))
+    return list(dict.fromkeys(each.text for each in steps if isinstance(each, GpuLaunch)))

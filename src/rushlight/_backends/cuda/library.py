@@ -6,16 +6,17 @@ A function here takes CuPy's arrays, never half-precision ones, and the paramete
 from __future__ import annotations
 
 import importlib
-from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import cupy
 import cupyx
 import numpy as np
 
+from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda import driver, exchange, transfers
 from rushlight._core import dtypes
-from rushlight._core.primitive import Plan, Primitive, Rule
+from rushlight._core.primitive import Kernel, Plan, Primitive, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 from rushlight._primitives import distributions, fourier, matmul, pointwise, scans, sorting, special
@@ -23,30 +24,30 @@ from rushlight._primitives.families import Pointwise
 from rushlight._primitives.linalg import determinants, elimination, householder, solving, spectral
 
 
-class Declined(Exception):
+class HostFallback(Exception):
     """These values need the host's kernel, which has PyTorch's answers and errors for them."""
 
 
-def _scipy(name: str) -> Any:
-    """These are slow to import."""
+def _scipy(name: str) -> ModuleType:
+    """A module of `cupyx.scipy`, imported on demand since that is slow."""
     return importlib.import_module(f"cupyx.scipy.{name}")
 
 
-def _require_finite(*arrays: Any) -> None:
+def _require_finite(*arrays: cupy.ndarray) -> None:
     if not all(cupy.isfinite(each).all() for each in arrays):
-        raise Declined
+        raise HostFallback
 
 
 def _factorising(function: Rule) -> Rule:
-    """For cuSOLVER, which promises nothing about a singular or non-finite matrix."""
+    """Leave singular and non-finite matrices to the host: cuSOLVER promises nothing for them."""
 
-    def run(*arguments: Any) -> Any:
+    def run(*arguments: cupy.ndarray | bool) -> cupy.ndarray:
         _require_finite(*(each for each in arguments if isinstance(each, cupy.ndarray)))
         try:
             with cupyx.errstate(linalg="raise"):
                 result = function(*arguments)
         except np.linalg.LinAlgError:
-            raise Declined from None
+            raise HostFallback from None
         if isinstance(result, tuple):  # as `MultipleResults` packs them
             result = cupy.concatenate([cupy.reshape(each, (-1,)) for each in result])
         _require_finite(result)
@@ -55,11 +56,13 @@ def _factorising(function: Rule) -> Rule:
     return run
 
 
-def _solve_triangular(x: Any, y: Any, upper: bool, has_unit_diagonal: bool) -> Any:
+def _solve_triangular(
+    x: cupy.ndarray, y: cupy.ndarray, upper: bool, has_unit_diagonal: bool
+) -> cupy.ndarray:
     return _scipy("linalg").solve_triangular(x, y, lower=not upper, unit_diagonal=has_unit_diagonal)
 
 
-def _argsort(x: Any, dim: int, descending: bool) -> Any:
+def _argsort(x: cupy.ndarray, dim: int, descending: bool) -> cupy.ndarray:
     x = cupy.asarray(x, np.uint8) if x.dtype == np.bool_ else x
     if not descending:
         return cupy.argsort(x, dim)
@@ -67,22 +70,21 @@ def _argsort(x: Any, dim: int, descending: bool) -> Any:
     return cupy.subtract(x.shape[dim] - 1, cupy.flip(cupy.argsort(cupy.flip(x, dim), dim), dim))
 
 
-def _from_real(x: Any, dim: int) -> Any:
-    """cuFFT needs real values to be aligned as complex ones are."""
+def _from_real(x: cupy.ndarray, dim: int) -> cupy.ndarray:
+    """`rfft`. cuFFT needs real values to be aligned as complex ones are."""
     return cupy.fft.rfft(cupy.copy(x) if x.data.ptr % (2 * x.dtype.itemsize) else x, axis=dim)
 
 
-def _to_real(x: Any, dim: int, length: int) -> Any:
-    """NumPy ignores the imaginary part of a frequency that is its own mirror. cuFFT may not."""
-    is_own_mirror = (2 * np.arange(x.shape[dim]) % length == 0).reshape(
-        -1, *[1] * (x.ndim - dim - 1)
-    )
-    x = cupy.where(cupy.asarray(is_own_mirror), cupy.real(x), x)
+def _to_real(x: cupy.ndarray, dim: int, length: int) -> cupy.ndarray:
+    """`irfft`, ignoring the imaginary part of a self-conjugate frequency, which cuFFT may not."""
+    is_self_conjugate = 2 * np.arange(x.shape[dim]) % length == 0
+    mask = is_self_conjugate.reshape(-1, *[1] * (x.ndim - dim - 1))
+    x = cupy.where(cupy.asarray(mask), cupy.real(x), x)
     return cupy.fft.irfft(x, length, dim, norm="forward")
 
 
-def _in_double(x: Any) -> Any:
-    """A parallel product multiplies stretches, which may overflow where the whole does not."""
+def _in_double(x: cupy.ndarray) -> cupy.ndarray:
+    """Widen a product's terms, since its parallel parts may overflow where the whole does not."""
     return cupy.asarray(x, np.promote_types(x.dtype, np.float64)) if x.dtype.kind in "fc" else x
 
 
@@ -95,14 +97,14 @@ def _ufunc(name: str) -> Rule:
 
 
 def _variates(draw: Rule, *ranges: tuple[float, float]) -> Rule:
-    """Outside its `ranges`, CuPy's sampler overflows or never returns."""
+    """Use one of CuPy's samplers within `ranges`. Outside, it overflows or never returns."""
 
-    def run(generator: Any, lanes: Any, *parameters: Any) -> Any:
+    def run(generator: Generator, lanes: cupy.ndarray, *parameters: cupy.ndarray) -> cupy.ndarray:
         if lanes.shape[:-1] != parameters[0].shape[: lanes.ndim - 1]:  # samples share their draws
-            raise Declined
+            raise HostFallback
         for each, (low, high) in zip(parameters, ranges, strict=True):
             if not cupy.equal(cupy.clip(each, low, high), each).all():
-                raise Declined
+                raise HostFallback
         source = cupy.random.RandomState(int(generator._words(1, wide=True)[0]))
         return draw(source, *(cupy.asarray(each, np.float64) for each in parameters))
 
@@ -169,27 +171,24 @@ FUNCTIONS: dict[Primitive, Rule] = {
 }
 
 
-def kernel(plan: Plan) -> Callable[..., Array]:
-    """A pointwise function gets all its operands as arrays of one dtype."""
+def kernel(plan: Plan) -> Kernel:
+    """The plan's kernel by CuPy. A pointwise function gets its operands in one dtype."""
     function, home = FUNCTIONS[plan.primitive], plan.spec.device
     common = plan.common if isinstance(plan.primitive, Pointwise) else None
 
-    def given(spec: Spec | type, operand: Any) -> Any:
+    def given(spec: Spec | type, operand: Any) -> object:
         if not isinstance(spec, Spec):
-            return (
-                operand
-                if common is None
-                else cupy.asarray(operand, dtypes.for_arithmetic(common)._numpy)
-            )
+            wide = common and dtypes.for_arithmetic(common)
+            return cupy.asarray(operand, wide._numpy) if wide else operand
         dtype = dtypes.for_arithmetic(common or spec.dtype)
         if spec.numel and (dtype is not spec.dtype or spec.device is not home):
-            operand = transfers.conformed(operand, spec.like(dtype).on(home))
-        return exchange.as_cupy(operand) if spec.numel else operand
+            operand = transfers.copied(operand, spec.like(dtype).on(home))
+        return exchange.as_cupy(operand, home) if spec.numel else operand
 
-    def run(*operands: Any) -> Array:
+    def run(*operands: object) -> Array:
         with driver.on(home), driver.reporting_exhaustion(home):
             result = function(*map(given, plan.operands, operands), *plan.params)
             values = exchange.from_cupy(cupy.ascontiguousarray(result))
-        return transfers.conformed(values.reshape(plan.spec.shape), plan.spec)
+        return transfers.copied(values.reshape(plan.spec.shape), plan.spec)
 
     return run

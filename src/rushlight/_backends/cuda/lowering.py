@@ -1,4 +1,7 @@
-"""Lowering for a GPU. It has the CPU's rules, for more dtypes, and a few of its own."""
+"""Lowers a graph for a GPU, with the CPU's rules for more dtypes, and a few of its own.
+
+normal(generator, 0.0, 1.0)  ->  Draw(normal, key, 0.0, 1.0), with a new key on each run
+"""
 
 from __future__ import annotations
 
@@ -6,8 +9,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda.decompositions import DECOMPOSITIONS
-from rushlight._backends.cuda.operations import Draw
+from rushlight._backends.cuda.kernels import Draw
 from rushlight._backends.cuda.printer import DTYPES
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
@@ -20,19 +24,18 @@ from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic, hint
 from rushlight._primitives import (
     complex_numbers,
-    convolution,
     copies,
     floating_point,
     indexing,
     matmul,
     pointwise,
-    pooling,
     random,
     safe_division,
     special,
 )
 from rushlight._primitives.families import Pointwise, Promote, Scalar
 
+_Number = complex | graph.Number | Symbolic
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
 _rounds_up = Operation("rounds_up", result=dtypes.bool_)
 _lgamma, _conjugated = Operation("lgamma", is_costly=True), Operation("conjugate")
@@ -61,7 +64,7 @@ def _formulas(table: dict[Pointwise, Scalar]) -> dict[Primitive, Formula | None]
 
 _ROUNDINGS = pointwise.floor, pointwise.ceil, pointwise.trunc, pointwise.round_
 # Beside the primitives' own formulas, by the kind of dtype.
-_INTEGER_FORMS = _formulas({
+_INTEGER_FORMULAS = _formulas({
     pointwise.floor_divide: lambda x, y: _quotient(x, y) - _rounds_up(x, y),
     pointwise.trunc_divide: _quotient,
     pointwise.remainder: lambda x, y: _rest(x, y) + y * _rounds_up(x, y),
@@ -69,7 +72,7 @@ _INTEGER_FORMS = _formulas({
     pointwise.pow_: _whole_power,
     floating_point.signbit: lambda x: x < 0,
 }) | dict.fromkeys(_ROUNDINGS, ir.COPY)  # fmt: skip
-_FLOATING_FORMS = _formulas({
+_FLOATING_FORMULAS = _formulas({
     floating_point.signbit: lambda x: scalars.copysign(1, x) < 0,
     pointwise.modulus: scalars.abs_,
     special.lgamma: _lgamma,
@@ -81,16 +84,17 @@ _COMPLEX_ARITHMETIC = (
     pointwise.add_derivatives, pointwise.first_power, pointwise.square_in_a_formula,
     pointwise.fill_by_constant, safe_division.change_quotient, safe_division.gradient_quotient,
 )  # fmt: skip
-_COMPLEX_FORMS = _formulas({
+_COMPLEX_FORMULAS = _formulas({
     pointwise.isinf: _has_infinite_part,
     pointwise.modulus: lambda z: _real("abs", z),
 }) | {each: each.formula for each in _COMPLEX_ARITHMETIC}  # fmt: skip
-_FORMS = {"b": _INTEGER_FORMS, "i": _INTEGER_FORMS, "f": _FLOATING_FORMS, "c": _COMPLEX_FORMS}
-_IS_NONZERO, _CONJUGATE, _PAIR = (
-    Formula(lambda x: x != 0, 1),
-    Formula(_conjugated, 1),
-    Formula(_pair, 2),
-)
+_FORMULAS = {
+    "b": _INTEGER_FORMULAS,
+    "i": _INTEGER_FORMULAS,
+    "f": _FLOATING_FORMULAS,
+    "c": _COMPLEX_FORMULAS,
+}
+_IS_NONZERO, _CONJUGATE = Formula(lambda x: x != 0, 1), Formula(_conjugated, 1)
 _BELOW_HIGH = Formula(lambda x, low, high: scalars.select(x == high, low, x), 3)
 
 
@@ -134,14 +138,14 @@ def specs_of(plan: Plan) -> list[Spec]:
     return [plan.spec, *(each for each in plan.operands if isinstance(each, Spec))]
 
 
-class Lowering(lowering.Lowering):
+class GpuLowering(lowering.Lowering):
     """After the table of numbers comes an input with a key from each of `generators`."""
 
     arithmetic = DTYPES
 
     def __init__(self, recorded: graph.Graph) -> None:
         super().__init__(recorded)
-        self.generators: list[Any] = []
+        self.generators: list[Generator] = []
         self._keys = self.append(ir.Argument(recorded.input_count + 1), (), (0,), dtypes.uint8)
         # Keys are drawn ahead of the run, which is out of order if a later call draws by itself.
         self.draws_ahead = all(map(_can_draw_ahead, recorded.values))
@@ -155,12 +159,13 @@ class Lowering(lowering.Lowering):
     def rule_for(self, primitive: Primitive) -> Callable[..., Ref | None] | None:
         return _pointwise if isinstance(primitive, Pointwise) else _RULES.get(primitive)
 
-    def number(self, value: Any, dtype: dtypes.dtype) -> Ref:
-        """One that changes stays in its table's dtype, since the loop that reads it casts it."""
-        is_in_table = isinstance(value, (graph.Number, Symbolic))
-        return self.slot(value, dtype) if is_in_table else super().number(value, dtype)
+    def number(self, value: _Number, dtype: dtypes.dtype) -> Ref:
+        """A scalar. One that changes keeps its table's dtype: the loop that reads it casts it."""
+        if isinstance(value, (graph.Number, Symbolic)):
+            return self.slot(value, dtype)
+        return super().number(value, dtype)
 
-    def key(self, generator: Any) -> Ref:
+    def key(self, generator: Generator) -> Ref:
         self.generators.append(generator)
         self._keys.shape = (8 * len(self.generators),)
         return Ref(self._keys, len(self.generators) - 1, (), (), dtypes.int64)
@@ -177,11 +182,11 @@ def _can_draw_ahead(value: graph.Value) -> bool:
     return (is_known and fits) or not plan.spec.numel
 
 
-def _pointwise(b: Lowering, plan: Plan, *operands: Any) -> Ref | None:
+def _pointwise(b: GpuLowering, plan: Plan, *operands: Ref | _Number) -> Ref | None:
     primitive, spec, common = plan.primitive, plan.spec, plan.common
     assert isinstance(primitive, Pointwise)
     own = primitive.formula if common._kind in primitive.scalar_kinds else None
-    formula, wide = own or _FORMS[common._kind].get(primitive), dtypes.for_arithmetic(common)
+    formula, wide = own or _FORMULAS[common._kind].get(primitive), dtypes.for_arithmetic(common)
     if formula is None:
         return None
     refs = []
@@ -201,7 +206,7 @@ def _pointwise(b: Lowering, plan: Plan, *operands: Any) -> Ref | None:
 
 
 def _mapping(formula: Formula) -> Callable[..., Ref]:
-    def rule(b: Lowering, plan: Plan, *operands: Ref) -> Ref:
+    def rule(b: GpuLowering, plan: Plan, *operands: Ref) -> Ref:
         inputs = [in_memory_order(ref.expanded(plan.spec.shape), plan.spec) for ref in operands]
         op = ir.Map(formula, dtypes.for_arithmetic(operands[0].dtype))
         return b.map(op, inputs, plan.spec.dtype)
@@ -209,16 +214,18 @@ def _mapping(formula: Formula) -> Callable[..., Ref]:
     return rule
 
 
-def _conjugate(b: Lowering, plan: Plan, x: Ref) -> Ref:
+def _conjugate(b: GpuLowering, plan: Plan, x: Ref) -> Ref:
     return _mapping(_CONJUGATE if x.dtype.is_complex else ir.COPY)(b, plan, x)
 
 
-def _matmul(b: Lowering, plan: Plan, x: Ref, y: Ref) -> Ref:
+def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
     wide = dtypes.for_arithmetic(x.dtype)
     return b.cast(b.product(b.cast(x, wide), b.cast(y, wide)), x.dtype)
 
 
-def _draw(b: Lowering, plan: Plan, generator: Any, *arguments: Any) -> Ref | None:
+def _draw(
+    b: GpuLowering, plan: Plan, generator: Generator, *arguments: Ref | _Number
+) -> Ref | None:
     spec, (formula, dtype) = plan.spec, _DRAWS[plan.primitive]
     if spec.device not in hardware.devices or not b.draws_ahead:
         return None
@@ -234,9 +241,9 @@ def _draw(b: Lowering, plan: Plan, generator: Any, *arguments: Any) -> Ref | Non
 
 
 def _scatter(rule: Callable[..., Ref | None]) -> Callable[..., Ref | None]:
-    """Threads write in no fixed order. They add atomically, which only the wider dtypes can."""
+    """Adapt a scatter's rule to threads, which write in any order and add only wide dtypes."""
 
-    def scatter(b: Lowering, plan: Plan, x: Ref, *arguments: Any) -> Ref | None:
+    def scatter(b: GpuLowering, plan: Plan, x: Ref, *arguments: Any) -> Ref | None:
         dtype, accumulates = x.dtype, plan.params[-1]
         is_exact = accumulates and not dtype._differentiable
         if hardware.is_deterministic and not is_exact and plan.spec.device in hardware.devices:
@@ -252,18 +259,12 @@ def _scatter(rule: Callable[..., Ref | None]) -> Callable[..., Ref | None]:
     return scatter
 
 
-_ONLY_IN_C = (
-    convolution.convolution,
-    convolution.to_input,
-    convolution.to_weight,
-    pooling.argmax_pool,
-)
 _RULES: dict[Primitive, Callable[..., Ref | None]] = {
-    **{each: rule for each, rule in lowering.RULES.items() if each not in _ONLY_IN_C},
+    **{each: rule for each, rule in lowering.RULES.items() if each not in DECOMPOSITIONS},
     **dict.fromkeys(_DRAWS, _draw),
     copies.conj: _conjugate,
     indexing.index_put: _scatter(lowering.RULES[indexing.index_put]),
     indexing.scatter: _scatter(lowering.RULES[indexing.scatter]),
     matmul.matmul: _matmul,
-    complex_numbers.complex_: _mapping(_PAIR),
+    complex_numbers.complex_: _mapping(Formula(_pair, 2)),
 }

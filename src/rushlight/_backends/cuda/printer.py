@@ -1,4 +1,7 @@
-"""Prints a kernel as the parameters and body of a CUDA function."""
+"""Prints a kernel as the parameter and body of a CUDA function.
+
+a pointer p0  ->  (const rl_words<4> a) { ... float * p0 = (float *)rl_address(a.w[0], a.w[3]);
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ class CudaPrinter(Printer):
     failure, barrier, shared = "*(int64_t *)a.w[1] = 1; return;", "__syncthreads();", "__shared__ "
 
     def applied(self, value: Apply, operands: list[str]) -> str:
-        """Signed overflow is undefined in CUDA, so integers do their arithmetic without a sign."""
+        """Integers are computed without a sign, since signed overflow is undefined in CUDA."""
         is_integer = isinstance(value.type, DType) and value.type._kind == "i"
         if not (is_integer and value.operation in ARITHMETIC):
             return super().applied(value, operands)
@@ -49,8 +52,8 @@ class CudaPrinter(Printer):
         return super().cast(value, source, to)
 
     def function(self, kernel: Kernel, is_small: bool) -> str:
-        """Its words are the header, a word for each pointer, and then the sizes. Thread `i` runs
-        the body. If it `is_small`, positions have 32 bits, which is much quicker.
+        """The CUDA text, whose body thread `i` runs. Its arguments are the header, the pointers
+        and the sizes. If it `is_small`, positions have 32 bits, which is much quicker.
         """
         lines = [
             f"(const rl_words<{_HEADER + len(kernel.pointers) + len(kernel.sizes)}> a) {{",

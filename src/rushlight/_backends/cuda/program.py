@@ -1,6 +1,6 @@
 """A lowered graph as kernels on one GPU, and what it takes to run them on arrays.
 
-Inputs and outputs that are on the host cross in one block, the stage, laid out as
+Inputs and outputs that are on the host cross in one staging buffer, laid out as
 
     host outputs | the flag for failure | written host inputs | table of addresses | other inputs
 
@@ -11,20 +11,19 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import itertools
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
+import cupy
 import numpy as np
 
+from rushlight._backends.common import segments
 from rushlight._backends.cuda import driver
-from rushlight._backends.cuda.kernels import Launch, texts_of
+from rushlight._backends.cuda.kernels import GpuLaunch, texts_of
 from rushlight._backends.cuda.schedule import GpuScheduler
 from rushlight._backends.native.launch import ARENA, CONSTANTS, FIRST_ARGUMENT, Location, aligned
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Run, run_eagerly
-from rushlight._compiler.passes.schedule import EagerCall
 from rushlight._core import hardware
 from rushlight._core.devices import device
 from rushlight._core.hardware import GpuMemory, address_of, memory_of
@@ -33,13 +32,14 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 
 _OFFSET_BITS = 40  # as in prelude.cuh
+_Memory = tuple[GpuMemory | None, ...]  # the arena and the staging buffer, where they are needed
 
 
-class _Stage:
+class _Staging:
     def __init__(
         self, outputs: dict[int, int], written: dict[int, int], read: dict[int, int], slots: int
     ) -> None:
-        """Each dict has a number of bytes for each of its slots."""
+        """Lay the buffer out. Each dict has a number of bytes for each of its slots."""
         self.size, self.offsets = 0, dict[int, int]()
         self.sent, self.returned = written | read, outputs | written
         self._add(outputs)
@@ -53,8 +53,8 @@ class _Stage:
             self.offsets[slot], self.size = self.size, self.size + aligned(nbytes)
 
 
-class Program:
-    """With `is_replayed` it keeps its memory, and each run of kernels is one CUDA graph."""
+class GpuProgram:
+    """Built kernels. If it `is_replayed` it keeps its memory, and each segment is a CUDA graph."""
 
     def __init__(self, lowered: ir.Program, inputs: int, home: device, is_replayed: bool) -> None:
         self.home, self._is_replayed = home, is_replayed
@@ -68,60 +68,61 @@ class Program:
         self._output_bytes = {
             slot: node.nbytes for slot, node in enumerate(lowered.outputs, FIRST_ARGUMENT + inputs)
         }
-        self.segments: list[Any] = []
-        for kind, group in itertools.groupby(self.plan.launches, type):
-            calls: list[Any] = list(group)
-            self.segments += calls if kind is EagerCall else [_Kernels(calls, home)]
+        self.segments = segments(self.plan.launches, lambda run: _Segment(run, home))
         self._constants = driver.allocate(len(self.plan.constants), home)
         if self.plan.constants:
             content = np.frombuffer(self.plan.constants, np.uint8)
             with driver.on(home):
                 driver.upload(self._constants.pointer.ptr, content.ctypes.data, content.size)
-        self._stage: _Stage | None = None
-        self._kept: tuple[GpuMemory, GpuMemory] | None = None
+        self._staging: _Staging | None = None
+        self._kept: _Memory | None = None
         self._lock = threading.Lock()  # the stream keeps runs apart, if each is queued as a whole
 
-    def run(self, arrays: Sequence[Any], run: Run) -> bool:
-        """The arrays are the inputs and then the outputs. False if a check on values fails."""
-        slots = [None] * FIRST_ARGUMENT + list(arrays)
-        stage = self._stage or self._plan_stage(slots, run.sizes)
-        self._stage = None if run.sizes.values else stage
+    def run(self, arrays: Sequence[Array | None], run: Run) -> bool:
+        """Run on the inputs and then the outputs. False if a check on values fails."""
+        slots = [*[None] * FIRST_ARGUMENT, *arrays]
+        staging = self._staging or self._plan_staging(slots, run.sizes)
+        self._staging = None if run.sizes.values else staging
         with driver.on(self.home):
             if not self._is_replayed:
-                return _Run(self, stage, slots, *self._workspace(stage, run.sizes)).all(run)
+                return _Execution(self, staging, slots, self._workspace(staging, run.sizes)).run(
+                    run
+                )
             with self._lock:
-                self._kept = self._kept or self._workspace(stage, run.sizes)
-                return _Run(self, stage, slots, *self._kept).all(run)
+                self._kept = self._kept or self._workspace(staging, run.sizes)
+                return _Execution(self, staging, slots, self._kept).run(run)
 
     def release_memory(self) -> None:
         with self._lock:
             self._kept = None
             for segment in self.segments:
-                if isinstance(segment, _Kernels):
+                if isinstance(segment, _Segment):
                     segment.graph = None  # it holds the addresses
 
-    def _plan_stage(self, slots: list[Any], values: Substitution) -> _Stage:
+    def _plan_staging(self, slots: list[Array | None], values: Substitution) -> _Staging:
         def on_host(sizes: dict[int, int]) -> dict[int, int]:
             bound = {slot: values.number(nbytes) for slot, nbytes in sizes.items()}
             return {slot: n for slot, n in bound.items() if n and memory_of(slots[slot]) is None}
 
         inputs = on_host(self.input_bytes)
         written = {slot: inputs.pop(slot) for slot in self._written if slot in inputs}
-        return _Stage(on_host(self._output_bytes), written, inputs, len(slots) * self._is_replayed)
+        return _Staging(
+            on_host(self._output_bytes), written, inputs, len(slots) * self._is_replayed
+        )
 
-    def _workspace(self, stage: _Stage, values: Substitution) -> Any:
-        is_staged = self._is_replayed or self.plan.can_fail or stage.offsets
-        sizes = values.number(self.plan.arena_bytes), stage.size if is_staged else 0
+    def _workspace(self, staging: _Staging, values: Substitution) -> _Memory:
+        is_staged = self._is_replayed or self.plan.can_fail or staging.offsets
+        sizes = values.number(self.plan.arena_bytes), staging.size if is_staged else 0
         return tuple(driver.allocate(size, self.home) if size else None for size in sizes)
 
 
-class _Kernels:
+class _Segment:
     """Launches that follow one another."""
 
-    def __init__(self, launches: list[Launch], home: device) -> None:
+    def __init__(self, launches: list[GpuLaunch], home: device) -> None:
         self.launches, self.can_fail = launches, any(each.can_fail for each in launches)
         self._launchers = [driver.launcher(x.text, 2 + len(x.words), home) for x in launches]
-        self.graph: Callable[[], None] | None = None
+        self.graph: cupy.cuda.Graph | None = None
 
     def queue(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
         for launch, launcher in zip(self.launches, self._launchers, strict=True):
@@ -131,8 +132,8 @@ class _Kernels:
     def replay(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
         if self.graph is None:
             queue = functools.partial(self.queue, header, bases[:FIRST_ARGUMENT], sizes)
-            self.graph = driver.captured(queue)
-        self.graph()
+            self.graph = driver.capture(queue)
+        self.graph.launch()
 
 
 def _word(bases: Sequence[int], location: Location) -> int:
@@ -140,59 +141,61 @@ def _word(bases: Sequence[int], location: Location) -> int:
     return bases[slot] + offset if slot < len(bases) else ~(slot << _OFFSET_BITS | offset)
 
 
-class _Run:
+class _Execution:
     def __init__(
-        self, program: Program, stage: _Stage, slots: list[Any], arena: Any, block: Any
+        self, program: GpuProgram, staging: _Staging, slots: list[Array | None], memory: _Memory
     ) -> None:
-        self._program, self._stage, self._slots, self._block = program, stage, slots, block
-        slots[ARENA], slots[CONSTANTS] = arena, program._constants
+        self._program, self._staging, self._slots = program, staging, slots
+        (slots[ARENA], self._block), slots[CONSTANTS] = memory, program._constants
         self._bases = [0 if each is None else address_of(each) for each in slots]
         self._header = [0, 0]
-        if block is not None:
-            self._send(block.pointer.ptr)
+        if self._block is not None:
+            self._send(self._block.pointer.ptr)
 
     def _send(self, start: int) -> None:
-        stage, bases = self._stage, self._bases
-        self._copy = np.zeros(stage.size, np.uint8)
+        staging, bases, self._start = self._staging, self._bases, start
+        self._copy = np.zeros(staging.size, np.uint8)
         here = self._copy.ctypes.data
-        for slot, nbytes in stage.sent.items():
-            ctypes.memmove(here + stage.offsets[slot], bases[slot], nbytes)
-        self._homes = {slot: bases[slot] for slot in stage.returned}
-        for slot, offset in stage.offsets.items():
+        for slot, nbytes in staging.sent.items():
+            ctypes.memmove(here + staging.offsets[slot], bases[slot], nbytes)
+        self._homes = {slot: bases[slot] for slot in staging.returned}
+        for slot, offset in staging.offsets.items():
             bases[slot] = start + offset
         if self._program._is_replayed:
-            np.ndarray(len(bases), np.int64, self._copy, stage.table)[:] = bases
-        driver.upload(start + stage.flag, here + stage.flag, stage.size - stage.flag)
-        self._header = [start + stage.table, (start + stage.flag) * self._program.plan.can_fail]
+            np.ndarray(len(bases), np.int64, self._copy, staging.table)[:] = bases
+        driver.upload(start + staging.flag, here + staging.flag, staging.size - staging.flag)
+        self._header = [start + staging.table, (start + staging.flag) * self._program.plan.can_fail]
 
     def _has_failed(self, first: int, end: int) -> bool:
-        """Fetch part of the stage, with the flag in it."""
-        start = self._block.pointer.ptr
-        driver.download(self._copy.ctypes.data + first, start + first, end - first)
-        return bool(self._copy[self._stage.flag])
+        """Download part of the staging buffer, and read the flag in it."""
+        driver.download(self._copy.ctypes.data + first, self._start + first, end - first)
+        return bool(self._copy[self._staging.flag])
 
-    def all(self, run: Run) -> bool:
-        stage, may_have_failed = self._stage, False
+    def run(self, run: Run) -> bool:
+        staging, may_have_failed = self._staging, False
         for segment in self._program.segments:
-            if isinstance(segment, _Kernels):
+            if isinstance(segment, _Segment):
                 queue = segment.replay if self._program._is_replayed else segment.queue
                 queue(self._header, self._bases, run.sizes)
                 may_have_failed |= segment.can_fail
                 continue
-            if may_have_failed and self._has_failed(stage.flag, stage.flag + 8):
+            if may_have_failed and self._has_failed(staging.flag, staging.flag + 8):
                 return False
             if not run_eagerly(segment, self, run):
                 return False
             may_have_failed = False
-        if (may_have_failed or stage.returned) and self._has_failed(0, stage.table):
+        if (may_have_failed or staging.returned) and self._has_failed(0, staging.table):
             return False
-        for slot, nbytes in stage.returned.items():
-            ctypes.memmove(self._homes[slot], self._copy.ctypes.data + stage.offsets[slot], nbytes)
+        for slot, nbytes in staging.returned.items():
+            ctypes.memmove(
+                self._homes[slot], self._copy.ctypes.data + staging.offsets[slot], nbytes
+            )
         return True
 
     def _place(self, location: Location, spec: Spec) -> Array:
         slot = location.slot
-        memory: Any = self._block if slot in self._stage.offsets else memory_of(self._slots[slot])
+        memory = self._block if slot in self._staging.offsets else memory_of(self._slots[slot])
+        assert memory is not None
         offset = self._bases[slot] + location.offset - memory.pointer.ptr
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from rushlight._backends.arrays import host
 from rushlight._backends.cuda import driver
-from rushlight._backends.cuda.lowering import Lowering
-from rushlight._backends.cuda.program import Program
+from rushlight._backends.cuda.lowering import GpuLowering
+from rushlight._backends.cuda.program import GpuProgram
 from rushlight._compiler.executable import Run
 from rushlight._compiler.ir.graph import GraphBuilder, Store, Window
 from rushlight._core import devices, dtypes, geometry, hardware
@@ -34,7 +34,7 @@ def to_host(array: Array) -> Array:
 
 
 def assign(target: Array, source: Array) -> None:
-    """The target is on a GPU. A source on another one passes through the host."""
+    """Copy to a GPU, broadcast and cast. Another GPU's values pass through the host."""
     written, block = spec_of(target), memory_of(source)
     if block is None or block.device_of_block is not written.device:
         source, block = hardware.on_host(source), None
@@ -52,7 +52,7 @@ def assign(target: Array, source: Array) -> None:
             if block is None and driver.is_pinned(address_of(source)):
                 driver.wait()
     else:
-        _copying(written, read).run([target, source, None, None], Run())
+        _copy_program(written, read).run([target, source, None, None], Run())
 
 
 def _span(array: Array) -> int:
@@ -60,18 +60,17 @@ def _span(array: Array) -> int:
 
 
 @functools.lru_cache(1024)
-def _copying(written: Spec, read: Spec) -> Program:
+def _copy_program(written: Spec, read: Spec) -> GpuProgram:
     builder = GraphBuilder()
     target, source = builder.input(written.span), builder.input(read.span)
     strides = geometry.broadcast_strides(read.shape, read.strides, written.shape)
-    store = Store(
-        Window(target, 0, written), Window(source, 0, read.strided(written.shape, strides))
-    )
+    expanded = read.strided(written.shape, strides)
+    store = Store(Window(target, 0, written), Window(source, 0, expanded))
     graph = builder.finish([], [(target, builder.add(store))])
-    return Program(Lowering(graph).lower(), 4, written.device, is_replayed=False)
+    return GpuProgram(GpuLowering(graph).lower(), 4, written.device, is_replayed=False)
 
 
-def conformed(values: Array, spec: Spec) -> Array:
+def copied(values: Array, spec: Spec) -> Array:
     """A copy with this spec, wherever the values are."""
     if spec.device not in hardware.devices or not spec.numel:
         return host.copied(hardware.on_host(values), spec)

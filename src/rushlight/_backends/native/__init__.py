@@ -1,1 +1,1 @@
-"""Machine code: the C compiler, its cache, and the fixed kernels with their pool of threads."""
+"""Machine code: the C compiler, its cache, the library kernels in c/ and their thread pool."""

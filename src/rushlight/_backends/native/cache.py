@@ -14,17 +14,16 @@ import hashlib
 import itertools
 import os
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from rushlight._backends import tuning
 from rushlight._backends.native import folders, toolchain
-from rushlight._backends.native.folders import cache_folder as folder
 from rushlight._backends.native.toolchain import BuildError, Unit
 from rushlight._core.warn import warn
 
-__all__ = ["folder", "library"]
-
+T = TypeVar("T")
 _DIGEST_BYTES = hashlib.sha256().digest_size
 _next_copy = itertools.count().__next__
 
@@ -34,30 +33,31 @@ def library(units: Sequence[Unit]) -> ctypes.CDLL:
     failures = []
     for compiler in toolchain.find_compilers():
         try:
-            return _library_from(compiler, units)
+            key = toolchain.fingerprint(compiler), units
+            return cached(key, functools.partial(toolchain.build, compiler, units), _load)
         except BuildError as error:
             failures.append(error)
     raise failures[0]
 
 
-def _library_from(compiler: tuple[str, ...], units: Sequence[Unit]) -> ctypes.CDLL:
-    key = hashlib.sha256(repr((toolchain.fingerprint(compiler), units)).encode())
-    if (home := _safe_folder()) is None:
-        return _load(toolchain.build(compiler, units))
-    entry = home / f"{key.hexdigest()[:32]}.lib"
-    content = _read(entry, key.digest())
-    if content is not None:
+def cached(key: object, build: Callable[[], bytes], load: Callable[[bytes], T]) -> T:
+    """Load the code that is kept under the `repr` of `key`, or else build it and keep it."""
+    if os.name != "posix" or (home := _safe_folder()) is None:  # trust rests on POSIX's permissions
+        return load(build())
+    digest = hashlib.sha256(repr(key).encode()).digest()
+    entry = home / f"{digest.hex()[:32]}.lib"
+    if (content := _read(entry, digest)) is not None:
         with contextlib.suppress(BuildError):
-            return _load(content)
-    content = toolchain.build(compiler, units)
+            return load(content)
+    content = build()
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
-        _write(entry, hashlib.sha256(key.digest() + content).digest() + content)
-    return _load(content)
+        _write(entry, hashlib.sha256(digest + content).digest() + content)
+    return load(content)
 
 
 def _safe_folder() -> Path | None:
     try:
-        return folders.secured(folder())
+        return folders.secured(folders.cache_folder())
     except folders.UnsafeFolderError as error:
         _warn_once(
             f"compiled code is not cached, since {error}. Take that right away, or set "
@@ -74,7 +74,7 @@ def _warn_once(message: str) -> None:
 
 
 def _open_directly(path: str, flags: int) -> int:
-    """A link could lead anywhere, and a pipe would wait for a writer."""
+    """Follow no link, which could lead anywhere, and wait for no pipe's writer."""
     return os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK)
 
 

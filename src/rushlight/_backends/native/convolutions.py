@@ -9,7 +9,7 @@ from rushlight._backends import tuning
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ALIGNMENT,
-    SPARE,
+    WORKSPACE,
     Function,
     Launch,
     Location,
@@ -21,6 +21,7 @@ from rushlight._core.geometry import Shape
 from rushlight._core.threads import threads
 
 MAX_RANK = 3
+_PADDED = Location(WORKSPACE, 0)  # the padded copy of the input
 
 
 def _function(name: str, itemsize: int) -> Function:
@@ -94,17 +95,16 @@ class Convolution(NamedTuple):
     def _pad(self, x: Location) -> Launch:
         planes = self.samples * self.groups * self.channels
         numel = planes * math.prod(self.room)
-        launch = self._launch("rl_pad", [x, Location(SPARE, 0)], planes, 2 * numel)
-        launch.spare_bytes = aligned(numel * self.itemsize) + ALIGNMENT
+        launch = self._launch("rl_pad", [x, _PADDED], planes, 2 * numel)
+        launch.workspace_bytes = aligned(numel * self.itemsize) + ALIGNMENT
         return launch
 
     def _to_output(self, x: Location, w: Location, y: Location) -> list[Launch]:
         shares = -(-tuning.TASKS_PER_THREAD * threads.count // (self._panels * self.groups))
-        block = even_block(
-            self.filters, max(48, min(self.filters // shares, tuning.CONV_MAX_FILTERS))
-        )
+        most = max(48, min(self.filters // shares, tuning.CONV_MAX_FILTERS))
+        block = even_block(self.filters, most)
         count = self._panels * self.groups * -(-self.filters // block)
-        launch = self._launch("rl_convolve", [Location(SPARE, 0), w, y], count, self._work, block)
+        launch = self._launch("rl_convolve", [_PADDED, w, y], count, self._work, block)
         launch.scratch_bytes = (tuning.CONV_DEPTH + 1 + block) * self._wide * self.itemsize
         return [self._pad(x), launch]
 
@@ -112,22 +112,16 @@ class Convolution(NamedTuple):
         pad, lanes = self._pad(x), runtime.load().vector_bytes // self.itemsize
         # The order of additions must follow from the shapes alone, and not from the threads.
         part_bytes = self.groups * self._depth * -(-self.filters // lanes) * lanes * self.itemsize
-        parts = max(
-            1,
-            min(self._panels // 4, tuning.CONV_MAX_PARTS, tuning.CONV_PARTIAL_BYTES // part_bytes),
-        )
+        most = min(tuning.CONV_MAX_PARTS, tuning.CONV_PARTIAL_BYTES // part_bytes)
+        parts = max(1, min(self._panels // 4, most))
         parts -= parts % 2 if parts > 2 else 0
-        block, sums = (
-            even_block(self._depth, tuning.CONV_DEPTH // 2),
-            Location(SPARE, pad.spare_bytes),
-        )
-        count, operands = parts * self.groups * -(-self._depth // block), [Location(SPARE, 0), y]
-        launch = self._launch(
-            "rl_convolve_to_weight", [*operands, sums], count, self._work, block, parts
-        )
+        block = even_block(self._depth, tuning.CONV_DEPTH // 2)
+        count = parts * self.groups * -(-self._depth // block)
+        operands = [_PADDED, y, sums := Location(WORKSPACE, pad.workspace_bytes)]
+        launch = self._launch("rl_convolve_to_weight", operands, count, self._work, block, parts)
         scratch = tuning.CONV_PANEL * self._wide + block * (tuning.CONV_PANEL + lanes)
         launch.scratch_bytes = scratch * self.itemsize
-        launch.spare_bytes = pad.spare_bytes + parts * part_bytes
+        launch.workspace_bytes = pad.workspace_bytes + parts * part_bytes
         count = self.groups * -(-self._depth // lanes)
         finish = self._launch("rl_finish_weight", [sums, w], count, parts * part_bytes, 0, parts)
         return [pad, launch, finish]
@@ -137,13 +131,9 @@ class Convolution(NamedTuple):
         together = min(self.samples, max(1, self._wide // math.prod(self.counts)))
         plane_bytes = together * math.prod(self.room) * self.itemsize
         batches = -(-self.samples // together) * self.groups
-        most = min(
-            tuning.CONV_PADDED_BYTES // plane_bytes,
-            max(8, self.channels * batches // tuning.CONV_MAX_PARTS),
-        )
-        block = even_block(
-            self.channels, max(1, min(most, tuning.CONV_DEPTH // math.prod(self.taps)))
-        )
+        wanted = max(8, self.channels * batches // tuning.CONV_MAX_PARTS)
+        fitting = tuning.CONV_PADDED_BYTES // plane_bytes, tuning.CONV_DEPTH // math.prod(self.taps)
+        block = even_block(self.channels, max(1, min(wanted, *fitting)))
         count = batches * -(-self.channels // block)
         launch = self._launch("rl_convolve_to_input", [y, w, x], count, self._work, block, together)
         panels = (tuning.CONV_DEPTH + 2 + self.filters) * self._wide * self.itemsize
@@ -152,7 +142,7 @@ class Convolution(NamedTuple):
 
 
 class ArgmaxPool(NamedTuple):
-    """Its operands are contiguous planes, and the int32 positions of each tap of each window."""
+    """Finds each window's maximum, from contiguous planes and the int32 positions of all taps."""
 
     itemsize: int
     planes: int

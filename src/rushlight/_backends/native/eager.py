@@ -1,4 +1,4 @@
-"""Runs a job of the fixed kernels as an eager kernel, on the pool that compiled code uses."""
+"""Runs a job of the library kernels as an eager kernel, on the pool that compiled code uses."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ import numpy as np
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     FIRST_ARGUMENT,
-    SPARE,
+    WORKSPACE,
     Job,
+    LaunchTable,
     Location,
-    Settings,
-    Table,
+    RunContext,
     aligned_block,
 )
 from rushlight._backends.native.toolchain import BuildError
@@ -25,24 +25,24 @@ from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
 
 _OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
-_idle: list[Settings] = []
+_idle: list[RunContext] = []
 
 
-def _settings_with(scratch_bytes: int) -> Settings:
-    """Settings that no other Python thread is using."""
+def _context_with(scratch_bytes: int) -> RunContext:
+    """A context with enough scratch memory, which no other Python thread is using."""
     try:
-        settings = _idle.pop()
+        context = _idle.pop()
     except IndexError:
-        return Settings(threads.count, scratch_bytes, len(_OPERANDS))
-    if settings.scratch_bytes >= scratch_bytes and settings.threads == threads.count:
-        return settings
-    return Settings(threads.count, max(settings.scratch_bytes, scratch_bytes), len(_OPERANDS))
+        return RunContext(threads.count, scratch_bytes, len(_OPERANDS))
+    if context.scratch_bytes >= scratch_bytes and context.threads == threads.count:
+        return context
+    return RunContext(threads.count, max(context.scratch_bytes, scratch_bytes), len(_OPERANDS))
 
 
 class _Built(NamedTuple):
-    table: Table
+    table: LaunchTable
     scratch_bytes: int
-    spare_bytes: int
+    workspace_bytes: int
 
 
 class _Compiler:
@@ -50,9 +50,9 @@ class _Compiler:
 
 
 class EagerKernel:
-    """`arrange` gives the job's two operands. Without a C compiler, `fallback` does the work.
+    """A kernel that runs `job` on the two operands that `arrange` gives.
 
-    So it does for misaligned elements, which C may not read.
+    `fallback` does the work without a C compiler, and on misaligned arrays, which C may not read.
     """
 
     def __init__(
@@ -69,9 +69,9 @@ class EagerKernel:
         try:
             launches = self._job.launches(*_OPERANDS)
             self._built = _Built(
-                Table(launches, runtime.fixed_address),
+                LaunchTable(launches, runtime.library_address),
                 max(each.scratch_bytes for each in launches),
-                max(each.spare_bytes for each in launches),
+                max(each.workspace_bytes for each in launches),
             )
         except BuildError:
             _Compiler.is_missing = True
@@ -84,13 +84,13 @@ class EagerKernel:
         first, second = self._arrange(*arrays) if self._arrange else arrays
         if built is None or not (first.flags.aligned and second.flags.aligned):
             return self._fallback(*arrays)
-        settings = _settings_with(built.scratch_bytes)
+        context = _context_with(built.scratch_bytes)
         result = np.empty(self._spec.shape, self._spec.numpy)
-        if built.spare_bytes:
-            _spare, settings[SPARE] = aligned_block(built.spare_bytes)
+        if built.workspace_bytes:
+            _workspace, context[WORKSPACE] = aligned_block(built.workspace_bytes)
         core = runtime.load()
-        core.addresses([first, second, result], settings.arguments)
-        core.run(built.table.address, settings.address, False)
-        if settings.scratch_bytes <= MAX_KEPT_SCRATCH:
-            _idle.append(settings)
+        core.addresses([first, second, result], context.arguments)
+        core.run(built.table.address, context.address, False)
+        if context.scratch_bytes <= MAX_KEPT_SCRATCH:
+            _idle.append(context)
         return result

@@ -14,12 +14,12 @@ from rushlight._core.symbolic import SymInt
 from rushlight._core.tensor import Array
 
 ALIGNMENT = 64
-# Slots in the table of base pointers. The spare memory lasts from one launch of a job to the next.
-ARENA, CONSTANTS, SPARE, FIRST_ARGUMENT = range(4)
+# Slots in the table of base pointers. The workspace lasts from one launch of a job to the next.
+ARENA, CONSTANTS, WORKSPACE, FIRST_ARGUMENT = range(4)
 # A thread's own memory. Slot `LOCAL - n` is the arena, moved on by `n` bytes for each row.
 LOCAL = -1
 
-_SETTINGS = 4  # words before the base pointers, as in c/pool.c
+_HEADER = 4  # words before the base pointers, as in c/pool.c
 
 
 class Location(NamedTuple):
@@ -28,7 +28,7 @@ class Location(NamedTuple):
 
 
 class Function(NamedTuple):
-    """A generated C function, or by `name` one of a fixed `library`."""
+    """A generated C function, or by `name` a kernel of a `library` in c/."""
 
     body: str = ""
     fuses_multiply_add: bool = False
@@ -48,7 +48,7 @@ class Launch:
     count: int = 1
     grain: int = 1
     scratch_bytes: int = 0  # for each thread
-    spare_bytes: int = 0
+    workspace_bytes: int = 0
     label: str = ""
 
     def parts(self) -> Iterable[Launch]:
@@ -61,10 +61,10 @@ class Launch:
 
 
 class Job(Protocol):
-    """Work that fixed kernels do."""
+    """One operation that library kernels do, such as a matrix product."""
 
     def launches(self, *operands: Location) -> list[Launch]:
-        """The result is the last operand. It is contiguous."""
+        """The launches that do it. The result is the last operand, and is contiguous."""
 
 
 def aligned(nbytes: int) -> int:
@@ -76,19 +76,19 @@ def grain_for(count: int, work: int) -> int:
     return -(-count // max(1, min(work // WORK_PER_TASK, MAX_TASKS)))
 
 
-class Table:
+class LaunchTable:
     """Launches as the words that `rl_run` reads, and writes their times to.
 
-    Symbolic words are `holes`, which must be filled before a run.
+    Its `symbolic` words must be filled in before a run.
     """
 
     def __init__(self, launches: list[Launch], address_of: Callable[[Function], int]) -> None:
         words: list[int] = []
         self._time_at: dict[Launch, int] = {}
 
-        def write(calls: list[Launch], is_shared_out: bool) -> None:
+        def write(calls: list[Launch], is_parallel: bool) -> None:
             for launch in calls:
-                sharing = (launch.count, launch.grain) if is_shared_out else ()
+                sharing = (launch.count, launch.grain) if is_parallel else ()
                 words.extend((address_of(launch.function), *sharing, 0, 0))
                 first = len(words)
                 for each in launch.arguments:
@@ -101,7 +101,7 @@ class Table:
 
         write(launches, True)
         places = [at for at, word in enumerate(words) if type(word) is SymInt]  # type: ignore[comparison-overlap]
-        self.holes, self._places = [words[at] for at in places], np.array(places, np.intp)
+        self.symbolic, self._places = [words[at] for at in places], np.array(places, np.intp)
         for at in places:
             words[at] = 0
         self.launches, self._words = launches, np.array(words, np.int64)
@@ -111,7 +111,7 @@ class Table:
         self._words[self._places] = values
 
     def nanoseconds(self, launch: Launch) -> int:
-        """Over all the runs that were timed."""
+        """A launch's time, over all the runs that were timed."""
         return int(self._words[self._time_at[launch]])
 
 
@@ -120,19 +120,19 @@ def aligned_block(nbytes: int) -> tuple[Array, int]:
     return block, aligned(block.ctypes.data)
 
 
-class Settings:
+class RunContext:
     """What one run of a table needs: each thread's scratch memory, and the base pointers."""
 
     def __init__(self, threads: int, scratch_bytes: int, arguments: int) -> None:
         self.threads, self.scratch_bytes = threads, aligned(scratch_bytes)
         self._scratch, scratch = aligned_block(self.scratch_bytes * threads)
-        count = _SETTINGS + FIRST_ARGUMENT + arguments
+        count = _HEADER + FIRST_ARGUMENT + arguments
         self._words = (ctypes.c_int64 * count)(scratch, self.scratch_bytes, threads)
         self.address = ctypes.addressof(self._words)
-        self.arguments = self.address + 8 * (_SETTINGS + FIRST_ARGUMENT)
+        self.arguments = self.address + 8 * (_HEADER + FIRST_ARGUMENT)
 
     def __getitem__(self, slot: int) -> int:
-        return self._words[_SETTINGS + slot]
+        return self._words[_HEADER + slot]
 
     def __setitem__(self, slot: int, address: int) -> None:
-        self._words[_SETTINGS + slot] = address
+        self._words[_HEADER + slot] = address

@@ -1,4 +1,4 @@
-"""Plans matrix products for c/product.c."""
+"""Plans the launches of matrix products for c/product.c."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from rushlight._backends import tuning
 from rushlight._backends.native import runtime
 from rushlight._backends.native.launch import (
     ALIGNMENT,
-    SPARE,
+    WORKSPACE,
     Function,
     Launch,
     Location,
@@ -54,14 +54,14 @@ class Product(NamedTuple):
     depth: int
     left_strides: Shape
     right_strides: Shape
-    is_shared_out: bool = True  # or else the work of one thread, which has no spare memory
-    is_split: bool | None = None  # whether parts of the depth are summed apart, if that is settled
+    is_parallel: bool = True  # or else the work of one thread, which has no workspace
+    is_split: bool | None = None  # whether it is split-K, if that has been decided already
 
     @property
     def splits(self) -> int:
-        """The order of additions must follow from the shapes alone, and not from the threads."""
+        """Into how many parts the depth is split. Threads must not decide the order of sums."""
         numel = math.prod(self.shape)
-        is_small = self.is_shared_out and len(self.shape) == 2 and numel <= tuning.MAX_SPLIT_RESULT
+        is_small = self.is_parallel and len(self.shape) == 2 and numel <= tuning.MAX_SPLIT_RESULT
         if not is_small or self.is_split is False:
             return 1
         most = min(self.depth // tuning.MIN_SPLIT_DEPTH, tuning.MAX_SPLITS)
@@ -82,14 +82,14 @@ class Product(NamedTuple):
         for dim, length in enumerate(batch):
             sizes += [length, a[dim], b[dim]]
         count = matrices * -(-rows // tall) * -(-columns // wide)
-        target = Location(SPARE, 0) if is_split else result
+        target = Location(WORKSPACE, 0) if is_split else result
         product = Launch(
             matrix_function("rl_product", size),
             [*left, *right, *target, *sizes],
             count,
             grain_for(count, work // 4),
             scratch_bytes=(tuning.PACKED_ROWS + wide) * tuning.PRODUCT_DEPTH * size,
-            spare_bytes=is_split * (splits * rows * columns * size + ALIGNMENT),
+            workspace_bytes=is_split * (splits * rows * columns * size + ALIGNMENT),
         )
         if not is_split:
             return [product]
@@ -101,10 +101,8 @@ class Product(NamedTuple):
         panel = runtime.load().panel_bytes // self.itemsize
         tall = even_block(rows, tuning.PRODUCT_TASK_ROWS, 6)
         wide = even_block(columns, tuning.PRODUCT_TASK_BYTES // self.itemsize, panel)
-        wanted = (
-            min(tuning.TASKS_PER_THREAD * threads.count, work // tuning.MIN_PRODUCT_TASK)
-            * self.is_shared_out
-        )
+        tasks = tuning.TASKS_PER_THREAD * threads.count * self.is_parallel
+        wanted = min(tasks, work // tuning.MIN_PRODUCT_TASK)
         while matrices * -(-rows // tall) * -(-columns // wide) < wanted:
             if wide > panel and (2 * wide >= tall or tall <= 12):
                 wide = even_block(wide, -(-wide // 2), panel)

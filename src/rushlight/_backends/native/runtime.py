@@ -1,4 +1,4 @@
-"""The fixed C libraries. Each is built when it is first needed, and then found in the cache."""
+"""The libraries of kernels in c/. Each is built when first needed, and then found in the cache."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import ctypes
 import functools
 import os
 import threading
-from typing import Any
 
 import numpy as np
 
@@ -30,27 +29,14 @@ if hasattr(os, "register_at_fork"):
 
 # In the order of `python` in c/guard.c, which so needs none of Python's headers.
 _PYTHON_FUNCTIONS = (
-    "Py_IncRef",
-    "Py_DecRef",
-    "PyErr_Clear",
-    "PyObject_GenericGetAttr",
-    "PyObject_CallFunctionObjArgs",
-    "PyObject_RichCompareBool",
-    "PyDict_GetItem",
-    "PyDict_Next",
-    "PyDict_Size",
-    "PyList_Size",
-    "PyList_GetItem",
-    "PyList_Append",
-    "PyTuple_Size",
-    "PyTuple_GetItem",
-    "PyFloat_AsDouble",
-    "PyErr_Occurred",
-    "PyErr_ExceptionMatches",
-)
+    "Py_IncRef", "Py_DecRef", "PyErr_Clear", "PyObject_GenericGetAttr",
+    "PyObject_CallFunctionObjArgs", "PyObject_RichCompareBool", "PyDict_GetItem", "PyDict_Next",
+    "PyDict_Size", "PyList_Size", "PyList_GetItem", "PyList_Append", "PyTuple_Size",
+    "PyTuple_GetItem", "PyFloat_AsDouble", "PyErr_Occurred", "PyErr_ExceptionMatches",
+)  # fmt: skip
 
 
-def address(function: Any) -> int:
+def address(function: ctypes._CData) -> int:
     return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
@@ -90,7 +76,7 @@ def prepare(*names: str) -> None:
 
 
 @functools.cache
-def fixed_address(function: Function) -> int:
+def library_address(function: Function) -> int:
     holder = library(function.library)
     # Work is planned for the core's vectors, and the compiler may have been changed since.
     if holder.rl_vector_bytes() != load().vector_bytes:

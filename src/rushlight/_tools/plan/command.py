@@ -104,13 +104,13 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
 
 
 def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
-    from rushlight._backends.native import cache
+    from rushlight._backends.native import folders
     from rushlight._tools.plan import files, overlay
 
     with tempfile.TemporaryDirectory(prefix="plan-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
         (scratch / "tmp").mkdir()
-        writable = [scratch, cache.folder(), *options.writable]
+        writable = [scratch, folders.cache_folder(), *options.writable]
         environment = os.environ | {
             files.VARIABLE: json.dumps([str(each.resolve()) for each in writable]),
             simulated.GPUS_VARIABLE: str(options.gpus),

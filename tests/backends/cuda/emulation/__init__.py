@@ -88,11 +88,11 @@ _SCIPY = {
 }
 
 
-def _poisoned(stand_in):
+def _poisoned(reserve_addresses):
     """So that code which reads a GPU's array as if it were the host's gets NaN."""
 
     def make(pointer, nbytes):
-        (memory := stand_in(pointer, nbytes))[:] = device.POISON
+        (memory := reserve_addresses(pointer, nbytes))[:] = device.POISON
         return memory
 
     return make
@@ -105,7 +105,9 @@ def installed():
             stack.enter_context(mock.patch.object(module, "cupy", CUPY))
         stack.enter_context(mock.patch.object(binaries, "nvrtc", _NVRTC))
         stack.enter_context(mock.patch.object(library, "_scipy", _SCIPY.__getitem__))
-        stack.enter_context(mock.patch.object(driver, "stand_in", _poisoned(driver.stand_in)))
+        stack.enter_context(
+            mock.patch.object(driver, "reserve_addresses", _poisoned(driver.reserve_addresses))
+        )
         yield
 
 

@@ -72,7 +72,7 @@ def _over(values, owner):
 
 def from_dlpack(array):
     assert array.__dlpack_device__() == (_CUDA, device.current.device)
-    values = np.from_dlpack(capsules.Offer(_set_device(array.__dlpack__(stream=1), _CPU, 0)))
+    values = np.from_dlpack(capsules.Producer(_set_device(array.__dlpack__(stream=1), _CPU, 0)))
     return _over(values, values) if values.size else Array(values.shape, values.dtype)
 
 

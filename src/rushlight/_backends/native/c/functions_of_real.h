@@ -59,22 +59,7 @@ RL_INLINE REAL NAME(floor_divide)(REAL x, REAL y) {
     return whole == 0 ? COPYSIGN(whole, x / y) : BUILTIN(rint)(whole);
 }
 
-#undef NAME
-#undef ABS
-#undef COPYSIGN
-#undef FMA
-#undef FIRST
-#undef THEN
-#undef SERIES
-#undef ONE
-#undef ROUNDER
-#undef NOT_A_NUMBER
-#undef LN2_HIGH
-#undef LN2_LOW
-#undef LOG2_E
-#undef EXP_LIMIT
-#undef HALF_PI
-#undef HALF_PI_LOW
+/* The macros above are written in these, and so are the same for each type. */
 #undef REAL
 #undef BITS
 #undef TYPED

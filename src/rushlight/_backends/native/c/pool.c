@@ -168,15 +168,15 @@ typedef struct {
     int64_t scratch_bytes, threads;
     rl_clock clock;
     char *base[];
-} Settings;
+} Context;
 
 /* Returns 1 as soon as a kernel fails. */
-int rl_run(Row *row, Settings *settings, int is_timed) {
-    settings->clock = is_timed ? now : 0;
+int rl_run(Row *row, Context *context, int is_timed) {
+    context->clock = is_timed ? now : 0;
     for (int64_t began = is_timed ? now() : 0; row->kernel; row = (Row *)(row->ref + row->length)) {
-        Job next = {row->kernel, settings->base, row->ref, row->count, row->grain,
-                    settings->scratch, settings->scratch_bytes};
-        if (run_job(next, settings->threads)) return 1;
+        Job next = {row->kernel, context->base, row->ref, row->count, row->grain,
+                    context->scratch, context->scratch_bytes};
+        if (run_job(next, context->threads)) return 1;
         if (is_timed) {
             int64_t ended = now();
             row->nanoseconds += ended - began, began = ended;

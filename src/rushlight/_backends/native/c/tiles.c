@@ -4,11 +4,12 @@
 typedef struct { rl_kernel kernel; int64_t nanoseconds, length, ref[]; } Call;
 #define NEXT(call) ((Call *)((call)->ref + (call)->length))
 
-/* Runs calls up to one with a null kernel. */
-static int run_calls(Call *call, char *const *base, char *local, int64_t start, int64_t stop,
-                     rl_clock clock) {
+/* Runs calls up to one with a null kernel. With `has_counts`, a call's first word is its `stop`. */
+RL_INLINE int run_calls(Call *call, char *const *base, char *local, int64_t start, int64_t stop,
+                        rl_clock clock, const int has_counts) {
     for (int64_t began = clock ? clock() : 0; call->kernel; call = NEXT(call)) {
-        if (call->kernel(base, local, call->ref, start, stop)) return 1;
+        if (has_counts) stop = call->ref[0];
+        if (call->kernel(base, local, call->ref + has_counts, start, stop)) return 1;
         if (clock) {
             int64_t ended = clock();
             call->nanoseconds += ended - began, began = ended;
@@ -57,7 +58,7 @@ RL_KERNEL(rl_tiles) {
                 rl_clear(doubles, (region->doubles.count + region->floats.count) * RL_VECTOR_BYTES);
             if (run_calls((Call *)(region + 1), base, local, row,
                           rl_min(row + region->lanes, region->rows),
-                          tile == tiles / 4 ? RL_CLOCK(base) : 0))
+                          tile == tiles / 4 ? RL_CLOCK(base) : 0, 0))
                 return 1;
             if (tile + 1 == end || (done + 1) % TILES_PER_FLUSH == 0) {
                 flush_double(partials, doubles, region->doubles, done < TILES_PER_FLUSH);
@@ -71,15 +72,8 @@ RL_KERNEL(rl_tiles) {
 /* Runs lists of launches that do not depend on one another. `ref` begins with where each starts. */
 RL_KERNEL(rl_strands) {
     for (int64_t strand = start; strand < stop; strand++) {
-        Call *call = (Call *)(ref + ref[strand]);
         rl_clock clock = strand ? 0 : RL_CLOCK(base);
-        for (int64_t began = clock ? clock() : 0; call->kernel; call = NEXT(call)) {
-            if (call->kernel(base, local, call->ref + 1, 0, call->ref[0])) return 1;
-            if (clock) {
-                int64_t ended = clock();
-                call->nanoseconds += ended - began, began = ended;
-            }
-        }
+        if (run_calls((Call *)(ref + ref[strand]), base, local, 0, 0, clock, 1)) return 1;
     }
     return 0;
 }

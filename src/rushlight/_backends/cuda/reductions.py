@@ -1,10 +1,13 @@
-"""Turns reductions and matrix products into stages of folds, and large products over to cuBLAS."""
+"""Splits reductions and small matrix products into stages, and leaves large products to cuBLAS.
+
+sum(x[65536])  ->  a[2048] = partial sums of x; b[64] = partial sums of a; sum(b)
+"""
 
 from __future__ import annotations
 
 import math
 
-from rushlight._backends.cuda.operations import Fold
+from rushlight._backends.cuda.kernels import PartialReduce
 from rushlight._backends.tuning import GPU_MAX_TERMS, GPU_THREADS, GPU_UNSPLIT_TERMS, MIN_CUBLAS
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
@@ -22,7 +25,7 @@ def is_for_cublas(multiplications: int, dtype: dtypes.dtype) -> bool:
     return hint(multiplications) >= MIN_CUBLAS and dtype._differentiable
 
 
-def folded(program: ir.Program, home: device) -> list[Node]:
+def split_reductions(program: ir.Program, home: device) -> list[Node]:
     """The nodes of the program, which are changed in place, and the new ones that they read."""
     builder = Builder()
     for node in program.nodes:
@@ -41,7 +44,7 @@ def _reduction(builder: Builder, node: Node, op: ir.Reduce) -> None:
     reduced = sorted(
         set(range(len(marks))) - set(kept), key=lambda dim: -abs(hint(ref.strides[dim]))
     )
-    _fold(builder, node, op.kind, [ref.permuted([*kept, *reduced])], len(kept))
+    _split(builder, node, op.kind, [ref.permuted([*kept, *reduced])], len(kept))
 
 
 def _product(builder: Builder, node: Node, home: device) -> None:
@@ -58,10 +61,10 @@ def _product(builder: Builder, node: Node, home: device) -> None:
         left.laid(shape, (*left.strides[:-1], 0, left.strides[-1])),
         right.laid(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
     ]
-    _fold(builder, node, "sum", factors, len(shape) - 1)
+    _split(builder, node, "sum", factors, len(shape) - 1)
 
 
-def _fold(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -> None:
+def _split(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -> None:
     """Make `node` the last of as many stages as it takes to fill the GPU."""
     while True:
         refs, is_kept = ir.coalesce(refs, [dim < kept for dim in range(len(refs[0].shape))])
@@ -75,7 +78,7 @@ def _fold(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -
         chunks = 1 if terms <= GPU_UNSPLIT_TERMS else max(filling, fewest)
         # Every chunk of an extreme needs a term. The comparison guards a symbolic count.
         chunks = chunks if kind == "sum" or chunks <= count else 1
-        op = Fold(kind, kept, chunks, runs_along)
+        op = PartialReduce(kind, kept, chunks, runs_along)
         if chunks == 1:
             node.op, node.inputs = op, refs
             return

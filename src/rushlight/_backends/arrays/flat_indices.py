@@ -1,4 +1,4 @@
-"""Indexing through flat positions, for which NumPy has loops many times faster than its others."""
+"""Indexing through flat indices, for which NumPy has loops many times faster than its others."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Choices between elements, without the branch for each one that NumPy takes."""
+"""`where`, `maximum` and `clamp` without the branch that NumPy takes for each element."""
 
 from __future__ import annotations
 
