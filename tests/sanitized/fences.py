@@ -15,7 +15,7 @@ import pytest
 
 from rushlight._backends.cpu import executable as on_cpu
 from rushlight._backends.cpu import schedule
-from rushlight._backends.native import cache, eager, launch, runtime
+from rushlight._backends.native import cache, launch, runtime
 from rushlight._backends.native.launch import ARENA, LOCAL, Function, Launch, Location, aligned
 from rushlight._backends.native.toolchain import Unit
 from rushlight._compiler.passes import memory
@@ -135,7 +135,7 @@ def install():
         (launch.LaunchTable, "__init__", _fenced_table),
         (launch.RunContext, "__init__", _with_gap),
         (on_cpu, "_buffers_for", _never_shared),
-        *[(module, "aligned_block", _without_slack) for module in (launch, eager, on_cpu)],
+        (launch, "aligned_block", _without_slack),
     ]:
         patch.setattr(holder, name, wrapped(getattr(holder, name)))
 

@@ -14,17 +14,8 @@ from rushlight._backends.arrays import host
 from rushlight._backends.common import segments
 from rushlight._backends.cpu import building
 from rushlight._backends.cpu.schedule import schedule
-from rushlight._backends.native import runtime
-from rushlight._backends.native.launch import (
-    ARENA,
-    CONSTANTS,
-    WORKSPACE,
-    Launch,
-    LaunchTable,
-    Location,
-    RunContext,
-    aligned_block,
-)
+from rushlight._backends.native import launch, runtime
+from rushlight._backends.native.launch import Launch, LaunchTable, Location
 from rushlight._backends.tuning import ARENA_HEADROOM, LARGE_ARENA, SMALL_RUNS, TIMED_EVERY
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, run_eagerly
@@ -44,7 +35,7 @@ class _BufferSizes(NamedTuple):
     arguments: int
 
 
-class _Buffers(RunContext):
+class _Buffers(launch.RunContext):
     """The memory for intermediate values. All executables share it, one run at a time."""
 
     def __init__(self, capacity: _BufferSizes) -> None:
@@ -52,8 +43,8 @@ class _Buffers(RunContext):
         self.capacity = capacity
         self.last_user: object = None  # the needs for which it was last set up
         self.small_runs = 0
-        self._arena, self[ARENA] = aligned_block(capacity.arena_bytes)
-        self._workspace, self[WORKSPACE] = aligned_block(capacity.workspace_bytes)
+        self._arena, self[launch.ARENA] = launch.aligned_block(capacity.arena_bytes)
+        self._workspace, self[launch.WORKSPACE] = launch.aligned_block(capacity.workspace_bytes)
 
     def array(self, location: Location, spec: Spec) -> Array:
         if not spec.numel:
@@ -87,7 +78,7 @@ def _buffers_for(needs: _BufferSizes, constants: int) -> _Buffers:
         ]
         del buffers  # so that the two are never held at once
         buffers = _Buffers(_BufferSizes(*grown))
-    buffers.last_user, buffers[CONSTANTS] = needs, constants
+    buffers.last_user, buffers[launch.CONSTANTS] = needs, constants
     return buffers
 
 
@@ -187,9 +178,9 @@ class CpuExecutable(Executable):
             if isinstance(segment, EagerCall):
                 yield Timing(segment.label, segment.nanoseconds / runs, is_eager=True)
                 continue
-            for launch in segment.launches:
-                mean = segment.nanoseconds(launch) / runs
-                sampled = [(part.label, segment.nanoseconds(part)) for part in launch.parts()]
+            for call in segment.launches:
+                mean = segment.nanoseconds(call) / runs
+                sampled = [(part.label, segment.nanoseconds(part)) for part in call.parts()]
                 scale = mean / max(sum(spent for _, spent in sampled), 1)
                 parts = tuple(Timing(label, spent * scale) for label, spent in sampled)
-                yield Timing(launch.label, mean, parts=parts)
+                yield Timing(call.label, mean, parts=parts)

@@ -21,12 +21,11 @@ def discover() -> None:
 
 def _obstacle() -> str:
     """What is missing for a GPU to be used, as far as can be told without importing CuPy."""
+    lacks = []
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        has_driver = True
     except OSError:
-        has_driver = False
-    lacks = [] if has_driver else ["NVIDIA's driver is not installed"]
+        lacks.append("NVIDIA's driver is not installed")
     if importlib.util.find_spec("cupy") is None:
         lacks.append('CuPy is not installed (pip install "rushlight[cuda12]", or [cuda13])')
     return " and ".join(lacks)

@@ -79,14 +79,12 @@ def reporting_exhaustion(home: device) -> Iterator[None]:
 
 
 def allocate(nbytes: int, home: device) -> GpuMemory:
-    try:
-        with on(home):
-            pointer = cupy.cuda.alloc(nbytes)
-    except cupy.cuda.memory.OutOfMemoryError:
+    with on(home):
+        with contextlib.suppress(cupy.cuda.memory.OutOfMemoryError):
+            return reserve_addresses(cupy.cuda.alloc(nbytes), nbytes)
         gc.collect()  # tensors that only a cycle keeps alive are no reason to fail
-        with on(home), reporting_exhaustion(home):
-            pointer = cupy.cuda.alloc(nbytes)
-    return reserve_addresses(pointer, nbytes)
+        with reporting_exhaustion(home):
+            return reserve_addresses(cupy.cuda.alloc(nbytes), nbytes)
 
 
 def reserve_addresses(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:

@@ -76,9 +76,7 @@ class EagerGpuKernel:
         numbers = [at for at, kind in enumerate(plan.operands) if kind in _NUMBERS]
 
         def kernel(*given: Any) -> Array:
-            arrays = [
-                given[at] if is_here else hardware.on_host(given[at]) for at, is_here in tensors
-            ]
+            arrays = [given[at] if here else hardware.on_host(given[at]) for at, here in tensors]
             run = Run([given[at] for at in numbers])
             try:
                 arrays.append(table.filled(run))

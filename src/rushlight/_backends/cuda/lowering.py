@@ -6,7 +6,7 @@ normal(generator, 0.0, 1.0)  ->  Draw(normal, key, 0.0, 1.0), with a new key on 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._backends.arrays.generator import Generator
@@ -95,6 +95,7 @@ _FORMULAS = {
     "c": _COMPLEX_FORMULAS,
 }
 _IS_NONZERO, _CONJUGATE = Formula(lambda x: x != 0, 1), Formula(_conjugated, 1)
+_PAIR = Formula(_pair, 2)
 _BELOW_HIGH = Formula(lambda x, low, high: scalars.select(x == high, low, x), 3)
 
 
@@ -199,23 +200,22 @@ def _pointwise(b: GpuLowering, plan: Plan, *operands: Ref | _Number) -> Ref | No
     if primitive.can_fail and common._kind == "i":
         is_nonzero = b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_)
         b.node(ir.Check(), ir.coalesce([is_nonzero])[0], (), dtypes.bool_)
-    inputs = [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs]
     is_sum = primitive is pointwise.add_derivatives
     op = ir.Map(formula, wide, primitive.conditions, adds_derivatives=is_sum)
-    return b.map(op, inputs, spec.dtype)
+    return _broadcast_map(b, op, refs, spec)
 
 
-def _mapping(formula: Formula) -> Callable[..., Ref]:
-    def rule(b: GpuLowering, plan: Plan, *operands: Ref) -> Ref:
-        inputs = [in_memory_order(ref.expanded(plan.spec.shape), plan.spec) for ref in operands]
-        op = ir.Map(formula, dtypes.for_arithmetic(operands[0].dtype))
-        return b.map(op, inputs, plan.spec.dtype)
-
-    return rule
+def _broadcast_map(b: GpuLowering, op: ir.Map, refs: Sequence[Ref], spec: Spec) -> Ref:
+    return b.map(op, [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs], spec.dtype)
 
 
 def _conjugate(b: GpuLowering, plan: Plan, x: Ref) -> Ref:
-    return _mapping(_CONJUGATE if x.dtype.is_complex else ir.COPY)(b, plan, x)
+    op = ir.Map(_CONJUGATE if x.dtype.is_complex else ir.COPY, dtypes.for_arithmetic(x.dtype))
+    return _broadcast_map(b, op, [x], plan.spec)
+
+
+def _complex(b: GpuLowering, plan: Plan, *parts: Ref) -> Ref:
+    return _broadcast_map(b, ir.Map(_PAIR, dtypes.for_arithmetic(parts[0].dtype)), parts, plan.spec)
 
 
 def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
@@ -223,16 +223,14 @@ def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
     return b.cast(b.product(b.cast(x, wide), b.cast(y, wide)), x.dtype)
 
 
-def _draw(
-    b: GpuLowering, plan: Plan, generator: Generator, *arguments: Ref | _Number
-) -> Ref | None:
+def _draw(b: GpuLowering, plan: Plan, source: Generator, *arguments: Ref | _Number) -> Ref | None:
     spec, (formula, dtype) = plan.spec, _DRAWS[plan.primitive]
     if spec.device not in hardware.devices or not b.draws_ahead:
         return None
     dtype = dtype or dtypes.for_arithmetic(spec.dtype)
     settings = [x if isinstance(x, Ref) else b.number(x, dtype) for x in arguments[:-1]]
     op = Draw(formula, dtype)
-    values = b.node(op, [b.key(generator), *settings], (spec.numel,), spec.dtype).whole()
+    values = b.node(op, [b.key(source), *settings], (spec.numel,), spec.dtype).whole()
     if plan.primitive is not random.uniform:
         return values
     # Rounding may reach the upper bound, which is excluded.
@@ -266,5 +264,5 @@ _RULES: dict[Primitive, Callable[..., Ref | None]] = {
     indexing.index_put: _scatter(lowering.RULES[indexing.index_put]),
     indexing.scatter: _scatter(lowering.RULES[indexing.scatter]),
     matmul.matmul: _matmul,
-    complex_numbers.complex_: _mapping(Formula(_pair, 2)),
+    complex_numbers.complex_: _complex,
 }

@@ -41,9 +41,8 @@ def split_reductions(program: ir.Program, home: device) -> list[Node]:
 def _reduction(builder: Builder, node: Node, op: ir.Reduce) -> None:
     (ref,), marks = node.inputs, op.reduced
     kept = [dim for dim, is_reduced in enumerate(marks) if not is_reduced]
-    reduced = sorted(
-        set(range(len(marks))) - set(kept), key=lambda dim: -abs(hint(ref.strides[dim]))
-    )
+    reduced = [dim for dim, is_reduced in enumerate(marks) if is_reduced]
+    reduced.sort(key=lambda dim: -abs(hint(ref.strides[dim])))
     _split(builder, node, op.kind, [ref.permuted([*kept, *reduced])], len(kept))
 
 

@@ -25,6 +25,7 @@ from rushlight._core.warn import warn
 
 T = TypeVar("T")
 _DIGEST_BYTES = hashlib.sha256().digest_size
+_warn_once = functools.cache(warn)
 _next_copy = itertools.count().__next__
 
 
@@ -66,11 +67,6 @@ def _safe_folder() -> Path | None:
     except OSError:
         pass
     return None
-
-
-@functools.cache
-def _warn_once(message: str) -> None:
-    warn(message)
 
 
 def _open_directly(path: str, flags: int) -> int:

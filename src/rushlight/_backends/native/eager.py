@@ -7,16 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._backends.native import runtime
-from rushlight._backends.native.launch import (
-    FIRST_ARGUMENT,
-    WORKSPACE,
-    Job,
-    LaunchTable,
-    Location,
-    RunContext,
-    aligned_block,
-)
+from rushlight._backends.native import launch, runtime
+from rushlight._backends.native.launch import Job, LaunchTable, Location, RunContext
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._backends.tuning import MAX_KEPT_SCRATCH
 from rushlight._core.primitive import Kernel
@@ -24,7 +16,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
 
-_OPERANDS = [Location(FIRST_ARGUMENT + position, 0) for position in range(3)]
+_OPERANDS = [Location(launch.FIRST_ARGUMENT + position, 0) for position in range(3)]
 _idle: list[RunContext] = []
 
 
@@ -87,7 +79,7 @@ class EagerKernel:
         context = _context_with(built.scratch_bytes)
         result = np.empty(self._spec.shape, self._spec.numpy)
         if built.workspace_bytes:
-            _workspace, context[WORKSPACE] = aligned_block(built.workspace_bytes)
+            _workspace, context[launch.WORKSPACE] = launch.aligned_block(built.workspace_bytes)
         core = runtime.load()
         core.addresses([first, second, result], context.arguments)
         core.run(built.table.address, context.address, False)

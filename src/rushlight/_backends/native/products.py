@@ -6,16 +6,8 @@ import math
 from typing import NamedTuple
 
 from rushlight._backends import tuning
-from rushlight._backends.native import runtime
-from rushlight._backends.native.launch import (
-    ALIGNMENT,
-    WORKSPACE,
-    Function,
-    Launch,
-    Location,
-    aligned,
-    grain_for,
-)
+from rushlight._backends.native import launch, runtime
+from rushlight._backends.native.launch import Function, Launch, Location, aligned, grain_for
 from rushlight._core.geometry import Shape
 from rushlight._core.threads import threads
 
@@ -82,14 +74,14 @@ class Product(NamedTuple):
         for dim, length in enumerate(batch):
             sizes += [length, a[dim], b[dim]]
         count = matrices * -(-rows // tall) * -(-columns // wide)
-        target = Location(WORKSPACE, 0) if is_split else result
+        target = Location(launch.WORKSPACE, 0) if is_split else result
         product = Launch(
             matrix_function("rl_product", size),
             [*left, *right, *target, *sizes],
             count,
             grain_for(count, work // 4),
             scratch_bytes=(tuning.PACKED_ROWS + wide) * tuning.PRODUCT_DEPTH * size,
-            workspace_bytes=is_split * (splits * rows * columns * size + ALIGNMENT),
+            workspace_bytes=is_split * (splits * rows * columns * size + launch.ALIGNMENT),
         )
         if not is_split:
             return [product]

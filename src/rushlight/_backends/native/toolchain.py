@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib.util
 import os
 import platform
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, STDOUT, Popen, run
+from typing import NamedTuple
 
 from rushlight._backends.native import folders
 
@@ -36,8 +37,7 @@ class BuildError(Exception):
     """There is no working C compiler, or what it built cannot be loaded."""
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(NamedTuple):
     """A C source, and whether its multiplications and additions may be fused."""
 
     source: str
@@ -79,16 +79,12 @@ def fingerprint(compiler: tuple[str, ...]) -> str:
     """Everything but the source that decides what a build gives, and where it can run."""
     known = importlib.import_module("numpy._core._multiarray_umath").__cpu_features__
     features = sorted(name for name, has in known.items() if has)
-    try:
-        with open("/proc/cpuinfo") as lines:
-            features += [next((x for x in lines if x.startswith(("flags", "Features"))), "")]
-    except OSError:
-        pass
+    with contextlib.suppress(OSError), open("/proc/cpuinfo") as lines:
+        features += [next((x for x in lines if x.startswith(("flags", "Features"))), "")]
     headers = [path.read_text() for path in sorted(C_FOLDER.glob("*.h"))]
     machine = platform.system(), platform.machine(), features
-    return repr(
-        (compiler, os.stat(compiler[0]).st_mtime, _FLAGS, _GCC_LOOP_FLAGS, machine, headers)
-    )
+    changed = os.stat(compiler[0]).st_mtime
+    return repr((compiler, changed, _FLAGS, _GCC_LOOP_FLAGS, machine, headers))
 
 
 def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
@@ -105,7 +101,7 @@ def build(compiler: tuple[str, ...], units: Sequence[Unit]) -> bytes:
 
 @functools.cache
 def _is_gcc(compiler: tuple[str, ...]) -> bool:
-    asked = subprocess.run([*compiler, "--version"], stdin=subprocess.DEVNULL, capture_output=True)
+    asked = run([*compiler, "--version"], stdin=DEVNULL, capture_output=True)
     return b"Free Software Foundation" in asked.stdout
 
 
@@ -128,17 +124,10 @@ def _build(compiler: tuple[str, ...], units: Sequence[Unit], target: list[str]) 
 
 
 def _run_all(commands: list[list[str]], folder: str) -> None:
-    pipe, environment = subprocess.PIPE, os.environ | {"TMPDIR": folder}
+    variables = os.environ | {"TMPDIR": folder}
     running = [
-        subprocess.Popen(
-            each,
-            cwd=folder,
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=pipe,
-            stderr=subprocess.STDOUT,
-        )
-        for each in commands
+        Popen(x, cwd=folder, env=variables, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT)
+        for x in commands
     ]
     outputs = [process.communicate()[0].decode(errors="replace") for process in running]
     for process, output in zip(running, outputs, strict=True):
