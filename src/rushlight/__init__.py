@@ -78,8 +78,6 @@ from rushlight._ops.subscripts import *
 from rushlight._ops.tensor_types import *
 from rushlight._ops.views import *
 from rushlight._subclasses import interception as _interception
-from rushlight._subclasses.aten import _named as _rebuild_operator
-from rushlight._subclasses.wrappers import _rebuild as _rebuild_wrapper
 from rushlight._tensor import Tensor
 from rushlight._version import __version__
 from rushlight.autograd._anomaly import is_anomaly_enabled
@@ -111,6 +109,8 @@ _LAZY_NAMES = {
     "Stream": "cuda",
     "vmap": "func",
     "install_alias": "_tools.alias",
+    "_rebuild_operator": "_subclasses.aten",
+    "_rebuild_wrapper": "_subclasses.wrappers",
 }
 # Searched in turn for any other name.
 _LAZY_HOMES = ("_ops.settings", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers")
@@ -156,12 +156,9 @@ else:
         if not name.startswith("_") and not isinstance(value, _types.ModuleType)
     ]
     _interception.expose(globals(), __all__)
-    _interception.expose(vars(autograd), ("backward", "grad"))
-    for _name in globals().keys() & _interception.LAZY_NAMESPACES:
-        _interception.expose(vars(globals()[_name]))
+    _interception.expose(vars(autograd), ("backward", "grad"), builtins=())
     # Plain pickles call the `_rebuild` functions, which therefore keep their names and parameters.
     _naming.publish(__name__, list(globals()))
-    _naming.publish_methods(Tensor)
     _naming.also_known_from(Tensor, "torch")
 
     def _take(name: str, module: _types.ModuleType) -> object:
@@ -170,11 +167,9 @@ else:
         return value
 
     def __dir__() -> list[str]:
-        return [*__all__, *_PUBLIC_MODULES, *_LAZY_NAMES, "__version__"]
+        return [*__all__, *_PUBLIC_MODULES, *(x for x in _LAZY_NAMES if x[0] != "_"), "__version__"]
 
     def __getattr__(name: str) -> object:
-        if name in _interception.LAZY_NAMESPACES:
-            return _interception.load_namespace(f"{__name__}.{name}")
         if name in _LAZY_NAMES:
             return _take(name, _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"))
         if name == "has_cuda":

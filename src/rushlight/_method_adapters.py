@@ -6,9 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-import numpy as np
-
 from rushlight._core import dtypes, marks
+from rushlight._core.dispatch import SHORT_CUTS
 from rushlight._core.layouts import memory_format, preserve_format
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
@@ -16,7 +15,6 @@ from rushlight._ops import interop
 from rushlight._ops._support import overwrite
 from rushlight._ops.copying import to
 from rushlight._subclasses import interception
-from rushlight._subclasses.overriding import pass_on
 from rushlight.autograd._attributes import rearrange_
 
 __calls__ = marks.Calls.INTERNAL
@@ -57,7 +55,7 @@ def _in_place_form(wrapper: Any, operator: Any) -> Any:
 
 
 def method(operator: F) -> F:
-    """The operator itself, so that a method costs no extra call."""
+    """The operator itself. Like every member, it is wrapped once the class is complete."""
     return operator
 
 
@@ -65,10 +63,11 @@ def inplace(operator: F) -> F:
     """The in-place form of an operator that is one primitive on its first argument."""
 
     def write(self: Tensor, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == 1 and not kwargs:  # the common case, without building a dict
-            return operator(self, args[0], out=self)
         return operator(self, *args, out=self, **kwargs)
 
+    if operator in SHORT_CUTS and SHORT_CUTS[operator][0] == 2:
+        direct = SHORT_CUTS[operator][1]
+        SHORT_CUTS[write] = 2, lambda x, y: direct(x, y, into=x)
     return _in_place_form(write, operator)
 
 
@@ -99,24 +98,9 @@ def rearranged(operator: F) -> F:
     return _in_place_form(rearrange, operator)
 
 
-_OPERANDS = (Tensor, *dtypes.NUMBER_TYPES)
-
-
 def infix(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:
     """A method such as `__add__`, which leaves operands of unknown types to their own methods."""
-
-    def apply(self: Tensor, other: Any) -> Any:
-        if isinstance(other, _OPERANDS):
-            return operator(self, other)
-        if interception.notices(other):
-            return pass_on(apply, (self, other), None)
-        return (
-            operator(self, interop.tensor(other))
-            if isinstance(other, np.ndarray)
-            else NotImplemented
-        )
-
-    return apply
+    return interception.Infix(operator, interop.tensor)  # type: ignore[return-value]
 
 
 def reflected(operator: Callable[..., Any]) -> Callable[[Any, Any], Tensor]:

@@ -45,8 +45,8 @@ from rushlight._ops import (
     views,
 )
 from rushlight._ops.linalg import decompositions, norms, solvers, top_level
-from rushlight._subclasses import classes, conversion, dispatching
-from rushlight._subclasses.overriding import INERT, pass_on
+from rushlight._subclasses import classes, conversion, dispatching, interception
+from rushlight._subclasses.overriding import add_inert, pass_on
 from rushlight._subclasses.shadowing import TensorMeta
 from rushlight.autograd import _attributes as attributes
 
@@ -810,6 +810,7 @@ class Tensor(TensorBase, metaclass=TensorMeta):
         return wrapper.requires_grad_(requires_grad)
 
 
-INERT.add(Tensor)
+interception.expose_methods(Tensor)
+add_inert(Tensor)
 use_class(Tensor)
 pickling.register_for_multiprocessing(Tensor)

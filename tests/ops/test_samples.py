@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._subclasses.interception import is_function as is_function_like
 from tests.ops.oracle import LIBRARIES, TOLERANCES, assert_same, is_tensor
 from tests.samples import BY_NAME, LAYOUTS, leaves
 from tests.samples.table import NOT_OPERATORS
@@ -181,7 +182,7 @@ def test_method_and_in_place_forms(name, form):
 
 def takes_out(name):
     function = operator.attrgetter(name)(rushlight)
-    is_function = inspect.isfunction(function) and not name.startswith("Tensor")
+    is_function = is_function_like(function) and not name.startswith("Tensor")
     return is_function and {"out", "options"} & set(inspect.signature(function).parameters)
 
 
@@ -223,17 +224,13 @@ WITHOUT_SAMPLES = """
 
 def public_operators():
     for prefix, module in [("", rushlight), ("linalg.", rushlight.linalg), ("fft.", rushlight.fft)]:
-        yield from (prefix + n for n in module.__all__ if inspect.isfunction(getattr(module, n)))
-    for name, _ in inspect.getmembers(rushlight.nn.functional, inspect.isfunction):
+        yield from (prefix + n for n in module.__all__ if is_function_like(getattr(module, n)))
+    for name, _ in inspect.getmembers(rushlight.nn.functional, is_function_like):
         if not name.startswith("_"):
             yield f"nn.functional.{name}"
     for name, value in inspect.getmembers(rushlight.Tensor):
         is_public = name.endswith("__") or not name.startswith("_")
-        if (
-            is_public
-            and name != "__new__"
-            and (inspect.isfunction(value) or type(value) is property)
-        ):
+        if is_public and name != "__new__" and (is_function_like(value) or type(value) is property):
             yield f"Tensor.{name}"
 
 

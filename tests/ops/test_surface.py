@@ -1,18 +1,17 @@
 """What the package and a tensor show of themselves."""
 
-import inspect
-
 import numpy as np
 import torch
 
 import rushlight
+from rushlight._subclasses.interception import is_function as is_function_like
 
 
 def test_public_names_are_pytorchs_and_documented():
     own = {"deferred", "explain", "install_alias"}
     assert [name for name in dir(rushlight) if not hasattr(torch, name) and name not in own] == []
     functions = [getattr(rushlight, name) for name in rushlight.__all__]
-    assert [each for each in functions if inspect.isfunction(each) and not each.__doc__] == []
+    assert [each for each in functions if is_function_like(each) and not each.__doc__] == []
 
 
 def test_star_import_brings_operators_and_no_internals():

@@ -19,6 +19,7 @@ import pytest
 
 import rushlight
 from rushlight import distributions, nn, optim
+from rushlight._subclasses.interception import Builtin
 from rushlight.utils import data
 from tests.serialization import whole_objects
 
@@ -65,7 +66,8 @@ def functions_and_classes():
     return [
         value
         for value in values
-        if isinstance(value, (type, types.FunctionType)) and value.__module__.startswith("rush")
+        if isinstance(value, (type, types.FunctionType, Builtin))
+        and value.__module__.startswith("rush")
     ]
 
 

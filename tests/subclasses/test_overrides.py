@@ -219,46 +219,45 @@ def test_library_function_joins_the_protocol():
         overrides.handle_torch_function(doubled, [rl.ones(1)])
 
 
-def test_interception_is_on_only_while_it_is_needed_and_finds_other_classes():
-    run(
-        """
-import gc
-from unittest.mock import ANY
-import rushlight as rl
-from rushlight._subclasses.interception import switch
+def test_no_code_is_swapped_and_a_class_counts_from_its_first_instance():
+    class Tagged(rl.Tensor):
+        pass
 
-code, sin = rl.Tensor.sin.__code__, rl.sin
-class Tagged(rl.Tensor): pass
-with rl.overrides.BaseTorchFunctionMode():
-    assert switch.is_on
-assert rl.Tensor.sin.__code__ is code and rl.sin is sin
-x = rl.ones(1)
-x.__class__ = Tagged
-assert type(sin(x)) is Tagged
-del x, Tagged
+    code = rl.Tensor.sin.__code__
+    with overrides.BaseTorchFunctionMode(), rl.autocast("cpu"):
+        assert rl.Tensor.sin.__code__ is code
+    x = rl.ones(1)
+    x.__class__ = Tagged
+    assert type(rl.sin(x)) is Tagged
 
-def new_duck():
-    gc.collect()
-    assert not switch.is_on
+
+def test_a_class_that_is_no_tensor_gets_each_call_as_it_was_made():
     class Duck:
         @classmethod
         def __torch_function__(cls, func, types, args=(), kwargs=None):
             return func, len(args), kwargs
-    return Duck()
 
-x, F = rl.ones(1), rl.nn.functional
-for _ in range(2):  # a function's first call takes another path
-    assert rl.add(x, new_duck(), alpha=2) == (rl.add, 2, {"alpha": 2})
-    assert rl.sum(new_duck(), 0) == (rl.sum, 2, {})
-    assert rl.sum(new_duck(), dim=0, keepdim=False) == (rl.sum, 1, {"dim": 0, "keepdim": False})
-    assert rl.cat([new_duck()], axis=1) == (rl.cat, 1, {"axis": 1})
-    assert rl.einsum("i,i", x, new_duck()) == (rl.einsum, 3, {})
-    assert F.linear(x, weight=new_duck()) == (F.linear, 1, {"weight": ANY})
-    assert rl.linalg.solve(x, new_duck()) == (rl.linalg.solve, 2, {})
-duck = new_duck()
-assert rl.sin(duck)[0] is rl.sin and (x + duck)[0] is rl.Tensor.add
-"""
-    )
+    x, duck = rl.ones(1), Duck()
+    assert rl.add(x, duck, alpha=2) == (rl.add, 2, {"alpha": 2})
+    assert rl.sum(duck, 0) == (rl.sum, 2, {})
+    assert rl.sum(duck, dim=0, keepdim=False) == (rl.sum, 1, {"dim": 0, "keepdim": False})
+    assert rl.cat([duck], axis=1) == (rl.cat, 1, {"axis": 1})
+    assert rl.einsum("i,i", x, duck) == (rl.einsum, 3, {})
+    assert rl.addcmul(x, x, x, out=duck) == (rl.addcmul, 3, {"out": duck})
+    assert F.linear(x, weight=duck) == (F.linear, 1, {"weight": duck})
+    assert rl.linalg.solve(x, duck) == (rl.linalg.solve, 2, {})
+    assert x + duck == x.add(duck) == (rl.Tensor.add, 2, {})
+    assert x[duck] == x[0, duck] == (rl.Tensor.__getitem__, 2, {})
+
+
+def test_modes_see_the_factories_and_functions_that_modules_call():
+    with Calls() as mode:
+        layers = rl.nn.Sequential(rl.nn.Linear(1, 1), rl.nn.Tanh())
+    assert rl.empty in mode.calls
+    x = rl.ones(1)
+    with Calls() as mode:
+        layers(x)
+    assert mode.calls == [F.linear, rl.tanh]
 
 
 def test_compiled_function_shows_a_mode_every_call():

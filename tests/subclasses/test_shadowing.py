@@ -259,7 +259,7 @@ def test_a_replaced_property_can_be_read_and_set(monkeypatch):
 
 def test_a_compiled_function_follows_a_replaced_method(monkeypatch):
     fast, x = rl.compile(lambda x: x.sin() + 1), rl.zeros(2)
-    for replacement, expected in [(None, 1), (rl.cos, 2), (lambda x: x + 5, 6)]:
+    for replacement, expected in [(None, 1), (rl.Tensor.cos, 2), (lambda x: x + 5, 6)]:
         if replacement:
             monkeypatch.setattr(rl.Tensor, "sin", replacement)
         assert [fast(x)[0].item() for _ in range(4)] == [expected] * 4

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, cast
+from collections.abc import Callable, Sequence
+from types import MethodType
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
 
 from rushlight._core import deferral, tensor
 from rushlight._core.faking import beside
@@ -35,6 +36,7 @@ class Tape(Protocol):
         """Make that node the history of the target, and of whatever it is a view of."""
 
 
+F = TypeVar("F")
 tape = cast(Tape, None)  # set by autograd
 _new, _ABSENT = object.__new__, object()
 
@@ -130,6 +132,21 @@ def _through_the_stack(
     return result
 
 
+# For an operator, a number of arguments and what a call with only those comes to if the first is a
+# tensor. The public wrapper goes straight there, which saves as much time as the wrapper takes.
+SHORT_CUTS: dict[object, tuple[int, Callable[..., Tensor]]] = {}
+
+
+def by_default(primitive: Primitive) -> Callable[[F], F]:
+    """Say that an operator is just this primitive, when it is given no more than the operands."""
+
+    def register(operator: F) -> F:
+        SHORT_CUTS[operator] = primitive.arity, MethodType(call, primitive)
+        return operator
+
+    return register
+
+
 def call_beside(model: Tensor, factory: Primitive, *arguments: object) -> Tensor:
     """Apply a primitive that takes no tensor. The result is fake if `model` is, in any mode."""
     if model._array_ is not None:
@@ -146,7 +163,7 @@ def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:
     if tracked and (parent is not None or source._node_ is not None):
         tape.record_unary(plan, source, result)
         parent = source._view_
-    view = result._view_ = _new(View)
+    view = result._view_ = View()
     view.base = base = source if parent is None else parent.base
     view.tracked = tracked and (parent is None or parent.tracked)
     view.parent = parent

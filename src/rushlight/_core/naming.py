@@ -6,7 +6,6 @@ import contextlib
 import sys
 import typing
 from collections.abc import Iterable
-from types import FunctionType
 
 _HOMES: dict[type, tuple[str, str]] = {}  # its own module, and PyTorch's
 _is_aliased = False
@@ -26,15 +25,6 @@ def publish(module: str, names: Iterable[str]) -> None:
             value.__module__ = module
             if namespace.get(value.__qualname__) is not value:
                 value.__qualname__ = name
-
-
-def publish_methods(cls: type) -> None:
-    """As `publish`, for the functions of other modules that a class has as its methods."""
-    for name, member in vars(cls).items():
-        if isinstance(member, FunctionType) and _is_internal(member.__module__):
-            has_own_name = vars(cls).get(member.__name__) is member  # `name` may be a synonym
-            member.__qualname__ = f"{cls.__qualname__}.{member.__name__ if has_own_name else name}"
-            member.__module__ = cls.__module__
 
 
 def _evaluate_annotations(cls: type) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, ParamSpec, SupportsIndex, TypeVar
@@ -28,7 +27,6 @@ Operand = Tensor | Number
 Dims = int | tuple[int, ...] | list[int] | None
 Sizes = SupportsIndex | Sequence[SupportsIndex]
 Outs = Sequence[Tensor] | None  # the `out=` of an operator with several results
-_NUMPY_KEYWORDS = {"axis": "dim", "keepdims": "keepdim"}
 
 
 def spec_of(value: Any) -> Spec:
@@ -201,25 +199,6 @@ def _is_plain_data(x: Tensor) -> bool:
 def false_mask_like(x: Tensor) -> Tensor:
     """A boolean tensor of False, with the shape and device of `x`."""
     return x.new_zeros(x.shape, dtype=dtypes.bool_)
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> Any:
-    return inspect.signature(function).parameters
-
-
-def respelled(
-    function: Callable[..., Any], aliases: dict[str, Any], *args: Any, **kwargs: Any
-) -> Any:
-    """Call `function` again with NumPy's `axis=` and `keepdims=` under PyTorch's names."""
-    for name, value in aliases.items():
-        own = _NUMPY_KEYWORDS.get(name)
-        if own is None or own not in kwargs:
-            raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}")
-        if kwargs[own] != _parameters(function)[own].default:
-            raise TypeError(f"{function.__name__}() takes {own} or {name}, not both")
-        kwargs[own] = value
-    return function(*args, **kwargs)
 
 
 def is_position(value: Tensor) -> bool:

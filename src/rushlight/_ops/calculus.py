@@ -14,7 +14,6 @@ from rushlight._ops._support import (
     cast,
     into,
     require_one_device,
-    respelled,
     rounded_once,
     spec_of,
 )
@@ -31,11 +30,8 @@ def diff(
     append: Tensor | None = None,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The differences of neighbours along `dim`, taken `n` times."""
-    if aliases:
-        return respelled(diff, aliases, input, n, dim=dim, prepend=prepend, append=append, out=out)
     if not spec_of(input).ndim or n < 0:
         raise RuntimeError(f"diff needs n >= 0 and a dimension, not n={n} and {input._spec_}")
     parts = [part for part in (prepend, input, append) if part is not None]
@@ -50,15 +46,13 @@ def diff(
 
 @rounded_once
 def gradient(
-    input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1, **aliases: Any
+    input: Tensor, *, spacing: Any = None, dim: Dims = None, edge_order: int = 1
 ) -> tuple[Tensor, ...]:
     """The derivative along each of `dim`, to second order, or to `edge_order` at the ends.
 
     `spacing` is the distance between samples, or a list with one entry for each dimension: a
     distance, or a vector of the samples' coordinates.
     """
-    if aliases:
-        return respelled(gradient, aliases, input, spacing=spacing, dim=dim, edge_order=edge_order)
     spec = spec_of(input)
     dims = spec.dims if dim is None else [wrap_dim(each, spec.ndim) for each in integers((dim,))]
     is_listed = isinstance(spacing, (tuple, list))
@@ -143,22 +137,18 @@ def _areas(name: str, y: Tensor, x: Tensor | None, dx: Operand | None, dim: int)
 
 @rounded_once
 def trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
+    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1
 ) -> Tensor:
     """The integral of `y` along `dim`. Its points lie at `x`, or `dx` apart, by default 1."""
-    if aliases:
-        return respelled(trapezoid, aliases, y, x, dx=dx, dim=dim)
     dim = wrap_dim(dim, spec_of(y).ndim)
     return _areas("trapezoid", y, x, dx, dim).sum(dim) if y.size(dim) else y.sum(dim).to(y.dtype)
 
 
 @rounded_once
 def cumulative_trapezoid(
-    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1, **aliases: Any
+    y: Tensor, x: Tensor | None = None, *, dx: Operand | None = None, dim: int = -1
 ) -> Tensor:
     """As `trapezoid`, from the first point up to each later one."""
-    if aliases:
-        return respelled(cumulative_trapezoid, aliases, y, x, dx=dx, dim=dim)
     dim = wrap_dim(dim, spec_of(y).ndim)
     return _areas("cumulative_trapezoid", y, x, dx, dim).cumsum(dim)
 

@@ -23,7 +23,6 @@ from rushlight._ops._support import (
     laid_out_like,
     overwrite,
     require_one_device,
-    respelled,
     scaled,
     spec_of,
     with_a_dim,
@@ -165,11 +164,9 @@ def masked_select(input: Tensor, mask: Tensor, *, out: Tensor | None = None) -> 
 
 
 def index_select(
-    input: Tensor, dim: Any = None, index: Any = None, *, out: Tensor | None = None, **aliases: Any
+    input: Tensor, dim: Any = None, index: Any = None, *, out: Tensor | None = None
 ) -> Tensor:
     """The positions along `dim` that `index` lists."""
-    if aliases:
-        return respelled(index_select, aliases, input, dim=dim, index=index, out=out)
     index, dim = _vector_index("index_select", index), wrap_dim(dim, spec_of(input).ndim)
     result = call(indexing.index, with_a_dim(input), index, dim, False)
     return into_exactly(
@@ -192,7 +189,6 @@ def take_along_dim(
     dim: int | None = None,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """As `gather`, but the other dimensions broadcast. Without `dim`, both are flattened."""
     if aliases:
@@ -218,13 +214,8 @@ def gather(
     *,
     sparse_grad: bool = False,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """For each element of `index`, the element of `input` at that position along `dim`."""
-    if aliases:
-        return respelled(
-            gather, aliases, input, dim=dim, index=index, sparse_grad=sparse_grad, out=out
-        )
     if sparse_grad:
         raise NotImplementedError("sparse gradients are not implemented; use sparse_grad=False")
     dim, source = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input)

@@ -26,7 +26,6 @@ from rushlight._ops._support import (
     into,
     require_apart,
     require_one_device,
-    respelled,
     spec_of,
     with_a_dim,
     with_dense_gradient,
@@ -64,12 +63,8 @@ def _check_cat_target(out: Tensor, tensors: Sequence[Tensor]) -> None:
             raise TypeError(f"cat's {tensor.dtype} values can't be cast to the {out.dtype} of out")
 
 
-def cat(
-    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
-) -> Tensor:
+def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors along an existing dimension."""
-    if aliases:
-        return respelled(cat, aliases, tensors, dim=dim, out=out)
     specs = [spec_of(tensor) for tensor in _tensor_list("cat", tensors)]
     first = specs[0]
     if out is not None:
@@ -94,12 +89,8 @@ def cat(
 concat = concatenate = cat
 
 
-def stack(
-    tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None, **aliases: Any
-) -> Tensor:
+def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    if aliases:
-        return respelled(stack, aliases, tensors, dim=dim, out=out)
     shapes = dict.fromkeys(spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
     if len(shapes) > 1:
         raise RuntimeError(f"stack needs tensors of one shape, but got {list(shapes)}")
@@ -227,13 +218,8 @@ def repeat_interleave(
     dim: int | None = None,
     *,
     output_size: int | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """Each position along `dim` repeated in place: equally often, or as a tensor lists."""
-    if aliases:
-        return respelled(
-            repeat_interleave, aliases, input, repeats, dim=dim, output_size=output_size
-        )
     if repeats is None:
         result, dim = _repeated_positions(input, output_size), 0
     else:

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 from rushlight._core import dtypes
 from rushlight._core.devices import CPU
-from rushlight._core.dispatch import call, call_beside
+from rushlight._core.dispatch import by_default, call, call_beside
 from rushlight._core.primitive import Primitive
 from rushlight._core.spec import make_spec
 from rushlight._core.tensor import Tensor
@@ -75,6 +75,7 @@ class Binary(_Function, Protocol):
 
 
 def unary(primitive: Primitive, doc: str, name: str = "") -> Unary:
+    @by_default(primitive)
     def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         return call(primitive, input, into=out)
 
@@ -82,6 +83,7 @@ def unary(primitive: Primitive, doc: str, name: str = "") -> Unary:
 
 
 def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
+    @by_default(primitive)
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         return call(primitive, input, other, into=out)
 
@@ -91,6 +93,7 @@ def binary(primitive: Primitive, doc: str, name: str = "") -> Binary:
 def tensor_first(primitive: Primitive, doc: str) -> Binary:
     """As `binary`, but only the second operand may be a number."""
 
+    @by_default(primitive)
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         if not isinstance(input, Tensor):
             raise TypeError(f"{primitive.name} needs a tensor first, not {type(input).__name__}")
@@ -102,6 +105,7 @@ def tensor_first(primitive: Primitive, doc: str) -> Binary:
 def arithmetic(primitive: Primitive, doc: str) -> Binary:
     """As `binary`, but both operands may be numbers."""
 
+    @by_default(primitive)
     def operator(input: Operand, other: Operand, *, out: Tensor | None = None) -> Tensor:
         if not isinstance(input, Tensor):
             input = _tensor_if_two_numbers(input, other)
@@ -170,7 +174,7 @@ trunc = unary(pointwise.trunc, "Each element rounded towards 0.")
 
 def neg(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The negative of each element."""
-    if spec_of(input).dtype is dtypes.bool_:
+    if isinstance(input, Tensor) and input._spec_.dtype is dtypes.bool_:
         raise RuntimeError("a boolean tensor has no negative; invert it with ~")
     return call(pointwise.neg, input, into=out)
 
@@ -334,6 +338,7 @@ def _needs_fused_alpha(input: Operand, other: Operand, alpha: Operand) -> bool:
     return is_beside and isinstance(alpha, (int, float))
 
 
+@by_default(pointwise.add)
 def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input + alpha * other`."""
     if type(alpha) is not int or alpha != 1:
@@ -345,6 +350,7 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | Non
     return call(pointwise.add, input, other, into=out)
 
 
+@by_default(pointwise.sub)
 def sub(input: Operand, other: Operand, *, alpha: Operand = 1, out: Tensor | None = None) -> Tensor:
     """`input - alpha * other`."""
     if type(alpha) is not int or alpha != 1:
@@ -365,6 +371,7 @@ def rsub(input: Tensor, other: Operand, *, alpha: Operand = 1) -> Tensor:
 _DIVISIONS = {None: pointwise.div, "floor": pointwise.floor_divide, "trunc": pointwise.trunc_divide}
 
 
+@by_default(_DIVISIONS[None])
 def div(
     input: Operand, other: Operand, *, rounding_mode: str | None = None, out: Tensor | None = None
 ) -> Tensor:

@@ -10,7 +10,7 @@ from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.kinds import ZERO, innermost, kind_of
 from rushlight._core.spec import common_dtype
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import Operand, respelled, spec_of
+from rushlight._ops._support import Operand, spec_of
 from rushlight._primitives import copies
 
 __all__ = [
@@ -78,10 +78,8 @@ def _along(values: Shape, dim: int) -> int:
 def size(self: Tensor, dim: None = None) -> Size: ...
 @overload
 def size(self: Tensor, dim: int) -> int: ...
-def size(self: Tensor, dim: int | None = None, *, axis: int | None = None) -> Size | int:
+def size(self: Tensor, dim: int | None = None) -> Size | int:
     """The shape, or the size of one dimension."""
-    if axis is not None:
-        return respelled(size, {"axis": axis}, self, dim=dim)
     return self._spec_.size if dim is None else _along(self._spec_.shape, dim)
 
 

@@ -22,7 +22,6 @@ from rushlight._ops._support import (
     into,
     named_result,
     require_differentiable,
-    respelled,
     rounded_once,
     spec_of,
     with_a_dim,
@@ -57,11 +56,8 @@ def sum(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The sum over `dim`, or over everything. Integers and booleans sum to int64."""
-    if aliases:
-        return respelled(sum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     if dtype is None and out is None:
         if dim is None and keepdim is False and isinstance(input, Tensor):
             return call(reductions.sum_, input, input._spec_.dims, False)
@@ -69,10 +65,8 @@ def sum(
     return into(out, cast(_reduce(reductions.sum_, cast(input, dtype), dim, keepdim), dtype))
 
 
-def count_nonzero(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+def count_nonzero(input: Tensor, dim: Dims = None) -> Tensor:
     """How many elements over `dim` are not 0."""
-    if aliases:
-        return respelled(count_nonzero, aliases, input, dim=dim)
     return sum(cast(input, dtypes.bool_), dim)
 
 
@@ -103,11 +97,8 @@ def mean(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The mean over `dim`, or over everything."""
-    if aliases:
-        return respelled(mean, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     spec = spec_of(input)
     dtype = spec.dtype if dtype is None else dtypes.as_dtype(dtype)
     if not dtype._differentiable:
@@ -123,11 +114,8 @@ def nansum(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """As `sum`, with NaN counting as 0."""
-    if aliases:
-        return respelled(nansum, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     terms = input.masked_fill(input.isnan(), 0) if spec_of(input).dtype._differentiable else input
     return sum(terms, dim, keepdim, dtype=dtype, out=out)
 
@@ -139,11 +127,8 @@ def nanmean(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The mean of the elements over `dim` that are not NaN; NaN if there are none."""
-    if aliases:
-        return respelled(nanmean, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     require_differentiable("nanmean", input)
     dtype = input.dtype if dtype is None else dtypes.as_dtype(dtype)
     if not dtype._differentiable:
@@ -167,11 +152,8 @@ def prod(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The product along `dim`, or of everything. Integers and booleans multiply to int64."""
-    if aliases:
-        return respelled(prod, aliases, input, dim=dim, keepdim=keepdim, dtype=dtype, out=out)
     factors = _to_accumulate(input, dtype, out)
     if dim is None:
         factors, dim = factors.flatten(), 0
@@ -195,11 +177,8 @@ def amax(
     keepdim: bool = False,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The largest value over `dim`. Tied elements share its gradient."""
-    if aliases:
-        return respelled(amax, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return into(out, _amax_or_amin(reductions.amax, input, dim, keepdim))
 
 
@@ -209,11 +188,8 @@ def amin(
     keepdim: bool = False,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The smallest value over `dim`. Tied elements share its gradient."""
-    if aliases:
-        return respelled(amin, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return into(out, _amax_or_amin(reductions.amin, input, dim, keepdim))
 
 
@@ -227,17 +203,13 @@ def _argmax_or_argmin(
     return position.view((1,) * ndim) if keepdim else position
 
 
-def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False, **aliases: Any) -> Tensor:
+def argmax(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the largest value along `dim`, or in the flattened tensor."""
-    if aliases:
-        return respelled(argmax, aliases, input, dim=dim, keepdim=keepdim)
     return _argmax_or_argmin(reductions.argmax, input, dim, keepdim)
 
 
-def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False, **aliases: Any) -> Tensor:
+def argmin(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The first position of the smallest value along `dim`, or in the flattened tensor."""
-    if aliases:
-        return respelled(argmin, aliases, input, dim=dim, keepdim=keepdim)
     return _argmax_or_argmin(reductions.argmin, input, dim, keepdim)
 
 
@@ -286,11 +258,8 @@ def max(
     *,
     other: Tensor | None = None,
     out: Any = None,
-    **aliases: Any,
 ) -> Any:
     """The largest element; the largest along `dim`, with indices; or the larger of two tensors."""
-    if aliases:
-        return respelled(max, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return _max_or_min(return_types.max, input, dim, keepdim, other, out)
 
 
@@ -305,11 +274,8 @@ def min(
     *,
     other: Tensor | None = None,
     out: Any = None,
-    **aliases: Any,
 ) -> Any:
     """The least element; the least along `dim`, with indices; or the lesser of two tensors."""
-    if aliases:
-        return respelled(min, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return _max_or_min(return_types.min, input, dim, keepdim, other, out)
 
 
@@ -319,11 +285,8 @@ def aminmax(
     dim: int | None = None,
     keepdim: bool = False,
     out: Outs = None,
-    **aliases: Any,
 ) -> return_types.aminmax:
     """`amin` and `amax` together."""
-    if aliases:
-        return respelled(aminmax, aliases, input, dim=dim, keepdim=keepdim, out=out)
     if dim is None and not spec_of(input).numel:
         raise RuntimeError("aminmax has nothing to choose from in an empty tensor")
     dims = () if dim is None else operator.index(dim)
@@ -355,11 +318,8 @@ def any(
     keepdim: bool = False,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """Whether some element over `dim` is not 0."""
-    if aliases:
-        return respelled(any, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return into(out, _any_or_all(reductions.amax, input, dim, keepdim))
 
 
@@ -369,11 +329,8 @@ def all(
     keepdim: bool = False,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """Whether no element over `dim` is 0."""
-    if aliases:
-        return respelled(all, aliases, input, dim=dim, keepdim=keepdim, out=out)
     return into(out, _any_or_all(reductions.amin, input, dim, keepdim))
 
 
@@ -386,11 +343,8 @@ def cumsum(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The running sums along `dim`. Integers and booleans sum to int64."""
-    if aliases:
-        return respelled(cumsum, aliases, input, dim=dim, dtype=dtype, out=out)
     return into(out, along(scans.cumsum, _to_accumulate(input, dtype, out), dim))
 
 
@@ -400,36 +354,25 @@ def cumprod(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The running products along `dim`. Integers and booleans multiply to int64."""
-    if aliases:
-        return respelled(cumprod, aliases, input, dim=dim, dtype=dtype, out=out)
     return into(out, along(scans.cumprod, _to_accumulate(input, dtype, out), dim))
 
 
 @rounded_once
-def logcumsumexp(
-    input: Tensor, dim: int | None = None, *, out: Tensor | None = None, **aliases: Any
-) -> Tensor:
+def logcumsumexp(input: Tensor, dim: int | None = None, *, out: Tensor | None = None) -> Tensor:
     """The logarithms of the running sums of exponentials along `dim`, without overflow."""
-    if aliases:
-        return respelled(logcumsumexp, aliases, input, dim=dim, out=out)
     require_kind("logcumsumexp", spec_of(input).dtype, "fc")
     return into(out, along(scans.logcumsumexp, input, dim))
 
 
-def cummax(input: Tensor, dim: int | None = None, *, out: Outs = None, **aliases: Any) -> Selection:
+def cummax(input: Tensor, dim: int | None = None, *, out: Outs = None) -> Selection:
     """The largest element so far along `dim`, and the last position at which it occurs."""
-    if aliases:
-        return respelled(cummax, aliases, input, dim=dim, out=out)
     return _cummax_or_cummin(return_types.cummax, input, dim, True, out)
 
 
-def cummin(input: Tensor, dim: int | None = None, *, out: Outs = None, **aliases: Any) -> Selection:
+def cummin(input: Tensor, dim: int | None = None, *, out: Outs = None) -> Selection:
     """The smallest element so far along `dim`, and the last position at which it occurs."""
-    if aliases:
-        return respelled(cummin, aliases, input, dim=dim, out=out)
     return _cummax_or_cummin(return_types.cummin, input, dim, False, out)
 
 
@@ -451,11 +394,8 @@ def softmax(
     dtype: dtypes.dtype | None = None,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The exponentials, scaled to sum to 1 along `dim`."""
-    if aliases:
-        return respelled(softmax, aliases, input, dim=dim, dtype=dtype, out=out)
     return into(out, along(exponentials.softmax, cast(input, dtype), dim))
 
 
@@ -465,11 +405,8 @@ def log_softmax(
     dtype: dtypes.dtype | None = None,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The logarithm of `softmax`, which stays accurate where that underflows."""
-    if aliases:
-        return respelled(log_softmax, aliases, input, dim=dim, dtype=dtype, out=out)
     return into(out, along(exponentials.log_softmax, cast(input, dtype), dim))
 
 
@@ -479,11 +416,8 @@ def logsumexp(
     keepdim: bool = False,
     *,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """`log(sum(exp(input)))` over `dim`, without overflow."""
-    if aliases:
-        return respelled(logsumexp, aliases, input, dim=dim, keepdim=keepdim, out=out)
     if dim is None:
         raise TypeError("logsumexp needs dim")
     dtype = dtypes.to_floating(spec_of(input).dtype)

@@ -19,7 +19,6 @@ from rushlight._ops._support import (
     into,
     named_result,
     require_one_device,
-    respelled,
     spec_of,
     with_a_dim,
 )
@@ -38,11 +37,9 @@ __all__ = [
 
 
 def argsort(
-    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False, **aliases: Any
+    input: Tensor, dim: int = -1, descending: bool = False, *, stable: bool = False
 ) -> Tensor:
     """The positions that would sort along `dim`. The sort is always stable."""
-    if aliases:
-        return respelled(argsort, aliases, input, dim=dim, descending=descending)
     return along(sorting.argsort, input, dim, bool(descending))
 
 
@@ -53,11 +50,8 @@ def sort(
     *,
     stable: bool = False,
     out: Outs = None,
-    **aliases: Any,
 ) -> Selection:
     """The elements in order along `dim`, and where each came from. The sort is always stable."""
-    if aliases:
-        return respelled(sort, aliases, input, dim=dim, descending=descending, out=out)
     index = argsort(input, dim, descending)
     values = input.gather(dim, index)
     if not index.is_contiguous():
@@ -78,11 +72,8 @@ def topk(
     sorted: bool = True,
     *,
     out: Outs = None,
-    **aliases: Any,
 ) -> Selection:
     """The `k` largest or smallest elements along `dim`, always in order, and their positions."""
-    if aliases:
-        return respelled(topk, aliases, input, k, dim=dim, largest=largest, out=out)
     params = symbolic.index(k), wrap_dim(dim, spec_of(input).ndim), bool(largest)
     index = call(sorting.argtopk, with_a_dim(input), *params)
     if not input.ndim:
@@ -108,11 +99,8 @@ def kthvalue(
     keepdim: bool = False,
     *,
     out: Outs = None,
-    **aliases: Any,
 ) -> Selection:
     """The `k`th smallest element along `dim`, counting from 1, and its position."""
-    if aliases:
-        return respelled(kthvalue, aliases, input, k, dim=dim, keepdim=keepdim, out=out)
     length = _length_to_choose_from("kthvalue", input, dim)
     if not 1 <= symbolic.index(k) <= length:
         raise RuntimeError(f"kthvalue needs k from 1 to {length}, not {k}")
@@ -140,11 +128,8 @@ def median(
     keepdim: bool = False,
     *,
     out: Outs = None,
-    **aliases: Any,
 ) -> Any:
     """The lower middle element; or those along `dim`, with indices. NaN wins."""
-    if aliases:
-        return respelled(median, aliases, input, dim=dim, keepdim=keepdim, out=out)
     spec = spec_of(input)
     if dim is None:
         return _median_of_all(sorting.median, input, keepdim, out)
@@ -161,11 +146,8 @@ def nanmedian(
     keepdim: bool = False,
     *,
     out: Outs = None,
-    **aliases: Any,
 ) -> Any:
     """As `median`, among the elements that are not NaN."""
-    if aliases:
-        return respelled(nanmedian, aliases, input, dim=dim, keepdim=keepdim, out=out)
     if dim is None:
         return _median_of_all(sorting.nanmedian, input, keepdim, out)
     _length_to_choose_from("nanmedian", input, dim)
@@ -174,12 +156,8 @@ def nanmedian(
     return gather_selection(return_types.nanmedian, input, dim, index, keepdim, out)
 
 
-def mode(
-    input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Outs = None, **aliases: Any
-) -> Selection:
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False, *, out: Outs = None) -> Selection:
     """The commonest element along `dim`, or the smallest of those, and its last position."""
-    if aliases:
-        return respelled(mode, aliases, input, dim=dim, keepdim=keepdim, out=out)
     _length_to_choose_from("mode", input, dim)
     return gather_selection(
         return_types.mode, input, dim, along(sorting.argmode, input, dim), keepdim, out

@@ -20,7 +20,6 @@ from rushlight._ops._support import (
     named_result,
     require_differentiable,
     require_one_device,
-    respelled,
     rounded_once,
     spec_of,
     with_a_dim,
@@ -81,12 +80,8 @@ def var(
     *,
     correction: float | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The variance over `dim`, dividing by the count less `correction`, which defaults to 1."""
-    if aliases:
-        options = {"unbiased": unbiased, "correction": correction, "out": out}
-        return respelled(var, aliases, input, dim=dim, keepdim=keepdim, **options)
     return into(out, _var_or_std("var", input, dim, unbiased, keepdim, correction)[0])
 
 
@@ -98,12 +93,8 @@ def std(
     *,
     correction: float | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The square root of `var`. Its gradient is 0 where it is."""
-    if aliases:
-        options = {"unbiased": unbiased, "correction": correction, "out": out}
-        return respelled(std, aliases, input, dim=dim, keepdim=keepdim, **options)
     return into(out, _var_or_std("std", input, dim, unbiased, keepdim, correction)[0])
 
 
@@ -114,12 +105,8 @@ def var_mean(
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    **aliases: Any,
 ) -> tuple[Tensor, Tensor]:
     """`var` and `mean` together."""
-    if aliases:
-        options = {"unbiased": unbiased, "correction": correction}
-        return respelled(var_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
     return _var_or_std("var_mean", input, dim, unbiased, keepdim, correction)
 
 
@@ -130,12 +117,8 @@ def std_mean(
     keepdim: bool = False,
     *,
     correction: float | None = None,
-    **aliases: Any,
 ) -> tuple[Tensor, Tensor]:
     """`std` and `mean` together."""
-    if aliases:
-        options = {"unbiased": unbiased, "correction": correction}
-        return respelled(std_mean, aliases, input, dim=dim, keepdim=keepdim, **options)
     return _var_or_std("std_mean", input, dim, unbiased, keepdim, correction)
 
 
@@ -267,16 +250,12 @@ def quantile(
     *,
     interpolation: str = "linear",
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """The value that lies a fraction `q` of the way through the sorted elements along `dim`.
 
     A vector of fractions makes a new first dimension. Between two elements, `interpolation` is
     "linear", "midpoint", "lower", "higher" or "nearest".
     """
-    if aliases:
-        options = {"interpolation": interpolation, "out": out}
-        return respelled(quantile, aliases, input, q, dim=dim, keepdim=keepdim, **options)
     return into(out, _quantile("quantile", input, q, dim, keepdim, interpolation))
 
 
@@ -288,12 +267,8 @@ def nanquantile(
     *,
     interpolation: str = "linear",
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """As `quantile`, among the elements that are not NaN."""
-    if aliases:
-        options = {"interpolation": interpolation, "out": out}
-        return respelled(nanquantile, aliases, input, q, dim=dim, keepdim=keepdim, **options)
     return into(out, _quantile("nanquantile", input, q, dim, keepdim, interpolation))
 
 

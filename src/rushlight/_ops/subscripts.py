@@ -173,7 +173,8 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call(views.select, self, 0, key)
     if type(key) is slice and key.step is None and self._spec_.ndim:
-        return call(views.slice_, self, 0, *bounds_of(key, self._spec_.shape[0]))
+        start, stop, step = bounds_of(key, self._spec_.shape[0])
+        return call(views.slice_, self, 0, start, stop, step)
     entries = key if type(key) is tuple else (key,)
     if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec_.ndim:
         return _plain_view(self, entries)

@@ -17,7 +17,7 @@ from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.kinds import Level, open_dry_run
 from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.tensor import Tensor, storage_of
-from rushlight._ops._support import Dims, Sizes, can_be_read, respelled, spec_of
+from rushlight._ops._support import Dims, Sizes, can_be_read, spec_of
 from rushlight._primitives import copies, indexing, views
 from rushlight._primitives.complex_numbers import conj_view
 from rushlight.autograd._tape import from_its_base
@@ -115,17 +115,13 @@ def unflatten(input: Tensor, dim: int, sizes: Sequence[int]) -> Tensor:
     return view(input, geometry.replaced(shape, dim, *parts))
 
 
-def unsqueeze(input: Tensor, dim: int | None = None, **aliases: Any) -> Tensor:
+def unsqueeze(input: Tensor, dim: int | None = None) -> Tensor:
     """A view with a new dimension of size 1 at `dim`."""
-    if aliases:
-        return respelled(unsqueeze, aliases, input, dim=dim)
     return call(views.unsqueeze, input, operator.index(dim))  # type: ignore[arg-type]
 
 
-def squeeze(input: Tensor, *dims: Any, dim: Dims = None, **aliases: Any) -> Tensor:
+def squeeze(input: Tensor, *dims: Any, dim: Dims = None) -> Tensor:
     """A view without the dimensions of size 1: all of them, or those among `dim`."""
-    if aliases:
-        return respelled(squeeze, aliases, input, *dims, dim=dim)
     ndim = spec_of(input).ndim
     named = _sizes(dims, dim) if dims or dim is not None else None
     return call(views.squeeze, input, () if named == () else geometry.wrap_dims(named, ndim))
@@ -436,20 +432,16 @@ def unsafe_split(input: Tensor, split_size: int, dim: int = 0) -> tuple[Tensor, 
     return split(input, symbolic.index(split_size), dim)
 
 
-def chunk(input: Tensor, chunks: int, dim: int = 0, **aliases: Any) -> tuple[Tensor, ...]:
+def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Views of at most `chunks` pieces of equal size, the last perhaps shorter."""
-    if aliases:
-        return respelled(chunk, aliases, input, chunks, dim=dim)
     length = _length_to_divide("chunk", input, dim)
     if chunks <= 0:
         raise RuntimeError(f"chunks must be positive, not {chunks}")
     return split(input, -(-length // chunks) if length else [0] * chunks, dim)
 
 
-def unbind(input: Tensor, dim: int = 0, **aliases: Any) -> tuple[Tensor, ...]:
+def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`."""
-    if aliases:
-        return respelled(unbind, aliases, input, dim=dim)
     return tuple(select(input, dim, index) for index in range(input.size(dim)))
 
 
@@ -461,15 +453,12 @@ def tensor_split(
     sections: int | None = None,
     indices: Sequence[int] | None = None,
     tensor_indices_or_sections: Tensor | None = None,
-    **aliases: Any,
 ) -> tuple[Tensor, ...]:
     """Views of so many nearly equal pieces along `dim`, or of those between listed positions."""
     spellings = indices_or_sections, sections, indices, tensor_indices_or_sections
     given: list[Any] = [each for each in spellings if each is not None]
     if len(given) != 1:
         raise TypeError("tensor_split takes either a number of sections or the split points")
-    if aliases:
-        return respelled(tensor_split, aliases, input, given[0], dim=dim)
     if not spec_of(input).ndim:
         raise RuntimeError("tensor_split needs a tensor with at least one dimension")
     points, length = given[0], input.size(dim)

@@ -62,7 +62,7 @@ class _Operator:
         return overriding.call_as(_public_name(self.__name__), self._run, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _named, (str(self),)
+        return _rebuild_operator, (str(self),)
 
 
 def _public_name(name: str) -> str:
@@ -217,10 +217,13 @@ def _find_aten(name: str) -> Function | None:
     return _pointwise(PRIMITIVES[name], public) if public and is_pointwise else public
 
 
-def _named(path: str) -> Any:
+def _rebuild_operator(path: str) -> Any:
     space, *names = path.split(".")
     return functools.reduce(getattr, names, aten if space == "aten" else primitives)
 
 
 aten = Namespace("aten", _find_aten)
 primitives = Namespace("rushlight", _find_primitive)
+
+
+_rebuild_operator.__module__ = "rushlight"  # which is how pickles name it

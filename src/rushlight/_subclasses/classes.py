@@ -1,17 +1,16 @@
-"""What becomes of a subclass of `Tensor`: when it is defined, first used, and given a call."""
+"""What becomes of a subclass of `Tensor`: when it is defined, and when it is given a call."""
 
 from __future__ import annotations
 
-import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core import tensor as tensor_base
+from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._subclasses import dispatching, overriding, shadowing
 from rushlight._subclasses.conversion import as_subclass
-from rushlight._subclasses.interception import switch
 from rushlight._subclasses.overriding import Function
 
 
@@ -19,10 +18,14 @@ def keep_class(
     cls: type[Tensor], func: Function, types: Any, args: Sequence[Any] = (), kwargs: Any = None
 ) -> Any:
     """Make the call, and give the tensors in its result this class."""
-    if not all(issubclass(cls, each) for each in types):
-        return NotImplemented
-    with overriding.DisableTorchFunctionSubclass():
+    for each in types:
+        if not issubclass(cls, each):
+            return NotImplemented
+    was_skipping, state.skips_function_subclasses = state.skips_function_subclasses, True
+    try:  # `DisableTorchFunctionSubclass`, written out for speed
         result = overriding.pass_on(func, args, kwargs)
+    finally:
+        state.skips_function_subclasses = was_skipping
     return result if func in stored_tensor_getters() else _converted(result, cls)
 
 
@@ -42,30 +45,12 @@ def _converted(value: Any, cls: type[Tensor]) -> Any:
     return getattr(type(value), "_make", type(value))(parts)
 
 
-class _FirstInstance:
-    """Stands before a field that every new tensor is given, until the class has an instance.
-
-    So a class that a library merely defines does not slow a program down.
-    """
-
-    def __init__(self, cls: type[Tensor]) -> None:
-        self._cls = cls
-
-    def __set__(self, tensor: Tensor, offset: int) -> None:
-        if overriding.overrides(self._cls):
-            switch.hold_for(self._cls)
-        with contextlib.suppress(AttributeError):  # another thread may have come first
-            del self._cls._offset_
-        tensor._offset_ = offset
-
-
 def prepare(cls: Any) -> None:
     """Called for every subclass of `Tensor` as it is defined."""
     if cls.__module__.startswith("rushlight."):
-        overriding.INERT.add(cls)
+        overriding.add_inert(cls)
         cls.__torch_function__ = overriding.no_handler  # `Tensor`'s is for users' subclasses
         return
-    cls._offset_ = _FirstInstance(cls)
     shadowing.hide_overrides(cls)
     if dispatching.dispatches(cls):
         from rushlight._subclasses import wrappers  # it is slow to import, and seldom needed
@@ -76,10 +61,8 @@ def prepare(cls: Any) -> None:
 
 
 def change_class(tensor: Tensor, cls: type[Tensor]) -> None:
-    """`tensor.__class__ = cls` is one more way for a class to get an instance."""
-    offset = tensor._offset_
+    """`tensor.__class__ = cls`, which makes a wrapper of it if the class dispatches."""
     vars(object)["__class__"].__set__(tensor, cls)
-    tensor._offset_ = offset
     if dispatching.dispatches(cls):
         from rushlight._subclasses import wrappers
 

@@ -1,32 +1,26 @@
-"""Makes the public functions and `Tensor`'s methods consult `__torch_function__`.
+"""Wraps each public function and method, so that it consults `__torch_function__` and autocast.
 
-They do not ask until a function mode or autocast is entered, or an overriding class gets an
-instance, so that other programs pay nothing. Then each has its code swapped for a call of
-`_Entry.call`. The objects stay the same, because handlers recognise them by identity and may have
-been given them already.
-
-Nothing announces a class that is no tensor. So a free function is a thin wrapper that looks for
-one among its arguments once the call has failed, and an operator looks at an operand that it does
-not know.
+The wrapper also turns NumPy's names for arguments, such as `axis`, into PyTorch's. While no mode is
+open and every argument is of a plain class, it only passes the call on to the operator.
 """
 
 from __future__ import annotations
 
 import functools
-import importlib
+import inspect
 import sys
-import threading
-import weakref
-from collections.abc import Iterable
-from types import FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
+from types import FunctionType
+from typing import Any, Self
 
 import numpy as np
 
 from rushlight._core import dtypes, marks, tensor
+from rushlight._core.dispatch import SHORT_CUTS
+from rushlight._core.stack import IN_USE
 from rushlight._core.state import state
-from rushlight._subclasses import forwarding, overriding
-from rushlight._subclasses.overriding import INERT, Function
+from rushlight._subclasses import overriding
+from rushlight._subclasses.overriding import INERT, PLAIN_OPERANDS, Function
 
 LAZY_NAMESPACES = ("fft", "linalg", "special")
 
@@ -51,216 +45,243 @@ _SHOWN_AS = {
     "__ipow__": "pow_", "__matmul__": "matmul", "__ne__": "ne", "__lt__": "lt", "__le__": "le",
     "__gt__": "gt", "__ge__": "ge",
 }  # fmt: skip
+_NUMPY_NAMES = {
+    "axis": "dim", "keepdims": "keepdim", "a": "input", "x": "input", "x1": "input", "x2": "other",
+}  # fmt: skip
+_ABSENT = object()
 
 
-def is_operator(name: str, value: Any) -> bool:
+class Builtin:
+    """A public function that, like one written in C, does not bind as a method of a class."""
+
+    __slots__ = ("__call__", "__dict__", "__weakref__")
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, function: Function) -> None:
+        self.__call__ = function
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<function {self.__qualname__}>"
+
+
+def is_function(value: object) -> bool:
+    """Whether it is a Python function or a `Builtin`."""
+    return isinstance(value, (FunctionType, Builtin))
+
+
+def is_operator(name: str, value: object) -> bool:
     """Whether a public name stands for an operation on tensors."""
     is_setting = name.startswith(_SETTINGS) and name not in ("get_device", "set_")
-    return isinstance(value, FunctionType) and not is_setting and name not in _NOT_OPERATORS
-
-
-def _copy_of(function: FunctionType) -> FunctionType:
-    copy = FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
-    )
-    copy.__kwdefaults__, copy.__qualname__ = function.__kwdefaults__, function.__qualname__
-    return copy
+    return is_function(value) and not is_setting and name not in _NOT_OPERATORS
 
 
 class _Entry:
-    """One public function or method, and what a handler is told that it is."""
+    """An operator, and what handlers are told that it is."""
 
-    def __init__(
-        self, function: FunctionType, shown: Function, asks_arguments: bool = True
-    ) -> None:
-        self.function, self.shown, self.asks_arguments = function, shown, asks_arguments
-        self.own_code = function.__code__
-        self.asking_code = forwarding.asking_code(self.own_code)
-        is_wrapper = function.__globals__ is globals()
-        self.run = vars(function)["__wrapped__"] if is_wrapper else _copy_of(function)
-        function.__kwdefaults__ = {**(function.__kwdefaults__ or {}), "_entry": self}
-        vars(function).setdefault("__wrapped__", self.run)  # for `inspect.signature`
+    __slots__ = ("asks_arguments", "operator", "shown")
+    shown: Function
+
+    def __init__(self, operator: Function, asks_arguments: bool = True) -> None:
+        self.operator, self.asks_arguments = operator, asks_arguments
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        values = (*args, *kwargs.values()) if kwargs else args
-        may_ask = state.stack.sees_public_calls or not INERT.issuperset(map(type, values))
-        if may_ask and marks.calls_of(sys._getframe(1).f_back) is not marks.Calls.INTERNAL:
-            arguments = overriding.overriding(values) if self.asks_arguments else []
-            if arguments or overriding.has_mode():
-                return self.offer(arguments, args, kwargs)
-            return overriding.call_as(self.shown.__name__, self.run, args, kwargs)
-        return self.run(*args, **kwargs)
-
-    def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return overriding.offer(self.shown, arguments, args, kwargs)
-
-
-class _Infix(_Entry):
-    """Its NotImplemented for an operand of an unknown type must not pass for a handler's."""
-
-    def offer(self, arguments: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        other = args[-1]
-        if isinstance(other, np.ndarray):  # which only the operator accepts, and not the method
-            return overriding.offer(self.function, arguments, args, kwargs)
-        is_known = isinstance(other, (tensor.Tensor, *dtypes.NUMBER_TYPES))
-        if is_known or overriding.overrides(type(other)):
-            return super().offer(arguments, args, kwargs)
-        return self.run(*args, **kwargs)
+        """The wrapper's slow path. The frame two above is that of whoever made the call."""
+        stack, arguments = state.stack, []
+        if self.asks_arguments and not state.skips_function_subclasses:
+            arguments = overriding.overriding((*args, *kwargs.values()) if kwargs else args)
+        is_seen = (arguments or stack.sees_public_calls) and (
+            marks.calls_of(sys._getframe(1).f_back) is not marks.Calls.INTERNAL
+        )
+        if is_seen and (arguments or overriding.has_mode()):
+            return overriding.offer(self.shown, arguments, args, kwargs)
+        if kwargs:
+            kwargs = _with_pytorchs_names(self.operator, kwargs)
+        if is_seen:
+            return overriding.call_as(self.shown.__name__, self.operator, args, kwargs)
+        return self.operator(*args, **kwargs)
 
 
-class _Switch:
-    """Interception is on for as long as anybody, in any thread, holds it."""
-
-    def __init__(self) -> None:
-        self.entries: dict[FunctionType, _Entry] = {}
-        self._waiting: list[tuple[str, FunctionType]] = []
-        self._holders, self._is_prepared = 0, False
-        self._lock = threading.RLock()
-
-    @property
-    def is_on(self) -> bool:
-        return self._holders > 0
-
-    def add(self, functions: Iterable[tuple[str, FunctionType]]) -> None:
-        with self._lock:
-            self._waiting += functions
-            if self._holders:
-                self._apply()
-
-    def hold(self) -> None:
-        if not self._is_prepared:
-            package = importlib.import_module("rushlight")
-            namespaces = [vars(getattr(package, name)) for name in LAZY_NAMESPACES]
-            self.add(each for names in namespaces for each in operators_in(names, names["__all__"]))
-        with self._lock:
-            self._holders += 1
-            if self._holders == 1:
-                self._apply()
-
-    def hold_for(self, cls: type) -> None:
-        """Hold it for as long as a class exists."""
-        self.hold()
-        weakref.finalize(cls, self.release).atexit = False
-
-    def release(self) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                self._apply()
-
-    def spell_out(self, wrapper: FunctionType, operator: FunctionType) -> None:
-        """Give a wrapper its operator's parameters. That is too slow to do for all at import."""
-        with self._lock:
-            entry = self.entries.get(operator)
-            code = forwarding.watching_code(entry.own_code if entry else operator.__code__)
-            if wrapper in self.entries:
-                self.entries[wrapper].own_code = code
-            if not self._holders:
-                wrapper.__code__ = code
-
-    def _apply(self) -> None:
-        if not self._is_prepared:
-            self._enter_methods()
-            self._is_prepared = True
-        while self._waiting:
-            name, function = self._waiting.pop()
-            if function not in self.entries:
-                self.entries[function] = _Entry(function, function, name not in _FACTORIES)
-        for function, entry in self.entries.items():
-            function.__code__ = entry.asking_code if self._holders else entry.own_code
-
-    def _enter_methods(self) -> None:
-        members = tensor_members()
-        for name, member in members.items():
-            if isinstance(member, FunctionType) and member not in self.entries:
-                is_infix = member.__code__.co_qualname.startswith("infix.")
-                if members.get(member.__name__) is not member:  # handlers go by `func.__name__`
-                    member.__name__, member.__qualname__ = name, f"Tensor.{name}"
-                shown = members[_SHOWN_AS.get(name, name)]
-                self.entries[member] = (_Infix if is_infix else _Entry)(member, shown)
-        for member in members.values():
-            for part, shown in _accessors(member):
-                if isinstance(part, FunctionType) and part not in self.entries:
-                    self.entries[part] = _Entry(part, shown)
+@functools.cache
+def _parameters(operator: Function) -> frozenset[str]:
+    return frozenset(inspect.signature(operator).parameters)
 
 
-def _accessors(member: Any) -> list[tuple[Any, Function]]:
-    if not isinstance(member, property):
-        return []
-    parts = member.fget, member.fset, member.fdel
-    return list(zip(parts, (member.__get__, member.__set__, member.__delete__), strict=True))
+def _with_pytorchs_names(operator: Function, kwargs: dict[str, Any]) -> dict[str, Any]:
+    for name in _NUMPY_NAMES.keys() & kwargs:
+        own, parameters = _NUMPY_NAMES[name], _parameters(operator)
+        if own in parameters and name not in parameters:
+            if own in kwargs:
+                raise TypeError(f"{operator.__name__}() takes {own} or {name}, not both")
+            kwargs = {own if key == name else key: value for key, value in kwargs.items()}
+    return kwargs
+
+
+def _direct(operator: Function, count: int) -> Function:
+    """What to call with so many arguments, of which the first is a tensor."""
+    arity, short_cut = SHORT_CUTS.get(operator, (0, operator))
+    return short_cut if arity == count else operator
+
+
+def _wrapper(entry: _Entry, is_method: bool = False) -> Function:
+    """Calls of up to three arguments are written out, since passing `*args` on is slow."""
+    operator = entry.operator
+    unary, binary = _direct(operator, 1), _direct(operator, 2) if is_method else operator
+
+    def public(
+        a: Any = _ABSENT, b: Any = _ABSENT, c: Any = _ABSENT, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not kwargs and type(a) in INERT and not (IN_USE and state.stack.sees_public_calls):
+            if b is _ABSENT:
+                return unary(a)
+            if type(b) in INERT:
+                if c is _ABSENT:
+                    return binary(a, b)
+                if not args and type(c) in INERT:
+                    return operator(a, b, c)
+        if c is not _ABSENT:
+            args = (a, b, c) + args  # noqa: RUF005 - faster than unpacking
+        elif a is not _ABSENT:
+            args = (a,) if b is _ABSENT else (a, b)
+        if IN_USE and state.stack.sees_public_calls:
+            return entry.call(args, kwargs)
+        for value in args:
+            if type(value) not in INERT and not _is_plain_sequence(value):
+                return entry.call(args, kwargs)
+        for name in kwargs:
+            if name in _NUMPY_NAMES or type(kwargs[name]) not in INERT:
+                return entry.call(args, kwargs)
+        return operator(*args, **kwargs) if kwargs else operator(*args)
+
+    return public
+
+
+def _is_plain_sequence(value: Any) -> bool:
+    if type(value) is not tuple and type(value) is not list:
+        return False
+    for each in value:  # noqa: SIM110 - faster than `all`
+        if type(each) not in INERT:
+            return False
+    return True
+
+
+def _getter_wrapper(entry: _Entry) -> Function:
+    operator = entry.operator
+
+    def public(self: object) -> Any:
+        if type(self) in INERT and not (IN_USE and state.stack.sees_public_calls):
+            return operator(self)
+        return entry.call((self,), {})
+
+    return public
+
+
+class Infix:
+    """Marks a method such as `__add__` in the table of methods, until that is wrapped."""
+
+    def __init__(self, operator: Function, from_array: Callable[[Any], object]) -> None:
+        self.operator, self.from_array = operator, from_array
+
+
+def _infix_wrapper(entry: _Entry, infix: Infix) -> Function:
+    """It leaves an operand of an unknown type to that type's own method."""
+    operator = _direct(entry.operator, 2)
+    # Only the operator accepts a NumPy array, so then a handler is not given the named method.
+    for_arrays = _Entry(lambda self, other: operator(self, infix.from_array(other)))
+
+    def public(self: object, other: object) -> Any:
+        if (
+            type(other) in PLAIN_OPERANDS
+            and type(self) in INERT
+            and not (IN_USE and state.stack.sees_public_calls)
+        ):
+            return operator(self, other)
+        if isinstance(other, (tensor.Tensor, *dtypes.NUMBER_TYPES)):
+            return entry.call((self, other), {})
+        if overriding.overriding((other,)) and overriding.overrides(type(other)):
+            return entry.call((self, other), {})
+        return (
+            for_arrays.call((self, other), {}) if isinstance(other, np.ndarray) else NotImplemented
+        )
+
+    for_arrays.shown = public
+    return public
+
+
+def _describe(public: Any, operator: Function, module: str, qualname: str) -> None:
+    public.__module__, public.__qualname__ = module, qualname
+    public.__name__, public.__doc__ = qualname.rpartition(".")[2], operator.__doc__
+    public.__wrapped__ = operator  # for `inspect.signature`
+
+
+def expose(
+    namespace: dict[str, Any],
+    names: Iterable[str] | None = None,
+    builtins: Collection[str] | None = None,
+) -> None:
+    """Replace the operators of a module that is being imported by their public wrappers.
+
+    They are `Builtin`s, unless `builtins` is given and does not name them.
+    """
+    if names is None:
+        names = namespace.get("__all__") or [name for name in namespace if name[0] != "_"]
+    for name in names:
+        if is_operator(name, operator := namespace[name]):
+            entry = _Entry(operator, name not in _FACTORIES)
+            public = _wrapper(entry)
+            if builtins is None or name in builtins:
+                public = Builtin(public)
+            _describe(public, operator, namespace["__name__"], name)
+            entry.shown = namespace[name] = public
+
+
+def expose_methods(cls: type) -> None:
+    """As `expose`, for the methods and properties of `Tensor`. Synonyms stay one object."""
+    members, entries = dict(vars(cls)), dict[str, _Entry]()
+    wrappers: dict[int, object] = {}  # by the id of what they wrap
+    for name, member in members.items():
+        if id(member) in wrappers:
+            public = wrappers[id(member)]
+        elif isinstance(member, Infix):
+            entry = entries[name] = _Entry(member.operator)
+            public = _infix_wrapper(entry, member)
+            _describe(public, member.operator, cls.__module__, f"Tensor.{name}")
+        elif is_operator(name, member):
+            own = member.__name__ if members.get(member.__name__) is member else name
+            entry = entries[own] = _Entry(member)
+            public = _wrapper(entry, is_method=True)
+            _describe(public, member, cls.__module__, f"Tensor.{own}")
+        elif isinstance(member, property) and name != "__class__":
+            public = _property_wrapper(member)
+        else:
+            if isinstance(member, FunctionType):  # as pickles must name it
+                member.__module__, member.__qualname__ = cls.__module__, f"Tensor.{name}"
+            continue
+        wrappers[id(member)] = public
+        type.__setattr__(cls, name, public)
+    for name, entry in entries.items():
+        entry.shown = vars(cls)[_SHOWN_AS.get(name, name)]
+
+
+def _property_wrapper(member: property) -> property:
+    assert member.fget is not None
+    get, put, delete = (_Entry(x or member.fget) for x in (member.fget, member.fset, member.fdel))
+    setter, deleter = member.fset and _wrapper(put), member.fdel and _wrapper(delete)
+    public = property(_getter_wrapper(get), setter, deleter, member.__doc__)
+    get.shown, put.shown, delete.shown = public.__get__, public.__set__, public.__delete__
+    return public
 
 
 def tensor_members() -> dict[str, Any]:
     """The methods and properties that a handler may be given."""
-    members = vars(tensor._concrete)
     return {
         name: member
-        for name, member in ((name, getattr(each, "_ours", each)) for name, each in members.items())
+        for name, member in vars(tensor._concrete).items()
         if is_operator(name, member) or (isinstance(member, property) and name != "__class__")
     }
-
-
-switch = _Switch()
-
-
-def operators_in(namespace: dict[str, Any], names: Iterable[str]) -> list[tuple[str, FunctionType]]:
-    return [(name, namespace[name]) for name in names if is_operator(name, namespace[name])]
-
-
-def _late_offer(public: FunctionType) -> Function | None:
-    """For a wrapper whose call has failed: the offer to arguments that were passed over, if any."""
-    frame = sys._getframe(1)
-    if switch.is_on or not overriding.overriding(forwarding.arguments_of(frame)):
-        return None
-    args, kwargs = forwarding.call_of(public, frame)
-    arguments = overriding.overriding((*args, *kwargs.values()))
-    for argument in arguments:
-        switch.hold_for(type(argument))
-    return functools.partial(overriding.offer, public, arguments, args, kwargs)
-
-
-def notices(operand: object) -> bool:
-    """Turn interception on for an operand that has a handler, if that was passed over."""
-    if switch.is_on or not overriding.overriding((operand,)):
-        return False
-    switch.hold_for(type(operand))
-    return True
-
-
-def _wrapper(_operator: FunctionType, module: str, name: str) -> Any:
-    def first_call(*args: Any, **kwargs: Any) -> Any:
-        switch.spell_out(_public, _operator)
-        try:
-            return _operator(*args, **kwargs)
-        except Exception:
-            offer = _late_offer(_public)
-            if offer is None:
-                raise
-        return offer()
-
-    _public: Any = first_call
-    _public.__module__, _public.__name__, _public.__qualname__ = module, name, name
-    _public.__defaults__, _public.__kwdefaults__ = _operator.__defaults__, _operator.__kwdefaults__
-    _public.__doc__, _public.__wrapped__ = _operator.__doc__, _operator
-    return _public
-
-
-def expose(namespace: dict[str, Any], names: Iterable[str] | None = None) -> None:
-    """Let handlers take over the functions of a module that is being imported."""
-    if names is None:
-        names = namespace.get("__all__") or [name for name in namespace if name[0] != "_"]
-    found = operators_in(namespace, names)
-    for name, operator in found:
-        if name not in _FACTORIES:
-            namespace[name] = _wrapper(operator, namespace["__name__"], name)
-    switch.add((name, namespace[name]) for name, _ in found)
-
-
-def load_namespace(path: str) -> ModuleType:
-    """Import one of `LAZY_NAMESPACES`. Once it is loaded, others may hold its functions."""
-    is_new = path not in sys.modules
-    module = importlib.import_module(path)
-    if is_new:
-        expose(vars(module))
-    return module

@@ -24,13 +24,11 @@ class TorchFunctionMode:
         raise NotImplementedError(f"{type(self).__name__} must define __torch_function__")
 
     def __enter__(self) -> Self:
-        interception.switch.hold()
         push(FunctionMode(self))
         return self
 
     def __exit__(self, *exception: object) -> None:
         pop(FunctionMode.rank)
-        interception.switch.release()
 
 
 class BaseTorchFunctionMode(TorchFunctionMode):

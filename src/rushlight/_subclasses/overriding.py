@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import dtypes, marks
+from rushlight._core.devices import device
 from rushlight._core.geometry import Size
+from rushlight._core.layouts import memory_format
 from rushlight._core.stack import Interpreter, Rank
 from rushlight._core.state import state, using
 
@@ -16,7 +18,16 @@ __calls__ = marks.Calls.FOR_THE_USER  # a call that is passed on is still the us
 Function = Callable[..., Any]
 
 # Classes that neither override functions nor contain anything that may. The library's tensors join.
-INERT: set[type] = {int, float, bool, str, slice, type(None), dtypes.dtype, Size}
+INERT: set[type] = {
+    int, float, bool, str, slice, type(None), type(...), dtypes.dtype, device, memory_format, Size,
+}  # fmt: skip
+PLAIN_OPERANDS: set[type] = {int, float, bool}  # those of them that `+` and its like accept
+
+
+def add_inert(cls: type) -> None:
+    """Note a class of the library's own tensors."""
+    INERT.add(cls)
+    PLAIN_OPERANDS.add(cls)
 
 
 @dataclass(eq=False)
@@ -84,27 +95,29 @@ def overrides(cls: type) -> bool:
     return cls not in INERT and getattr(cls, "__torch_function__", no_handler) is not no_handler
 
 
-def candidates(values: Iterable[Any], takes_part: Callable[[type], bool]) -> list[Any]:
+def candidates(
+    values: Iterable[Any], takes_part: Callable[[type], bool], depth: int = 3
+) -> list[Any]:
     """The first value of each class that takes part, from the left, but a subclass before its base.
 
     Lists and tuples are searched too.
     """
     found: list[Any] = []
-    _collect(values, takes_part, found, depth=3)
-    return found
-
-
-def _collect(
-    values: Iterable[Any], takes_part: Callable[[type], bool], found: list[Any], depth: int
-) -> None:
     for value in values:
-        cls = type(value)
-        if takes_part(cls):
-            bases = [at for at, earlier in enumerate(found) if issubclass(cls, type(earlier))]
-            if not any(cls is type(earlier) for earlier in found):
-                found.insert(bases[0] if bases else len(found), value)
-        elif depth and issubclass(cls, (list, tuple)):
-            _collect(value, takes_part, found, depth - 1)
+        if (cls := type(value)) in INERT or (found and cls is type(found[0])):
+            continue
+        is_nested = not takes_part(cls)
+        if is_nested and not (depth and issubclass(cls, (list, tuple))):
+            continue
+        for each in candidates(value, takes_part, depth - 1) if is_nested else (value,):
+            if not found:
+                found.append(each)
+            elif type(each) not in map(type, found):
+                bases = (
+                    at for at, earlier in enumerate(found) if issubclass(type(each), type(earlier))
+                )
+                found.insert(next(bases, len(found)), each)
+    return found
 
 
 def overriding(values: Iterable[Any]) -> list[Any]:
@@ -112,7 +125,7 @@ def overriding(values: Iterable[Any]) -> list[Any]:
 
 
 def has_mode() -> bool:
-    return bool(state.stack.of(FunctionMode)) and not state.skips_function_modes
+    return bool(state.stack.by_rank[Rank.FUNCTION_MODE]) and not state.skips_function_modes
 
 
 def offer(

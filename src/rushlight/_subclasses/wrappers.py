@@ -136,7 +136,7 @@ def prepare_class(cls: type[Tensor]) -> None:
             setattr(cls, name, method)
 
 
-def _rebuild(
+def _rebuild_wrapper(
     cls: type[Tensor], inner: Tensor | None, layout: tuple[Any, ...], requires_grad: bool
 ) -> Tensor:
     if inner is None:
@@ -149,13 +149,13 @@ def pickled(self: Tensor) -> tuple[Any, ...]:
     offset = self._offset_ // spec.dtype.itemsize
     layout = spec.shape, spec.strides, offset, None, spec.dtype, spec.device
     arguments = type(self), self._inner_, layout, self.requires_grad
-    return _rebuild, arguments, attributes_of(self), None, None, set_attributes
+    return _rebuild_wrapper, arguments, attributes_of(self), None, None, set_attributes
 
 
 def _deep_copy(self: Tensor, memo: dict[int, Any]) -> Tensor:
     if not self.is_leaf:
         raise RuntimeError("deepcopy works only on leaves, and this tensor has a grad_fn")
-    result = memo[id(self)] = _rebuild(*copy.deepcopy(pickled(self)[1], memo))
+    result = memo[id(self)] = _rebuild_wrapper(*copy.deepcopy(pickled(self)[1], memo))
     set_attributes(result, copy.deepcopy(attributes_of(self), memo))
     result._grad = copy.deepcopy(self._grad, memo)
     return result
@@ -165,3 +165,6 @@ def _describe(self: Tensor) -> str:
     if self._inner_ is None and self._spec_.numel > _MOST_PRINTED:
         return f"{type(self).__name__}(..., size={self._spec_.shape}, dtype={self._spec_.dtype})"
     return describe(self)
+
+
+_rebuild_wrapper.__module__ = "rushlight"  # which is how pickles name it

@@ -11,7 +11,6 @@ from typing import Any, Self
 from rushlight._core import dtypes, gpus
 from rushlight._core.state import state, using
 from rushlight._core.warn import warn
-from rushlight._subclasses.interception import switch
 from rushlight._subclasses.overriding import Autocast
 from rushlight.amp._casting import HALVES, cast
 from rushlight.amp._policies import POLICIES, call_by_policy
@@ -81,18 +80,13 @@ def clear_autocast_cache() -> None:
 @contextlib.contextmanager
 def _with_settings(by_device: dict[str, tuple[bool, dtypes.dtype]]) -> Iterator[None]:
     low_dtypes = {device_type: low for device_type, (is_on, low) in by_device.items() if is_on}
-    is_on = bool(low_dtypes)
-    if is_on:
-        switch.hold()
-    casts = (Autocast(functools.partial(call_by_policy, low_dtypes)),) if is_on else ()
+    casts = (Autocast(functools.partial(call_by_policy, low_dtypes)),) if low_dtypes else ()
     outer, _settings.by_device = _settings.by_device, by_device
     try:
         with using(Autocast.rank, casts):
             yield
     finally:
         _settings.by_device = outer
-        if is_on:
-            switch.release()
 
 
 def as_now() -> Callable[[], contextlib.AbstractContextManager[None]]:

@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import Any
 
+from rushlight import zeros
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
-from rushlight._ops.creation import zeros
 from rushlight._primitives import collectives
 from rushlight.distributed._exchange import Exchange, Pattern
 from rushlight.distributed._groups import (

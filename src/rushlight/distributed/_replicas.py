@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from rushlight import tensor, zeros
 from rushlight._core import dtypes
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
-from rushlight._ops.creation import zeros
-from rushlight._ops.interop import tensor
 from rushlight.autograd._engine import after_backward
 from rushlight.distributed._collectives import exchange
 from rushlight.distributed._exchange import Pattern, digest

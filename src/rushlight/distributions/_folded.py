@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import ClassVar
 
-from rushlight._ops.interop import as_tensor
+from rushlight import as_tensor
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions.transformed_distribution import TransformedDistribution

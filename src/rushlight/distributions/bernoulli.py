@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from rushlight._ops import sampling
+import rushlight
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._probs_or_logits import Binary
@@ -45,7 +45,7 @@ class Bernoulli(Binary, ExponentialFamily):
         return self.probs * (1 - self.probs)
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
-        return sampling.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
+        return rushlight.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._check(value)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
+import rushlight
 from rushlight._core import dtypes
 from rushlight._core.geometry import broadcast
-from rushlight._ops import sampling
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._probs_or_logits import Choice
@@ -51,7 +51,7 @@ class Categorical(Choice):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         rows = self.probs.reshape(-1, self._num_events)
-        picks = sampling.multinomial(rows, math.prod(sample_shape), replacement=True)
+        picks = rushlight.multinomial(rows, math.prod(sample_shape), replacement=True)
         return picks.T.reshape(self._extended_shape(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:

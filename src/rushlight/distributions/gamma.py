@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import ClassVar
 
+from rushlight import as_tensor
 from rushlight._core import dtypes
 from rushlight._ops import sampling
-from rushlight._ops.interop import as_tensor
 from rushlight._tensor import Tensor
 from rushlight.distributions import constraints
 from rushlight.distributions._support import Parameter, Shape

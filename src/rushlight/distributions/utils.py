@@ -7,10 +7,10 @@ from collections.abc import Callable
 from numbers import Number
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import rushlight
 from rushlight._core import dtypes
 from rushlight._core.devices import DeviceLike
 from rushlight._core.geometry import broadcast
-from rushlight._ops import creation, sampling
 from rushlight._subclasses.overrides import is_tensor_like
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad
@@ -37,14 +37,14 @@ def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
         kinds = ", ".join(type(each).__name__ for each in values)
         raise ValueError(f"parameters must be tensors or numbers, not {kinds}")
     if not tensors:
-        return tuple(creation.full((), each, dtype=dtypes.default.floating) for each in values)
+        return tuple(rushlight.full((), each, dtype=dtypes.default.floating) for each in values)
     shape = broadcast(*(each.shape for each in tensors))
     tensors = [tensors[0].new_full((), x) if isinstance(x, Number) else x for x in values]
     return tuple(each if each.shape == shape else each.expand(shape) for each in tensors)
 
 
 def _standard_normal(shape: Shape, dtype: dtypes.dtype, device: DeviceLike) -> Tensor:
-    return sampling.randn(tuple(shape), dtype=dtype, device=device)
+    return rushlight.randn(tuple(shape), dtype=dtype, device=device)
 
 
 def _sum_rightmost(value: Tensor, dim: int) -> Tensor:

@@ -8,6 +8,7 @@ __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish as _publish
+from rushlight._subclasses.interception import expose as _expose
 from rushlight.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from rushlight.fft._transforms import (
     fft,
@@ -36,6 +37,7 @@ __all__ = [
     "rfftfreq", "rfftn",
 ]  # fmt: skip
 
+_expose(globals())
 _publish(__name__, __all__)
 
 if not TYPE_CHECKING:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Any, Unpack
+from typing import Unpack
 
 from rushlight._core.geometry import integers
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import Dims, cast, respelled, spec_of
+from rushlight._ops._support import Dims, cast, spec_of
 from rushlight._ops.creation import Options, apply_options, arange, default_spec, requested_spec
 
 
@@ -38,15 +38,11 @@ def _shifted(input: Tensor, dim: Dims, direction: int) -> Tensor:
     return input.roll([direction * (input.size(each) // 2) for each in dims], dims)
 
 
-def fftshift(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+def fftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """Put the frequencies along `dim`, or along all dimensions, in order, with 0 in the middle."""
-    if aliases:
-        return respelled(fftshift, aliases, input, dim=dim)
     return _shifted(input, dim, 1)
 
 
-def ifftshift(input: Tensor, dim: Dims = None, **aliases: Any) -> Tensor:
+def ifftshift(input: Tensor, dim: Dims = None) -> Tensor:
     """The inverse of `fftshift`."""
-    if aliases:
-        return respelled(ifftshift, aliases, input, dim=dim)
     return _shifted(input, dim, -1)

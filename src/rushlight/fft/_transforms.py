@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Protocol
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import Dims, cast, into, named, respelled, spec_of, with_dense_gradient
+from rushlight._ops._support import Dims, cast, into, named, spec_of, with_dense_gradient
 from rushlight._ops.spectral import zero_padded
 from rushlight._primitives import fourier
 
@@ -32,7 +32,6 @@ class AlongOne(Protocol):
         norm: str | None = None,
         *,
         out: Tensor | None = None,
-        **aliases: Any,
     ) -> Tensor: ...
 
 
@@ -45,7 +44,6 @@ class AlongSeveral(Protocol):
         norm: str | None = None,
         *,
         out: Tensor | None = None,
-        **aliases: Any,
     ) -> Tensor: ...
 
 
@@ -144,10 +142,7 @@ def _forms(
         norm: str | None = None,
         *,
         out: Tensor | None = None,
-        **aliases: Any,
     ) -> Tensor:
-        if aliases:
-            return respelled(along_one, aliases, input, n, dim=dim, norm=norm, out=out)
         return run(input, {_wrapped(dim, input): n}, norm, out)
 
     def several(suffix: str, default: Dims, where: str) -> AlongSeveral:
@@ -158,10 +153,7 @@ def _forms(
             norm: str | None = None,
             *,
             out: Tensor | None = None,
-            **aliases: Any,
         ) -> Tensor:
-            if aliases:
-                return respelled(along, aliases, input, s, dim=dim, norm=norm, out=out)
             return run(input, _lengths(input, s, dim), norm, out)
 
         return named(along, name + suffix, f"As `{name}`, along {where}, with `s` points in each.")

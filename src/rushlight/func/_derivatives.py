@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from rushlight import clone
 from rushlight._core import pytree
 from rushlight._core.kinds import Beneath, current
 from rushlight._core.tensor import Tensor
-from rushlight._ops.copying import clone
 from rushlight._ops.creation import ones_like, zeros_like
 from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _engine as engine

@@ -50,6 +50,7 @@ from rushlight._ops.linalg.solvers import linalg_diagonal as diagonal
 from rushlight._ops.linalg.solvers import linalg_vander as vander
 from rushlight._ops.products import linalg_cross as cross
 from rushlight._ops.products import matmul, multi_dot, vecdot
+from rushlight._subclasses.interception import expose as _expose
 
 __all__ = [
     "LinAlgError", "cholesky", "cholesky_ex", "cond", "cross", "det", "diagonal", "eig", "eigh",
@@ -60,6 +61,7 @@ __all__ = [
     "vecdot", "vector_norm",
 ]  # fmt: skip
 
+_expose(globals())
 _publish(__name__, __all__)
 
 if not TYPE_CHECKING:

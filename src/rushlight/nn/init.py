@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rushlight import randperm
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
 from rushlight._ops.creation import empty_like
 from rushlight._ops.interop import from_numpy, lacks_values
-from rushlight._ops.sampling import rand_like, randperm
+from rushlight._ops.sampling import rand_like
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
 
+from rushlight import empty
 from rushlight._core.missing import missing_name
 from rushlight._core.naming import also_known_from
 from rushlight._core.tensor import alias
-from rushlight._ops.creation import empty
 from rushlight._ops.pickling import register_for_multiprocessing
 from rushlight._subclasses.dispatching import dispatches
 from rushlight._subclasses.overriding import overrides

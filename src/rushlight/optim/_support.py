@@ -9,12 +9,13 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from rushlight import tensor
 from rushlight._core import deferral, devices, dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
 from rushlight._core.state import live_number, state
 from rushlight._ops.creation import zeros_like
-from rushlight._ops.interop import lacks_values, tensor
+from rushlight._ops.interop import lacks_values
 from rushlight._primitives import views
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, set_grad_enabled

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight import maximum
 from rushlight._core.devices import device
-from rushlight._ops.comparison import maximum
 from rushlight._ops.creation import zeros_like
 from rushlight._tensor import Tensor
 from rushlight.optim import _support

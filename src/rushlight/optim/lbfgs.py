@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from rushlight import add
 from rushlight._ops.creation import zeros_like
 from rushlight._ops.manipulation import cat
-from rushlight._ops.pointwise import add
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, no_grad
 from rushlight.optim._inverse_hessian import InverseHessian

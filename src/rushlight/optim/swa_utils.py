@@ -7,10 +7,10 @@ import math
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
+from rushlight import zeros
 from rushlight._core import dtypes
 from rushlight._core.devices import DeviceLike
 from rushlight._core.missing import missing_name
-from rushlight._ops.creation import zeros
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.modules.batchnorm import _BatchNorm

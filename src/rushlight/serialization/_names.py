@@ -12,6 +12,7 @@ from typing import Any
 from rushlight._core import dtypes, layouts
 from rushlight._ops import return_types
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage
+from rushlight._subclasses.interception import Builtin
 from rushlight._tensor import Tensor
 from rushlight.serialization._rebuilding import REBUILDERS
 
@@ -56,7 +57,7 @@ def torch_name(value: Any) -> str | None:
         return repr(value)
     if id(value) in _FIXED_NAMES:
         return _FIXED_NAMES[id(value)]
-    if not isinstance(value, (type, FunctionType)) or not is_ours(value.__module__):
+    if not isinstance(value, (type, FunctionType, Builtin)) or not is_ours(value.__module__):
         return None
     name = value.__name__
     parts = value.__module__.split(".")[1:]

@@ -30,6 +30,7 @@ from rushlight._ops.pointwise import lgamma as gammaln
 from rushlight._ops.pointwise import mvlgamma as multigammaln
 from rushlight._ops.pointwise import sigmoid as expit
 from rushlight._ops.reductions import log_softmax, logsumexp, softmax
+from rushlight._subclasses.interception import expose as _expose
 from rushlight.special._functions import (
     airy_ai,
     bessel_j0,
@@ -83,6 +84,7 @@ __all__ = [
     "zeta",
 ]  # fmt: skip
 
+_expose(globals())
 _publish(__name__, __all__)
 
 if not TYPE_CHECKING:

@@ -15,7 +15,6 @@ from rushlight._ops._support import (
     into,
     require_differentiable,
     require_one_device,
-    respelled,
     rounded_once,
     spec_of,
 )
@@ -55,13 +54,8 @@ def vector_norm(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over `dim`. Its gradient is 0 where it is."""
-    if aliases:
-        return respelled(
-            vector_norm, aliases, x, ord, dim=dim, keepdim=keepdim, dtype=dtype, out=out
-        )
     if isinstance(ord, str):
         raise TypeError(f"the order of a vector norm is a number, not {ord!r}")
     x, order = _to_wider_dtype("a norm", x, dtype), float(ord)
@@ -145,12 +139,8 @@ def linalg_norm(
     *,
     dtype: dtypes.dtype | None = None,
     out: Tensor | None = None,
-    **aliases: Any,
 ) -> Tensor:
     """`vector_norm` over one dimension and `matrix_norm` over two; by default the 2-norm of all."""
-    if aliases:
-        options: dict[str, Any] = {"dim": dim, "keepdim": keepdim, "dtype": dtype, "out": out}
-        return respelled(linalg_norm, aliases, input, ord, **options)
     require_differentiable("a norm", input)
     dims = tuple(range(input.ndim)) if dim is None else (dim,) if isinstance(dim, int) else dim
     if len(dims) not in (1, 2) and (dim is not None or ord is not None):

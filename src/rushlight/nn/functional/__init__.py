@@ -27,8 +27,17 @@ from rushlight.nn.functional._padding import *
 from rushlight.nn.functional._pooling import *
 from rushlight.nn.functional._rearranging import *
 
+# PyTorch writes these in C++, and the others in Python.
+_BUILTINS = """
+    adaptive_avg_pool1d avg_pool1d avg_pool2d avg_pool3d bilinear celu_ channel_shuffle conv1d
+    conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d cosine_similarity
+    elu_ gelu hardshrink hardtanh_ leaky_relu_ linear logsigmoid native_channel_shuffle one_hot
+    pairwise_distance pdist pixel_shuffle pixel_unshuffle prelu relu_ rrelu_
+    scaled_dot_product_attention selu_ softplus softshrink threshold_
+""".split()  # noqa: SIM905
+
 if not _typing.TYPE_CHECKING:
-    _expose(globals())
+    _expose(globals(), builtins=_BUILTINS)
     __getattr__ = _missing_name(__name__)
 
 # These serve the protocol that `_expose` enters functions in, so they come after it.

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._ops import pointwise
-from rushlight._ops.creation import empty
+import rushlight
+from rushlight import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init
@@ -68,14 +68,14 @@ class Tanh(Module):
     """The hyperbolic tangent."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return pointwise.tanh(input)
+        return rushlight.tanh(input)
 
 
 class Sigmoid(Module):
     """`1 / (1 + exp(-x))`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return pointwise.sigmoid(input)
+        return rushlight.sigmoid(input)
 
 
 class LogSigmoid(Module):

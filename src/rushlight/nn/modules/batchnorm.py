@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight import distributed
+from rushlight import distributed, zeros
 from rushlight._core import dtypes
-from rushlight._ops.creation import zeros
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn.functional._shared_normalization import batch_norm_over_ranks

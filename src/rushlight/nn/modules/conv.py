@@ -6,9 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from rushlight import empty
 from rushlight._core.geometry import Shape
 from rushlight._ops._support import spec_of
-from rushlight._ops.creation import empty
 from rushlight._primitives.windows import Sliding
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F

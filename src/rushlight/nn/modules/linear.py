@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from rushlight._ops.creation import empty
+from rushlight import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

@@ -6,9 +6,9 @@ import math
 import numbers
 from typing import Any
 
+from rushlight import empty
 from rushlight._core import marks
 from rushlight._core.warn import warn
-from rushlight._ops.creation import empty
 from rushlight._ops.manipulation import cat, stack
 from rushlight._subclasses.overriding import call_as
 from rushlight._tensor import Tensor

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Self
 
-from rushlight._ops.creation import empty
+from rushlight import empty
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

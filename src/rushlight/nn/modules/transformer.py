@@ -7,8 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rushlight import full
 from rushlight._core import dtypes
-from rushlight._ops.creation import full
 from rushlight._tensor import Tensor
 from rushlight.nn import functional as F
 from rushlight.nn import init

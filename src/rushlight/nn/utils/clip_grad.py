@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any
 
+from rushlight import zeros
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
-from rushlight._ops.creation import zeros
 from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.manipulation import stack
 from rushlight._primitives.copies import check

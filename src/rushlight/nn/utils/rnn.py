@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from rushlight import tensor
 from rushlight._core import dtypes
 from rushlight._core import marks as _marks
 from rushlight._core.missing import missing_name as _missing_name
-from rushlight._ops.interop import tensor
 from rushlight._ops.manipulation import cat
 from rushlight._tensor import Tensor
 

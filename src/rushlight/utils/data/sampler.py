@@ -6,9 +6,9 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
+import rushlight
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import devices, dtypes
-from rushlight._ops import creation, interop, sampling
 
 __all__ = [
     "BatchSampler",
@@ -28,11 +28,11 @@ def _home(generator: Generator | None) -> devices.device:
 
 
 def permutation(length: int, generator: Generator | None) -> list[int]:
-    return sampling.randperm(length, generator=generator, device=_home(generator)).tolist()
+    return rushlight.randperm(length, generator=generator, device=_home(generator)).tolist()
 
 
 def draw_seed(generator: Generator | None) -> int:
-    seed = creation.empty((), dtype=dtypes.int64, device=_home(generator))
+    seed = rushlight.empty((), dtype=dtypes.int64, device=_home(generator))
     return seed.random_(generator=generator).item()
 
 
@@ -95,7 +95,7 @@ class RandomSampler(Sampler[int]):
         # The last shuffle is drawn even if none of it is used, which the next epoch's order shows.
         for count in itertools.chain(itertools.repeat(block, whole), [rest]):
             if self.replacement:
-                yield from sampling.randint(
+                yield from rushlight.randint(
                     length, (count,), generator=generator, device=generator.device
                 ).tolist()
             elif count or self.generator is not None:
@@ -132,7 +132,7 @@ class WeightedRandomSampler(Sampler[int]):
         _require_count("num_samples", num_samples)
         if not isinstance(replacement, bool):
             raise ValueError(f"replacement must be a bool, not {replacement!r}")
-        self.weights = interop.as_tensor(weights, dtypes.float64)
+        self.weights = rushlight.as_tensor(weights, dtypes.float64)
         if self.weights.ndim != 1:
             raise ValueError(f"weights must be flat, not of shape {tuple(self.weights.shape)}")
         self.num_samples, self.replacement, self.generator = num_samples, replacement, generator

@@ -26,6 +26,7 @@ from rushlight._core import devices, dtypes, layouts
 from rushlight._core.naming import home_of
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor, storage_of
+from rushlight._subclasses.interception import Builtin
 from rushlight.autograd._attributes import settle
 from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
@@ -36,9 +37,9 @@ _MAX_ARRAY_BYTES = 2**20  # an array is compared byte by byte before each replay
 VALUES = (bool, int, str, bytes, complex, range, devices.device)
 _ONE_OF_A_KIND = (
     type(None), type(...), type(NotImplemented), dtypes.dtype, layouts.layout,
-    layouts.memory_format, Generator, Primitive, re.Pattern, np.dtype, np.ufunc, types.CodeType,
-    types.GenericAlias, types.UnionType, types.MemberDescriptorType, types.GetSetDescriptorType,
-    type(vars(collections.namedtuple("Named", "field"))["field"]),
+    layouts.memory_format, Builtin, Generator, Primitive, re.Pattern, np.dtype, np.ufunc,
+    types.CodeType, types.GenericAlias, types.UnionType, types.MemberDescriptorType,
+    types.GetSetDescriptorType, type(vars(collections.namedtuple("Named", "field"))["field"]),
 )  # fmt: skip
 _C_DESCRIPTORS = (
     types.MethodDescriptorType,

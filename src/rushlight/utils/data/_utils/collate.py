@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+import rushlight
 from rushlight._core import dtypes
 from rushlight._core.missing import missing_name
-from rushlight._ops import interop
 from rushlight._tensor import Tensor
 
 __all__ = ["collate", "default_collate", "default_collate_fn_map", "default_convert"]
@@ -59,7 +59,7 @@ def _holds_numbers(value: Any) -> bool:
 def default_convert(data: Any) -> Any:
     """A sample with its NumPy arrays and scalars as tensors."""
     if isinstance(data, (np.ndarray, np.generic)):
-        return interop.as_tensor(data) if _holds_numbers(data) else data
+        return rushlight.as_tensor(data) if _holds_numbers(data) else data
     return mapped(default_convert, data)
 
 
@@ -94,16 +94,16 @@ def _arrays(batch: Any, *, collate_fn_map: Table | None = None) -> Any:
     layout = np.ndarray, first.shape, first.dtype
     is_uniform = all(type(x) is np.ndarray and (type(x), x.shape, x.dtype) == layout for x in batch)
     if is_uniform and (collate_fn_map or {}).get(Tensor) is _tensors:
-        return interop.as_tensor(np.array(batch))  # far quicker than a tensor for each
-    return collate([interop.as_tensor(each) for each in batch], collate_fn_map=collate_fn_map)
+        return rushlight.as_tensor(np.array(batch))  # far quicker than a tensor for each
+    return collate([rushlight.as_tensor(each) for each in batch], collate_fn_map=collate_fn_map)
 
 
 def _numbers(batch: Any, *, collate_fn_map: Table | None = None) -> Tensor:
-    return interop.tensor(batch)
+    return rushlight.tensor(batch)
 
 
 def _floats(batch: Any, *, collate_fn_map: Table | None = None) -> Tensor:
-    return interop.tensor(batch, dtypes.float64)
+    return rushlight.tensor(batch, dtypes.float64)
 
 
 def _texts(batch: Any, *, collate_fn_map: Table | None = None) -> Any:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import rushlight
 from rushlight._core import devices, dtypes
-from rushlight._ops import interop
 from rushlight._tensor import Tensor
 
 from ..dataset import IterableDataset, Subset, TensorDataset, samples_at
@@ -24,7 +24,7 @@ def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
         return None
     if any(tensor.ndim > 4 for tensor in dataset.tensors):  # stacking may keep channels last
         return None
-    rows = interop.tensor(indices, dtypes.int64, devices.CPU)
+    rows = rushlight.tensor(indices, dtypes.int64, devices.CPU)
     return [tensor[rows].contiguous() for tensor in dataset.tensors]
 
 
