@@ -92,7 +92,10 @@ class Watcher:
     def __init__(self):
         self.live, self.refusals = [], []
         self.compute, self.refuse = interpreters.run_kernel, self.refusals.append
-        self.write = self.constant = self.backward = lambda *arguments: None
+        self.backward = self.depends_on_offset = lambda *arguments: None
+
+    def write(self, plan, operands, target, writer):
+        writer(*interpreters.arrays_of([target, *operands]))
 
     def live_number(self, table, key, position):
         self.live.append((id(table), key, position))

@@ -8,7 +8,7 @@ import functools
 import inspect
 import itertools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from rushlight._core.kinds import Kind
     from rushlight._core.tensor import Tensor
 
+T = TypeVar("T")
 Kernel = Callable[..., Array]
 Rule = Callable[..., Any]
 # A tensor, or a value on which only the kernel depends: a number, a generator, an array.
@@ -31,7 +32,7 @@ Params = tuple[Any, ...]
 
 MAX_PLANS, _EVICTED = 1024, 16
 PRIMITIVES: dict[str, Primitive] = {}
-NO_RECIPES: Mapping[int, Any] = {}
+_TABLES: list[dict[Plan, Any]] = []
 
 # Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
 # a copy of this context costs a tenth of `np.errstate`.
@@ -47,7 +48,6 @@ class Plan:
         "arguments",
         "common",
         "crosses_devices",
-        "handling",
         "in_place",
         "is_on_gpu",
         "is_plain",
@@ -57,7 +57,6 @@ class Plan:
         "params",
         "pattern",
         "primitive",
-        "recipes",
         "shift",
         "sizes",
         "spec",
@@ -70,14 +69,12 @@ class Plan:
         self.operands = arguments[:count]  # the spec of each tensor, the type of anything else
         self.params = arguments[count:]
         self.shift = 0  # a view starts this many bytes after its operand
-        self.recipes = NO_RECIPES  # the tape's, by which operands need gradients
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_view = primitive.is_view
         self.is_plain = True  # whether the fast path may run it
         self.crosses_devices = False  # whether an operand is on another device than the result
         self.is_on_gpu = False  # whether the result or an operand is on a real one
-        self.handling = 0  # how the deferred queue treats it
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
         self.spec: Spec
         self.made_kernel: Kernel | None = None
@@ -206,7 +203,9 @@ class Primitive:
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.
             for oldest in list(itertools.islice(cache, _EVICTED)):
-                cache.pop(oldest, None)
+                evicted = cache.pop(oldest, plan)
+                for table in _TABLES:
+                    table.pop(evicted, None)
         cache[arguments] = plan
         return plan
 
@@ -257,6 +256,22 @@ def _unless_received(kernel: Kernel, *arrays: Any) -> Array:
     return state.received.pop(0) if state.received else kernel(*arrays)
 
 
+def plan_table() -> dict[Plan, Any]:
+    """A table in which another layer keeps what it knows of plans. Fill it with `remember`."""
+    table: dict[Plan, Any] = {}
+    _TABLES.append(table)
+    return table
+
+
+def remember(table: dict[Plan, T], plan: Plan, value: T) -> T:
+    """The entry lasts as long as the plan is cached."""
+    if plan.primitive.plans.get(plan.arguments) is plan:
+        table[plan] = value
+    return value
+
+
 def forget_plans() -> None:
+    for table in _TABLES:
+        table.clear()
     for primitive in PRIMITIVES.values():
         primitive.plans.clear()

@@ -118,7 +118,7 @@ def _switch(memory: Array, tensors: list[Tensor], storage: Storage) -> None:
     if count := min(storage.nbytes, memory.nbytes):
         hardware.assign(memory[:count], ownership.bytes_of(storage.memory)[:count])
     storage.memory, storage.nbytes = memory, memory.nbytes
-    storage.is_external, storage.label = ownership.is_external(memory), None
+    storage.is_external = ownership.is_external(memory)
     _show(tensors, storage)
 
 

@@ -21,26 +21,14 @@ Array = np.ndarray[Any, Any]
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = (
-        "__weakref__",
-        "allocation",
-        "is_external",
-        "label",
-        "loan",
-        "memory",
-        "nbytes",
-        "on_write",
-        "serial",
-    )
+    __slots__ = ("__weakref__", "allocation", "is_external", "loan", "memory", "nbytes", "on_write")
     allocation: Any  # on a simulated GPU, what counts it
     loan: weakref.ref[Array]  # set once NumPy has been given its bytes
     on_write: dict[Any, Any]  # rarely set: what to call with a tensor that has been written
-    serial: int  # its place in the segment of deferred calls that `label` names
 
     def __init__(self, memory: Any, nbytes: int = 0) -> None:
         """Tensors without values have no `memory`, only its size."""
         self.memory, self.nbytes = memory, nbytes if memory is None else memory.nbytes
-        self.label: Any = None  # what a recorder or a segment knows it as
         self.is_external = False  # whether code outside the library may read or write it unseen
 
     def window(self, spec: Spec, offset: int) -> Array:

@@ -191,8 +191,6 @@ def take_along_dim(
     out: Tensor | None = None,
 ) -> Tensor:
     """As `gather`, but the other dimensions broadcast. Without `dim`, both are flattened."""
-    if aliases:
-        return respelled(take_along_dim, aliases, input, indices, dim=dim, out=out)
     _require_int64("take_along_dim", indices)
     if dim is None:
         return gather(input.flatten(), 0, indices.flatten(), out=out)

@@ -71,9 +71,6 @@ def _reduce_storage(storage: Storage) -> tuple[Any, ...]:
     return _rebuild_storage, (hardware.on_host(storage.memory), storage.nbytes)
 
 
-copyreg.pickle(Storage, _reduce_storage)
-
-
 def _rebuild_tensor(
     cls: type[Tensor],
     storage: Storage,
@@ -177,7 +174,7 @@ def _is_sent_by_reference(storage: Storage) -> bool:
 
 def _reduce_shared_storage(storage: Storage) -> Any:
     if not _is_sent_by_reference(storage):
-        return copyreg.dispatch_table[Storage](storage)
+        return _reduce_storage(storage)
     move_to_shared_memory(storage)
     deferral.flush()
     block = ownership.block_of(storage.memory)
@@ -204,5 +201,11 @@ def register_for_multiprocessing(cls: type[Tensor]) -> None:
         ForkingPickler.register(cls, _reduce_shared_tensor)
 
 
-if os.name == "posix":
-    ForkingPickler.register(Storage, _reduce_shared_storage)
+def register_storage_class(cls: type[Storage]) -> None:
+    """Have its instances copied, pickled and sent as plain storages. Reducers go by exact class."""
+    copyreg.pickle(cls, _reduce_storage)
+    if os.name == "posix":
+        ForkingPickler.register(cls, _reduce_shared_storage)
+
+
+register_storage_class(Storage)

@@ -253,7 +253,7 @@ def expose_methods(cls: type) -> None:
             public = _infix_wrapper(entry, member)
             _describe(public, member.operator, cls.__module__, f"Tensor.{name}")
         elif is_operator(name, member):
-            own = member.__name__ if members.get(member.__name__) is member else name
+            own = member.__name__ if member is members.get(member.__name__, 0) else name
             entry = entries[own] = _Entry(member)
             public = _wrapper(entry, is_method=True)
             _describe(public, member, cls.__module__, f"Tensor.{own}")
@@ -280,8 +280,9 @@ def _property_wrapper(member: property) -> property:
 
 def tensor_members() -> dict[str, Any]:
     """The methods and properties that a handler may be given."""
-    return {
+    members = {name: getattr(x, "_ours", x) for name, x in vars(tensor._concrete).items()}
+    return {  # as they were before a user replaced any
         name: member
-        for name, member in vars(tensor._concrete).items()
+        for name, member in members.items()
         if is_operator(name, member) or (isinstance(member, property) and name != "__class__")
     }

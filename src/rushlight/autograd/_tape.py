@@ -11,7 +11,7 @@ from typing import Any
 
 from rushlight._core import tensor as tensor_base
 from rushlight._core.kinds import ZERO, Level, kind_of
-from rushlight._core.primitive import Plan, Rule
+from rushlight._core.primitive import Plan, Rule, plan_table, remember
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import state, using
@@ -30,6 +30,7 @@ from rushlight.autograd.graph import (
 
 RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
+_RECIPES: dict[Plan, dict[int, Recipe | None]] = plan_table()  # by which operands need gradients
 
 
 @dataclass(slots=True)
@@ -110,7 +111,7 @@ def _recipes_of(*kinds: object) -> dict[int, Recipe | None]:
 def recipe_for(plan: Plan, needs_gradient: int) -> Recipe | None:
     """None if no rule would run."""
     kinds = [each.dtype if type(each) is Spec else each for each in plan.operands]
-    plan.recipes = recipes = _recipes_of(plan.primitive, plan.spec.dtype, *kinds)
+    recipes = remember(_RECIPES, plan, _recipes_of(plan.primitive, plan.spec.dtype, *kinds))
     if needs_gradient not in recipes:
         recipe = Recipe(plan, needs_gradient)
         recipes[needs_gradient] = recipe if any(recipe.calls) else None
@@ -321,7 +322,10 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
         bit += bit
     if not needs_gradient:
         return None
-    recipe = plan.recipes.get(needs_gradient) or recipe_for(plan, needs_gradient)
+    try:
+        recipe = _RECIPES[plan][needs_gradient]
+    except KeyError:
+        recipe = recipe_for(plan, needs_gradient)
     if recipe is None:
         return None
     saved: dict[int, tuple[Any, int | None]] = {}
@@ -349,7 +353,10 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
 
 def record_unary(plan: Plan, x: Tensor, result: Tensor) -> None:
     """`record`, without its loops. It serves once `record` has made the plan's recipe."""
-    recipe = plan.recipes.get(1)
+    try:
+        recipe = _RECIPES[plan][1]
+    except KeyError:
+        recipe = None
     if recipe is None or _anomaly_mode.enabled:
         record(plan, (x,), result)
         return
@@ -388,7 +395,7 @@ def node_over(
     edges = [Node((), spec) if at in varying else None for at, spec in enumerate(plan.operands)]
     node, key = PrimitiveNode(edges, plan.spec), sum(1 << at for at in varying)
     node.plan = plan
-    node.recipe = plan.recipes.get(key) or recipe_for(plan, key) or Recipe(plan, key)
+    node.recipe = _RECIPES.get(plan, {}).get(key) or recipe_for(plan, key) or Recipe(plan, key)
     node.saved = {at: (value, None) for at, value in (*enumerate(operands), (RESULT, result))}
     return node
 

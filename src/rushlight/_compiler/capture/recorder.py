@@ -8,8 +8,6 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import numpy as np
-
 from rushlight._backends.native import runtime
 from rushlight._compiler.capture.picks import Picks
 from rushlight._compiler.capture.refusal import Place, Refusal
@@ -22,12 +20,12 @@ from rushlight._compiler.ir.graph import (
     Value,
     Window,
 )
-from rushlight._compiler.passes.decomposition import placeholder
+from rushlight._compiler.passes.decomposition import Placeholder, placeholder
 from rushlight._core import devices, dtypes, interpreters
 from rushlight._core.primitive import Plan, Primitive, Rule, quiet
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import Symbols, hint
-from rushlight._core.tensor import Storage, Tensor, storage_of, wrap
+from rushlight._core.tensor import Storage, Tensor, storage_of
 from rushlight._core.warn import user_place
 from rushlight._primitives import convolution, copies, matmul, pointwise
 from rushlight.autograd.graph import Node, next_sequence
@@ -55,19 +53,12 @@ class Buffer:
     spec: Spec | None = None  # for memory that the call allocated
 
 
-class _Placeholder(Buffer):
-    """Memory that no kernel has filled."""
-
-
 def is_placeholder(value: object) -> bool:
-    storage = value._storage_ if isinstance(value, Tensor) else None
-    return storage is not None and type(storage.label) is _Placeholder
+    return isinstance(value, Tensor) and type(value._storage_) is Placeholder
 
 
 class Recorder:
     """The caller's tensors are known by address, so those that overlap share one input."""
-
-    _new_buffer = Buffer
 
     def __init__(self, tensors: Sequence[Tensor], symbols: Symbols | None = None) -> None:
         self.builder = GraphBuilder(symbols)
@@ -81,7 +72,7 @@ class Recorder:
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
         self.accumulated: set[Node | None] = set()  # the caller's, that `backward` has reached
         self.picks = Picks()
-        self._own: set[Buffer] = set()
+        self._own: dict[weakref.ref[Storage], Buffer] = {}  # what the call allocated
         self._known_nodes = {getattr(each, "_leaf_", None) for each in tensors}
         self._known_nodes.update(each._node_ for each in tensors)
         spans = [
@@ -102,13 +93,13 @@ class Recorder:
 
     def locate(self, tensor: Tensor) -> tuple[Buffer | None, int]:
         """The buffer that holds a tensor's elements, and how many bytes into it they start."""
-        spec, label = tensor._spec_, tensor._storage_.label if tensor._storage_ else None
+        spec, storage = tensor._spec_, tensor._storage_
         if tensor._array_ is None:
             self.refuse("returns or stores a tensor that has no memory of its own")
         if not spec.numel or tensor._array_ is None:
             return None, 0
-        if label in self._own:
-            return label, tensor._offset_
+        if storage is not None and (own := self._own.get(weakref.ref(storage))):
+            return own, tensor._offset_
         address = address_of(tensor)
         position = bisect.bisect_right(self._addresses, address) - 1
         if position >= 0:
@@ -125,8 +116,7 @@ class Recorder:
         return Window(buffer and buffer.value, offset, tensor._spec_)  # type: ignore[arg-type]
 
     def _label(self, tensor: Tensor, value: Value) -> Tensor:
-        buffer = storage_of(tensor).label = self._new_buffer(value, spec=tensor._spec_)
-        self._own.add(buffer)
+        self._own[weakref.ref(storage_of(tensor))] = Buffer(value, spec=tensor._spec_)
         return tensor
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
@@ -198,7 +188,9 @@ class Recorder:
         self.live_numbers.append((table, key, position))
         plan = copies.full.plan((float, make_spec((), dtypes.float64, devices.CPU)))
         filled = self.builder.call(plan, [self.builder.number(float)])
-        return self._label(wrap(np.array(value, np.float64), plan.spec), filled)
+        result = self._result(plan, (float(value),))
+        self.results.append(weakref.ref(storage_of(result)))
+        return self._label(result, filled)
 
     def backward(
         self, nodes: Collection[Node], targets: Collection[Node] | None, accumulates: bool
@@ -240,7 +232,7 @@ class Recorder:
         return self.builder.finish([(x.value, x.spec) for x in outputs], finals)  # type: ignore[arg-type, misc]
 
     def close(self) -> None:
-        for buffer in self._own:
+        for buffer in self._own.values():
             buffer.value = None
         self._own.clear()
         self.anchored.clear()
@@ -253,8 +245,6 @@ class SymbolicRecorder(Recorder):
     Reads of values get the outcomes that they had in the `real` call. A result of that call which
     is still alive lends its memory, since another thread may look at the variable that holds it.
     """
-
-    _new_buffer = _Placeholder
 
     def __init__(
         self, tensors: Sequence[Tensor], symbols: Symbols | None, real: Recorder | None = None

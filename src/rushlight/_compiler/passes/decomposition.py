@@ -12,7 +12,7 @@ import numpy as np
 
 from rushlight._compiler.ir.graph import GraphBuilder, Value, Window
 from rushlight._core import dispatch, interpreters
-from rushlight._core.primitive import Plan, Rule
+from rushlight._core.primitive import Operand, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.state import clean_state, push
 from rushlight._core.symbolic import hint
@@ -28,30 +28,28 @@ def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
     """The values that `rule` makes of windows. The last is the result. Nothing is computed."""
     with clean_state(), interpreters.BeneathAutograd():
         push(interpreters.Execution(recorder := _Recorder()))  # type: ignore[arg-type]
-        tensors = [_stand_in(each) if isinstance(each, Window) else each for each in operands]
+        tensors = [
+            recorder.tensor_for(each) if isinstance(each, Window) else each for each in operands
+        ]
         result = rule(*tensors, *plan.params)
         dispatch.call(copies.convert, result.reshape(plan.spec.shape), plan.spec)
     return recorder.builder.graph.values
+
+
+class Placeholder(Storage):
+    """Memory that no kernel has filled."""
+
+    __slots__ = ()
 
 
 def placeholder(spec: Spec, offset: int = 0, memory: Array | None = None) -> Tensor:
     """A tensor that no kernel fills, though it has memory as a real one does."""
     if memory is None:
         memory = np.empty(hint(offset + spec.span), np.uint8)  # whose pages stay untouched
-    storage = Storage(memory)
+    storage = Placeholder(memory)
     tensor, storage.nbytes = wrap(storage.window(spec, offset), spec), offset + spec.span
     tensor._storage_, tensor._counter_, tensor._offset_ = storage, [0], offset
     return tensor
-
-
-def _stand_in(window: Window) -> Tensor:
-    storage_of(tensor := placeholder(window.spec, window.offset)).label = window.value
-    return tensor
-
-
-def _window(tensor: Tensor) -> Window:
-    value = storage_of(tensor).label if tensor._spec_.numel else None
-    return Window(value, tensor._offset_, tensor._spec_)
 
 
 class _Recorder:
@@ -59,7 +57,16 @@ class _Recorder:
 
     def __init__(self) -> None:
         self.builder = GraphBuilder()
+        self._values: dict[Storage, Value | None] = {}
 
-    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        noted = (_window(each) if isinstance(each, Tensor) else each for each in operands)
-        return _stand_in(Window(self.builder.call(plan, noted), 0, plan.spec))
+    def tensor_for(self, window: Window) -> Tensor:
+        self._values[storage_of(tensor := placeholder(window.spec, window.offset))] = window.value
+        return tensor
+
+    def _window(self, tensor: Tensor) -> Window:
+        value = self._values.get(storage_of(tensor)) if tensor._spec_.numel else None
+        return Window(value, tensor._offset_, tensor._spec_)
+
+    def compute(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
+        noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
+        return self.tensor_for(Window(self.builder.call(plan, noted), 0, plan.spec))

@@ -23,8 +23,7 @@ from rushlight.autograd import _attributes as attributes
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._tape import history
 
-# These are no primitives, so only the interpreter can say that they ran. Each is found by name,
-# since `__torch_function__` swaps the code of public functions.
+# These are no primitives, so only the interpreter can say that they ran.
 _DETACHES = {"detach": "detach()", "detach_": "detach_()", "get_data": ".data"}
 _OWN_FOLDER = os.path.dirname(__file__)
 _INDEXING = {each.__file__ for each in (indexing, sorting, statistics, subscripts, views)}

@@ -1,5 +1,7 @@
+import pickle
 import re
 import warnings
+from multiprocessing.reduction import ForkingPickler
 
 import pytest
 
@@ -68,6 +70,14 @@ def test_simulated_gpus_count_queued_results(gpus):
         assert waiting() and rl.cuda.memory_allocated(1) == 4096
         rl.cuda.synchronize()
         assert not waiting() and x.sum().item() == 2048
+
+
+def test_a_queued_result_is_shared_with_another_process_as_any_tensor_is():
+    with rl.deferred():
+        x = rl.ones(3) * 2.0
+        sent = pickle.loads(ForkingPickler.dumps(x))
+        sent += 1
+        assert x.is_shared() and x.tolist() == [3, 3, 3]
 
 
 def test_workers_and_forks_see_values():

@@ -21,7 +21,12 @@ from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.log import Entry, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
 from rushlight._compiler.capture.deferred.runner import Runner
-from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT, Segment, is_dear_to_copy
+from rushlight._compiler.capture.deferred.segment import (
+    SOFT_LIMIT,
+    Result,
+    Segment,
+    is_dear_to_copy,
+)
 from rushlight._compiler.capture.deferred.signals import Signals
 from rushlight._compiler.capture.deferred.survey import Seeds
 from rushlight._core import accounting, deferral, hardware, interpreters, mutation
@@ -29,14 +34,15 @@ from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
 from rushlight._core.patterns import erase
-from rushlight._core.primitive import Plan, Rule, quiet
+from rushlight._core.primitive import Plan, Rule, plan_table, quiet, remember
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
-from rushlight._core.tensor import Storage, Tensor, wrap
+from rushlight._core.tensor import Tensor, wrap
 from rushlight._primitives import copies
 
-# What `Plan.handling` holds, after 0 for a plan that has not been seen here.
+# How the queue treats the calls of a plan.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
+_HANDLING: dict[Plan, int] = plan_table()
 # Up to this size, work on integers that are at hand runs at once, so that indices can be checked.
 _MAX_INTEGRAL = 2**18
 _EXACT = 2**53  # numbers reach built code as float64
@@ -97,10 +103,10 @@ class Queue:
         deferral.queue = self if is_needed or not (owner is None or self._paused_for) else None
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        segment = self.segment
-        is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.limit
+        segment, handling = self.segment, _HANDLING.get(plan)
+        is_usual = handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
-            is_integral = plan.handling == _INTEGRAL and plan.is_plain
+            is_integral = handling == _INTEGRAL and plan.is_plain
             if is_integral and (arrays := segment.values_at_hand(operands)) is not None:
                 self.unqueued += plan.primitive.can_fail
                 return wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
@@ -112,7 +118,7 @@ class Queue:
         for operand in operands:
             if isinstance(operand, Tensor):
                 storage = operand._storage_
-                if storage is not None and storage.label is label and not operand._offset_:
+                if type(storage) is Result and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
                 is_external = storage is not None and storage.is_external
@@ -125,7 +131,7 @@ class Queue:
             else:
                 return self._compute_at_once(plan, operands)
         # `wrap` and `storage_of`, written out for speed.
-        result, storage, spec = _new(tensor_base._concrete), _new(Storage), plan.spec
+        result, storage, spec = _new(tensor_base._concrete), _new(Result), plan.spec
         if is_usual:
             result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
@@ -142,7 +148,7 @@ class Queue:
         return result
 
     def _furnish(
-        self, segment: Segment, result: Tensor, storage: Storage, plan: Plan, serial: int
+        self, segment: Segment, result: Tensor, storage: Result, plan: Plan, serial: int
     ) -> None:
         spec = plan.spec
         if spec.device is not CPU:
@@ -154,7 +160,7 @@ class Queue:
 
     def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
         segment = self.segment
-        is_usual = plan.handling == _ROUTINE and len(segment.log) <= segment.write_limit
+        is_usual = _HANDLING.get(plan) == _ROUTINE and len(segment.log) <= segment.write_limit
         if not (is_usual and get_ident() == self.owner) and not self._admits(
             plan, operands, target
         ):
@@ -183,7 +189,7 @@ class Queue:
                 parts.append(place)
             elif isinstance(operand, Tensor):
                 storage = operand._storage_
-                if storage is not None and storage.label is label and not operand._offset_:
+                if type(storage) is Result and storage.label is label and not operand._offset_:
                     parts.append(storage.serial)
                     continue
                 is_external = storage is not None and storage.is_external
@@ -203,11 +209,11 @@ class Queue:
 
     def _admits(self, plan: Plan, operands: Sequence[Any], target: Tensor | None = None) -> bool:
         """Whether the call may wait. If it should begin a new segment, the old one is run."""
-        if not plan.handling:
+        if (handling := _HANDLING.get(plan)) is None:
             if not self.segment.log and not self.runner.segments:
                 accounting.name_gap("starting up, before the first operation")
-            plan.handling = _handling_of(plan)
-        if plan.handling == _AT_ONCE or not get_ident() == self.owner != self.flusher:
+            handling = remember(_HANDLING, plan, _handling_of(plan))
+        if handling == _AT_ONCE or not get_ident() == self.owner != self.flusher:
             return False
         segment = self.segment
         length = len(segment.log)
@@ -219,10 +225,10 @@ class Queue:
             if begins_step or is_long or segment.is_too_heavy:
                 self.flush()
                 segment = self.segment
-        is_at_hand = plan.handling == _INTEGRAL and not segment.any_is_pending(operands)
+        is_at_hand = handling == _INTEGRAL and not segment.any_is_pending(operands)
         if is_at_hand and (target is None or not segment.uses(target)):
             return False
-        if plan.handling >= _FALLIBLE and safety.may_fail(plan):
+        if handling >= _FALLIBLE and safety.may_fail(plan):
             return not self._paused_for and safety.is_sure_to_pass(plan, operands, segment)
         return not self._paused_for
 
@@ -233,7 +239,7 @@ class Queue:
     def _compute_at_once(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         if self.segment.any_is_pending(operands):
             self.flush()
-        elif plan.handling == _INTEGRAL and not plan.primitive.can_fail:
+        elif _HANDLING.get(plan) == _INTEGRAL and not plan.primitive.can_fail:
             return interpreters.run_kernel(plan, operands)
         self.unqueued += 1
         with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):

@@ -75,8 +75,8 @@ def saved_indices_pass(node: PrimitiveNode, segment: Segment) -> bool:
 
 def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:
     storage = storage_of(index)
-    if segment.is_pending(index):
-        return 0, segment.positions.get(storage.serial, math.inf) - 1
+    if segment.is_pending(index) and (serial := segment.serial_of(storage)) is not None:
+        return 0, segment.positions.get(serial, math.inf) - 1
     # Memory that is shared may change at any time. Any other waits for the segment that reads it.
     key = None if storage.is_external else (segment.code_of(index), index._spec_)
     if key is None or key not in segment.ranges:

@@ -16,6 +16,7 @@ from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
+from rushlight._ops.pickling import register_storage_class
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.interpreter import Interpreter
@@ -34,11 +35,22 @@ class Input(NamedTuple):
     offset: int
 
 
+class Result(Storage):
+    """The storage of a queued call's result."""
+
+    __slots__ = ("label", "serial")
+    label: object  # that of its segment, which it must not keep alive
+    serial: int
+
+
+register_storage_class(Result)
+
+
 class Segment:
     """It holds the memory of inputs, and no results: those that die need never be stored."""
 
     def __init__(self) -> None:
-        self.label = object()  # of the storages whose `serial` is one of this segment's
+        self.label = object()  # of its results
         self.next_serial = itertools.count().__next__
         self.log: list[Entry] = []
         self.calls: list[Entry] = []  # what the log held when it was closed
@@ -52,22 +64,27 @@ class Segment:
         self.limit = self.write_limit = SOFT_LIMIT
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
         self._unwritten: set[int] = set()
+        self._whole: dict[int, int] = {}  # by the id of their memory, the inputs that start with it
         # By the id of their memory, the inputs that start part of the way into it.
         self._windows: dict[int, dict[int, int]] = {}
         self._snapshots: dict[tuple[int, int], tuple[bytes, int]] = {}
         self._held: list[tuple[weakref.ref[Storage], int]] = []
         self._bytes_until_count = _MAX_ORPHANED_BYTES
 
+    def serial_of(self, storage: Storage) -> int | None:
+        """What the log calls a result, or an input that starts where its memory does."""
+        if type(storage) is Result and storage.label is self.label:
+            return storage.serial
+        return self._whole.get(id(storage.memory))
+
     def uses(self, tensor: Tensor) -> bool:
         storage = tensor._storage_ or storage_of(tensor)
-        return storage.label is self.label or id(storage.memory) in self._windows
+        return self.serial_of(storage) is not None or id(storage.memory) in self._windows
 
     def is_pending(self, tensor: Tensor) -> bool:
         """Whether a queued call has yet to write its memory."""
-        storage = tensor._storage_
-        if storage is None or storage.label is not self.label:
-            return False
-        return storage.serial not in self._unwritten
+        serial = None if tensor._storage_ is None else self.serial_of(tensor._storage_)
+        return serial is not None and serial not in self._unwritten
 
     def values_at_hand(self, operands: Sequence[Any]) -> list[Any] | None:
         """What a kernel takes for these operands, unless one is pending."""
@@ -86,16 +103,16 @@ class Segment:
 
     def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:
         storage, offset = tensor._storage_ or storage_of(tensor), tensor._offset_
-        if storage.label is self.label:
+        if (serial := self.serial_of(storage)) is not None:
             if not offset:
-                return storage.serial
-            if storage.serial not in self._unwritten:
-                return Shifted(storage.serial, offset)
+                return serial
+            if serial not in self._unwritten:
+                return Shifted(serial, offset)
         elif storage.is_external and not is_written:
             return self._snapshot(tensor, storage)
         elif not offset:
             self._unwritten.add(serial := self._add_input(tensor, storage))
-            storage.serial, storage.label = serial, self.label
+            self._whole[id(storage.memory)] = serial
             return serial
         # A batch is often a slice of the data, whose start must stay out of the log.
         windows = self._windows.get(id(storage.memory))
@@ -136,7 +153,7 @@ class Segment:
 
     def new_result(self, serial: int, spec: Spec) -> Tensor:
         """For a call that is already in the log."""
-        storage = Storage(hardware.new_memory(spec))
+        storage = Result(hardware.new_memory(spec))
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
         storage.label, storage.serial = self.label, serial
@@ -148,7 +165,7 @@ class Segment:
     def can_write(self, target: Tensor) -> bool:
         """Memory from before the segment is written only whole, since built code replaces it."""
         storage, spec = target._storage_ or storage_of(target), target._spec_
-        if storage.label is self.label and storage.serial not in self._unwritten:
+        if self.is_pending(target):
             return True
         is_whole = spec.span == storage.nbytes and spec.is_dense
         return is_whole and not storage.is_external

@@ -9,7 +9,7 @@ from typing import Any
 
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
-from rushlight._compiler.capture.deferred.segment import Segment, is_dear_to_copy
+from rushlight._compiler.capture.deferred.segment import Result, Segment, is_dear_to_copy
 from rushlight._core.patterns import erase, parted
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
@@ -103,7 +103,7 @@ class Survey:
                     self.numbers.append(value)
                     continue
                 storage = getattr(value, "_storage_", None)
-                is_known = storage is not None and storage.label is label
+                is_known = type(storage) is Result and storage.label is label
                 if is_known and not value._offset_ and value._array_ is not None:
                     note_code(value._storage_.serial)
                     self.classes.add(type(value))
