@@ -11,7 +11,8 @@ PRELUDE = """
     import rushlight as rl
     from rushlight._backends.cpu import building
     from rushlight._backends.cpu import schedule
-    from rushlight._backends.native import products
+    from rushlight._backends import tuning
+    from rushlight._backends.native import runtime
     from tests.compiler.replaying import replayed
     from tests.sanitized import fences
 
@@ -53,9 +54,10 @@ FAULTS = {
         """,
         "heap-buffer-overflow",
     ),
-    "in the scratch of a fixed kernel": (
+    "in the scratch of a library kernel": (
         """
-    products._STRIP -= 1
+    runtime.library("matrices 4")  # with the true value
+    tuning.PACKED_ROWS -= 1
     rl.ones(5, 256) @ rl.ones(256, 256).t()
         """,
         "use-after-poison",

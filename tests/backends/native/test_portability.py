@@ -55,7 +55,7 @@ PROGRAM = """
     assert not eager._Compiler.is_missing
     eager._Compiler.is_missing = True
     rl.testing.assert_close(actual, results(), rtol=0, atol=0)
-    print(json.dumps([runtime.load().vector_bytes, [vars(unit) for unit in built]]))
+    print(json.dumps([runtime.load().vector_bytes, built]))
 """
 
 
@@ -67,7 +67,7 @@ def checked_on(tmp_path_factory):
     def check(*flags):
         (line,) = run(PROGRAM, *flags, RUSHLIGHT_CACHE_DIR=tmp_path_factory.mktemp("cache"))
         width, units = json.loads(line)
-        return width, [Unit(**each) for each in units]
+        return width, [Unit(*each) for each in units]
 
     return check
 
