@@ -20,6 +20,7 @@ from rushlight._core.state import state
 from rushlight._core.tensor import Array
 
 if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
     from rushlight._core.kinds import Kind
     from rushlight._core.tensor import Tensor
 
@@ -104,6 +105,11 @@ class Primitive:
     Forward mode transposes those rules, unless `linearity` offers a short cut: "joint" if the
     result is linear in all differentiable operands together, "each" if in each by itself.
     `elsewhere` names the operands that may be on another device than the result.
+
+    `lower` gives the compiler the primitive as loops. It takes a `Builder`, the plan, a `Ref` for
+    each tensor and the parameters. It returns the result in memory order, or None to leave the call
+    to the eager kernel. A scatter's `lower_into` writes to a view in place: for the plan and the
+    first operand it takes all the memory that is written, and the view's place in that.
     """
 
     is_view = False
@@ -124,7 +130,10 @@ class Primitive:
         linearity: str | None = None,
         elsewhere: Mapping[str, placement.Permit] | None = None,
         keeps_zero: Callable[..., bool] | None = None,
-        decompose: Rule | None = None,
+        decompose: Callable[..., Tensor] | None = None,
+        lower: Callable[..., Ref | None] | None = None,
+        lower_into: Callable[..., Ref] | None = None,
+        only_moves: bool = False,
     ) -> None:
         operands, _, params = signature.replace(",", " ").partition(";")
         self.name = name
@@ -136,6 +145,8 @@ class Primitive:
         self.can_fail = can_fail  # whether some values make the kernel raise
         self.is_random = is_random
         self.decompose = decompose  # the same values from simpler primitives, for the compiler
+        self.lower, self.lower_into = lower, lower_into
+        self.only_moves = only_moves  # so `lower` serves dtypes that generated code cannot add
         self.is_advisory = is_advisory  # a check that only plain eager execution makes
         # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
         self.communicates = communicates

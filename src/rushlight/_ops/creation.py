@@ -34,7 +34,7 @@ from rushlight._ops.interop import converted, from_dlpack, frombuffer, is_buffer
 from rushlight._ops.storage_classes import TypedStorage, UntypedStorage, tensor_over
 from rushlight._ops.views import broadcast_tensors
 from rushlight._primitives import complex_numbers, copies, pointwise
-from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.zero_gradients import with_connected_gradient
 
 __all__ = [
     "arange", "asarray", "complex", "empty", "empty_like", "empty_permuted", "empty_strided", "eye",

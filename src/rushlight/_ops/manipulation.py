@@ -34,8 +34,8 @@ from rushlight._ops.creation import empty
 from rushlight._ops.sorting import searchsorted
 from rushlight._ops.views import _sizes, flatten
 from rushlight._primitives import copies
-from rushlight._primitives.connections import connected
 from rushlight._primitives.pointwise import fill_by_constant
+from rushlight._primitives.zero_gradients import connected
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "cartesian_prod", "cat", "column_stack",

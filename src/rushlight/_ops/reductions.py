@@ -29,8 +29,8 @@ from rushlight._ops._support import (
 from rushlight._ops.return_types import Selection
 from rushlight._primitives import reductions, scans, sorting
 from rushlight._primitives import softmax as exponentials
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.families import require_kind
+from rushlight._primitives.zero_gradients import with_connected_gradient
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",

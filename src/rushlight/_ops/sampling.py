@@ -24,9 +24,9 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand, Sizes, cast, into, require_fit, spec_of
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
 from rushlight._primitives import copies, distributions, random, views
-from rushlight._primitives.connections import connected
 from rushlight._primitives.copies import check
 from rushlight._primitives.families import require_kind
+from rushlight._primitives.zero_gradients import connected
 
 __all__ = [
     "_sample_dirichlet", "_standard_gamma", "bernoulli", "binomial", "get_rng_state",

@@ -14,7 +14,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._ops._support import cast, require_one_device, spec_of, with_dense_gradient
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
 from rushlight._primitives import bessel, copies, fourier, views
-from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.zero_gradients import with_connected_gradient
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft", "kaiser_window",

@@ -13,11 +13,11 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Plan
 from rushlight._core.scalars import Expression
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives.connections import connected
 from rushlight._primitives.families import Pointwise, require_kind, require_tensors
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.pointwise_helpers import from_table, squared
 from rushlight._primitives.transcendental import over_one_plus_exp
+from rushlight._primitives.zero_gradients import connected
 
 # The tanh form of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
 _LINEAR = 2 * math.sqrt(2 / math.pi)

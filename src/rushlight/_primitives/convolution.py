@@ -25,6 +25,10 @@ from rushlight._primitives.families import General
 from rushlight._primitives.windows import Sliding, disjoint_parts
 
 if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
+
+if TYPE_CHECKING:
     from rushlight._backends.native.launch import Job
 
 _MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
@@ -154,6 +158,14 @@ def _folded(batch: Tensor, dim: int, repeats: int) -> Tensor:
     return split.movedim(0, dim + 1).flatten(dim, dim + 2)
 
 
+def _lower(b: Builder, plan: Plan, first: Ref, second: Ref, *params: object) -> Ref | None:
+    x_strides = first.strides
+    if plan.primitive is to_input:
+        first, x_strides = b.contiguous(first), plan.spec.strides
+    job = native_job(plan, x_strides)
+    return None if job is None else b.fixed(job, [first, b.contiguous(second)], plan.spec)
+
+
 def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Rule) -> General:
     """One of the three primitives. `roles` has the letters of its operands and its result."""
 
@@ -181,6 +193,7 @@ def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Ru
         specialise=lambda plan: _kernel(plan, compute),
         derivatives=derivatives,
         batch=batch,
+        lower=_lower,
         linearity="each",
     )
 

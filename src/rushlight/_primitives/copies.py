@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import all_batched, along, once, shaped_by, vectorized
 from rushlight._primitives.families import General
 from rushlight._primitives.pointwise_helpers import flat
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
 
 T = TypeVar("T")
 HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
@@ -89,6 +93,27 @@ def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: 
     return g.narrow(dim, start, parts_spec[position].shape[dim])
 
 
+def _lower_cat(b: Builder, plan: Plan, *arguments: Any) -> Ref:
+    *parts, dim = arguments
+    spec, pieces, start = plan.spec, [], 0
+    for part in parts:
+        target = b.place(start * spec.strides[dim], part.shape, spec.strides, spec.dtype)
+        pieces.append((part, target))
+        start += part.shape[dim]
+    return b.assemble(pieces, spec.numel, has_base=False)
+
+
+def _lower_flip(b: Builder, plan: Plan, x: Ref, dims: tuple[int, ...]) -> Ref:
+    last = sum((x.shape[dim] - 1) * x.strides[dim] for dim in dims)
+    strides = tuple(-stride if dim in dims else stride for dim, stride in enumerate(x.strides))
+    return x._replace(offset=x.offset + last, strides=strides).in_order_of(plan.spec)
+
+
+def _lower_masked(b: Builder, base: Ref, where: Ref, mask: Ref, source: Ref) -> Ref:
+    masks = [mask.expanded(where.shape)]
+    return b.scatter(base, where, masks, (), source, is_checked=True, is_masked=True)
+
+
 def _check(condition: Array, error: type[Exception], message: str | tuple[Any, ...]) -> Array:
     if np.count_nonzero(condition) < condition.size:  # quicker than `all` on a few elements
         raise error(message if isinstance(message, str) else str.format(*message))
@@ -102,6 +127,8 @@ full = General(
     specialise=_full_kernel,
     derivatives=[None],
     batch=once,
+    lower=lambda b, plan, value, spec: b.broadcast(value, spec),
+    only_moves=True,
     numbers="value",
 )
 # As `full`, but the result is a batch, or a subclass, wherever `x` is.
@@ -114,6 +141,8 @@ full_like = General(
     batch=shaped_by("spec"),
     numbers="value",
     decompose=lambda x, value, spec: call(full, value, spec),
+    lower=lambda b, plan, x, value, spec: b.broadcast(value, spec),
+    only_moves=True,
 )
 constant = General(
     "constant",
@@ -131,6 +160,7 @@ arange = General(
     compute=lambda count, device: np.arange(count),
     derivatives=[],
     batch=once,
+    lower=lambda b, plan, count, device: b.iota(count, plan.spec.dtype),
 )
 # The engine sums and casts every gradient to its input's spec, which is all these two need.
 convert: General = General(
@@ -140,6 +170,8 @@ convert: General = General(
     specialise=_converter,
     derivatives=[lambda g: g],
     batch=shaped_by("spec"),
+    lower=lambda b, plan, x, spec: b.broadcast(x, spec),
+    only_moves=True,
     linearity="joint",
 )
 copy: General = General(
@@ -152,6 +184,8 @@ copy: General = General(
     linearity="joint",
     elsewhere={"source": anywhere},
     batch=_batch_copy,
+    lower=lambda b, plan, x, source: b.broadcast(source, plan.spec),
+    only_moves=True,
 )
 conj = General(
     "conj",
@@ -169,6 +203,8 @@ cat = General(
     compute=lambda *arguments: np.concatenate(arguments[:-1], arguments[-1]),
     derivatives=[_cat_transpose],
     batch=along("dim"),
+    lower=_lower_cat,
+    only_moves=True,
     linearity="joint",
 )
 flip = General(
@@ -178,6 +214,8 @@ flip = General(
     compute=lambda x, dims: np.flip(x, dims).copy(),
     derivatives=[lambda g, dims: g.flip(dims)],
     batch=along("dims"),
+    lower=_lower_flip,
+    only_moves=True,
     linearity="joint",
 )
 # Only for tensors without history. It leaves the other elements to whoever else may write them.
@@ -188,6 +226,8 @@ copy_where = General(
     update=lambda x, mask, source: np.copyto(x, source, where=mask),
     derivatives=[None, None, None],
     batch=vectorized,
+    lower=lambda b, plan, x, mask, source: b.select(mask, source, x, plan.spec),
+    lower_into=_lower_masked,
 )
 check_values = General(
     "check",
@@ -197,6 +237,7 @@ check_values = General(
     derivatives=[None],
     can_fail=True,
     batch=once,
+    lower=lambda b, plan, condition, error, message: b.check(condition),
 )
 
 

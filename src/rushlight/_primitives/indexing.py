@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -19,6 +20,10 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import all_batched, along, unbatchable
 from rushlight._primitives.families import General
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Axes, Ref
+    from rushlight._compiler.ir.builder import Builder
 
 _UNSIGNED = {4: np.uint32, 8: np.uint64}
 _MANY = 256  # values, from which flat positions repay the making
@@ -159,6 +164,37 @@ def _batch_index_put(plan: Plan, size: int, operands: list[Any], is_batched: lis
     return call(index_put, x, values, *indices, dim, *flags).movedim(dim, 0)
 
 
+def _subscripted(x: Ref, indices: Sequence[Ref], dim: int) -> tuple[Ref, list[Ref], Axes]:
+    """`x` held at position 0 of the indexed axes, the indices in that shape, and those axes."""
+    picked, end = geometry.broadcast(*(index.shape for index in indices)), dim + len(indices)
+    shape = (*x.shape[:dim], *picked, *x.shape[end:])
+    held = x.laid(shape, (*x.strides[:dim], *[0] * len(picked), *x.strides[end:]))
+    before, after = [0] * dim, [0] * (len(x.shape) - end)
+    spread = [
+        each.laid(shape, (*before, *each.expanded(picked).strides, *after)) for each in indices
+    ]
+    return held, spread, tuple(zip(x.shape[dim:end], x.strides[dim:end], strict=True))
+
+
+def _lower_index(b: Builder, plan: Plan, x: Ref, *rest: Any) -> Ref:
+    *indices, dim, wraps = rest
+    return b.gather(*_subscripted(x, indices, dim), wraps)
+
+
+def _lower_put(b: Builder, base: Ref, where: Ref, values: Ref, *rest: Any) -> Ref:
+    *indices, dim, wraps, accumulate = rest
+    place = _subscripted(where, indices, dim)
+    return b.scatter(base, *place, values, wraps=wraps, accumulate=accumulate)
+
+
+def _lower_into_a_copy(b: Builder, plan: Plan, x: Ref, *rest: object) -> Ref:
+    spec, lower_into = plan.spec, plan.primitive.lower_into
+    assert lower_into is not None
+    return lower_into(
+        b, x.in_order_of(spec), b.place(0, spec.shape, spec.strides, spec.dtype), *rest
+    )
+
+
 index: General = General(
     "index",
     "x, *indices; dim, wraps",
@@ -169,6 +205,7 @@ index: General = General(
     linearity="joint",
     elsewhere={"indices": lambda spec, params: params[1] and spec.device is CPU},
     batch=_batch_index,
+    lower=_lower_index,
 )
 index_put: General = General(
     "index_put",
@@ -187,6 +224,8 @@ index_put: General = General(
         "indices": lambda spec, params: params[1],
     },
     batch=_batch_index_put,
+    lower=_lower_into_a_copy,
+    lower_into=_lower_put,
 )
 
 # `gather` and `scatter` take one index for each element. Their operands have at least one
@@ -241,6 +280,17 @@ def _scatter_base_transpose(g: Tensor, index: Tensor, dim: int, accumulate: bool
     return g if accumulate else call(scatter, g, index, g.new_zeros(index.shape), dim, False)
 
 
+def _elementwise(x: Ref, index: Ref, dim: int) -> tuple[Ref, list[Ref], Axes]:
+    held = x.laid(index.shape, geometry.replaced(x.strides, dim, 0))
+    return held, [index], ((x.shape[dim], x.strides[dim]),)
+
+
+def _lower_scatter(
+    b: Builder, base: Ref, where: Ref, index: Ref, source: Ref, dim: int, accumulate: bool
+) -> Ref:
+    return b.scatter(base, *_elementwise(where, index, dim), source, accumulate=accumulate)
+
+
 gather: General = General(
     "gather",
     "x, index; dim",
@@ -251,6 +301,7 @@ gather: General = General(
         None,
     ],
     batch=along("dim"),
+    lower=lambda b, plan, x, index, dim: b.gather(*_elementwise(x, index, dim), False),
     can_fail=True,
     linearity="joint",
 )
@@ -261,6 +312,8 @@ scatter: General = General(
     update=_scatter,
     derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
     batch=along("dim"),
+    lower=_lower_into_a_copy,
+    lower_into=_lower_scatter,
     can_fail=True,
     linearity="joint",
 )

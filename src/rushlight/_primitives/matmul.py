@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,10 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import General, require_kind
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
@@ -91,6 +95,12 @@ def _batch_dot(plan: Plan, size: int, operands: list[Any], is_batched: list[bool
     return (x.unsqueeze(1) @ y.unsqueeze(2)).view(size) if all(is_batched) else x @ y
 
 
+def _lower_product(b: Builder, plan: Plan, x: Ref, y: Ref) -> Ref | None:
+    is_supported = x.dtype.is_floating_point and len(x.shape) <= _MAX_LOWERED_RANK
+    return b.product(x, y) if is_supported else None
+
+
+_MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
 # Both operands have the same leading dimensions, if any.
 matmul: General = General(
     "mm",
@@ -100,6 +110,7 @@ matmul: General = General(
     derivatives=[_left_transpose, _right_transpose],
     linearity="each",
     batch=_batch_product,
+    lower=_lower_product,
 )
 
 

@@ -17,12 +17,12 @@ from rushlight._core.dtypes import finfo, float32, float64
 from rushlight._core.placement import any_scalar, cpu_scalar
 from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives.connections import connected
 from rushlight._primitives.families import Pointwise, Promote, Scalar
 from rushlight._primitives.pointwise_helpers import *  # noqa: F403
 from rushlight._primitives.pointwise_helpers import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
 from rushlight._primitives.safe_division import kink, quotient
 from rushlight._primitives.transcendental import *  # noqa: F403
+from rushlight._primitives.zero_gradients import connected
 
 
 def _rounding(name: str, ufunc: np.ufunc, scalar: Scalar) -> Pointwise:

@@ -11,12 +11,18 @@ import numpy as np
 from rushlight._backends.arrays import host
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape, dense_strides
+from rushlight._core.patterns import has_symbols
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import is_symbolic
 from rushlight._core.tensor import Array
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.windows import Sliding
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
 
 if TYPE_CHECKING:
     from rushlight._backends.native.launch import Job
@@ -90,6 +96,13 @@ def _kernel(plan: Plan) -> Kernel:
 
 
 # Over the last dimensions. A position counts along those dimensions, flattened.
+def _lower(b: Builder, plan: Plan, x: Ref, *params: object) -> Ref | None:
+    if has_symbols(params) or is_symbolic(*x.shape[2:]) or (planned := native_job(plan)) is None:
+        return None
+    job, taps = planned[0], b.constant(planned[1])
+    return b.fixed(job, [b.contiguous(x), taps], plan.spec)
+
+
 argmax_pool = General(
     "argmax_pool",
     "x; taps, counts, sliding",
@@ -97,4 +110,5 @@ argmax_pool = General(
     specialise=_kernel,
     derivatives=[None],
     batch=vectorized,
+    lower=_lower,
 )

@@ -141,11 +141,17 @@ def _reduction(
     )
 
 
-def _extreme(name: str, ufunc: np.ufunc) -> General:
+def _lowered_as(kind: str) -> Rule:
+    return lambda b, plan, x, dims, keepdim: b.reduce(kind, x, dims, plan.spec.dtype)
+
+
+def _extreme(name: str, ufunc: np.ufunc, kind: str) -> General:
     def compute(x: Array, dims: Shape, keepdim: bool) -> Array:
         return ufunc.reduce(host.widened(x), dims, keepdims=keepdim)
 
-    return _reduction(name, _extreme_spec(name), shared_among_ties, compute=compute)
+    return _reduction(
+        name, _extreme_spec(name), shared_among_ties, compute=compute, lower=_lowered_as(kind)
+    )
 
 
 def _position_of_extreme(name: str, find: Callable[..., Array]) -> General:
@@ -163,12 +169,19 @@ def _mean(name: str, kernel: Callable[[Plan], Kernel], decompose: Rule) -> Gener
     )
 
 
-sum_ = _reduction("sum", _sum_spec, _sum_transpose, specialise=_sum_kernel, linearity="joint")
+sum_ = _reduction(
+    "sum",
+    _sum_spec,
+    _sum_transpose,
+    specialise=_sum_kernel,
+    lower=_lowered_as("sum"),
+    linearity="joint",
+)
 # For float32 and wider; the public function widens the rest first.
 mean = _mean("mean", _mean_kernel, _decomposed_mean)
 # A mean whose sum does not overflow in float32.
 guarded_mean = _mean("guarded_mean", _guarded_mean_kernel, _decomposed_guarded_mean)
-amax = _extreme("amax", np.maximum)
-amin = _extreme("amin", np.minimum)
+amax = _extreme("amax", np.maximum, "max")
+amin = _extreme("amin", np.minimum, "min")
 argmax = _position_of_extreme("argmax", np.argmax)
 argmin = _position_of_extreme("argmin", np.argmin)

@@ -12,10 +12,10 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, indexing, sorting
 from rushlight._primitives.batching import along
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.reductions import is_tied
+from rushlight._primitives.zero_gradients import with_connected_gradient
 
 
 def _extreme_spec(

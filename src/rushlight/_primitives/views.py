@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,6 +20,10 @@ from rushlight._core.tensor import Array, Storage, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import all_batched
 from rushlight._primitives.families import General, ViewOf
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
 
 Layout = tuple[Spec, int]
 
@@ -352,6 +356,12 @@ def _scatter_kernel(plan: Plan) -> Kernel:
     return kernel
 
 
+def _lower_scatter(b: Builder, plan: Plan, x: Ref, source: Ref, *params: Any) -> Ref:
+    window = scatter_window(plan.spec, *params)
+    target = b.place(window.shift // x.dtype.itemsize, source.shape, window.spec.strides, x.dtype)
+    return b.overwrite(x.in_order_of(plan.spec), target, b.cast(source, x.dtype))
+
+
 view_scatter: General = General(
     "view_scatter",
     "x, source; view, params",
@@ -366,4 +376,6 @@ view_scatter: General = General(
     linearity="joint",
     elsewhere={"source": anywhere},
     batch=_batch_scatter,
+    lower=_lower_scatter,
+    only_moves=True,
 )

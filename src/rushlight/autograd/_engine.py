@@ -16,8 +16,8 @@ from rushlight._core.kinds import ZERO, current, innermost, kind_of
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor
-from rushlight._primitives.connections import connected
 from rushlight._primitives.pointwise import add_derivatives
+from rushlight._primitives.zero_gradients import connected
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd._tape import PrimitiveNode, history
 from rushlight.autograd.graph import (

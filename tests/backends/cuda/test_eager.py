@@ -46,7 +46,13 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
     visitors = {
         name
         for name, each in PRIMITIVES.items()
-        if not (each in on_gpu or each.is_view or each.decompose or getattr(each, "formula", None))
+        if not (
+            each in on_gpu
+            or each.is_view
+            or each.decompose
+            or each.lower
+            or getattr(each, "formula", None)
+        )
     }
     assert visitors == set(" ".join(VISITORS.values()).split())
     listed = (

@@ -6,7 +6,7 @@ normal(generator, 0.0, 1.0)  ->  Draw(normal, key, 0.0, 1.0), with a new key on 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from rushlight._backends.arrays.generator import Generator
@@ -16,7 +16,6 @@ from rushlight._backends.cuda.printer import DTYPES
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
 from rushlight._compiler.passes import lowering
-from rushlight._compiler.passes.lowering import in_memory_order
 from rushlight._core import dtypes, hardware, scalars
 from rushlight._core.primitive import Plan, Primitive, Rule
 from rushlight._core.scalars import Expression, Formula, Machine, Operation
@@ -35,7 +34,7 @@ from rushlight._primitives import (
 )
 from rushlight._primitives.families import Pointwise, Promote, Scalar
 
-_Number = complex | graph.Number | Symbolic
+_Number = lowering.Scalar
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
 _rounds_up = Operation("rounds_up", result=dtypes.bool_)
 _lgamma, _conjugated = Operation("lgamma", is_costly=True), Operation("conjugate")
@@ -155,10 +154,12 @@ class GpuLowering(lowering.Lowering):
         primitive = call.plan.primitive
         if primitive in DECOMPOSITIONS and call.plan.spec.device in hardware.devices:
             return DECOMPOSITIONS[primitive]
-        return None if primitive in _RULES else super().decomposition_of(call)
+        return None if primitive in _RULES or primitive.lower else super().decomposition_of(call)
 
     def rule_for(self, primitive: Primitive) -> Callable[..., Ref | None] | None:
-        return _pointwise if isinstance(primitive, Pointwise) else _RULES.get(primitive)
+        if isinstance(primitive, Pointwise):
+            return _pointwise
+        return _RULES.get(primitive, None if primitive in DECOMPOSITIONS else primitive.lower)
 
     def number(self, value: _Number, dtype: dtypes.dtype) -> Ref:
         """A scalar. One that changes keeps its table's dtype: the loop that reads it casts it."""
@@ -198,24 +199,19 @@ def _pointwise(b: GpuLowering, plan: Plan, *operands: Ref | _Number) -> Ref | No
         ref = each if isinstance(each, Ref) else b.number(each, first)
         refs.append(ref if first is wide or position < primitive.conditions else b.cast(ref, first))
     if primitive.can_fail and common._kind == "i":
-        is_nonzero = b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_)
-        b.node(ir.Check(), ir.coalesce([is_nonzero])[0], (), dtypes.bool_)
+        b.check(b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_))
     is_sum = primitive is pointwise.add_derivatives
     op = ir.Map(formula, wide, primitive.conditions, adds_derivatives=is_sum)
-    return _broadcast_map(b, op, refs, spec)
-
-
-def _broadcast_map(b: GpuLowering, op: ir.Map, refs: Sequence[Ref], spec: Spec) -> Ref:
-    return b.map(op, [in_memory_order(ref.expanded(spec.shape), spec) for ref in refs], spec.dtype)
+    return b.broadcast_map(op, refs, spec)
 
 
 def _conjugate(b: GpuLowering, plan: Plan, x: Ref) -> Ref:
     op = ir.Map(_CONJUGATE if x.dtype.is_complex else ir.COPY, dtypes.for_arithmetic(x.dtype))
-    return _broadcast_map(b, op, [x], plan.spec)
+    return b.broadcast_map(op, [x], plan.spec)
 
 
 def _complex(b: GpuLowering, plan: Plan, *parts: Ref) -> Ref:
-    return _broadcast_map(b, ir.Map(_PAIR, dtypes.for_arithmetic(parts[0].dtype)), parts, plan.spec)
+    return b.broadcast_map(ir.Map(_PAIR, dtypes.for_arithmetic(parts[0].dtype)), parts, plan.spec)
 
 
 def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
@@ -238,31 +234,27 @@ def _draw(b: GpuLowering, plan: Plan, source: Generator, *arguments: Ref | _Numb
     return b.map(ir.Map(_BELOW_HIGH, dtype), [values, *ends], spec.dtype)
 
 
-def _scatter(rule: Callable[..., Ref | None]) -> Callable[..., Ref | None]:
-    """Adapt a scatter's rule to threads, which write in any order and add only wide dtypes."""
-
-    def scatter(b: GpuLowering, plan: Plan, x: Ref, *arguments: Any) -> Ref | None:
-        dtype, accumulates = x.dtype, plan.params[-1]
-        is_exact = accumulates and not dtype._differentiable
-        if hardware.is_deterministic and not is_exact and plan.spec.device in hardware.devices:
-            return None
-        if not accumulates or dtype.itemsize >= 4 or dtype is dtypes.bool_:
-            return rule(b, plan, x, *arguments)
-        wide = dtypes.float32 if dtype.is_floating_point else dtypes.int32
-        position = 0 if plan.primitive is indexing.index_put else 1
-        widened = [b.cast(x, wide) if at == position else x for at, x in enumerate(arguments)]
-        total = rule(b, plan, b.cast(x, wide), *widened)
-        return total and b.cast(total, dtype)
-
-    return scatter
+def _scatter(b: GpuLowering, plan: Plan, x: Ref, *arguments: Any) -> Ref | None:
+    """A scatter's own rule, adapted to threads, which write in any order and add wide dtypes."""
+    dtype, accumulates, rule = x.dtype, plan.params[-1], plan.primitive.lower
+    assert rule is not None
+    is_exact = accumulates and not dtype._differentiable
+    if hardware.is_deterministic and not is_exact and plan.spec.device in hardware.devices:
+        return None
+    if not accumulates or dtype.itemsize >= 4 or dtype is dtypes.bool_:
+        return rule(b, plan, x, *arguments)
+    wide = dtypes.float32 if dtype.is_floating_point else dtypes.int32
+    position = 0 if plan.primitive is indexing.index_put else 1
+    widened = [b.cast(x, wide) if at == position else x for at, x in enumerate(arguments)]
+    total = rule(b, plan, b.cast(x, wide), *widened)
+    return total and b.cast(total, dtype)
 
 
 _RULES: dict[Primitive, Callable[..., Ref | None]] = {
-    **{each: rule for each, rule in lowering.RULES.items() if each not in DECOMPOSITIONS},
     **dict.fromkeys(_DRAWS, _draw),
     copies.conj: _conjugate,
-    indexing.index_put: _scatter(lowering.RULES[indexing.index_put]),
-    indexing.scatter: _scatter(lowering.RULES[indexing.scatter]),
+    indexing.index_put: _scatter,
+    indexing.scatter: _scatter,
     matmul.matmul: _matmul,
     complex_numbers.complex_: _complex,
 }

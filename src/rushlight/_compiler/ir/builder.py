@@ -1,21 +1,28 @@
-"""Makes nodes, and avoids making them: shared subexpressions, copies and repeats cost nothing."""
+"""Makes the nodes of a program. Primitives' `lower` rules are written in its methods.
+
+It simplifies as it goes, so common subexpressions, copies and broadcasts make no node:
+
+    a = x * y; b = y * x; c = b * 1   ->   a = Map(mul, x, y), which b and c refer to
+"""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Hashable, Mapping, Sequence
 
 from rushlight._backends.arrays import host
+from rushlight._backends.native.launch import Job
 from rushlight._compiler import ir
-from rushlight._compiler.ir import COPY, Node, Ref
+from rushlight._compiler.ir import COPY, Axes, Node, Ref
 from rushlight._core import dtypes, geometry
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.geometry import Shape
 from rushlight._core.primitive import quiet
 from rushlight._core.scalars import Formula
+from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint, is_symbolic
+from rushlight._core.tensor import Array
 from rushlight._primitives import pointwise
 from rushlight._primitives.families import Pointwise
 
@@ -33,7 +40,7 @@ class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.label = ""  # of the nodes that are made from now on
-        self._shared: dict[Any, Node] = {}
+        self._shared: dict[Hashable, Node] = {}
 
     def append(self, op: ir.Op, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
         self.nodes.append(node := Node(op, list(inputs), shape, dtype, self.label))
@@ -45,9 +52,25 @@ class Builder:
             self._shared[key] = self.append(op, inputs, shape, dtype)
         return self._shared[key]
 
-    def number(self, value: Any, dtype: DType) -> Ref:
+    def number(self, value: complex, dtype: DType) -> Ref:
         content = quiet().run(host.number_array, value, dtype).tobytes()
         return self.node(ir.Data(content), (), (), dtype).whole()
+
+    def constant(self, array: Array) -> Ref:
+        dtype = dtypes.from_numpy(array.dtype)
+        return self.node(ir.Data(array.tobytes()), (), array.shape, dtype).whole()
+
+    def iota(self, count: int, dtype: DType) -> Ref:
+        return self.node(ir.Iota(), (), (count,), dtype).whole()
+
+    def check(self, condition: Ref) -> Ref:
+        """Have the run fail unless `condition` holds everywhere."""
+        self.node(ir.Check(), ir.coalesce([condition])[0], (), dtypes.bool_)
+        return self.number(True, dtypes.bool_)
+
+    def fixed(self, job: Job, inputs: Sequence[Ref], spec: Spec) -> Ref:
+        """The result of a hand-written kernel."""
+        return self.node(ir.Fixed(job), inputs, spec.shape, spec.dtype).whole()
 
     def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
         """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""
@@ -65,6 +88,19 @@ class Builder:
         shrunk = tuple(size if kept else 1 for size, kept in zip(shape, varies, strict=True))
         refs, _ = ir.coalesce([ref.laid(shrunk, ref.strides) for ref in inputs])
         return self.node(op, refs, refs[0].shape, dtype).whole(shrunk).expanded(shape)
+
+    def broadcast_map(self, op: ir.Map, inputs: Sequence[Ref], spec: Spec) -> Ref:
+        """As `map`, for a result that the inputs broadcast to."""
+        return self.map(op, [x.expanded(spec.shape).in_order_of(spec) for x in inputs], spec.dtype)
+
+    def select(self, mask: Ref, chosen: Ref, other: Ref, spec: Spec) -> Ref:
+        op = ir.Map(formula(pointwise.where), spec.dtype, conditions=1)
+        return self.broadcast_map(op, (mask, chosen, other), spec)
+
+    def broadcast(self, source: Ref | complex, spec: Spec) -> Ref:
+        """A number or a reference, expanded and cast to a result with this spec."""
+        ref = source if isinstance(source, Ref) else self.number(source, spec.dtype)
+        return self.cast(ref.expanded(spec.shape).in_order_of(spec), spec.dtype)
 
     def _is_one(self, ref: Ref) -> bool:
         return not ref.node.shape and ref.node is self.number(1, ref.dtype).node
@@ -102,6 +138,9 @@ class Builder:
         make = self.node if shared else self.append
         return make(ir.Map(COPY, ref.dtype), refs, refs[0].shape, ref.dtype)
 
+    def contiguous(self, ref: Ref) -> Ref:
+        return ref if ref.is_contiguous else self.copy(ref).whole(ref.shape)
+
     def reduce(self, kind: str, ref: Ref, dims: Shape, dtype: DType) -> Ref:
         kept = tuple(size for dim, size in enumerate(ref.shape) if dim not in dims)
         (ref,), reduced = ir.coalesce([ref], [dim in dims for dim in range(len(ref.shape))])
@@ -133,8 +172,29 @@ class Builder:
 
     def overwrite(self, base: Ref, target: Ref, source: Ref) -> Ref:
         """The elements of `base`, in order, with `source` written at `target`."""
-        everything = place(0, base.shape, geometry.dense_strides(base.shape), base.dtype)
+        everything = self.place(0, base.shape, geometry.dense_strides(base.shape), base.dtype)
         return self.assemble([(base, everything), (source, target)], math.prod(base.shape), True)
+
+    def gather(self, held: Ref, indices: Sequence[Ref], axes: Axes, wraps: bool) -> Ref:
+        """Read `held`, moved along one (size, stride) axis by each index. All have one shape."""
+        refs, _ = ir.coalesce([held, *indices])
+        return self.node(ir.Gather(axes, wraps), refs, refs[0].shape, held.dtype).whole()
+
+    def scatter(
+        self, base: Ref, held: Ref, indices: Sequence[Ref], axes: Axes, source: Ref, **flags: bool
+    ) -> Ref:
+        """The elements of `base`, with `source` written where `gather` would read.
+
+        `held` is a target, and `flags` are the other fields of `ir.Scatter`.
+        """
+        (target, *refs), _ = ir.coalesce([held, source.expanded(held.shape), *indices])
+        op, inputs = ir.Scatter(target, axes, **flags), [*ir.coalesce([base])[0], *refs]
+        return self.node(op, inputs, (math.prod(base.shape),), base.dtype).whole()
+
+    @staticmethod
+    def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:
+        """A target: elements of whichever node is being made."""
+        return Ref(_NOWHERE, offset, shape, strides, dtype)
 
     def program(self, outputs: Sequence[Ref], commits: Mapping[Node, Ref]) -> ir.Program:
         """The nodes that these results need, in the order in which they were made."""
@@ -165,11 +225,6 @@ def _through_copy(source: Ref, target: Ref, base: Node) -> tuple[Ref, Ref]:
     is_copy = is_copy and inputs[0].node is not base
     shape = is_copy and source.is_whole and ir.common_refinement(source.shape, source.node.shape)
     return (inputs[0].refined(shape), target.refined(shape)) if shape else (source, target)
-
-
-def place(offset: int, shape: Shape, strides: Shape, dtype: DType) -> Ref:
-    """A target: elements of whichever node is being made."""
-    return Ref(_NOWHERE, offset, shape, strides, dtype)
 
 
 _NOWHERE = Node(ir.Op(), [], (), dtypes.uint8)

@@ -19,8 +19,10 @@ from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Plan
 from rushlight._core.scalars import COPY as COPY
 from rushlight._core.scalars import Formula
+from rushlight._core.spec import Spec
 from rushlight._core.symbolic import at_least, hint, is_same, quotient, split
 
+Axes = tuple[tuple[int, int], ...]  # the size and the stride of each
 COMBINE = {"sum": scalars.ADD, "max": scalars.maximum, "min": scalars.minimum}  # by a reduction
 _next_id = itertools.count().__next__
 
@@ -106,6 +108,12 @@ class Ref(NamedTuple):
     def permuted(self, order: Sequence[int]) -> Ref:
         return self.laid([self.shape[dim] for dim in order], [self.strides[dim] for dim in order])
 
+    def in_order_of(self, spec: Spec) -> Ref:
+        """With the dimensions in the order in which `spec`, of this shape, lays them out."""
+        if spec.is_contiguous:
+            return self
+        return self.permuted(sorted(range(spec.ndim), key=lambda dim: -hint(spec.strides[dim])))
+
     def expanded(self, shape: Shape) -> Ref:
         return self.laid(shape, geometry.broadcast_strides(self.shape, self.strides, shape))
 
@@ -173,7 +181,7 @@ class Assemble(Op):
 class Gather(Op):
     """Read the first input, moved along one (size, stride) axis by each of the other inputs."""
 
-    axes: tuple[tuple[int, int], ...]
+    axes: Axes
     wraps: bool
     is_checked: bool = False  # whether a `Check` vouches for its indices
 
@@ -183,9 +191,9 @@ class Scatter(Op):
     """Copy the first input, then write the second to the target, moved as in `Gather`."""
 
     target: Ref
-    axes: tuple[tuple[int, int], ...]
-    wraps: bool
-    accumulate: bool
+    axes: Axes
+    wraps: bool = False
+    accumulate: bool = False
     is_checked: bool = False
     is_masked: bool = False  # then it has no axes, and writes where its third input holds
 

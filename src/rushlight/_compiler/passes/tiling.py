@@ -15,7 +15,7 @@ from collections import Counter, defaultdict
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import COPY, Node, Ref
-from rushlight._compiler.ir.builder import place
+from rushlight._compiler.ir.builder import Builder
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
 from rushlight._compiler.passes.staging import Edge, settle, worth_remaking
 from rushlight._core import dtypes
@@ -48,7 +48,9 @@ def _terms_by_product(program: ir.Program) -> dict[Node, int]:
 
 @functools.lru_cache(maxsize=1024)
 def _stays_in_row(whole: Shape, rows: int, offset: int, shape: Shape, strides: Shape) -> bool:
-    return stays_in_row(place(offset, shape, strides, dtypes.uint8), math.prod(whole) // rows)
+    return stays_in_row(
+        Builder.place(offset, shape, strides, dtypes.uint8), math.prod(whole) // rows
+    )
 
 
 class _Sources:

@@ -13,9 +13,9 @@ from rushlight._ops.linalg import decompositions, solvers
 from rushlight._ops.linalg._support import as_column_major, require_factorisable
 from rushlight._ops.linalg.decompositions import householder_product
 from rushlight._primitives import copies
-from rushlight._primitives.connections import connected
 from rushlight._primitives.linalg.matrices import diagonal
 from rushlight._primitives.linalg.solving import solve_triangular
+from rushlight._primitives.zero_gradients import connected
 
 __all__ = [
     "cholesky", "cholesky_inverse", "cholesky_solve", "det", "inverse", "logdet", "lu", "lu_solve",

@@ -13,9 +13,9 @@ from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
 from rushlight._ops.sampling import rand_like
 from rushlight._primitives import activations, random
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 
 __all__ = [

@@ -11,10 +11,10 @@ from rushlight._core.faking import beside
 from rushlight._core.geometry import Shape, dense_strides
 from rushlight._ops._support import require_one_device, spec_of
 from rushlight._ops.sampling import rand
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.resampling import ShareSums
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._average_pooling import averages
 from rushlight.nn.functional._pooling import max_pool, values_at

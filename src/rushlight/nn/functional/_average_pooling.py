@@ -7,10 +7,10 @@ import math
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import for_arithmetic
 from rushlight._primitives import norms
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.resampling import WindowSums
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._pooling import max_pool, pooling_windows, window_count
 from rushlight.nn.functional._support import Extent, numbers_beside, resampled, spatial_size

@@ -5,8 +5,8 @@ from __future__ import annotations
 from rushlight._core import dtypes
 from rushlight._ops._support import require_one_device
 from rushlight._ops.pointwise import where
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.copies import check, widened
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._ctc import ctc_loss
 from rushlight.nn.functional._layers import linear

@@ -8,7 +8,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, replaced
 from rushlight._ops._support import Number, spec_of, with_dense_gradient
 from rushlight._primitives import copies
-from rushlight._primitives.connections import with_connected_gradient
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 
 __all__ = ["pad"]

@@ -10,9 +10,9 @@ from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, integers
 from rushlight._ops._support import require_one_device, spec_of
-from rushlight._primitives.connections import with_connected_gradient
 from rushlight._primitives.pooling import argmax_pool
 from rushlight._primitives.windows import Sliding
+from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._convolution import transposed_size
 from rushlight.nn.functional._support import Extent, numbers_beside, per_dimension, spatial_size

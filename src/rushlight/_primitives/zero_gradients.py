@@ -46,6 +46,7 @@ connect = General(
     compute=lambda value, x: value.copy("K"),
     derivatives=[lambda g: g, lambda g, x: connected(ZERO.new(x._spec_.like()), x)],
     batch=vectorized,
+    lower=lambda b, plan, value, x: b.broadcast(value, plan.spec),
     linearity="joint",
     elsewhere={"x": lambda spec, params: True},
     keeps_zero=lambda value, x: value,
