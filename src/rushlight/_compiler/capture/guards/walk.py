@@ -37,7 +37,7 @@ _MAX_ARRAY_BYTES = 2**20  # an array is compared byte by byte before each replay
 VALUES = (bool, int, str, bytes, complex, range, devices.device)
 _ONE_OF_A_KIND = (
     type(None), type(...), type(NotImplemented), dtypes.dtype, layouts.layout,
-    layouts.memory_format, Builtin, Generator, Primitive, re.Pattern, np.dtype, np.ufunc,
+    layouts.memory_format, Generator, Primitive, re.Pattern, np.dtype, np.ufunc,
     types.CodeType, types.GenericAlias, types.UnionType, types.MemberDescriptorType,
     types.GetSetDescriptorType, type(vars(collections.namedtuple("Named", "field"))["field"]),
 )  # fmt: skip
@@ -537,6 +537,8 @@ _ITEMS_OF: dict[type, Callable[[Any], tuple[Any, ...]]] = {
 def _module_of(value: Any) -> Any:
     if isinstance(value, type):
         return home_of(value)
+    if isinstance(value, Builtin):
+        value = value.__call__
     is_python = isinstance(value, types.FunctionType)  # `wraps` overwrites `__module__`
     return value.__globals__.get("__name__") if is_python else getattr(value, "__module__", None)
 
@@ -558,7 +560,7 @@ def _is_untraced_class(cls: type) -> bool:
 def _is_untraced_function(value: Any) -> bool:
     if isinstance(value, types.FunctionType):
         return origin_of(_module_of(value), value.__globals__.get("__file__")) is Origin.TRUSTED
-    return isinstance(value, _C_FUNCTIONS) or type(value) is type(np.sum)
+    return isinstance(value, (*_C_FUNCTIONS, Builtin)) or type(value) is type(np.sum)
 
 
 def _is_pure_callable(value: Any) -> bool:
