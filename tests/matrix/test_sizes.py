@@ -9,7 +9,8 @@ import re
 import pytest
 
 import rushlight as rl
-from rushlight._compiler.capture.deferred import log, lookup, runner
+from rushlight._compiler import tuning
+from rushlight._compiler.capture.deferred import log, runner
 from rushlight._compiler.capture.deferred.interpreter import interpret
 from rushlight._compiler.capture.function import compiled_behind
 from rushlight.testing import assert_close
@@ -170,7 +171,9 @@ def test_deferred_work_at_new_sizes_runs_as_built_code(group, monkeypatch):
         return results
 
     monkeypatch.setattr(runner, "interpret", interpreted)
-    monkeypatch.setattr(lookup, "_MAX_BUILT", 1024)  # each call that can fail ends a segment
+    monkeypatch.setattr(
+        tuning, "MAX_BUILT_SEGMENTS", 1024
+    )  # each call that can fail ends a segment
     rl.compiler.reset()
     for step in STEPS:
         assert_agree_at(step, deferred, run, samples, False)

@@ -13,17 +13,11 @@ from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
 from rushlight._backends.cpu.executable import CpuExecutable
+from rushlight._compiler import tuning
 from rushlight._compiler.executable import Executable, Runnable
 from rushlight._compiler.ir.graph import Graph, binds_a_symbol
 from rushlight._compiler.staged import Staged
 from rushlight._core import hardware
-
-# What built code saves for each call and each byte of its result, and what a build costs.
-_CALL, _BYTE, _BUILD, _BUILD_OF_CALL = 1.5, 1e-4, 200_000, 200
-_SHARE_FOR_BUILDS = 0.1  # of the time spent on eager kernels
-_RECENT = 48  # sightings, among which a graph's rivals are counted
-_MAX_RIVALS = 8
-_KEPT_BYTES = 2**26
 
 
 def executable_for(graph: Graph) -> Runnable:
@@ -45,7 +39,7 @@ def _built(graph: Graph) -> Executable:
 
 def saving_of(calls: int, nbytes: int) -> float:
     """What one run of built code saves over the eager kernels."""
-    return _CALL * calls + _BYTE * nbytes
+    return tuning.CALL_SAVING * calls + tuning.BYTE_SAVING * nbytes
 
 
 @dataclass(eq=False)
@@ -58,7 +52,7 @@ class Demand:
 
     @property
     def cost(self) -> float:
-        return _BUILD + _BUILD_OF_CALL * self.calls
+        return tuning.BUILD_COST + tuning.BUILD_COST_PER_CALL * self.calls
 
 
 class Entry(Protocol):
@@ -81,7 +75,7 @@ class Cache(Generic[E]):
         self.entries: list[E] = []
         self.capacity, self._trusted_builds = capacity, trusted_builds
         self._credit = 0.0
-        self._recent = collections.deque[Demand](maxlen=_RECENT)
+        self._recent = collections.deque[Demand](maxlen=tuning.RECENT_RUNS)
 
     def promote(self, entry: E) -> None:
         """Put it first, and drop the last if there is no room. One that is not built goes first."""
@@ -110,15 +104,15 @@ class Cache(Generic[E]):
     def note_sighting(self, demand: Demand) -> None:
         """The eager kernels are about to do its work."""
         demand.sightings += 1
-        self._credit += _SHARE_FOR_BUILDS * demand.saving
+        self._credit += tuning.SHARE_FOR_BUILDS * demand.saving
         self._recent.append(demand)
 
     def is_due(self, demand: Demand, may_be_trusted: bool) -> bool:
         if min(demand.sightings * demand.saving, self._credit) >= demand.cost:
             return True
         peers = [each for each in self._recent if 4 * each.saving > demand.saving]
-        has_settled = 2 * peers[-_MAX_RIVALS:].count(demand) > _MAX_RIVALS
-        is_rare = len(set(peers)) > _MAX_RIVALS and not has_settled
+        has_settled = 2 * peers[-tuning.MAX_RIVALS :].count(demand) > tuning.MAX_RIVALS
+        is_rare = len(set(peers)) > tuning.MAX_RIVALS and not has_settled
         return may_be_trusted and self._trusted_builds > 0 and not is_rare
 
     def build(self, graph: Graph, demand: Demand) -> Runnable:
@@ -133,7 +127,7 @@ class Cache(Generic[E]):
     def _limit_memory(self) -> None:
         """Executables on a GPU cannot share an arena, so only the latest keep theirs."""
         parts = [part for x in self.entries if x.executable for part in x.executable.parts]
-        room = max([2 * part.kept_bytes for part in parts] + [_KEPT_BYTES])
+        room = max([2 * part.kept_bytes for part in parts] + [tuning.KEPT_GPU_BYTES])
         for part in parts:
             room -= part.kept_bytes
             if room < 0:

@@ -16,7 +16,7 @@ from rushlight._backends.arrays import host
 from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.native.launch import Location
 from rushlight._backends.native.toolchain import BuildError
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir.graph import Graph, Number, Window
 from rushlight._compiler.passes.lowering import Lowering, Slot
 from rushlight._compiler.passes.regroup.regrouping import regrouped, work
@@ -30,7 +30,6 @@ from rushlight._core.symbolic import UNCOMPUTABLE, Symbolic
 from rushlight._core.tensor import Array
 
 NO_SIZES = Substitution(())
-_RETRIES = 8  # after so many, regrouped code that mostly fails its checks is tried ever more seldom
 
 
 class Unbuildable(BuildError):
@@ -147,8 +146,12 @@ class Executable:
         self.retries += 1
         as_recorded = self._as_recorded_at(run)
         results = as_recorded.run(arrays, run, outputs) if as_recorded else None
-        if results is not None and self.retries > _RETRIES and 2 * self.retries > self.runs:
-            self._skips = self.retries * _RETRIES
+        if (
+            results is not None
+            and self.retries > tuning.REGROUP_RETRIES
+            and 2 * self.retries > self.runs
+        ):
+            self._skips = self.retries * tuning.REGROUP_RETRIES
         return results
 
     def _as_recorded_at(self, run: Run) -> Executable | None:

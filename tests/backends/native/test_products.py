@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rushlight as rl
-from rushlight._compiler.passes import tiling
+from rushlight._compiler import tuning
 from tests.backends.native.exact import whole_numbers
 from tests.compiler.replaying import assert_replay_agrees
 
@@ -34,7 +34,7 @@ PRODUCTS = [
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64])
 @pytest.mark.parametrize(("left", "right"), PRODUCTS, ids=str)
 def test_products_outside_tiles_are_exact_for_any_strides(monkeypatch, left, right, dtype):
-    monkeypatch.setattr(tiling, "_MIN_ROWS", math.inf)
+    monkeypatch.setattr(tuning, "TILE_MIN_ROWS", math.inf)
 
     def make_args():
         return [

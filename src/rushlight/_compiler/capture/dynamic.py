@@ -10,7 +10,8 @@ import weakref
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from rushlight._compiler.capture.generalization import MAX_EXAMPLES, Template
+from rushlight._compiler import tuning
+from rushlight._compiler.capture.generalization import Template
 from rushlight._compiler.capture.guards.cells import Cell, Read, Test
 from rushlight._compiler.capture.guards.walk import Walk
 from rushlight._compiler.capture.refusal import Refusal
@@ -23,7 +24,6 @@ from rushlight._core.tensor import Tensor
 
 Key = tuple[str, int, object]  # a cell's name, how many had it before, and its kind of value
 Sizes = tuple[int, ...]
-_MAX_FAILURES = 3  # symbolic recordings, after which no more are tried
 
 # For each marked tensor, by its id: whether each marked dimension is dynamic.
 _marks: dict[int, dict[int, bool]] = {}
@@ -156,12 +156,12 @@ class SizeHistory:
         leaves = [] if self._dynamic is False else list(_leaves(walk))
         example = {leaf.key: leaf.sizes for leaf in leaves}
         self._examples = [*(each for each in self._examples if each != example), example]
-        del self._examples[1:-MAX_EXAMPLES]
+        del self._examples[1 : -tuning.MAX_EXAMPLES]
         return leaves
 
     def guess(self, leaves: list[Leaf], fixed: set[tuple[Key, int]]) -> DynamicSizes | None:
         """None if symbolic recordings have failed too often."""
-        if self._failures >= _MAX_FAILURES:
+        if self._failures >= tuning.MAX_SYMBOLIC_FAILURES:
             return None
         examples = [self._imagined(leaves), *self._examples]
         changed = [x for x in leaves if any(e.get(x.key, x.sizes) != x.sizes for e in examples)]

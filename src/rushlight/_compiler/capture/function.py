@@ -16,6 +16,7 @@ from typing import Any, ClassVar
 
 from rushlight._backends.native import runtime
 from rushlight._backends.native.toolchain import BuildError
+from rushlight._compiler import tuning
 from rushlight._compiler.cache import Cache
 from rushlight._compiler.capture.deferred.scope import deferred
 from rushlight._compiler.capture.dynamic import SizeHistory
@@ -39,14 +40,6 @@ from rushlight.autograd.graph import claimed
 
 __calls__ = Calls.FOR_THE_USER  # the function that it is given may be a public one
 
-_MAX_REFUSALS = 3  # first calls often create state or print, and are not held against a function
-_MAX_MISSES = 12  # calls in a row that were observed and not followed by any replay
-_MISSES_BEFORE_NARROWING = 5
-_FIRST_PAUSE = 16
-_TRUSTED_BUILDS = 12
-# What is lost by a recording and by a replay that fails, in what one replay gains, and in all.
-_RECORDING, _FAILED_REPLAY, _MAX_LOSS = 4, 1, 96
-_SIGHTINGS_IF_PINNED = 3  # before a build, where each size needs its own
 _MAX_DECORATORS = 16
 _MAX_REASONS = 32  # that are counted apart
 
@@ -79,11 +72,11 @@ class Compiled:
 
     def reset(self) -> None:
         capacity = self._settings.max_variants
-        self.cache = Cache[Variant](capacity, max(_TRUSTED_BUILDS, capacity))
+        self.cache = Cache[Variant](capacity, max(tuning.TRUSTED_BUILDS, capacity))
         self._history = SizeHistory(self._settings.dynamic)
         self._known = Trace()
         self._refusals = self._misses = self._matches = self._loss = 0
-        self._pause, self._paused_for = _FIRST_PAUSE, 0
+        self._pause, self._paused_for = tuning.FIRST_RECORDING_PAUSE, 0
         self._has_warned, self._stays_eager = self._settings.is_quiet, False
         self.replays, self.eager_calls = 0, Counter[str]()
         self.seconds = defaultdict[str, float](float)  # by those reasons, and the two below
@@ -127,7 +120,7 @@ class Compiled:
                     self._note_replay(variant)
                     self.seconds[REPLAYS] += time.perf_counter() - began
                     return result
-                failed, self._loss = variant, self._loss + _FAILED_REPLAY
+                failed, self._loss = variant, self._loss + tuning.FAILED_REPLAY_LOSS
                 variant.failures += 1
                 if not variant.read_places:
                     # Nothing has changed, so eager execution raises the error after the effects.
@@ -155,7 +148,10 @@ class Compiled:
 
     def _miss(self, call: Call, failed: Variant | None) -> Any:
         if self._paused_for:
-            self._paused_for, self._loss = self._paused_for - 1, min(self._loss + 1, _MAX_LOSS)
+            self._paused_for, self._loss = (
+                self._paused_for - 1,
+                min(self._loss + 1, tuning.MAX_LOSS),
+            )
             for variant in self.cache.entries[:1]:  # this call is a rival of about its size
                 self.cache.note_rival(dataclasses.replace(variant.demand))
             return self._eagerly(self._obstacle, self._unreplayed, call, True)
@@ -190,7 +186,9 @@ class Compiled:
         """Why it was not built, or None."""
         cache, demand, began = self.cache, variant.demand, time.perf_counter()
         cache.note_sighting(demand)
-        needed = _SIGHTINGS_IF_PINNED if self._history.obstacle and len(cache.entries) > 2 else 1
+        needed = (
+            tuning.RUNS_BEFORE_BUILD if self._history.obstacle and len(cache.entries) > 2 else 1
+        )
         if not cache.is_due(demand, may_be_trusted=demand.sightings >= needed):
             cache.promote(variant)
             waiting = "its recording must recur more often to be worth building"
@@ -209,9 +207,14 @@ class Compiled:
     def _observe(self, call: Call, failed: Variant | None, began: float) -> Any:
         newest = next(iter(self.cache.entries), None)
         observation = Observation(self._function, call, self._known, self._history)
-        self._misses, self._loss = self._misses + 1, min(self._loss + _RECORDING, _MAX_LOSS)
+        self._misses, self._loss = (
+            self._misses + 1,
+            min(self._loss + tuning.RECORDING_LOSS, tuning.MAX_LOSS),
+        )
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
-        narrows = observation.walk_refusal is not None or self._misses == _MISSES_BEFORE_NARROWING
+        narrows = (
+            observation.walk_refusal is not None or self._misses == tuning.MISSES_BEFORE_NARROWING
+        )
         self._known = observation.trace if narrows else self._known.merged(observation.trace)
         if observation.may_replay and not _can_build():
             observation.discard()
@@ -222,7 +225,7 @@ class Compiled:
         except Refusal as refusal:
             self._note(self._located(refusal.reason, refusal.place), began)
             self._refusals += 1
-            if self._refusals >= _MAX_REFUSALS:
+            if self._refusals >= tuning.MAX_REFUSALS:
                 self._give_up(refusal.reason, refusal.place)
             return observation.result
         cause = self._cause_of_miss(newest, failed)
@@ -234,9 +237,9 @@ class Compiled:
             self.cache.promote(variant)
             self.cache.note_rival(variant.demand)
             self._refusals = 0
-        is_always = self._misses >= _MAX_MISSES
-        if is_always or (self._loss >= _MAX_LOSS and not self._settings.fullgraph):
-            self._loss = _MAX_LOSS
+        is_always = self._misses >= tuning.MAX_MISSES
+        if is_always or (self._loss >= tuning.MAX_LOSS and not self._settings.fullgraph):
+            self._loss = tuning.MAX_LOSS
             cause = cause or Refusal("runs new lines, or meets tensors that overlap anew,")
             self.cache.drop(each for each in self.cache.entries if each.failures > each.replays)
             self._give_up(

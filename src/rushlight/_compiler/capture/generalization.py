@@ -15,14 +15,10 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._core.symbolic import Place, Symbolic, Symbols
 
 Column = tuple[int, ...]  # one size, in each example
-MAX_EXAMPLES = 6
-_MAX_KNOWN = 24  # expressions that later ones may be made from
-_MAX_SHIFT = 8  # between two sizes that only two examples relate
-# Loops are laid out for the hints, so sizes far beyond them get code of their own.
-_MAX_GROWTH, _SMALL = 32, 1024
 
 
 class Examples:
@@ -33,7 +29,7 @@ class Examples:
 
     def note(self, sizes: bytes) -> None:
         self._packed = [*(each for each in self._packed if each != sizes), sizes]
-        del self._packed[1:-MAX_EXAMPLES]
+        del self._packed[1 : -tuning.MAX_EXAMPLES]
 
     @property
     def rows(self) -> list[Sequence[int]]:
@@ -60,7 +56,7 @@ class Template:
             expression = self._explained(base) or [
                 self._symbol(base, places[multiples[factor]][0], factor)
             ]
-            self._known += [(base, expression[0])] * (len(self._known) < _MAX_KNOWN)
+            self._known += [(base, expression[0])] * (len(self._known) < tuning.MAX_KNOWN_SIZES)
             for factor, column in multiples.items():
                 for place in places[column]:
                     self.sizes[place] = expression[0] * factor
@@ -71,7 +67,9 @@ class Template:
     def _symbol(self, column: Column, place: int, factor: int) -> int:
         self.sources.append((place, factor))
         symbol = self.symbols.symbol(column[-1], min(2, *column))
-        self.symbols.guard(max(_MAX_GROWTH * column[-1], _SMALL) - symbol, ">=")
+        self.symbols.guard(
+            max(tuning.MAX_SIZE_GROWTH * column[-1], tuning.SMALL_SIZE) - symbol, ">="
+        )
         return symbol
 
     def _explained(self, column: Column) -> list[int]:
@@ -144,5 +142,7 @@ def _line_through(xs: Column, ys: Column) -> tuple[int, int] | None:
     intercept = y0 - slope * x0
     if not slope or any(slope * x + intercept != y for x, y in points):
         return None
-    is_plain = abs(intercept) <= (_MAX_SHIFT if slope == 1 else slope) and not intercept % slope
+    is_plain = (
+        abs(intercept) <= (tuning.MAX_SIZE_SHIFT if slope == 1 else slope) and not intercept % slope
+    )
     return (slope, intercept) if is_plain or len(points) > 2 else None

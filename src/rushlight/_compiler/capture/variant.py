@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._compiler.cache import Demand, saving_of
 from rushlight._compiler.capture.dynamic import (
     DynamicSizes,
@@ -37,7 +38,6 @@ from rushlight.autograd import _anomaly as anomaly
 
 Call = tuple[Any, ...]
 FAILED, STALE = object(), object()
-_PYTHON_CALLS = 3  # a replay saves each call's Python too, which takes as long as so many kernels
 
 
 def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
@@ -268,7 +268,9 @@ class Variant:
         self.read_places = recorder.read_places  # the lines where it reads values
         specs = [call.plan.spec for call in graph.calls()]
         nbytes = sum(hint(spec.span) for spec in specs)
-        self.demand = Demand(len(specs), saving_of((1 + _PYTHON_CALLS) * len(specs), nbytes))
+        self.demand = Demand(
+            len(specs), saving_of((1 + tuning.PYTHON_PER_CALL) * len(specs), nbytes)
+        )
         self.executable: Runnable | None = None
         self.building = threading.Lock()
         self.replays = self.failures = 0

@@ -13,7 +13,7 @@ from collections.abc import Hashable, Mapping, Sequence
 
 from rushlight._backends.arrays import host
 from rushlight._backends.native.launch import Job
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import COPY, Axes, Node, Ref
 from rushlight._core import dtypes, geometry
 from rushlight._core.dtypes import dtype as DType
@@ -27,7 +27,6 @@ from rushlight._primitives import pointwise
 from rushlight._primitives.families import Pointwise
 
 COMMUTATIVE = (pointwise.add.formula, pointwise.mul.formula)
-_MAX_TILED_OUTER_PRODUCT = 256
 _MIN_JOINED = 2  # single columns are left to the regrouping of sums
 
 
@@ -153,7 +152,7 @@ class Builder:
         columns, dtype = right.shape[-1], left.dtype
         shape = (*batch, rows, columns)
         if depth == 1:
-            is_narrow = not is_symbolic(columns) and 1 < columns <= _MAX_TILED_OUTER_PRODUCT
+            is_narrow = not is_symbolic(columns) and 1 < columns <= tuning.MAX_TILED_OUTER_PRODUCT
             has_rows = starts_tiles and is_narrow and not batch and left.strides[0]
             op = ir.Map(formula(pointwise.mul), dtype, rows=rows if has_rows else 0)
             return self.map(op, [left.expanded(shape), right.expanded(shape)], dtype)

@@ -6,13 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regions import Region
 from rushlight._core.geometry import Shape
 from rushlight._core.symbolic import written
-
-_MAX_FUSED = 32  # beyond this a loop spills registers and is slow to build
 
 
 @dataclass(eq=False)
@@ -64,7 +62,7 @@ def _loop_to_join(node: Node, readers: list[tuple[Step, Ref]]) -> Step | None:
     if not isinstance(node.op, ir.Map) or not readers:
         return None
     first = min((step for step, _ in readers), key=lambda step: step.position)
-    if not isinstance(first.op, ir.Map) or len(first.nodes) >= _MAX_FUSED:
+    if not isinstance(first.op, ir.Map) or len(first.nodes) >= tuning.MAX_FUSED:
         return None
     if not all(ref.is_whole for step, ref in readers if step is first):
         return None

@@ -6,13 +6,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from rushlight._backends.native.launch import ALIGNMENT, Location, aligned
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
 from rushlight._core.symbolic import computed, content, hint, is_symbolic
 
 _ROWS = 16  # a symbolic size is rounded up to so many, which keeps every block aligned
-_MAX_UNITS = 8  # that each get a heap
 
 
 class _Heap:
@@ -61,7 +60,7 @@ def _shared_units(sizes: Iterable[tuple[int, int]]) -> dict[int, int]:
     """
     units = dict.fromkeys(unit for unit, _ in sizes if is_symbolic(unit))
     groups: defaultdict[int, list[int]] = defaultdict(list)
-    for unit in units if len(units) > _MAX_UNITS else ():
+    for unit in units if len(units) > tuning.MAX_HEAPS else ():
         groups[hint(unit).bit_length()].append(unit)
     largest = {key: computed(max, 0, *group, lowest=0) for key, group in groups.items()}
     return {unit: largest[key] for key, group in groups.items() for unit in group}

@@ -11,12 +11,11 @@ from dataclasses import dataclass, field
 
 from rushlight._backends.native.launch import ALIGNMENT, aligned
 from rushlight._backends.native.products import AddParts
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._core import dtypes, geometry
 from rushlight._core.symbolic import computed, is_symbolic, quotient
 
-_MIN_CHUNKS, _MAX_CHUNKS, _TILES_PER_CHUNK = 16, 256, 8
 FLOATS = dtypes.float64, dtypes.float32  # in the order in which c/tiles.c keeps their sums
 
 
@@ -52,8 +51,10 @@ class Accumulate(ir.Op):
 
 
 def _chunks_of(tiles: int) -> int:
-    wanted = min(_MAX_CHUNKS, tiles // _TILES_PER_CHUNK // _MIN_CHUNKS * _MIN_CHUNKS)
-    return min(tiles, max(_MIN_CHUNKS, wanted))
+    wanted = min(
+        tuning.MAX_CHUNKS, tiles // tuning.TILES_PER_CHUNK // tuning.MIN_CHUNKS * tuning.MIN_CHUNKS
+    )
+    return min(tiles, max(tuning.MIN_CHUNKS, wanted))
 
 
 @dataclass(eq=False)

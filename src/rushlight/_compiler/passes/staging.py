@@ -12,15 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node
 from rushlight._core.symbolic import hint
-
-_SWEEPS = 3
-_REACH = 4  # stages that a node tries, from each end of those that it could be in
-# What it costs to write a value, and to compute it by arithmetic or a function. Reading it costs 1.
-_WRITE, _OPERATION, _FUNCTION = 2, 0.2, 1.0
-_MAX_REMADE = 8  # nodes, for one value
 
 
 class Edge(NamedTuple):
@@ -45,7 +39,7 @@ def settle(
     def traffic(value: Node, nbytes: int) -> int:
         home = stage[value] if value in choices else None
         others = len(read_at[value]) - (home in read_at[value])
-        return nbytes * (others + _WRITE * (home is not None and others > 0))
+        return nbytes * (others + tuning.WRITE_COST * (home is not None and others > 0))
 
     def moved(node: Node, to: int) -> int:
         for source in fetched[node]:
@@ -60,7 +54,7 @@ def settle(
         )
 
     movable = [node for node, stages in choices.items() if len(stages) > 1]
-    for _ in range(_SWEEPS):
+    for _ in range(tuning.STAGE_SWEEPS):
         # A move that gains nothing is made too, since it may free the next node to move.
         for direction in (-1, 1):
             for node in movable[::direction]:
@@ -69,7 +63,10 @@ def settle(
                 stages = choices[node]
                 places = range(bisect_left(stages, first), bisect_right(stages, last))
                 if len(places) > 1:
-                    ends = (stages[place] for place in (*places[:_REACH], *places[-_REACH:]))
+                    ends = (
+                        stages[place]
+                        for place in (*places[: tuning.STAGE_REACH], *places[-tuning.STAGE_REACH :])
+                    )
                     options = sorted({stage[node], *ends})[::direction]
                     moved(node, min(options, key=lambda at: moved(node, at)))
 
@@ -87,10 +84,12 @@ def worth_remaking(
 
     def plan(node: Node, at: int, made: set[Node], fetched: set[Node]) -> float:
         """The cost of making `node` in a stage. The two sets gather what that takes."""
-        if not isinstance(node.op, ir.Map) or len(made) >= _MAX_REMADE:
+        if not isinstance(node.op, ir.Map) or len(made) >= tuning.MAX_REMATERIALIZED:
             return math.inf
         made.add(node)
-        cost = hint(node.nbytes) * (_FUNCTION if node.op.formula.is_costly else _OPERATION)
+        cost = hint(node.nbytes) * (
+            tuning.FUNCTION_COST if node.op.formula.is_costly else tuning.OPERATION_COST
+        )
         for source, wait, nbytes in edges[node]:
             if not nbytes or at in wanted_at[source] or source in made or source in fetched:
                 continue
@@ -104,7 +103,7 @@ def worth_remaking(
     for node in members:
         needs = {at: (set[Node](), set[Node]()) for at in wanted_at[node]}
         cost = sum(plan(node, at, *sets) for at, sets in needs.items())
-        if needs and cost < hint(node.nbytes) * (_WRITE + len(needs)):
+        if needs and cost < hint(node.nbytes) * (tuning.WRITE_COST + len(needs)):
             for at, (made, fetched) in needs.items():
                 remade |= made
                 for source in made | fetched:

@@ -9,15 +9,11 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.regions import Region
 from rushlight._core.symbolic import hint, is_symbolic
-
-_MAX_STEP, _MIN_WORK = 2**18, 2**18  # operations, in one step and in all the copies together
-_MAX_HELD, _MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each
-_MAX_ROUNDS = 4
 
 
 @dataclass(eq=False)
@@ -38,7 +34,7 @@ def _work(step: Step) -> int:
 
 def _is_small(step: Step) -> bool:
     is_plain = not isinstance(step.op, (Region, Strands, ir.Eager, ir.Fixed))
-    if not is_plain or ir.can_fail(step.nodes[-1]) or _work(step) > _MAX_STEP:
+    if not is_plain or ir.can_fail(step.nodes[-1]) or _work(step) > tuning.TASK_MAX_STEP:
         return False
     return not is_symbolic(*step.shape, *(n for x in step.reads for n in (*x.shape, *x.strides)))
 
@@ -60,7 +56,7 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
     for step, count in copies.items():
         work[count] += _work(step) * (count > 1)
     ((count, total),) = work.most_common(1) or [(1, 0)]
-    if total < _MIN_WORK:
+    if total < tuning.TASK_MIN_WORK:
         return None
     # A copy is all that is connected by such steps. What else needs a copy comes after them all.
     strand_of: dict[Node, list[Step]] = {}
@@ -89,14 +85,16 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
     distinct = {id(each): each for each in strand_of.values()}.values()
     lists = [sorted(each, key=order.__getitem__) for each in distinct]
     loads = [sum(map(_work, each)) for each in lists]
-    if sum(loads) < _MIN_WORK or max(loads) > 0.6 * sum(loads):
+    if sum(loads) < tuning.TASK_MIN_WORK or max(loads) > 0.6 * sum(loads):
         return None
     needed = results | {ref.node for step in after for ref in step.reads}
     reads = [x for each in lists for step in each for x in step.reads if x.node not in strand_of]
     writes = [node for node in strand_of if node in needed]
     # All that the copies read and make is held at once, which an unrolled loop would not need.
     held = {x.node for x in reads if not isinstance(x.node.op, ir.Argument)} | {*writes} - results
-    if sum(hint(node.numel) for node in held) > max(_MAX_HELD, sum(loads) // _MIN_REUSE):
+    if sum(hint(node.numel) for node in held) > max(
+        tuning.TASK_MAX_HELD, sum(loads) // tuning.TASK_MIN_REUSE
+    ):
         return None
     together = Node(Strands(lists), reads, (0,), writes[0].dtype)
     return [*before, Step([together], (0,), 0, reads, writes), *after]
@@ -109,7 +107,7 @@ def are_mostly_strands(steps: list[Step]) -> bool:
 
 def gathered(steps: list[Step], results: set[Node]) -> list[Step]:
     """The steps, with each set of copies as a single one."""
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(tuning.TASK_ROUNDS):
         if (fewer := _gather_once(steps, results)) is None:
             break
         steps = fewer

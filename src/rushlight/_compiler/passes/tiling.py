@@ -13,7 +13,7 @@ import functools
 import math
 from collections import Counter, defaultdict
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import COPY, Node, Ref
 from rushlight._compiler.ir.builder import Builder
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
@@ -22,17 +22,6 @@ from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
 from rushlight._core.symbolic import hint, is_symbolic, quotient
 from rushlight._primitives import pointwise
-
-_MIN_ROWS = 16
-_MAX_LANES = 64
-_MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay in the cache
-_MAX_FEATURES = 4096
-_MIN_SAMPLES, _MAX_SAMPLE_FEATURES = 64, 2048  # of a region whose rows hold matrices
-_WIDE_TILE_BYTES = 2**16
-# How far the draws and gathers of an unrolled loop may run ahead of their use: in bytes, or in
-# multiples of the largest.
-_AHEAD_BYTES, _AHEAD_VALUES = 2**21, 8
-_MAX_SPREAD = 4160  # elements of a row sum that each take a whole vector until the end
 
 
 def _terms_by_product(program: ir.Program) -> dict[Node, int]:
@@ -70,7 +59,7 @@ class _Sources:
         if last_stage > self.stages[-1]:
             self._nbytes += (nbytes := hint(node.nbytes))
             self._largest = max(self._largest, nbytes)
-            if self._nbytes > max(_AHEAD_BYTES, _AHEAD_VALUES * self._largest):
+            if self._nbytes > max(tuning.AHEAD_BYTES, tuning.AHEAD_VALUES * self._largest):
                 self.stages.append(last_stage)
                 self._nbytes = self._largest = 0
         return self.stages[-1]
@@ -151,7 +140,9 @@ class _Tiler:
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             return self._join_product(node)
         if isinstance(op, ir.Map):
-            starts = hint(op.rows) >= _MIN_ROWS and self._join(node, op.rows, inputs, starts=True)
+            starts = hint(op.rows) >= tuning.TILE_MIN_ROWS and self._join(
+                node, op.rows, inputs, starts=True
+            )
             return starts or (bool(latest) and self._join(node, latest, inputs))
         if latest and isinstance(op, ir.Assemble):
             targets = [by_rows(target, latest) for target in op.targets]
@@ -181,22 +172,22 @@ class _Tiler:
             return self._join(node, depth, across, sums=True)
         # A transposed operand is the mark of a weight's gradient, whose rows are not samples.
         is_tall = hint(rows) > 16 * hint(depth + right.shape[1])
-        starts = hint(rows) >= _MIN_ROWS and (left.strides[0] != 1 or is_tall)
+        starts = hint(rows) >= tuning.TILE_MIN_ROWS and (left.strides[0] != 1 or is_tall)
         return self._join_with_weight(node, rows, starts)
 
     def _join_with_weight(self, node: Node, rows: int, starts: bool) -> bool:
         left, right = node.inputs
         nbytes = math.prod(right.shape) * right.dtype.itemsize
-        is_small = not is_symbolic(nbytes) and nbytes <= _MAX_WEIGHT_BYTES
+        is_small = not is_symbolic(nbytes) and nbytes <= tuning.MAX_WEIGHT_BYTES
         return is_small and self._join(node, rows, [left], right, starts=starts)
 
     def _samples(self, ref: Ref) -> int:
         """The rows of the region that makes a matrix, if each is several of the matrix's own."""
         region = self.region_of.get(ref.node)
-        if region is None or not _MIN_SAMPLES <= hint(region.rows) < hint(ref.shape[0]):
+        if region is None or not tuning.MIN_SAMPLES <= hint(region.rows) < hint(ref.shape[0]):
             return 0
         split = by_rows(ref, region.rows)
-        fits = split and math.prod(split.shape[1:]) <= _MAX_SAMPLE_FEATURES
+        fits = split and math.prod(split.shape[1:]) <= tuning.MAX_SAMPLE_FEATURES
         return region.rows if split and fits and self._is_aligned(split, region.rows) else 0
 
     def _join(
@@ -210,12 +201,14 @@ class _Tiler:
         sums: bool = False,
     ) -> bool:
         refs = [ref for each in inputs if (ref := by_rows(each, rows))]
-        if len(refs) < len(inputs) or any(math.prod(ref.shape[1:]) > _MAX_FEATURES for ref in refs):
+        if len(refs) < len(inputs) or any(
+            math.prod(ref.shape[1:]) > tuning.MAX_FEATURES for ref in refs
+        ):
             return False
         size = node.numel if sums else quotient(node.numel, rows)
         if size is None or is_symbolic(size):
             return False
-        most = _MAX_SPREAD if sums else _MAX_FEATURES
+        most = tuning.MAX_SPREAD if sums else tuning.MAX_FEATURES
         if sums and not self._is_spread(node):  # the chunks' sums are then less than the operands
             operands = self.terms[node] * hint(rows) * sum(node.shape)
             most = max(most, operands // Region(hint(rows), 0, self._lanes(rows)).chunks)
@@ -280,7 +273,7 @@ class _Tiler:
     def _narrow(self, rows: int, row_bytes: int) -> None:
         """Fewer lanes keep the tiles of wide rows in the cache."""
         vector = self.vector_bytes // 4
-        lanes = max(_WIDE_TILE_BYTES // row_bytes // vector, 1) * vector
+        lanes = max(tuning.WIDE_TILE_BYTES // row_bytes // vector, 1) * vector
         for region in self.regions.values():
             if region.rows == rows:
                 region.lanes = min(region.lanes, lanes)
@@ -288,7 +281,9 @@ class _Tiler:
     def _lanes(self, rows: int) -> int:
         """As many as leave two tiles, unless fewer pad the rows much less."""
         vector = self.vector_bytes // 4
-        choices = range(min(_MAX_LANES, max(hint(rows) // 2 // vector, 1) * vector), 0, -vector)
+        choices = range(
+            min(tuning.MAX_LANES, max(hint(rows) // 2 // vector, 1) * vector), 0, -vector
+        )
         if is_symbolic(rows):
             return choices[0]
         return min(choices, key=lambda lanes: -(-rows // lanes) * (lanes + vector))
@@ -299,7 +294,7 @@ class _Tiler:
             return True
         (rows, columns), vector = total.shape, self.vector_bytes // total.dtype.itemsize
         moved = (rows + 5) * -(-columns // vector) * vector
-        return total.numel <= _MAX_SPREAD and 1.4 * total.numel < moved
+        return total.numel <= tuning.MAX_SPREAD and 1.4 * total.numel < moved
 
     def _merge_row_sums(self) -> None:
         """Let row sums that are only added together, as a weight's gradients are, share a total."""

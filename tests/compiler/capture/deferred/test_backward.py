@@ -3,7 +3,7 @@ from unittest import mock
 import pytest
 
 import rushlight as rl
-from rushlight._compiler.capture.deferred import lookup
+from rushlight._compiler import tuning
 from rushlight.autograd import _engine as engine
 from tests.compiler.deferring import assert_deferral_agrees, counted, network
 
@@ -11,7 +11,7 @@ from tests.compiler.deferring import assert_deferral_agrees, counted, network
 @pytest.fixture
 def engine_passes(monkeypatch):
     """Counts the passes whose rules ran. Nothing is built, since only the log is in question."""
-    monkeypatch.setattr(lookup, "_SIGHTINGS_BEFORE_BUILD", 100)
+    monkeypatch.setattr(tuning, "RUNS_BEFORE_BUILD", 100)
     with mock.patch.object(engine, "gradients_of_leaves", wraps=engine.gradients_of_leaves) as spy:
         yield spy
 

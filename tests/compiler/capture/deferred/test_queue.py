@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 import rushlight as rl
 from rushlight._compiler.capture.deferred.scope import queue
-from rushlight._compiler.capture.deferred.segment import SOFT_LIMIT
+from rushlight._compiler.tuning import SEGMENT_CALLS
 from rushlight._core import deferral
 from rushlight._primitives import pointwise
 from tests.compiler.deferring import assert_deferral_agrees, counted, network, waiting
@@ -209,11 +209,11 @@ def test_a_signal_handler_waits_for_the_segment(monkeypatch):
 def test_a_loop_that_reads_nothing_keeps_its_queue_short():
     with counted() as accounts:
         x, longest = rl.tensor([0.0] * 3), 0
-        for _ in range(3 * SOFT_LIMIT // 2):
+        for _ in range(3 * SEGMENT_CALLS // 2):
             x = x.add(1)
             longest = max(longest, waiting())
-        assert x.tolist() == [3 * SOFT_LIMIT // 2] * 3
-    assert longest <= SOFT_LIMIT + 1 and accounts.segments["eager"] >= 2
+        assert x.tolist() == [3 * SEGMENT_CALLS // 2] * 3
+    assert longest <= SEGMENT_CALLS + 1 and accounts.segments["eager"] >= 2
 
 
 def test_a_loop_that_reads_nothing_lets_go_of_its_batches():

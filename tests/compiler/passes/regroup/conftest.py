@@ -3,17 +3,18 @@ import math
 import pytest
 
 from rushlight._backends.cpu import executable as on_cpu
-from rushlight._compiler.passes.regroup import contraction, regrouping
+from rushlight._compiler import tuning
+from rushlight._compiler.passes.regroup import regrouping
 
 
 @pytest.fixture
 def always_regrouped(monkeypatch):
     """The passes run on small programs too, and what they make is kept."""
-    monkeypatch.setattr(regrouping, "_MIN_WORK", 0)
-    monkeypatch.setattr(regrouping, "_MAX_SHARE_LEFT", math.inf)
+    monkeypatch.setattr(tuning, "REGROUP_MIN_WORK", 0)
+    monkeypatch.setattr(tuning, "REGROUP_MAX_LEFT", math.inf)
     monkeypatch.setattr(regrouping, "_repeats_an_operand", lambda program: True)
-    monkeypatch.setattr(contraction, "_MIN_ELEMENTS", 8)
-    monkeypatch.setattr(contraction, "_MIN_GROWTH", 2)
+    monkeypatch.setattr(tuning, "OUTER_MIN_ELEMENTS", 8)
+    monkeypatch.setattr(tuning, "OUTER_MIN_GROWTH", 2)
 
 
 @pytest.fixture

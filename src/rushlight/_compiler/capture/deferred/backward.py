@@ -10,6 +10,7 @@ import itertools
 from collections.abc import Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture import rebuild
 from rushlight._compiler.capture.deferred.log import Code, Entry, Repeat, Shifted, Target, split
 from rushlight._compiler.capture.deferred.segment import Segment
@@ -35,7 +36,6 @@ from rushlight.autograd.graph import Node, adopt, as_grad, by_age, grad_spec
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.queue import Queue
 
-_MAX_FORMS, _MAX_KEPT, _EAGER_LESSONS = 64, 4, 6
 # Their floats are symbols from the start, since a weight in the loss may change at any step.
 _SCALINGS = (pointwise.mul, pointwise.div)
 
@@ -58,7 +58,7 @@ class _Form:
         self.numbers, self.misses = survey.numbers, self.misses + 1
         self.examples.note(survey.sizes)
         return self.is_repeatable and (
-            self.misses <= _EAGER_LESSONS or self.misses.bit_count() == 1
+            self.misses <= tuning.PASS_ATTEMPTS or self.misses.bit_count() == 1
         )
 
 
@@ -215,7 +215,7 @@ class Passes:
         if any(map(overrides, survey.classes)):
             return False
         form = self._forms.get(survey.form) or self._forms.setdefault(survey.form, _Form())
-        if len(self._forms) > _MAX_FORMS:
+        if len(self._forms) > tuning.MAX_TAPE_FORMS:
             del self._forms[min(self._forms, key=lambda key: bool(self._forms[key].passes))]
         with no_grad():
             if (gradients := self._repeated(form, survey, segment)) is None:
@@ -231,7 +231,7 @@ class Passes:
         yield from form.passes
         if form.note_miss(survey):
             try:
-                form.passes = [_Pass(survey, form), *form.passes][:_MAX_KEPT]
+                form.passes = [_Pass(survey, form), *form.passes][: tuning.MAX_PASSES_PER_FORM]
             except (Unusual, *UNCOMPUTABLE):  # the engine will meet the error, if it is one
                 return
             yield form.passes[0]

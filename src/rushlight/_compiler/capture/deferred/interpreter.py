@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.log import (
     Code,
     Entry,
@@ -21,8 +22,6 @@ from rushlight._core import hardware
 from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Storage
-
-_MAX_KEPT_BYTES = 2**22  # a segment that makes less need not free anything before its end
 
 
 def interpret(segment: Segment, live: dict[int, Storage]) -> None:
@@ -49,7 +48,7 @@ class Interpreter:
         if self._left:  # the program may have let go of what did not fit
             log = _needed(log, {*live, *self._inputs})
         self._taken = len(segment.calls)
-        is_large = sum([entry[1].spec.span for entry in log]) > _MAX_KEPT_BYTES
+        is_large = sum([entry[1].spec.span for entry in log]) > tuning.MAX_UNFREED_BYTES
         spent = _last_uses(log, live) if is_large else {}
         for position, entry in enumerate(log):
             try:

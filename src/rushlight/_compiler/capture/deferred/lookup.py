@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._compiler.cache import Cache, Demand, saving_of
 from rushlight._compiler.capture.deferred import log
 from rushlight._compiler.capture.deferred.segment import Segment
@@ -17,11 +18,6 @@ from rushlight._compiler.executable import NO_SIZES, Run, Runnable, Unbuildable
 from rushlight._core import hardware
 from rushlight._core.patterns import Substitution
 from rushlight._core.tensor import Storage
-
-_MAX_BUILT, _MAX_SEEN, _TRUSTED_BUILDS = 32, 256, 12
-_SIGHTINGS_BEFORE_BUILD = 3
-_TRUSTED_PER_SIGNATURE = 3
-_RUNS_TO_PAY = 4000  # a segment that is no training step is trusted only if it pays this soon
 
 
 class Family:
@@ -90,14 +86,14 @@ class Found(NamedTuple):
             return "sizes changed in a way that the built code does not cover"
         if demand.sightings < 0:
             return "no code can be built for these operations"
-        if demand.sightings < _SIGHTINGS_BEFORE_BUILD:
+        if demand.sightings < tuning.RUNS_BEFORE_BUILD:
             return "the operations are new, or differ each time, as in a loop of changing length"
         return "the operations have not recurred enough to pay for a build"
 
 
 class Lookup:
     def __init__(self) -> None:
-        self.cache = Cache[Built](_MAX_BUILT, _TRUSTED_BUILDS)
+        self.cache = Cache[Built](tuning.MAX_BUILT_SEGMENTS, tuning.TRUSTED_BUILDS)
         self._families: dict[tuple[Hashable, ...], Family] = {}
 
     def find(self, segment: Segment) -> Found:
@@ -107,7 +103,7 @@ class Lookup:
         patterns, vector = log.signature(segment.calls)
         family = self._families.pop(patterns, None) or Family(segment)
         self._families[patterns] = family
-        if len(self._families) > _MAX_SEEN:
+        if len(self._families) > tuning.MAX_SEEN_SEGMENTS:
             in_use = {built.family for built in self.cache.entries}
             del self._families[next(key for key, x in self._families.items() if x not in in_use)]
         for built in self.cache.entries:
@@ -124,11 +120,15 @@ class Lookup:
         family.examples.note(found.vector or log.signature(segment.calls)[1])
         if found.built is not None:
             family.numbers.varying.update(found.built.broken_by(segment))
-        if demand.sightings < _SIGHTINGS_BEFORE_BUILD or demand.calls < 2:
+        if demand.sightings < tuning.RUNS_BEFORE_BUILD or demand.calls < 2:
             return False
-        pays_soon = _RUNS_TO_PAY * demand.saving > demand.cost and not segment.is_unrolled_loop
+        pays_soon = (
+            tuning.RUNS_TO_PAY * demand.saving > demand.cost and not segment.is_unrolled_loop
+        )
         is_promising = segment.has_ended_step or pays_soon
-        return self.cache.is_due(demand, is_promising and family.builds < _TRUSTED_PER_SIGNATURE)
+        return self.cache.is_due(
+            demand, is_promising and family.builds < tuning.TRUSTED_PER_SIGNATURE
+        )
 
     def build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
         """New code replaces older code for the same sizes, and does all that it could."""

@@ -16,13 +16,13 @@ from weakref import ref
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred import safety
 from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.log import Entry, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
 from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import (
-    SOFT_LIMIT,
     Result,
     Segment,
     is_dear_to_copy,
@@ -43,12 +43,7 @@ from rushlight._primitives import copies
 # How the queue treats the calls of a plan.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
 _HANDLING: dict[Plan, int] = plan_table()
-# Up to this size, work on integers that are at hand runs at once, so that indices can be checked.
-_MAX_INTEGRAL = 2**18
 _EXACT = 2**53  # numbers reach built code as float64
-# After this many flushes that together gained nothing, kernels run at once for a number of reads.
-_TRIAL, _FIRST_PAUSE, _LONGEST_PAUSE = 64, 256, 16384
-_CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
 _DRAWS = "random draws, which are made at once"
 _UNQUEUED = "operations that cannot wait, since they may fail, or write shared memory or a part"
 _PAUSED = "eager execution and its Python, since queueing gained nothing and has paused"
@@ -68,7 +63,9 @@ def _handling_of(plan: Plan) -> int:
         return _AT_ONCE
     plan.pattern or erase(plan)
     for each in (plan.spec, *plan.operands):
-        if type(each) is Spec and (each.dtype._differentiable or each.numel > _MAX_INTEGRAL):
+        if type(each) is Spec and (
+            each.dtype._differentiable or each.numel > tuning.MAX_EAGER_INTEGERS
+        ):
             break
     else:
         return _INTEGRAL
@@ -86,14 +83,14 @@ class Queue:
         self.flusher: int | None = None  # the thread that is running a segment
         self.lock, self.signals = threading.RLock(), Signals()
         self._gain, self._flushes = 0.0, 0
-        self._pause, self._paused_for = _FIRST_PAUSE, 0
+        self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
 
     def forget(self) -> None:
         self.runner.lookup = Lookup()
         self.runner.can_build = True
         self.passes = Passes(self)
         self._gain, self._flushes = 0.0, 0
-        self._pause, self._paused_for = _FIRST_PAUSE, 0
+        self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
         self.pass_to(self.owner)
 
     def pass_to(self, owner: int | None) -> None:
@@ -221,7 +218,7 @@ class Queue:
             # A loop that reads nothing is cut at the same point each time, so that its segments
             # recur: where the next step's forward pass begins, or else at the call that came first.
             begins_step = segment.has_ended_step and target is None and _is_taped(operands)
-            is_long = length > SOFT_LIMIT * (1 if plan is segment.log[0][1] else 4)
+            is_long = length > tuning.SEGMENT_CALLS * (1 if plan is segment.log[0][1] else 4)
             if begins_step or is_long or segment.is_too_heavy:
                 self.flush()
                 segment = self.segment
@@ -293,13 +290,16 @@ class Queue:
 
     def _weigh(self, segment: Segment, gain: float) -> None:
         self._gain += gain
-        self._flushes += 1 + len(segment.calls) // _CALLS_PER_FLUSH
-        if self._flushes < _TRIAL or get_ident() != self.owner:
+        self._flushes += 1 + len(segment.calls) // tuning.CALLS_PER_FLUSH
+        if self._flushes < tuning.TRIAL_FLUSHES or get_ident() != self.owner:
             return
         if self._gain > 0:
-            self._pause = _FIRST_PAUSE
+            self._pause = tuning.FIRST_QUEUE_PAUSE
         else:
-            self._paused_for, self._pause = self._pause, min(4 * self._pause, _LONGEST_PAUSE)
+            self._paused_for, self._pause = (
+                self._pause,
+                min(4 * self._pause, tuning.LONGEST_QUEUE_PAUSE),
+            )
             self.pass_to(self.owner)
         self._gain, self._flushes = 0.0, 0
 

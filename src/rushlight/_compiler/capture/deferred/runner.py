@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from rushlight._backends.native.toolchain import BuildError
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.interpreter import interpret
 from rushlight._compiler.capture.deferred.lookup import Found, Lookup
 from rushlight._compiler.capture.deferred.segment import Segment
@@ -12,9 +13,6 @@ from rushlight._compiler.capture.refusal import CompileWarning
 from rushlight._core import accounting
 from rushlight._core.tensor import Storage
 from rushlight._core.warn import warn
-
-# What queueing costs beside eager execution, in microseconds: for a flush, and for each call.
-_FLUSH, _CALL = 12.0, 1.0
 
 
 class Runner:
@@ -46,11 +44,11 @@ class Runner:
                 self.lookup.cache.promote(found.built)
                 self.lookup.cache.note_run(demand)
                 self.segments["built"] += 1
-                return demand.saving - _FLUSH
+                return demand.saving - tuning.FLUSH_COST
         with accounting.timing(f"eager kernels, since {self._obstacle(found, can_run)}"):
             interpret(segment, live)
         self.segments["eager"] += 1
-        return -_FLUSH - _CALL * demand.calls
+        return -tuning.FLUSH_COST - tuning.QUEUED_CALL_COST * demand.calls
 
     def _obstacle(self, found: Found, has_failed: bool) -> str:
         if has_failed:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
 from rushlight._core import hardware
 from rushlight._core.devices import CPU
@@ -20,10 +21,6 @@ from rushlight._ops.pickling import register_storage_class
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.interpreter import Interpreter
-
-SOFT_LIMIT = 2**13  # calls, after which a segment ends as soon as it seems to begin again
-_MAX_ORPHANED_BYTES = 2**26
-_TINY, _SMALL_SNAPSHOT, _LARGEST_SNAPSHOT = 2**12, 2**16, 2**22  # bytes
 
 
 class Input(NamedTuple):
@@ -61,7 +58,7 @@ class Segment:
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.interrupted: Interpreter | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
-        self.limit = self.write_limit = SOFT_LIMIT
+        self.limit = self.write_limit = tuning.SEGMENT_CALLS
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
         self._unwritten: set[int] = set()
         self._whole: dict[int, int] = {}  # by the id of their memory, the inputs that start with it
@@ -69,7 +66,7 @@ class Segment:
         self._windows: dict[int, dict[int, int]] = {}
         self._snapshots: dict[tuple[int, int], tuple[bytes, int]] = {}
         self._held: list[tuple[weakref.ref[Storage], int]] = []
-        self._bytes_until_count = _MAX_ORPHANED_BYTES
+        self._bytes_until_count = tuning.MAX_ORPHANED_BYTES
 
     def serial_of(self, storage: Storage) -> int | None:
         """What the log calls a result, or an input that starts where its memory does."""
@@ -126,7 +123,7 @@ class Segment:
         serial = self.next_serial()
         fields = tensor._array_, tensor._spec_, storage.memory, tensor._offset_
         self.inputs[serial] = tuple.__new__(Input, fields)
-        if storage.nbytes > _TINY and not is_held:
+        if storage.nbytes > tuning.TINY_INPUT and not is_held:
             self._hold(storage)
         return serial
 
@@ -135,8 +132,11 @@ class Segment:
         self._held.append((weakref.ref(storage), storage.nbytes))
         self._bytes_until_count -= storage.nbytes
         if self._bytes_until_count < 0:
-            self._bytes_until_count = _MAX_ORPHANED_BYTES // 4
-            if sum(size for alive, size in self._held if alive() is None) > _MAX_ORPHANED_BYTES:
+            self._bytes_until_count = tuning.MAX_ORPHANED_BYTES // 4
+            if (
+                sum(size for alive, size in self._held if alive() is None)
+                > tuning.MAX_ORPHANED_BYTES
+            ):
                 self.is_too_heavy, self.limit = True, -1
 
     def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
@@ -187,12 +187,12 @@ class Segment:
 
     def reopen(self) -> None:
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
-        self.limit = self.write_limit = len(self.log) + SOFT_LIMIT
+        self.limit = self.write_limit = len(self.log) + tuning.SEGMENT_CALLS
 
     @property
     def is_unrolled_loop(self) -> bool:
         """Such a segment is slow to build, and gains little for each call."""
-        return len(self.calls) > SOFT_LIMIT and not self.has_ended_step
+        return len(self.calls) > tuning.SEGMENT_CALLS and not self.has_ended_step
 
     def live_results(self) -> dict[int, Storage]:
         references = self.results.copy()
@@ -206,5 +206,5 @@ def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
     if hardware.devices and spec.device in hardware.devices:
         return True
     is_sparse = is_picked_from or spec.span > 2 * spec.numel * spec.dtype.itemsize
-    most = _SMALL_SNAPSHOT if is_sparse else _LARGEST_SNAPSHOT
+    most = tuning.SMALL_SNAPSHOT if is_sparse else tuning.LARGEST_SNAPSHOT
     return spec.span > most

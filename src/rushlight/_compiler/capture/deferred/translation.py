@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.log import (
     Code,
     Entry,
@@ -18,7 +19,6 @@ from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbols
 from rushlight._primitives import copies
 
-_MAX_LITERAL = 64
 _FILLS = (copies.full, copies.full_like, copies.copy)
 
 
@@ -75,7 +75,7 @@ class Translation:
         history, value = self._history, self._history.latest[serial]
         is_whole = not isinstance(value, float) or (plan.primitive in _FILLS and value in (0, 1))
         is_steady = serial not in history.varying and history.earlier.get(serial) == value
-        if is_whole and is_steady and abs(value) <= _MAX_LITERAL:
+        if is_whole and is_steady and abs(value) <= tuning.MAX_LITERAL:
             return self.literals.setdefault(serial, value)
         self.numbers.append(serial)
         return self._builder.number(type(value))

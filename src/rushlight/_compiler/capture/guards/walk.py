@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.guards import purity
 from rushlight._compiler.capture.guards.cells import MISSING, Cell, Read, Test, fetch, float_bits
 from rushlight._compiler.capture.guards.tracing import Names, Origin, origin_of
@@ -30,9 +31,6 @@ from rushlight._subclasses.interception import Builtin
 from rushlight.autograd._attributes import settle
 from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
-
-_MAX_CELLS = 200_000
-_MAX_ARRAY_BYTES = 2**20  # an array is compared byte by byte before each replay
 
 VALUES = (bool, int, str, bytes, complex, range, devices.device)
 _ONE_OF_A_KIND = (
@@ -78,7 +76,7 @@ class _Widen(Exception):
 
 
 def _array_state(array: Any) -> tuple[Any, ...]:
-    is_small = array.nbytes <= _MAX_ARRAY_BYTES
+    is_small = array.nbytes <= tuning.MAX_GUARDED_ARRAY_BYTES
     contents = array.tobytes() if is_small else object()
     return array.dtype, array.shape, array.strides, array.flags.num, contents
 
@@ -144,7 +142,7 @@ class Walk:
         value = key if owner is None else fetch(read, owner.value, key)
         place = place or (owner.place if owner else None)
         self.cells.append(cell := Cell(len(self.cells), read, owner, key, value, label, place))
-        if len(self.cells) > _MAX_CELLS:
+        if len(self.cells) > tuning.MAX_CELLS:
             raise Refusal(f"can reach too much Python data to compare, in `{cell.name}`", place)
         return cell
 
@@ -385,7 +383,7 @@ class Walk:
         self._visit_class(type(tensor), cell)
 
     def _visit_array(self, cell: Cell) -> None:
-        if cell.value.dtype.hasobject or cell.value.nbytes > _MAX_ARRAY_BYTES:
+        if cell.value.dtype.hasobject or cell.value.nbytes > tuning.MAX_GUARDED_ARRAY_BYTES:
             raise Refusal(
                 f"reads the NumPy array `{cell.name}`, which is too large to compare before each "
                 "call, or holds objects; make it a tensor outside the function",

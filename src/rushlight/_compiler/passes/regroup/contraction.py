@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
 from rushlight._core import dtypes, geometry
@@ -16,8 +16,7 @@ from rushlight._core.geometry import Shape
 from rushlight._core.symbolic import hint, quotient
 from rushlight._primitives import pointwise
 
-_MIN_ELEMENTS, _MIN_GROWTH = 2**12, 4  # of an outer product, in all and over its largest factor
-_MAX_FACTORS, _MAX_BATCH_DIMS = 6, 4
+_MAX_BATCH_DIMS = 4  # that the product kernels take
 
 
 def contracted(program: ir.Program) -> ir.Program:
@@ -78,8 +77,10 @@ def _factors(refs: list[Ref], outers: dict[Node, list[Ref]]) -> tuple[list[Ref],
 
 def _are_small(factors: list[Ref]) -> bool:
     numel = hint(math.prod(factors[0].shape))
-    is_outer = all(_MIN_GROWTH * hint(each.distinct) <= numel for each in factors)
-    return is_outer and numel >= _MIN_ELEMENTS and len(factors) <= _MAX_FACTORS
+    is_outer = all(tuning.OUTER_MIN_GROWTH * hint(each.distinct) <= numel for each in factors)
+    return (
+        is_outer and numel >= tuning.OUTER_MIN_ELEMENTS and len(factors) <= tuning.OUTER_MAX_FACTORS
+    )
 
 
 def _as_outer_product(node: Node, outers: dict[Node, list[Ref]]) -> list[Ref] | None:
@@ -92,7 +93,7 @@ def _as_outer_product(node: Node, outers: dict[Node, list[Ref]]) -> list[Ref] | 
         return None
     if op.formula not in (pointwise.mul.formula, pointwise.square.formula, ir.COPY):
         return None
-    if hint(node.numel) < _MIN_ELEMENTS:
+    if hint(node.numel) < tuning.OUTER_MIN_ELEMENTS:
         return None
     factors, _ = _factors(inputs * 2 if op.formula is pointwise.square.formula else inputs, outers)
     return factors if _are_small(factors) and len(factors) > 1 else None

@@ -10,12 +10,11 @@ import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
+from rushlight._compiler import tuning
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
 from rushlight._compiler.passes.regroup.symbols import ONE, Named, RowProduct, RowSum, Symbols
-
-_MAX_ROUNDS = 128  # a round merges one layer
 
 
 class _Share(NamedTuple):
@@ -29,7 +28,7 @@ class _Share(NamedTuple):
 
 
 def merge(symbols: Symbols, roots: list[Node]) -> None:
-    for _ in range(_MAX_ROUNDS):
+    for _ in range(tuning.MERGE_ROUNDS):
         changed: set[Node] = set()
         for users, group in _groups(symbols, symbols.needed_by(roots)):
             involved = {*users, *(share.symbol for share in group)}

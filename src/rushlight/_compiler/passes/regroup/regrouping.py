@@ -6,24 +6,21 @@ import math
 from collections import Counter
 from itertools import accumulate
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
-from rushlight._compiler.passes.regroup.symbols import MIN_ROWS, Symbols, TooManyTerms
+from rushlight._compiler.passes.regroup.symbols import Symbols, TooManyTerms
 from rushlight._core.symbolic import hint
-
-_POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
-_MIN_WORK, _MAX_SHARE_LEFT = 2**20, 0.93
-# In a long program of small operations, the passes would take longer than they could ever save.
-_FEW_NODES, _MIN_WORK_PER_NODE = 2000, 2**14
 
 
 def regrouped(program: ir.Program) -> ir.Program:
     """The program itself, or one that fails where they might differ by more than rounding."""
     program = contracted(program)
     before = work(program)
-    least = max(_MIN_WORK, _MIN_WORK_PER_NODE * (len(program.nodes) - _FEW_NODES))
+    least = max(
+        tuning.REGROUP_MIN_WORK, tuning.MIN_WORK_PER_NODE * (len(program.nodes) - tuning.FEW_NODES)
+    )
     if before < least or not _repeats_an_operand(program):
         return program
     try:
@@ -33,7 +30,7 @@ def regrouped(program: ir.Program) -> ir.Program:
     kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]
     roots = [symbols.of(node) for node in kept]
     merge(symbols, roots)
-    evaluation, most = Evaluation(symbols), _MAX_SHARE_LEFT * before
+    evaluation, most = Evaluation(symbols), tuning.REGROUP_MAX_LEFT * before
     # A running sum that is multiplied out at each of its steps grows to many times the work.
     if any(spent > 2 * most for spent in accumulate(map(_work_of, evaluation.run(roots)))):
         return program
@@ -44,7 +41,11 @@ def regrouped(program: ir.Program) -> ir.Program:
 def _repeats_an_operand(program: ir.Program) -> bool:
     """One forward and one backward pass use each operand once in each layout."""
     products = [node for node in program.nodes if isinstance(node.op, ir.Product)]
-    large = (node for node in products if max(map(hint, node.inputs[0].shape[-2:])) >= MIN_ROWS)
+    large = (
+        node
+        for node in products
+        if max(map(hint, node.inputs[0].shape[-2:])) >= tuning.REGROUP_MIN_ROWS
+    )
     return max(Counter(pair for n in large for pair in enumerate(n.inputs)).values(), default=0) > 1
 
 
@@ -56,4 +57,4 @@ def _work_of(node: ir.Node) -> int:
     if isinstance(node.op, ir.Product):
         return hint(node.numel * node.inputs[0].shape[-1])
     read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
-    return _POINTWISE_COST * max(hint(node.numel), hint(read)) if node.inputs else 0
+    return tuning.POINTWISE_COST * max(hint(node.numel), hint(read)) if node.inputs else 0

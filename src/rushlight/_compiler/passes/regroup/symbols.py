@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._compiler import ir
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.order import reorderable_sums
@@ -28,12 +28,7 @@ from rushlight._core.scalars import Formula
 from rushlight._core.symbolic import hint, is_symbolic, quotient
 from rushlight._primitives import pointwise
 
-MIN_ROWS = 16
 ONE: Polynomial = {(): 1}
-_MAX_TERMS, _MAX_DEGREE, _MAX_COEFFICIENT = 256, 16, 2**20
-_TERMS_PER_NODE, _SPARE_TERMS = 8, 2**15
-_MAX_LITERAL = 64  # larger constants, and fractions, are atoms
-_MAX_COLUMNS = 8  # of a tensor that is seen as a sum of its columns
 
 
 # What a symbol's node holds, unless it is an operation of the program on other symbols.
@@ -78,10 +73,10 @@ class Symbols:
         self._spans: defaultdict[Any, Span[int]] = defaultdict(Span)
         self._values: dict[Node, Polynomial] = {}
         self._symbols: dict[Node, Node] = {}
-        self._reorderable, room = reorderable_sums(program), _SPARE_TERMS
+        self._reorderable, room = reorderable_sums(program), tuning.SPARE_TERMS
         for node in program.nodes:
             value = self._polynomial(node)
-            if (room := room + _TERMS_PER_NODE - len(value or ())) < 0:
+            if (room := room + tuning.TERMS_PER_NODE - len(value or ())) < 0:
                 raise TooManyTerms
             if not value or not self.is_derived(value):
                 self._symbols[node] = self._copy_of(node)
@@ -162,7 +157,7 @@ class Symbols:
             return self.single(ref._replace(node=self.of(node)))
         if isinstance(node.op, ir.Data) and node.numel == 1:
             number = float(np.frombuffer(node.op.content, node.dtype._numpy)[0])
-            if number.is_integer() and 0 < abs(number) <= _MAX_LITERAL:
+            if number.is_integer() and 0 < abs(number) <= tuning.MAX_LITERAL:
                 return {(): int(number)}
         if ref.is_whole:
             return value
@@ -182,17 +177,31 @@ class Symbols:
             return None
         if isinstance(op, ir.Map) and op.dtype is node.dtype:
             value = self._mapped(op.formula, inputs)
-            is_modest = value and len(value) <= _MAX_TERMS and max(map(len, value)) <= _MAX_DEGREE
-            fits = value and is_modest and max(map(abs, value.values())) <= _MAX_COEFFICIENT
+            is_modest = (
+                value
+                and len(value) <= tuning.MAX_TERMS
+                and max(map(len, value)) <= tuning.MAX_DEGREE
+            )
+            fits = value and is_modest and max(map(abs, value.values())) <= tuning.MAX_COEFFICIENT
             return value if fits else None
         if isinstance(op, ir.Assemble):
             return self._column(node, op)
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             (left, right), depth = inputs, inputs[0].shape[1]
-            if hint(depth) >= MIN_ROWS and (left.shape[0] == 1 or left.strides[1] != 1):
+            if hint(depth) >= tuning.REGROUP_MIN_ROWS and (
+                left.shape[0] == 1 or left.strides[1] != 1
+            ):
                 return self._row_sum(node, left.permuted((1, 0)), right)
-            return self._row_product(node, left, right) if hint(left.shape[0]) >= MIN_ROWS else None
-        if isinstance(op, ir.Reduce) and op.kind == "sum" and hint(inputs[0].shape[0]) >= MIN_ROWS:
+            return (
+                self._row_product(node, left, right)
+                if hint(left.shape[0]) >= tuning.REGROUP_MIN_ROWS
+                else None
+            )
+        if (
+            isinstance(op, ir.Reduce)
+            and op.kind == "sum"
+            and hint(inputs[0].shape[0]) >= tuning.REGROUP_MIN_ROWS
+        ):
             if op.reduced == (False, True):
                 return self._row_product(node, inputs[0], None)
             if op.reduced == (True, False):
@@ -221,7 +230,7 @@ class Symbols:
         data in it may be such a residual, and like terms show that both have one sum in them.
         """
         count = len(first) * len(second)
-        if count > _MAX_TERMS or any(map(self.derived.isdisjoint, (*first, *second))):
+        if count > tuning.MAX_TERMS or any(map(self.derived.isdisjoint, (*first, *second))):
             return False
         return len(poly.times(first, second)) == count
 
@@ -233,9 +242,9 @@ class Symbols:
         ):
             return None
         (rows,), (width,) = targets[1].shape, targets[1].strides
-        if is_symbolic(width, targets[1].offset) or not 1 < width <= _MAX_COLUMNS:
+        if is_symbolic(width, targets[1].offset) or not 1 < width <= tuning.MAX_COLUMNS:
             return None
-        if rows * width != node.numel or hint(rows) < MIN_ROWS:
+        if rows * width != node.numel or hint(rows) < tuning.REGROUP_MIN_ROWS:
             return None
         unit = ir.Data(np.eye(width, dtype=node.dtype._numpy)[targets[1].offset].tobytes())
         symbol = self._shared_symbol(unit, unit, Node(ir.Op(), [], (width,), node.dtype))
