@@ -13,7 +13,7 @@ LOOPS_ARGS ?=
 # Arguments for pytest. The checks of the matrix that are left out would triple the time.
 SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 	-k "not (complex64 or permuted-True or forward_mode or deferred)" tests/sanitized \
-	$(patsubst %,tests/backends/cpu/test_%.py,loops regions strands) \
+	$(patsubst %,tests/backends/cpu/test_%.py,loops regions parallel_tasks) \
 	$(patsubst %,tests/backends/native/test_%.py,convolutions eager functions products runtime)
 
 SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal

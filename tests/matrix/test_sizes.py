@@ -11,7 +11,7 @@ import pytest
 import rushlight as rl
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred import log, runner
-from rushlight._compiler.capture.deferred.interpreter import interpret
+from rushlight._compiler.capture.deferred.unbuilt import interpret
 from rushlight._compiler.capture.function import compiled_behind
 from rushlight.testing import assert_close
 from tests.compiler.deferring import counted

@@ -44,7 +44,7 @@ def _bypass_numpys_cache():
 
 def _allocate_apart(steps, owner, locations, slot, start=0):
     gaps = _unclaimed[slot]
-    if not gaps:  # or else this is one more strand, which goes after the others
+    if not gaps:  # or else this is one more task, which goes after the others
         gaps.append((slot, start, start + GAP))
     for node in (node for step in steps for node in step.writes):
         if owner[node] not in locations:
@@ -131,7 +131,7 @@ def install():
     for holder, name, wrapped in [
         (scheduler, "run", _claiming_arena),
         (scheduler, "_region", _claiming_scratch),
-        (scheduler, "_strands", _claiming_scratch),
+        (scheduler, "_tasks", _claiming_scratch),
         (launch.LaunchTable, "__init__", _fenced_table),
         (launch.RunContext, "__init__", _with_gap),
         (on_cpu, "_buffers_for", _never_shared),

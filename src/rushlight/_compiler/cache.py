@@ -16,17 +16,17 @@ from rushlight._backends.cpu.executable import CpuExecutable
 from rushlight._compiler import tuning
 from rushlight._compiler.executable import Executable, Runnable
 from rushlight._compiler.ir.graph import Graph, binds_a_symbol
-from rushlight._compiler.staged import Staged
+from rushlight._compiler.partitioned import Partitioned
 from rushlight._core import hardware
 
 
 def executable_for(graph: Graph) -> Runnable:
-    """A build makes many objects and little garbage, so collecting would only slow it."""
+    """Build a graph. The collector is off, since a build makes many objects and little garbage."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:
-        is_staged = any(map(binds_a_symbol, graph.values))
-        return Staged(graph, _built) if is_staged else _built(graph)
+        is_partitioned = any(map(binds_a_symbol, graph.values))
+        return Partitioned(graph, _built) if is_partitioned else _built(graph)
     finally:
         if was_collecting:
             gc.enable()
@@ -43,12 +43,12 @@ def saving_of(calls: int, nbytes: int) -> float:
 
 
 @dataclass(eq=False)
-class Demand:
+class BuildCandidate:
     """A graph that could be built, and how often it has been met."""
 
     calls: int
     saving: float
-    sightings: int = 0
+    unbuilt_runs: int = 0
 
     @property
     def cost(self) -> float:
@@ -75,7 +75,7 @@ class Cache(Generic[E]):
         self.entries: list[E] = []
         self.capacity, self._trusted_builds = capacity, trusted_builds
         self._credit = 0.0
-        self._recent = collections.deque[Demand](maxlen=tuning.RECENT_RUNS)
+        self._recent = collections.deque[BuildCandidate](maxlen=tuning.RECENT_RUNS)
 
     def promote(self, entry: E) -> None:
         """Put it first, and drop the last if there is no room. One that is not built goes first."""
@@ -92,40 +92,40 @@ class Cache(Generic[E]):
         dropped = set(map(id, entries))
         self.entries = [each for each in self.entries if id(each) not in dropped]
 
-    def note_run(self, demand: Demand) -> None:
-        """Built code has run."""
-        self._credit += demand.saving
-        self._recent.append(demand)
+    def note_run(self, candidate: BuildCandidate) -> None:
+        """Count a run of built code, and credit what it saved."""
+        self._credit += candidate.saving
+        self._recent.append(candidate)
 
-    def note_rival(self, demand: Demand) -> None:
-        """It has been met for the first time."""
-        self._recent.append(demand)
+    def note_rival(self, candidate: BuildCandidate) -> None:
+        """Count a graph that is met for the first time."""
+        self._recent.append(candidate)
 
-    def note_sighting(self, demand: Demand) -> None:
-        """The eager kernels are about to do its work."""
-        demand.sightings += 1
-        self._credit += tuning.SHARE_FOR_BUILDS * demand.saving
-        self._recent.append(demand)
+    def note_unbuilt_run(self, candidate: BuildCandidate) -> None:
+        """Count a run on the eager kernels, a share of whose time may go to builds."""
+        candidate.unbuilt_runs += 1
+        self._credit += tuning.SHARE_FOR_BUILDS * candidate.saving
+        self._recent.append(candidate)
 
-    def is_due(self, demand: Demand, may_be_trusted: bool) -> bool:
-        if min(demand.sightings * demand.saving, self._credit) >= demand.cost:
+    def is_due(self, candidate: BuildCandidate, may_be_trusted: bool) -> bool:
+        if min(candidate.unbuilt_runs * candidate.saving, self._credit) >= candidate.cost:
             return True
-        peers = [each for each in self._recent if 4 * each.saving > demand.saving]
-        has_settled = 2 * peers[-tuning.MAX_RIVALS :].count(demand) > tuning.MAX_RIVALS
+        peers = [each for each in self._recent if 4 * each.saving > candidate.saving]
+        has_settled = 2 * peers[-tuning.MAX_RIVALS :].count(candidate) > tuning.MAX_RIVALS
         is_rare = len(set(peers)) > tuning.MAX_RIVALS and not has_settled
         return may_be_trusted and self._trusted_builds > 0 and not is_rare
 
-    def build(self, graph: Graph, demand: Demand) -> Runnable:
+    def build(self, graph: Graph, candidate: BuildCandidate) -> Runnable:
         executable = executable_for(graph)
-        if self._credit >= demand.cost:
-            self._credit -= demand.cost
+        if self._credit >= candidate.cost:
+            self._credit -= candidate.cost
         elif any(part.is_new_code for part in executable.parts):
             self._trusted_builds -= 1
-        demand.sightings = 0
+        candidate.unbuilt_runs = 0
         return executable
 
     def _limit_memory(self) -> None:
-        """Executables on a GPU cannot share an arena, so only the latest keep theirs."""
+        """Free all but the latest arenas on a GPU, where executables cannot share one."""
         parts = [part for x in self.entries if x.executable for part in x.executable.parts]
         room = max([2 * part.kept_bytes for part in parts] + [tuning.KEPT_GPU_BYTES])
         for part in parts:

@@ -140,7 +140,7 @@ class Executable:
         self.runs += 1
         if self._attempt([*arrays, numbers], outputs, run):
             return outputs
-        take_back(self._generators, streams, run, received)
+        roll_back(self._generators, streams, run, received)
         if self._regrouped_graph is None:
             return None
         self.retries += 1
@@ -163,7 +163,7 @@ class Executable:
 
     @functools.cached_property
     def _as_recorded(self) -> Executable:
-        """For the runs in which a regrouped sum is not finite."""
+        """The graph built without regrouping, for runs in which a regrouped sum is not finite."""
         assert self._regrouped_graph is not None
         return type(self)(self._regrouped_graph, regroups=False)
 
@@ -173,7 +173,7 @@ def generators_of(graph: Graph) -> list[Generator]:
     return list(dict.fromkeys(each.operands[0] for each in draws))
 
 
-def take_back(generators: list[Generator], streams: list[Any], run: Run, received: int) -> None:
+def roll_back(generators: list[Generator], streams: list[Any], run: Run, received: int) -> None:
     """After a failed run: rewind the draws, and keep for the next attempt what it had received."""
     for generator, stream in zip(generators, streams, strict=True):
         generator._restore(stream)

@@ -31,14 +31,14 @@ class Batch(Level):
         self.size, self.randomness = size, randomness
 
     def wrap(self, batch: Any) -> Any:
-        """What is no tensor is the same for every sample."""
+        """A batch as a tensor of this level. What is no tensor is the same for every sample."""
         if not isinstance(batch, Tensor):
             return batch
         return self.wrapper(batch, _sample_spec(batch._spec_))
 
     def whole(self, value: Any) -> Any:
         """Every sample of a tensor, even if it is the same for all. Call this beneath the level."""
-        value = self.unwrapped(before := self.settled(value))
+        value = self.unwrapped(before := self.without_closed_levels(value))
         is_shared = value is before and isinstance(value, Tensor)
         return value.expand(self.size, *value.shape) if is_shared else value
 

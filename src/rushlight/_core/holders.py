@@ -15,7 +15,7 @@ _last_seen: dict[int, list[weakref.ref[Tensor]]] = {}
 
 
 def of_storage(storage: Storage) -> list[Tensor]:
-    """This searches all of Python's objects."""
+    """The tensors over a storage, by a search of all of Python's objects."""
     global _last_seen
     seen: dict[int, list[weakref.ref[Tensor]]] = {}
     for tensor in _all_tensors():
@@ -28,7 +28,7 @@ def of_storage(storage: Storage) -> list[Tensor]:
 
 
 def of_tensor(tensor: Tensor) -> list[Tensor]:
-    """Those over its storage, itself too. Reference counts mostly show that no search is needed."""
+    """The tensors over its storage. Reference counts mostly show that no search is needed."""
     known = [tensor, *_seen_with(storage_of(tensor))]
     if tensor._view_ is not None and tensor._view_.base._storage_ is tensor._storage_:
         known.append(tensor._view_.base)

@@ -19,8 +19,8 @@ from rushlight._core.kinds import (
     Kind,
     Subclass,
     Valueless,
-    current,
     kind_of,
+    unwrap_closed,
 )
 from rushlight._core.primitive import PRIMITIVES, Operand, Params, Plan, Primitive, quiet
 from rushlight._core.stack import Handler, Interpreter, Rank, make_permanent
@@ -58,9 +58,9 @@ def interpret(
     target, stack = into, state.stack
     if into is not None:
         mutation.require_tensor(into)
-        target = current(into)
+        target = unwrap_closed(into)
     operands, key = list(operands), [*operands, *params]
-    for position, each in enumerate(operands):  # `current` and `plan_for`, in one loop for speed
+    for position, each in enumerate(operands):  # one loop, for speed
         if not isinstance(each, Tensor):
             key[position] = each.__class__  # which for a symbolic size is `int`
             continue
@@ -69,7 +69,7 @@ def interpret(
             and each._kind_ is not stack.fake_kind
             and each._kind_ not in stack.levels
         ):
-            each = current(each)
+            each = unwrap_closed(each)
             if each._array_ is None and isinstance(each._kind_, Indirect) and each is not target:
                 each = _as_read_by(primitive, each)
             operands[position] = each

@@ -141,9 +141,9 @@ class Level(Kind, Interpreter):
     def unwrapped(self, value: Any) -> Any:
         return value._inner_ if self.owns(value) else value
 
-    def settled(self, value: Any) -> Any:
+    def without_closed_levels(self, value: Any) -> Any:
         """The value without the wrappers of levels that have closed, other than this one."""
-        return current(value, self)
+        return unwrap_closed(value, self)
 
     def __enter__(self) -> Any:
         self.thread = get_ident()
@@ -180,7 +180,7 @@ def kind_of(value: Any) -> Kind | None:
     return value._kind_ if isinstance(value, Tensor) and value._array_ is None else None
 
 
-def current(value: Any, kept: Level | None = None) -> Any:
+def unwrap_closed(value: Any, kept: Level | None = None) -> Any:
     """The value without the wrappers of levels that have closed, down to those of `kept`."""
     while isinstance(kind := kind_of(value), Level) and not (
         kind is kept or kind in state.stack.levels
@@ -202,7 +202,7 @@ def innermost(tensor: Tensor) -> Tensor:
 
 def values_of(tensor: Tensor, how: str) -> Array:
     if tensor._array_ is None:
-        tensor = current(tensor)
+        tensor = unwrap_closed(tensor)
     if tensor._array_ is None:
         return tensor._kind_.values(tensor, how)
     if (queue := deferral.listener) is not None:
@@ -213,7 +213,7 @@ def values_of(tensor: Tensor, how: str) -> Array:
 def detached(tensor: Tensor, counter: list[int] | None = None) -> Tensor:
     """An alias without history or tangent at any level, perhaps with another version counter."""
     if tensor._array_ is None:
-        tensor = current(tensor)
+        tensor = unwrap_closed(tensor)
     result = alias(tensor)
     result._counter_ = counter or result._counter_
     if isinstance(kind_of(tensor), Level):

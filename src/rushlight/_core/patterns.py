@@ -1,4 +1,4 @@
-"""Parts a spec or a plan into a pattern and the integers in it, and joins the two again.
+"""Splits a spec or a plan into a pattern and the integers in it, and joins the two again.
 
 Calls that differ only in their sizes have one pattern. So work that was compiled is found again by
 comparing patterns, and its symbols are read from the integers.
@@ -32,7 +32,7 @@ def erase(value: Plan | Spec) -> object:
         key = [value.dtype, value.device, *[size < 2 and size + 1 for size in value.shape]]
         value.sizes = packed(*value.shape, *value.strides)
     else:
-        pattern, value.sizes = parted(value.arguments)
+        pattern, value.sizes = split_sizes(value.arguments)
         key = [value.primitive, pattern]
     if len(_PATTERNS) > _MAX_PATTERNS:
         _PATTERNS.clear()
@@ -40,7 +40,7 @@ def erase(value: Plan | Spec) -> object:
     return value.pattern
 
 
-def parted(value: object) -> tuple[Hashable, bytes]:
+def split_sizes(value: object) -> tuple[Hashable, bytes]:
     """The pattern and the sizes of specs and parameters."""
     if type(value) is Spec:
         return value.pattern or erase(value), value.sizes

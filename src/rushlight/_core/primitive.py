@@ -84,7 +84,7 @@ class Plan:
 
     @property
     def kernel(self) -> Kernel:
-        """Many plans never run their own kernel, so it is made only when it is asked for."""
+        """The kernel, made at its first use, since many plans never run their own."""
         self.made_kernel = self.made_kernel or self.primitive.specialise(self)
         return self.made_kernel
 
@@ -275,7 +275,7 @@ def plan_table() -> dict[Plan, Any]:
 
 
 def remember(table: dict[Plan, T], plan: Plan, value: T) -> T:
-    """The entry lasts as long as the plan is cached."""
+    """Put a value in a `plan_table`, for as long as the plan is cached."""
     if plan.primitive.plans.get(plan.arguments) is plan:
         table[plan] = value
     return value

@@ -48,7 +48,7 @@ class Recorder(Executor, Protocol):
     def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
         """The value of a 0-dim int64 tensor, which `read` gives, for use as a size."""
 
-    def picks_a_view(self, source: Tensor, dim: int) -> bool:
+    def indexes_as_view(self, source: Tensor, dim: int) -> bool:
         """Whether `source[k]`, for a 0-dim `k`, is to read `k` and be a true view."""
 
     def refuse(self, reason: str) -> None:
@@ -139,7 +139,10 @@ def clean_state() -> Iterator[None]:
 
 
 def not_replayable(reason: str) -> None:
-    """Call this wherever a value reaches Python or global state changes. `reason` follows "it"."""
+    """Tell the recorder, if any, that this call cannot be replayed. `reason` follows "it".
+
+    Call this wherever a value reaches Python or global state changes.
+    """
     if state.stack.recorder is not None:
         state.stack.recorder.refuse(reason)
 
@@ -170,6 +173,6 @@ class settings:
 
 
 def note_a_new_setting() -> None:
-    """Recordings from before this are not replayed."""
+    """Count a change of a global setting, after which older recordings are not replayed."""
     not_replayable("changes a global setting")
     settings.changes += 1

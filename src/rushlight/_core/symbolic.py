@@ -124,7 +124,7 @@ class Symbols:
 
     @contextlib.contextmanager
     def guarding_inequality(self, guards: bool) -> Iterator[None]:
-        """A pass that finds two sizes unequal only forgoes a short cut, so it needs no guard."""
+        """Turn guards on `!=` on or off. A pass needs none, since it only forgoes a short cut."""
         before, self.guards_inequality = self.guards_inequality, guards
         try:
             yield
@@ -306,7 +306,7 @@ class Symbolic:
 
 
 class _Number(Symbolic):
-    """To `isinstance` it is what its hint is, so that checks of arguments let it pass."""
+    """A symbolic number. To `isinstance` it is what its hint is, so argument checks pass it."""
 
     __slots__ = ()
     __array_priority__ = 1  # so that NumPy's scalars defer to it
@@ -347,7 +347,7 @@ class _Number(Symbolic):
         return bool(file and not file.startswith(PACKAGE_FOLDER))
 
     def __hash__(self) -> int:
-        """The library's caches keep expressions apart. A user's table must find the number."""
+        """By identity for the library's caches, and by the pinned number for a user's table."""
         return hash(self.pinned()) if self._seen_by_the_user() else id(self) >> 4
 
     def __repr__(self) -> str:

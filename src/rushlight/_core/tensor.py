@@ -85,7 +85,7 @@ class TensorBase:
     _leaf_: Leaf  # set once it first requires a gradient, and kept while it is frozen
     _view_: View | None
     _grad: Tensor | None
-    _dual_: tuple[Any, Any]  # set in forward mode; see `autograd.tangents`
+    _dual_: tuple[Any, Any]  # set in forward mode; see `autograd._tangents`
     # Set only where `_array_` is None; see `kinds`.
     _kind_: Kind
     _inner_: Tensor | None
@@ -101,7 +101,7 @@ _concrete: type[Tensor]
 
 
 def use_class(cls: type[Tensor]) -> None:
-    """The one late binding: results are made as this class, which a later layer defines."""
+    """Have results made as this class, which a later layer defines."""
     global _concrete
     _concrete = cls
 
@@ -127,7 +127,7 @@ def storage_of(tensor: Tensor) -> Storage:
         storage = Storage(None, tensor._spec_.span) if array is None else Storage(array.ravel("K"))
         if counter is None:
             tensor._counter_ = [0]
-        elif array is not None:  # the tape may hold its twin, which must find the same storage
+        elif array is not None:  # the tape may hold an alias, which must find the same storage
             known = counter[1]() if len(counter) > 1 else None  # type: ignore[operator]
             if known is not None and known.memory.base is storage.memory.base:
                 storage = known

@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core import dtypes, geometry, mutation, placement
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import wrap_dim
-from rushlight._core.kinds import Level, current, kind_of
+from rushlight._core.kinds import Level, kind_of, unwrap_closed
 from rushlight._core.primitive import Primitive
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank
@@ -208,7 +208,7 @@ def is_position(value: Tensor) -> bool:
 
 def can_be_read(tensor: Tensor) -> bool:
     """Whether Python may read its values: it is not fake, batched or being recorded."""
-    return kind_of(constant_of(current(tensor))) is None and state.stack.recorder is None
+    return kind_of(constant_of(unwrap_closed(tensor))) is None and state.stack.recorder is None
 
 
 def with_a_dim(tensor: Tensor) -> Tensor:

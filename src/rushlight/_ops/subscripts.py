@@ -12,7 +12,7 @@ from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.faking import beside
 from rushlight._core.geometry import bounds_of
-from rushlight._core.kinds import current, kind_of
+from rushlight._core.kinds import kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._ops import interop
@@ -78,8 +78,11 @@ def _sliced(tensor: Tensor, dim: int, bounds: slice) -> Tensor:
 
 
 def _select_by_tensor(source: Tensor, dim: int, position: Tensor) -> Tensor:
-    recorder, is_readable = state.stack.recorder, kind_of(constant_of(current(position))) is None
-    if recorder is not None and is_readable and recorder.picks_a_view(source, dim):
+    recorder, is_readable = (
+        state.stack.recorder,
+        kind_of(constant_of(unwrap_closed(position))) is None,
+    )
+    if recorder is not None and is_readable and recorder.indexes_as_view(source, dim):
         return call(views.select, source, dim, interop.as_size(position, "indexing"))
     return select_dynamic(source, dim, position)
 

@@ -163,7 +163,7 @@ def _lower(b: Builder, plan: Plan, first: Ref, second: Ref, *params: object) -> 
     if plan.primitive is to_input:
         first, x_strides = b.contiguous(first), plan.spec.strides
     job = native_job(plan, x_strides)
-    return None if job is None else b.fixed(job, [first, b.contiguous(second)], plan.spec)
+    return None if job is None else b.library_call(job, [first, b.contiguous(second)], plan.spec)
 
 
 def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Rule) -> General:

@@ -100,7 +100,7 @@ def _lower(b: Builder, plan: Plan, x: Ref, *params: object) -> Ref | None:
     if has_symbols(params) or is_symbolic(*x.shape[2:]) or (planned := native_job(plan)) is None:
         return None
     job, taps = planned[0], b.constant(planned[1])
-    return b.fixed(job, [b.contiguous(x), taps], plan.spec)
+    return b.library_call(job, [b.contiguous(x), taps], plan.spec)
 
 
 argmax_pool = General(

@@ -8,7 +8,7 @@ flows back along that edge is a lazy zero, for which the engine runs no rule.
 from __future__ import annotations
 
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import ZERO, Level, current, kind_of
+from rushlight._core.kinds import ZERO, Level, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import views
@@ -18,7 +18,7 @@ from rushlight._primitives.families import General
 
 def _is_taped(x: object) -> bool:
     """Whether `x` has a history, in plain autograd or under any transform."""
-    x = current(x) if state.grad_enabled else None
+    x = unwrap_closed(x) if state.grad_enabled else None
     while isinstance(x, Tensor):
         if x._node_ is not None:
             return True

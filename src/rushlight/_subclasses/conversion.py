@@ -20,7 +20,7 @@ def copy_attributes(source: Tensor, target: Tensor) -> None:
     set_attributes(target, attributes)
 
 
-def twin(tensor: Tensor) -> Tensor:
+def alias_with_attributes(tensor: Tensor) -> Tensor:
     """An alias without history that keeps the class and the attributes."""
     result = alias(tensor, type(tensor))
     if not is_plain_class(type(tensor)):

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rushlight._core import tensor as tensor_base
 from rushlight._core.faking import Faking, beside, fake_kind_of
-from rushlight._core.kinds import META, ZERO, Indirect, Valueless, current, kind_of
+from rushlight._core.kinds import META, ZERO, Indirect, Valueless, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Storage, alias, counter_of, is_plain_class, storage_of
 from rushlight._subclasses.overriding import INERT
@@ -163,7 +163,7 @@ class FakeTensorMode:
         if not isinstance(tensor, Tensor):
             raise TypeError(f"from_tensor expects a tensor, not {type(tensor).__name__}")
         with self:
-            return self._converter.fake_of(current(tensor))  # type: ignore[return-value]
+            return self._converter.fake_of(unwrap_closed(tensor))  # type: ignore[return-value]
 
     def is_our_fake(self, t: Any) -> bool:
         """Whether `t` is a fake tensor of this mode."""

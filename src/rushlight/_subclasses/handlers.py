@@ -17,7 +17,7 @@ from rushlight._primitives import copies
 from rushlight._subclasses import dispatching
 from rushlight._subclasses.aten import OpOverload, aten
 from rushlight._subclasses.aten_spelling import spelled
-from rushlight._subclasses.conversion import twin
+from rushlight._subclasses.conversion import alias_with_attributes
 
 
 class TorchDispatchMode:
@@ -78,7 +78,7 @@ def handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         # Autograd is about to give it a history, which must not show through another reference.
         unshared = object()
         if sys.getrefcount(result) > sys.getrefcount(unshared) or hasattr(result, "_dual_"):
-            result = twin(result)
+            result = alias_with_attributes(result)
         result._node_ = result._view_ = None
         return (
             _as_view(plan, operands[0], result) if plan.primitive.is_view else _laid(plan, result)

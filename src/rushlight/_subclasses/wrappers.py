@@ -24,7 +24,7 @@ from rushlight._ops.pickling import attributes_of, set_attributes
 from rushlight._ops.printing import describe
 from rushlight._subclasses import dispatching, handlers
 from rushlight._subclasses.aten import aten
-from rushlight._subclasses.conversion import copy_attributes, twin
+from rushlight._subclasses.conversion import alias_with_attributes, copy_attributes
 
 _MOST_PRINTED = 1000
 
@@ -38,7 +38,7 @@ class _Wrapper(Subclass):
         if cls is None:  # as for `detach`, so the tensors inside must lose their history too
             for name, value in attributes_of(result).items():
                 if isinstance(value, Tensor) and value.requires_grad:
-                    set_attributes(result, {name: twin(value)})
+                    set_attributes(result, {name: alias_with_attributes(value)})
         return result
 
     def share_attributes(self, source: Tensor, target: Tensor) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from rushlight._core.batching import Batch
 from rushlight._core.dtypes import dtype
-from rushlight._core.kinds import ZERO, Kind, Level, current, detached, kind_of
+from rushlight._core.kinds import ZERO, Kind, Level, detached, kind_of, unwrap_closed
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor, alias, counter_of, rebind, version_of
 from rushlight._core.warn import warn
@@ -17,7 +17,7 @@ from rushlight.autograd._tape import check_writable, history, set_history
 from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 
 
-def settle(tensor: Tensor) -> Tensor:
+def unwrap_in_place(tensor: Tensor) -> Tensor:
     """Turn a tensor that has outlived its `grad` or `jvp` into its contents."""
     while is_differentiating(kind := kind_of(tensor)) and kind not in state.stack.levels:
         inner: Any = tensor._inner_
@@ -40,7 +40,7 @@ def constant_of(tensor: Tensor) -> Tensor:
 def requires_grad(self: Tensor) -> bool:
     """Whether gradients are computed for this tensor."""
     if self._array_ is None:
-        self = current(self)
+        self = unwrap_closed(self)
     return (self._node_ if self._view_ is None else history(self)) is not None
 
 
@@ -48,7 +48,7 @@ def requires_grad_(self: Tensor, requires_grad: bool = True) -> Tensor:
     """Make a leaf require gradients, or stop it."""
     if not isinstance(requires_grad, bool):
         raise TypeError(f"requires_grad must be a bool, not {type(requires_grad).__name__}")
-    if self._array_ is None and isinstance(kind_of(settle(self)), Batch) and requires_grad:
+    if self._array_ is None and isinstance(kind_of(unwrap_in_place(self)), Batch) and requires_grad:
         raise RuntimeError("a tensor cannot start to require grad inside vmap; use func.grad")
     if not is_leaf(self):
         if not requires_grad:
@@ -71,13 +71,13 @@ def leaf_of(tensor: Tensor) -> Leaf:
 
 def is_leaf(self: Tensor) -> bool:
     """Whether it has no history: it was made directly, or does not require gradients."""
-    node = history(self if self._array_ is not None else current(self))
+    node = history(self if self._array_ is not None else unwrap_closed(self))
     return node is None or not node.edges
 
 
 def grad_fn(self: Tensor) -> Node | None:
     """The step of the backward pass that belongs to the operation which made this tensor."""
-    node = None if is_leaf(self) else current(self)._node_
+    node = None if is_leaf(self) else unwrap_closed(self)._node_
     return node.edges[0] if isinstance(node, Port) else node
 
 
@@ -125,7 +125,7 @@ def set_grad_dtype(self: Tensor, value: dtype | None) -> None:
             "set grad to None first"
         )
     not_replayable("sets a tensor's grad_dtype")
-    leaf_of(settle(self)).ensure_hooks().grad_dtype = value
+    leaf_of(unwrap_in_place(self)).ensure_hooks().grad_dtype = value
 
 
 def delete_grad(self: Tensor) -> None:
@@ -144,7 +144,7 @@ def set_data(self: Tensor, value: Tensor) -> None:
         value = constant_of(value)
         if any(isinstance(kind_of(each), Batch) for each in (constant_of(self), value)):
             raise RuntimeError("a tensor cannot be given new data inside vmap; use copy_()")
-        if is_differentiating(kind_of(settle(self))):
+        if is_differentiating(kind_of(unwrap_in_place(self))):
             set_data(inner := self._inner_, value)
             value = self._kind_.wrapper(inner, value._spec_)
     node = history(self)
@@ -159,7 +159,7 @@ def set_data(self: Tensor, value: Tensor) -> None:
 
 def rearrange_(self: Tensor, view_of: Callable[..., Tensor], *args: Any, **kwargs: Any) -> Tensor:
     """Turn a tensor into a view of itself, as `t_` does."""
-    settle(self)
+    unwrap_in_place(self)
     if state.grad_enabled:
         check_writable(self, needs_gradient=False)
     node, old_view = history(self), self._view_
@@ -189,7 +189,7 @@ def detach(input: Tensor) -> Tensor:
 
 def detach_(self: Tensor) -> Tensor:
     """Drop this tensor's history."""
-    if settle(self)._view_ is not None:
+    if unwrap_in_place(self)._view_ is not None:
         raise RuntimeError("a view cannot be detached in place; use detach()")
     rebind(self, detached(self))
     self._node_ = None

@@ -14,7 +14,7 @@ from rushlight._core import dispatch, mutation
 from rushlight._core import state as thread
 from rushlight._core.dispatch import call, link_view
 from rushlight._core.interpreters import interpret
-from rushlight._core.kinds import ZERO, Beneath, Level, current, values_of
+from rushlight._core.kinds import ZERO, Beneath, Level, unwrap_closed, values_of
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Handler, Interpreter, Rank, make_permanent
@@ -221,7 +221,7 @@ def _transposed(node: tape.PrimitiveNode, tangents: dict[int, Tensor], result: T
         for at, tangent in tangents.items():
             root = level.node_of(engine.validated(pulled[at], tangent._spec_, node))
             seeds += [] if root is None else [(root, tangent)]
-    return engine.gradients_at([leaf], seeds).get(leaf, current(zero))
+    return engine.gradients_at([leaf], seeds).get(leaf, unwrap_closed(zero))
 
 
 class _Autograd(Interpreter):

@@ -12,7 +12,7 @@ from rushlight._core import accounting, deferral, geometry, gpus, hardware
 from rushlight._core.batching import Batch
 from rushlight._core.dispatch import call
 from rushlight._core.faking import Faking, fake_kind_of
-from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor
@@ -106,7 +106,9 @@ def grad(
                 False,
                 materialize_grads,
             )
-            samples = grad(outputs, inputs, [level.wrap(current(g)) for g in batches], *options)
+            samples = grad(
+                outputs, inputs, [level.wrap(unwrap_closed(g)) for g in batches], *options
+            )
         return tuple(map(level.whole, samples))
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
@@ -177,7 +179,7 @@ def _listed(tensors: Any) -> list[Any]:
 def _node_of(tensor: Any, role: str, position: int) -> Node:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
-    node = history(current(tensor))
+    node = history(unwrap_closed(tensor))
     if node is None:
         raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
     return node

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import current
+from rushlight._core.kinds import unwrap_closed
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._function_node import FunctionCtx, Slot, listed, results_of, shaped_as
@@ -25,12 +25,14 @@ class BatchedFunction:
 
     def _samples(self, values: Sequence[Any]) -> list[Any]:
         pairs = zip(values, self._is_batch, strict=True)
-        return [self._level.wrap(current(each)) if is_batch else each for each, is_batch in pairs]
+        return [
+            self._level.wrap(unwrap_closed(each)) if is_batch else each for each, is_batch in pairs
+        ]
 
     def _run(self, context: FunctionCtx, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
         with self._level:
             result = self._function._run(context, samples := self._samples(args), kwargs)
-        results = list(map(self._level.settled, results_of(result)))
+        results = list(map(self._level.without_closed_levels, results_of(result)))
         # Without a batch among its arguments, forward may still draw one, or reach one.
         self.is_shared = not any(self._is_batch) and not any(map(self._level.owns, results))
         if self.is_shared:
@@ -58,7 +60,7 @@ class BatchedFunction:
     def _for_a_sample(self, context: FunctionCtx, saved: str) -> FunctionCtx:
         def sample(slot: Slot, tensor: Tensor) -> Tensor:
             slot = (saved, slot[1]) if slot[0] == "_to_save" else slot
-            return self._level.wrap(current(tensor)) if slot in self._batch_slots else tensor
+            return self._level.wrap(unwrap_closed(tensor)) if slot in self._batch_slots else tensor
 
         return context._mapped(sample)
 
@@ -66,7 +68,7 @@ class BatchedFunction:
         if self.is_shared:
             return self._function.backward(context, *gradients)
         with self._level as level:
-            samples = (level.wrap(current(each)) for each in gradients)
+            samples = (level.wrap(unwrap_closed(each)) for each in gradients)
             found = listed(
                 self._function.backward(self._for_a_sample(context, "_to_save"), *samples)
             )

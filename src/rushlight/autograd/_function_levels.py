@@ -15,7 +15,7 @@ from rushlight._core import pytree
 from rushlight._core.batching import Batch
 from rushlight._core.dispatch import link_view
 from rushlight._core.interpreters import plan_for
-from rushlight._core.kinds import Beneath, Level, current, kind_of
+from rushlight._core.kinds import Beneath, Level, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, counter_of, is_plain_class, version_of
 from rushlight._primitives import views
@@ -49,8 +49,8 @@ class _Call(NamedTuple):
 
 
 def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    args = list(map(current, args))
-    for value in map(current, kwargs.values()):
+    args = list(map(unwrap_closed, args))
+    for value in map(unwrap_closed, kwargs.values()):
         if _requires_grad_at_any_level(value) or _has_a_tangent(value):
             raise TypeError("apply() differentiates only tensors that are passed by position")
     call = _Call(kwargs, tuple(map(_requires_grad_at_any_level, args)), len(state.stack.levels))
@@ -101,7 +101,7 @@ def _descend(function: Any, args: Sequence[Any], call: _Call) -> tuple[Any, Func
             result = function._run(context, args, call.kwargs)
         for tensor in context._dirty:
             counter_of(tensor)[0] += 1
-        results = list(map(current, results_of(result)))
+        results = list(map(unwrap_closed, results_of(result)))
     is_outermost = len(state.stack.levels) == call.depth
     whole = context if is_outermost else copy.copy(context)  # the node takes its saved tensors
     outputs = _differentiated(function, context, args, results, tangents)

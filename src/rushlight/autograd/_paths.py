@@ -12,8 +12,8 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor, View
 from rushlight._primitives import copies, views
 
-Step = tuple[Primitive, tuple[Any, ...]]
-Path = list[Step]
+ViewCall = tuple[Primitive, tuple[Any, ...]]
+Path = list[ViewCall]
 MAX_STEPS = 32  # a longer path is made one step, or writes along a chain would take quadratic time
 
 
@@ -59,7 +59,7 @@ def follow(path: Path, tensor: Tensor) -> Tensor:
     return tensor
 
 
-def laid_out(tensor: Tensor, base: Spec, path: Sequence[Step] = ()) -> Tensor:
+def laid_out(tensor: Tensor, base: Spec, path: Sequence[ViewCall] = ()) -> Tensor:
     """A copy with the strides of `base`, on which alone a path is sure to be a chain of views.
 
     It has zeros around it, as far as the path's `as_strided` steps may reach.

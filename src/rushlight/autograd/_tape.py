@@ -347,7 +347,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
     if result is not None:
         result._node_ = node
         if recipe.saves_result:
-            saved[RESULT] = _twin(result)
+            saved[RESULT] = _saved_result(result)
     return node
 
 
@@ -369,23 +369,23 @@ def record_unary(plan: Plan, x: Tensor, result: Tensor) -> None:
     node.sequence = next_sequence()
     saved = node.saved = {0: (x, x._counter_[0] if x._counter_ else 0)} if recipe.kept else {}
     if recipe.saves_result:
-        saved[RESULT] = _twin(result)
+        saved[RESULT] = _saved_result(result)
 
 
-def _twin(result: Tensor) -> tuple[Tensor, int]:
+def _saved_result(result: Tensor) -> tuple[Tensor, int]:
     """A result without its history, which would be a cycle, and its version."""
     if result._array_ is not None:
-        twin = _new(tensor_base._concrete)  # `alias`, without making a storage
+        saved = _new(tensor_base._concrete)  # `alias`, without making a storage
     elif result._kind_ is state.stack.fake_kind:
-        twin = _new(type(result))
-        twin._kind_, twin._inner_ = result._kind_, None
+        saved = _new(type(result))
+        saved._kind_, saved._inner_ = result._kind_, None
     else:
         return alias(result), version_of(result)
-    twin._array_, twin._spec_, twin._offset_ = result._array_, result._spec_, result._offset_
-    twin._storage_ = result._storage_
-    twin._node_ = twin._view_ = twin._grad = None
-    counter = twin._counter_ = result._counter_ = result._counter_ or [0]
-    return twin, counter[0]
+    saved._array_, saved._spec_, saved._offset_ = result._array_, result._spec_, result._offset_
+    saved._storage_ = result._storage_
+    saved._node_ = saved._view_ = saved._grad = None
+    counter = saved._counter_ = result._counter_ = result._counter_ or [0]
+    return saved, counter[0]
 
 
 def node_over(

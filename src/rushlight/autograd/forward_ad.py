@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import Beneath, current
+from rushlight._core.kinds import Beneath, unwrap_closed
 from rushlight._core.missing import missing_name
 from rushlight._core.state import state, swap_dual_level
 from rushlight._core.tensor import Tensor
@@ -111,7 +111,7 @@ def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> T
     if not _is_open():
         raise RuntimeError("make_dual works only inside a `with dual_level()` block")
     require_tangent_fits(tensor, tangent)
-    tensor, tangent, own = current(tensor), current(tangent), _innermost_level()
+    tensor, tangent, own = unwrap_closed(tensor), unwrap_closed(tangent), _innermost_level()
     if isinstance(own, Batch):
         with Beneath():
             if not (own.owns(tensor) or own.owns(tangent)):
@@ -142,7 +142,7 @@ def unpack_dual(tensor: Tensor, *, level: int | None = None) -> UnpackedDualTens
     _require_tensor("the dual", tensor, level)
     if not _is_open():
         return UnpackedDualTensor(tensor, None)
-    tensor, own = current(tensor), _innermost_level()
+    tensor, own = unwrap_closed(tensor), _innermost_level()
     if isinstance(own, Batch):
         with Beneath():
             parts = unpack_dual(own.unwrapped(tensor))

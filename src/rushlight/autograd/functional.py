@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from rushlight._core import marks
 from rushlight._core.batching import Batch
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.missing import missing_name
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
@@ -247,7 +247,7 @@ def _writable(tensor: Tensor) -> Tensor:
 
 
 def _result(tensors: Sequence[Tensor], like: Any, create_graph: bool) -> Any:
-    results = tuple(current(each) if create_graph else each.detach() for each in tensors)
+    results = tuple(unwrap_closed(each) if create_graph else each.detach() for each in tensors)
     return results if isinstance(like, tuple) else results[0]
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from rushlight._core import pytree
-from rushlight._core.kinds import current
+from rushlight._core.kinds import unwrap_closed
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._differentiate import Differentiate
 
@@ -36,7 +36,7 @@ class Constants:
         if id(value) not in self._lifted:
             self._lifted[id(value)] = value  # for a container that holds itself
             is_tensor = isinstance(value, Tensor)
-            lifted = self._level.lift(current(value)) if is_tensor else self._copy(value)
+            lifted = self._level.lift(unwrap_closed(value)) if is_tensor else self._copy(value)
             self._lifted[id(value)], self._originals[id(lifted)] = lifted, value
         return self._lifted[id(value)]
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rushlight import clone
 from rushlight._core import pytree
-from rushlight._core.kinds import Beneath, current
+from rushlight._core.kinds import Beneath, unwrap_closed
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import ones_like, zeros_like
 from rushlight._subclasses.overriding import overrides
@@ -152,7 +152,7 @@ def jvp(
     if strict and any(each is None for each in found):
         raise RuntimeError("an output does not depend on the primals, which strict=True forbids")
     pushed = [
-        zeros_like(current(value)) if tangent is None else released(tangent)
+        zeros_like(unwrap_closed(value)) if tangent is None else released(tangent)
         for value, tangent in zip(outputs, found, strict=True)
     ]
     extra = [released(aux)] if has_aux else []

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from rushlight._core import pytree
-from rushlight._core.kinds import ZERO, current, innermost, kind_of
+from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._differentiate import Differentiate
@@ -30,7 +30,7 @@ def _flattened(tree: Any, subject: str, error: type[Exception]) -> Flat:
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise error(f"{subject} must hold only tensors, not {type(leaf).__name__}")
-    return list(map(current, leaves)), structure
+    return list(map(unwrap_closed, leaves)), structure
 
 
 def tensors_in(tree: Any, subject: str) -> Flat:
@@ -59,13 +59,13 @@ def released(tree: Any) -> Any:
 
 
 def _dense(value: Any) -> Any:
-    value = current(value)
+    value = unwrap_closed(value)
     return value.clone() if kind_of(innermost(value)) is ZERO else value
 
 
 def ordinary(tensor: Tensor) -> Tensor:
     """A derivative as one that the user may write to."""
-    tensor = current(tensor)
+    tensor = unwrap_closed(tensor)
     inner = innermost(tensor)
     return tensor.clone() if kind_of(inner) is ZERO or inner._spec_.repeats_elements else tensor
 

@@ -8,7 +8,7 @@ from typing import Any
 from rushlight._backends.arrays import generator
 from rushlight._core import pytree
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import current
+from rushlight._core.kinds import unwrap_closed
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
 from rushlight._ops.manipulation import cat
@@ -75,7 +75,7 @@ def vmap(
 
 
 def _moved(tensor: Tensor, source: int, destination: int) -> Tensor:
-    return current(tensor) if source == destination else tensor.movedim(source, destination)
+    return unwrap_closed(tensor) if source == destination else tensor.movedim(source, destination)
 
 
 def _input_dims(in_dims: Any, leaves: Sequence[Any], structure: pytree.TreeSpec) -> list[Any]:
@@ -115,7 +115,7 @@ def _batches(
     if dims is None:
         raise ValueError(f"vmap's out_dims, {out_dims!r}, do not fit the results, {structure}")
     results = []
-    for leaf, dim in zip(map(level.settled, leaves), dims, strict=True):
+    for leaf, dim in zip(map(level.without_closed_levels, leaves), dims, strict=True):
         if dim is None and level.owns(leaf):
             raise ValueError("vmap's out_dims has None for a result that differs between samples")
         if dim is not None and not isinstance(leaf, Tensor):

@@ -1,4 +1,4 @@
-"""Large eager calls, which the fixed kernels run."""
+"""Large eager calls, which the library kernels run."""
 
 import os
 import tracemalloc

@@ -18,9 +18,13 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes import memory, regions, tiling
 from rushlight._compiler.passes.fusion import Step, fuse
+from rushlight._compiler.passes.parallelize import (
+    ParallelTasks,
+    are_mostly_tasks,
+    with_parallel_tasks,
+)
 from rushlight._compiler.passes.regions import Region
 from rushlight._compiler.passes.schedule import Schedule, Scheduler
-from rushlight._compiler.passes.strands import Strands, are_mostly_strands, gathered
 from rushlight._core.symbolic import computed, written
 
 _TILE_OPS = regions.Load, regions.Export, regions.TileProduct, regions.Accumulate
@@ -38,23 +42,23 @@ class CpuScheduler(Scheduler[Launch]):
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
-        steps = gathered(fuse(program.nodes, results), results)
-        if are_mostly_strands(steps):
+        steps = with_parallel_tasks(fuse(program.nodes, results), results)
+        if are_mostly_tasks(steps):
             return steps
-        return gathered(fuse(tiling.tile(program, self.vector_bytes), results), results)
+        return with_parallel_tasks(fuse(tiling.tile(program, self.vector_bytes), results), results)
 
     def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:
         node = step.nodes[-1]
         op = node.op
         if isinstance(op, Region):
             return [self._region(op)]
-        if isinstance(op, Strands):
-            return [self._strands(op, set(step.writes))]
+        if isinstance(op, ParallelTasks):
+            return [self._tasks(op, set(step.writes))]
         if isinstance(op, ir.Product):
             left, right = node.inputs
             sizes = node.dtype.itemsize, node.shape, left.shape[-1]
-            op = ir.Fixed(products.Product(*sizes, left.strides, right.strides, is_parallel))
-        if isinstance(op, ir.Fixed):
+            op = ir.LibraryCall(products.Product(*sizes, left.strides, right.strides, is_parallel))
+        if isinstance(op, ir.LibraryCall):
             places = [*map(self.at, step.reads), self.locations[node]]
             return _labelled(self._jobs.launches(op.job, places), step)
         return _labelled(list(self._generated(step, is_parallel)), step)
@@ -72,12 +76,12 @@ class CpuScheduler(Scheduler[Launch]):
                 operands.append(ir.indexed_operands(node, op)[0])
             yield cache.launch(op, operands, is_parallel, functools.partial(_write, node=node))
 
-    def _strands(self, strands: Strands, kept: set[Node]) -> Launch:
-        """One launch for all of them, with arguments as `rl_strands` in tiles.c reads them."""
-        lists, starts, words = [], [], len(strands.lists)
-        nodes = [step.nodes[-1] for steps in strands.lists for step in steps]
+    def _tasks(self, tasks: ParallelTasks, kept: set[Node]) -> Launch:
+        """One launch for all of them, with arguments as `rl_tasks` in tiles.c reads them."""
+        lists, starts, words = [], [], len(tasks.lists)
+        nodes = [step.nodes[-1] for steps in tasks.lists for step in steps]
         scratch = start = products.MAX_SCRATCH * any(isinstance(n.op, ir.Product) for n in nodes)
-        for steps in strands.lists:
+        for steps in tasks.lists:
             owner = memory.owners(steps, kept) | {node: node for node in kept}
             scratch = max(scratch, memory.allocate(steps, owner, self.locations, LOCAL, start))
             calls = [call for step in steps for call in self.launches(step, False)]
@@ -86,8 +90,8 @@ class CpuScheduler(Scheduler[Launch]):
             lists.append(calls)
             starts.append(words)
             words += 1 + sum(3 + len(call.arguments) for call in calls)
-        label = f"{len(lists)} independent strands"
-        function = Function(name="rl_strands")
+        label = f"{len(lists)} parallel tasks"
+        function = Function(name="rl_tasks")
         return Launch(function, [*starts, *lists], len(lists), scratch_bytes=scratch, label=label)
 
     def _region(self, region: Region) -> Launch:

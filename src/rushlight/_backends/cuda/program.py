@@ -111,8 +111,8 @@ class GpuProgram:
         )
 
     def _workspace(self, staging: _Staging, values: Substitution) -> _Memory:
-        is_staged = self._is_replayed or self.plan.can_fail or staging.offsets
-        sizes = values.number(self.plan.arena_bytes), staging.size if is_staged else 0
+        is_partitioned = self._is_replayed or self.plan.can_fail or staging.offsets
+        sizes = values.number(self.plan.arena_bytes), staging.size if is_partitioned else 0
         return tuple(driver.allocate(size, self.home) if size else None for size in sizes)
 
 

@@ -42,7 +42,7 @@ class Saved(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Step:
+class _TapeStep:
     """A node of the tape. Its edges are positions, among the tape's entries and then its steps."""
 
     name: str
@@ -52,7 +52,7 @@ class _Step:
 
 
 def can_be_fused(node: Node) -> bool:
-    """A custom backward is Python that may do anything, so its node stays one of its own."""
+    """Whether a node is built in and has no hooks. Any other runs Python, and stays apart."""
     is_built_in = isinstance(node, (PrimitiveNode, WriteThroughView))
     return is_built_in and not node.is_released and node.hooks is None
 
@@ -108,16 +108,16 @@ class Tape:
             self.saved.append(saved)
         return slot
 
-    def _step(self, node: Node) -> _Step:
+    def _step(self, node: Node) -> _TapeStep:
         edges, spec = [self.positions.get(edge) for edge in node.edges], node.spec  # type: ignore[arg-type]
         if isinstance(node, PrimitiveNode):
             return self._primitive_step(node, edges)
         assert isinstance(node, WriteThroughView) and spec is not None
         layout = spec, node.path
         make = lambda edges, held, sizes: WriteThroughView(edges, *sizes.of(layout))
-        return _Step(node.name(), edges, make)
+        return _TapeStep(node.name(), edges, make)
 
-    def _primitive_step(self, node: PrimitiveNode, edges: list[int | None]) -> _Step:
+    def _primitive_step(self, node: PrimitiveNode, edges: list[int | None]) -> _TapeStep:
         assert node.saved is not None and node.spec is not None
         numbers = {at: value for at, (value, version) in node.saved.items() if version is None}
         slots = {
@@ -137,7 +137,7 @@ class Tape:
             for edge, each in enumerate(node.recipe.calls)
             if each is not None
         }
-        return _Step(node.name(), edges, make, read)
+        return _TapeStep(node.name(), edges, make, read)
 
     def sweep(self, starts: tuple[int, ...], wanted: tuple[bool, ...]) -> _Sweep:
         if (starts, wanted) not in self.sweeps:
@@ -185,7 +185,7 @@ class _Sweep:
 
 
 class CompiledNode(Ported):
-    """Every step has a port, but only the call's results, and saved tensors, come to use one."""
+    """One node for a stretch of the tape. Each step has a port, for results and saved tensors."""
 
     __slots__ = ("_freed", "_held", "_last", "_sizes", "_tape", "_versions")
     hides_paths = True

@@ -30,7 +30,7 @@ _marks: dict[int, dict[int, bool]] = {}
 
 
 def mark(tensor: Tensor, dims: Sizes, is_dynamic: bool) -> None:
-    """Apart from the tensor, whose attributes are guarded and saved."""
+    """Mark dimensions, in a table apart from the tensor, whose attributes are guarded and saved."""
     if id(tensor) not in _marks:
         weakref.finalize(tensor, _marks.pop, id(tensor))
     _marks.setdefault(id(tensor), {}).update(dict.fromkeys(dims, is_dynamic))
@@ -127,7 +127,7 @@ def sizes_of(values: list[Any]) -> bytes:
 
 @contextlib.contextmanager
 def symbolic_len() -> Iterator[None]:
-    """CPython makes a plain `int` of whatever `__len__` returns, which would pin it."""
+    """Shadow `len`, since CPython makes a plain `int` of what `__len__` returns, which pins it."""
     plain = builtins.len
 
     def length(value: Any, /) -> int:
@@ -160,7 +160,7 @@ class SizeHistory:
         return leaves
 
     def guess(self, leaves: list[Leaf], fixed: set[tuple[Key, int]]) -> DynamicSizes | None:
-        """None if symbolic recordings have failed too often."""
+        """The sizes to take as symbolic, or None if symbolic recordings have failed too often."""
         if self._failures >= tuning.MAX_SYMBOLIC_FAILURES:
             return None
         examples = [self._imagined(leaves), *self._examples]

@@ -34,7 +34,7 @@ _PLAIN_NEW: Any = object.__new__
 _MAX_DEPTH = 32
 
 
-class Before(NamedTuple):
+class InputState(NamedTuple):
     """One of the caller's tensors as it was before the call."""
 
     cell: Cell
@@ -48,7 +48,7 @@ class Before(NamedTuple):
     start: int  # within the buffer
 
     @classmethod
-    def of(cls, cell: Cell, recorder: Recorder) -> Before:
+    def of(cls, cell: Cell, recorder: Recorder) -> InputState:
         t = cell.value
         return cls(
             cell,
@@ -75,7 +75,7 @@ def _fields(record: Any) -> dict[str, Any]:
 
 
 class Effects:
-    def __init__(self, walk: Walk, recorder: Recorder, before: list[Before]) -> None:
+    def __init__(self, walk: Walk, recorder: Recorder, before: list[InputState]) -> None:
         self.exports: list[Cell] = []
         self.outputs: list[Buffer] = []
         self._walk, self._recorder = walk, recorder

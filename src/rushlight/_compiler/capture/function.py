@@ -27,7 +27,7 @@ from rushlight._compiler.capture.variant import (
     STALE,
     Call,
     Match,
-    Observation,
+    TracedCall,
     Variant,
     describe_call,
 )
@@ -133,7 +133,7 @@ class Compiled:
 
     def _note_replay(self, variant: Variant) -> None:
         self.cache.promote(variant)
-        self.cache.note_run(variant.demand)
+        self.cache.note_run(variant.candidate)
         self.replays, variant.replays, self._misses = self.replays + 1, variant.replays + 1, 0
         if self._loss:
             self._loss -= 1
@@ -153,7 +153,7 @@ class Compiled:
                 min(self._loss + 1, tuning.MAX_LOSS),
             )
             for variant in self.cache.entries[:1]:  # this call is a rival of about its size
-                self.cache.note_rival(dataclasses.replace(variant.demand))
+                self.cache.note_rival(dataclasses.replace(variant.candidate))
             return self._eagerly(self._obstacle, self._unreplayed, call, True)
         if VERSION not in CHECKED_VERSIONS:
             return self._eagerly(_unchecked_python(), self._unreplayed, call, True)
@@ -183,19 +183,19 @@ class Compiled:
         self.seconds[reason] += time.perf_counter() - began
 
     def _build(self, variant: Variant) -> str | None:
-        """Why it was not built, or None."""
-        cache, demand, began = self.cache, variant.demand, time.perf_counter()
-        cache.note_sighting(demand)
+        """Build a variant if that is due. Returns why it was not built, or None."""
+        cache, candidate, began = self.cache, variant.candidate, time.perf_counter()
+        cache.note_unbuilt_run(candidate)
         needed = (
             tuning.RUNS_BEFORE_BUILD if self._history.obstacle and len(cache.entries) > 2 else 1
         )
-        if not cache.is_due(demand, may_be_trusted=demand.sightings >= needed):
+        if not cache.is_due(candidate, may_be_trusted=candidate.unbuilt_runs >= needed):
             cache.promote(variant)
             waiting = "its recording must recur more often to be worth building"
             return self._obstacle if self._paused_for else waiting
         try:
             with variant.building, accounting.timing(BUILDS):
-                variant.executable = variant.executable or cache.build(variant.graph, demand)
+                variant.executable = variant.executable or cache.build(variant.graph, candidate)
         except BuildError as error:
             cache.drop([variant])
             self._stays_eager |= type(error) is BuildError  # deferred segments would fail too
@@ -206,28 +206,26 @@ class Compiled:
 
     def _observe(self, call: Call, failed: Variant | None, began: float) -> Any:
         newest = next(iter(self.cache.entries), None)
-        observation = Observation(self._function, call, self._known, self._history)
+        traced = TracedCall(self._function, call, self._known, self._history)
         self._misses, self._loss = (
             self._misses + 1,
             min(self._loss + tuning.RECORDING_LOSS, tuning.MAX_LOSS),
         )
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
-        narrows = (
-            observation.walk_refusal is not None or self._misses == tuning.MISSES_BEFORE_NARROWING
-        )
-        self._known = observation.trace if narrows else self._known.merged(observation.trace)
-        if observation.may_replay and not _can_build():
-            observation.discard()
+        narrows = traced.walk_refusal is not None or self._misses == tuning.MISSES_BEFORE_NARROWING
+        self._known = traced.trace if narrows else self._known.merged(traced.trace)
+        if traced.may_replay and not _can_build():
+            traced.discard()
             self._note(str(Compiled.build_error), began)
-            return observation.result
+            return traced.result
         try:
-            variant = observation.variant()
+            variant = traced.variant()
         except Refusal as refusal:
             self._note(self._located(refusal.reason, refusal.place), began)
             self._refusals += 1
             if self._refusals >= tuning.MAX_REFUSALS:
                 self._give_up(refusal.reason, refusal.place)
-            return observation.result
+            return traced.result
         cause = self._cause_of_miss(newest, failed)
         if variant is None:
             self._note("it ran lines for the first time, which shows what it reads", began)
@@ -235,7 +233,7 @@ class Compiled:
             since = f" anew, since {self._located(cause.reason, cause.place)}" if cause else ""
             self._note(f"it was recorded{since}", began)
             self.cache.promote(variant)
-            self.cache.note_rival(variant.demand)
+            self.cache.note_rival(variant.candidate)
             self._refusals = 0
         is_always = self._misses >= tuning.MAX_MISSES
         if is_always or (self._loss >= tuning.MAX_LOSS and not self._settings.fullgraph):
@@ -245,7 +243,7 @@ class Compiled:
             self._give_up(
                 f"{cause.reason} on {'every call' if is_always else 'most calls'}", cause.place
             )
-        return observation.result
+        return traced.result
 
     def _cause_of_miss(self, newest: Variant | None, failed: Variant | None) -> Refusal | None:
         if failed is not None:
@@ -278,9 +276,9 @@ class Compiled:
 
     def _verify(self, variant: Variant, call: Call, match: Match) -> Any:
         """Record a call that would have been replayed, and compare the two recordings."""
-        observation = Observation(self._function, call, variant.known, SizeHistory(False))
+        traced = TracedCall(self._function, call, variant.known, SizeHistory(False))
         try:
-            again = observation.recording()
+            again = traced.recording()
         except Refusal as refusal:
             raise RuntimeError(
                 f"a replay would have been stale: this time it {refusal.reason}"
@@ -288,7 +286,7 @@ class Compiled:
         if again is None or again.description.at(NO_SIZES) != variant.description.at(match.sizes):
             file, line = self._definition()
             raise RuntimeError(f"a replay of the function at {file}:{line} would have been stale")
-        return observation.result
+        return traced.result
 
 
 def _replay_claimed(variant: Variant, call: Call, match: Match) -> Any:
@@ -310,7 +308,7 @@ def _replay_claimed(variant: Variant, call: Call, match: Match) -> Any:
 
 @functools.cache
 def _unchecked_python() -> str:
-    """Says so once."""
+    """Warn, once, that this version of Python is not replayed on, and return the reason."""
     reason = f"the guards have not been checked on {VERSION}"
     warn(f"compiled functions are deferred and not replayed, because {reason}", CompileWarning)
     return reason
@@ -327,7 +325,7 @@ def _can_build() -> bool:
 
 
 def compile_function(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
-    """A real function, so that it also works as a method."""
+    """Wrap a `Compiled` in a real function, so that it also works as a method."""
     compiled = Compiled(function, settings)
 
     @functools.wraps(function, updated=())

@@ -94,14 +94,14 @@ class History:
         tape.forget_the_call()
 
     def _held(self, tensor: Tensor) -> str:
-        """A saved result is never the tensor that is returned, which would make a cycle."""
+        """An expression for a saved tensor. It is never the one returned: that is a cycle."""
         if kind_of(tensor) is ZERO:
             return f"zeros({self._out.constant(tensor._spec_)})"
         is_input = id(tensor) in self._out.inputs
         return self._out.tensor(tensor) if is_input else self._out.elements(tensor)
 
     def _view_link(self, tensor: Tensor, view: View, is_shared: bool) -> list[str]:
-        """A write through a returned view must reach the history of what else shows its base."""
+        """The line that links a returned view to its base, so that writes reach both histories."""
         history(tensor)
         steps: list[View] = []
         step: View | None = view

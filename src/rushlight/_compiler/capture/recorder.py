@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from rushlight._backends.native import runtime
-from rushlight._compiler.capture.picks import Picks
 from rushlight._compiler.capture.refusal import Place, Refusal
+from rushlight._compiler.capture.tensor_index import TensorIndices
 from rushlight._compiler.ir.graph import (
     Graph,
     GraphBuilder,
@@ -32,7 +32,7 @@ from rushlight.autograd.graph import Node, next_sequence
 
 T = TypeVar("T", bool, int)
 LiveNumber = tuple[dict[str, Any], str, int | None]
-# The fixed kernels that a replay is likely to need, which can be built while the recording goes on.
+# The library kernels that a replay is likely to need, which can be built while the recording goes on.
 _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
     matmul.matmul: ("matrices",),
     convolution.convolution: ("matrices", "windows"),
@@ -58,7 +58,7 @@ def is_placeholder(value: object) -> bool:
 
 
 class Recorder:
-    """The caller's tensors are known by address, so those that overlap share one input."""
+    """Builds the graph of a call. It knows inputs by address, so those that overlap share one."""
 
     def __init__(self, tensors: Sequence[Tensor], symbols: Symbols | None = None) -> None:
         self.builder = GraphBuilder(symbols)
@@ -71,7 +71,7 @@ class Recorder:
         self.live_numbers: list[LiveNumber] = []
         self.anchored: set[Storage] = set()  # those in which the caller's tensors must not move
         self.accumulated: set[Node | None] = set()  # the caller's, that `backward` has reached
-        self.picks = Picks()
+        self.tensor_indices = TensorIndices()
         self._own: dict[weakref.ref[Storage], Buffer] = {}  # what the call allocated
         self._known_nodes = {getattr(each, "_leaf_", None) for each in tensors}
         self._known_nodes.update(each._node_ for each in tensors)
@@ -195,7 +195,7 @@ class Recorder:
     def backward(
         self, nodes: Collection[Node], targets: Collection[Node] | None, accumulates: bool
     ) -> None:
-        """A replay cannot see the history that the caller's tensors bring with them."""
+        """Refuse a backward pass into the history of the inputs, which a replay cannot see."""
         if accumulates:
             self.accumulated.update(self._known_nodes.intersection(nodes))
         older = [node for node in nodes if node.sequence < self.first_sequence]
@@ -215,8 +215,8 @@ class Recorder:
         elif not self._known_nodes.issuperset(older):
             self.refuse("differentiates by a tensor that cannot be reached from its variables")
 
-    def picks_a_view(self, source: Tensor, dim: int) -> bool:
-        self.picks.note(source, dim)
+    def indexes_as_view(self, source: Tensor, dim: int) -> bool:
+        self.tensor_indices.note(source, dim)
         return True
 
     def depends_on_offset(self, tensor: Tensor) -> None:
@@ -236,7 +236,7 @@ class Recorder:
             buffer.value = None
         self._own.clear()
         self.anchored.clear()
-        self.picks.forget()
+        self.tensor_indices.forget()
 
 
 class SymbolicRecorder(Recorder):
@@ -258,10 +258,10 @@ class SymbolicRecorder(Recorder):
         fits = real is not None and real.nbytes == hint(plan.spec.span) and not plan.is_on_gpu
         return placeholder(plan.spec, memory=real.memory if real and fits else None)
 
-    def picks_a_view(self, source: Tensor, dim: int) -> bool:
-        if not self.picks.are_views:
+    def indexes_as_view(self, source: Tensor, dim: int) -> bool:
+        if not self.tensor_indices.are_views:
             next(self._earlier)  # the position, which the real call read
-        return self.picks.are_views
+        return self.tensor_indices.are_views
 
     def new_input(self, spec: Spec) -> Tensor:
         """A tensor that stands for an input of the graph, and that must not be written."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._compiler import tuning
-from rushlight._compiler.cache import Demand, saving_of
+from rushlight._compiler.cache import BuildCandidate, saving_of
 from rushlight._compiler.capture.dynamic import (
     DynamicSizes,
     Key,
@@ -18,7 +18,7 @@ from rushlight._compiler.capture.dynamic import (
     sizes_of,
     symbolic_len,
 )
-from rushlight._compiler.capture.effects import Before, Effects
+from rushlight._compiler.capture.effects import Effects, InputState
 from rushlight._compiler.capture.guards.cells import Cell, Guard, Read, Test, place
 from rushlight._compiler.capture.guards.tracing import Divergence, Names, Trace
 from rushlight._compiler.capture.guards.walk import Walk, walk
@@ -71,7 +71,7 @@ def _recorded(
 
 
 def _overlap(arrays: list[Array], storages: list[Storage | None]) -> bool:
-    """What NumPy reads or writes between two operations, a replay would not see or repeat."""
+    """Whether an array shares memory with a storage: a replay would miss what NumPy does to it."""
     shared = [each.memory for each in storages if each is not None and each.is_external]
     return any(np.may_share_memory(array, memory) for array in arrays for memory in shared)
 
@@ -91,7 +91,9 @@ class Description(NamedTuple):
 class Recording:
     """A call's graph and effects, taken as it ends. Raises `Refusal`."""
 
-    def __init__(self, walked: Walk, recorder: Recorder, before: list[Before], result: Any) -> None:
+    def __init__(
+        self, walked: Walk, recorder: Recorder, before: list[InputState], result: Any
+    ) -> None:
         self.effects = effects = Effects(walked, recorder, before)
         if recorder.refusal is None:
             self.apply, source = effects.function(result)
@@ -99,7 +101,9 @@ class Recording:
             raise Refusal(recorder.refusal.reason, recorder.refusal.place)
         self.recorder, self.before = recorder, before
         inputs = [each.cell.value for each in before]
-        self.may_copy_picks = recorder.picks.may_be_copies(inputs, effects.visible.values())
+        self.may_copy_indexed = recorder.tensor_indices.may_be_copies(
+            inputs, effects.visible.values()
+        )
         self.graph, self.anchored = recorder.finish(effects.outputs), set(recorder.anchored)
         self.description = Description(self.graph, source, effects.constants)
         self.sizes: DynamicSizes | None = None
@@ -111,13 +115,13 @@ class Recording:
                 raise Refusal(reason, cell.place)
 
 
-class Observation:
+class TracedCall:
     """Runs a call eagerly while it is traced and recorded. Nothing about that call changes."""
 
     def __init__(
         self, function: Callable[..., Any], call: Call, known: Trace, history: SizeHistory
     ) -> None:
-        self.trace, self._picks_views = Trace(), True
+        self.trace, self._index_views = Trace(), True
         self.walk_refusal: Refusal | None = None
         self._function, self._call, self._known, self._history = function, call, known, history
         self._walk: Walk | None = None
@@ -128,7 +132,7 @@ class Observation:
             self.walk_refusal = Refusal(refusal.reason, refusal.place)  # without its frames
         tensors = self._walk.tensors if self._walk else []
         self._recorder = recorder = Recorder([cell.value for cell in tensors])
-        self._before = [Before.of(cell, recorder) for cell in tensors]
+        self._before = [InputState.of(cell, recorder) for cell in tensors]
         recorder.refusal = self.walk_refusal
         self.result = _recorded(function, call[0], call[1], recorder, self.trace)
         if describe_call((), {})[2:] != call[2:]:
@@ -152,9 +156,9 @@ class Observation:
             recording = Recording(self._walk, self._recorder, self._before, self.result)
         finally:
             self._recorder.close()
-        if recording.may_copy_picks:
+        if recording.may_copy_indexed:
             with contextlib.suppress(Refusal):
-                recording, self._picks_views = self._again(None, picks_views=False), False
+                recording, self._index_views = self._again(None, index_views=False), False
         return recording
 
     def variant(self) -> Variant | None:
@@ -165,14 +169,14 @@ class Observation:
         return Variant(self._walk, self._generalized(literal) or literal, self._known)
 
     def _generalized(self, literal: Recording) -> Recording | None:
-        """A size that turns out to be pinned is made a number again, which gives better code."""
+        """Record again with symbolic sizes. One that gets pinned is made a number again."""
         reads_sizes = any(isinstance(value, SizeRead) for value in literal.graph.values)
         fixed: set[tuple[Key, int]] = set()
         while sizes := self._history.guess(self._leaves, fixed):
             if not (sizes.template.symbols.order or reads_sizes):
                 return None
             try:
-                recording = self._again(sizes, self._picks_views, literal.description)
+                recording = self._again(sizes, self._index_views, literal.description)
             except Refusal as refusal:
                 self._history.note_failure(Refusal(refusal.reason, refusal.place))
                 return None
@@ -182,7 +186,7 @@ class Observation:
         return None
 
     def _again(
-        self, sizes: DynamicSizes | None, picks_views: bool, expected: Description | None = None
+        self, sizes: DynamicSizes | None, index_views: bool, expected: Description | None = None
     ) -> Recording:
         """Runs the call's Python again from where it started, with no kernel, and undoes that.
 
@@ -197,8 +201,8 @@ class Observation:
             with self._start.rewound(), exposure as args:
                 tensors = [cell.value for cell in walked.tensors]
                 recorder = SymbolicRecorder(tensors, symbols, self._recorder)
-                recorder.picks.are_views = picks_views
-                before = [Before.of(cell, recorder) for cell in walked.tensors]
+                recorder.tensor_indices.are_views = index_views
+                before = [InputState.of(cell, recorder) for cell in walked.tensors]
                 with symbolic_len():
                     result = _recorded(self._function, args, self._call[1], recorder, trace)
                 self._start.is_cut_short = False
@@ -268,7 +272,7 @@ class Variant:
         self.read_places = recorder.read_places  # the lines where it reads values
         specs = [call.plan.spec for call in graph.calls()]
         nbytes = sum(hint(spec.span) for spec in specs)
-        self.demand = Demand(
+        self.candidate = BuildCandidate(
             len(specs), saving_of((1 + tuning.PYTHON_PER_CALL) * len(specs), nbytes)
         )
         self.executable: Runnable | None = None

@@ -67,9 +67,9 @@ class Builder:
         self.node(ir.Check(), ir.coalesce([condition])[0], (), dtypes.bool_)
         return self.number(True, dtypes.bool_)
 
-    def fixed(self, job: Job, inputs: Sequence[Ref], spec: Spec) -> Ref:
+    def library_call(self, job: Job, inputs: Sequence[Ref], spec: Spec) -> Ref:
         """The result of a hand-written kernel."""
-        return self.node(ir.Fixed(job), inputs, spec.shape, spec.dtype).whole()
+        return self.node(ir.LibraryCall(job), inputs, spec.shape, spec.dtype).whole()
 
     def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
         """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""

@@ -204,8 +204,8 @@ class Check(Op):
 
 
 @dataclass(frozen=True, slots=True)
-class Fixed(Op):
-    """A job for the fixed kernels, which knows the layout of its inputs."""
+class LibraryCall(Op):
+    """A job for the library kernels, which knows the layout of its inputs."""
 
     job: Job
 

@@ -1,6 +1,6 @@
-"""Rewrites a primitive in simpler ones, by noting what its decomposition would do.
+"""Rewrites a primitive in simpler ones, by recording what its `decompose` rule does.
 
-mean(x)  ->  div(sum(x), n)
+y = mean(x)   ->   t = sum(x); y = div(t, n)
 """
 
 from __future__ import annotations

@@ -1,4 +1,7 @@
-"""Groups pointwise nodes into loops, whose inner values never reach memory."""
+"""Fuses pointwise nodes into loops, whose inner values never reach memory.
+
+t = Map(mul, x, y); z = Map(tanh, t)   ->   for i: z[i] = tanh(x[i] * y[i])
+"""
 
 from __future__ import annotations
 
@@ -35,7 +38,7 @@ class Step:
 
 
 def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:
-    """A map moves down into the loop of its first reader, if that reads it element for element."""
+    """The steps of a program. A map joins the loop of its first reader, if that reads it whole."""
     readers: defaultdict[Node, list[tuple[Step, Ref]]] = defaultdict(list)
     steps: list[Step] = []
     for position, node in reversed(list(enumerate(nodes))):

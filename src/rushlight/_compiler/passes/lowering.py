@@ -46,7 +46,7 @@ class Slot(NamedTuple):
 
 
 class Lowering(Builder):
-    """After the graph's own inputs comes one more, the table of `slots`."""
+    """Lowers one graph. After the graph's own inputs comes one more, the table of `slots`."""
 
     arithmetic: Set[dtypes.dtype] = _ARITHMETIC
 
@@ -176,7 +176,7 @@ class Lowering(Builder):
         return self.cast(self.cast(ref, dtypes.int64) if is_truncated else ref, dtype)
 
     def slot(self, source: Number | Symbolic, wanted: dtypes.dtype) -> Ref:
-        """The table has the wanted dtype where it can, so that no loop has to round a double."""
+        """A run-time number. It has the wanted dtype if it can, so that no loop rounds a double."""
         kind = source.kind if isinstance(source, Number) else type(source.hint)
         if kind is complex:
             dtype = dtypes.complex128

@@ -1,4 +1,7 @@
-"""Decides where each value lives. Space is reused as soon as a value has had its last reader."""
+"""Allocates each value a place in the arena, which is reused after the value's last reader.
+
+a = f(x); b = g(a); c = h(b); y = k(c)   ->   a at 0, b at 4096, c at 0
+"""
 
 from __future__ import annotations
 

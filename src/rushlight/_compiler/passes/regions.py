@@ -1,4 +1,6 @@
-"""What a region does on each tile of its rows.
+"""Rewrites the nodes of a tiled region as the body that runs on each tile.
+
+    h = x @ w; s = sum(h)   ->   t = Load(x); h = TileProduct(w, t); Accumulate(s, h)
 
 Inside a tile a value is laid out as [feature][row], with the rows in the vector lanes: no width
 wastes a lane, and a weight is a broadcast scalar whichever way it is transposed. A value that a
@@ -117,7 +119,7 @@ class Region(ir.Op):
         self.partials.shape = (self.chunks, partial_bytes)
         for node in by_dtype:
             size = node.dtype.itemsize
-            node.op = ir.Fixed(AddParts(size, self.chunks, partial_bytes // size, node.numel))
+            node.op = ir.LibraryCall(AddParts(size, self.chunks, partial_bytes // size, node.numel))
         return [node for first, rest in by_dtype.items() if rest for node in (first, *rest)]
 
 

@@ -1,4 +1,9 @@
-"""Puts the steps of a program in their places in memory. A back end makes a launch of each."""
+"""Gives each step of a program its addresses. A back end makes a launch of each.
+
+    t = Map(mul, w, g); w := Map(sub, w, t)   ->   launch(mul, sub; w = argument 0, in place)
+
+An argument is overwritten only once no later step can fail.
+"""
 
 from __future__ import annotations
 

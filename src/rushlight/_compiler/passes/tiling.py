@@ -1,4 +1,7 @@
-"""Finds the chains of work that can run on a few rows at a time, and rewrites them as tiles.
+"""Tiles the work that is local to rows, so that it runs on a few rows at a time.
+
+    h = x @ w; a = tanh(h); s = sum(a)   ->   for each tile of rows:
+                                                  h = x[tile] @ w; a = tanh(h); s += sum(a)
 
 A matrix product with many rows starts a region. A node joins it if each of its rows needs only the
 same row of the region's values, so forward and every backward pass usually share one region and
@@ -17,7 +20,7 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import COPY, Node, Ref
 from rushlight._compiler.ir.builder import Builder
 from rushlight._compiler.passes.regions import Body, Region, by_rows, picks_rows, stays_in_row
-from rushlight._compiler.passes.staging import Edge, settle, worth_remaking
+from rushlight._compiler.passes.tile_stages import Edge, assign_stages, choose_rematerialized
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
 from rushlight._core.symbolic import hint, is_symbolic, quotient
@@ -73,7 +76,7 @@ class _Tiler:
         self.summed_in: dict[Node, Region] = {}  # for sums over rows
         self.row_inputs: dict[Node, list[Ref]] = {}  # a member's inputs, with rows first
         self.total_of: dict[Node, Node] = {}  # row sums that share another's accumulator
-        self.remade: set[Node] = set()  # computed in each region that reads them
+        self.rematerialized: set[Node] = set()  # computed in each region that reads them
         self.terms = _terms_by_product(program)
         self.regions: dict[tuple[int, int], Region] = {}
         self.sizes: set[int] = set()  # the rows of those
@@ -94,7 +97,7 @@ class _Tiler:
                     stage = last_draw = max(stage, last_draw)
                 self.ready[node] = stage
                 self.flat[stage].append(node)
-        self._settle()
+        self._assign_regions()
         self._merge_row_sums()
         self._commit_last()
         exported = set(self.program.results)
@@ -226,18 +229,18 @@ class _Tiler:
         self._last_stage = max(self._last_stage, stage + 1)
         return True
 
-    def _settle(self) -> None:
+    def _assign_regions(self) -> None:
         """Choose each member's region, among those that have its rows."""
         homes = self.region_of | self.summed_in
         stage = {node: ready - (node in homes) for node, ready in self.ready.items()}
 
-        def kin(region: Region) -> tuple[int, int]:
-            """Work that moved past the making of sources would keep the earlier ones alive."""
+        def group_of(region: Region) -> tuple[int, int]:
+            """Work moves only within a group: past new sources it would keep earlier ones alive."""
             return region.rows, bisect.bisect(self._sources.stages, region.stage)
 
         stages: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for region in self._regions_in_order():
-            stages[kin(region)].append(region.stage)
+            stages[group_of(region)].append(region.stage)
         edges = {}
         for node in self.program.nodes:
             refs = self.row_inputs.get(node, [])
@@ -251,8 +254,8 @@ class _Tiler:
             ]
         members = [node for node in self.program.nodes if node in homes]
         if len(self.regions) > len(stages):
-            settle(stage, edges, {node: stages[kin(homes[node])] for node in members})
-            self.remade = worth_remaking(stage, edges, members)
+            assign_stages(stage, edges, {node: stages[group_of(homes[node])] for node in members})
+            self.rematerialized = choose_rematerialized(stage, edges, members)
         for node in members:
             first = self.row_inputs[node][0]
             if isinstance(node.op, ir.Product) and len(first.shape) > 2:
@@ -271,7 +274,7 @@ class _Tiler:
         self.flat[last] = [node for node in self.program.nodes if node in late]
 
     def _narrow(self, rows: int, row_bytes: int) -> None:
-        """Fewer lanes keep the tiles of wide rows in the cache."""
+        """Give regions of wide rows fewer lanes, which keeps their tiles in the cache."""
         vector = self.vector_bytes // 4
         lanes = max(tuning.WIDE_TILE_BYTES // row_bytes // vector, 1) * vector
         for region in self.regions.values():
@@ -279,7 +282,7 @@ class _Tiler:
                 region.lanes = min(region.lanes, lanes)
 
     def _lanes(self, rows: int) -> int:
-        """As many as leave two tiles, unless fewer pad the rows much less."""
+        """The rows in a tile: as many as leave two tiles, unless fewer need much less padding."""
         vector = self.vector_bytes // 4
         choices = range(
             min(tuning.MAX_LANES, max(hint(rows) // 2 // vector, 1) * vector), 0, -vector
@@ -330,7 +333,7 @@ class _Tiler:
 
         def missing(node: Node) -> list[Node]:
             """The values that it reads, and that this region has yet to make again."""
-            refs = (ref for ref in self.row_inputs[node] if ref.node in self.remade)
+            refs = (ref for ref in self.row_inputs[node] if ref.node in self.rematerialized)
             return [
                 x.node for x in refs if not body.has(x.node) and self._is_aligned(x, region.rows)
             ]

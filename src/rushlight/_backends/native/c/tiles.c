@@ -70,10 +70,10 @@ RL_KERNEL(rl_tiles) {
 }
 
 /* Runs lists of launches that do not depend on one another. `ref` begins with where each starts. */
-RL_KERNEL(rl_strands) {
-    for (int64_t strand = start; strand < stop; strand++) {
-        rl_clock clock = strand ? 0 : RL_CLOCK(base);
-        if (run_calls((Call *)(ref + ref[strand]), base, local, 0, 0, clock, 1)) return 1;
+RL_KERNEL(rl_tasks) {
+    for (int64_t task = start; task < stop; task++) {
+        rl_clock clock = task ? 0 : RL_CLOCK(base);
+        if (run_calls((Call *)(ref + ref[task]), base, local, 0, 0, clock, 1)) return 1;
     }
     return 0;
 }

@@ -1,4 +1,4 @@
-"""Backward passes that recur. Each is one entry in the log, and none of its rules is run.
+"""Replays backward passes that recur: each is one entry in the log, and runs none of its rules.
 
 A rule never reads a value. So the calls of a pass follow from the form of the tape, and are learned
 by running the engine once on a copy of it, whose sizes and numbers are symbols where they vary.
@@ -14,7 +14,7 @@ from rushlight._compiler import tuning
 from rushlight._compiler.capture import rebuild
 from rushlight._compiler.capture.deferred.log import Code, Entry, Repeat, Shifted, Target, split
 from rushlight._compiler.capture.deferred.segment import Segment
-from rushlight._compiler.capture.deferred.survey import Seeds, Survey, Unusual
+from rushlight._compiler.capture.deferred.tape_signature import NotRepeatable, Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
@@ -51,37 +51,37 @@ class _Form:
         self.misses = 0
         self.is_repeatable = False  # whether all the engine's calls were queued, when it last ran
 
-    def note_miss(self, survey: Survey) -> bool:
+    def note_miss(self, signature: TapeSignature) -> bool:
         """Whether to learn a pass now. If that keeps being in vain, it is done ever more seldom."""
-        pairs = enumerate(zip(self.numbers, survey.numbers, strict=False))
+        pairs = enumerate(zip(self.numbers, signature.numbers, strict=False))
         self.varying.update(at for at, (old, new) in pairs if old != new and type(new) is not bool)
-        self.numbers, self.misses = survey.numbers, self.misses + 1
-        self.examples.note(survey.sizes)
+        self.numbers, self.misses = signature.numbers, self.misses + 1
+        self.examples.note(signature.sizes)
         return self.is_repeatable and (
             self.misses <= tuning.PASS_ATTEMPTS or self.misses.bit_count() == 1
         )
 
 
 class _TapeCopy:
-    """A surveyed tape again, with symbols in it and placeholders for its tensors."""
+    """A copy of a tape, with symbols for its sizes and placeholders for its tensors."""
 
-    def __init__(self, survey: Survey, template: Template, varying: set[int]) -> None:
+    def __init__(self, signature: TapeSignature, template: Template, varying: set[int]) -> None:
         self._symbols, self._varying = template.symbols, varying
         self.recorder = SymbolicRecorder([], template.symbols)
         self.free: list[int] = []  # the positions of the numbers that became symbols
         self._positions, sizes = itertools.count(), iter(template.sizes)
-        self._sized = (map_sizes(each, lambda _: next(sizes)) for each in survey.sized)
-        gradients = [self.recorder.new_input(next(self._sized)) for _ in survey.seeds]
-        fields = {node: self._fields(node) for node in survey.nodes}
+        self._sized = (map_sizes(each, lambda _: next(sizes)) for each in signature.sized)
+        gradients = [self.recorder.new_input(next(self._sized)) for _ in signature.seeds]
+        fields = {node: self._fields(node) for node in signature.nodes}
         nodes: dict[Node | None, Node] = {}
-        for node in sorted(survey.nodes, key=by_age):
+        for node in sorted(signature.nodes, key=by_age):
             make, *rest = fields[node]
             nodes[node] = make([nodes.get(edge) for edge in node.edges], *rest)
-        self.seeds = [(nodes[x], g) for (x, _), g in zip(survey.seeds, gradients, strict=True)]
-        self.leaves = [nodes[leaf] for leaf, _ in survey.leaves]
+        self.seeds = [(nodes[x], g) for (x, _), g in zip(signature.seeds, gradients, strict=True)]
+        self.leaves = [nodes[leaf] for leaf, _ in signature.leaves]
 
     def _fields(self, node: Node) -> tuple[Any, ...]:
-        """What makes the copy of a node from its edges. It takes sizes in the survey's order."""
+        """What makes the copy of a node from its edges. It takes sizes in the signature's order."""
         if isinstance(node, WriteThroughView):
             return WriteThroughView, next(self._sized), next(self._sized)
         if not isinstance(node, PrimitiveNode):
@@ -122,10 +122,10 @@ class _TapeCopy:
 class _Pass:
     """Its serials count from the entry's: first its numbers, and then its calls."""
 
-    def __init__(self, survey: Survey, form: _Form) -> None:
-        """Raises `Unusual` if its calls are not all of the kind that the queue takes."""
+    def __init__(self, signature: TapeSignature, form: _Form) -> None:
+        """Raises `NotRepeatable` if its calls are not all of the kind that the queue takes."""
         self.template = Template(form.examples.rows)
-        copy = _TapeCopy(survey, self.template, form.varying)
+        copy = _TapeCopy(signature, self.template, form.varying)
         gradients, recorder = copy.gradients(), copy.recorder
         results = [each if each is None else recorder.locate(each)[0] for each in gradients]
         graph = self._graph = recorder.builder.graph
@@ -133,8 +133,8 @@ class _Pass:
         # A simulated GPU must count every result.
         is_counted = graph.devices() - hardware.devices - {CPU}
         if recorder.refusal or recorder.anchored or is_counted or not is_plain:
-            raise Unusual
-        self._free, self._fixed = copy.free, self._blanked(survey.numbers, copy.free)
+            raise NotRepeatable
+        self._free, self._fixed = copy.free, self._blanked(signature.numbers, copy.free)
         calls = graph.calls()
         numbers = [x for call in calls for x in call.operands if not isinstance(x, Window)]
         self._numbers = self.template.symbols.evaluator(numbers)
@@ -153,14 +153,14 @@ class _Pass:
             numbers[position] = 0
         return numbers
 
-    def bind(self, survey: Survey) -> tuple[tuple[int, ...], list[float]] | None:
+    def bind(self, signature: TapeSignature) -> tuple[tuple[int, ...], list[float]] | None:
         """The values of its sizes' symbols, and its calls' numbers, if it is this tape's pass."""
-        if survey.sizes != self._last[0]:
-            self._last = survey.sizes, self.template.bind(survey.sizes)
+        if signature.sizes != self._last[0]:
+            self._last = signature.sizes, self.template.bind(signature.sizes)
         sizes = self._last[1]
-        if sizes is None or self._blanked(survey.numbers, self._free) != self._fixed:
+        if sizes is None or self._blanked(signature.numbers, self._free) != self._fixed:
             return None
-        values = [*sizes, *map(survey.numbers.__getitem__, self._free)]
+        values = [*sizes, *map(signature.numbers.__getitem__, self._free)]
         return (
             (tuple(sizes), self._numbers(*values)) if self.template.symbols.admit(values) else None
         )
@@ -209,35 +209,37 @@ class Passes:
             return False
         segment = self._queue.segment
         try:
-            survey = Survey(seeds, segment)
-        except Unusual:
+            signature = TapeSignature(seeds, segment)
+        except NotRepeatable:
             return False
-        if any(map(overrides, survey.classes)):
+        if any(map(overrides, signature.classes)):
             return False
-        form = self._forms.get(survey.form) or self._forms.setdefault(survey.form, _Form())
+        form = self._forms.get(signature.form) or self._forms.setdefault(signature.form, _Form())
         if len(self._forms) > tuning.MAX_TAPE_FORMS:
             del self._forms[min(self._forms, key=lambda key: bool(self._forms[key].passes))]
         with no_grad():
-            if (gradients := self._repeated(form, survey, segment)) is None:
-                gradients = self._by_the_engine(form, survey, releases)
-            for node in survey.holders if releases else ():
+            if (gradients := self._repeated(form, signature, segment)) is None:
+                gradients = self._by_the_engine(form, signature, releases)
+            for node in signature.holders if releases else ():
                 node.saved = None
-            for (_, tensor), gradient in zip(survey.leaves, gradients, strict=True):
+            for (_, tensor), gradient in zip(signature.leaves, gradients, strict=True):
                 if gradient is not None:
                     adopt(tensor, gradient)
         return True
 
-    def _candidates(self, form: _Form, survey: Survey) -> Iterator[_Pass]:
+    def _candidates(self, form: _Form, signature: TapeSignature) -> Iterator[_Pass]:
         yield from form.passes
-        if form.note_miss(survey):
+        if form.note_miss(signature):
             try:
-                form.passes = [_Pass(survey, form), *form.passes][: tuning.MAX_PASSES_PER_FORM]
-            except (Unusual, *UNCOMPUTABLE):  # the engine will meet the error, if it is one
+                form.passes = [_Pass(signature, form), *form.passes][: tuning.MAX_PASSES_PER_FORM]
+            except (NotRepeatable, *UNCOMPUTABLE):  # the engine will meet the error, if it is one
                 return
             yield form.passes[0]
 
-    def _repeated(self, form: _Form, survey: Survey, segment: Segment) -> list[Any] | None:
-        bound = ((each, each.bind(survey)) for each in self._candidates(form, survey))
+    def _repeated(
+        self, form: _Form, signature: TapeSignature, segment: Segment
+    ) -> list[Any] | None:
+        bound = ((each, each.bind(signature)) for each in self._candidates(form, signature))
         known, values = next((pair for pair in bound if pair[1]), (None, None))
         if known is None or values is None:
             return None
@@ -247,17 +249,18 @@ class Passes:
             first = segment.next_serial()
             segment.next_serial = itertools.count(first + known.length).__next__
             segment.numbers.update(enumerate(values[1], first))
-            segment.log.append((first, Repeat(known, values[0]), *survey.codes))
+            segment.log.append((first, Repeat(known, values[0]), *signature.codes))
             return [
                 None if serial is None else segment.new_result(first + serial, grad_spec(x._spec_))
-                for serial, (_, x) in zip(known.gradients, survey.leaves, strict=True)
+                for serial, (_, x) in zip(known.gradients, signature.leaves, strict=True)
             ]
 
-    def _by_the_engine(self, form: _Form, survey: Survey, releases: bool) -> list[Any]:
-        unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in survey.leaves]
-        found = engine.gradients_of_leaves(leaves, survey.seeds, not releases)
+    def _by_the_engine(self, form: _Form, signature: TapeSignature, releases: bool) -> list[Any]:
+        unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in signature.leaves]
+        found = engine.gradients_of_leaves(leaves, signature.seeds, not releases)
         gradients = [
-            as_grad(x._spec_, found[leaf]) if leaf in found else None for leaf, x in survey.leaves
+            as_grad(x._spec_, found[leaf]) if leaf in found else None
+            for leaf, x in signature.leaves
         ]
         form.is_repeatable = unqueued == self._queue.unqueued
         return gradients

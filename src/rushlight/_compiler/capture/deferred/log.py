@@ -17,7 +17,7 @@ import itertools
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from rushlight._core.patterns import map_sizes, packed, parted
+from rushlight._core.patterns import map_sizes, packed, split_sizes
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 
@@ -57,11 +57,11 @@ class Target(NamedTuple):
 
     @property
     def pattern(self) -> Hashable:
-        return getattr(self.code, "pattern", self.code), parted(self.spec)[0]
+        return getattr(self.code, "pattern", self.code), split_sizes(self.spec)[0]
 
     @property
     def sizes(self) -> bytes:
-        return getattr(self.code, "sizes", b"") + parted(self.spec)[1]
+        return getattr(self.code, "sizes", b"") + split_sizes(self.spec)[1]
 
     def resized(self, resize: Resize) -> Target:
         code = self.code if isinstance(self.code, int) else self.code.resized(resize)

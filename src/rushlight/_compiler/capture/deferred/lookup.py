@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rushlight._compiler import tuning
-from rushlight._compiler.cache import Cache, Demand, saving_of
+from rushlight._compiler.cache import BuildCandidate, Cache, saving_of
 from rushlight._compiler.capture.deferred import log
 from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight._compiler.capture.deferred.translation import NumberHistory, Translation
@@ -20,19 +20,19 @@ from rushlight._core.patterns import Substitution
 from rushlight._core.tensor import Storage
 
 
-class Family:
+class PatternHistory:
     """What is known of the segments with one signature's patterns."""
 
     def __init__(self, segment: Segment) -> None:
         calls, nbytes = log.extent(segment.calls)
-        self.demand = Demand(calls, saving_of(calls, nbytes))
+        self.candidate = BuildCandidate(calls, saving_of(calls, nbytes))
         self.examples, self.numbers = Examples(), NumberHistory()
         self.builds = 0
 
 
-class Built:
-    def __init__(self, family: Family, made: Translation, template: Template) -> None:
-        self.family, self.template, self.graph = family, template, made.graph
+class BuiltSegment:
+    def __init__(self, history: PatternHistory, made: Translation, template: Template) -> None:
+        self.history, self.template, self.graph = history, template, made.graph
         self.executable: Runnable | None = None
         self.outputs = {
             serial: spec for serial, (_, spec) in zip(made.outputs, made.graph.outputs, strict=True)
@@ -53,7 +53,7 @@ class Built:
         return [self._assumed[at] for at in np.flatnonzero(bits[:count] != bits[count:])]
 
     def run(self, segment: Segment, sizes: Substitution, live: dict[int, Storage]) -> bool:
-        """If it is False or raises, nothing older has been written."""
+        """Run the built code. If the answer is False or it raises, no input has been written."""
         inputs = segment.inputs
         outputs = [
             live[serial].memory if serial in live else hardware.new_memory(sizes.of(spec))
@@ -64,11 +64,11 @@ class Built:
         return self.executable.run([inputs[x][0] for x in self._inputs], run, outputs) is not None
 
 
-class Found(NamedTuple):
+class LookupResult(NamedTuple):
     """Code for a segment's calls and sizes, if there is any."""
 
-    family: Family
-    built: Built | None
+    history: PatternHistory
+    built: BuiltSegment | None
     sizes: Substitution
     vector: bytes = b""  # the segment's sizes
 
@@ -79,81 +79,85 @@ class Found(NamedTuple):
     @property
     def obstacle(self) -> str:
         """Why no code can run it."""
-        demand = self.family.demand
+        candidate = self.history.candidate
         if self.built is not None:
             return "a number that had been constant changed, or another result was kept"
-        if self.family.builds:
+        if self.history.builds:
             return "sizes changed in a way that the built code does not cover"
-        if demand.sightings < 0:
+        if candidate.unbuilt_runs < 0:
             return "no code can be built for these operations"
-        if demand.sightings < tuning.RUNS_BEFORE_BUILD:
+        if candidate.unbuilt_runs < tuning.RUNS_BEFORE_BUILD:
             return "the operations are new, or differ each time, as in a loop of changing length"
         return "the operations have not recurred enough to pay for a build"
 
 
 class Lookup:
     def __init__(self) -> None:
-        self.cache = Cache[Built](tuning.MAX_BUILT_SEGMENTS, tuning.TRUSTED_BUILDS)
-        self._families: dict[tuple[Hashable, ...], Family] = {}
+        self.cache = Cache[BuiltSegment](tuning.MAX_BUILT_SEGMENTS, tuning.TRUSTED_BUILDS)
+        self._families: dict[tuple[Hashable, ...], PatternHistory] = {}
 
-    def find(self, segment: Segment) -> Found:
+    def find(self, segment: Segment) -> LookupResult:
         for built in self.cache.entries:
             if built.last[0] == segment.calls:  # which is quicker than making the signature
-                return Found(built.family, built, built.last[1])
+                return LookupResult(built.history, built, built.last[1])
         patterns, vector = log.signature(segment.calls)
-        family = self._families.pop(patterns, None) or Family(segment)
-        self._families[patterns] = family
+        history = self._families.pop(patterns, None) or PatternHistory(segment)
+        self._families[patterns] = history
         if len(self._families) > tuning.MAX_SEEN_SEGMENTS:
-            in_use = {built.family for built in self.cache.entries}
+            in_use = {built.history for built in self.cache.entries}
             del self._families[next(key for key, x in self._families.items() if x not in in_use)]
         for built in self.cache.entries:
-            if built.family is family and (values := built.template.bind(vector)) is not None:
+            if built.history is history and (values := built.template.bind(vector)) is not None:
                 built.last = segment.calls, Substitution(values)
-                return Found(family, built, built.last[1], vector)
-        return Found(family, None, NO_SIZES, vector)
+                return LookupResult(history, built, built.last[1], vector)
+        return LookupResult(history, None, NO_SIZES, vector)
 
-    def is_due(self, segment: Segment, found: Found) -> bool:
+    def is_due(self, segment: Segment, found: LookupResult) -> bool:
         """Count a segment that no code can run, and say whether that is now worth a build."""
-        family, demand = found.family, found.family.demand
-        self.cache.note_sighting(demand)
-        family.numbers.note(segment.numbers)
-        family.examples.note(found.vector or log.signature(segment.calls)[1])
+        history, candidate = found.history, found.history.candidate
+        self.cache.note_unbuilt_run(candidate)
+        history.numbers.note(segment.numbers)
+        history.examples.note(found.vector or log.signature(segment.calls)[1])
         if found.built is not None:
-            family.numbers.varying.update(found.built.broken_by(segment))
-        if demand.sightings < tuning.RUNS_BEFORE_BUILD or demand.calls < 2:
+            history.numbers.varying.update(found.built.broken_by(segment))
+        if candidate.unbuilt_runs < tuning.RUNS_BEFORE_BUILD or candidate.calls < 2:
             return False
         pays_soon = (
-            tuning.RUNS_TO_PAY * demand.saving > demand.cost and not segment.is_unrolled_loop
+            tuning.RUNS_TO_PAY * candidate.saving > candidate.cost and not segment.is_unrolled_loop
         )
         is_promising = segment.has_ended_step or pays_soon
         return self.cache.is_due(
-            demand, is_promising and family.builds < tuning.TRUSTED_PER_SIGNATURE
+            candidate, is_promising and history.builds < tuning.TRUSTED_PER_SIGNATURE
         )
 
-    def build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
-        """New code replaces older code for the same sizes, and does all that it could."""
-        family, older = found.family, found.built
-        family.demand.sightings = -sys.maxsize  # so that a build which fails is not tried again
-        built = _translated(segment, {*live, *(older.outputs if older else ())}, family)
+    def build(
+        self, segment: Segment, live: dict[int, Storage], found: LookupResult
+    ) -> LookupResult:
+        """Build the segment, with every output of the older code that it replaces."""
+        history, older = found.history, found.built
+        history.candidate.unbuilt_runs = (
+            -sys.maxsize
+        )  # so that a build which fails is not tried again
+        built = _translated(segment, {*live, *(older.outputs if older else ())}, history)
         try:
-            built.executable = self.cache.build(built.graph, family.demand)
+            built.executable = self.cache.build(built.graph, history.candidate)
         except Unbuildable:
             return found._replace(built=None)
-        family.builds += 1
+        history.builds += 1
         built.last = segment.calls, Substitution(built.template.symbols.hints)
         self.cache.drop([older] if older else [])
         self.cache.promote(built)
-        return Found(family, built, built.last[1])
+        return LookupResult(history, built, built.last[1])
 
 
-def _translated(segment: Segment, outputs: set[int], family: Family) -> Built:
-    """A size that turns out to be pinned is made a number again, which gives better code."""
+def _translated(segment: Segment, outputs: set[int], history: PatternHistory) -> BuiltSegment:
+    """Make the graph. A size that gets pinned is made a number again, which gives better code."""
     fixed: set[int] = set()
     while True:
-        template = Template(family.examples.rows, fixed)
+        template = Template(history.examples.rows, fixed)
         symbols = template.symbols if template.symbols.order else None
         calls = log.resized(segment.calls, template.sizes) if symbols else segment.calls
-        made = Translation(log.expanded(calls), outputs, family.numbers, symbols)
+        made = Translation(log.expanded(calls), outputs, history.numbers, symbols)
         if not (pinned := template.pinned()):
-            return Built(family, made, template)
+            return BuiltSegment(history, made, template)
         fixed |= pinned

@@ -25,10 +25,10 @@ from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import (
     Result,
     Segment,
-    is_dear_to_copy,
+    is_costly_to_copy,
 )
 from rushlight._compiler.capture.deferred.signals import Signals
-from rushlight._compiler.capture.deferred.survey import Seeds
+from rushlight._compiler.capture.deferred.tape_signature import Seeds
 from rushlight._core import accounting, deferral, hardware, interpreters, mutation
 from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
@@ -51,7 +51,7 @@ _new, _empty = object.__new__, np.empty
 
 
 def _handling_of(plan: Plan) -> int:
-    """Draws are made at once, which keeps their order and the generators' state."""
+    """Classify a plan. Draws are made at once, which keeps their order and generators' state."""
     for each in (plan.spec, *plan.operands):
         if not (each.numel if type(each) is Spec else each in (int, float, bool)):
             return _AT_ONCE
@@ -91,9 +91,9 @@ class Queue:
         self.passes = Passes(self)
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
-        self.pass_to(self.owner)
+        self.set_owner(self.owner)
 
-    def pass_to(self, owner: int | None) -> None:
+    def set_owner(self, owner: int | None) -> None:
         self.owner = owner
         is_needed = bool(self.segment.log)  # which it is only after a flush has failed
         deferral.listener = self if is_needed or owner is not None else None
@@ -119,7 +119,7 @@ class Queue:
                     parts.append(storage.serial)
                     continue
                 is_external = storage is not None and storage.is_external
-                if is_external and is_dear_to_copy(operand, plan.primitive.can_fail):
+                if is_external and is_costly_to_copy(operand, plan.primitive.can_fail):
                     return self._compute_at_once(plan, operands)
                 parts.append(segment.code_of(operand))
             elif type(operand) is float or -_EXACT < operand < _EXACT:
@@ -132,7 +132,7 @@ class Queue:
         if is_usual:
             result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
-            self._furnish(segment, result, storage, plan, serial)
+            self._allocate(segment, result, storage, plan, serial)
         storage.nbytes, storage.is_external = spec.span, False
         storage.label, storage.serial = label, serial
         result._spec_, result._storage_, result._counter_ = spec, storage, [0]
@@ -144,7 +144,7 @@ class Queue:
             return self.compute(plan, operands)
         return result
 
-    def _furnish(
+    def _allocate(
         self, segment: Segment, result: Tensor, storage: Result, plan: Plan, serial: int
     ) -> None:
         spec = plan.spec
@@ -190,7 +190,7 @@ class Queue:
                     parts.append(storage.serial)
                     continue
                 is_external = storage is not None and storage.is_external
-                if is_external and is_dear_to_copy(operand, plan.primitive.can_fail):
+                if is_external and is_costly_to_copy(operand, plan.primitive.can_fail):
                     self._write_at_once(operands, target, writer)
                     return
                 parts.append(segment.code_of(operand))
@@ -269,8 +269,8 @@ class Queue:
                     self._run_segment()
 
     def _run_segment(self) -> None:
-        """It stays the open one until it has run, so that meanwhile, and after a `MemoryError`,
-        whatever needs its results waits for them.
+        """Run the segment. It stays the open one until then, so that meanwhile, and after a
+        `MemoryError`, whatever needs its results waits for them.
         """
         self.flusher, segment = get_ident(), self.segment
         segment.close()
@@ -284,11 +284,11 @@ class Queue:
         finally:
             self.flusher = None
         if self.owner is None:
-            self.pass_to(None)
+            self.set_owner(None)
         elif gain is not None:
-            self._weigh(segment, gain)
+            self._note_gain(segment, gain)
 
-    def _weigh(self, segment: Segment, gain: float) -> None:
+    def _note_gain(self, segment: Segment, gain: float) -> None:
         self._gain += gain
         self._flushes += 1 + len(segment.calls) // tuning.CALLS_PER_FLUSH
         if self._flushes < tuning.TRIAL_FLUSHES or get_ident() != self.owner:
@@ -300,14 +300,14 @@ class Queue:
                 self._pause,
                 min(4 * self._pause, tuning.LONGEST_QUEUE_PAUSE),
             )
-            self.pass_to(self.owner)
+            self.set_owner(self.owner)
         self._gain, self._flushes = 0.0, 0
 
     def _count_pause(self) -> None:
         accounting.name_gap(_PAUSED)
         self._paused_for = max(self._paused_for - 1, 0)
         if not self._paused_for:
-            self.pass_to(self.owner)
+            self.set_owner(self.owner)
 
 
 def _is_taped(operands: Sequence[Any]) -> bool:
@@ -316,6 +316,6 @@ def _is_taped(operands: Sequence[Any]) -> bool:
 
 
 def _is_count(segment: Segment, target: Tensor, operands: Sequence[Any]) -> bool:
-    """An optimizer reads its count of steps back, which must not flush the step."""
+    """Whether a write only updates a count, which an optimizer must read without a flush."""
     is_alone = all(each is target or not isinstance(each, Tensor) for each in operands)
     return is_alone and not segment.uses(target)

@@ -6,9 +6,9 @@ from collections import Counter
 
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler import tuning
-from rushlight._compiler.capture.deferred.interpreter import interpret
-from rushlight._compiler.capture.deferred.lookup import Found, Lookup
+from rushlight._compiler.capture.deferred.lookup import Lookup, LookupResult
 from rushlight._compiler.capture.deferred.segment import Segment
+from rushlight._compiler.capture.deferred.unbuilt import run_unbuilt
 from rushlight._compiler.capture.refusal import CompileWarning
 from rushlight._core import accounting
 from rushlight._core.tensor import Storage
@@ -25,11 +25,11 @@ class Runner:
         """Gives an estimate of the microseconds gained over eager execution, or lost."""
         accounting.name_gap("Python, the program's and that of queueing, up to a read")
         if segment.interrupted:
-            interpret(segment, segment.live_results())
+            run_unbuilt(segment, segment.live_results())
             return 0
         with accounting.timing("finding built code for a segment"):
             live, found = segment.live_results(), self.lookup.find(segment)
-            can_run, demand = found.can_run(segment, live), found.family.demand
+            can_run, candidate = found.can_run(segment, live), found.history.candidate
             if not can_run and self.can_build and self.lookup.is_due(segment, found):
                 with accounting.timing("building code"):
                     found = self._build(segment, live, found)
@@ -42,20 +42,22 @@ class Runner:
                     has_run = False
             if has_run:
                 self.lookup.cache.promote(found.built)
-                self.lookup.cache.note_run(demand)
+                self.lookup.cache.note_run(candidate)
                 self.segments["built"] += 1
-                return demand.saving - tuning.FLUSH_COST
+                return candidate.saving - tuning.FLUSH_COST
         with accounting.timing(f"eager kernels, since {self._obstacle(found, can_run)}"):
-            interpret(segment, live)
+            run_unbuilt(segment, live)
         self.segments["eager"] += 1
-        return -tuning.FLUSH_COST - tuning.QUEUED_CALL_COST * demand.calls
+        return -tuning.FLUSH_COST - tuning.QUEUED_CALL_COST * candidate.calls
 
-    def _obstacle(self, found: Found, has_failed: bool) -> str:
+    def _obstacle(self, found: LookupResult, has_failed: bool) -> str:
         if has_failed:
             return "the built code could not finish"
         return found.obstacle if self.can_build else "no code can be built"
 
-    def _build(self, segment: Segment, live: dict[int, Storage], found: Found) -> Found:
+    def _build(
+        self, segment: Segment, live: dict[int, Storage], found: LookupResult
+    ) -> LookupResult:
         self.segments["building"] += 1
         try:
             return self.lookup.build(segment, live, found)

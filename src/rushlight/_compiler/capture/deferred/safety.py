@@ -42,7 +42,7 @@ _INDICES: dict[Primitive, slice] = {
 
 
 def may_fail(plan: Plan) -> bool:
-    """Of the pointwise primitives, only the divisions of integers can."""
+    """Whether some values make it raise. Of pointwise calls, only divisions of integers do."""
     is_floating = isinstance(plan.primitive, Pointwise) and plan.common._differentiable
     return plan.primitive.can_fail and not is_floating
 
@@ -60,7 +60,7 @@ def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bo
 
 
 def saved_indices_pass(node: PrimitiveNode, segment: Segment) -> bool:
-    """A write through NumPy or `data` may have changed them since the forward call."""
+    """Whether a node's indices are still in range: NumPy or `data` may have changed them."""
     saved, plan = node.saved or {}, node.plan
     if (place := _INDICES.get(plan.primitive)) is None:
         return True

@@ -38,14 +38,14 @@ def deferred(enabled: bool = True) -> Iterator[None]:
     with _claiming:
         previous = queue.owner
         if previous is None and enabled:
-            queue.pass_to(thread)
+            queue.set_owner(thread)
     if queue.owner != thread:
         yield
         return
     try:
         if not enabled:
             queue.flush()
-            queue.pass_to(None)
+            queue.set_owner(None)
         yield
     finally:
         try:
@@ -53,7 +53,7 @@ def deferred(enabled: bool = True) -> Iterator[None]:
         finally:
             with _claiming:
                 if queue.owner in (None, thread):
-                    queue.pass_to(previous)
+                    queue.set_owner(previous)
             if previous is None:
                 queue.signals.unwrap_handlers()
 
@@ -62,7 +62,7 @@ def defer_whole_program() -> None:
     """For the main thread, from now until the process ends."""
     if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing
         accounting.ledger = accounting.Ledger()
-    queue.pass_to(threading.main_thread().ident)
+    queue.set_owner(threading.main_thread().ident)
     runtime.prepare("core")
     atexit.register(_report)
 
@@ -87,7 +87,7 @@ def _in_child() -> None:
     queue.signals.depth = 0
     queue.flusher = accounting.ledger = None
     if queue.owner != threading.get_ident():
-        queue.pass_to(None)
+        queue.set_owner(None)
 
 
 if hasattr(os, "register_at_fork"):

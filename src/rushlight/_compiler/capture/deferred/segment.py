@@ -20,7 +20,7 @@ from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 from rushlight._ops.pickling import register_storage_class
 
 if TYPE_CHECKING:
-    from rushlight._compiler.capture.deferred.interpreter import Interpreter
+    from rushlight._compiler.capture.deferred.unbuilt import UnbuiltRun
 
 
 class Input(NamedTuple):
@@ -44,7 +44,7 @@ register_storage_class(Result)
 
 
 class Segment:
-    """It holds the memory of inputs, and no results: those that die need never be stored."""
+    """A log of queued calls. It keeps inputs alive but no results, so dead ones are skipped."""
 
     def __init__(self) -> None:
         self.label = object()  # of its results
@@ -56,7 +56,7 @@ class Segment:
         self.inputs: dict[int, Input] = {}
         self.positions: dict[int, int] = {}  # results that lie from 0 up to these bounds
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
-        self.interrupted: Interpreter | None = None  # one that stopped partway, out of memory
+        self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
@@ -128,7 +128,7 @@ class Segment:
         return serial
 
     def _hold(self, storage: Storage) -> None:
-        """Batches and draws that the program has let go of must not pile up here."""
+        """Count an input's bytes, so that batches which the program has dropped do not pile up."""
         self._held.append((weakref.ref(storage), storage.nbytes))
         self._bytes_until_count -= storage.nbytes
         if self._bytes_until_count < 0:
@@ -152,7 +152,7 @@ class Segment:
         return serial
 
     def new_result(self, serial: int, spec: Spec) -> Tensor:
-        """For a call that is already in the log."""
+        """Allocate the result of a call that is already in the log."""
         storage = Result(hardware.new_memory(spec))
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
@@ -163,7 +163,7 @@ class Segment:
         return result
 
     def can_write(self, target: Tensor) -> bool:
-        """Memory from before the segment is written only whole, since built code replaces it."""
+        """Whether a write may wait. One to an input must cover it, since built code replaces it."""
         storage, spec = target._storage_ or storage_of(target), target._spec_
         if self.is_pending(target):
             return True
@@ -181,7 +181,7 @@ class Segment:
         return code
 
     def close(self) -> None:
-        """Another thread may close it, while the owner is still adding a call."""
+        """Fix the calls to run. Another thread may do so while the owner is still adding one."""
         self.is_closed, self.limit, self.write_limit = True, -1, -1
         self.calls = self.log.copy()
 
@@ -191,7 +191,7 @@ class Segment:
 
     @property
     def is_unrolled_loop(self) -> bool:
-        """Such a segment is slow to build, and gains little for each call."""
+        """Whether it is long and no training step: slow to build, with little gain for a call."""
         return len(self.calls) > tuning.SEGMENT_CALLS and not self.has_ended_step
 
     def live_results(self) -> dict[int, Storage]:
@@ -200,8 +200,8 @@ class Segment:
         return dict(itertools.compress(zip(references, storages, strict=True), storages))  # type: ignore[arg-type]
 
 
-def is_dear_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
-    """External memory is copied for a queued call, unless it is large or little of it is read."""
+def is_costly_to_copy(tensor: Tensor, is_picked_from: bool) -> bool:
+    """Whether external memory is too large, or too little read, to copy for a queued call."""
     spec = tensor._spec_
     if hardware.devices and spec.device in hardware.devices:
         return True

@@ -1,4 +1,4 @@
-"""Python's signal handlers wait while a segment runs, since they may read it, or raise."""
+"""Delays Python's signal handlers while a segment runs, since they may read it, or raise."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ _NAMES = ("INT", "TERM", "HUP", "QUIT", "ALRM", "VTALRM", "PROF", "USR1", "USR2"
 _NUMBERS = [int(getattr(signal, f"SIG{name}")) for name in _NAMES if hasattr(signal, f"SIG{name}")]
 
 
-class _Patient:
+class _DelayedHandler:
     def __init__(self, handler: Callable[..., Any], signals: Signals) -> None:
         self.handler, self._signals = handler, signals
 
@@ -26,7 +26,7 @@ class _Patient:
 
 
 class Signals:
-    """Within its block they wait. Handlers run only in the main thread, so others do nothing."""
+    """Delays the handlers within its block. Only the main thread runs them."""
 
     def __init__(self) -> None:
         self.depth = 0
@@ -49,13 +49,13 @@ class Signals:
     def _wrap_handlers(self) -> None:
         for number in _NUMBERS:
             handler = _signal.getsignal(number)
-            if callable(handler) and not isinstance(handler, _Patient):
-                signal.signal(number, _Patient(handler, self))
+            if callable(handler) and not isinstance(handler, _DelayedHandler):
+                signal.signal(number, _DelayedHandler(handler, self))
         self._known = list(map(_signal.getsignal, _NUMBERS))
 
     def unwrap_handlers(self) -> None:
         if self._known and threading.get_ident() == threading.main_thread().ident:
             for number in _NUMBERS:
-                if isinstance(handler := _signal.getsignal(number), _Patient):
+                if isinstance(handler := _signal.getsignal(number), _DelayedHandler):
                     signal.signal(number, handler.handler)
             self._known = []

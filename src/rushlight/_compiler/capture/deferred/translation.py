@@ -35,7 +35,9 @@ class NumberHistory:
 
 
 class Translation:
-    """Numbers stay out of the graph, but for two assumptions that passes gain much from: that a
+    """A segment's graph.
+
+    Numbers stay out of it, but for two assumptions that passes gain much from: that a
     small whole number keeps its value, and that two calls which were the same stay so. Both must
     have held in the earlier segment as well, and neither is made of a number known to vary.
     """

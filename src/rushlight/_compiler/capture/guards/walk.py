@@ -28,7 +28,7 @@ from rushlight._core.naming import home_of
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._subclasses.interception import Builtin
-from rushlight.autograd._attributes import settle
+from rushlight.autograd._attributes import unwrap_in_place
 from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
 
@@ -348,7 +348,7 @@ class Walk:
                 )
 
     def _visit_tensor(self, cell: Cell) -> None:
-        tensor = settle(cell.value)
+        tensor = unwrap_in_place(cell.value)
         if tensor._array_ is None:
             raise Refusal(f"uses `{cell.name}`, a tensor without memory of its own", cell.place)
         if not tensor._spec_.numel:  # any other is known to have an array by its place in memory
@@ -515,7 +515,7 @@ class Walk:
             self._follow(Read.ITEM, table, name, f".{name}", self._wanted.get(name))
 
     def _require_all_code_reached(self) -> None:
-        """A function that ran without the walk meeting it may have state that no cell covers."""
+        """Refuse a function that ran but was never met, since no cell covers its state."""
         codes = self._names.codes
         nested = {id(each) for code in codes.values() for each in code.co_consts}
         for number, code in codes.items():

@@ -1,4 +1,7 @@
-"""Sums an outer product without making it, as the norms of per-sample gradients allow."""
+"""Sums an outer product without making it, as the norms of per-sample gradients allow.
+
+n = sum((a[:, None] * b[None, :]) ** 2)   ->   n = sum(a ** 2) * sum(b ** 2)
+"""
 
 from __future__ import annotations
 
@@ -170,7 +173,7 @@ class _Contraction(Rewriter):
         result = self.cast(
             self.product(left.permuted((0, 2, 1) if batch else (1, 0)), right), dtype
         )
-        self.suspects.append(result.node)
+        self.must_be_finite.append(result.node)
         made = [*batch, *own]
         result = self.shaped(result, tuple(shape[dim] for dim in made))
         return result.permuted([made.index(dim) for dim in sorted(made)])

@@ -1,4 +1,7 @@
-"""Writes symbols as a program again, evaluating each polynomial in few operations."""
+"""Writes polynomials as a program again, factorised so that they take few operations.
+
+y = 2*a*b + 2*a*c   ->   t = b + c; u = a * t; y = u * 2
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,13 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Polynomial, Span, key_of
 from rushlight._compiler.passes.regroup.rewriting import Rewriter
-from rushlight._compiler.passes.regroup.symbols import ONE, Named, RowProduct, RowSum, Symbols
+from rushlight._compiler.passes.regroup.value_numbering import (
+    ONE,
+    Named,
+    RowProduct,
+    RowSum,
+    ValueTable,
+)
 from rushlight._core.symbolic import hint
 from rushlight._primitives import pointwise
 
@@ -22,7 +31,7 @@ Scaled = tuple[int, Ref]  # a multiplication by a whole number waits, since it o
 
 
 class Evaluation(Rewriter):
-    def __init__(self, symbols: Symbols) -> None:
+    def __init__(self, symbols: ValueTable) -> None:
         super().__init__()
         self._symbols = symbols
         self.values: dict[Node, Ref] = {}
@@ -61,7 +70,7 @@ class Evaluation(Rewriter):
             case Named(value):
                 made = self._times(*self._operand(value, symbol.shape, dtype))
                 if not self._is_as_recorded(value):
-                    self.suspects.append(made.node)
+                    self.must_be_finite.append(made.node)
                 return made
             case RowProduct(left, right, depth):
                 rows, columns = symbol.shape
@@ -106,7 +115,7 @@ class Evaluation(Rewriter):
         return is_simple and not any(map(self._symbols.is_derived, operands))
 
     def _operand(self, p: Polynomial, shape: tuple[int, ...], dtype: Any) -> Scaled:
-        """From earlier operands, if it is a short combination of them."""
+        """Evaluate a polynomial, from earlier operands if it is a short combination of them."""
         weight, scale, core = poly.factored(p, self._symbols.is_scale(shape[-1]))
         if len(shape) == 1 or core == ONE:
             scale, (weight, core) = (), poly.primitive(p)
@@ -155,7 +164,9 @@ class Evaluation(Rewriter):
         return self._sum([self._term(pair, like) for pair in pairs])
 
     def _bound_if_a_scale(self, atom: int, ref: Ref) -> None:
-        """Factors are multiplied in a new order, so a part of a product may underflow. That is
+        """Have the program fail if a broadcast factor is huge.
+
+        Factors are multiplied in a new order, so a part of a product may underflow. That is
         harmless unless a huge factor follows, which in practice is a scale such as a unit.
         """
         is_new = atom not in self._symbols.derived and atom not in self._bounded
@@ -164,14 +175,16 @@ class Evaluation(Rewriter):
             self.label = "check that scales are moderate"
             # It overflows for a factor beyond the fourth root of the largest number.
             gain = self.number(float(np.finfo(ref.dtype._numpy).max) ** 0.75, ref.dtype)
-            self.suspects.append(self.combine(pointwise.mul, ref, gain.expanded(ref.shape)).node)
+            self.must_be_finite.append(
+                self.combine(pointwise.mul, ref, gain.expanded(ref.shape)).node
+            )
 
     def _is_varying(self, atom: int) -> bool:
         """Whether it belongs with the derivatives: it is one, or is the same along each row."""
         return atom in self._symbols.derived or self._symbols.refs[atom].strides[-1:] == (0,)
 
     def _lateness(self, atom: int) -> tuple[int, bool, int]:
-        """Factors with few elements are multiplied first, while that is cheap."""
+        """The key that puts factors with few elements first, while multiplying is cheap."""
         return hint(self._symbols.refs[atom].distinct), atom in self._symbols.derived, atom
 
     def _horner(self, p: Polynomial) -> list[tuple[Polynomial, Polynomial]]:

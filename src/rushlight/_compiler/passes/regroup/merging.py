@@ -1,5 +1,7 @@
 """Makes one matrix product of several that are only ever used in one combination.
 
+    p = a @ w; q = b @ w; y = p + q   ->   y = (a + b) @ w
+
 Two backward passes through the same layers differ only in their cotangents. Their last products
 are added, so those merge, which adds the ones before them, and so on back to the start.
 """
@@ -14,7 +16,13 @@ from rushlight._compiler import tuning
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
-from rushlight._compiler.passes.regroup.symbols import ONE, Named, RowProduct, RowSum, Symbols
+from rushlight._compiler.passes.regroup.value_numbering import (
+    ONE,
+    Named,
+    RowProduct,
+    RowSum,
+    ValueTable,
+)
 
 
 class _Share(NamedTuple):
@@ -27,7 +35,7 @@ class _Share(NamedTuple):
     scale: Monomial
 
 
-def merge(symbols: Symbols, roots: list[Node]) -> None:
+def merge(symbols: ValueTable, roots: list[Node]) -> None:
     for _ in range(tuning.MERGE_ROUNDS):
         changed: set[Node] = set()
         for users, group in _groups(symbols, symbols.needed_by(roots)):
@@ -38,7 +46,7 @@ def merge(symbols: Symbols, roots: list[Node]) -> None:
             return
 
 
-def _groups(symbols: Symbols, needed: list[Node]) -> list[tuple[set[Node], list[_Share]]]:
+def _groups(symbols: ValueTable, needed: list[Node]) -> list[tuple[set[Node], list[_Share]]]:
     """Products whose uses are all alike, and the symbols that use them."""
     # The uses of an atom are one polynomial, in which a negative atom says where each term stands.
     uses: defaultdict[int, Polynomial] = defaultdict(dict)
@@ -79,7 +87,7 @@ def _groups(symbols: Symbols, needed: list[Node]) -> list[tuple[set[Node], list[
     ]
 
 
-def _merge_group(symbols: Symbols, group: list[_Share], users: set[Node]) -> bool:
+def _merge_group(symbols: ValueTable, group: list[_Share], users: set[Node]) -> bool:
     first = group[0]
     width, unit = first.symbol.shape[1], math.gcd(*(share.weight for share in group))
     common = poly.common_factor([share.scale for share in group], lambda _: True)
@@ -134,7 +142,7 @@ def _size(op: RowSum | RowProduct) -> int:
 
 
 def fewest_terms(
-    symbols: Symbols, terms: list[tuple[Polynomial, Polynomial]], shape: tuple[int, ...]
+    symbols: ValueTable, terms: list[tuple[Polynomial, Polynomial]], shape: tuple[int, ...]
 ) -> list[tuple[Polynomial, Polynomial]]:
     """The same sum of products, with the operands of one side linearly independent."""
 

@@ -1,4 +1,9 @@
-"""Runs the passes, and keeps what they make only where it is clearly less work."""
+"""Reassociates sums of products, and keeps the result only where it is clearly less work.
+
+    g = x.T @ a + x.T @ b   ->   g = x.T @ (a + b); check that g is finite
+
+It runs `contraction`, `value_numbering`, `merging` and `evaluation`, in that order.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +15,7 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
-from rushlight._compiler.passes.regroup.symbols import Symbols, TooManyTerms
+from rushlight._compiler.passes.regroup.value_numbering import TooManyTerms, ValueTable
 from rushlight._core.symbolic import hint
 
 
@@ -24,7 +29,7 @@ def regrouped(program: ir.Program) -> ir.Program:
     if before < least or not _repeats_an_operand(program):
         return program
     try:
-        symbols = Symbols(program)
+        symbols = ValueTable(program)
     except TooManyTerms:
         return program
     kept = [*program.results, *program.commits, *filter(ir.has_effects, program.nodes)]

@@ -1,4 +1,4 @@
-"""What the passes share: making a program from another, and watching for what is not finite."""
+"""The builder that the regrouping passes share, which also checks that results are finite."""
 
 from __future__ import annotations
 
@@ -19,13 +19,15 @@ _IS_BELOW = scalars.Formula(lambda x, bound: scalars.abs_(x) < bound, 2)
 
 
 class Rewriter(Builder):
-    """Regrouping is exact only for finite numbers. So the program fails unless every one of
-    `suspects` is finite, and the caller then runs the program as it was recorded.
+    """Makes one program from another.
+
+    Regrouping is exact only for finite numbers. So the program fails unless every one of
+    `must_be_finite` is finite, and the caller then runs the program as it was recorded.
     """
 
     def __init__(self) -> None:
         super().__init__()
-        self.suspects: list[Node] = []
+        self.must_be_finite: list[Node] = []
 
     def window(self, value: Ref, ref: Ref, is_exact: bool = False) -> Ref:
         """`ref`, if its node's elements, in order, are those of `value`."""
@@ -43,7 +45,7 @@ class Rewriter(Builder):
         op = node.op
         inputs = [self.window(values[x.node], x, not isinstance(op, ir.Map)) for x in node.inputs]
         if ir.communicates(node):  # what has been sent cannot be taken back
-            self._check_suspects()
+            self._check_finite()
         self.label = node.label
         return self.node(op, inputs, node.shape, node.dtype).whole()
 
@@ -61,16 +63,16 @@ class Rewriter(Builder):
         return self.map(ir.Map(formula(operation), first.dtype), inputs, first.dtype)
 
     def program_like(self, old: ir.Program, value_of: Callable[[Node], Ref]) -> ir.Program:
-        self._check_suspects()
+        self._check_finite()
         commits = {value_of(to).node: value_of(new) for to, new in old.commits.items()}
         return self.program([value_of(node) for node in old.outputs], commits)
 
-    def _check_suspects(self) -> None:
-        """A sum is finite only if all its terms are, and so is much of what went into them."""
-        suspects, watched = set(self.suspects), set[Node]()
-        checked, self.suspects = [], []
+    def _check_finite(self) -> None:
+        """Add the checks. A sum is finite only if all its terms are, so most values need none."""
+        must_be_finite, watched = set(self.must_be_finite), set[Node]()
+        checked, self.must_be_finite = [], []
         for node in reversed(self.nodes):
-            if node in suspects and node not in watched:
+            if node in must_be_finite and node not in watched:
                 checked.append(node)
             elif node not in watched:
                 continue

@@ -6,7 +6,7 @@ import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import current
+from rushlight._core.kinds import unwrap_closed
 from rushlight._core.tensor import Tensor
 from rushlight._tools.check.findings import Outcome, fault, note
 from rushlight._tools.check.harness import Harness, agree, array_of
@@ -61,6 +61,6 @@ def _batched(harness: Harness) -> list[list[Tensor | None]]:
     for y, seed in harness.seeds(run):
         seeds.append((y, seed.new_tensor(_SCALES).view(-1, *[1] * seed.ndim) * seed))
     with Batch(len(_SCALES), randomness="same") as level:
-        samples = run.grad([(y, level.wrap(current(x))) for y, x in seeds], run.leaves)
+        samples = run.grad([(y, level.wrap(unwrap_closed(x))) for y, x in seeds], run.leaves)
     batches = list(map(level.whole, samples))
     return [[None if x is None else x[at] for x in batches] for at in range(len(_SCALES))]

@@ -20,8 +20,8 @@ def arguments(tasks, rows, width, dtype):
     return weights, rl.randn(tasks, rows, 2, dtype=dtype)
 
 
-def strands_in(launches):
-    return [each.count for each in launches if each.label.endswith("independent strands")]
+def task_counts(launches):
+    return [each.count for each in launches if each.label.endswith("parallel tasks")]
 
 
 def meta_gradient(weights, tasks):
@@ -37,7 +37,7 @@ def meta_gradient(weights, tasks):
 )
 def test_the_tasks_of_meta_learning(checked_launches, tasks, rows, width, dtype):
     launches = checked_launches(meta_gradient, lambda: arguments(tasks, rows, width, dtype))
-    assert tasks in strands_in(launches)
+    assert tasks in task_counts(launches)
 
 
 def outputs_and_values_on_the_way(weights, tasks):
@@ -61,14 +61,14 @@ def copies_beside_an_eager_kernel(weights, tasks):
 )
 def test_what_else_reads_a_copy_waits_for_it(checked_launches, function):
     launches = checked_launches(function, lambda: arguments(7, 15, 101, rl.float32))
-    assert 7 in strands_in(launches)
+    assert 7 in task_counts(launches)
 
 
-def test_copies_that_feed_each_other_are_no_strands(checked_launches):
+def test_copies_that_feed_each_other_are_no_tasks(checked_launches):
     def chain(weights, tasks):
         state = tasks[0]
         for x in tasks:
             state = network(weights, state + x)
         return state
 
-    assert not strands_in(checked_launches(chain, lambda: arguments(7, 15, 101, rl.float64)))
+    assert not task_counts(checked_launches(chain, lambda: arguments(7, 15, 101, rl.float64)))

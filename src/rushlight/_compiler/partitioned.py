@@ -1,7 +1,9 @@
-"""Runs a graph that learns sizes on the way, as `nonzero` makes it do.
+"""Partitions a graph that learns sizes on the way, as `nonzero` makes it do, and runs the parts.
 
-The graph is cut after each such read, and the parts are built apart. So no pass has to know when
-a symbol gets its value, and each part lays out its memory when its sizes are known.
+    m = x > 0; n = size(sum(m)); y = x[m] * 2   ->   part 1: m, sum(m) | read n | part 2: y
+
+The parts are built apart. So no pass has to know when a symbol gets its value, and each part lays
+out its memory when its sizes are known.
 """
 
 from __future__ import annotations
@@ -9,7 +11,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from rushlight._compiler.executable import Executable, Run, generators_of, take_back
+from rushlight._compiler.executable import Executable, Run, generators_of, roll_back
 from rushlight._compiler.ir.graph import (
     Call,
     Constant,
@@ -36,7 +38,7 @@ class _Part(NamedTuple):
     dying: list[Value]  # which no later part needs
 
 
-class Staged:
+class Partitioned:
     def __init__(self, graph: Graph, build: Callable[[Graph], Executable]) -> None:
         stretches: list[list[Value]] = [[]]
         for value in graph.values:
@@ -89,7 +91,7 @@ class Staged:
             run.sizes = Substitution([*run.sizes.values, count])
             if not symbols.admit(run.sizes.values):
                 break
-        take_back(self._generators, streams, run, 0)
+        roll_back(self._generators, streams, run, 0)
         return None
 
 

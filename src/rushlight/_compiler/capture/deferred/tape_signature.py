@@ -1,4 +1,4 @@
-"""Reads a tape's form, sizes and numbers, from which the calls of its backward pass follow."""
+"""Reads a tape's structure, sizes and numbers, which determine the calls of its backward pass."""
 
 from __future__ import annotations
 
@@ -9,8 +9,8 @@ from typing import Any
 
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
-from rushlight._compiler.capture.deferred.segment import Result, Segment, is_dear_to_copy
-from rushlight._core.patterns import erase, parted
+from rushlight._compiler.capture.deferred.segment import Result, Segment, is_costly_to_copy
+from rushlight._core.patterns import erase, split_sizes
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
@@ -20,16 +20,18 @@ Seeds = list[tuple[Node, Tensor]]
 _sizes_of = operator.attrgetter("sizes")
 
 
-class Unusual(Exception):
+class NotRepeatable(Exception):
     """The tape holds something that only the engine can deal with, or report."""
 
 
-def _parted(value: object) -> tuple[Hashable, bytes]:
-    return (value.pattern or erase(value), value.sizes) if type(value) is Plan else parted(value)
+def _split_sizes(value: object) -> tuple[Hashable, bytes]:
+    return (
+        (value.pattern or erase(value), value.sizes) if type(value) is Plan else split_sizes(value)
+    )
 
 
-class Survey:
-    """One walk over a tape. Hooks and custom functions are Python, and are `Unusual`."""
+class TapeSignature:
+    """One walk over a tape. Hooks and custom functions are Python, and are `NotRepeatable`."""
 
     def __init__(self, seeds: Seeds, segment: Segment) -> None:
         self.seeds = seeds
@@ -53,15 +55,15 @@ class Survey:
         patterns = [*map(getattr, self.sized, itertools.repeat("pattern"), itertools.repeat(None))]
         sizes: Iterable[bytes] = map(_sizes_of, self.sized)
         if None in patterns:  # for a path, or for what is met for the first time
-            pairs = [_parted(each) for each in self.sized]
+            pairs = [_split_sizes(each) for each in self.sized]
             patterns, sizes = [x for x, _ in pairs], [x for _, x in pairs]
         return (*self._form, *patterns), b"".join(sizes)
 
     def _add_tensor(self, tensor: Tensor) -> None:
         if getattr(tensor, "_array_", None) is None or not tensor._spec_.numel:
-            raise Unusual
-        if is_dear_to_copy(tensor, is_picked_from=False):
-            raise Unusual
+            raise NotRepeatable
+        if is_costly_to_copy(tensor, is_picked_from=False):
+            raise NotRepeatable
         self.codes.append(self._segment.code_of(tensor))
         self.classes.add(type(tensor))
 
@@ -71,7 +73,7 @@ class Survey:
         note_sized = self.sized.append
         for node in nodes:  # which grows meanwhile
             if node.hooks is not None and node.hooks.has_any:
-                raise Unusual
+                raise NotRepeatable
             for edge in node.edges:
                 if edge in positions:
                     note(positions[edge])
@@ -90,16 +92,16 @@ class Survey:
                 self.sized.append(node.spec)
             if not (saved := node.saved):
                 if saved is None:
-                    raise Unusual
+                    raise NotRepeatable
                 continue
             if recipe.saves_tensors:
                 self.holders.append(node)
                 if plan.primitive.can_fail and not saved_indices_pass(node, self._segment):
-                    raise Unusual
+                    raise NotRepeatable
             for position, (value, version) in saved.items():
                 if version is None:
                     if type(value) not in (int, float, bool):
-                        raise Unusual
+                        raise NotRepeatable
                     self.numbers.append(value)
                     continue
                 storage = getattr(value, "_storage_", None)
@@ -115,7 +117,7 @@ class Survey:
                     note((position,))
                     self.sized.append(value._spec_)
                 if value._counter_[0] != version:
-                    raise Unusual
+                    raise NotRepeatable
 
     def _add_other(self, node: Node) -> None:
         self.sized.append(node.spec)
@@ -126,10 +128,10 @@ class Survey:
             if tensor is None:  # the program has let go of it, so it needs no gradient
                 return
             if tensor._node_ is not node or tensor._spec_ is not node.spec:
-                raise Unusual
+                raise NotRepeatable
             self.leaves.append((node, tensor))
         elif type(node) is WriteThroughView:
             self.sized.append(node.path)
             self._form += [edge is None for edge in node.edges]
         else:
-            raise Unusual
+            raise NotRepeatable

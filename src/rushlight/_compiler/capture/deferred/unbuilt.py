@@ -1,4 +1,4 @@
-"""Runs a segment on the eager kernels."""
+"""Runs a segment that has no built code, on the eager kernels."""
 
 from __future__ import annotations
 
@@ -24,13 +24,13 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Storage
 
 
-def interpret(segment: Segment, live: dict[int, Storage]) -> None:
-    """If memory runs out, the next call goes on from there."""
-    segment.interrupted = interpreter = segment.interrupted or Interpreter()
-    quiet().run(interpreter.run, segment, live)
+def run_unbuilt(segment: Segment, live: dict[int, Storage]) -> None:
+    """Run each call's kernel. If memory runs out, the next attempt goes on from there."""
+    segment.interrupted = run = segment.interrupted or UnbuiltRun()
+    quiet().run(run.run, segment, live)
 
 
-class Interpreter:
+class UnbuiltRun:
     def __init__(self) -> None:
         self._values: dict[Any, Any] = {}
         self._specs: dict[Code, Spec | type] = {}

@@ -14,8 +14,8 @@ from rushlight._core.geometry import replaced
 from rushlight._core.tensor import Storage, Tensor, storage_of
 
 
-class Picks:
-    """Those of one recording."""
+class TensorIndices:
+    """The tensors that one recording has indexed with a 0-dim tensor."""
 
     def __init__(self) -> None:
         self.are_views = self._are_contiguous = True

@@ -1,4 +1,7 @@
-"""Moves work between regions that have the same rows, so that fewer values pass through memory.
+"""Chooses the region of each tiled node, and what to rematerialize, to spare memory traffic.
+
+    region 0: a = x @ w; b = exp(a)        region 0: a = x @ w
+    region 1: c = b * g + a           ->   region 1: b = exp(a); c = b * g + a
 
 Each node starts in the first region that can have it. There it may make a value that is only read
 much later, from operands that the later region has anyway.
@@ -23,7 +26,7 @@ class Edge(NamedTuple):
     nbytes: int  # that a region has to fetch for it
 
 
-def settle(
+def assign_stages(
     stage: dict[Node, int], edges: Mapping[Node, list[Edge]], choices: Mapping[Node, list[int]]
 ) -> None:
     """Change the stages of the nodes that have choices, which are the members of regions."""
@@ -71,11 +74,11 @@ def settle(
                     moved(node, min(options, key=lambda at: moved(node, at)))
 
 
-def worth_remaking(
+def choose_rematerialized(
     stage: Mapping[Node, int], edges: Mapping[Node, list[Edge]], members: list[Node]
 ) -> set[Node]:
-    """The maps that later regions had better compute again than fetch."""
-    is_member, remade = set(members), set[Node]()
+    """The maps that later regions should compute again, since fetching them costs more."""
+    is_member, rematerialized = set(members), set[Node]()
     wanted_at: defaultdict[Node, set[int]] = defaultdict(set)
     for node in members:
         for edge in edges[node]:
@@ -93,7 +96,11 @@ def worth_remaking(
         for source, wait, nbytes in edges[node]:
             if not nbytes or at in wanted_at[source] or source in made or source in fetched:
                 continue
-            if wait or source not in is_member or (wanted_at[source] and source not in remade):
+            if (
+                wait
+                or source not in is_member
+                or (wanted_at[source] and source not in rematerialized)
+            ):
                 fetched.add(source)
                 cost += nbytes
             else:
@@ -105,7 +112,7 @@ def worth_remaking(
         cost = sum(plan(node, at, *sets) for at, sets in needs.items())
         if needs and cost < hint(node.nbytes) * (tuning.WRITE_COST + len(needs)):
             for at, (made, fetched) in needs.items():
-                remade |= made
+                rematerialized |= made
                 for source in made | fetched:
                     wanted_at[source].add(at)
-    return remade
+    return rematerialized

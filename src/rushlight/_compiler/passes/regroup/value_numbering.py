@@ -1,5 +1,7 @@
 """Reads a program as polynomials, in which equal values are equal whatever computed them.
 
+    p = a @ w; q = (s * a) @ w   ->   p = RowProduct(a, w); q = s * p, if s is one for each row
+
 Sums and products of elements are multiplied out. A matrix product is linear, so a factor that is
 constant along each row moves out of it, and it is not made again for an operand that is a
 combination of earlier ones. Nested reverse mode makes many such: each pass repeats, in another
@@ -60,7 +62,7 @@ class TooManyTerms(Exception):
     """Running sums, as of an unrolled solver, grow at each step and would be slow to regroup."""
 
 
-class Symbols:
+class ValueTable:
     """An atom is a reference to a symbol. `of` has the symbol that holds each node's value."""
 
     def __init__(self, program: ir.Program) -> None:
@@ -226,7 +228,9 @@ class Symbols:
         return poly.times(first, second)
 
     def _can_multiply_out(self, first: Polynomial, second: Polynomial) -> bool:
-        """The product of two sums that are nearly 0 would lose all its digits. A sum with plain
+        """Whether the product of two sums may be expanded.
+
+        The product of two sums that are nearly 0 would lose all its digits. A sum with plain
         data in it may be such a residual, and like terms show that both have one sum in them.
         """
         count = len(first) * len(second)

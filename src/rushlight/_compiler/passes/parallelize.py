@@ -1,6 +1,8 @@
-"""Finds independent copies of one computation, such as the tasks of meta-learning.
+"""Runs independent copies of one computation as parallel tasks, such as those of meta-learning.
 
-Their kernels are too small to share out one by one, so each copy becomes one task for a thread.
+    a = f(x); b = f(y); c = a + b   ->   ParallelTasks([a = f(x)], [b = f(y)]); c = a + b
+
+The kernels of each copy are too small to share out one by one, so the copy is one thread's task.
 """
 
 from __future__ import annotations
@@ -17,7 +19,7 @@ from rushlight._core.symbolic import hint, is_symbolic
 
 
 @dataclass(eq=False)
-class Strands(ir.Op):
+class ParallelTasks(ir.Op):
     """The operation of a step that runs lists of steps side by side."""
 
     lists: list[list[Step]]
@@ -25,7 +27,7 @@ class Strands(ir.Op):
 
 def _work(step: Step) -> int:
     node = step.nodes[-1]
-    if isinstance(node.op, Strands):
+    if isinstance(node.op, ParallelTasks):
         return sum(_work(each) for steps in node.op.lists for each in steps)
     if isinstance(node.op, ir.Product):
         return hint(node.numel * node.inputs[0].shape[-1]) // 4
@@ -33,7 +35,7 @@ def _work(step: Step) -> int:
 
 
 def _is_small(step: Step) -> bool:
-    is_plain = not isinstance(step.op, (Region, Strands, ir.Eager, ir.Fixed))
+    is_plain = not isinstance(step.op, (Region, ParallelTasks, ir.Eager, ir.LibraryCall))
     if not is_plain or ir.can_fail(step.nodes[-1]) or _work(step) > tuning.TASK_MAX_STEP:
         return False
     return not is_symbolic(*step.shape, *(n for x in step.reads for n in (*x.shape, *x.strides)))
@@ -51,7 +53,7 @@ def _copies(steps: list[Step]) -> dict[Step, int]:
     return {s: counts[form_of[s.nodes[-1]]] for s in steps if s.nodes[-1] in form_of}
 
 
-def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
+def _parallelize_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
     copies, work = _copies(steps), Counter[int]()
     for step, count in copies.items():
         work[count] += _work(step) * (count > 1)
@@ -59,22 +61,22 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
     if total < tuning.TASK_MIN_WORK:
         return None
     # A copy is all that is connected by such steps. What else needs a copy comes after them all.
-    strand_of: dict[Node, list[Step]] = {}
+    task_of: dict[Node, list[Step]] = {}
     late: set[Node] = set()
     before: list[Step] = []
     after: list[Step] = []
     for step in steps:
-        sources = [strand_of[ref.node] for ref in step.reads if ref.node in strand_of]
+        sources = [task_of[ref.node] for ref in step.reads if ref.node in task_of]
         waits = any(ref.node in late for ref in step.reads)
         if step in copies and not copies[step] % count and not waits:
-            strand = max(sources, key=len, default=[])
+            task = max(sources, key=len, default=[])
             for other in sources:
-                if other is not strand:
-                    strand_of.update((node, strand) for each in other for node in each.writes)
-                    strand += other
+                if other is not task:
+                    task_of.update((node, task) for each in other for node in each.writes)
+                    task += other
                     other.clear()
-            strand.append(step)
-            strand_of.update(dict.fromkeys(step.writes, strand))
+            task.append(step)
+            task_of.update(dict.fromkeys(step.writes, task))
         # An eager kernel keeps its place, since it may draw, or rely on a check before it.
         elif waits or sources or (after and isinstance(step.op, ir.Eager)):
             late.update(step.writes)
@@ -82,33 +84,33 @@ def _gather_once(steps: list[Step], results: set[Node]) -> list[Step] | None:
         else:
             before.append(step)
     order = {step: position for position, step in enumerate(steps)}
-    distinct = {id(each): each for each in strand_of.values()}.values()
+    distinct = {id(each): each for each in task_of.values()}.values()
     lists = [sorted(each, key=order.__getitem__) for each in distinct]
     loads = [sum(map(_work, each)) for each in lists]
     if sum(loads) < tuning.TASK_MIN_WORK or max(loads) > 0.6 * sum(loads):
         return None
     needed = results | {ref.node for step in after for ref in step.reads}
-    reads = [x for each in lists for step in each for x in step.reads if x.node not in strand_of]
-    writes = [node for node in strand_of if node in needed]
+    reads = [x for each in lists for step in each for x in step.reads if x.node not in task_of]
+    writes = [node for node in task_of if node in needed]
     # All that the copies read and make is held at once, which an unrolled loop would not need.
     held = {x.node for x in reads if not isinstance(x.node.op, ir.Argument)} | {*writes} - results
     if sum(hint(node.numel) for node in held) > max(
         tuning.TASK_MAX_HELD, sum(loads) // tuning.TASK_MIN_REUSE
     ):
         return None
-    together = Node(Strands(lists), reads, (0,), writes[0].dtype)
+    together = Node(ParallelTasks(lists), reads, (0,), writes[0].dtype)
     return [*before, Step([together], (0,), 0, reads, writes), *after]
 
 
-def are_mostly_strands(steps: list[Step]) -> bool:
-    in_strands = sum(_work(step) for step in steps if isinstance(step.op, Strands))
-    return 4 * in_strands > 3 * sum(map(_work, steps))
+def are_mostly_tasks(steps: list[Step]) -> bool:
+    in_tasks = sum(_work(step) for step in steps if isinstance(step.op, ParallelTasks))
+    return 4 * in_tasks > 3 * sum(map(_work, steps))
 
 
-def gathered(steps: list[Step], results: set[Node]) -> list[Step]:
-    """The steps, with each set of copies as a single one."""
+def with_parallel_tasks(steps: list[Step], results: set[Node]) -> list[Step]:
+    """The steps, with each set of independent copies as one `ParallelTasks`."""
     for _ in range(tuning.TASK_ROUNDS):
-        if (fewer := _gather_once(steps, results)) is None:
+        if (fewer := _parallelize_once(steps, results)) is None:
             break
         steps = fewer
     return steps
