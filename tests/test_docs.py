@@ -64,6 +64,23 @@ def assert_prints(session, folder):
     assert printed.count("Warning") == shown.count("Warning"), printed
 
 
+def test_the_architecture_shows_the_graph_and_the_c_that_its_program_gets(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUSHLIGHT_DEBUG", "1")
+    printed = run_code_of("docs/architecture.md", tmp_path)
+    shown = [text for _, text in code_blocks("docs/architecture.md") if text[0] in "%R"]
+    assert len(shown) == 2 and all(text in printed for text in shown), printed
+
+
+@pytest.mark.parametrize("page", ["architecture.md", "operators.md"])
+def test_the_files_that_a_page_names_exist(page):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    paths = set(re.findall(r"`(\w+/[\w/]*(?:\.py)?)`", text))
+    found = [x for top in ("src", "tests") for x in (ROOT / top, *(ROOT / top).rglob("*"))]
+    names = "".join(f"{each.with_suffix('').as_posix()}\n" for each in found)
+    assert len(paths) > 10
+    assert [x for x in paths if f"/{x.rstrip('/').removesuffix('.py')}\n" not in names] == []
+
+
 @pytest.mark.parametrize("page", SESSIONS)
 def test_sessions_print_what_the_page_shows(page):
     run_python("-X", "utf8", "-m", "doctest", ROOT / "docs" / page)

@@ -47,7 +47,7 @@ class Timing(NamedTuple):
 class Run:
     """What one run is given besides its arrays, and what it learns."""
 
-    numbers: Sequence[Any] = ()
+    numbers: Sequence[complex] = ()
     sizes: Substitution = NO_SIZES  # the symbols' values, to which reading a size adds
     received: tuple[Array, ...] = ()  # from other processes
 
@@ -188,7 +188,7 @@ class NumberTable:
         derived = [slot for slot in slots if isinstance(slot.source, Symbolic)]
         self._positions = [x.source.position for x in given if isinstance(x.source, Number)]
         sources = [slot.source for slot in derived if isinstance(slot.source, Symbolic)]
-        self._derive: Callable[..., list[Any]] = (
+        self._derive: Callable[..., list[float]] = (
             sources[0].symbols.evaluator(sources) if sources else lambda *sizes: []
         )
         ordered = given + derived

@@ -39,7 +39,8 @@ def explanation(compiled: Compiled) -> Explanation:
         lines.append(f"{spent / total:>9.1%}{count:>11}  {what}")
     lines += _recordings(compiled, "Recording")
     if not compiled.replays:
-        lines += ["", "Nothing has been compiled. A function replays from its third call on."]
+        early = " A function replays from its third call on." * (eager < 3)
+        lines += ["", f"Nothing has been compiled.{early}"]
     return Explanation("\n".join(lines))
 
 

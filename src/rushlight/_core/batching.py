@@ -10,7 +10,7 @@ from rushlight._core import geometry, mutation
 from rushlight._core.dispatch import call
 from rushlight._core.interpreters import interpret
 from rushlight._core.kinds import Beneath, Level
-from rushlight._core.primitive import PRIMITIVES, Operand, Plan
+from rushlight._core.primitive import PRIMITIVES, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Handler
 from rushlight._core.tensor import Array, Tensor
@@ -55,7 +55,7 @@ class Batch(Level):
         )
 
     def process(
-        self, below: Handler, plan: Plan, operands: Sequence[Operand], into: Tensor | None
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
     ) -> Tensor:
         primitive, is_batched = plan.primitive, list(map(self.owns, operands))
         if primitive.is_random and self.randomness == "error":
@@ -79,7 +79,7 @@ class Batch(Level):
                 )
             ):
                 result = call(PRIMITIVES["_to_copy"], result, batched_spec(sample, self.size))
-        return self.wrap(result)
+        return self.wrapper(result, _sample_spec(result._spec_))
 
     def _write(self, plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
         if not self.owns(target):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 _TYPES = ("cpu", "cuda", "meta", "mps", "xpu")
 
@@ -69,7 +68,7 @@ class device:
         index = "" if self._index is None else f", index={self._index}"
         return f"device(type={self._type!r}{index})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return device, (str(self),)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 from rushlight._core import deferral, tensor
 from rushlight._core.faking import beside
@@ -43,8 +43,8 @@ _new, _ABSENT = object.__new__, object()
 
 def call(
     primitive: Primitive,
-    x: Operand,
-    y: Operand = _ABSENT,
+    x: Any,
+    y: Any = _ABSENT,
     /,
     *rest: Operand,
     into: Tensor | None = None,

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
+from types import ModuleType
 
 import numpy as np
 
@@ -12,7 +12,7 @@ _BY_NAME: dict[str, dtype] = {}
 _KIND_ORDER = "bifc"
 
 
-def _extra_types() -> Any:
+def _extra_types() -> ModuleType:
     """`ml_dtypes`, which teaches NumPy bfloat16. Importing it can take longer than all the rest."""
     import ml_dtypes
 
@@ -73,7 +73,12 @@ complex128 = dtype("complex128", 16, "c")
 complex32 = dtype("complex32", 4, "c")  # only to compare with: no tensor can have it
 del _BY_NAME["complex32"]
 
-_PYTHON_TYPES: dict[Any, dtype] = {bool: bool_, int: int64, float: float64, complex: complex128}
+_PYTHON_TYPES: dict[Hashable, dtype] = {
+    bool: bool_,
+    int: int64,
+    float: float64,
+    complex: complex128,
+}
 NUMBER_TYPES = (float, int, complex, np.number, np.bool_)
 
 
@@ -91,7 +96,7 @@ def from_numpy(numpy_dtype: np.dtype) -> dtype:
     return _BY_NAME[numpy_dtype.name]
 
 
-def as_dtype(value: Any) -> dtype:
+def as_dtype(value: object) -> dtype:
     """Check a `dtype=` argument, which may also be one of Python's number types."""
     if isinstance(value, dtype):
         return value

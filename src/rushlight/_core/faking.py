@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any
 
 from rushlight._core.interpreters import Kinds
 from rushlight._core.kinds import META, Valueless, innermost, kind_of
 from rushlight._core.state import not_replayable, pop, push, state
+from rushlight._core.tensor import Tensor
 
 _AS_IT_IS = contextlib.nullcontext()
 
@@ -23,13 +23,13 @@ class Faking(Kinds):
         pop(self.rank)
 
 
-def fake_kind_of(value: Any) -> Valueless | None:
+def fake_kind_of(value: object) -> Valueless | None:
     """The kind of a fake tensor, also of one inside a transform."""
-    kind = kind_of(innermost(value))
+    kind = kind_of(innermost(value)) if isinstance(value, Tensor) else None
     return kind if isinstance(kind, Valueless) and kind is not META else None
 
 
-def beside(operand: Any) -> contextlib.AbstractContextManager[None]:
+def beside(operand: object) -> contextlib.AbstractContextManager[None]:
     """For making a tensor that will meet `operand`: it is fake if that is, in any mode or none."""
     if getattr(operand, "_array_", True) is not None or state.stack.fake_kind is not None:
         return _AS_IT_IS

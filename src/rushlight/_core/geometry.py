@@ -78,7 +78,7 @@ def bounds_of(key: slice, size: int) -> tuple[int, int, int]:
     if is_plain or (step := 1 if key.step is None else operator.index(key.step)) <= 0:
         return key.indices(size)
 
-    def clipped(bound: Any, default: int) -> int:
+    def clipped(bound: int | None, default: int) -> int:
         position = default if bound is None else index(bound)
         return max(position + size, 0) if position < 0 else min(position, size)
 

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def plan_for(primitive: Primitive, operands: Sequence[Operand], params: Params) 
 
 
 def interpret(
-    primitive: Primitive, operands: Sequence[Operand], params: Params, into: Tensor | None
+    primitive: Primitive, operands: Sequence[Any], params: Params, into: Tensor | None
 ) -> Tensor:
     """Plan a call, and give it to the top of the stack."""
     target, stack = into, state.stack
@@ -75,7 +76,7 @@ def interpret(
             operands[position] = each
         key[position] = each._spec_
     if primitive.is_advisory and (_is_transformed() or kind_of(operands[0]) not in (None, ZERO)):
-        return operands[0]
+        return cast(Tensor, operands[0])
     specs = tuple(key)
     result = stack.process(primitive.plans.get(specs) or primitive.plan(specs), operands, target)
     return result if into is None else into
@@ -106,7 +107,7 @@ class Kinds(Interpreter):
         self.fake_kind = fake_kind
 
     def process(
-        self, below: Handler, plan: Plan, operands: Sequence[Operand], into: Tensor | None
+        self, below: Handler, plan: Plan, operands: Sequence[Any], into: Tensor | None
     ) -> Tensor:
         valueless, has_zero, has_real = self.fake_kind, False, False
         indirect = None
@@ -143,7 +144,7 @@ class Kinds(Interpreter):
 
 
 def without_values(
-    plan: Plan, operands: Sequence[Operand], into: Tensor | None, kind: Valueless, has_real: bool
+    plan: Plan, operands: Sequence[Any], into: Tensor | None, kind: Valueless, has_real: bool
 ) -> Tensor:
     """Follow every rule of a call on fake or meta tensors, and skip its kernel."""
     if has_real and not kind.accepts_real_operands:

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from threading import get_ident
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from rushlight._core import deferral, dtypes, hardware
 from rushlight._core import tensor as tensor_base
-from rushlight._core.primitive import Plan
+from rushlight._core.primitive import Operand, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Interpreter, Rank
 from rushlight._core.state import pop, push, state
@@ -65,7 +65,7 @@ class Valueless(Kind):
 class DryRunKind(Valueless):
     """The fakes of a dry run, which mix with real tensors and stand in for a checkpoint's."""
 
-    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    def apply(self, plan: Plan, operands: Sequence[Operand], into: Tensor | None) -> Tensor:
         """Make any call, with or without its kernel."""
         raise NotImplementedError
 
@@ -91,7 +91,7 @@ def open_dry_run() -> DryRunKind | None:
 class Subclass(Kind):
     """The kind of tensors whose class defines `__torch_dispatch__`."""
 
-    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    def apply(self, plan: Plan, operands: Sequence[Operand], into: Tensor | None) -> Tensor:
         """Give a call in which one of them takes part to their handlers."""
         raise NotImplementedError
 
@@ -99,7 +99,7 @@ class Subclass(Kind):
 class Indirect(Kind):
     """Views whose values are worked out from their storage's, each time that they are used."""
 
-    def apply(self, plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
+    def apply(self, plan: Plan, operands: Sequence[Operand], into: Tensor | None) -> Tensor:
         """Make a call, other than a view, in which one of them takes part."""
         raise NotImplementedError
 
@@ -126,7 +126,7 @@ class Level(Kind, Interpreter):
         """What one of its tensors stands for once the level has closed."""
         return tensor._inner_  # type: ignore[return-value]
 
-    def owns(self, value: Any) -> bool:
+    def owns(self, value: object) -> bool:
         return isinstance(value, Tensor) and value._array_ is None and value._kind_ is self
 
     def wrapper(self, inner: Tensor, spec: Spec) -> Tensor:
@@ -145,7 +145,7 @@ class Level(Kind, Interpreter):
         """The value without the wrappers of levels that have closed, other than this one."""
         return unwrap_closed(value, self)
 
-    def __enter__(self) -> Any:
+    def __enter__(self) -> Self:
         self.thread = get_ident()
         push(self)
         return self
@@ -176,7 +176,7 @@ class Beneath:
         state.stack = self._outer if is_same else stack.replaced(Rank.TRANSFORM, self._outer.levels)
 
 
-def kind_of(value: Any) -> Kind | None:
+def kind_of(value: object) -> Kind | None:
     return value._kind_ if isinstance(value, Tensor) and value._array_ is None else None
 
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from rushlight._core import dtypes, geometry, hardware, holders, placement, relocation
 from rushlight._core.gpus import placed
-from rushlight._core.primitive import PRIMITIVES, Plan, Rule
+from rushlight._core.primitive import PRIMITIVES, Operand, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor, counter_of, rebind, storage_of
 
 
-def require_tensor(target: Any) -> None:
+def require_tensor(target: object) -> None:
     if not isinstance(target, Tensor):
         raise TypeError(f"out must be a tensor, not {type(target).__name__}")
 
@@ -77,7 +77,7 @@ def resize_empty(out: Tensor, spec: Spec) -> None:
         out._array_ = storage_of(out).window(spec, out._offset_)
 
 
-def is_copy(plan: Plan, operands: Sequence[Any], target: Tensor) -> bool:
+def is_copy(plan: Plan, operands: Sequence[Operand], target: Tensor) -> bool:
     return plan.primitive.name == "copy" and target is operands[0]
 
 

@@ -1,7 +1,8 @@
-"""Whose memory a storage lies in, and so whether it may leave that."""
+"""Says whose memory a storage lies in, and shares it with NumPy in either direction."""
 
 from __future__ import annotations
 
+import weakref
 from typing import Any
 
 import numpy as np
@@ -35,5 +36,28 @@ def is_external(memory: Array) -> bool:
 
 
 def loan_of(storage: Storage) -> Array | None:
-    """The array that `lending.lent` gave, if it is still in use."""
+    """The array that `lent` gave, if it is still in use."""
     return storage.loan() if hasattr(storage, "loan") else None
+
+
+def lent(storage: Storage) -> Array:
+    """The bytes, as an array that every array made from it keeps alive.
+
+    The storage is external for good, since an address may outlive the array that it came from.
+    """
+    storage.is_external = True
+    if hardware.memory_of(storage.memory) is not None:
+        return bytes_of(storage.memory)
+    if (loan := loan_of(storage)) is None:
+        # NumPy points a view past other arrays to the memory's owner, but not past a memoryview.
+        loan = np.frombuffer(bytes_of(storage.memory).data, np.uint8)
+        storage.loan = weakref.ref(loan)
+    return loan
+
+
+def borrowed(array: Array, span: int) -> Storage:
+    """A storage over `span` elements from the start of a caller's array."""
+    own = array.view(f"u{array.itemsize}" if array.dtype.kind == "V" else array.dtype)
+    storage = Storage(np.lib.stride_tricks.as_strided(own, (span,), (own.itemsize,)))
+    storage.is_external = True
+    return storage

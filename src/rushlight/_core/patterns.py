@@ -7,7 +7,7 @@ comparing patterns, and its symbols are read from the integers.
 from __future__ import annotations
 
 import array
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 from rushlight._core.primitive import Plan
@@ -48,7 +48,7 @@ def split_sizes(value: object) -> tuple[Hashable, bytes]:
     return _erased(value, parts), b"".join(parts)
 
 
-def _erased(value: Any, parts: list[bytes]) -> Hashable:
+def _erased(value: object, parts: list[bytes]) -> Hashable:
     if type(value) is Spec:
         pattern = value.pattern or erase(value)
         parts.append(value.sizes)
@@ -74,7 +74,7 @@ def map_sizes(value: T, function: Callable[[Any], Any]) -> T:
         item = item.primitive.plan(map_sizes(item.arguments, function))
     elif isinstance(item, (tuple, list)):
         item = getattr(kind, "_make", kind)([map_sizes(each, function) for each in item])
-    return item
+    return item  # type: ignore[no-any-return]
 
 
 def has_symbols(value: object) -> bool:
@@ -88,9 +88,9 @@ def has_symbols(value: object) -> bool:
 class Substitution(Binding):
     """Puts the symbols' values into specs, plans and sequences of them."""
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Sequence[Any]) -> None:
         super().__init__(values)
-        self._done: dict[Spec | Plan, Any] = {}
+        self._done: dict[Spec | Plan, object] = {}
 
     def of(self, value: T) -> T:
         if not self.values:
@@ -99,4 +99,4 @@ class Substitution(Binding):
             return map_sizes(value, self.number)
         if value not in self._done:
             self._done[value] = map_sizes(value, self.number) if has_symbols(value) else value
-        return self._done[value]
+        return self._done[value]  # type: ignore[return-value]

@@ -15,15 +15,15 @@ from rushlight._core.state import state
 Permit = Callable[[Spec, tuple[Any, ...]], bool]
 
 
-def cpu_scalar(operand: Spec, params: tuple[Any, ...]) -> bool:
+def cpu_scalar(operand: Spec, params: tuple[object, ...]) -> bool:
     return operand.device is CPU and not operand.ndim
 
 
-def any_scalar(operand: Spec, params: tuple[Any, ...]) -> bool:
+def any_scalar(operand: Spec, params: tuple[object, ...]) -> bool:
     return not operand.ndim
 
 
-def anywhere(operand: Spec, params: tuple[Any, ...]) -> bool:
+def anywhere(operand: Spec, params: tuple[object, ...]) -> bool:
     return True
 
 

@@ -28,12 +28,13 @@ T = TypeVar("T")
 Kernel = Callable[..., Array]
 Rule = Callable[..., Any]
 # A tensor, or a value on which only the kernel depends: a number, a generator, an array.
-Operand = Any
+Operand = object
+# A plan's arguments: each operand's spec or class, and then the parameters. Rules know their types.
 Params = tuple[Any, ...]
 
 MAX_PLANS, _EVICTED = 1024, 16
 PRIMITIVES: dict[str, Primitive] = {}
-_TABLES: list[dict[Plan, Any]] = []
+_TABLES: list[dict[Plan, object]] = []
 
 # Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
 # a copy of this context costs a tenth of `np.errstate`.
@@ -64,7 +65,7 @@ class Plan:
         "writers",
     )
 
-    def __init__(self, primitive: Primitive, arguments: tuple[Any, ...]) -> None:
+    def __init__(self, primitive: Primitive, arguments: Params) -> None:
         count = len(arguments) - len(primitive.param_names)
         self.primitive, self.arguments = primitive, arguments
         self.operands = arguments[:count]  # the spec of each tensor, the type of anything else
@@ -156,7 +157,7 @@ class Primitive:
         self.saves_constants = saves_constants
         self.elsewhere = elsewhere or {}
         self.keeps_zero = keeps_zero  # given which operands are lazy zeros, whether the result is
-        self.plans: dict[tuple[Any, ...], Plan] = {}
+        self.plans: dict[Params, Plan] = {}
         self.derivative_names = [rule and self._names_read_by(rule) for rule in derivatives]
         if len(self.derivatives) != len(self.operand_names):
             raise TypeError(f"primitive {name} needs one derivative, or None, for each operand")
@@ -186,7 +187,7 @@ class Primitive:
     def rule_for(self, position: int) -> Rule | None:
         return self.derivatives[min(position, len(self.derivatives) - 1)]
 
-    def plan(self, arguments: tuple[Any, ...]) -> Plan:
+    def plan(self, arguments: Params) -> Plan:
         """Apply the rules, which raise every error that needs no values, and cache the outcome."""
         if plan := self.plans.get(arguments):
             return plan
@@ -195,7 +196,7 @@ class Primitive:
         with accounting.timing("planning operations for sizes that are new"):
             return self._new_plan(arguments)
 
-    def _new_plan(self, arguments: tuple[Any, ...]) -> Plan:
+    def _new_plan(self, arguments: Params) -> Plan:
         plan = Plan(self, arguments)
         specs = [each for each in plan.operands if type(each) is Spec]
         homes = {spec.device for spec in specs}
@@ -251,25 +252,26 @@ class Primitive:
         """A kernel that takes the target's array and then the operands'."""
         raise NotImplementedError
 
-    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:
+    def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
         """The result for every sample of `plan`. Samples lie along dimension 0, in and out."""
         raise NotImplementedError
 
-    def pull_back(self, rule: Rule, gradient: Any, arguments: Sequence[Any]) -> Any:
+    def pull_back(self, rule: Rule, gradient: Tensor, arguments: Sequence[object]) -> Tensor:
         """Apply a derivative rule in reverse mode."""
-        return rule(gradient, *arguments)
+        result: Tensor = rule(gradient, *arguments)
+        return result
 
     def __repr__(self) -> str:
         return self.name
 
 
-def _unless_received(kernel: Kernel, *arrays: Any) -> Array:
+def _unless_received(kernel: Kernel, *arrays: object) -> Array:
     return state.received.pop(0) if state.received else kernel(*arrays)
 
 
 def plan_table() -> dict[Plan, Any]:
     """A table in which another layer keeps what it knows of plans. Fill it with `remember`."""
-    table: dict[Plan, Any] = {}
+    table: dict[Plan, object] = {}
     _TABLES.append(table)
     return table
 

@@ -28,12 +28,14 @@ __all__ = [
 ]
 
 PyTree = Any
-IsLeaf = Callable[[Any], bool] | None
+IsLeaf = Callable[[PyTree], bool] | None
+Flatten = Callable[[PyTree], tuple[Iterable[PyTree], object]]  # gives the children and a context
+Unflatten = Callable[[list[PyTree], Any], PyTree]
 
 
 class _Rules(NamedTuple):
-    flatten: Callable[[Any], tuple[Iterable[Any], Any]]  # gives the children and a context
-    unflatten: Callable[[list[Any], Any], Any]
+    flatten: Flatten
+    unflatten: Unflatten
 
 
 _RULES: dict[type, _Rules] = {
@@ -61,8 +63,8 @@ _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
 def register_pytree_node(
     cls: type,
-    flatten_fn: Callable[[Any], tuple[Iterable[Any], Any]],
-    unflatten_fn: Callable[[list[Any], Any], Any],
+    flatten_fn: Flatten,
+    unflatten_fn: Unflatten,
     *,
     serialized_type_name: str | None = None,
 ) -> None:
@@ -109,7 +111,7 @@ class TreeSpec:
         """Whether the whole tree is one leaf."""
         return self.type is None
 
-    def unflatten(self, leaves: Iterable[Any]) -> PyTree:
+    def unflatten(self, leaves: Iterable[object]) -> PyTree:
         """The tree of this structure that holds `leaves`."""
         leaves = list(leaves)
         if len(leaves) != self.num_leaves:
@@ -126,16 +128,16 @@ class TreeSpec:
         pairs = zip(self._children, children, strict=True)
         return [subtree for spec, child in pairs for subtree in spec.flatten_up_to(child)]
 
-    def _build(self, leaves: Iterator[Any]) -> PyTree:
+    def _build(self, leaves: Iterator[object]) -> PyTree:
         if self.type is None:
             return next(leaves)
         children = [child._build(leaves) for child in self._children]
         return _RULES.get(self.type, _NAMED_TUPLE).unflatten(children, self.context)
 
-    def _keys(self) -> list[Any]:
-        return self.context[1] if self.type is collections.defaultdict else self.context
+    def _keys(self) -> list[object]:
+        return list(self.context[1] if self.type is collections.defaultdict else self.context)
 
-    def _matching_children(self, node: Any) -> list[Any] | None:
+    def _matching_children(self, node: PyTree) -> list[PyTree] | None:
         """The children of `node` in this spec's order, or None if it is another container."""
         if self.type in _MAPPINGS and type(node) in _MAPPINGS:
             keys = self._keys()
@@ -184,7 +186,7 @@ class TreeSpec:
 _LEAF = TreeSpec(None, None, ())
 
 
-def _flatten(tree: PyTree, leaves: list[Any], is_leaf: IsLeaf) -> TreeSpec:
+def _flatten(tree: PyTree, leaves: list[object], is_leaf: IsLeaf) -> TreeSpec:
     rules = _rules_of(type(tree))
     if rules is None or (is_leaf is not None and is_leaf(tree)):
         leaves.append(tree)
@@ -195,11 +197,11 @@ def _flatten(tree: PyTree, leaves: list[Any], is_leaf: IsLeaf) -> TreeSpec:
 
 def tree_flatten(tree: PyTree, is_leaf: IsLeaf = None) -> tuple[list[Any], TreeSpec]:
     """The leaves from left to right, and the structure. `is_leaf` can keep a container whole."""
-    leaves: list[Any] = []
+    leaves: list[object] = []
     return leaves, _flatten(tree, leaves, is_leaf)
 
 
-def tree_unflatten(leaves: Iterable[Any], treespec: TreeSpec) -> PyTree:
+def tree_unflatten(leaves: Iterable[object], treespec: TreeSpec) -> PyTree:
     """The inverse of `tree_flatten`."""
     if not isinstance(treespec, TreeSpec):
         raise TypeError(
@@ -219,7 +221,7 @@ def tree_structure(tree: PyTree, is_leaf: IsLeaf = None) -> TreeSpec:
 
 
 def tree_map(
-    func: Callable[..., Any], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None
+    func: Callable[..., object], tree: PyTree, *rests: PyTree, is_leaf: IsLeaf = None
 ) -> PyTree:
     """`tree` with `func` applied to each leaf, and to what each of `rests` has in its place."""
     if rests:
@@ -234,13 +236,17 @@ def tree_map(
 
 
 def tree_map_only(
-    type_or_types_or_pred: Any, /, func: Callable[[Any], Any], tree: PyTree, is_leaf: IsLeaf = None
+    type_or_types_or_pred: Any,
+    /,
+    func: Callable[[Any], object],
+    tree: PyTree,
+    is_leaf: IsLeaf = None,
 ) -> PyTree:
     """As `tree_map`, for only the leaves of some types, or those that a predicate accepts."""
     chosen = type_or_types_or_pred
     is_predicate = callable(chosen) and not isinstance(chosen, type)
 
-    def apply(leaf: Any) -> Any:
+    def apply(leaf: object) -> object:
         return func(leaf) if (chosen(leaf) if is_predicate else isinstance(leaf, chosen)) else leaf
 
     return tree_map(apply, tree, is_leaf=is_leaf)
@@ -256,7 +262,7 @@ def broadcast_prefix(prefix: PyTree, spec: TreeSpec, is_leaf: IsLeaf = None) -> 
     children = spec._matching_children(prefix)
     if children is None:
         return None
-    values: list[Any] = []
+    values: list[object] = []
     for child, child_spec in zip(children, spec._children, strict=True):
         part = broadcast_prefix(child, child_spec, is_leaf)
         if part is None:

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import functools
 import weakref
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Hashable, Sequence
 
 from rushlight._core import dtypes, geometry
 from rushlight._core.devices import device as Device
@@ -15,7 +14,7 @@ from rushlight._core.symbolic import SymInt, hint
 MAX_DIMS = 64
 _MAX_BYTES = 2**63 - 1
 _DIMS = [tuple(range(ndim)) for ndim in range(MAX_DIMS + 1)]
-_INTERNED: dict[tuple[Any, ...], _Reference] = {}
+_INTERNED: dict[tuple[Hashable, ...], _Reference] = {}
 
 
 class Spec:
@@ -110,10 +109,12 @@ class Spec:
 
 class _Reference(weakref.ref[Spec]):
     __slots__ = ("key",)
-    key: tuple[Any, ...]
+    key: tuple[Hashable, ...]
 
 
-def _forget(reference: _Reference, table: dict[Any, _Reference] = _INTERNED) -> None:
+def _forget(
+    reference: _Reference, table: dict[tuple[Hashable, ...], _Reference] = _INTERNED
+) -> None:
     if table.get(reference.key) is reference:
         table.pop(reference.key, None)
 

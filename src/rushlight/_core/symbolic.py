@@ -13,13 +13,15 @@ import math
 import operator
 import sys
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from rushlight._core.warn import PACKAGE_FOLDER, user_place
 
 N = TypeVar("N", int, float)
+T = TypeVar("T")
 Monomial = tuple[int, ...]  # atoms, sorted, and repeated for each power
 Terms = dict[Monomial, int]
+Binary = Callable[[Any, Any], Any]  # an operator on numbers, which may be symbolic
 Place = tuple[str, int]
 UNCOMPUTABLE = (ArithmeticError, TypeError, ValueError)
 
@@ -27,14 +29,14 @@ UNCOMPUTABLE = (ArithmeticError, TypeError, ValueError)
 class Atom(NamedTuple):
     """A symbol, or else a function of other numbers that no polynomial can express."""
 
-    function: Callable[..., Any] | None
-    arguments: tuple[Any, ...]
+    function: Callable[..., object] | None
+    arguments: tuple[object, ...]
     hint: Any
     needs: int  # how many of the symbols must have values, for it to have one
 
 
 class Guard(NamedTuple):
-    value: Any  # a `SymInt`
+    value: SymInt
     relation: str  # to 0: "==", "!=" or ">="
 
 
@@ -49,22 +51,24 @@ class Symbols:
         self.guards_inequality = True
         self.is_exposed = False  # whether the user's Python is running with them
         self._lowest: dict[int, int] = {}
-        self._interned: dict[Any, Any] = {}
-        self._checks: dict[tuple[int, int], Callable[..., Any]] = {}
+        self._interned: dict[object, Any] = {}
+        self._checks: dict[tuple[int, int], Callable[..., object]] = {}
 
     @property
-    def hints(self) -> list[Any]:
+    def hints(self) -> list[int]:
         return [self.atoms[atom].hint for atom in self.order]
 
     def symbol(self, hint: N, lowest: int | None = None) -> N:
         """A new unknown. Nothing that is derived from it will hold below `lowest`."""
         self.order.append(len(self.atoms))
-        symbol = self._add(Atom(None, (), hint, len(self.order)), None)
+        symbol: N = self._add(Atom(None, (), hint, len(self.order)), None)
         if lowest is not None:
             self.guard(symbol - lowest, ">=")
         return symbol
 
-    def applied(self, function: Callable[..., Any], arguments: tuple[Any, ...], low: Any) -> Any:
+    def applied(
+        self, function: Callable[..., object], arguments: tuple[Any, ...], low: int | None
+    ) -> Any:
         key = function, *(id(x) if isinstance(x, Symbolic) else (type(x), x) for x in arguments)
         if key not in self._interned:
             needs = max(each.needs for each in arguments if isinstance(each, Symbolic))
@@ -131,7 +135,7 @@ class Symbols:
         finally:
             self.guards_inequality = before
 
-    def admit(self, values: Sequence[Any]) -> bool:
+    def admit(self, values: Sequence[float]) -> bool:
         """Whether the guards hold, of those that the first few symbols decide."""
         key = len(values), len(self.guards)
         if key not in self._checks:
@@ -141,7 +145,7 @@ class Symbols:
         except UNCOMPUTABLE:
             return False
 
-    def broken_by(self, values: Sequence[Any]) -> Place | None:
+    def broken_by(self, values: Sequence[float]) -> Place | None:
         """The user's line that made the first guard to fail."""
         binding = Binding(values)
         for guard in self._decided_by(len(values)):
@@ -154,7 +158,7 @@ class Symbols:
     def _decided_by(self, count: int) -> list[Guard]:
         return [each for each in list(self.guards) if each.value.needs <= count]
 
-    def evaluator(self, numbers: Sequence[Any]) -> Callable[..., list[Any]]:
+    def evaluator(self, numbers: Sequence[object]) -> Callable[..., list[Any]]:
         """A quick function from the symbols' values to those of `numbers`."""
         needs = max((each.needs for each in numbers if isinstance(each, Symbolic)), default=0)
         return self._compiled((), numbers, needs)
@@ -171,7 +175,7 @@ class Symbols:
         return sorted(found)
 
     def _compiled(
-        self, guards: Sequence[Guard], numbers: Sequence[Any] | None, count: int
+        self, guards: Sequence[Guard], numbers: Sequence[object] | None, count: int
     ) -> Callable[..., Any]:
         """A function that gives the numbers, or else whether the guards hold."""
         namespace: dict[str, Any] = {}
@@ -201,7 +205,8 @@ class Symbols:
         define(numbers or ())
         result = "True" if numbers is None else f"[{', '.join(map(text, numbers))}]"
         exec("\n    ".join([*lines, f"return {result}"]), namespace)
-        return namespace.pop("evaluate")
+        evaluate: Callable[..., Any] = namespace.pop("evaluate")
+        return evaluate
 
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
@@ -212,7 +217,7 @@ def _has_bits(value: float, text: str) -> bool:
     return value.hex() == text
 
 
-def _has_type(kind: type, function: Callable[..., Any], *arguments: object) -> bool:
+def _has_type(kind: type, function: Callable[..., object], *arguments: object) -> bool:
     try:
         return type(function(*arguments)) is kind
     except UNCOMPUTABLE:
@@ -240,18 +245,18 @@ def _is_whole(value: object) -> bool:
     return type(value) in (int, bool, SymInt)
 
 
-def _operators(function: Callable[[Any, Any], Any]) -> tuple[Callable[..., Any], ...]:
-    def forward(self: Any, other: Any) -> Any:
+def _operators(function: Binary) -> tuple[Binary, Binary]:
+    def forward(self: Symbolic, other: object) -> object:
         return _arithmetic(function, self, other)
 
-    def reflected(self: Any, other: Any) -> Any:
+    def reflected(self: Symbolic, other: object) -> object:
         return _arithmetic(function, other, self)
 
     return forward, reflected
 
 
-def _comparison(function: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
-    def compare(self: Any, other: Any) -> Any:
+def _comparison(function: Binary) -> Binary:
+    def compare(self: _Number, other: object) -> object:
         if not isinstance(other, (int, float)):
             return _with_foreign(function, self, other)
         outcome = function(self.hint, hint(other))
@@ -268,7 +273,7 @@ def _comparison(function: Callable[[Any, Any], bool]) -> Callable[[Any, Any], An
     return compare
 
 
-def _pinning(function: Callable[..., Any]) -> Callable[..., Any]:
+def _pinning(function: Callable[..., T]) -> Callable[..., T]:
     return lambda self, *arguments: function(self.pinned(), *arguments)
 
 
@@ -329,16 +334,16 @@ class _Number(Symbolic):
     def __neg__(self) -> Any:
         return self * -1
 
-    def __pos__(self) -> Any:
+    def __pos__(self) -> Self:
         return self
 
-    def __abs__(self) -> Any:
+    def __abs__(self) -> object:
         return self if self >= 0 else -self
 
     def __bool__(self) -> bool:
         return bool(self != 0)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         getattr(self.hint, name)
         return getattr(self.pinned(), name)
 
@@ -371,7 +376,7 @@ class SymInt(_Number):
     __rshift__, __rrshift__ = _operators(operator.rshift)
 
     def __invert__(self) -> int:
-        return -1 - self
+        return -1 - self  # type: ignore[no-any-return]
 
 
 class SymFloat(_Number):
@@ -379,13 +384,13 @@ class SymFloat(_Number):
     __class__ = property(lambda self: float)
 
     def __floor__(self) -> int:
-        return computed(math.floor, self)
+        return computed(math.floor, self)  # type: ignore[no-any-return]
 
     def __ceil__(self) -> int:
-        return computed(math.ceil, self)
+        return computed(math.ceil, self)  # type: ignore[no-any-return]
 
 
-def _with_foreign(function: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+def _with_foreign(function: Binary, first: object, second: object) -> object:
     """A tensor has reflected operators. Other kinds of number, such as NumPy's, need the value."""
     other = second if isinstance(first, Symbolic) else first
     if not isinstance(other, complex) and not hasattr(other, "__array_interface__"):
@@ -393,7 +398,7 @@ def _with_foreign(function: Callable[[Any, Any], Any], first: Any, second: Any) 
     return function(*(x.pinned() if isinstance(x, Symbolic) else x for x in (first, second)))
 
 
-def _arithmetic(function: Callable[[Any, Any], Any], first: Any, second: Any) -> Any:
+def _arithmetic(function: Binary, first: Any, second: Any) -> object:
     if not all(isinstance(each, (int, float)) for each in (first, second)):
         return _with_foreign(function, first, second)
     if function is divmod:
@@ -438,11 +443,12 @@ def written(value: object, depth: int = 6) -> str:
     return value._written(depth) if isinstance(value, Symbolic) else str(value)
 
 
-def computed(function: Callable[..., Any], *arguments: Any, lowest: int | None = None) -> Any:
+def computed(function: Callable[..., T], *arguments: object, lowest: int | None = None) -> T:
     """`function(*arguments)`, put off until the symbols have values. It must be pure."""
     for each in arguments:
         if isinstance(each, Symbolic):
-            return each.symbols.applied(function, arguments, lowest)
+            result: T = each.symbols.applied(function, arguments, lowest)
+            return result
     return function(*arguments)
 
 
@@ -509,7 +515,7 @@ class Binding:
 
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = values
-        self._atoms: dict[int, Any] = {}
+        self._atoms: dict[int, object] = {}
 
     def number(self, value: Any) -> Any:
         if not isinstance(value, Symbolic):
@@ -532,7 +538,7 @@ class Binding:
                 self._atoms[atom] = self._applied(*symbols.atoms[atom][:2])
         return self._atoms[number]
 
-    def _applied(self, function: Any, arguments: tuple[Any, ...]) -> Any:
+    def _applied(self, function: Any, arguments: tuple[object, ...]) -> object:
         values = [self.number(each) for each in arguments]
         is_operator = getattr(operator, function.__name__, None) is function
         return function(*values) if is_operator else computed(function, *values)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -24,7 +25,9 @@ class Storage:
     __slots__ = ("__weakref__", "allocation", "is_external", "loan", "memory", "nbytes", "on_write")
     allocation: Any  # on a simulated GPU, what counts it
     loan: weakref.ref[Array]  # set once NumPy has been given its bytes
-    on_write: dict[Any, Any]  # rarely set: what to call with a tensor that has been written
+    on_write: dict[
+        object, Callable[[Tensor], object]
+    ]  # rarely set: what to call with a tensor that has been written
 
     def __init__(self, memory: Any, nbytes: int = 0) -> None:
         """Tensors without values have no `memory`, only its size."""
@@ -106,7 +109,7 @@ def use_class(cls: type[Tensor]) -> None:
     _concrete = cls
 
 
-def is_plain_class(cls: Any) -> bool:
+def is_plain_class(cls: object) -> bool:
     """Whether this is `Tensor` itself, and no subclass."""
     return cls is _concrete
 

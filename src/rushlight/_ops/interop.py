@@ -15,7 +15,7 @@ from rushlight._core import (
     dtypes,
     geometry,
     hardware,
-    lending,
+    ownership,
     placement,
 )
 from rushlight._core.dispatch import call
@@ -169,7 +169,7 @@ def numpy(self: Tensor, *, force: bool = False) -> Array:
         return array.view()
     strides = [stride * spec.dtype.itemsize for stride in spec.strides]
     return np.ndarray(
-        spec.shape, array.dtype, lending.lent(storage_of(self)), self._offset_, strides
+        spec.shape, array.dtype, ownership.lent(storage_of(self)), self._offset_, strides
     )
 
 
@@ -199,7 +199,7 @@ def from_numpy(ndarray: Array) -> Tensor:
     spec = make_spec(array.shape, dtype, devices.CPU, strides)
     if state.stack.fake_kind is not None and open_dry_run() is None:
         return state.stack.fake_kind.new(spec)
-    storage = lending.borrowed(array, geometry.extent(spec.shape, spec.strides))
+    storage = ownership.borrowed(array, geometry.extent(spec.shape, spec.strides))
     result = wrap(storage.window(spec, 0), spec)
     result._storage_, result._counter_ = storage, [0]
     return result

@@ -21,7 +21,6 @@ from rushlight._core import (
     dtypes,
     gpus,
     hardware,
-    lending,
     ownership,
     placement,
     relocation,
@@ -241,7 +240,7 @@ class _StorageBase:
             part = Storage(None, max(stop - start, 0) * size)
         else:
             deferral.flush()
-            part = Storage(lending.lent(whole._core)[start * size : stop * size])
+            part = Storage(ownership.lent(whole._core)[start * size : stop * size])
             part.is_external = True
         if hasattr(whole._core, "allocation"):
             part.allocation = whole._core.allocation

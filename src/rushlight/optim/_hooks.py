@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 from rushlight._core import deferral
-from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook
 
 _before_every_step: dict[int, Hook] = {}
 _after_every_step: dict[int, Hook] = {}

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
-from rushlight._ops.hook_tables import RemovableHandle
+from rushlight.autograd._hook_tables import RemovableHandle
 
 __all__ = ["RemovableHandle"]
 

@@ -60,7 +60,7 @@ def _symbolic_launches(job: Job, operand_count: int) -> list[Launch]:
         own = _words_of(launch)
         for at, word in enumerate(own):
             if not isinstance(word, Function) and word not in _PLACEHOLDERS:
-                own[at] = computed(operator.getitem, words, first + at)
+                own[at] = computed(operator.getitem, words, first + at)  # type: ignore[call-overload]
         (
             launch.count,
             launch.grain,

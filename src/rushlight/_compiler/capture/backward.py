@@ -8,7 +8,7 @@ function's results need gradients in turn, which gives every order.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -68,7 +68,7 @@ def stages(nodes: Collection[Node], shown: Collection[Node | None]) -> list[list
             if edge in depths:
                 is_joined = can_be_fused(node) and can_be_fused(edge) and edge not in shown
                 depths[edge] = max(depths[edge], depths[node] + (not is_joined))
-    groups: dict[Any, list[Node]] = {}
+    groups: dict[Hashable, list[Node]] = {}
     for node in sorted(nodes, key=lambda node: (-depths[node], node.sequence)):
         groups.setdefault(depths[node] if can_be_fused(node) else node, []).append(node)
     return list(groups.values())
@@ -82,14 +82,14 @@ class Tape:
         self.specs = [node.spec for node in self.positions]
         self.entry_count = len(entries)
         self.saved: list[Saved] = []
-        self._slots: dict[Any, int] = {}
+        self._slots: dict[Hashable, int] = {}
         self.steps = {self.positions[node]: self._step(node) for node in nodes}
         self.readers: list[set[int]] = [set() for _ in self.saved]
         for position, step in self.steps.items():
             for slot in (slot for slots in step.slots.values() for slot in slots):
                 self.readers[slot].add(position)
         self.histories = [each.position for each in self.saved]
-        self.sweeps: dict[Any, _Sweep] = {}
+        self.sweeps: dict[Hashable, _Sweep] = {}
 
     def forget_the_call(self) -> None:
         for table in (self.positions, self.saved, self._slots):
@@ -174,7 +174,7 @@ class _Sweep:
 
         def run(held: Held, gradients: list[Tensor], values: list[int]) -> list[Tensor | None]:
             sizes = Substitution(values)
-            nodes: dict[Any, Node] = {at: Node((), sizes.of(specs[at])) for at in entries}
+            nodes: dict[Hashable, Node] = {at: Node((), sizes.of(specs[at])) for at in entries}
             for at, step in steps.items():
                 nodes[at] = step.make([nodes.get(edge) for edge in step.edges], held, sizes)
             seeds = [(nodes[at], g) for at, g in zip(starts, gradients, strict=True) if at in nodes]
@@ -206,7 +206,7 @@ class CompiledNode(Ported):
         self._freed: set[int] = set()
         self._last: _Sweep | None = None
 
-    def apply(self, gradient: Bundle, wanted: Sequence[Any]) -> Gradients:
+    def apply(self, gradient: Bundle, wanted: Sequence[object]) -> Gradients:
         if not gradient:
             return [None] * len(self.edges)
         starts = tuple(sorted(gradient))
@@ -214,7 +214,7 @@ class CompiledNode(Ported):
         if twice := self._freed & sweep.freed:
             raise released_error(sweep.steps[max(twice)].name)
         held = {slot: self._unpacked(slot, name) for slot, name in sweep.slots.items()}
-        found = sweep.run((held, [gradient[at] for at in starts], [*self._sizes.values]), {})
+        found: Any = sweep.run((held, [gradient[at] for at in starts], [*self._sizes.values]), {})
         gradients = [UNREACHED] * len(self.edges)
         for position, each in zip(sweep.entries, found, strict=True):
             gradients[position] = each

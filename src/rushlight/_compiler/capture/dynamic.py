@@ -7,7 +7,7 @@ import collections
 import contextlib
 import types
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
 from typing import Any, NamedTuple
 
 from rushlight._compiler import tuning
@@ -72,7 +72,7 @@ class DynamicSizes(NamedTuple):
     template: Template
 
     @contextlib.contextmanager
-    def exposed(self, walk: Walk, args: tuple[Any, ...]) -> Iterator[tuple[Any, ...]]:
+    def exposed(self, walk: Walk, args: tuple[object, ...]) -> Iterator[tuple[object, ...]]:
         """Puts the symbols in the leaves' places, and gives the arguments. It runs inside
         `Snapshot.rewound`, which takes them out again.
         """
@@ -130,9 +130,9 @@ def symbolic_len() -> Iterator[None]:
     """Shadow `len`, since CPython makes a plain `int` of what `__len__` returns, which pins it."""
     plain = builtins.len
 
-    def length(value: Any, /) -> int:
+    def length(value: Sized, /) -> int:
         method = getattr(type(value), "__len__", None)
-        size: Any = method(value) if type(method) is types.FunctionType else plain(value)
+        size = method(value) if type(method) is types.FunctionType else plain(value)
         return index(size)
 
     builtins.len = length

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import collections
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._compiler.capture import rebuild
@@ -27,10 +27,10 @@ from rushlight._core.tensor import Storage, Tensor, View, version_of
 from rushlight.autograd._tape import history
 from rushlight.autograd.graph import Node
 
-Apply = Callable[[list[Any], list[Any], Substitution], Any]
+Apply = Callable[[Sequence[object], Sequence[object], Substitution], object]
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))
 _TENSOR_FIELDS = ("_offset_", "_spec_", "_view_", "_node_", "_leaf_", history)
-_PLAIN_NEW: Any = object.__new__
+_PLAIN_NEW: object = object.__new__
 _MAX_DEPTH = 32
 
 
@@ -62,7 +62,7 @@ class InputState(NamedTuple):
         )
 
 
-def _fields(record: Any) -> dict[str, Any]:
+def _fields(record: object) -> dict[str, object]:
     kind = type(record)
     slots = {
         name: fetch(Read.ATTRIBUTE, record, name)
@@ -84,14 +84,14 @@ class Effects:
         self._positions: dict[Cell, int] = {}
         self._bound: list[str] = []  # lines that put the sizes into constants
         self._names: dict[int, str] = {}  # of tensors and containers, by id
-        self._owners: dict[Buffer, tuple[str, Any]] = {}  # of new memory, with a version counter
+        self._owners: dict[Buffer, tuple[str, object]] = {}  # of new memory, with a version counter
         self.tensors: list[Tensor] = []
         self.visible: dict[int, Tensor] = {}
         self.lines: list[str] = []
         self.last: list[str] = []  # lines that must follow all others
-        self.constants: list[Any] = []
+        self.constants: list[object] = []
 
-    def function(self, result: Any) -> tuple[Apply, str]:
+    def function(self, result: object) -> tuple[Apply, str]:
         """The function, and its source but for the sizes."""
         self._bump_versions()
         self._repeat_stores()
@@ -113,7 +113,7 @@ class Effects:
     def found(self, cell: Cell) -> str:
         return f"found[{self.export(cell)}]"
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: object) -> str:
         name = f"c{len(self.constants)}"
         self.constants.append(value)
         if is_symbolic := has_symbols(value):
@@ -175,8 +175,8 @@ class Effects:
                     f"{kind}.__setitem__({target}, {self.constant(cell.key)}, {value})"
                 )
 
-    def _is_tensor_state(self, value: Any) -> bool:
-        pending, seen = [value], {id(value)}
+    def _is_tensor_state(self, value: object) -> bool:
+        pending, seen = list[Any]([value]), {id(value)}
         while pending and not isinstance(pending[-1], Tensor):
             each = pending.pop()
             each = _fields(each) if self._is_record(type(each)) else each
@@ -215,7 +215,7 @@ class Effects:
 
     # Results
 
-    def value(self, value: Any, is_visible: bool, depth: int = 0) -> str:
+    def value(self, value: object, is_visible: bool, depth: int = 0) -> str:
         kind = type(value)
         if isinstance(value, Tensor):
             if is_visible:
@@ -232,10 +232,10 @@ class Effects:
         return self._names[id(value)]
 
     def container(self, value: Any, is_visible: bool, depth: int) -> str:
-        def listed(items: Any) -> str:
+        def listed(items: Iterable[object]) -> str:
             return "".join(f"{self.value(item, is_visible, depth)}, " for item in items)
 
-        def table(items: dict[Any, Any]) -> str:
+        def table(items: Mapping[Any, object]) -> str:
             return f"zip([{listed(items)}], [{listed(items.values())}])"
 
         kind = type(value)

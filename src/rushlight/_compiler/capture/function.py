@@ -12,7 +12,7 @@ import warnings
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import ClassVar
 
 from rushlight._backends.native import runtime
 from rushlight._backends.native.toolchain import BuildError
@@ -59,7 +59,7 @@ class Compiled:
     instances: ClassVar[weakref.WeakSet[Compiled]] = weakref.WeakSet()
     build_error: ClassVar[str | None] = None  # why the runtime itself cannot be built
 
-    def __init__(self, function: Callable[..., Any], settings: Settings) -> None:
+    def __init__(self, function: Callable[..., object], settings: Settings) -> None:
         self._function, self._settings = function, settings
         self._observing = threading.Lock()
         every = os.environ.get("RUSHLIGHT_VERIFY") or "0"
@@ -82,7 +82,7 @@ class Compiled:
         self.seconds = defaultdict[str, float](float)  # by those reasons, and the two below
         self._obstacle = ""  # why it has stopped observing
 
-    def __call__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def __call__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         # Interpreters must see each call, and a recording may have come from a handler.
         if not state.stack.is_empty or state.skips_function_subclasses:
             reason = "it was called under a transform, a mode or another compiled function"
@@ -94,7 +94,7 @@ class Compiled:
         with accounting.timing("replays of compiled functions, and of optimizers' steps"):
             return self._call(describe_call(args, kwargs))
 
-    def _call(self, call: Call) -> Any:
+    def _call(self, call: Call) -> object:
         began, failed = time.perf_counter(), None
         try:
             for variant in self.cache.entries:
@@ -142,11 +142,11 @@ class Compiled:
         self._matches += 1
         return not self._matches % self._verify_every
 
-    def _unreplayed(self, call: Call, is_deferred: bool) -> Any:
+    def _unreplayed(self, call: Call, is_deferred: bool) -> object:
         with deferred(is_deferred and not self._stays_eager and Compiled.build_error is None):
             return self._function(*call[0], **call[1])
 
-    def _miss(self, call: Call, failed: Variant | None) -> Any:
+    def _miss(self, call: Call, failed: Variant | None) -> object:
         if self._paused_for:
             self._paused_for, self._loss = (
                 self._paused_for - 1,
@@ -168,7 +168,9 @@ class Compiled:
         reason = Compiled.build_error or "another thread was recording it"
         return self._eagerly(reason, self._function, *call[0], **call[1])
 
-    def _eagerly(self, reason: str, run: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _eagerly(
+        self, reason: str, run: Callable[..., object], /, *args: object, **kwargs: object
+    ) -> object:
         began = time.perf_counter()
         try:
             with accounting.timing(f"Python of `{self.name}`, not replayed since {reason}"):
@@ -204,7 +206,7 @@ class Compiled:
         self.seconds[BUILDS] += time.perf_counter() - began
         return None
 
-    def _observe(self, call: Call, failed: Variant | None, began: float) -> Any:
+    def _observe(self, call: Call, failed: Variant | None, began: float) -> object:
         newest = next(iter(self.cache.entries), None)
         traced = TracedCall(self._function, call, self._known, self._history)
         self._misses, self._loss = (
@@ -259,7 +261,8 @@ class Compiled:
         self._obstacle = self._located(reason, place)
         message = f"`{self.name}` cannot be replayed as compiled code: {self._obstacle}"
         if self._settings.fullgraph:
-            raise RuntimeError(f"{message}. Move that out of the function, or drop fullgraph=True")
+            advice = "Move that out of the function, or drop fullgraph=True"
+            raise RuntimeError(f"{message}. {advice}") from None
         self._paused_for, self._pause = self._pause, 2 * self._pause
         if not self._has_warned:
             self._has_warned = True
@@ -274,7 +277,7 @@ class Compiled:
         code = getattr(self._function, "__code__", None)
         return (code.co_filename, code.co_firstlineno) if code else user_place()
 
-    def _verify(self, variant: Variant, call: Call, match: Match) -> Any:
+    def _verify(self, variant: Variant, call: Call, match: Match) -> object:
         """Record a call that would have been replayed, and compare the two recordings."""
         traced = TracedCall(self._function, call, variant.known, SizeHistory(False))
         try:
@@ -289,10 +292,10 @@ class Compiled:
         return traced.result
 
 
-def _replay_claimed(variant: Variant, call: Call, match: Match) -> Any:
+def _replay_claimed(variant: Variant, call: Call, match: Match) -> object:
     """Replay so that nothing is lost if other threads add to its gradients or move its storages."""
 
-    def afresh() -> Any:
+    def afresh() -> object:
         deferral.flush()
         return STALE if (match := variant.match(call)) is None else variant.replay(match)
 
@@ -324,12 +327,12 @@ def _can_build() -> bool:
     return Compiled.build_error is None
 
 
-def compile_function(function: Callable[..., Any], settings: Settings) -> Callable[..., Any]:
+def compile_function(function: Callable[..., object], settings: Settings) -> Callable[..., object]:
     """Wrap a `Compiled` in a real function, so that it also works as a method."""
     compiled = Compiled(function, settings)
 
     @functools.wraps(function, updated=())
-    def run(*args: Any, **kwargs: Any) -> Any:
+    def run(*args: object, **kwargs: object) -> object:
         return compiled(args, kwargs)
 
     return run
@@ -340,6 +343,7 @@ def compiled_behind(function: object) -> Compiled | None:
     for _ in range(_MAX_DECORATORS):
         function = getattr(function, "__func__", function)
         if getattr(function, "__globals__", None) is globals():
-            return function.__closure__[0].cell_contents  # type: ignore[attr-defined]
+            compiled: Compiled = function.__closure__[0].cell_contents  # type: ignore[attr-defined]
+            return compiled
         function = getattr(function, "__wrapped__", None)
     return None

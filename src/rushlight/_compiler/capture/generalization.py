@@ -116,7 +116,7 @@ class Template:
         return self.symbols.broken_by(self._values_in(sizes)) if sizes else None
 
 
-def _atoms_of(size: int) -> frozenset[int]:
+def _atoms_of(size: int | Symbolic) -> frozenset[int]:
     return frozenset(itertools.chain(*size.terms) if isinstance(size, Symbolic) else ())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, Sequence
 from types import MemberDescriptorType
-from typing import Any
+from typing import Any, TypeVar
 
 from rushlight._backends.arrays.host import allocate
 from rushlight._core.conjugation import toggled
@@ -34,11 +34,12 @@ __all__ = [
     "version_of",
 ]
 
+T = TypeVar("T")
 Edges = Sequence[Node | None]
 set_attribute = object.__setattr__
 
 
-def record(kind: Any, fields: Iterable[tuple[str, Any]]) -> Any:
+def record(kind: type[T], fields: Iterable[tuple[str, object]]) -> T:
     instance = kind.__new__(kind)
     for name, value in fields:
         if isinstance(getattr(kind, name, None), MemberDescriptorType):  # a slot
@@ -86,7 +87,7 @@ class Released(Node):
         super().__init__(edges, spec)
         self._name = name
 
-    def apply(self, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+    def apply(self, gradient: object, wanted: Sequence[object]) -> Gradients:
         raise released_error(self._name)
 
     @property
@@ -110,7 +111,7 @@ def function_node(
     is_tensor: Sequence[bool],
     outputs: list[Spec | None],
     saved: Any,
-    fields: dict[str, Any],
+    fields: dict[str, object],
 ) -> Node:
     node = FunctionNode(function, record(FunctionCtx, fields.items()), edges, is_tensor)
     node.outputs, node.saved, node.context._owner = outputs, saved, weakref.ref(node)

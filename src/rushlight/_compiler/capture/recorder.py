@@ -22,7 +22,7 @@ from rushlight._compiler.ir.graph import (
 )
 from rushlight._compiler.passes.decomposition import Placeholder, placeholder
 from rushlight._core import devices, dtypes, interpreters
-from rushlight._core.primitive import Plan, Primitive, Rule, quiet
+from rushlight._core.primitive import Operand, Plan, Primitive, Rule, quiet
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import Symbols, hint
 from rushlight._core.tensor import Storage, Tensor, storage_of
@@ -32,7 +32,7 @@ from rushlight.autograd.graph import Node, next_sequence
 
 T = TypeVar("T", bool, int)
 LiveNumber = tuple[dict[str, Any], str, int | None]
-# The library kernels that a replay is likely to need, which can be built while the recording goes on.
+# The library kernels that a replay is likely to need, which can be built during the recording.
 _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
     matmul.matmul: ("matrices",),
     convolution.convolution: ("matrices", "windows"),
@@ -40,7 +40,8 @@ _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
 
 
 def address_of(tensor: Tensor) -> int:
-    return tensor._array_.__array_interface__["data"][0]
+    address: int = tensor._array_.__array_interface__["data"][0]
+    return address
 
 
 @dataclass(eq=False, slots=True)
@@ -119,7 +120,7 @@ class Recorder:
         self._own[weakref.ref(storage_of(tensor))] = Buffer(value, spec=tensor._spec_)
         return tensor
 
-    def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+    def compute(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
         if plan.primitive in _LIBRARIES and plan.spec.dtype in (dtypes.float32, dtypes.float64):
             runtime.prepare(
                 *(f"{name} {plan.spec.dtype.itemsize}" for name in _LIBRARIES[plan.primitive])
@@ -128,7 +129,7 @@ class Recorder:
         self.results.append(weakref.ref(storage_of(result)))
         return result if self.refusal else self._label(result, self._call(plan, operands))
 
-    def write(self, plan: Plan, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+    def write(self, plan: Plan, operands: Sequence[Operand], target: Tensor, writer: Rule) -> None:
         self._run(plan, quiet().run, writer, target._array_, *interpreters.arrays_of(operands))
         if self.refusal is None:
             value = Window(self._call(plan, operands), 0, plan.spec)
@@ -137,14 +138,15 @@ class Recorder:
                 place = Window(buffer.value, offset, target._spec_)
                 buffer.value = self.builder.add(Store(place, value))
 
-    def _call(self, plan: Plan, operands: Sequence[Any]) -> Value:
+    def _call(self, plan: Plan, operands: Sequence[Operand]) -> Value:
         noted = (self._window(each) if isinstance(each, Tensor) else each for each in operands)
         return self.builder.call(plan, noted)
 
-    def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        return self._run(plan, interpreters.run_kernel, plan, operands)
+    def _result(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
+        result: Tensor = self._run(plan, interpreters.run_kernel, plan, operands)
+        return result
 
-    def _run(self, plan: Plan, kernel: Rule, *arguments: Any) -> Any:
+    def _run(self, plan: Plan, kernel: Rule, *arguments: object) -> Any:
         try:
             return kernel(*arguments)
         except Exception:
@@ -156,7 +158,7 @@ class Recorder:
         self.read_places.append(user_place())
         return outcome
 
-    def _noted(self, primitive: Primitive, window: Window, *rest: Any) -> Window:
+    def _noted(self, primitive: Primitive, window: Window, *rest: object) -> Window:
         """A call that only replays make. The operands after the first are numbers."""
         count = len(primitive.operand_names) - 1
         plan = primitive.plan((window.spec, *map(type, rest[:count]), *rest[count:]))
@@ -253,7 +255,7 @@ class SymbolicRecorder(Recorder):
         self._earlier = iter(real.outcomes if real else ())
         self._real_results = iter(real.results if real else ())
 
-    def _result(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+    def _result(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
         real = next(self._real_results, lambda: None)()
         fits = real is not None and real.nbytes == hint(plan.spec.span) and not plan.is_on_gpu
         return placeholder(plan.spec, memory=real.memory if real and fits else None)
@@ -267,7 +269,7 @@ class SymbolicRecorder(Recorder):
         """A tensor that stands for an input of the graph, and that must not be written."""
         return self._label(placeholder(spec), self.builder.input(spec.span))
 
-    def _run(self, plan: Plan, kernel: Rule, *arguments: Any) -> None:
+    def _run(self, plan: Plan, kernel: Rule, *arguments: object) -> None:
         pass
 
     def _outcome(self, read: Callable[[], T]) -> T:

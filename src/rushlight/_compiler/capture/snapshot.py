@@ -42,7 +42,7 @@ class Slot(NamedTuple):
         assert cell.owner is not None
         return cls(cell.read, cell.owner.value, cell.key, walk.classes.get(cell.owner))
 
-    def get(self) -> Any:
+    def get(self) -> object:
         return fetch(self.read, self.owner, self.key)
 
     def set(self, value: object) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,11 +36,11 @@ from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Storage, Tensor
 from rushlight.autograd import _anomaly as anomaly
 
-Call = tuple[Any, ...]
+Call = tuple[Any, ...]  # the arguments, the keyword arguments and the modes; see `describe_call`
 FAILED, STALE = object(), object()
 
 
-def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+def describe_call(args: tuple[object, ...], kwargs: dict[str, object]) -> Call:
     """The arguments, and the modes that a call's outcome depends on."""
     return (
         args,
@@ -58,8 +58,12 @@ def describe_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
 
 
 def _recorded(
-    function: Callable[..., Any], args: Any, kwargs: Any, recorder: Recorder, trace: Trace
-) -> Any:
+    function: Callable[..., object],
+    args: Sequence[object],
+    kwargs: dict[str, object],
+    recorder: Recorder,
+    trace: Trace,
+) -> object:
     push(Execution(recorder))
     try:
         return trace.run(function, args, kwargs)
@@ -79,7 +83,7 @@ def _overlap(arrays: list[Array], storages: list[Storage | None]) -> bool:
 class Description(NamedTuple):
     graph: Graph
     source: str  # of the effects
-    constants: list[Any]
+    constants: list[object]
 
     def at(self, sizes: Substitution) -> str:
         """Equal for two recordings that would replay alike."""
@@ -92,7 +96,7 @@ class Recording:
     """A call's graph and effects, taken as it ends. Raises `Refusal`."""
 
     def __init__(
-        self, walked: Walk, recorder: Recorder, before: list[InputState], result: Any
+        self, walked: Walk, recorder: Recorder, before: list[InputState], result: object
     ) -> None:
         self.effects = effects = Effects(walked, recorder, before)
         if recorder.refusal is None:
@@ -119,7 +123,7 @@ class TracedCall:
     """Runs a call eagerly while it is traced and recorded. Nothing about that call changes."""
 
     def __init__(
-        self, function: Callable[..., Any], call: Call, known: Trace, history: SizeHistory
+        self, function: Callable[..., object], call: Call, known: Trace, history: SizeHistory
     ) -> None:
         self.trace, self._index_views = Trace(), True
         self.walk_refusal: Refusal | None = None
@@ -306,7 +310,7 @@ class Variant:
         cell = self.guard.last_difference
         return Refusal(f"finds `{cell.name}` changed", cell.place) if cell else None
 
-    def replay(self, match: Match) -> Any:
+    def replay(self, match: Match) -> object:
         """The call's result. With nothing changed, it is `FAILED` if a check on values fails, and
         `STALE` if another thread may have moved a storage since the match.
         """

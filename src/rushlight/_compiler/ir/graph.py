@@ -115,7 +115,7 @@ class Graph:
         """As text, with these values for the symbols."""
         names: dict[Value | None, str] = {value: f"%{n}" for n, value in enumerate(self.values)}
 
-        def show(item: Any) -> str:
+        def show(item: object) -> str:
             if isinstance(item, Number):
                 return f"number {item.position}"
             item = sizes.of(item)

@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from rushlight._backends.native.launch import Job
 from rushlight._core import geometry, scalars
@@ -215,7 +215,7 @@ class Eager(Op):
     """A primitive with no C form. `operands` has an Ellipsis for each tensor with elements."""
 
     plan: Plan
-    operands: tuple[Any, ...]
+    operands: tuple[object, ...]
 
 
 def formula_of(node: Node) -> Formula | None:
@@ -303,17 +303,19 @@ class Program:
         return [*self.outputs, *self.commits.values()]
 
 
-def coalesce(refs: Sequence[Ref], tags: Sequence[Any] | None = None) -> tuple[list[Ref], list[Any]]:
+def coalesce(
+    refs: Sequence[Ref], tags: Sequence[bool] | None = None
+) -> tuple[list[Ref], list[bool]]:
     """Drop dimensions of size 1, and merge neighbours that have one tag and are one run in all."""
     if len(refs[0].shape) == 1 and refs[0].shape[0] != 1:
-        return list(refs), [tags[0] if tags else None]
+        return list(refs), [bool(tags and tags[0])]
     shape: list[int] = []
     columns: list[tuple[int, ...]] = []
-    kept: list[Any] = []
+    kept: list[bool] = []
     for dim, size in enumerate(refs[0].shape):
         if size == 1:
             continue
-        column, tag = tuple(ref.strides[dim] for ref in refs), tags[dim] if tags else None
+        column, tag = tuple(ref.strides[dim] for ref in refs), tags[dim] if tags else False
         if shape and kept[-1] == tag and all(map(is_same, columns[-1], [size * x for x in column])):
             shape[-1] *= size
             columns[-1] = column

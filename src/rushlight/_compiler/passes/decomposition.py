@@ -6,7 +6,6 @@ y = mean(x)   ->   t = sum(x); y = div(t, n)
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -24,7 +23,7 @@ def is_filled(plan: Plan) -> bool:
     return all(getattr(each, "numel", 1) for each in (plan.spec, *plan.operands))
 
 
-def decomposed(plan: Plan, operands: Sequence[Any], rule: Rule) -> list[Value]:
+def decomposed(plan: Plan, operands: Sequence[Operand], rule: Rule) -> list[Value]:
     """The values that `rule` makes of windows. The last is the result. Nothing is computed."""
     with clean_state(), interpreters.BeneathAutograd():
         push(interpreters.Execution(recorder := _Recorder()))  # type: ignore[arg-type]

@@ -13,7 +13,7 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Callable, Set
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
@@ -206,7 +206,7 @@ class Lowering(Builder):
         return Ref(inner.node, offset, spec.shape, strides, spec.dtype)
 
     def _eager(self, plan: Plan, operands: tuple[Operand, ...]) -> Ref:
-        def is_input(operand: object) -> bool:
+        def is_input(operand: object) -> TypeGuard[Window]:
             return isinstance(operand, Window) and operand.value is not None
 
         inputs = [self.read(each, exact=True) for each in filter(is_input, operands)]

@@ -8,8 +8,8 @@ The kernels of each copy are too small to share out one by one, so the copy is o
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
 
 from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node
@@ -43,7 +43,7 @@ def _is_small(step: Step) -> bool:
 
 def _copies(steps: list[Step]) -> dict[Step, int]:
     """How many steps do the same as each, to operands that were made in the same way."""
-    forms: dict[Any, int] = {}
+    forms: dict[Hashable, int] = {}
     form_of: dict[Node, int] = {}
     for step in filter(_is_small, steps):
         for node in step.nodes:

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.warn import warn
-from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
 from rushlight._tensor import Tensor
 from rushlight.autograd._function_node import results_of, shaped_as
+from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook
 from rushlight.autograd.function import Function
 from rushlight.autograd.grad_mode import is_grad_enabled
 

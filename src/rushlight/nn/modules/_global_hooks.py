@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import OrderedDict
 from typing import Any
 
-from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook
 
 __all__ = [
     "register_module_backward_hook",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.warn import warn
-from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook
 from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.nn.modules import _global_hooks as shared
 from rushlight.nn.modules._backward_hooks import FullHooks

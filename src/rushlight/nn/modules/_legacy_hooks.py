@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from rushlight._core.state import not_replayable
-from rushlight._ops.hook_tables import Hook, add_hook
 from rushlight._tensor import Tensor
 from rushlight.autograd._engine import validated
+from rushlight.autograd._hook_tables import Hook, add_hook
 from rushlight.autograd.graph import Bundle, Node
 from rushlight.nn.modules._backward_hooks import Gradients, replaced
 from rushlight.nn.modules._legacy_operands import Listener, active_tap_mode

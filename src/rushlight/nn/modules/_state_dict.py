@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight._core.warn import warn
-from rushlight._ops.hook_tables import Hook, RemovableHandle, add_hook, require_callable
 from rushlight._tensor import Tensor
+from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook, require_callable
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.nn.parameter import Parameter, is_lazy
 

@@ -14,8 +14,8 @@ from typing import Any, Self
 import rushlight
 from rushlight._core.naming import publish as _publish
 from rushlight._method_adapters import method
-from rushlight._ops.hook_tables import Hook
 from rushlight._tensor import Tensor
+from rushlight.autograd._hook_tables import Hook
 from rushlight.nn.modules import _backward_hooks as backward_hooks
 from rushlight.nn.modules import _conversion, _global_hooks, _hooks, _paths, _state_dict, _traversal
 from rushlight.nn.modules._global_hooks import *  # noqa: F403

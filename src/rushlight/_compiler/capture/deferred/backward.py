@@ -86,7 +86,7 @@ class _TapeCopy:
             return WriteThroughView, next(self._sized), next(self._sized)
         if not isinstance(node, PrimitiveNode):
             return Node, next(self._sized)
-        plan, saved = next(self._sized), dict[int, tuple[Any, None]]()
+        plan, saved = next(self._sized), dict[int, tuple[object, None]]()
         spec = plan.spec if node.spec is node.plan.spec else next(self._sized)
         for position, (value, version) in (node.saved or {}).items():
             if version is None:
@@ -238,7 +238,7 @@ class Passes:
 
     def _repeated(
         self, form: _Form, signature: TapeSignature, segment: Segment
-    ) -> list[Any] | None:
+    ) -> list[Tensor | None] | None:
         bound = ((each, each.bind(signature)) for each in self._candidates(form, signature))
         known, values = next((pair for pair in bound if pair[1]), (None, None))
         if known is None or values is None:
@@ -255,7 +255,9 @@ class Passes:
                 for serial, (_, x) in zip(known.gradients, signature.leaves, strict=True)
             ]
 
-    def _by_the_engine(self, form: _Form, signature: TapeSignature, releases: bool) -> list[Any]:
+    def _by_the_engine(
+        self, form: _Form, signature: TapeSignature, releases: bool
+    ) -> list[Tensor | None]:
         unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in signature.leaves]
         found = engine.gradients_of_leaves(leaves, signature.seeds, not releases)
         gradients = [

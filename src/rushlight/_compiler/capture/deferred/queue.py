@@ -34,7 +34,7 @@ from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
 from rushlight._core.patterns import erase
-from rushlight._core.primitive import Plan, Rule, plan_table, quiet, remember
+from rushlight._core.primitive import Operand, Plan, Rule, plan_table, quiet, remember
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, wrap
@@ -204,7 +204,9 @@ class Queue:
         if segment.is_closed and self._was_left_out(segment, entry):
             self.write(plan, operands, target, writer)
 
-    def _admits(self, plan: Plan, operands: Sequence[Any], target: Tensor | None = None) -> bool:
+    def _admits(
+        self, plan: Plan, operands: Sequence[Operand], target: Tensor | None = None
+    ) -> bool:
         """Whether the call may wait. If it should begin a new segment, the old one is run."""
         if (handling := _HANDLING.get(plan)) is None:
             if not self.segment.log and not self.runner.segments:
@@ -233,7 +235,7 @@ class Queue:
         with self.lock:
             return segment is not self.segment and not any(x is entry for x in segment.calls[-1:])
 
-    def _compute_at_once(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
+    def _compute_at_once(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
         if self.segment.any_is_pending(operands):
             self.flush()
         elif _HANDLING.get(plan) == _INTEGRAL and not plan.primitive.can_fail:
@@ -242,7 +244,7 @@ class Queue:
         with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):
             return interpreters.run_kernel(plan, operands)
 
-    def _write_at_once(self, operands: Sequence[Any], target: Tensor, writer: Rule) -> None:
+    def _write_at_once(self, operands: Sequence[Operand], target: Tensor, writer: Rule) -> None:
         self.unqueued += 1
         if self.segment.uses(target) or self.segment.any_is_pending(operands):
             self.flush()
@@ -310,12 +312,12 @@ class Queue:
             self.set_owner(self.owner)
 
 
-def _is_taped(operands: Sequence[Any]) -> bool:
+def _is_taped(operands: Sequence[Operand]) -> bool:
     is_tracked = any(getattr(each, "_node_", None) is not None for each in operands)
     return bool(state.stack.levels) or (is_tracked and state.grad_enabled)
 
 
-def _is_count(segment: Segment, target: Tensor, operands: Sequence[Any]) -> bool:
+def _is_count(segment: Segment, target: Tensor, operands: Sequence[Operand]) -> bool:
     """Whether a write only updates a count, which an optimizer must read without a flush."""
     is_alone = all(each is target or not isinstance(each, Tensor) for each in operands)
     return is_alone and not segment.uses(target)

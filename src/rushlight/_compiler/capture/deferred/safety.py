@@ -20,7 +20,8 @@ from rushlight.autograd._tape import PrimitiveNode
 
 
 def _size_of_dim(plan: Plan) -> int:
-    return plan.operands[0].shape[plan.params[plan.primitive.param_names.index("dim")]]
+    size: int = plan.operands[0].shape[plan.params[plan.primitive.param_names.index("dim")]]
+    return size
 
 
 # The primitives that give positions, and how many there are to choose from.

@@ -6,7 +6,7 @@ import itertools
 import operator
 import weakref
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
 from rushlight._core import hardware
 from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
+from rushlight._core.primitive import Operand
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 from rushlight._ops.pickling import register_storage_class
@@ -52,7 +53,7 @@ class Segment:
         self.log: list[Entry] = []
         self.calls: list[Entry] = []  # what the log held when it was closed
         self.results: dict[int, weakref.ref[Storage]] = {}
-        self.numbers: dict[int, Any] = {}
+        self.numbers: dict[int, float] = {}
         self.inputs: dict[int, Input] = {}
         self.positions: dict[int, int] = {}  # results that lie from 0 up to these bounds
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
@@ -83,7 +84,7 @@ class Segment:
         serial = None if tensor._storage_ is None else self.serial_of(tensor._storage_)
         return serial is not None and serial not in self._unwritten
 
-    def values_at_hand(self, operands: Sequence[Any]) -> list[Any] | None:
+    def values_at_hand(self, operands: Sequence[Operand]) -> list[object] | None:
         """What a kernel takes for these operands, unless one is pending."""
         values = []
         for each in operands:
@@ -95,7 +96,7 @@ class Segment:
                 return None
         return values
 
-    def any_is_pending(self, operands: Sequence[Any]) -> bool:
+    def any_is_pending(self, operands: Sequence[Operand]) -> bool:
         return self.values_at_hand(operands) is None
 
     def code_of(self, tensor: Tensor, is_written: bool = False) -> Code:

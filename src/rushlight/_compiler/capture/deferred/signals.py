@@ -6,17 +6,18 @@ import _signal  # type: ignore[import-not-found]  # `signal` wraps each result i
 import signal
 import threading
 from collections.abc import Callable
-from typing import Any
+from types import FrameType
 
+_Handler = Callable[[int, FrameType | None], object]
 _NAMES = ("INT", "TERM", "HUP", "QUIT", "ALRM", "VTALRM", "PROF", "USR1", "USR2", "XCPU", "BREAK")
 _NUMBERS = [int(getattr(signal, f"SIG{name}")) for name in _NAMES if hasattr(signal, f"SIG{name}")]
 
 
 class _DelayedHandler:
-    def __init__(self, handler: Callable[..., Any], signals: Signals) -> None:
+    def __init__(self, handler: _Handler, signals: Signals) -> None:
         self.handler, self._signals = handler, signals
 
-    def __call__(self, number: int, frame: Any) -> None:
+    def __call__(self, number: int, frame: FrameType | None) -> None:
         waiting = self._signals.waiting
         # A second Ctrl-C does not wait.
         if self._signals.depth and not (number == signal.SIGINT and number in waiting):
@@ -30,8 +31,8 @@ class Signals:
 
     def __init__(self) -> None:
         self.depth = 0
-        self.waiting: dict[int, tuple[Callable[..., Any], Any]] = {}
-        self._known: list[Any] = []
+        self.waiting: dict[int, tuple[_Handler, FrameType | None]] = {}
+        self._known: list[object] = []
 
     def __enter__(self) -> None:
         if threading.get_ident() == threading.main_thread().ident:

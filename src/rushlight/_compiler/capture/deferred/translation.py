@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from collections.abc import Collection, Hashable, Iterable, Mapping
 
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.log import (
@@ -13,7 +12,7 @@ from rushlight._compiler.capture.deferred.log import (
     split,
     written_by,
 )
-from rushlight._compiler.ir.graph import GraphBuilder, Input, Store, Value, Window
+from rushlight._compiler.ir.graph import GraphBuilder, Input, Number, Store, Value, Window
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbols
@@ -26,11 +25,11 @@ class NumberHistory:
     """The numbers of the last two segments with one signature, and those known to vary."""
 
     def __init__(self) -> None:
-        self.latest: Mapping[int, Any] = {}
-        self.earlier: Mapping[int, Any] = {}
+        self.latest: Mapping[int, float] = {}
+        self.earlier: Mapping[int, float] = {}
         self.varying: set[int] = set()
 
-    def note(self, numbers: Mapping[int, Any]) -> None:
+    def note(self, numbers: Mapping[int, float]) -> None:
         self.earlier, self.latest = self.latest, numbers
 
 
@@ -52,11 +51,11 @@ class Translation:
         self._history, self._builder = history, GraphBuilder(symbols)
         self.inputs: dict[int, Input] = {}
         self.numbers: list[int] = []  # those that each run is given
-        self.literals: dict[int, Any] = {}
+        self.literals: dict[int, float] = {}
         self.equals: dict[int, int] = {}  # a number, and an earlier one that it must equal
         self._values: dict[int, Value] = {}
         self._specs: dict[int, Spec] = {}
-        self._calls: dict[Any, tuple[Value, list[int]]] = {}
+        self._calls: dict[Hashable, tuple[Value, list[int]]] = {}
         for entry in log:
             self._add(entry)
         self.outputs = sorted(self._specs.keys() & outputs)
@@ -73,7 +72,7 @@ class Translation:
             origin.nbytes = max(origin.nbytes, offset + spec.span)
         return Window(self._values[serial], offset, spec)
 
-    def _number(self, serial: int, plan: Plan) -> Any:
+    def _number(self, serial: int, plan: Plan) -> float | Number:
         history, value = self._history, self._history.latest[serial]
         is_whole = not isinstance(value, float) or (plan.primitive in _FILLS and value in (0, 1))
         is_steady = serial not in history.varying and history.earlier.get(serial) == value
@@ -84,7 +83,7 @@ class Translation:
 
     def _add(self, entry: Entry) -> None:
         (serial, plan), history = entry[:2], self._history
-        operands, key, numbers = [], [plan], []
+        operands, key, numbers = list[object](), [plan], []
         for code, spec in zip(operands_of(entry), plan.operands, strict=True):
             if isinstance(spec, Spec):
                 operands.append(self._window(code, spec))

@@ -21,7 +21,7 @@ from rushlight._compiler.capture.deferred.segment import Input, Segment
 from rushlight._core import hardware
 from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
-from rushlight._core.tensor import Storage
+from rushlight._core.tensor import Array, Storage
 
 
 def run_unbuilt(segment: Segment, live: dict[int, Storage]) -> None:
@@ -32,7 +32,7 @@ def run_unbuilt(segment: Segment, live: dict[int, Storage]) -> None:
 
 class UnbuiltRun:
     def __init__(self) -> None:
-        self._values: dict[Any, Any] = {}
+        self._values: dict[Code, Any] = {}
         self._specs: dict[Code, Spec | type] = {}
         self._inputs: dict[int, Input] = {}
         self._taken = 0  # of the segment's calls
@@ -77,7 +77,7 @@ class UnbuiltRun:
             result = kept
         values[serial], specs[serial] = result, plan.spec
 
-    def _window(self, code: Code, spec: Spec) -> Any:
+    def _window(self, code: Code, spec: Spec) -> Array:
         serial, offset = split(code)
         if (source := self._inputs.get(serial)) is not None:
             memory, offset = source.memory, offset + source.offset

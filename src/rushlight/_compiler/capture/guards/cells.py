@@ -32,7 +32,7 @@ Test = enum.IntEnum(
 
 
 def float_bits(value: float) -> int:
-    return struct.unpack("q", struct.pack("d", value))[0]
+    return int(struct.unpack("q", struct.pack("d", value))[0])
 
 
 @dataclass(eq=False, slots=True)
@@ -48,7 +48,7 @@ class Cell:
     expected: Any = None
     detail: int = 0
 
-    def require(self, test: Test, expected: Any = None, detail: int = 0) -> None:
+    def require(self, test: Test, expected: object = None, detail: int = 0) -> None:
         self.test, self.expected, self.detail = test, expected, detail
 
     def current(self) -> Any:
@@ -80,13 +80,13 @@ class Cell:
         return "".join(reversed(labels)).lstrip(".") or "its state"
 
 
-def _same(first: Any, second: Any) -> bool:
+def _same(first: object, second: object) -> bool:
     return first is second or (
         type(first) is type(second) and type(first) in (str, int) and first == second
     )
 
 
-def _same_value(first: Any, second: Any) -> bool:
+def _same_value(first: object, second: Any) -> bool:
     return float_bits(first) == float_bits(second) if isinstance(first, float) else first == second
 
 
@@ -144,9 +144,9 @@ class Guard:
         self._address, self._check = self._table.ctypes.data, runtime.load().check
         self._failed = 0
 
-    def check(self, call: tuple[Any, ...]) -> list[Any] | None:
+    def check(self, call: tuple[object, ...]) -> list[Any] | None:
         """The values of the exported cells, if the state is as it was."""
-        found: list[Any] = []
+        found: list[object] = []
         failed = self._check(self._address, call, found)
         if failed < 0:
             return found

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 import types
-from typing import Any
 
 import numpy as np
 
@@ -42,11 +41,11 @@ _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 _C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 
 
-def is_reflective(value: Any) -> bool:
+def is_reflective(value: object) -> bool:
     return any(value is each for each in (*_REFLECTIVE, *_DUCK_TYPED))
 
 
-def is_pure(module: Any, name: str) -> bool:
+def is_pure(module: object, name: str) -> bool:
     """Whether the function or class `name`, which `module` defines without traced code, is pure."""
     package, _, rest = str(module).partition(".")
     if package == "numpy":

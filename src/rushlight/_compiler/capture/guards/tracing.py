@@ -13,7 +13,7 @@ import os
 import re
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
@@ -92,7 +92,7 @@ class Visit:
 
     code: CodeType
     globals: dict[str, Any]
-    builtins: dict[str, Any]
+    builtins: dict[str, object]
     lines: set[int] = field(default_factory=set)
 
 
@@ -119,24 +119,28 @@ class Trace(dict[tuple[int, int], Visit]):
             result[key] = Visit(visit.code, visit.globals, visit.builtins, lines)
         return result
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def run(
+        self, function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]
+    ) -> object:
         """Call `function` and note its lines. A debugger's own trace function is put back."""
         # At a debugger's prompt, a plain call would not be traced.
         return sys.call_tracing(self._run, (function, args, kwargs))
 
-    def _run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    def _run(
+        self, function: Callable[..., object], args: Sequence[object], kwargs: dict[str, object]
+    ) -> object:
         # Its id, since a frame that referred to itself would keep the arguments alive.
         entry, previous = id(sys._getframe()), sys.gettrace()
 
         is_unwatched = False
         trusted: dict[int, CodeType] = {}  # code that was met before, and is not traced
 
-        def unwatched(frame: FrameType, event: str, argument: Any) -> Any:
+        def unwatched(frame: FrameType, event: str, argument: object) -> object:
             nonlocal is_unwatched
             is_unwatched = event != "return"
             return unwatched
 
-        def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+        def on_call(frame: FrameType, event: str, argument: object) -> Any:
             if is_unwatched or id(frame.f_code) in trusted:
                 return None
             if frame.f_code is _IMPORT and _is_trusted_package(frame.f_locals["name"]):
@@ -183,7 +187,7 @@ class _LineNoter:
     def __init__(self, lines: set[int], is_closed: bool = False) -> None:
         self._lines, self._is_closed = lines, is_closed
 
-    def __call__(self, frame: FrameType, event: str, argument: Any) -> _LineNoter:
+    def __call__(self, frame: FrameType, event: str, argument: object) -> _LineNoter:
         if event == "line" and frame.f_lineno not in self._lines:
             if self._is_closed:
                 raise Divergence((frame.f_code.co_filename, frame.f_lineno))

@@ -12,7 +12,7 @@ import gc
 import re
 import sys
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from rushlight._compiler.capture.refusal import Place, Refusal
 from rushlight._core import devices, dtypes, layouts
 from rushlight._core.naming import home_of
 from rushlight._core.primitive import Primitive
-from rushlight._core.tensor import Tensor, storage_of
+from rushlight._core.tensor import Array, Tensor, storage_of
 from rushlight._subclasses.interception import Builtin
 from rushlight.autograd._attributes import unwrap_in_place
 from rushlight.autograd._tape import history
@@ -75,7 +75,7 @@ class _Widen(Exception):
     """The code can reach attributes that it does not name, so the walk must start again."""
 
 
-def _array_state(array: Any) -> tuple[Any, ...]:
+def _array_state(array: Array) -> tuple[object, ...]:
     is_small = array.nbytes <= tuning.MAX_GUARDED_ARRAY_BYTES
     contents = array.tobytes() if is_small else object()
     return array.dtype, array.shape, array.strides, array.flags.num, contents
@@ -93,11 +93,11 @@ def _name_of(node: Node | None) -> str | None:
     return node.name() if node else None
 
 
-def _is_special(name: Any) -> bool:
+def _is_special(name: object) -> bool:
     return isinstance(name, str) and name.startswith("__") and name.endswith("__")
 
 
-def walk(function: Callable[..., Any], call: tuple[Any, ...], names: Names) -> Walk:
+def walk(function: Callable[..., object], call: tuple[object, ...], names: Names) -> Walk:
     """`call` is the arguments, the keyword arguments and then the modes."""
     is_wide = names.has_class_pattern or not purity.REFLECTIVE_NAMES.isdisjoint(names.attributes)
     try:
@@ -107,7 +107,9 @@ def walk(function: Callable[..., Any], call: tuple[Any, ...], names: Names) -> W
 
 
 class Walk:
-    def __init__(self, function: Any, call: tuple[Any, ...], names: Names, is_wide: bool) -> None:
+    def __init__(
+        self, function: object, call: tuple[object, ...], names: Names, is_wide: bool
+    ) -> None:
         self.cells: list[Cell] = []
         self.tensors: list[Cell] = []
         self.arrays: list[Cell] = []  # of NumPy's
@@ -119,7 +121,7 @@ class Walk:
         self._wanted |= (names.strings if is_wide else {}) | names.attributes
         self._pending: collections.deque[Cell] = collections.deque()
         self._optimizers: list[tuple[Cell, tuple[str, ...]]] = []
-        self._nodes: dict[Any, Cell] = {}  # where each history was first met
+        self._nodes: dict[Hashable, Cell] = {}  # where each history was first met
         self._texts: set[str] = set()  # any of which `getattr` may be given
         self._modules: list[tuple[Cell, set[str]]] = []  # trusted ones, and the names followed
         self._seen: set[int] = set()  # classes, modules and code
@@ -136,7 +138,12 @@ class Walk:
         self._require_all_code_reached()
 
     def add(
-        self, read: Read, owner: Cell | None, key: Any, label: str = "", place: Place | None = None
+        self,
+        read: Read,
+        owner: Cell | None,
+        key: object,
+        label: str = "",
+        place: Place | None = None,
     ) -> Cell:
         """A cell that accepts anything."""
         value = key if owner is None else fetch(read, owner.value, key)
@@ -147,14 +154,19 @@ class Walk:
         return cell
 
     def _follow(
-        self, read: Read, owner: Cell | None, key: Any, label: str = "", place: Place | None = None
+        self,
+        read: Read,
+        owner: Cell | None,
+        key: object,
+        label: str = "",
+        place: Place | None = None,
     ) -> None:
         """A cell whose value is guarded, with all that can be reached from it."""
         cell = self.add(read, owner, key, label, place)
         # Until it has been visited nothing reads through it, and its number fixes its order.
         self._pending.append(cell)
 
-    def _pin(self, read: Read, owner: Cell, key: Any) -> None:
+    def _pin(self, read: Read, owner: Cell, key: object) -> None:
         """A cell that must stay equal to what it is."""
         cell = self.add(read, owner, key)
         cell.require(Test.EQUAL, cell.value)
@@ -174,7 +186,7 @@ class Walk:
             self._follow_names(table, sorted(self._texts.intersection(table.value) - followed))
             self._drain()
 
-    def _add_roots(self, function: Any, call: tuple[Any, ...]) -> None:
+    def _add_roots(self, function: object, call: tuple[object, ...]) -> None:
         root = self.add(Read.CALL_ITSELF, None, call)
         root.key = None
         for position, label in enumerate(
@@ -526,22 +538,23 @@ class Walk:
                 )
 
 
-_ITEMS_OF: dict[type, Callable[[Any], tuple[Any, ...]]] = {
+_ITEMS_OF: dict[type, Callable[[Any], tuple[object, ...]]] = {
     container: lambda value, iterate=container.__iter__: tuple(iterate(value))  # type: ignore[misc]
     for container in (collections.OrderedDict, collections.deque, set, frozenset)
 }
 
 
-def _module_of(value: Any) -> Any:
+def _module_of(value: object) -> object:
     if isinstance(value, type):
         return home_of(value)
     if isinstance(value, Builtin):
         value = value.__call__
-    is_python = isinstance(value, types.FunctionType)  # `wraps` overwrites `__module__`
-    return value.__globals__.get("__name__") if is_python else getattr(value, "__module__", None)
+    if isinstance(value, types.FunctionType):  # `wraps` overwrites `__module__`
+        return value.__globals__.get("__name__")
+    return getattr(value, "__module__", None)
 
 
-def _is_ours(value: Any) -> bool:
+def _is_ours(value: object) -> bool:
     module = str(_module_of(value))
     return module.startswith("rushlight") and origin_of(module) is Origin.TRUSTED
 
@@ -555,7 +568,7 @@ def _is_untraced_class(cls: type) -> bool:
     return origin_of(module) is Origin.TRUSTED and module not in ("abc", "typing")
 
 
-def _is_untraced_function(value: Any) -> bool:
+def _is_untraced_function(value: object) -> bool:
     if isinstance(value, types.FunctionType):
         return origin_of(_module_of(value), value.__globals__.get("__file__")) is Origin.TRUSTED
     return isinstance(value, (*_C_FUNCTIONS, Builtin)) or type(value) is type(np.sum)

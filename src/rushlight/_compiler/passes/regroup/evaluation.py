@@ -7,8 +7,7 @@ from __future__ import annotations
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Hashable, Iterator
 
 import numpy as np
 
@@ -24,6 +23,7 @@ from rushlight._compiler.passes.regroup.value_numbering import (
     RowSum,
     ValueTable,
 )
+from rushlight._core.dtypes import dtype as DType
 from rushlight._core.symbolic import hint
 from rushlight._primitives import pointwise
 
@@ -35,9 +35,9 @@ class Evaluation(Rewriter):
         super().__init__()
         self._symbols = symbols
         self.values: dict[Node, Ref] = {}
-        self._known: dict[Any, Scaled] = {}
+        self._known: dict[Hashable, Scaled] = {}
         self._bounded: set[int] = set()
-        self._spans: defaultdict[Any, Span[Scaled]] = defaultdict(Span)
+        self._spans: defaultdict[Hashable, Span[Scaled]] = defaultdict(Span)
 
     def run(self, roots: list[Node]) -> Iterator[Node]:
         """Gives the nodes as it makes them, so that the caller can stop it."""
@@ -114,7 +114,7 @@ class Evaluation(Rewriter):
         is_simple = all(len(each) == 1 and len(min(each)) <= 1 for each in operands)
         return is_simple and not any(map(self._symbols.is_derived, operands))
 
-    def _operand(self, p: Polynomial, shape: tuple[int, ...], dtype: Any) -> Scaled:
+    def _operand(self, p: Polynomial, shape: tuple[int, ...], dtype: DType) -> Scaled:
         """Evaluate a polynomial, from earlier operands if it is a short combination of them."""
         weight, scale, core = poly.factored(p, self._symbols.is_scale(shape[-1]))
         if len(shape) == 1 or core == ONE:
@@ -153,7 +153,7 @@ class Evaluation(Rewriter):
                 else (1, ref)
             )
         # The chain rule gives products of derivatives, each times a function of the layer's value.
-        by_function: dict[Any, tuple[Polynomial, Polynomial]] = {}
+        by_function: dict[Hashable, tuple[Polynomial, Polynomial]] = {}
         for derivatives, function in poly.by_factor(p, self._is_varying).items():
             weight, core = poly.primitive(function)
             by_function.setdefault(key_of(core), (core, {}))[1][derivatives] = weight

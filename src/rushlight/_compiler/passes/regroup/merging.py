@@ -10,7 +10,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import NamedTuple
 
 from rushlight._compiler import tuning
 from rushlight._compiler.ir import Node
@@ -64,7 +65,7 @@ def _groups(symbols: ValueTable, needed: list[Node]) -> list[tuple[set[Node], li
         for atom, used in uses.items()
         if not symbols.refs[atom].is_whole or any(atom in others for others in used)
     }
-    groups: defaultdict[Any, list[_Share]] = defaultdict(list)
+    groups: defaultdict[Hashable, list[_Share]] = defaultdict(list)
     for atom, used in uses.items():
         symbol = symbols.refs[atom].node
         op = symbol.op
@@ -77,7 +78,7 @@ def _groups(symbols: ValueTable, needed: list[Node]) -> list[tuple[set[Node], li
         if isinstance(op, RowSum):
             groups[alike, op.rows].append(share)
         else:
-            groups[alike, op.depth, op.right and key_of(op.right)].append(share)
+            groups[alike, op.depth, key_of(op.right) if op.right else None].append(share)
             if op.right:
                 groups[alike, op.depth, scale, key_of(op.left)].append(share)
     return [

@@ -15,8 +15,8 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -71,8 +71,8 @@ class ValueTable:
         self.derived: set[int] = set()  # atoms that regrouping may have changed
         self._atoms: dict[Ref, int] = {}
         self._row_parts: dict[tuple[int, int], int | None] = {}
-        self._shared: dict[Any, Node] = {}
-        self._spans: defaultdict[Any, Span[int]] = defaultdict(Span)
+        self._shared: dict[Hashable, Node] = {}
+        self._spans: defaultdict[Hashable, Span[int]] = defaultdict(Span)
         self._values: dict[Node, Polynomial] = {}
         self._symbols: dict[Node, Node] = {}
         self._reorderable, room = reorderable_sums(program), tuning.SPARE_TERMS
@@ -125,10 +125,10 @@ class ValueTable:
         wide = (ref.laid((*ref.shape, new_width), (*ref.strides, 0)) for ref in parts)
         return tuple(sorted(map(self.atom, wide)))
 
-    def is_scale(self, width: int) -> Any:
+    def is_scale(self, width: int) -> Callable[[int], bool]:
         return lambda atom: self.row_part(atom, width) is not None
 
-    def _shared_symbol(self, key: Any, op: ir.Op, like: Node) -> Node:
+    def _shared_symbol(self, key: Hashable, op: ir.Op, like: Node) -> Node:
         key = key, like.shape, like.dtype
         if key not in self._shared:
             self._shared[key] = self.new(op, like.shape, like.dtype, like.label)
@@ -259,7 +259,7 @@ class ValueTable:
     def _row_product(self, node: Node, left: Ref, right: Ref | None) -> Polynomial:
         (rows, depth), columns = left.shape, 1 if right is None else right.shape[1]
         weights = None if right is None else self._read(right)
-        span = self._spans[weights and key_of(weights), rows, depth, columns, node.dtype]
+        span = self._spans[key_of(weights) if weights else None, rows, depth, columns, node.dtype]
         operand, is_scale = self._read(left), self.is_scale(depth)
 
         def combined(parts: dict[Monomial, Polynomial]) -> Polynomial | None:

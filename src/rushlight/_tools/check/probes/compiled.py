@@ -60,7 +60,7 @@ def probe(harness: Harness) -> Outcome:
 
     def results(point: Point, is_compiled: bool) -> list[Tensor | None]:
         leaves = harness.stage(setting, point)
-        outputs = compiled(arguments, {}) if is_compiled else _both_passes(*arguments)
+        outputs: Any = compiled(arguments, {}) if is_compiled else _both_passes(*arguments)
         return [*outputs, *(leaf._grad for leaf in leaves)]
 
     reason = _graph_break(harness)
