@@ -6,9 +6,7 @@ from collections import Counter
 from unittest import mock
 
 import rushlight as rl
-from rushlight._compiler import cache
-from rushlight._compiler.capture.deferred import lookup
-from rushlight._compiler.capture.deferred import queue as queue_module
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight.testing import assert_close
 
@@ -19,9 +17,8 @@ def counted(forgets=True, is_thrifty=False):
     with contextlib.ExitStack() as stack:
         segments = stack.enter_context(mock.patch.object(queue.runner, "segments", Counter()))
         if not is_thrifty:
-            stack.enter_context(mock.patch.object(queue_module, "_TRIAL", 2**62))
-            stack.enter_context(mock.patch.multiple(cache, _BUILD=0, _BUILD_OF_CALL=0))
-            stack.enter_context(mock.patch.object(lookup, "_MAX_BUILT", 1024))
+            lavish = {"TRIAL_FLUSHES": 2**62, "BUILD_COST": 0, "BUILD_COST_PER_CALL": 0}
+            stack.enter_context(mock.patch.multiple(tuning, MAX_BUILT_SEGMENTS=1024, **lavish))
         if forgets:
             rl.compiler.reset()
         with rl.deferred():

@@ -11,7 +11,7 @@ import pytest
 import rushlight as rl
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred import log, runner
-from rushlight._compiler.capture.deferred.unbuilt import interpret
+from rushlight._compiler.capture.deferred.unbuilt import run_unbuilt
 from rushlight._compiler.capture.function import compiled_behind
 from rushlight.testing import assert_close
 from tests.compiler.deferring import counted
@@ -161,7 +161,7 @@ def test_deferred_work_at_new_sizes_runs_as_built_code(group, monkeypatch):
     def interpreted(segment, live):
         if log.extent(segment.calls)[0] > 1:  # a lone call is never built
             ways.add("eager")
-        interpret(segment, live)
+        run_unbuilt(segment, live)
 
     def deferred(*args):
         ways.clear()
@@ -170,7 +170,7 @@ def test_deferred_work_at_new_sizes_runs_as_built_code(group, monkeypatch):
         ways.update(accounts.segments.keys() - {"eager"})
         return results
 
-    monkeypatch.setattr(runner, "interpret", interpreted)
+    monkeypatch.setattr(runner, "run_unbuilt", interpreted)
     monkeypatch.setattr(
         tuning, "MAX_BUILT_SEGMENTS", 1024
     )  # each call that can fail ends a segment

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import rushlight as rl
+from rushlight._primitives import copies
 from rushlight._primitives.batching import along, shaped_by
 from rushlight._primitives.families import General, Pointwise, ViewOf
 from rushlight._primitives.multiple_results import MultipleResults
@@ -63,3 +65,14 @@ def test_a_view_needs_its_parameters_for_a_batch():
 def test_a_pointwise_primitive_needs_a_derivative_for_each_operand():
     with pytest.raises(TypeError, match="one derivative"):
         Pointwise("example", "x, y", np.add, lambda g: g)
+
+
+def test_a_lowering_may_assemble_a_piece_without_elements(monkeypatch):
+    def lower(b, plan, x, dims):
+        head, tail = x.laid((0,), x.strides), x
+        places = (b.place(0, each.shape, (1,), x.dtype) for each in (head, tail))
+        return b.assemble(list(zip((head, tail), places, strict=True)), x.shape[0], False)
+
+    monkeypatch.setattr(copies.flip, "lower", lower)
+    fast = rl.compile(lambda x: x.flip(0) + 1, fullgraph=True)
+    assert [fast(rl.ones(3)).tolist() for _ in range(4)] == [[2, 2, 2]] * 4

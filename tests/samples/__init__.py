@@ -15,7 +15,8 @@ refuses integers. `sample.is_random` marks a call that draws from the default ge
 bring values into Python. `BY_NAME` has the same samples, grouped by operator.
 
 The slowest checks take `SPOT_SAMPLES`, one for each operator, so that CI ends in time.
-`RUSHLIGHT_TEST_ALL=1` gives them every sample.
+`RUSHLIGHT_TEST_ALL=1` gives them every sample. `RUSHLIGHT_TEST_OPERATORS="cumsum flip"` keeps both
+lists to those operators.
 """
 
 import importlib
@@ -39,12 +40,14 @@ TESTS_ALL = bool(os.environ.get("RUSHLIGHT_TEST_ALL"))
 
 for family in pkgutil.iter_modules(__path__):
     importlib.import_module(f"{__name__}.{family.name}")
-SAMPLES = [sample for samples in BY_NAME.values() for sample in samples]
+CHOSEN = os.environ.get("RUSHLIGHT_TEST_OPERATORS", "").split()
+_GROUPS = [BY_NAME[name] for name in CHOSEN or BY_NAME]
+SAMPLES = [sample for samples in _GROUPS for sample in samples]
 SPOT_SAMPLES = (
     SAMPLES
     if TESTS_ALL
     else [
         max(samples, key=lambda sample: (not sample.reads_values, len(sample.differing_dtypes)))
-        for samples in BY_NAME.values()
+        for samples in _GROUPS
     ]
 )

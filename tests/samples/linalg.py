@@ -87,11 +87,11 @@ def settle_svd(u, s, vh):
 SQUARE = [case(T(3, 3)), case(T(2, 2, 2)), case(T(1, 1)), case(T(0, 0)), case(T(0, 2, 2))]
 OBLONG = [T(3, 3), T(3, 2), T(2, 2, 3), T(2, 0), T(0, 3, 2)]
 
-add("linalg.eig", *SQUARE, prepare=dominant, unwrap_in_place=settle_eig)
-add("linalg.eig", case(T(3, 3)), prepare=spiralling, unwrap_in_place=settle_eig)
-add("linalg.eigvals", *SQUARE, prepare=dominant, unwrap_in_place=settle_values)
-add("linalg.eigvals", case(T(3, 3)), prepare=spiralling, unwrap_in_place=settle_values)
-add("linalg.eigh", *SQUARE, case(T(3, 3), "U"), prepare=hermitian, unwrap_in_place=settle_eigh)
+add("linalg.eig", *SQUARE, prepare=dominant, settle=settle_eig)
+add("linalg.eig", case(T(3, 3)), prepare=spiralling, settle=settle_eig)
+add("linalg.eigvals", *SQUARE, prepare=dominant, settle=settle_values)
+add("linalg.eigvals", case(T(3, 3)), prepare=spiralling, settle=settle_values)
+add("linalg.eigh", *SQUARE, case(T(3, 3), "U"), prepare=hermitian, settle=settle_eigh)
 add("linalg.eigvalsh", *SQUARE, case(T(3, 3), "U"), prepare=hermitian)
 add(
     "linalg.svd",
@@ -99,9 +99,9 @@ add(
     case(T(3, 2), False),
     case(T(2, 3), False),
     prepare=dominant,
-    unwrap_in_place=settle_svd,
+    settle=settle_svd,
 )
-add("svd", case(T(3, 2)), case(T(2, 3), False), prepare=dominant, unwrap_in_place=settle_old_svd)
+add("svd", case(T(3, 2)), case(T(2, 3), False), prepare=dominant, settle=settle_old_svd)
 add("svd", case(T(2, 3), compute_uv=False), prepare=dominant, has_strides=False)
 add("linalg.svdvals linalg.pinv linalg.matrix_rank", *map(case, OBLONG), prepare=dominant)
 add("linalg.qr", *map(case, OBLONG), case(T(2, 3), "complete"), prepare=dominant)

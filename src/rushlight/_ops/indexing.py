@@ -51,7 +51,7 @@ def nonzero(input: Tensor, *, as_tuple: bool = False, out: Tensor | None = None)
     if as_tuple and out is not None:
         raise TypeError("nonzero takes as_tuple=True or out, not both")
     source = with_a_dim(input) if as_tuple else input
-    how = "a mask, nonzero() or unique()"
+    how = "a mask or nonzero()"
     if state.stack.recorder is None:  # one pass, and one read
         rows = interop.adopt(indexing.nonzero_rows(interop.read(source, how)), input.device)
     else:

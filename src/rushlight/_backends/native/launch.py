@@ -73,7 +73,7 @@ def aligned(nbytes: int) -> int:
 
 def grain_for(count: int, work: int) -> int:
     """How many of `count` iterations make a task, when all of them are `work` operations."""
-    return -(-count // max(1, min(work // WORK_PER_TASK, MAX_TASKS)))
+    return -(-max(count, 1) // max(1, min(work // WORK_PER_TASK, MAX_TASKS)))
 
 
 class LaunchTable:

@@ -1,4 +1,4 @@
-"""A compiled function: when it replays, when it records, and when it gives up and says why."""
+"""A compiled function: when it replays, when it records, and when it pauses and says why."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class Compiled:
 
     def __init__(self, function: Callable[..., object], settings: Settings) -> None:
         self._function, self._settings = function, settings
-        self._observing = threading.Lock()
+        self._recording = threading.Lock()
         every = os.environ.get("RUSHLIGHT_VERIFY") or "0"
         if not every.isdecimal():
             raise ValueError(f"RUSHLIGHT_VERIFY must be a number of replays, not {every!r}")
@@ -75,12 +75,12 @@ class Compiled:
         self.cache = Cache[Variant](capacity, max(tuning.TRUSTED_BUILDS, capacity))
         self._history = SizeHistory(self._settings.dynamic)
         self._known = Trace()
-        self._refusals = self._misses = self._matches = self._loss = 0
+        self._refusals = self._misses = self._matches = self._waste = 0
         self._pause, self._paused_for = tuning.FIRST_RECORDING_PAUSE, 0
         self._has_warned, self._stays_eager = self._settings.is_quiet, False
         self.replays, self.eager_calls = 0, Counter[str]()
         self.seconds = defaultdict[str, float](float)  # by those reasons, and the two below
-        self._obstacle = ""  # why it has stopped observing
+        self._obstacle = ""  # why it has stopped recording
 
     def __call__(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
         # Interpreters must see each call, and a recording may have come from a handler.
@@ -120,7 +120,7 @@ class Compiled:
                     self._note_replay(variant)
                     self.seconds[REPLAYS] += time.perf_counter() - began
                     return result
-                failed, self._loss = variant, self._loss + tuning.FAILED_REPLAY_LOSS
+                failed, self._waste = variant, self._waste + tuning.FAILED_REPLAY_WASTE
                 variant.failures += 1
                 if not variant.read_places:
                     # Nothing has changed, so eager execution raises the error after the effects.
@@ -135,8 +135,8 @@ class Compiled:
         self.cache.promote(variant)
         self.cache.note_run(variant.candidate)
         self.replays, variant.replays, self._misses = self.replays + 1, variant.replays + 1, 0
-        if self._loss:
-            self._loss -= 1
+        if self._waste:
+            self._waste -= 1
 
     def _is_due_to_verify(self) -> bool:
         self._matches += 1
@@ -148,23 +148,23 @@ class Compiled:
 
     def _miss(self, call: Call, failed: Variant | None) -> object:
         if self._paused_for:
-            self._paused_for, self._loss = (
+            self._paused_for, self._waste = (
                 self._paused_for - 1,
-                min(self._loss + 1, tuning.MAX_LOSS),
+                min(self._waste + 1, tuning.MAX_WASTE),
             )
             for variant in self.cache.entries[:1]:  # this call is a rival of about its size
                 self.cache.note_rival(dataclasses.replace(variant.candidate))
             return self._eagerly(self._obstacle, self._unreplayed, call, True)
         if VERSION not in CHECKED_VERSIONS:
             return self._eagerly(_unchecked_python(), self._unreplayed, call, True)
-        if Compiled.build_error is None and self._observing.acquire(blocking=False):
+        if Compiled.build_error is None and self._recording.acquire(blocking=False):
             began = time.perf_counter()
             try:
                 runtime.prepare("core")  # built while the first calls run
                 with accounting.timing(f"recording `{self.name}`"):
-                    return self._observe(call, failed, began)
+                    return self._record(call, failed, began)
             finally:
-                self._observing.release()
+                self._recording.release()
         reason = Compiled.build_error or "another thread was recording it"
         return self._eagerly(reason, self._function, *call[0], **call[1])
 
@@ -201,17 +201,17 @@ class Compiled:
         except BuildError as error:
             cache.drop([variant])
             self._stays_eager |= type(error) is BuildError  # deferred segments would fail too
-            self._give_up(f"needs code that could not be built: {error}", None)
+            self._pause_recording(f"needs code that could not be built: {error}", None)
             return self._obstacle
         self.seconds[BUILDS] += time.perf_counter() - began
         return None
 
-    def _observe(self, call: Call, failed: Variant | None, began: float) -> object:
+    def _record(self, call: Call, failed: Variant | None, began: float) -> object:
         newest = next(iter(self.cache.entries), None)
         traced = TracedCall(self._function, call, self._known, self._history)
-        self._misses, self._loss = (
+        self._misses, self._waste = (
             self._misses + 1,
-            min(self._loss + tuning.RECORDING_LOSS, tuning.MAX_LOSS),
+            min(self._waste + tuning.RECORDING_WASTE, tuning.MAX_WASTE),
         )
         # Lines that ran only in earlier calls may be what makes the walk refuse, or guard too much.
         narrows = traced.walk_refusal is not None or self._misses == tuning.MISSES_BEFORE_NARROWING
@@ -226,7 +226,7 @@ class Compiled:
             self._note(self._located(refusal.reason, refusal.place), began)
             self._refusals += 1
             if self._refusals >= tuning.MAX_REFUSALS:
-                self._give_up(refusal.reason, refusal.place)
+                self._pause_recording(refusal.reason, refusal.place)
             return traced.result
         cause = self._cause_of_miss(newest, failed)
         if variant is None:
@@ -238,11 +238,11 @@ class Compiled:
             self.cache.note_rival(variant.candidate)
             self._refusals = 0
         is_always = self._misses >= tuning.MAX_MISSES
-        if is_always or (self._loss >= tuning.MAX_LOSS and not self._settings.fullgraph):
-            self._loss = tuning.MAX_LOSS
+        if is_always or (self._waste >= tuning.MAX_WASTE and not self._settings.fullgraph):
+            self._waste = tuning.MAX_WASTE
             cause = cause or Refusal("runs new lines, or meets tensors that overlap anew,")
             self.cache.drop(each for each in self.cache.entries if each.failures > each.replays)
-            self._give_up(
+            self._pause_recording(
                 f"{cause.reason} on {'every call' if is_always else 'most calls'}", cause.place
             )
         return traced.result
@@ -255,8 +255,8 @@ class Compiled:
         is_about_sizes = "shape" in cause.reason or newest.graph.symbols is not None
         return self._history.obstacle if is_about_sizes and self._history.obstacle else cause
 
-    def _give_up(self, reason: str, place: Place | None) -> None:
-        """Say why, and stop observing for a while, which doubles each time."""
+    def _pause_recording(self, reason: str, place: Place | None) -> None:
+        """Say why, and stop recording for a while, which doubles each time."""
         file, line = place or self._definition()
         self._obstacle = self._located(reason, place)
         message = f"`{self.name}` cannot be replayed as compiled code: {self._obstacle}"

@@ -164,7 +164,11 @@ class Builder:
     def assemble(
         self, pieces: Sequence[tuple[Ref, Ref]], numel: int, has_base: bool, adds_zero: bool = False
     ) -> Ref:
-        """Each piece is a source and its target."""
+        """A value of `numel` elements, from pieces that are each a source and its `place`.
+
+        With `has_base`, the first piece covers it all. Pieces without elements are left out.
+        """
+        pieces = [piece for piece in pieces if all(map(hint, piece[0].shape))]
         pairs = [ir.coalesce(_through_copy(*piece, pieces[0][0].node))[0] for piece in pieces]
         op = ir.Assemble(tuple(target for _, target in pairs), has_base, adds_zero)
         return self.node(op, [source for source, _ in pairs], (numel,), pairs[0][0].dtype).whole()
