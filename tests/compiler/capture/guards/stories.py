@@ -44,7 +44,7 @@ def compile_warnings():
         yield caught
 
 
-def without_closed_levels(fast, *args):
+def settled(fast, *args):
     """Call `fast` until it replays, and return what that gives."""
     with replays() as seen:
         for _ in range(CALLS):
