@@ -24,9 +24,9 @@ SIDE_BY_SIDE := --numprocesses auto --maxprocesses 8 --dist worksteal
 
 test: $(VENV)/installed-dev
 	$(BIN)/python -m pytest $(SIDE_BY_SIDE)
+	$(BIN)/rushlight run --gpus 2 --no-compile -m pytest $(SIDE_BY_SIDE) tests/acceptance
 	$(BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
-	$(BIN)/rushlight run --gpus 2 --compile -m pytest $(SIDE_BY_SIDE) tests/acceptance
-	$(BIN)/rushlight run -m pytest -p tests.backends.cuda.emulation.plugin tests/acceptance -m gpus
+	$(BIN)/rushlight run --no-compile -m pytest -p tests.backends.cuda.emulation.plugin tests/acceptance -m gpus
 
 # Needs a GPU. CUDA=12 is for an older driver. It has its own environment, since CuPy would load
 # the CUDA 13 libraries of the dev extra first.

@@ -1,4 +1,4 @@
-"""Time unchanged third-party programs on PyTorch, on Rushlight, and with `run --compile`.
+"""Time unchanged third-party programs on PyTorch, and on Rushlight, eager and deferred.
 
 It needs what `make test-libraries` installs. Each run is a fresh process with an empty cache of
 built code, so builds are counted. The systems take turns, and each keeps its best round.
@@ -15,8 +15,8 @@ from pathlib import Path
 SCRIPTS = {path.stem: path for path in sorted(Path(__file__).with_name("programs").glob("*.py"))}
 SYSTEMS = {
     "torch": [],
-    "rushlight": ["-m", "rushlight", "run"],
-    "rushlight-deferred": ["-m", "rushlight", "run", "--compile"],
+    "rushlight": ["-m", "rushlight", "run", "--no-compile"],
+    "rushlight-deferred": ["-m", "rushlight", "run"],
 }
 TOLERANCE = 1e-2
 

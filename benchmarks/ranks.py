@@ -68,7 +68,8 @@ def measure(mode: str, is_alone: bool) -> None:
 
 
 def launch(mode: str, ranks: int) -> tuple[float, list[float]]:
-    command = [sys.executable, "-m", "rushlight", "run", "--nproc", str(ranks), __file__]
+    command = [sys.executable, "-m", "rushlight", "run", "--no-compile"]
+    command += ["--nproc", str(ranks), __file__]
     environment = os.environ | {"OMP_NUM_THREADS": "1"}
     return json.loads(subprocess.check_output([*command, "--measure", mode], env=environment))
 

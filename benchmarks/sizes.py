@@ -19,7 +19,7 @@ import compare_loops
 import numpy as np
 from scaling import resident_kb
 
-SYSTEMS = ["deferred", "compiled"]
+SYSTEMS = ["run", "compiled"]
 
 
 def edges(species, positions, owner, forces) -> int:

@@ -183,6 +183,4 @@ else:
         return _lazy_submodules(__name__)(name)
 
     if _os.environ.get(_deferral.VARIABLE, "0") not in ("", "0"):
-        _importlib.import_module(
-            f"{__name__}._compiler.capture.deferred.scope"
-        ).defer_whole_program()
+        _importlib.import_module(f"{__name__}._compiler.capture.deferred.warmup").begin_warmup()

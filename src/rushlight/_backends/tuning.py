@@ -46,6 +46,7 @@ TILE_ACCUMULATORS = 12  # vectors in 16 registers, as in a prototype timed on a 
 TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join their chunk's; order
 INNER_ACCUMULATORS = 16  # independent ones, along a reduced inner dimension; order
 OUTER_ACCUMULATORS = 96  # along a kept inner dimension
+MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
 FUNCTIONS_PER_UNIT, MAX_UNITS = 4, 8  # how a build is split among compiler processes
 BUILD_HEAD_START = 0.008  # seconds that a background build gets to start, without the GIL's delays
 MAX_CACHE_BYTES = 2**28  # of built code on disk

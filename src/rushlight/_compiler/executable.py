@@ -50,6 +50,8 @@ class Run:
     numbers: Sequence[complex] = ()
     sizes: Substitution = NO_SIZES  # the symbols' values, to which reading a size adds
     received: tuple[Array, ...] = ()  # from other processes
+    # On the CPU: a row for each of several runs, of how many bytes on each input and output is.
+    shifts: Array | None = None
 
 
 class Runnable(Protocol):
@@ -85,7 +87,7 @@ class Executable:
         self._regrouped_graph = None if program is recorded else graph
         self._table = NumberTable(list(lowering.slots.values()))
         self.output_specs = [spec for _, spec in graph.outputs]
-        self._allocate = hardware.allocate if hardware.devices else host.allocate
+        self.allocate = hardware.allocate if hardware.devices else host.allocate
         self.runs = self.retries = self._skips = 0
         if os.environ.get("RUSHLIGHT_DEBUG", "0") not in ("", "0"):
             listing = graph.listing(Substitution(symbols.hints if symbols else ()))
@@ -130,7 +132,7 @@ class Executable:
             return as_recorded.run(arrays, run, outputs)
         if outputs is None:
             specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
-            outputs = list(map(self._allocate, specs))
+            outputs = list(map(self.allocate, specs))
         try:
             numbers = self._table.filled(run)
         except UNCOMPUTABLE:  # such as an integer that its dtype cannot hold

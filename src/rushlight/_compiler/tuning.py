@@ -15,6 +15,7 @@ SHARE_FOR_BUILDS = 0.1  # of the time spent on eager kernels
 TRUSTED_BUILDS, TRUSTED_PER_SIGNATURE = 12, 3  # that are made before any has paid for itself
 RECENT_RUNS, MAX_RIVALS = 48, 8  # a graph is not trusted if so many others ran among the last
 RUNS_BEFORE_BUILD = 3  # of a segment, or of a recording where each size needs its own
+PATIENT_RUNS, PATIENT_LOSS = 12, 20_000  # by default, either comes before a segment's build
 RUNS_TO_PAY = 4000  # a segment that is no training step is trusted only if it pays this soon
 KEPT_GPU_BYTES = 2**26  # of the arenas of executables that are not the latest
 
@@ -37,6 +38,8 @@ MAX_SIZE_GROWTH, SMALL_SIZE = 32, 1024
 MAX_SYMBOLIC_FAILURES = 3  # recordings, after which no more are tried
 
 # Deferred execution: the deferred columns of `compare.py` and `compare_loops.py`; `libraries.py`.
+# A program starts eagerly, for so many calls or ends of steps. A large result counts as several.
+WARMUP_CALLS, WARMUP_STEPS, WARMUP_BYTES_PER_CALL = 4096, 4, 2**15
 SEGMENT_CALLS = 2**13  # after which a segment ends as soon as it seems to begin again
 MAX_BUILT_SEGMENTS, MAX_SEEN_SEGMENTS = 32, 256
 MAX_EAGER_INTEGERS = 2**18  # elements up to which integer work runs at once, so indices are known
@@ -50,6 +53,11 @@ MAX_UNFREED_BYTES = 2**22  # an unbuilt segment that makes less frees nothing be
 MAX_TAPE_FORMS, MAX_PASSES_PER_FORM = 64, 4  # of the backward passes that are remembered
 PASS_ATTEMPTS = 6  # to record a form's pass, after which that is tried ever more seldom
 MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, here and in regrouping
+
+# Eager kernels: `calls.py`.
+ELEMENT_SAVING = 5e-4  # microseconds, over NumPy
+MAX_LITERAL_SIZE = 16  # a larger size is a symbol
+MAX_EAGER_PATTERNS, MAX_EAGER_VARIANTS = 4096, 4  # and for each, the kernels that guards tell apart
 
 # Regrouping: `burgers_pinn`, `plate_pinn`, `hessian` and `per_sample_grads` in `compare.py`. Order.
 POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product

@@ -27,6 +27,9 @@ class Queue(Executor, Protocol):
     def end_step(self) -> None:
         """Note that a backward pass or an update is over."""
 
+    def replays_updates(self) -> bool:
+        """Whether an optimizer's update is worth compiling by now."""
+
 
 # Both are for the whole process, since any thread may touch a queued tensor. `queue` is None while
 # kernels run at once, as in a pause; `listener` lasts as long as deferral is asked for.

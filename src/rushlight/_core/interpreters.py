@@ -208,6 +208,15 @@ class Execution(Interpreter):
         return run_kernel(plan, operands) if executor is None else executor.compute(plan, operands)
 
 
+class AtOnce(Execution):
+    """The bottom of the stack inside a kernel, whose own calls cannot wait."""
+
+    def process(
+        self, below: Handler, plan: Plan, operands: Sequence[Operand], into: Tensor | None
+    ) -> Tensor:
+        return run_kernel(plan, operands) if into is None else write(plan, operands, into, None)
+
+
 def run_kernel(plan: Plan, operands: Sequence[Operand]) -> Tensor:
     """Compute a result at once."""
     if plan.spec.device.type == "cuda":  # what a GPU cannot hold, the host may not either

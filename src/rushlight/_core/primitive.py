@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from rushlight._core import accounting, hardware, placement
+from rushlight._core import accounting, generated, hardware, placement
 from rushlight._core.devices import CPU, device
 from rushlight._core.dtypes import dtype
 from rushlight._core.spec import Spec
@@ -50,6 +50,7 @@ class Plan:
         "arguments",
         "common",
         "crosses_devices",
+        "generated_work",
         "in_place",
         "is_on_gpu",
         "is_plain",
@@ -75,6 +76,7 @@ class Plan:
         self.in_place: Rule | None = None  # the kernel that writes into the first operand
         self.is_view = primitive.is_view
         self.is_plain = True  # whether the fast path may run it
+        self.generated_work = 0  # its elements, if eager calls try a generated kernel first
         self.crosses_devices = False  # whether an operand is on another device than the result
         self.is_on_gpu = False  # whether the result or an operand is on a real one
         self.common: dtype  # of a pointwise primitive: what its operands are promoted to
@@ -86,7 +88,9 @@ class Plan:
     @property
     def kernel(self) -> Kernel:
         """The kernel, made at its first use, since many plans never run their own."""
-        self.made_kernel = self.made_kernel or self.primitive.specialise(self)
+        if self.made_kernel is None:
+            kernel = self.primitive.specialise(self)
+            self.made_kernel = generated.kernel_for(self, kernel) if self.generated_work else kernel
         return self.made_kernel
 
 
@@ -101,7 +105,8 @@ class Primitive:
     result's gradient and then whatever it names: an operand (which is then saved), an operand's
     spec as `x_spec`, a parameter, the result as `out`, a starred operand's `position`, or
     `is_forward`, which says that it is given a tangent. It gets half-precision tensors as float32,
-    so that its result is rounded once, unless `rounds_once` says that this holds anyway.
+    so that its result is rounded once, unless `rounds_once` says that this holds anyway. A rule
+    that names `wanted`, a flag for each operand, is called once and lists all their gradients.
 
     Forward mode transposes those rules, unless `linearity` offers a short cut: "joint" if the
     result is linear in all differentiable operands together, "each" if in each by itself.
@@ -135,6 +140,7 @@ class Primitive:
         lower: Callable[..., Ref | None] | None = None,
         lower_into: Callable[..., Ref] | None = None,
         only_moves: bool = False,
+        is_generated: bool = False,
     ) -> None:
         operands, _, params = signature.replace(",", " ").partition(";")
         self.name = name
@@ -148,6 +154,7 @@ class Primitive:
         self.decompose = decompose  # the same values from simpler primitives, for the compiler
         self.lower, self.lower_into = lower, lower_into
         self.only_moves = only_moves  # so `lower` serves dtypes that generated code cannot add
+        self.is_generated = is_generated  # whether large eager calls, and its rules, are compiled
         self.is_advisory = is_advisory  # a check that only plain eager execution makes
         # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
         self.communicates = communicates
@@ -170,7 +177,7 @@ class Primitive:
         if code.co_flags & inspect.CO_VARARGS:
             names += (code.co_varnames[code.co_argcount + code.co_kwonlyargcount],)
         specs = [f"{operand}_spec" for operand in self.operand_names]
-        others = "out", "position", "is_forward"
+        others = "out", "position", "is_forward", "wanted"
         unknown = set(names) - {*self.operand_names, *specs, *self.param_names, *others}
         if unknown:
             raise TypeError(f"a derivative of {self.name} asks for {sorted(unknown)}")
@@ -211,6 +218,8 @@ class Primitive:
             plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
         plan.is_plain = homes == {CPU} and not (self.is_advisory or self.changes_kind)
+        if self.is_generated:
+            plan.generated_work = generated.work_of(plan)
         cache = self.plans
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.
@@ -247,6 +256,10 @@ class Primitive:
     def specialise(self, plan: Plan) -> Kernel:
         """The plan's kernel on the host."""
         raise NotImplementedError
+
+    def is_exact(self, plan: Plan) -> bool:
+        """Whether generated code gives the same bits as that kernel."""
+        return self.only_moves
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         """A kernel that takes the target's array and then the operands'."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -88,9 +89,12 @@ def _cat_spec(*arguments: Any) -> Spec:
     return first.fresh(geometry.replaced(first.shape, dim, sum(spec.shape[dim] for spec in specs)))
 
 
-def _cat_transpose(g: Tensor, position: int, parts_spec: tuple[Spec, ...], dim: int) -> Tensor:
-    start = sum(spec.shape[dim] for spec in parts_spec[:position])
-    return g.narrow(dim, start, parts_spec[position].shape[dim])
+def _cat_transpose(
+    g: Tensor, parts_spec: tuple[Spec, ...], dim: int, wanted: list[bool]
+) -> list[Tensor | None]:
+    sizes = [spec.shape[dim] for spec in parts_spec]
+    parts = zip(itertools.accumulate(sizes, initial=0), sizes, wanted, strict=False)
+    return [g.narrow(dim, start, size) if is_wanted else None for start, size, is_wanted in parts]
 
 
 def _lower_cat(b: Builder, plan: Plan, *arguments: Any) -> Ref:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import broadcasting, host
-from rushlight._core import dtypes, placement
+from rushlight._core import dtypes, generated, placement
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
@@ -181,6 +181,7 @@ class Pointwise(Primitive):
             derivatives = (None,) * len(signature.split(","))
         everyone = dict.fromkeys(signature.replace(",", " ").split(), placement.cpu_scalar)
         traits.setdefault("elsewhere", everyone)
+        traits.setdefault("is_generated", scalar is not None)
         super().__init__(name, signature, derivatives, **traits)
         self.compute, self.promote = compute, promote
         self.kinds, self.conditions = kinds, conditions
@@ -275,7 +276,17 @@ class Pointwise(Primitive):
             return lambda array: np.asarray(np.asarray(array, first._numpy), wide._numpy)
         return lambda number: np.asarray(host.number_array(number, first), wide._numpy)
 
+    def is_exact(self, plan: Plan) -> bool:
+        return self.formula is not None and not self.formula.is_costly
+
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
+        if plan.generated_work and target is plan.spec:
+            return generated.writer_for(plan, self._numpy_writer(plan, target))
+        if plan.generated_work and not self.is_exact(plan):
+            return _compute_and_copy(plan)
+        return self._numpy_writer(plan, target)
+
+    def _numpy_writer(self, plan: Plan, target: Spec) -> Rule:
         compute, common = self.compute, plan.common
         is_wide = dtypes.for_arithmetic(common) is common
         if not (self._takes_out and is_wide and target.dtype is plan.spec.dtype):

@@ -16,7 +16,7 @@ import numpy as np
 from rushlight._core import dtypes
 from rushlight._core.batching import batched_spec
 from rushlight._core.dispatch import call
-from rushlight._core.primitive import Plan, Rule
+from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, views
@@ -28,7 +28,8 @@ class MultipleResults(General):
 
     It is defined as a `General` is, with a tuple wherever that has a result: from `spec`,
     `compute`, `decompose` and `batch`, and as a derivative rule's gradient and `out`. The gradient
-    of an unused result is zeros, and that of an integer one is None.
+    of an unused result is zeros, and that of an integer one is None. In place of `compute`, `fill`
+    takes the plan, the operands and contiguous arrays to write the results to, all of one dtype.
     """
 
     def __init__(
@@ -37,9 +38,10 @@ class MultipleResults(General):
         signature: str,
         *,
         spec: Callable[..., Sequence[Spec]],
-        compute: Callable[..., Sequence[Array]],
         derivatives: Sequence[Rule | None],
         batch: Rule,
+        compute: Callable[..., Sequence[Array]] | None = None,
+        fill: Callable[[Plan, Sequence[Array], list[Array]], None] | None = None,
         decompose: Callable[..., Sequence[Tensor]] | None = None,
         **traits: Any,
     ) -> None:
@@ -48,12 +50,25 @@ class MultipleResults(General):
             f"{name}_packed",
             signature,
             spec=lambda *arguments: _packed_spec(spec(*arguments)),
-            compute=lambda *arguments: np.concatenate(compute(*arguments), axis=None),
+            compute=compute and (lambda *arguments: np.concatenate(compute(*arguments), axis=None)),
+            specialise=fill and functools.partial(self._filling, fill),
             derivatives=[rule and _UnpackingRule(self, rule) for rule in derivatives],
             batch=batch,
             decompose=decompose and (lambda *arguments: _pack(decompose(*arguments))),
             **traits,
         )
+
+    def _filling(self, fill: Callable[..., None], plan: Plan) -> Kernel:
+        specs = self.result_specs(*plan.arguments)
+        ends = list(itertools.accumulate(spec.numel for spec in specs))
+
+        def kernel(*arrays: Array) -> Array:
+            packed = np.empty(plan.spec.shape, plan.spec.numpy)
+            pairs = zip(specs, ends, strict=True)
+            fill(plan, arrays, [packed[end - x.numel : end].reshape(x.shape) for x, end in pairs])
+            return packed
+
+        return kernel
 
     def __call__(self, *arguments: Any) -> tuple[Tensor, ...]:
         """The results, each in memory of its own."""

@@ -75,6 +75,7 @@ softmax = General(
     compute=_softmax,
     derivatives=[lambda g, out, dim: out * (g - (g * out).sum(dim, keepdim=True))],
     batch=along("dim"),
+    is_generated=True,
     decompose=_decomposed_softmax,
 )
 log_softmax = General(
@@ -84,5 +85,6 @@ log_softmax = General(
     compute=_log_softmax,
     derivatives=[lambda g, out, dim: g - out.exp() * g.sum(dim, keepdim=True)],
     batch=along("dim"),
+    is_generated=True,
     decompose=_decomposed_log_softmax,
 )

@@ -28,7 +28,7 @@ PyTorch is installed. The same holds in the processes that it starts."""
 _RUN_EXAMPLES = """\
 examples:
   rushlight run train.py --epochs 3
-  rushlight run --compile train.py
+  rushlight run --explain train.py
   rushlight run -m pytest tests
   rushlight run --nproc 4 train.py
   rushlight run --gpus 2 --gpu-memory 24G train.py
@@ -69,8 +69,9 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
     )
     parser.add_argument(
         "--compile",
-        action="store_true",
-        help="queue operations until a value is read, and run those that recur as generated C",
+        action=argparse.BooleanOptionalAction,
+        help="queue operations until a value is read, and run those that recur as generated C "
+        "(the default)",
     )
     parser.add_argument(
         "--explain",
@@ -87,9 +88,11 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
 
     def run(options: argparse.Namespace) -> int:
         program = program_of(parser, options)
-        if options.explain and not options.compile:
-            parser.error("--explain reports on --compile; add that")
-        if options.compile:
+        if options.compile is False:
+            if options.explain:
+                parser.error("--explain reports on deferred execution, so leave out --no-compile")
+            os.environ.pop(deferral.VARIABLE, None)
+        elif options.compile or options.explain or deferral.VARIABLE not in os.environ:
             os.environ[deferral.VARIABLE] = "1"
         if options.explain:
             os.environ[deferral.REPORT_VARIABLE] = "1"

@@ -19,6 +19,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._primitives.pointwise import add_derivatives
 from rushlight._primitives.zero_gradients import connected
 from rushlight.autograd import _anomaly as anomaly
+from rushlight.autograd._pieces import SLICINGS, Pieces, piece_of
 from rushlight.autograd._tape import PrimitiveNode, history
 from rushlight.autograd.graph import (
     UNREACHED,
@@ -308,6 +309,7 @@ def _run(
     spent: list[Node] = []
     found: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}
+    pooled: dict[Node, Pieces] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
     cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.stack.fake_kind)
@@ -315,6 +317,8 @@ def _run(
         for node, seed in seeds:
             _deliver(pending, (node,), (seed,), needed, None)
         for node in reversed(needed):
+            if pooled and node in pooled:
+                _deliver(pending, (node,), (pooled.pop(node).total(),), needed, None)
             gradient = pending.pop(node, UNREACHED)
             if gradient is UNREACHED:
                 continue
@@ -352,6 +356,8 @@ def _run(
                     gradients = node.zeros()
                 elif anomaly.mode.enabled:
                     gradients = _apply_watched(node, gradient, wanted)
+                elif type(node) is PrimitiveNode and node.plan.primitive in SLICINGS:
+                    gradients = _apply_slicing(node, gradient, wanted, pooled)
                 else:
                     gradients = node.apply(gradient, wanted)
                 _deliver(pending, node.edges, gradients, needed, node)
@@ -369,6 +375,18 @@ def _run(
         for node in spent:
             node.release()
     return found
+
+
+def _apply_slicing(
+    node: PrimitiveNode, gradient: Tensor, wanted: Sequence[Any], pooled: dict[Node, Pieces]
+) -> Gradients:
+    """Keep a slice's gradient for now, if it can be joined with those of other slices."""
+    (edge,), is_own = node.edges, gradient._spec_.dtype is node.plan.spec.dtype
+    piece = piece_of(node.plan, gradient) if is_own and not _is_zero(gradient) else None
+    if piece is None or edge is None:
+        return node.apply(gradient, wanted)
+    is_full = (pooled.get(edge) or pooled.setdefault(edge, Pieces())).add(piece)
+    return (pooled.pop(edge).total() if is_full else None,)
 
 
 def _is_zero(gradient: Tensor) -> bool:

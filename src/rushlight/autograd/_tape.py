@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rushlight._core import deferral, generated
 from rushlight._core import tensor as tensor_base
 from rushlight._core.kinds import ZERO, Level, kind_of
 from rushlight._core.primitive import Plan, Rule, plan_table, remember
@@ -42,6 +43,7 @@ class RuleCall:
     from_saved: list[tuple[int, int]]  # a gap, and the position of the value that fills it
     from_plan: list[tuple[int, int | slice]]  # a gap, and where in the plan's arguments to look
     direction: int | None = None  # the place of the argument `is_forward`
+    wanted: int | None = None  # the place of that argument, in a rule for all the operands
 
 
 class Recipe:
@@ -50,7 +52,16 @@ class Recipe:
     It has no sizes in it, so plans that differ only in those share it.
     """
 
-    __slots__ = ("calls", "is_real", "kept", "needs_gradient", "saves_result", "saves_tensors")
+    __slots__ = (
+        "calls",
+        "is_joint",
+        "is_real",
+        "kept",
+        "may_fuse",
+        "needs_gradient",
+        "saves_result",
+        "saves_tensors",
+    )
 
     def __init__(self, plan: Plan, needs_gradient: int) -> None:
         self.needs_gradient, count = needs_gradient, len(plan.operands)
@@ -63,6 +74,8 @@ class Recipe:
         self.saves_result = RESULT in sources
         specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
         self.is_real = not any(spec.dtype.is_complex for spec in specs)
+        self.is_joint = any(each and each.wanted is not None for each in self.calls)
+        self.may_fuse = self.is_real and plan.primitive.is_generated and bool(sources)
         saves_operands = any(isinstance(plan.operands[position], Spec) for position in self.kept)
         self.saves_tensors = (
             self.saves_result or saves_operands
@@ -85,6 +98,8 @@ def _rule_call(plan: Plan, position: int) -> RuleCall | None:
     for name in names:
         if name in places:
             call.from_plan.append((len(call.arguments), places[name]))
+        if name == "wanted":
+            call.wanted = len(call.arguments)
         if name == "is_forward":
             call.direction = len(call.arguments)
             call.arguments.append(False)
@@ -131,13 +146,19 @@ class PrimitiveNode(Node):
         if gradient._spec_.dtype is not plan.spec.dtype:  # it was written into another dtype
             gradient = gradient.to(plan.spec.dtype)
         recipe = self.recipe
+        if recipe.is_joint:
+            return self._apply_jointly(gradient, wanted)
+        is_fused = plan.generated_work and recipe.may_fuse and _is_eager()
         gradients: list[Tensor | None] = []
         for position, each in enumerate(recipe.calls):
             if each is None or not wanted[position]:
                 gradients.append(None)
                 continue
             rule, arguments = each.rule, each.arguments and self._filled(each)
-            if recipe.is_real:  # nothing to conjugate
+            fused = generated.run_rule(rule, gradient, arguments, plan) if is_fused else None
+            if fused is not None:
+                result = fused
+            elif recipe.is_real:  # nothing to conjugate
                 result = rule(gradient, *arguments)
             else:
                 result = plan.primitive.pull_back(rule, gradient, arguments)
@@ -147,6 +168,17 @@ class PrimitiveNode(Node):
             if plan.crosses_devices and spec.ndim:  # the engine moves a scalar's, once it is summed
                 result = result.to(spec.device)
             gradients.append(result)
+        return gradients
+
+    def _apply_jointly(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
+        calls = self.recipe.calls
+        first = next(filter(None, calls))
+        assert first.wanted is not None
+        arguments = self._filled(first)
+        arguments[first.wanted] = [
+            bool(x and is_wanted) for x, is_wanted in zip(calls, wanted, strict=True)
+        ]
+        gradients: Gradients = first.rule(gradient, *arguments)
         return gradients
 
     def zeros(self) -> Gradients:
@@ -193,6 +225,11 @@ class PrimitiveNode(Node):
 
     def name(self) -> str:
         return self.plan.primitive.name.title().replace("_", "") + "Backward0"
+
+
+def _is_eager() -> bool:
+    """Whether a rule's calls would go straight to the kernels, unseen by any tape or queue."""
+    return state.stack.is_empty and not state.grad_enabled and deferral.queue is None
 
 
 class WriteThroughView(Node):

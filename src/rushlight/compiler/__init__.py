@@ -4,6 +4,7 @@ import functools
 from typing import TYPE_CHECKING, Any
 
 from rushlight._compiler.capture.deferred.scope import queue
+from rushlight._compiler.capture.deferred.warmup import end_warmup
 from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.capture.refusal import CompileWarning
 from rushlight._core.marks import Calls
@@ -44,6 +45,7 @@ def reset() -> None:
     """Forget what compiled functions and deferred execution have recorded. The disk cache stays."""
     for compiled in list(Compiled.instances):
         compiled.reset()
+    end_warmup()
     queue.forget()
 
 

@@ -40,7 +40,8 @@ class GroupwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        if deferral.listener is None or not state.stack.is_empty:
+        queue = deferral.listener
+        if queue is None or not (state.stack.is_empty and queue.replays_updates()):
             self._update_groups()
         else:
             _deferred_update()(self, GroupwiseOptimizer._update_groups)

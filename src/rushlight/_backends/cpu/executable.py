@@ -150,7 +150,11 @@ class CpuExecutable(Executable):
                 linked.sizes = run.sizes.values
             buffers = _buffers_for(linked.needs, self._constants_address)
             self._runtime.addresses(arrays + outputs, buffers.arguments)
-            has_passed = self._run_segments(linked, buffers, run)
+            if run.shifts is None:
+                has_passed = self._run_segments(linked, buffers, run)
+            else:
+                shifts = np.insert(run.shifts, len(arrays) - 1, 0, 1)  # the numbers stay
+                has_passed = self._run_repeatedly(linked, buffers, shifts)
             _idle.append(buffers)
             return has_passed
         finally:
@@ -168,6 +172,15 @@ class CpuExecutable(Executable):
                 has_failed = not run_eagerly(segment, buffers, run)
                 segment.nanoseconds += is_timed * (time.perf_counter_ns() - began)
             if has_failed:
+                return False
+        return True
+
+    def _run_repeatedly(self, linked: _LinkedSchedule, buffers: _Buffers, shifts: Array) -> bool:
+        (table,), addresses = linked.segments, buffers.addresses(shifts.shape[1])
+        assert isinstance(table, LaunchTable)
+        for moved in addresses + shifts:
+            addresses[:] = moved
+            if self._runtime.run(table.address, buffers.address, False):
                 return False
         return True
 

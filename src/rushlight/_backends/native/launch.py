@@ -131,6 +131,10 @@ class RunContext:
         self.address = ctypes.addressof(self._words)
         self.arguments = self.address + 8 * (_HEADER + FIRST_ARGUMENT)
 
+    def addresses(self, count: int) -> Array:
+        """Those of the first arguments, as an array that can be written."""
+        return np.frombuffer(self._words, np.int64, count, self.arguments - self.address)
+
     def __getitem__(self, slot: int) -> int:
         return self._words[_HEADER + slot]
 

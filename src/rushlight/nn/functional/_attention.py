@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 
 from rushlight._core import dtypes, geometry, symbolic
 from rushlight._ops._support import require_one_device
@@ -10,11 +11,15 @@ from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import widened
 from rushlight._tensor import Tensor
+from rushlight.autograd._loops import Blocks, Cut, blockwise, can_loop
 from rushlight.nn.functional._dropout import dropout, require_probability
 from rushlight.nn.functional._layers import linear
 from rushlight.nn.functional._sequences import positions
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
+
+# From these sizes on it goes by blocks, which hold about so many scores, of 64 or 128 queries.
+_MIN_QUERIES, _BLOCK_SCORES = 256, 2**20
 
 
 def _require_attention_operands(query: Tensor, key: Tensor, value: Tensor) -> None:
@@ -41,26 +46,51 @@ def _for_each_head(shared: Tensor, heads: int) -> Tensor:
     return shared.unsqueeze(-3).expand(shape).flatten(-4, -3)
 
 
-def _masked(scores: Tensor, mask: Tensor | None, is_causal: bool) -> tuple[Tensor, Tensor | None]:
+def _masked(
+    scores: Tensor, mask: Tensor | None, is_past: Tensor | None
+) -> tuple[Tensor, Tensor | None]:
     """The masked scores, and which queries see no key. Theirs stay finite, to avoid NaN."""
-    if is_causal:
-        queries, keys = scores.shape[-2:]
-        is_past = positions(scores, keys) <= positions(scores, queries).unsqueeze(1)
+    if is_past is not None:
         if mask is None:
             return where(is_past, scores, -math.inf), None
         mask = mask & is_past if mask.dtype is dtypes.bool_ else where(is_past, mask, -math.inf)
     if mask is None:
         return scores, None
-    if not geometry.expands_to(mask.shape, scores.shape):
-        raise RuntimeError(
-            f"attn_mask has shape {tuple(mask.shape)}, "
-            f"which does not expand to the scores' {tuple(scores.shape)}"
-        )
     if mask.dtype is dtypes.bool_:
         is_blind = ~mask.any(-1, keepdim=True)
         return where(mask | is_blind, scores, -math.inf), is_blind
     is_blind = (mask == -math.inf).all(-1, keepdim=True)
     return scores + where(is_blind, 0, mask), is_blind
+
+
+@dataclass(frozen=True)
+class _Attention:
+    """Takes scaled queries, keys and values; then any mask; then, if causal, their positions."""
+
+    has_mask: bool
+    is_causal: bool
+    dropout_p: float
+
+    def __call__(self, query: Tensor, key: Tensor, value: Tensor, *rest: Tensor) -> list[Tensor]:
+        is_past = rest[self.has_mask + 1] <= rest[self.has_mask] if self.is_causal else None
+        scores, is_blind = _masked(query @ key.mT, rest[0] if self.has_mask else None, is_past)
+        output = dropout(scores.softmax(-1), self.dropout_p) @ value
+        return [output if is_blind is None else where(is_blind, 0, output)]
+
+
+def _by_blocks(attention: _Attention, operands: list[Tensor], shape: geometry.Shape) -> Tensor:
+    """Attention for a few queries at a time, so that the scores, of this shape, are not stored."""
+    query, _, value = operands[:3]
+    keys, scores = (-2, -1) if attention.is_causal else (None, None)
+    cuts = [Cut(-2), Cut(None, keys), Cut(None, keys), *[Cut(-2, scores)] * (len(operands) - 3)]
+    batch = geometry.broadcast(shape[:-2], value.shape[:-2])
+    result = value.new_zeros(()).expand(*batch, shape[-2], value.shape[-1])
+    most = _BLOCK_SCORES // symbolic.hint(math.prod(shape[:-2]) * shape[-1])
+    rows = 2 ** min(max(most.bit_length() - 1, 6), 7)
+    widths = frozenset(map(symbolic.hint, (query.shape[-1], value.shape[-1])))
+    loop = Blocks(attention, (len(operands),), widths, (*cuts, Cut(-2)), rows)
+    aligned = [each[(None,) * (result.ndim - each.ndim)] for each in operands]
+    return blockwise(*aligned, result, loop)[0]
 
 
 def scaled_dot_product_attention(
@@ -91,9 +121,23 @@ def scaled_dot_product_attention(
         key, value = _for_each_head(key, query.size(-3)), _for_each_head(value, query.size(-3))
     if scale is None:
         scale = 1 / symbolic.computed(math.sqrt, query.shape[-1] or 1)
-    scores, is_blind = _masked((query * scale) @ key.mT, attn_mask, is_causal)
-    output = dropout(scores.softmax(-1), dropout_p) @ value
-    return (output if is_blind is None else where(is_blind, 0, output)).to(dtype)
+    queries, keys = query.shape[-2], key.shape[-2]
+    shape = (*geometry.broadcast(query.shape[:-2], key.shape[:-2]), queries, keys)
+    operands = [query * scale, key, value]
+    if attn_mask is not None:
+        if not geometry.expands_to(attn_mask.shape, shape):
+            raise RuntimeError(
+                f"attn_mask has shape {tuple(attn_mask.shape)}, "
+                f"which does not expand to the scores' {shape}"
+            )
+        operands.append(attn_mask)
+    if is_causal:
+        operands += [positions(query, queries).int().unsqueeze(1), positions(query, keys).int()]
+    attention = _Attention(attn_mask is not None, bool(is_causal), dropout_p)
+    is_long = not dropout_p and queries >= _MIN_QUERIES and math.prod(shape) >= _BLOCK_SCORES
+    if is_long and can_loop(*operands):
+        return _by_blocks(attention, operands, shape).to(dtype)
+    return attention(*operands)[0].to(dtype)
 
 
 def _require_shape(name: str, tensor: Tensor, *shapes: tuple[int, ...]) -> None:

@@ -13,7 +13,7 @@ from rushlight._ops.manipulation import cat, stack
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
-from rushlight.nn.functional._sequences import positions, steps_of
+from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import reduced
 
 __all__ = ["ctc_loss"]
@@ -71,7 +71,7 @@ def _log_likelihoods(log_probs: Tensor, labels: Tensor, frames: Tensor, blank: i
     emitted = where(is_live, emitted, 0)  # padding may hold anything
     edge = log_probs.new_full((samples, 2), _NEVER)
     totals = where(positions(states, count) == 0, 0, edge[:, :1])
-    for frame, emission in enumerate(steps_of(emitted.flatten(0, 1), [samples] * time)):
+    for frame, emission in enumerate(emitted.unbind()):
         earlier = cat([edge, totals], 1)
         ways = stack([totals, earlier[:, 1:-1], where(may_skip, earlier[:, :-2], _NEVER)])
         totals = where(is_live[frame], _log_total(ways) + emission, totals)

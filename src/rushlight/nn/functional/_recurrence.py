@@ -10,15 +10,25 @@ all times, which would otherwise stall after some hundreds of steps.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from rushlight._ops.manipulation import cat
+from rushlight._core import deferral, dtypes
+from rushlight._core.generated import generator
+from rushlight._core.state import state as thread
+from rushlight._core.symbolic import hint
+from rushlight._ops.manipulation import cat, stack
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._tensor import Tensor
+from rushlight.autograd._loops import Recurrence, can_loop, scan
 from rushlight.nn.functional._layers import linear
-from rushlight.nn.functional._sequences import steps_of
 
 State = tuple[Tensor, ...]
 Cell = Callable[[Tensor, Tensor, State], State]
+Affine = Callable[[Tensor, Tensor, Tensor | None], Tensor]
+Runs = Sequence[tuple[int, int]]  # stretches of time: their steps, and how many sequences take part
+
+_LOOPED = dtypes.float32, dtypes.float64
+_MIN_EAGER_STEPS = 16  # from which plain eager code builds the loop's body
 
 
 class Weights:
@@ -65,11 +75,62 @@ def lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return read.sigmoid() * cell.tanh(), cell
 
 
-def _advance(step: Cell, from_input: Tensor, state: State, weights: Weights) -> State:
-    state = step(from_input, linear(state[0], weights.weight_hh, weights.bias_hh), state)
+def _advance(
+    step: Cell, from_input: Tensor, state: State, weights: Weights, affine: Affine = linear
+) -> State:
+    state = step(from_input, affine(state[0], weights.weight_hh, weights.bias_hh), state)
     if weights.weight_hr is None:
         return state
-    return linear(state[0], weights.weight_hr), *state[1:]
+    return affine(state[0], weights.weight_hr, None), *state[1:]
+
+
+def _stacked_affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """As `linear`, with leading dimensions on the weight and the bias too."""
+    return x @ weight.mT if bias is None else x @ weight.mT + bias
+
+
+@dataclass(frozen=True)
+class _Body:
+    """Takes the state, the input's share of the gates, and the recurrent weights that there are."""
+
+    step: Cell
+    parts: int  # of the state
+    has_bias: bool
+    has_projection: bool
+
+    def __call__(self, *tensors: Tensor) -> State:
+        from_input, weight, *rest = tensors[self.parts :]
+        bias, projection = (
+            rest[0] if self.has_bias else None,
+            rest[-1] if self.has_projection else None,
+        )
+        weights = Weights(weight, weight, None, bias, projection)
+        return _advance(self.step, from_input, tensors[: self.parts], weights, _stacked_affine)
+
+
+def _over_time(
+    step: Cell, inputs: Tensor, state: State, weights: Weights, reverse: bool
+) -> tuple[Tensor, State]:
+    """The outputs and the last state, for the input's share of the gates at each time."""
+    bias = None if weights.bias_hh is None else weights.bias_hh.unsqueeze(0)
+    shared = [x for x in (weights.weight_hh, bias, weights.weight_hr) if x is not None]
+    operands = [*state, inputs, *shared]
+    is_compiled = deferral.listener is not None or thread.stack.recorder is not None
+    is_uniform = inputs.dtype in _LOOPED and all(x.dtype is inputs.dtype for x in operands)
+    is_long = inputs.shape[0] >= (2 if is_compiled else _MIN_EAGER_STEPS)
+    if is_long and is_uniform and can_loop(*operands) and not generator().has_failed:
+        body = _Body(step, len(state), bias is not None, weights.weight_hr is not None)
+        widths = frozenset(hint(each.shape[-1]) for each in operands)
+        is_sliced = tuple([at == len(state) for at in range(len(operands))])
+        states = scan.as_views(
+            *operands, Recurrence(body, (), widths, len(state), is_sliced, reverse)
+        )
+        return states[0].clone(), tuple([part[0 if reverse else -1] for part in states])
+    outputs = []
+    for from_input in inputs.unbind()[:: -1 if reverse else 1]:
+        state = _advance(step, from_input, state, weights)
+        outputs.append(state[0])
+    return stack(outputs[::-1] if reverse else outputs), state
 
 
 def _are_half(input: Tensor, state: State, weights: Weights) -> bool:
@@ -94,32 +155,34 @@ def one_step(step: Cell, input: Tensor, state: State, weights: Weights) -> State
     return _advance(step, linear(input, weights.weight_ih, weights.bias_ih), state, weights)
 
 
-def scan(
-    step: Cell, rows: Tensor, sizes: Sequence[int], initial: State, weights: Weights, reverse: bool
+def through_layer(
+    step: Cell, rows: Tensor, runs: Runs, initial: State, weights: Weights, reverse: bool
 ) -> tuple[Tensor, State]:
     """One direction of one layer: its outputs, laid out as `rows` is, and each last state.
 
-    `rows` has one time after another, and at time `t` the first `sizes[t]` sequences take part.
+    `rows` has one time after another, and at each time the first few sequences take part.
     """
     if _are_half(rows, initial, weights):
         initial, weights = tuple(map(widened, initial)), weights.widened()
-        output, state = scan(step, widened(rows), sizes, initial, weights, reverse)
+        output, state = through_layer(step, widened(rows), runs, initial, weights, reverse)
         return output.to(rows.dtype), tuple([part.to(rows.dtype) for part in state])
-    inputs = steps_of(linear(rows, weights.weight_ih, weights.bias_ih), sizes)
+    gates = linear(rows, weights.weight_ih, weights.bias_ih)
+    parts = gates.split([steps * size for steps, size in runs]) if len(runs) > 1 else [gates]
+    stretches = [x.unflatten(0, run) for x, run in zip(parts, runs, strict=True)]
     if reverse:
-        inputs.reverse()
-    state = tuple([part[: len(inputs[0])] for part in initial])
+        stretches.reverse()
+    state = tuple([part[: stretches[0].shape[1]] for part in initial])
     outputs, ended = [], []
-    for from_input in inputs:
-        size, previous = len(from_input), len(state[0])
+    for inputs in stretches:
+        size, previous = inputs.shape[1], state[0].shape[0]
         if size < previous:
             ended.append([part[size:] for part in state])
             state = tuple([part[:size] for part in state])
         elif size > previous:
             pairs = zip(state, initial, strict=True)
             state = tuple([cat([part, start[previous:size]]) for part, start in pairs])
-        state = _advance(step, from_input, state, weights)
-        outputs.append(state[0])
+        output, state = _over_time(step, inputs, state, weights, reverse)
+        outputs.append(output.flatten(0, 1))
     if ended:
         state = tuple([cat(parts) for parts in zip(state, *ended[::-1], strict=True)])
-    return cat(outputs[::-1] if reverse else outputs), state
+    return cat(outputs[::-1] if reverse else outputs) if len(runs) > 1 else outputs[0], state

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 from typing import Any
@@ -15,7 +16,7 @@ from rushlight._tensor import Tensor
 from rushlight.nn import init
 from rushlight.nn.functional import _recurrence
 from rushlight.nn.functional._dropout import dropout as apply_dropout
-from rushlight.nn.functional._recurrence import Cell, State, Weights
+from rushlight.nn.functional._recurrence import Cell, Runs, State, Weights
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.nn.utils.rnn import PackedSequence
@@ -278,13 +279,13 @@ class RNNBase(Module):
         return tuple(state)
 
     def _through_layers(
-        self, rows: Tensor, sizes: list[int], initial: State, is_packed: bool = False
+        self, rows: Tensor, runs: Runs, initial: State, is_packed: bool = False
     ) -> tuple[Tensor, State]:
         name = "lstm_packed" if is_packed and self.mode == "LSTM" else self.mode.lower()
-        return call_as(name, self._scan, (rows, sizes, initial, self.all_weights), {})
+        return call_as(name, self._scan, (rows, runs, initial, self.all_weights), {})
 
     def _scan(
-        self, rows: Tensor, sizes: list[int], hx: State, all_weights: list[list[Tensor]]
+        self, rows: Tensor, runs: Runs, hx: State, all_weights: list[list[Tensor]]
     ) -> tuple[Tensor, State]:
         weights = [
             Weights(*each) if self.bias else Weights(each[0], each[1], None, None, *each[2:])
@@ -295,7 +296,7 @@ class RNNBase(Module):
             raise ValueError(f"the input is {rows.dtype}, but the weights are {dtype}")
         if rows.shape[1:] != (self.input_size,):
             raise RuntimeError(f"the input needs {self.input_size} features, not {rows.shape[-1]}")
-        if not sizes:
+        if not runs or not runs[0][0]:
             raise RuntimeError("a recurrent layer needs a sequence of at least one step")
         step, finals = _CELLS[self.mode.lower()], []
         for layer in range(self.num_layers):
@@ -305,8 +306,8 @@ class RNNBase(Module):
             for direction in range(self._directions):
                 at = layer * self._directions + direction
                 start = tuple([part[at] for part in hx])
-                output, final = _recurrence.scan(
-                    step, rows, sizes, start, weights[at], direction == 1
+                output, final = _recurrence.through_layer(
+                    step, rows, runs, start, weights[at], direction == 1
                 )
                 outputs.append(output)
                 finals.append(final)
@@ -315,9 +316,10 @@ class RNNBase(Module):
 
     def _run_packed(self, input: PackedSequence, state: State | None) -> tuple[Any, State]:
         sizes = input.batch_sizes.tolist()
+        runs = [(len(list(same)), size) for size, same in itertools.groupby(sizes)]
         initial = self._initial(state, input.data, (sizes[0],))
         rows, final = self._through_layers(
-            input.data, sizes, _reordered(initial, input.sorted_indices), is_packed=True
+            input.data, runs, _reordered(initial, input.sorted_indices), is_packed=True
         )
         return PackedSequence(rows, *input[1:]), _reordered(final, input.unsorted_indices)
 
@@ -326,14 +328,14 @@ class RNNBase(Module):
             return self._run_packed(input, state)
         if input.ndim == 2:
             initial = tuple([part.unsqueeze(1) for part in self._initial(state, input, ())])
-            rows, final = self._through_layers(input, [1] * len(input), initial)
+            rows, final = self._through_layers(input, [(input.shape[0], 1)], initial)
             return rows, tuple([part.squeeze(1) for part in final])
         if input.ndim != 3:
             raise ValueError(f"the input needs 2 or 3 dimensions, not shape {tuple(input.shape)}")
         sequence = input.transpose(0, 1) if self.batch_first else input
         time, samples, _ = sequence.shape
         initial = self._initial(state, input, (samples,))
-        rows, final = self._through_layers(sequence.flatten(0, 1), [samples] * time, initial)
+        rows, final = self._through_layers(sequence.flatten(0, 1), [(time, samples)], initial)
         output = rows.view(time, samples, rows.shape[1])
         return output.transpose(0, 1) if self.batch_first else output, final
 

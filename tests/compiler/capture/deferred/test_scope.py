@@ -116,11 +116,12 @@ def test_the_flags_end_with_a_summary(tmp_path):
         "import torch\nfor step in range(20):\n    print((torch.ones(2**18) * step).sum().item())\n"
     )
     source = "import sys; from rushlight._tools.cli import main; main(sys.argv[1:])"
-    output, errors = start(source, "run", "--compile", "--explain", str(script)).communicate()
+    output, errors = start(source, "run", "--explain", str(script)).communicate()
     assert output.split() == [f"{2.0**18 * step}" for step in range(20)]
-    assert re.search(r" 18  built code\n", errors) and "eager kernels, since the op" in errors
+    assert re.search(r" 9  built code\n", errors) and "eager kernels, since the op" in errors
     assert sum(map(float, re.findall(r"^ +([\d.]+)% +\d", errors, re.M))) == pytest.approx(
         100, abs=1
     )
     assert "train.py:3  print(" in errors
-    assert "add that" in start(source, "run", "--explain", str(script)).communicate()[1]
+    refused = start(source, "run", "--no-compile", "--explain", str(script)).communicate()[1]
+    assert "leave out --no-compile" in refused

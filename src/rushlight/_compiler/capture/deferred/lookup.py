@@ -27,7 +27,7 @@ class PatternHistory:
         calls, nbytes = log.extent(segment.calls)
         self.candidate = BuildCandidate(calls, saving_of(calls, nbytes))
         self.examples, self.numbers = Examples(), NumberHistory()
-        self.builds = 0
+        self.builds = self.runs = 0  # the runs are those on the eager kernels
 
 
 class BuiltSegment:
@@ -112,15 +112,19 @@ class Lookup:
                 return LookupResult(history, built, built.last[1], vector)
         return LookupResult(history, None, NO_SIZES, vector)
 
-    def is_due(self, segment: Segment, found: LookupResult) -> bool:
+    def is_due(self, segment: Segment, found: LookupResult, is_patient: bool) -> bool:
         """Count a segment that no code can run, and say whether that is now worth a build."""
         history, candidate = found.history, found.history.candidate
         self.cache.note_unbuilt_run(candidate)
+        history.runs += 1
         history.numbers.note(segment.numbers)
         history.examples.note(found.vector or log.signature(segment.calls)[1])
         if found.built is not None:
             history.numbers.varying.update(found.built.broken_by(segment))
         if candidate.unbuilt_runs < tuning.RUNS_BEFORE_BUILD or candidate.calls < 2:
+            return False
+        has_lost_little = candidate.unbuilt_runs * candidate.saving < tuning.PATIENT_LOSS
+        if is_patient and has_lost_little and history.runs < tuning.PATIENT_RUNS:
             return False
         pays_soon = (
             tuning.RUNS_TO_PAY * candidate.saving > candidate.cost and not segment.is_unrolled_loop

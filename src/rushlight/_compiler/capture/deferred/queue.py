@@ -8,6 +8,7 @@ owner takes no lock to add a call: it looks afterwards whether the segment was c
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections.abc import Sequence
 from threading import get_ident
@@ -256,10 +257,20 @@ class Queue:
             return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
 
     def end_step(self) -> None:
+        """Run the step, so that a clock around it measures it.
+
+        What follows it, such as an update by hand, ends where the next forward pass begins.
+        """
         if self._paused_for:
             self._count_pause()
-        elif get_ident() == self.owner and self.segment.log:
+        elif get_ident() == self.owner:
+            self.segment.has_ended_step = True
+            if state.stack.is_empty:
+                self.flush()
             self.segment.has_ended_step, self.segment.limit = True, -1
+
+    def replays_updates(self) -> bool:
+        return not self.runner.is_default or "built" in self.runner.segments
 
     def flush(self, tensor: Tensor | None = None) -> None:
         if self._paused_for:
@@ -287,6 +298,9 @@ class Queue:
             self.flusher = None
         if self.owner is None:
             self.set_owner(None)
+        elif self.runner.is_default and not self.runner.can_build:
+            self._paused_for = sys.maxsize
+            self.set_owner(self.owner)
         elif gain is not None:
             self._note_gain(segment, gain)
 

@@ -20,6 +20,7 @@ class Runner:
         self.lookup = Lookup()
         self.segments = Counter[str]()  # by how they ran: "built" or "eager"; and "building"
         self.can_build = True
+        self.is_default = False  # nobody asked for it then, so it builds late and warns of nothing
 
     def run(self, segment: Segment) -> float:
         """Gives an estimate of the microseconds gained over eager execution, or lost."""
@@ -30,7 +31,11 @@ class Runner:
         with accounting.timing("finding built code for a segment"):
             live, found = segment.live_results(), self.lookup.find(segment)
             can_run, candidate = found.can_run(segment, live), found.history.candidate
-            if not can_run and self.can_build and self.lookup.is_due(segment, found):
+            if (
+                not can_run
+                and self.can_build
+                and self.lookup.is_due(segment, found, self.is_default)
+            ):
                 with accounting.timing("building code"):
                     found = self._build(segment, live, found)
                 can_run = found.can_run(segment, live)
@@ -63,5 +68,6 @@ class Runner:
             return self.lookup.build(segment, live, found)
         except BuildError as error:
             self.can_build = False
-            warn(f"deferred operations run on eager kernels, because {error}", CompileWarning)
+            if not self.is_default:
+                warn(f"deferred operations run on eager kernels, because {error}", CompileWarning)
             return found

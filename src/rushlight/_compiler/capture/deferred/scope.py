@@ -9,8 +9,8 @@ import sys
 import threading
 from collections.abc import Iterator
 
-from rushlight._backends.native import runtime
 from rushlight._compiler.capture.deferred.queue import Queue
+from rushlight._compiler.capture.deferred.warmup import end_warmup
 from rushlight._core import accounting, deferral
 
 queue = Queue()
@@ -36,6 +36,7 @@ def deferred(enabled: bool = True) -> Iterator[None]:
         raise TypeError(f"deferred takes True or False, not {type(enabled).__name__}")
     thread = threading.get_ident()
     with _claiming:
+        end_warmup()
         previous = queue.owner
         if previous is None and enabled:
             queue.set_owner(thread)
@@ -63,7 +64,7 @@ def defer_whole_program() -> None:
     if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing
         accounting.ledger = accounting.Ledger()
     queue.set_owner(threading.main_thread().ident)
-    runtime.prepare("core")
+    queue.runner.is_default = True
     atexit.register(_report)
 
 

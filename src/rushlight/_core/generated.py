@@ -1,0 +1,140 @@
+"""Runs eager work as generated kernels: a large call, a derivative rule, or the body of a loop.
+
+The generator is in `_compiler`, and is loaded for the first such call.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Collection, Hashable, Sequence
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+
+from rushlight._backends.tuning import MIN_GENERATED
+from rushlight._core.devices import CPU
+from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
+from rushlight._core.tensor import Array, Tensor, TensorBase, wrap
+
+if TYPE_CHECKING:
+    from rushlight._core.primitive import Kernel, Plan, Rule
+
+_EXACT = 2**53  # numbers reach built code as float64
+
+
+class TensorOf(NamedTuple):
+    """A tensor among a function's arguments, where a bare spec would be a parameter."""
+
+    spec: Spec
+
+
+class Request(NamedTuple):
+    """A function of tensors, and its arguments. The class `float` stands for any float."""
+
+    function: Callable[..., Tensor | Sequence[Tensor]] | Hashable  # or a primitive
+    arguments: tuple[Hashable, ...]
+    is_exact: bool = False  # whether the eager kernels give the same bits, so that it can wait
+    least_calls: int = 1  # of primitives, below which it gains nothing
+    literals: Collection[int] | None = None  # the sizes that are no symbols; by default, small ones
+
+
+class Built(Protocol):
+    """A function as code, for some sizes and floats."""
+
+    @property
+    def specs(self) -> Sequence[Spec]:
+        """Those of its results."""
+
+    def run(
+        self, arrays: list[Array], outputs: list[Array] | None = None, shifts: Array | None = None
+    ) -> list[Array] | None:
+        """The results, or None if the eager kernels must do it, perhaps to raise an error.
+
+        With `shifts` it runs once for each row, with the arrays and outputs so many bytes on.
+        """
+
+
+class Generator(Protocol):
+    has_failed: bool  # for lack of a C compiler
+
+    def find(self, request: Request, floats: Sequence[float], work: int, /) -> Built | None:
+        """The code, if there is any by now. `work` is the call's, in elements."""
+
+
+@functools.cache
+def generator() -> Generator:
+    from rushlight._compiler.capture.eager_kernels import EagerKernels
+
+    return EagerKernels()
+
+
+def work_of(plan: Plan) -> int:
+    """The elements of a plan for host tensors, if they are enough to repay a call of C, or 0."""
+    counts = [hint(each.numel) for each in (plan.spec, *plan.operands) if type(each) is Spec]
+    return max(counts) if plan.is_plain and max(counts) >= MIN_GENERATED and min(counts) else 0
+
+
+def _split(values: Sequence[object]) -> tuple[tuple[Hashable, ...], list[float]] | None:
+    """The arguments of a request, and its floats."""
+    arguments, floats = list[Hashable](), list[float]()
+    for value in values:
+        if type(value) is float:
+            floats.append(value)
+        elif not (
+            isinstance(value, (tuple, Spec, bool))
+            or (type(value) is int and -_EXACT < value < _EXACT)
+            or value is None
+        ):
+            return None
+        arguments.append(float if type(value) is float else value)
+    return tuple(arguments), floats
+
+
+def _run_plan(plan: Plan, operands: Sequence[object], target: Array | None) -> Array | None:
+    pairs = zip(plan.operands, operands, strict=True)
+    if not (parts := _split([TensorOf(x) if type(x) is Spec else value for x, value in pairs])):
+        return None
+    request = Request(plan.primitive, parts[0] + plan.params, plan.primitive.is_exact(plan))
+    if (built := generator().find(request, parts[1], plan.generated_work)) is None:
+        return None
+    arrays = [each for each in operands if type(each) is np.ndarray]
+    is_direct = target is not None and not any(
+        each is not target and np.may_share_memory(each, target) for each in arrays
+    )
+    results = built.run(arrays, [target] if is_direct and target is not None else None)
+    if results and target is not None and not is_direct:
+        target[...] = results[0]
+    return results[0] if results else None
+
+
+def kernel_for(plan: Plan, fallback: Kernel) -> Kernel:
+    def kernel(*operands: object) -> Array:
+        result = _run_plan(plan, operands, None)
+        return fallback(*operands) if result is None else result
+
+    return kernel
+
+
+def writer_for(plan: Plan, fallback: Callable[..., object]) -> Rule:
+    """For a pointwise plan, and a target that is laid out as its result."""
+
+    def write(target: Array, *operands: object) -> None:
+        if _run_plan(plan, operands, target) is None:
+            fallback(target, *operands)
+
+    return write
+
+
+def run_rule(
+    rule: Rule, gradient: Tensor, arguments: Sequence[object], plan: Plan
+) -> Tensor | None:
+    """A derivative rule's result, in one pass where the rule would make several."""
+    given, work = (gradient, *arguments), plan.generated_work
+    tensors = [each for each in given if isinstance(each, TensorBase)]
+    if any(x._array_ is None or x._spec_.device is not CPU or not x._spec_.numel for x in tensors):
+        return None
+    parts = _split([TensorOf(x._spec_) if isinstance(x, TensorBase) else x for x in given])
+    built = parts and generator().find(Request(rule, parts[0], least_calls=2), parts[1], work)
+    results = built and built.run([each._array_ for each in tensors])
+    return wrap(results[0], built.specs[0]) if built and results else None
