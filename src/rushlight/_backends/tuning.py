@@ -19,6 +19,7 @@ LOOKUP_BLOCK = 2**14  # elements of an error function whose temporaries all stay
 INDEX_BLOCK = 2**15  # flat indices that are made at a time, so that they stay in the cache
 MAX_CACHED_INDICES = 1024  # flat indices that are worth keeping for the next call
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
+NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
 SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once
 
 # Host memory. All are estimates.
@@ -45,8 +46,15 @@ COSTLY_FUNCTION_WORK = 10  # the operations that one function such as `exp` coun
 TILE_ACCUMULATORS = 12  # vectors in 16 registers, as in a prototype timed on a Zen 3 with AVX2
 TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join their chunk's; order
 INNER_ACCUMULATORS = 16  # independent ones, along a reduced inner dimension; order
-OUTER_ACCUMULATORS = 96  # along a kept inner dimension
+OUTER_ACCUMULATORS, ROW_ACCUMULATORS = (
+    96,
+    512,
+)  # along a kept last dimension, that threads share or not
 MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
+MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
+ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
+SUM_PARTS, MIN_SPLIT_SUM = 16, 2**16  # of a reduction with few results, and its elements; order
+MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
 FUNCTIONS_PER_UNIT, MAX_UNITS = 4, 8  # how a build is split among compiler processes
 BUILD_HEAD_START = 0.008  # seconds that a background build gets to start, without the GIL's delays
 MAX_CACHE_BYTES = 2**28  # of built code on disk

@@ -97,6 +97,7 @@ MAX_REMATERIALIZED = 8  # nodes, for one value
 
 # Fusion, parallel tasks and memory: `small_mlp`, `transformer` and `maml` in `compare.py`.
 MAX_FUSED = 32  # nodes, beyond which a loop spills registers and is slow to build
+MIN_FUSED_ROW = 16  # elements of a reduction's inner loop, for a map with longer loops to join it
 TASK_MAX_STEP, TASK_MIN_WORK = 2**18, 2**18  # operations, in one step and in all tasks together
 TASK_MAX_HELD, TASK_MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each
 TASK_ROUNDS = 4  # sets of tasks in one program

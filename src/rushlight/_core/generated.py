@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from rushlight._backends.tuning import MIN_GENERATED
+from rushlight._backends.tuning import MIN_GENERATED, ROUTINE_CALLS, ROUTINE_WORK
 from rushlight._core.devices import CPU
+from rushlight._core.dtypes import dtype
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor, TensorBase, wrap
@@ -61,12 +62,36 @@ class Generator(Protocol):
     def find(self, request: Request, floats: Sequence[float], work: int, /) -> Built | None:
         """The code, if there is any by now. `work` is the call's, in elements."""
 
+    def build(self, routine: Routine, /) -> Callable[..., None] | None:
+        """The function that a routine writes."""
+
 
 @functools.cache
 def generator() -> Generator:
     from rushlight._compiler.capture.eager_kernels import EagerKernels
 
     return EagerKernels()
+
+
+class Routine:
+    """A kernel for one thread, which `write` makes statement by statement.
+
+    That is given a `Kernel`, two integers, and a pointer for each of the `dtypes`. The built
+    function takes the integers and contiguous arrays. Its results must be those of the fallback.
+    """
+
+    def __init__(self, write: Callable[..., None], dtypes: tuple[dtype, ...]) -> None:
+        self.write, self.dtypes = write, dtypes
+        self._function: Callable[..., None] | None = None
+        self._calls = self._work = 0
+
+    def built(self, work: int) -> Callable[..., None] | None:
+        """Count a call. It is built once there have been enough."""
+        if self._function is None:
+            self._calls, self._work = self._calls + 1, self._work + work
+            if self._calls >= ROUTINE_CALLS or self._work >= ROUTINE_WORK:
+                self._function = generator().build(self)
+        return self._function
 
 
 def work_of(plan: Plan) -> int:

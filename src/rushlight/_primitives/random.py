@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host
+from rushlight._backends.arrays import host, twister
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
@@ -45,8 +45,15 @@ def _sampler(
         result_spec, requested = plan.spec, plan.params[0]
 
         def kernel(generator: Generator, *values: Any) -> Array:
+            drawn = draw(generator, *values, requested)
+            if (
+                result_spec.is_contiguous
+                and drawn.dtype == result_spec.numpy
+                and drawn.base is None
+            ):
+                return drawn.reshape(result_spec.shape)
             result = host.allocate(result_spec)
-            result.ravel("K")[...] = draw(generator, *values, requested)
+            result.ravel("K")[...] = drawn
             return result
 
         return kernel
@@ -70,6 +77,8 @@ def _digits(dtype: dtypes.dtype) -> int:
 
 def _uniform(generator: Generator, low: Any, high: Any, spec: Spec) -> Array:
     unit = generator._uniform(spec.numel, _digits(spec.dtype))
+    if (low, high) == (0, 1) and unit.dtype == spec.numpy:
+        return unit
     start, end = unit.dtype.type(low), unit.dtype.type(high)
     values = (unit * np.float64(end - start) + start).astype(unit.dtype).astype(spec.dtype._numpy)
     # Rounding may reach the upper bound, which is excluded.
@@ -85,12 +94,17 @@ def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
             values = np.concatenate([values[: spec.numel - _BLOCK], values[-_BLOCK:]])
     else:
         values = generator._normal_pairs(spec.numel)
-    return values * float(std) + float(mean)
+    if std != 1:
+        values *= float(std)
+    values += float(mean)
+    return values
 
 
 def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
     words = generator._words(spec.numel, wide=high - low >= _WIDE_RANGE)
-    return (words % np.uint64(high - low)).astype(np.int64) + low
+    span = np.uint64(high - low)
+    words -= words // span * span  # NumPy has vectors for the quotient, and not for the rest
+    return words.view(np.int64) + low
 
 
 def _any_integers(generator: Generator, span: int, spec: Spec) -> Array:
@@ -118,11 +132,8 @@ def _log_normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
 
 def _permutation(generator: Generator, spec: Spec) -> Array:
     count = spec.numel
-    order = list(range(count))
     jumps = generator._words(max(count - 1, 0)) % np.arange(count, 1, -1, dtype=np.uint64)
-    for position, jump in enumerate(jumps.tolist()):
-        order[position], order[position + jump] = order[position + jump], order[position]
-    return np.array(order, np.int64)
+    return twister.shuffled(count, jumps)
 
 
 def _batch_permutation(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Any:

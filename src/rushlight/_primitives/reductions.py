@@ -18,7 +18,7 @@ from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import along
-from rushlight._primitives.copies import in_double
+from rushlight._primitives.copies import arange, in_double
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import div, select
 
@@ -154,13 +154,21 @@ def _extreme(name: str, ufunc: np.ufunc, kind: str) -> General:
     )
 
 
-def _position_of_extreme(name: str, find: Callable[..., Array]) -> General:
+def _position_of_extreme(name: str, find: Callable[..., Array], extreme: General) -> General:
     """Its `dims` has one dimension, or none for a 0-dim tensor."""
 
     def compute(x: Array, dims: Shape, keepdim: bool) -> Array:
         return find(host.widened(x), *dims, keepdims=keepdim) if dims else np.zeros(x.shape)
 
-    return _reduction(name, _extreme_spec(name, dtypes.int64), None, compute=compute)
+    def decompose(x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
+        if not dims:
+            return x.new_zeros(x.shape, dtype=dtypes.int64)
+        (dim,), is_best = dims, (x == call(extreme, x, dims, True)) | (x != x)
+        positions = call(arange, x.shape[dim], x.device).view(-1, *[1] * (x.ndim - dim - 1))
+        return select(is_best, positions, x.shape[dim]).amin(dims)
+
+    spec = _extreme_spec(name, dtypes.int64)
+    return _reduction(name, spec, None, compute=compute, decompose=decompose)
 
 
 def _mean(name: str, kernel: Callable[[Plan], Kernel], decompose: Rule) -> General:
@@ -183,5 +191,5 @@ mean = _mean("mean", _mean_kernel, _decomposed_mean)
 guarded_mean = _mean("guarded_mean", _guarded_mean_kernel, _decomposed_guarded_mean)
 amax = _extreme("amax", np.maximum, "max")
 amin = _extreme("amin", np.minimum, "min")
-argmax = _position_of_extreme("argmax", np.argmax)
-argmin = _position_of_extreme("argmin", np.argmin)
+argmax = _position_of_extreme("argmax", np.argmax, amax)
+argmin = _position_of_extreme("argmin", np.argmin, amin)

@@ -145,7 +145,7 @@ def _logcumsumexp_slope(g: Tensor, x: Tensor, out: Tensor, dim: int) -> Tensor:
     return _carried_back(g, links.conj(), dim) * (x - whole).exp().conj()
 
 
-def _scan(name: str, compute: Rule, derivative: Rule, linearity: str | None = None) -> General:
+def _scan(name: str, compute: Rule, derivative: Rule, **traits: Any) -> General:
     return General(
         name,
         "x; dim",
@@ -153,12 +153,19 @@ def _scan(name: str, compute: Rule, derivative: Rule, linearity: str | None = No
         compute=compute,
         derivatives=[derivative],
         batch=along("dim"),
-        linearity=linearity,
+        **traits,
     )
 
 
 # The operands of these have at least one dimension, and already the dtype of the result.
-cumsum = _scan("cumsum", lambda x, dim: _accumulated(np.add, x, dim), _cumsum_transpose, "joint")
+cumsum = _scan(
+    "cumsum",
+    lambda x, dim: _accumulated(np.add, x, dim),
+    _cumsum_transpose,
+    linearity="joint",
+    lower=lambda b, plan, x, dim: b.scan(x, dim),
+    is_generated=True,
+)
 cumprod = _scan("cumprod", _cumprod, _cumprod_slope)
 logcumsumexp = _scan("logcumsumexp", _logcumsumexp, _logcumsumexp_slope)
 prod = General(

@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays import twister
+from rushlight._backends.tuning import NORMAL_BLOCK
 from rushlight._core import devices, dtypes, gpus, placement
 from rushlight._core.kinds import values_of
 from rushlight._core.spec import make_spec
@@ -18,7 +20,7 @@ from rushlight._core.tensor import Array, Tensor, wrap
 
 _DEFAULT_SEED = 67280421310721
 _BLOCK = 16
-_WORDS = 624
+_WORDS = twister.WORDS
 _STATE = np.dtype([
     ("seed", "u8"), ("left", "i4"), ("is_seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS),
     ("", "V8"), ("spare_normal", "f8"), ("", "V8"), ("has_spare_normal", "i4"), ("", "V12"),
@@ -35,6 +37,20 @@ def _blank_seeds() -> Any:
             return [0] * n_words
 
     return Blank()
+
+
+def _joined(words: Array, wide: bool) -> Array:
+    return words[::2] << np.uint64(32) | words[1::2] if wide else words
+
+
+def _box_muller(uniform: Array) -> None:
+    """In place. The first half of each block gives the radii, and the second the angles."""
+    half = np.dtype((np.void, uniform.itemsize * _BLOCK // 2))  # moved whole, for longer loops
+    pairs = uniform.view(half).reshape(-1, 2)
+    radius, angle = (pairs[:, at].copy().view(uniform.dtype) for at in range(2))
+    radius, angle = np.sqrt(-2 * np.log(1 - radius)), 2 * math.pi * angle
+    for at, function in enumerate((np.cos, np.sin)):
+        pairs[:, at] = (radius * function(angle)).view(half)
 
 
 class Generator:
@@ -69,9 +85,9 @@ class Generator:
     def get_state(self) -> Tensor:
         """The state as a vector of bytes, laid out as PyTorch's is."""
         not_replayable("reads a random generator's state")
-        twister, record = self._stream().state["state"], np.zeros(1, _STATE)
-        record["seed"], record["is_seeded"], record["words"] = self._seed, 1, twister["key"]
-        record["next"], record["left"] = twister["pos"], _WORDS + 1 - twister["pos"]
+        state, record = self._stream().state["state"], np.zeros(1, _STATE)
+        record["seed"], record["is_seeded"], record["words"] = self._seed, 1, state["key"]
+        record["next"], record["left"] = state["pos"], _WORDS + 1 - state["pos"]
         if self._spare_normal is not None:
             record["spare_normal"], record["has_spare_normal"] = self._spare_normal, 1
         return wrap(record.view(np.uint8), make_spec((_STATE.itemsize,), dtypes.uint8, devices.CPU))
@@ -89,12 +105,12 @@ class Generator:
         record = np.frombuffer(values_of(new_state, "set_state()").tobytes(), _STATE)[0]
         if not record["is_seeded"] or not 1 <= record["left"] <= _WORDS:
             raise RuntimeError("these bytes are not a generator's state")
-        twister = {
+        state = {
             "key": record["words"].astype(np.uint32),
             "pos": _WORDS + 1 - int(record["left"]),
         }
         spare = float(record["spare_normal"]) if record["has_spare_normal"] else None
-        self._restore((int(record["seed"]), {"bit_generator": "MT19937", "state": twister}, spare))
+        self._restore((int(record["seed"]), {"bit_generator": "MT19937", "state": state}, spare))
         return self
 
     def clone_state(self) -> Generator:
@@ -127,28 +143,29 @@ class Generator:
 
     def _words(self, count: int, wide: bool = False) -> Array:
         """32-bit words, or pairs of them with the first one high, as uint64."""
-        words: Array = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
-        return words[::2] << np.uint64(32) | words[1::2] if wide else words
+        count = operator.index(count) * (2 if wide else 1)
+        drawn = twister.drawn(self._stream(), count, dtypes.int64)
+        words: Array = self._stream().random_raw(count) if drawn is None else drawn.view(np.uint64)
+        return _joined(words, wide)
 
     def _uniform(self, count: int, digits: int) -> Array:
         """Multiples of 2 ** -digits in [0, 1): float64 for 53 digits, else float32."""
         wide = digits > 32
-        steps = self._words(count, wide) & np.uint64(2**digits - 1)
-        values: Array = steps.astype(np.float64 if wide else np.float32)
+        dtype = dtypes.float64 if wide else dtypes.float32
+        if (drawn := twister.drawn(self._stream(), operator.index(count), dtype)) is not None:
+            return drawn
+        words = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
+        values: Array = (_joined(words, wide) & np.uint64(2**digits - 1)).astype(dtype._numpy)
         return values * 2.0**-digits
 
     def _normal_blocks(self, count: int, digits: int) -> Array:
         """Box-Muller on blocks of 16. A ragged end is covered by one more, overlapping, block."""
-
-        def transform(uniform: Array) -> Array:
-            halves = uniform.reshape(-1, 2, _BLOCK // 2)
-            radius, angle = np.sqrt(-2 * np.log(1 - halves[:, 0])), 2 * math.pi * halves[:, 1]
-            return np.stack([radius * np.cos(angle), radius * np.sin(angle)], 1).reshape(-1)
-
         values, whole = self._uniform(count, digits), count - count % _BLOCK
-        values[:whole] = transform(values[:whole])
+        for start in range(0, whole, NORMAL_BLOCK):
+            _box_muller(values[start : min(start + NORMAL_BLOCK, whole)])
         if whole < count:
-            values[-_BLOCK:] = transform(self._uniform(_BLOCK, digits))
+            values[-_BLOCK:] = self._uniform(_BLOCK, digits)
+            _box_muller(values[-_BLOCK:])
         return values
 
     def _normal_pairs(self, count: int) -> Array:

@@ -18,7 +18,7 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import COMMUTATIVE
 from rushlight._compiler.ir.kernel import Hint, Kernel, place_of
 from rushlight._compiler.passes.fusion import Step
-from rushlight._core import dtypes, geometry, scalars
+from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
 from rushlight._core.scalars import INDEX, Expression, Variable, cast
 from rushlight._core.symbolic import at_least, computed, hint, is_symbolic
@@ -105,20 +105,21 @@ class KernelCache:
             model.function, words + model.arguments[len(words) :], model.count, model.grain
         )
 
-    def elementwise(self, step: Step, is_parallel: bool) -> Launch:
+    def fused(
+        self, step: Step, is_parallel: bool, write: Callable[[CpuKernel, Step], None]
+    ) -> Launch:
         numbers = {node: at for at, node in enumerate(step.nodes)}
         wiring = [
             (node.op, node.dtype, node in step.writes, *[numbers.get(x.node) for x in node.inputs])
             for node in step.nodes
         ]
         sources = [numbers.setdefault(ref.node, len(numbers)) for ref in step.reads]
-        operands = [*step.reads, *[node.whole(step.shape) for node in step.writes]]
-        return self.launch(
-            (*wiring, *sources), operands, is_parallel, lambda x: elementwise(x, step)
-        )
+        operands = [*step.reads, *[node.whole() for node in step.writes]]
+        what = *wiring, *sources, step.shape, step.nodes[-1].inputs[0][2:]
+        return self.launch(what, operands, is_parallel, lambda x: write(x, step))
 
 
-def _in_order_of_use(step: Step) -> list[list[Ref]]:
+def in_order_of_use(nodes: Sequence[Node]) -> list[list[Ref]]:
     """Each node's inputs. Where they may be swapped, loops that do the same get the same text."""
     rank: dict[Node | Ref, int] = {}
     inputs = []
@@ -126,7 +127,7 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
     def key(ref: Ref) -> tuple[int, Shape]:
         return rank.get(ref.node, rank.get(ref, len(rank))), tuple(map(hint, ref.strides))
 
-    for node in step.nodes:
+    for node in nodes:
         commutes = ir.formula_of(node) in COMMUTATIVE
         inputs.append(refs := sorted(node.inputs, key=key) if commutes else node.inputs)
         for ref in refs:
@@ -136,23 +137,44 @@ def _in_order_of_use(step: Step) -> list[list[Ref]]:
 
 
 def elementwise(kernel: CpuKernel, step: Step) -> None:
-    inputs = _in_order_of_use(step)
+    inputs = in_order_of_use(step.nodes)
     loads, refs = fused_operands(step, inputs)
     shape, pointers = refs[0].shape, [kernel.pointer(ref) for ref in refs]
+    is_unrolled = len(shape) > 1 and is_short(shape[-1]) and not is_short(shape[-2])
+    rank = len(shape) - is_unrolled
     values: dict[Ref | Node, Expression] = {}
     positions: list[Expression] = []
+
+    def load(depth: int, positions: list[Expression]) -> None:
+        for name, ref, pointer in zip(loads, refs, pointers, strict=False):
+            if _depth(ref) == depth:
+                values[name] = kernel.let(pointer[kernel.offset(positions, ref.strides)])
+
     with contextlib.ExitStack() as stack:
-        for depth in range(len(shape) + 1):
-            for name, ref, pointer in zip(loads, refs, pointers, strict=False):
-                if _depth(ref) == depth:
-                    values[name] = kernel.let(pointer[kernel.offset(positions, ref.strides)])
-            kind = Hint.INDEPENDENT if depth == len(shape) - 1 else Hint.NONE
-            positions += stack.enter_context(kernel.loops(shape[depth:][:1], not depth, kind))
-        for at, value in enumerate(evaluate_fused(kernel, step, inputs, values), len(loads)):
-            kernel.assign(pointers[at][kernel.offset(positions, refs[at].strides)], value)
-    costly = sum(isinstance(x.op, ir.Map) and x.op.formula.is_costly for x in step.nodes)
-    arithmetic = len(step.nodes) + (tuning.COSTLY_FUNCTION_WORK - 1) * costly
-    kernel.work = (1 + arithmetic + len(refs)) * math.prod(shape)
+        for depth in range(rank + 1):
+            load(depth, positions)
+            kind = Hint.INDEPENDENT if depth == rank - 1 else Hint.NONE
+            positions += stack.enter_context(kernel.loops(shape[depth:rank][:1], not depth, kind))
+        for place in (
+            [[*positions, kernel.size(at)] for at in range(shape[-1])]
+            if is_unrolled
+            else [positions]
+        ):
+            load(rank + 1, place)
+            results = evaluate_fused(kernel, step, inputs, values.copy())
+            for at, value in enumerate(results, len(loads)):
+                kernel.assign(pointers[at][kernel.offset(place, refs[at].strides)], value)
+    kernel.work = (1 + arithmetic_of(step.nodes) + len(refs)) * math.prod(shape)
+
+
+def is_short(size: int) -> bool:
+    return not is_symbolic(size) and size <= tuning.MAX_UNROLLED
+
+
+def arithmetic_of(nodes: Sequence[Node]) -> int:
+    """Roughly, the operations for each element."""
+    costly = sum(isinstance(x.op, ir.Map) and x.op.formula.is_costly for x in nodes)
+    return len(nodes) + (tuning.COSTLY_FUNCTION_WORK - 1) * costly
 
 
 def _depth(ref: Ref) -> int:
@@ -174,93 +196,6 @@ def iota(kernel: CpuKernel, node: Node) -> None:
     with kernel.loops(node.shape, True, Hint.INDEPENDENT) as (position,):
         kernel.assign(written[position], position)
     kernel.work = node.numel
-
-
-class Reduction:
-    """Writes an outer reduction if the last kept dimension is contiguous, else an inner one."""
-
-    def __init__(self, kernel: CpuKernel, node: Node, op: ir.Reduce) -> None:
-        (ref,) = node.inputs
-        self.kernel, self.ref, self.kind = kernel, ref, op.kind
-        self.kept = [dim for dim, gone in enumerate(op.reduced) if not gone]
-        reduced = (dim for dim, gone in enumerate(op.reduced) if gone)
-        self.reduced = sorted(reduced, key=lambda dim: -abs(hint(ref.strides[dim])))
-        sizes = [1 if gone else size for size, gone in zip(ref.shape, op.reduced, strict=True)]
-        self.result_strides = geometry.dense_strides(sizes)
-        terms = math.prod(ref.shape[dim] for dim in self.reduced)
-        is_long = is_symbolic(terms) or terms > tuning.SHORT_SUM or ref.dtype.itemsize > 4
-        is_widened = op.kind == "sum" and ref.dtype.is_floating_point and is_long
-        self.total = dtypes.float64 if is_widened else node.dtype
-        self.source, self.result = kernel.pointer(ref), kernel.pointer(node.whole())
-        self.positions: dict[int, Expression] = {}
-
-    def write(self) -> None:
-        kept, ref = self.kept, self.ref
-        is_outer = bool(kept) and ref.strides[kept[-1]] in (1, -1)
-        with self._loops(kept[:-1] if is_outer else kept, True):
-            self._outer(kept[-1]) if is_outer else self._inner(self.reduced[-1])
-        self.kernel.work = 2 * math.prod(ref.shape)
-
-    @contextlib.contextmanager
-    def _loops(self, dims: list[int], is_outer: bool = False) -> Iterator[None]:
-        with self.kernel.loops([self.ref.shape[dim] for dim in dims], is_outer) as positions:
-            self.positions.update(zip(dims, positions, strict=True))
-            yield
-
-    @contextlib.contextmanager
-    def _block(self, dim: int, first: Expression, length: Expression | int) -> Iterator[Expression]:
-        with self.kernel.loop(length, hint=Hint.INDEPENDENT) as lane:
-            self.positions[dim] = first + lane
-            yield lane
-
-    def _at(self, pointer: Expression, strides: Shape, dims: list[int]) -> Expression:
-        positions = [self.positions[dim] for dim in dims]
-        return pointer[self.kernel.offset(positions, [strides[dim] for dim in dims])]
-
-    def _first(self) -> Expression | int:
-        return 0 if self.kind == "sum" else self._at(self.source, self.ref.strides, self.kept)
-
-    def _combine(self, total: Expression, value: Expression | None = None) -> None:
-        if value is None:
-            value = self._at(self.source, self.ref.strides, self.kept + self.reduced)
-        operation = ir.COMBINE[self.kind]
-        self.kernel.assign(total, operation(total, self.kernel.let(value, self.total)))
-
-    def _store(self, total: Expression) -> None:
-        self.kernel.assign(self._at(self.result, self.result_strides, self.kept), total)
-
-    def _outer(self, inner: int) -> None:
-        kernel, size = self.kernel, self.ref.shape[inner]
-        is_one_block = not is_symbolic(size) and size <= tuning.OUTER_ACCUMULATORS
-        width = size if is_one_block else tuning.OUTER_ACCUMULATORS
-        stop, start = kernel.bounds(size, is_outer=len(self.kept) == 1 and not is_one_block)
-        with kernel.loop(stop, start, width) as block:
-            totals = kernel.array(self.total, width)
-            length = width if is_one_block else kernel.let(scalars.minimum(stop - block, width))
-            with self._block(inner, block, length) as lane:
-                kernel.assign(totals[lane], self._first())
-            with self._loops(self.reduced), self._block(inner, block, length) as lane:
-                self._combine(totals[lane])
-            with self._block(inner, block, length) as lane:
-                self._store(totals[lane])
-
-    def _inner(self, inner: int) -> None:
-        kernel, size = self.kernel, self.ref.shape[inner]
-        is_long = is_symbolic(size) or size >= 2 * tuning.INNER_ACCUMULATORS
-        width = tuning.INNER_ACCUMULATORS if is_long else 1
-        rest, totals = size % width, kernel.array(self.total, width)
-        with kernel.loop(width) as lane:
-            kernel.assign(totals[lane], self._first())
-        with self._loops(self.reduced[:-1]):
-            with kernel.loop(size - rest, 0, width) as at, self._block(inner, at, width) as lane:
-                self._combine(totals[lane])
-            if is_symbolic(rest) or rest:
-                with self._block(inner, kernel.size(size - rest), rest) as lane:
-                    self._combine(totals[lane])
-        while width := width // 2:
-            with kernel.loop(width, hint=Hint.INDEPENDENT) as lane:
-                self._combine(totals[lane], totals[lane + width])
-        self._store(totals[0])
 
 
 def _slices_are_apart(op: ir.Scatter) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterator
 
-from rushlight._backends.cpu import loops
+from rushlight._backends.cpu import loops, reductions
 from rushlight._backends.cpu.loops import CpuKernel
 from rushlight._backends.cpu.symbolic_jobs import JobPlanner
 from rushlight._backends.cpu.tile_kernels import tile_launch
@@ -42,10 +42,11 @@ class CpuScheduler(Scheduler[Launch]):
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
-        steps = with_parallel_tasks(fuse(program.nodes, results), results)
+        steps = with_parallel_tasks(fuse(program.nodes, results, into_reductions=True), results)
         if are_mostly_tasks(steps):
             return steps
-        return with_parallel_tasks(fuse(tiling.tile(program, self.vector_bytes), results), results)
+        nodes = reductions.in_parts(tiling.tile(program, self.vector_bytes))
+        return with_parallel_tasks(fuse(nodes, results, into_reductions=True), results)
 
     def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:
         node = step.nodes[-1]
@@ -70,7 +71,9 @@ class CpuScheduler(Scheduler[Launch]):
             yield cache.launch((loops.copy, adds_zero), [source, target], is_parallel, write)
         op, operands = node.op, [*node.inputs, node.whole()]
         if isinstance(op, ir.Map):
-            yield cache.elementwise(step, is_parallel)
+            yield cache.fused(step, is_parallel, loops.elementwise)
+        elif isinstance(op, ir.Reduce):
+            yield cache.fused(step, is_parallel, reductions.reduction)
         elif not isinstance(op, ir.Assemble):
             if isinstance(op, ir.Scatter):
                 operands.append(ir.indexed_operands(node, op)[0])
@@ -125,8 +128,8 @@ def _write(kernel: CpuKernel, node: Node) -> None:
     match node.op:
         case ir.Iota():
             loops.iota(kernel, node)
-        case ir.Reduce():
-            loops.Reduction(kernel, node, node.op).write()
+        case ir.Scan():
+            reductions.running_sums(kernel, node, node.op)
         case ir.Gather() | ir.Scatter():
             loops.indexed(kernel, node, node.op)
         case ir.Check():

@@ -24,7 +24,6 @@ from rushlight._primitives import (
     distributions,
     pooling,
     random,
-    reductions,
     resampling,
     sorting,
     views,
@@ -40,16 +39,6 @@ def _positions(shape: Shape, dim: int, home: device) -> Tensor:
 
 def _wide(x: Tensor) -> Tensor:
     return x.to(dtypes.for_arithmetic(x.dtype))
-
-
-def _position_of(extreme: Primitive) -> Rule:
-    def find(x: Tensor, dims: Shape, keepdim: bool) -> Tensor:
-        if not dims:
-            return x.new_zeros(x.shape, dtype=dtypes.int64)
-        is_best = (x == call(extreme, x, dims, True)) | (x != x)
-        return select(is_best, _positions(x.shape, dims[0], x.device), x.shape[dims[0]]).amin(dims)
-
-    return find
 
 
 # Windows
@@ -187,8 +176,6 @@ DECOMPOSITIONS: dict[Primitive, Rule] = {
     windows.overlap_add: _overlap_add,
     pooling.argmax_pool: _argmax_pool,
     random.permutation: _permutation,
-    reductions.argmax: _position_of(reductions.amax),
-    reductions.argmin: _position_of(reductions.amin),
     resampling.resample: _resample,
     sorting.argtopk: _argtopk,
     sorting.median: _median(skips_nan=False),

@@ -167,6 +167,9 @@ class GpuLowering(lowering.Lowering):
             return self.slot(value, dtype)
         return super().number(value, dtype)
 
+    def scan(self, ref: Ref, dim: int) -> None:
+        """CuPy's is parallel."""
+
     def key(self, generator: Generator) -> Ref:
         self.generators.append(generator)
         self._keys.shape = (8 * len(self.generators),)

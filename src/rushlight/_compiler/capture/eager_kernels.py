@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
 from rushlight._backends.cpu.executable import CpuExecutable
+from rushlight._backends.cpu.routines import built_routine
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler import ir, tuning
 from rushlight._compiler.capture.recorder import SymbolicRecorder
@@ -21,7 +22,7 @@ from rushlight._compiler.passes.lowering import Lowering
 from rushlight._core import deferral, dtypes
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
-from rushlight._core.generated import Request, TensorOf
+from rushlight._core.generated import Request, Routine, TensorOf
 from rushlight._core.interpreters import BeneathAutograd, Execution
 from rushlight._core.patterns import Substitution
 from rushlight._core.primitive import Primitive
@@ -195,6 +196,13 @@ class EagerKernels:
         if executable not in pattern.specs:
             pattern.specs[executable] = sizes.of(executable.output_specs)
         return _Built(executable, sizes, pattern.specs[executable])
+
+    def build(self, routine: Routine) -> Callable[..., None] | None:
+        try:
+            return None if self.has_failed else built_routine(routine)
+        except BuildError:
+            self.has_failed = True
+            return None
 
     def _is_due(self, request: Request, family: _Family) -> bool:
         if self.has_failed or len(family.kernels) >= tuning.MAX_EAGER_VARIANTS:

@@ -147,6 +147,13 @@ class Builder:
             return self.cast(ref, dtype)
         return self.node(ir.Reduce(kind, tuple(reduced)), [ref], kept, dtype).whole()
 
+    def scan(self, ref: Ref, dim: int) -> Ref | None:
+        sides = [bool(at == dim) for at in range(len(ref.shape))]
+        (ref,), scanned = ir.coalesce([ref], sides)
+        if not any(scanned):
+            return ref
+        return self.node(ir.Scan(scanned.index(True)), [ref], ref.shape, ref.dtype).whole()
+
     def product(self, left: Ref, right: Ref, starts_tiles: bool = True) -> Ref:
         *batch, rows, depth = left.shape
         columns, dtype = right.shape[-1], left.dtype

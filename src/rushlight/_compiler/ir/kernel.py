@@ -182,6 +182,9 @@ class Kernel:
         with self._inside(Loop(variable, first, end, by, hint)):
             yield variable
 
+    def vector_loop(self, stop: Expression | int) -> contextlib.AbstractContextManager[Variable]:
+        return self.loop(stop, hint=Hint.INDEPENDENT)
+
     def shift(
         self, indices: Sequence[Expression], axes: Sequence[tuple[int, int]], wraps: bool
     ) -> Expression:

@@ -161,6 +161,14 @@ class Reduce(Op):
 
     kind: str
     reduced: tuple[bool, ...]
+    parts: int = 1  # on the CPU: ranges of the first dimension, which each have their own results
+
+
+@dataclass(frozen=True, slots=True)
+class Scan(Op):
+    """The running sums of the input along one dimension."""
+
+    dim: int
 
 
 @dataclass(frozen=True, slots=True)

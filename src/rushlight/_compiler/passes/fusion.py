@@ -1,6 +1,7 @@
 """Fuses pointwise nodes into loops, whose inner values never reach memory.
 
 t = Map(mul, x, y); z = Map(tanh, t)   ->   for i: z[i] = tanh(x[i] * y[i])
+t = Map(mul, x, y); s = Reduce(sum, t)  ->   for i: s += x[i] * y[i]
 """
 
 from __future__ import annotations
@@ -13,12 +14,12 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regions import Region
 from rushlight._core.geometry import Shape
-from rushlight._core.symbolic import written
+from rushlight._core.symbolic import hint, written
 
 
 @dataclass(eq=False)
 class Step:
-    """One kernel call: a single node, or several maps over one shape."""
+    """One kernel call: a single node, or maps over one shape and perhaps their reduction."""
 
     nodes: list[Node]
     shape: Shape
@@ -33,20 +34,20 @@ class Step:
     @property
     def label(self) -> str:
         names = list(dict.fromkeys(node.label for node in self.nodes if node.label))
-        shape = self.nodes[-1].inputs[0].shape if isinstance(self.op, ir.Reduce) else self.shape
-        return f"{', '.join(names)} [{', '.join(map(written, shape))}]"
+        return f"{', '.join(names)} [{', '.join(map(written, self.shape))}]"
 
 
-def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:
+def fuse(nodes: list[Node], results: Collection[Node], into_reductions: bool = False) -> list[Step]:
     """The steps of a program. A map joins the loop of its first reader, if that reads it whole."""
     readers: defaultdict[Node, list[tuple[Step, Ref]]] = defaultdict(list)
     steps: list[Step] = []
     for position, node in reversed(list(enumerate(nodes))):
         if isinstance(node.op, (ir.Argument, ir.Data)):
             continue
-        step = _loop_to_join(node, readers[node])
+        step = _loop_to_join(node, readers[node], into_reductions)
         if step is None:
-            steps.append(step := Step([], node.shape, position))
+            shape = node.inputs[0].shape if isinstance(node.op, ir.Reduce) else node.shape
+            steps.append(step := Step([], shape, position))
         step.nodes.insert(0, node)
         if isinstance(node.op, Region):
             step.writes = [*node.op.exports, *node.op.kept, node.op.partials]
@@ -61,16 +62,27 @@ def fuse(nodes: list[Node], results: Collection[Node]) -> list[Step]:
     return steps[::-1]
 
 
-def _loop_to_join(node: Node, readers: list[tuple[Step, Ref]]) -> Step | None:
+def _loop_to_join(
+    node: Node, readers: list[tuple[Step, Ref]], into_reductions: bool
+) -> Step | None:
     if not isinstance(node.op, ir.Map) or not readers:
         return None
     first = min((step for step, _ in readers), key=lambda step: step.position)
-    if not isinstance(first.op, ir.Map) or len(first.nodes) >= tuning.MAX_FUSED:
+    is_reduction = into_reductions and isinstance(first.op, ir.Reduce)
+    if not (is_reduction or isinstance(first.op, ir.Map)) or len(first.nodes) >= tuning.MAX_FUSED:
         return None
     if not all(ref.is_whole for step, ref in readers if step is first):
         return None
     shape = ir.common_refinement(first.shape, node.shape)
-    if shape is None:
+    if shape is None or (is_reduction and not _keeps_vectors(first.op, shape, node)):
         return None
     first.shape = shape
     return first
+
+
+def _keeps_vectors(op: ir.Op, shape: Shape, node: Node) -> bool:
+    """Whether a map's elements are made about as fast within a reduction over this shape."""
+    assert isinstance(op, ir.Reduce)
+    return hint(shape[0]) >= op.parts and hint(shape[-1]) >= min(
+        tuning.MIN_FUSED_ROW, hint(node.shape[-1])
+    )
