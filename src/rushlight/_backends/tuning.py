@@ -18,6 +18,13 @@ REPEAT_MAX_LOOP, REPEAT_MIN_ELEMENTS, REPEAT_MAX_BYTES = 512, 8192, 2**21
 LOOKUP_BLOCK = 2**14  # elements of an error function whose temporaries all stay in the cache
 INDEX_BLOCK = 2**15  # flat indices that are made at a time, so that they stay in the cache
 MAX_CACHED_INDICES = 1024  # flat indices that are worth keeping for the next call
+# Elements of a matrix for which OpenBLAS gets one thread. It takes one by itself below this range.
+# On two Zen 4 cores, `cholesky` of 128 x 128 with its backward took 0.6 ms so, and else 7.8.
+SERIAL_BLAS = range(2**10, 2**19 + 1)
+MIN_OWN_PRECISION = 32  # rows from which a matrix is factorised by SciPy, and not in double
+MAX_SMALL_MATRIX, MIN_SMALL_STACK = 4, 128  # matrices that go by a formula for each element
+MIN_SCIPY_FFT, MIN_THREADED_FFT = 2**12, 2**17  # elements
+MIN_PACKED_SORT = 2048  # elements from which keys are sorted with their positions in one word
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
 NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
 SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once

@@ -44,7 +44,7 @@ SEGMENT_CALLS = 2**13  # after which a segment ends as soon as it seems to begin
 MAX_BUILT_SEGMENTS, MAX_SEEN_SEGMENTS = 32, 256
 MAX_EAGER_INTEGERS = 2**18  # elements up to which integer work runs at once, so indices are known
 # After so many flushes that together gained nothing, kernels run at once for a number of reads.
-TRIAL_FLUSHES, FIRST_QUEUE_PAUSE, LONGEST_QUEUE_PAUSE = 64, 256, 16384
+TRIAL_FLUSHES, FIRST_QUEUE_PAUSE, LONGEST_QUEUE_PAUSE = 128, 256, 16384
 CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
 MAX_ORPHANED_BYTES = 2**26  # of inputs that only the segment keeps alive, tiny ones apart
 TINY_INPUT = 2**12

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 
 from rushlight._backends.tuning import MIN_GENERATED, ROUTINE_CALLS, ROUTINE_WORK
+from rushlight._core import marks
 from rushlight._core.devices import CPU
 from rushlight._core.dtypes import dtype
 from rushlight._core.spec import Spec
@@ -20,6 +21,8 @@ from rushlight._core.tensor import Array, Tensor, TensorBase, wrap
 
 if TYPE_CHECKING:
     from rushlight._core.primitive import Kernel, Plan, Rule
+
+__tracing__ = marks.Tracing.KERNEL
 
 _EXACT = 2**53  # numbers reach built code as float64
 
@@ -118,7 +121,10 @@ def _split(values: Sequence[object]) -> tuple[tuple[Hashable, ...], list[float]]
 
 def _run_plan(plan: Plan, operands: Sequence[object], target: Array | None) -> Array | None:
     pairs = zip(plan.operands, operands, strict=True)
-    if not (parts := _split([TensorOf(x) if type(x) is Spec else value for x, value in pairs])):
+    values = [TensorOf(x) if type(x) is Spec else value for x, value in pairs]
+    if plan.spec.dtype.is_floating_point:  # then all whole numbers can share a kernel
+        values = [float(x) if type(x) is int and abs(x) < _EXACT else x for x in values]
+    if not (parts := _split(values)):
         return None
     request = Request(plan.primitive, parts[0] + plan.params, plan.primitive.is_exact(plan))
     if (built := generator().find(request, parts[1], plan.generated_work)) is None:

@@ -140,7 +140,10 @@ class Primitive:
         lower: Callable[..., Ref | None] | None = None,
         lower_into: Callable[..., Ref] | None = None,
         only_moves: bool = False,
-        is_generated: bool = False,
+        decomposes_if: Callable[[Plan], bool] = lambda plan: True,
+        is_generated: bool | Callable[[Plan], bool] = False,
+        is_exact: bool = False,
+        calls_blas: bool = False,
     ) -> None:
         operands, _, params = signature.replace(",", " ").partition(";")
         self.name = name
@@ -152,6 +155,9 @@ class Primitive:
         self.can_fail = can_fail  # whether some values make the kernel raise
         self.is_random = is_random
         self.decompose = decompose  # the same values from simpler primitives, for the compiler
+        self.decomposes_if = decomposes_if
+        self.calls_blas = calls_blas
+        self._is_exact = is_exact or only_moves
         self.lower, self.lower_into = lower, lower_into
         self.only_moves = only_moves  # so `lower` serves dtypes that generated code cannot add
         self.is_generated = is_generated  # whether large eager calls, and its rules, are compiled
@@ -218,7 +224,7 @@ class Primitive:
             plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
         plan.is_plain = homes == {CPU} and not (self.is_advisory or self.changes_kind)
-        if self.is_generated:
+        if self.is_generated is True or (self.is_generated and self.is_generated(plan)):
             plan.generated_work = generated.work_of(plan)
         cache = self.plans
         if len(cache) >= MAX_PLANS:
@@ -259,7 +265,7 @@ class Primitive:
 
     def is_exact(self, plan: Plan) -> bool:
         """Whether generated code gives the same bits as that kernel."""
-        return self.only_moves
+        return self._is_exact
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         """A kernel that takes the target's array and then the operands'."""

@@ -25,6 +25,20 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
+_FEW_PARTS = 4  # of a `cat` that is generated, which takes a kernel for each number of them
+
+
+def is_half(plan: Plan) -> bool:
+    """Whether its first operand is in half precision."""
+    return plan.operands[0].dtype in HALVES
+
+
+def _is_plain_cast(plan: Plan) -> bool:
+    """Whether C converts as NumPy does. They differ beyond an integer's range, and in ties."""
+    source, target = plan.operands[0].dtype, plan.spec.dtype
+    if source is target or target not in HALVES:
+        return source is target or target._kind != "i" or source._kind != "f"
+    return source is dtypes.float32
 
 
 def _full_kernel(plan: Plan) -> Kernel:
@@ -175,6 +189,7 @@ convert: General = General(
     derivatives=[lambda g: g],
     batch=shaped_by("spec"),
     lower=lambda b, plan, x, spec: b.broadcast(x, spec),
+    is_generated=_is_plain_cast,
     only_moves=True,
     linearity="joint",
 )
@@ -208,6 +223,7 @@ cat = General(
     derivatives=[_cat_transpose],
     batch=along("dim"),
     lower=_lower_cat,
+    is_generated=lambda plan: len(plan.operands) <= _FEW_PARTS,
     only_moves=True,
     linearity="joint",
 )
@@ -219,6 +235,7 @@ flip = General(
     derivatives=[lambda g, dims: g.flip(dims)],
     batch=along("dims"),
     lower=_lower_flip,
+    is_generated=True,
     only_moves=True,
     linearity="joint",
 )

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import broadcasting, host
+from rushlight._backends.arrays import blas, broadcasting, host
 from rushlight._core import dtypes, generated, placement
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU, device
@@ -80,6 +80,10 @@ class General(Primitive):
         plan.spec = self._spec(*plan.operands, *plan.params)
 
     def specialise(self, plan: Plan) -> Kernel:
+        kernel = self._kernel(plan)
+        return blas.with_fitting_threads(kernel, plan) if self.calls_blas else kernel
+
+    def _kernel(self, plan: Plan) -> Kernel:
         spec, compute, update, params = plan.spec, self._compute, self._update, plan.params
         if self._specialise is not None:
             return self._specialise(plan)

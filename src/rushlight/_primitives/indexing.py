@@ -110,7 +110,7 @@ def _index_put(x: Array, values: Array, *rest: Any) -> None:
     *indices, dim, wraps, accumulate = rest
     key = _checked_key(x, indices, dim, wraps)
     is_large = (values.size >= _MANY or indices[0].size >= _MANY) and not host.is_half(x)
-    if accumulate and is_large and x.size and _is_flat_target(x, values, *indices):
+    if accumulate and is_large and x.size and is_flat_target(x, values, *indices):
         rows, row_shape = flat_indices.of_rows(x.shape, indices, dim), x.shape[len(key) :]
         if values.shape != rows.shape + row_shape:
             values = np.broadcast_to(values, rows.shape + row_shape)
@@ -121,7 +121,7 @@ def _index_put(x: Array, values: Array, *rest: Any) -> None:
         _put(x, key, values, accumulate)
 
 
-def _is_flat_target(x: Array, *others: Array) -> bool:
+def is_flat_target(x: Array, *others: Array) -> bool:
     """Whether `x` has a flat view, which can be written a part at a time."""
     return x.flags.c_contiguous and not any(np.may_share_memory(x, each) for each in others)
 
@@ -206,6 +206,8 @@ index: General = General(
     elsewhere={"indices": lambda spec, params: params[1] and spec.device is CPU},
     batch=_batch_index,
     lower=_lower_index,
+    only_moves=True,
+    is_generated=True,
 )
 index_put: General = General(
     "index_put",
@@ -225,6 +227,8 @@ index_put: General = General(
     },
     batch=_batch_index_put,
     lower=_lower_into_a_copy,
+    is_generated=True,
+    is_exact=True,
     lower_into=_lower_put,
 )
 
@@ -269,7 +273,7 @@ def _gather(x: Array, index: Array, dim: int) -> Array:
 
 def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
     _check_range(index, dim, x.shape[dim], False, RuntimeError)
-    if source.shape == index.shape and _is_flat_target(x, source, index):
+    if source.shape == index.shape and is_flat_target(x, source, index):
         key = (flat_indices.of_elements(x.shape, index, dim).reshape(-1),)
         _put(x.reshape(-1), key, source.reshape(-1), accumulate)
     else:
@@ -302,6 +306,8 @@ gather: General = General(
     ],
     batch=along("dim"),
     lower=lambda b, plan, x, index, dim: b.gather(*_elementwise(x, index, dim), False),
+    only_moves=True,
+    is_generated=True,
     can_fail=True,
     linearity="joint",
 )
@@ -313,6 +319,8 @@ scatter: General = General(
     derivatives=[_scatter_base_transpose, None, lambda g, index, dim: call(gather, g, index, dim)],
     batch=along("dim"),
     lower=_lower_into_a_copy,
+    is_generated=True,
+    is_exact=True,
     lower_into=_lower_scatter,
     can_fail=True,
     linearity="joint",

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host
+from rushlight._backends.arrays import blas, host
 from rushlight._core import dtypes
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.dispatch import call
@@ -15,7 +15,7 @@ from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import vectorized
-from rushlight._primitives.copies import widened
+from rushlight._primitives.copies import is_half, widened
 from rushlight._primitives.families import General, require_kind
 
 if TYPE_CHECKING:
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
+_MIN_THREADED = 2**13  # for complex numbers or a vector, it may wake them from here on
 _MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
@@ -42,7 +43,12 @@ def _suits_blas(spec: Spec) -> bool:
 
 
 def _product_kernel(plan: Plan) -> Kernel:
-    (x, y), spec, kernel = plan.operands, plan.spec, _numpy_kernel(plan)
+    (x, y), spec = plan.operands, plan.spec
+    kernel = (
+        blas.with_fitting_threads(_numpy_kernel(plan), plan)
+        if spec.numel * x.shape[-1] >= _MIN_THREADED
+        else _numpy_kernel(plan)
+    )
     sizes = *spec.shape[-2:], x.shape[-1]
     is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and math.prod(sizes) >= _MIN_MATRIX
     if not is_large or 1 in sizes or spec.dtype not in (dtypes.float32, dtypes.float64):
@@ -111,6 +117,9 @@ matmul: General = General(
     linearity="each",
     batch=_batch_product,
     lower=_lower_product,
+    decompose=lambda x, y: call(matmul, widened(x), widened(y)),
+    decomposes_if=is_half,
+    is_generated=is_half,
 )
 
 

@@ -120,6 +120,7 @@ def _spread_primitive(name: str, slope: Rule, is_root: bool) -> General:
         derivatives=[slope],
         batch=along("dims"),
         decompose=functools.partial(_decomposed_spread, is_root=is_root),
+        is_generated=True,
     )
 
 
@@ -147,6 +148,7 @@ vector_norm = General(
     derivatives=[_norm_slope],
     batch=along("dims"),
     decompose=_decomposed_norm,
+    is_generated=True,
 )
 # Of deviations from a mean, in float32 or wider. These divide by the count less `correction`.
 mean_square = _spread_primitive("mean_square", _variance_slope, is_root=False)

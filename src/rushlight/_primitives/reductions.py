@@ -14,13 +14,15 @@ from rushlight._backends.arrays import host, sums
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
-from rushlight._core.primitive import Kernel, Plan, Rule
+from rushlight._core.primitive import PRIMITIVES, Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import along
-from rushlight._primitives.copies import arange, in_double
+from rushlight._primitives.copies import arange, in_double, is_half, widened
 from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.pointwise import div, select
+
+_SUMMED_BY_BLAS = dtypes.float32, dtypes.float64
 
 
 @functools.lru_cache(maxsize=256)
@@ -141,8 +143,13 @@ def _reduction(
     )
 
 
-def _lowered_as(kind: str) -> Rule:
-    return lambda b, plan, x, dims, keepdim: b.reduce(kind, x, dims, plan.spec.dtype)
+def _lowered_as(kind: str, name: str) -> dict[str, Any]:
+    """Half precision is reduced in float32."""
+    return {
+        "lower": lambda b, plan, x, dims, keepdim: b.reduce(kind, x, dims, plan.spec.dtype),
+        "decompose": lambda x, dims, keepdim: call(PRIMITIVES[name], widened(x), dims, keepdim),
+        "decomposes_if": is_half,
+    }
 
 
 def _extreme(name: str, ufunc: np.ufunc, kind: str) -> General:
@@ -150,7 +157,13 @@ def _extreme(name: str, ufunc: np.ufunc, kind: str) -> General:
         return ufunc.reduce(host.widened(x), dims, keepdims=keepdim)
 
     return _reduction(
-        name, _extreme_spec(name), shared_among_ties, compute=compute, lower=_lowered_as(kind)
+        name,
+        _extreme_spec(name),
+        shared_among_ties,
+        compute=compute,
+        **_lowered_as(kind, name),
+        is_generated=True,
+        is_exact=True,
     )
 
 
@@ -182,7 +195,10 @@ sum_ = _reduction(
     _sum_spec,
     _sum_transpose,
     specialise=_sum_kernel,
-    lower=_lowered_as("sum"),
+    **_lowered_as("sum", "sum"),
+    is_generated=lambda plan: (
+        not plan.operands[0].is_contiguous or plan.operands[0].dtype not in _SUMMED_BY_BLAS
+    ),
     linearity="joint",
 )
 # For float32 and wider; the public function widens the rest first.

@@ -245,4 +245,5 @@ resample: General = General(
     derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
     batch=along("dim"),
     linearity="joint",
+    calls_blas=True,
 )

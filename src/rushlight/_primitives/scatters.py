@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from rushlight._backends.arrays import flat_indices
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import replaced
@@ -29,6 +30,9 @@ def _extreme(
     x: Array, index: Array, source: Array, dim: int, largest: bool, include_self: bool
 ) -> None:
     key = indexing.elementwise_key(index, dim)
+    if source.shape == index.shape and indexing.is_flat_target(x, source, index):
+        key = (flat_indices.of_elements(x.shape, index, dim).reshape(-1),)
+        x, source = x.reshape(-1), source.reshape(-1)
     if not include_self:
         x[key] = source
     (np.maximum if largest else np.minimum).at(x, key, source)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host
+from rushlight._backends.arrays import host, ordering
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, replaced
@@ -31,6 +31,8 @@ def _argsort_spec(x: Spec, dim: int, descending: bool) -> Spec:
 
 def _argsort(x: Array, dim: int, descending: bool) -> Array:
     x = host.widened(x)
+    if (order := ordering.first_in_order(x, x.shape[dim], dim, descending)) is not None:
+        return order
     if not descending:
         return np.argsort(x, dim, kind="stable")
     # Reversing before and after keeps equal elements in their first order.
@@ -46,6 +48,8 @@ def _argtopk_spec(x: Spec, count: int, dim: int, largest: bool) -> Spec:
 
 def _argtopk(x: Array, count: int, dim: int, largest: bool) -> Array:
     x, length = host.widened(x), x.shape[dim]
+    if (order := ordering.first_in_order(x, count, dim, largest)) is not None:
+        return order
     if length < _LONG_ROW or not 0 < count <= length // 2:
         return _argsort(x, dim, largest).take(np.arange(count), dim)
     start = length - count if largest else 0
@@ -57,8 +61,11 @@ def _argtopk(x: Array, count: int, dim: int, largest: bool) -> Array:
 
 def _runs(rows: Array, sorts: bool) -> tuple[Array, Array]:
     rows, is_first = host.widened(rows), np.ones(len(rows), np.int64)
-    order = np.lexsort(rows.T[::-1]) if sorts and rows.size else np.arange(len(rows))
-    ordered = rows[order] if sorts else rows
+    if not (sorts and rows.size):
+        order = np.arange(len(rows))
+    else:
+        order = _argsort(rows[:, 0], 0, False) if rows.shape[1] == 1 else np.lexsort(rows.T[::-1])
+    ordered = rows.take(order, 0) if sorts else rows
     is_first[1:] = (ordered[1:] != ordered[:-1]).any(1)
     return order, is_first
 

@@ -47,6 +47,7 @@ connect = General(
     derivatives=[lambda g: g, lambda g, x: connected(ZERO.new(x._spec_.like()), x)],
     batch=vectorized,
     lower=lambda b, plan, value, x: b.broadcast(value, plan.spec),
+    only_moves=True,
     linearity="joint",
     elsewhere={"x": lambda spec, params: True},
     keeps_zero=lambda value, x: value,

@@ -16,14 +16,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._core import generated
+from rushlight._core import dtypes, generated, marks
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.generated import Built, Request, TensorOf
 from rushlight._core.interpreters import AtOnce, BeneathAutograd
 from rushlight._core.kinds import innermost
 from rushlight._core.primitive import Plan
-from rushlight._core.spec import Spec
+from rushlight._core.spec import Spec, make_spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import clean_state, push, state
 from rushlight._core.tensor import Array, Tensor, wrap
@@ -36,6 +36,7 @@ from rushlight.autograd._differentiate import Differentiate
 Body = Callable[..., Sequence[Tensor]]  # it must be hashable, and equal if it does the same
 Gradients = list[Tensor | None]
 _STEP_WORK = 2**21  # the elements that take as long as the Python of one step on eager kernels
+_BLOCK_STEPS = 4  # that a block counts as
 
 
 def can_loop(*tensors: Tensor) -> bool:
@@ -85,22 +86,23 @@ class _Step:
             results[at] = total + results[at]
         return [call(copies.convert, each, each._spec_.fresh()) for each in results]
 
-    def built(
-        self, arrays: Sequence[Array], like: Sequence[Spec], loop: Loop, steps: int
-    ) -> Built | None:
-        specs = (
-            spec.strided(x.shape, [stride // x.itemsize for stride in x.strides])
-            for x, spec in zip(arrays, like, strict=True)
-        )
-        request = Request(self, tuple(map(TensorOf, specs)), literals=loop.widths)
-        return generated.generator().find(request, (), steps * _STEP_WORK)
 
-    def unbuilt(self, arrays: Sequence[Array], like: Sequence[Spec]) -> list[Array]:
-        with clean_state(), BeneathAutograd():
-            push(AtOnce(None))
-            pairs = zip(arrays, like, strict=True)
-            tensors = (wrap(np.require(x, None, "CA"), spec.fresh(x.shape)) for x, spec in pairs)
-            return [each._array_ for each in self(*tensors)]
+def _built(function: Body, arguments: Sequence[Spec | int], loop: Loop, steps: int) -> Built | None:
+    given = tuple(TensorOf(x) if isinstance(x, Spec) else x for x in arguments)
+    request = Request(function, given, literals=loop.widths)
+    return generated.generator().find(request, (), steps * _STEP_WORK)
+
+
+def _unbuilt(step: _Step, arrays: Sequence[Array]) -> list[Array]:
+    with clean_state(), BeneathAutograd():
+        push(AtOnce(None))
+        dense = [np.require(each, None, "CA") for each in arrays]
+        return [each._array_ for each in step(*(wrap(x, _spec_of(x).fresh()) for x in dense))]
+
+
+def _spec_of(array: Array) -> Spec:
+    strides = [stride // array.itemsize for stride in array.strides]
+    return make_spec(array.shape, dtypes.from_numpy(array.dtype), CPU, strides)
 
 
 @dataclass(frozen=True)
@@ -120,11 +122,30 @@ class Recurrence(Loop):
 
     The results are the states after each step, and then those of `mirrored`: stacked where that
     operand is sliced, and else summed over the steps.
+
+    With `has_weight`, the last operand is a matrix, and the body gets `state[0] @ weight.mT` in its
+    place. Those products are the last result. So the backward loop need not make them again, and
+    the weight's gradient is one large product after it.
     """
 
     carried: int
     is_sliced: tuple[bool, ...]
     reverse: bool
+    has_weight: bool = False
+
+    @property
+    def is_stacked(self) -> list[bool]:
+        mirrored = [self.is_sliced[at] for at in self.mirrored]
+        return [True] * self.carried + mirrored + [True] * self.has_weight
+
+
+@dataclass(frozen=True)
+class _WithProduct:
+    body: Body
+
+    def __call__(self, *tensors: Tensor) -> list[Tensor]:
+        product = tensors[0] @ tensors[-1].mT
+        return [*self.body(*tensors[:-1], product), product]
 
 
 def _scan_specs(*arguments: Spec | Recurrence) -> list[Spec]:
@@ -133,13 +154,17 @@ def _scan_specs(*arguments: Spec | Recurrence) -> list[Spec]:
     specs = [each for each in operands if isinstance(each, Spec)]
     steps = specs[loop.is_sliced.index(True)].shape[0]
     states = [spec.fresh((steps, *spec.shape)) for spec in specs[: loop.carried]]
-    return states + [specs[at].fresh() for at in loop.mirrored]
+    products = (
+        [specs[0].fresh((*states[0].shape[:-1], specs[-1].shape[-2]))] if loop.has_weight else []
+    )
+    return states + [specs[at].fresh() for at in loop.mirrored] + products
 
 
+@marks.traced_as(marks.Tracing.KERNEL)
 def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> None:
     (loop,), steps = plan.params, len(results[0])
     carried, way = loop.carried, -1 if loop.reverse else 1
-    stacked = [True] * carried + [loop.is_sliced[at] for at in loop.mirrored]
+    stacked, body = loop.is_stacked, _WithProduct(loop.body) if loop.has_weight else loop.body
     summed = tuple(at for at, is_stacked in enumerate(stacked) if not is_stacked)
     for at in summed:
         results[at][...] = 0
@@ -149,20 +174,17 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
 
     outputs = list(map(by_step, results, stacked))
     others = [*map(by_step, operands, loop.is_sliced)][carried:] + [outputs[at] for at in summed]
-    step, like = _Step(loop.body, summed), [*plan.operands, *[plan.spec] * len(summed)]
+    step, count = _Step(body, summed), len(operands) + len(summed)
 
-    def run(states: list[Array], first: int, count: int) -> None:
+    def run(states: list[Array], first: int, length: int) -> None:
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
-        moves = [x.strides[0] * (len(x) > 1) for x in arrays]
-        firsts = [each[0] for each in arrays]
-        inputs, targets = firsts[: len(like)], firsts[len(like) :]
-        built = step.built(inputs, like, loop, count)
-        if built is None or not built.run(inputs, targets, np.outer(range(count), moves)):
-            for at in range(count):
+        shifts = np.outer(range(length), [x.strides[0] * (len(x) > 1) for x in arrays])
+        now = [each[0] for each in arrays]
+        built = _built(step, [*map(_spec_of, now[:count])], loop, length)
+        if built is None or not built.run(now[:count], now[count:], shifts):
+            for at in range(length):
                 now = [each[at if len(each) > 1 else 0] for each in arrays]
-                for target, value in zip(
-                    now[len(like) :], step.unbuilt(now[: len(like)], like), strict=True
-                ):
+                for target, value in zip(now[count:], _unbuilt(step, now[:count]), strict=True):
                     target[...] = value
 
     run([np.require(each, None, "CA")[None] for each in operands[:carried]], 0, 1)
@@ -172,15 +194,24 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
 
 @dataclass(frozen=True)
 class _StepBack:
-    """Takes a state's gradients from the next step and from outside, then as a pullback does."""
+    """Takes a state's gradients from the next step and from outside, and then as a pullback does.
+
+    With `has_weight`, the product's gradient from outside and the weight come last.
+    """
 
     pullback: _Pullback
     carried: int
+    has_weight: bool
 
     def __call__(self, *tensors: Tensor) -> list[Tensor]:
         carried, end = self.carried, 2 * self.carried + self.pullback.count
         totals = [tensors[at] + tensors[carried + at] for at in range(carried)]
-        return self.pullback(*tensors[2 * carried : end], *totals, *tensors[end:])
+        rest = tensors[end : len(tensors) - 2 * self.has_weight]
+        results = self.pullback(*tensors[2 * carried : end], *totals, *rest)
+        if self.has_weight:
+            results[-1] = results[-1] + tensors[-2]
+            results[0] = results[0] + results[-1] @ tensors[-1]
+        return results
 
 
 def _scan_gradients(
@@ -190,26 +221,33 @@ def _scan_gradients(
     wanted: list[bool],
     *operands: Tensor,
 ) -> Gradients:
-    carried, steps = loop.carried, out[0].shape[0]
-    before = []
-    for first, states in zip(operands[:carried], out, strict=False):
-        parts = [first.unsqueeze(0), states.narrow(0, int(loop.reverse), steps - 1)]
-        before.append(call(copies.cat, *(parts[::-1] if loop.reverse else parts), 0))
-    others = [at for at in range(carried, len(operands)) if wanted[at]]
-    pullback = _Pullback(loop.body, len(operands), (*range(carried), *others))
-    is_sliced = [False] * carried + [True] * (2 * carried) + [*loop.is_sliced[carried:]]
-    back = dataclasses.replace(
-        loop,
-        body=_StepBack(pullback, carried),
-        mirrored=tuple(2 * carried + at for at in others),
-        is_sliced=(*is_sliced, *(loop.is_sliced[at] for at in loop.mirrored)),
-        reverse=not loop.reverse,
+    carried, steps, last = loop.carried, out[0].shape[0], len(operands) - 1
+    seen, is_sliced = list(operands), list(loop.is_sliced)  # by the body
+    for at in range(carried):
+        parts = [operands[at].unsqueeze(0), out[at].narrow(0, int(loop.reverse), steps - 1)]
+        seen[at], is_sliced[at] = call(copies.cat, *parts[:: -1 if loop.reverse else 1], 0), True
+    weights = [operands[last]] * loop.has_weight
+    if weights:
+        seen[last], is_sliced[last] = out[-1], True
+    others = [at for at in range(carried, last + 1) if wanted[at] or (weights and at == last)]
+    pullback = _Pullback(loop.body, len(seen), (*range(carried), *others))
+    is_sliced = [False] * carried + [True] * carried + is_sliced + loop.is_stacked[carried:]
+    back = Recurrence(
+        _StepBack(pullback, carried, loop.has_weight),
+        tuple(2 * carried + at for at in others),
+        loop.widths,
+        carried,
+        (*is_sliced, *[False] * len(weights)),
+        not loop.reverse,
     )
     zeros = [each.new_zeros(each.shape[1:]) for each in g[:carried]]
-    results = scan.as_views(*zeros, *g[:carried], *before, *operands[carried:], *g[carried:], back)
+    results = scan.as_views(*zeros, *g[:carried], *seen, *g[carried:], *weights, back)
     found = dict(zip(others, results[carried:], strict=True))
     found |= {at: results[at][-1 if loop.reverse else 0] for at in range(carried) if wanted[at]}
-    return list(map(found.get, range(len(operands))))
+    if weights and wanted[last]:
+        of_products, states = (x.movedim(0, -3).flatten(-3, -2) for x in (found[last], seen[0]))
+        found[last] = of_products.mT @ states
+    return [found[at] if is_wanted else None for at, is_wanted in enumerate(wanted)]
 
 
 def _batch_scan(
@@ -220,8 +258,7 @@ def _batch_scan(
     results = scan.as_views(
         *(x.transpose(0, 1) if is_sliced else x for x, is_sliced in pairs), loop
     )
-    stacked = [True] * loop.carried + [loop.is_sliced[at] for at in loop.mirrored]
-    return [x.transpose(0, 1) if y else x for x, y in zip(results, stacked, strict=True)]
+    return [x.transpose(0, 1) if y else x for x, y in zip(results, loop.is_stacked, strict=True)]
 
 
 scan: MultipleResults = MultipleResults(
@@ -264,24 +301,47 @@ class Blocks(Loop):
     rows: int
 
 
+@dataclass(frozen=True)
+class _Block:
+    """A step on the first rows of whole operands. Its code serves any block, by their addresses."""
+
+    step: _Step
+    cuts: tuple[Cut, ...]
+
+    def __call__(self, rows: int, prefix: int, *tensors: Tensor) -> list[Tensor]:
+        parts = []
+        for cut, part in zip(self.cuts, tensors, strict=True):
+            for dim, length in zip(cut, (rows, prefix), strict=True):
+                part = part if dim is None or part.shape[dim] == 1 else part.narrow(dim, 0, length)
+            parts.append(part)
+        return self.step(*parts)
+
+
 def _blockwise_specs(*arguments: Spec | Blocks) -> list[Spec]:
     loop = arguments[-1]
     assert isinstance(loop, Blocks)
     return [x.fresh() for at in loop.mirrored if isinstance(x := arguments[at], Spec)]
 
 
+@marks.traced_as(marks.Tracing.KERNEL)
 def _fill_blockwise(plan: Plan, operands: Sequence[Array], results: list[Array]) -> None:
-    (loop,), like = plan.params, plan.operands
+    (loop,) = plan.params
     step, cuts = _Step(loop.body), loop.cuts
+    rows = operands[0].shape[cuts[0].rows]
+    keys = max(
+        x.shape[cut.prefix] if cut.prefix else 1 for x, cut in zip(operands, cuts, strict=True)
+    )
     for each in results:
         each[...] = 0
-    for start in range(0, operands[0].shape[cuts[0].rows], loop.rows):
-        block = start, min(start + loop.rows, operands[0].shape[cuts[0].rows])
-        arrays = [cut.of(each, *block) for cut, each in zip(cuts, operands, strict=True)]
-        built = step.built(arrays, like, loop, 16)
-        parts = (built and built.run(arrays)) or step.unbuilt(arrays, like)
+    *starts, last = range(0, rows, loop.rows)
+    for start in (*reversed(starts), last):  # so that a typical block shapes the code
+        stop = min(start + loop.rows, rows)
+        arrays = [cut.of(each, start, stop) for cut, each in zip(cuts, operands, strict=True)]
+        sizes = stop - start, min(stop, keys)
+        built = _built(_Block(step, cuts), [*sizes, *plan.operands], loop, _BLOCK_STEPS)
+        parts = (built and built.run(arrays)) or _unbuilt(step, arrays)
         for at, result, part in zip(loop.mirrored, results, parts, strict=True):
-            cuts[at].of(result, *block)[...] += part
+            cuts[at].of(result, start, stop)[...] += part
 
 
 def _blockwise_gradients(

@@ -75,7 +75,7 @@ class Recipe:
         specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
         self.is_real = not any(spec.dtype.is_complex for spec in specs)
         self.is_joint = any(each and each.wanted is not None for each in self.calls)
-        self.may_fuse = self.is_real and plan.primitive.is_generated and bool(sources)
+        self.may_fuse = self.is_real and bool(sources)
         saves_operands = any(isinstance(plan.operands[position], Spec) for position in self.kept)
         self.saves_tensors = (
             self.saves_result or saves_operands

@@ -1,17 +1,21 @@
 """LAPACK on stacks of matrices, with PyTorch's answers to singular and non-finite ones.
 
-NumPy loops over a stack in C, but gives up on all of it if one matrix fails. Only then does SciPy
-take them one by one. The iterative routines may never return on NaN or infinity, so never see them.
+NumPy loops over a stack in C, but gives up on all of it if one matrix fails. Then, or if they are
+large, SciPy takes them one by one. The iterative routines may never return on NaN or infinity, so
+never see them.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, cast
 
 import numpy as np
 
+from rushlight._backends.arrays.blas import one_thread
+from rushlight._backends.tuning import MIN_OWN_PRECISION
 from rushlight._core.primitive import Rule
 from rushlight._core.tensor import Array
 
@@ -26,12 +30,22 @@ def routine(name: str, matrices: Array) -> Rule:
     """SciPy's wrapper of a LAPACK routine, for the matrices' dtype."""
     from scipy.linalg import get_lapack_funcs
 
+    one_thread.limit()
     return cast(Rule, get_lapack_funcs(name, dtype=matrices.dtype))
+
+
+def _is_large(x: Array) -> bool:
+    """Whether SciPy takes its matrices one by one. Unlike NumPy, it keeps single precision."""
+    return bool(x.size) and min(x.shape[-2:]) >= MIN_OWN_PRECISION
 
 
 def widened(array: Array) -> Array:
     """In double precision, as NumPy factorises."""
     return np.asarray(array, np.result_type(array.dtype, np.float64))
+
+
+def _column_major_like(x: Array) -> Array:
+    return np.empty(x.mT.shape, x.dtype).mT
 
 
 def _raise_at_first(info: Array, complaint: str) -> None:
@@ -68,8 +82,9 @@ def _lu(matrix: Array) -> tuple[Array, Array, int]:
 
 def zero_pivots(x: Array) -> Array:
     """For each matrix, the place from 1 of the first zero pivot in its LU factors, or else 0."""
-    x, info = widened(x), np.zeros(x.shape[:-2], np.int32)
-    for at in map(tuple, np.argwhere(np.linalg.slogdet(x).sign == 0)):
+    x, info = x if _is_large(x) else widened(x), np.zeros(x.shape[:-2], np.int32)
+    is_doubtful = info == 0 if _is_large(x) else np.linalg.slogdet(x).sign == 0
+    for at in map(tuple, np.argwhere(is_doubtful)):
         info[at] = _lu(x[at])[-1]
     return info
 
@@ -86,14 +101,15 @@ def _sharing_one_matrix(solver: Callable[..., Array], x: Array, y: Array, *optio
 
 
 def _solve(x: Array, y: Array, is_checked: bool) -> Array:
-    try:
-        return np.linalg.solve(x, y)
-    except np.linalg.LinAlgError:
-        x, solution = widened(x), widened(y).copy()
+    if not _is_large(x):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.linalg.solve(x, y)
+        x, y = widened(x), widened(y)
     info, substitute = np.zeros(x.shape[:-2], np.int32), routine("getrs", x)
+    solution = _column_major_like(y)
     for at in np.ndindex(info.shape):
         factors, pivots, info[at] = _lu(x[at])
-        solution[at] = substitute(factors, pivots, solution[at])[0]
+        solution[at] = substitute(factors, pivots, y[at])[0]
     if is_checked:
         _raise_at_first(info, "is singular: pivot {} of its LU factorisation is zero")
     return solution
@@ -108,14 +124,26 @@ def inverse(x: Array, is_checked: bool) -> Array:
     return _solve(x, np.broadcast_to(np.eye(x.shape[-1], dtype=x.dtype), x.shape), is_checked)
 
 
-def _substitute(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
-    size, solution = x.shape[-1], y.copy()
-    if math.prod(x.shape[:-2]) <= size:
-        from scipy.linalg import get_blas_funcs
+def _trsm(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
+    """BLAS is told which matrices lie by rows, so that none is transposed by a copy."""
+    from scipy.linalg import get_blas_funcs
 
-        trsm = get_blas_funcs("trsm", dtype=x.dtype)
+    one_thread.limit()
+    flips_x, flips_y = (not each.flags.f_contiguous for each in (x, y))
+    flags = {"lower": upper == flips_x, "trans_a": flips_x != flips_y, "diag": has_unit_diagonal}
+    trsm = get_blas_funcs("trsm", dtype=x.dtype)
+    solution: Array = trsm(1, x.T if flips_x else x, y.T if flips_y else y, side=flips_y, **flags)
+    return solution.T if flips_y else solution
+
+
+def _substitute(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
+    size = x.shape[-1]
+    if x.ndim == 2:
+        return _trsm(x, y, upper, has_unit_diagonal)
+    solution = y.copy()
+    if math.prod(x.shape[:-2]) <= size:
         for at in np.ndindex(x.shape[:-2]):
-            solution[at] = trsm(1, x[at], y[at], lower=not upper, diag=has_unit_diagonal)
+            solution[at] = _trsm(x[at], y[at], upper, has_unit_diagonal)
         return solution
     for index in reversed(range(size)) if upper else range(size):  # a row of every matrix at once
         row, known = slice(index, index + 1), slice(index + 1, size) if upper else slice(index)
@@ -130,14 +158,15 @@ def solve_triangular(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -
 
 
 def _cholesky(x: Array) -> tuple[Array, Array]:
-    info = np.zeros(x.shape[:-2], np.int32)
-    try:
-        factor = np.linalg.cholesky(x)
-    except np.linalg.LinAlgError:
-        factor = widened(x).copy()
-        potrf = routine("potrf", factor)
+    info, factor = np.zeros(x.shape[:-2], np.int32), None
+    if not _is_large(x):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            factor = np.linalg.cholesky(x)
+        x = widened(x) if factor is None else x
+    if factor is None:
+        factor, potrf = _column_major_like(x), routine("potrf", x)
         for at in np.ndindex(info.shape):
-            factor[at], info[at] = potrf(factor[at], lower=True)
+            factor[at], info[at] = potrf(x[at], lower=True)
     is_nan = np.isnan(factor.diagonal(0, -2, -1))  # not every LAPACK stops at one
     if is_nan.any():
         first = np.where(is_nan.any(-1), is_nan.argmax(-1) + 1, 0)
@@ -162,13 +191,15 @@ def indefinite_minors(x: Array) -> Array:
 
 
 def where_finite(
-    function: Callable[..., Sequence[Array]], x: Array, *args: bool | str
+    function: Callable[..., Sequence[Array]], x: Array, *args: bool | str, **options: bool
 ) -> Sequence[Array]:
     """The results of `function`, which are all NaN for a matrix that is not finite."""
     is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
     has_broken = is_broken.any()
     try:
-        results = function(np.where(is_broken[..., None, None], 0, x) if has_broken else x, *args)
+        results = function(
+            np.where(is_broken[..., None, None], 0, x) if has_broken else x, *args, **options
+        )
     except np.linalg.LinAlgError as error:
         raise LinAlgError(f"the factorisation failed: {error}") from None
     for result in results if has_broken else ():
@@ -186,11 +217,33 @@ def _triangle(x: Array, upper: bool) -> Array:
     return np.triu(x) if upper else np.tril(x)
 
 
+def _each(x: Array, name: str, **options: bool) -> list[Array]:
+    """The results of a LAPACK routine, stacked."""
+    factorise, found = routine(name, x), []
+    for at in np.ndindex(x.shape[:-2]):
+        *results, info = factorise(x[at], **options)
+        if info:
+            raise np.linalg.LinAlgError("it did not converge")
+        found.append(results)
+    stacks = (np.stack(each) for each in zip(*found, strict=True))
+    return [each.reshape(x.shape[:-2] + each.shape[1:]) for each in stacks]
+
+
+def _evd(x: Array) -> str:
+    return "heevd" if x.dtype.kind == "c" else "syevd"
+
+
 def eigh(x: Array, upper: bool) -> Sequence[Array]:
+    if _is_large(x):
+        return where_finite(_each, _triangle(x, upper), _evd(x), lower=not upper)
     return where_finite(np.linalg.eigh, _triangle(x, upper), "U" if upper else "L")
 
 
 def eigvalsh(x: Array, upper: bool) -> Array:
+    if _is_large(x):
+        return where_finite(_each, _triangle(x, upper), _evd(x), lower=not upper, compute_v=False)[
+            0
+        ]
     side: Literal["L", "U"] = "U" if upper else "L"
     return where_finite(lambda x: [np.linalg.eigvalsh(x, side)], _triangle(x, upper))[0]
 
@@ -200,13 +253,22 @@ def _refuse_nan(x: Array) -> None:
     _raise_at_first(has_nan, "has no singular values, since it holds NaN")
 
 
+def _each_svd(x: Array, **options: bool) -> list[Array]:
+    query = routine("gesdd_lwork", x)(*x.shape[-2:], **options)[0]
+    return _each(x, "gesdd", lwork=math.ceil(query.real * 1.001), **options)  # type: ignore[arg-type]
+
+
 def svd(x: Array, is_full: bool) -> Sequence[Array]:
     _refuse_nan(x)
+    if _is_large(x):
+        return where_finite(_each_svd, x, full_matrices=is_full)
     return where_finite(np.linalg.svd, x, is_full)
 
 
 def svdvals(x: Array) -> Array:
     _refuse_nan(x)
+    if _is_large(x):
+        return where_finite(_each_svd, x, full_matrices=False, compute_uv=False)[1]
     return where_finite(lambda x: [np.linalg.svd(x, compute_uv=False)], x)[0]
 
 

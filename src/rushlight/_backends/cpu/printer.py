@@ -18,8 +18,11 @@ _TYPES: dict[scalars.Type, str] = {
     Vector(dtypes.float64): "rl_vector_double",
     dtypes.bool_: "uint8_t",
 }
-# Generated code only moves the other dtypes around; their arithmetic is left to eager kernels.
+# Generated code holds the other dtypes as bits. It converts halves, and only moves complex numbers.
 _BITS = {2: "uint16_t", 8: "uint64_t", 16: "rl_bits128"}
+
+
+_HALVES: dict[scalars.Type, str] = {dtypes.float16: "half", dtypes.bfloat16: "brain"}
 
 
 class CPrinter(Printer):
@@ -36,6 +39,11 @@ class CPrinter(Printer):
         if isinstance(kind, dtypes.dtype) and kind not in _TYPES:
             return _BITS[kind.itemsize]
         return super().type(kind)
+
+    def cast(self, value: str, source: scalars.Type, to: scalars.Type) -> str:
+        if source in _HALVES:
+            value, source = f"rl_from_{_HALVES[source]}({value})", dtypes.float32
+        return f"rl_to_{_HALVES[to]}({value})" if to in _HALVES else super().cast(value, source, to)
 
     def applied(self, value: Apply, operands: list[str]) -> str:
         # The vector form is long to build, and every optimizer step has a few single powers.

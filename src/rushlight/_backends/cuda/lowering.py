@@ -32,7 +32,7 @@ from rushlight._primitives import (
     safe_division,
     special,
 )
-from rushlight._primitives.families import Pointwise, Promote, Scalar
+from rushlight._primitives.families import Pointwise, Scalar
 
 _Number = lowering.Scalar
 _quotient, _rest, _whole_power = map(Operation, ("quotient", "rest", "whole_power"))
@@ -191,20 +191,12 @@ def _pointwise(b: GpuLowering, plan: Plan, *operands: Ref | _Number) -> Ref | No
     primitive, spec, common = plan.primitive, plan.spec, plan.common
     assert isinstance(primitive, Pointwise)
     own = primitive.formula if common._kind in primitive.scalar_kinds else None
-    formula, wide = own or _FORMULAS[common._kind].get(primitive), dtypes.for_arithmetic(common)
+    formula = own or _FORMULAS[common._kind].get(primitive)
     if formula is None:
         return None
-    refs = []
-    for position, each in enumerate(operands):
-        # A scalar keeps its digits in half-precision arithmetic, but is compared as a half.
-        is_scalar = not getattr(each, "shape", ())
-        first = wide if is_scalar and primitive.promote is not Promote.TO_BOOL else common
-        ref = each if isinstance(each, Ref) else b.number(each, first)
-        refs.append(ref if first is wide or position < primitive.conditions else b.cast(ref, first))
+    op, refs = lowering.pointwise_map(b, plan, formula, operands)
     if primitive.can_fail and common._kind == "i":
         b.check(b.map(ir.Map(_IS_NONZERO, common), refs[1:], dtypes.bool_))
-    is_sum = primitive is pointwise.add_derivatives
-    op = ir.Map(formula, wide, primitive.conditions, adds_derivatives=is_sum)
     return b.broadcast_map(op, refs, spec)
 
 

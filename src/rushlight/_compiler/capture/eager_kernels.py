@@ -86,25 +86,27 @@ def _family_of(pattern: Hashable) -> _Family:
 
 
 class _Pattern:
-    """A request without its large sizes, and those sizes. Equal ones share a symbol."""
+    """A request without its large sizes, and those sizes. Equal ones of tensors share a symbol."""
 
     def __init__(self, request: Request) -> None:
         self._numbers: dict[int, int] = {}
+        self.sizes: list[int] = []
         self._literals: Collection[int] = request.literals or ()
         self.least_symbol = 2 if request.literals is not None else tuning.MAX_LITERAL_SIZE + 1
         self.arguments = tuple(map(self._erased, request.arguments))
-        self.sizes = list(self._numbers)
         self.family = _family_of((request.function, self.arguments))
         self.specs: dict[CpuExecutable, list[Spec]] = {}  # of the results
 
-    def _size(self, size: int) -> int | _Symbol:
-        if size < self.least_symbol or size in self._literals:
+    def _size(self, size: int, is_shared: bool = True) -> int | _Symbol:
+        if size < self.least_symbol or (is_shared and size in self._literals):
             return size
-        return _Symbol(self._numbers.setdefault(size, len(self._numbers)))
+        number = self._numbers.setdefault(size, len(self.sizes)) if is_shared else len(self.sizes)
+        self.sizes[number:] = self.sizes[number:] or [size]
+        return _Symbol(number)
 
     def _erased(self, value: Hashable) -> _Layout | _Symbol | tuple[type, Hashable]:
         if not isinstance(value, (TensorOf, Spec)):
-            size = self._size(value) if type(value) is int else None
+            size = self._size(value, is_shared=False) if type(value) is int else None
             return size if isinstance(size, _Symbol) else (type(value), value)  # True is not 1
         spec = value.spec if isinstance(value, TensorOf) else value
         dims = list(zip(spec.shape, spec.strides, strict=True))

@@ -12,7 +12,7 @@ import contextlib
 import dataclasses
 import math
 from collections import Counter
-from collections.abc import Callable, Set
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple, TypeGuard
 
 from rushlight._compiler import ir
@@ -26,7 +26,7 @@ from rushlight._core.scalars import Formula
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic, is_symbolic, split
 from rushlight._primitives import copies, pointwise
-from rushlight._primitives.families import Pointwise
+from rushlight._primitives.families import Pointwise, Promote
 
 Scalar = complex | Number | Symbolic  # an operand that is no tensor
 # The dtypes that generated code computes in on every device.
@@ -128,7 +128,10 @@ class Lowering(Builder):
 
     def decomposition_of(self, call: graph.Call) -> Rule | None:
         has_numbers = any(isinstance(each, Number) for each in call.operands)
-        return None if has_numbers else call.plan.primitive.decompose
+        primitive = call.plan.primitive
+        return (
+            None if has_numbers or not primitive.decomposes_if(call.plan) else primitive.decompose
+        )
 
     def convert(self, value: graph.Value) -> Ref:
         match value:
@@ -161,7 +164,8 @@ class Lowering(Builder):
         if rule is None or not is_filled(plan):
             return None
         kinds = {each.dtype for each in (plan.spec, *plan.operands) if isinstance(each, Spec)}
-        if not kinds <= self.arithmetic:
+        takes_halves = plan.primitive.only_moves or isinstance(plan.primitive, Pointwise)
+        if not kinds <= self.arithmetic | (copies.HALVES if takes_halves else set()):
             is_fixed = not any(isinstance(each, (Number, Symbolic)) for each in operands)
             if not (is_fixed and plan.primitive.only_moves and len(kinds) == 1):
                 return None
@@ -216,7 +220,10 @@ class Lowering(Builder):
     def _store(self, target: Window, source: Window) -> Ref:
         assert target.value is not None and source.value is not None
         spec, old = target.spec, self.values[target.value]
-        if source.spec.dtype is spec.dtype or {source.spec.dtype, spec.dtype} <= self.arithmetic:
+        if (
+            source.spec.dtype is spec.dtype
+            or {source.spec.dtype, spec.dtype} <= self.arithmetic | copies.HALVES
+        ):
             new = self.cast(self.read(source), spec.dtype)
         else:
             cast = self._eager(copies.convert.plan((source.spec, spec.fresh())), (source,))
@@ -246,9 +253,23 @@ def _pointwise(b: Lowering, plan: Plan, *operands: Ref | Scalar) -> Ref | None:
     primitive, common = plan.primitive, plan.common
     assert isinstance(primitive, Pointwise)
     own = primitive.formula
-    if own is None or common not in _ARITHMETIC or common._kind not in primitive.scalar_kinds:
+    if own is None or common.is_complex or common._kind not in primitive.scalar_kinds:
         return None
-    refs = [each if isinstance(each, Ref) else b.number(each, common) for each in operands]
+    return b.broadcast_map(*pointwise_map(b, plan, own, operands), plan.spec)
+
+
+def pointwise_map(
+    b: Lowering, plan: Plan, own: Formula, operands: Sequence[Ref | Scalar]
+) -> tuple[ir.Map, list[Ref]]:
+    """A pointwise call's map and its inputs. Half precision is computed in float32."""
+    primitive, common, refs = plan.primitive, plan.common, []
+    assert isinstance(primitive, Pointwise)
+    wide = dtypes.for_arithmetic(common)
+    for position, each in enumerate(operands):
+        # A scalar keeps its digits in half-precision arithmetic, but is compared as a half.
+        is_scalar = not getattr(each, "shape", ())
+        first = wide if is_scalar and primitive.promote is not Promote.TO_BOOL else common
+        ref = each if isinstance(each, Ref) else b.number(each, first)
+        refs.append(ref if first is wide or position < primitive.conditions else b.cast(ref, first))
     is_sum = primitive is pointwise.add_derivatives
-    op = ir.Map(own, common, primitive.conditions, adds_derivatives=is_sum)
-    return b.broadcast_map(op, refs, plan.spec)
+    return ir.Map(own, wide, primitive.conditions, adds_derivatives=is_sum), refs

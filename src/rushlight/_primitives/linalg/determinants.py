@@ -16,6 +16,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import small_matrices as small
 from rushlight._primitives.linalg import solving
 from rushlight._primitives.linalg.matrices import with_directions
 from rushlight._primitives.multiple_results import MultipleResults
@@ -90,14 +91,19 @@ def _slogdet_gradient(g: Sequence[Tensor], x: Tensor, out: Sequence[Tensor]) -> 
     return slope[..., None, None] * call(solving.inverse, x, False).mH
 
 
-cofactors = with_directions("linalg_cofactors", _cofactors, _one_more_direction)
+cofactors = with_directions(
+    "linalg_cofactors",
+    _one_more_direction,
+    **small.with_formula(small.cofactors, _cofactors, most=3),
+)
 det = General(
     "linalg_det",
     "x",
     spec=lambda x: x.fresh(x.shape[:-2]),
-    compute=lapack.determinant,
+    **small.with_formula(small.determinant, lapack.determinant),
     derivatives=[_det_gradient],
     batch=vectorized,
+    calls_blas=True,
 )
 slogdet = MultipleResults(
     "linalg_slogdet",
@@ -106,4 +112,5 @@ slogdet = MultipleResults(
     compute=lapack.log_determinant,
     derivatives=[_slogdet_gradient],
     batch=vectorized,
+    calls_blas=True,
 )

@@ -13,6 +13,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import small_matrices as small
 from rushlight._primitives.linalg.matrices import (
     column_major,
     diagonal,
@@ -129,6 +130,7 @@ lu = MultipleResults(
     compute=elimination.lu,
     derivatives=[_lu_gradient],
     batch=vectorized,
+    calls_blas=True,
 )
 row_order = General(
     "linalg_row_order",
@@ -146,6 +148,7 @@ ldl = MultipleResults(
     compute=elimination.ldl,
     derivatives=[_ldl_gradient],
     batch=vectorized,
+    calls_blas=True,
 )
 ldl_layout = MultipleResults(
     "linalg_ldl_layout",
@@ -161,9 +164,10 @@ cholesky = General(
     "linalg_cholesky",
     "x; is_checked",
     spec=lambda x, is_checked: column_major(x),
-    compute=lapack.cholesky,
+    **small.with_formula(small.cholesky, lapack.cholesky),
     derivatives=[_cholesky_gradient],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 indefinite_minors = General(
@@ -173,4 +177,5 @@ indefinite_minors = General(
     compute=lapack.indefinite_minors,
     derivatives=[None],
     batch=vectorized,
+    calls_blas=True,
 )

@@ -112,6 +112,7 @@ qr = MultipleResults(
     compute=lambda x, is_complete: np.linalg.qr(x, "complete" if is_complete else "reduced"),
     derivatives=[_qr_gradient],
     batch=vectorized,
+    calls_blas=True,
 )
 geqrf = MultipleResults(
     "geqrf",
@@ -120,4 +121,5 @@ geqrf = MultipleResults(
     compute=_geqrf,
     derivatives=[_geqrf_gradient],
     batch=vectorized,
+    calls_blas=True,
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call_beside
 from rushlight._core.geometry import Shape
@@ -51,7 +53,7 @@ def hermitian_from_lower(matrices: Tensor) -> Tensor:
     return select(on_diagonal(matrices), matrices.real, below + below.mH)
 
 
-def with_directions(name: str, compute: Rule, add_direction: Rule) -> General:
+def with_directions(name: str, add_direction: Rule, **kernels: Any) -> General:
     """A matrix function of `x`, differentiated along each of any number of `directions`.
 
     `add_direction` is its derivative rule by `x`. It is linear in each direction, so the rule by
@@ -65,7 +67,8 @@ def with_directions(name: str, compute: Rule, add_direction: Rule) -> General:
         name,
         "x, *directions",
         spec=lambda x, *directions: x.fresh(),
-        compute=compute,
+        **kernels,
         derivatives=[add_direction, by_direction],
         batch=vectorized,
+        calls_blas=True,
     )

@@ -63,4 +63,4 @@ def _one_more_direction(g: Tensor, x: Tensor, *directions: Tensor) -> Tensor:
     return call(matrix_exp, x.mH, *(each.mH for each in directions), g)
 
 
-matrix_exp = with_directions("linalg_matrix_exp", _exponential, _one_more_direction)
+matrix_exp = with_directions("linalg_matrix_exp", _one_more_direction, compute=_exponential)

@@ -12,6 +12,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import small_matrices as small
 from rushlight._primitives.linalg.matrices import column_major, info_spec
 
 
@@ -60,9 +61,10 @@ solve: General = General(
     "linalg_solve",
     "x, y; is_checked",
     spec=lambda x, y, is_checked: column_major(y),
-    compute=lapack.solve,
+    **small.with_formula(small.solution, lapack.solve),
     derivatives=[_matrix_gradient, _adjoint_solution],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 solve_triangular: General = General(
@@ -72,14 +74,16 @@ solve_triangular: General = General(
     compute=lapack.solve_triangular,
     derivatives=[_triangle_gradient, _adjoint_substitution],
     batch=vectorized,
+    calls_blas=True,
 )
 inverse = General(
     "linalg_inv",
     "x; is_checked",
     spec=lambda x, is_checked: column_major(x),
-    compute=lapack.inverse,
+    **small.with_formula(small.inverse, lapack.inverse),
     derivatives=[lambda g, out: -(out.mH @ g @ out.mH)],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 zero_pivots = General(
@@ -89,6 +93,7 @@ zero_pivots = General(
     compute=lapack.zero_pivots,
     derivatives=[None],
     batch=vectorized,
+    calls_blas=True,
 )
 # There is a pair of tolerances for each matrix.
 pseudoinverse = General(
@@ -98,5 +103,6 @@ pseudoinverse = General(
     compute=_pseudoinverse,
     derivatives=[_pseudoinverse_gradient, None, None],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )

@@ -165,6 +165,7 @@ def _bypass(name: str, factors: str, gradient: Rule) -> General:
         compute=lambda x, part, *_: part.copy(),
         derivatives=[gradient, None, *(None for _ in factors.split())],
         batch=vectorized,
+        calls_blas=True,
         decompose=lambda x, part, *_: part,
     )
 
@@ -190,6 +191,7 @@ eig = MultipleResults(
     compute=lapack.eig,
     derivatives=[_eig_gradient],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 eigh = MultipleResults(
@@ -199,6 +201,7 @@ eigh = MultipleResults(
     compute=lapack.eigh,
     derivatives=[_eigh_gradient],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 svd = MultipleResults(
@@ -208,6 +211,7 @@ svd = MultipleResults(
     compute=lapack.svd,
     derivatives=[_svd_gradient],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 eig_values = _bypass("eig_values", "vectors", _eig_values_gradient)
@@ -224,6 +228,7 @@ eigvalsh = General(
     compute=lapack.eigvalsh,
     derivatives=[lambda g, x, upper: _eigh_values_gradient(g, eigh.as_views(x, upper)[1])],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )
 svdvals = General(
@@ -233,5 +238,6 @@ svdvals = General(
     compute=lapack.svdvals,
     derivatives=[lambda g, x: _svd_values_gradient(g, *svd.as_views(x, False))],
     batch=vectorized,
+    calls_blas=True,
     can_fail=True,
 )

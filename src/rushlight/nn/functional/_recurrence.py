@@ -24,7 +24,6 @@ from rushlight.nn.functional._layers import linear
 
 State = tuple[Tensor, ...]
 Cell = Callable[[Tensor, Tensor, State], State]
-Affine = Callable[[Tensor, Tensor, Tensor | None], Tensor]
 Runs = Sequence[tuple[int, int]]  # stretches of time: their steps, and how many sequences take part
 
 _LOOPED = dtypes.float32, dtypes.float64
@@ -75,23 +74,16 @@ def lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return read.sigmoid() * cell.tanh(), cell
 
 
-def _advance(
-    step: Cell, from_input: Tensor, state: State, weights: Weights, affine: Affine = linear
-) -> State:
-    state = step(from_input, affine(state[0], weights.weight_hh, weights.bias_hh), state)
+def _advance(step: Cell, from_input: Tensor, state: State, weights: Weights) -> State:
+    state = step(from_input, linear(state[0], weights.weight_hh, weights.bias_hh), state)
     if weights.weight_hr is None:
         return state
-    return affine(state[0], weights.weight_hr, None), *state[1:]
-
-
-def _stacked_affine(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    """As `linear`, with leading dimensions on the weight and the bias too."""
-    return x @ weight.mT if bias is None else x @ weight.mT + bias
+    return linear(state[0], weights.weight_hr), *state[1:]
 
 
 @dataclass(frozen=True)
 class _Body:
-    """Takes the state, the input's share of the gates, and the recurrent weights that there are."""
+    """Takes the state, the input's share of the gates, any bias and projection, and the state's."""
 
     step: Cell
     parts: int  # of the state
@@ -99,13 +91,10 @@ class _Body:
     has_projection: bool
 
     def __call__(self, *tensors: Tensor) -> State:
-        from_input, weight, *rest = tensors[self.parts :]
-        bias, projection = (
-            rest[0] if self.has_bias else None,
-            rest[-1] if self.has_projection else None,
-        )
-        weights = Weights(weight, weight, None, bias, projection)
-        return _advance(self.step, from_input, tensors[: self.parts], weights, _stacked_affine)
+        from_input, *shared, product = tensors[self.parts :]
+        from_hidden = product + shared[0] if self.has_bias else product
+        first, *rest = self.step(from_input, from_hidden, tensors[: self.parts])
+        return first @ shared[-1].mT if self.has_projection else first, *rest
 
 
 def _over_time(
@@ -113,7 +102,7 @@ def _over_time(
 ) -> tuple[Tensor, State]:
     """The outputs and the last state, for the input's share of the gates at each time."""
     bias = None if weights.bias_hh is None else weights.bias_hh.unsqueeze(0)
-    shared = [x for x in (weights.weight_hh, bias, weights.weight_hr) if x is not None]
+    shared = [x for x in (bias, weights.weight_hr, weights.weight_hh) if x is not None]
     operands = [*state, inputs, *shared]
     is_compiled = deferral.listener is not None or thread.stack.recorder is not None
     is_uniform = inputs.dtype in _LOOPED and all(x.dtype is inputs.dtype for x in operands)
@@ -123,9 +112,9 @@ def _over_time(
         widths = frozenset(hint(each.shape[-1]) for each in operands)
         is_sliced = tuple([at == len(state) for at in range(len(operands))])
         states = scan.as_views(
-            *operands, Recurrence(body, (), widths, len(state), is_sliced, reverse)
+            *operands, Recurrence(body, (), widths, len(state), is_sliced, reverse, has_weight=True)
         )
-        return states[0].clone(), tuple([part[0 if reverse else -1] for part in states])
+        return states[0].clone(), tuple([part[0 if reverse else -1] for part in states[:-1]])
     outputs = []
     for from_input in inputs.unbind()[:: -1 if reverse else 1]:
         state = _advance(step, from_input, state, weights)

@@ -83,3 +83,26 @@
 #define MANTISSA 52
 #define BIAS 1023
 #include "functions_of_real.h"
+
+/* float16 and bfloat16, which are kept as their bits. Rounding is to the nearest, or else even. */
+RL_INLINE float rl_from_brain(uint32_t x) { return rl_real_float(x << 16); }
+RL_INLINE uint16_t rl_to_brain(float x) {
+    uint32_t bits = rl_bits_float(x);
+    return (x != x ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+/* With `?:`, GCC would move the arithmetic into a branch, and make no vectors. */
+RL_INLINE uint32_t rl_below(uint32_t x, uint32_t limit, uint32_t chosen, uint32_t other) {
+    return other ^ ((chosen ^ other) & (int32_t)(x - limit) >> 31);
+}
+RL_INLINE float rl_from_half(uint32_t x) {
+    uint32_t size = (x & 0x7fff) << 13, normal = size + rl_below(size, 31 << 23, 112, 224) * 0x800000;
+    uint32_t tiny = rl_bits_float(rl_real_float(normal + 0x800000) - 0x1p-14f);
+    return rl_real_float(rl_below(size, 0x800000, tiny, normal) | (x & 0x8000) << 16);
+}
+RL_INLINE uint16_t rl_to_half(float x) {
+    uint32_t size = rl_bits_float(x) & 0x7fffffff, huge = rl_below(size, 0x7f800001, 0x7c00, 0x7e00);
+    uint32_t normal = (size - (112 << 23) + 0xfff + (size >> 13 & 1)) >> 13;
+    uint32_t tiny = rl_bits_float(rl_real_float(size) + 0.5f) - rl_bits_float(0.5f);
+    uint32_t sign = rl_bits_float(x) >> 16 & 0x8000;
+    return sign | rl_below(size, 113 << 23, tiny, rl_below(size, 143 << 23, normal, huge));
+}

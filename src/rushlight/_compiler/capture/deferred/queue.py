@@ -259,15 +259,14 @@ class Queue:
     def end_step(self) -> None:
         """Run the step, so that a clock around it measures it.
 
-        What follows it, such as an update by hand, ends where the next forward pass begins.
+        Inside a transform it may be one of many, and ends where the next forward pass begins.
         """
         if self._paused_for:
             self._count_pause()
-        elif get_ident() == self.owner:
-            self.segment.has_ended_step = True
+        elif get_ident() == self.owner and self.segment.log:
+            self.segment.has_ended_step, self.segment.limit = True, -1
             if state.stack.is_empty:
                 self.flush()
-            self.segment.has_ended_step, self.segment.limit = True, -1
 
     def replays_updates(self) -> bool:
         return not self.runner.is_default or "built" in self.runner.segments

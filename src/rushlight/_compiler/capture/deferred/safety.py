@@ -45,7 +45,8 @@ _INDICES: dict[Primitive, slice] = {
 def may_fail(plan: Plan) -> bool:
     """Whether some values make it raise. Of pointwise calls, only divisions of integers do."""
     is_floating = isinstance(plan.primitive, Pointwise) and plan.common._differentiable
-    return plan.primitive.can_fail and not is_floating
+    is_unchecked = plan.primitive.param_names == ["is_checked"] and not plan.params[0]
+    return plan.primitive.can_fail and not (is_floating or is_unchecked)
 
 
 def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bool:

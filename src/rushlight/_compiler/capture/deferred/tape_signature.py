@@ -62,7 +62,8 @@ class TapeSignature:
     def _add_tensor(self, tensor: Tensor) -> None:
         if getattr(tensor, "_array_", None) is None or not tensor._spec_.numel:
             raise NotRepeatable
-        if is_costly_to_copy(tensor, is_picked_from=False):
+        is_external = tensor._storage_ is not None and tensor._storage_.is_external
+        if is_external and is_costly_to_copy(tensor, is_picked_from=False):
             raise NotRepeatable
         self.codes.append(self._segment.code_of(tensor))
         self.classes.add(type(tensor))
