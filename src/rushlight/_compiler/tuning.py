@@ -51,6 +51,7 @@ TINY_INPUT = 2**12
 SMALL_SNAPSHOT, LARGEST_SNAPSHOT = 2**16, 2**22  # external bytes copied, if few or all are read
 MAX_UNFREED_BYTES = 2**22  # an unbuilt segment that makes less frees nothing before its end
 MAX_TAPE_FORMS, MAX_PASSES_PER_FORM = 64, 4  # of the backward passes that are remembered
+MIN_REPEATED = 8  # nodes, below which the engine is quicker for `grad`
 PASS_ATTEMPTS = 6  # to record a form's pass, after which that is tried ever more seldom
 MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, here and in regrouping
 

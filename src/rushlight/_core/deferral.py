@@ -6,6 +6,7 @@ autograd need no cases of their own, but whatever reads memory outside a kernel 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from rushlight._core.state import Executor
@@ -23,6 +24,18 @@ class Queue(Executor, Protocol):
 
     def backward(self, seeds: list[tuple[Node, Tensor]], releases: bool) -> bool:
         """Queue a plain backward pass in a quicker way than the engine's, if there is one."""
+
+    def grad(
+        self,
+        seeds: list[tuple[Node, Tensor]],
+        targets: list[Node],
+        options: tuple[bool, bool, bool],
+        by_the_engine: Callable[[], dict[Node, Tensor]],
+    ) -> dict[Node, Tensor]:
+        """The gradients at `targets`, from a record if there is one.
+
+        The options say whether it releases the tape, creates a graph, and must reach each target.
+        """
 
     def end_step(self) -> None:
         """Note that a backward pass or an update is over."""

@@ -6,7 +6,7 @@ The generator is in `_compiler`, and is loaded for the first such call.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -36,11 +36,11 @@ class TensorOf(NamedTuple):
 class Request(NamedTuple):
     """A function of tensors, and its arguments. The class `float` stands for any float."""
 
-    function: Callable[..., Tensor | Sequence[Tensor]] | Hashable  # or a primitive
+    function: Hashable  # a primitive, or a function that gives one tensor or several
     arguments: tuple[Hashable, ...]
     is_exact: bool = False  # whether the eager kernels give the same bits, so that it can wait
     least_calls: int = 1  # of primitives, below which it gains nothing
-    literals: Collection[int] | None = None  # the sizes that are no symbols; by default, small ones
+    literals: frozenset[int] | None = None  # the sizes that are no symbols; by default, small ones
 
 
 class Built(Protocol):

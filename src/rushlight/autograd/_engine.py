@@ -116,8 +116,14 @@ def grad(
     seeds = _seeds(outputs, grad_outputs)
     listed, targets = _targets(inputs)
     strict = None if allow_unused or materialize_grads else listed
-    with accounting.timing("derivative rules, which `autograd.grad` runs in Python each time"):
-        found = _run(seeds, targets, retain_graph, create_graph, accumulates=False, required=strict)
+
+    def run() -> dict[Node, Tensor]:
+        with accounting.timing("derivative rules of a `grad` that is not repeated from a record"):
+            return _run(seeds, targets, retain_graph, create_graph, False, required=strict)
+
+    releases = not (create_graph if retain_graph is None else retain_graph)
+    flags, queue = (releases, bool(create_graph), bool(strict)), deferral.queue
+    found = run() if queue is None else queue.grad(seeds, list(targets), flags, run)
     results = []
     for position, (tensor, node) in enumerate(listed):
         gradient = found.get(node)
@@ -146,12 +152,15 @@ def gradients_at(
 
 
 def gradients_of_leaves(
-    leaves: Iterable[Node], seeds: list[tuple[Node, Tensor]], retain_graph: bool
+    leaves: Iterable[Node],
+    seeds: list[tuple[Node, Tensor]],
+    retain_graph: bool,
+    create_graph: bool = False,
 ) -> dict[Node, Tensor]:
     """What `backward` would add to their `grad` fields."""
     targets: dict[Node, Any] = dict.fromkeys(leaves)
     with accounting.timing("derivative rules, for a tape of a new form"):
-        return _run(seeds, targets, retain_graph, create_graph=False, accumulates=False)
+        return _run(seeds, targets, retain_graph, create_graph, accumulates=False)
 
 
 def _is_checkpoint_valid() -> bool:
@@ -250,7 +259,7 @@ def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
     return gradient
 
 
-def _reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
+def reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
     """The nodes under `roots` that are at most as old as `oldest`, from old to young."""
     pending = list(dict.fromkeys(roots))
     seen = set(pending)
@@ -297,7 +306,7 @@ def _run(
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
     is_recorded = state.stack.recorder is not None
     oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
-    nodes = _reachable((node for node, _ in seeds), oldest)
+    nodes = reachable((node for node, _ in seeds), oldest)
     if state.stack.recorder is not None:
         state.stack.recorder.backward(nodes, targets, accumulates)
     needed = _schedule(nodes, targets)

@@ -96,7 +96,7 @@ def _built(function: Body, arguments: Sequence[Spec | int], loop: Loop, steps: i
 def _unbuilt(step: _Step, arrays: Sequence[Array]) -> list[Array]:
     with clean_state(), BeneathAutograd():
         push(AtOnce(None))
-        dense = [np.require(each, None, "CA") for each in arrays]
+        dense = [np.require(each, None, ("C", "A")) for each in arrays]
         return [each._array_ for each in step(*(wrap(x, _spec_of(x).fresh()) for x in dense))]
 
 
@@ -187,7 +187,7 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
                 for target, value in zip(now[count:], _unbuilt(step, now[:count]), strict=True):
                     target[...] = value
 
-    run([np.require(each, None, "CA")[None] for each in operands[:carried]], 0, 1)
+    run([np.require(each, None, ("C", "A"))[None] for each in operands[:carried]], 0, 1)
     if steps > 1:
         run(outputs[:carried], 1, steps - 1)
 

@@ -5,6 +5,8 @@ from pathlib import Path
 import rushlight as rl
 from rushlight import _primitives as primitives
 from rushlight._core.primitive import PRIMITIVES
+from rushlight._primitives.linalg import determinants
+from rushlight.autograd import _loops
 
 # The primitives that visit the host, by a word that stands for them in the docs.
 VISITORS = {
@@ -43,13 +45,14 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
         importlib.import_module(module.name)
     tables = lowering._RULES, lowering._FLOATING_FORMULAS, library.FUNCTIONS
     on_gpu = set().union(*tables, decompositions.DECOMPOSITIONS, [primitives.copies.constant])
+    on_gpu |= {_loops.scan, _loops.blockwise}  # whose callers keep them for the CPU
     visitors = {
         name
         for name, each in PRIMITIVES.items()
         if not (
             each in on_gpu
             or each.is_view
-            or each.decompose
+            or (each.decompose and each is not determinants.cofactors)
             or each.lower
             or getattr(each, "formula", None)
         )

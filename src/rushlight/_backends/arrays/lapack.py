@@ -191,7 +191,7 @@ def indefinite_minors(x: Array) -> Array:
 
 
 def where_finite(
-    function: Callable[..., Sequence[Array]], x: Array, *args: bool | str, **options: bool
+    function: Callable[..., Sequence[Array]], x: Array, *args: bool | str, **options: int
 ) -> Sequence[Array]:
     """The results of `function`, which are all NaN for a matrix that is not finite."""
     is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
@@ -217,7 +217,7 @@ def _triangle(x: Array, upper: bool) -> Array:
     return np.triu(x) if upper else np.tril(x)
 
 
-def _each(x: Array, name: str, **options: bool) -> list[Array]:
+def _each(x: Array, name: str, **options: int) -> list[Array]:
     """The results of a LAPACK routine, stacked."""
     factorise, found = routine(name, x), []
     for at in np.ndindex(x.shape[:-2]):
@@ -253,9 +253,9 @@ def _refuse_nan(x: Array) -> None:
     _raise_at_first(has_nan, "has no singular values, since it holds NaN")
 
 
-def _each_svd(x: Array, **options: bool) -> list[Array]:
+def _each_svd(x: Array, **options: int) -> list[Array]:
     query = routine("gesdd_lwork", x)(*x.shape[-2:], **options)[0]
-    return _each(x, "gesdd", lwork=math.ceil(query.real * 1.001), **options)  # type: ignore[arg-type]
+    return _each(x, "gesdd", lwork=math.ceil(query.real * 1.001), **options)
 
 
 def svd(x: Array, is_full: bool) -> Sequence[Array]:

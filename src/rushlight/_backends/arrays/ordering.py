@@ -43,7 +43,7 @@ def first_in_order(x: Array, count: int, dim: int, descending: bool) -> Array | 
     if count <= _FEW and count < length and keys.max() < _LARGEST:
         return np.moveaxis(_least(keys, count), -1, dim)
     if x.dtype.kind != "f" and int(keys.max()) - int(low := keys.min()) < 2**16:  # by radix
-        order = (keys - low).astype(np.uint16).argsort(kind="stable")
+        order: Array = (keys - low).astype(np.uint16).argsort(kind="stable")
         return np.moveaxis(order[..., :count], -1, dim)
     words = np.left_shift(keys, 32, dtype=np.int64)
     words |= np.arange(length)

@@ -29,7 +29,7 @@ def _signed(word: int) -> int:
 
 def _down(word: Expression, bits: int) -> Expression:
     """A shift that brings in zeros, of a word that is kept with a sign."""
-    return shift_right(word, bits) & (2 ** (32 - bits) - 1)
+    return shift_right(word, bits) & ((1 << 32 - bits) - 1)
 
 
 def _twist(kernel: Kernel, count: Expression, words: Expression) -> None:
@@ -90,7 +90,7 @@ def drawn(bits: np.random.MT19937, count: int, dtype: dtypes.dtype) -> Array | N
     with bits.lock:
         # NumPy's state is its words and then its position. The `state` attribute is far slower.
         memory = (ctypes.c_int32 * (WORDS + 1)).from_address(bits.ctypes.state_address)
-        state = np.frombuffer(memory, np.int32)
+        state = np.ctypeslib.as_array(memory)
         end = int(state[WORDS]) + needed
         new = (end - 1) // WORDS * WORDS
         words = np.empty(WORDS + new, np.int32)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Callable
 
+import numpy as np
+
 from rushlight._backends.cpu import building
 from rushlight._backends.cpu.loops import START, STOP, CpuKernel
 from rushlight._backends.native import runtime
@@ -22,7 +24,7 @@ def built_routine(routine: Routine) -> Callable[..., None]:
     launch = kernel.launch()
     building.build([launch.function])
     function, core = _Kernel(building.address_of(launch.function)), runtime.load()
-    words = (ctypes.c_int64 * len(launch.arguments))(*launch.arguments)
+    words = np.array(launch.arguments, np.int64).tobytes()
 
     def run(start: int, stop: int, *arrays: Array) -> None:
         addresses = (ctypes.c_int64 * len(arrays))()

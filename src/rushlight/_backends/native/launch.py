@@ -133,7 +133,7 @@ class RunContext:
 
     def addresses(self, count: int) -> Array:
         """Those of the first arguments, as an array that can be written."""
-        return np.frombuffer(self._words, np.int64, count, self.arguments - self.address)
+        return np.ctypeslib.as_array(self._words)[_HEADER + FIRST_ARGUMENT :][:count]
 
     def __getitem__(self, slot: int) -> int:
         return self._words[_HEADER + slot]

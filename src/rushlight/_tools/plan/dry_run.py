@@ -119,7 +119,7 @@ class DryRun:
     def _find_leaf_weights(self, seeds: Any) -> None:
         """Take the tape's leaves for the weights, if there is no module and no optimizer."""
         if not self._has_model and not self.progress.optimizers():
-            for node in engine._reachable((node for node, _ in seeds), -1):
+            for node in engine.reachable((node for node, _ in seeds), -1):
                 if (leaf := getattr(node, "variable", None)) is not None:
                     self.weights.add(leaf)
 

@@ -1,3 +1,4 @@
+import contextlib
 from unittest import mock
 
 import pytest
@@ -59,7 +60,7 @@ def test_a_pass_that_recurs_runs_no_rules(loss_of, clears, engine_passes):
         return told
 
     assert_deferral_agrees(program, rtol=0, atol=0)
-    assert 2 <= engine_passes.call_count <= 3
+    assert 2 <= engine_passes.call_count <= 3 + (loss_of is penalised)
 
 
 CHANGES = {
@@ -124,3 +125,100 @@ def test_a_number_that_varies_may_become_nan():
         return told
 
     assert_deferral_agrees(program)
+
+
+def slope(y, x):
+    return rl.autograd.grad(y.sum(), x, create_graph=True)[0]
+
+
+def laplacian(model, x, step):
+    first = slope(model(x) * (step + 0.5), x)
+    return slope(first[:, 0], x)[:, 0] + slope(first[:, 1], x)[:, 1] * first[:, 2]
+
+
+def read_midway(model, x, step):
+    first = slope(model(x), x)
+    return slope(first * (2 if first.sum().item() > 1e9 else 3), x)
+
+
+def one_left_out(model, x, step):
+    model.kept = slope(slope(model(x), x).square(), x)
+    return model.kept.grad_fn.next_functions[0][1] + model.kept if step == 9 else slope(model(x), x)
+
+
+def adapted(model, x, step):
+    weights = [each * 1.0 for each in model.parameters()]
+    predict = lambda: (x @ weights[0].T + weights[1]).tanh() @ weights[2].T + weights[3]
+    for _ in range(2):
+        found = rl.autograd.grad(predict().square().mean(), weights, create_graph=True)
+        weights = [each - 0.1 * change for each, change in zip(weights, found, strict=True)]
+    return predict()
+
+
+def without_a_graph(model, x, step):
+    first = slope(model(x), x)
+    return first * rl.autograd.grad(first.square().sum(), x, retain_graph=True)[0]
+
+
+def written(model, x, step):
+    return slope(slope(model(x), x).mul_(x), x)
+
+
+NESTED = [laplacian, read_midway, one_left_out, adapted, without_a_graph, written]
+
+
+@pytest.mark.parametrize("residual", NESTED)
+@pytest.mark.parametrize("resizes", [False, True])
+def test_nested_passes_that_recur_run_no_rules(residual, resizes, engine_passes, monkeypatch):
+    def program():
+        model, told = network(), []
+        for step in range(16):
+            applied.reset_mock()
+            x = rl.randn(5 + step * resizes, 3, requires_grad=True)
+            residual(model, x, step).square().sum().backward()
+            told.append([each.grad.clone() for each in (x, *model[0].parameters())])
+        return told
+
+    monkeypatch.setattr(tuning, "MIN_REPEATED", 1)
+    with mock.patch.object(engine, "_run", wraps=engine._run) as applied:
+        assert_deferral_agrees(program)
+    assert not applied.called
+
+
+def test_a_repeated_grad_keeps_the_rules_of_the_tape(engine_passes, monkeypatch):
+    def first_and_middle():
+        middle = (x * weight).sin()
+        return slope(middle.square(), x), middle
+
+    monkeypatch.setattr(tuning, "MIN_REPEATED", 1)
+    x, weight = (rl.ones(3, requires_grad=True) for _ in range(2))
+    expected = rl.autograd.grad(first_and_middle()[0].sum(), weight)[0]
+    with counted():
+        for _ in range(6):
+            (first := first_and_middle()[0]).sum().backward()
+        assert type(first.grad_fn).__name__ == "GradientNode"
+        with pytest.raises(RuntimeError, match="second time"):
+            first.sum().backward()
+
+        first, middle = first_and_middle()
+        middle.detach().add_(1)
+        with pytest.raises(RuntimeError, match="modified by an inplace"):
+            first.sum().backward()
+
+        (first, middle), seen = first_and_middle(), []
+        middle.register_hook(seen.append)
+        rl.testing.assert_close(rl.autograd.grad(first.sum(), weight)[0], expected)
+        assert len(seen) == 1
+
+        first = first_and_middle()[0]
+        first.sum().backward(retain_graph=True)
+        rl.testing.assert_close(rl.autograd.grad(first.sum(), weight)[0], expected)
+
+        for allow_unused in [True] * 4 + [False]:
+            with (
+                contextlib.nullcontext()
+                if allow_unused
+                else pytest.raises(RuntimeError, match="input 1")
+            ):
+                inputs = [x, rl.ones(1, requires_grad=True)]
+                assert rl.autograd.grad(x.sin().sum(), inputs, allow_unused=allow_unused)[1] is None

@@ -26,7 +26,8 @@ def test_changing_numbers_rates_and_batches_cause_no_new_builds(name):
         return losses, list(model.parameters())
 
     accounts = assert_deferral_agrees(program, rtol=1e-4, atol=1e-5)
-    assert accounts.segments["building"] == 1 and accounts.segments["built"] >= 16
+    # One for the two passes, and one for the clipping.
+    assert accounts.segments["building"] == 2 and accounts.segments["built"] >= 32
 
 
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.int64, rl.uint8, rl.float16])

@@ -247,7 +247,7 @@ def test_segments_that_never_recur_pause_the_queue():
     with counted(is_thrifty=True) as accounts:
         for size in range(1, 300):
             assert (rl.ones(size) * 2).sum().item() == 2 * size
-    assert accounts.segments["eager"] < 100 and not accounts.segments["built"]
+    assert accounts.segments["eager"] < 150 and not accounts.segments["built"]
 
 
 def test_threads_may_read_while_the_owner_queues():

@@ -5,7 +5,7 @@ import pytest
 
 import rushlight as rl
 from rushlight.nn import functional as F
-from tests.compiler.deferring import assert_deferral_agrees, counted, waiting
+from tests.compiler.deferring import assert_deferral_agrees, counted
 
 # Each is given a pending 4 x 4 matrix, and a 0-dim integer that is 0, or 9 to make it fail.
 CALLS = {
@@ -79,7 +79,7 @@ def test_calls_that_cannot_fail_do_not_run_the_queue(call):
     weight, labels = rl.randn(4, 4, requires_grad=True), rl.arange(4)
     with counted() as accounts:
         call(weight * 2, labels).sum().backward()
-        assert waiting() and not accounts.segments
+        assert accounts.segments == {"eager": 1}  # at the end of `backward`
 
 
 def test_a_saved_index_that_is_spoiled_fails_in_backward():

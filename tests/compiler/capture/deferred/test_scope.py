@@ -2,6 +2,7 @@ import pickle
 import re
 import warnings
 from multiprocessing.reduction import ForkingPickler
+from textwrap import dedent
 
 import pytest
 
@@ -125,3 +126,48 @@ def test_the_flags_end_with_a_summary(tmp_path):
     assert "train.py:3  print(" in errors
     refused = start(source, "run", "--no-compile", "--explain", str(script)).communicate()[1]
     assert "leave out --no-compile" in refused
+
+
+@pytest.mark.parametrize("optimizes", [True, False])
+def test_a_step_has_run_when_it_ends_so_that_a_clock_measures_it(optimizes):
+    weight = rl.ones(3, requires_grad=True)
+    optimizer = rl.optim.SGD([weight], 0.1)
+    with counted():
+        for _ in range(3):
+            weight.square().sum().backward()
+            if optimizes:
+                optimizer.step()
+            assert not waiting()
+
+
+TRAINING = """
+    import sys, torch
+    model = torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+    optimizer = torch.optim.Adam(model.parameters())
+    for step in range(int(sys.argv[1])):
+        model(torch.randn(16, 3)).square().mean().backward()
+        optimizer.step()
+    scope = sys.modules.get("rushlight._compiler.capture.deferred.scope")
+    print(scope and scope.queue.runner.segments["built"] > 0, model[2].weight.tolist())
+"""
+
+
+def trained(folder, steps, *flags, **variables):
+    (script := folder / "train.py").write_text(dedent(TRAINING))
+    source = "import sys; from rushlight._tools.cli import main; main(sys.argv[1:])"
+    process = start(source, "run", *flags, str(script), str(steps), **variables)
+    output, errors = process.communicate()
+    assert not errors
+    return output.split(maxsplit=1)
+
+
+def test_run_defers_by_default_and_gives_the_same_bits_whatever_is_cached(tmp_path):
+    cold, warm = (trained(tmp_path, 20, RUSHLIGHT_CACHE_DIR=tmp_path / "cache") for _ in range(2))
+    assert cold[0] == "True" and cold == warm
+    assert trained(tmp_path, 20, "--no-compile", RUSHLIGHT_COMPILE=1)[0] == "None"
+
+
+def test_the_default_costs_nothing_where_it_cannot_help(tmp_path):
+    assert trained(tmp_path, 1)[0] == "None"
+    assert trained(tmp_path, 10)[0] == "False"
+    assert trained(tmp_path, 20, CC="false", RUSHLIGHT_CACHE_DIR=tmp_path / "cache")[0] == "False"

@@ -2,42 +2,48 @@
 
 A rule never reads a value. So the calls of a pass follow from the form of the tape, and are learned
 by running the engine once on a copy of it, whose sizes and numbers are symbols where they vary.
+This serves `backward` and `grad`. With `create_graph`, the pass leaves a `LazyTape`.
 """
 
 from __future__ import annotations
 
 import itertools
-from collections.abc import Hashable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from rushlight._compiler import tuning
-from rushlight._compiler.capture import rebuild
+from rushlight._compiler.capture.deferred.lazy_tape import (
+    GradientNode,
+    LazyTape,
+    NotRepeatable,
+    Slot,
+    TapeRecord,
+)
 from rushlight._compiler.capture.deferred.log import Code, Entry, Repeat, Shifted, Target, split
-from rushlight._compiler.capture.deferred.segment import Segment
-from rushlight._compiler.capture.deferred.tape_signature import NotRepeatable, Seeds, TapeSignature
+from rushlight._compiler.capture.deferred.tape_copy import TapeCopy
+from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
 from rushlight._core import hardware
 from rushlight._core.devices import CPU
-from rushlight._core.interpreters import Execution
-from rushlight._core.patterns import Substitution, map_sizes
-from rushlight._core.state import clean_state, push, state
+from rushlight._core.patterns import Substitution
+from rushlight._core.spec import Spec
+from rushlight._core.state import state
 from rushlight._core.symbolic import UNCOMPUTABLE, hint
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import copies, pointwise
+from rushlight._primitives import copies
 from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd import _engine as engine
-from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
+from rushlight.autograd._tape import history
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.autograd.graph import Node, adopt, as_grad, by_age, grad_spec
+from rushlight.autograd.graph import Node, adopt, as_grad
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.queue import Queue
-
-# Their floats are symbols from the start, since a weight in the loss may change at any step.
-_SCALINGS = (pointwise.mul, pointwise.div)
 
 
 class _Form:
@@ -62,71 +68,20 @@ class _Form:
         )
 
 
-class _TapeCopy:
-    """A copy of a tape, with symbols for its sizes and placeholders for its tensors."""
-
-    def __init__(self, signature: TapeSignature, template: Template, varying: set[int]) -> None:
-        self._symbols, self._varying = template.symbols, varying
-        self.recorder = SymbolicRecorder([], template.symbols)
-        self.free: list[int] = []  # the positions of the numbers that became symbols
-        self._positions, sizes = itertools.count(), iter(template.sizes)
-        self._sized = (map_sizes(each, lambda _: next(sizes)) for each in signature.sized)
-        gradients = [self.recorder.new_input(next(self._sized)) for _ in signature.seeds]
-        fields = {node: self._fields(node) for node in signature.nodes}
-        nodes: dict[Node | None, Node] = {}
-        for node in sorted(signature.nodes, key=by_age):
-            make, *rest = fields[node]
-            nodes[node] = make([nodes.get(edge) for edge in node.edges], *rest)
-        self.seeds = [(nodes[x], g) for (x, _), g in zip(signature.seeds, gradients, strict=True)]
-        self.leaves = [nodes[leaf] for leaf, _ in signature.leaves]
-
-    def _fields(self, node: Node) -> tuple[Any, ...]:
-        """What makes the copy of a node from its edges. It takes sizes in the signature's order."""
-        if isinstance(node, WriteThroughView):
-            return WriteThroughView, next(self._sized), next(self._sized)
-        if not isinstance(node, PrimitiveNode):
-            return Node, next(self._sized)
-        plan, saved = next(self._sized), dict[int, tuple[object, None]]()
-        spec = plan.spec if node.spec is node.plan.spec else next(self._sized)
-        for position, (value, version) in (node.saved or {}).items():
-            if version is None:
-                saved[position] = self._number(value, plan.primitive in _SCALINGS), None
-                continue
-            usual, own = (
-                x.spec if position == RESULT else x.operands[position] for x in (node.plan, plan)
-            )
-            saved[position] = (
-                self.recorder.new_input(own if value._spec_ is usual else next(self._sized)),
-                None,
-            )
-        return rebuild.primitive_node, spec, plan, node.recipe.needs_gradient, saved
-
-    def _number(self, value: float, is_scaling: bool) -> float:
-        position = next(self._positions)
-        if position not in self._varying and not (is_scaling and type(value) is float):
-            return value
-        self.free.append(position)
-        return self._symbols.symbol(value)
-
-    def gradients(self) -> list[Tensor | None]:
-        """Runs the engine, with the recorder in place of the kernels."""
-        with clean_state():
-            push(Execution(self.recorder))
-            state.grad_enabled = False
-            found = engine.gradients_of_leaves(self.leaves, self.seeds, retain_graph=False)
-            return [
-                as_grad(x.spec, found[x]) if x in found and x.spec else None for x in self.leaves
-            ]
+class _Mode(NamedTuple):
+    is_for_leaves: bool  # as `backward` is
+    create_graph: bool = False
+    is_strict: bool = False  # whether a target that is not reached is an error
 
 
 class _Pass:
     """Its serials count from the entry's: first its numbers, and then its calls."""
 
-    def __init__(self, signature: TapeSignature, form: _Form) -> None:
+    def __init__(self, signature: TapeSignature, form: _Form, mode: _Mode) -> None:
         """Raises `NotRepeatable` if its calls are not all of the kind that the queue takes."""
         self.template = Template(form.examples.rows)
-        copy = _TapeCopy(signature, self.template, form.varying)
-        gradients, recorder = copy.gradients(), copy.recorder
+        copy = TapeCopy(signature, self.template, form.varying)
+        (gradients, roots), recorder = copy.gradients(*mode[:2]), copy.recorder
         results = [each if each is None else recorder.locate(each)[0] for each in gradients]
         graph = self._graph = recorder.builder.graph
         is_plain = all(isinstance(value, (Input, Call, Store)) for value in graph.values)
@@ -134,7 +89,7 @@ class _Pass:
         is_counted = graph.devices() - hardware.devices - {CPU}
         if recorder.refusal or recorder.anchored or is_counted or not is_plain:
             raise NotRepeatable
-        self._free, self._fixed = copy.free, self._blanked(signature.numbers, copy.free)
+        self.free, self._fixed = copy.free, self._blanked(signature.numbers, copy.free)
         calls = graph.calls()
         numbers = [x for call in calls for x in call.operands if not isinstance(x, Window)]
         self._numbers = self.template.symbols.evaluator(numbers)
@@ -143,8 +98,36 @@ class _Pass:
         self.gradients = [self._serials[each.value] if each else None for each in results]
         self.length = len(numbers) + len(made)
         self.calls, self.nbytes = len(made), sum(hint(call.plan.spec.span) for call in calls)
+        self._specs = [each.spec if each else None for each in results]
+        self._last_specs: tuple[Sequence[int] | None, list[Spec | None]] = None, []
+        spent = defaultdict[int, list[int | None]](list)
+        for at, inner in copy.spent(mode.is_for_leaves):
+            spent[at].append(inner)
+        self.spent_nodes = [at for at, inner in spent.items() if inner == [None]]
+        self.spent_lazily = [
+            (at, frozenset(y for y in x if y is not None)) for at, x in spent.items() if x != [None]
+        ]
+        self.record = None
+        if any(roots):
+            if any(isinstance(value, Store) for value in graph.values):
+                raise NotRepeatable
+            self.record = TapeRecord(roots, copy.addresses, lambda x: self._slot(recorder, x))
         self._last: tuple[bytes | None, list[int] | None] = None, None
         recorder.close()
+
+    def _slot(self, recorder: SymbolicRecorder, tensor: Tensor) -> Slot:
+        buffer, offset = recorder.locate(tensor)
+        if buffer is None:
+            raise NotRepeatable
+        if isinstance(buffer.value, Input):
+            return Slot(buffer.value.index, None, offset, tensor._spec_)
+        return Slot(self._serials[buffer.value], buffer.spec, offset, tensor._spec_)
+
+    def specs_at(self, sizes: Sequence[int]) -> list[Spec | None]:
+        """Those of the gradients."""
+        if sizes != self._last_specs[0]:
+            self._last_specs = sizes, Substitution(sizes).of(self._specs)
+        return self._last_specs[1]
 
     @staticmethod
     def _blanked(numbers: list[float], free: list[int]) -> list[float]:
@@ -158,9 +141,9 @@ class _Pass:
         if signature.sizes != self._last[0]:
             self._last = signature.sizes, self.template.bind(signature.sizes)
         sizes = self._last[1]
-        if sizes is None or self._blanked(signature.numbers, self._free) != self._fixed:
+        if sizes is None or self._blanked(signature.numbers, self.free) != self._fixed:
             return None
-        values = [*sizes, *map(signature.numbers.__getitem__, self._free)]
+        values = [*sizes, *map(signature.numbers.__getitem__, self.free)]
         return (
             (tuple(sizes), self._numbers(*values)) if self.template.symbols.admit(values) else None
         )
@@ -203,57 +186,104 @@ class Passes:
         self._queue = queue
         self._forms: dict[tuple[Hashable, ...], _Form] = {}
 
-    def run(self, seeds: Seeds, releases: bool) -> bool:
-        """Do what `backward` does, or nothing if the answer is False."""
+    def _signature(self, seeds: Seeds, targets: Sequence[Node] = ()) -> TapeSignature | None:
         if not state.stack.is_empty or state.inference or anomaly.mode.enabled:
-            return False
-        segment = self._queue.segment
+            return None
         try:
-            signature = TapeSignature(seeds, segment)
+            signature = TapeSignature(seeds, self._queue.segment, targets)
         except NotRepeatable:
-            return False
-        if any(map(overrides, signature.classes)):
-            return False
-        form = self._forms.get(signature.form) or self._forms.setdefault(signature.form, _Form())
+            return None
+        return None if any(map(overrides, signature.classes)) else signature
+
+    def _form_of(self, signature: TapeSignature, mode: _Mode) -> _Form:
+        key = mode, signature.form
+        form = self._forms.get(key) or self._forms.setdefault(key, _Form())
         if len(self._forms) > tuning.MAX_TAPE_FORMS:
             del self._forms[min(self._forms, key=lambda key: bool(self._forms[key].passes))]
+        return form
+
+    def backward(self, seeds: Seeds, releases: bool) -> bool:
+        """Do what `backward` does, or nothing if the answer is False."""
+        if (signature := self._signature(seeds)) is None:
+            return False
+        form = self._form_of(signature, mode := _Mode(is_for_leaves=True))
         with no_grad():
-            if (gradients := self._repeated(form, signature, segment)) is None:
+            if (gradients := self._repeated(form, signature, mode, releases)) is None:
                 gradients = self._by_the_engine(form, signature, releases)
-            for node in signature.holders if releases else ():
-                node.saved = None
             for (_, tensor), gradient in zip(signature.leaves, gradients, strict=True):
                 if gradient is not None:
                     adopt(tensor, gradient)
         return True
 
-    def _candidates(self, form: _Form, signature: TapeSignature) -> Iterator[_Pass]:
+    def grad(
+        self,
+        seeds: Seeds,
+        targets: list[Node],
+        options: tuple[bool, bool, bool],
+        by_the_engine: Callable[[], dict[Node, Tensor]],
+    ) -> dict[Node, Tensor]:
+        releases, create_graph, is_strict = options
+        is_usual = not create_graph or not (releases or any(history(x) for _, x in seeds))
+        signature = self._signature(seeds, targets) if is_usual else None
+        if not signature or (len(signature.nodes) < tuning.MIN_REPEATED and not signature.is_lazy):
+            return by_the_engine()
+        form = self._form_of(signature, mode := _Mode(False, create_graph, is_strict))
+        if (gradients := self._repeated(form, signature, mode, releases)) is not None:
+            return {x: y for x, y in zip(targets, gradients, strict=True) if y is not None}
+        unqueued, found = self._queue.unqueued, by_the_engine()
+        form.is_repeatable = unqueued == self._queue.unqueued
+        return found
+
+    def _candidates(self, form: _Form, signature: TapeSignature, mode: _Mode) -> Iterator[_Pass]:
         yield from form.passes
         if form.note_miss(signature):
             try:
-                form.passes = [_Pass(signature, form), *form.passes][: tuning.MAX_PASSES_PER_FORM]
+                learned = _Pass(signature, form, mode)
             except (NotRepeatable, *UNCOMPUTABLE):  # the engine will meet the error, if it is one
                 return
-            yield form.passes[0]
+            if signature.is_outdated:
+                return
+            form.passes = [learned, *form.passes][: tuning.MAX_PASSES_PER_FORM]
+            yield learned
 
     def _repeated(
-        self, form: _Form, signature: TapeSignature, segment: Segment
+        self, form: _Form, signature: TapeSignature, mode: _Mode, releases: bool
     ) -> list[Tensor | None] | None:
-        bound = ((each, each.bind(signature)) for each in self._candidates(form, signature))
+        bound = ((each, each.bind(signature)) for each in self._candidates(form, signature, mode))
         known, values = next((pair for pair in bound if pair[1]), (None, None))
         if known is None or values is None:
             return None
+        segment, nodes, (sizes, numbers) = signature.segment, signature.nodes, values
         with self._queue.signals, self._queue.lock:
             if segment.is_closed:  # by another thread
                 return None
             first = segment.next_serial()
             segment.next_serial = itertools.count(first + known.length).__next__
-            segment.numbers.update(enumerate(values[1], first))
-            segment.log.append((first, Repeat(known, values[0]), *signature.codes))
-            return [
-                None if serial is None else segment.new_result(first + serial, grad_spec(x._spec_))
-                for serial, (_, x) in zip(known.gradients, signature.leaves, strict=True)
+            segment.numbers.update(enumerate(numbers, first))
+            segment.log.append((first, Repeat(known, sizes), *signature.codes))
+            gradients = [
+                None if serial is None or spec is None else segment.new_result(first + serial, spec)
+                for serial, spec in zip(known.gradients, known.specs_at(sizes), strict=True)
             ]
+            if (record := known.record) is not None:
+                tape = LazyTape(
+                    record,
+                    [nodes[at] for at in record.neighbours],
+                    (sizes, [signature.numbers[at] for at in known.free]),
+                    signature.operands,
+                    (segment, first, signature.codes),
+                    self._queue.lock,
+                )
+                segment.lazy_tapes.append(weakref.ref(tape))
+                for gradient, root in zip(gradients, record.roots, strict=True):
+                    if gradient is not None and root is not None:
+                        gradient._node_ = GradientNode(tape, root, gradient._spec_)
+            if releases:
+                for at in known.spent_nodes:
+                    nodes[at].saved = None
+                for at, positions in known.spent_lazily:
+                    nodes[at].release(positions)
+        return gradients
 
     def _by_the_engine(
         self, form: _Form, signature: TapeSignature, releases: bool
@@ -265,4 +295,6 @@ class Passes:
             for leaf, x in signature.leaves
         ]
         form.is_repeatable = unqueued == self._queue.unqueued
+        for node in engine.reachable(dict(signature.seeds), -1) if releases else ():
+            node.release()
         return gradients

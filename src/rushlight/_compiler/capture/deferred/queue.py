@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from threading import get_ident
 from typing import Any
 from weakref import ref
@@ -40,12 +40,14 @@ from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, wrap
 from rushlight._primitives import copies
+from rushlight.autograd.graph import Node
 
 # How the queue treats the calls of a plan.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
 _HANDLING: dict[Plan, int] = plan_table()
 _EXACT = 2**53  # numbers reach built code as float64
 _DRAWS = "random draws, which are made at once"
+_REPEATING = "repeating backward passes"
 _UNQUEUED = "operations that cannot wait, since they may fail, or write shared memory or a part"
 _PAUSED = "eager execution and its Python, since queueing gained nothing and has paused"
 _new, _empty = object.__new__, np.empty
@@ -253,8 +255,21 @@ class Queue:
             quiet().run(writer, target._array_, *interpreters.arrays_of(operands))
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
-        with accounting.timing("repeating backward passes"):
-            return get_ident() == self.owner != self.flusher and self.passes.run(seeds, releases)
+        with accounting.timing(_REPEATING):
+            is_owner = get_ident() == self.owner != self.flusher
+            return is_owner and self.passes.backward(seeds, releases)
+
+    def grad(
+        self,
+        seeds: Seeds,
+        targets: list[Node],
+        options: tuple[bool, bool, bool],
+        by_the_engine: Callable[[], dict[Node, Tensor]],
+    ) -> dict[Node, Tensor]:
+        if not get_ident() == self.owner != self.flusher:
+            return by_the_engine()
+        with accounting.timing(_REPEATING):
+            return self.passes.grad(seeds, targets, options, by_the_engine)
 
     def end_step(self) -> None:
         """Run the step, so that a clock around it measures it.
@@ -287,6 +302,7 @@ class Queue:
         self.flusher, segment = get_ident(), self.segment
         segment.close()
         try:
+            segment.resolve_lazy_tapes()
             gain = self.runner.run(segment) if segment.calls else None
         except BaseException:
             segment.reopen()

@@ -21,6 +21,7 @@ from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 from rushlight._ops.pickling import register_storage_class
 
 if TYPE_CHECKING:
+    from rushlight._compiler.capture.deferred.lazy_tape import LazyTape
     from rushlight._compiler.capture.deferred.unbuilt import UnbuiltRun
 
 
@@ -57,6 +58,7 @@ class Segment:
         self.inputs: dict[int, Input] = {}
         self.positions: dict[int, int] = {}  # results that lie from 0 up to these bounds
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
+        self.lazy_tapes: list[weakref.ref[LazyTape]] = []
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -185,6 +187,15 @@ class Segment:
         """Fix the calls to run. Another thread may do so while the owner is still adding one."""
         self.is_closed, self.limit, self.write_limit = True, -1, -1
         self.calls = self.log.copy()
+
+    def resolve_lazy_tapes(self) -> None:
+        """Give memory to the results that they save, and let go of what they no longer need."""
+        tapes = [tape for alive in self.lazy_tapes if (tape := alive()) is not None]
+        for tape in tapes:
+            tape.keep_what_is_saved()
+        for tape in tapes:
+            tape.leave_segment()
+        self.lazy_tapes.clear()
 
     def reopen(self) -> None:
         self.is_closed = self.has_ended_step = self.is_too_heavy = False

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
+from rushlight._compiler.capture.deferred.lazy_tape import GradientNode, LazyTape, NotRepeatable
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
 from rushlight._compiler.capture.deferred.segment import Result, Segment, is_costly_to_copy
@@ -14,14 +15,10 @@ from rushlight._core.patterns import erase, split_sizes
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.autograd.graph import Leaf, Node
+from rushlight.autograd.graph import Leaf, Node, by_age
 
 Seeds = list[tuple[Node, Tensor]]
 _sizes_of = operator.attrgetter("sizes")
-
-
-class NotRepeatable(Exception):
-    """The tape holds something that only the engine can deal with, or report."""
 
 
 def _split_sizes(value: object) -> tuple[Hashable, bytes]:
@@ -30,26 +27,44 @@ def _split_sizes(value: object) -> tuple[Hashable, bytes]:
     )
 
 
-class TapeSignature:
-    """One walk over a tape. Hooks and custom functions are Python, and are `NotRepeatable`."""
+def edges_of(node: Node | LazyTape) -> Sequence[Node | LazyTape | None]:
+    """A lazy tape counts as one node, unless its own have been made."""
+    if isinstance(node, LazyTape):
+        return node.neighbours
+    return [node.tape] if type(node) is GradientNode and not node.tape.made else node.edges
 
-    def __init__(self, seeds: Seeds, segment: Segment) -> None:
-        self.seeds = seeds
+
+class TapeSignature:
+    """One walk over a tape. Hooks and custom functions are Python, and are `NotRepeatable`.
+
+    With `targets` it is for `grad`, and ends at the nodes that are older than all of them.
+    """
+
+    def __init__(self, seeds: Seeds, segment: Segment, targets: Sequence[Node] = ()) -> None:
+        self.seeds, self.oldest = seeds, min(map(by_age, targets), default=-1)
+        self.is_lazy = False  # whether a lazy tape is among the nodes
+        self.operands: list[Tensor | tuple[LazyTape, int]] = []  # that the codes stand for
         self.leaves: list[tuple[Node, Tensor]] = []
-        self.holders: list[PrimitiveNode] = []  # of saved tensors
         self.numbers: list[float] = []  # that are saved
         self.codes: list[Code] = []  # of the seeds, and then of the saved tensors
         self.classes: set[type] = set()
         self.sized: list[Any] = []  # the plans, specs and paths whose sizes are `sizes`, in order
-        self._segment, self._form = segment, list[Hashable]()
-        positions = {node: at for at, node in enumerate(dict(seeds))}
+        self.segment, self._form = segment, list[Hashable]()
+        positions: dict[object, int] = {node: at for at, node in enumerate(dict(seeds))}
         self.nodes: list[Any] = list(positions)
         for node, seed in seeds:
             self._form.append(positions[node])
             self._add_tensor(seed)
             self.sized.append(seed._spec_)
         self._walk(positions)
+        self.targets = [*map(positions.get, targets or dict(self.leaves))]
+        self._form += self.targets if targets else ()
         self.form, self.sizes = self._erased()
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether another thread has made the nodes of a lazy tape since the walk."""
+        return any(type(node) is LazyTape and node.made for node in self.nodes)
 
     def _erased(self) -> tuple[tuple[Hashable, ...], bytes]:
         patterns = [*map(getattr, self.sized, itertools.repeat("pattern"), itertools.repeat(None))]
@@ -65,17 +80,22 @@ class TapeSignature:
         is_external = tensor._storage_ is not None and tensor._storage_.is_external
         if is_external and is_costly_to_copy(tensor, is_picked_from=False):
             raise NotRepeatable
-        self.codes.append(self._segment.code_of(tensor))
+        self.codes.append(self.segment.code_of(tensor))
+        self.operands.append(tensor)
         self.classes.add(type(tensor))
 
-    def _walk(self, positions: dict[Node, int]) -> None:
-        nodes, label = self.nodes, self._segment.label
+    def _walk(self, positions: dict[object, int]) -> None:
+        nodes, label = self.nodes, self.segment.label
         note, note_code = self._form.append, self.codes.append
-        note_sized = self.sized.append
+        note_sized, note_operand, oldest = self.sized.append, self.operands.append, self.oldest
         for node in nodes:  # which grows meanwhile
+            if node.sequence < oldest and type(node) is not LazyTape:
+                note("older")
+                note_sized(node.spec)
+                continue
             if node.hooks is not None and node.hooks.has_any:
                 raise NotRepeatable
-            for edge in node.edges:
+            for edge in node.edges if type(node) is PrimitiveNode else edges_of(node):
                 if edge in positions:
                     note(positions[edge])
                 elif edge is not None:
@@ -95,10 +115,8 @@ class TapeSignature:
                 if saved is None:
                     raise NotRepeatable
                 continue
-            if recipe.saves_tensors:
-                self.holders.append(node)
-                if plan.primitive.can_fail and not saved_indices_pass(node, self._segment):
-                    raise NotRepeatable
+            if plan.primitive.can_fail and not saved_indices_pass(node, self.segment):
+                raise NotRepeatable
             for position, (value, version) in saved.items():
                 if version is None:
                     if type(value) not in (int, float, bool):
@@ -109,6 +127,7 @@ class TapeSignature:
                 is_known = type(storage) is Result and storage.label is label
                 if is_known and not value._offset_ and value._array_ is not None:
                     note_code(value._storage_.serial)
+                    note_operand(value)
                     self.classes.add(type(value))
                 else:
                     self._add_tensor(value)
@@ -120,7 +139,19 @@ class TapeSignature:
                 if value._counter_[0] != version:
                     raise NotRepeatable
 
-    def _add_other(self, node: Node) -> None:
+    def _add_lazy(self, tape: LazyTape) -> None:
+        if not tape.is_intact or tape.sequence < self.oldest:
+            raise NotRepeatable
+        self.is_lazy = True
+        self._form.append(tape.record)
+        self.sized.append(tape.sizes)
+        self.numbers += tape.numbers
+        self.codes += tape.codes
+        self.operands += zip(itertools.repeat(tape), range(len(tape.codes)))
+
+    def _add_other(self, node: Node | LazyTape) -> None:
+        if isinstance(node, LazyTape):
+            return self._add_lazy(node)
         self.sized.append(node.spec)
         self._form.append(type(node).__name__)
         if type(node) is Leaf:
@@ -134,5 +165,7 @@ class TapeSignature:
         elif type(node) is WriteThroughView:
             self.sized.append(node.path)
             self._form += [edge is None for edge in node.edges]
+        elif type(node) is GradientNode:
+            self._form.append(None if node.tape.made else node.position)
         else:
             raise NotRepeatable

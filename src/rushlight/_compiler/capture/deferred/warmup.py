@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from rushlight._compiler import tuning
@@ -16,6 +16,7 @@ from rushlight._core.state import state
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.tape_signature import Seeds
     from rushlight._core.tensor import Tensor
+    from rushlight.autograd.graph import Node
 
 
 class Warmup:
@@ -42,6 +43,15 @@ class Warmup:
 
     def backward(self, seeds: Seeds, releases: bool) -> bool:
         return False
+
+    def grad(
+        self,
+        seeds: Seeds,
+        targets: list[Node],
+        options: tuple[bool, bool, bool],
+        by_the_engine: Callable[[], dict[Node, Tensor]],
+    ) -> dict[Node, Tensor]:
+        return by_the_engine()
 
     def replays_updates(self) -> bool:
         return False
