@@ -15,8 +15,9 @@ from PIL import Image
 # Label, marker and colour. The markers differ so that the chart can be read without colour.
 STYLES = {
     "torch-compile": ("torch.compile", "s", "#8a8f98"),
+    "torch-traced": ("make_fx, compiled", "P", "#57606a"),
     "jax": ("jax.jit", "^", "#0072b2"),
-    "rushlight-deferred": ("Rushlight deferred", "D", "#e6a800"),
+    "rushlight-deferred": ("Rushlight, no flag", "D", "#e6a800"),
     "rushlight-compile": ("Rushlight compiled", "o", "#d1410c"),
 }
 LABELLED = "rushlight-compile"

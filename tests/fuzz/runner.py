@@ -13,6 +13,7 @@ import numpy as np
 import rushlight as rl
 from rushlight._backends.cpu import building
 from rushlight._backends.native import runtime
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.capture.refusal import CompileWarning
 from tests.compiler.deferring import counted
@@ -36,7 +37,8 @@ def compare(source: str) -> Reach:
     assert all(np.isfinite(x).all() for x in expected.values() if isinstance(x, np.ndarray))
     source = source.replace("import torch", "import rushlight as torch")
     outcomes = {"eager": _outcome(source)}
-    with counted() as accounts:
+    # Passes are repeated, and values computed alone, though these programs are too small to gain.
+    with counted() as accounts, mock.patch.multiple(tuning, MIN_REPEATED=1, PEEK_COST=-1e9):
         outcomes["deferred"] = _outcome(source)
     compiled: list[Compiled] = []
 

@@ -28,6 +28,7 @@ from rushlight._compiler.ir.graph import (
 from rushlight._core import hardware
 from rushlight._core.patterns import Substitution
 from rushlight._core.tensor import Array
+from rushlight._primitives import copies
 
 
 class _Part(NamedTuple):
@@ -38,13 +39,31 @@ class _Part(NamedTuple):
     dying: list[Value]  # which no later part needs
 
 
+def _keeps_its_place(value: Value) -> bool:
+    if not isinstance(value, Call):
+        return isinstance(value, SizeRead)
+    primitive = value.plan.primitive
+    return primitive.is_random or primitive.communicates or primitive is copies.check_values
+
+
+def _stretches(graph: Graph) -> list[list[Value]]:
+    """The values of each part. Each goes as late as it can, so that the last holds most of them."""
+    last = part = sum(map(binds_a_symbol, graph.values))
+    due: dict[Value | None, int] = {}
+    for value in reversed(graph.values):
+        part -= binds_a_symbol(value)
+        due[value] = part if _keeps_its_place(value) else due.get(value, last)
+        for window in windows_of(value):
+            due[window.value] = min(due.get(window.value, last), due[value])
+    stretches: list[list[Value]] = [[] for _ in range(last + 1)]
+    for value in graph.values:
+        stretches[due[value]].append(value)
+    return stretches
+
+
 class Partitioned:
     def __init__(self, graph: Graph, build: Callable[[Graph], Executable]) -> None:
-        stretches: list[list[Value]] = [[]]
-        for value in graph.values:
-            stretches[-1].append(value)
-            if binds_a_symbol(value):
-                stretches.append([])
+        stretches = _stretches(graph)
         self._graph, self._generators = graph, generators_of(graph)
         self._inputs = [value for value in graph.values if isinstance(value, Input)]
         self._parts: list[_Part] = []

@@ -49,6 +49,10 @@ CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as m
 MAX_ORPHANED_BYTES = 2**26  # of inputs that only the segment keeps alive, tiny ones apart
 TINY_INPUT = 2**12
 SMALL_SNAPSHOT, LARGEST_SNAPSHOT = 2**16, 2**22  # external bytes copied, if few or all are read
+# Computing only the value that is read, in microseconds: `hyperelastic` and `eikonal` in
+# `derivative_loops.py`. A flush costs so much for each byte that it must write and read again.
+PEEK_COST, HELD_BYTE_COST, FUSED_BYTE_COST, MULTIPLICATION_COST = 200, 2e-4, 2e-5, 1.7e-5
+MAX_PEEKS, FLUSHES_IN_A_STEP = 4, 8
 MAX_UNFREED_BYTES = 2**22  # an unbuilt segment that makes less frees nothing before its end
 MAX_TAPE_FORMS, MAX_PASSES_PER_FORM = 64, 4  # of the backward passes that are remembered
 MIN_REPEATED = 8  # nodes, below which the engine is quicker for `grad`
@@ -68,7 +72,7 @@ FEW_NODES, MIN_WORK_PER_NODE = 2000, 2**14
 REGROUP_MIN_ROWS = 16  # of a product that is seen as a polynomial
 MAX_TERMS, MAX_DEGREE, MAX_COEFFICIENT = 256, 16, 2**20  # of one polynomial
 TERMS_PER_NODE, SPARE_TERMS = 8, 2**15  # in all
-MAX_COLUMNS = 8  # of a tensor that is seen as a sum of its columns
+MAX_COLUMNS = 128  # of a tensor that is seen as a sum of its columns
 MERGE_ROUNDS = 128  # a round merges one layer
 OUTER_MIN_ELEMENTS, OUTER_MIN_GROWTH = (
     2**12,
@@ -97,6 +101,7 @@ WRITE_COST, OPERATION_COST, FUNCTION_COST = 2, 0.2, 1.0
 MAX_REMATERIALIZED = 8  # nodes, for one value
 
 # Fusion, parallel tasks and memory: `small_mlp`, `transformer` and `maml` in `compare.py`.
+MAX_TINY_PRODUCT, MIN_TINY_BATCH = 128, 16  # multiplications in each of a stack that is one loop
 MAX_FUSED = 32  # nodes, beyond which a loop spills registers and is slow to build
 MIN_FUSED_ROW = 16  # elements of a reduction's inner loop, for a map with longer loops to join it
 TASK_MAX_STEP, TASK_MIN_WORK = 2**18, 2**18  # operations, in one step and in all tasks together

@@ -212,6 +212,8 @@ conj = General(
     spec=Spec.like,
     compute=np.conj,
     derivatives=[lambda g: g.conj()],
+    is_generated=True,
+    is_exact=True,
     batch=vectorized,
     linearity="joint",
 )

@@ -281,7 +281,7 @@ class Pointwise(Primitive):
         return lambda number: np.asarray(host.number_array(number, first), wide._numpy)
 
     def is_exact(self, plan: Plan) -> bool:
-        return self.formula is not None and not self.formula.is_costly
+        return self.formula is not None and not (self.formula.is_costly or plan.common.is_complex)
 
     def writer(self, plan: Plan, target: Spec, is_first_operand: bool) -> Rule:
         if plan.generated_work and target is plan.spec:

@@ -21,10 +21,11 @@ from rushlight._core.symbolic import Symbolic
 from rushlight._core.tensor import Array
 from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
+from rushlight._primitives.matmul import matmul
 
 Map = tuple[Any, ...]  # a subclass of `Resampling`, and then the values of its fields
 
-# BLAS beats gathering until the matrix has this many zeros for each entry, or leaves the cache.
+# A product beats gathering until the matrix has so many zeros for each entry, or leaves the cache.
 _SPARSEST_DENSE, _LARGEST_DENSE = 128, 1 << 20
 
 
@@ -165,6 +166,10 @@ def _count(map: Map, transposed: bool) -> int:
     return length if transposed else count
 
 
+def _product(*arrays: Array) -> Array:
+    return matmul.plan(tuple(map(host.spec_of, arrays))).kernel(*arrays)
+
+
 class _Table:
     """The entries of a map or of its transpose, in the order of the results that they add to."""
 
@@ -183,15 +188,19 @@ class _Table:
         self.has_sums = len(self.rows) < len(rows)
         self.matrix = None
         is_small = self.count * length <= min(_SPARSEST_DENSE * len(rows), _LARGEST_DENSE)
-        if is_small and self.has_sums and dtype.kind == "f":
+        if is_small and dtype.kind == "f":
             self.matrix = np.zeros((self.count, length), dtype)
             np.add.at(self.matrix, (rows, columns), weights)
 
     def apply(self, x: Array) -> Array:
         """Along the middle one of three dimensions."""
-        if self.matrix is not None:
-            result: Array = x[..., 0] @ self.matrix.T if x.shape[2] == 1 else self.matrix @ x
-            if np.isfinite(result).all():  # or else the matrix's zeros have spread NaN about
+        if self.matrix is not None and (self.has_sums or x.shape[2] == 1):
+            if x.shape[2] == 1:
+                result = _product(x[..., 0], self.matrix.T)
+            else:
+                result = _product(np.broadcast_to(self.matrix, (len(x), *self.matrix.shape)), x)
+            # Or else the matrix's zeros have spread NaN about.
+            if np.isfinite(min(x, result, key=np.size)).all():
                 return result
         terms = x.take(self.columns, 1)
         if self.weights is not None:
@@ -245,5 +254,4 @@ resample: General = General(
     derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
     batch=along("dim"),
     linearity="joint",
-    calls_blas=True,
 )

@@ -16,14 +16,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._core import dtypes, generated, marks
+from rushlight._backends.arrays.host import spec_of
+from rushlight._core import generated, marks
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.generated import Built, Request, TensorOf
 from rushlight._core.interpreters import AtOnce, BeneathAutograd
 from rushlight._core.kinds import innermost
 from rushlight._core.primitive import Plan
-from rushlight._core.spec import Spec, make_spec
+from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import clean_state, push, state
 from rushlight._core.tensor import Array, Tensor, wrap
@@ -97,12 +98,7 @@ def _unbuilt(step: _Step, arrays: Sequence[Array]) -> list[Array]:
     with clean_state(), BeneathAutograd():
         push(AtOnce(None))
         dense = [np.require(each, None, ("C", "A")) for each in arrays]
-        return [each._array_ for each in step(*(wrap(x, _spec_of(x).fresh()) for x in dense))]
-
-
-def _spec_of(array: Array) -> Spec:
-    strides = [stride // array.itemsize for stride in array.strides]
-    return make_spec(array.shape, dtypes.from_numpy(array.dtype), CPU, strides)
+        return [each._array_ for each in step(*(wrap(x, spec_of(x).fresh()) for x in dense))]
 
 
 @dataclass(frozen=True)
@@ -180,7 +176,7 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
         shifts = np.outer(range(length), [x.strides[0] * (len(x) > 1) for x in arrays])
         now = [each[0] for each in arrays]
-        built = _built(step, [*map(_spec_of, now[:count])], loop, length)
+        built = _built(step, [*map(spec_of, now[:count])], loop, length)
         if built is None or not built.run(now[:count], now[count:], shifts):
             for at in range(length):
                 now = [each[at if len(each) > 1 else 0] for each in arrays]

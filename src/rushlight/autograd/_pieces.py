@@ -18,7 +18,7 @@ from rushlight._primitives import copies, views
 from rushlight._primitives.pointwise import add_derivatives
 
 SLICINGS = frozenset((views.select, views.slice_))
-_FEW_COLUMNS = 8  # the compiler regroups sums of so many single columns, if it sees them apart
+_FEW_COLUMNS = 8  # the compiler regroups sums of single columns, if it sees them apart
 
 
 class Piece(NamedTuple):

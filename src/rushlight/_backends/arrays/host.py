@@ -8,7 +8,8 @@ import numpy as np
 
 from rushlight._backends.arrays.heap import keep_freed_memory
 from rushlight._core import dtypes, geometry
-from rushlight._core.spec import Spec
+from rushlight._core.devices import CPU
+from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array
 
 keep_freed_memory()
@@ -20,6 +21,11 @@ def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
         return make(spec.shape, spec.numpy)
     memory = make(spec.numel, spec.dtype._numpy)
     return np.ndarray(spec.shape, memory.dtype, memory, 0, spec.byte_strides)
+
+
+def spec_of(array: Array) -> Spec:
+    strides = [stride // array.itemsize for stride in array.strides]
+    return make_spec(array.shape, dtypes.from_numpy(array.dtype), CPU, strides)
 
 
 def assign(target: Array, source: Array | np.generic) -> None:

@@ -15,11 +15,14 @@ from rushlight._backends.common import evaluate_fused
 from rushlight._backends.cpu.loops import CpuKernel, arithmetic_of, in_order_of_use, is_short
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
+from rushlight._compiler.ir.builder import formula
 from rushlight._compiler.ir.kernel import Hint
 from rushlight._compiler.passes.fusion import Step
+from rushlight._compiler.tuning import MAX_TINY_PRODUCT, MIN_TINY_BATCH
 from rushlight._core import dtypes, scalars
 from rushlight._core.scalars import Expression
 from rushlight._core.symbolic import hint, is_symbolic
+from rushlight._primitives import pointwise
 
 
 def _accumulator(node: Node, op: ir.Reduce) -> dtypes.dtype:
@@ -36,6 +39,25 @@ def _identity(kind: str, dtype: dtypes.dtype) -> float:
     if dtype.is_floating_point:
         return math.inf if kind == "min" else -math.inf
     return dtypes.iinfo(dtype).max if kind == "min" else dtypes.iinfo(dtype).min
+
+
+def with_tiny_products_as_sums(nodes: list[Node]) -> list[Node]:
+    """The library's product takes longer to start on a 3 x 3 matrix than a loop takes to finish."""
+    made = []
+    for node in nodes:
+        if isinstance(node.op, ir.Product) and node.inputs[0].shape[-1] > 1:
+            shape = *node.shape, node.inputs[0].shape[-1]
+            each, count = math.prod(shape[-3:]), hint(math.prod(shape[:-3]))
+            if not is_symbolic(each) and each <= MAX_TINY_PRODUCT and count >= MIN_TINY_BATCH:
+                refs, _ = ir.coalesce(ir.factors_of(node))
+                multiply = ir.Map(formula(pointwise.mul), node.dtype)
+                made.append(Node(multiply, refs, refs[0].shape, node.dtype, node.label))
+                (terms,), reduced = ir.coalesce(
+                    [made[-1].whole(shape)], [False] * len(node.shape) + [True]
+                )
+                node.op, node.inputs = ir.Reduce("sum", tuple(reduced)), [terms]
+        made.append(node)
+    return made
 
 
 def in_parts(nodes: list[Node]) -> list[Node]:

@@ -45,7 +45,8 @@ class CpuScheduler(Scheduler[Launch]):
         steps = with_parallel_tasks(fuse(program.nodes, results, into_reductions=True), results)
         if are_mostly_tasks(steps):
             return steps
-        nodes = reductions.in_parts(tiling.tile(program, self.vector_bytes))
+        tiled = tiling.tile(program, self.vector_bytes)
+        nodes = reductions.in_parts(reductions.with_tiny_products_as_sums(tiled))
         return with_parallel_tasks(fuse(nodes, results, into_reductions=True), results)
 
     def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:

@@ -230,6 +230,15 @@ def formula_of(node: Node) -> Formula | None:
     return node.op.formula if isinstance(node.op, Map) else None
 
 
+def factors_of(product: Node) -> list[Ref]:
+    """A matrix product's operands, in its shape and then the dimension that it sums along."""
+    (left, right), shape = product.inputs, (*product.shape, product.inputs[0].shape[-1])
+    return [
+        left.laid(shape, (*left.strides[:-1], 0, left.strides[-1])),
+        right.laid(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
+    ]
+
+
 def can_fail(node: Node) -> bool:
     op = node.op
     if isinstance(op, (Gather, Scatter)):

@@ -13,12 +13,13 @@ import dataclasses
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence, Set
-from typing import NamedTuple, TypeGuard
+from typing import NamedTuple, TypeGuard, cast
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
 from rushlight._compiler.ir.builder import Builder, formula
 from rushlight._compiler.ir.graph import Number, Window
+from rushlight._compiler.passes import complex_parts
 from rushlight._compiler.passes.decomposition import decomposed, is_filled
 from rushlight._core import dtypes
 from rushlight._core.primitive import Operand, Plan, Primitive, Rule
@@ -149,7 +150,22 @@ class Lowering(Builder):
         if (rule := self.decomposition_of(value)) and is_filled(value.plan):
             return self._decomposed(value, rule)
         self.label = value.plan.primitive.name
-        return self._by_rule(value.plan, value.operands) or self._eager(value.plan, value.operands)
+        plan, operands = value.plan, value.operands
+        lowered = self._by_rule(plan, operands) or self._by_parts(plan, operands)
+        return lowered or self._eager(plan, operands)
+
+    def _by_parts(self, plan: Plan, operands: tuple[Operand, ...]) -> Ref | None:
+        dtype = plan.spec.dtype
+        is_known = dtype.is_complex and plan.primitive in complex_parts.PRIMITIVES
+        if not (is_known and is_filled(plan)) or dtype in self.arithmetic:
+            return None
+        refs = [
+            self.read(x)
+            if isinstance(x, Window)
+            else self.number(cast(Scalar, x), dtype if kind is complex else dtype.to_real())
+            for x, kind in zip(operands, plan.operands, strict=True)
+        ]
+        return complex_parts.lowered(self, plan, refs)
 
     def _decomposed(self, call: graph.Call, rule: Rule) -> Ref:
         symbols = self.recorded.symbols

@@ -21,7 +21,15 @@ from rushlight._compiler.capture.deferred.lazy_tape import (
     Slot,
     TapeRecord,
 )
-from rushlight._compiler.capture.deferred.log import Code, Entry, Repeat, Shifted, Target, split
+from rushlight._compiler.capture.deferred.log import (
+    Code,
+    Entry,
+    Repeat,
+    Shifted,
+    Target,
+    split,
+    work_of,
+)
 from rushlight._compiler.capture.deferred.tape_copy import TapeCopy
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
@@ -98,6 +106,7 @@ class _Pass:
         self.gradients = [self._serials[each.value] if each else None for each in results]
         self.length = len(numbers) + len(made)
         self.calls, self.nbytes = len(made), sum(hint(call.plan.spec.span) for call in calls)
+        self.work = sum(work_of(call.plan) for call in calls)
         self._specs = [each.spec if each else None for each in results]
         self._last_specs: tuple[Sequence[int] | None, list[Spec | None]] = None, []
         spent = defaultdict[int, list[int | None]](list)

@@ -18,6 +18,7 @@ from rushlight._core import tensor as tensor_base
 from rushlight._core.patterns import Substitution
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor, version_of
 from rushlight.autograd._tape import PrimitiveNode
 from rushlight.autograd.graph import Gradients, Node, by_age, next_sequence
@@ -105,6 +106,8 @@ class TapeRecord:
         self.holders = frozenset(saving)
         # Once these are released no pass can get far, so the others' constants may go too.
         self.releasable = frozenset(at for at, recipe in saving.items() if recipe.saves_tensors)
+        results = {slot.position: slot.whole for slot in slots}.values()
+        self.nbytes = sum(hint(spec.span) for spec in results if spec)
         self.operands = sorted({slot.position for slot in slots if slot.whole is None})
 
     def nodes(

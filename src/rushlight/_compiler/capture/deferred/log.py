@@ -14,12 +14,17 @@ their sizes have one signature.
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from rushlight._compiler import tuning
 from rushlight._core.patterns import map_sizes, packed, split_sizes
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
+from rushlight._primitives import matmul
+from rushlight._primitives.families import Pointwise
 
 Entry = tuple[Any, ...]
 Resize = Callable[[int], int]
@@ -70,6 +75,8 @@ class Target(NamedTuple):
 
 class Pass(Protocol):
     calls: int
+    length: int  # how many serials it takes
+    work: float  # as `work_of`
     nbytes: int  # of their results, at the sizes that it was learned at
 
     def entries(
@@ -96,6 +103,20 @@ def operands_of(entry: Entry) -> Entry:
 def written_by(entry: Entry) -> int:
     """The serial of the buffer."""
     return entry[0] if entry[0] >= 0 else split(entry[-1].code)[0]
+
+
+def needed(log: list[Entry], wanted: set[int]) -> list[Entry]:
+    """The entries that these buffers depend on."""
+    kept = []
+    for entry in reversed(log):
+        if type(entry[1]) is Repeat:
+            is_needed = not wanted.isdisjoint(range(entry[0], entry[0] + entry[1].pattern.length))
+        else:
+            is_needed = written_by(entry) in wanted
+        if is_needed:
+            wanted.update(split(code)[0] for code in operands_of(entry))
+            kept.append(entry)
+    return kept[::-1]
 
 
 def signature(log: Iterable[Entry]) -> tuple[tuple[Hashable, ...], bytes]:
@@ -127,6 +148,16 @@ def expanded(log: Iterable[Entry]) -> Iterator[Entry]:
             yield from entry[1].pattern.entries(entry[0], entry[2:], entry[1].values)
         else:
             yield entry
+
+
+def work_of(plan: Plan) -> float:
+    """Roughly, the microseconds that a call takes in built code. Any other kernel's are unknown."""
+    primitive = plan.primitive
+    if primitive is matmul.matmul:
+        return hint(plan.spec.numel * plan.operands[0].shape[-1]) * tuning.MULTIPLICATION_COST
+    is_loop = primitive.is_generated or primitive.only_moves or primitive.decompose
+    is_known = is_loop or isinstance(primitive, Pointwise)
+    return hint(plan.spec.span) * tuning.FUSED_BYTE_COST if is_known else math.inf
 
 
 def extent(log: Sequence[Entry]) -> tuple[int, int]:

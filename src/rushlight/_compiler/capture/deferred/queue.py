@@ -18,7 +18,7 @@ from weakref import ref
 import numpy as np
 
 from rushlight._compiler import tuning
-from rushlight._compiler.capture.deferred import safety
+from rushlight._compiler.capture.deferred import peeking, safety
 from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.log import Entry, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
@@ -38,7 +38,7 @@ from rushlight._core.patterns import erase
 from rushlight._core.primitive import Operand, Plan, Rule, plan_table, quiet, remember
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
-from rushlight._core.tensor import Tensor, wrap
+from rushlight._core.tensor import Tensor, storage_of, wrap
 from rushlight._primitives import copies
 from rushlight.autograd.graph import Node
 
@@ -84,6 +84,7 @@ class Queue:
         self.unqueued = 0  # how many calls have run at once, and could not have waited
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
+        self._flushes_to_a_step = 0  # after which the program no longer seems to be training
         self.lock, self.signals = threading.RLock(), Signals()
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
@@ -240,7 +241,7 @@ class Queue:
 
     def _compute_at_once(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
         if self.segment.any_is_pending(operands):
-            self.flush()
+            self._flush_for([each for each in operands if isinstance(each, Tensor)])
         elif _HANDLING.get(plan) == _INTEGRAL and not plan.primitive.can_fail:
             return interpreters.run_kernel(plan, operands)
         self.unqueued += 1
@@ -282,6 +283,7 @@ class Queue:
             self.segment.has_ended_step, self.segment.limit = True, -1
             if state.stack.is_empty:
                 self.flush()
+            self._flushes_to_a_step = tuning.FLUSHES_IN_A_STEP
 
     def replays_updates(self) -> bool:
         return not self.runner.is_default or "built" in self.runner.segments
@@ -291,15 +293,37 @@ class Queue:
             self._count_pause()
         segment = self.segment
         if segment.is_pending(tensor) if tensor is not None else segment.log or segment.inputs:
-            with self.signals, self.lock:
-                if self.flusher is None:  # or else this is an object's finalizer
-                    self._run_segment()
+            self._flush_for([] if tensor is None else [tensor])
+
+    def _flush_for(self, tensors: list[Tensor]) -> None:
+        with self.signals, self.lock:
+            # With a flusher, this is an object's finalizer.
+            if self.flusher is None and not (tensors and self._has_peeked(tensors)):
+                self._run_segment()
+
+    def _has_peeked(self, tensors: list[Tensor]) -> bool:
+        """Compute only these, if a backward pass is likely to follow and that is worthwhile."""
+        segment = self.segment
+        is_training = self._flushes_to_a_step > 0 and state.grad_enabled and not segment.interrupted
+        if not is_training or segment.peeks >= tuning.MAX_PEEKS or get_ident() != self.owner:
+            return False
+        serials = {segment.serial_of(storage_of(x)) for x in tensors if segment.is_pending(x)}
+        if (part := peeking.part_for(segment, {x for x in serials if x is not None})) is None:
+            return False
+        self.flusher, segment.peeks = get_ident(), segment.peeks + 1
+        try:
+            self.runner.run(part)
+            segment.take_as_inputs(part)
+        finally:
+            self.flusher = None
+        return True
 
     def _run_segment(self) -> None:
         """Run the segment. It stays the open one until then, so that meanwhile, and after a
         `MemoryError`, whatever needs its results waits for them.
         """
         self.flusher, segment = get_ident(), self.segment
+        self._flushes_to_a_step -= 1
         segment.close()
         try:
             segment.resolve_lazy_tapes()

@@ -59,6 +59,7 @@ class Segment:
         self.positions: dict[int, int] = {}  # results that lie from 0 up to these bounds
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.lazy_tapes: list[weakref.ref[LazyTape]] = []
+        self.peeks = 0
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -187,6 +188,16 @@ class Segment:
         """Fix the calls to run. Another thread may do so while the owner is still adding one."""
         self.is_closed, self.limit, self.write_limit = True, -1, -1
         self.calls = self.log.copy()
+
+    def take_as_inputs(self, part: Segment) -> None:
+        """Drop the calls whose results a part of this segment has made."""
+        live = part.live_results()
+        for serial, plan, *_ in (entry for entry in part.calls if entry[0] in live):
+            storage = live[serial]
+            self.inputs[serial] = Input(storage.window(plan.spec, 0), plan.spec, storage.memory, 0)
+            self._unwritten.add(serial)
+            del self.results[serial]
+        self.log[:] = [entry for entry in self.log if entry[0] not in live]
 
     def resolve_lazy_tapes(self) -> None:
         """Give memory to the results that they save, and let go of what they no longer need."""

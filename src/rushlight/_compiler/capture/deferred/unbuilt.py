@@ -13,6 +13,7 @@ from rushlight._compiler.capture.deferred.log import (
     Code,
     Entry,
     expanded,
+    needed,
     operands_of,
     split,
     written_by,
@@ -46,7 +47,7 @@ class UnbuiltRun:
             values[serial], self._specs[serial] = array, spec
         log = [*self._left, *expanded(segment.calls[self._taken :])]
         if self._left:  # the program may have let go of what did not fit
-            log = _needed(log, {*live, *self._inputs})
+            log = needed(log, {*live, *self._inputs})
         self._taken = len(segment.calls)
         is_large = sum([entry[1].spec.span for entry in log]) > tuning.MAX_UNFREED_BYTES
         spent = _last_uses(log, live) if is_large else {}
@@ -84,15 +85,6 @@ class UnbuiltRun:
         else:
             memory = self._values[serial].ravel("K")
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)
-
-
-def _needed(log: list[Entry], wanted: set[int]) -> list[Entry]:
-    kept = []
-    for entry in reversed(log):
-        if written_by(entry) in wanted:
-            wanted.update(split(code)[0] for code in operands_of(entry))
-            kept.append(entry)
-    return kept[::-1]
 
 
 def _last_uses(log: list[Entry], live: Collection[int]) -> dict[int, list[int]]:

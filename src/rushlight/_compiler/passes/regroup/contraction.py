@@ -108,11 +108,7 @@ def _as_sum(node: Node, outers: dict[Node, list[Ref]]) -> tuple[list[Ref], list[
     if isinstance(op, ir.Reduce) and op.kind == "sum" and refs[0].dtype is node.dtype:
         reduced = list(op.reduced)
     elif isinstance(op, ir.Product) and 1 in node.shape[-2:]:
-        (left, right), shape = refs, (*node.shape, refs[0].shape[-1])
-        refs = [
-            left.laid(shape, (*left.strides[:-1], 0, left.strides[-1])),
-            right.laid(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
-        ]
+        refs = ir.factors_of(node)
         reduced = [False] * len(node.shape) + [True]
     else:
         return None
