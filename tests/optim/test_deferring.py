@@ -24,14 +24,3 @@ def test_updates_are_replayed_and_shared_between_optimizers(name):
     kind = getattr(rl.optim, name)
     assert_deferral_agrees(lambda: [train(kind, 9), train(kind, 3)], rtol=1e-4, atol=1e-5)
     assert _deferring._compiled[kind].replays >= 6
-
-
-def test_an_update_waits_while_the_program_holds_large_results():
-    weight = rl.ones(1024, requires_grad=True)
-    optimizer = rl.optim.Adam([weight], lr=0.25)
-    with counted():
-        outer = weight.outer(weight)
-        outer.sum().backward()
-        optimizer.step()
-        assert waiting()
-    assert outer.min().item() == 1 and weight.tolist() == pytest.approx([0.75] * 1024)

@@ -24,6 +24,7 @@ SERIAL_BLAS = range(2**10, 2**19 + 1)
 MIN_OWN_PRECISION = 32  # rows from which a matrix is factorised by SciPy, and not in double
 MAX_SMALL_MATRIX, MIN_SMALL_STACK = 4, 128  # matrices that go by a formula for each element
 MIN_SCIPY_FFT, MIN_THREADED_FFT = 2**12, 2**17  # elements
+MAX_MATRIX_FFT = 64  # points, up to which generated code multiplies by the Fourier matrix
 MIN_PACKED_SORT = 2048  # elements from which keys are sorted with their positions in one word
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
 NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise

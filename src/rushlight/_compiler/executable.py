@@ -211,6 +211,8 @@ class NumberTable:
 class Places(Protocol):
     """The memory of a run."""
 
+    is_host: bool  # whether `array` never gives a copy, and so can be written to
+
     def array(self, location: Location, spec: Spec) -> Array: ...
 
     def store(self, location: Location, spec: Spec, values: Array) -> None: ...
@@ -226,6 +228,9 @@ def run_eagerly(step: EagerCall, places: Places, run: Run) -> bool:
         elif isinstance(operand, Number):
             operand = run.numbers[operand.position]
         arrays.append(run.sizes.number(operand))
+    if plan.primitive.fills and places.is_host:
+        quiet().run(plan.kernel, *arrays, out=places.array(result, plan.spec))
+        return True
     try:
         values = quiet().run(plan.kernel, *arrays)
     except Exception:

@@ -99,7 +99,8 @@ class Routine:
 
 def work_of(plan: Plan) -> int:
     """The elements of a plan for host tensors, if they are enough to repay a call of C, or 0."""
-    counts = [hint(each.numel) for each in (plan.spec, *plan.operands) if type(each) is Spec]
+    specs = [each for each in (plan.spec, *plan.operands) if type(each) is Spec]
+    counts = [hint(spec.numel) * (1 + spec.dtype.is_complex) for spec in specs]
     return max(counts) if plan.is_plain and max(counts) >= MIN_GENERATED and min(counts) else 0
 
 
@@ -110,7 +111,7 @@ def _split(values: Sequence[object]) -> tuple[tuple[Hashable, ...], list[float]]
         if type(value) is float:
             floats.append(value)
         elif not (
-            isinstance(value, (tuple, Spec, bool))
+            isinstance(value, (tuple, Spec, bool, str))
             or (type(value) is int and -_EXACT < value < _EXACT)
             or value is None
         ):
@@ -157,15 +158,19 @@ def writer_for(plan: Plan, fallback: Callable[..., object]) -> Rule:
     return write
 
 
-def run_rule(
-    rule: Rule, gradient: Tensor, arguments: Sequence[object], plan: Plan
-) -> Tensor | None:
-    """A derivative rule's result, in one pass where the rule would make several."""
-    given, work = (gradient, *arguments), plan.generated_work
-    tensors = [each for each in given if isinstance(each, TensorBase)]
-    if any(x._array_ is None or x._spec_.device is not CPU or not x._spec_.numel for x in tensors):
-        return None
-    parts = _split([TensorOf(x._spec_) if isinstance(x, TensorBase) else x for x in given])
-    built = parts and generator().find(Request(rule, parts[0], least_calls=2), parts[1], work)
+def can_take(arguments: Sequence[object]) -> bool:
+    """Whether every tensor among them has elements, in host memory."""
+    tensors = [each for each in arguments if isinstance(each, TensorBase)]
+    return all(x._array_ is not None and x._spec_.device is CPU and x._spec_.numel for x in tensors)
+
+
+def run(function: Hashable, arguments: Sequence[object], least_calls: int = 1) -> list[Tensor]:
+    """A function's results, in few passes where it would make many. Empty if there is no code."""
+    tensors = [each for each in arguments if isinstance(each, TensorBase)]
+    given = [TensorOf(x._spec_) if isinstance(x, TensorBase) else x for x in arguments]
+    if not (parts := can_take(tensors) and _split(given)):
+        return []
+    request = Request(function, parts[0], least_calls=least_calls)
+    built = generator().find(request, parts[1], max(each._spec_.numel for each in tensors))
     results = built and built.run([each._array_ for each in tensors])
-    return wrap(results[0], built.specs[0]) if built and results else None
+    return list(map(wrap, results, built.specs)) if built and results else []

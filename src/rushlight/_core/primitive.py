@@ -119,6 +119,7 @@ class Primitive:
     """
 
     is_view = False
+    fills = False  # whether its kernel on the host takes `out`, memory for the result
     changes_kind = False  # whether `kind_of_view` is overridden, which the fast path does not ask
 
     def __init__(

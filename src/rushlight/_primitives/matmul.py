@@ -10,12 +10,15 @@ import numpy as np
 from rushlight._backends.arrays import blas, host
 from rushlight._core import dtypes
 from rushlight._core.batching import with_sample_rank
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives import complex_numbers, views
 from rushlight._primitives.batching import vectorized
-from rushlight._primitives.copies import is_half, widened
+from rushlight._primitives.copies import cat, is_half, widened
 from rushlight._primitives.families import General, require_kind
 
 if TYPE_CHECKING:
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
 _MIN_THREADED = 2**13  # for complex numbers or a vector, it may wake them from here on
+_MIN_COMPLEX_ROWS = 4
 _MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
@@ -106,6 +110,30 @@ def _lower_product(b: Builder, plan: Plan, x: Ref, y: Ref) -> Ref | None:
     return b.product(x, y) if is_supported else None
 
 
+def as_real(x: Tensor) -> Tensor:
+    """With the two parts of each element side by side in the last dimension."""
+    return call(views.view_as_real, x).flatten(-2)
+
+
+def as_complex(x: Tensor) -> Tensor:
+    return call(views.view_as_complex, x.unflatten(-1, (-1, 2)))
+
+
+def _decomposed_product(x: Tensor, y: Tensor) -> Tensor:
+    """In float32 for half precision. For complex numbers, each row of `y` also comes times i."""
+    if not x.is_complex():
+        return call(matmul, widened(x), widened(y))
+    turned = call(complex_numbers.complex_, -y.imag, y.real)
+    rows = call(cat, y.unsqueeze(-2), turned.unsqueeze(-2), y.ndim - 1).flatten(-3, -2)
+    return as_complex(call(matmul, as_real(x), as_real(rows)))
+
+
+def _is_converted(plan: Plan) -> bool:
+    """A complex product with few rows would spend more on `y` than on the arithmetic."""
+    has_rows = plan.spec.device is CPU and hint(plan.spec.shape[-2]) >= _MIN_COMPLEX_ROWS
+    return is_half(plan) or (has_rows and plan.spec.dtype in (dtypes.complex64, dtypes.complex128))
+
+
 _MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
 # Both operands have the same leading dimensions, if any.
 matmul: General = General(
@@ -117,9 +145,9 @@ matmul: General = General(
     linearity="each",
     batch=_batch_product,
     lower=_lower_product,
-    decompose=lambda x, y: call(matmul, widened(x), widened(y)),
-    decomposes_if=is_half,
-    is_generated=is_half,
+    decompose=_decomposed_product,
+    decomposes_if=_is_converted,
+    is_generated=_is_converted,
 )
 
 

@@ -57,13 +57,14 @@ class MultipleResults(General):
             decompose=decompose and (lambda *arguments: _pack(decompose(*arguments))),
             **traits,
         )
+        self.fills = fill is not None
 
     def _filling(self, fill: Callable[..., None], plan: Plan) -> Kernel:
         specs = self.result_specs(*plan.arguments)
         ends = list(itertools.accumulate(spec.numel for spec in specs))
 
-        def kernel(*arrays: Array) -> Array:
-            packed = np.empty(plan.spec.shape, plan.spec.numpy)
+        def kernel(*arrays: Array, out: Array | None = None) -> Array:
+            packed = np.empty(plan.spec.shape, plan.spec.numpy) if out is None else out
             pairs = zip(specs, ends, strict=True)
             fill(plan, arrays, [packed[end - x.numel : end].reshape(x.shape) for x, end in pairs])
             return packed

@@ -10,7 +10,7 @@ A body takes and returns tensors of one rank, and treats their leading dimension
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,10 +31,8 @@ from rushlight._core.tensor import Array, Tensor, wrap
 from rushlight._primitives import copies
 from rushlight._primitives.batching import all_batched, vectorized
 from rushlight._primitives.multiple_results import MultipleResults
-from rushlight.autograd import _engine as engine
-from rushlight.autograd._differentiate import Differentiate
+from rushlight.autograd._pullback import Body, Pullback
 
-Body = Callable[..., Sequence[Tensor]]  # it must be hashable, and equal if it does the same
 Gradients = list[Tensor | None]
 _STEP_WORK = 2**21  # the elements that take as long as the Python of one step on eager kernels
 _BLOCK_STEPS = 4  # that a block counts as
@@ -46,31 +44,6 @@ def can_loop(*tensors: Tensor) -> bool:
     is_filled = all(each._spec_.numel for each in tensors)
     is_watched = state.stack.by_rank[Rank.DISPATCH_MODE] or state.stack.fake_kind
     return is_plain and is_filled and not is_watched
-
-
-@dataclass(frozen=True)
-class _Pullback:
-    """Takes a body's `count` operands and its results' gradients, and gives some operands' own."""
-
-    body: Body
-    count: int
-    positions: tuple[int, ...]
-
-    def __call__(self, *tensors: Tensor) -> list[Tensor]:
-        operands, leaves = list(tensors[: self.count]), []
-        with Differentiate() as level:
-            for at in self.positions:
-                operands[at], leaf = level.variable(operands[at])
-                leaves.append(leaf)
-            pairs = zip(
-                map(level.node_of, self.body(*operands)), tensors[self.count :], strict=True
-            )
-            seeds = [(node, gradient) for node, gradient in pairs if node is not None]
-        found = engine.gradients_at(leaves, seeds)
-        return [
-            found[leaf] if leaf in found else tensors[at].new_zeros(tensors[at].shape)
-            for leaf, at in zip(leaves, self.positions, strict=True)
-        ]
 
 
 @dataclass(frozen=True)
@@ -195,7 +168,7 @@ class _StepBack:
     With `has_weight`, the product's gradient from outside and the weight come last.
     """
 
-    pullback: _Pullback
+    pullback: Pullback
     carried: int
     has_weight: bool
 
@@ -226,7 +199,7 @@ def _scan_gradients(
     if weights:
         seen[last], is_sliced[last] = out[-1], True
     others = [at for at in range(carried, last + 1) if wanted[at] or (weights and at == last)]
-    pullback = _Pullback(loop.body, len(seen), (*range(carried), *others))
+    pullback = Pullback(loop.body, len(seen), (*range(carried), *others))
     is_sliced = [False] * carried + [True] * carried + is_sliced + loop.is_stacked[carried:]
     back = Recurrence(
         _StepBack(pullback, carried, loop.has_weight),
@@ -346,7 +319,7 @@ def _blockwise_gradients(
     positions = tuple(at for at, is_wanted in enumerate(wanted) if is_wanted)
     back = dataclasses.replace(
         loop,
-        body=_Pullback(loop.body, len(operands), positions),
+        body=Pullback(loop.body, len(operands), positions),
         mirrored=positions,
         cuts=(*loop.cuts, *(loop.cuts[at] for at in loop.mirrored)),
     )

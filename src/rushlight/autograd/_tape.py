@@ -148,16 +148,16 @@ class PrimitiveNode(Node):
         recipe = self.recipe
         if recipe.is_joint:
             return self._apply_jointly(gradient, wanted)
-        is_fused = plan.generated_work and recipe.may_fuse and _is_eager()
+        is_fused = plan.generated_work and recipe.may_fuse and is_eager()
         gradients: list[Tensor | None] = []
         for position, each in enumerate(recipe.calls):
             if each is None or not wanted[position]:
                 gradients.append(None)
                 continue
             rule, arguments = each.rule, each.arguments and self._filled(each)
-            fused = generated.run_rule(rule, gradient, arguments, plan) if is_fused else None
-            if fused is not None:
-                result = fused
+            fused = is_fused and generated.run(rule, (gradient, *arguments), least_calls=2)
+            if fused:
+                (result,) = fused
             elif recipe.is_real:  # nothing to conjugate
                 result = rule(gradient, *arguments)
             else:
@@ -227,7 +227,7 @@ class PrimitiveNode(Node):
         return self.plan.primitive.name.title().replace("_", "") + "Backward0"
 
 
-def _is_eager() -> bool:
+def is_eager() -> bool:
     """Whether a rule's calls would go straight to the kernels, unseen by any tape or queue."""
     return state.stack.is_empty and not state.grad_enabled and deferral.queue is None
 

@@ -198,7 +198,9 @@ def native_group_norm(
     shape = spec_of(input).shape
     if (*shape[:2], math.prod(shape[2:])) != (N, C, HxW):
         raise RuntimeError(f"{input._spec_} is not {N} samples of {C} channels of {HxW} elements")
-    output, mean, scale = norms.group_normalized(input, group, weight, bias, eps)
+    output, mean, scale = norms.group_normalized(
+        input, group, weight, bias, eps, differentiates_statistics=True
+    )
     dtype = (input if weight is None else weight).dtype  # only these take gradients, as in PyTorch
     return output, mean.flatten(1).to(dtype, copy=True), scale.flatten(1).to(dtype, copy=True)
 

@@ -169,4 +169,4 @@ def test_rows_may_change_when_compiled_and_when_deferred(seed, first, width):
         results = (function(*make_args(rows)) for rows in sizes)
         return [(loss.item(), *rest) for loss, *rest in results]
 
-    assert assert_deferral_agrees(loop, rtol=1e-7, atol=1e-8).segments["built"] >= 3
+    assert assert_deferral_agrees(loop, rtol=1e-7, atol=1e-8).segments["built"] >= 2

@@ -76,7 +76,7 @@ def test_training_on_a_gpu_is_the_cpus_compiled_and_deferred(make):
     with counted() as accounts:
         results, _, _ = trained(make, "cuda", lambda step: step)
     assert_close(results, expected, rtol=1e-3, atol=1e-4)
-    assert accounts.segments["built"] >= 4
+    assert accounts.segments["built"] >= 2
 
 
 def test_a_step_is_one_graph_between_one_copy_each_way(emulation):

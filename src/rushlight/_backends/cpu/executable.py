@@ -38,6 +38,8 @@ class _BufferSizes(NamedTuple):
 class _Buffers(launch.RunContext):
     """The memory for intermediate values. All executables share it, one run at a time."""
 
+    is_host = True
+
     def __init__(self, capacity: _BufferSizes) -> None:
         super().__init__(threads.count, capacity.scratch_bytes, capacity.arguments)
         self.capacity = capacity

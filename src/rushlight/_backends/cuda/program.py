@@ -142,6 +142,8 @@ def _word(bases: Sequence[int], location: Location) -> int:
 
 
 class _Execution:
+    is_host = False
+
     def __init__(
         self, program: GpuProgram, staging: _Staging, slots: list[Array | None], memory: _Memory
     ) -> None:

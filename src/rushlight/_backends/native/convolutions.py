@@ -50,7 +50,11 @@ class Convolution(NamedTuple):
     x_strides: Shape
 
     def launches(self, *operands: Location) -> list[Launch]:
-        plan = {"y": self._to_output, "w": self._to_weight, "x": self._to_input}[self.made]
+        stride, room = tuple(map(min, self.stride, self.room)), list(self.room)
+        for last in [dim for dim, length in enumerate(room) if length > 1][-1:]:
+            room[last] += -room[last] % stride[last]  # so that each remainder has as many places
+        job = self._replace(stride=stride, room=tuple(room))
+        plan = {"y": job._to_output, "w": job._to_weight, "x": job._to_input}[self.made]
         return plan(*operands)
 
     def _launch(

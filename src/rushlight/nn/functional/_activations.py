@@ -17,6 +17,7 @@ from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
+from rushlight.autograd._fusing import fused
 
 __all__ = [
     "celu",
@@ -289,6 +290,11 @@ def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half along `dim`, times the sigmoid of the second."""
     if not input.ndim or input.size(dim) % 2:
         raise RuntimeError(f"glu cannot halve dimension {dim} of shape {tuple(input.shape)}")
+    return _gated(input, dim)
+
+
+@fused
+def _gated(input: Tensor, dim: int) -> Tensor:
     half = input.size(dim) // 2
     return input.narrow(dim, 0, half) * input.narrow(dim, half, half).sigmoid()
 

@@ -12,6 +12,7 @@ from rushlight._ops.pointwise import where
 from rushlight._primitives import activations
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
+from rushlight.autograd._fusing import fused
 from rushlight.nn import _reduction as _Reduction
 from rushlight.nn.functional._activations import logsigmoid
 from rushlight.nn.functional._margins import (
@@ -50,15 +51,14 @@ __all__ = [
 ]
 
 
-def _difference(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+def _check_pair(name: str, input: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
     require_one_device(name, input=input, target=target, weight=weight)
-    difference = input - target
     if input.shape != target.shape:
+        geometry.broadcast(input.shape, target.shape)
         warn(
             f"{name} broadcasts an input of shape {tuple(input.shape)} with a target of shape "
             f"{tuple(target.shape)}, which is usually a mistake"
         )
-    return difference
 
 
 def _require_shape(name: str, tensor: Tensor, input: Tensor) -> None:
@@ -104,8 +104,13 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared difference."""
-    losses = _difference("mse_loss", input, target, weight).square()
-    return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
+    _check_pair("mse_loss", input, target, weight)
+    return _squares(input, target, weight, chosen_reduction(size_average, reduce, reduction))
+
+
+@fused
+def _squares(input: Tensor, target: Tensor, weight: Tensor | None, reduction: str) -> Tensor:
+    return _weighted((input - target).square(), weight, reduction)
 
 
 @rounded_once
@@ -118,16 +123,23 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute difference."""
-    losses = _difference("l1_loss", input, target, weight).abs()
+    _check_pair("l1_loss", input, target, weight)
+    losses = (input - target).abs()
     return _weighted(losses, weight, chosen_reduction(size_average, reduce, reduction))
 
 
-def _huber(difference: Tensor, knee: float, slope: float) -> Tensor:
+@fused
+def _huber(
+    input: Tensor, target: Tensor, knee: float, slope: float, weight: Tensor | None, reduction: str
+) -> Tensor:
     """A parabola up to `knee`, and beyond it a line with this slope."""
-    distance = difference.abs()
+    distance = (difference := input - target).abs()
     # Squaring `distance` would lose the curvature at 0. The clamp keeps the unused piece finite.
     parabola = difference.clamp(-knee, knee).square() * (0.5 * slope / knee)
-    return where(distance < knee, parabola, (distance - 0.5 * knee) * slope)
+    losses = where(distance < knee, parabola, (distance - 0.5 * knee) * slope)
+    if weight is not None:
+        _require_shape("weight", weight, losses)
+    return _rescaled(losses, weight, reduction)
 
 
 @rounded_once
@@ -142,9 +154,11 @@ def smooth_l1_loss(
     """`d**2 / (2 * beta)` for a difference `d` below `beta`, and `abs(d) - beta / 2` beyond."""
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss needs beta >= 0, not {beta}")
-    difference = _difference("smooth_l1_loss", input, target)
-    losses = _huber(difference, beta, 1) if beta else difference.abs()
-    return reduced(losses, chosen_reduction(size_average, reduce, reduction))
+    _check_pair("smooth_l1_loss", input, target)
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    if not beta:
+        return reduced((input - target).abs(), reduction)
+    return _huber(input, target, beta, 1, None, reduction)
 
 
 @rounded_once
@@ -158,10 +172,8 @@ def huber_loss(
     """`d**2 / 2` for a difference `d` below `delta`, and `delta * (abs(d) - delta / 2)` beyond."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
-    losses = _huber(_difference("huber_loss", input, target, weight), delta, delta)
-    if weight is not None:
-        _require_shape("weight", weight, losses)
-    return _rescaled(losses, weight, reduction)
+    _check_pair("huber_loss", input, target, weight)
+    return _huber(input, target, delta, delta, weight, reduction)
 
 
 def binary_cross_entropy(
@@ -201,12 +213,20 @@ def binary_cross_entropy_with_logits(
     _require_shape("target", target, input)
     if not target.is_floating_point():
         raise RuntimeError(f"the target must be floating, not {target.dtype}; use target.float()")
+    reduction = chosen_reduction(size_average, reduce, reduction)
+    return _entropy_of_logits(input, target, weight, pos_weight, reduction)
+
+
+@fused
+def _entropy_of_logits(
+    input: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, reduction: str
+) -> Tensor:
     log_yes = logsigmoid(input)
     if pos_weight is not None:
         _require_broadcast("pos_weight", pos_weight, input)
         log_yes = log_yes * (1 + (pos_weight - 1) * target)
     losses = ((1 - target) * input - log_yes).to(target.dtype)
-    return _rescaled(losses, weight, chosen_reduction(size_average, reduce, reduction))
+    return _rescaled(losses, weight, reduction)
 
 
 @rounded_once

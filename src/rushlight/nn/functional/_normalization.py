@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from rushlight._core.dtypes import finfo, for_arithmetic
 from rushlight._core.geometry import Shape, integers
 from rushlight._core.layouts import channels_last, channels_last_3d
+from rushlight._core.symbolic import hint
 from rushlight._ops._support import Dims, require_one_device, rounded_once, spec_of
 from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import div
@@ -16,6 +17,7 @@ from rushlight._primitives.families import require_kind
 from rushlight._primitives.pointwise_helpers import squared
 from rushlight._primitives.resampling import WindowSums
 from rushlight._tensor import Tensor
+from rushlight.autograd._fusing import fused
 from rushlight.nn.functional._support import resampled
 
 __all__ = [
@@ -63,11 +65,34 @@ def _mean(values: Tensor, dims: tuple[int, ...]) -> Tensor:
     return values.sum(dims, keepdim=True) / math.prod([values._spec_.shape[dim] for dim in dims])
 
 
-def _moments(values: Tensor, dims: tuple[int, ...]) -> tuple[Tensor, Tensor, Tensor]:
-    """The mean, the deviations from it, and their mean square."""
-    mean = _mean(values, dims)
-    deviations = values - mean
-    return mean, deviations, _mean(squared(deviations), dims)
+def _scaled_and_shifted(
+    deviations: Tensor, scale: Tensor, weight: Tensor | None, bias: Tensor | None
+) -> Tensor:
+    if weight is not None and hint(weight.shape[-1]) == 1:  # then their product is small too
+        scale, weight = scale * weight, None
+    output = deviations * scale if weight is None else deviations * scale * weight
+    return output if bias is None else output + bias
+
+
+def _standardized(
+    values: Tensor, dims: Shape, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """As `Normalized`, and then the variance."""
+    if values.numel():
+        deviations = values - (mean := _mean(values, dims))
+        variance = _mean(squared(deviations), dims)
+    else:  # the statistics of nothing are NaN, and would reach the weight's gradient
+        mean = variance = values.sum(dims, keepdim=True)
+        deviations = values
+    scale = (variance + eps).rsqrt()
+    return _scaled_and_shifted(deviations, scale, weight, bias), mean, scale, variance
+
+
+_fused_standardized = fused(_standardized)
+
+
+def _viewed(shape: Shape, *tensors: Tensor | None) -> list[Tensor | None]:
+    return [None if each is None else each.view(shape) for each in tensors]
 
 
 def _last_sizes(name: str, input: Tensor, normalized_shape: Sequence[int]) -> Shape:
@@ -89,12 +114,9 @@ def layer_normalized(
     shape = _last_sizes("layer_norm", input, normalized_shape)
     _check_operands("layer_norm", input, shape, weight=weight, bias=bias)
     values = widened(input).contiguous()  # so is the output then, which models go on to `view`
-    mean, deviations, variance = _moments(values, tuple(range(-len(shape), 0)))
-    scale = (variance + eps).rsqrt()
-    output = deviations * scale
-    if weight is not None:
-        output = output * weight
-    return (output if bias is None else output + bias).to(input.dtype), mean, scale
+    dims = tuple(range(-len(shape), 0))
+    output, mean, scale, _ = _fused_standardized(values, dims, weight, bias, eps)
+    return output.to(input.dtype), mean, scale
 
 
 def layer_norm(
@@ -121,21 +143,23 @@ def rms_norm(
     if weight is not None and spec_of(weight).shape != shape:
         raise RuntimeError(f"rms_norm needs a weight of shape {shape}, not {tuple(weight.shape)}")
     values = widened(input)
-    power = _mean(squared(values), tuple(range(-len(shape), 0)))
-    output = values * (power + (finfo(values.dtype).eps if eps is None else eps)).rsqrt()
-    return (output if weight is None else output * weight).to(input.dtype)
+    eps = finfo(values.dtype).eps if eps is None else eps
+    return _over_root_mean_square(values, len(shape), weight, eps).to(input.dtype)
 
 
-def _scaled_and_shifted(
-    deviations: Tensor, scale: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape
-) -> Tensor:
-    """`shape` lays the weight and the bias along the channels."""
-    output = deviations * (scale if weight is None else scale * weight.view(shape))
-    return output if bias is None else output + bias.view(shape)
+@fused
+def _over_root_mean_square(values: Tensor, rank: int, weight: Tensor | None, eps: float) -> Tensor:
+    output = values * (_mean(squared(values), tuple(range(-rank, 0))) + eps).rsqrt()
+    return output if weight is None else output * weight
 
 
 def group_normalized(
-    input: Tensor, groups: int, weight: Tensor | None, bias: Tensor | None, eps: float
+    input: Tensor,
+    groups: int,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    eps: float,
+    differentiates_statistics: bool = False,
 ) -> Normalized:
     spec = spec_of(input)
     if spec.ndim < 2 or groups < 1 or spec.shape[1] % groups:
@@ -146,13 +170,9 @@ def group_normalized(
     samples, channels, *size = spec.shape
     _check_operands("group_norm", input, (channels,), weight=weight, bias=bias)
     grouped = widened(input).contiguous().view(samples, groups, channels // groups, math.prod(size))
-    if math.prod(size):
-        mean, deviations, variance = _moments(grouped, (2, 3))
-    else:  # the statistics of nothing are NaN, and would reach the weight's gradient
-        mean = variance = grouped.sum((2, 3), keepdim=True)
-        deviations = grouped
-    scale = (variance + eps).rsqrt()
-    output = _scaled_and_shifted(deviations, scale, weight, bias, (*grouped.shape[1:3], 1))
+    weight, bias = _viewed((*grouped.shape[1:3], 1), weight, bias)
+    standardize = _standardized if differentiates_statistics else _fused_standardized
+    output, mean, scale, _ = standardize(grouped, (2, 3), weight, bias, eps)
     return output.reshape(spec.shape).to(spec.dtype), mean, scale
 
 
@@ -167,23 +187,18 @@ def group_norm(
     return group_normalized(input, num_groups, weight, bias, eps)[0]
 
 
-def _own_statistics(
-    input: Tensor, dims: Shape, running: tuple[Tensor, ...], momentum: float | Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    """As `_moments`. Moves the running statistics towards the average over the samples."""
-    if (
-        not input.numel()
-    ):  # the statistics of nothing are NaN, and would reach the weight's gradient
-        zeros = input.detach().sum(dims, keepdim=True)
-        return zeros, input, zeros + 1
-    mean, deviations, variance = _moments(widened(input), dims)
-    count = math.prod(input.shape[dim] for dim in dims)
-    if running:
-        unbiased = variance.detach() * (count / (count - 1) if count > 1 else math.nan)
-        for statistic, new in zip(running, (mean.detach(), unbiased), strict=True):
-            average = new if 0 in dims else new.mean(0)
-            statistic.lerp_(average.flatten().to(statistic.dtype), momentum)
-    return mean, deviations, variance
+def _track(
+    running: tuple[Tensor, ...],
+    mean: Tensor,
+    variance: Tensor,
+    count: int,
+    momentum: float | Tensor,
+) -> None:
+    """Move the running statistics towards the average of these over the samples."""
+    unbiased = variance.detach() * (count / (count - 1) if count > 1 else math.nan)
+    for statistic, new in zip(running, (mean.detach(), unbiased), strict=True):
+        average = new if new.shape[0] == 1 else new.mean(0)
+        statistic.lerp_(average.flatten().to(statistic.dtype), momentum)
 
 
 def _has_channels_last(input: Tensor) -> bool:
@@ -207,17 +222,20 @@ def channels_normalized(
     _check_operands(name, input, (channels,), mean=running_mean, variance=running_var)
     running = tuple(each for each in (running_mean, running_var) if each is not None)
     per_channel = (channels,) + (1,) * (input.ndim - 2)
+    weight, bias = _viewed(per_channel, weight, bias)
     if dims is not None:
         if len(running) == 1:
             raise ValueError(f"{name} needs both of running_mean and running_var, or neither")
-        mean, deviations, variance = _own_statistics(input, dims, running, momentum)
+        values = widened(input)
+        output, mean, scale, variance = _fused_standardized(values, dims, weight, bias, eps)
+        if running and input.numel():
+            _track(running, mean, variance, math.prod(input.shape[dim] for dim in dims), momentum)
     elif len(running) < 2:
         raise RuntimeError(f"outside training, {name} needs running_mean and running_var")
     else:
         mean, variance = (widened(each).view(per_channel) for each in running)
-        deviations = widened(input) - mean
-    scale = (variance + eps).rsqrt()
-    output = _scaled_and_shifted(deviations, scale, weight, bias, per_channel)
+        scale = (variance + eps).rsqrt()
+        output = _scaled_and_shifted(widened(input) - mean, scale, weight, bias)
     if name != "batch_norm" or not _has_channels_last(input):
         output = output.contiguous()
     return output.to(input.dtype), mean, scale

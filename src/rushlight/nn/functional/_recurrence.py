@@ -155,6 +155,9 @@ def through_layer(
         initial, weights = tuple(map(widened, initial)), weights.widened()
         output, state = through_layer(step, widened(rows), runs, initial, weights, reverse)
         return output.to(rows.dtype), tuple([part.to(rows.dtype) for part in state])
+    if step is not gru_step and weights.bias_ih is not None and weights.bias_hh is not None:
+        bias = weights.bias_ih + weights.bias_hh  # once, and not at every time
+        weights = Weights(weights.weight_ih, weights.weight_hh, bias, None, weights.weight_hr)
     gates = linear(rows, weights.weight_ih, weights.bias_ih)
     parts = gates.split([steps * size for steps, size in runs]) if len(runs) > 1 else [gates]
     stretches = [x.unflatten(0, run) for x, run in zip(parts, runs, strict=True)]

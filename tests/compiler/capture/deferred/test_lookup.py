@@ -116,7 +116,8 @@ def test_segments_and_their_backward_passes_are_found_whatever_their_sizes(loss_
     spy = mock.Mock(wraps=Passes._by_the_engine)
     monkeypatch.setattr(Passes, "_by_the_engine", lambda *args: spy(*args))
     segments = assert_deferral_agrees(program, rtol=1e-4, atol=1e-5).segments
-    assert segments["building"] <= 3 and segments["eager"] <= 10 and spy.call_count == 1
+    assert segments["building"] <= 3 and segments["eager"] <= 10
+    assert spy.call_count == 1 + (loss_of is on_forces)  # whose tape changes once `grad` repeats
 
 
 def test_sizes_that_stop_agreeing_get_new_code():

@@ -1,7 +1,9 @@
 /* Convolution and its transposes, as products with a matrix that has a row for each tap of each
    channel and a column for each window. Only a panel of that matrix ever exists.
 
-   They work on a padded copy of the input, in three dimensions. convolutions.py plans them. */
+   They work on a padded copy of the input, in three dimensions. Each of its lines is sorted by the
+   remainder of the stride, so that neighbouring windows are neighbours in memory.
+   convolutions.py plans them. */
 #include "real.h"
 
 typedef struct {
@@ -26,8 +28,7 @@ static int64_t find_runs(Run *runs, const Convolution *p, int64_t first, int64_t
     int64_t sample = line / p->counts[1] / p->counts[0];
     for (int64_t column = 0; column < columns; column += runs[found++].count) {
         int64_t count = rl_min(rl_min(p->counts[2] - x, columns - column), LANES);
-        int64_t start = (z * p->stride[0] * p->room[1] + y * p->stride[1]) * p->room[2] +
-                        x * p->stride[2];
+        int64_t start = (z * p->stride[0] * p->room[1] + y * p->stride[1]) * p->room[2] + x;
         runs[found] = (Run){column, sample * sample_stride + start, count};
         if ((x += count) < p->counts[2]) continue;
         if (x = 0, ++y < p->counts[1]) continue;
@@ -36,13 +37,19 @@ static int64_t find_runs(Run *runs, const Convolution *p, int64_t first, int64_t
     return found;
 }
 
+RL_INLINE int64_t in_line(const Convolution *p, int64_t x) {
+    int64_t step = p->stride[2];
+    return step == 1 ? x : x % step * (p->room[2] / step) + x / step;
+}
+
 /* Where the rows from `first` on lie within a window. */
 static void find_taps(int64_t *offsets, const Convolution *p, int64_t first, int64_t rows) {
     int64_t x = first % p->taps[2], y = first / p->taps[2] % p->taps[1];
     int64_t z = first / p->taps[2] / p->taps[1] % p->taps[0], channel = first / VOLUME(p->taps);
     for (int64_t k = 0; k < rows; k++) {
         int64_t plane = channel * p->room[0] + z * p->dilation[0];
-        offsets[k] = (plane * p->room[1] + y * p->dilation[1]) * p->room[2] + x * p->dilation[2];
+        offsets[k] = (plane * p->room[1] + y * p->dilation[1]) * p->room[2] +
+                     in_line(p, x * p->dilation[2]);
         if (++x < p->taps[2]) continue;
         if (x = 0, ++y < p->taps[1]) continue;
         if (y = 0, ++z == p->taps[0]) z = 0, channel++;
@@ -51,16 +58,11 @@ static void find_taps(int64_t *offsets, const Convolution *p, int64_t first, int
 
 /* Reads and writes up to a vector too much, which the next run or the room at the end takes. */
 static void copy_windows(Real *panel, int64_t stride, const Real *padded, const int64_t *offsets,
-                         int64_t rows, const Run *runs, int64_t run_count, int64_t step) {
+                         int64_t rows, const Run *runs, int64_t run_count) {
     for (int64_t k = 0; k < rows; k++, panel += stride) {
         const Real *tap = padded + offsets[k];
-        if (step == 1)
-            for (const Run *run = runs; run < runs + run_count; run++)
-                AT(panel + run->column) = AT(tap + run->start);
-        else
-            for (const Run *run = runs; run < runs + run_count; run++)
-                RL_ROLLED for (int64_t i = 0; i < run->count; i++)
-                    panel[run->column + i] = tap[run->start + i * step];
+        for (const Run *run = runs; run < runs + run_count; run++)
+            AT(panel + run->column) = AT(tap + run->start);
     }
 }
 
@@ -83,8 +85,22 @@ RL_INLINE void copy_line(Real *to, const Real *from, int64_t count, int64_t step
     RL_ROLLED for (; i < count; i++) to[i] = from[i * step];
 }
 
-RL_INLINE int64_t padded_line(const Convolution *p, int64_t z, int64_t y) {
-    return ((z + p->padding[0]) * p->room[1] + y + p->padding[1]) * p->room[2] + p->padding[2];
+/* Copies a plane of the input, whose last three strides are `steps`, to its padded form or back. */
+RL_INLINE void copy_plane(Real *padded, Real *x, const int64_t *steps, const Convolution *p,
+                          const int is_back) {
+    for (int64_t step = p->stride[2], first = 0; first < rl_min(step, p->size[2]); first++) {
+        int64_t count = (p->size[2] - first + step - 1) / step;
+        Real *phase = padded + in_line(p, first + p->padding[2]);
+        for (int64_t z = 0; z < p->size[0]; z++)
+            for (int64_t y = 0; y < p->size[1]; y++) {
+                int64_t number = (z + p->padding[0]) * p->room[1] + y + p->padding[1];
+                Real *sorted = phase + number * p->room[2];
+                Real *line = x + z * steps[0] + y * steps[1] + first * steps[2];
+                if (!is_back) copy_line(sorted, line, count, step * steps[2]);
+                else if (step == 1) copy_line(line, sorted, count, 1);
+                else RL_ROLLED for (int64_t i = 0; i < count; i++) line[i * step] = sorted[i];
+            }
+    }
 }
 
 /* Operands: the input and its padded copy. A task is one channel of one sample. */
@@ -92,14 +108,10 @@ RL_KERNEL(rl_pad) {
     const Convolution *p = (const Convolution *)ref;
     const int64_t *steps = p->x_strides, channels = p->groups * p->channels;
     for (int64_t task = start; task < stop; task++) {
-        const Real *x = (Real *)RL_SHARED(0) + task / channels * steps[0] +
-                        task % channels * steps[1];
+        Real *x = (Real *)RL_SHARED(0) + task / channels * steps[0] + task % channels * steps[1];
         Real *padded = (Real *)RL_SHARED(1) + task * VOLUME(p->room);
         if (VOLUME(p->room) > VOLUME(p->size)) rl_clear(padded, VOLUME(p->room) * sizeof(Real));
-        for (int64_t z = 0; z < p->size[0]; z++)
-            for (int64_t y = 0; y < p->size[1]; y++)
-                copy_line(padded + padded_line(p, z, y), x + z * steps[2] + y * steps[3],
-                          p->size[2], steps[4]);
+        copy_plane(padded, x, steps + 2, p, 0);
     }
     return 0;
 }
@@ -145,7 +157,7 @@ RL_KERNEL(rl_convolve) {
             int64_t rows = rl_min(depth - k, CONV_DEPTH);
             if (task == start || depth > CONV_DEPTH) find_taps(offsets, p, k, rows);
             copy_windows(panel, WIDE, (Real *)RL_SHARED(0) + group * group_size, offsets, rows,
-                         runs, run_count, p->stride[2]);
+                         runs, run_count);
             p->multiply(&c, &(Matrix){w + k, depth, 1}, &(Matrix){panel, WIDE, 1}, filters,
                         (columns + LANES - 1) / LANES * LANES, rows, k > 0);
         }
@@ -177,7 +189,7 @@ RL_KERNEL(rl_convolve_to_weight) {
             int64_t columns = rl_min(end - first, CONV_PANEL);
             int64_t run_count = find_runs(runs, p, first, columns, p->groups * group_size);
             copy_windows(panel, stride, (Real *)RL_SHARED(0) + group * group_size, offsets, rows,
-                         runs, run_count, p->stride[2]);
+                         runs, run_count);
             for (int64_t filter = 0; filter < width; filter += WIDE) {
                 int64_t wide = rl_min(width - filter, WIDE);
                 for (int64_t j = 0, count; j < columns; j += count) {
@@ -223,19 +235,14 @@ RL_KERNEL(rl_finish_weight) {
 /* The reverse of `copy_windows`. Neighbouring additions go to different channels, since one that
    overlaps the last would wait for its store. */
 static void add_windows(Real *padded, const Real *panel, const int64_t *offsets, int64_t rows,
-                        int64_t taps, const Run *runs, int64_t run_count, int64_t step) {
+                        int64_t taps, const Run *runs, int64_t run_count) {
     for (int64_t tap = 0; tap < rl_min(taps, rows); tap++)
         for (const Run *run = runs; run < runs + run_count; run++) {
             Mask is_used = (Mask){EACH_LANE(LANE, 0)} < (Whole)run->count;
             Real *window = padded + run->start;
             const Real *column = panel + run->column;
-            if (step == 1)
-                for (int64_t k = tap; k < rows; k += taps)
-                    AT(window + offsets[k]) += (Vector)((Mask)AT(column + k * WIDE) & is_used);
-            else
-                for (int64_t k = tap; k < rows; k += taps)
-                    RL_ROLLED for (int64_t i = 0; i < run->count; i++)
-                        window[offsets[k] + i * step] += column[k * WIDE + i];
+            for (int64_t k = tap; k < rows; k += taps)
+                AT(window + offsets[k]) += (Vector)((Mask)AT(column + k * WIDE) & is_used);
         }
 }
 
@@ -267,17 +274,15 @@ RL_KERNEL(rl_convolve_to_input) {
                 p->multiply(&(Matrix){panel, WIDE, 1}, &(Matrix){w + k, 1, p->channels * taps},
                             &(Matrix){spread, WIDE, 1}, rows,
                             (columns + LANES - 1) / LANES * LANES, p->filters, 0);
-                add_windows(padded, panel, offsets, rows, taps, runs, run_count, p->stride[2]);
+                add_windows(padded, panel, offsets, rows, taps, runs, run_count);
             }
         }
         for (int64_t plane = 0; plane < samples * channels; plane++) {
             int64_t number = ((sample + plane / channels) * p->groups + group) * p->channels +
                              channel + plane % channels;
             Real *x = (Real *)RL_SHARED(2) + number * VOLUME(p->size);
-            for (int64_t z = 0; z < p->size[0]; z++)
-                for (int64_t line = 0; line < p->size[1]; line++, x += p->size[2])
-                    copy_line(x, padded + plane * VOLUME(p->room) + padded_line(p, z, line),
-                              p->size[2], 1);
+            const int64_t steps[] = {p->size[1] * p->size[2], p->size[2], 1};
+            copy_plane(padded + plane * VOLUME(p->room), x, steps, p, 1);
         }
     }
     return 0;

@@ -235,10 +235,12 @@ class Passes:
         is_usual = not create_graph or not (releases or any(history(x) for _, x in seeds))
         signature = self._signature(seeds, targets) if is_usual else None
         if not signature or (len(signature.nodes) < tuning.MIN_REPEATED and not signature.is_lazy):
+            del signature
             return by_the_engine()
         form = self._form_of(signature, mode := _Mode(False, create_graph, is_strict))
         if (gradients := self._repeated(form, signature, mode, releases)) is not None:
             return {x: y for x, y in zip(targets, gradients, strict=True) if y is not None}
+        del signature  # which would keep saved tensors from being freed on the way
         unqueued, found = self._queue.unqueued, by_the_engine()
         form.is_repeatable = unqueued == self._queue.unqueued
         return found
@@ -298,6 +300,7 @@ class Passes:
         self, form: _Form, signature: TapeSignature, releases: bool
     ) -> list[Tensor | None]:
         unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in signature.leaves]
+        signature.operands.clear()  # so that saved tensors are freed on the way
         found = engine.gradients_of_leaves(leaves, signature.seeds, not releases)
         gradients = [
             as_grad(x._spec_, found[leaf]) if leaf in found else None

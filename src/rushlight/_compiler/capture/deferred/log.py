@@ -154,7 +154,8 @@ def work_of(plan: Plan) -> float:
     """Roughly, the microseconds that a call takes in built code. Any other kernel's are unknown."""
     primitive = plan.primitive
     if primitive is matmul.matmul:
-        return hint(plan.spec.numel * plan.operands[0].shape[-1]) * tuning.MULTIPLICATION_COST
+        depth: int = plan.operands[0].shape[-1]
+        return hint(plan.spec.numel * depth) * tuning.MULTIPLICATION_COST
     is_loop = primitive.is_generated or primitive.only_moves or primitive.decompose
     is_known = is_loop or isinstance(primitive, Pointwise)
     return hint(plan.spec.span) * tuning.FUSED_BYTE_COST if is_known else math.inf

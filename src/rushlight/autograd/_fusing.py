@@ -1,0 +1,92 @@
+"""Runs a composite operator on large tensors as generated code, in plain eager execution.
+
+    layer_norm: a dozen kernels, and as many nodes   ->   one function, and one for its pullback
+
+The pullback computes the operator again, so only the operands are saved. When it is to be
+differentiated in turn, it runs as primitives.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar, TypeVarTuple, cast
+
+from rushlight._backends.tuning import MIN_GENERATED
+from rushlight._core import deferral, generated
+from rushlight._core.dispatch import call
+from rushlight._core.state import state
+from rushlight._core.tensor import Tensor
+from rushlight._primitives import copies
+from rushlight.autograd._function_levels import applied
+from rushlight.autograd._function_node import listed
+from rushlight.autograd._pullback import Pullback
+from rushlight.autograd._tape import is_eager
+from rushlight.autograd.function import Function
+
+Arguments = TypeVarTuple("Arguments")
+R = TypeVar("R", bound=Tensor | tuple[Tensor, ...])
+
+
+@dataclass(frozen=True)
+class _Results:
+    """The first few results of a function, each in memory of its own."""
+
+    function: Callable[..., Tensor | Sequence[Tensor]]
+    count: int | None = None
+
+    def __call__(self, *arguments: object) -> list[Tensor]:
+        results = listed(self.function(*arguments))[: self.count]
+        return [call(copies.convert, each, each._spec_.like()) for each in results]
+
+
+class Fused(Function):
+    @staticmethod
+    def forward(ctx: Any, operator: Callable[..., Tensor], *arguments: object) -> object:
+        ctx.operator, ctx.others = operator, [_unless_tensor(each) for each in arguments]
+        ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in arguments))
+        function = _Results(operator)
+        first, *rest = generated.run(function, arguments) or function(*arguments)
+        ctx.mark_non_differentiable(*rest)
+        ctx.set_materialize_grads(False)
+        return (first, *rest) if rest else first
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor | None, *unused: None) -> list[Tensor | None]:
+        if gradient is None:
+            return [None] * len(ctx.needs_input_grad)
+        pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
+        arguments = [other if tensor is None else tensor for tensor, other in pairs]
+        positions = tuple(at for at, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed)
+        pullback = Pullback(_Results(ctx.operator, 1), len(arguments), positions)
+        results = generated.run(_Results(pullback), [*arguments, gradient]) if is_eager() else None
+        found = dict(zip(positions, results or pullback(*arguments, gradient), strict=True))
+        return [None, *map(found.get, range(len(arguments)))]
+
+
+def _unless_tensor(value: object) -> object:
+    return None if isinstance(value, Tensor) else value
+
+
+def _can_fuse(arguments: Sequence[object]) -> bool:
+    is_plain = state.stack.is_empty and state.dual is None and deferral.queue is None
+    return is_plain and generated.can_take(arguments) and not generated.generator().has_failed
+
+
+def fused(operator: Callable[[*Arguments], R]) -> Callable[[*Arguments], R]:
+    """For a function that neither warns, writes nor draws, and whose first argument is a tensor.
+
+    Its other arguments are tensors, floats or small constants. Of several results, only the first
+    may be differentiated.
+    """
+
+    @functools.wraps(operator)
+    def run(*arguments: Any) -> R:
+        spec = arguments[0]._spec_
+        is_large = spec.hinted is None and spec.numel >= MIN_GENERATED
+        if is_large and spec.dtype.is_floating_point and _can_fuse(arguments):
+            return cast(R, applied(Fused, (operator, *arguments), {}))
+        return operator(*arguments)
+
+    return run
