@@ -2,7 +2,7 @@ import pytest
 
 import rushlight as rl
 from rushlight.optim import _deferring
-from tests.compiler.deferring import assert_deferral_agrees, counted, network, waiting
+from tests.compiler.deferring import assert_deferral_agrees, network
 
 
 def train(make_optimizer, steps):

@@ -131,6 +131,7 @@ def install():
     for holder, name, wrapped in [
         (scheduler, "run", _claiming_arena),
         (scheduler, "_region", _claiming_scratch),
+        (scheduler, "_row_blocks", _claiming_scratch),
         (scheduler, "_tasks", _claiming_scratch),
         (launch.LaunchTable, "__init__", _fenced_table),
         (launch.RunContext, "__init__", _with_gap),

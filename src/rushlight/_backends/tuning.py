@@ -53,15 +53,12 @@ COSTLY_FUNCTION_WORK = 10  # the operations that one function such as `exp` coun
 # Generated C. All but the first are estimates.
 TILE_ACCUMULATORS = 12  # vectors in 16 registers, as in a prototype timed on a Zen 3 with AVX2
 TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join their chunk's; order
-INNER_ACCUMULATORS = 16  # independent ones, along a reduced inner dimension; order
-OUTER_ACCUMULATORS, ROW_ACCUMULATORS = (
-    96,
-    512,
-)  # along a kept last dimension, that threads share or not
+# From which length of a reduced inner dimension there are how many. Timed on a Zen 5; order.
+INNER_ACCUMULATORS = (0, 16), (128, 32), (512, 64)
+OUTER_ACCUMULATORS, ROW_ACCUMULATORS = 96, 512  # along a kept last dimension: shared out, or not
 MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
 ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
-SUM_PARTS, MIN_SPLIT_SUM = 16, 2**16  # of a reduction with few results, and its elements; order
 MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
 FUNCTIONS_PER_UNIT, MAX_UNITS = 4, 8  # how a build is split among compiler processes
 BUILD_HEAD_START = 0.008  # seconds that a background build gets to start, without the GIL's delays

@@ -74,10 +74,7 @@ MAX_TERMS, MAX_DEGREE, MAX_COEFFICIENT = 256, 16, 2**20  # of one polynomial
 TERMS_PER_NODE, SPARE_TERMS = 8, 2**15  # in all
 MAX_COLUMNS = 128  # of a tensor that is seen as a sum of its columns
 MERGE_ROUNDS = 128  # a round merges one layer
-OUTER_MIN_ELEMENTS, OUTER_MIN_GROWTH = (
-    2**12,
-    4,
-)  # in all, and over an outer product's largest factor
+OUTER_MIN_ELEMENTS, OUTER_MIN_GROWTH = 2**12, 4  # of an outer product, and over its largest factor
 OUTER_MAX_FACTORS = 6
 REGROUP_RETRIES = 8  # after which regrouped code that mostly fails its checks is tried more seldom
 
@@ -104,6 +101,11 @@ MAX_REMATERIALIZED = 8  # nodes, for one value
 MAX_TINY_PRODUCT, MIN_TINY_BATCH = 128, 16  # multiplications in each of a stack that is one loop
 MAX_FUSED = 32  # nodes, beyond which a loop spills registers and is slow to build
 MIN_FUSED_ROW = 16  # elements of a reduction's inner loop, for a map with longer loops to join it
+SUM_PARTS, MIN_SPLIT_SUM = 16, 2**16  # of a reduction with few results, and its elements; order
+# Blocks of rows: the norms and softmax in `calls.py`, and `unet` in `compare_loops.py`. Order.
+MIN_BLOCKED, MIN_BLOCKS = 2**16, 8  # elements of a loop, and blocks for threads to share
+BLOCK_ELEMENTS, MAX_BLOCK_ELEMENTS = 2**14, 2**16  # of a value in one, wanted and at most
+MIN_PART_TERMS = 8  # in each block's part of a sum over rows
 TASK_MAX_STEP, TASK_MIN_WORK = 2**18, 2**18  # operations, in one step and in all tasks together
 TASK_MAX_HELD, TASK_MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each
 TASK_ROUNDS = 4  # sets of tasks in one program

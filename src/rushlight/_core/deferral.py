@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
-from rushlight._core.state import Executor
+from rushlight._core.state import Executor, state
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
@@ -58,3 +58,8 @@ def flush() -> None:
 def end_step() -> None:
     if listener is not None:
         listener.end_step()
+
+
+def replays_updates() -> bool:
+    """Whether an optimizer's step, or clipping, should run as a compiled function."""
+    return listener is not None and state.stack.is_empty and listener.replays_updates()

@@ -18,6 +18,7 @@ from rushlight._core.batching import batched_spec
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, views
 from rushlight._primitives.families import General
@@ -99,6 +100,18 @@ class MultipleResults(General):
         return *(f"{each}_spec" for each in self.operand_names), *self.param_names, *rule.names
 
 
+class Apart(dict[int, Tensor]):
+    """The gradients of the results that were used, by where they start. It spares packing them."""
+
+    def parts(self, specs: Sequence[Spec]) -> list[Tensor]:
+        starts = itertools.accumulate((hint(spec.numel) for spec in specs), initial=0)
+        zero = next(iter(self.values())).new_zeros(())
+        return [
+            self[start].reshape(spec.shape) if start in self else zero.expand(spec.shape)
+            for spec, start in zip(specs, starts, strict=False)
+        ]
+
+
 class _UnpackingRule:
     """A derivative rule on tuples, as one on the packed vector."""
 
@@ -107,7 +120,7 @@ class _UnpackingRule:
     def __init__(self, primitive: MultipleResults, rule: Rule) -> None:
         self.primitive, self.rule = primitive, rule
 
-    def __call__(self, g: Tensor, *arguments: Any) -> Tensor:
+    def __call__(self, g: Tensor | Apart, *arguments: Any) -> Tensor:
         primitive = self.primitive
         count = len(primitive.operand_names)
         end = count + len(primitive.param_names)
@@ -119,7 +132,9 @@ class _UnpackingRule:
         if "out" in self.names:
             at = self.names.index("out")
             named[at] = tuple(map(_cast, _unpack(named[at], specs), wide))
-        pairs = zip(_unpack(g, specs), wide, strict=True)
+        pairs = zip(
+            g.parts(specs) if isinstance(g, Apart) else _unpack(g, specs), wide, strict=True
+        )
         gradients = tuple(_cast(x, dtype) if dtype._differentiable else None for x, dtype in pairs)
         return self.rule(gradients, *named)
 

@@ -16,6 +16,7 @@ from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor
+from rushlight._primitives.multiple_results import Apart
 from rushlight._primitives.pointwise import add_derivatives
 from rushlight._primitives.zero_gradients import connected
 from rushlight.autograd import _anomaly as anomaly
@@ -327,14 +328,16 @@ def _run(
             _deliver(pending, (node,), (seed,), needed, None)
         for node in reversed(needed):
             if pooled and node in pooled:
-                _deliver(pending, (node,), (pooled.pop(node).total(),), needed, None)
+                _deliver_pieces(pending, node, pooled.pop(node), needed)
             gradient = pending.pop(node, UNREACHED)
             if gradient is UNREACHED:
                 continue
             if has_gpus and node.spec is not None:  # a port has set it for the node behind it
                 index = node.spec.device.index
                 state.cuda_index = cuda_index if index is None else index
-            is_tensor = gradient is not None and node.spec is not None
+            is_tensor = (
+                gradient is not None and node.spec is not None and type(gradient) is not Apart
+            )
             is_zero = is_tensor and gradient._array_ is None and _is_zero(gradient)
             if is_zero and (
                 type(node) is not PrimitiveNode or node.hooks or (targets and node in targets)
@@ -384,6 +387,16 @@ def _run(
         for node in spent:
             node.release()
     return found
+
+
+def _deliver_pieces(
+    pending: dict[Node, Any], node: Node, pieces: Pieces, needed: Collection[Node]
+) -> None:
+    is_loop = type(node) is PrimitiveNode and node.plan.primitive.fills and node.recipe.is_joint
+    if is_loop and node not in pending and node.hooks is None and (apart := pieces.apart()):
+        pending[node] = apart
+    else:
+        _deliver(pending, (node,), (pieces.total(),), needed, None)
 
 
 def _apply_slicing(

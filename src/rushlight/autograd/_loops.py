@@ -94,13 +94,15 @@ class Recurrence(Loop):
 
     With `has_weight`, the last operand is a matrix, and the body gets `state[0] @ weight.mT` in its
     place. Those products are the last result. So the backward loop need not make them again, and
-    the weight's gradient is one large product after it.
+    the weight's gradient is one large product after it. The operand at `addend` is added to the
+    products, and the body must not read it.
     """
 
     carried: int
     is_sliced: tuple[bool, ...]
     reverse: bool
     has_weight: bool = False
+    addend: int | None = None
 
     @property
     def is_stacked(self) -> list[bool]:
@@ -111,9 +113,11 @@ class Recurrence(Loop):
 @dataclass(frozen=True)
 class _WithProduct:
     body: Body
+    addend: int | None
 
     def __call__(self, *tensors: Tensor) -> list[Tensor]:
         product = tensors[0] @ tensors[-1].mT
+        product = product if self.addend is None else tensors[self.addend] + product
         return [*self.body(*tensors[:-1], product), product]
 
 
@@ -133,7 +137,8 @@ def _scan_specs(*arguments: Spec | Recurrence) -> list[Spec]:
 def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> None:
     (loop,), steps = plan.params, len(results[0])
     carried, way = loop.carried, -1 if loop.reverse else 1
-    stacked, body = loop.is_stacked, _WithProduct(loop.body) if loop.has_weight else loop.body
+    stacked = loop.is_stacked
+    body = _WithProduct(loop.body, loop.addend) if loop.has_weight else loop.body
     summed = tuple(at for at, is_stacked in enumerate(stacked) if not is_stacked)
     for at in summed:
         results[at][...] = 0
@@ -147,7 +152,7 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
 
     def run(states: list[Array], first: int, length: int) -> None:
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
-        shifts = np.outer(range(length), [x.strides[0] * (len(x) > 1) for x in arrays])
+        shifts = np.arange(length)[:, None] * [x.strides[0] * (len(x) > 1) for x in arrays]
         now = [each[0] for each in arrays]
         built = _built(step, [*map(spec_of, now[:count])], loop, length)
         if built is None or not built.run(now[:count], now[count:], shifts):
@@ -199,6 +204,7 @@ def _scan_gradients(
     if weights:
         seen[last], is_sliced[last] = out[-1], True
     others = [at for at in range(carried, last + 1) if wanted[at] or (weights and at == last)]
+    others = [at for at in others if at != loop.addend]
     pullback = Pullback(loop.body, len(seen), (*range(carried), *others))
     is_sliced = [False] * carried + [True] * carried + is_sliced + loop.is_stacked[carried:]
     back = Recurrence(
@@ -213,6 +219,8 @@ def _scan_gradients(
     results = scan.as_views(*zeros, *g[:carried], *seen, *g[carried:], *weights, back)
     found = dict(zip(others, results[carried:], strict=True))
     found |= {at: results[at][-1 if loop.reverse else 0] for at in range(carried) if wanted[at]}
+    if loop.addend is not None:
+        found[loop.addend] = found[last]
     if weights and wanted[last]:
         of_products, states = (x.movedim(0, -3).flatten(-3, -2) for x in (found[last], seen[0]))
         found[last] = of_products.mT @ states

@@ -15,6 +15,7 @@ from rushlight._core.primitive import Plan
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies, views
+from rushlight._primitives.multiple_results import Apart
 from rushlight._primitives.pointwise import add_derivatives
 
 SLICINGS = frozenset((views.select, views.slice_))
@@ -53,6 +54,11 @@ class Pieces:
         self._pieces.append(piece)
         self._numel += hint(piece.plan.spec.numel)
         return self._numel >= hint(piece.plan.operands[0].numel)
+
+    def apart(self) -> Apart | None:
+        """For the packed results of a primitive, unless one has several gradients."""
+        found = Apart({hint(piece.start): piece.gradient for piece in self._pieces})
+        return found if len(found) == len(self._pieces) else None
 
     def total(self) -> Tensor:
         """Each run of pieces that do not overlap is joined, and the runs are added."""

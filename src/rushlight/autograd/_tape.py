@@ -143,11 +143,11 @@ class PrimitiveNode(Node):
         plan = self.plan
         if self.saved is None:
             raise released_error(self.name())
-        if gradient._spec_.dtype is not plan.spec.dtype:  # it was written into another dtype
-            gradient = gradient.to(plan.spec.dtype)
         recipe = self.recipe
         if recipe.is_joint:
             return self._apply_jointly(gradient, wanted)
+        if gradient._spec_.dtype is not plan.spec.dtype:  # it was written into another dtype
+            gradient = gradient.to(plan.spec.dtype)
         is_fused = plan.generated_work and recipe.may_fuse and is_eager()
         gradients: list[Tensor | None] = []
         for position, each in enumerate(recipe.calls):

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from typing import Any
 
 from rushlight._compiler.capture.deferred.scope import deferred
-from rushlight._compiler.capture.function import Compiled, Settings
+from rushlight._compiler.capture.function import FOR_PARAMETERS, Compiled
 
-_SETTINGS = Settings(max_variants=16, is_quiet=True, dynamic=False)
 _compiled: weakref.WeakKeyDictionary[type, Compiled] = weakref.WeakKeyDictionary()
 _started: weakref.WeakSet[Any] = weakref.WeakSet()
 
@@ -25,5 +24,5 @@ def update(optimizer: Any, update_groups: Callable[[Any], None]) -> None:
             update_groups(optimizer)
     else:
         if type(optimizer) not in _compiled:
-            _compiled[type(optimizer)] = Compiled(update_groups, _SETTINGS)
+            _compiled[type(optimizer)] = Compiled(update_groups, FOR_PARAMETERS)
         _compiled[type(optimizer)]((optimizer,), {})

@@ -40,11 +40,10 @@ class GroupwiseOptimizer(Optimizer):
         if closure is not None:
             with enable_grad():
                 loss = closure()
-        queue = deferral.listener
-        if queue is None or not (state.stack.is_empty and queue.replays_updates()):
-            self._update_groups()
-        else:
+        if deferral.replays_updates():
             _deferred_update()(self, GroupwiseOptimizer._update_groups)
+        else:
+            self._update_groups()
         return loss
 
     def _update_groups(self) -> None:

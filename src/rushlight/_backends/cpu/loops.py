@@ -18,9 +18,10 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import COMMUTATIVE
 from rushlight._compiler.ir.kernel import Hint, Kernel, place_of
 from rushlight._compiler.passes.fusion import Step
+from rushlight._compiler.passes.row_blocks import RowBlocks
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
-from rushlight._core.scalars import INDEX, Expression, Variable, cast
+from rushlight._core.scalars import INDEX, Expression, Type, Variable, cast
 from rushlight._core.symbolic import at_least, computed, hint, is_symbolic
 
 START, STOP = Variable(INDEX, "start"), Variable(INDEX, "stop")
@@ -32,11 +33,16 @@ def _grain(count: int, work: int) -> int:
 
 
 class CpuKernel(Kernel):
-    """A kernel for the pool. If it `is_parallel`, `start` and `stop` bound its outer loop."""
+    """A kernel for the pool. If it `is_parallel`, `start` and `stop` bound its outer loop.
 
-    def __init__(self, locations: Mapping[Node, Location], is_parallel: bool) -> None:
+    Among `blocks` they are the rows of one, and a value in the thread's memory has only those.
+    """
+
+    def __init__(
+        self, locations: Mapping[Node, Location], is_parallel: bool, blocks: RowBlocks | None = None
+    ) -> None:
         super().__init__(locations)
-        self.is_parallel = is_parallel
+        self.is_parallel, self.blocks = is_parallel, blocks
         self.count = 1  # the length of that loop
         self.work = 1  # roughly, operations in all
         self.fuses_multiply_add = False
@@ -45,8 +51,17 @@ class CpuKernel(Kernel):
         """The end and the start of a loop."""
         if not (is_outer and self.is_parallel):
             return self.size(size), self.size(0)
+        if self.blocks:
+            each = self.size(size // self.blocks.rows)
+            return self.let(STOP * each), self.let(START * each)
         self.count = size
         return STOP, START
+
+    def pointer(self, place: Ref | Location, element: Type | None = None) -> Variable:
+        pointer = super().pointer(place, element)
+        if self.blocks and isinstance(place, Ref) and self.locations[place.node].slot == LOCAL:
+            return self.let(pointer - START * self.size(place.node.numel // self.blocks.rows))
+        return pointer
 
     @contextlib.contextmanager
     def loops(
@@ -80,6 +95,7 @@ class KernelCache:
 
     def __init__(self, locations: Mapping[Node, Location]) -> None:
         self.locations = locations
+        self.blocks: RowBlocks | None = None  # whose steps are being launched
         self._known: dict[Hashable, tuple[Launch, list[int]]] = {}
 
     def launch(
@@ -95,9 +111,10 @@ class KernelCache:
         spaces = [
             (first.setdefault(x, at), max(min(x.slot, 0), LOCAL - 1)) for at, x in enumerate(places)
         ]
-        key = what, is_parallel, *spaces, *[each[2:] for each in operands]
+        blocks = self.blocks and (self.blocks.rows, self.blocks.block)
+        key = what, is_parallel, blocks, *spaces, *[each[2:] for each in operands]
         if key not in self._known:
-            write(kernel := CpuKernel(self.locations, is_parallel))
+            write(kernel := CpuKernel(self.locations, is_parallel, self.blocks))
             self._known[key] = kernel.launch(), [first[place] for _, place in kernel.pointers]
         model, used = self._known[key]
         words = [word for at in used for word in places[at]]

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 
 from rushlight._backends import tuning
 from rushlight._backends.common import evaluate_fused
-from rushlight._backends.cpu.loops import CpuKernel, arithmetic_of, in_order_of_use, is_short
+from rushlight._backends.cpu.loops import START, CpuKernel, arithmetic_of, in_order_of_use, is_short
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import formula
@@ -23,14 +23,6 @@ from rushlight._core import dtypes, scalars
 from rushlight._core.scalars import Expression
 from rushlight._core.symbolic import hint, is_symbolic
 from rushlight._primitives import pointwise
-
-
-def _accumulator(node: Node, op: ir.Reduce) -> dtypes.dtype:
-    ref = node.inputs[0]
-    terms = math.prod(size for size, gone in zip(ref.shape, op.reduced, strict=True) if gone)
-    is_long = is_symbolic(terms) or terms > tuning.SHORT_SUM or ref.dtype.itemsize > 4
-    is_widened = op.kind == "sum" and ref.dtype.is_floating_point and is_long
-    return dtypes.float64 if is_widened else node.dtype
 
 
 def _identity(kind: str, dtype: dtypes.dtype) -> float:
@@ -60,30 +52,6 @@ def with_tiny_products_as_sums(nodes: list[Node]) -> list[Node]:
     return made
 
 
-def in_parts(nodes: list[Node]) -> list[Node]:
-    """The nodes, with each large reduction over the first dimension in two stages, for threads."""
-    made = []
-    for node in nodes:
-        if isinstance(op := node.op, ir.Reduce) and op.reduced[0]:
-            shape, parts = [*map(hint, node.inputs[0].shape)], tuning.SUM_PARTS
-            has_no_outer_loop = len(shape) < 3 or shape[1] < 4
-            if (
-                math.prod(shape) >= tuning.MIN_SPLIT_SUM
-                and shape[0] >= 8 * parts
-                and has_no_outer_loop
-            ):
-                first = ir.Reduce(op.kind, op.reduced, parts)
-                made.append(
-                    Node(
-                        first, node.inputs, (parts, *node.shape), _accumulator(node, op), node.label
-                    )
-                )
-                (ref,), reduced = ir.coalesce([made[-1].whole((parts, node.numel))], [True, False])
-                node.op, node.inputs = ir.Reduce(op.kind, tuple(reduced)), [ref]
-        made.append(node)
-    return made
-
-
 class _Reduction:
     """An outer reduction if the last kept dimension is contiguous, else an inner one."""
 
@@ -91,13 +59,8 @@ class _Reduction:
         *maps, node = step.nodes
         op, (source,) = node.op, node.inputs
         assert isinstance(op, ir.Reduce)
-        self.kernel, self.kind, self.parts, self.part_size = (
-            kernel,
-            op.kind,
-            op.parts,
-            node.numel // op.parts,
-        )
-        self.total = _accumulator(node, op)
+        self.kernel, self.kind, self.total = kernel, op.kind, ir.accumulator(node)
+        self.parts, self.part_size = op.parts, math.prod(node.shape[1:])
         self.inputs, stores = in_order_of_use(maps), [x for x in step.writes if x is not node]
         self.maps = Step(maps, step.shape, 0, [], [*stores, source.node])
         used = dict.fromkeys(itertools.chain(*self.inputs) if maps else [source])
@@ -117,23 +80,38 @@ class _Reduction:
         kernel.work = (1 + arithmetic_of(step.nodes) + len(self.loads)) * math.prod(self.shape)
 
     def write(self) -> None:
-        kernel, kept = self.kernel, self.kept
-        with kernel.loops([self.parts] * (self.parts > 1), is_outer=True) as parts:
-            for part in parts:
-                size, count = kernel.size(self.shape[0]), self.parts
-                self.ranges[0] = (
-                    kernel.let((part + 1) * size / count),
-                    kernel.let(part * size / count),
-                )
-                self.pointers[0] = kernel.let(self.pointers[0] + part * kernel.size(self.part_size))
-            if kept and not parts and is_short(math.prod(self.shape[dim] for dim in self.reduced)):
+        kept = self.kept
+        with self._part() as is_part:
+            if (
+                kept
+                and not is_part
+                and is_short(math.prod(self.shape[dim] for dim in self.reduced))
+            ):
                 self._unrolled()
             elif kept and self.source.strides[kept[-1]] in (1, -1):
-                with self._loops(kept[:-1], not parts):
-                    self._outer(kept[-1], is_outermost=len(kept) == 1 and not parts)
+                with self._loops(kept[:-1], not is_part):
+                    self._outer(kept[-1], is_outermost=len(kept) == 1 and not is_part)
             else:
-                with self._loops(kept, not parts):
+                with self._loops(kept, not is_part):
                     self._inner(self.reduced[-1])
+
+    @contextlib.contextmanager
+    def _part(self) -> Iterator[bool]:
+        """Narrow the first dimension to a part, if there are parts."""
+        kernel = self.kernel
+        if self.parts is None:
+            yield False
+            return
+        with kernel.loops([] if kernel.blocks else [self.parts], is_outer=True) as positions:
+            if kernel.blocks:
+                part = START / kernel.size(kernel.blocks.block)
+                stop, start = kernel.bounds(self.shape[0], is_outer=True)
+            else:
+                (part,), size, count = positions, kernel.size(self.shape[0]), self.parts
+                stop, start = (part + 1) * size / count, part * size / count
+            self.ranges[0] = kernel.let(stop), kernel.let(start)
+            self.pointers[0] = kernel.let(self.pointers[0] + part * kernel.size(self.part_size))
+            yield True
 
     def _range(self, dim: int, is_outermost: bool = False) -> tuple[Expression, Expression]:
         """The end and the start."""
@@ -204,7 +182,7 @@ class _Reduction:
     def _inner(self, inner: int) -> None:
         kernel, size = self.kernel, self.shape[inner]
         is_literal = not is_symbolic(size) and inner not in self.ranges
-        width = tuning.INNER_ACCUMULATORS if hint(size) < 256 else 2 * tuning.INNER_ACCUMULATORS
+        width = max(lanes for least, lanes in tuning.INNER_ACCUMULATORS if hint(size) >= least)
         while is_literal and width > size:
             width //= 2
         (stop, start), totals = self._range(inner), kernel.array(self.total, width)

@@ -6,6 +6,7 @@ tanh(x @ w) + b  ->  rl_product(x, w, arena + 0); kernel_0(arena + 0, b, output)
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Iterator
 
 from rushlight._backends.cpu import loops, reductions
@@ -13,7 +14,16 @@ from rushlight._backends.cpu.loops import CpuKernel
 from rushlight._backends.cpu.symbolic_jobs import JobPlanner
 from rushlight._backends.cpu.tile_kernels import tile_launch
 from rushlight._backends.native import products
-from rushlight._backends.native.launch import LOCAL, Function, Launch, Location, aligned, grain_for
+from rushlight._backends.native.launch import (
+    ALIGNMENT,
+    ARENA,
+    LOCAL,
+    Function,
+    Launch,
+    Location,
+    aligned,
+    grain_for,
+)
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes import memory, regions, tiling
@@ -24,6 +34,7 @@ from rushlight._compiler.passes.parallelize import (
     with_parallel_tasks,
 )
 from rushlight._compiler.passes.regions import Region
+from rushlight._compiler.passes.row_blocks import RowBlocks, in_row_blocks
 from rushlight._compiler.passes.schedule import Schedule, Scheduler
 from rushlight._core.symbolic import computed, written
 
@@ -46,14 +57,17 @@ class CpuScheduler(Scheduler[Launch]):
         if are_mostly_tasks(steps):
             return steps
         tiled = tiling.tile(program, self.vector_bytes)
-        nodes = reductions.in_parts(reductions.with_tiny_products_as_sums(tiled))
-        return with_parallel_tasks(fuse(nodes, results, into_reductions=True), results)
+        steps = fuse(reductions.with_tiny_products_as_sums(tiled), results, into_reductions=True)
+        steps = in_row_blocks(steps, results, set(program.commits.values()))
+        return with_parallel_tasks(steps, results)
 
     def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:
         node = step.nodes[-1]
         op = node.op
         if isinstance(op, Region):
             return [self._region(op)]
+        if isinstance(op, RowBlocks):
+            return [self._row_blocks(op, set(step.writes))]
         if isinstance(op, ParallelTasks):
             return [self._tasks(op, set(step.writes))]
         if isinstance(op, ir.Product):
@@ -97,6 +111,38 @@ class CpuScheduler(Scheduler[Launch]):
         label = f"{len(lists)} parallel tasks"
         function = Function(name="rl_tasks")
         return Launch(function, [*starts, *lists], len(lists), scratch_bytes=scratch, label=label)
+
+    def _row_blocks(self, blocks: RowBlocks, kept: set[Node]) -> Launch:
+        """One launch for all of them, as for a region that has no sums."""
+        made = (node for step in blocks.steps for node in step.writes if node not in kept)
+        parts = {
+            x: Node(ir.Op(), [], (blocks.block, x.numel // blocks.rows), x.dtype) for x in made
+        }
+        on_parts = [
+            Step(
+                [],
+                (),
+                0,
+                [parts[ref.node].whole() for ref in step.reads if ref.node in parts],
+                [parts[node] for node in step.writes if node in parts],
+            )
+            for step in blocks.steps
+        ]
+        owner = {part: part for part in parts.values()}
+        scratch = memory.allocate(on_parts, owner, self.locations, LOCAL, ALIGNMENT)
+        self.locations.update({node: self.locations[part] for node, part in parts.items()})
+        self._cache.blocks = blocks
+        calls = [call for step in blocks.steps for call in self.launches(step)]
+        self._cache.blocks = None
+        sizes = 0, blocks.rows, blocks.block, blocks.count
+        return Launch(
+            Function(name="rl_tiles"),
+            [*Location(ARENA, 0), *sizes, *[0] * 4, calls],
+            blocks.count,
+            computed(grain_for, blocks.count, 4 * sum(math.prod(x.shape) for x in blocks.steps)),
+            scratch_bytes=scratch,
+            label=f"{written(blocks.rows)} rows, in blocks",
+        )
 
     def _region(self, region: Region) -> Launch:
         """One launch for all its tiles, with arguments as `rl_tiles` in tiles.c reads them."""

@@ -55,6 +55,10 @@ class Settings:
     dynamic: bool | None = None
 
 
+# Under deferred execution, the library's own loops over parameters are replayed, and not queued.
+FOR_PARAMETERS = Settings(max_variants=16, is_quiet=True, dynamic=False)
+
+
 class Compiled:
     instances: ClassVar[weakref.WeakSet[Compiled]] = weakref.WeakSet()
     build_error: ClassVar[str | None] = None  # why the runtime itself cannot be built

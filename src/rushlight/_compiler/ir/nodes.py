@@ -13,14 +13,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rushlight._backends.native.launch import Job
-from rushlight._core import geometry, scalars
+from rushlight._backends.tuning import SHORT_SUM
+from rushlight._core import dtypes, geometry, scalars
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Plan
 from rushlight._core.scalars import COPY as COPY
 from rushlight._core.scalars import Formula
 from rushlight._core.spec import Spec
-from rushlight._core.symbolic import at_least, hint, is_same, quotient, split
+from rushlight._core.symbolic import at_least, hint, is_same, is_symbolic, quotient, split
 
 Axes = tuple[tuple[int, int], ...]  # the size and the stride of each
 COMBINE = {"sum": scalars.ADD, "max": scalars.maximum, "min": scalars.minimum}  # by a reduction
@@ -161,7 +162,7 @@ class Reduce(Op):
 
     kind: str
     reduced: tuple[bool, ...]
-    parts: int = 1  # on the CPU: ranges of the first dimension, which each have their own results
+    parts: int | None = None  # on the CPU: ranges of the first dimension, each with its results
 
 
 @dataclass(frozen=True, slots=True)
@@ -228,6 +229,16 @@ class Eager(Op):
 
 def formula_of(node: Node) -> Formula | None:
     return node.op.formula if isinstance(node.op, Map) else None
+
+
+def accumulator(node: Node) -> DType:
+    """The dtype in which a reduction is made on the CPU."""
+    (ref,), op = node.inputs, node.op
+    assert isinstance(op, Reduce)
+    terms = math.prod(size for size, gone in zip(ref.shape, op.reduced, strict=True) if gone)
+    is_long = is_symbolic(terms) or terms > SHORT_SUM or ref.dtype.itemsize > 4
+    is_widened = op.kind == "sum" and ref.dtype.is_floating_point and is_long
+    return dtypes.float64 if is_widened else node.dtype
 
 
 def factors_of(product: Node) -> list[Ref]:

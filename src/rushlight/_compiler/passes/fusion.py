@@ -74,15 +74,12 @@ def _loop_to_join(
     if not all(ref.is_whole for step, ref in readers if step is first):
         return None
     shape = ir.common_refinement(first.shape, node.shape)
-    if shape is None or (is_reduction and not _keeps_vectors(first.op, shape, node)):
+    if shape is None or (is_reduction and not _keeps_vectors(shape, node)):
         return None
     first.shape = shape
     return first
 
 
-def _keeps_vectors(op: ir.Op, shape: Shape, node: Node) -> bool:
+def _keeps_vectors(shape: Shape, node: Node) -> bool:
     """Whether a map's elements are made about as fast within a reduction over this shape."""
-    assert isinstance(op, ir.Reduce)
-    return hint(shape[0]) >= op.parts and hint(shape[-1]) >= min(
-        tuning.MIN_FUSED_ROW, hint(node.shape[-1])
-    )
+    return hint(shape[-1]) >= min(tuning.MIN_FUSED_ROW, hint(node.shape[-1]))

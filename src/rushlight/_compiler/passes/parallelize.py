@@ -15,6 +15,7 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.regions import Region
+from rushlight._compiler.passes.row_blocks import RowBlocks
 from rushlight._core.symbolic import hint, is_symbolic
 
 
@@ -35,7 +36,7 @@ def _work(step: Step) -> int:
 
 
 def _is_small(step: Step) -> bool:
-    is_plain = not isinstance(step.op, (Region, ParallelTasks, ir.Eager, ir.LibraryCall))
+    is_plain = not isinstance(step.op, (Region, RowBlocks, ParallelTasks, ir.Eager, ir.LibraryCall))
     if not is_plain or ir.can_fail(step.nodes[-1]) or _work(step) > tuning.TASK_MAX_STEP:
         return False
     return not is_symbolic(*step.shape, *(n for x in step.reads for n in (*x.shape, *x.strides)))

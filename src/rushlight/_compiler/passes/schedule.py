@@ -17,6 +17,7 @@ from rushlight._compiler.ir.kernel import place_of
 from rushlight._compiler.passes import memory
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.regions import Region
+from rushlight._compiler.passes.row_blocks import RowBlocks
 
 L = TypeVar("L")
 
@@ -104,7 +105,9 @@ def _is_same(first: Location, second: Location) -> bool:
 
 
 def _can_fail(step: Step) -> bool:
-    return step.op.can_fail if isinstance(step.op, Region) else any(map(ir.can_fail, step.nodes))
+    if isinstance(step.op, (Region, RowBlocks)):
+        return step.op.can_fail
+    return any(map(ir.can_fail, step.nodes))
 
 
 def _place_commits(program: ir.Program, steps: list[Step]) -> dict[Node, Node]:

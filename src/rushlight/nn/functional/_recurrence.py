@@ -51,12 +51,18 @@ class Weights:
         return Weights(*map(widened, self.tensors()))  # type: ignore[arg-type]
 
 
-def tanh_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).tanh(),)
+@dataclass(frozen=True)
+class _OnSum:
+    """A step that needs only the sum of the two shares of its gates."""
+
+    from_gates: Callable[[Tensor, State], State]
+
+    def __call__(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
+        return self.from_gates(from_input + from_hidden, state)
 
 
-def relu_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    return ((from_input + from_hidden).relu(),)
+tanh_step = _OnSum(lambda gates, state: (gates.tanh(),))
+relu_step = _OnSum(lambda gates, state: (gates.relu(),))
 
 
 def gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
@@ -68,8 +74,9 @@ def gru_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
     return (news + keep * (state[0] - news),)
 
 
-def lstm_step(from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-    write, keep, news, read = (from_input + from_hidden).chunk(4, -1)
+@_OnSum
+def lstm_step(gates: Tensor, state: State) -> State:
+    write, keep, news, read = gates.chunk(4, -1)
     cell = keep.sigmoid() * state[1] + write.sigmoid() * news.tanh()
     return read.sigmoid() * cell.tanh(), cell
 
@@ -93,7 +100,10 @@ class _Body:
     def __call__(self, *tensors: Tensor) -> State:
         from_input, *shared, product = tensors[self.parts :]
         from_hidden = product + shared[0] if self.has_bias else product
-        first, *rest = self.step(from_input, from_hidden, tensors[: self.parts])
+        if isinstance(self.step, _OnSum):  # the loop has added the input's share
+            first, *rest = self.step.from_gates(from_hidden, tensors[: self.parts])
+        else:
+            first, *rest = self.step(from_input, from_hidden, tensors[: self.parts])
         return first @ shared[-1].mT if self.has_projection else first, *rest
 
 
@@ -111,9 +121,9 @@ def _over_time(
         body = _Body(step, len(state), bias is not None, weights.weight_hr is not None)
         widths = frozenset(hint(each.shape[-1]) for each in operands)
         is_sliced = tuple([at == len(state) for at in range(len(operands))])
-        states = scan.as_views(
-            *operands, Recurrence(body, (), widths, len(state), is_sliced, reverse, has_weight=True)
-        )
+        addend = len(state) if isinstance(step, _OnSum) else None
+        loop = Recurrence(body, (), widths, len(state), is_sliced, reverse, True, addend)
+        states = scan.as_views(*operands, loop)
         return states[0].clone(), tuple([part[0 if reverse else -1] for part in states[:-1]])
     outputs = []
     for from_input in inputs.unbind()[:: -1 if reverse else 1]:
@@ -155,7 +165,7 @@ def through_layer(
         initial, weights = tuple(map(widened, initial)), weights.widened()
         output, state = through_layer(step, widened(rows), runs, initial, weights, reverse)
         return output.to(rows.dtype), tuple([part.to(rows.dtype) for part in state])
-    if step is not gru_step and weights.bias_ih is not None and weights.bias_hh is not None:
+    if isinstance(step, _OnSum) and weights.bias_ih is not None and weights.bias_hh is not None:
         bias = weights.bias_ih + weights.bias_hh  # once, and not at every time
         weights = Weights(weights.weight_ih, weights.weight_hh, bias, None, weights.weight_hr)
     gates = linear(rows, weights.weight_ih, weights.bias_ih)

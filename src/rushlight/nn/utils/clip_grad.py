@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
 from types import GeneratorType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rushlight import zeros
+from rushlight._core import deferral
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
 from rushlight._ops.linalg.norms import vector_norm
@@ -14,6 +16,9 @@ from rushlight._ops.manipulation import stack
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
+
+if TYPE_CHECKING:
+    from rushlight._compiler.capture.function import Compiled
 
 __all__ = [
     "clip_grad_norm",
@@ -39,7 +44,22 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients down to a joint norm of at most `max_norm`. Returns the old norm."""
-    gradients = _gradients(parameters)
+    arguments = _gradients(parameters), max_norm, norm_type, error_if_nonfinite
+    if deferral.replays_updates():
+        return cast(Tensor, _compiled_clip()(arguments, {}))
+    return _clip(*arguments)
+
+
+@functools.cache
+def _compiled_clip() -> Compiled:
+    from rushlight._compiler.capture.function import FOR_PARAMETERS, Compiled
+
+    return Compiled(_clip, FOR_PARAMETERS)
+
+
+def _clip(
+    gradients: list[Tensor], max_norm: float, norm_type: float | str, error_if_nonfinite: bool
+) -> Tensor:
     total = get_total_norm(gradients, norm_type, error_if_nonfinite)
     _scale_down(gradients, max_norm, total)
     return total
