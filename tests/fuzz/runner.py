@@ -23,6 +23,8 @@ _UNOPTIMISED_KERNELS: dict[object, int] = {}
 
 Outcome = dict[str, object]
 
+_TINY_BLOCKS = {"MIN_BLOCKED": 8, "MIN_BLOCKS": 2, "BLOCK_ELEMENTS": 16, "MIN_PART_TERMS": 1}
+
 
 class Reach(NamedTuple):
     """How often built code ran."""
@@ -38,7 +40,10 @@ def compare(source: str) -> Reach:
     source = source.replace("import torch", "import rushlight as torch")
     outcomes = {"eager": _outcome(source)}
     # Passes are repeated, and values computed alone, though these programs are too small to gain.
-    with counted() as accounts, mock.patch.multiple(tuning, MIN_REPEATED=1, PEEK_COST=-1e9):
+    with (
+        counted() as accounts,
+        mock.patch.multiple(tuning, MIN_REPEATED=1, PEEK_COST=-1e9, **_TINY_BLOCKS),
+    ):
         outcomes["deferred"] = _outcome(source)
     compiled: list[Compiled] = []
 

@@ -47,7 +47,7 @@ class Printer:
             case scalars.Cast():
                 return self.cast(self.expression(value.value), value.value.type, value.type)
         assert isinstance(value, scalars.Literal)
-        number = value.value
+        number = +value.value  # which makes a truth value a number
         text = repr(number).replace("inf", "RL_INFINITY").replace("nan", "(RL_INFINITY * 0)")
         return text if value.type is Machine.INDEX else f"(({self.type(value.type)}){text})"
 

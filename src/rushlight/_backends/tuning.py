@@ -28,6 +28,7 @@ MAX_MATRIX_FFT = 64  # points, up to which generated code multiplies by the Four
 MIN_PACKED_SORT = 2048  # elements from which keys are sorted with their positions in one word
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
 NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
+MIN_GENERATED_SAMPLES, SAMPLE_WORK = 1024, 1024  # of a rejection sampler, and what each counts as
 SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once
 
 # Host memory. All are estimates.

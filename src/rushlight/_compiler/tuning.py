@@ -17,6 +17,7 @@ RECENT_RUNS, MAX_RIVALS = 48, 8  # a graph is not trusted if so many others ran 
 RUNS_BEFORE_BUILD = 3  # of a segment, or of a recording where each size needs its own
 PATIENT_RUNS, PATIENT_LOSS = 12, 20_000  # by default, either comes before a segment's build
 RUNS_TO_PAY = 4000  # a segment that is no training step is trusted only if it pays this soon
+RUNS_TO_PAY_IN_TRAINING = 25_000  # or this soon, if it runs between such steps
 KEPT_GPU_BYTES = 2**26  # of the arenas of executables that are not the latest
 
 # When `compile` stops recording: `compare_loops.py`.

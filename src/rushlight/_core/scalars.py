@@ -46,6 +46,7 @@ class Operation:
     name: str
     is_costly: bool = False  # as an exponential is, beside an addition
     result: Type | None = None
+    is_libm: bool = False  # the C library's function, which gives the bits that `math` does
 
     def __call__(self, *operands: Operand) -> Expression:
         """Python numbers and truth values take the type of the operands beside them."""

@@ -16,21 +16,24 @@ import numpy as np
 
 from rushlight._backends.arrays import host
 from rushlight._core import dtypes
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, replaced
 from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives import views
+from rushlight._primitives.copies import widened
 from rushlight._primitives.families import General
 from rushlight._primitives.windows import Sliding, disjoint_parts
 
 if TYPE_CHECKING:
+    from rushlight._backends.native.launch import Job
     from rushlight._compiler.ir import Ref
     from rushlight._compiler.ir.builder import Builder
 
-if TYPE_CHECKING:
-    from rushlight._backends.native.launch import Job
-
+_MIN_DEPTHWISE_ROW = 8  # windows, from which generated loops fill their vectors well enough
 _MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
 # Windows are copied out a few samples at a time, up to this many elements, so they stay in cache.
 _COPIED_AT_ONCE = 1 << 19
@@ -166,7 +169,51 @@ def _lower(b: Builder, plan: Plan, first: Ref, second: Ref, *params: object) -> 
     return None if job is None else b.library_call(job, [first, b.contiguous(second)], plan.spec)
 
 
-def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Rule) -> General:
+def _is_depthwise(plan: Plan) -> bool:
+    """Whether each group has one channel and one filter, so that there is no matrix to speak of."""
+    specs, (_, sliding, groups) = _by_role(plan), plan.params
+    if groups == 1 or specs["w"].shape[:2] != (groups, 1) or not plan.spec.dtype.is_floating_point:
+        return False
+    is_plain = plan.primitive is not to_input or set(sliding.stride) == {1}
+    spans = zip(specs["w"].shape[2:], sliding.dilation, sliding.padding, strict=True)
+    is_within = all(0 <= padding <= (taps - 1) * step for taps, step, padding in spans)
+    is_wide = hint(specs["y"].shape[-1]) >= _MIN_DEPTHWISE_ROW
+    return plan.spec.device is CPU and is_plain and is_within and is_wide
+
+
+def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding) -> Tensor:
+    """As `Sliding.windows`, of `x` with its padding."""
+    room = sliding.padded_size(x.shape[2:], taps, counts)
+    x = widened(x)
+    steps = (whole := x._spec_.fresh((*x.shape[:2], *room))).strides
+    start = sum(step * padding for step, padding in zip(steps[2:], sliding.padding, strict=True))
+    padded = views.scattered(x, whole, views.as_strided, x.shape, steps, start)
+    moves = [x * y for x, y in zip(steps[2:] * 2, sliding.dilation + sliding.stride, strict=True)]
+    shown = call(views.as_strided, padded, (*x.shape[:2], *taps, *counts), (*steps[:2], *moves), 0)
+    return shown.contiguous()  # which orders the loops, and is never made
+
+
+def _depthwise_output(x: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
+    taps = w.shape[2:]
+    terms = _windows(x, taps, size, sliding) * w.reshape(groups, *taps, *[1] * len(taps))
+    return terms.sum(tuple(range(2, w.ndim)))
+
+
+def _depthwise_input(y: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
+    spans = zip(w.shape[2:], sliding.dilation, sliding.padding, strict=True)
+    back = sliding._replace(padding=tuple((taps - 1) * x - padding for taps, x, padding in spans))
+    return _depthwise_output(y, w.flip(tuple(range(2, w.ndim))), size, back, groups)
+
+
+def _depthwise_weight(x: Tensor, y: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
+    counts = y.shape[2:]
+    terms = _windows(x, size, counts, sliding) * y.reshape(*y.shape[:2], *[1] * len(size), *counts)
+    return terms.sum((0, *range(x.ndim, terms.ndim)))
+
+
+def _bilinear(
+    name: str, roles: str, spec: Rule, compute: Rule, depthwise: Rule, *derivatives: Rule
+) -> General:
     """One of the three primitives. `roles` has the letters of its operands and its result."""
 
     def batch(plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
@@ -194,6 +241,9 @@ def _bilinear(name: str, roles: str, spec: Rule, compute: Rule, *derivatives: Ru
         derivatives=derivatives,
         batch=batch,
         lower=_lower,
+        decompose=depthwise,
+        decomposes_if=_is_depthwise,
+        is_generated=_is_depthwise,
         linearity="each",
     )
 
@@ -207,6 +257,7 @@ convolution: General = _bilinear(
     "xwy",
     lambda x, w, size, sliding, groups: x.fresh((x.shape[0], w.shape[0], *size)),
     _output,
+    _depthwise_output,
     lambda g, w, x_spec, sliding, groups: _made(to_input, g, w.conj(), x_spec, sliding, groups),
     lambda g, x, w_spec, sliding, groups: _made(to_weight, x.conj(), g, w_spec, sliding, groups),
 )
@@ -215,6 +266,7 @@ to_input: General = _bilinear(
     "ywx",
     lambda y, w, size, sliding, groups: y.fresh((y.shape[0], w.shape[1] * groups, *size)),
     _input,
+    _depthwise_input,
     lambda g, w, y_spec, sliding, groups: _made(convolution, g, w.conj(), y_spec, sliding, groups),
     lambda g, y, w_spec, sliding, groups: _made(to_weight, g, y.conj(), w_spec, sliding, groups),
 )
@@ -223,6 +275,7 @@ to_weight: General = _bilinear(
     "xyw",
     lambda x, y, size, sliding, groups: x.fresh((y.shape[1], x.shape[1] // groups, *size)),
     _weight,
+    _depthwise_weight,
     lambda g, y, x_spec, sliding, groups: _made(to_input, y.conj(), g, x_spec, sliding, groups),
     lambda g, x, y_spec, sliding, groups: _made(convolution, x.conj(), g, y_spec, sliding, groups),
 )

@@ -393,7 +393,7 @@ def _deliver_pieces(
     pending: dict[Node, Any], node: Node, pieces: Pieces, needed: Collection[Node]
 ) -> None:
     is_loop = type(node) is PrimitiveNode and node.plan.primitive.fills and node.recipe.is_joint
-    if is_loop and node not in pending and node.hooks is None and (apart := pieces.apart()):
+    if is_loop and pending.get(node) is None and not node.hooks and (apart := pieces.apart()):
         pending[node] = apart
     else:
         _deliver(pending, (node,), (pieces.total(),), needed, None)

@@ -89,4 +89,4 @@ def fused(operator: Callable[[*Arguments], R]) -> Callable[[*Arguments], R]:
             return cast(R, applied(Fused, (operator, *arguments), {}))
         return operator(*arguments)
 
-    return run
+    return cast("Callable[[*Arguments], R]", run)

@@ -47,8 +47,9 @@ class CPrinter(Printer):
 
     def applied(self, value: Apply, operands: list[str]) -> str:
         # The vector form is long to build, and every optimizer step has a few single powers.
-        if value.operation is scalars.pow_ and not self._kernel.has_loops:
-            return f"RL_LIBM(pow, {', '.join(operands)})"
+        operation = value.operation
+        if operation.is_libm or (operation is scalars.pow_ and not self._kernel.has_loops):
+            return f"RL_LIBM({operation.name}, {', '.join(operands)})"
         return super().applied(value, operands)
 
     def body(self) -> str:

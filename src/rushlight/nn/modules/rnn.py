@@ -37,7 +37,7 @@ _DEFAULTS = {
 
 
 # By autocast's names for them.
-_CELLS = {
+_CELLS: dict[str, _recurrence.Cell] = {
     "lstm": _recurrence.lstm_step,
     "gru": _recurrence.gru_step,
     "rnn_tanh": _recurrence.tanh_step,

@@ -126,9 +126,8 @@ class Lookup:
         has_lost_little = candidate.unbuilt_runs * candidate.saving < tuning.PATIENT_LOSS
         if is_patient and has_lost_little and history.runs < tuning.PATIENT_RUNS:
             return False
-        pays_soon = (
-            tuning.RUNS_TO_PAY * candidate.saving > candidate.cost and not segment.is_unrolled_loop
-        )
+        runs = tuning.RUNS_TO_PAY_IN_TRAINING if segment.is_in_training else tuning.RUNS_TO_PAY
+        pays_soon = runs * candidate.saving > candidate.cost and not segment.is_unrolled_loop
         is_promising = segment.has_ended_step or pays_soon
         return self.cache.is_due(
             candidate, is_promising and history.builds < tuning.TRUSTED_PER_SIGNATURE

@@ -323,6 +323,7 @@ class Queue:
         `MemoryError`, whatever needs its results waits for them.
         """
         self.flusher, segment = get_ident(), self.segment
+        segment.is_in_training = self._flushes_to_a_step > 0
         self._flushes_to_a_step -= 1
         segment.close()
         try:

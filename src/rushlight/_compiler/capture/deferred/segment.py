@@ -64,6 +64,7 @@ class Segment:
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
         self.is_closed = self.has_ended_step = self.is_too_heavy = False
+        self.is_in_training = False  # whether a step has ended shortly before it
         self._unwritten: set[int] = set()
         self._whole: dict[int, int] = {}  # by the id of their memory, the inputs that start with it
         # By the id of their memory, the inputs that start part of the way into it.
