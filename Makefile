@@ -72,6 +72,7 @@ demo-forces: $(VENV)/installed-examples
 bench: $(VENV)/installed-bench
 	$(BIN)/python benchmarks/compare.py $(ARGS)
 	$(BIN)/python benchmarks/compare_loops.py $(LOOPS_ARGS)
+	$(BIN)/python benchmarks/calls.py
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -331,3 +331,10 @@ def test_random_loops_over_lasting_tensors(steps):
         return told
 
     assert_deferral_agrees(program)
+
+
+def test_signal_handlers_are_the_programs_own_between_segments():
+    handler = signal.getsignal(signal.SIGINT)
+    with counted():
+        assert (rl.ones(3) * 2).sum().item() == 6
+        assert callable(handler) and signal.getsignal(signal.SIGINT) is handler

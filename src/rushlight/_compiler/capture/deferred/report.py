@@ -1,4 +1,4 @@
-"""The summary that `rushlight run --compile --explain` ends with."""
+"""The summary that `rushlight run --explain` ends with."""
 
 from __future__ import annotations
 

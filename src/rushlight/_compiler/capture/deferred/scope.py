@@ -55,8 +55,6 @@ def deferred(enabled: bool = True) -> Iterator[None]:
             with _claiming:
                 if queue.owner in (None, thread):
                     queue.set_owner(previous)
-            if previous is None:
-                queue.signals.unwrap_handlers()
 
 
 def defer_whole_program() -> None:
