@@ -66,7 +66,7 @@ MAX_LITERAL_SIZE = 16  # a larger size is a symbol
 MAX_EAGER_PATTERNS, MAX_EAGER_VARIANTS = 4096, 4  # and for each, the kernels that guards tell apart
 
 # Regrouping: `burgers_pinn`, `plate_pinn`, `hessian` and `per_sample_grads` in `compare.py`. Order.
-POINTWISE_COST = 4  # of an element, in the multiplications of a matrix product
+POINTWISE_COST = 2  # of an element, in multiplications of a product; 4 lost `burgers_residual`
 REGROUP_MIN_WORK, REGROUP_MAX_LEFT = 2**20, 0.93  # to try it, and the share left to keep it
 # In a long program of small operations, the passes would take longer than they could ever save.
 FEW_NODES, MIN_WORK_PER_NODE = 2000, 2**14

@@ -51,9 +51,9 @@ def _is_many_short(plan: Plan) -> bool:
 
 def _rotations(x: Tensor, shape: tuple[int, int], length: int, sign: int) -> tuple[Tensor, Tensor]:
     """The cosines and sines of `sign * tau * row * column / length`, with their zeros exact."""
-    rows, columns = (call(copies.arange, size, x.device) for size in shape)
+    rows, columns = (call(copies.arange, size, x.device).double() for size in shape)
     steps = rows.unsqueeze(1) * columns % length
-    angles, real = steps.double() * (sign * math.tau / length), x.dtype.to_real()
+    angles, real = steps * (sign * math.tau / length), x.dtype.to_real()
     cosines = select(4 * steps % (2 * length) == length, 0, angles.cos())
     return cosines.to(real), select(2 * steps % length == 0, 0, angles.sin()).to(real)
 
@@ -83,7 +83,7 @@ def _from_real_by_matrix(x: Tensor, dim: int) -> Tensor:
 
 def _to_real_by_matrix(x: Tensor, dim: int, length: int) -> Tensor:
     matrix = _paired(*_rotations(x, (length // 2 + 1, length), length, -1), 0)
-    frequency = call(copies.arange, matrix.shape[0], x.device).unsqueeze(1) // 2
+    frequency = call(copies.arange, matrix.shape[0], x.device).double().unsqueeze(1) // 2
     matrix = select(2 * frequency % length == 0, matrix, 2 * matrix)
     return (as_real(x.movedim(dim, -1)) @ matrix).movedim(-1, dim)
 

@@ -37,7 +37,7 @@ class Op:
 @dataclass(eq=False, slots=True)
 class Node:
     op: Op
-    inputs: list[Ref]
+    inputs: list[Ref] = field(repr=False)  # which would print shared ones exponentially often
     shape: Shape
     dtype: DType
     label: str = ""  # the primitive that it came from

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from types import GeneratorType
 from typing import TYPE_CHECKING, Any, cast
 
-from rushlight import zeros
+from rushlight import float64, tensor, zeros
 from rushlight._core import deferral
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
@@ -44,10 +44,11 @@ def clip_grad_norm_(
     foreach: bool | None = None,
 ) -> Tensor:
     """Scale the gradients down to a joint norm of at most `max_norm`. Returns the old norm."""
-    arguments = _gradients(parameters), max_norm, norm_type, error_if_nonfinite
-    if deferral.replays_updates():
-        return cast(Tensor, _compiled_clip()(arguments, {}))
-    return _clip(*arguments)
+    gradients, options = _gradients(parameters), (norm_type, error_if_nonfinite)
+    if not (deferral.replays_updates() and isinstance(max_norm, (int, float))):
+        return _clip(gradients, max_norm, *options)
+    limit = tensor(max_norm, dtype=float64, device="cpu")  # so that it may change
+    return cast(Tensor, _compiled_clip()((gradients, limit, *options), {}))
 
 
 @functools.cache
@@ -58,7 +59,10 @@ def _compiled_clip() -> Compiled:
 
 
 def _clip(
-    gradients: list[Tensor], max_norm: float, norm_type: float | str, error_if_nonfinite: bool
+    gradients: list[Tensor],
+    max_norm: float | Tensor,
+    norm_type: float | str,
+    error_if_nonfinite: bool,
 ) -> Tensor:
     total = get_total_norm(gradients, norm_type, error_if_nonfinite)
     _scale_down(gradients, max_norm, total)
@@ -82,7 +86,7 @@ def get_total_norm(
     if not listed:
         return zeros(())
     with no_grad():
-        norms = [vector_norm(tensor, order).to(listed[0].device) for tensor in listed]
+        norms = [vector_norm(each, order).to(listed[0].device) for each in listed]
         total = vector_norm(stack(norms), order)
         if error_if_nonfinite:
             message = "the gradients cannot be clipped, because their norm is infinite or NaN"
@@ -100,7 +104,7 @@ def clip_grads_with_norm_(
     _scale_down(_gradients(parameters), max_norm, total_norm)
 
 
-def _scale_down(gradients: list[Tensor], max_norm: float, total: Tensor) -> None:
+def _scale_down(gradients: list[Tensor], max_norm: float | Tensor, total: Tensor) -> None:
     with no_grad():
         factor = (max_norm / (total + 1e-6)).clamp_max(1)
         for gradient in gradients:

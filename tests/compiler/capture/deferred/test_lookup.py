@@ -6,6 +6,7 @@ import pytest
 import rushlight as rl
 from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.scope import queue
+from rushlight.nn.utils import clip_grad
 from tests.compiler.deferring import assert_deferral_agrees, counted, network
 
 
@@ -26,8 +27,8 @@ def test_changing_numbers_rates_and_batches_cause_no_new_builds(name):
         return losses, list(model.parameters())
 
     accounts = assert_deferral_agrees(program, rtol=1e-4, atol=1e-5)
-    # One for the two passes, and one for the clipping.
-    assert accounts.segments["building"] == 2 and accounts.segments["built"] >= 32
+    assert accounts.segments["building"] == 1 and accounts.segments["built"] >= 16
+    assert clip_grad._compiled_clip().replays >= 12
 
 
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.int64, rl.uint8, rl.float16])

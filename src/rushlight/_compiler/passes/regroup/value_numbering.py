@@ -7,12 +7,15 @@ constant along each row moves out of it, and it is not made again for an operand
 combination of earlier ones. Nested reverse mode makes many such: each pass repeats, in another
 order and scaled by another cotangent, what the passes before it computed.
 
+A selection between such a value and zero is a product with a mask of ones and zeros.
+
 Whatever else a node does makes it an atom. So does a subtraction, where digits may cancel, and a
 sum whose order must be kept.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -31,6 +34,7 @@ from rushlight._core.symbolic import hint, is_symbolic, quotient
 from rushlight._primitives import pointwise
 
 ONE: Polynomial = {(): 1}
+_IF, _UNLESS = Formula(lambda mask: mask != 0, 1), Formula(lambda mask: mask == 0, 1)
 
 
 # What a symbol's node holds, unless it is an operation of the program on other symbols.
@@ -173,7 +177,8 @@ class ValueTable:
         op, inputs = node.op, node.inputs
         if not node.dtype.is_floating_point or node.dtype.itemsize < 4:
             return None
-        if any(ref.dtype is not node.dtype for ref in inputs):
+        conditions = op.conditions if isinstance(op, ir.Map) else 0
+        if any(ref.dtype is not node.dtype for ref in inputs[conditions:]):
             return None
         if ir.formula_of(node) is pointwise.add.formula and node not in self._reorderable:
             return None
@@ -210,7 +215,25 @@ class ValueTable:
                 return self._row_sum(node, None, inputs[0])
         return None
 
+    def _factor(self, formula: Formula, ref: Ref, dtype: DType) -> Polynomial:
+        """A new atom, which is a function of each distinct element."""
+        shape = tuple(n if stride else 1 for n, stride in zip(ref.shape, ref.strides, strict=True))
+        (source,), _ = ir.coalesce([ref.laid(shape, ref.strides)])
+        made = self._copy_of(Node(ir.Map(formula, dtype), [source], source.shape, dtype, "factor"))
+        return self.single(made.whole(shape).expanded(ref.shape))
+
+    def _selected(self, mask: Ref, *choices: Ref) -> Polynomial | None:
+        """A selection among derivatives and zero, as products with masks of 0 and 1."""
+        pairs = [(x, y) for x, y in zip((_IF, _UNLESS), choices, strict=True) if not ir.is_zero(y)]
+        values = [self._read(choice) for _, choice in pairs]
+        if not values or not all(map(self.is_derived, values)):
+            return None
+        masks = (self._factor(formula, mask, choice.dtype) for formula, choice in pairs)
+        return functools.reduce(poly.plus, map(poly.times, values, masks))
+
     def _mapped(self, formula: Formula, inputs: list[Ref]) -> Polynomial | None:
+        if formula is pointwise.where.formula:
+            return self._selected(*inputs)
         if formula is pointwise.neg.formula:
             return poly.scaled(self._read(inputs[0]), -1)
         if formula is pointwise.add.formula and not any(0 in ref.strides for ref in inputs):
