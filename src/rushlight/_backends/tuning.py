@@ -9,6 +9,7 @@ values is on record. Those marked "order" decide the order of additions, and so 
 SHORT_SUM = 256  # float32 terms that may be added one after another, in generated code too; order
 MIN_BLOCKED_SUM = 2048  # elements below which `np.add.reduce` is done before others start; order
 MAX_EINSUM_ROW = 4 * SHORT_SUM  # terms that `einsum` adds as one row, in several lanes; order
+MIN_BLAS_SUM_ROW = 16  # elements of the last dimension, below which a large sum is generated
 MAX_BLAS_SUM_WIDTH = 1024  # columns summed by a product; with more, OpenBLAS wakes its threads
 MIN_BRANCHLESS = 1024  # elements from which `where` works on bits, and `clamp` uses `clip`
 MIN_FILLED_SCALAR = 8192  # elements from which the scalar of a maximum is made a whole array

@@ -97,10 +97,10 @@ class Routine:
         return self._function
 
 
-def work_of(plan: Plan) -> int:
+def work_of(plan: Plan, weight: int) -> int:
     """The elements of a plan for host tensors, if they are enough to repay a call of C, or 0."""
     specs = [each for each in (plan.spec, *plan.operands) if type(each) is Spec]
-    counts = [hint(spec.numel) * (1 + spec.dtype.is_complex) for spec in specs]
+    counts = [hint(spec.numel) * weight * (1 + spec.dtype.is_complex) for spec in specs]
     return max(counts) if plan.is_plain and max(counts) >= MIN_GENERATED and min(counts) else 0
 
 

@@ -142,7 +142,7 @@ class Primitive:
         lower_into: Callable[..., Ref] | None = None,
         only_moves: bool = False,
         decomposes_if: Callable[[Plan], bool] = lambda plan: True,
-        is_generated: bool | Callable[[Plan], bool] = False,
+        is_generated: bool | Callable[[Plan], int] = False,
         is_exact: bool = False,
         calls_blas: bool = False,
     ) -> None:
@@ -161,7 +161,9 @@ class Primitive:
         self._is_exact = is_exact or only_moves
         self.lower, self.lower_into = lower, lower_into
         self.only_moves = only_moves  # so `lower` serves dtypes that generated code cannot add
-        self.is_generated = is_generated  # whether large eager calls, and its rules, are compiled
+        # Whether large eager calls, and its rules, are compiled. A count says that each element
+        # takes NumPy so many times as long as an addition.
+        self.is_generated = is_generated
         self.is_advisory = is_advisory  # a check that only plain eager execution makes
         # Other processes wait for it, so it runs exactly once, in order, and is never deferred.
         self.communicates = communicates
@@ -225,8 +227,8 @@ class Primitive:
             plan.made_kernel = hardware.backend.kernel(plan)
         plan.crosses_devices = len(homes) > 1
         plan.is_plain = homes == {CPU} and not (self.is_advisory or self.changes_kind)
-        if self.is_generated is True or (self.is_generated and self.is_generated(plan)):
-            plan.generated_work = generated.work_of(plan)
+        if weight := self.is_generated and (self.is_generated is True or self.is_generated(plan)):
+            plan.generated_work = generated.work_of(plan, weight)
         cache = self.plans
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rushlight._backends.arrays import blas, host
+from rushlight._backends.tuning import MAX_SMALL_MATRIX
 from rushlight._core import dtypes
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 _MIN_NATIVE = 2**18
 _MIN_THREADED = 2**13  # for complex numbers or a vector, it may wake them from here on
 _MIN_COMPLEX_ROWS = 4
+_TINY_WEIGHT = 8  # NumPy calls BLAS for each matrix of a stack
 _MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
@@ -134,6 +136,11 @@ def _is_converted(plan: Plan) -> bool:
     return is_half(plan) or (has_rows and plan.spec.dtype in (dtypes.complex64, dtypes.complex128))
 
 
+def _is_tiny_stack(plan: Plan) -> bool:
+    sizes = *plan.spec.shape[-2:], plan.operands[0].shape[-1]
+    return max(map(hint, sizes)) <= MAX_SMALL_MATRIX and plan.spec.dtype.is_floating_point
+
+
 _MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
 # Both operands have the same leading dimensions, if any.
 matmul: General = General(
@@ -147,7 +154,7 @@ matmul: General = General(
     lower=_lower_product,
     decompose=_decomposed_product,
     decomposes_if=_is_converted,
-    is_generated=_is_converted,
+    is_generated=lambda plan: _TINY_WEIGHT if _is_tiny_stack(plan) else _is_converted(plan),
 )
 
 

@@ -16,6 +16,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
 from rushlight._core.primitive import PRIMITIVES, Kernel, Plan, Rule
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import along
 from rushlight._primitives.copies import arange, in_double, is_half, widened
@@ -35,6 +36,13 @@ def reduced_shape(shape: Shape, dims: Shape, keepdim: bool) -> Shape:
 def restored(reduced: Tensor, x_spec: Spec, dims: Shape) -> Tensor:
     """A reduction's result, or its gradient, with the reduced dimensions back as size 1."""
     return reduced.reshape(reduced_shape(x_spec.shape, dims, keepdim=True))
+
+
+def _suits_blas(x: Spec, dims: Shape, keepdim: bool) -> bool:
+    """Whether a sum is one of a matrix's rows or columns, which are not short."""
+    is_block = dims in (x.dims[: len(dims)], x.dims[x.ndim - len(dims) :])
+    is_long = not x.ndim or hint(x.shape[-1]) >= tuning.MIN_BLAS_SUM_ROW or len(dims) == x.ndim
+    return x.is_contiguous and x.dtype in _SUMMED_BY_BLAS and is_block and is_long
 
 
 def _sum_kernel(plan: Plan) -> Kernel:
@@ -196,9 +204,7 @@ sum_ = _reduction(
     _sum_transpose,
     specialise=_sum_kernel,
     **_lowered_as("sum", "sum"),
-    is_generated=lambda plan: (
-        not plan.operands[0].is_contiguous or plan.operands[0].dtype not in _SUMMED_BY_BLAS
-    ),
+    is_generated=lambda plan: not _suits_blas(*plan.arguments),
     linearity="joint",
 )
 # For float32 and wider; the public function widens the rest first.
