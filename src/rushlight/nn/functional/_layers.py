@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 
 from rushlight._core import dtypes, geometry
+from rushlight._core.dispatch import call
 from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.linalg import norms
 from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.products import fits_half_affine, matmul
+from rushlight._primitives import affine
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._primitives.matmul import half_affine
 from rushlight._tensor import Tensor
@@ -49,6 +51,9 @@ def _with_bias(name: str, output: Tensor, bias: Tensor | None) -> Tensor:
 
 def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`input @ weight.T + bias`."""
+    are_tensors = isinstance(input, Tensor) and isinstance(weight, Tensor)
+    if are_tensors and isinstance(bias, Tensor) and affine.fits(input, weight, bias):
+        return call(affine.linear, input, weight, bias)
     require_one_device("linear", input=input, weight=weight, bias=bias)
     if bias is not None and bias._spec_.dtype in HALVES and input.ndim:
         rows = input.reshape(math.prod(input.shape[:-1]), input.shape[-1])

@@ -23,7 +23,7 @@ from rushlight._core.patterns import map_sizes, packed, split_sizes
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
-from rushlight._primitives import matmul
+from rushlight._primitives import affine, matmul
 from rushlight._primitives.families import Pointwise
 
 Entry = tuple[Any, ...]
@@ -153,7 +153,7 @@ def expanded(log: Iterable[Entry]) -> Iterator[Entry]:
 def work_of(plan: Plan) -> float:
     """Roughly, the microseconds that a call takes in built code. Any other kernel's are unknown."""
     primitive = plan.primitive
-    if primitive is matmul.matmul:
+    if primitive in (matmul.matmul, affine.linear):
         depth: int = plan.operands[0].shape[-1]
         return hint(plan.spec.numel * depth) * tuning.MULTIPLICATION_COST
     is_loop = primitive.is_generated or primitive.only_moves or primitive.decompose
