@@ -53,3 +53,10 @@ def test_running_statistics_follow_and_a_batch_of_gradients_is_taken():
     each = [rl.autograd.grad(result, x, seed, retain_graph=True)[0] for seed in seeds]
     together = rl.autograd.grad(result, x, seeds, is_grads_batched=True)[0]
     rl.testing.assert_close(together, rl.stack(each))
+
+
+def test_a_bias_may_be_written_before_the_backward_pass():
+    x, bias = rl.randn(20, 4, dtype=rl.float64, requires_grad=True), rl.zeros(4).double()
+    result = rl.nn.functional.batch_norm(x, None, None, None, bias, True)
+    bias.add_(1)
+    rl.testing.assert_close(rl.autograd.grad(result.sum(), x)[0], rl.zeros_like(x))

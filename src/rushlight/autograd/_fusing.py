@@ -41,19 +41,24 @@ class _Results:
         return [call(copies.convert, each, each._spec_.like()) for each in results]
 
 
+@dataclass
+class _Call:
+    operator: Callable[..., Tensor | Sequence[Tensor]]
+    rest: Sequence[Tensor] = ()  # the results after the first, which get no history
+
+
 class Fused(Function):
     @staticmethod
-    def forward(ctx: Any, operator: Callable[..., Tensor], *arguments: object) -> object:
-        ctx.operator, ctx.others = operator, [_unless_tensor(each) for each in arguments]
+    def forward(ctx: Any, made: _Call, *arguments: object) -> Tensor:
+        ctx.operator, ctx.others = made.operator, [_unless_tensor(each) for each in arguments]
         ctx.save_for_backward(*(x if isinstance(x, Tensor) else None for x in arguments))
-        function = _Results(operator)
-        first, *rest = generated.run(function, arguments) or function(*arguments)
-        ctx.mark_non_differentiable(*rest)
         ctx.set_materialize_grads(False)
-        return (first, *rest) if rest else first
+        function = _Results(made.operator)
+        first, *made.rest = generated.run(function, arguments) or function(*arguments)
+        return first
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor | None, *unused: None) -> list[Tensor | None]:
+    def backward(ctx: Any, gradient: Tensor | None) -> list[Tensor | None]:
         if gradient is None:
             return [None] * len(ctx.needs_input_grad)
         pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
@@ -74,11 +79,14 @@ def _can_fuse(arguments: Sequence[object]) -> bool:
     return is_plain and generated.can_take(arguments) and not generated.generator().has_failed
 
 
-def fused(operator: Callable[[*Arguments], R]) -> Callable[[*Arguments], R]:
+def fused(
+    operator: Callable[[*Arguments], R], copied: int | None = None
+) -> Callable[[*Arguments], R]:
     """For a function that neither warns, writes nor draws, and whose first argument is a tensor.
 
     Its other arguments are tensors, floats or small constants. Of several results, only the first
-    may be differentiated.
+    may be differentiated. The argument at `copied` is one that PyTorch does not save, and that a
+    program may therefore write to.
     """
 
     @functools.wraps(operator)
@@ -86,7 +94,11 @@ def fused(operator: Callable[[*Arguments], R]) -> Callable[[*Arguments], R]:
         spec = arguments[0]._spec_
         is_large = spec.hinted is None and spec.numel >= MIN_GENERATED
         if is_large and spec.dtype.is_floating_point and _can_fuse(arguments):
-            return cast(R, applied(Fused, (operator, *arguments), {}))
+            own = [
+                x.clone() if at == copied and x is not None else x for at, x in enumerate(arguments)
+            ]
+            first = applied(Fused, (made := _Call(operator), *own), {})
+            return cast(R, (first, *made.rest) if made.rest else first)
         return operator(*arguments)
 
     return cast("Callable[[*Arguments], R]", run)

@@ -88,7 +88,7 @@ def _standardized(
     return _scaled_and_shifted(deviations, scale, weight, bias), mean, scale, variance
 
 
-_fused_standardized = fused(_standardized)
+_fused_standardized = fused(_standardized, copied=3)
 
 
 def _viewed(shape: Shape, *tensors: Tensor | None) -> list[Tensor | None]:
