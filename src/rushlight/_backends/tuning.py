@@ -11,6 +11,7 @@ MIN_BLOCKED_SUM = 2048  # elements below which `np.add.reduce` is done before ot
 MAX_EINSUM_ROW = 4 * SHORT_SUM  # terms that `einsum` adds as one row, in several lanes; order
 MIN_BLAS_SUM_ROW = 16  # elements of the last dimension, below which a large sum is generated
 MAX_BLAS_SUM_WIDTH = 1024  # columns summed by a product; with more, OpenBLAS wakes its threads
+MIN_DIVIDED_SLOPE = 4096  # elements from which a product's gradient first tries a division
 MIN_BRANCHLESS = 1024  # elements from which `where` works on bits, and `clamp` uses `clip`
 MIN_FILLED_SCALAR = 8192  # elements from which the scalar of a maximum is made a whole array
 # A broadcast operand is repeated into the result if NumPy's inner loop would be this short, and

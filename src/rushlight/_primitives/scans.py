@@ -1,4 +1,4 @@
-"""Running sums and products. No derivative here divides, so zeros need no special case."""
+"""Running sums and products. No formula here divides, so zeros need no special case."""
 
 from __future__ import annotations
 
@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import host, powers
+from rushlight._backends.tuning import MIN_DIVIDED_SLOPE
 from rushlight._core import dtypes
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
-from rushlight._core.primitive import Rule
+from rushlight._core.primitive import PRIMITIVES, Rule
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
 from rushlight._primitives.batching import along
@@ -22,6 +25,7 @@ from rushlight._primitives.transcendental import log_of_sum
 
 _MAX_SHIFT = 2 * 1023  # the exponent of the largest product of two powers of two in float64
 _LEAST_SCALE = -900  # an exponent at which a gradient still has all its digits
+_MAX_GROWTH = 1e150  # after an underflow of float64, which leaves it too small for float32
 _FEW_FLOATS = 6  # float64 holds any product of so many float32 values
 
 
@@ -45,7 +49,19 @@ def _cumsum_transpose(g: Tensor, dim: int) -> Tensor:
     return call(cumsum, g.flip(dim), dim).flip(dim)
 
 
+def stays_in_range(x: Array, dim: int) -> bool:
+    """Whether float64 holds every product of many float32 values that float32 could show."""
+    if x.dtype != np.float32 or x.size < MIN_DIVIDED_SLOPE:
+        return False
+    sizes = np.abs(x)
+    if np.float64(sizes.max()) ** x.shape[dim] < _MAX_GROWTH:
+        return True
+    return bool(np.multiply.reduce(np.maximum(sizes, 1), dim, np.float64).max() < _MAX_GROWTH)
+
+
 def _cumprod(x: Array, dim: int) -> Array:
+    if stays_in_range(x, dim):
+        return _accumulated(np.multiply, x, dim)
     try:
         with np.errstate(over="raise", under="raise"):
             return _accumulated(np.multiply, x, dim)
@@ -54,6 +70,8 @@ def _cumprod(x: Array, dim: int) -> Array:
 
 
 def _prod(x: Array, dim: int) -> Array:
+    if stays_in_range(x, dim):
+        return np.multiply.reduce(x, dim, np.float64, keepdims=True)
     try:
         with np.errstate(over="raise", under="raise"):
             return np.multiply.reduce(host.widened(x), dim, keepdims=True)
@@ -84,7 +102,7 @@ def _products_of_others(x: Tensor, dim: int) -> Tensor:
     return before * _shifted(call(cumprod, x.flip(dim), dim), dim).flip(dim)
 
 
-def _prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
+def prod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
     if x.shape[dim] <= 3:  # each slope is one multiplication
         return g * _products_of_others(x, dim).conj()
     units, exponents, _ = _balanced(in_double(x), dim)
@@ -106,7 +124,7 @@ def _carried_back(g: Tensor, links: Tensor, dim: int) -> Tensor:
     return total
 
 
-def _cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
+def cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
     """The gradient, rescaled: a stretch of `x` may overflow where no running product does."""
     is_short = x.shape[dim] <= (2 if x.dtype.to_real() is dtypes.float64 else _FEW_FLOATS)
     g, x = in_double(g), in_double(x).conj()
@@ -119,6 +137,19 @@ def _cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
     totals = _carried_back(_times_two_to(g, scales), links, dim)
     before = _shifted(call(cumprod, units, dim), dim)
     return _times_two_to(totals * before, reached - exponents - scales)
+
+
+def _slope_by_size(name: str, formula: Rule) -> Rule:
+    """For large tensors, the primitive that `autograd/_product_slopes.py` makes of a formula."""
+
+    def rule(g: Tensor, x: Tensor, dim: int) -> Tensor:
+        is_large = hint(x._spec_.numel) >= MIN_DIVIDED_SLOPE and hint(x.shape[dim]) > _FEW_FLOATS
+        if is_large and x._spec_.dtype is g._spec_.dtype is dtypes.float32 and x.device is CPU:
+            return call(PRIMITIVES[name], g, x, dim)
+        result: Tensor = formula(g, x, dim)
+        return result
+
+    return rule
 
 
 def _logcumsumexp(x: Array, dim: int) -> Array:
@@ -166,13 +197,13 @@ cumsum = _scan(
     lower=lambda b, plan, x, dim: b.scan(x, dim),
     is_generated=True,
 )
-cumprod = _scan("cumprod", _cumprod, _cumprod_slope)
+cumprod = _scan("cumprod", _cumprod, _slope_by_size("cumprod_slope", cumprod_slope))
 logcumsumexp = _scan("logcumsumexp", _logcumsumexp, _logcumsumexp_slope)
 prod = General(
     "prod",
     "x; dim",
     spec=lambda x, dim: x.fresh(replaced(x.shape, dim, 1)),
     compute=_prod,
-    derivatives=[_prod_slope],
+    derivatives=[_slope_by_size("prod_slope", prod_slope)],
     batch=along("dim"),
 )

@@ -8,7 +8,13 @@ __calls__ = _marks.Calls.INTERNAL
 
 from rushlight._core.missing import lazy_submodules
 from rushlight._core.naming import publish as _publish
-from rushlight.autograd import forward_ad, function, functional, graph
+from rushlight.autograd import (
+    _product_slopes,  # noqa: F401 - which defines primitives
+    forward_ad,
+    function,
+    functional,
+    graph,
+)
 from rushlight.autograd._anomaly import detect_anomaly, set_detect_anomaly
 from rushlight.autograd._engine import _is_checkpoint_valid, backward, grad
 from rushlight.autograd.function import Function

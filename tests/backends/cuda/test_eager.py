@@ -46,6 +46,7 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
     tables = lowering._RULES, lowering._FLOATING_FORMULAS, library.FUNCTIONS
     on_gpu = set().union(*tables, decompositions.DECOMPOSITIONS, [primitives.copies.constant])
     on_gpu |= {_loops.scan, _loops.blockwise}  # whose callers keep them for the CPU
+    on_gpu |= {PRIMITIVES["prod_slope"], PRIMITIVES["cumprod_slope"]}  # likewise
     visitors = {
         name
         for name, each in PRIMITIVES.items()
