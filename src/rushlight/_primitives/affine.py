@@ -27,7 +27,9 @@ def fits(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
         state.stack.is_empty
         and rows.dtype is matrix.dtype is vector.dtype in (dtypes.float32, dtypes.float64)
         and rows.device is matrix.device is vector.device is CPU
-        and (rows.ndim == 2 or (rows.ndim > 2 and rows.is_contiguous))
+        and rows.is_contiguous  # or else its gradient, or the weight's, takes its layout
+        and matrix.is_contiguous
+        and rows.ndim >= 2
         and vector.ndim == 1
         and matrix.shape == (vector.shape[0], rows.shape[-1])
         and rows.numel * matrix.numel > 0
@@ -40,7 +42,7 @@ def _as_rows(shape: tuple[int, ...]) -> tuple[int, int]:
 
 def _kernel(plan: Plan) -> Kernel:
     (x, weight, bias), result = plan.operands, plan.spec.shape
-    rows = x if x.ndim == 2 else x.fresh(_as_rows(x.shape))
+    rows = x.fresh(_as_rows(x.shape))
     product = matmul.plan((rows, weight.strided(weight.shape[::-1], weight.strides[::-1])))
     multiply = product.kernel
     add = pointwise.add.writer(pointwise.add.plan((product.spec, bias)), product.spec, True)

@@ -334,7 +334,10 @@ def test_random_loops_over_lasting_tensors(steps):
 
 
 def test_signal_handlers_are_the_programs_own_between_segments():
-    handler = signal.getsignal(signal.SIGINT)
-    with counted():
-        assert (rl.ones(3) * 2).sum().item() == 6
-        assert callable(handler) and signal.getsignal(signal.SIGINT) is handler
+    previous = signal.signal(signal.SIGUSR1, handler := lambda *_: None)
+    try:
+        with counted():
+            assert (rl.ones(3) * 2).sum().item() == 6
+            assert signal.getsignal(signal.SIGUSR1) is handler
+    finally:
+        signal.signal(signal.SIGUSR1, previous)
