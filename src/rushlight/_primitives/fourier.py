@@ -83,9 +83,10 @@ def _from_real_by_matrix(x: Tensor, dim: int) -> Tensor:
 
 def _to_real_by_matrix(x: Tensor, dim: int, length: int) -> Tensor:
     matrix = _paired(*_rotations(x, (length // 2 + 1, length), length, -1), 0)
-    frequency = call(copies.arange, matrix.shape[0], x.device).double().unsqueeze(1) // 2
-    matrix = select(2 * frequency % length == 0, matrix, 2 * matrix)
-    return (as_real(x.movedim(dim, -1)) @ matrix).movedim(-1, dim)
+    place = call(copies.arange, matrix.shape[0], x.device).double()
+    is_own = 2 * (place // 2) % length == 0  # its own mirror image, whose imaginary part is ignored
+    parts = select(is_own & (place % 2 == 1), 0, as_real(x.movedim(dim, -1)))
+    return (parts @ select(is_own.unsqueeze(1), matrix, 2 * matrix)).movedim(-1, dim)
 
 
 def _scaled_within(spectrum: Tensor, dim: int, length: int, factor: float) -> Tensor:

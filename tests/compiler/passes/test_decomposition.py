@@ -58,3 +58,12 @@ def test_built_code_needs_no_eager_kernel_and_agrees_with_pytorch(name):
         np.testing.assert_allclose(actual.numpy(), expected.numpy(), rtol=1e-9, atol=1e-9)
     report = str(rl.explain(fast))
     assert "\nRecording: " in report and "no C form" not in report
+
+
+def test_the_imaginary_parts_that_irfft_ignores_may_be_nan():
+    spectrum, fast = rl.randn(300, 9, dtype=rl.cfloat), rl.compile(lambda x: rl.fft.irfft(x))
+    expected = rl.fft.irfft(spectrum)
+    spectrum.imag[:, ::8] = float("nan")
+    for _ in range(5):
+        rl.testing.assert_close(fast(spectrum), expected)
+    assert "no C form" not in str(rl.explain(fast))
