@@ -198,6 +198,7 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     data = attribute(attributes.get_data, attributes.set_data)
     grad_fn = attribute(attributes.grad_fn)
     is_leaf = attribute(attributes.is_leaf)
+    output_nr = attribute(properties.output_nr)
     retains_grad = attribute(attributes.retains_grad)
     _version = attribute(attributes.version)
     backward = method(attributes.backward)
@@ -211,6 +212,7 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     # Properties
     is_complex = method(properties.is_complex)
     is_floating_point = method(properties.is_floating_point)
+    is_inference = method(properties.is_inference)
     is_nonzero = method(properties.is_nonzero)
     is_same_size = method(properties.is_same_size)
     is_signed = method(properties.is_signed)
@@ -400,8 +402,8 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     uniform_ = method(sampling.uniform_)
 
     # Pointwise
-    imag = attribute(views.imag)
-    real = attribute(views.real)
+    imag = attribute(views.imag, views.set_imag)
+    real = attribute(views.real, views.set_real)
     abs = absolute = method(pointwise.abs)
     abs_ = absolute_ = inplace(pointwise.abs)
     acos = arccos = method(pointwise.acos)

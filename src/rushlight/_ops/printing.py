@@ -172,13 +172,15 @@ def _describe_wrapper(tensor: Tensor, level: Level) -> str:
     return inner
 
 
-def describe(self: Tensor) -> str:
+def describe(self: Tensor, *, tensor_contents: str | None = None) -> str:
     kind = kind_of(self)
     if isinstance(kind, Level):
         return _describe_wrapper(self, kind)
     text = "tensor(" if is_plain_class(type(self)) else f"{type(self).__name__}("
     indent, has_values = len(text), not isinstance(kind, Valueless)
-    if has_values:
+    if tensor_contents is not None:
+        text += tensor_contents
+    elif has_values:
         array = interop.read(self, "printing it")
         text += quiet().run(_Formatter, array).text(indent) if array.size else "[]"
     else:

@@ -7,15 +7,16 @@ from typing import Any, overload
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape, Size, wrap_dim
 from rushlight._core.gpus import OutOfMemoryError
-from rushlight._core.kinds import ZERO, innermost, kind_of
+from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.spec import common_dtype
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand, spec_of
 from rushlight._primitives import copies
+from rushlight.autograd._tape import history
 
 __all__ = [
-    "OutOfMemoryError", "_assert", "is_complex", "is_floating_point", "is_nonzero", "is_same_size",
-    "is_signed", "is_tensor", "numel", "result_type",
+    "OutOfMemoryError", "_assert", "is_complex", "is_floating_point", "is_inference", "is_nonzero",
+    "is_same_size", "is_signed", "is_tensor", "numel", "result_type",
 ]  # fmt: skip
 
 
@@ -42,6 +43,17 @@ def is_complex(input: Tensor) -> bool:
 def always_false(self: Tensor) -> bool:
     """False: every tensor is strided, and on the CPU, a CUDA device or the meta device."""
     return False
+
+
+def is_inference(input: Tensor) -> bool:
+    """False: a tensor that was made in `inference_mode` is an ordinary one."""
+    spec_of(input)
+    return False
+
+
+def output_nr(self: Tensor) -> int:
+    """Which of its operator's results it is, if it has a `grad_fn`, and otherwise 0."""
+    return getattr(history(unwrap_closed(self)), "index", 0)
 
 
 def is_signed(input: Tensor) -> bool:

@@ -572,3 +572,11 @@ def real(input: Tensor) -> Tensor:
 def imag(input: Tensor) -> Tensor:
     """A view of the imaginary parts."""
     return call(views.view_as_real, input).select(-1, 1)
+
+
+def set_real(self: Tensor, value: Tensor | float) -> None:
+    real(self)[...] = value
+
+
+def set_imag(self: Tensor, value: Tensor | float) -> None:
+    imag(self)[...] = value
