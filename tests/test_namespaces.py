@@ -9,10 +9,10 @@ import rushlight as rl
 
 def test_jit_markers_leave_python_as_it_is():
     jit, function = rl.jit, lambda: rl.jit.annotate(rl.jit.Final[int], 3)
-    markers = jit.script, jit.export, jit.unused, jit.ignore, jit.ignore(drop=True)
+    markers = jit.export, jit.unused, jit.ignore, jit.ignore(drop=True)
     assert all(marker(function) is function for marker in markers) and function() == 3
     assert not (jit.is_scripting() or jit.is_tracing() or rl._C._get_tracing_state())
-    assert not hasattr(jit, "trace") and rl._C._log_api_usage_once("event") is None
+    assert rl._C._log_api_usage_once("event") is None
 
 
 def test_dynamo_markers_leave_python_as_it_is():

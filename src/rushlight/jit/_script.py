@@ -1,0 +1,254 @@
+"""`script` and `trace`. Their results run the original's own Python, with nothing in between."""
+
+from __future__ import annotations
+
+import copy
+import copyreg
+import functools
+import io
+import sys
+import types
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, SupportsIndex, TypeVar
+
+from rushlight.jit import _files
+from rushlight.nn.modules.module import Module
+
+M = TypeVar("M", bound=Module)
+_CONTAINERS = (list, tuple, set, dict, OrderedDict)
+
+
+class Attribute(NamedTuple):
+    """A module's attribute and its type. In the scripted module it is just the value."""
+
+    value: object
+    type: object
+
+
+class _Saves:
+    def save(self, f: _files.File, _extra_files: _files.ExtraFiles | None = None) -> None:
+        """The same as `jit.save(self, f)`."""
+        _files.save(self, f, _extra_files)
+
+    def save_to_buffer(self, _extra_files: _files.ExtraFiles | None = None) -> bytes:
+        """The bytes that `save` would write."""
+        _files.save(self, buffer := io.BytesIO(), _extra_files)
+        return buffer.getvalue()
+
+
+class ScriptFunction(_Saves, functools.partial[Any]):
+    """A scripted or traced function. As a `partial`, it adds no Python frame to a call."""
+
+    def __new__(cls, function: Callable[..., object]) -> ScriptFunction:
+        self = super().__new__(cls, function)
+        self.name = getattr(function, "__name__", type(function).__name__)
+        functools.update_wrapper(self, function)
+        return self
+
+    name: str
+
+    def __get__(self, instance: object, owner: type | None = None) -> Callable[..., object]:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> Any:
+        # As a decorator, this has taken the name by which its function would be pickled.
+        name = vars(self).get("__qualname__", "")
+        if _files.named(sys.modules.get(self.__module__), name) is self:
+            return name
+        return ScriptFunction, (self.func,)
+
+
+class ScriptModule(_Saves, Module):
+    """A module that `jit.save` takes. Programs may derive from it, as they do from `Module`."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value.value if isinstance(value, Attribute) else value)
+
+    @property
+    def original_name(self) -> str:
+        """The name of the class that was scripted."""
+        return type(self).__name__
+
+
+class RecursiveScriptModule(ScriptModule):
+    """What `script` and `load` give. The class of each derives from this and the original's."""
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        """Hides the derived class from the original's hook, which may register or refuse it."""
+
+
+class TracedModule(RecursiveScriptModule):
+    """A module within a traced one."""
+
+
+class TopLevelTracedModule(TracedModule):
+    """What `trace` and `trace_module` give."""
+
+
+def _with_class(module: Module, cls: type[M]) -> M:
+    """An object of another class over the same attributes."""
+    other = object.__new__(cls)
+    object.__setattr__(other, "__dict__", vars(module))
+    return other
+
+
+def _rebuild_scripted(kind: type[Module], make: Callable[..., Module], *arguments: Any) -> Module:
+    module = make.__new__(make, *arguments) if isinstance(make, type) else make(*arguments)
+    object.__setattr__(module, "__class__", _derived(kind, type(module)))
+    return module
+
+
+def _reduce(self: Module, protocol: SupportsIndex) -> tuple[object, ...]:
+    """Pickles the module as its own class would, since the derived class has no name."""
+    kind, original = type(self).__bases__
+    make, arguments, *rest = _with_class(self, original).__reduce_ex__(max(2, int(protocol)))
+    if make is copyreg.__newobj__:  # type: ignore[attr-defined]
+        return _rebuild_scripted, (kind, *arguments), *rest
+    return _rebuild_scripted, (kind, functools.partial(make), *arguments), *rest  # type: ignore[arg-type]
+
+
+def _deepcopy(self: Module, memo: dict[int, object]) -> Module:
+    kind, original = type(self).__bases__
+    return _rebuild_scripted(kind, copy.deepcopy, _with_class(self, original), memo)
+
+
+def _derived(kind: type[Module], original: type[Module]) -> type[Module]:
+    """The class of a scripted `original`."""
+    for known in type.__subclasses__(original):
+        if known.__bases__ == (kind, original):
+            return known
+    members = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
+    members["__reduce_ex__"] = _reduce
+    if hasattr(original, "__deepcopy__"):
+        members["__deepcopy__"] = _deepcopy
+    return type.__new__(type(original), original.__name__, (kind, original), members)
+
+
+def _mirror(root: Module, kind: type[Module], inner_kind: type[Module]) -> Module:
+    """A tree of new modules over the same tensors, so that modes and attributes are its own."""
+    twins: dict[int, Any] = {}
+
+    def mirrored(value: Any) -> Any:
+        if id(value) in twins:
+            return twins[id(value)]
+        if isinstance(value, Attribute):
+            return mirrored(value.value)
+        if isinstance(value, types.MethodType) and id(value.__self__) in twins:
+            return types.MethodType(value.__func__, twins[id(value.__self__)])
+        if type(value) not in _CONTAINERS:
+            return value
+        if isinstance(value, (tuple, set)):
+            return type(value)(map(mirrored, value))
+        twin = twins[id(value)] = type(value)()
+        if isinstance(value, dict):
+            twin.update({key: mirrored(each) for key, each in value.items()})
+        else:
+            twin.extend(map(mirrored, value))
+        return twin
+
+    modules = [each for each in root.modules() if not isinstance(each, ScriptModule)]
+    for each in modules:
+        cls = _derived(kind if each is root else inner_kind, type(each))
+        twins[id(each)] = object.__new__(cls)
+    for each in modules:
+        vars(twins[id(each)]).update(mirrored(Module.__getstate__(each)))
+    return twins.get(id(root), root)
+
+
+def script(
+    obj: Any,
+    optimize: bool | None = None,
+    _frames_up: int = 0,
+    _rcb: object = None,
+    example_inputs: object = None,
+) -> Any:
+    """A module as a `ScriptModule`, a function as a `ScriptFunction`, and anything else itself.
+
+    The scripted module shares the original's parameters and buffers.
+    """
+    if isinstance(obj, Module):
+        return _mirror(obj, RecursiveScriptModule, RecursiveScriptModule)
+    is_function = callable(obj) and not isinstance(obj, (type, ScriptFunction))
+    return ScriptFunction(obj) if is_function else obj
+
+
+def _try(function: Callable[..., object], inputs: object, by_name: bool) -> None:
+    """One call on the examples, which raises if they do not fit and gives lazy layers sizes."""
+    if by_name:
+        if not isinstance(inputs, Mapping):
+            raise RuntimeError(f"examples by name come in a dict, not a {type(inputs).__name__}")
+        function(**inputs)
+    else:
+        function(*(inputs if isinstance(inputs, (tuple, list)) else [inputs]))
+
+
+def trace(
+    func: Callable[..., object],
+    example_inputs: object = None,
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Sequence[object] | None = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    _force_outplace: bool = False,
+    _module_class: object = None,
+    _compilation_unit: object = None,
+    example_kwarg_inputs: Mapping[str, object] | None = None,
+    _store_inputs: bool = True,
+) -> Any:
+    """As `script`, after one call on the examples. Nothing is fixed by that call."""
+    if isinstance(func, (ScriptModule, ScriptFunction)):
+        return func
+    by_name = example_inputs is None
+    if by_name and example_kwarg_inputs is None:
+        raise RuntimeError("trace needs example_inputs or example_kwarg_inputs")
+    inputs = example_kwarg_inputs if by_name else example_inputs
+    if isinstance(owner := getattr(func, "__self__", None), Module):
+        if func != owner.forward:
+            raise AttributeError("to trace a method other than forward, use trace_module")
+        func = owner
+    if isinstance(func, Module):
+        return trace_module(func, {"forward": inputs}, example_inputs_is_kwarg=by_name)
+    _try(func, inputs, by_name)
+    return ScriptFunction(func)
+
+
+def trace_module(
+    mod: Module,
+    inputs: Mapping[str, object],
+    optimize: bool | None = None,
+    check_trace: bool = True,
+    check_inputs: Sequence[object] | None = None,
+    check_tolerance: float = 1e-5,
+    strict: bool = True,
+    _force_outplace: bool = False,
+    _module_class: object = None,
+    _compilation_unit: object = None,
+    example_inputs_is_kwarg: bool = False,
+    _store_inputs: bool = True,
+) -> Any:
+    """As `script`, after one call of each method that `inputs` has examples for."""
+    if not isinstance(mod, Module):
+        raise AttributeError(f"trace_module needs a module, not {type(mod).__name__}")
+    if not isinstance(inputs, Mapping):
+        raise AttributeError("trace_module needs a dict from the names of methods to their inputs")
+    for name, examples in inputs.items():
+        _try(mod if name == "forward" else getattr(mod, name), examples, example_inputs_is_kwarg)
+    return _mirror(mod, TopLevelTracedModule, TracedModule)
+
+
+def freeze(
+    mod: M, preserved_attrs: Sequence[str] | None = None, optimize_numerics: bool = True
+) -> M:
+    """A copy for inference, whose parameters need no gradients. It keeps every attribute."""
+    if not isinstance(mod, ScriptModule):
+        raise RuntimeError("freeze needs a ScriptModule; pass the module to script() or trace()")
+    if mod.training:
+        raise RuntimeError("freeze needs a module in eval mode; call eval() first")
+    return copy.deepcopy(mod).requires_grad_(False)
+
+
+def optimize_for_inference(mod: M, other_methods: Sequence[str] | None = None) -> M:
+    """`freeze` of the module in eval mode."""
+    return freeze(mod.eval() if isinstance(mod, ScriptModule) else mod)
