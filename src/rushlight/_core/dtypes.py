@@ -13,7 +13,7 @@ _KIND_ORDER = "bifc"
 
 
 def _extra_types() -> ModuleType:
-    """`ml_dtypes`, which teaches NumPy bfloat16. Importing it can take longer than all the rest."""
+    """`ml_dtypes`, which teaches NumPy bfloat16 and float8. It is slow to import."""
     import ml_dtypes
 
     return ml_dtypes
@@ -29,7 +29,8 @@ class dtype:
         self.itemsize = itemsize
         self.is_floating_point = kind == "f"
         self.is_complex = kind == "c"
-        self.is_signed = name not in ("bool", "uint8")
+        self.is_signed = not name.startswith(("bool", "uint", "float8_e8m0"))
+        self._is_extra = name.startswith(("bfloat", "float8"))  # whether NumPy lacks it
         self._differentiable = kind in "fc"
         _BY_NAME[name] = self
 
@@ -37,7 +38,7 @@ class dtype:
     def _numpy(self) -> np.dtype:
         if self._name == "complex32":
             raise NotImplementedError("tensors of complex32 are not implemented; use complex64")
-        if self._name == "bfloat16":
+        if self._is_extra:
             _extra_types()
         return np.dtype(self._name)
 
@@ -64,6 +65,14 @@ int8 = dtype("int8", 1, "i")
 int16 = dtype("int16", 2, "i")
 int32 = dtype("int32", 4, "i")
 int64 = dtype("int64", 8, "i")
+uint16 = dtype("uint16", 2, "i")
+uint32 = dtype("uint32", 4, "i")
+uint64 = dtype("uint64", 8, "i")
+float8_e4m3fn = dtype("float8_e4m3fn", 1, "f")
+float8_e4m3fnuz = dtype("float8_e4m3fnuz", 1, "f")
+float8_e5m2 = dtype("float8_e5m2", 1, "f")
+float8_e5m2fnuz = dtype("float8_e5m2fnuz", 1, "f")
+float8_e8m0fnu = dtype("float8_e8m0fnu", 1, "f")
 float16 = dtype("float16", 2, "f")
 bfloat16 = dtype("bfloat16", 2, "f")
 float32 = dtype("float32", 4, "f")
@@ -72,6 +81,8 @@ complex64 = dtype("complex64", 8, "c")
 complex128 = dtype("complex128", 16, "c")
 complex32 = dtype("complex32", 4, "c")  # only to compare with: no tensor can have it
 del _BY_NAME["complex32"]
+_WIDE_UNSIGNED = frozenset((uint16, uint32, uint64))
+FLOAT8 = frozenset(each for each in _BY_NAME.values() if each._name.startswith("float8"))
 
 _PYTHON_TYPES: dict[Hashable, dtype] = {
     bool: bool_,
@@ -123,6 +134,9 @@ def promote_types(type1: dtype, type2: dtype) -> dtype:
     low, high = sorted((as_dtype(type1), as_dtype(type2)), key=lambda t: (t._rank, t.itemsize))
     if low is high:
         return low
+    is_unsigned = not _WIDE_UNSIGNED.isdisjoint((low, high)) and not high.is_floating_point
+    if is_unsigned or not FLOAT8.isdisjoint((low, high)):
+        raise RuntimeError(f"{low} and {high} have no common dtype; cast one of them with to()")
     if low is float64 and high is complex64:
         return complex128
     if low._kind == high._kind and low.itemsize == high.itemsize:
@@ -155,8 +169,8 @@ def to_floating(common: dtype) -> dtype:
 
 
 def for_arithmetic(common: dtype) -> dtype:
-    """Half-precision values are computed in float32 and rounded once."""
-    return float32 if common is float16 or common is bfloat16 else common
+    """Narrower floating values are computed in float32 and rounded once."""
+    return float32 if common.is_floating_point and common.itemsize < 4 else common
 
 
 class finfo:
@@ -166,7 +180,7 @@ class finfo:
         chosen = default.floating if type is None else as_dtype(type).to_real()
         if not chosen.is_floating_point:
             raise TypeError(f"finfo needs a floating dtype, not {chosen}; use iinfo")
-        limits = (_extra_types() if chosen is bfloat16 else np).finfo(chosen._numpy)
+        limits = (_extra_types() if chosen._is_extra else np).finfo(chosen._numpy)
         self.dtype = chosen._name
         self.bits = limits.bits
         self.eps = float(limits.eps)

@@ -59,7 +59,7 @@ def gradient(
     spacings = spacing if is_listed else [1 if spacing is None else spacing] * len(dims)
     if isinstance(spacing, Tensor) and spacing.ndim:
         raise TypeError("gradient takes coordinates in a list, with a vector for each dimension")
-    if spec.dtype in (dtypes.bool_, dtypes.uint8):
+    if not spec.dtype.is_signed:
         raise RuntimeError(f"gradient needs a signed dtype for its differences, not {spec.dtype}")
     if edge_order not in (1, 2):
         raise RuntimeError(f"edge_order must be 1 or 2, not {edge_order}")

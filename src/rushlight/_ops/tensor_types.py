@@ -105,7 +105,8 @@ DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
 
 
 def _name(dtype: dtypes.dtype, device_type: str) -> str:
-    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{_NAMES[dtype]}"
+    name = _NAMES.get(dtype) or f"{dtype._name.capitalize().replace('Uint', 'UInt')}Tensor"
+    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{name}"
 
 
 _BY_NAME = {

@@ -32,7 +32,16 @@ def assign(target: Array, source: Array | np.generic) -> None:
     """Copy with broadcasting and casting. A real array takes a complex value's real part."""
     if source.dtype.kind == "c" and target.dtype.kind not in "cb":
         source = source.real
+    if target.itemsize == 1 and target.dtype != source.dtype and target.dtype.kind not in "biu":
+        source = _within_float8(np.asarray(source, np.float32), target.dtype.name)
     target[...] = source
+
+
+def _within_float8(values: Array, name: str) -> Array:
+    """Two of these types have no infinity or no sign, and PyTorch gives them no NaN for that."""
+    if name == "float8_e4m3fn":
+        return np.clip(values, -448, 448)
+    return np.maximum(np.abs(values), 2.0**-127) if name == "float8_e8m0fnu" else values
 
 
 def copied(source: Array | np.generic, spec: Spec) -> Array:
@@ -47,7 +56,7 @@ def conformer(spec: Spec) -> Callable[[Array], Array]:
     NumPy chooses its own strides and returns scalars at rank 0.
     """
     numpy_dtype = spec.dtype._numpy
-    if spec.is_contiguous:
+    if spec.is_contiguous and spec.dtype not in dtypes.FLOAT8:
         return lambda result: np.asarray(result, numpy_dtype, "C")
 
     def conform(result: Array) -> Array:
@@ -59,6 +68,8 @@ def conformer(spec: Spec) -> Callable[[Array], Array]:
 
 def number_array(number: complex, dtype: dtypes.dtype) -> Array:
     """A number as a 0-dim array. Integers wrap around, as they do in arithmetic."""
+    if dtype in dtypes.FLOAT8:
+        return copied(np.array(number, complex), make_spec((), dtype, CPU))
     if dtype._kind == "c" or (dtype._kind == "f" and not isinstance(number, complex)):
         return np.array(number, dtype._numpy)
     if type(number) is int and 0 <= number < 128:  # every dtype holds it
@@ -72,7 +83,7 @@ def number_array(number: complex, dtype: dtypes.dtype) -> Array:
 
 
 def is_half(array: Array) -> bool:
-    return array.itemsize == 2 and array.dtype.kind != "i"
+    return array.itemsize == 2 and array.dtype.kind not in "iu"
 
 
 def widened(array: Array) -> Array:

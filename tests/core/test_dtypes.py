@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+
+import rushlight as rl
+from rushlight._core import dtypes
+
+UNSIGNED = ["uint16", "uint32", "uint64"]
+FLOAT8 = sorted(each._name for each in dtypes.FLOAT8)
+VALUES = [0.0, 1e-9, 0.3, -1.0, 17.0, 300.0, 470.0, 1e6, float("inf"), float("nan")]
+
+
+@pytest.mark.parametrize("name", FLOAT8)
+def test_float8_rounds_and_saturates_as_in_pytorch(name):
+    def outcome(t, dtype):
+        limits = t.finfo(dtype)
+        doubles = t.tensor(VALUES, dtype=t.float64).to(dtype)
+        filled = t.zeros(2, dtype=dtype).copy_(t.tensor([1e4, 3.0]))
+        joined = t.cat([t.tensor(VALUES).to(dtype), doubles, filled, t.tensor([1e5], dtype=dtype)])
+        return [*joined.float().tolist(), limits.min, limits.max, limits.tiny, dtype.is_signed]
+
+    expected = outcome(torch, getattr(torch, name))
+    np.testing.assert_array_equal(outcome(rl, getattr(dtypes, name)), expected)
+
+
+def test_a_gradient_passes_through_float8():
+    x = rl.tensor([0.3, 500.0], requires_grad=True)
+    rounded = rl.compile(lambda x: x.to(dtypes.float8_e4m3fn).float())
+    for _ in range(4):
+        (rounded(x) * 2).sum().backward()
+    assert (rounded(x).tolist(), x.grad.tolist()) == ([0.3125, 448], [8, 8])
+
+
+@pytest.mark.parametrize("name", UNSIGNED)
+def test_unsigned_integers(name):
+    def outcome(t, dtype):
+        x = t.from_numpy(np.array([1, 40000, 3], name))
+        results = x.sum(), x * 2, x * 0.5, x == 3, x.clone(), x[[2, 0]], x.to(t.int32), x & x
+        shown = [(str(each.dtype), each.tolist()) for each in results]
+        return shown, x.dtype is dtype, repr(x), x.type(), t.iinfo(dtype).max, x.numpy().dtype
+
+    assert outcome(rl, getattr(dtypes, name)) == outcome(torch, getattr(torch, name))
+
+
+@pytest.mark.parametrize("name", [*UNSIGNED, *FLOAT8])
+def test_they_do_not_mix_with_other_integers(name):
+    with pytest.raises(RuntimeError, match="no common dtype"):
+        rl.ones(2, dtype=getattr(dtypes, name)) * rl.ones(2, dtype=rl.int64)
