@@ -13,7 +13,7 @@ from rushlight._core.state import Executor, state
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
-    from rushlight.autograd.graph import Node
+    from rushlight.autograd._nodes import Node
 
 VARIABLE, REPORT_VARIABLE = "RUSHLIGHT_COMPILE", "RUSHLIGHT_EXPLAIN"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from rushlight._core.devices import CPU, device
 from rushlight._core.stack import EMPTY, Interpreter
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from rushlight._core.primitive import Operand, Plan, Rule
     from rushlight._core.tensor import Array
     from rushlight._tensor import Tensor
+    from rushlight.autograd._nodes import Node
     from rushlight.autograd._tangents import Tangents
-    from rushlight.autograd.graph import Node
 
 
 class Executor(Protocol):
@@ -55,6 +55,13 @@ class Recorder(Executor, Protocol):
         """Note that the call did something that a replay could not repeat."""
 
 
+class Pass(NamedTuple):
+    """A backward pass that is under way."""
+
+    nodes: Collection[Node]
+    notes: dict[object, Any]  # that hooks keep until it ends
+
+
 class ThreadState(threading.local):
     def __init__(self) -> None:
         self.stack = EMPTY
@@ -64,7 +71,8 @@ class ThreadState(threading.local):
         self.outer_devices: tuple[device, ...] = ()  # those that `with device` blocks replaced
         self.cuda_index = 0  # what a bare "cuda" means
         self.fills_every_grad = True  # false inside `grad` and `backward(inputs=...)`
-        self.after_backward: dict[Callable[[], object], None] | None = None  # while `backward` runs
+        self.after_backward: dict[Callable[[], object], None] | None = None  # in a pass
+        self.running: Pass | None = None  # the innermost backward pass
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # What collectives gave to a replay that then failed. The next attempt must not ask again.
         self.received: list[Array] = []

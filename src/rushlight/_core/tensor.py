@@ -14,7 +14,7 @@ from rushlight._core.symbolic import hint
 if TYPE_CHECKING:
     from rushlight._core.kinds import Kind
     from rushlight._core.primitive import Plan
-    from rushlight.autograd.graph import Leaf, Node
+    from rushlight.autograd._nodes import Leaf, Node
 
 Array = np.ndarray[Any, Any]
 

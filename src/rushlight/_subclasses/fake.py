@@ -15,9 +15,9 @@ from rushlight._core.kinds import META, ZERO, Indirect, Valueless, kind_of, unwr
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Storage, alias, counter_of, is_plain_class, storage_of
 from rushlight._subclasses.overriding import INERT
+from rushlight.autograd._nodes import Gradients, Node
 from rushlight.autograd._paths import follow, path_of
 from rushlight.autograd.grad_mode import set_grad_enabled
-from rushlight.autograd.graph import Gradients, Node
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor

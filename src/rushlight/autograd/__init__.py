@@ -18,7 +18,13 @@ from rushlight.autograd import (
 from rushlight.autograd._anomaly import detect_anomaly, set_detect_anomaly
 from rushlight.autograd._engine import _is_checkpoint_valid, backward, grad
 from rushlight.autograd.function import Function
-from rushlight.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from rushlight.autograd.grad_mode import (
+    enable_grad,
+    inference_mode,
+    no_grad,
+    set_grad_enabled,
+    set_multithreading_enabled,
+)
 from rushlight.autograd.gradcheck import gradcheck, gradgradcheck
 from rushlight.autograd.profiler_util import DeviceType
 from rushlight.autograd.variable import Variable
@@ -42,6 +48,7 @@ __all__ = [
     "no_grad",
     "set_detect_anomaly",
     "set_grad_enabled",
+    "set_multithreading_enabled",
 ]
 
 _publish(__name__, __all__)

@@ -13,8 +13,10 @@ from rushlight._core.state import not_replayable, state
 from rushlight._core.tensor import Tensor, alias, counter_of, rebind, version_of
 from rushlight._core.warn import warn
 from rushlight.autograd import _engine as engine
+from rushlight.autograd._nodes import Leaf, Node, RemovableHandle, register
+from rushlight.autograd._public_nodes import Node as PublicNode
+from rushlight.autograd._public_nodes import edge_of
 from rushlight.autograd._tape import check_writable, history, set_history
-from rushlight.autograd.graph import Leaf, Node, Port, RemovableHandle
 
 
 def unwrap_in_place(tensor: Tensor) -> Tensor:
@@ -75,10 +77,10 @@ def is_leaf(self: Tensor) -> bool:
     return node is None or not node.edges
 
 
-def grad_fn(self: Tensor) -> Node | None:
+def grad_fn(self: Tensor) -> PublicNode | None:
     """The step of the backward pass that belongs to the operation which made this tensor."""
     node = None if is_leaf(self) else unwrap_closed(self)._node_
-    return node.edges[0] if isinstance(node, Port) else node
+    return edge_of(node)[0]
 
 
 def get_grad(self: Tensor) -> Tensor | None:
@@ -222,17 +224,9 @@ def _required_node(self: Tensor, action: str) -> Node:
     return node
 
 
-def _register(table: dict[int, Any], hook: Callable[..., Any]) -> RemovableHandle:
-    if not callable(hook):
-        raise TypeError(f"a hook must be callable, not {type(hook).__name__}")
-    handle = RemovableHandle(table)
-    table[handle.id] = hook
-    return handle
-
-
 def register_hook(self: Tensor, hook: Callable[[Tensor], Tensor | None]) -> RemovableHandle:
     """Call `hook` with this value's gradient. What it returns, unless None, replaces that."""
-    return _register(_required_node(self, "hook").ensure_hooks().on_gradient, hook)
+    return register(_required_node(self, "hook").ensure_hooks().on_gradient, hook)
 
 
 def register_post_accumulate_grad_hook(
@@ -242,7 +236,7 @@ def register_post_accumulate_grad_hook(
     node = _required_node(self, "hook")
     if node.edges:
         raise RuntimeError("only a leaf accumulates gradients; use register_hook on this tensor")
-    return _register(node.ensure_hooks().after_accumulating, hook)
+    return register(node.ensure_hooks().after_accumulating, hook)
 
 
 def retain_grad(self: Tensor) -> None:

@@ -24,9 +24,9 @@ from rushlight._primitives.families import Pointwise
 from rushlight._primitives.pointwise import add_derivatives
 from rushlight.autograd import _engine as engine
 from rushlight.autograd import _tape as tape
+from rushlight.autograd._nodes import Node
 from rushlight.autograd._saving import packed
 from rushlight.autograd._tangents import Tangents, paused
-from rushlight.autograd.graph import Node
 
 
 class Differentiate(Level):

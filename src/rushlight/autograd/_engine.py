@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,26 +14,31 @@ from rushlight._core.dispatch import call
 from rushlight._core.faking import Faking, fake_kind_of
 from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.spec import Spec
-from rushlight._core.state import not_replayable, state
+from rushlight._core.state import Pass, not_replayable, state
 from rushlight._core.tensor import Tensor
+from rushlight._primitives.copies import full
 from rushlight._primitives.multiple_results import Apart
 from rushlight._primitives.pointwise import add_derivatives
 from rushlight._primitives.zero_gradients import connected
 from rushlight.autograd import _anomaly as anomaly
-from rushlight.autograd._pieces import SLICINGS, Pieces, piece_of
-from rushlight.autograd._tape import PrimitiveNode, history
-from rushlight.autograd.graph import (
+from rushlight.autograd._function_node import FunctionNode
+from rushlight.autograd._nodes import (
     UNREACHED,
     Bundle,
     Gradients,
     Hooks,
     Leaf,
     Node,
+    Ported,
     accumulate,
     by_age,
+    replaced,
 )
+from rushlight.autograd._pieces import SLICINGS, Pieces, piece_of
+from rushlight.autograd._public_nodes import GradientEdge, node_at
+from rushlight.autograd._tape import PrimitiveNode, history
 
-Tensors = Tensor | Iterable[Tensor]
+Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
 _UNREPEATED = "derivative rules of a `backward` with hooks, custom functions or options"
 
@@ -44,7 +49,7 @@ def backward(
     retain_graph: bool | None = None,
     create_graph: bool = False,
     *,
-    inputs: Tensors | None = None,
+    inputs: Tensors | Mapping[str, Tensor] | None = None,
 ) -> None:
     """Add the gradients of `tensors` to the `grad` of every leaf, or of `inputs` alone."""
     if (
@@ -58,30 +63,45 @@ def backward(
         )
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
-    outer = state.after_backward
-    finishers = state.after_backward = {} if outer is None else outer
-    try:
+    with _Finishing():
         queue = deferral.queue if targets is None and not create_graph else None
         if queue is None or not queue.backward(seeds, not retain_graph):
             with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
                 _run(seeds, targets, retain_graph, create_graph, accumulates=True)
-    finally:
-        state.after_backward = outer
-    for finish in finishers if outer is None else ():
-        finish()
     deferral.end_step()
     heap.review()
 
 
-def after_backward(finish: Callable[[], None]) -> None:
-    """From a leaf's hook: have `finish` called once, when the outermost `backward` ends."""
+class _Finishing:
+    """Calls what `after_backward` was given, when the outermost such block ends without error."""
+
+    __slots__ = ("_is_outermost",)
+
+    def __enter__(self) -> None:
+        self._is_outermost = state.after_backward is None
+        if self._is_outermost:
+            state.after_backward = {}
+
+    def __exit__(self, error: object, *details: object) -> None:
+        if self._is_outermost:
+            waiting = state.after_backward
+            try:
+                while waiting and error is None:  # one may add another
+                    del waiting[finish := next(iter(waiting))]
+                    finish()
+            finally:
+                state.after_backward = None
+
+
+def after_backward(finish: Callable[[], object]) -> None:
+    """From a hook: have `finish` called once, when the outermost backward pass ends."""
     if state.after_backward is not None:
         state.after_backward[finish] = None
 
 
 def grad(
     outputs: Tensors,
-    inputs: Tensors,
+    inputs: Tensors | Mapping[str, Tensor],
     grad_outputs: OptionalTensors = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
@@ -89,11 +109,12 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> tuple[Any, ...]:
+) -> Any:
     """The gradients of `outputs` with respect to each of `inputs`. No `grad` field changes.
 
     With `create_graph` the results can be differentiated again. With `is_grads_batched` each of
-    `grad_outputs`, and so each result, is a batch along dimension 0.
+    `grad_outputs`, and so each result, is a batch along dimension 0. The results are a tuple, or a
+    dictionary if `inputs` is one.
     """
     if not only_inputs:
         raise NotImplementedError("grad(only_inputs=False) is not implemented")
@@ -111,7 +132,7 @@ def grad(
             samples = grad(
                 outputs, inputs, [level.wrap(unwrap_closed(g)) for g in batches], *options
             )
-        return tuple(map(level.whole, samples))
+        return _keyed_as(inputs, [level.whole(each) for each in _listed(samples)])
     if materialize_grads and allow_unused is False:
         raise ValueError("materialize_grads=True needs allow_unused to be True or left out")
     seeds = _seeds(outputs, grad_outputs)
@@ -124,16 +145,25 @@ def grad(
 
     releases = not (create_graph if retain_graph is None else retain_graph)
     flags, queue = (releases, bool(create_graph), bool(strict)), deferral.queue
-    found = run() if queue is None else queue.grad(seeds, list(targets), flags, run)
+    with _Finishing():
+        found = run() if queue is None else queue.grad(seeds, list(targets), flags, run)
     results = []
     for position, (tensor, node) in enumerate(listed):
         gradient = found.get(node)
         if gradient is None and materialize_grads:
+            if not isinstance(tensor, Tensor):
+                raise RuntimeError("materialize_grads needs tensors for inputs, and not edges")
             gradient = tensor.new_zeros(tensor.shape).requires_grad_(create_graph)
         if gradient is None and strict:
             raise _unused_error(position)
         results.append(gradient)
-    return tuple(results)
+    return _keyed_as(inputs, results)
+
+
+def _keyed_as(inputs: object, results: list[Any]) -> Any:
+    return (
+        dict(zip(inputs, results, strict=True)) if isinstance(inputs, Mapping) else tuple(results)
+    )
 
 
 def gradients_at(
@@ -184,11 +214,15 @@ def _unused_error(position: int) -> RuntimeError:
 
 
 def _listed(tensors: Any) -> list[Any]:
-    return [tensors] if isinstance(tensors, Tensor) else list(tensors)
+    if isinstance(tensors, (Tensor, GradientEdge)):
+        return [tensors]
+    return list(tensors.values() if isinstance(tensors, Mapping) else tensors)
 
 
-def _node_of(tensor: Any, role: str, position: int) -> Node:
+def node_of(tensor: object, role: str, position: int) -> Node:
     if not isinstance(tensor, Tensor):
+        if isinstance(tensor, GradientEdge):
+            return node_at(tensor)
         raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
     node = history(unwrap_closed(tensor))
     if node is None:
@@ -197,7 +231,7 @@ def _node_of(tensor: Any, role: str, position: int) -> Node:
 
 
 def _targets(inputs: Any) -> tuple[list[tuple[Tensor, Node]], dict[Node, Tensor]]:
-    listed = [(each, _node_of(each, "input", at)) for at, each in enumerate(_listed(inputs))]
+    listed = [(each, node_of(each, "input", at)) for at, each in enumerate(_listed(inputs))]
     if not listed:
         raise RuntimeError("inputs is empty: name at least one tensor to differentiate by")
     return listed, {node: tensor for tensor, node in listed}
@@ -210,18 +244,21 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
         raise RuntimeError(f"got {len(outputs)} outputs but {len(gradients)} gradients for them")
     seeds = []
     for position, (output, gradient) in enumerate(zip(outputs, gradients, strict=True)):
-        node = _node_of(output, "output", position)
+        node = node_of(output, "output", position)
+        spec = output._spec_ if isinstance(output, Tensor) else node.spec
+        assert spec is not None
         if gradient is None:
-            if output._spec_.numel != 1 or output._spec_.dtype.is_complex:
+            if spec.numel != 1 or spec.dtype.is_complex:
                 raise RuntimeError(
                     f"a gradient can be left out only for real scalar outputs, but output "
-                    f"{position} is {output._spec_}; pass one, or sum() the output"
+                    f"{position} is {spec}; pass one, or sum() the output"
                 )
-            gradient = output.new_ones(output.shape)
+            is_tensor = isinstance(output, Tensor)
+            gradient = output.new_ones(spec.shape) if is_tensor else call(full, 1, spec.fresh())
         elif not isinstance(gradient, Tensor):
             raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
         else:
-            require_seed_fits(position, output._spec_, gradient)
+            require_seed_fits(position, spec, gradient)
         seeds.append((node, gradient))
     return seeds
 
@@ -322,6 +359,7 @@ def _run(
     pooled: dict[Node, Pieces] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
+    outer, state.running = state.running, Pass(needed, {})
     cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.stack.fake_kind)
     try:
         for node, seed in seeds:
@@ -354,7 +392,7 @@ def _run(
                 if gradient is not None and node in targets:
                     if not accumulates:
                         found[node] = gradient
-                    elif not isinstance(node, Leaf):
+                    elif not isinstance(node, Leaf) and isinstance(targets[node], Tensor):
                         accumulate(targets[node], gradient)
                 wanted = []
                 for edge in node.edges:  # faster than a comprehension
@@ -363,7 +401,9 @@ def _run(
                     continue
             if gradient is None and node.spec is None:
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
-            if gradient is not None or type(node) is Leaf:
+            if node.hooks is not None and (node.hooks.before or node.hooks.after):
+                _deliver(pending, node.edges, _apply_hooked(node, gradient, wanted), needed, node)
+            elif gradient is not None or type(node) is Leaf:
                 if is_zero and not create_graph and isinstance(node, PrimitiveNode):
                     gradients = node.zeros()
                 elif anomaly.mode.enabled:
@@ -382,7 +422,7 @@ def _run(
                 node.release()
     finally:
         state.grad_enabled, state.cuda_index = was_enabled, cuda_index
-        state.fills_every_grad = was_filling
+        state.fills_every_grad, state.running = was_filling, outer
     if waits and all(node in found for _, node in required or ()):
         for node in spent:
             node.release()
@@ -449,21 +489,60 @@ def _deliver(
 def _run_hooks(hooks: Hooks, gradient: Tensor | None) -> Tensor | None:
     for hook in list(hooks.on_gradient.values()):
         changed = hook(gradient)
-        if changed is None:
-            continue
-        if not isinstance(changed, Tensor):
-            raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
-        if gradient is None:
-            raise RuntimeError(
-                "a hook was given None, since no gradient came, and must return None"
-            )
-        if not changed._spec_.is_alike(gradient._spec_):
-            raise RuntimeError(
-                f"a hook changed a gradient from {gradient._spec_} on device {gradient.device} "
-                f"to {changed._spec_} on {changed.device}"
-            )
-        gradient = changed
+        if changed is not None:
+            _require_alike(gradient, changed)
+            gradient = changed
     return gradient
+
+
+def _require_alike(gradient: Tensor | None, changed: object) -> None:
+    if not isinstance(changed, Tensor):
+        raise TypeError(f"a hook must return a tensor or None, not {type(changed).__name__}")
+    if gradient is None:
+        raise RuntimeError("a hook was given None, since no gradient came, and must return None")
+    if not changed._spec_.is_alike(gradient._spec_):
+        raise RuntimeError(
+            f"a hook changed a gradient from {gradient._spec_} on device {gradient.device} "
+            f"to {changed._spec_} on {changed.device}"
+        )
+
+
+def _apply_hooked(node: Node, gradient: Any, wanted: Sequence[Any]) -> Gradients:
+    """Hooks see a gradient for each output, and one for each input that is a tensor."""
+    assert node.hooks is not None
+    is_ported = isinstance(node, Ported)
+    incoming = (gradient,)
+    if isinstance(node, Ported):
+        incoming = tuple(map(gradient.get, range(len(node.outputs))))
+    for hook in list(node.hooks.before.values()):
+        incoming = _checked(incoming, replaced(incoming, hook(incoming)))
+    gradient = (
+        Bundle(x for x in enumerate(incoming) if x[1] is not None) if is_ported else incoming[0]
+    )
+    gradients: list[Any] = [None] * len(node.edges)
+    if gradient is not None or type(node) is Leaf:
+        apply = _apply_watched if anomaly.mode.enabled else type(node).apply
+        gradients = list(apply(node, gradient, wanted))
+    is_shown = node.is_tensor if isinstance(node, FunctionNode) else [True] * len(gradients)
+    shown = [(at, edge) for at, edge in enumerate(node.edges) if is_shown[at]]
+    outgoing = tuple(
+        validated(gradients[at], edge.spec, node)
+        if edge and edge.spec and isinstance(gradients[at], Tensor)
+        else None
+        for at, edge in shown
+    )
+    for hook in list(node.hooks.after.values()):
+        outgoing = replaced(outgoing, hook(outgoing, incoming))
+    for (at, _), changed in zip(shown, outgoing, strict=True):
+        gradients[at] = gradients[at] if gradients[at] is UNREACHED else changed
+    return gradients
+
+
+def _checked(gradients: tuple[Any, ...], changed: tuple[Any, ...]) -> tuple[Any, ...]:
+    for old, new in zip(gradients, changed, strict=True):
+        if new is not None:
+            _require_alike(old, new)
+    return changed
 
 
 def _has_nan(tensor: Tensor) -> bool:

@@ -28,11 +28,11 @@ from rushlight.autograd._function_node import (
     results_of,
     shaped_as,
 )
+from rushlight.autograd._nodes import Port, with_tangent
 from rushlight.autograd._saving import packed
 from rushlight.autograd._tangents import Tangents, paused
 from rushlight.autograd._tape import check_writable, history, rewrite_history
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.autograd.graph import Port, with_tangent
 
 
 class VmapInfo(NamedTuple):

@@ -15,7 +15,7 @@ from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight.autograd import _anomaly as anomaly
-from rushlight.autograd.graph import (
+from rushlight.autograd._nodes import (
     Bundle,
     Gradients,
     Node,
@@ -72,6 +72,11 @@ class FunctionCtx:
         """What `save_for_backward` was given."""
         node = self._owner() if self._owner else None
         return tuple(self._to_save) if node is None else node.unpack_all()
+
+    @property
+    def saved_for_forward(self) -> tuple[Tensor | None, ...] | None:
+        """What `save_for_forward` was given."""
+        return None if self._for_forward is None else tuple(self._for_forward)
 
     def _mapped(self, convert: Callable[[Slot, Tensor], Tensor]) -> FunctionCtx:
         """A copy for another level, with each tensor converted."""

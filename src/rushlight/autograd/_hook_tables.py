@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from rushlight.autograd import graph
+from rushlight.autograd import _nodes
 
 Hook = Callable[..., Any]
 
 
-class RemovableHandle(graph.RemovableHandle):
+class RemovableHandle(_nodes.RemovableHandle):
     """Removes the key `id` from a table of hooks, and from each table in `extra_dict`."""
 
     __module__ = "rushlight.utils.hooks"  # which need not be loaded when a handle is pickled

@@ -19,8 +19,7 @@ from rushlight._core.state import state, using
 from rushlight._core.tensor import Tensor, View, alias, counter_of, version_of
 from rushlight._primitives import copies
 from rushlight.autograd import _anomaly as anomaly
-from rushlight.autograd._paths import Path, follow, laid_out, path_of
-from rushlight.autograd.graph import (
+from rushlight.autograd._nodes import (
     Gradients,
     Node,
     next_sequence,
@@ -28,6 +27,7 @@ from rushlight.autograd.graph import (
     unpack,
     with_history,
 )
+from rushlight.autograd._paths import Path, follow, laid_out, path_of
 
 RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
@@ -197,18 +197,16 @@ class PrimitiveNode(Node):
 
     def _filled(self, call: RuleCall) -> list[Any]:
         """A rule finds all that it names on the gradient's device, a CPU scalar too."""
-        arguments = call.arguments.copy()
+        arguments, is_taped = call.arguments.copy(), state.grad_enabled
         for gap, place in call.from_plan:
             arguments[gap] = self.plan.arguments[place]
         for gap, source in call.from_saved:
             value, version = self.saved[source]  # type: ignore[index]
             if version is not None:
-                value = unpack(self, value, version, self if source == RESULT else None)
-                if (
-                    value._node_ is not self.edges[source]
-                    and source != RESULT
-                    and state.grad_enabled
-                ):
+                value = unpack(
+                    self, value, version, self if source == RESULT and is_taped else None
+                )
+                if is_taped and source != RESULT and value._node_ is not self.edges[source]:
                     value = with_history(value, self.edges[source])
             if self.plan.crosses_devices and isinstance(value, Tensor):
                 value = value.to(self.plan.spec.device)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Generator
@@ -111,3 +112,16 @@ class set_grad_enabled(_Mode):
         if self._previous:
             self.__exit__()
         return super().__call__(function)
+
+
+class set_multithreading_enabled(contextlib.ContextDecorator):
+    """A speed hint that changes nothing: a backward pass runs on the thread that began it."""
+
+    def __init__(self, mode: bool) -> None:
+        self.mode = mode
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, *exception: object) -> None:
+        return None

@@ -18,8 +18,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, version_of
 from rushlight.autograd import _engine as engine
-from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.autograd.graph import (
+from rushlight.autograd._nodes import (
     UNREACHED,
     Bundle,
     Gradients,
@@ -29,6 +28,7 @@ from rushlight.autograd.graph import (
     released_error,
     require_unwritten,
 )
+from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
 
 Held = dict[int, Tensor]  # by slot
 

@@ -24,8 +24,8 @@ from rushlight._core.geometry import Size
 from rushlight._core.patterns import Substitution, has_symbols
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Storage, Tensor, View, version_of
+from rushlight.autograd._nodes import Node
 from rushlight.autograd._tape import history
-from rushlight.autograd.graph import Node
 
 Apply = Callable[[Sequence[object], Sequence[object], Substitution], object]
 _CONSTANTS = (*VALUES, float, Size, dtypes.dtype, type(None))

@@ -36,7 +36,7 @@ from rushlight._core import accounting, deferral, relocation
 from rushlight._core.marks import Calls
 from rushlight._core.state import state
 from rushlight._core.warn import user_place, warn
-from rushlight.autograd.graph import claimed
+from rushlight.autograd._nodes import claimed
 
 __calls__ = Calls.FOR_THE_USER  # the function that it is given may be a public one
 

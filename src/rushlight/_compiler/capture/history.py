@@ -13,10 +13,10 @@ from rushlight._compiler.capture.refusal import Refusal
 from rushlight._core.kinds import ZERO, kind_of
 from rushlight._core.tensor import Tensor, View, version_of
 from rushlight.autograd._function_node import FunctionNode
+from rushlight.autograd._nodes import Leaf, Node, Port
 from rushlight.autograd._paths import path_of
 from rushlight.autograd._saving import Packed
 from rushlight.autograd._tape import PrimitiveNode, history
-from rushlight.autograd.graph import Leaf, Node, Port
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.effects import Effects

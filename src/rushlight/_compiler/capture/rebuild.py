@@ -17,10 +17,10 @@ from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, counter_of, storage_of, version_of, wrap
 from rushlight.autograd._attributes import leaf_of, requires_grad_, set_data
 from rushlight.autograd._function_node import FunctionCtx, FunctionNode
+from rushlight.autograd._nodes import Gradients, Node, Port, released_error
 from rushlight.autograd._paths import Path, follow
 from rushlight.autograd._tape import PrimitiveNode, recipe_for
 from rushlight.autograd.function import Function
-from rushlight.autograd.graph import Gradients, Node, Port, released_error
 
 __all__ = [
     "alias",

@@ -28,7 +28,7 @@ from rushlight._core.symbolic import Symbols, hint
 from rushlight._core.tensor import Storage, Tensor, storage_of
 from rushlight._core.warn import user_place
 from rushlight._primitives import convolution, copies, matmul, pointwise
-from rushlight.autograd.graph import Node, next_sequence
+from rushlight.autograd._nodes import Node, next_sequence
 
 T = TypeVar("T", bool, int)
 LiveNumber = tuple[dict[str, Any], str, int | None]

@@ -16,7 +16,7 @@ from rushlight._compiler.capture.guards.walk import VALUES, Walk
 from rushlight._compiler.capture.recorder import is_placeholder
 from rushlight._core.patterns import has_symbols
 from rushlight._core.tensor import Tensor, TensorBase, counter_of
-from rushlight.autograd.graph import Node
+from rushlight.autograd._nodes import Node
 
 _SLOTS = (Read.ITEM, Read.LIST_ITEM, Read.ATTRIBUTE)
 _FIELDS = ("_array_", "_spec_", "_storage_", "_offset_", "_node_", "_view_", "_leaf_")

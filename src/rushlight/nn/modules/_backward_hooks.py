@@ -9,6 +9,7 @@ from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
 from rushlight.autograd._function_node import results_of, shaped_as
 from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook
+from rushlight.autograd._nodes import replaced
 from rushlight.autograd.function import Function
 from rushlight.autograd.grad_mode import is_grad_enabled
 
@@ -75,18 +76,6 @@ class ModuleHook(Function):
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> Any:
         return tangents
-
-
-def replaced(gradients: Gradients, result: Any) -> Gradients:
-    if result is None:
-        return gradients
-    if not isinstance(result, (tuple, list)) or len(result) != len(gradients):
-        given = f"{len(result)}" if isinstance(result, (tuple, list)) else type(result).__name__
-        raise RuntimeError(
-            f"this backward hook must return None or a tuple of {len(gradients)} gradients, "
-            f"not {given}"
-        )
-    return tuple(result)
 
 
 def tapped(hooks: object, values: Sequence[Any], is_output: bool) -> list[Any] | None:

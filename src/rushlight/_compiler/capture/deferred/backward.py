@@ -46,9 +46,9 @@ from rushlight._primitives import copies
 from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd import _engine as engine
+from rushlight.autograd._nodes import Node, adopt, as_grad
 from rushlight.autograd._tape import history
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.autograd.graph import Node, adopt, as_grad
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.queue import Queue

@@ -20,8 +20,8 @@ from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor, version_of
+from rushlight.autograd._nodes import Gradients, Node, by_age, next_sequence
 from rushlight.autograd._tape import PrimitiveNode
-from rushlight.autograd.graph import Gradients, Node, by_age, next_sequence
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.segment import Segment

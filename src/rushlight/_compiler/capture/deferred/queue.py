@@ -40,7 +40,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, storage_of, wrap
 from rushlight._primitives import copies
-from rushlight.autograd.graph import Node
+from rushlight.autograd._nodes import Node
 
 # How the queue treats the calls of a plan.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)

@@ -20,8 +20,8 @@ from rushlight._core.state import clean_state, push, state
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies, pointwise
 from rushlight.autograd import _engine as engine
+from rushlight.autograd._nodes import Gradients, Node, as_grad, by_age
 from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView, history
-from rushlight.autograd.graph import Gradients, Node, as_grad, by_age
 
 # Their floats are symbols from the start, since a weight in the loss may change at any step.
 _SCALINGS = (pointwise.mul, pointwise.div)

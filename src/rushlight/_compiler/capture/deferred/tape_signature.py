@@ -14,8 +14,8 @@ from rushlight._compiler.capture.deferred.segment import Result, Segment, is_cos
 from rushlight._core.patterns import erase, split_sizes
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
+from rushlight.autograd._nodes import Leaf, Node, by_age
 from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
-from rushlight.autograd.graph import Leaf, Node, by_age
 
 Seeds = list[tuple[Node, Tensor]]
 _sizes_of = operator.attrgetter("sizes")

@@ -16,7 +16,7 @@ from rushlight._core.state import state
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.tape_signature import Seeds
     from rushlight._core.tensor import Tensor
-    from rushlight.autograd.graph import Node
+    from rushlight.autograd._nodes import Node
 
 
 class Warmup:

@@ -29,8 +29,8 @@ from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Array, Tensor, storage_of
 from rushlight._subclasses.interception import Builtin
 from rushlight.autograd._attributes import unwrap_in_place
+from rushlight.autograd._nodes import Node
 from rushlight.autograd._tape import history
-from rushlight.autograd.graph import Node
 
 VALUES = (bool, int, str, bytes, complex, range, devices.device)
 _ONE_OF_A_KIND = (
@@ -388,7 +388,7 @@ class Walk:
             if hooks.value is not None:
                 retained = self.add(Read.ATTRIBUTE, hooks, "retained")
                 retained.require(Test.TYPE_IS, type(retained.value))
-                for name in ("on_gradient", "after_accumulating", "grad_dtype"):
+                for name in ("on_gradient", "after_accumulating", "before", "after", "grad_dtype"):
                     self._follow(Read.ATTRIBUTE, hooks, name)
         self._follow(Read.ATTRIBUTE, cell, "_grad", ".grad")
         self._visit_attributes(cell, is_whole=False)
