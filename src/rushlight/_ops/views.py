@@ -20,7 +20,7 @@ from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops._support import Dims, Sizes, can_be_read, spec_of
 from rushlight._primitives import copies, indexing, views
 from rushlight._primitives.complex_numbers import conj_view
-from rushlight.autograd._tape import from_its_base
+from rushlight.autograd._tape import PrimitiveNode, from_its_base
 
 __role__ = marks.Role.GO_BETWEEN
 
@@ -409,6 +409,13 @@ def split(tensor: Tensor, split_size_or_sections: Any, dim: int = 0) -> tuple[Te
     for size in sizes:
         pieces.append(narrow(tensor, dim, start, size))
         start += size
+    return _numbered(pieces)
+
+
+def _numbered(pieces: list[Tensor]) -> tuple[Tensor, ...]:
+    for index, piece in enumerate(pieces):
+        if isinstance(piece._node_, PrimitiveNode):
+            piece._node_.index = index
     return tuple(pieces)
 
 
@@ -442,7 +449,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`."""
-    return tuple(select(input, dim, index) for index in range(input.size(dim)))
+    return _numbered([select(input, dim, index) for index in range(input.size(dim))])
 
 
 def tensor_split(

@@ -134,7 +134,8 @@ def recipe_for(plan: Plan, needs_gradient: int) -> Recipe | None:
 
 
 class PrimitiveNode(Node):
-    __slots__ = ("plan", "recipe", "saved")
+    __slots__ = ("index", "plan", "recipe", "saved")
+    index: int  # set only for a piece from `split` or `unbind`: its `output_nr`
     plan: Plan
     recipe: Recipe
     saved: dict[int, tuple[Any, int | None]] | None  # by position: a value and a tensor's version
