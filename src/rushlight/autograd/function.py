@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
+from rushlight._core.missing import missing_name
 from rushlight._core.naming import publish
 from rushlight._core.state import state
 from rushlight.autograd._function_levels import applied
@@ -134,3 +135,7 @@ def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
         return _NoSecondDerivative.apply(len(results), *results, *gradients, *saved)
 
     return guarded
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -6,9 +6,10 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Generator
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight._core import marks
+from rushlight._core.missing import missing_name
 from rushlight._core.state import state
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
@@ -125,3 +126,7 @@ class set_multithreading_enabled(contextlib.ContextDecorator):
 
     def __exit__(self, *exception: object) -> None:
         return None
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight._core import tensor
+from rushlight._core.missing import missing_name
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
@@ -43,3 +44,7 @@ class Variable(metaclass=_EveryTensor):
         if volatile:
             warn("volatile=True has no effect; use no_grad()")
         return data.detach().requires_grad_(bool(requires_grad))
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -314,7 +314,8 @@ class Walk:
         if id(module) in self._seen:
             return
         self._seen.add(id(module))
-        namespace, name = vars(module), module.__name__
+        namespace = vars(module)
+        name = namespace.get("__name__", "")  # the attribute is PyTorch's under the alias
         table, origin = (
             self.add(Read.CONSTANT, None, namespace, cell.name, cell.place),
             origin_of(name, namespace.get("__file__")),
