@@ -31,12 +31,14 @@ _NOT_OPERATORS = {
     "is_tensor", "load", "manual_seed", "promote_types", "save", "seed", "typename", "vmap",
     "__delitem__", "__iter__", "__reduce__", "as_subclass",
 }  # fmt: skip
-# Only modes see these. A handler converts its arguments with them, and must not be called again.
+_PRIVATE_OPERATORS = {"_assert"}
+# No tensor's handler sees these: it converts its arguments with them, and must not be called again.
 _FACTORIES = {
     "arange", "as_tensor", "asarray", "empty", "eye", "full", "linspace", "logspace", "ones",
     "rand", "randint", "randn", "randperm", "tensor", "zeros", "empty_permuted", "empty_strided",
     "range", "scalar_tensor", "tril_indices", "triu_indices",
 }  # fmt: skip
+_TAKE_ANY_DATA = {"as_tensor", "asarray", "tensor"}  # as their first argument
 # As in PyTorch, a handler is given these methods for Python's operators.
 _SHOWN_AS = {
     "__add__": "add", "__radd__": "add", "__iadd__": "add_", "__sub__": "sub", "__isub__": "sub_",
@@ -82,24 +84,46 @@ def is_operator(name: str, value: object) -> bool:
     return is_function(value) and not is_setting and name not in _NOT_OPERATORS
 
 
+Call = tuple[tuple[Any, ...], dict[str, Any]]
+
+
+def _operands_spread(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    is_packed = len(args) == 2 and isinstance(args[0], str) and isinstance(args[1], (tuple, list))
+    return ((args[0], *args[1]) if is_packed else args), kwargs
+
+
+def _dims_by_name(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+    return (args[:2], {"dims": args[2], **kwargs}) if len(args) == 3 else (args, kwargs)
+
+
+# Handlers get these calls in one form, however they were written.
+_AS_OFFERED = {"einsum": _operands_spread, "tensordot": _dims_by_name}
+
+
 class _Entry:
     """An operator, and what handlers are told that it is."""
 
-    __slots__ = ("asks_arguments", "operator", "shown")
+    __slots__ = ("is_factory", "operator", "shown")
     shown: Function
 
-    def __init__(self, operator: Function, asks_arguments: bool = True) -> None:
-        self.operator, self.asks_arguments = operator, asks_arguments
+    def __init__(self, operator: Function, is_factory: bool = False) -> None:
+        self.operator, self.is_factory = operator, is_factory
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The wrapper's slow path. The frame two above is that of whoever made the call."""
         stack, arguments = state.stack, []
-        if self.asks_arguments and not state.skips_function_subclasses:
+        if self.is_factory:  # a stand-in for a size or a dtype, such as a proxy, is still asked
+            options = (*args[self.shown.__name__ in _TAKE_ANY_DATA :], *kwargs.values())
+            if found := overriding.overriding(options):
+                arguments = [x for x in found if not isinstance(x, tensor.Tensor)]
+        elif not state.skips_function_subclasses:
             arguments = overriding.overriding((*args, *kwargs.values()) if kwargs else args)
         is_seen = (arguments or stack.sees_public_calls) and (
             marks.calls_of(sys._getframe(1).f_back) is not marks.Calls.INTERNAL
         )
         if is_seen and (arguments or overriding.has_mode()):
+            if self.shown.__name__ in _AS_OFFERED:
+                args, kwargs = _AS_OFFERED[self.shown.__name__](args, kwargs)
             return overriding.offer(self.shown, arguments, args, kwargs)
         if kwargs:
             kwargs = _with_pytorchs_names(self.operator, kwargs)
@@ -231,9 +255,9 @@ def expose(
     """
     if names is None:
         names = namespace.get("__all__") or [name for name in namespace if name[0] != "_"]
-    for name in names:
+    for name in {*names, *(_PRIVATE_OPERATORS & namespace.keys())}:
         if is_operator(name, operator := namespace[name]):
-            entry = _Entry(operator, name not in _FACTORIES)
+            entry = _Entry(operator, name in _FACTORIES)
             public = _wrapper(entry)
             if builtins is None or name in builtins:
                 public = Builtin(public)
