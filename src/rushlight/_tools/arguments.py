@@ -2,7 +2,9 @@
 
 import argparse
 import os
+import shutil
 import sys
+import sysconfig
 from collections.abc import Callable
 from pathlib import Path
 
@@ -59,7 +61,8 @@ def add_program(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "program",
         nargs=argparse.REMAINDER,
-        help="a script, directory, zip file or - (standard input), then its arguments",
+        help="a script, installed command, directory, zip file or - (standard input), then its "
+        "arguments",
     )
 
 
@@ -68,7 +71,18 @@ def program_of(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
     program = options.program[1:] if options.program[:1] == ["--"] else options.program
     if not program:
         parser.error(f"name the {'module' if options.is_module else 'script'} to run")
-    return ["-m" if options.is_module else "--", *program]
+    if options.is_module:
+        return ["-m", *program]
+    return ["--", _script_named(program[0]), *program[1:]]
+
+
+def _script_named(name: str) -> str:
+    """`name` if Python can run that, and otherwise the command that a package installed."""
+    if os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
+        return name
+    schemes = map(sysconfig.get_preferred_scheme, ("prefix", "user"))
+    folders = os.pathsep.join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
+    return shutil.which(name, path=folders) or name
 
 
 def require_paths(

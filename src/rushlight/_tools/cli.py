@@ -16,6 +16,7 @@ from rushlight._tools.arguments import (
     simulate_in_children,
 )
 from rushlight._tools.check.command import add_check
+from rushlight._tools.install.command import add_install
 from rushlight._tools.launcher import run_python
 from rushlight._tools.plan.command import add_plan
 from rushlight._version import __version__
@@ -30,6 +31,7 @@ examples:
   rushlight run train.py --epochs 3
   rushlight run --explain train.py
   rushlight run -m pytest tests
+  rushlight run mace_run_train --help    (a command that a package installed)
   rushlight run --nproc 4 train.py
   rushlight run --gpus 2 --gpu-memory 24G train.py
   python -u -m rushlight run train.py    (with options for the interpreter)"""
@@ -45,6 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--version", action="version", version=f"rushlight {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="command", required=True)
     _add_run(commands)
+    add_install(commands)
     add_check(commands)
     add_plan(commands)
     _add_scan(commands)

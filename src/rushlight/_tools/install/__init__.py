@@ -1,0 +1,1 @@
+"""`rushlight install`: packages and their dependencies, except PyTorch."""
