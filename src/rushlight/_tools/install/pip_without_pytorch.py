@@ -52,14 +52,15 @@ def _is_about_another_conflict(record: logging.LogRecord) -> bool:
 
 def main() -> int:
     InstallRequirement.match_markers = _is_wanted  # type: ignore[method-assign]
-    # pip starts itself again for what a package needs to build. Releases differ in where it asks.
-    for module in ("utils.misc", "build_env"):
-        vars(import_module(f"pip._internal.{module}"))["get_runnable_pip"] = lambda: __file__
     for module, is_shown in (
         ("resolution.resolvelib.factory", _is_about_a_real_marker),
         ("commands.install", _is_about_another_conflict),
     ):
         import_module(f"pip._internal.{module}").logger.addFilter(is_shown)
+    # pip starts itself again for what a package needs to build. Releases differ in where it asks.
+    for name, loaded in sys.modules.items():
+        if name.startswith("pip._internal.") and "get_runnable_pip" in vars(loaded):
+            vars(loaded)["get_runnable_pip"] = lambda: __file__
     status: int = import_module("pip._internal.cli.main").main()
     if _left_out:
         print(f"rushlight: left out {'; '.join(sorted(_left_out))}", file=sys.stderr)
