@@ -20,6 +20,11 @@ from rushlight._core.dtypes import (
     complex128,
     dtype,
     finfo,
+    float8_e4m3fn,
+    float8_e4m3fnuz,
+    float8_e5m2,
+    float8_e5m2fnuz,
+    float8_e8m0fnu,
     float16,
     float32,
     float64,
@@ -30,6 +35,9 @@ from rushlight._core.dtypes import (
     int64,
     promote_types,
     uint8,
+    uint16,
+    uint32,
+    uint64,
 )
 from rushlight._core.dtypes import bool_ as _bool
 from rushlight._core.geometry import Size
@@ -97,13 +105,15 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 
 # These load at first use, which keeps `import rushlight` short.
 _LAZY_MODULES = (
-    "amp", "backends", "compiler", "distributed", "distributions", "fft", "func", "linalg", "nn",
-    "ops", "optim", "overrides", "serialization", "signal", "special", "testing", "utils",
+    "amp", "backends", "compiler", "distributed", "distributions", "fft", "func", "futures",
+    "fx", "linalg", "nn", "ops", "optim", "overrides", "serialization", "signal", "special",
+    "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "compiler._compile",
     "deferred": "_compiler.capture.deferred.scope",
     "explain": "compiler._compile",
+    "get_device_module": "accelerator",
     "load": "serialization",
     "save": "serialization",
     "Stream": "cuda",
@@ -113,7 +123,9 @@ _LAZY_NAMES = {
     "_rebuild_wrapper": "_subclasses.wrappers",
 }
 # Searched in turn for any other name.
-_LAZY_HOMES = ("_ops.settings", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers")
+_LAZY_HOMES = (
+    "_ops.settings", "_ops.checks", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers",
+)  # fmt: skip
 
 if _typing.TYPE_CHECKING:
     from rushlight import (
@@ -127,6 +139,8 @@ if _typing.TYPE_CHECKING:
         distributions,
         fft,
         func,
+        futures,
+        fx,
         jit,
         linalg,
         nn,
@@ -140,8 +154,10 @@ if _typing.TYPE_CHECKING:
         utils,
     )
     from rushlight._compiler.capture.deferred.scope import deferred
+    from rushlight._ops.checks import *
     from rushlight._ops.settings import *
     from rushlight._tools.alias import install_alias
+    from rushlight.accelerator import get_device_module
     from rushlight.amp.autocast_mode import *
     from rushlight.compiler._compile import compile, explain
     from rushlight.func import vmap
@@ -172,6 +188,8 @@ else:
     def __getattr__(name: str) -> object:
         if name in _LAZY_NAMES:
             return _take(name, _importlib.import_module(f"{__name__}.{_LAZY_NAMES[name]}"))
+        if name in ("__config__", "__future__"):
+            return _importlib.import_module(f"{__name__}.{name}")
         if name == "has_cuda":
             return cuda.is_available()
         if name.startswith("_foreach_"):

@@ -16,7 +16,7 @@ CHILDREN = """
         for method in methods:
             with multiprocessing.get_context(method).Pool(1) as pool:
                 assert pool.apply(name) == "rushlight._tools.cli", method
-        code = "import torch; assert torch.__name__ == 'rushlight'"
+        code = "import torch; assert torch.__spec__.name == 'rushlight'"
         subprocess.run([sys.executable, "-c", code], check=True)
 """
 
@@ -38,7 +38,7 @@ def test_modules_are_the_same_objects(passes):
                 real = "rushlight" + name.removeprefix("torch")
                 assert sys.modules[real] is module
                 if real.startswith("rushlight._tools") or real == "rushlight":
-                    assert module.__name__ == module.__spec__.name == real
+                    assert vars(module)["__name__"] == module.__spec__.name == real
                     assert module.__loader__ is module.__spec__.loader
         """
     )
@@ -61,7 +61,7 @@ def test_a_missing_module_is_never_taken_from_elsewhere(passes):
     passes(
         """
         import importlib.util, sys
-        assert importlib.util.find_spec("torch._inductor") is None
+        assert importlib.util.find_spec("torch._lazy") is None
 
         class OffersEverything:
             def find_spec(self, name, path, target=None):
@@ -69,9 +69,9 @@ def test_a_missing_module_is_never_taken_from_elsewhere(passes):
 
         sys.meta_path.insert(1, OffersEverything())
         try:
-            import torch._inductor.config
+            import torch._lazy.config
         except ModuleNotFoundError as error:
-            assert error.name == "torch._inductor" and "Rushlight does not provide" in str(error)
+            assert error.name == "torch._lazy" and "Rushlight does not provide" in str(error)
         else:
             raise AssertionError
         """
@@ -80,7 +80,7 @@ def test_a_missing_module_is_never_taken_from_elsewhere(passes):
 
 def test_the_alias_outranks_a_torch_folder_beside_the_script(passes, write):
     write("torch/__init__.py", "raise AssertionError")
-    passes("import torch; assert torch.__name__ == 'rushlight'")
+    passes("import torch; assert torch.__spec__.name == 'rushlight'")
 
 
 def test_the_environment_keeps_its_own_path_and_sitecustomize(passes, write):
@@ -88,7 +88,7 @@ def test_the_environment_keeps_its_own_path_and_sitecustomize(passes, write):
     done = passes(
         """
         import sys, torch
-        assert sys.modules["sitecustomize"].marker == 1 and torch.__name__ == "rushlight"
+        assert sys.modules["sitecustomize"].marker == 1 and torch.__spec__.name == "rushlight"
         """,
         PYTHONPATH=str(folder),
     )

@@ -1,24 +1,27 @@
-"""The error for a name that Rushlight lacks."""
+"""What a module gives for a name that it does not define: a placeholder, or an error."""
 
 import importlib
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import NoReturn
+
+from rushlight import _placeholders as placeholders
 
 
-def missing_name(module: str) -> Callable[[str], NoReturn]:
+def missing_name(module: str) -> Callable[[str], object]:
     """Make a module's `__getattr__`, as in `__getattr__ = missing_name(__name__)`.
 
     Assign it under `if not TYPE_CHECKING:`, or type checkers accept every name. A module's own
     `__getattr__` may also end by calling the result.
     """
 
-    def refuse(name: str) -> NoReturn:
+    def refuse(name: str) -> object:
         absent = f"module {module!r} has no attribute {name!r}"
         if name.startswith("__"):
             raise AttributeError(absent)
         path = f"{module}.{name}"
+        if (value := placeholders.value_of(module, name)) is not placeholders.ABSENT:
+            return value
         reason = f"Rushlight does not provide 'torch.{path.partition('.')[2]}'"
         # `from module import name` would discard an AttributeError's message. But a circular
         # import of a submodule needs that error, to fall back on sys.modules.
@@ -72,3 +75,6 @@ def _is_from_import(frame: FrameType | None, module: str) -> bool:
     ):
         frame = frame.f_back
     return frame is not None and frame.f_code.co_code[frame.f_lasti] == opmap["IMPORT_FROM"]
+
+
+sys.meta_path.append(placeholders.Finder(missing_name))  # last, so that a real module always wins

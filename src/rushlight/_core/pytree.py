@@ -33,31 +33,35 @@ Flatten = Callable[[PyTree], tuple[Iterable[PyTree], object]]  # gives the child
 Unflatten = Callable[[list[PyTree], Any], PyTree]
 
 
-class _Rules(NamedTuple):
-    flatten: Flatten
-    unflatten: Unflatten
+class NodeDef(NamedTuple):
+    """How one class of container is taken apart and made again."""
+
+    flatten_fn: Flatten
+    unflatten_fn: Unflatten
+    flatten_with_keys_fn: Flatten | None = None  # whose children are pairs of a key and a child
 
 
-_RULES: dict[type, _Rules] = {
-    tuple: _Rules(lambda node: (node, None), lambda children, _: tuple(children)),
-    list: _Rules(lambda node: (node, None), lambda children, _: children),
-    dict: _Rules(
+SUPPORTED_NODES: dict[object, NodeDef] = {
+    tuple: NodeDef(lambda node: (node, None), lambda children, _: tuple(children)),
+    list: NodeDef(lambda node: (node, None), lambda children, _: children),
+    dict: NodeDef(
         lambda node: (node.values(), list(node)),
         lambda children, keys: dict(zip(keys, children, strict=True)),
     ),
-    collections.OrderedDict: _Rules(
+    collections.OrderedDict: NodeDef(
         lambda node: (node.values(), list(node)),
         lambda children, keys: collections.OrderedDict(zip(keys, children, strict=True)),
     ),
-    collections.defaultdict: _Rules(
+    collections.defaultdict: NodeDef(
         lambda node: (node.values(), [node.default_factory, list(node)]),
         lambda children, context: collections.defaultdict(
             context[0], zip(context[1], children, strict=True)
         ),
     ),
-    collections.deque: _Rules(lambda node: (node, node.maxlen), collections.deque),
+    collections.deque: NodeDef(lambda node: (node, node.maxlen), collections.deque),
 }
-_NAMED_TUPLE = _Rules(lambda node: (node, type(node)), lambda children, cls: cls(*children))
+_NAMED_TUPLE = NodeDef(lambda node: (node, type(node)), lambda children, cls: cls(*children))
+SUPPORTED_NODES[collections.namedtuple] = _NAMED_TUPLE  # which stands for all their classes
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
 
@@ -67,23 +71,27 @@ def register_pytree_node(
     unflatten_fn: Unflatten,
     *,
     serialized_type_name: str | None = None,
+    to_dumpable_context: Callable[[Any], object] | None = None,
+    from_dumpable_context: Callable[[Any], object] | None = None,
+    flatten_with_keys_fn: Flatten | None = None,
 ) -> None:
     """Make `cls` a container: `flatten_fn(node)` gives `(children, context)`, and
     `unflatten_fn(children, context)` makes the node again.
 
-    `serialized_type_name` is only a label for saved specs, which nothing here writes.
+    `flatten_with_keys_fn` pairs each child with a key, for the functions that give paths. The
+    other options are for saved specs, which nothing here writes.
     """
     if not isinstance(cls, type):
         raise TypeError(f"only a class can be registered as a pytree node, not {cls!r}")
     if not callable(flatten_fn) or not callable(unflatten_fn):
         raise TypeError("flatten_fn and unflatten_fn must be callable")
-    if cls in _RULES:
+    if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls.__qualname__} is already registered as a pytree node")
-    _RULES[cls] = _Rules(flatten_fn, unflatten_fn)
+    SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn, flatten_with_keys_fn)
 
 
-def _rules_of(cls: type) -> _Rules | None:
-    rules = _RULES.get(cls)
+def _rules_of(cls: type) -> NodeDef | None:
+    rules = SUPPORTED_NODES.get(cls)
     if rules is None and issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _NAMED_TUPLE
     return rules
@@ -106,6 +114,17 @@ class TreeSpec:
     def children(self) -> list[TreeSpec]:
         """The specs of those subtrees."""
         return list(self._children)
+
+    children_specs = property(children)
+
+    def child(self, index: int) -> TreeSpec:
+        """The spec of one subtree."""
+        return self._children[index]
+
+    @property
+    def num_nodes(self) -> int:
+        """How many containers and leaves there are in all."""
+        return 1 + sum(child.num_nodes for child in self._children)
 
     def is_leaf(self) -> bool:
         """Whether the whole tree is one leaf."""
@@ -132,7 +151,7 @@ class TreeSpec:
         if self.type is None:
             return next(leaves)
         children = [child._build(leaves) for child in self._children]
-        return _RULES.get(self.type, _NAMED_TUPLE).unflatten(children, self.context)
+        return SUPPORTED_NODES.get(self.type, _NAMED_TUPLE).unflatten_fn(children, self.context)
 
     def _keys(self) -> list[object]:
         return list(self.context[1] if self.type is collections.defaultdict else self.context)
@@ -144,7 +163,7 @@ class TreeSpec:
             return [node[key] for key in keys] if node.keys() == set(keys) else None
         if type(node) is not self.type:
             return None
-        children, context = _RULES.get(self.type, _NAMED_TUPLE).flatten(node)
+        children, context = SUPPORTED_NODES.get(self.type, _NAMED_TUPLE).flatten_fn(node)
         children = list(children)
         is_alike = self.type is collections.deque or context == self.context
         return children if is_alike and len(children) == len(self._children) else None
@@ -176,14 +195,23 @@ class TreeSpec:
             return f"[{', '.join(parts)}]"
         if self.type is tuple:
             return f"({', '.join(parts)}{',' * (len(parts) == 1)})"
-        if self.type not in _RULES:
+        if self.type not in SUPPORTED_NODES:
             parts = [f"{name}={part}" for name, part in zip(self.type._fields, parts, strict=True)]
         elif self.context is not None:
             parts.append(f"context={self.context!r}")
         return f"{self.type.__name__}({', '.join(parts)})"
 
 
-_LEAF = TreeSpec(None, None, ())
+class LeafSpec(TreeSpec):
+    """The spec of a tree that is one leaf."""
+
+    __slots__ = ()
+
+    def __init__(self) -> None:
+        super().__init__(None, None, ())
+
+
+_LEAF = LeafSpec()
 
 
 def _flatten(tree: PyTree, leaves: list[object], is_leaf: IsLeaf) -> TreeSpec:
@@ -191,7 +219,7 @@ def _flatten(tree: PyTree, leaves: list[object], is_leaf: IsLeaf) -> TreeSpec:
     if rules is None or (is_leaf is not None and is_leaf(tree)):
         leaves.append(tree)
         return _LEAF
-    children, context = rules.flatten(tree)
+    children, context = rules.flatten_fn(tree)
     return TreeSpec(type(tree), context, [_flatten(child, leaves, is_leaf) for child in children])
 
 
@@ -231,8 +259,8 @@ def tree_map(
     rules = _rules_of(type(tree))
     if rules is None or (is_leaf is not None and is_leaf(tree)):
         return func(tree)
-    children, context = rules.flatten(tree)
-    return rules.unflatten([tree_map(func, each, is_leaf=is_leaf) for each in children], context)
+    children, context = rules.flatten_fn(tree)
+    return rules.unflatten_fn([tree_map(func, each, is_leaf=is_leaf) for each in children], context)
 
 
 def tree_map_only(

@@ -27,6 +27,8 @@ __all__ = [
 
 Function = Callable[..., Any]
 
+_ABSENT_DEVICES = ("hpu", "mps", "mtia", "xla", "xpu")  # portable code asks about them too
+
 
 class _Settings(threading.local):
     """For each type of device, whether it is on and the low dtype. Never changed in place."""
@@ -43,6 +45,8 @@ def is_autocast_available(device_type: str) -> bool:
 
 
 def _setting(device_type: str) -> tuple[bool, dtypes.dtype]:
+    if device_type in _ABSENT_DEVICES:
+        return False, dtypes.float16
     if not is_autocast_available(device_type):
         raise RuntimeError(f"autocast works for 'cpu' and 'cuda', not for {device_type!r}")
     return _settings.by_device[device_type]
@@ -113,6 +117,9 @@ class autocast:
         _setting(device_type)
         if enabled and device_type == "cuda" and not (state.stack.fake_kind or gpus.available()):
             warn("autocast for 'cuda' is off, because there is no GPU")
+            enabled = False
+        if enabled and device_type in _ABSENT_DEVICES:
+            warn(f"autocast for {device_type!r} is off, because there is no such device")
             enabled = False
         if enabled and device_type == "cpu" and self.fast_dtype not in HALVES:
             warn(f"autocast on the CPU is off: it needs bfloat16 or float16, not {self.fast_dtype}")

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rushlight._core import dtypes, gpus, pytree
+from rushlight._core.missing import missing_name
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
@@ -142,3 +143,7 @@ class GradScaler:
             raise RuntimeError("this state is empty: it came from a GradScaler that was off")
         values = {f"_{name}": state_dict[name] for name in _SETTINGS}
         vars(self).update(values, _growth_tracker=state_dict["_growth_tracker"])
+
+
+if not TYPE_CHECKING:
+    __getattr__ = missing_name(__name__)

@@ -1,10 +1,10 @@
 """Hints for cuDNN. They may be set and read, and change nothing."""
 
 import contextlib
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from rushlight._core.missing import missing_name
+from rushlight.backends import _hints as hints
 
 __all__ = [
     "allow_tf32",
@@ -29,23 +29,16 @@ def version() -> None:
     """None, as there is no cuDNN."""
 
 
-@contextlib.contextmanager
 def flags(
     enabled: bool = False,
     benchmark: bool = False,
     benchmark_limit: int = 10,
     deterministic: bool = False,
     allow_tf32: bool = True,
-) -> Iterator[None]:
+) -> contextlib.AbstractContextManager[None]:
     """Set the hints for a block."""
-    hints = {"enabled": enabled, "benchmark": benchmark}
-    hints |= {"deterministic": deterministic, "allow_tf32": allow_tf32}
-    outer = {name: globals()[name] for name in hints}
-    globals().update(hints)
-    try:
-        yield
-    finally:
-        globals().update(outer)
+    given = {"enabled": enabled, "benchmark": benchmark, "deterministic": deterministic}
+    return hints.changed(globals(), given | {"allow_tf32": allow_tf32})
 
 
 if not TYPE_CHECKING:

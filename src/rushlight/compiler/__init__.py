@@ -1,7 +1,8 @@
 """`torch.compiler`: the switches of `compile`."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight._compiler.capture.deferred.scope import queue
 from rushlight._compiler.capture.deferred.warmup import end_warmup
@@ -13,7 +14,12 @@ from rushlight._core.naming import publish as _publish
 from rushlight._core.state import not_replayable
 
 __calls__ = Calls.INTERNAL
-__all__ = ["CompileWarning", "disable", "is_compiling", "is_exporting", "reset"]
+__all__ = [
+    "CompileWarning", "allow_in_graph", "assume_constant_result", "cudagraph_mark_step_begin",
+    "disable", "is_compiling", "is_dynamo_compiling", "is_exporting", "list_backends", "reset",
+]  # fmt: skip
+
+T = TypeVar("T")
 
 _reports_compiling = False
 
@@ -29,6 +35,31 @@ def disable(fn: Any = None, recursive: bool = True, *, reason: str | None = None
         return fn(*args, **kwargs)
 
     return run
+
+
+def allow_in_graph(fn: T) -> T:
+    """The function itself, which is recorded like any other."""
+    return fn
+
+
+def assume_constant_result(fn: T) -> T:
+    """The function itself. Nothing is assumed: what it reads is guarded as usual."""
+    return fn
+
+
+def cudagraph_mark_step_begin() -> None:
+    """A hint. Results of compiled calls own their memory, so a step needs no mark."""
+
+
+def list_backends(exclude_tags: Iterable[str] | None = ("debug", "experimental")) -> list[str]:
+    """The names that `compile` accepts as its `backend`, all of which mean the same."""
+    debugging = [] if "debug" in (exclude_tags or ()) else ["aot_eager", "eager"]
+    return sorted(["cudagraphs", "inductor", *debugging])
+
+
+def is_dynamo_compiling() -> bool:
+    """Always False, since no bytecode is ever interpreted."""
+    return False
 
 
 def is_compiling() -> bool:

@@ -7,13 +7,14 @@ from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 from rushlight._compiler.capture.function import Settings, compile_function, compiled_behind
+from rushlight.compiler import list_backends
 from rushlight.nn.modules._compiled import OptimizedModule
 from rushlight.nn.modules.module import Module
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _MODES = (None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs")
-_BACKENDS = (None, "inductor", "aot_eager", "eager", "cudagraphs")
+_BACKENDS = (None, *list_backends(exclude_tags=()))
 
 
 @overload

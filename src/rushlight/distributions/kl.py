@@ -20,8 +20,8 @@ _KL_MEMOIZE: dict[tuple[type, type], Formula] = {}
 def register_kl(type_p: type, type_q: type) -> Callable[[Formula], Formula]:
     """Decorate the formula for `kl_divergence(p, q)` of these classes and their subclasses."""
     for kind in (type_p, type_q):
-        if not isinstance(kind, type) or not issubclass(kind, Distribution):
-            raise TypeError(f"register_kl needs subclasses of Distribution, not {kind!r}")
+        if not isinstance(kind, type):
+            raise TypeError(f"register_kl needs classes, not {kind!r}")
 
     def register(formula: Formula) -> Formula:
         _KL_REGISTRY[type_p, type_q] = formula

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from rushlight._core.missing import missing_name
 from rushlight._subclasses.handlers import TorchDispatchMode
+from rushlight.utils.module_tracker import ModuleTracker
 
 __all__ = ["FlopCounterMode"]
 
@@ -27,43 +28,62 @@ def _flops(name: str, result: Any, args: Sequence[Any]) -> int:
 
 
 class FlopCounterMode(TorchDispatchMode):
-    """Counts within the block, backward passes included. With `display` it prints a table."""
+    """Counts within the block, backward passes included, in all and for each module.
 
-    def __init__(self, display: bool = True, **others: Any) -> None:
-        if asked := sorted(name for name, value in others.items() if value):
-            raise NotImplementedError(f"FlopCounterMode's {', '.join(asked)} is not implemented")
+    With `display` it prints a table, of modules down to `depth` levels. `mods` is not needed, since
+    modules are noticed as they are called.
+    """
+
+    def __init__(
+        self,
+        mods: object = None,
+        depth: int = 2,
+        display: bool = True,
+        custom_mapping: dict[Any, Any] | None = None,
+    ) -> None:
+        if custom_mapping:
+            raise NotImplementedError("FlopCounterMode's custom_mapping is not implemented")
         super().__init__()
-        self.display = display
-        self._counts: collections.Counter[Any] = collections.Counter()
+        self.depth, self.display, self.mod_tracker = depth, display, ModuleTracker()
+        self.flop_counts: dict[str, collections.Counter[Any]] = collections.defaultdict(
+            collections.Counter
+        )
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         result = func(*args, **(kwargs or {}))
-        if func.overloadpacket.__name__ in _PRODUCTS:
-            self._counts[func.overloadpacket] += _flops(func.overloadpacket.__name__, result, args)
+        if (name := func.overloadpacket.__name__) in _PRODUCTS:
+            for path in self.mod_tracker.parents:
+                self.flop_counts[path][func.overloadpacket] += _flops(name, result, args)
         return result
 
     def __enter__(self) -> Any:
-        self._counts.clear()
+        self.flop_counts.clear()
+        self.mod_tracker.__enter__()
         return super().__enter__()
 
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
+        self.mod_tracker.__exit__()
         if self.display:
             print(self.get_table())
 
     def get_total_flops(self) -> int:
         """The count so far."""
-        return self._counts.total()
+        return self.flop_counts["Global"].total()
 
     def get_flop_counts(self) -> dict[str, dict[Any, int]]:
-        """The count for each operator, under "Global"."""
-        return {"Global": dict(self._counts)}
+        """The count for each operator, under "Global" and under the path of each module."""
+        return {path: dict(counts) for path, counts in self.flop_counts.items()}
 
-    def get_table(self) -> str:
-        """The counts as text."""
-        rows = [*self._counts.most_common(), ("total", self.get_total_flops())]
+    def get_table(self, depth: int | None = None) -> str:
+        """The counts as text: by operator, by module and in all."""
+        depth = self.depth if depth is None else depth
+        paths = [x for x in sorted(self.flop_counts) if x != "Global" and x.count(".") < depth]
+        rows = self.flop_counts["Global"].most_common()
+        rows += [(path, self.flop_counts[path].total()) for path in paths]
+        rows.append(("total", self.get_total_flops()))
         return "\n".join(f"{name!s:32} {count:>20,}" for name, count in rows)
 
 

@@ -180,9 +180,9 @@ class _Walk:
 
         self._undo.append(undo)
         for value in before.values():
-            if type(value) is not ModuleType:
+            if not issubclass(type(value), ModuleType):
                 yield value
-            elif _is_user_module(value.__name__):
+            elif _is_user_module(vars(value).get("__name__", "")):
                 yield from self._attributes(value, names & vars(value).keys())
 
     def _keep_state(self, value: Any, cls: type) -> bool:

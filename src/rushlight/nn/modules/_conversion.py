@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from rushlight._core import dtypes, placement
@@ -42,9 +42,8 @@ def convert_tensors(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = Tru
     return self
 
 
-def to(self: M, *args: Any, memory_format: Any = preserve_format, **kwargs: Any) -> M:
-    """Move every tensor, and cast the floating and complex ones. Arguments as `Tensor.to`."""
-    dtype, device = kwargs.pop("dtype", None), kwargs.pop("device", None)
+def destination(args: Iterable[Any], device: Any, dtype: Any) -> tuple[Any, Any]:
+    """The device and dtype that the arguments of `to` name."""
     for argument in args:
         if isinstance(argument, Tensor):
             dtype, device = argument.dtype, argument.device
@@ -52,6 +51,12 @@ def to(self: M, *args: Any, memory_format: Any = preserve_format, **kwargs: Any)
             dtype = argument
         elif argument is not None and not isinstance(argument, bool):
             device = argument
+    return device, dtype
+
+
+def to(self: M, *args: Any, memory_format: Any = preserve_format, **kwargs: Any) -> M:
+    """Move every tensor, and cast the floating and complex ones. Arguments as `Tensor.to`."""
+    device, dtype = destination(args, kwargs.pop("device", None), kwargs.pop("dtype", None))
     if dtype is not None and not dtypes.as_dtype(dtype)._differentiable:
         raise TypeError(f"a module can be cast to a floating or complex dtype, not to {dtype}")
 

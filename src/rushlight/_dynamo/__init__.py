@@ -1,36 +1,36 @@
 """What scripts tell PyTorch's tracer. Recording is an eager call, so most markers have no work."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from rushlight._compiler.capture import dynamic
 from rushlight._core import geometry
-from rushlight._core.missing import missing_name
+from rushlight._core.missing import lazy_submodules
 from rushlight._ops._support import Dims, spec_of
 from rushlight._tensor import Tensor
-from rushlight.compiler import disable, is_compiling, reset
+from rushlight.compiler import (
+    allow_in_graph,
+    assume_constant_result,
+    disable,
+    is_compiling,
+    list_backends,
+    reset,
+)
+from rushlight.nn.modules._compiled import OptimizedModule
 
 __all__ = [
+    "OptimizedModule",
     "allow_in_graph",
     "assume_constant_result",
     "disable",
+    "graph_break",
     "is_compiling",
+    "list_backends",
     "mark_dynamic",
     "mark_static",
+    "mark_static_address",
     "maybe_mark_dynamic",
     "reset",
 ]
-
-T = TypeVar("T")
-
-
-def allow_in_graph(fn: T) -> T:
-    """The function itself, which is recorded like any other."""
-    return fn
-
-
-def assume_constant_result(fn: T) -> T:
-    """The function itself. Nothing is assumed: what it reads is guarded as usual."""
-    return fn
 
 
 def mark_dynamic(t: Tensor, index: Dims, *, min: int | None = None, max: int | None = None) -> None:
@@ -55,5 +55,13 @@ def mark_static(t: Tensor, index: Dims = None) -> None:
     dynamic.mark(t, geometry.wrap_dims(index, spec_of(t).ndim), is_dynamic=False)
 
 
+def mark_static_address(t: Tensor, guard: bool = False) -> None:
+    """A hint. Compiled code takes addresses from a table, so they may change."""
+
+
+def graph_break(msg: str = "") -> None:
+    """A hint. The Python around it is recorded as one call all the same."""
+
+
 if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)
+    __getattr__ = lazy_submodules(__name__)

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from rushlight._core.missing import missing_name
+from rushlight._core.missing import lazy_submodules
 from rushlight._subclasses.dispatching import no_dispatch as _DisableTorchDispatch
 from rushlight._subclasses.dispatching import no_handler as _disabled_torch_dispatch_impl
 from rushlight._subclasses.overriding import DisableTorchFunction, DisableTorchFunctionSubclass
@@ -28,4 +28,4 @@ def _log_api_usage_once(event: str) -> None:
 
 
 if not TYPE_CHECKING:
-    __getattr__ = missing_name(__name__)
+    __getattr__ = lazy_submodules(__name__)
