@@ -140,9 +140,17 @@ def value_of(module: str, name: str) -> object:
     return ABSENT
 
 
+def operator_of(namespace: str, name: str) -> type | None:
+    """What stands for an operator of `ops` that libraries only register handlers for."""
+    module = f"rushlight.ops.{namespace}"
+    return _placeholder(module, name) if name in entries_of(module)[0] else None
+
+
 def only_exists(name: str) -> bool:
     """Whether a dotted name such as "torch.onnx.export" is, or lies under, one that raises."""
     parts = name.split(".")
+    if parts[1:2] == ["ops"]:
+        return len(parts) > 3 and operator_of(parts[2], parts[3]) is not None
     found: object = sys.modules["rushlight"]
     for count, part in enumerate(parts[1:], 2):
         if not isinstance(found, ModuleType):
