@@ -6,14 +6,17 @@ import copy
 import copyreg
 import functools
 import io
-import sys
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, SupportsIndex, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
 
-from rushlight.jit import _files
+import rushlight
+from rushlight.jit._by_value import named
 from rushlight.nn.modules.module import Module
+
+if TYPE_CHECKING:
+    from rushlight.jit._files import File
 
 M = TypeVar("M", bound=Module)
 _CONTAINERS = (list, tuple, set, dict, OrderedDict)
@@ -27,13 +30,13 @@ class Attribute(NamedTuple):
 
 
 class _Saves:
-    def save(self, f: _files.File, _extra_files: _files.ExtraFiles | None = None) -> None:
+    def save(self, f: File, _extra_files: Mapping[str, str | bytes] | None = None) -> None:
         """The same as `jit.save(self, f)`."""
-        _files.save(self, f, _extra_files)
+        rushlight.jit.save(self, f, _extra_files)
 
-    def save_to_buffer(self, _extra_files: _files.ExtraFiles | None = None) -> bytes:
+    def save_to_buffer(self, _extra_files: Mapping[str, str | bytes] | None = None) -> bytes:
         """The bytes that `save` would write."""
-        _files.save(self, buffer := io.BytesIO(), _extra_files)
+        rushlight.jit.save(self, buffer := io.BytesIO(), _extra_files)
         return buffer.getvalue()
 
 
@@ -54,7 +57,7 @@ class ScriptFunction(_Saves, functools.partial[Any]):
     def __reduce__(self) -> Any:
         # As a decorator, this has taken the name by which its function would be pickled.
         name = vars(self).get("__qualname__", "")
-        if _files.named(sys.modules.get(self.__module__), name) is self:
+        if named(self.__module__, name) is self:
             return name
         return ScriptFunction, (self.func,)
 
@@ -97,6 +100,12 @@ def _rebuild_scripted(kind: type[Module], make: Callable[..., Module], *argument
     module = make.__new__(make, *arguments) if isinstance(make, type) else make(*arguments)
     object.__setattr__(module, "__class__", _derived(kind, type(module)))
     return module
+
+
+def _rebuild_program(sources: Mapping[str, str], version: int) -> object:
+    from rushlight.jit._archive.program import Program
+
+    return Program(sources, version)
 
 
 def _reduce(self: Module, protocol: SupportsIndex) -> tuple[object, ...]:

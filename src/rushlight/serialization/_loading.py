@@ -6,8 +6,9 @@ import contextlib
 import os
 import pickle
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeGuard
 
+import rushlight
 from rushlight._backends.arrays.blocks import storage_over
 from rushlight._core import devices, dtypes
 from rushlight._core.kinds import open_dry_run
@@ -24,9 +25,14 @@ from rushlight.serialization._unpickling import (
     load_checked,
 )
 
+_RUNS_CODE = (
+    "the file is a TorchScript archive, which holds code. If you trust it, use jit.load(), or load "
+    "with weights_only=False"
+)
+
 
 @contextlib.contextmanager
-def _opened(f: Any, mmap: bool = False) -> Iterator[Reader]:
+def opened(f: Any, mmap: bool = False) -> Iterator[Reader]:
     is_path = isinstance(f, (str, os.PathLike))
     if mmap and not is_path:
         raise ValueError("mmap=True needs a path, not an open file")
@@ -51,7 +57,7 @@ def _opened(f: Any, mmap: bool = False) -> Iterator[Reader]:
             file.seek(reader.end)  # another checkpoint may follow
 
 
-class _Storages:
+class Storages:
     """Reads each storage when the pickle first refers to it."""
 
     def __init__(self, reader: Reader, map_location: MapLocation) -> None:
@@ -90,6 +96,10 @@ class _Storages:
             with contextlib.suppress(RuntimeError):  # what a dry run saved has empty records
                 return untyped(storage_over(self._reader.record(key, nbytes)))
         return untyped(Storage(None, nbytes), kind=dry_run)
+
+
+def _is_torchscript(reader: Reader) -> TypeGuard[_zip_format.ZipReader]:
+    return isinstance(reader, _zip_format.ZipReader) and reader.is_torchscript
 
 
 def _is_set(variable: str) -> bool:
@@ -138,20 +148,26 @@ def load(
     not_replayable("loads a file")
     is_restricted = _is_restricted(weights_only, pickle_module)
     options = {"encoding": "utf-8", **pickle_load_args}
-    with _opened(f, bool(mmap)) as reader:
+    with opened(f, bool(mmap)) as reader:
+        if _is_torchscript(reader):
+            if is_restricted:
+                raise RuntimeError(_RUNS_CODE)
+            return rushlight.jit._files.read_archive(reader, map_location)
         source = reader.pickle()
         unpickler = (
             WeightsOnlyUnpickler(source, **options)
             if is_restricted
             else _unrestricted_unpickler(pickle_module, source, options)
         )
-        unpickler.persistent_load = _Storages(reader, map_location)
+        unpickler.persistent_load = Storages(reader, map_location)
         return load_checked(unpickler) if is_restricted else unpickler.load()
 
 
 def get_unsafe_globals_in_checkpoint(f: Any) -> list[str]:
     """The names in a checkpoint that `weights_only=True` would refuse. Nothing in it is run."""
-    with _opened(f) as reader:
+    with opened(f) as reader:
+        if _is_torchscript(reader):
+            raise ValueError(_RUNS_CODE)
         load_checked(survey := ScanningUnpickler(source := reader.pickle()))
     judge, refused = WeightsOnlyUnpickler(source), []
     for module, name in sorted(survey.globals):

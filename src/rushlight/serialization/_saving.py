@@ -8,7 +8,7 @@ import io
 import os
 import pickle
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Any
 
 from rushlight._core.kinds import open_dry_run
@@ -74,13 +74,25 @@ def save(
     Tensors that share memory still do when they are loaded, so a view brings its whole storage.
     A save to a path that fails leaves the old file as it was.
     """
+    write(obj, f, _pickler_class(pickle_module), pickle_protocol, _use_new_zipfile_serialization)
+
+
+def write(
+    obj: Any,
+    f: Any,
+    pickler_class: type[Pickler],
+    protocol: int = DEFAULT_PROTOCOL,
+    is_zip: bool = True,
+    extra: Mapping[str, bytes] | None = None,
+) -> None:
+    """`extra` has further records for a zip file."""
     not_replayable("saves a file")
     is_path = isinstance(f, (str, os.PathLike))
     if not is_path and not hasattr(f, "write"):
         raise AttributeError(f"save needs a path or a binary file, not {type(f).__name__}")
     dry_run = open_dry_run()
-    pickled, is_legacy = io.BytesIO(), not (_use_new_zipfile_serialization or dry_run)
-    pickler = _pickler_class(pickle_module)(pickled, pickle_protocol, is_legacy)
+    pickled, is_legacy = io.BytesIO(), not (is_zip or dry_run)
+    pickler = pickler_class(pickled, protocol, is_legacy)
     pickler.dump(obj)
     if dry_run is not None and (f := dry_run.saving_to(f)) is None:
         return
@@ -88,4 +100,4 @@ def save(
         if is_legacy:
             _legacy_format.write(file, pickled.getvalue(), pickler.records(), pickler.counts())
         else:
-            _zip_format.write(file, pickled.getvalue(), pickler.records())
+            _zip_format.write(file, pickled.getvalue(), pickler.records(), extra or {})

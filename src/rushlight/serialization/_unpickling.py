@@ -29,7 +29,7 @@ class _Dispatch(dict[int, Callable[..., None]]):
         raise UnpicklingError(f"the pickle is damaged: {opcode:#04x} is no instruction in it")
 
 
-def _dispatch(inherited: dict[int, Any], **changed: Callable[..., None]) -> _Dispatch:
+def dispatch_table(inherited: dict[int, Any], **changed: Callable[..., None]) -> _Dispatch:
     return _Dispatch(
         {**inherited, **{getattr(pickle, op)[0]: handler for op, handler in changed.items()}}
     )
@@ -79,7 +79,7 @@ class Unpickler(_PythonUnpickler):  # type: ignore[misc]
         (length,) = struct.unpack("<Q", self.read(8))
         self.append(bytearray(self.read(length)))
 
-    dispatch: ClassVar[_Dispatch] = _dispatch(
+    dispatch: ClassVar[_Dispatch] = dispatch_table(
         _PythonUnpickler.dispatch, REDUCE=load_reduce, BUILD=load_build, BYTEARRAY8=load_bytearray8
     )
 
@@ -140,7 +140,7 @@ class WeightsOnlyUnpickler(Unpickler):
     def get_extension(self, code: int) -> None:
         raise UnpicklingError("the checkpoint uses pickle's extension codes, which are not allowed")
 
-    dispatch: ClassVar[_Dispatch] = _dispatch(
+    dispatch: ClassVar[_Dispatch] = dispatch_table(
         Unpickler.dispatch,
         REDUCE=_calling(pickle.REDUCE, 2),
         NEWOBJ=_calling(pickle.NEWOBJ, 2),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import io
 import struct
 import sys
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from rushlight._backends.arrays import blocks
@@ -44,13 +45,15 @@ class _Stream:
             self._file.flush()
 
 
-def write(file: Any, pickled: bytes, records: Mapping[str, Record]) -> None:
+def write(
+    file: Any, pickled: bytes, records: Mapping[str, Record], extra: Mapping[str, bytes]
+) -> None:
     stream: Any = _Stream(file)
 
     def add(name: str, content: bytes | memoryview) -> None:
         entry, is_wide = zipfile.ZipInfo(f"archive/{name}"), len(content) >= _WIDE_FROM
         # An extra field pads each record to a boundary, so that it can be mapped.
-        header = _LOCAL_HEADER.size + len(entry.filename) + 4 + is_wide * _WIDE_FIELD
+        header = _LOCAL_HEADER.size + len(entry.filename.encode()) + 4 + is_wide * _WIDE_FIELD
         padding = -(stream.tell() + header) % _ALIGNMENT
         entry.extra = b"FB" + struct.pack("<H", padding) + bytes(padding)
         with archive.open(entry, "w", force_zip64=is_wide) as target:
@@ -61,6 +64,8 @@ def write(file: Any, pickled: bytes, records: Mapping[str, Record]) -> None:
         add("byteorder", sys.byteorder.encode())
         for key, record in records.items():
             add(f"data/{key}", record())
+        for name, content in extra.items():
+            add(name, content)
         add("version", b"3\n")
 
 
@@ -86,14 +91,12 @@ class ZipReader:
             is_npz = any(each.filename.endswith(".npy") for each in entries)
             what = "a NumPy archive; use numpy.load" if is_npz else "a zip archive without data.pkl"
             raise RuntimeError(f"the file is not a checkpoint, but {what}")
-        if "constants.pkl" in self._entries:
-            raise NotImplementedError(
-                "the file holds a TorchScript program, which cannot be loaded"
-            )
+        self.is_torchscript = "constants.pkl" in self._entries
+        self._folder = "data"
         if sum(each.compress_size for each in entries) > self._size:
             raise RuntimeError(f"the checkpoint's records claim more than its {self._size} bytes")
         self._mapping: Array | None = None
-        order = self._bytes("byteorder").tobytes() if "byteorder" in self._entries else b"little"
+        order = self.contents("byteorder") if "byteorder" in self._entries else b"little"
         if order != sys.byteorder.encode():
             raise NotImplementedError(
                 f"the checkpoint's byte order, {order!r}, is not this machine's"
@@ -101,11 +104,28 @@ class ZipReader:
         if maps:
             self._mapping = blocks.mapped(file.fileno(), self._size)
 
+    def names(self) -> Collection[str]:
+        return self._entries.keys()
+
+    def size(self, name: str) -> int:
+        return self._entries[name].file_size
+
+    def contents(self, name: str) -> bytes:
+        if name not in self._entries:
+            raise RuntimeError(f"the checkpoint is damaged: its record {name} is missing")
+        return self._bytes(name).tobytes()
+
+    def within(self, folder: str) -> ZipReader:
+        """A reader of `FOLDER.pkl` and its storages, since TorchScript's constants lie apart."""
+        reader = copy.copy(self)
+        reader._folder = folder
+        return reader
+
     def pickle(self) -> Bounded:
-        return Bounded(io.BytesIO(self._bytes("data.pkl").data))
+        return Bounded(io.BytesIO(self._bytes(f"{self._folder}.pkl").data))
 
     def require(self, key: str, nbytes: int) -> None:
-        entry = self._entries.get(name := f"data/{key}")
+        entry = self._entries.get(name := f"{self._folder}/{key}")
         if entry is None:
             raise RuntimeError(f"the checkpoint is damaged: its record {name} is missing")
         if entry.file_size != nbytes:
@@ -116,7 +136,7 @@ class ZipReader:
 
     def record(self, key: str, nbytes: int) -> Array:
         self.require(key, nbytes)
-        return self._bytes(f"data/{key}")
+        return self._bytes(f"{self._folder}/{key}")
 
     def _bytes(self, name: str) -> Array:
         entry, damaged = self._entries[name], f"damaged in its record {name}"
