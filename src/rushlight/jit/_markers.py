@@ -46,7 +46,7 @@ P = ParamSpec("P")
 
 
 class Error(Exception):
-    """What a `raise` or a failed `assert` in a loaded TorchScript archive gives."""
+    """What a `raise` or a failed `assert` within a scripted module gives."""
 
 
 class ScriptWarning(Warning):

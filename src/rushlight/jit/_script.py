@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
 
 import rushlight
+from rushlight.jit import _calling
 from rushlight.jit._by_value import named
 from rushlight.nn.modules.module import Module
 
@@ -129,6 +130,8 @@ def _derived(kind: type[Module], original: type[Module]) -> type[Module]:
             return known
     members = {name: getattr(original, name) for name in ("__module__", "__qualname__", "__doc__")}
     members["__reduce_ex__"] = _reduce
+    if original.__call__ is Module.__call__:
+        members["__call__"] = _calling.call
     if hasattr(original, "__deepcopy__"):
         members["__deepcopy__"] = _deepcopy
     return type.__new__(type(original), original.__name__, (kind, original), members)

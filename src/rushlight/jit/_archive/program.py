@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from rushlight.jit import _calling
 from rushlight.jit._archive import syntax
 from rushlight.jit._archive.translation import Translator
 from rushlight.jit._script import RecursiveScriptModule, _rebuild_program
@@ -80,6 +81,8 @@ class Archived:
 class ArchivedModule(Archived, RecursiveScriptModule):
     """A module of an archive."""
 
+    __call__ = _calling.call
+
 
 def _call_with_saved_hooks(self: ArchivedModule, *args: Any, **kwargs: Any) -> object:
     """Runs the hooks that were scripted with a module. Its parent's source calls them by itself."""
@@ -87,7 +90,7 @@ def _call_with_saved_hooks(self: ArchivedModule, *args: Any, **kwargs: Any) -> o
     for name in lists["__forward_pre_hooks__"]:
         if (given := getattr(self, name)(args)) is not None:
             args = given if isinstance(given, tuple) else (given,)
-    output = Module.__call__(self, *args, **kwargs)
+    output = _calling.call(self, *args, **kwargs)
     for name in lists["__forward_hooks__"]:
         if (given := getattr(self, name)(args, output)) is not None:
             output = given

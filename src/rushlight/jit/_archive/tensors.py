@@ -112,10 +112,20 @@ def _as_list(function: Function) -> Function:
     return lambda *args, **options: list(function(*args, **options))
 
 
+def _with_alpha(function: Function) -> Function:
+    """Where `other` is a number, `alpha` comes by position."""
+    return lambda self, other, alpha=1, **options: function(self, other, alpha=alpha, **options)
+
+
+def _unpacking(function: Function) -> Function:
+    return lambda tensors: function(*tensors)
+
+
 _GIVE_LISTS = """
-    broadcast_shapes broadcast_tensors chunk dsplit gradient hsplit meshgrid split split_with_sizes
+    broadcast_shapes chunk dsplit gradient hsplit meshgrid split split_with_sizes
     tensor_split unbind unsafe_chunk unsafe_split vsplit
 """
+_SCALED = "add", "sub", "subtract"
 _AS_IN_ATEN = "index index_put index_put_ rsub slice"
 
 ATEN: dict[str, Function] = {
@@ -125,13 +135,21 @@ ATEN: dict[str, Function] = {
         name: operator.attrgetter(name) for name in ("is_leaf", "mH", "mT", "output_nr", "_version")
     },
     **{f"{sym}{name}": _sizes(name) for name in ("size", "stride") for sym in ("", "sym_")},
+    **{
+        name: _unpacking(getattr(rushlight, name))
+        for name in ("block_diag", "cartesian_prod", "chain_matmul")
+    },
+    **{name: _with_alpha(getattr(rushlight, name)) for name in _SCALED},
+    **{f"{name}_": _with_alpha(getattr(Tensor, f"{name}_")) for name in _SCALED},
     "Generator": _generator,
     "Size": list,
     "_infer_size": _as_list(rushlight.broadcast_shapes),
+    "_lu_with_info": lambda self, pivot=True, checks=True: rushlight.lu(self, pivot, True),
     "_shape_as_tensor": lambda self: rushlight.tensor(self.shape, dtype=rushlight.int64),
     "_unique": lambda self, sorted=True, inverse=False: _unique(self, sorted, inverse)[:2],
     "_unique2": _unique,
     "backward": rushlight.autograd.backward,
+    "broadcast_tensors": _as_list(_unpacking(rushlight.broadcast_tensors)),
     "can_cast": lambda source, target: rushlight.can_cast(_dtype(source), _dtype(target)),
     "cdist": _cdist,
     "cpu": Tensor.cpu,

@@ -1,4 +1,4 @@
-"""TorchScript's operators on numbers, strings, lists and dicts. Many share a tensor operator's name."""
+"""TorchScript's operators on numbers, strings, lists and dicts. Many serve tensors too."""
 
 from __future__ import annotations
 
