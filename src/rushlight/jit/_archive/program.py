@@ -14,7 +14,6 @@ from rushlight.jit import _calling
 from rushlight.jit._archive import syntax
 from rushlight.jit._archive.translation import Translator
 from rushlight.jit._script import RecursiveScriptModule, _rebuild_program
-from rushlight.nn.modules.module import Module
 
 _LISTS = ("__parameters__", "__buffers__", "__forward_hooks__", "__forward_pre_hooks__")
 _OF_BUILTIN_TYPES = ("name", "value", "tolist")  # the attributes of enums and tensors

@@ -156,6 +156,7 @@ ATEN: dict[str, Function] = {
     "cuda": Tensor.cuda,
     "device": Device,
     "einsum": lambda *args, path=None: rushlight.einsum(*args),  # a path only orders the products
+    "expand": lambda self, size, implicit=False: self.expand(size),
     "frobenius_norm": lambda self, dim=None, keepdim=False: _norm(self, 2, dim, keepdim),
     "grad": _grad,
     "has_torch_function": lambda *args: False,
