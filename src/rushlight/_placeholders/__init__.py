@@ -65,9 +65,12 @@ class _Declaration:
         return decorated
 
 
+def _in_pytorch(module: str) -> str:
+    return "torch" + module.removeprefix("rushlight")
+
+
 def _fields(module: str, name: str) -> dict[str, str]:
-    feature = f"torch{module.removeprefix('rushlight')}.{name}"
-    return {"__module__": module, "__qualname__": name, "_feature": feature}
+    return {"__module__": module, "__qualname__": name, "_feature": f"{_in_pytorch(module)}.{name}"}
 
 
 def _placeholder(module: str, name: str, metaclass: type[type] = type) -> type:
@@ -122,7 +125,8 @@ def entries_of(module: str) -> tuple[dict[str, str], list[str]]:
     if not module.rpartition(".")[2].startswith("_"):
         words += _table().get(module.rpartition(".")[0] + ".*", "").split()
     names = {entry[1]: entry[2] for entry in map(_ENTRY.match, reversed(words)) if entry}
-    return names, [word[1:] for word in words if word.startswith("<")]
+    homes = [word[1:] for word in words if word.startswith("<")]
+    return names, [] if _in_pytorch(module) in homes else homes
 
 
 @functools.cache
