@@ -12,6 +12,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.interpreters import plan_for
 from rushlight._core.primitive import PRIMITIVES, Primitive
 from rushlight._core.tensor import Tensor
+from rushlight._placeholders import operator_of
 from rushlight._primitives.families import Pointwise
 from rushlight._subclasses import dispatching, overriding
 from rushlight._subclasses.aten_signatures import SIGNATURES
@@ -59,6 +60,9 @@ class _Operator:
         arguments = overriding.overriding((*args, *kwargs.values()))
         if arguments or overriding.has_mode():
             return overriding.offer(self, arguments, args, kwargs)
+        return self._call(args, kwargs)
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return overriding.call_as(_public_name(self.__name__), self._run, args, kwargs)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -116,12 +120,18 @@ class OpOverloadPacket(_Operator):
 class Namespace:
     """Operators by name. Each is made at its first use, so that there is only ever one."""
 
-    def __init__(self, name: str, find: Callable[[str], Function | None]) -> None:
+    def __init__(self, name: str, find: Callable[[str], Function | None] | None = None) -> None:
         self.__name__, self._find = name, find
 
+    def __repr__(self) -> str:
+        return f"<namespace torch.ops.{self.__name__}>"
+
     def __getattr__(self, name: str) -> OpOverloadPacket:
-        run = None if name.startswith("__") else self._find(name)
-        if run is None:
+        if name.startswith("__"):
+            raise AttributeError(name)
+        if self._find is None:
+            raise AttributeError(f"no operator {self.__name__}::{name} has been defined")
+        if (run := self._find(name) or operator_of(self.__name__, name)) is None:
             raise AttributeError(f"Rushlight does not provide 'torch.ops.{self.__name__}.{name}'")
         return vars(self).setdefault(name, OpOverloadPacket(self.__name__, name, run))
 
@@ -219,11 +229,17 @@ def _find_aten(name: str) -> Function | None:
 
 def _rebuild_operator(path: str) -> Any:
     space, *names = path.split(".")
-    return functools.reduce(getattr, names, aten if space == "aten" else primitives)
+    return functools.reduce(getattr, names, namespace(space))
 
 
 aten = Namespace("aten", _find_aten)
 primitives = Namespace("rushlight", _find_primitive)
+_NAMESPACES = {"aten": aten, "rushlight": primitives}
+
+
+def namespace(name: str) -> Namespace:
+    """Any other than those two starts empty, for `library` to fill."""
+    return _NAMESPACES.setdefault(name, Namespace(name))
 
 
 _rebuild_operator.__module__ = "rushlight"  # which is how pickles name it

@@ -66,7 +66,7 @@ def _filled(model: Tensor | None, value: Any, template: Spec, options: Any) -> T
 
 @_operator("full")
 def _full(size: Any, fill_value: Any, **options: Any) -> Tensor:
-    return _filled(None, fill_value, _sized(size, dtypes.of_number(type(fill_value))), options)
+    return _filled(None, fill_value, _sized(size, dtypes.of_number(fill_value.__class__)), options)
 
 
 @_operator("new_full")

@@ -1,0 +1,176 @@
+"""The primitive that stands for a user's operator in a compiled step.
+
+Its kernel runs the user's, between two stretches of built code. It may have effects, so like a
+transfer between ranks it runs exactly once, in order. Its result is a vector of bytes, which holds
+the operator's results and then the new values of the arguments that it writes.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rushlight._core import dtypes, hardware, marks, pytree
+from rushlight._core.devices import CPU
+from rushlight._core.dispatch import call
+from rushlight._core.gpus import placed
+from rushlight._core.interpreters import BeneathAutograd, interpret
+from rushlight._core.kinds import ZERO, Indirect, kind_of, values_of
+from rushlight._core.primitive import Kernel, Plan, Primitive
+from rushlight._core.spec import Spec, make_spec
+from rushlight._core.state import clean_state, not_replayable, state
+from rushlight._core.tensor import Array, Storage, Tensor, storage_of
+from rushlight._primitives import copies
+from rushlight._subclasses.fake import DynamicOutputShapeException
+from rushlight.amp import autocast_mode
+from rushlight.library import _kernels as kernels
+from rushlight.library._definition import Definition
+from rushlight.library._schema import tensors_in
+
+__calls__ = marks.Calls.INTERNAL
+
+
+class _Site:
+    """One recorded call: what it has besides its numbers and specs, which may be symbolic."""
+
+    def __init__(self, definition: Definition, inputs: pytree.TreeSpec, outputs: pytree.TreeSpec):
+        self.definition, self.inputs, self.outputs = definition, inputs, outputs
+        self.autocast = autocast_mode.as_now()
+        self.defaults = state.default_device, state.cuda_index
+
+    def __repr__(self) -> str:
+        return self.definition.schema.full_name
+
+
+def _starts(specs: Sequence[Spec]) -> list[int]:
+    """Where each lies in the vector. The widest dtypes come first, so that all are aligned."""
+    order = sorted(range(len(specs)), key=lambda at: -specs[at].dtype.itemsize)
+    starts = itertools.accumulate((specs[at].span for at in order), initial=0)
+    return [start for _, start in sorted(zip(order, starts, strict=False))]
+
+
+def _copied(array: Array, spec: Spec) -> Tensor:
+    """The user's kernel may keep its arguments, so it never sees the step's own memory."""
+    own = hardware.allocate(spec := spec.like())
+    hardware.assign(own, array)
+    return placed(own, spec)
+
+
+class _CustomCall(Primitive):
+    """`arguments` has `...` for each tensor. `specs` are those of the parts of the vector."""
+
+    def prepare(self, plan: Plan) -> None:
+        *_, specs, home = plan.params
+        plan.spec = make_spec((sum(each.span for each in specs) + 1,), dtypes.uint8, home)
+
+    def specialise(self, plan: Plan) -> Kernel:
+        return lambda *arrays: _kernel(plan, arrays)
+
+
+custom_call = _CustomCall(
+    "custom_call",
+    "*tensors; site, arguments, specs, home",
+    [None],
+    can_fail=True,
+    communicates=True,
+    elsewhere={"tensors": lambda spec, params: True},
+)
+
+
+@marks.traced_as(marks.Tracing.KERNEL)
+def _kernel(plan: Plan, arrays: Sequence[Array]) -> Array:
+    site, arguments, specs, _ = plan.params
+    definition, is_recording = site.definition, state.stack.recorder is not None
+    with clean_state(), site.autocast():
+        state.default_device, state.cuda_index = site.defaults
+        tensors = iter(given := list(map(_copied, arrays, plan.operands)))
+        values = pytree.tree_unflatten(
+            [next(tensors) if x is ... else x for x in arguments], site.inputs
+        )
+        results, written = kernels.computed(definition, values), definition.schema.written(values)
+        kernels.require_no_alias(definition, values, results)
+        for tensor, array in zip(given, arrays, strict=True) if is_recording else ():
+            is_kept = values_of(tensor, "a kernel").tobytes() == array.tobytes()
+            if not is_kept and not any(tensor is each for each in written):
+                raise RuntimeError(f"{site} wrote to an argument that is not in its mutates_args")
+        leaves, structure = pytree.tree_flatten([results, written])
+        if structure != site.outputs or not all(map(_is_like, leaves, specs)):
+            promise = pytree.tree_unflatten(specs, site.outputs)
+            is_sound = all(map(_is_like, written, promise[1]))
+            if not is_sound:
+                raise RuntimeError(
+                    f"{site} resized an argument, which a compiled step cannot follow"
+                )
+            raise kernels.broken_promise(definition, results, promise[0])
+        vector = Storage(np.zeros(plan.spec.shape, np.uint8))
+        for leaf, spec, start in zip(leaves, specs, _starts(specs), strict=True):
+            vector.window(spec, start)[...] = values_of(leaf, "a compiled step")
+    packed: Array = vector.memory
+    return packed
+
+
+def _is_like(value: object, spec: Spec) -> bool:
+    return isinstance(value, Tensor) and value._spec_.is_alike(spec)
+
+
+def _obstacle(definition: Definition, values: list[Any]) -> str | None:
+    """Why the call cannot be replayed, whatever the fake kernel says."""
+    tensors, schema = tensors_in(values), definition.schema
+    if kernels.fake_kernel(definition) is None:
+        return "which has no fake kernel; add one with register_fake"
+    if any(each.alias_info and not each.is_write for each in schema.returns):
+        return "which returns a view"
+    if not all(
+        kind in (None, ZERO) or isinstance(kind, Indirect) for kind in map(kind_of, tensors)
+    ):
+        return "on a tensor without memory of its own"
+    storages = list(map(storage_of, tensors))
+    if any(storages.count(storage_of(each)) > 1 for each in schema.written(values)):
+        return "which writes to memory that two of its arguments share"
+    return None
+
+
+def _promise(definition: Definition, values: list[Any]) -> list[Any] | str:
+    """The fake results, or else why the call cannot be replayed."""
+    if obstacle := _obstacle(definition, values):
+        return obstacle
+    try:
+        results = kernels.promised(definition, values)
+    except DynamicOutputShapeException:
+        return "whose result has a size that depends on values"
+    if len(tensors_in(results)) != len(pytree.tree_leaves(results)):
+        return "which returns something other than tensors"
+    homes = {each.device for each in (*tensors_in(results), *definition.schema.written(values))}
+    return results if len(homes) < 2 else "whose results are on several devices"
+
+
+def recorded(definition: Definition, values: list[Any]) -> list[Any]:
+    """The results of a call in a step that is being recorded, or repeated after a failed replay."""
+    promise = _promise(definition, values)
+    if isinstance(promise, str):
+        not_replayable(f"calls {definition.schema.full_name}, {promise}")
+        return kernels.computed(definition, values)
+    leaves, inputs = pytree.tree_flatten(values)
+    tensors, written = tensors_in(values), definition.schema.written(values)
+    models, outputs = pytree.tree_flatten([promise, written])
+    specs = tuple(each._spec_.like() for each in models)
+    home = next((each._spec_.device for each in (*models, *tensors)), CPU)
+    arguments = tuple(... if isinstance(each, Tensor) else each for each in leaves)
+    with BeneathAutograd():
+        params = _Site(definition, inputs, outputs), arguments, specs, home
+        vector = interpret(custom_call, tensors, params, None)
+        parts = [_part(vector, *each) for each in zip(specs, _starts(specs), strict=True)]
+        results, news = pytree.tree_unflatten(parts, outputs)
+        for target, new in zip(written, news, strict=True):
+            call(copies.copy, target, new, into=target)
+    return list(results)
+
+
+def _part(vector: Tensor, spec: Spec, start: int) -> Tensor:
+    if not spec.numel:
+        return call(copies.full, 0, spec)
+    flat = vector[start : start + spec.span].view(spec.dtype)
+    return call(copies.convert, flat.as_strided(spec.shape, spec.strides), spec)
