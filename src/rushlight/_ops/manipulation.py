@@ -91,9 +91,10 @@ concat = concatenate = cat
 
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    shapes = dict.fromkeys(spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
-    if len(shapes) > 1:
-        raise RuntimeError(f"stack needs tensors of one shape, but got {list(shapes)}")
+    first, *others = (spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
+    for shape in others:  # not by hash, since different symbolic sizes may be equal
+        if shape != first:
+            raise RuntimeError(f"stack needs tensors of one shape, but got {first} and {shape}")
     return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)
 
 

@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import builtins
 import itertools
 import linecache
+import re
 import weakref
 from collections.abc import Callable, Mapping
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+from rushlight._core import marks
 from rushlight._tensor import Tensor
 from rushlight.fx._codegen import PythonCode
 from rushlight.fx._names import member
 from rushlight.fx.graph import Graph
 from rushlight.nn import Module, Parameter
+
+__tracing__ = marks.Tracing.LIKE_USER_CODE  # so that guards compare only the members that are used
 
 # Generated code is in no module of the library, so `compile` guards it as it does the user's.
 GENERATED = "<fx>"
@@ -26,13 +31,16 @@ class GraphModule(Module):
     `root` is a module, or a dict by dotted paths. Call `recompile` after an edit of the graph.
     """
 
-    _declared_class: type[GraphModule]
+    _own_class: ClassVar[type[GraphModule]]
+    _graph: ClassVar[Graph]
+    _code: ClassVar[str]
 
     def __new__(cls, *args: object, **kwargs: object) -> Self:
-        """Each has a class of its own, which holds its `forward`."""
-        base = vars(cls).get("_declared_class", cls)
-        namespace = {"_declared_class": base, "__module__": base.__module__}
-        return super().__new__(type(base)(base.__name__, (base,), namespace))
+        """Each has a class of its own for its `forward`, and its graph, where no guard walks it."""
+        base = cls.__bases__[0] if "_own_class" in vars(cls) else cls
+        own: Any = type(base.__name__, (base,), {"__module__": __name__})
+        own._own_class = own
+        return super().__new__(own)
 
     def __init__(
         self, root: Module | Mapping[str, object], graph: Graph, class_name: str = "GraphModule"
@@ -84,7 +92,7 @@ class GraphModule(Module):
     def graph(self, graph: Graph) -> None:
         if not isinstance(graph, Graph):
             raise TypeError(f"graph must be a Graph, not {type(graph).__name__}")
-        self._graph, graph.owning_module = graph, self
+        self._own_class._graph, graph.owning_module = graph, self
         self.recompile()
 
     @property
@@ -95,8 +103,8 @@ class GraphModule(Module):
     def recompile(self) -> PythonCode:
         """Generate `forward` from the graph as it is now."""
         code = self._graph.python_code("self")
-        self._code = code.src
-        type(self).forward = forward_from(code.src, code.globals)
+        self._own_class._code = code.src
+        self._own_class.forward = forward_from(code.src, code.globals)
         return code
 
     # Children
@@ -138,14 +146,15 @@ class GraphModule(Module):
         return f"{self!r}\n\n{self._code}"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return empty_graph_module, (self._declared_class, type(self).__name__), self.__getstate__()
+        arguments = self._own_class.__bases__[0], type(self).__name__
+        return empty_graph_module, arguments, self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: x for name, x in super().__getstate__().items() if name != "_code"}
+        return super().__getstate__() | {"_graph": self._graph}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self.graph = self._graph
+        self.graph = vars(self).pop("_graph")
 
     def __copy__(self) -> GraphModule:
         result = GraphModule(self, self.graph, type(self).__name__)
@@ -169,3 +178,27 @@ def empty_graph_module(cls: type[GraphModule], name: str) -> GraphModule:
     module = cls.__new__(cls)
     type(module).__name__ = name
     return module
+
+
+def reduce_graph_module(body: dict[str, Any], import_block: str) -> GraphModule:
+    """PyTorch's pickles call this. They hold only the source, which is traced again."""
+    from rushlight.fx._symbolic_trace import Tracer  # which needs this module
+
+    class Retracer(Tracer):
+        def is_leaf_module(self, m: Module, module_qualified_name: str) -> bool:
+            return True
+
+    def importer(name: str, *args: Any) -> object:
+        return __import__(re.sub(r"^torch\b", "rushlight", name), *args)
+
+    source = import_block + "\n" + (body.get("_code") or body["code"])
+    forward = forward_from(source, {"__builtins__": vars(builtins) | {"__import__": importer}})
+    root: Module = object.__new__(type("Pickled", (Module,), {"forward": forward}))
+    root.__setstate__(body)
+    tracer = Retracer()
+    tracer.proxy_buffer_attributes = True
+    result = GraphModule(root, tracer.trace(root), body.get("_graphmodule_cls_name", "GraphModule"))
+    for table in ("_parameters", "_buffers", "_modules"):  # with those that the graph does not use
+        vars(result)[table] = body[table]
+    vars(result).update({name: x for name, x in body.items() if name[0] != "_" and name != "code"})
+    return result
