@@ -18,6 +18,7 @@ from rushlight.cuda._devices import (
     init,
     is_available,
     is_bf16_supported,
+    is_initialized,
     set_device,
     simulate,
     synchronize,
@@ -59,6 +60,7 @@ __all__ = [
     "init",
     "is_available",
     "is_bf16_supported",
+    "is_initialized",
     "set_device",
     "simulate",
     "synchronize",
@@ -74,4 +76,6 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name == "default_generators":  # there are as many as there are GPUs at the moment
             return random._every_generator()
+        if name == "_initialized":
+            return is_initialized()
         return lazy_submodules(__name__)(name)

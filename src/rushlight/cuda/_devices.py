@@ -116,6 +116,11 @@ def init() -> None:
     get_device_properties(None)
 
 
+def is_initialized() -> bool:
+    """Whether GPUs are ready for use, which here they are whenever there are any."""
+    return is_available()
+
+
 def simulate(gpus: int, memory: int | str | None = None) -> None:
     """Give this process `gpus` simulated GPUs, in place of any real ones. They compute on the CPU.
 

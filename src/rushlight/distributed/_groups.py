@@ -148,6 +148,10 @@ def resolved(group: Group) -> ProcessGroup:
     return group
 
 
+def default_group() -> ProcessGroup:
+    return resolved(None)
+
+
 def member_group(group: Group, caller: str) -> ProcessGroup | None:
     """The group for an operation, or None on a rank outside it, which then does nothing."""
     if is_non_member(group):

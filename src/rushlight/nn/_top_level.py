@@ -36,7 +36,8 @@ __calls__ = marks.Calls.INTERNAL
 
 __all__ = [
     "adaptive_avg_pool1d", "adaptive_max_pool1d", "affine_grid_generator", "avg_pool1d",
-    "batch_norm", "channel_shuffle", "conv1d", "conv2d", "conv3d", "conv_tbc",
+    "batch_norm", "batch_norm_update_stats",
+    "channel_shuffle", "conv1d", "conv2d", "conv3d", "conv_tbc",
     "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "convolution", "grid_sampler",
     "grid_sampler_2d", "grid_sampler_3d", "group_norm", "instance_norm", "layer_norm", "max_pool1d",
     "max_pool1d_with_indices", "max_pool2d", "max_pool3d", "native_batch_norm",
@@ -163,6 +164,16 @@ def native_batch_norm(
     )
     kept = slice(None if training else 0)
     return _with_statistics(output, mean.flatten()[kept], scale.flatten()[kept], weight)
+
+
+def batch_norm_update_stats(
+    input: Tensor, running_mean: Tensor | None, running_var: Tensor | None, momentum: float
+) -> tuple[Tensor, Tensor]:
+    """Each channel's mean and variance, towards which the running ones are moved."""
+    values = input.detach()
+    native_batch_norm(values, None, None, running_mean, running_var, True, momentum, 1e-5)
+    dims = norms.across_batch(values)
+    return values.mean(dims), values.var(dims, correction=0)
 
 
 def _with_statistics(

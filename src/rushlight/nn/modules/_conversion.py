@@ -14,7 +14,8 @@ from rushlight._ops.creation import empty_like
 from rushlight._primitives import copies
 from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import no_grad
-from rushlight.nn.parameter import is_lazy
+from rushlight.nn.modules._swapping import on_conversion, swap_tensors
+from rushlight.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
     from rushlight.nn.modules.module import Module
@@ -27,11 +28,20 @@ def convert_tensors(self: M, fn: Callable[[Tensor], Tensor], recurse: bool = Tru
     for child in self.children() if recurse else ():
         child._apply(fn)
     with no_grad():
-        for parameter in self._parameters.values():
-            if parameter is not None and parameter.grad is not None:
+        for name, parameter in self._parameters.items():
+            if parameter is None:
+                continue
+            if (on_conversion.swaps or on_conversion.overwrites) and not is_lazy(parameter):
+                converted = Parameter(fn(parameter).detach(), parameter.requires_grad)
+                converted.grad = None if parameter.grad is None else fn(parameter.grad)
+                if on_conversion.swaps:
+                    swap_tensors(parameter, converted)
+                else:
+                    self._parameters[name] = converted
+            elif parameter.grad is not None:
                 # Both or neither, so that running out of memory does not part them.
                 parameter.data, parameter.grad.data = fn(parameter), fn(parameter.grad)
-            elif parameter is not None:
+            else:
                 parameter.data = fn(parameter.data if is_lazy(parameter) else parameter)
     for name, buffer in self._buffers.items():
         if buffer is not None:

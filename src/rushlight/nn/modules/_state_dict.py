@@ -11,6 +11,7 @@ from rushlight._core.warn import warn
 from rushlight._tensor import Tensor
 from rushlight.autograd._hook_tables import Hook, RemovableHandle, add_hook, require_callable
 from rushlight.autograd.grad_mode import no_grad
+from rushlight.nn.modules._swapping import on_conversion, swap_tensors
 from rushlight.nn.parameter import Parameter, is_lazy
 
 if TYPE_CHECKING:
@@ -187,6 +188,9 @@ def _load_tensor(module: Module, name: str, value: Any, assign: bool) -> None:
             )
         with no_grad():
             current.copy_(value)
+    elif on_conversion.swaps:
+        loaded, is_parameter = value.detach(), isinstance(current, Parameter)
+        swap_tensors(current, Parameter(loaded, current.requires_grad) if is_parameter else loaded)
     elif isinstance(current, Parameter):
         parameter = value if isinstance(value, Parameter) else Parameter(value, False)
         setattr(module, name, parameter.requires_grad_(current.requires_grad))

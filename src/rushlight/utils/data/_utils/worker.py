@@ -80,6 +80,12 @@ def _packed_error(worker_id: int) -> memoryview:
         return packed(ERROR, wrapper)
 
 
+def _generate_state(base_seed: int, worker_id: int) -> list[int]:
+    """A worker's seed for NumPy."""
+    words = [worker_id, base_seed % 2**32, base_seed >> 32, 0]
+    return [int(word) for word in np.random.SeedSequence(words).generate_state(4)]
+
+
 def _prepare(setup: Setup, worker_id: int, count: int, base_seed: int) -> Fetcher:
     global _worker_info
     fetcher, worker_init_fn = setup
@@ -87,8 +93,7 @@ def _prepare(setup: Setup, worker_id: int, count: int, base_seed: int) -> Fetche
     set_num_threads(1)
     random.seed(seed)
     manual_seed(seed)
-    words = [worker_id, base_seed % 2**32, base_seed >> 32, 0]
-    np.random.seed(np.random.SeedSequence(words).generate_state(4))
+    np.random.seed(_generate_state(base_seed, worker_id))
     _worker_info = WorkerInfo(worker_id, count, seed, fetcher.dataset)
     if worker_init_fn is not None:
         worker_init_fn(worker_id)
