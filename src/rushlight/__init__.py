@@ -106,8 +106,8 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 # These load at first use, which keeps `import rushlight` short.
 _LAZY_MODULES = (
     "amp", "backends", "compiler", "distributed", "distributions", "fft", "func", "futures",
-    "fx", "linalg", "nn", "ops", "optim", "overrides", "serialization", "signal", "special",
-    "testing", "utils",
+    "fx", "library", "linalg", "nn", "ops", "optim", "overrides", "serialization", "signal",
+    "special", "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "compiler._compile",
@@ -142,6 +142,7 @@ if _typing.TYPE_CHECKING:
         futures,
         fx,
         jit,
+        library,
         linalg,
         nn,
         ops,
