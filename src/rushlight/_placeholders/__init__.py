@@ -14,7 +14,7 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import NoReturn, TypeVar
+from typing import NoReturn, Self, TypeVar
 
 T = TypeVar("T")
 
@@ -63,6 +63,9 @@ class _Declaration:
 
     def __call__(self, decorated: T) -> T:
         return decorated
+
+    def __or__(self, other: Self) -> Self:
+        return type(self)(*self.args, *other.args)
 
 
 def _in_pytorch(module: str) -> str:
