@@ -3,11 +3,10 @@
 import argparse
 import os
 from collections.abc import Sequence
-from pathlib import Path
 
 from rushlight._backends import simulated
 from rushlight._core import deferral, gpus
-from rushlight._tools import ranks, scan
+from rushlight._tools import ranks
 from rushlight._tools.arguments import (
     add_command,
     add_program,
@@ -19,6 +18,7 @@ from rushlight._tools.check.command import add_check
 from rushlight._tools.install.command import add_install
 from rushlight._tools.launcher import run_python
 from rushlight._tools.plan.command import add_plan
+from rushlight._tools.scan.command import add_scan
 from rushlight._version import __version__
 from rushlight.distributed import DistError
 
@@ -50,7 +50,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_install(commands)
     add_check(commands)
     add_plan(commands)
-    _add_scan(commands)
+    add_scan(commands)
     options = parser.parse_args(arguments)
     return options.handler(options)
 
@@ -111,26 +111,5 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         except (DistError, ValueError) as error:
             parser.error(str(error))
         return run_python(program)
-
-    parser.set_defaults(handler=run)
-
-
-def _add_scan(commands: argparse._SubParsersAction) -> None:
-    parser = commands.add_parser(
-        "scan",
-        help="list the PyTorch names that a project uses and Rushlight lacks",
-        description="Read Python files, without running them, and list the names under `torch` "
-        "that Rushlight lacks. The exit status is 1 if there are any.",
-        allow_abbrev=False,
-    )
-    parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file or a folder")
-
-    def run(options: argparse.Namespace) -> int:
-        for path in options.paths:
-            if not path.exists():
-                parser.error(f"{path} does not exist")
-        findings = scan.scan(options.paths)
-        print(scan.report(findings))
-        return 2 if findings.unreadable and not findings.files else int(bool(findings.missing))
 
     parser.set_defaults(handler=run)

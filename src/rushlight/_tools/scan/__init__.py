@@ -1,0 +1,1 @@
+"""`rushlight scan`: whether a project will run, from its source alone."""
