@@ -103,12 +103,14 @@ CASES = {
         "from torch.onnx import export",
         "def f(x: torch.SymBool): return isinstance(x, (int, torch.SymBool))",
         "x.dtype == torch.qint8",
+        "Flag = Union[bool, torch.SymBool]",
     ],
     None: [
         "import torch.nn.functional as F\ndef f(F): return F.sum(), [F.max() for F in x]",
         "import torch.nn.functional as F\nF = forces()\nF.sum()",
         "if not hasattr(torch, 'absent'): torch.absent = abs\ntorch.absent(1)",
         "from .torch import absent",
+        "torch.ops.my_project.smooth(x)",
     ],
 }
 

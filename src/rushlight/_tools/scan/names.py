@@ -16,6 +16,8 @@ _CONSTANT_QUESTION = re.compile(
 def look_up(name: str) -> tuple[str, object]:
     """The part of a name that modules and classes hold, and its value, which may be `ABSENT`."""
     parts = name.split(".")
+    if name.startswith("torch.ops.") and parts[2] != "aten":
+        return name, None  # A program registers its own operators there when it runs.
     found: object = importlib.import_module("rushlight")
     for count, part in enumerate(parts[1:], 2):
         if not isinstance(found, types.ModuleType | type):  # the rest are attributes of a value

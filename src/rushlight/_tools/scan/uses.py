@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from rushlight._core.placeholders import only_exists
+from rushlight._placeholders import only_exists
 from rushlight._tools.scan.names import answer_of, is_missing, look_up
 from rushlight._tools.torch_version import TORCH_VERSION
 
@@ -195,6 +195,10 @@ class _Reader(ast.NodeVisitor):
 
     def visit_Compare(self, node: ast.Compare) -> None:
         self.read([node.left, *node.comparators], is_mention=True)
+
+    def visit_Subscript(self, node: ast.Subscript) -> None:
+        self.visit(node.value)
+        self.read([node.slice], is_mention=True)  # as in `Optional[torch.SymBool]`
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         is_evaluated = self._evaluates_annotations and self._context.is_on_import
