@@ -10,7 +10,8 @@ import sys
 import urllib.parse
 import urllib.request
 import zipfile
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Self
 
 from rushlight._core.missing import missing_name
 from rushlight.serialization import load
@@ -41,28 +42,68 @@ def set_dir(d: str | os.PathLike[str]) -> None:
     _chosen_dir = os.path.expanduser(d)
 
 
+class tqdm:
+    """A bar of progress on a terminal, which libraries take from here for their own downloads.
+
+    It is used as the `tqdm` package's is, whose options for the bar's looks it accepts.
+    """
+
+    def __init__(
+        self,
+        iterable: Iterable[object] = (),
+        desc: str = "",
+        total: float | None = None,
+        disable: bool = False,
+        **looks: object,
+    ) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
+
+        console = Console(stderr=True)
+        self._display = Progress(console=console, disable=disable or not console.is_terminal)
+        self.iterable, self.total, self.n = iterable, total, 0.0
+        self._bar = self._display.add_task(desc, total=total)
+        self._display.start()
+
+    def update(self, n: float = 1) -> None:
+        """Count more work as done."""
+        self.n += n
+        self._display.update(self._bar, completed=self.n, total=self.total)
+
+    def close(self) -> None:
+        """Leave the bar as it is."""
+        self._display.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[object]:
+        with self:
+            for item in self.iterable:
+                yield item
+                self.update()
+
+
 def download_url_to_file(
     url: str, dst: str | os.PathLike[str], hash_prefix: str | None = None, progress: bool = True
 ) -> None:
     """Fetch a URL. `dst` appears only if it arrives whole, and its SHA-256 starts as given."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     request = urllib.request.Request(url, headers={"User-Agent": "rushlight.hub"})
     digest, received = hashlib.sha256(), 0
-    console = Console(stderr=True)
     with (
         urllib.request.urlopen(request, timeout=_TIMEOUT) as response,
         replacing(os.path.expanduser(dst)) as file,
-        Progress(console=console, disable=not (progress and console.is_terminal)) as display,
     ):
         length = response.headers.get("Content-Length", "")
         expected = int(length) if length.isdecimal() else None
-        bar = display.add_task("Downloading", total=expected)
-        while chunk := response.read(_CHUNK):
-            received += file.write(chunk)
-            digest.update(chunk)
-            display.update(bar, completed=received)
+        with tqdm(desc="Downloading", total=expected, disable=not progress) as bar:
+            while chunk := response.read(_CHUNK):
+                received += file.write(chunk)
+                digest.update(chunk)
+                bar.update(len(chunk))
         if expected not in (None, received):
             raise RuntimeError(f"the download of {url} ended after {received} of {expected} bytes")
         if not digest.hexdigest().startswith(hash_prefix or ""):
