@@ -10,6 +10,9 @@ ARGS ?=
 # Arguments for benchmarks/compare_loops.py.
 LOOPS_ARGS ?=
 
+# Arguments for pytest in test-libraries, such as "-k mace".
+LIBRARIES_ARGS ?=
+
 # Arguments for pytest. The checks of the matrix that are left out would triple the time.
 SANITIZED_TESTS ?= tests/matrix/test_compiled.py \
 	-k "not (complex64 or permuted-True or forward_mode or deferred)" tests/sanitized \
@@ -53,9 +56,15 @@ test-python:
 test-sanitized: $(VENV)/installed-dev
 	tests/sanitized/run $(BIN)/python $(SIDE_BY_SIDE) $(SANITIZED_TESTS)
 
-test-libraries: $(VENV)/installed-dev $(VENV)/installed-libraries
-	$(BIN)/python -m pip install --quiet --no-deps --requirement tests/libraries/requirements.txt
-	$(BIN)/python -m pytest tests/libraries
+# Published libraries have their own environment, in which every version is pinned.
+LIBRARIES := $(VENV)/libraries
+test-libraries: $(LIBRARIES)/installed
+	$(LIBRARIES)/bin/python -m pytest tests/libraries $(LIBRARIES_ARGS)
+
+$(LIBRARIES)/installed: tests/libraries/requirements.txt
+	$(PYTHON) -m venv --clear $(LIBRARIES)
+	$(LIBRARIES)/bin/python -m pip install --quiet --no-deps --requirement $< --editable .
+	touch $@
 
 test-pretrained: $(VENV)/installed-dev $(VENV)/installed-pretrained
 	$(BIN)/python -m pytest tests/pretrained

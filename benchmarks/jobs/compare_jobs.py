@@ -1,7 +1,7 @@
 """Run each job on PyTorch and, unchanged, on Rushlight; compare their numbers and their times.
 
-It needs the environment that `make test-libraries` sets up. Rushlight starts with an empty cache, so
-its builds count. `--longer N` multiplies the steps, for timing. Training then drifts apart by
+It needs the environment that `make test-libraries` sets up. Rushlight starts with an empty cache,
+so its builds count. `--longer N` multiplies the steps, for timing. Training then drifts apart by
 rounding, so the numbers are not compared.
 """
 

@@ -1,4 +1,4 @@
-"""MACE: training on ragged batches, the model pickled as MACE does it, and dynamics from the file."""
+"""MACE: training on ragged batches, the model pickled as MACE does it, and dynamics."""
 
 import tempfile
 

@@ -1,4 +1,4 @@
-"""timm: steps of five kinds of model in `channels_last`, with Mixup, an average and feature maps."""
+"""timm: five kinds of model in `channels_last`, with Mixup, an average and feature maps."""
 
 import torch
 from common import import_torchvision, lap, report, seed, steps
