@@ -106,6 +106,28 @@ def test_a_tracer_chooses_its_leaves():
     assert_close(fx.GraphModule(model, graph)(x), model(x))
 
 
+def test_a_tracer_with_a_trace_of_its_own():
+    parts = fx._symbolic_trace
+
+    class Own(fx.Tracer):
+        def trace(self, root):
+            self.root, self.graph = root, fx.Graph()
+            function, args = self.create_args_for_root(type(root).forward, True)
+
+            def call(module, *args):
+                return self.call_module(module, parts._orig_module_call.__get__(module), args, {})
+
+            with parts._Patcher() as patcher:
+                patcher.patch_method(nn.Module, "__call__", call)
+                self.graph.output(self.create_arg(function(*args)))
+            return self.graph
+
+    model, x = nn.Sequential(nn.Sequential(nn.Linear(2, 2)), nn.Tanh()), torch.rand(2)
+    graph = Own().trace(model)
+    assert [node.target for node in graph.find_nodes(op="call_module")] == ["0.0", "1"]
+    assert_close(fx.GraphModule(model, graph)(x), model(x))
+
+
 def test_other_threads_run_modules_as_ever():
     layer, results = nn.Linear(1, 1), []
 

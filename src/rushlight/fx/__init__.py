@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from rushlight._core.missing import explain_missing_names_in as _explain_missing_names_in
 from rushlight._core.missing import lazy_submodules as _lazy_submodules
 from rushlight._core.naming import publish as _publish
 from rushlight.fx._symbolic_trace import PH, Tracer, symbolic_trace, wrap
@@ -32,3 +33,4 @@ _publish(__name__, __all__)
 
 if not TYPE_CHECKING:
     __getattr__ = _lazy_submodules(__name__)
+    _explain_missing_names_in(__name__)

@@ -2,38 +2,45 @@
 
 from __future__ import annotations
 
-import builtins
-import contextlib
 import functools
 import inspect
 import itertools
 import math
-import sys
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import FunctionType, ModuleType
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
 
 import rushlight
 from rushlight._core import pytree
 from rushlight._tensor import Tensor
+from rushlight.fx._compatibility import compatibility as compatibility
+from rushlight.fx._patching import Patcher
+from rushlight.fx._patching import wrap as wrap
 from rushlight.fx._pytree import leaf_nodes
 from rushlight.fx.graph import Graph
-from rushlight.fx.graph_module import GENERATED, GraphModule
+from rushlight.fx.graph_module import GraphModule
 from rushlight.fx.node import Argument, has_side_effect
 from rushlight.fx.proxy import Proxy, TracerBase, tracer_among
 from rushlight.nn import Module, Parameter, Sequential
 
 Function = Callable[..., Any]
-Wrapped = TypeVar("Wrapped", bound=Function | str)
 
-_VARIADIC = {inspect.Parameter.VAR_POSITIONAL: "*", inspect.Parameter.VAR_KEYWORD: "**"}
+_VARIADIC: dict[int, str] = {
+    inspect.Parameter.VAR_POSITIONAL: "*",
+    inspect.Parameter.VAR_KEYWORD: "**",
+}
 
-# The globals and names that `wrap` was given.
-_wrapped_names: dict[tuple[int, str], dict[str, Any]] = {}
-# Tracing replaces methods of `Module` and globals, so traces on different threads take turns.
-_lock = threading.RLock()
 _thread = threading.local()
+
+# Tracers that have a `trace` of their own are written with these.
+_orig_module_call, _orig_module_getattr = Module.__call__, Module.__getattr__
+_Patcher, _patch_wrapped_functions, _autowrap_check = (
+    Patcher,
+    Patcher.wrap_registered,
+    Patcher.autowrap,
+)
+ScriptObject = getattr(rushlight, "ScriptObject")  # noqa: B009 - a name that only exists
 
 
 class PHBase:
@@ -44,18 +51,6 @@ class PHBase:
 
 
 PH = PHBase()
-
-
-def wrap(fn_or_name: Wrapped) -> Wrapped:
-    """Record the calls of a global function of this module as nodes, and do not trace into it."""
-    name = getattr(fn_or_name, "__name__", fn_or_name)
-    if not isinstance(name, str):
-        raise RuntimeError(f"wrap takes a function or its name, not {type(fn_or_name).__name__}")
-    caller = sys._getframe(1)
-    if caller.f_code.co_name != "<module>":
-        raise NotImplementedError("wrap works only at the top level of a module")
-    _wrapped_names[id(caller.f_globals), name] = caller.f_globals
-    return fn_or_name
 
 
 def is_fx_tracing() -> bool:
@@ -81,7 +76,6 @@ class Tracer(TracerBase):
     """
 
     proxy_buffer_attributes = False  # whether work on buffers alone is recorded, or done at once
-    root: Module
 
     def __init__(
         self,
@@ -100,19 +94,34 @@ class Tracer(TracerBase):
         """The graph of a module or function. The arguments in `concrete_args` are fixed."""
         if not callable(root):
             raise TypeError(f"only a module or a function can be traced, not {type(root).__name__}")
-        self._begin(root if isinstance(root, Module) else Module())
+        self.root = root if isinstance(root, Module) else Module()
+        self.graph = Graph(tracer_cls=type(self))
         function = root.forward if isinstance(root, Module) else root
-        call = self._with_placeholders(function, concrete_args or {})
-        with _lock, contextlib.ExitStack() as self._patches:
-            self._patch(function)
-            result = self.create_arg(call())
+        call, args = self.create_args_for_root(function, False, concrete_args)
+        with Patcher() as self._patcher:
+            self._patcher.patch_method(_thread, "tracer", self)
+            self._patcher.patch_method(Module, "__call__", _call_module)
+            self._patcher.patch_method(Module, "__getattr__", _get_member)
+            self._patcher.wrap_registered()
+            for module in self._autowrap_search:
+                self._patcher.autowrap(vars(module), self._autowrap_function_ids)
+            self._autowrap(function)
+            result = self.create_arg(call(*args))
         self.create_node("output", "output", (result,), {})
         return self.graph
 
-    def _begin(self, root: Module) -> None:
-        self.root, self.graph = root, Graph(tracer_cls=type(self))
+    def _autowrap(self, function: Function) -> None:
+        self._patcher.autowrap(getattr(function, "__globals__", {}), self._autowrap_function_ids)
+
+    @property
+    def root(self) -> Module:
+        """The module whose members the graph names."""
+        return self._root
+
+    @root.setter
+    def root(self, root: Module) -> None:
+        self._root = root
         self._read: dict[str, Proxy] = {}
-        self._searched: set[int] = set()
         self.submodule_paths = {module: path for path, module in root.named_modules()}
         loose = (
             (f"{path}.{name}".removeprefix("."), value)
@@ -181,10 +190,17 @@ class Tracer(TracerBase):
 
     # Inputs
 
-    def _with_placeholders(
-        self, function: Function, concrete: Mapping[str, object]
-    ) -> Callable[[], object]:
-        """Add the inputs, and return the call of `function` on their proxies."""
+    def create_args_for_root(
+        self, root_fn: Function, is_module: bool, concrete_args: Mapping[str, object] | None = None
+    ) -> tuple[Function, list[object]]:
+        """Add the inputs, and return what to call and its arguments.
+
+        With `is_module`, the function's first parameter is for the root.
+        """
+        function, concrete = (
+            MethodType(root_fn, self.root) if is_module else root_fn,
+            concrete_args or {},
+        )
         parameters = list(inspect.signature(function).parameters.values())
         spelled = {x.name: _VARIADIC.get(x.kind, "") + x.name for x in parameters}
         if unknown := concrete.keys() - {*spelled, *spelled.values()}:
@@ -206,10 +222,11 @@ class Tracer(TracerBase):
                 )
         for name, value in concrete.items():
             inputs[name.lstrip("*")] = self._specialised(inputs[name.lstrip("*")], name, value)
-        if flat:
-            return functools.partial(flat, **inputs)
-        args = [inputs.pop(x.name) for x in parameters if x.kind is not x.KEYWORD_ONLY]
-        return functools.partial(function, *args, **inputs)
+        by_position = (x.name for x in parameters if not flat and x.kind is not x.KEYWORD_ONLY)
+        args = list(map(inputs.pop, by_position))
+        call = functools.partial(flat or function, **inputs)
+        vars(call)["__annotations__"] = getattr(function, "__annotations__", {})
+        return call, args
 
     def _specialised(self, proxy: Any, name: str, value: object) -> object:
         """The value, with proxies for `PH`. The graph checks the numbers and texts in it."""
@@ -224,77 +241,17 @@ class Tracer(TracerBase):
                 rushlight._assert(self.proxy(node) == leaf, message)
         return spec.unflatten(leaves)
 
-    # What is replaced during a trace
-
-    def _patch(self, function: Function) -> None:
-        self._replace(_thread, "tracer", self)
-        if Module.__call__ is not _call_module:  # as it is in a trace within a trace
-            _plain.update(call=Module.__call__, getattr=Module.__getattr__)
-            self._replace(Module, "__call__", _call_module)
-            self._replace(Module, "__getattr__", _get_member)
-        for (_, name), namespace in list(_wrapped_names.items()):
-            self._wrap(namespace, [name])
-        for module in self._autowrap_search:
-            self._autowrap(vars(module))
-        self._autowrap(getattr(function, "__globals__", {}))
-
-    def _replace(self, owner: object, name: str, value: object) -> None:
-        self._patches.callback(setattr, owner, name, getattr(owner, name, None))
-        setattr(owner, name, value)
-
-    def _autowrap(self, namespace: dict[str, Any]) -> None:
-        if namespace and id(namespace) not in self._searched:
-            self._searched.add(id(namespace))
-            is_generated = namespace.get("__name__") == GENERATED  # its calls were nodes before
-            self._wrap(namespace, [
-                name for name, value in namespace.items()
-                if id(value) in self._autowrap_function_ids
-                or (is_generated and callable(value) and not isinstance(value, type))
-            ])  # fmt: skip
-
-    def _wrap(self, namespace: dict[str, Any], names: Iterable[str]) -> None:
-        for name in names:
-            if name in namespace:
-                function = namespace[name]
-                self._patches.callback(namespace.__setitem__, name, function)
-            elif name in vars(builtins):
-                function = vars(builtins)[name]
-                self._patches.callback(namespace.pop, name)
-            else:
-                continue  # its module is still being imported
-            if not isinstance(function, _Recorded):
-                namespace[name] = _Recorded(function)
-
-
-class _Recorded:
-    """A function that becomes a node when it is given a proxy."""
-
-    def __init__(self, function: Function) -> None:
-        functools.update_wrapper(self, function, updated=())
-        self._function = function
-
-    def __call__(self, /, *args: object, **kwargs: object) -> object:
-        tracer = tracer_among(args, kwargs)
-        if tracer is None:
-            return self._function(*args, **kwargs)
-        proxy = tracer.create_proxy("call_function", self._function, args, kwargs)
-        proxy.node.meta["is_wrapped"] = True
-        return proxy
-
-
-_plain: dict[str, Function] = {}  # the methods of `Module` that these two stand in for
-
 
 def _call_module(module: Module, /, *args: object, **kwargs: object) -> object:
-    forward = functools.partial(_plain["call"], module)
+    forward = functools.partial(_orig_module_call, module)
     if not is_fx_tracing():
         return forward(*args, **kwargs)
-    _thread.tracer._autowrap(getattr(module.forward, "__globals__", {}))
+    _thread.tracer._autowrap(module.forward)
     return _thread.tracer.call_module(module, forward, args, kwargs)
 
 
 def _get_member(module: Module, name: str) -> object:
-    value = _plain["getattr"](module, name)
+    value = _orig_module_getattr(module, name)
     return _thread.tracer.getattr(name, value, _thread.tracer._read) if is_fx_tracing() else value
 
 

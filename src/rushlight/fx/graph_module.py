@@ -6,6 +6,7 @@ import builtins
 import itertools
 import linecache
 import re
+import types
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Self
@@ -21,6 +22,7 @@ __tracing__ = marks.Tracing.LIKE_USER_CODE  # so that guards compare only the me
 
 # Generated code is in no module of the library, so `compile` guards it as it does the user's.
 GENERATED = "<fx>"
+_USER_PRESERVED_ATTRIBUTES_KEY = "_user_preserved_attributes"  # in `meta`, for subclasses
 
 _serial_numbers = itertools.count()
 
@@ -51,9 +53,7 @@ class GraphModule(Module):
         if isinstance(root, Module):
             self.training = root.training
             for path in paths:
-                owner, _, name = path.rpartition(".")
-                transient = getattr(member(root, owner), "_non_persistent_buffers_set", ())
-                self._place(path, member(root, path), name not in transient)
+                _copy_attr(root, self, path)
         elif isinstance(root, Mapping):
             for path in sorted(paths, key=lambda path: path.count(".")):
                 if path not in root:
@@ -162,6 +162,19 @@ class GraphModule(Module):
         return result
 
 
+def _copy_attr(from_module: Module, to_module: GraphModule, target: str) -> None:
+    owner, _, name = target.rpartition(".")
+    transient = getattr(member(from_module, owner), "_non_persistent_buffers_set", ())
+    to_module._place(target, member(from_module, target), name not in transient)
+
+
+class _CodeOnlyModule(Module):
+    """A module with these attributes, to be the root of a `GraphModule`."""
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.__setstate__(body)
+
+
 def forward_from(source: str, namespace: Mapping[str, object]) -> Callable[..., Any]:
     """The function `forward` that `source` defines. Tracebacks and `inspect` show its lines."""
     file = f"<fx graph {next(_serial_numbers)}>"
@@ -193,8 +206,8 @@ def reduce_graph_module(body: dict[str, Any], import_block: str) -> GraphModule:
 
     source = import_block + "\n" + (body.get("_code") or body["code"])
     forward = forward_from(source, {"__builtins__": vars(builtins) | {"__import__": importer}})
-    root: Module = object.__new__(type("Pickled", (Module,), {"forward": forward}))
-    root.__setstate__(body)
+    root = _CodeOnlyModule(body)
+    root.forward = types.MethodType(forward, root)
     tracer = Retracer()
     tracer.proxy_buffer_attributes = True
     result = GraphModule(root, tracer.trace(root), body.get("_graphmodule_cls_name", "GraphModule"))

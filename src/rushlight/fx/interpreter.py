@@ -102,8 +102,8 @@ class Transformer(Interpreter):
     def __init__(self, module: GraphModule) -> None:
         super().__init__(module)
         self.tracer = Tracer()
-        self.tracer._begin(module)
-        self.new_graph = self.tracer.graph
+        self.tracer.root = module
+        self.tracer.graph = self.new_graph = Graph()
 
     def placeholder(self, target: str, args: Args, kwargs: Kwargs) -> Proxy:
         return self.tracer.proxy(self.new_graph.create_node("placeholder", target, args))

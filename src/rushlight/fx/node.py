@@ -126,7 +126,7 @@ class Node(Link):
         return {name: getattr(self, name) for name in names} | {"return_type": self.type}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        Node.__init__(self, **{"graph": None} | state)
+        Node.__init__(self, None, **state)  # type: ignore[arg-type]  # its graph takes it in
 
     # Arguments
 

@@ -64,7 +64,7 @@ class TracerBase:
     ) -> Proxy:
         """Add a node, whose arguments may hold proxies, and return a proxy for it."""
         args, kwargs = self.create_arg(tuple(args)), self.create_arg(dict(kwargs))
-        node = self.create_node(kind, target, args, kwargs, name, type_expr)  # type: ignore[arg-type]
+        node = self.create_node(kind, target, args, kwargs, name, type_expr)
         return (proxy_factory_fn or self.proxy)(node)
 
     def create_arg(self, a: Any) -> Argument:
@@ -140,7 +140,7 @@ class Proxy:
         frame = sys._getframe(1)
         at = next(x for x in dis.get_instructions(frame.f_code) if x.offset >= frame.f_lasti)
         if at.opname == "UNPACK_SEQUENCE":
-            return (operator.getitem(self, index) for index in range(at.argval))  # type: ignore[call-overload]
+            return (operator.getitem(self, index) for index in range(at.argval))
         return self.tracer.iter(self)
 
     def __bool__(self) -> bool:

@@ -31,6 +31,7 @@ from rushlight._subclasses.overriding import FunctionMode
 from rushlight.fx._pytree import leaf_nodes
 from rushlight.fx._symbolic_trace import Tracer
 from rushlight.fx.experimental import _config
+from rushlight.fx.graph import Graph
 from rushlight.fx.graph_module import GraphModule
 from rushlight.fx.node import Argument, Node, rebuild
 from rushlight.fx.proxy import Proxy
@@ -114,7 +115,7 @@ class _Recorder:
         self._decompositions, self._fakes, self._symbols = decompositions, fakes, symbols
         self._may_read_values = may_read_values
         self.tracer = Tracer()
-        self.tracer._begin(Module())
+        self.tracer.root, self.tracer.graph = Module(), Graph()
         self._graph, self._sizes = self.tracer.graph, _Sizes(self.tracer)
         self._descriptions = fakes or FakeTensorMode()
         self._size_nodes: dict[int, Node] = {}
