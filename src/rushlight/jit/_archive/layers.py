@@ -6,12 +6,15 @@ from collections.abc import Sequence
 from typing import Any
 
 import rushlight
+from rushlight._core import marks
 from rushlight._subclasses.aten import aten
 from rushlight._tensor import Tensor
 from rushlight.jit._archive.values import Function
 from rushlight.nn import functional as F
 from rushlight.nn.modules.rnn import RNNBase
 from rushlight.nn.utils import rnn
+
+__tracing__ = marks.Tracing.LIKE_USER_CODE  # as `nn` is, whose code this runs
 
 # Losses
 
@@ -93,7 +96,7 @@ def _padding(mode: str) -> Function:
 
 
 def _in_place(function: Function) -> Function:
-    return lambda self, *args: self.copy_(function(self, *args))
+    return lambda self, *args: self.copy_(function(self.clone(), *args))
 
 
 def _elu(self: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:

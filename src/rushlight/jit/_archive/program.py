@@ -8,14 +8,15 @@ import contextlib
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any
 
-from rushlight.jit import _calling
-from rushlight.jit._archive import syntax
+from rushlight.jit._archive import sizes, syntax
+from rushlight.jit._archive.objects import Archived, ArchivedModule, HookedModule
 from rushlight.jit._archive.translation import Translator
-from rushlight.jit._script import RecursiveScriptModule, _rebuild_program
+from rushlight.jit._script import _rebuild_program
 
-_LISTS = ("__parameters__", "__buffers__", "__forward_hooks__", "__forward_pre_hooks__")
+_HOOKS = ("__forward_pre_hooks__", "__forward_hooks__")
+_LISTS = ("__parameters__", "__buffers__", *_HOOKS)
 _OF_BUILTIN_TYPES = ("name", "value", "tolist")  # the attributes of enums and tensors
 # Python's own pickling saves every attribute, so these two serve only to read the archive.
 _STATE_METHODS = ("__getstate__", "__setstate__")
@@ -61,41 +62,6 @@ def _declaration(node: ast.ClassDef, path: str) -> Declaration:
     return found
 
 
-class Archived:
-    """An object whose class an archive defines. Its pickle carries the source."""
-
-    __slots__ = ()
-    _program: ClassVar[Program]
-    _declaration: ClassVar[Declaration]
-
-    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
-        make, name = self._program.instance, f"{type(self).__module__}.{type(self).__name__}"
-        if isinstance(self, enum.Enum):
-            return make, (name, self.value)
-        if isinstance(self, tuple):
-            return make, (name, *self)
-        return make, (name,), self.__getstate__()
-
-
-class ArchivedModule(Archived, RecursiveScriptModule):
-    """A module of an archive."""
-
-    __call__ = _calling.call
-
-
-def _call_with_saved_hooks(self: ArchivedModule, *args: Any, **kwargs: Any) -> object:
-    """Runs the hooks that were scripted with a module. Its parent's source calls them by itself."""
-    lists = self._declaration.lists
-    for name in lists["__forward_pre_hooks__"]:
-        if (given := getattr(self, name)(args)) is not None:
-            args = given if isinstance(given, tuple) else (given,)
-    output = _calling.call(self, *args, **kwargs)
-    for name in lists["__forward_hooks__"]:
-        if (given := getattr(self, name)(args, output)) is not None:
-            output = given
-    return output
-
-
 @contextlib.contextmanager
 def _explained(path: str) -> Iterator[None]:
     """Source that is damaged can fail in any way, which all become one type of error."""
@@ -115,6 +81,7 @@ class Program:
     def __init__(self, sources: Mapping[str, str], version: int) -> None:
         self._sources, self._version = sources, version
         self.classes: dict[str, Any] = {}
+        self.declarations: dict[type, Declaration] = {}
         self._functions: dict[str, tuple[ast.FunctionDef, str]] = {}
         self._constants: Sequence[object] = ()
         for path, source in sources.items():
@@ -131,7 +98,8 @@ class Program:
             case ast.ClassDef(name):
                 declared = _declaration(statement, path)
                 cls = self.classes[f"{module}.{name}"] = _new_class(name, declared)
-                cls.__module__, cls._program, cls._declaration = module, self, declared
+                cls.__module__, cls._program = module, lambda: self
+                self.declarations[cls] = declared
             case ast.Assign([ast.Name("op_version_set")]):
                 pass
             case _:
@@ -143,16 +111,20 @@ class Program:
         scope: dict[str, object] = {"__name__": "__torch__", "__builtins__": {}, **self.classes}
         scope.update({f"CONSTANTS.c{at}": value for at, value in enumerate(constants)})
         members = set(_OF_BUILTIN_TYPES)
-        for cls in self.classes.values():
-            declared = cls._declaration
+        for declared in self.declarations.values():
             members.update(declared.fields, declared.constants, (m.name for m in declared.methods))
+        if any("NumToTensor" in source for source in self._sources.values()):
+            for declared in self.declarations.values():
+                with _explained(declared.path):
+                    for method in declared.methods:
+                        sizes.keep_as_numbers(method, scope)
         translator = Translator(scope, self._functions, members, self._version)
         for name, (node, path) in self._functions.items():
             with _explained(path):
                 scope[name] = translator.function(node, path, is_method=False)
-        for cls in self.classes.values():
-            with _explained(cls._declaration.path):
-                _fill(cls, cls._declaration, translator)
+        for cls, declared in self.declarations.items():
+            with _explained(declared.path):
+                _fill(cls, declared, translator)
         self._functions.clear()
 
     def instance(self, name: str, *values: object) -> object:
@@ -179,7 +151,8 @@ def _new_class(name: str, declared: Declaration) -> Any:
     if declared.base == "NamedTuple":
         fields = collections.namedtuple(name, [*declared.fields, *declared.constants])  # type: ignore[misc]
         return type(name, (Archived, fields), {"__slots__": ()})
-    return type(name, (ArchivedModule if declared.base == "Module" else Archived,), {})
+    module = HookedModule if any(declared.lists[kind] for kind in _HOOKS) else ArchivedModule
+    return type(name, (module if declared.base == "Module" else Archived,), {})
 
 
 def _fill(cls: type, declared: Declaration, translator: Translator) -> None:
@@ -193,6 +166,8 @@ def _fill(cls: type, declared: Declaration, translator: Translator) -> None:
             declared.state_methods[node.name] = method
         else:
             setattr(cls, node.name, method)
-    if declared.lists["__forward_hooks__"] or declared.lists["__forward_pre_hooks__"]:
-        cls.__call__ = _call_with_saved_hooks  # type: ignore[method-assign,assignment]
+    if issubclass(cls, HookedModule):
+        cls._before, cls._after = (
+            [vars(cls)[name] for name in declared.lists[kind]] for kind in _HOOKS
+        )
     declared.methods.clear()

@@ -7,7 +7,8 @@ import pickle
 from typing import Any, ClassVar
 
 from rushlight._tensor import Tensor
-from rushlight.jit._archive.program import Archived, ArchivedModule, Program
+from rushlight.jit._archive.objects import Archived, ArchivedModule
+from rushlight.jit._archive.program import Declaration, Program
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization._loading import Storages
@@ -68,21 +69,22 @@ class _Unpickler(WeightsOnlyUnpickler):
         state, target = self.stack.pop(), self.stack[-1]
         if not isinstance(target, Archived):
             raise pickle.UnpicklingError("the TorchScript archive sets the state of plain data")
-        if restore := target._declaration.state_methods.get("__setstate__"):
+        declared = self._program.declarations[type(target)]
+        if restore := declared.state_methods.get("__setstate__"):
             restore(target, state)
         else:
-            vars(target).update({name: state[name] for name in target._declaration.fields})
+            vars(target).update({name: state[name] for name in declared.fields})
         if isinstance(target, ArchivedModule):
-            _register_members(target)
+            _register_members(target, declared)
 
     dispatch: ClassVar[Any] = dispatch_table(
         WeightsOnlyUnpickler.dispatch, REDUCE=load_reduce, NEWOBJ=load_newobj, BUILD=load_build
     )
 
 
-def _register_members(module: ArchivedModule) -> None:
+def _register_members(module: ArchivedModule, declared: Declaration) -> None:
     """Move a module's parameters, buffers and children from its attributes to their tables."""
-    declared, attributes = module._declaration, vars(module)
+    attributes = vars(module)
     for kind, table in ("__parameters__", module._parameters), ("__buffers__", module._buffers):
         for name in declared.lists[kind]:
             tensor = table[name] = attributes.pop(name, table.get(name))

@@ -9,7 +9,7 @@ import warnings
 
 _ESCAPE = "__keyword"
 _KEYWORD = "|".join(each for each in keyword.kwlist if each not in ("None", "True", "False"))
-# TorchScript lets Python's keywords name attributes and arguments, as in `self.in` and `from=0`.
+# In TorchScript, Python's keywords may name attributes and arguments: `self.lambda` and `from=0`.
 _STRING_OR_KEYWORD = re.compile(
     rf"""("(?:[^"\\\n]|\\.)*+"?)|(?<=[\w)]\.)(?:{_KEYWORD})\b|\b(?:{_KEYWORD})(?= : |=[^=])"""
 )

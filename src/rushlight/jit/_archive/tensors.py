@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -33,6 +32,15 @@ def _to(self: Tensor, *args: Any, **options: Any) -> Tensor:
     options["dtype"] = _dtype(options.get("dtype"))
     options["memory_format"] = FORMATS.constant(options.get("memory_format"))
     return self.to(**{name: value for name, value in options.items() if value is not None})
+
+
+def _property(name: str) -> Function:
+    return lambda self: getattr(self, name)
+
+
+def _writable_pieces(function: Function) -> Function:
+    """Copies, since a traced recurrent cell writes to one gate after it has saved another."""
+    return lambda *args: [each.clone() for each in function(*args)]
 
 
 def _sizes(name: str) -> Function:
@@ -123,7 +131,7 @@ def _unpacking(function: Function) -> Function:
 
 _GIVE_LISTS = """
     broadcast_shapes chunk dsplit gradient hsplit meshgrid split split_with_sizes
-    tensor_split unbind unsafe_chunk unsafe_split vsplit
+    tensor_split unbind vsplit
 """
 _SCALED = "add", "sub", "subtract"
 _AS_IN_ATEN = "index index_put index_put_ rsub slice"
@@ -131,9 +139,7 @@ _AS_IN_ATEN = "index index_put index_put_ rsub slice"
 ATEN: dict[str, Function] = {
     **{name: _as_list(getattr(rushlight, name)) for name in _GIVE_LISTS.split()},
     **{name: getattr(aten, name) for name in _AS_IN_ATEN.split()},
-    **{
-        name: operator.attrgetter(name) for name in ("is_leaf", "mH", "mT", "output_nr", "_version")
-    },
+    **{name: _property(name) for name in ("is_leaf", "mH", "mT", "output_nr", "_version")},
     **{f"{sym}{name}": _sizes(name) for name in ("size", "stride") for sym in ("", "sym_")},
     **{
         name: _unpacking(getattr(rushlight, name))
@@ -169,7 +175,7 @@ ATEN: dict[str, Function] = {
     "lift_fresh": lambda self: self,
     "log_softmax": _with_dtype_third(rushlight.log_softmax),
     "manual_seed": _manual_seed,
-    "matrix_H": operator.attrgetter("H"),
+    "matrix_H": _property("H"),
     "nonzero_numpy": lambda self: list(self.nonzero(as_tuple=True)),
     "norm": _norm,
     "nuclear_norm": _nuclear_norm,
@@ -186,6 +192,8 @@ ATEN: dict[str, Function] = {
     "unique_dim": lambda self, dim, sorted=True, inverse=False, counts=False: _unique(
         self, sorted, inverse, counts, dim
     ),
+    "unsafe_chunk": _writable_pieces(rushlight.chunk),
+    "unsafe_split": _writable_pieces(rushlight.split),
     "view": lambda self, size: self.view(_dtype(size)),
     "where": lambda *args, **options: (
         list(rushlight.where(*args)) if len(args) == 1 else rushlight.where(*args, **options)
@@ -198,7 +206,7 @@ _PROPERTIES = """
 _ABSENT_KINDS = "is_ipu is_maia is_mkldnn is_mps is_mtia is_vulkan is_xla is_xpu"
 
 PRIM: dict[str, Function] = {
-    **{name: operator.attrgetter(name) for name in _PROPERTIES.split()},
+    **{name: _property(name) for name in _PROPERTIES.split()},
     **dict.fromkeys(_ABSENT_KINDS.split(), lambda self: False),
     "NumToTensor": lambda number: rushlight.tensor(
         number, dtype=rushlight.float64 if isinstance(number, float) else None, device="cpu"

@@ -35,7 +35,7 @@ _NUMBERS = {
 }
 _BUILTINS: dict[str, object] = {
     "bool": bool, "complex": complex, "float": float, "fork": _markers.fork, "int": int,
-    "print": print, "range": range, "str": str,
+    "print": print, "range": range, "sorted": sorted, "str": str,
 }  # fmt: skip
 _TYPES: dict[str, object] = {
     "Any": typing.Any, "Device": device, "Future": Future, "None": types.NoneType,
@@ -154,7 +154,7 @@ class Translator(ast.NodeTransformer):
         if name in self._functions or name in self._scope:
             return ast.copy_location(ast.Name(name, node.ctx), node)
         match name.split("."):
-            case ["torch", operator]:
+            case ["torch", operator] | ["torch", "autograd", "backward" | "grad" as operator]:
                 return self._operator("aten", operator, node)
             case ["ops", space, operator]:
                 return self._operator(space, operator, node)
@@ -191,10 +191,6 @@ class Translator(ast.NodeTransformer):
                 return self.visit(
                     ast.copy_location(ast.Attribute(owner, attribute, ast.Load()), node)
                 )
-            case "setattr", [owner, ast.Constant(str(attribute)) as key, value] if (
-                attribute in self._members
-            ):
-                return self._apply(setattr, "setattr", self.visit(owner), key, self.visit(value))
             case "isinstance", [value, kind]:
                 cls = self._global(f".{ast.unparse(kind)} as a type", self._type(kind), kind)
                 return self._apply(values.is_instance, "isinstance", self.visit(value), cls)

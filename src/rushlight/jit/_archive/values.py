@@ -156,9 +156,6 @@ ATEN: dict[str, Function] = {
 }
 
 PRIM: dict[str, Function] = {
-    "ModuleContainerIndex": lambda self, key: (
-        self._modules[key] if isinstance(key, str) else list(self._modules.values())[key]
-    ),
     "RaiseException": _raise,
     "StringIndex": operator.getitem,
     "TupleIndex": operator.getitem,
