@@ -111,7 +111,8 @@ def test_function_stands_in_for_the_original():
     assert pickle.loads(pickle.dumps(bent)) is bent and jit.script(Net) is Net
     assert type("Holder", (), {"size": jit.script(lambda self: 3)})().size() == 3
     for function in (bent, jit.trace(rushlight.sin, X), jit.trace(lambda x: x.sin(), (X,))):
-        assert isinstance(loaded := reloaded(function), jit.ScriptModule)
+        loaded = reloaded(function)
+        assert isinstance(loaded, jit.ScriptModule)
         assert_close(loaded(X), X.sin())
 
 
