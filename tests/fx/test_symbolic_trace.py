@@ -66,6 +66,16 @@ def test_wrapped_functions_are_single_nodes_also_when_traced_again():
     assert traced(-torch.ones(2)).tolist() == [2, 2]
 
 
+def test_a_custom_function_keeps_its_derivative():
+    class Reverse(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, gradient: -gradient)
+
+    traced = fx.symbolic_trace(fx.symbolic_trace(lambda x: 2 * Reverse.apply(x)))
+    x = torch.ones((), requires_grad=True)
+    assert torch.autograd.grad(traced(x), x)[0] == -2
+
+
 def test_concrete_args_are_fixed_and_checked():
     def function(x, flag, table):
         return x + table["a"] * table["b"] if flag else x

@@ -12,6 +12,7 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import rushlight
+from rushlight import autograd
 from rushlight._core import pytree
 from rushlight._tensor import Tensor
 from rushlight.fx._compatibility import compatibility as compatibility
@@ -32,6 +33,7 @@ _VARIADIC: dict[int, str] = {
 }
 
 _thread = threading.local()
+_orig_apply = vars(autograd.Function)["apply"]
 
 # Tracers that have a `trace` of their own are written with these.
 _orig_module_call, _orig_module_getattr = Module.__call__, Module.__getattr__
@@ -102,6 +104,7 @@ class Tracer(TracerBase):
             self._patcher.patch_method(_thread, "tracer", self)
             self._patcher.patch_method(Module, "__call__", _call_module)
             self._patcher.patch_method(Module, "__getattr__", _get_member)
+            self._patcher.patch_method(autograd.Function, "apply", classmethod(_apply))
             self._patcher.wrap_registered()
             for module in self._autowrap_search:
                 self._patcher.autowrap(vars(module), self._autowrap_function_ids)
@@ -253,6 +256,14 @@ def _call_module(module: Module, /, *args: object, **kwargs: object) -> object:
 def _get_member(module: Module, name: str) -> object:
     value = _orig_module_getattr(module, name)
     return _thread.tracer.getattr(name, value, _thread.tracer._read) if is_fx_tracing() else value
+
+
+def _apply(cls: type, /, *args: object, **kwargs: object) -> object:
+    """A custom `Function` is one node, since its `forward` alone would lose its derivative."""
+    apply, tracer = _orig_apply.__get__(None, cls), tracer_among(args, kwargs)
+    if tracer is None:
+        return apply(*args, **kwargs)
+    return tracer.create_proxy("call_function", apply, args, kwargs)
 
 
 def _without_stars(function: Function) -> Function | None:
