@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, gpus
 from rushlight._core.missing import missing_name
 from rushlight._core.tensor import Tensor
 from rushlight._ops.manipulation import cat
@@ -22,6 +22,11 @@ __all__ = [
 def _element_size(dtype: dtypes.dtype) -> int:
     """The size of one element in bytes."""
     return dtypes.as_dtype(dtype).itemsize
+
+
+def _get_available_device_type() -> str | None:
+    """The type of the GPUs, if there are any."""
+    return "cuda" if gpus.available() else None
 
 
 def _flatten_dense_tensors(tensors: Iterable[Tensor]) -> Tensor:

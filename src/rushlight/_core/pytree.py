@@ -33,7 +33,7 @@ Flatten = Callable[[PyTree], tuple[Iterable[PyTree], object]]  # gives the child
 Unflatten = Callable[[list[PyTree], Any], PyTree]
 
 
-class NodeDef(NamedTuple):
+class _Rules(NamedTuple):
     """How one class of container is taken apart and made again."""
 
     flatten_fn: Flatten
@@ -41,26 +41,26 @@ class NodeDef(NamedTuple):
     flatten_with_keys_fn: Flatten | None = None  # whose children are pairs of a key and a child
 
 
-SUPPORTED_NODES: dict[object, NodeDef] = {
-    tuple: NodeDef(lambda node: (node, None), lambda children, _: tuple(children)),
-    list: NodeDef(lambda node: (node, None), lambda children, _: children),
-    dict: NodeDef(
+SUPPORTED_NODES: dict[object, _Rules] = {
+    tuple: _Rules(lambda node: (node, None), lambda children, _: tuple(children)),
+    list: _Rules(lambda node: (node, None), lambda children, _: children),
+    dict: _Rules(
         lambda node: (node.values(), list(node)),
         lambda children, keys: dict(zip(keys, children, strict=True)),
     ),
-    collections.OrderedDict: NodeDef(
+    collections.OrderedDict: _Rules(
         lambda node: (node.values(), list(node)),
         lambda children, keys: collections.OrderedDict(zip(keys, children, strict=True)),
     ),
-    collections.defaultdict: NodeDef(
+    collections.defaultdict: _Rules(
         lambda node: (node.values(), [node.default_factory, list(node)]),
         lambda children, context: collections.defaultdict(
             context[0], zip(context[1], children, strict=True)
         ),
     ),
-    collections.deque: NodeDef(lambda node: (node, node.maxlen), collections.deque),
+    collections.deque: _Rules(lambda node: (node, node.maxlen), collections.deque),
 }
-_NAMED_TUPLE = NodeDef(lambda node: (node, type(node)), lambda children, cls: cls(*children))
+_NAMED_TUPLE = _Rules(lambda node: (node, type(node)), lambda children, cls: cls(*children))
 SUPPORTED_NODES[collections.namedtuple] = _NAMED_TUPLE  # which stands for all their classes
 _MAPPINGS = (dict, collections.OrderedDict, collections.defaultdict)
 
@@ -87,10 +87,10 @@ def register_pytree_node(
         raise TypeError("flatten_fn and unflatten_fn must be callable")
     if cls in SUPPORTED_NODES:
         raise ValueError(f"{cls.__qualname__} is already registered as a pytree node")
-    SUPPORTED_NODES[cls] = NodeDef(flatten_fn, unflatten_fn, flatten_with_keys_fn)
+    SUPPORTED_NODES[cls] = _Rules(flatten_fn, unflatten_fn, flatten_with_keys_fn)
 
 
-def _rules_of(cls: type) -> NodeDef | None:
+def _rules_of(cls: type) -> _Rules | None:
     rules = SUPPORTED_NODES.get(cls)
     if rules is None and issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return _NAMED_TUPLE

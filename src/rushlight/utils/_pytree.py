@@ -5,6 +5,7 @@ import dataclasses
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from rushlight import return_types
 from rushlight._core import pytree
 from rushlight._core.missing import missing_name
 from rushlight._core.pytree import (
@@ -80,8 +81,8 @@ KeyPath: TypeAlias = tuple[KeyEntry, ...]
 
 def _get_node_type(tree: PyTree) -> object:
     """What `SUPPORTED_NODES` would list a tree under."""
-    is_named_tuple = type(tree) not in SUPPORTED_NODES and not tree_is_leaf(tree)
-    return collections.namedtuple if is_named_tuple else type(tree)
+    is_unlisted = is_namedtuple_instance(tree) and type(tree) not in SUPPORTED_NODES
+    return collections.namedtuple if is_unlisted else type(tree)
 
 
 def _list_flatten(node: list[PyTree]) -> tuple[list[PyTree], None]:
@@ -120,6 +121,17 @@ def _keyed_children(node: PyTree) -> Iterable[tuple[KeyEntry, PyTree]]:
     if isinstance(node, (tuple, list, collections.deque)):
         return _list_flatten_with_keys(node)[0]
     raise ValueError(f"{type(node).__qualname__} was registered without a flatten_with_keys_fn")
+
+
+def is_namedtuple_instance(obj: object) -> bool:
+    """Whether it is a named tuple."""
+    return isinstance(obj, tuple) and hasattr(obj, "_fields")
+
+
+def is_structseq_instance(obj: object) -> bool:
+    """Whether it is one of `return_types`, or a named tuple that is written in C."""
+    is_result = type(obj) is getattr(return_types, type(obj).__name__, None)
+    return isinstance(obj, tuple) and (is_result or hasattr(obj, "n_sequence_fields"))
 
 
 def tree_is_leaf(tree: PyTree, is_leaf: IsLeaf = None) -> bool:
