@@ -49,7 +49,7 @@ class Run:
 
     numbers: Sequence[complex] = ()
     sizes: Substitution = NO_SIZES  # the symbols' values, to which reading a size adds
-    received: tuple[Array, ...] = ()  # from other processes
+    received: tuple[Callable[[], Array], ...] = ()  # the receipts of calls that communicate
     # On the CPU: a row for each of several runs, of how many bytes on each input and output is.
     shifts: Array | None = None
 
@@ -233,11 +233,13 @@ def run_eagerly(step: EagerCall, places: Places, run: Run) -> bool:
         return True
     try:
         values = quiet().run(plan.kernel, *arrays)
-    except Exception:
-        if plan.primitive.can_fail:
-            return False
-        raise
+    except Exception as error:
+        if not plan.primitive.can_fail:
+            raise
+        if plan.primitive.communicates:
+            run.received += (plan.primitive.receipt(error),)
+        return False
     places.store(result, plan.spec, values)
     if plan.primitive.communicates:
-        run.received += (hardware.on_host(values),)
+        run.received += (plan.primitive.receipt(hardware.on_host(values)),)
     return True

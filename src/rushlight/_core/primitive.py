@@ -283,12 +283,22 @@ class Primitive:
         result: Tensor = rule(gradient, *arguments)
         return result
 
+    def receipt(self, outcome: Array | Exception) -> Callable[[], Array]:
+        """If it `communicates`: what stands for its kernel in the attempt after a failed replay."""
+
+        def repeat() -> Array:
+            if isinstance(outcome, Exception):
+                raise outcome
+            return outcome
+
+        return repeat
+
     def __repr__(self) -> str:
         return self.name
 
 
 def _unless_received(kernel: Kernel, *arrays: object) -> Array:
-    return state.received.pop(0) if state.received else kernel(*arrays)
+    return state.received.pop(0)() if state.received else kernel(*arrays)
 
 
 def plan_table() -> dict[Plan, Any]:

@@ -74,8 +74,8 @@ class ThreadState(threading.local):
         self.after_backward: dict[Callable[[], object], None] | None = None  # in a pass
         self.running: Pass | None = None  # the innermost backward pass
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
-        # What collectives gave to a replay that then failed. The next attempt must not ask again.
-        self.received: list[Array] = []
+        # The receipts of a replay that then failed. The next attempt must not communicate again.
+        self.received: list[Callable[[], Array]] = []
         self.skips_dual = False  # beneath autograd
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`

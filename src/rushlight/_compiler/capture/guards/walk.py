@@ -324,7 +324,8 @@ class Walk:
         is_plain = origin is Origin.TRUSTED or name.startswith("rushlight.") or is_pure
         if is_plain:
             self._follow_names(table, (each for each in self._wanted if each in namespace))
-            self._modules += [(table, set(self._wanted))] * (not name.startswith("rushlight"))
+            if name == "rushlight.ops" or not name.startswith("rushlight"):  # users add to `ops`
+                self._modules.append((table, set(self._wanted)))
         elif self._is_wide:
             self._require_keys(table)
             self._follow_names(table, (
