@@ -91,6 +91,7 @@ def test_users_operators_are_found():
         (".py", lambda s: s + b"x = " + b"-" * 10**5 + b"1", "cannot parse"),
         (".py", lambda s: s + b"def f(x):\n  return x" + b".bias" * 2000, "cannot (parse|read)"),
         (".py", lambda s: s.replace(b"Linear(", b"Other("), "does not define"),
+        (".py", lambda s: s + b"def f(x=torch.ones([99999, 99999])): pass", "within a constant"),
         ("version", lambda _: b"99", "version '99'"),
         ("data/0", lambda s: s[:-1], "has 15 bytes"),
         ("data.pkl", lambda _: b"cos\ngetcwd\n)R.", "os.getcwd"),

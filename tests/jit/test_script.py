@@ -1,6 +1,7 @@
 """Scripted and traced objects behave as their originals, and files carry them."""
 
 import copy
+import functools
 import inspect
 import io
 import pathlib
@@ -70,6 +71,22 @@ def test_module_shares_tensors_but_not_modes(how):
         assert_close((each(X), each.project(X)), (net.eval()(X), net.project(X)))
 
 
+def test_closures_and_wrappers_follow_the_scripted_modules_mode():
+    class Indirect(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.drop, self.lazy = nn.Dropout(1.0), nn.LazyLinear(3)
+            self.fast = rushlight.compile(nn.Dropout(1.0))
+            self.steps = [lambda x: self.drop(x), functools.partial(self.drop), self.fast]
+
+        def forward(self, x):
+            return [step(x) for step in (*self.steps, self.lazy)]
+
+    scripted = jit.script(Indirect()).eval()
+    for _ in range(2):
+        assert_close(scripted(X), [X, X, X, scripted.lazy(X)])
+
+
 def test_graph_modules():
     scripted = jit.script(rushlight.fx.symbolic_trace(layer := nn.Linear(3, 2)))
     for each in (scripted, copy.deepcopy(scripted), reloaded(scripted)):
@@ -109,6 +126,7 @@ def test_function_stands_in_for_the_original():
     assert isinstance(bent, jit.ScriptFunction) and (bent.name, bent.__doc__) == ("bent", "A sine.")
     assert list(inspect.signature(bent).parameters) == ["x", "by"]
     assert pickle.loads(pickle.dumps(bent)) is bent and jit.script(Net) is Net
+    assert_close(rushlight.fx.symbolic_trace(bent)(X, 1.0), X.sin())
     assert type("Holder", (), {"size": jit.script(lambda self: 3)})().size() == 3
     for function in (bent, jit.trace(rushlight.sin, X), jit.trace(lambda x: x.sin(), (X,))):
         loaded = reloaded(function)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-
 from rushlight._core import marks
 from rushlight.jit._markers import Error
 from rushlight.nn.modules._global_hooks import any_call_hooks
@@ -11,14 +9,15 @@ from rushlight.nn.modules.module import Module
 
 __tracing__ = marks.Tracing.LIKE_USER_CODE
 
-_PLAIN_ERRORS = (AssertionError, IndexError, KeyError, TypeError, ValueError, ZeroDivisionError)
 
-
-@functools.cache
 def _widened(cls: type[Exception]) -> type[Exception]:
     """Programs for TorchScript catch `Error` or `RuntimeError`, and others catch `cls`."""
     members = {"__module__": cls.__module__, "__reduce__": lambda self: (cls, self.args)}
     return type(cls.__name__, (cls, Error, RuntimeError), members)
+
+
+_PLAIN_ERRORS = (AssertionError, IndexError, KeyError, TypeError, ValueError, ZeroDivisionError)
+_WIDENED = {cls: _widened(cls) for cls in _PLAIN_ERRORS}
 
 
 def call(self: Module, /, *args: object, **kwargs: object) -> object:
@@ -35,5 +34,5 @@ def call(self: Module, /, *args: object, **kwargs: object) -> object:
     except _PLAIN_ERRORS as error:
         if type(error) not in _PLAIN_ERRORS:
             raise
-        widened = _widened(type(error))(*error.args)
+        widened = _WIDENED[type(error)](*error.args)
         raise widened.with_traceback(error.__traceback__) from error.__cause__

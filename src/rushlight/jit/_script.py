@@ -6,14 +6,18 @@ import copy
 import copyreg
 import functools
 import io
+import operator
 import types
 from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, SupportsIndex, TypeVar
 
 import rushlight
+from rushlight._subclasses.interception import is_function
 from rushlight.jit import _calling
 from rushlight.jit._by_value import named
+from rushlight.nn.modules._compiled import OptimizedModule
+from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
 
 if TYPE_CHECKING:
@@ -21,6 +25,7 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound=Module)
 _CONTAINERS = (list, tuple, set, dict, OrderedDict)
+_EMPTY = types.CellType()
 
 
 class Attribute(NamedTuple):
@@ -112,10 +117,11 @@ def _rebuild_program(sources: Mapping[str, str], version: int) -> object:
 def _reduce(self: Module, protocol: SupportsIndex) -> tuple[object, ...]:
     """Pickles the module as its own class would, since the derived class has no name."""
     kind, original = type(self).__bases__
-    make, arguments, *rest = _with_class(self, original).__reduce_ex__(max(2, int(protocol)))
+    reduction: Any = _with_class(self, original).__reduce_ex__(max(2, int(protocol)))
+    make, arguments, *rest = reduction
     if make is copyreg.__newobj__:  # type: ignore[attr-defined]
         return _rebuild_scripted, (kind, *arguments), *rest
-    return _rebuild_scripted, (kind, functools.partial(make), *arguments), *rest  # type: ignore[arg-type]
+    return _rebuild_scripted, (kind, functools.partial(make), *arguments), *rest
 
 
 def _deepcopy(self: Module, memo: dict[int, object]) -> Module:
@@ -139,33 +145,55 @@ def _derived(kind: type[Module], original: type[Module]) -> type[Module]:
 
 def _mirror(root: Module, kind: type[Module], inner_kind: type[Module]) -> Module:
     """A tree of new modules over the same tensors, so that modes and attributes are its own."""
-    twins: dict[int, Any] = {}
-
-    def mirrored(value: Any) -> Any:
-        if id(value) in twins:
-            return twins[id(value)]
-        if isinstance(value, Attribute):
-            return mirrored(value.value)
-        if isinstance(value, types.MethodType) and id(value.__self__) in twins:
-            return types.MethodType(value.__func__, twins[id(value.__self__)])
-        if type(value) not in _CONTAINERS:
-            return value
-        if isinstance(value, (tuple, set)):
-            return type(value)(map(mirrored, value))
-        twin = twins[id(value)] = type(value)()
-        if isinstance(value, dict):
-            twin.update({key: mirrored(each) for key, each in value.items()})
-        else:
-            twin.extend(map(mirrored, value))
-        return twin
-
-    modules = [each for each in root.modules() if not isinstance(each, ScriptModule)]
+    kept = {id(inner) for each in root.modules() if _is_kept(each) for inner in each.modules()}
+    modules = [each for each in root.modules() if id(each) not in kept]
+    twins: dict[int, Any] = {
+        id(each): object.__new__(_derived(kind if each is root else inner_kind, type(each)))
+        for each in modules
+    }
     for each in modules:
-        cls = _derived(kind if each is root else inner_kind, type(each))
-        twins[id(each)] = object.__new__(cls)
-    for each in modules:
-        vars(twins[id(each)]).update(mirrored(Module.__getstate__(each)))
+        vars(twins[id(each)]).update(
+            {name: _mirrored(value, twins) for name, value in Module.__getstate__(each).items()}
+        )
     return twins.get(id(root), root)
+
+
+def _is_kept(module: Module) -> bool:
+    """Whether it is scripted already, is tied to a compiled call, or has yet to get its sizes."""
+    is_waiting = isinstance(module, LazyModuleMixin) and module.has_uninitialized_params()
+    return is_waiting or isinstance(module, (ScriptModule, OptimizedModule))
+
+
+def _mirrored(value: Any, twins: dict[int, Any]) -> Any:
+    """An attribute that leads to the twins, wherever it led to their originals."""
+    if id(value) in twins:
+        return twins[id(value)]
+    match value:
+        case Attribute():
+            return _mirrored(value.value, twins)
+        case types.MethodType() if id(value.__self__) in twins:
+            return types.MethodType(value.__func__, twins[id(value.__self__)])
+        case functools.partial() if type(value) is functools.partial:
+            function, *args = _mirrored((value.func, *value.args), twins)
+            return functools.partial(function, *args, **_mirrored(value.keywords, twins))
+        case types.CellType() if value != _EMPTY and id(value.cell_contents) in twins:
+            return types.CellType(twins[id(value.cell_contents)])
+        case types.FunctionType() if value.__closure__:
+            cells = _mirrored(value.__closure__, twins)
+            if all(map(operator.is_, cells, value.__closure__)):
+                return value
+            twin = types.FunctionType(value.__code__, value.__globals__, None, None, cells)
+            twin.__defaults__, twin.__kwdefaults__ = value.__defaults__, value.__kwdefaults__
+            return functools.update_wrapper(twin, value)
+        case tuple() | set() if type(value) in _CONTAINERS:
+            return type(value)(_mirrored(each, twins) for each in value)
+        case list() if type(value) in _CONTAINERS:
+            twins[id(value)] = []
+            twins[id(value)] += [_mirrored(each, twins) for each in value]
+        case dict() if type(value) in _CONTAINERS:
+            twins[id(value)] = type(value)()
+            twins[id(value)] |= {key: _mirrored(each, twins) for key, each in value.items()}
+    return twins.get(id(value), value)
 
 
 def script(
@@ -181,8 +209,7 @@ def script(
     """
     if isinstance(obj, Module):
         return _mirror(obj, RecursiveScriptModule, RecursiveScriptModule)
-    is_function = callable(obj) and not isinstance(obj, (type, ScriptFunction))
-    return ScriptFunction(obj) if is_function else obj
+    return ScriptFunction(obj) if is_function(obj) or isinstance(obj, types.MethodType) else obj
 
 
 def _try(function: Callable[..., object], inputs: object, by_name: bool) -> None:

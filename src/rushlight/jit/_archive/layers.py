@@ -78,7 +78,7 @@ def _unpool(self: Tensor, indices: Tensor, size: Sequence[int], *windows: object
 
 def _upsampling(mode: str, antialias: bool = False) -> Function:
     def run(self: Tensor, size: Sequence[int] | None, *args: Any) -> Tensor:
-        align_corners, *scales = (None, *args) if mode.startswith("nearest") else args
+        align_corners, scales = (None, args) if mode.startswith("nearest") else (args[0], args[1:])
         if size is None:
             return F.interpolate(self, None, scales[0], mode, align_corners, None, antialias)
         if not scales or None in scales:
@@ -179,12 +179,13 @@ def _attention(
     average: bool = True,
     mask_type: int | None = None,
 ) -> tuple[Tensor, Tensor | None]:
-    masks = {}
+    masks: dict[str, Any] = {}
     if mask is not None:  # whatever is not 0 hides its position
         name = "key_padding_mask" if mask_type == 1 else "attn_mask"
         masks[name] = (mask.flatten(0, 1) if mask.ndim == 4 else mask) != 0
+    query, key, value = (each.transpose(0, 1) for each in (query, key, value))
     output, weights = F.multi_head_attention_forward(
-        *[each.transpose(0, 1) for each in (query, key, value)], width, heads, qkv_weight,
+        query, key, value, width, heads, qkv_weight,
         qkv_bias, None, None, False, 0.0, weight, bias, False, need_weights=need_weights,
         average_attn_weights=average, **masks,
     )  # fmt: skip

@@ -145,9 +145,7 @@ class Program:
 def _new_class(name: str, declared: Declaration) -> Any:
     if declared.base == "Enum":
         members = {key: ast.literal_eval(value) for key, value in declared.constants.items()}
-        cls: Any = enum.Enum(name, members)  # type: ignore[misc]
-        cls.__reduce_ex__ = Archived.__reduce_ex__
-        return cls
+        return enum.Enum(name, {**members, "__reduce_ex__": Archived.__reduce_ex__})
     if declared.base == "NamedTuple":
         fields = collections.namedtuple(name, [*declared.fields, *declared.constants])  # type: ignore[misc]
         return type(name, (Archived, fields), {"__slots__": ()})

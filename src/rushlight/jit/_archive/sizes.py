@@ -47,12 +47,11 @@ class _Numbers(ast.NodeTransformer):
             ) in _MEASURES and (dotted(function) == "ops.prim.NumToTensor"):
                 return copy.deepcopy(size)
             case ast.Call(function, [_] | [_, _] as args, keywords):
-                name = _ARITHMETIC.get(" ".join([dotted(function), *map(ast.unparse, keywords)]))
-                numbers = [each for arg in args if name and (each := self.of(arg))]
-                if name and len(numbers) == len(args):
-                    return ast.Call(
-                        ast.Attribute(ast.Name("torch", ast.Load()), name, ast.Load()), numbers, []
-                    )
+                scalar = _ARITHMETIC.get(" ".join([dotted(function), *map(ast.unparse, keywords)]))
+                numbers = [each for arg in args if scalar and (each := self.of(arg))]
+                if scalar and len(numbers) == len(args):
+                    function = ast.Attribute(ast.Name("torch", ast.Load()), scalar, ast.Load())
+                    return ast.Call(function, numbers, [])
         return None
 
     def visit_Call(self, node: ast.Call) -> ast.AST:

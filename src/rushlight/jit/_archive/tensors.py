@@ -97,8 +97,8 @@ def _norm(
 
 
 def _nuclear_norm(self: Tensor, *args: Any) -> Tensor:
-    dim, *keepdim = args if args and isinstance(args[0], list) else (None, *args)
-    return rushlight.norm(self, "nuc", dim, *keepdim)
+    has_dims = args and isinstance(args[0], list)
+    return _norm(self, "nuc", *args) if has_dims else _norm(self, "nuc", None, *args)
 
 
 def _stft(self: Tensor, *args: Any) -> Tensor:

@@ -46,6 +46,7 @@ _TYPES: dict[str, object] = {
 _GENERICS: dict[str, typing.Any] = {
     "Dict": dict, "List": list, "Optional": typing.Optional, "Tuple": tuple, "Union": typing.Union,
 }  # fmt: skip
+_IN_LITERALS = ("annotate", "torch.Generator", "torch.device")
 _OPTIONS = ("device", "pin_memory", *enums.KEYWORDS)  # of which None asks for the default
 
 
@@ -82,8 +83,17 @@ class Translator(ast.NodeTransformer):
     def value(self, node: ast.expr, path: str) -> object:
         """The value of a class's constant."""
         self._path, self._is_sure_to_run = path, True
-        expression = ast.fix_missing_locations(ast.Expression(self.visit(node)))
+        expression = ast.fix_missing_locations(ast.Expression(self._literal(node)))
         return eval(compile(expression, f"<TorchScript {path}>", "eval"), self._scope)
+
+    def _literal(self, node: ast.expr) -> ast.expr:
+        """A constant or a default. The load evaluates it, so it may not compute or allocate."""
+        for each in ast.walk(node):
+            if isinstance(each, ast.Call) and (name := dotted(each.func)) not in _IN_LITERALS:
+                cls = self._scope.get(name)
+                if not (isinstance(cls, type) and issubclass(cls, tuple)):
+                    raise unreadable(self._path, each, "a call within a constant")
+        return self.visit(node)
 
     def _global(self, name: str, value: object, node: ast.expr) -> ast.expr:
         self._scope.setdefault(name, value)
@@ -110,8 +120,8 @@ class Translator(ast.NodeTransformer):
         signature, outer = node.args, self._locals
         if node.decorator_list or signature.vararg or signature.kwarg or signature.posonlyargs:
             raise unreadable(self._path, node, "a decorator, or a variable number of arguments")
-        signature.defaults = [self.visit(each) for each in signature.defaults]
-        signature.kw_defaults = [each and self.visit(each) for each in signature.kw_defaults]
+        signature.defaults = [self._literal(each) for each in signature.defaults]
+        signature.kw_defaults = [each and self._literal(each) for each in signature.kw_defaults]
         self._locals = set(outer)
         for each in ast.walk(node):
             if isinstance(each, ast.arg):
