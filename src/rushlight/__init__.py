@@ -75,6 +75,7 @@ from rushlight._ops.products import *
 from rushlight._ops.properties import *
 from rushlight._ops.reductions import *
 from rushlight._ops.sampling import *
+from rushlight._ops.segments import *
 from rushlight._ops.sorting import *
 from rushlight._ops.spectral import *
 from rushlight._ops.statistics import *

@@ -25,6 +25,9 @@ class _CurrentOptions:
 PRINT_OPTS = _CurrentOptions()
 
 
+_str_intern = _str
+
+
 def get_printoptions() -> dict[str, Any]:
     """The options, as `set_printoptions` takes them."""
     return dict(vars(printing._options))

@@ -166,3 +166,26 @@ def test_pythonpath_gains_one_entry(entries):
     first, *rest = environment["PYTHONPATH"].split(os.pathsep)
     assert os.path.isfile(os.path.join(first, "torch.py"))
     assert rest == entries
+
+
+def test_public_modules_take_pytorchs_names(passes):
+    passes(
+        """
+        import importlib, pickle, sys
+        import torch
+        from torch import fft
+        modules = torch, fft, torch.nn, torch.nn.functional, torch.utils.data, torch.onnx
+        names = "", ".fft", ".nn", ".nn.functional", ".utils.data", ".onnx"
+        assert [each.__name__ for each in modules] == ["torch" + name for name in names]
+        for module in modules:
+            assert sys.modules[module.__name__] is module is pickle.loads(pickle.dumps(module))
+        assert importlib.import_module(".init", torch.nn.__name__) is torch.nn.init
+        assert b"rushlight.nn" in pickle.dumps(torch.nn.Linear(1, 1))
+        step = torch.compile(lambda x: torch.nn.functional.relu(torch.sin(x)), fullgraph=True)
+        assert [step(torch.zeros(1)).item() for _ in range(4)] == [0] * 4
+        """
+    )
+
+
+def test_functorch_is_rushlights(passes):
+    passes("import functorch, torch; assert functorch.grad(torch.sin)(torch.tensor(0.0)) == 1")

@@ -66,6 +66,11 @@ _jit_override_can_fuse_on_cpu = _jit_override_can_fuse_on_gpu = _jit_set_profili
 _jit_set_nvfuser_enabled = _jit_set_profiling_mode
 
 
+def _get_default_device() -> str:
+    """The type of device that the default type of tensor has, which `set_default_device` leaves."""
+    return "cpu"
+
+
 def _log_api_usage_once(event: str) -> None:
     """Usage is not logged."""
 

@@ -23,14 +23,14 @@ def publish(module: str, names: Iterable[str]) -> None:
         value = namespace[name]
         if hasattr(value, "__qualname__") and _is_internal(value.__module__):
             if isinstance(value, type):
-                _evaluate_annotations(value)
+                evaluate_annotations(value)
             value.__module__ = module
             if namespace.get(value.__qualname__) is not value:
                 value.__qualname__ = name
 
 
-def _evaluate_annotations(cls: type) -> None:
-    """Replace a class's annotations by their values, which its new module could not give."""
+def evaluate_annotations(cls: type) -> None:
+    """Replace a class's annotations by their values, which only its own module can give."""
     if own := vars(cls).get("__annotations__"):
         with contextlib.suppress(NameError):  # of what only type checkers import
             hints = typing.get_type_hints(cls)

@@ -4,6 +4,7 @@ import typing as _typing
 
 from rushlight._core.missing import explain_missing_names_in as _explain_missing_names_in
 from rushlight._core.missing import missing_name as _missing_name
+from rushlight._core.naming import evaluate_annotations as _evaluate_annotations
 from rushlight.nn.modules.activation import *
 from rushlight.nn.modules.batchnorm import *
 from rushlight.nn.modules.channelshuffle import *
@@ -30,3 +31,6 @@ if not _typing.TYPE_CHECKING:
     __all__ = [name for name in globals() if name[0].isupper()]
     __getattr__ = _missing_name(__name__)
     _explain_missing_names_in(__name__)
+    # Libraries ask for the type hints of a layer, and evaluate them with their own globals.
+    for _cls in {cls: None for name in __all__ for cls in globals()[name].__mro__[::-1]}:
+        _evaluate_annotations(_cls)
