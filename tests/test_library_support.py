@@ -92,7 +92,7 @@ def test_segment_reduce(lib):
     lib.manual_seed(0)
     data, results = lib.randn(2, 5, 3, requires_grad=True), []
     lengths = lib.tensor([[2, 0, 3], [1, 4, 0]])
-    for reduce in ("sum", "mean", "max", "min", "prod"):
+    for reduce in ("sum", "mean", "max", "amax", "min", "amin", "prod"):
         for initial in (None, 0.5):
             rows = lib.segment_reduce(data, reduce, lengths=lengths, axis=1, initial=initial)
             inner = lib.segment_reduce(data[0], reduce, offsets=lib.tensor([1, 3, 4]))

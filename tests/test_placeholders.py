@@ -63,6 +63,8 @@ def test_every_use_names_the_feature():
             use()
     with pytest.raises(NotImplementedError, match=r"torch\.onnx\.export"):
         rushlight.onnx.export(nn.ReLU(), (), "model.onnx")
+    with pytest.raises(NotImplementedError, match=r"DTensor\.from_local"):
+        rushlight.distributed.tensor.DTensor.from_local(rushlight.ones(1))
     with pytest.raises(NotImplementedError, match=r"aten\._pin_memory"):
         rushlight.ops.aten._pin_memory.default(rushlight.ones(1))
 

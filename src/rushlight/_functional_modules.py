@@ -34,7 +34,7 @@ class FunctionalModule(Module):
 class FunctionalModuleWithBuffers(FunctionalModule):
     """As `FunctionalModule`, with the buffers as the second argument."""
 
-    def forward(  # type: ignore[override]
+    def forward(
         self, params: Sequence[Tensor], buffers: Sequence[Tensor], *args: Any, **kwargs: Any
     ) -> Any:
         return super().forward((*params, *buffers), *args, **kwargs)

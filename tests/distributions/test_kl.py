@@ -48,5 +48,5 @@ def test_the_most_specific_formula_wins():
         D.kl_divergence(p, q)
     with pytest.raises(NotImplementedError, match="Left and Cauchy"):
         D.kl_divergence(p, D.Cauchy(0, 1))
-    with pytest.raises(TypeError, match="Distribution"):
-        D.register_kl(int, Left)
+    with pytest.raises(TypeError, match="classes"):
+        D.register_kl(1, Left)

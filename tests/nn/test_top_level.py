@@ -36,6 +36,7 @@ CALLS = [
     ("max_pool1d_with_indices", [LINE], 2),
     ("max_pool2d", [IMAGE], 3, 2, 1),
     ("max_pool3d", [VOLUME], 2, [], 0, 1, True),
+    ("batch_norm_update_stats", [LINE], None, None, 0.2),
     ("native_batch_norm", NORM, False, 0.2, 1e-3),
     ("native_channel_shuffle", [(1, 4, 2)], 2),
     ("native_group_norm", [LINE, CHANNELS, CHANNELS], 2, 2, 5, 2, 1e-3),

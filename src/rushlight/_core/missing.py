@@ -21,7 +21,7 @@ def missing_name(module: str) -> Callable[[str], object]:
             raise AttributeError(absent)
         path = f"{module}.{name}"
         if (value := placeholders.value_of(module, name)) is not placeholders.ABSENT:
-            return value
+            return vars(sys.modules[module]).setdefault(name, value)  # so the next use is quick
         reason = f"Rushlight does not provide 'torch.{path.partition('.')[2]}'"
         # `from module import name` would discard an AttributeError's message. But a circular
         # import of a submodule needs that error, to fall back on sys.modules.

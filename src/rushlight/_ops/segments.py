@@ -18,9 +18,9 @@ __all__ = [
 
 # For each reduction, its name in `scatter_reduce` and the value of an empty segment.
 _REDUCTIONS = {
-    "max": ("amax", -math.inf),
+    **dict.fromkeys(("max", "amax"), ("amax", -math.inf)),
     "mean": ("sum", 0),
-    "min": ("amin", math.inf),
+    **dict.fromkeys(("min", "amin"), ("amin", math.inf)),
     "prod": ("prod", 1),
     "sum": ("sum", 0),
 }

@@ -6,6 +6,7 @@ request for a name that is not real, and a real name always wins over it.
 
 from __future__ import annotations
 
+import abc
 import functools
 import importlib
 import os
@@ -45,14 +46,14 @@ class _Placeholder:
         return cls
 
 
-class _WithMembers(type):
-    """Gives members, as of an enumeration. Other classes stay free to meet any metaclass."""
+class _WithMembers(abc.ABCMeta):
+    """Gives members and class methods. Other classes stay free to meet any metaclass."""
 
     def __getattr__(cls, name: str) -> type:
         if name.startswith("_") or "_feature" not in vars(cls):
             raise AttributeError(f"type object {cls.__name__!r} has no attribute {name!r}")
         setattr(cls, name, _placeholder(cls.__module__, f"{cls.__qualname__}.{name}"))
-        return getattr(cls, name)  # type: ignore[no-any-return]
+        return getattr(cls, name)
 
 
 class _Declaration:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from typing import Self
 
 from rushlight._core.pytree import tree_leaves
 from rushlight._tensor import Tensor
 from rushlight.autograd import Variable
-from rushlight.autograd._hook_tables import RemovableHandle
 from rushlight.autograd.graph import register_multi_grad_hook
 from rushlight.nn.modules import module as modules
 from rushlight.nn.modules.module import Module
@@ -26,18 +26,18 @@ class ModuleTracker:
     def __init__(self) -> None:
         self.parents, self.is_bw = {"Global"}, False
         self._paths: weakref.WeakKeyDictionary[Module, str] = weakref.WeakKeyDictionary()
-        self._handles: list[RemovableHandle] = []
+        self._removals: list[Callable[[], None]] = []
 
     def __enter__(self) -> Self:
-        self._handles += [
-            modules.register_module_forward_pre_hook(self._before),
-            modules.register_module_forward_hook(self._after, always_call=True),
+        self._removals += [
+            modules.register_module_forward_pre_hook(self._before).remove,
+            modules.register_module_forward_hook(self._after, always_call=True).remove,
         ]
         return self
 
     def __exit__(self, *exception: object) -> None:
-        while self._handles:
-            self._handles.pop().remove()
+        while self._removals:
+            self._removals.pop()()
 
     def _path_of(self, module: Module) -> str:
         if module not in self._paths:
@@ -61,7 +61,7 @@ class ModuleTracker:
             (self.parents.add if is_entered else self.parents.discard)(path)
 
         if tensors := [x for x in tree_leaves(values) if isinstance(x, Tensor) and x.requires_grad]:
-            self._handles.append(register_multi_grad_hook(tensors, cross))
+            self._removals.append(register_multi_grad_hook(tensors, cross).remove)
 
     def _end_backward(self) -> None:
         self.parents, self.is_bw = {"Global"}, False
