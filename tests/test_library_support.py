@@ -233,3 +233,10 @@ def test_type_hints_of_a_layer_need_none_of_its_globals():
 
 def test_a_compiled_module_is_an_optimized_module():
     assert isinstance(rushlight.compile(rushlight.nn.ReLU()), rushlight._dynamo.OptimizedModule)
+
+
+@agrees
+def test_a_loader_may_be_told_to_iterate_over_its_dataset(lib):
+    loader = lib.utils.data.DataLoader(dict.fromkeys([5, 6, 7]), batch_size=2)
+    loader._dataset_kind = lib.utils.data._DatasetKind.Iterable
+    return loader._auto_collation, [batch.tolist() for batch in loader]

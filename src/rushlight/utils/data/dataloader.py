@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import multiprocessing
 from collections.abc import Callable, Iterable, Iterator
@@ -12,6 +13,7 @@ from rushlight._backends.arrays.generator import Generator
 
 from ._utils.collate import default_collate, default_convert
 from ._utils.errors import ExceptionWrapper as ExceptionWrapper
+from ._utils.fetch import _DatasetKind
 from ._utils.iterators import (
     _BaseDataLoaderIter,
     _MultiProcessingDataLoaderIter,
@@ -131,6 +133,15 @@ class DataLoader(Generic[T_co]):
         if name in _FIXED and vars(self).get("_DataLoader__initialized"):
             raise ValueError(f"{name} cannot be changed once a {type(self).__name__} is made")
         super().__setattr__(name, value)
+
+    @functools.cached_property
+    def _dataset_kind(self) -> int:
+        is_stream = isinstance(self.dataset, IterableDataset)
+        return _DatasetKind.Iterable if is_stream else _DatasetKind.Map
+
+    @property
+    def _auto_collation(self) -> bool:
+        return self.batch_sampler is not None
 
     @property
     def _index_sampler(self) -> Any:

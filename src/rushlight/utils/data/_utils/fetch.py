@@ -10,7 +10,7 @@ import rushlight
 from rushlight._core import devices, dtypes
 from rushlight._tensor import Tensor
 
-from ..dataset import IterableDataset, Subset, TensorDataset, samples_at
+from ..dataset import Subset, TensorDataset, samples_at
 from .collate import stacks_tensors
 
 
@@ -28,17 +28,20 @@ def _gathered(dataset: Any, indices: Any) -> list[Tensor] | None:
     return [tensor[rows].contiguous() for tensor in dataset.tensors]
 
 
+class _DatasetKind:
+    """Whether a dataset is indexed or iterated over."""
+
+    Map, Iterable = 0, 1
+
+
 @dataclass
 class Fetcher:
     dataset: Any
+    is_stream: bool
     is_batched: bool
     collate_fn: Callable[[Any], Any]
     drop_last: bool
     _stream: Any = field(default=None, init=False)
-
-    @property
-    def is_stream(self) -> bool:
-        return isinstance(self.dataset, IterableDataset)
 
     def restart(self) -> None:
         self._stream = iter(self.dataset) if self.is_stream else None

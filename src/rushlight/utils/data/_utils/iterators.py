@@ -11,7 +11,7 @@ from rushlight._core.warn import warn
 
 from ..sampler import draw_seed
 from .collate import mapped
-from .fetch import Fetcher
+from .fetch import Fetcher, _DatasetKind
 from .pool import Pool
 from .worker import BATCH, END
 
@@ -31,8 +31,14 @@ class _BaseDataLoaderIter:
         self._pins = loader.pin_memory and bool(gpus.available())
         if loader.pin_memory and not self._pins:
             warn("pin_memory=True does nothing, since there is no GPU")
-        is_batched = loader.batch_sampler is not None
-        self._fetcher = Fetcher(loader.dataset, is_batched, loader.collate_fn, loader.drop_last)
+        # Libraries pass loaders of their own, which have only what PyTorch's iterators read.
+        is_stream, is_batched = (
+            loader._dataset_kind == _DatasetKind.Iterable,
+            loader._auto_collation,
+        )
+        self._fetcher = Fetcher(
+            loader.dataset, is_stream, is_batched, loader.collate_fn, loader.drop_last
+        )
 
     def _next_data(self) -> Any:
         raise NotImplementedError
