@@ -29,6 +29,14 @@ from rushlight._ops._support import (
     spec_of,
     with_dense_gradient,
 )
+from rushlight._primitives.contraction import (
+    Equation,
+    contracted,
+    equation_of,
+    is_one_call,
+    sizes_agree,
+    spread_over,
+)
 from rushlight._primitives.copies import HALVES
 from rushlight._primitives.matmul import dot as inner_product
 from rushlight._primitives.matmul import half_affine
@@ -64,11 +72,16 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         )
     if len(right) == 1:
         result = matmul(input, other.unsqueeze(1)).squeeze(-1)
+    elif len(right) == 2 and left[-1] == right[0] and is_one_call(input, other):
+        rows = tuple(range(len(left) - 1))
+        result = contracted(input, other, equation_of((*rows, -1), (-1, -2), (*rows, -2)))
     elif len(right) == 2:
-        rows = input.reshape(math.prod(left[:-1]), left[-1])
-        result = call(product, rows, other).view(*left[:-1], right[1])
+        matrix = input.reshape(math.prod(left[:-1]), left[-1])
+        result = call(product, matrix, other).view(*left[:-1], right[1])
     elif len(left) == 1:
         result = matmul(input.unsqueeze(0), other).squeeze(-2)
+    elif geometry.same_shape(left[:-2], right[:-2]):
+        result = call(product, input, other)
     else:
         batch = geometry.broadcast(left[:-2], right[:-2])
         result = call(product, input.expand(batch + left[-2:]), other.expand(batch + right[-2:]))
@@ -387,50 +400,37 @@ def _summed_down_to(term: Term, needed: Collection[Label]) -> Term:
     return (tensor.sum(dims), kept) if dims else term
 
 
-def _grouped(term: Term, groups: Sequence[list[Label]], sizes: dict[Label, int]) -> Tensor:
-    """The tensor with one dimension for each group of labels."""
-    tensor, labels = term
-    order = [labels.index(label) for group in groups for label in group]
-    return tensor.permute(order).reshape([math.prod(map(sizes.__getitem__, g)) for g in groups])
-
-
-def _spread_over(term: Term, order: list[Label]) -> Tensor:
-    """A view with its dimensions in this order, and of size 1 for the labels that it lacks."""
-    tensor, labels = term
-    tensor = tensor.permute([labels.index(label) for label in order if label in labels])
-    for dim, label in enumerate(order):
-        if label not in labels:
-            tensor = tensor.unsqueeze(dim)
-    return tensor
-
-
 def _contract_pair(
     left: Term, right: Term, needed: set[Label], sizes: dict[Label, int], narrow: Cast | None
 ) -> Term:
     left = _summed_down_to(left, needed.union(right[1]))
     right = _summed_down_to(right, needed.union(left[1]))
-    batch = [label for label in left[1] if label in right[1] and label in needed]
+    labels = [label for label in left[1] if label in right[1] and label in needed]
+    labels += [label for label in left[1] + right[1] if (label in left[1]) != (label in right[1])]
     inner = [label for label in left[1] if label not in needed]
-    rows = [label for label in left[1] if label not in right[1]]
-    columns = [label for label in right[1] if label not in left[1]]
-    labels = batch + rows + columns
-    if not inner:
-        return _spread_over(left, labels) * _spread_over(right, labels), labels
-    if narrow is not None:
+    if inner and narrow is not None:
         if all(sizes[label] == 1 for label in inner):  # which sums nothing either
             product, order = _contract_pair(left, right, needed.union(inner), sizes, None)
             return _summed_down_to((product, order), labels)
         left, right = (narrow(left[0]), left[1]), (narrow(right[0]), right[1])
-    if not rows and not columns and left[0].dtype is right[0].dtype:
-        # A batch of inner products is slow as matrices of one row and one column.
-        dtype, order = left[0].dtype, batch + inner
-        wide = cast(_spread_over(left, order), dtypes.for_arithmetic(dtype))
-        total, _ = _summed_down_to((wide * _spread_over(right, order), order), batch)
-        return cast(total, dtype), batch
-    leading = [batch] if batch else []
-    matrices = _grouped(left, [*leading, rows, inner], sizes)
-    matrices = matrices @ _grouped(right, [*leading, inner, columns], sizes)
-    return matrices.view([sizes[label] for label in labels]), labels
+    equation = equation_of(tuple(left[1]), tuple(right[1]), tuple(labels))
+    return contracted(left[0], right[0], equation), labels
+
+
+@functools.lru_cache(maxsize=1024)
+def _as_one_contraction(equation: str, left: int, right: int) -> Equation | None:
+    """For operands of these ranks, unless there is a diagonal, a plain sum or an error."""
+    inputs, _, output = equation.replace(" ", "").partition("->")
+    terms = [*inputs.split(","), output]
+    if len(terms) != 3 or "->" not in equation or not all(map(_SUBSCRIPTS.fullmatch, terms)):
+        return None
+    hidden = [
+        rank - len(x.replace("...", "")) for x, rank in zip(terms, (left, right), strict=False)
+    ]
+    labels = [tuple(each) for each in map(_labels, terms, [*hidden, max(hidden)])]
+    is_plain = all(len(set(each)) == len(each) for each in labels)
+    is_plain = is_plain and (len(labels[0]), len(labels[1])) == (left, right)
+    return equation_of(*labels) if is_plain and 1 not in Counter(sum(labels, ())).values() else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -489,6 +489,12 @@ def contract(args: Sequence[Any], narrow: Cast | None = None) -> Tensor:
     equation, operands = (args[0], args[1:]) if isinstance(args[0], str) else _from_sublists(args)
     if len(operands) == 1 and isinstance(operands[0], (tuple, list)):
         operands = operands[0]
+    if len(operands) == 2 and narrow is None:
+        x, y = operands
+        if isinstance(x, Tensor) and isinstance(y, Tensor) and is_one_call(x, y):
+            pair = _as_one_contraction(equation, x._spec_.ndim, y._spec_.ndim)
+            if pair is not None and sizes_agree(x, y, pair):
+                return contracted(x, y, pair)
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     if inputs.count(",") + 1 != len(operands):
         raise RuntimeError(f"einsum equation {equation!r} does not have {len(operands)} operands")
@@ -504,7 +510,7 @@ def contract(args: Sequence[Any], narrow: Cast | None = None) -> Tensor:
             needed = set(wanted).union(*(labels for _, labels in others + terms))
             result = _contract_pair(result, other, needed, sizes, narrow)
         terms.append(result)
-    return _spread_over(_summed_down_to(terms[0], wanted), wanted)
+    return spread_over(*_summed_down_to(terms[0], wanted), wanted)
 
 
 def contracted_dims(a: Tensor, b: Tensor, dims: Any) -> tuple[list[int], list[int]]:
@@ -532,6 +538,9 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2, out: Tensor | None = None) ->
     for own, other in zip(left, right, strict=True):
         b_labels[other] = own
     kept = [label for label in a_labels + b_labels if label not in left]
+    equation = equation_of(tuple(a_labels), tuple(b_labels), tuple(kept))
+    if is_one_call(a, b) and sizes_agree(a, b, equation):
+        return into(out, contracted(a, b, equation))
     return into(out, cast(einsum(a, a_labels, b, b_labels, kept), first.dtype))
 
 

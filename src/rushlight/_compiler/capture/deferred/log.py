@@ -23,7 +23,7 @@ from rushlight._core.patterns import map_sizes, packed, split_sizes
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
-from rushlight._primitives import affine, matmul
+from rushlight._primitives import affine, contraction, matmul
 from rushlight._primitives.families import Pointwise
 
 Entry = tuple[Any, ...]
@@ -156,6 +156,8 @@ def work_of(plan: Plan) -> float:
     if primitive in (matmul.matmul, affine.linear):
         depth: int = plan.operands[0].shape[-1]
         return hint(plan.spec.numel * depth) * tuning.MULTIPLICATION_COST
+    if primitive is contraction.contraction:
+        return hint(contraction.multiplications(plan)) * tuning.MULTIPLICATION_COST
     is_loop = primitive.is_generated or primitive.only_moves or primitive.decompose
     is_known = is_loop or isinstance(primitive, Pointwise)
     return hint(plan.spec.span) * tuning.FUSED_BYTE_COST if is_known else math.inf
