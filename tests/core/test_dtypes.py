@@ -46,3 +46,18 @@ def test_unsigned_integers(name):
 def test_they_do_not_mix_with_other_integers(name):
     with pytest.raises(RuntimeError, match="no common dtype"):
         rl.ones(2, dtype=getattr(dtypes, name)) * rl.ones(2, dtype=rl.int64)
+
+
+def test_built_code_follows_the_default_dtype():
+    counts, told = rl.arange(2**19), []
+    try:
+        with rl.deferred():
+            for dtype in [rl.float32, rl.float64, rl.float32]:
+                rl.set_default_dtype(dtype)
+                for _ in range(8):
+                    scaled = (counts + 1) * 0.1
+                    rl._core.deferral.end_step()
+                told.append(scaled[0].item())
+    finally:
+        rl.set_default_dtype(rl.float32)
+    assert told == [np.float32(0.1).item(), 0.1, np.float32(0.1).item()]

@@ -33,7 +33,8 @@ def erase(value: Plan | Spec) -> object:
         value.sizes = packed(*value.shape, *value.strides)
     else:
         pattern, value.sizes = split_sizes(value.arguments)
-        key = [value.primitive, pattern]
+        # The dtypes that it computes in may follow from the default.
+        key = [value.primitive, pattern, value.spec.dtype, getattr(value, "common", None)]
     if len(_PATTERNS) > _MAX_PATTERNS:
         _PATTERNS.clear()
     value.pattern = _PATTERNS.setdefault(tuple(key), object())

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from rushlight._core import accounting, generated, hardware, placement
+from rushlight._core import accounting, dtypes, generated, hardware, placement
 from rushlight._core.devices import CPU, device
 from rushlight._core.dtypes import dtype
 from rushlight._core.spec import Spec
@@ -34,6 +34,7 @@ Params = tuple[Any, ...]
 
 MAX_PLANS, _EVICTED = 1024, 16
 PRIMITIVES: dict[str, Primitive] = {}
+_SET_ASIDE: dict[tuple[dtype, Primitive], dict[Params, Plan]] = {}
 _TABLES: list[dict[Plan, object]] = []
 
 # Overflow and division by zero are values, whatever the user has told NumPy. Running a kernel in
@@ -320,3 +321,13 @@ def forget_plans() -> None:
         table.clear()
     for primitive in PRIMITIVES.values():
         primitive.plans.clear()
+    _SET_ASIDE.clear()
+
+
+def use_default_dtype(chosen: dtype) -> None:
+    """Plans depend on it. Each dtype keeps its own, since libraries switch it on every step."""
+    if chosen is not (old := dtypes.default.floating):
+        dtypes.default.floating = chosen
+        for primitive in PRIMITIVES.values():
+            _SET_ASIDE[old, primitive] = primitive.plans
+            primitive.plans = _SET_ASIDE.pop((chosen, primitive), {})

@@ -14,7 +14,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
 from rushlight._core.geometry import dense_strides, extent, integers
 from rushlight._core.kinds import META, ZERO
-from rushlight._core.primitive import forget_plans
+from rushlight._core.primitive import use_default_dtype
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import not_replayable, state
 from rushlight._core.symbolic import hint, index, truncated
@@ -110,8 +110,7 @@ def set_default_dtype(d: dtypes.dtype) -> None:
     if not isinstance(d, dtypes.dtype) or not d.is_floating_point:
         raise TypeError(f"the default dtype must be a floating dtype, not {d!r}")
     not_replayable("sets the default dtype")
-    dtypes.default.floating = d
-    forget_plans()
+    use_default_dtype(d)
 
 
 def get_default_device() -> devices.device:

@@ -20,7 +20,7 @@ from rushlight._backends.simulated import only_simulated
 from rushlight._core import deferral, devices, dtypes, gpus
 from rushlight._core.batching import Batch
 from rushlight._core.kinds import META, ZERO, Level, Valueless, innermost, kind_of, values_of
-from rushlight._core.primitive import forget_plans
+from rushlight._core.primitive import use_default_dtype
 from rushlight._core.state import state, swap_dual_level
 from rushlight._core.tensor import Array, Tensor, TensorBase, alias
 from rushlight._tools.check.snapshot import snapshot_of
@@ -128,12 +128,6 @@ class _RngState:
         np.random.set_state(self._numpy)
 
 
-def _use_default_dtype(dtype: dtypes.dtype) -> None:
-    if dtypes.default.floating is not dtype:
-        dtypes.default.floating = dtype
-        forget_plans()
-
-
 @contextlib.contextmanager
 def clean_state() -> Iterator[None]:
     """Suspend all transforms, modes and recordings, enable gradients, and give two empty GPUs."""
@@ -180,7 +174,7 @@ class Sandbox:
     ) -> dict[CapturedTensor, Tensor]:
         """Prepare for a run, and give each tensor's leaf."""
         self._rewind(keeps_own_state)
-        _use_default_dtype(dtypes.float64 if setting.is_double else self._default_dtype)
+        use_default_dtype(dtypes.float64 if setting.is_double else self._default_dtype)
         for each in self._snapshot.generators:
             if setting.device is not None and setting.device.type == "cuda":
                 each.device = setting.device
@@ -196,6 +190,6 @@ class Sandbox:
 
     def close(self) -> None:
         self._rewind(keeps_own_state=False)
-        _use_default_dtype(self._default_dtype)
+        use_default_dtype(self._default_dtype)
         for each in self.captured:
             each.restore()
