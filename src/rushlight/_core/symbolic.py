@@ -51,6 +51,7 @@ class Symbols:
         self.guards_inequality = True
         self.is_exposed = False  # whether the user's Python is running with them
         self._lowest: dict[int, int] = {}
+        self._least: dict[int, int | None] = {}  # by the id of a number, while `_lowest` stays
         self._interned: dict[object, Any] = {}
         self._checks: dict[tuple[int, int], Callable[..., object]] = {}
 
@@ -103,6 +104,11 @@ class Symbols:
 
     def least(self, value: SymInt) -> int | None:
         """A lower bound that holds wherever the guards do, if one is easy to see."""
+        if (key := id(value)) not in self._least:
+            self._least[key] = self._bound_below(value)
+        return self._least[key]
+
+    def _bound_below(self, value: SymInt) -> int | None:
         shifted: Terms = {}  # in atoms that count from their own lower bounds
         for monomial, coefficient in value.terms.items():
             part: Terms = {(): coefficient}
@@ -125,6 +131,7 @@ class Symbols:
         if relation == ">=" and not others and len(monomial) == 1 and factor > 0:
             low = -(value.terms.get((), 0) // factor)
             self._lowest[monomial[0]] = max(self._lowest.get(monomial[0], low), low)
+            self._least.clear()
 
     @contextlib.contextmanager
     def guarding_inequality(self, guards: bool) -> Iterator[None]:
@@ -252,7 +259,23 @@ def _operators(function: Binary) -> tuple[Binary, Binary]:
     def reflected(self: Symbolic, other: object) -> object:
         return _arithmetic(function, other, self)
 
-    return forward, reflected
+    is_polynomial = function in (operator.add, operator.sub, operator.mul)
+    return (_remembered(forward), _remembered(reflected)) if is_polynomial else (forward, reflected)
+
+
+def _remembered(method: Binary) -> Binary:
+    """For whole numbers: passes ask the same things many times. A guard need be left only once."""
+
+    def remembering(self: Symbolic, other: object) -> object:
+        kind = type(other)
+        if kind is not int and kind is not SymInt:
+            return method(self, other)
+        key = method, kind, other if kind is int else id(other), self.symbols.guards_inequality
+        if (result := self.results.get(key)) is None:
+            result = self.results[key] = method(self, other)
+        return result
+
+    return remembering
 
 
 def _comparison(function: Binary) -> Binary:
@@ -270,7 +293,7 @@ def _comparison(function: Binary) -> Binary:
                 self.symbols.guard(bound if bound.hint >= 0 else -1 - bound, ">=")
         return outcome
 
-    return compare
+    return _remembered(compare)
 
 
 def _pinning(function: Callable[..., T]) -> Callable[..., T]:
@@ -280,10 +303,11 @@ def _pinning(function: Callable[..., T]) -> Callable[..., T]:
 class Symbolic:
     """Any value that depends on the symbols. There is one object for each expression."""
 
-    __slots__ = ("hint", "needs", "symbols", "terms")
+    __slots__ = ("hint", "needs", "results", "symbols", "terms")
 
     def __init__(self, symbols: Symbols, terms: Terms, hint: Any) -> None:
         self.symbols, self.terms, self.hint = symbols, terms, hint
+        self.results: dict[object, object] = {}  # of its operators
         self.needs = max(symbols.atoms[atom].needs for monomial in terms for atom in monomial)
 
     def pinned(self) -> Any:
@@ -435,7 +459,10 @@ def hint(value: N) -> N:
 
 
 def is_symbolic(*values: object) -> bool:
-    return any(isinstance(each, Symbolic) for each in values)
+    for each in values:  # noqa: SIM110 - faster than `any`
+        if isinstance(each, Symbolic):
+            return True
+    return False
 
 
 def written(value: object, depth: int = 6) -> str:
