@@ -48,6 +48,8 @@ MAX_EAGER_INTEGERS = 2**18  # elements up to which integer work runs at once, so
 TRIAL_FLUSHES, FIRST_QUEUE_PAUSE, LONGEST_QUEUE_PAUSE = 128, 256, 16384
 CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
 MAX_ORPHANED_BYTES = 2**26  # of inputs that only the segment keeps alive, tiny ones apart
+# Objects that start a collection while calls are queued, and bytes of tensors that also do.
+COLLECTION_THRESHOLD, UNCOLLECTED_BYTES = 100_003, 2**25
 TINY_INPUT = 2**12
 SMALL_SNAPSHOT, LARGEST_SNAPSHOT = 2**16, 2**22  # external bytes copied, if few or all are read
 # Computing only the value that is read, in microseconds: `hyperelastic` and `eikonal` in
@@ -57,6 +59,7 @@ MAX_PEEKS, FLUSHES_IN_A_STEP = 4, 8
 MAX_UNFREED_BYTES = 2**22  # an unbuilt segment that makes less frees nothing before its end
 MAX_TAPE_FORMS, MAX_PASSES_PER_FORM = 64, 4  # of the backward passes that are remembered
 MIN_REPEATED = 8  # nodes, below which the engine is quicker for `grad`
+MIN_STAGE = 12  # likewise for the nodes between two hooks or custom functions
 PASS_ATTEMPTS = 6  # to record a form's pass, after which that is tried ever more seldom
 MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, here and in regrouping
 

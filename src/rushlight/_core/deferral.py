@@ -6,31 +6,49 @@ autograd need no cases of their own, but whatever reads memory outside a kernel 
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Protocol
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rushlight._core.state import Executor, state
 
 if TYPE_CHECKING:
     from rushlight._tensor import Tensor
     from rushlight.autograd._nodes import Node
+    from rushlight.autograd._pieces import Pieces
 
+T_co = TypeVar("T_co", covariant=True)
 VARIABLE, REPORT_VARIABLE = "RUSHLIGHT_COMPILE", "RUSHLIGHT_EXPLAIN"
+
+
+class Stages(Protocol):
+    """A backward pass of which only some nodes need the engine."""
+
+    needed: dict[Any, None]  # all of its nodes
+
+    def order(self, pending: dict[Node, Any], pooled: dict[Node, Pieces]) -> Iterator[Node]:
+        """The nodes for the engine. Between them, it takes gradients through the others."""
+
+
+class Engine(Protocol[T_co]):
+    def __call__(self, stages: Stages | None = None) -> T_co:
+        """Run the pass by the derivative rules."""
 
 
 class Queue(Executor, Protocol):
     def flush(self, tensor: Tensor | None = None) -> None:
         """Run what is queued, unless only this tensor is to be read and it has its values."""
 
-    def backward(self, seeds: list[tuple[Node, Tensor]], releases: bool) -> bool:
-        """Queue a plain backward pass in a quicker way than the engine's, if there is one."""
+    def backward(
+        self, seeds: list[tuple[Node, Tensor]], releases: bool, by_the_engine: Engine[None]
+    ) -> None:
+        """Do a plain backward pass, from a record if there is one."""
 
     def grad(
         self,
         seeds: list[tuple[Node, Tensor]],
         targets: list[Node],
         options: tuple[bool, bool, bool],
-        by_the_engine: Callable[[], dict[Node, Tensor]],
+        by_the_engine: Engine[dict[Node, Tensor]],
     ) -> dict[Node, Tensor]:
         """The gradients at `targets`, from a record if there is one.
 

@@ -10,6 +10,7 @@ import numpy as np
 from rushlight._backends.arrays import heap
 from rushlight._core import accounting, deferral, geometry, gpus, hardware
 from rushlight._core.batching import Batch
+from rushlight._core.deferral import Stages
 from rushlight._core.dispatch import call
 from rushlight._core.faking import Faking, fake_kind_of
 from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
@@ -63,11 +64,16 @@ def backward(
         )
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
+
+    def run(stages: Stages | None = None) -> None:
+        with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
+            _run(seeds, targets, retain_graph, create_graph, accumulates=True, stages=stages)
+
     with _Finishing():
-        queue = deferral.queue if targets is None and not create_graph else None
-        if queue is None or not queue.backward(seeds, not retain_graph):
-            with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
-                _run(seeds, targets, retain_graph, create_graph, accumulates=True)
+        if deferral.queue is None or targets is not None or create_graph:
+            run()
+        else:
+            deferral.queue.backward(seeds, not retain_graph, run)
     deferral.end_step()
     heap.review()
 
@@ -139,9 +145,9 @@ def grad(
     listed, targets = _targets(inputs)
     strict = None if allow_unused or materialize_grads else listed
 
-    def run() -> dict[Node, Tensor]:
+    def run(stages: Stages | None = None) -> dict[Node, Tensor]:
         with accounting.timing("derivative rules of a `grad` that is not repeated from a record"):
-            return _run(seeds, targets, retain_graph, create_graph, False, required=strict)
+            return _run(seeds, targets, retain_graph, create_graph, False, strict, stages)
 
     releases = not (create_graph if retain_graph is None else retain_graph)
     flags, queue = (releases, bool(create_graph), bool(strict)), deferral.queue
@@ -309,24 +315,30 @@ def reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
     return sorted(seen, key=by_age)
 
 
-def _schedule(nodes: list[Node], targets: Collection[Node] | None) -> dict[Node, None]:
+def schedule(
+    nodes: list[Any],
+    targets: Collection[Node] | None,
+    edges: Mapping[Any, Sequence[Any]] | None = None,
+) -> dict[Node, None]:
     """The nodes that lead to a target, in the reverse of the order in which they run.
 
     A leaf runs as soon as its gradient is whole, so that the engine need not hold on to it.
+    `edges` stand in for the nodes' own.
     """
     needed: dict[Node, None] = {}
+    ends = dict.fromkeys([x for x in nodes if not (x.edges if edges is None else edges[x])])
     for node in nodes:
-        if not node.edges:
+        if node in ends:
             continue
         is_needed = targets is None or node in targets
-        for edge in node.edges:
-            if edge is not None and not edge.edges and (targets is None or edge in targets):
+        for edge in node.edges if edges is None else edges[node]:
+            if edge in ends and (targets is None or edge in targets):
                 needed.setdefault(edge)
             is_needed = is_needed or edge in needed
         if is_needed:
             needed[node] = None
-    for node in nodes:
-        if not node.edges and (targets is None or node in targets):
+    for node in ends:
+        if targets is None or node in targets:
             needed.setdefault(node)
     return needed
 
@@ -338,16 +350,18 @@ def _run(
     create_graph: bool,
     accumulates: bool,
     required: list[tuple[Tensor, Node]] | None = None,
+    stages: Stages | None = None,
 ) -> dict[Node, Tensor]:
     if seeds and state.stack.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
         with Faking(kind):  # rules make tensors, and the mode has exited
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
-    is_recorded = state.stack.recorder is not None
-    oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
-    nodes = reachable((node for node, _ in seeds), oldest)
-    if state.stack.recorder is not None:
-        state.stack.recorder.backward(nodes, targets, accumulates)
-    needed = _schedule(nodes, targets)
+    if stages is None:
+        is_recorded = state.stack.recorder is not None
+        oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
+        nodes = reachable((node for node, _ in seeds), oldest)
+        if state.stack.recorder is not None:
+            state.stack.recorder.backward(nodes, targets, accumulates)
+    needed = schedule(nodes, targets) if stages is None else stages.needed
     for position, (_, node) in enumerate(required or ()):
         if node not in needed:  # said before the pass, so that the graph is still there to retry
             raise _unused_error(position)
@@ -363,8 +377,8 @@ def _run(
     cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.stack.fake_kind)
     try:
         for node, seed in seeds:
-            _deliver(pending, (node,), (seed,), needed, None)
-        for node in reversed(needed):
+            deliver(pending, (node,), (seed,), needed, None)
+        for node in reversed(needed) if stages is None else stages.order(pending, pooled):
             if pooled and node in pooled:
                 _deliver_pieces(pending, node, pooled.pop(node), needed)
             gradient = pending.pop(node, UNREACHED)
@@ -402,7 +416,7 @@ def _run(
             if gradient is None and node.spec is None:
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
             if node.hooks is not None and (node.hooks.before or node.hooks.after):
-                _deliver(pending, node.edges, _apply_hooked(node, gradient, wanted), needed, node)
+                deliver(pending, node.edges, _apply_hooked(node, gradient, wanted), needed, node)
             elif gradient is not None or type(node) is Leaf:
                 if is_zero and not create_graph and isinstance(node, PrimitiveNode):
                     gradients = node.zeros()
@@ -412,10 +426,10 @@ def _run(
                     gradients = _apply_slicing(node, gradient, wanted, pooled)
                 else:
                     gradients = node.apply(gradient, wanted)
-                _deliver(pending, node.edges, gradients, needed, node)
+                deliver(pending, node.edges, gradients, needed, node)
                 del gradients  # or they would outlive their use
             else:
-                _deliver(pending, node.edges, [None] * len(node.edges), needed, node)
+                deliver(pending, node.edges, [None] * len(node.edges), needed, node)
             if waits:
                 spent.append(node)
             elif releases:
@@ -436,7 +450,7 @@ def _deliver_pieces(
     if is_loop and pending.get(node) is None and not node.hooks and (apart := pieces.apart()):
         pending[node] = apart
     else:
-        _deliver(pending, (node,), (pieces.total(),), needed, None)
+        deliver(pending, (node,), (pieces.total(),), needed, None)
 
 
 def _apply_slicing(
@@ -456,7 +470,7 @@ def _is_zero(gradient: Tensor) -> bool:
     return kind_of(gradient) is ZERO and state.dual is None
 
 
-def _deliver(
+def deliver(
     pending: dict[Node, Any],
     edges: Sequence[Node | None],
     gradients: Gradients,

@@ -59,6 +59,19 @@ def follow(path: Path, tensor: Tensor) -> Tensor:
     return tensor
 
 
+def suits_any_strides(path: Path) -> bool:
+    """Whether it picks the same elements of any tensor of the base's shape, each of them once."""
+    picking = views.select, views.slice_, views.diagonal, views.permute
+    return all(step in (*picking, views.squeeze, views.unsqueeze) for step, _ in path)
+
+
+def zeroed(path: Path, tensor: Tensor) -> Tensor:
+    """A copy with zeros where such a path leads."""
+    if not path:
+        return tensor.new_zeros(()).expand(tensor.shape)
+    return call(views.view_scatter, tensor, zeroed(path[1:], follow(path[:1], tensor)), *path[0])
+
+
 def laid_out(tensor: Tensor, base: Spec, path: Sequence[ViewCall] = ()) -> Tensor:
     """A copy with the strides of `base`, on which alone a path is sure to be a chain of views.
 

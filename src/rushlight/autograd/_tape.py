@@ -27,7 +27,7 @@ from rushlight.autograd._nodes import (
     unpack,
     with_history,
 )
-from rushlight.autograd._paths import Path, follow, laid_out, path_of
+from rushlight.autograd._paths import Path, follow, laid_out, path_of, suits_any_strides, zeroed
 
 RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
@@ -242,6 +242,8 @@ class WriteThroughView(Node):
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         assert self.spec is not None
+        if state.grad_enabled and suits_any_strides(self.path):  # so that the tape gets no writes
+            return zeroed(self.path, gradient) if wanted[0] else None, follow(self.path, gradient)
         rest = laid_out(gradient, self.spec, self.path)
         shown = follow(self.path, rest)
         written = shown.clone()

@@ -196,7 +196,7 @@ def test_a_repeated_grad_keeps_the_rules_of_the_tape(engine_passes, monkeypatch)
     with counted():
         for _ in range(6):
             (first := first_and_middle()[0]).sum().backward()
-        assert type(first.grad_fn).__name__ == "GradientNode"
+        assert type(first._node_).__name__ == "GradientNode"
         with pytest.raises(RuntimeError, match="second time"):
             first.sum().backward()
 

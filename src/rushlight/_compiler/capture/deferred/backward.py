@@ -7,16 +7,18 @@ This serves `backward` and `grad`. With `create_graph`, the pass leaves a `LazyT
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import weakref
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.lazy_tape import (
     GradientNode,
     LazyTape,
+    NeedsPython,
     NotRepeatable,
     Slot,
     TapeRecord,
@@ -30,12 +32,15 @@ from rushlight._compiler.capture.deferred.log import (
     split,
     work_of,
 )
+from rushlight._compiler.capture.deferred.safety import has_no_effect
+from rushlight._compiler.capture.deferred.stages import Stages, stages_of
 from rushlight._compiler.capture.deferred.tape_copy import TapeCopy
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
 from rushlight._core import hardware
+from rushlight._core.deferral import Engine
 from rushlight._core.devices import CPU
 from rushlight._core.patterns import Substitution
 from rushlight._core.spec import Spec
@@ -47,7 +52,6 @@ from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._nodes import Node, adopt, as_grad
-from rushlight.autograd._tape import history
 from rushlight.autograd.grad_mode import no_grad
 
 if TYPE_CHECKING:
@@ -92,6 +96,10 @@ class _Pass:
         (gradients, roots), recorder = copy.gradients(*mode[:2]), copy.recorder
         results = [each if each is None else recorder.locate(each)[0] for each in gradients]
         graph = self._graph = recorder.builder.graph
+        if any(each is not None and not each._spec_.numel for each in gradients):
+            raise NotRepeatable
+        empty = [x for x in graph.calls() if not x.plan.spec.numel and has_no_effect(x.plan)]
+        graph.values = [value for value in graph.values if value not in empty]
         is_plain = all(isinstance(value, (Input, Call, Store)) for value in graph.values)
         # A simulated GPU must count every result.
         is_counted = graph.devices() - hardware.devices - {CPU}
@@ -160,6 +168,7 @@ class _Pass:
     def entries(self, first: int, operands: Sequence[Code], sizes: Sequence[int]) -> list[Entry]:
         inputs = (value for value in self._graph.values if isinstance(value, Input))
         codes: dict[Value | None, Code] = dict(zip(inputs, operands, strict=True))
+        codes[None] = first  # any will do for a window without elements
         numbers, values, entries = itertools.count(first), Substitution(sizes), list[Entry]()
 
         def code_of(window: Window) -> Code:
@@ -195,11 +204,20 @@ class Passes:
         self._queue = queue
         self._forms: dict[tuple[Hashable, ...], _Form] = {}
 
-    def _signature(self, seeds: Seeds, targets: Sequence[Node] = ()) -> TapeSignature | None:
+    def _signature(
+        self,
+        seeds: Seeds,
+        mode: _Mode,
+        targets: Sequence[Node] = (),
+        stage: Collection[object] = (),
+    ) -> TapeSignature | None:
+        """Raises `NeedsPython`."""
         if not state.stack.is_empty or state.inference or anomaly.mode.enabled:
             return None
         try:
-            signature = TapeSignature(seeds, self._queue.segment, targets)
+            signature = TapeSignature(seeds, self._queue.segment, targets, mode.create_graph, stage)
+        except NeedsPython:
+            raise
         except NotRepeatable:
             return None
         return None if any(map(overrides, signature.classes)) else signature
@@ -211,39 +229,82 @@ class Passes:
             del self._forms[min(self._forms, key=lambda key: bool(self._forms[key].passes))]
         return form
 
-    def backward(self, seeds: Seeds, releases: bool) -> bool:
-        """Do what `backward` does, or nothing if the answer is False."""
-        if (signature := self._signature(seeds)) is None:
-            return False
-        form = self._form_of(signature, mode := _Mode(is_for_leaves=True))
+    def backward(self, seeds: Seeds, releases: bool, by_the_engine: Engine[None]) -> None:
+        stages = None
+        try:
+            signature = self._signature(seeds, mode := _Mode(is_for_leaves=True))
+        except NeedsPython:
+            signature, stages = None, self._stages(seeds, None, releases, create_graph=False)
+        if signature is None:
+            return by_the_engine(stages)
+        form = self._form_of(signature, mode)
         with no_grad():
             if (gradients := self._repeated(form, signature, mode, releases)) is None:
                 gradients = self._by_the_engine(form, signature, releases)
             for (_, tensor), gradient in zip(signature.leaves, gradients, strict=True):
                 if gradient is not None:
                     adopt(tensor, gradient)
-        return True
 
     def grad(
         self,
         seeds: Seeds,
         targets: list[Node],
         options: tuple[bool, bool, bool],
-        by_the_engine: Callable[[], dict[Node, Tensor]],
+        by_the_engine: Engine[dict[Node, Tensor]],
     ) -> dict[Node, Tensor]:
         releases, create_graph, is_strict = options
-        is_usual = not create_graph or not (releases or any(history(x) for _, x in seeds))
-        signature = self._signature(seeds, targets) if is_usual else None
-        if not signature or (len(signature.nodes) < tuning.MIN_REPEATED and not signature.is_lazy):
-            del signature
+        if create_graph and releases:
             return by_the_engine()
-        form = self._form_of(signature, mode := _Mode(False, create_graph, is_strict))
-        if (gradients := self._repeated(form, signature, mode, releases)) is not None:
-            return {x: y for x, y in zip(targets, gradients, strict=True) if y is not None}
-        del signature  # which would keep saved tensors from being freed on the way
-        unqueued, found = self._queue.unqueued, by_the_engine()
-        form.is_repeatable = unqueued == self._queue.unqueued
-        return found
+        stages = form = None
+        try:
+            outcome = self._gradients(
+                seeds, targets, _Mode(False, create_graph, is_strict), releases
+            )
+        except NeedsPython:
+            stages = self._stages(seeds, targets, releases, create_graph)
+        else:
+            if isinstance(outcome, list):
+                return {x: y for x, y in zip(targets, outcome, strict=True) if y is not None}
+            form = outcome
+        with self._watching(form):
+            return by_the_engine(stages)
+
+    def _gradients(
+        self,
+        seeds: Seeds,
+        targets: Sequence[Node],
+        mode: _Mode,
+        releases: bool,
+        stage: Collection[object] = (),
+    ) -> list[Tensor | None] | _Form | None:
+        """Those from a record; or else the tape's form, if it may get one."""
+        signature = self._signature(seeds, mode, targets, stage)
+        if not signature or (len(signature.nodes) < tuning.MIN_REPEATED and not signature.is_lazy):
+            return None
+        form = self._form_of(signature, mode)
+        return self._repeated(form, signature, mode, releases) or form
+
+    @contextlib.contextmanager
+    def _watching(self, form: _Form | None) -> Iterator[None]:
+        """Around the engine's run on a tape of this form."""
+        unqueued = self._queue.unqueued
+        yield
+        if form is not None:
+            form.is_repeatable = unqueued == self._queue.unqueued
+
+    def _stages(
+        self, seeds: Seeds, targets: list[Node] | None, releases: bool, create_graph: bool
+    ) -> Stages | None:
+        def repeat(
+            seeds: Seeds, ends: list[Node], stage: Collection[object]
+        ) -> list[Tensor | None] | contextlib.AbstractContextManager[None]:
+            try:
+                outcome = self._gradients(seeds, ends, _Mode(False, create_graph), releases, stage)
+            except NeedsPython:  # an earlier stage has added a hook
+                outcome = None
+            return outcome if isinstance(outcome, list) else self._watching(outcome)
+
+        return stages_of(seeds, targets, repeat)
 
     def _candidates(self, form: _Form, signature: TapeSignature, mode: _Mode) -> Iterator[_Pass]:
         yield from form.passes
@@ -299,14 +360,14 @@ class Passes:
     def _by_the_engine(
         self, form: _Form, signature: TapeSignature, releases: bool
     ) -> list[Tensor | None]:
-        unqueued, leaves = self._queue.unqueued, [leaf for leaf, _ in signature.leaves]
+        leaves = [leaf for leaf, _ in signature.leaves]
         signature.operands.clear()  # so that saved tensors are freed on the way
-        found = engine.gradients_of_leaves(leaves, signature.seeds, not releases)
-        gradients = [
-            as_grad(x._spec_, found[leaf]) if leaf in found else None
-            for leaf, x in signature.leaves
-        ]
-        form.is_repeatable = unqueued == self._queue.unqueued
+        with self._watching(form):
+            found = engine.gradients_of_leaves(leaves, signature.seeds, not releases)
+            gradients = [
+                as_grad(x._spec_, found[leaf]) if leaf in found else None
+                for leaf, x in signature.leaves
+            ]
         for node in engine.reachable(dict(signature.seeds), -1) if releases else ():
             node.release()
         return gradients

@@ -35,6 +35,10 @@ class NotRepeatable(Exception):
     """The tape holds something that only the engine can deal with, or report."""
 
 
+class NeedsPython(NotRepeatable):
+    """That is a hook or a custom function, so the rest of the tape may still be repeated."""
+
+
 class Slot(NamedTuple):
     """A tensor that the nodes save: part of an operand of the pass, or else of a result."""
 

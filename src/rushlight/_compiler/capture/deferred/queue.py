@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from threading import get_ident
 from typing import Any
 from weakref import ref
@@ -20,6 +20,7 @@ import numpy as np
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred import peeking, safety
 from rushlight._compiler.capture.deferred.backward import Passes
+from rushlight._compiler.capture.deferred.collector import Collector
 from rushlight._compiler.capture.deferred.log import Entry, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
 from rushlight._compiler.capture.deferred.runner import Runner
@@ -56,10 +57,15 @@ _new, _empty = object.__new__, np.empty
 def _handling_of(plan: Plan) -> int:
     """Classify a plan. Draws are made at once, which keeps their order and generators' state."""
     for each in (plan.spec, *plan.operands):
-        if not (each.numel if type(each) is Spec else each in (int, float, bool)):
+        if type(each) is not Spec and each not in (int, float, bool):
             return _AT_ONCE
     primitive = plan.primitive
-    if primitive.is_random or primitive.is_advisory or primitive.communicates:
+    if (
+        not plan.spec.numel
+        or primitive.is_random
+        or primitive.is_advisory
+        or primitive.communicates
+    ):
         return _AT_ONCE
     # What comes from the host is made there first, so that no data set is sent to a GPU whole.
     if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
@@ -86,6 +92,7 @@ class Queue:
         self.flusher: int | None = None  # the thread that is running a segment
         self._flushes_to_a_step = 0  # after which the program no longer seems to be training
         self.lock, self.signals = threading.RLock(), Signals()
+        self._collector = Collector()
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
 
@@ -102,6 +109,7 @@ class Queue:
         is_needed = bool(self.segment.log)  # which it is only after a flush has failed
         deferral.listener = self if is_needed or owner is not None else None
         deferral.queue = self if is_needed or not (owner is None or self._paused_for) else None
+        self._collector.hold_back(deferral.queue is not None)
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
         segment, handling = self.segment, _HANDLING.get(plan)
@@ -240,6 +248,9 @@ class Queue:
             return segment is not self.segment and not any(x is entry for x in segment.calls[-1:])
 
     def _compute_at_once(self, plan: Plan, operands: Sequence[Operand]) -> Tensor:
+        if not plan.spec.numel and plan.is_plain and safety.has_no_effect(plan):
+            return wrap(_empty(plan.spec.shape, plan.spec.numpy), plan.spec)
+        self._collector.note(plan.spec.span)
         if self.segment.any_is_pending(operands):
             self._flush_for([each for each in operands if isinstance(each, Tensor)])
         elif _HANDLING.get(plan) == _INTEGRAL and not plan.primitive.can_fail:
@@ -255,17 +266,18 @@ class Queue:
         with accounting.timing(_UNQUEUED):
             quiet().run(writer, target._array_, *interpreters.arrays_of(operands))
 
-    def backward(self, seeds: Seeds, releases: bool) -> bool:
+    def backward(self, seeds: Seeds, releases: bool, by_the_engine: deferral.Engine[None]) -> None:
+        if not get_ident() == self.owner != self.flusher:
+            return by_the_engine()
         with accounting.timing(_REPEATING):
-            is_owner = get_ident() == self.owner != self.flusher
-            return is_owner and self.passes.backward(seeds, releases)
+            return self.passes.backward(seeds, releases, by_the_engine)
 
     def grad(
         self,
         seeds: Seeds,
         targets: list[Node],
         options: tuple[bool, bool, bool],
-        by_the_engine: Callable[[], dict[Node, Tensor]],
+        by_the_engine: deferral.Engine[dict[Node, Tensor]],
     ) -> dict[Node, Tensor]:
         if not get_ident() == self.owner != self.flusher:
             return by_the_engine()
@@ -336,6 +348,7 @@ class Queue:
             self.segment = Segment()
         finally:
             self.flusher = None
+        self._collector.note(segment.kept_bytes)
         if self.owner is None:
             self.set_owner(None)
         elif self.runner.is_default and not self.runner.can_build:

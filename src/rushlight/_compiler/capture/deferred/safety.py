@@ -49,6 +49,14 @@ def may_fail(plan: Plan) -> bool:
     return plan.primitive.can_fail and not (is_floating or is_unchecked)
 
 
+def has_no_effect(plan: Plan) -> bool:
+    """Whether a call with an empty result need not be made."""
+    primitive, place = plan.primitive, _INDICES.get(plan.primitive)
+    has_no_indices = place is not None and not any(x.numel for x in plan.operands[place])
+    is_felt = primitive.is_random or primitive.communicates or primitive.is_advisory
+    return not is_felt and (has_no_indices or not may_fail(plan))
+
+
 def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bool:
     if (place := _INDICES.get(plan.primitive)) is None:
         is_by_a_number = isinstance(plan.primitive, Pointwise) and type(operands[1]) is int
@@ -70,12 +78,14 @@ def saved_indices_pass(node: PrimitiveNode, segment: Segment) -> bool:
         saved[at][0] if at in saved else None for at in range(len(plan.operands))
     ]
     for each in operands[place]:
-        if getattr(each, "_array_", None) is None or not each._spec_.numel:
+        if getattr(each, "_array_", None) is None:
             return True
     return is_sure_to_pass(plan, operands, segment)
 
 
 def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:
+    if not index._spec_.numel:
+        return math.inf, -math.inf
     storage = storage_of(index)
     if segment.is_pending(index) and (serial := segment.serial_of(storage)) is not None:
         return 0, segment.positions.get(serial, math.inf) - 1

@@ -60,6 +60,7 @@ class Segment:
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.lazy_tapes: list[weakref.ref[LazyTape]] = []
         self.peeks = 0
+        self.kept_bytes = 0  # of its live results and of its inputs, once it has run
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -143,6 +144,10 @@ class Segment:
                 > tuning.MAX_ORPHANED_BYTES
             ):
                 self.is_too_heavy, self.limit = True, -1
+
+    @property
+    def held_bytes(self) -> int:
+        return sum([size for _, size in self._held])
 
     def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
         """A copy of memory that others may write. An unchanged one serves again."""

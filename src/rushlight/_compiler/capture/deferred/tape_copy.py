@@ -45,11 +45,13 @@ class TapeCopy:
         self._positions, sizes = itertools.count(), iter(template.sizes)
         self._sized = (map_sizes(each, lambda _: next(sizes)) for each in signature.sized)
         gradients = [self.recorder.new_input(next(self._sized)) for _ in signature.seeds]
-        older = {node for node in signature.nodes if node.sequence < signature.oldest}
+        older = signature.ends
         makers = {node: self._maker(node, node in older) for node in signature.nodes}
         made: dict[object, Any] = {}
         for node in sorted(signature.nodes, key=by_age):
             made[node] = makers[node]([] if node in older else [*map(made.get, edges_of(node))])
+        for gradient, node in zip(gradients, signature.histories, strict=True):
+            gradient._node_ = made.get(node)
         self.seeds = [(made[x], g) for (x, _), g in zip(signature.seeds, gradients, strict=True)]
         self.targets = [
             None if at is None else made[signature.nodes[at]] for at in signature.targets

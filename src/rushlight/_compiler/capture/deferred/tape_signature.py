@@ -4,10 +4,15 @@ from __future__ import annotations
 
 import itertools
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import Any
 
-from rushlight._compiler.capture.deferred.lazy_tape import GradientNode, LazyTape, NotRepeatable
+from rushlight._compiler.capture.deferred.lazy_tape import (
+    GradientNode,
+    LazyTape,
+    NeedsPython,
+    NotRepeatable,
+)
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
 from rushlight._compiler.capture.deferred.segment import Result, Segment, is_costly_to_copy
@@ -15,7 +20,7 @@ from rushlight._core.patterns import erase, split_sizes
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._nodes import Leaf, Node, by_age
-from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView
+from rushlight.autograd._tape import RESULT, PrimitiveNode, WriteThroughView, history
 
 Seeds = list[tuple[Node, Tensor]]
 _sizes_of = operator.attrgetter("sizes")
@@ -35,13 +40,23 @@ def edges_of(node: Node | LazyTape) -> Sequence[Node | LazyTape | None]:
 
 
 class TapeSignature:
-    """One walk over a tape. Hooks and custom functions are Python, and are `NotRepeatable`.
+    """One walk over a tape. Hooks and custom functions are Python, and raise `NeedsPython`.
 
-    With `targets` it is for `grad`, and ends at the nodes that are older than all of them.
+    With `targets` it is for `grad`, and ends at the nodes that are older than all of them. With a
+    `stage` it ends at those outside that. With `create_graph` the seeds' history counts too.
     """
 
-    def __init__(self, seeds: Seeds, segment: Segment, targets: Sequence[Node] = ()) -> None:
-        self.seeds, self.oldest = seeds, min(map(by_age, targets), default=-1)
+    def __init__(
+        self,
+        seeds: Seeds,
+        segment: Segment,
+        targets: Sequence[Node] = (),
+        create_graph: bool = False,
+        stage: Collection[object] = (),
+    ) -> None:
+        self.seeds, self._stage = seeds, stage
+        self.oldest = -1 if stage else min(map(by_age, targets), default=-1)
+        self.ends: set[Node] = set()  # the nodes that it does not go through
         self.is_lazy = False  # whether a lazy tape is among the nodes
         self.operands: list[Tensor | tuple[LazyTape, int]] = []  # that the codes stand for
         self.leaves: list[tuple[Node, Tensor]] = []
@@ -57,6 +72,13 @@ class TapeSignature:
             self._add_tensor(seed)
             self.sized.append(seed._spec_)
         self._walk(positions)
+        self.histories = [history(seed) if create_graph else None for _, seed in seeds]
+        for node in self.histories:
+            if node is not None and node not in positions:
+                positions[node] = len(self.nodes)
+                self.nodes.append(node)
+                self._add_end(node)
+            self._form.append(positions.get(node))
         self.targets = [*map(positions.get, targets or dict(self.leaves))]
         self._form += self.targets if targets else ()
         self.form, self.sizes = self._erased()
@@ -75,7 +97,7 @@ class TapeSignature:
         return (*self._form, *patterns), b"".join(sizes)
 
     def _add_tensor(self, tensor: Tensor) -> None:
-        if getattr(tensor, "_array_", None) is None or not tensor._spec_.numel:
+        if getattr(tensor, "_array_", None) is None:
             raise NotRepeatable
         is_external = tensor._storage_ is not None and tensor._storage_.is_external
         if is_external and is_costly_to_copy(tensor, is_picked_from=False):
@@ -84,17 +106,23 @@ class TapeSignature:
         self.operands.append(tensor)
         self.classes.add(type(tensor))
 
+    def _add_end(self, node: Node) -> None:
+        self.ends.add(node)
+        self._form.append("end")
+        self.sized.append(node.spec)
+
     def _walk(self, positions: dict[object, int]) -> None:
-        nodes, label = self.nodes, self.segment.label
+        nodes, label, stage = self.nodes, self.segment.label, self._stage
         note, note_code = self._form.append, self.codes.append
         note_sized, note_operand, oldest = self.sized.append, self.operands.append, self.oldest
         for node in nodes:  # which grows meanwhile
-            if node.sequence < oldest and type(node) is not LazyTape:
-                note("older")
-                note_sized(node.spec)
+            if node.sequence < oldest or (stage and node not in stage):
+                if type(node) is LazyTape:
+                    raise NotRepeatable
+                self._add_end(node)
                 continue
             if node.hooks is not None and node.hooks.has_any:
-                raise NotRepeatable
+                raise NeedsPython
             for edge in node.edges if type(node) is PrimitiveNode else edges_of(node):
                 if edge in positions:
                     note(positions[edge])
@@ -140,7 +168,7 @@ class TapeSignature:
                     raise NotRepeatable
 
     def _add_lazy(self, tape: LazyTape) -> None:
-        if not tape.is_intact or tape.sequence < self.oldest:
+        if not tape.is_intact:
             raise NotRepeatable
         self.is_lazy = True
         self._form.append(tape.record)
@@ -168,4 +196,4 @@ class TapeSignature:
         elif type(node) is GradientNode:
             self._form.append(None if node.tape.made else node.position)
         else:
-            raise NotRepeatable
+            raise NeedsPython

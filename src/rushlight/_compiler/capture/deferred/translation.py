@@ -65,6 +65,8 @@ class Translation:
         )
 
     def _window(self, code: Code, spec: Spec) -> Window:
+        if not spec.numel:
+            return Window(None, 0, spec)
         serial, offset = split(code)
         if serial not in self._values:
             self._values[serial] = self.inputs[serial] = self._builder.input(0)

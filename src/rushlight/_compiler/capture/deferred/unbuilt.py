@@ -79,6 +79,8 @@ class UnbuiltRun:
         values[serial], specs[serial] = result, plan.spec
 
     def _window(self, code: Code, spec: Spec) -> Array:
+        if not spec.numel:
+            return np.empty(spec.shape, spec.numpy)
         serial, offset = split(code)
         if (source := self._inputs.get(serial)) is not None:
             memory, offset = source.memory, offset + source.offset

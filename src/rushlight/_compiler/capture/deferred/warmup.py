@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from rushlight._compiler import tuning
@@ -41,15 +41,15 @@ class Warmup:
     def flush(self, tensor: Tensor | None = None) -> None:
         pass
 
-    def backward(self, seeds: Seeds, releases: bool) -> bool:
-        return False
+    def backward(self, seeds: Seeds, releases: bool, by_the_engine: deferral.Engine[None]) -> None:
+        by_the_engine()
 
     def grad(
         self,
         seeds: Seeds,
         targets: list[Node],
         options: tuple[bool, bool, bool],
-        by_the_engine: Callable[[], dict[Node, Tensor]],
+        by_the_engine: deferral.Engine[dict[Node, Tensor]],
     ) -> dict[Node, Tensor]:
         return by_the_engine()
 
