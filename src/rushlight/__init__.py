@@ -48,7 +48,11 @@ from rushlight._core.layouts import (
     layout,
     memory_format,
     preserve_format,
+    sparse_bsc,
+    sparse_bsr,
     sparse_coo,
+    sparse_csc,
+    sparse_csr,
     strided,
 )
 from rushlight._core.missing import is_submodule as _is_submodule
@@ -108,7 +112,7 @@ chalf, cfloat, cdouble = complex32, complex64, complex128
 _LAZY_MODULES = (
     "amp", "backends", "compiler", "distributed", "distributions", "fft", "func", "futures",
     "fx", "library", "linalg", "nn", "ops", "optim", "overrides", "serialization", "signal",
-    "special", "testing", "utils",
+    "sparse", "special", "testing", "utils",
 )  # fmt: skip
 _LAZY_NAMES = {
     "compile": "compiler._compile",
@@ -126,6 +130,7 @@ _LAZY_NAMES = {
 # Searched in turn for any other name.
 _LAZY_HOMES = (
     "_ops.settings", "_ops.checks", "amp.autocast_mode", "nn._top_level", "nn._top_level_layers",
+    "sparse._top_level",
 )  # fmt: skip
 
 if _typing.TYPE_CHECKING:
@@ -151,6 +156,7 @@ if _typing.TYPE_CHECKING:
         overrides,
         serialization,
         signal,
+        sparse,
         special,
         testing,
         utils,
@@ -166,6 +172,7 @@ if _typing.TYPE_CHECKING:
     from rushlight.nn._top_level import *
     from rushlight.nn._top_level_layers import *
     from rushlight.serialization import load, save
+    from rushlight.sparse._top_level import *
 else:
     _PUBLIC_MODULES = ("autograd", "cuda", "return_types", *_LAZY_MODULES)
     __all__ = [

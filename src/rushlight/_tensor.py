@@ -37,6 +37,7 @@ from rushlight._ops import (
     reductions,
     sampling,
     sorting,
+    sparsity,
     spectral,
     statistics,
     storages,
@@ -131,11 +132,16 @@ class Tensor(TensorBase, metaclass=TensorMeta):
 
     @property
     def is_sparse(self) -> builtins.bool:
-        """Whether only the elements that are not 0 are stored."""
-        return self.layout is not layouts.strided
+        """Whether it is a sparse tensor in the COO layout."""
+        return self.layout is layouts.sparse_coo
+
+    @property
+    def is_sparse_csr(self) -> builtins.bool:
+        """Whether it is a sparse tensor in the CSR layout."""
+        return self.layout is layouts.sparse_csr
 
     # Libraries ask about layouts and devices that no tensor here has.
-    is_sparse_csr = is_mkldnn = is_nested = is_quantized = attribute(properties.always_false)
+    is_mkldnn = is_nested = is_quantized = attribute(properties.always_false)
     is_mps = is_xla = is_xpu = attribute(properties.always_false)
 
     def dim(self) -> builtins.int:
@@ -716,15 +722,37 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     svd = method(top_level.svd)
     triangular_solve = method(top_level.triangular_solve)
 
+    # Sparse layouts. A sparse tensor is of a subclass, which overrides these.
+    ccol_indices = sparsity.only_for_sparse("ccol_indices")
+    coalesce = sparsity.only_for_sparse("coalesce")
+    col_indices = sparsity.only_for_sparse("col_indices")
+    crow_indices = sparsity.only_for_sparse("crow_indices")
+    dense_dim = method(sparsity.dense_dim)
+    indices = sparsity.only_for_sparse("indices")
+    is_coalesced = sparsity.only_for_sparse("is_coalesced")
+    row_indices = sparsity.only_for_sparse("row_indices")
+    sparse_dim = method(sparsity.sparse_dim)
+    sparse_mask = method(sparsity.sparse_mask)
+    to_dense = method(sparsity.to_dense)
+    to_sparse = method(sparsity.to_sparse)
+    to_sparse_coo = method(sparsity.to_sparse_coo)
+    to_sparse_csc = method(sparsity.to_sparse_csc)
+    to_sparse_csr = method(sparsity.to_sparse_csr)
+    values = sparsity.only_for_sparse("values")
+    _coalesced_ = sparsity.only_for_sparse("_coalesced_")
+    _indices = sparsity.only_for_sparse("_indices")
+    _nnz = sparsity.only_for_sparse("_nnz")
+    _values = sparsity.only_for_sparse("_values")
+
     # Python's operators
     __add__ = infix(pointwise.add)
-    __radd__ = reflected(pointwise.add)
+    __radd__ = infix(pointwise.add)
     __iadd__ = infix(add_)
     __sub__ = infix(pointwise.sub)
     __rsub__ = reflected(pointwise.sub)
     __isub__ = infix(sub_)
     __mul__ = infix(pointwise.mul)
-    __rmul__ = reflected(pointwise.mul)
+    __rmul__ = infix(pointwise.mul)
     __imul__ = infix(mul_)
     __truediv__ = infix(pointwise.div)
     __rtruediv__ = reflected(pointwise.div)
@@ -773,7 +801,7 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     __deepcopy__ = method(pickling.deep_copy)
     __format__ = method(printing.formatted)
     __reduce__ = method(pickling.reduce_tensor)
-    __repr__ = method(printing.describe)
+    __repr__: Any = method(printing.describe)
 
     # Subclassing
     as_subclass = method(conversion.as_subclass)

@@ -75,3 +75,12 @@ not_operators(
 not_operators("split_copy split_with_sizes_copy unbind_copy view_as_complex_copy")
 # These handle storage, Python's functions and global state. See ops/test_resizing.py too.
 not_operators(methods("resize_ resize_as_ apply_ record_stream") + " set_default_tensor_type")
+
+# These take or give sparse tensors. See tests/sparse.
+not_operators(
+    methods(
+        """ccol_indices coalesce col_indices crow_indices dense_dim indices is_coalesced row_indices
+        sparse_dim sparse_mask to_dense to_sparse to_sparse_coo to_sparse_csc to_sparse_csr values
+        _coalesced_ _indices _nnz _values"""
+    )
+)

@@ -96,6 +96,20 @@ class Subclass(Kind):
         raise NotImplementedError
 
 
+class Composite(Subclass):
+    """Sparse tensors: records of dense ones, which hold all their values and their history."""
+
+    fields: tuple[str, ...]  # the attributes of such a record
+
+    def assembled(self, spec: Spec, *fields: Any) -> Tensor:
+        """The tensor with these values for its `fields`."""
+        raise NotImplementedError
+
+    def over(self, tensor: Any, values: Tensor) -> Tensor:
+        """The tensor with other stored values."""
+        raise NotImplementedError
+
+
 class Indirect(Kind):
     """Views whose values are worked out from their storage's, each time that they are used."""
 
@@ -178,6 +192,10 @@ class Beneath:
 
 def kind_of(value: object) -> Kind | None:
     return value._kind_ if isinstance(value, Tensor) and value._array_ is None else None
+
+
+def is_composite(value: object) -> bool:
+    return isinstance(kind_of(value), Composite)
 
 
 def unwrap_closed(value: Any, kept: Level | None = None) -> Any:

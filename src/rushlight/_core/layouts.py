@@ -7,7 +7,7 @@ from rushlight._core.spec import Spec, make_spec
 
 
 class layout:
-    """How a tensor is stored. Every tensor is `strided`; `sparse_coo` is there to compare with."""
+    """How a tensor is stored: `strided`, or in one of the sparse forms."""
 
     def __init__(self, name: str) -> None:
         self._name = name
@@ -36,6 +36,8 @@ class memory_format:
 
 
 strided, sparse_coo = layout("strided"), layout("sparse_coo")
+sparse_csr, sparse_csc = layout("sparse_csr"), layout("sparse_csc")
+sparse_bsr, sparse_bsc = layout("sparse_bsr"), layout("sparse_bsc")  # only to compare with
 contiguous_format = memory_format("contiguous_format")
 preserve_format = memory_format("preserve_format")
 channels_last = memory_format("channels_last", (0, 2, 3, 1))

@@ -12,7 +12,7 @@ from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import dense_strides, integers, replaced, wrap_dim
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
-from rushlight._ops import interop
+from rushlight._ops import interop, sparsity
 from rushlight._ops._support import (
     Operand,
     as_scalar,
@@ -214,9 +214,9 @@ def gather(
     out: Tensor | None = None,
 ) -> Tensor:
     """For each element of `index`, the element of `input` at that position along `dim`."""
-    if sparse_grad:
-        raise NotImplementedError("sparse gradients are not implemented; use sparse_grad=False")
     dim, source = wrap_dim(dim, spec_of(input).ndim), with_a_dim(input)
+    if sparse_grad and out is None:
+        return sparsity.gathered(input, dim, index)
     picks = with_a_dim(index) if spec_of(index).numel else _empty_index(index, source)
     result = call(indexing.gather, source, picks, dim)
     result = result if result._spec_.shape == index._spec_.shape else result.view(index.shape)

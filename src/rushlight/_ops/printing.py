@@ -142,7 +142,7 @@ class _Formatter:
         return f"[{separator.join(parts)}]"
 
 
-def _suffixes(tensor: Tensor, has_values: bool) -> list[str]:
+def suffixes_of(tensor: Tensor, has_values: bool) -> list[str]:
     spec = tensor._spec_
     suffixes = [] if spec.device.type == "cpu" else [f"device='{spec.device}'"]
     implied = [dtypes.default.floating]
@@ -178,15 +178,22 @@ def describe(self: Tensor, *, tensor_contents: str | None = None) -> str:
         return _describe_wrapper(self, kind)
     text = "tensor(" if is_plain_class(type(self)) else f"{type(self).__name__}("
     indent, has_values = len(text), not isinstance(kind, Valueless)
-    if tensor_contents is not None:
-        text += tensor_contents
-    elif has_values:
-        array = interop.read(self, "printing it")
-        text += quiet().run(_Formatter, array).text(indent) if array.size else "[]"
-    else:
-        text += "..."
-    used = len(text) - text.rfind("\n") + 1
-    for suffix in _suffixes(self, has_values):
+    text += contents(self, indent) if tensor_contents is None else tensor_contents
+    return with_suffixes(text, suffixes_of(self, has_values), indent)
+
+
+def contents(tensor: Tensor, indent: int) -> str:
+    """The values in brackets, laid out for a start in the column `indent`."""
+    if isinstance(kind_of(tensor), Valueless):
+        return "..."
+    array = interop.read(tensor, "printing it")
+    return quiet().run(_Formatter, array).text(indent) if array.size else "[]"
+
+
+def with_suffixes(text: str, suffixes: list[str], indent: int, force_newline: bool = False) -> str:
+    """`text`, the suffixes on as many lines as they need, and the closing parenthesis."""
+    used = _options.linewidth if force_newline else len(text) - text.rfind("\n") + 1
+    for suffix in suffixes:
         used += len(", ") + len(suffix)
         if used > _options.linewidth:
             text, used = f"{text},\n{' ' * indent}{suffix}", indent + len(suffix)

@@ -58,7 +58,7 @@ def output_nr(self: Tensor) -> int:
 
 def is_signed(input: Tensor) -> bool:
     """Whether the dtype holds negative numbers."""
-    return spec_of(input).dtype not in (dtypes.bool_, dtypes.uint8)
+    return spec_of(input).dtype.is_signed
 
 
 def is_same_size(input: Tensor, other: Tensor) -> bool:

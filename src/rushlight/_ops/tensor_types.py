@@ -76,6 +76,7 @@ class TensorType(type):
         return (
             isinstance(instance, Tensor)
             and instance.dtype is cls.dtype
+            and instance.is_sparse == cls.is_sparse
             and instance.device.type == cls._device_type
         )
 
@@ -104,9 +105,9 @@ FloatTensor = _tensor_type("FloatTensor", dtypes.float32)
 DoubleTensor = _tensor_type("DoubleTensor", dtypes.float64)
 
 
-def _name(dtype: dtypes.dtype, device_type: str) -> str:
+def _name(dtype: dtypes.dtype, device_type: str, is_sparse: bool = False) -> str:
     name = _NAMES.get(dtype) or f"{dtype._name.capitalize().replace('Uint', 'UInt')}Tensor"
-    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{name}"
+    return f"torch.{'' if device_type == 'cpu' else f'{device_type}.'}{'sparse.' * is_sparse}{name}"
 
 
 _BY_NAME = {
@@ -123,7 +124,7 @@ def type_(self: Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """
     device_type = self.device.type
     if dtype is None:
-        return _name(self.dtype, device_type)
+        return _name(self.dtype, device_type, self.is_sparse)
     if isinstance(dtype, str):
         if dtype not in _BY_NAME:
             raise ValueError(
@@ -143,7 +144,7 @@ def typename(obj: Any) -> str:
     if isinstance(obj, Tensor):
         return type_(obj)
     if isinstance(obj, TensorType):
-        return _name(obj.dtype, obj._device_type)
+        return _name(obj.dtype, obj._device_type, obj.is_sparse)
     named = obj if hasattr(obj, "__qualname__") else type(obj)
     module = getattr(named, "__module__", None)
     return named.__qualname__ if module in (None, "builtins") else f"{module}.{named.__qualname__}"

@@ -90,7 +90,8 @@ class GradScaler:
         gradients = [p.grad for group in groups for p in group["params"] if p.grad is not None]
         if any(each.dtype is dtypes.float16 for each in gradients):
             raise ValueError("float16 gradients cannot be unscaled; keep the parameters in float32")
-        self._unscaled[optimizer] = all(bool(each.isfinite().all()) for each in gradients)
+        stored = (each.coalesce().values() if each.is_sparse else each for each in gradients)
+        self._unscaled[optimizer] = all(bool(each.isfinite().all()) for each in stored)
         with no_grad():
             for gradient in gradients:
                 gradient.mul_(1 / self._scale if self._scale else math.inf)

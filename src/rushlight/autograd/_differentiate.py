@@ -14,7 +14,7 @@ from rushlight._core import dispatch, mutation
 from rushlight._core import state as thread
 from rushlight._core.dispatch import call, link_view
 from rushlight._core.interpreters import interpret
-from rushlight._core.kinds import ZERO, Beneath, Level, unwrap_closed, values_of
+from rushlight._core.kinds import ZERO, Beneath, Composite, Level, unwrap_closed, values_of
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Handler, Interpreter, Rank, make_permanent
@@ -49,7 +49,9 @@ class Differentiate(Level):
 
     def lift(self, value: Any) -> Any:
         """A tensor from beneath as a constant of this level."""
-        if not isinstance(value, Tensor) or (value._array_ is None and value._kind_ is self):
+        if not isinstance(value, Tensor) or (
+            value._array_ is None and (value._kind_ is self or isinstance(value._kind_, Composite))
+        ):
             return value
         return self.wrapper(value, value._spec_)
 

@@ -13,7 +13,7 @@ from rushlight._core.batching import Batch
 from rushlight._core.deferral import Stages
 from rushlight._core.dispatch import call
 from rushlight._core.faking import Faking, fake_kind_of
-from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
+from rushlight._core.kinds import ZERO, innermost, is_composite, kind_of, unwrap_closed
 from rushlight._core.spec import Spec
 from rushlight._core.state import Pass, not_replayable, state
 from rushlight._core.tensor import Tensor
@@ -230,6 +230,8 @@ def node_of(tensor: object, role: str, position: int) -> Node:
         if isinstance(tensor, GradientEdge):
             return node_at(tensor)
         raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
+    if tensor._array_ is None and is_composite(tensor) and role != "output":  # none leads to it
+        raise NotImplementedError(f"{role} {position} is sparse; differentiate by its values")
     node = history(unwrap_closed(tensor))
     if node is None:
         raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
@@ -492,6 +494,10 @@ def deliver(
                 pending[edge] = gradient
             elif spec is None:
                 pending[edge] = earlier + gradient
+            elif earlier._array_ is None and is_composite(earlier):
+                pending[edge] = earlier.add(gradient)
+            elif gradient._array_ is None and is_composite(gradient):
+                pending[edge] = gradient.add(earlier)
             elif earlier._array_ is None and _is_zero(earlier):
                 pending[edge] = connected(gradient, earlier)
             elif gradient._array_ is None and _is_zero(gradient):

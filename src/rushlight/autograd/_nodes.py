@@ -18,6 +18,7 @@ from typing import Any
 
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import dtype
+from rushlight._core.kinds import is_composite
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, version_of
@@ -220,9 +221,17 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
         if _claims:
             _wait_for(tensor)
         total = tensor._grad
+        if gradient._array_ is None and is_composite(gradient) and not is_composite(total):
+            if total is None:
+                tensor._grad = gradient.clone()
+                return
+            gradient = gradient.to_dense()
         if total is None:
             spec, kind = tensor._spec_, gradient._spec_.dtype
             tensor._grad = as_grad(spec if spec.dtype is kind else spec.like(kind), gradient)
+        elif total._array_ is None and is_composite(total):
+            is_in_place = is_composite(gradient) and not state.grad_enabled
+            tensor._grad = total.add_(gradient) if is_in_place else total.add(gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
         else:
@@ -245,6 +254,8 @@ def adopt(tensor: Tensor, gradient: Tensor) -> None:
             _wait_for(tensor)
         if tensor._grad is None:
             tensor._grad = gradient
+        elif is_composite(tensor._grad):
+            tensor._grad = tensor._grad.add(gradient)
         else:
             tensor._grad.add_(gradient)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight._core.batching import Batch
-from rushlight._core.kinds import Beneath, unwrap_closed
+from rushlight._core.kinds import Beneath, is_composite, unwrap_closed
 from rushlight._core.missing import missing_name
 from rushlight._core.state import state, swap_dual_level
 from rushlight._core.tensor import Tensor
@@ -100,6 +100,8 @@ def _require_tensor(name: str, value: Any, level: int | None) -> None:
     _require_innermost(level)
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a tensor, not {type(value).__name__}")
+    if is_composite(value):
+        raise NotImplementedError(f"{name} cannot be sparse; its values() carry the tangent")
 
 
 def make_dual(tensor: Tensor, tangent: Tensor, *, level: int | None = None) -> Tensor:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import marks
+from rushlight._core.kinds import is_composite
 from rushlight._core.naming import publish
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _gradcheck_forward as forward
@@ -55,7 +56,7 @@ def gradcheck(
     as zeros. The batched checks compare `vmap` of a mode with a loop. `fast_mode` tries one random
     direction for each input and output in place of the whole Jacobian.
 
-    Dtypes are always checked, and `masked` has no meaning for dense tensors.
+    Dtypes are always checked, and a sparse input varies only where it has entries.
     """
     if not (check_backward_ad or check_forward_ad):
         raise AssertionError("give check_backward_ad=True or check_forward_ad=True, or both")
@@ -71,7 +72,7 @@ def gradcheck(
     )
     try:
         with enable_grad():
-            point = Point(func, as_tuple(inputs), eps, atol, rtol, nondet_tol)
+            point = Point(*_without_sparse(func, as_tuple(inputs)), eps, atol, rtol, nondet_tol)
             for mode, is_checked, is_batch_checked in modes:
                 if not is_checked:
                     continue
@@ -127,7 +128,7 @@ def gradgradcheck(
         raise AssertionError(
             "check_undefined_grad and check_batched_grad need check_rev_over_rev=True"
         )
-    inputs = as_tuple(inputs)
+    func, inputs = _without_sparse(func, as_tuple(inputs))
     count, positions = len(inputs), varied(inputs).keys()
 
     def differentiable_outputs(arguments: Sequence[Any]) -> list[Tensor]:
@@ -160,6 +161,23 @@ def gradgradcheck(
         fast_mode=fast_mode,
         masked=masked,
     )
+
+
+def _without_sparse(
+    func: Callable[..., Any], inputs: tuple[Any, ...]
+) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """The function of the stored values of its sparse inputs, with dense results."""
+    patterns = {
+        at: x.coalesce() if x.is_sparse else x for at, x in enumerate(inputs) if is_composite(x)
+    }
+
+    def dense(*arguments: Any) -> tuple[Any, ...]:
+        whole = {at: x._kind_.over(x, arguments[at].clone()) for at, x in patterns.items()}
+        results = as_tuple(func(*(whole.get(at, x) for at, x in enumerate(arguments))))
+        return tuple(x.to_dense() if is_composite(x) else x for x in results)
+
+    values = {at: x.values().detach().requires_grad_(x.requires_grad) for at, x in patterns.items()}
+    return dense, tuple(values.get(at, x) for at, x in enumerate(inputs))
 
 
 def _random_seeds(outputs: Sequence[Tensor], with_gaps: bool) -> list[Tensor]:

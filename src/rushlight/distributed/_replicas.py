@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import operator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from rushlight import tensor, zeros
 from rushlight._core import dtypes
@@ -73,8 +75,15 @@ class GradientReducer:
     """
 
     def __init__(
-        self, named: Named, group: ProcessGroup, capacity: float, finds_unused: bool
+        self,
+        named: Named,
+        group: ProcessGroup,
+        capacity: float,
+        finds_unused: bool,
+        sparse: Collection[Tensor],
     ) -> None:
+        """The gradients of the `sparse` parameters are gathered, so that they stay sparse."""
+        self._sparse = [name for name, each in named if each in sparse]
         self._named, self._group = list(reversed(named)), group
         self._capacity, self._finds_unused = capacity, finds_unused
         self._yes = zeros((), dtype=dtypes.bool_, device="cpu")
@@ -101,6 +110,12 @@ class GradientReducer:
         named = [(name, each) for name, each in self._named if each.requires_grad]
         if resolved(self._group).size() == 1:
             return
+        for each in (each for name, each in named if name in self._sparse):
+            self._average_sparse(each)
+        named = [(name, each) for name, each in named if name not in self._sparse]
+        for _, each in named:
+            if each.grad is not None and each.grad.is_sparse:  # as other ranks' may not be
+                each.grad = each.grad.to_dense()
         if self._finds_unused:
             self._zero_locally_unused([each for _, each in named])
         lacking = [at for at, (_, each) in enumerate(named) if each.grad is None]
@@ -116,6 +131,15 @@ class GradientReducer:
             pattern = Pattern.ALL_REDUCE
             transfer = exchange(self._group, pattern, name, len(row), op="AVG", advice=_ADVICE)
             transferred(transfer, row, bucket, is_async=False)
+
+    def _average_sparse(self, parameter: Tensor) -> None:
+        own, count = parameter.grad, resolved(self._group).size()
+        if own is not None:
+            own = (own.coalesce() if own.is_sparse else own).detach().cpu()
+        everyone: list[Tensor | None] = [None] * count
+        all_gather_object(everyone, own, self._group)
+        if parts := [each.to(parameter.device) for each in everyone if each is not None]:
+            parameter.grad = functools.reduce(operator.add, parts) / count
 
     def _zero_locally_unused(self, parameters: list[Tensor]) -> None:
         """Give zeros where only other ranks have a gradient. What none has used keeps None."""

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, cast
 
 from rushlight._core import pytree
-from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
+from rushlight._core.kinds import ZERO, innermost, is_composite, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._differentiate import Differentiate
@@ -30,6 +30,8 @@ def _flattened(tree: Any, subject: str, error: type[Exception]) -> Flat:
     for leaf in leaves:
         if not isinstance(leaf, Tensor):
             raise error(f"{subject} must hold only tensors, not {type(leaf).__name__}")
+        if is_composite(leaf):
+            raise NotImplementedError(f"{subject} cannot hold a sparse tensor; use its values()")
     return list(map(unwrap_closed, leaves)), structure
 
 

@@ -6,8 +6,10 @@ from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.STEPS_OPTIMIZER
 
-from rushlight._core.missing import lazy_submodules
+from rushlight._core.missing import explain_missing_names_in, lazy_submodules
 from rushlight.optim import lr_scheduler
+from rushlight.optim._adafactor import Adafactor
+from rushlight.optim._muon import Muon
 from rushlight.optim.adadelta import Adadelta
 from rushlight.optim.adagrad import Adagrad
 from rushlight.optim.adam import Adam
@@ -28,10 +30,12 @@ __all__ = [
     "LBFGS",
     "SGD",
     "Adadelta",
+    "Adafactor",
     "Adagrad",
     "Adam",
     "AdamW",
     "Adamax",
+    "Muon",
     "NAdam",
     "Optimizer",
     "RAdam",
@@ -46,3 +50,4 @@ if TYPE_CHECKING:
     from rushlight.optim import swa_utils
 else:
     __getattr__ = lazy_submodules(__name__)
+    explain_missing_names_in(__name__)

@@ -13,6 +13,7 @@ from rushlight import tensor
 from rushlight._core import deferral, devices, dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
+from rushlight._core.kinds import is_composite
 from rushlight._core.state import live_number, state
 from rushlight._ops.creation import zeros_like
 from rushlight._ops.interop import lacks_values
@@ -98,12 +99,36 @@ def filled_like(param: Tensor, value: Any) -> Tensor:
     return result
 
 
+def dense_gradient(param: Any) -> Tensor:
+    """The gradient of a dense parameter, with the zeros that a sparse one leaves out."""
+    gradient: Tensor = param.grad
+    if is_composite(param):
+        raise NotImplementedError(
+            "only SGD updates a sparse parameter; for another optimizer, make its values the "
+            "parameter, and the sparse tensor from them in forward"
+        )
+    return gradient.to_dense() if is_composite(gradient) else gradient
+
+
+def stored_gradient(param: Any, group: Group) -> tuple[tuple[Tensor, ...], Tensor]:
+    """A subscript for the parts that a sparse gradient stores, and the gradient of each.
+
+    A part that it stores twice comes twice, with the whole sum. So no size depends on values, and
+    a compiled step replays. Assign through the subscript; never accumulate.
+    """
+    from rushlight.sparse._entries import totals
+
+    values = totals(param.grad)
+    return param.grad._indices().unbind(), as_real(-values if group["maximize"] else values)
+
+
 def gradient_of(param: Any, group: Group, weight_decay: Any, lr: Any = None) -> Tensor:
     """The gradient to descend along, as real numbers, with the weight decay in it.
 
     Given `lr`, a group with `decoupled_weight_decay` has its parameter shrunk here instead.
     """
-    gradient = -param.grad if group["maximize"] else param.grad
+    gradient = dense_gradient(param)
+    gradient = -gradient if group["maximize"] else gradient
     if weight_decay is not None:
         if lr is not None and group["decoupled_weight_decay"]:
             param.mul_(1 - lr * weight_decay)

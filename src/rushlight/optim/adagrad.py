@@ -70,7 +70,13 @@ class Adagrad(_support.CountingOptimizer):
         for param in params:
             state = self._state_of(param, group)
             count = _support.step_count(state["step"].add_(1))
+            rate = lr / (1 + (count - 1) * group["lr_decay"])
+            if param.grad.is_sparse and weight_decay is None and not group["differentiable"]:
+                used, gradient = _support.stored_gradient(param, group)
+                sums = as_real(state["sum"])
+                sums[used] = total = sums[used].addcmul(gradient, gradient)
+                as_real(param)[used] -= rate * gradient / (total.sqrt() + group["eps"])
+                continue
             gradient = _support.gradient_of(param, group, weight_decay)
             total = as_real(state["sum"]).addcmul_(gradient, gradient)
-            rate = lr / (1 + (count - 1) * group["lr_decay"])
             as_real(param).addcdiv_(gradient, total.sqrt() + group["eps"], value=-rate)

@@ -12,7 +12,7 @@ from rushlight._tensor import Tensor
 from rushlight.autograd.grad_mode import enable_grad, no_grad
 from rushlight.optim._inverse_hessian import InverseHessian
 from rushlight.optim._line_search import Trial, strong_wolfe
-from rushlight.optim._support import Group, as_real, require_non_negative
+from rushlight.optim._support import Group, as_real, dense_gradient, require_non_negative
 from rushlight.optim.optimizer import Optimizer, ParamsT
 
 __all__ = ["LBFGS"]
@@ -178,7 +178,9 @@ class _Objective:
         if loss is None:
             raise TypeError("the closure of LBFGS must return the loss, but it returned None")
         self.evaluations += 1
-        return loss, _joined([zeros_like(p) if p.grad is None else p.grad for p in self._params])
+        return loss, _joined(
+            [zeros_like(p) if p.grad is None else dense_gradient(p) for p in self._params]
+        )
 
     def line(self, direction: Tensor) -> Callable[[float], None]:
         """A function that puts the parameters some way along `direction` from where they are."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from rushlight._core.kinds import is_composite
 from rushlight._tensor import Tensor
 from rushlight.optim import _support
 from rushlight.optim.optimizer import ParamsT
@@ -53,6 +54,9 @@ class SGD(_support.GroupwiseOptimizer):
         weight_decay = _support.setting_if_used(group, "weight_decay")
         for param in params:
             direction = -param.grad if group["maximize"] else param.grad
+            reaches_every_row = weight_decay is not None or momentum is not None
+            if reaches_every_row and is_composite(direction) and not is_composite(param):
+                direction = direction.to_dense()
             if weight_decay is not None:
                 direction = direction.add(_support.kept(param, group), alpha=weight_decay)
             if momentum is not None:
@@ -61,6 +65,8 @@ class SGD(_support.GroupwiseOptimizer):
                 if velocity is None:
                     velocity = state["momentum_buffer"] = direction.clone()
                 else:
+                    if is_composite(velocity) and not is_composite(direction):  # from PyTorch
+                        velocity = state["momentum_buffer"] = velocity.to_dense()
                     velocity.mul_(momentum).add_(direction, alpha=1 - group["dampening"])
                 velocity = _support.kept(velocity, group)
                 direction = (

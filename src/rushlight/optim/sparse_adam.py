@@ -8,14 +8,14 @@ from rushlight._core.devices import device
 from rushlight._ops._support import with_a_dim
 from rushlight._tensor import Tensor
 from rushlight.optim import _support
-from rushlight.optim._support import Group
+from rushlight.optim._support import Group, as_real
 from rushlight.optim.optimizer import ParamsT
 
 __all__ = ["SparseAdam"]
 
 
 class SparseAdam(_support.CountingOptimizer):
-    """Gradients are dense here, so a row counts as used if its gradient is not all zero."""
+    """Updates the rows that a sparse gradient stores, or a dense one's that are not all zero."""
 
     _live_settings = ("lr", "betas")
 
@@ -41,11 +41,22 @@ class SparseAdam(_support.CountingOptimizer):
         for param in params:
             state = self._state_of(param, group)
             count = _support.step_count(state["step"].add_(1))
-            gradient = with_a_dim(-param.grad if group["maximize"] else param.grad)
-            is_used = (gradient != 0).unsqueeze(-1).flatten(1).any(1)
-            is_used = is_used.view(-1, *[1] * (gradient.ndim - 1))
-            mean, square = (with_a_dim(state[name]) for name in ("exp_avg", "exp_avg_sq"))
-            mean.copy_(mean.lerp(gradient, 1 - beta1).where(is_used, mean))
-            square.copy_(square.lerp(gradient.square(), 1 - beta2).where(is_used, square))
             size = lr * (1 - beta2**count) ** 0.5 / (1 - beta1**count)
-            with_a_dim(param).sub_((size * mean / (square.sqrt() + group["eps"])).where(is_used, 0))
+            tensors = param, state["exp_avg"], state["exp_avg_sq"]
+            values, means, squares = (as_real(with_a_dim(each)) for each in tensors)
+            used: Any = ...
+            if param.grad.is_sparse:
+                used, gradient = _support.stored_gradient(param, group)
+            else:
+                gradient = with_a_dim(_support.gradient_of(param, group, None)).view_as(values)
+            mean = means[used].lerp(gradient, 1 - beta1)
+            square = squares[used].lerp(gradient.square(), 1 - beta2)
+            moved = values[used] - size * mean / (square.sqrt() + group["eps"])
+            is_used = None if param.grad.is_sparse else _rows_with_any(gradient)
+            for whole, new in ((means, mean), (squares, square), (values, moved)):
+                whole[used] = new if is_used is None else new.where(is_used, whole)
+
+
+def _rows_with_any(gradient: Tensor) -> Tensor:
+    flags = (gradient != 0).unsqueeze(-1).flatten(1).any(1)
+    return flags.view(-1, *[1] * (gradient.ndim - 1))

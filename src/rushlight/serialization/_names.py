@@ -53,7 +53,7 @@ def is_result_type(value: Any) -> bool:
 
 def torch_name(value: Any) -> str | None:
     """The shortest public name of one of the library's objects, which never moves."""
-    if isinstance(value, (dtypes.dtype, layouts.memory_format)) or value is layouts.sparse_coo:
+    if isinstance(value, (dtypes.dtype, layouts.memory_format)):
         return repr(value)
     if id(value) in _FIXED_NAMES:
         return _FIXED_NAMES[id(value)]

@@ -16,7 +16,7 @@ import numpy as np
 from rushlight._backends.arrays.generator import Generator
 from rushlight._core import conjugation, deferral, devices, dtypes, hardware, layouts, ownership
 from rushlight._core.geometry import Size
-from rushlight._core.kinds import META, ZERO, innermost, kind_of, open_dry_run
+from rushlight._core.kinds import META, ZERO, innermost, is_composite, kind_of, open_dry_run
 from rushlight._core.tensor import Array, alias
 from rushlight._ops import interop, storages
 from rushlight._ops.pickling import attributes_of
@@ -117,6 +117,8 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) in _PLAIN_DATA:
             return NotImplemented
+        if is_composite(value):
+            return _sparse(value)
         if isinstance(value, Tensor):
             return NotImplemented if _pickles_itself(type(value)) else self._tensor(value)
         if isinstance(value, Module):
@@ -171,6 +173,17 @@ class Pickler(_PythonPickler):  # type: ignore[misc]
         return rebuilding.rebuild_tensor_v3, (*fields, spec.dtype, *flags)
 
 
+def _sparse(tensor: Any) -> Reduction:
+    from rushlight.sparse._objects import saved_form
+
+    state = {name: value for name, value in vars(tensor).items() if name != "_is_param"}
+    if isinstance(tensor, Parameter):
+        arguments: Reduction = tensor.detach(), tensor.requires_grad, OrderedDict()
+        return rebuilding.rebuild_parameter_with_state, (*arguments, state)
+    call = rebuilding.rebuild_sparse_tensor, saved_form(tensor)
+    return (rebuilding.rebuild_from_type, (call[0], Tensor, call[1], state)) if state else call
+
+
 def _pickles_itself(cls: type[Tensor]) -> bool:
     """Whether a subclass has its own way. `Tensor` and its wrappers share theirs with `pickle`."""
     is_inherited = cls.__reduce__ in (Tensor.__reduce__, wrappers.pickled)
@@ -198,7 +211,7 @@ def _other(value: Any) -> Any:
         return devices.device, (value.type, value.index)[: 1 if value.index is None else 2]
     if isinstance(value, Size):
         return Size, (tuple(value),)
-    if value is layouts.strided:
+    if isinstance(value, layouts.layout):
         return rebuilding.get_layout, (repr(value),)
     if isinstance(value, Generator):
         return Generator, (value.device,), (value.initial_seed(), None, value.get_state())

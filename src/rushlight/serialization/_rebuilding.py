@@ -8,9 +8,9 @@ from pickle import UnpicklingError
 from typing import Any
 
 from rushlight._core import devices, dtypes, layouts
-from rushlight._core.kinds import META
-from rushlight._core.spec import Spec, make_spec
-from rushlight._core.tensor import TensorBase
+from rushlight._core.kinds import META, is_composite
+from rushlight._core.spec import MAX_DIMS, Spec, make_spec
+from rushlight._core.tensor import TensorBase, storage_of
 from rushlight._ops.storage_classes import TypedStorage, tensor_over
 from rushlight._tensor import Tensor
 from rushlight.nn.parameter import Parameter
@@ -94,6 +94,20 @@ def rebuild_wrapper_subclass(
     )  # fmt: skip
 
 
+def rebuild_sparse_tensor(layout: Any, data: Any) -> Tensor:
+    from rushlight.sparse._objects import _rebuild
+
+    count = 2 if _expect(layout, layouts.layout, "a layout") is layouts.sparse_coo else 3
+    if len(_expect(data, tuple, "a sparse tensor's parts")) not in (count + 1, 4):
+        raise UnpicklingError(f"the checkpoint gives {len(data)} parts for a tensor of {layout}")
+    _expect(data[count - 1], Tensor, "a sparse tensor's values")
+    _expect(data[count], tuple, "a shape")
+    for indices in data[: count - 1]:  # checking them takes memory for each one
+        if _expect(indices, Tensor, "indices").nbytes > MAX_DIMS * storage_of(indices).nbytes:
+            raise UnpicklingError("the checkpoint has far more sparse indices than it stores")
+    return _rebuild(layout, data)
+
+
 def rebuild_parameter(data: Tensor, requires_grad: bool, backward_hooks: Any) -> Tensor:
     return Parameter(data, requires_grad)
 
@@ -110,7 +124,7 @@ def rebuild_from_type(func: Callable[..., Tensor], new_type: Any, args: Any, sta
     if not issubclass(_expect(new_type, type, "a tensor's class"), Tensor):
         raise UnpicklingError(f"the checkpoint gives {new_type.__name__} for a tensor's class")
     result = func(*_expect(args, tuple, "a tensor's fields"))
-    if type(result) is not new_type:
+    if type(result) is not new_type and not (new_type is Tensor and is_composite(result)):
         result = Tensor._make_subclass(new_type, result, result.requires_grad)
     return with_state(result, state)
 
@@ -131,14 +145,15 @@ def with_state(tensor: Tensor, state: Any) -> Tensor:
 
 
 def get_layout(name: str) -> layouts.layout:
-    if name != repr(layouts.strided):
-        raise NotImplementedError(f"the checkpoint has layout {name}; only strided is implemented")
-    return layouts.strided
+    for layout in (layouts.strided, layouts.sparse_coo, layouts.sparse_csr, layouts.sparse_csc):
+        if name == repr(layout):
+            return layout
+    raise NotImplementedError(f"the checkpoint has layout {name}, which is not implemented")
 
 
 _MAKERS = (
     rebuild_tensor, rebuild_tensor_v2, rebuild_tensor_v3, rebuild_meta_tensor,
-    rebuild_wrapper_subclass,
+    rebuild_sparse_tensor, rebuild_wrapper_subclass,
 )  # fmt: skip
 
 # The names that files know them by.
@@ -147,6 +162,7 @@ REBUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_meta_tensor_no_storage": rebuild_meta_tensor,
     "torch._utils._rebuild_parameter": rebuild_parameter,
     "torch._utils._rebuild_parameter_with_state": rebuild_parameter_with_state,
+    "torch._utils._rebuild_sparse_tensor": rebuild_sparse_tensor,
     "torch._utils._rebuild_tensor": rebuild_tensor,
     "torch._utils._rebuild_tensor_v2": rebuild_tensor_v2,
     "torch._utils._rebuild_tensor_v3": rebuild_tensor_v3,

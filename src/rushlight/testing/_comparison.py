@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rushlight._core import dtypes
-from rushlight._core.kinds import values_of
+from rushlight._core.kinds import is_composite, values_of
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array
 from rushlight._ops import interop
@@ -177,6 +177,12 @@ def _tensor_difference(actual: Tensor, expected: Tensor, criteria: _Criteria) ->
             return f"The {name} is {got}, but {wanted} was expected."
     if actual.is_meta or expected.is_meta:  # there are no values to compare
         return None
+    if is_composite(actual) and actual.layout is expected.layout:  # wherever either has an entry
+        either = actual.bool().add(expected.bool())
+        either = either.coalesce() if either.is_sparse else either
+        actual, expected = (each.sparse_mask(either).values() for each in (actual, expected))
+    elif is_composite(actual) or is_composite(expected):
+        actual, expected = actual.to_dense(), expected.to_dense()
     rtol, atol = criteria.tolerances(actual.dtype, expected.dtype)
     got, wanted = _widened(actual), _widened(expected)
     with np.errstate(all="ignore"):

@@ -21,6 +21,7 @@ from rushlight._compiler.capture.refusal import Refusal
 from rushlight._core import conjugation, dtypes
 from rushlight._core.devices import CPU
 from rushlight._core.geometry import Size
+from rushlight._core.kinds import Composite, is_composite, kind_of
 from rushlight._core.patterns import Substitution, has_symbols
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Storage, Tensor, View, version_of
@@ -253,9 +254,18 @@ class Effects:
     def tensor(self, tensor: Tensor) -> str:
         if id(tensor) in self.inputs:
             return self.found(self.inputs[id(tensor)].cell)
+        if is_composite(tensor) and id(tensor) in self._walk.cell_of:
+            return self.found(self._walk.cell_of[id(tensor)])
         if id(tensor) not in self._names:
             if vars(tensor):
                 raise Refusal("sets attributes on a tensor that it returns or stores")
+            if isinstance(record := kind_of(tensor), Composite):
+                parts = [self.value(getattr(tensor, name), True) for name in record.fields]
+                fields = ", ".join([self.constant(tensor._spec_), *parts])
+                self._names[id(tensor)] = self.define(
+                    f"{self.constant(record)}.assembled({fields})"
+                )
+                return self._names[id(tensor)]
             if (dtype := conjugation.stored_dtype(tensor)) is None:
                 self._names[id(tensor)] = self.elements(tensor)
             else:

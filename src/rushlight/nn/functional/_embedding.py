@@ -6,6 +6,7 @@ from rushlight._core import dtypes
 from rushlight._ops._support import require_one_device
 from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import where
+from rushlight._ops.sparsity import rows_of
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
 from rushlight.nn.functional._sequences import positions
@@ -39,6 +40,7 @@ def embedding(
 
     Row `padding_idx` gets no gradient. A row that is read and whose norm exceeds `max_norm` is
     first scaled down, in place. With `scale_grad_by_freq`, a row gets the mean of its gradients.
+    With `sparse`, the gradient of `weight` is a sparse tensor of the rows that were read.
     """
     require_one_device("embedding", input=input, weight=weight)
     if weight.ndim != 2:
@@ -47,13 +49,13 @@ def embedding(
     indices = input.flatten()
     if max_norm is not None:
         _limit_norms(weight.detach(), indices, max_norm, norm_type)
-    rows = weight.index_select(0, indices)
+    padding = None if padding_idx is None else padding_row(padding_idx, len(weight))
+    rows = rows_of(weight, indices, padding) if sparse else weight.index_select(0, indices)
     if scale_grad_by_freq and rows.is_floating_point():
         counts = _counts(indices, len(weight))
         rows = rows.detach().lerp(rows, counts[indices, None].to(rows.dtype).reciprocal())
-    if padding_idx is not None:
-        is_padding = indices == padding_row(padding_idx, len(weight))
-        rows = where(is_padding.unsqueeze(1), rows.detach(), rows)
+    if padding is not None:
+        rows = where((indices == padding).unsqueeze(1), rows.detach(), rows)
     return rows.view(*input.shape, weight.shape[1])
 
 
@@ -158,7 +160,8 @@ def embedding_bag(
     indices = input.flatten()
     message = "an index is out of bounds for {} embeddings"
     check((indices >= 0) & (indices < len(weight)), RuntimeError, message, len(weight))
-    rows = embedding(indices, weight, None, max_norm, norm_type, scale_grad_by_freq, sparse)
+    skipped = padding_idx if sparse else None
+    rows = embedding(indices, weight, skipped, max_norm, norm_type, scale_grad_by_freq, sparse)
     rows = widened(rows)
     if per_sample_weights is not None:
         rows = rows * per_sample_weights.reshape(-1, 1)

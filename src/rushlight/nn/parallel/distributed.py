@@ -12,6 +12,7 @@ from rushlight.autograd.grad_mode import is_grad_enabled
 from rushlight.distributed import _replicas
 from rushlight.distributed._groups import ProcessGroup, require_none, resolved
 from rushlight.nn.modules.module import Module
+from rushlight.nn.modules.sparse import Embedding, EmbeddingBag
 from rushlight.nn.parallel.scatter_gather import device_for
 from rushlight.nn.parameter import UninitializedParameter
 
@@ -91,8 +92,10 @@ class DistributedDataParallel(Module):
     def _watch_gradients(self) -> None:
         named = self._shared(self.module.named_parameters())
         finds_unused = self.find_unused_parameters or self.static_graph
+        tables = (x for x in self.module.modules() if isinstance(x, (Embedding, EmbeddingBag)))
+        sparse = {each.weight for each in tables if each.sparse}
         averager = _replicas.GradientReducer(
-            named, self.process_group, self.bucket_bytes_cap, finds_unused
+            named, self.process_group, self.bucket_bytes_cap, finds_unused, sparse
         )
         self._averager = averager
         for _, parameter in named:

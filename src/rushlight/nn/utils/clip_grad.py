@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from rushlight import float64, tensor, zeros
 from rushlight._core import deferral
+from rushlight._core.kinds import is_composite
 from rushlight._core.missing import missing_name
 from rushlight._core.warn import warn
 from rushlight._ops.linalg.norms import vector_norm
@@ -86,7 +87,12 @@ def get_total_norm(
     if not listed:
         return zeros(())
     with no_grad():
-        norms = [vector_norm(each, order).to(listed[0].device) for each in listed]
+        norms = [
+            (each.norm(order) if is_composite(each) else vector_norm(each, order)).to(
+                listed[0].device
+            )
+            for each in listed
+        ]
         total = vector_norm(stack(norms), order)
         if error_if_nonfinite:
             message = "the gradients cannot be clipped, because their norm is infinite or NaN"

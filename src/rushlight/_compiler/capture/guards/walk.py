@@ -24,6 +24,7 @@ from rushlight._compiler.capture.guards.cells import MISSING, Cell, Read, Test, 
 from rushlight._compiler.capture.guards.tracing import Names, Origin, origin_of
 from rushlight._compiler.capture.refusal import Place, Refusal
 from rushlight._core import devices, dtypes, layouts
+from rushlight._core.kinds import is_composite
 from rushlight._core.naming import home_of
 from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Array, Tensor, storage_of
@@ -240,7 +241,9 @@ class Walk:
         else:
             self.cell_of[id(value)] = cell
             cell.require(Test.DISTINCT, kind)
-            if issubclass(kind, Tensor):
+            if issubclass(kind, Tensor) and is_composite(value):
+                self._visit_composite(cell)
+            elif issubclass(kind, Tensor):
                 self._visit_tensor(cell)
             elif kind is types.FunctionType:
                 self._visit_function(cell)
@@ -395,6 +398,14 @@ class Walk:
         self._follow(Read.ATTRIBUTE, cell, "_grad", ".grad")
         self._visit_attributes(cell, is_whole=False)
         self._visit_class(type(tensor), cell)
+
+    def _visit_composite(self, cell: Cell) -> None:
+        for name, label in (("_spec_", ".shape or dtype"), ("_kind_", ".layout")):
+            fixed = self.add(Read.ATTRIBUTE, cell, name, label)
+            fixed.require(Test.IS, fixed.value)
+        for name in cell.value._kind_.fields:
+            self._follow(Read.ATTRIBUTE, cell, name, f".{name.strip('_')}")
+        self._visit_attributes(cell, is_whole=False)
 
     def _visit_array(self, cell: Cell) -> None:
         if cell.value.dtype.hasobject or cell.value.nbytes > tuning.MAX_GUARDED_ARRAY_BYTES:

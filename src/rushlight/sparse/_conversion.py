@@ -1,0 +1,280 @@
+"""Between layouts, dtypes and devices; copies; and the methods that give a tensor's parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from rushlight._core import dtypes, geometry, layouts
+from rushlight._core.state import not_replayable, state
+from rushlight._ops import copying, tensor_types
+from rushlight._ops._support import cast
+from rushlight._tensor import Tensor
+from rushlight.autograd._attributes import set_data
+from rushlight.autograd._tape import check_writable
+from rushlight.autograd.grad_mode import no_grad
+from rushlight.sparse import _entries as entries
+from rushlight.sparse._tensor import (
+    COO,
+    CSC,
+    CSR,
+    Layout,
+    SparseTensor,
+    coo,
+    implements,
+    indexed_dims,
+    is_sparse,
+    kind_for,
+    over,
+    refuse,
+    require_layout,
+    viewed,
+    with_values,
+)
+
+# Layouts
+
+
+def to_layout(
+    x: Tensor, layout: layouts.layout, sparse_dim: int | None, dense_dim: int | None
+) -> SparseTensor:
+    kind = kind_for(layout)
+    depth = x.ndim - dense_dim if dense_dim is not None else sparse_dim
+    if not is_sparse(x):
+        depth = x.ndim if depth is None else depth
+        if not min(x.ndim, 1) <= depth <= x.ndim:
+            raise RuntimeError(f"shape {tuple(x.shape)} cannot have {depth} sparse dimensions")
+        is_stored = x.detach() != 0
+        indices = (is_stored.flatten(depth).any(-1) if depth < x.ndim else is_stored).nonzero()
+        indices = indices.t().contiguous()
+        found = coo(indices, entries.picked(x, indices), x.shape, True)
+        return entries.from_coo(found, kind, dtypes.int64)
+    if depth not in (None, indexed_dims(x)):
+        refuse("changing the number of sparse dimensions")
+    if x._kind_ is kind:
+        return x
+    listed = clone(entries.as_coo(x))
+    return entries.from_coo(entries.coalesce(listed), kind, x._indices_.dtype)
+
+
+@implements("to_dense")
+def to_dense(
+    x: SparseTensor, dtype: dtypes.dtype | None = None, *, masked_grad: bool | None = None
+) -> Tensor:
+    if masked_grad is False and x.requires_grad:
+        raise NotImplementedError(
+            "masked_grad=False is not implemented: only stored elements have a gradient"
+        )
+    x = entries.as_coo(x)
+    return cast(entries.placed(x._values_.new_zeros(x.shape), x._indices_, x._values_), dtype)
+
+
+def masked(x: Tensor, mask: Any) -> SparseTensor:
+    require_layout("sparse_mask", mask, COO, CSR, CSC)
+    if x.shape != mask.shape:
+        raise RuntimeError(f"a mask of shape {tuple(mask.shape)} does not fit {tuple(x.shape)}")
+    return with_values(mask, entries.sampled(x, mask))
+
+
+def empty(kind: Layout, shape: Sequence[int], depth: int, model: Tensor) -> SparseTensor:
+    """A tensor that stores nothing, with the dtype and device of a dense `model`."""
+    nothing = model.new_zeros(depth, 0, dtype=dtypes.int64)
+    result = coo(nothing, model.new_zeros(0, *shape[depth:]), shape)
+    return entries.from_coo(result, kind, dtypes.int64)
+
+
+@implements("zeros_like empty_like")
+def zeros_like(
+    input: SparseTensor, *, layout: layouts.layout | None = None, **options: Any
+) -> Tensor:
+    return _zeros(input, input.shape, indexed_dims(input), layout, options)
+
+
+@implements("new_zeros new_empty")
+def new_zeros(
+    x: SparseTensor, *size: Any, layout: layouts.layout | None = None, **options: Any
+) -> Tensor:
+    shape = geometry.integers(size or (options.pop("size"),))
+    return _zeros(x, shape, len(shape), layout, options)
+
+
+def _zeros(
+    x: SparseTensor,
+    shape: Sequence[int],
+    depth: int,
+    layout: layouts.layout | None,
+    options: dict[str, Any],
+) -> Tensor:
+    _require_no_format(options.pop("memory_format", None))
+    if layout is layouts.strided:
+        return x._values_.new_zeros(shape, **options)
+    model = x._values_.new_zeros((), **options)
+    result = empty(kind_for(layout or x.layout), shape, depth, model)
+    return result.requires_grad_(model.requires_grad)
+
+
+def _require_no_format(memory_format: layouts.memory_format | None) -> None:
+    if memory_format not in (None, layouts.preserve_format):
+        raise RuntimeError(f"a sparse tensor cannot be laid out as {memory_format}")
+
+
+# Parts
+
+
+def _part(name: str, field: str, *kinds: Layout) -> None:
+    def part(x: SparseTensor) -> Tensor:
+        require_layout(f"{name}()", x, *kinds)
+        if not (x._is_coalesced_ or name.startswith("_")):
+            raise RuntimeError(f"{name}() needs a coalesced tensor; call coalesce() first")
+        tensor: Tensor = getattr(x, field)
+        return viewed(tensor) if name == "values" else tensor.detach()
+
+    implements(name)(part)
+
+
+_part("indices", "_indices_", COO)
+_part("_indices", "_indices_", COO)
+_part("values", "_values_", COO, CSR, CSC)
+_part("_values", "_values_", COO, CSR, CSC)
+_part("crow_indices", "_pointers_", CSR)
+_part("col_indices", "_indices_", CSR)
+_part("ccol_indices", "_pointers_", CSC)
+_part("row_indices", "_indices_", CSC)
+implements("_nnz")(lambda x: x._indices_.shape[-1])
+implements("sparse_dim")(lambda x: indexed_dims(x) if x._kind_ is COO else 2)
+implements("dense_dim")(lambda x: x.ndim - indexed_dims(x))
+implements("is_contiguous")(lambda x, memory_format=None: False)
+implements("is_pinned")(lambda x: x._values_.is_pinned())
+implements("resolve_conj resolve_neg positive __pos__")(lambda input: input)
+
+
+@implements("is_coalesced")
+def is_coalesced(x: SparseTensor) -> bool:
+    require_layout("is_coalesced()", x, COO)
+    return x._is_coalesced_
+
+
+@implements("coalesce")
+def coalesce(x: SparseTensor) -> SparseTensor:
+    require_layout("coalesce()", x, COO)
+    return entries.coalesce(x)
+
+
+@implements("_coalesced_")
+def mark_coalesced(x: SparseTensor, coalesced: bool) -> SparseTensor:
+    require_layout("_coalesced_()", x, COO)
+    x._is_coalesced_ = bool(coalesced)
+    return x
+
+
+# Copies
+
+
+@implements("clone")
+def clone(input: SparseTensor, *, memory_format: Any = None) -> SparseTensor:
+    _require_no_format(memory_format)
+    return with_values(input, input._values_.clone(memory_format=layouts.contiguous_format))
+
+
+@implements("to")
+def to(x: Tensor, *args: Any, memory_format: Any = None, **kwargs: Any) -> Tensor:
+    if not is_sparse(x):  # only its model is
+        return copying.to(x, *args, memory_format=memory_format, **kwargs)
+    _require_no_format(memory_format)
+    return _converted(x, lambda values: copying.to(values, *args, **kwargs))
+
+
+def _converted(x: SparseTensor, convert: Callable[[Tensor], Tensor]) -> SparseTensor:
+    values = convert(x._values_)
+    return x if values is x._values_ else with_values(x, values)
+
+
+def _converter(name: str) -> None:
+    method = getattr(Tensor, name)
+    implements(name)(lambda x, *args, **kw: _converted(x, lambda v: method(v, *args, **kw)))
+
+
+for _name in (
+    "bfloat16", "bool", "byte", "cdouble", "cfloat", "char", "cpu", "cuda", "double", "float",
+    "half", "int", "long", "pin_memory", "short",
+):  # fmt: skip
+    _converter(_name)
+implements("type_as")(lambda x, other: to(x, other))
+
+
+@implements("type")
+def type_(x: SparseTensor, dtype: Any = None, non_blocking: bool = False) -> Tensor | str:
+    if dtype is None:
+        return tensor_types.type_(x)
+    if not (isinstance(dtype, dtypes.dtype) or "sparse" in str(dtype)):
+        raise RuntimeError(f"a sparse tensor cannot become a {dtype}; use to_dense()")
+    wanted = dtype.replace(".sparse", "") if isinstance(dtype, str) else dtype
+    return _converted(x, lambda values: values.type(wanted))
+
+
+@implements("share_memory_")
+def share_memory_(x: SparseTensor) -> SparseTensor:
+    for part in (x._pointers_, x._indices_, x._values_):
+        if part is not None:
+            part.share_memory_()
+    return x
+
+
+# Writes that change which positions are stored
+
+
+def assign(x: SparseTensor, source: SparseTensor) -> SparseTensor:
+    """Give `x` the parts of a new tensor. A leaf stays one, and keeps its hooks and gradient."""
+    values = x._values_
+    if hasattr(x, "_write_back_"):
+        source = x._write_back_(source)
+        values = source._values_
+    elif not (values.requires_grad and values.is_leaf):
+        values = viewed(source._values_)
+    else:
+        if state.grad_enabled:
+            check_writable(values, needs_gradient=False)
+        source, gradient = entries.coalesce(source), x.grad
+        set_data(values, source._values_)
+        if gradient is not None:
+            values.grad = entries.sampled(gradient.to(values), source)
+    if x._spec_ is not source._spec_ or x._kind_ is not source._kind_:
+        not_replayable("changes the shape, dtype or layout of a sparse tensor in place")
+    x._spec_, x._kind_, x._is_coalesced_ = source._spec_, source._kind_, source._is_coalesced_
+    x._pointers_, x._indices_, x._values_ = source._pointers_, source._indices_, values
+    return x
+
+
+@implements("copy_")
+def copy_(x: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
+    if not (is_sparse(x) and is_sparse(src) and x._kind_ is src._kind_):
+        raise RuntimeError("copy_ needs two tensors of one layout; use to_dense() or to_sparse()")
+    return assign(x, with_values(src, src._values_.to(x.device, x.dtype, copy=True)))
+
+
+@implements("zero_")
+def zero_(input: SparseTensor) -> SparseTensor:
+    values = input._values_
+    if values.requires_grad:  # a parameter keeps its positions, or it would never learn again
+        values.zero_()
+        return input
+    return assign(input, empty(input._kind_, input.shape, indexed_dims(input), values))
+
+
+def _get_data(x: SparseTensor) -> SparseTensor:
+    def write_back(source: SparseTensor) -> SparseTensor:
+        _set_data(x, source)
+        return _get_data(x)
+
+    data = over(x, x._values_.data)
+    data._write_back_ = write_back
+    return data
+
+
+def _set_data(x: SparseTensor, value: Tensor) -> None:
+    require_layout("the data of a sparse tensor", value, x._kind_)
+    with no_grad():
+        assign(x, value.detach())  # type: ignore[arg-type]
+
+
+SparseTensor.data = property(_get_data, _set_data)  # type: ignore[assignment]
