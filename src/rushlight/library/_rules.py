@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import pytree
+from rushlight._core.batching import Batch
+from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight._ops.manipulation import stack
 from rushlight._primitives.copies import check
@@ -43,11 +45,8 @@ def through_levels(
     definition: Definition, values: list[Any], again: Step, beneath: Step
 ) -> list[Any]:
     """The results with their history. `again` is the whole call, for the level under a `vmap`."""
-    flat, lengths = _spread(definition.schema.arguments, values)
-    written = [each for each in definition.schema.written(values) if not each.is_leaf]
-    dirty = [at for at, each in enumerate(flat) if any(each is tensor for tensor in written)]
-    rules = _Rules(definition, lengths, dirty, again, beneath)
-    outputs = applied(rules, flat, {})
+    rules = _Rules(definition, values, again, beneath)
+    outputs = applied(rules, _spread(definition.schema.arguments, values)[0], {})
     return _gathered(outputs, rules.outputs)
 
 
@@ -56,12 +55,15 @@ class _Rules:
 
     outputs: Lengths
 
-    def __init__(
-        self, definition: Definition, inputs: Lengths, dirty: list[int], again: Step, beneath: Step
-    ) -> None:
-        self._definition, self._inputs, self._dirty = definition, inputs, dirty
-        self._again, self._beneath, self._schema = again, beneath, definition.schema
-        self.__name__ = self._schema.full_name
+    def __init__(self, definition: Definition, values: list[Any], again: Step, beneath: Step):
+        self._definition, self._schema = definition, definition.schema
+        self._again, self._beneath, self.__name__ = again, beneath, self._schema.full_name
+        flat, self._inputs = _spread(self._schema.arguments, values)
+        written = {id(each) for each in self._schema.written(values) if not each.is_leaf}
+        self._dirty = [at for at, each in enumerate(flat) if id(each) in written]
+        self._has_tangent = list(map(_has_a_tangent, flat))
+        depths = enumerate(state.stack.levels, 1)
+        self._last_differentiating = max((n for n, x in depths if not isinstance(x, Batch)), default=0)
 
     def _defines(self, name: str) -> bool:
         return True
@@ -72,27 +74,30 @@ class _Rules:
 
     def _run(self, ctx: FunctionCtx, args: Sequence[Any], kwargs: object) -> tuple[Any, ...]:
         results = self._flat_results(self._beneath(_gathered(args, self._inputs)), args)
-        self.setup_context(ctx, args, results)
+        self._save(ctx, args, results)
         return results
 
     def _by_argument(self, flags: Sequence[bool]) -> Any:
         return self._schema.split(_gathered(flags, self._inputs))[0]
 
     def setup_context(self, ctx: FunctionCtx, args: Sequence[Any], results: Sequence[Any]) -> None:
+        """After `vmap`'s rule. The calls that it made have their own contexts."""
+        if len(state.stack.levels) < self._last_differentiating:
+            self._save(ctx, args, results)
+
+    def _save(self, ctx: FunctionCtx, args: Sequence[Any], results: Sequence[Any]) -> None:
         ctx.mark_dirty(*(args[at] for at in self._dirty))
-        is_moving = any(map(_has_a_tangent, args))
-        setup = self._definition.kernel(SETUP_CONTEXT)
-        if setup is not None and (is_moving or any(ctx.needs_input_grad)):
+        flags, setup = ctx.needs_input_grad, self._definition.kernel(SETUP_CONTEXT)
+        varying = [x or y for x, y in zip(flags, self._has_tangent, strict=True)]
+        if setup is not None and any(varying):
             inputs, keywords = self._schema.split(_gathered(args, self._inputs))
             output = self._schema.returned(_gathered(results, self.outputs))
-            flags = ctx.needs_input_grad
-            moving = [flag or _has_a_tangent(arg) for flag, arg in zip(flags, args, strict=True)]
-            ctx.needs_input_grad = self._by_argument(moving)
+            ctx.needs_input_grad = self._by_argument(varying)
             extra = {"keyword_only_inputs": keywords} if keywords else {}
             setup(ctx=ctx, inputs=inputs, output=output, **extra)
             ctx.needs_input_grad = flags
-        if is_moving:
-            moving = [arg if _has_a_tangent(arg) else None for arg in args]
+        if any(self._has_tangent):
+            moving = [x if y else None for x, y in zip(args, self._has_tangent, strict=True)]
             outputs = [each if isinstance(each, Tensor) else None for each in results]
             ctx.save_for_forward(*moving, *outputs, *ctx.saved_tensors)
 
