@@ -50,7 +50,7 @@ def scaled(lib, space):
     def backward(ctx, _, gradient, __):
         by, *xs = ctx.saved_tensors
         parts = [gradient * by if is_needed else None for is_needed in ctx.needs_input_grad[0]]
-        return parts, gradient * sum(xs), gradient if ctx.has_bias else None
+        return parts, gradient * sum(xs), *[gradient] * ctx.has_bias
 
     op.register_autograd(backward, setup_context=setup_context)
     return op

@@ -40,7 +40,7 @@ def test_a_call_goes_to_the_overload_that_it_fits(lib, space):
     add, x = getattr(lib.ops, space).add, lib.ones(1)
     assert (add(x, x).item(), add(x, "abc")[1], add.text(x, "abc")[0].item()) == (2, 3, 4)
     with pytest.raises(RuntimeError):
-        add(x, None)
+        add(x, [])
 
 
 def test_registrations_end_with_their_library(lib, space):

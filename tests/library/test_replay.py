@@ -176,3 +176,19 @@ def test_deferred_effects_and_errors_come_at_their_line(space):
         assert seen == [2]
         with pytest.raises(ZeroDivisionError):
             op(rl.ones(()) - 1)
+
+
+def test_a_kernel_does_not_run_ahead_of_a_branch_or_a_check(space):
+    calls = []
+    op = define(space, lambda x: calls.append(0) or x + 1)
+
+    def step(x, index):
+        picked = x[index] * 2
+        return (op(x) if x.sum() > 0 else x) * picked.exp()
+
+    fast = replayed(step, lambda: [rl.rand(3), rl.tensor([1])], rl.compile(step))
+    calls.clear()
+    with pytest.raises(IndexError):
+        fast(rl.ones(3), rl.tensor([3]))
+    fast(-rl.ones(3), rl.tensor([1]))
+    assert not calls

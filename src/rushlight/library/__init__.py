@@ -48,4 +48,4 @@ _publish(__name__, [name for name in __all__ if name in globals()])
 if TYPE_CHECKING:
     from rushlight.library._opcheck import opcheck
 else:  # it loads the compiler
-    __getattr__ = lazy_submodules(__name__, {f"{__name__}._opcheck": "opcheck"})
+    __getattr__ = lazy_submodules(__name__, {f"{__name__}._opcheck": "OpCheckError opcheck"})

@@ -177,3 +177,6 @@ def opcheck(
                 ) from error
             outcomes[name] = error
     return outcomes
+
+
+opcheck.__module__ = OpCheckError.__module__ = "rushlight.library"  # as pickles must name them

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from rushlight._core import dtypes
+from rushlight._core.state import note_a_new_setting
 from rushlight._core.warn import warn
 from rushlight._subclasses import dispatching
 from rushlight._subclasses.aten import OpOverload
@@ -115,6 +116,7 @@ class Library:
         kernels = _definitions[name].kernels
         if key in kernels and not allow_override:
             raise RuntimeError(f"{name} has a kernel for {key} already")
+        note_a_new_setting()
         self._undo.callback(_restore, kernels, key, function, kernels.pop(key, None))
         if function is not fallthrough_kernel:
             kernels[key] = function

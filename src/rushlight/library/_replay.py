@@ -8,11 +8,12 @@ the operator's results and then the new values of the arguments that it writes.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from rushlight._backends.arrays import generator
 from rushlight._core import dtypes, hardware, marks, pytree
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
@@ -68,6 +69,21 @@ class _CustomCall(Primitive):
 
     def specialise(self, plan: Plan) -> Kernel:
         return lambda *arrays: _kernel(plan, arrays)
+
+    def receipt(self, outcome: Array | Exception) -> Callable[[], Array]:
+        """A failed replay takes back its draws, and the user's kernel may have made some."""
+        if isinstance(outcome, Exception):  # its outer frames show memory that is soon freed
+            entry = outcome.__traceback__
+            while entry is not None and entry.tb_frame.f_code is not _kernel.__code__:
+                entry = entry.tb_next
+            outcome.__traceback__ = entry and entry.tb_next
+        repeat, streams = super().receipt(outcome), generator.snapshot_defaults()
+
+        def repeat_with_draws() -> Array:
+            generator.restore_defaults(streams)
+            return repeat()
+
+        return repeat_with_draws
 
 
 custom_call = _CustomCall(

@@ -63,7 +63,9 @@ class _Rules:
         self._dirty = [at for at, each in enumerate(flat) if id(each) in written]
         self._has_tangent = list(map(_has_a_tangent, flat))
         depths = enumerate(state.stack.levels, 1)
-        self._last_differentiating = max((n for n, x in depths if not isinstance(x, Batch)), default=0)
+        self._last_differentiating = max(
+            (n for n, x in depths if not isinstance(x, Batch)), default=0
+        )
 
     def _defines(self, name: str) -> bool:
         return True
@@ -135,6 +137,8 @@ class _Rules:
 
     def jvp(self, ctx: FunctionCtx, *tangents: Any) -> list[Any]:
         """The backward is linear in its gradients, so its own backward is the forward rule."""
+        if self._schema.is_mutable:
+            self.backward(ctx)  # which raises, since such an operator cannot have a formula
         kept, count = ctx.saved_tensors, len(tangents)
         end = count + sum(1 if n is None else n for n in self.outputs) + len(self._dirty)
         inputs, outputs = kept[:count], kept[count:end]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
@@ -11,34 +12,62 @@ from rushlight import autograd, cuda
 from rushlight._backends.arrays import generator
 from rushlight._core import pytree
 from rushlight._core.missing import missing_name
+from rushlight._core.naming import publish
 from rushlight._core.stack import Rank
 from rushlight._core.state import not_replayable, state, using
 from rushlight._core.tensor import Tensor, alias, version_of
 from rushlight._core.warn import warn
 from rushlight.amp.autocast_mode import as_now
+from rushlight.autograd._nodes import require_unwritten
 from rushlight.autograd._saving import saved_tensors_hooks
-from rushlight.autograd.graph import require_unwritten
+from rushlight.utils._selective_checkpoint import (
+    CheckpointPolicy,
+    SelectiveCheckpointContext,
+    create_selective_checkpoint_contexts,
+    positions,
+)
 
 __all__ = [
     "CheckpointError",
     "CheckpointFunction",
+    "CheckpointPolicy",
+    "SelectiveCheckpointContext",
     "checkpoint",
     "checkpoint_sequential",
+    "create_selective_checkpoint_contexts",
     "detach_variable",
     "get_device_states",
+    "noop_context_fn",
+    "set_checkpoint_early_stop",
     "set_device_states",
 ]
+publish(
+    __name__,
+    ["CheckpointPolicy", "SelectiveCheckpointContext", "create_selective_checkpoint_contexts"],
+)
 
 
 class CheckpointError(RuntimeError):
     """A block did something else when it was run again."""
 
 
-def _positions(snapshots: dict[Any, Any]) -> list[Any]:
-    return [
-        (seed, bits and (bits["state"]["pos"], bits["state"]["key"].tobytes()), spare)
-        for seed, bits, spare in snapshots.values()
-    ]
+Context = contextlib.AbstractContextManager[object]
+_stops_early = contextvars.ContextVar[bool | None]("early stop", default=None)
+
+
+@contextlib.contextmanager
+def set_checkpoint_early_stop(enable: bool) -> Iterator[None]:
+    """Within the block, this stands for every checkpoint's `early_stop`."""
+    token = _stops_early.set(enable)
+    try:
+        yield
+    finally:
+        _stops_early.reset(token)
+
+
+def noop_context_fn() -> tuple[Context, Context]:
+    """The `context_fn` that does nothing in either pass."""
+    return contextlib.nullcontext(), contextlib.nullcontext()
 
 
 class _ForwardState:
@@ -50,7 +79,7 @@ class _ForwardState:
 
     def end_forward(self) -> None:
         """Forget the random state if the block drew nothing, so that it can be compiled."""
-        if self._streams and _positions(self._streams) == _positions(generator.snapshot_defaults()):
+        if self._streams and positions(self._streams) == positions(generator.snapshot_defaults()):
             self._streams = None
 
     @contextlib.contextmanager
@@ -190,7 +219,7 @@ def checkpoint(
     function: Callable[..., Any],
     *args: Any,
     use_reentrant: bool | None = None,
-    context_fn: Any = None,
+    context_fn: Callable[[], tuple[Context, Context]] | None = noop_context_fn,
     determinism_check: str = "default",
     debug: bool = False,
     early_stop: bool = True,
@@ -200,15 +229,25 @@ def checkpoint(
 
     It draws the same random numbers then, unless `preserve_rng_state=False`. Give
     `use_reentrant=False` for `autograd.grad` and higher orders. Inside a `func` transform the
-    function is simply called.
+    function is simply called. `context_fn` gives a context manager for each of the two runs.
     """
     keeps_random = kwargs.pop("preserve_rng_state", True)
-    if context_fn is not None or debug:
-        raise NotImplementedError("checkpoint's context_fn and debug are not implemented")
+    if debug:
+        raise NotImplementedError("checkpoint's debug is not implemented")
+    if use_reentrant is not False and context_fn not in (None, noop_context_fn):
+        raise ValueError("a checkpoint with a context_fn needs use_reentrant=False")
     if determinism_check not in ("default", "none"):
         raise ValueError(f"determinism_check is 'default' or 'none', not {determinism_check!r}")
-    if state.stack.levels or not state.grad_enabled:
+    if not state.grad_enabled:
         return function(*args, **kwargs)
+    first, second = (context_fn or noop_context_fn)()
+
+    def run(context: Context) -> Any:
+        with context:
+            return function(*args, **kwargs)
+
+    if state.stack.levels:
+        return run(first)
     if use_reentrant is None:
         warn("checkpoint was not given use_reentrant, and takes it as True; False can do more")
     if use_reentrant is None or use_reentrant:
@@ -217,9 +256,10 @@ def checkpoint(
         if not any(isinstance(each, Tensor) and each.requires_grad for each in args):
             warn("no argument of this checkpoint requires grad, so its block gets no gradients")
         return CheckpointFunction.apply(function, keeps_random, *args)
-    block = _Block(lambda: function(*args, **kwargs), (args, kwargs), keeps_random, early_stop)
+    stops_early = early_stop if (forced := _stops_early.get()) is None else forced
+    block = _Block(lambda: run(second), (args, kwargs), keeps_random, stops_early)
     with saved_tensors_hooks(block.pack, block.unpack):
-        result = function(*args, **kwargs)
+        result = run(first)
     block.forward_state.end_forward()
     return result
 
