@@ -145,13 +145,30 @@ def test_without_a_fake_kernel_the_step_runs_its_python_and_says_why(space):
             assert_close(fast(x), x.sin() + 1)
 
 
-def test_a_size_that_depends_on_values(space):
-    def fake(x):
-        return x.new_empty(rl.library.get_ctx().new_dynamic_size())
+def test_a_size_may_depend_on_values(space):
+    calls = []
 
-    op = define(space, lambda x: rl.from_numpy(x.numpy()[x.numpy() > 0.5]), fake)
-    with pytest.warns(rl.compiler.CompileWarning, match="depends on values"):
-        assert_sizes_agree(lambda x: op(x + 0.1) * 2, lambda n: [rl.rand(n)], [40] * 10)
+    def body(x):
+        calls.append(0)
+        (rows,) = (x.numpy()[:, 0] > 0.5).nonzero()
+        return x[rows], rl.tensor(rows)
+
+    def fake(x):
+        count = rl.library.get_ctx().new_dynamic_size()
+        return x.new_empty(count, x.shape[1]), x.new_empty(count, dtype=rl.int64)
+
+    op = define(space, body, fake, "(Tensor x) -> (Tensor, Tensor)")
+
+    def step(x):
+        picked, rows = op(x + 0.1)
+        return picked * rows[:, None]
+
+    sizes = [*range(30, 40), 2, 2, 2, 1, 0, 50]
+    assert assert_sizes_agree(step, lambda n: [rl.rand(n, 3)], sizes) >= 6
+    assert len(calls) == 2 * len(sizes)
+    op.register_fake(lambda x: (fake(x)[0], fake(x)[0]))
+    with pytest.raises(RuntimeError, match="promised"):
+        rl.compile(step)(rl.rand(9, 3))
 
 
 def test_deferred_training_gives_the_eager_numbers(space):

@@ -26,7 +26,7 @@ _OVERLOAD_WORDS = {
     "generator", "start", "step", "end", "src", "value", "reduce", "dtype", "device", "layout",
     "memory", "format", "correction", "stable", "values", "indices", "unary", "min", "max", "sizes",
     "list", "size", "using", "ord", "str", "p", "offset", "weight", "from", "to", "array", "hacked",
-    "twin", "two", "vec",
+    "twin", "two", "vec", "msg",
 }  # fmt: skip
 # The functions of `nn.functional` whose arguments are ATen's.
 _LAYERS = {

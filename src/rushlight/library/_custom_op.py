@@ -97,8 +97,14 @@ def custom_op(
     if name.count("::") != 1:
         raise ValueError(f"an operator is named as 'namespace::name', and not as {name!r}")
     if fn is None:
-        options = {"device_types": device_types, "schema": schema, "tags": tags}
-        return functools.partial(custom_op, name, mutates_args=mutates_args, **options)
+        return functools.partial(
+            custom_op,
+            name,
+            mutates_args=mutates_args,
+            device_types=device_types,
+            schema=schema,
+            tags=tags,
+        )
     space = name.partition("::")[0]
     parsed = parse_schema(name + (schema or infer_schema(fn, mutates_args=mutates_args)), space)
     written = {each.name for each in parsed.arguments if each.is_write}

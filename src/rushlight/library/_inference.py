@@ -86,10 +86,10 @@ def _spelling(annotation: object, name: str) -> str:
     if origin in (typing.Union, types.UnionType):
         others = members - {type(None)}
         if len(others) == 1 or {int, float} <= others <= {int, float, bool}:
-            spelling = _spelling(*others, name) if len(others) == 1 else "Scalar"
+            spelling = _spelling(next(iter(others)), name) if len(others) == 1 else "Scalar"
             return spelling + "?" * (others != members)
     elif origin in (list, collections.abc.Sequence) and len(members) == 1:
-        if "[" not in (item := _spelling(*members, name)):
+        if "[" not in (item := _spelling(members.pop(), name)):
             return f"{item}[]"
     elif annotation in _NAMES:
         return _NAMES[annotation]

@@ -13,10 +13,10 @@ from rushlight._core.faking import beside
 from rushlight._core.interpreters import BeneathAutograd
 from rushlight._core.kinds import DryRunKind, Valueless, innermost, kind_of
 from rushlight._core.spec import Spec
-from rushlight._core.stack import Rank
 from rushlight._core.state import clean_state, state, using
 from rushlight._core.tensor import Tensor, counter_of, storage_of, version_of
 from rushlight._subclasses.fake import DynamicOutputShapeException, FakeTensorMode
+from rushlight._subclasses.overriding import Autocast
 from rushlight.library._definition import EXPLICIT, FAKE, IMPLICIT, Definition, Function, backend_of
 from rushlight.library._schema import tensors_in
 
@@ -135,10 +135,11 @@ def _faked(definition: Definition, values: list[Any], sizes: Iterator[int] | Non
 
 
 @marks.traced_as(marks.Tracing.KERNEL)
-def promised(
-    definition: Definition, values: list[Any], dynamic_size: int | None = None
-) -> list[Any]:
-    """The fake kernel's results, for fakes like these tensors, or with these specs."""
+def promised(definition: Definition, values: list[Any]) -> tuple[list[Any], list[Any]]:
+    """The fake kernel's results, for fakes like these tensors, or with these specs.
+
+    They come twice, with other numbers from `new_dynamic_size`. So a size is dynamic if it differs.
+    """
     mode = FakeTensorMode()
 
     def fake(value: object) -> object:
@@ -147,10 +148,12 @@ def promised(
         spec = getattr(value, "_spec_", value)
         return mode._kind.new(spec) if isinstance(spec, Spec) else value
 
-    sizes = None if dynamic_size is None else itertools.count(dynamic_size)
-    autocast = state.stack.by_rank[Rank.AUTOCAST]
-    with clean_state(), using(Rank.AUTOCAST, autocast), mode, BeneathAutograd():
-        return _faked(definition, list(map(fake, values)), sizes)
+    autocast, sizes = state.stack.of(Autocast), itertools.count(2)
+    with clean_state(), using(Autocast.rank, autocast), mode, BeneathAutograd():
+        first = _faked(definition, list(map(fake, values)), sizes)
+        if next(sizes) == 2:
+            return first, first
+        return first, _faked(definition, list(map(fake, values)), sizes)
 
 
 def description(value: object) -> str:

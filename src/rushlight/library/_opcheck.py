@@ -75,11 +75,11 @@ def _test_autograd_registration(sample: _Sample) -> None:
 
 
 def _test_faketensor(sample: _Sample) -> None:
-    """A size that follows `new_dynamic_size` differs between two runs, and may be anything."""
+    """A size that follows `new_dynamic_size` may be anything."""
     definition = sample.operator._definition
     with no_grad():
         real = sample.results(sample.copied())
-    fake, other = (kernels.promised(definition, sample.values, size) for size in (2, 1009))
+    fake, other = kernels.promised(definition, sample.values)
     leaves, structures = zip(*map(pytree.tree_flatten, (real, fake, other)), strict=True)
     if structures[0] != structures[1] or not all(map(_keeps_promise, *leaves)):
         raise kernels.broken_promise(definition, real, fake)
@@ -112,7 +112,7 @@ def _same_draws() -> Iterator[None]:
 def _test_compiled(sample: _Sample, is_dynamic: bool) -> None:
     """Results, writes and gradients in a replayed step are those of eager execution."""
     definition = sample.operator._definition
-    kernels.promised(definition, sample.values, 2)
+    kernels.promised(definition, sample.values)
 
     def step(values: list[Any]) -> object:
         results = sample.results(values)

@@ -25,7 +25,7 @@ from rushlight.library._schema import FunctionSchema, tensors_in
 class CustomOverload(OpOverload):
     """One schema and its kernels. Its methods stand for the ranks of the stack, in order."""
 
-    _schema: FunctionSchema  # type: ignore[assignment]
+    _schema: FunctionSchema
 
     def __init__(self, packet: CustomPacket, definition: Definition, tags: list[object]) -> None:
         super().__init__(packet, definition.schema.overload_name or "default")

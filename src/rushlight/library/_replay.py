@@ -3,27 +3,35 @@
 Its kernel runs the user's, between two stretches of built code. It may have effects, so like a
 transfer between ranks it runs exactly once, in order. Its result is a vector of bytes, which holds
 the operator's results and then the new values of the arguments that it writes.
+
+If sizes depend on values it is called twice: to run the user's kernel and give those sizes, which
+the step reads as it does the count of `nonzero`, and then to collect the results.
 """
 
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from rushlight._backends.arrays import generator
 from rushlight._core import dtypes, hardware, marks, pytree
-from rushlight._core.devices import CPU
+from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
 from rushlight._core.gpus import placed
 from rushlight._core.interpreters import BeneathAutograd, interpret
 from rushlight._core.kinds import ZERO, Indirect, kind_of, values_of
-from rushlight._core.primitive import Kernel, Plan, Primitive
+from rushlight._core.primitive import Kernel, Params, Plan, Primitive
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.state import clean_state, not_replayable, state
+from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Storage, Tensor, storage_of
+from rushlight._ops.interop import as_size
 from rushlight._primitives import copies
 from rushlight._subclasses.fake import DynamicOutputShapeException
 from rushlight.amp import autocast_mode
@@ -34,16 +42,30 @@ from rushlight.library._schema import tensors_in
 __calls__ = marks.Calls.INTERNAL
 
 
+Dim = tuple[int, int]  # the position of a result, and one of its dimensions
+
+
+@dataclass(eq=False, frozen=True)
 class _Site:
     """One recorded call: what it has besides its numbers and specs, which may be symbolic."""
 
-    def __init__(self, definition: Definition, inputs: pytree.TreeSpec, outputs: pytree.TreeSpec):
-        self.definition, self.inputs, self.outputs = definition, inputs, outputs
-        self.autocast = autocast_mode.as_now()
-        self.defaults = state.default_device, state.cuda_index
+    definition: Definition
+    inputs: pytree.TreeSpec
+    outputs: pytree.TreeSpec
+    autocast: Callable[[], AbstractContextManager[None]]
+    defaults: tuple[device, int]
+    measures: tuple[Dim, ...] = ()  # the sizes that it gives, in place of the results
+    collects: bool = False  # whether the results are those that the last call measured
 
     def __repr__(self) -> str:
         return self.definition.schema.full_name
+
+
+class _Measured(threading.local):
+    outcome: list[Any]
+
+
+_measured = _Measured()
 
 
 def _starts(specs: Sequence[Spec]) -> list[int]:
@@ -99,33 +121,53 @@ custom_call = _CustomCall(
 @marks.traced_as(marks.Tracing.KERNEL)
 def _kernel(plan: Plan, arrays: Sequence[Array]) -> Array:
     site, arguments, specs, _ = plan.params
-    definition, is_recording = site.definition, state.stack.recorder is not None
+    is_recording = state.stack.recorder is not None
     with clean_state(), site.autocast():
         state.default_device, state.cuda_index = site.defaults
-        tensors = iter(given := list(map(_copied, arrays, plan.operands)))
-        values = pytree.tree_unflatten(
-            [next(tensors) if x is ... else x for x in arguments], site.inputs
-        )
-        results, written = kernels.computed(definition, values), definition.schema.written(values)
-        kernels.require_no_alias(definition, values, results)
-        for tensor, array in zip(given, arrays, strict=True) if is_recording else ():
-            is_kept = values_of(tensor, "a kernel").tobytes() == array.tobytes()
-            if not is_kept and not any(tensor is each for each in written):
-                raise RuntimeError(f"{site} wrote to an argument that is not in its mutates_args")
-        leaves, structure = pytree.tree_flatten([results, written])
-        if structure != site.outputs or not all(map(_is_like, leaves, specs)):
-            promise = pytree.tree_unflatten(specs, site.outputs)
-            is_sound = all(map(_is_like, written, promise[1]))
-            if not is_sound:
-                raise RuntimeError(
-                    f"{site} resized an argument, which a compiled step cannot follow"
-                )
-            raise kernels.broken_promise(definition, results, promise[0])
-        vector = Storage(np.zeros(plan.spec.shape, np.uint8))
-        for leaf, spec, start in zip(leaves, specs, _starts(specs), strict=True):
-            vector.window(spec, start)[...] = values_of(leaf, "a compiled step")
-    packed: Array = vector.memory
+        if site.collects:
+            outcome = vars(_measured).pop("outcome")
+        else:
+            given = list(map(_copied, arrays, plan.operands))
+            outcome = _outcome(site, arguments, given, arrays if is_recording else ())
+        leaves, structure = pytree.tree_flatten(outcome)
+        if site.measures:
+            _measured.outcome = outcome
+            sizes = [_size(leaves, *each) for each in site.measures]
+            parts = [np.array(sizes, np.int64)]
+        elif structure == site.outputs and all(map(_is_like, leaves, specs)):
+            parts = [values_of(each, "a compiled step") for each in leaves]
+        else:
+            results, written = pytree.tree_unflatten(specs, site.outputs)
+            if not all(map(_is_like, outcome[1], written)):
+                raise RuntimeError(f"{site} resized an argument, which a replay cannot follow")
+            raise kernels.broken_promise(site.definition, outcome[0], results)
+    vector = Storage(packed := np.zeros(plan.spec.shape, np.uint8))
+    for part, spec, start in zip(parts, specs, _starts(specs), strict=True):
+        vector.window(spec, start)[...] = part
     return packed
+
+
+def _outcome(
+    site: _Site, arguments: Params, given: list[Tensor], originals: Sequence[Array]
+) -> list[Any]:
+    """The results, and the arguments that were written. The others must still equal `originals`."""
+    definition, tensors = site.definition, iter(given)
+    values = pytree.tree_unflatten(
+        [next(tensors) if x is ... else x for x in arguments], site.inputs
+    )
+    results, written = kernels.computed(definition, values), definition.schema.written(values)
+    kernels.require_no_alias(definition, values, results)
+    for tensor, array in zip(given, originals, strict=False):
+        is_kept = values_of(tensor, "a kernel").tobytes() == array.tobytes()
+        if not is_kept and not any(tensor is each for each in written):
+            raise RuntimeError(f"{site} wrote to an argument that is not in its mutates_args")
+    return [results, written]
+
+
+def _size(leaves: list[Any], at: int, dim: int) -> int:
+    """Any size will do for a result that lacks the dimension, since collecting it will fail."""
+    shape = getattr(leaves[at], "shape", ()) if at < len(leaves) else ()
+    return shape[dim] if dim < len(shape) else 0
 
 
 def _is_like(value: object, spec: Spec) -> bool:
@@ -149,18 +191,24 @@ def _obstacle(definition: Definition, values: list[Any]) -> str | None:
     return None
 
 
-def _promise(definition: Definition, values: list[Any]) -> list[Any] | str:
-    """The fake results, or else why the call cannot be replayed."""
+def _promise(definition: Definition, values: list[Any]) -> tuple[list[Any], list[list[Dim]]] | str:
+    """The fake results and their dynamic sizes, or else why the call cannot be replayed."""
     if obstacle := _obstacle(definition, values):
         return obstacle
     try:
-        results = kernels.promised(definition, values)
+        results, others = kernels.promised(definition, values)
     except DynamicOutputShapeException:
-        return "whose result has a size that depends on values"
-    if len(tensors_in(results)) != len(pytree.tree_leaves(results)):
+        return "whose fake kernel needs values; give it sizes from new_dynamic_size"
+    tensors, groups = tensors_in(results), dict[tuple[int, int], list[Dim]]()
+    if len(tensors) != len(pytree.tree_leaves(results)):
         return "which returns something other than tensors"
-    homes = {each.device for each in (*tensors_in(results), *definition.schema.written(values))}
-    return results if len(homes) < 2 else "whose results are on several devices"
+    if len({each.device for each in (*tensors, *definition.schema.written(values))}) > 1:
+        return "whose results are on several devices"
+    for at, (first, second) in enumerate(zip(tensors, tensors_in(others), strict=True)):
+        for dim, (size, other) in enumerate(zip(first.shape, second.shape, strict=True)):
+            if hint(size) != hint(other):
+                groups.setdefault((hint(size), hint(other)), []).append((at, dim))
+    return results, list(groups.values())
 
 
 def recorded(definition: Definition, values: list[Any]) -> list[Any]:
@@ -169,17 +217,30 @@ def recorded(definition: Definition, values: list[Any]) -> list[Any]:
     if isinstance(promise, str):
         not_replayable(f"calls {definition.schema.full_name}, {promise}")
         return kernels.computed(definition, values)
-    leaves, inputs = pytree.tree_flatten(values)
+    (fakes, dynamic), (leaves, inputs) = promise, pytree.tree_flatten(values)
     tensors, written = tensors_in(values), definition.schema.written(values)
-    models, outputs = pytree.tree_flatten([promise, written])
-    specs = tuple(each._spec_.like() for each in models)
+    models, outputs = pytree.tree_flatten([fakes, written])
+    specs = [each._spec_.like() for each in models]
     home = next((each._spec_.device for each in (*models, *tensors)), CPU)
     arguments = tuple(... if isinstance(each, Tensor) else each for each in leaves)
+    defaults = state.default_device, state.cuda_index
+    site = _Site(definition, inputs, outputs, autocast_mode.as_now(), defaults)
+
+    def parts(site: _Site, operands: list[Tensor], specs: list[Spec]) -> list[Tensor]:
+        vector = interpret(custom_call, operands, (site, arguments, tuple(specs), home), None)
+        return [_part(vector, *each) for each in zip(specs, _starts(specs), strict=True)]
+
     with BeneathAutograd():
-        params = _Site(definition, inputs, outputs), arguments, specs, home
-        vector = interpret(custom_call, tensors, params, None)
-        parts = [_part(vector, *each) for each in zip(specs, _starts(specs), strict=True)]
-        results, news = pytree.tree_unflatten(parts, outputs)
+        if dynamic:
+            measuring = replace(site, measures=tuple(dims[0] for dims in dynamic))
+            (sizes,) = parts(measuring, tensors, [make_spec((len(dynamic),), dtypes.int64, home)])
+            for count, dims in zip(sizes.unbind(), dynamic, strict=True):
+                size = as_size(count, "new_dynamic_size")
+                for at, dim in dims:
+                    shape = specs[at].shape
+                    specs[at] = specs[at].fresh((*shape[:dim], size, *shape[dim + 1 :]))
+            site, tensors = replace(site, collects=True), []
+        results, news = pytree.tree_unflatten(parts(site, tensors, specs), outputs)
         for target, new in zip(written, news, strict=True):
             call(copies.copy, target, new, into=target)
     return list(results)

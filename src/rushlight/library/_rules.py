@@ -6,6 +6,7 @@ results, so lists of tensors are spread out for it, and gathered again for the u
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -220,7 +221,7 @@ class _Rules:
 
         if not size:
             model = args[is_batch.index(True)]
-            fakes = kernels.promised(
+            fakes, _ = kernels.promised(
                 self._definition, sample(lambda x: x._spec_.fresh(x.shape[1:]))
             )
             return pytree.tree_map_only(
@@ -228,7 +229,7 @@ class _Rules:
                 lambda y: model.new_zeros((0, *y.shape), dtype=y.dtype, device=y.device),
                 fakes,
             )
-        rows = [self._again(sample(lambda x, at=at: x[at])) for at in range(size)]
+        rows = [self._again(sample(operator.itemgetter(at))) for at in range(size)]
         if len(found := {", ".join(map(kernels.description, row)) for row in rows}) > 1:
             raise RuntimeError(
                 f"under vmap, {self.__name__} must give all samples results of one kind, but it "

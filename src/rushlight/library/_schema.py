@@ -47,7 +47,7 @@ def _number(value: Any) -> Any:
 
 def _float(value: object) -> object:
     number = _number(value)
-    return number * 1.0 if isinstance(number, symbolic.Symbolic) else float(number)
+    return number * 1.0 if symbolic.is_symbolic(number) else float(number)
 
 
 # Each gives the value as a kernel gets it, or raises a `TypeError`.
