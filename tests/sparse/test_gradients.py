@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import pytest
 import torch
@@ -97,6 +98,16 @@ def test_copies_and_files(layout):
         assert_same([weight, edges], [theirs.weight, theirs.edges])
 
 
+def test_files_saved_by_earlier_releases_load():
+    folder, x = Path(__file__).parent, coo(torch, numbers(torch, 6))
+    for loaded in (
+        pickle.loads((folder / "saved.pickle").read_bytes()),
+        rl.load(folder / "saved.pt"),
+    ):
+        assert_same(loaded, [x, x.to_sparse_csr(), x.to_sparse_csc()])
+        assert isinstance(loaded[1], rl.nn.Parameter)
+
+
 def test_file_with_an_index_out_of_bounds_is_refused():
     torch.save(
         torch.sparse_coo_tensor([[5]], [1.0], (2,), check_invariants=False), f := io.BytesIO()
@@ -129,6 +140,22 @@ def test_gradient_of_a_lookup(lookup):
         return first, used, table.grad
 
     assert_agree(run)
+
+
+@pytest.mark.parametrize("lookup", LOOKUPS.values(), ids=LOOKUPS)
+def test_repeated_backward_passes_under_deferral(lookup):
+    def run():
+        table, seen = numbers(rl, 5, 3).requires_grad_(), []
+        for step in range(10):
+            table.grad = table.grad if step % 3 else None
+            for rows in (rl.tensor(ROWS), rl.tensor(ROWS[::-1])):
+                lookup(rl.nn.functional, rows, table).sin().sum().backward()
+            if step % 4 == 3:
+                table.cos().sum().backward()
+            seen.append((table.grad.is_sparse, table.grad.to_dense().clone()))
+        return seen
+
+    assert_deferral_agrees(run)
 
 
 def test_lookup_has_higher_and_batched_derivatives():
