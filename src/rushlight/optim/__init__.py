@@ -7,6 +7,7 @@ from rushlight._core import marks as _marks
 __tracing__ = _marks.Tracing.STEPS_OPTIMIZER
 
 from rushlight._core.missing import explain_missing_names_in, lazy_submodules
+from rushlight._core.naming import publish as _publish
 from rushlight.optim import lr_scheduler
 from rushlight.optim._adafactor import Adafactor
 from rushlight.optim._muon import Muon
@@ -45,6 +46,7 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
+_publish(__name__, ["Adafactor", "Muon"])
 
 if TYPE_CHECKING:
     from rushlight.optim import swa_utils
