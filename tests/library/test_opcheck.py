@@ -3,6 +3,7 @@
 import pytest
 
 import rushlight as rl
+from tests.compiler.replaying import body_runs
 from tests.library.operators import accumulate, scaled, sine
 
 FAULTS = {
@@ -58,3 +59,11 @@ def test_a_dynamic_size_may_be_anything_but_the_others_may_not(space):
     op.register_fake(lambda x: x.new_empty(size(), 5, dtype=rl.int64))
     with pytest.raises(Exception, match="promised"):
         rl.library.opcheck(op, [rl.eye(3)])
+
+
+def test_the_compiled_step_is_really_replayed(space):
+    op, backward = sine(rl, space), lambda ctx, gradient: 2 * gradient
+    op.register_autograd(backward)
+    with body_runs(backward) as runs:
+        rl.library.opcheck(op, [rl.rand(3, requires_grad=True)])
+    assert 0 < len(runs) < 5  # the eager run and four compiled calls

@@ -22,8 +22,8 @@ def test_an_operator_is_reached_through_ops(lib, space):
 
 
 def test_an_operator_is_pickled_by_name(space):
-    overload = sine(rl, space)._opoverload
-    assert pickle.loads(pickle.dumps(overload)) is overload
+    op, overload = sine(rl, space), getattr(rl.ops, space).sine.default
+    assert pickle.loads(pickle.dumps([op, overload])) == [overload] * 2
 
 
 def test_a_compiled_library_cannot_be_loaded(lib, tmp_path):

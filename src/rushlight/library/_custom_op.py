@@ -29,6 +29,9 @@ class CustomOpDef:
     def __repr__(self) -> str:
         return f"<CustomOpDef({self._qualname})>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._opoverload.__reduce__()
+
     def __deepcopy__(self, memo: object) -> CustomOpDef:
         return self
 

@@ -114,8 +114,9 @@ def _test_compiled(sample: _Sample, is_dynamic: bool) -> None:
     definition = sample.operator._definition
     kernels.promised(definition, sample.values)
 
-    def step(values: list[Any]) -> object:
-        results = sample.results(values)
+    def step(operator: CustomOverload, values: list[Any]) -> object:
+        """The guards follow its arguments, but not the closures of the library's own functions."""
+        results = definition.run(operator, values)
         outputs = [each for each in tensors_in(results) if each.requires_grad]
         inputs = [each for each in tensors_in(values) if each.requires_grad]
         seeds = [each.new_ones(each.shape) for each in outputs]
@@ -123,12 +124,12 @@ def _test_compiled(sample: _Sample, is_dynamic: bool) -> None:
         return tensors_in(results), definition.schema.written(values), tensors_in(gradients)
 
     with _same_draws():
-        expected = step(sample.copied())
+        expected = step(sample.operator, sample.copied())
     compiled = compile(step, dynamic=is_dynamic)
     with warnings.catch_warnings(action="ignore", category=CompileWarning):
         for _ in range(_CALLS_UNTIL_A_REPLAY):
             with _same_draws():
-                actual = compiled(sample.copied())
+                actual = compiled(sample.operator, sample.copied())
             assert_close(actual, expected, atol=sample.atol, rtol=sample.rtol, equal_nan=True)
 
 

@@ -3,6 +3,7 @@ import pkgutil
 from pathlib import Path
 
 import rushlight as rl
+import rushlight.library
 from rushlight import _primitives as primitives
 from rushlight._core.primitive import PRIMITIVES
 from rushlight._primitives.linalg import determinants
@@ -35,6 +36,7 @@ VISITORS = {
     "`nextafter`": "nextafter",
     "`rrelu`": "preview_uniform skip_uniform",
     "collectives": "communicate sum_over_ranks",
+    "custom operator": "custom_call",
 }
 
 
