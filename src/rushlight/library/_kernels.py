@@ -54,11 +54,7 @@ def backend(definition: Definition, values: list[Any]) -> str:
 
 
 def real_kernel(definition: Definition, values: list[Any]) -> Function:
-    layouts = {str(each.layout) for each in tensors_in(values)}
-    key = "SparseCsr" * ("torch.sparse_csr" in layouts) or "Sparse" * (
-        "torch.sparse_coo" in layouts
-    )
-    key += backend(definition, values)
+    key = backend(definition, values)
     if (kernel := definition.kernel(key, EXPLICIT, IMPLICIT)) is None:
         raise NotImplementedError(
             f"{definition.schema.full_name} has no kernel for {key}; add one with register_kernel"
