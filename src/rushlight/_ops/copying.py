@@ -8,15 +8,13 @@ from typing import Any
 from rushlight._core import devices, dtypes, geometry, placement
 from rushlight._core.dispatch import call
 from rushlight._core.layouts import (
-    channels_last,
-    channels_last_3d,
     contiguous_format,
     memory_format,
     preserve_format,
     spec_in_format,
 )
-from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
+from rushlight._ops._formats import CHANNELS_LAST, has_channels_last
 from rushlight._ops._support import Operand, into_each, into_exactly, require_fit, spec_of
 from rushlight._ops.views import (
     as_strided,
@@ -70,22 +68,6 @@ def contiguous(self: Tensor, memory_format: memory_format = contiguous_format) -
     return self if is_contiguous(self, memory_format) else clone(self, memory_format=memory_format)
 
 
-def _nearest_format(spec: Spec) -> memory_format:
-    """The format whose order of dimensions the strides follow, with or without gaps.
-
-    It is `contiguous_format` for every other order, and where the strides leave it open.
-    """
-    candidate = {4: channels_last, 5: channels_last_3d}.get(spec.ndim)
-    if candidate is None or not spec.numel or not spec.strides[1]:
-        return contiguous_format
-    reach = 0
-    for dim in (1, *range(spec.ndim - 1, 1, -1)):
-        if spec.strides[dim] < reach:
-            return contiguous_format
-        reach = spec.strides[dim] * spec.shape[dim]
-    return candidate if spec.strides[1] != reach <= spec.strides[0] else contiguous_format
-
-
 def to(
     self: Tensor,
     *args: Any,
@@ -111,8 +93,8 @@ def to(
             device = argument
     home = placement.resolve(device, self._spec_.device)
     dtype = self._spec_.dtype if dtype is None else dtypes.as_dtype(dtype)
-    keeps_layout = memory_format in (preserve_format, None) or memory_format is _nearest_format(
-        self._spec_
+    keeps_layout = memory_format in (preserve_format, None) or memory_format is (
+        CHANNELS_LAST[self._spec_.ndim] if has_channels_last(self._spec_) else contiguous_format
     )
     is_unchanged = dtype is self._spec_.dtype and home is self._spec_.device and keeps_layout
     if is_unchanged and not (copy or any(flags[1:])):

@@ -9,6 +9,12 @@ from typing import Any
 from rushlight._core import symbolic
 from rushlight._core.faking import beside
 from rushlight._core.geometry import Shape, dense_strides
+from rushlight._ops._formats import (
+    has_channels_last,
+    in_channels_last,
+    keeps_channels_last,
+    with_channels_last_gradient,
+)
 from rushlight._ops._support import require_one_device, spec_of
 from rushlight._ops.sampling import rand
 from rushlight._primitives.copies import widened
@@ -71,10 +77,15 @@ def _share_sizes(input: Tensor, length: int, count: int) -> Tensor | int:
 
 def adaptive_avg_pool(rank: int, input: Tensor, output_size: OutputSize) -> Tensor:
     size, counts = _sizes(f"adaptive_avg_pool{rank}d", input, rank, output_size)
+    is_kept = input.ndim == rank + 2 and has_channels_last(input._spec_)
     if set(counts) == {1}:
-        return input.mean(tuple(range(-rank, 0)), keepdim=True)
-    sums = resampled(widened(with_connected_gradient(input)), list(map(ShareSums, size, counts)))
-    return averages(sums, list(map(_share_sizes, [input] * rank, size, counts)), input)
+        means = input.mean(tuple(range(-rank, 0)), keepdim=True)
+    else:
+        is_kept &= rank == 2
+        input = with_connected_gradient(with_channels_last_gradient(input) if is_kept else input)
+        sums = resampled(widened(input), list(map(ShareSums, size, counts)))
+        means = averages(sums, list(map(_share_sizes, [input] * rank, size, counts)), input)
+    return in_channels_last(means) if is_kept else means
 
 
 def adaptive_avg_pool1d(input: Tensor, output_size: OutputSize) -> Tensor:
@@ -132,6 +143,7 @@ def adaptive_max_pool1d(
     return _adaptive_max_pool(1, input, output_size, return_indices)
 
 
+@keeps_channels_last(4)
 def adaptive_max_pool2d(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:
@@ -153,6 +165,7 @@ def adaptive_max_pool1d_with_indices(
     return _adaptive_max_pool(1, input, output_size, True)
 
 
+@keeps_channels_last(4)
 def adaptive_max_pool2d_with_indices(
     input: Tensor, output_size: OutputSize, return_indices: bool = False
 ) -> Any:

@@ -6,6 +6,7 @@ import math
 
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import for_arithmetic
+from rushlight._ops._formats import keeps_channels_last
 from rushlight._primitives import norms
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
@@ -74,6 +75,7 @@ def avg_pool1d(
     return _avg_pool(1, input, kernel_size, stride, padding, ceil_mode, count_include_pad)
 
 
+@keeps_channels_last(4)
 def avg_pool2d(
     input: Tensor,
     kernel_size: Extent,
@@ -143,6 +145,7 @@ def lp_pool1d(
     return _lp_pool(1, input, norm_type, kernel_size, stride, ceil_mode)
 
 
+@keeps_channels_last(4)
 def lp_pool2d(
     input: Tensor,
     norm_type: float,

@@ -2,8 +2,16 @@
 
 from __future__ import annotations
 
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
+from rushlight._core.dtypes import float64
 from rushlight._core.geometry import Shape
+from rushlight._core.spec import Spec
+from rushlight._ops._formats import (
+    has_channels_last,
+    in_channels_last,
+    with_channels_last_gradient,
+)
 from rushlight._ops._support import require_one_device, spec_of, with_dense_gradient
 from rushlight._primitives import convolution
 from rushlight._primitives.families import General, require_kind
@@ -49,6 +57,12 @@ def _check_operands(
     require_kind(name, x.dtype, "ifc")
 
 
+def _gives_channels_last(x: Spec, w: Spec) -> bool:
+    """Either operand decides, but on the CPU PyTorch keeps no format for volumes in float64."""
+    is_asked = has_channels_last(x) or has_channels_last(w)
+    return is_asked and not (x.ndim == 5 and x.dtype is float64 and x.device is CPU)
+
+
 def _applied(
     primitive: General,
     input: Tensor,
@@ -65,9 +79,15 @@ def _applied(
             f"{tuple(input.shape[-rank:])}: the output would have size {size}"
         )
     is_single = input.ndim < weight.ndim
-    output = call(primitive, input[None] if is_single else input, weight, size, sliding, groups)
-    output = output[0] if is_single else output
-    return output if bias is None else output + bias.view(len(bias), *[1] * rank)
+    batch = input[None] if is_single else input
+    if is_kept := _gives_channels_last(batch._spec_, weight._spec_):
+        batch, weight = with_channels_last_gradient(batch), with_channels_last_gradient(weight)
+    output = call(primitive, batch, weight, size, sliding, groups)
+    output = output[0] if is_single and not is_kept else output
+    output = output if bias is None else output + bias.view(len(bias), *[1] * rank)
+    if not is_kept:
+        return output
+    return in_channels_last(output)[0] if is_single else in_channels_last(output)
 
 
 def spans(taps: Shape, dilation: Shape) -> list[int]:

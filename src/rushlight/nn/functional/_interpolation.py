@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._core import dtypes, symbolic
 from rushlight._core.geometry import Shape
+from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import spec_of
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
@@ -116,12 +117,26 @@ def interpolate(
     spatial_size("interpolate", input, len(lengths))
     if mode == "area":
         return adaptive_avg_pool(len(lengths), input, counts)
+    is_exact, aligned = mode == "nearest-exact", bool(align_corners)
+    return _resized(input, counts, steps, filter, is_exact, aligned, antialias)
+
+
+@keeps_channels_last(4, 5)
+def _resized(
+    input: Tensor,
+    counts: Shape,
+    steps: Steps,
+    filter: str | None,
+    is_exact: bool,
+    aligned: bool,
+    antialias: bool,
+) -> Tensor:
     is_bytes = input.dtype is dtypes.uint8
     require_kind("interpolate", input.dtype, "i" if is_bytes else "f")
     if filter is None:
-        return resampled(input, _nearest(input, counts, steps, mode == "nearest-exact"))
-    sides = zip(lengths, counts, steps, strict=True)
-    maps = [_filtering(*side, filter, bool(align_corners), antialias) for side in sides]
+        return resampled(input, _nearest(input, counts, steps, is_exact))
+    sides = zip(input.shape[2:], counts, steps, strict=True)
+    maps = [_filtering(*side, filter, aligned, antialias) for side in sides]
     if not is_bytes:
         return resampled(widened(input), maps).to(input.dtype)
     for later, map in enumerate(reversed(maps)):  # as image libraries do, each pass gives bytes

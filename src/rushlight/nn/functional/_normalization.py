@@ -7,8 +7,13 @@ from collections.abc import Sequence
 
 from rushlight._core.dtypes import finfo, for_arithmetic
 from rushlight._core.geometry import Shape, integers
-from rushlight._core.layouts import channels_last, channels_last_3d
 from rushlight._core.symbolic import hint
+from rushlight._ops._formats import (
+    has_channels_last,
+    in_channels_last,
+    keeps_channels_last,
+    with_channels_last_gradient,
+)
 from rushlight._ops._support import Dims, require_one_device, rounded_once, spec_of
 from rushlight._ops.linalg.norms import vector_norm
 from rushlight._ops.pointwise import div
@@ -176,6 +181,7 @@ def group_normalized(
     return output.reshape(spec.shape).to(spec.dtype), mean, scale
 
 
+@keeps_channels_last(4, 5)
 def group_norm(
     input: Tensor,
     num_groups: int,
@@ -201,10 +207,6 @@ def _track(
         statistic.lerp_(average.flatten().to(statistic.dtype), momentum)
 
 
-def _has_channels_last(input: Tensor) -> bool:
-    return input.is_contiguous(channels_last) or input.is_contiguous(channels_last_3d)
-
-
 def channels_normalized(
     name: str,
     input: Tensor,
@@ -223,6 +225,9 @@ def channels_normalized(
     running = tuple(each for each in (running_mean, running_var) if each is not None)
     per_channel = (channels,) + (1,) * (input.ndim - 2)
     weight, bias = _viewed(per_channel, weight, bias)
+    spec = input._spec_
+    if is_kept := name == "batch_norm" and not spec.is_contiguous and has_channels_last(spec):
+        input = with_channels_last_gradient(input)
     if dims is not None:
         if len(running) == 1:
             raise ValueError(f"{name} needs both of running_mean and running_var, or neither")
@@ -236,8 +241,7 @@ def channels_normalized(
         mean, variance = (widened(each).view(per_channel) for each in running)
         scale = (variance + eps).rsqrt()
         output = _scaled_and_shifted(widened(input) - mean, scale, weight, bias)
-    if name != "batch_norm" or not _has_channels_last(input):
-        output = output.contiguous()
+    output = in_channels_last(output) if is_kept else output.contiguous()
     return output.to(input.dtype), mean, scale
 
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, replaced
+from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import Number, spec_of, with_dense_gradient
 from rushlight._primitives import copies
 from rushlight._primitives.zero_gradients import with_connected_gradient
@@ -79,10 +80,16 @@ def pad(
         raise NotImplementedError(f"the mode of pad must be one of {_MODES}, not {mode!r}")
     if mode != "constant":
         _check_own_values(input, rank, mode, value)
+    padding = _padded if mode == "circular" else _padded_in_format
+    return padding(input, margins, mode, value)
+
+
+def _padded(input: Tensor, margins: Sequence[int], mode: str, value: Number | None) -> Tensor:
+    dims = input._spec_.dims[::-1]
     if mode in ("reflect", "replicate"):
         input = with_connected_gradient(input)
     output, is_new = with_dense_gradient(input), False
-    for dim, before, after in zip(spec.dims[::-1], margins[::2], margins[1::2], strict=False):
+    for dim, before, after in zip(dims, margins[::2], margins[1::2], strict=False):
         if mode in ("constant", "circular"):
             output = _cropped(output, dim, before, after)
         output = _extended(output, dim, before, after, mode, value or 0)
@@ -90,3 +97,6 @@ def pad(
             output = _cropped(output, dim, before, after)
         is_new = before >= 0 and after >= 0 and (is_new or before + after > 0)
     return output if is_new else output.clone()
+
+
+_padded_in_format = keeps_channels_last(4, 5)(_padded)

@@ -9,6 +9,7 @@ from typing import Any
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, integers
+from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import require_one_device, spec_of
 from rushlight._primitives.pooling import argmax_pool
 from rushlight._primitives.windows import Sliding
@@ -103,6 +104,7 @@ def max_pool1d(
     return max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@keeps_channels_last(4)
 def max_pool2d(
     input: Tensor,
     kernel_size: Extent,
@@ -116,6 +118,7 @@ def max_pool2d(
     return max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
+@keeps_channels_last(5)
 def max_pool3d(
     input: Tensor,
     kernel_size: Extent,
@@ -142,6 +145,7 @@ def max_pool1d_with_indices(
     return max_pool(1, input, kernel_size, stride, padding, dilation, ceil_mode, True)
 
 
+@keeps_channels_last(4)
 def max_pool2d_with_indices(
     input: Tensor,
     kernel_size: Extent,
@@ -155,6 +159,7 @@ def max_pool2d_with_indices(
     return max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, True)
 
 
+@keeps_channels_last(5)
 def max_pool3d_with_indices(
     input: Tensor,
     kernel_size: Extent,
@@ -221,6 +226,7 @@ def max_unpool1d(
     return _max_unpool(1, input, indices, kernel_size, stride, padding, output_size)
 
 
+@keeps_channels_last(4)
 def max_unpool2d(
     input: Tensor,
     indices: Tensor,

@@ -7,6 +7,7 @@ import math
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape
 from rushlight._core.layouts import contiguous_format
+from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import spec_of, with_dense_gradient
 from rushlight._primitives.windows import Sliding, extract, overlap_add
 from rushlight._tensor import Tensor
@@ -96,6 +97,7 @@ def _image_size(name: str, input: Tensor, factor: int) -> Shape:
     return input.shape[-3:]
 
 
+@keeps_channels_last(4)
 def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     """Turn each `upscale_factor ** 2` channels into one, with a square for each pixel."""
     n, (channels, height, width) = (
@@ -109,6 +111,7 @@ def pixel_shuffle(input: Tensor, upscale_factor: int) -> Tensor:
     return _reordered(input, split, (0, 3, 1, 4, 2), (kept, height * n, width * n))
 
 
+@keeps_channels_last(4)
 def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     """The inverse of `pixel_shuffle`."""
     n = downscale_factor
@@ -119,6 +122,7 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     return _reordered(input, split, (0, 2, 4, 1, 3), (channels * n * n, height // n, width // n))
 
 
+@keeps_channels_last(4, 5)
 def channel_shuffle(input: Tensor, groups: int) -> Tensor:
     """Divide the channels into groups, and interleave those."""
     spec = spec_of(input)
