@@ -80,7 +80,7 @@ def _script_named(name: str) -> str:
     """`name` if Python can run that, and otherwise the command that a package installed."""
     if os.path.isfile(name) or os.path.isfile(os.path.join(name, "__main__.py")):
         return name
-    schemes = map(sysconfig.get_preferred_scheme, ("prefix", "user"))
+    schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
     folders = os.pathsep.join(sysconfig.get_path("scripts", scheme) for scheme in schemes)
     return shutil.which(name, path=folders) or name
 

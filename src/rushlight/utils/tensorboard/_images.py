@@ -28,13 +28,13 @@ def as_batch(images: Loggable, dataformats: str) -> np.ndarray:
     absent = "".join(axis for axis in "NC" if axis not in axes)
     array = array.reshape(array.shape + (1,) * len(absent))
     array = array.transpose([(axes + absent).index(axis) for axis in "NHWC"])
-    if not 1 <= array.shape[-1] <= 4:
+    if not 1 <= (channels := np.size(array, -1)) <= 4:
         raise ValueError(
-            f"an image has 1 to 4 channels, but dataformats={dataformats!r} gives {array.shape[-1]}"
+            f"an image has 1 to 4 channels, but dataformats={dataformats!r} gives {channels}"
         )
     if array.dtype != np.uint8:
         array = (array.astype(np.float32) * 255).clip(0, 255).astype(np.uint8)
-    return array.repeat(3, axis=-1) if array.shape[-1] == 1 else array
+    return array.repeat(3, axis=-1) if channels == 1 else array
 
 
 def tiled(batch: np.ndarray, columns: int = _IMAGES_IN_A_ROW) -> Image.Image:

@@ -84,7 +84,7 @@ def histogram(
 ) -> Summary:
     """`bins` is as for NumPy. Empty buckets at both ends are left out."""
     array = make_np(values).astype(np.float64).ravel()
-    counts, edges = np.histogram(array, bins)  # type: ignore[call-overload]
+    counts, edges = np.histogram(array, bins)
     if max_bins is not None and len(counts) > max_bins:
         starts = np.arange(0, len(counts), len(counts) // max_bins)
         counts, edges = np.add.reduceat(counts, starts), np.append(edges[starts], edges[-1])
