@@ -157,7 +157,7 @@ def test_the_text_of_values(lib):
     text = part(lib, "_tensor_str")
     with text.printoptions(precision=2):
         inside = text.PRINT_OPTS.precision, text._tensor_str(lib.eye(2) / 3, 4)
-    return inside, text.PRINT_OPTS.precision
+    return inside, text.PRINT_OPTS.precision, text._add_suffixes("x(1", ["a", "b"], 2, True)
 
 
 @agrees

@@ -25,7 +25,7 @@ class _CurrentOptions:
 PRINT_OPTS = _CurrentOptions()
 
 
-_str_intern = _str
+_str_intern, _add_suffixes = _str, printing.with_suffixes
 
 
 def get_printoptions() -> dict[str, Any]:
