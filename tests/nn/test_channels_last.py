@@ -35,6 +35,9 @@ ANY_RANK = {
     "batch_norm": lambda t, x, w: t.nn.functional.batch_norm(x, None, None, training=True),
     "group_norm": lambda t, x, w: t.nn.functional.group_norm(x, 2),
     "instance_norm": lambda t, x, w: t.nn.functional.instance_norm(x),
+    "cat": lambda t, x, w: t.cat([x, x * 2], 1),
+    "cat_of_both": lambda t, x, w: t.cat([x, x.contiguous()], 1),
+    "stack": lambda t, x, w: t.stack([x, x * 2]),
     "channel_shuffle": lambda t, x, w: t.nn.functional.channel_shuffle(x, 2),
     "pointwise": lambda t, x, w: x.relu() * x.sigmoid() + x.contiguous(),
     **{mode: pad(mode) for mode in ("constant", "reflect", "replicate", "circular")},
@@ -48,6 +51,8 @@ IMAGES = {
     "bilinear": lambda t, x, w: t.nn.functional.interpolate(x, 4, mode="bilinear"),
     "pixel_shuffle": lambda t, x, w: t.pixel_shuffle(t.pixel_unshuffle(x, 3), 2),
     "pixel_unshuffle": lambda t, x, w: t.pixel_unshuffle(x, 2),
+    "constant_pad_nd": lambda t, x, w: t.constant_pad_nd(x, (1, -1)),
+    "stack_of_images": lambda t, x, w: t.stack([x[0], x[1]]),
 }
 CALLS = ANY_RANK | IMAGES
 CASES = [(name, 2) for name in CALLS] + [(name, 3) for name in ANY_RANK]

@@ -11,12 +11,13 @@ from typing import Any
 from rushlight._core import dtypes, geometry, placement, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import integers, replaced, wrap_dim
-from rushlight._core.layouts import channels_last, channels_last_3d, contiguous_format
+from rushlight._core.layouts import contiguous_format
 from rushlight._core.state import state
 from rushlight._core.symbolic import computed
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
 from rushlight._ops import interop
+from rushlight._ops._formats import has_channels_last, in_channels_last, keeps_channels_last
 from rushlight._ops._support import (
     Operand,
     Sizes,
@@ -65,12 +66,21 @@ def _check_cat_target(out: Tensor, tensors: Sequence[Tensor]) -> None:
 
 def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors along an existing dimension."""
+    joined = _joined(tensors, dim, out)
+    return into(out, in_channels_last(joined) if _all_have_channels_last(tensors) else joined)
+
+
+def _all_have_channels_last(tensors: Sequence[Tensor]) -> bool:
+    return tensors[0]._spec_.ndim > 3 and all(has_channels_last(x._spec_) for x in tensors)
+
+
+def _joined(tensors: Sequence[Tensor], dim: int, out: Tensor | None) -> Tensor:
     specs = [spec_of(tensor) for tensor in _tensor_list("cat", tensors)]
     first = specs[0]
     if out is not None:
         _check_cat_target(out, tensors)
     if len(set(specs)) == 1 and first.ndim and first.numel:
-        return into(out, call(copies.cat, *tensors, geometry.wrap_dim(dim, first.ndim)))
+        return call(copies.cat, *tensors, geometry.wrap_dim(dim, first.ndim))
     if not all(spec.ndim for spec in specs):
         raise RuntimeError("cat cannot join 0-dim tensors; use stack")
     dtype = functools.reduce(dtypes.promote_types, {spec.dtype for spec in specs})
@@ -83,7 +93,7 @@ def cat(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -
         parts, dim = [cast(tensor, dtype) for tensor in tensors], 0
     joined = call(copies.cat, *parts, geometry.wrap_dim(dim, parts[0].ndim))
     skipped = (tensor for tensor in tensors if tensor._spec_.shape == (0,))
-    return into(out, functools.reduce(connected, skipped, joined))
+    return functools.reduce(connected, skipped, joined)
 
 
 concat = concatenate = cat
@@ -95,7 +105,11 @@ def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None)
     for shape in others:  # not by hash, since different symbolic sizes may be equal
         if shape != first:
             raise RuntimeError(f"stack needs tensors of one shape, but got {first} and {shape}")
-    return cat([tensor.unsqueeze(dim) for tensor in tensors], dim, out=out)
+    is_kept = out is None and _all_have_channels_last(tensors)
+    if is_kept and (at := wrap_dim(dim, len(first) + 1)) < len(first):
+        return cat(tensors, at).unflatten(at, (len(tensors), first[at]))
+    # Not `cat`: with one more dimension, images of shape (C, H, W) may look like `channels_last`.
+    return into(out, _joined([tensor.unsqueeze(dim) for tensor in tensors], dim, out))
 
 
 def _with_two_dims(tensor: Tensor) -> Tensor:
@@ -242,6 +256,7 @@ def repeat_interleave(
     return result
 
 
+@keeps_channels_last(4, 5)
 def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Operand = 0) -> Tensor:
     """A copy with so many `value`s before and after each dimension, from the last backwards.
 
@@ -263,8 +278,7 @@ def constant_pad_nd(input: Tensor, pad: Sequence[int], value: Operand = 0) -> Te
             result = cat([ends[0], result, ends[1]], dim)
     if max(amounts, default=0) <= 0:
         return result.clone()
-    formats = contiguous_format, channels_last, channels_last_3d
-    return result.contiguous(next(filter(input.is_contiguous, formats), contiguous_format))
+    return result.contiguous()
 
 
 # Flipping and rolling
