@@ -73,7 +73,7 @@ def test_isolation_keeps_the_alias_and_ignores_the_environment(flag, passes):
     passes(
         f"""
         import sys, torch
-        assert torch.__name__ == "rushlight"
+        assert torch is sys.modules["rushlight"]
         assert not sys.warnoptions and sys.flags.safe_path == {flag == "-I"}
         """,
         flags=[flag],
