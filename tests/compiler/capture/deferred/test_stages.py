@@ -5,7 +5,7 @@ import pytest
 import rushlight as rl
 from rushlight._compiler import tuning
 from rushlight.autograd._tape import PrimitiveNode
-from tests.compiler.deferring import assert_deferral_agrees
+from tests.compiler.deferring import assert_deferral_agrees, counted
 
 
 class Cube(rl.autograd.Function):
@@ -142,3 +142,19 @@ def test_stages_free_what_they_have_used():
         return weights[0].grad.tolist()
 
     assert_deferral_agrees(program)
+
+
+@pytest.mark.parametrize("flushes", range(4, 12))
+def test_a_pause_may_begin_between_two_stages(flushes, monkeypatch):
+    def reading(x, first, second, log):
+        h = deep(x, first)
+        h.register_hook(lambda g: log.append(g.sum().item()))
+        return deep(h, second)
+
+    program = training(reading, first_order, steps=8)
+    rl.manual_seed(0)
+    expected = program()
+    monkeypatch.setattr(tuning, "TRIAL_FLUSHES", flushes)
+    rl.manual_seed(0)
+    with counted(is_thrifty=True):
+        rl.testing.assert_close(program(), expected)

@@ -39,7 +39,7 @@ from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSigna
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
-from rushlight._core import hardware
+from rushlight._core import deferral, hardware
 from rushlight._core.deferral import Engine
 from rushlight._core.devices import CPU
 from rushlight._core.patterns import Substitution
@@ -213,6 +213,8 @@ class Passes:
     ) -> TapeSignature | None:
         """Raises `NeedsPython`."""
         if not state.stack.is_empty or state.inference or anomaly.mode.enabled:
+            return None
+        if deferral.queue is None:  # a read in an earlier stage has begun a pause
             return None
         try:
             signature = TapeSignature(seeds, self._queue.segment, targets, mode.create_graph, stage)
