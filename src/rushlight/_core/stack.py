@@ -66,6 +66,7 @@ class Stack:
         "fake_kind",
         "is_empty",
         "levels",
+        "only_executes",
         "process",
         "recorder",
         "sees_public_calls",
@@ -80,6 +81,7 @@ class Stack:
         executions: tuple[Execution, ...] = by_rank[Rank.EXECUTION]
         self.fake_kind = kinds[-1].fake_kind if kinds else None
         self.recorder = executions[-1].recorder if executions else None
+        self.only_executes = not any(by_rank[Rank.EXECUTION + 1 :])  # or records
         self.sees_public_calls = any(by_rank[Rank.AUTOCAST :])
         handler: Handler = _nothing_below
         for rank in range(Rank.AUTOCAST):

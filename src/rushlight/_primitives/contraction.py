@@ -1,7 +1,7 @@
 """An `einsum` of two tensors. As one primitive it spares up to a dozen views their Python.
 
-That is for host tensors while no interpreter is open. Those, and the compiler, see the views and
-the matrix product that it stands for.
+That is for host tensors. Transforms, modes and the compiler's passes see the views and the matrix
+product that it stands for.
 """
 
 from __future__ import annotations
@@ -20,12 +20,11 @@ from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan, Primitive
 from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.state import state
-from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import pointwise, views
 from rushlight._primitives.batching import unbatchable
 from rushlight._primitives.families import General
-from rushlight._primitives.matmul import matmul
+from rushlight._primitives.matmul import is_by_columns, matmul
 
 Labels = Sequence[Hashable]
 _FLOATS = dtypes.float32, dtypes.float64
@@ -41,6 +40,7 @@ class Equation:
         self.rows = [label for label in result if label not in right]
         self.columns = [label for label in result if label not in left]
         # As in PyTorch, the operands change places if that makes the result contiguous.
+        self.is_inner_product = bool(self.inner) and not self.rows and not self.columns
         is_product = self.inner and self.rows and self.columns
         is_swapped = is_product and result.index(self.columns[-1]) < result.index(self.rows[0])
         self.swapped = equation_of(right, left, result) if is_swapped else None
@@ -71,7 +71,7 @@ def is_one_call(x: Tensor, y: Tensor) -> bool:
     """Whether the primitive serves these operands."""
     left, right = x._spec_, y._spec_
     return (
-        state.stack.is_empty
+        state.stack.only_executes
         and x._array_ is not None
         and y._array_ is not None
         and left.dtype is right.dtype in _FLOATS
@@ -92,7 +92,9 @@ def contracted(x: Tensor, y: Tensor, equation: Equation) -> Tensor:
     """The sums of products. The sizes must agree."""
     if equation.swapped is not None:
         x, y, equation = y, x, equation.swapped
-    return call(contraction, x, y, equation) if is_one_call(x, y) else _in_steps(x, y, equation)
+    if is_one_call(x, y) and not equation.is_inner_product:
+        return call(contraction, x, y, equation)
+    return _in_steps(x, y, equation)
 
 
 def spread_over(x: Tensor, labels: Labels, order: Labels) -> Tensor:
@@ -102,6 +104,10 @@ def spread_over(x: Tensor, labels: Labels, order: Labels) -> Tensor:
         if label not in labels:
             x = x.unsqueeze(dim)
     return x
+
+
+def _in_order(x: Tensor, labels: Labels, order: Labels) -> Tensor:
+    return x if list(labels) == list(order) else spread_over(x, labels, order)
 
 
 def _grouping(spec: Spec, labels: Labels, groups: Sequence[Labels]) -> tuple[list[int], list[int]]:
@@ -115,10 +121,10 @@ def _in_steps(x: Tensor, y: Tensor, equation: Equation) -> Tensor:
     left, right, result = equation.left, equation.right, equation.result
     if not equation.inner:
         return spread_over(x, left, result) * spread_over(y, right, result)
-    if not equation.rows and not equation.columns and x.dtype is y.dtype:
+    if equation.is_inner_product and x.dtype is y.dtype:
         # A batch of inner products is slow as matrices of one row and one column.
         order, wide = equation.batch + equation.inner, dtypes.for_arithmetic(x.dtype)
-        terms = spread_over(x, left, order).to(wide) * spread_over(y, right, order)
+        terms = _in_order(x, left, order).to(wide) * _in_order(y, right, order)
         total = terms.sum(list(range(len(equation.batch), len(order)))).to(x.dtype)
     else:
         first, second = (
@@ -129,7 +135,7 @@ def _in_steps(x: Tensor, y: Tensor, equation: Equation) -> Tensor:
         sizes = x._spec_.shape + y._spec_.shape
         total = call(matmul, first, second)
         total = total.view([sizes[equation.sources[dim]] for dim in equation.memory_order])
-    return spread_over(total, equation.in_memory, result)
+    return _in_order(total, equation.in_memory, result)
 
 
 def _spread_spec(spec: Spec, labels: Labels, order: Labels) -> Spec:
@@ -187,22 +193,17 @@ def _kernel(plan: Plan) -> Kernel:
     return lambda a, b: np.ndarray(shape, dtype, multiply(left(a), right(b)), 0, strides)
 
 
-def _transpose(g: Tensor, other: Tensor, spec: Spec, labels: tuple[Labels, ...]) -> Tensor:
-    """`labels` are the gradient's, the other operand's and the result's, whose layout it seeks."""
-    if spec.is_contiguous:
-        return contracted(g, other, equation_of(*labels))
-    order = tuple(
-        [labels[2][dim] for dim in sorted(spec.dims, key=lambda x: -hint(spec.strides[x]))]
-    )
-    return spread_over(contracted(g, other, equation_of(*labels[:2], order)), order, labels[2])
-
-
-def _left_transpose(g: Tensor, y: Tensor, x_spec: Spec, equation: Equation) -> Tensor:
-    return _transpose(g, y, x_spec, (equation.result, equation.right, equation.left))
-
-
-def _right_transpose(g: Tensor, x: Tensor, y_spec: Spec, equation: Equation) -> Tensor:
-    return _transpose(g, x, y_spec, (equation.result, equation.left, equation.right))
+def _transpose(g: Tensor, other: Tensor, spec: Spec, equation: Equation, side: int) -> Tensor:
+    """The gradient of the operand with this spec, laid out as `_in_steps` would give it."""
+    own, others = (equation.left, equation.right)[:: 1 - 2 * side]
+    groups = equation.groups[side]
+    if not equation.inner:
+        groups = [[label for label in equation.result if label in own]]
+    elif is_by_columns(_regrouped(spec, own, groups).spec):
+        groups = [*groups[:-2], groups[-1], groups[-2]]
+    order = tuple([label for group in groups for label in group])
+    gradient = contracted(g, other, equation_of(equation.result, others, order))
+    return _in_order(gradient, order, own)
 
 
 def multiplications(plan: Plan) -> int:
@@ -216,7 +217,10 @@ contraction = General(
     "x, y; equation",
     spec=_spec,
     specialise=_kernel,
-    derivatives=[_left_transpose, _right_transpose],
+    derivatives=[
+        lambda g, y, x_spec, equation: _transpose(g, y, x_spec, equation, 0),
+        lambda g, x, y_spec, equation: _transpose(g, x, y_spec, equation, 1),
+    ],
     linearity="each",
     batch=unbatchable("vmap batches the views and the product instead"),
     decompose=_in_steps,

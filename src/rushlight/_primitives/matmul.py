@@ -87,9 +87,13 @@ def _right_transpose(g: Tensor, x: Tensor, y_spec: Spec) -> Tensor:
     return _laid_out_like(y_spec, x.mH, g)
 
 
+def is_by_columns(spec: Spec) -> bool:
+    return spec.strides[-2] == 1 and not spec.is_contiguous
+
+
 def _laid_out_like(spec: Spec, x: Tensor, y: Tensor) -> Tensor:
     """`x @ y`. A transposed weight gets a transposed gradient, which then needs no reordering."""
-    if spec.strides[-2] == 1 and not spec.is_contiguous:
+    if is_by_columns(spec):
         return call(matmul, y.mT, x.mT).mT
     return call(matmul, x, y)
 

@@ -27,7 +27,7 @@ from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import Symbols, hint
 from rushlight._core.tensor import Storage, Tensor, storage_of
 from rushlight._core.warn import user_place
-from rushlight._primitives import convolution, copies, matmul, pointwise
+from rushlight._primitives import contraction, convolution, copies, matmul, pointwise
 from rushlight.autograd._nodes import Node, next_sequence
 
 T = TypeVar("T", bool, int)
@@ -35,6 +35,7 @@ LiveNumber = tuple[dict[str, Any], str, int | None]
 # The library kernels that a replay is likely to need, which can be built during the recording.
 _LIBRARIES: dict[Primitive, tuple[str, ...]] = {
     matmul.matmul: ("matrices",),
+    contraction.contraction: ("matrices",),
     convolution.convolution: ("matrices", "windows"),
 }
 
