@@ -33,6 +33,9 @@ NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
 MIN_GENERATED_SAMPLES, SAMPLE_WORK = 1024, 1024  # of a rejection sampler, and what each counts as
 SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once
 
+# Folding small eager calls of one operator. All are estimates.
+CALLS_BEFORE_FOLDING, MAX_FOLDS, LONGEST_FOLDING_PAUSE = 24, 64, 4096
+
 # Host memory. All are estimates.
 HEAP_RESERVE, HEAP_SHARE = 2**29, 16  # freed bytes that glibc keeps, up to 1 / share of all memory
 HEAP_MIN_MAPPED = 2**16  # bytes from which an array that does not fit the reserve is mapped

@@ -68,6 +68,9 @@ ELEMENT_SAVING = 5e-4  # microseconds, over NumPy
 MAX_LITERAL_SIZE = 16  # a larger size is a symbol
 MAX_EAGER_PATTERNS, MAX_EAGER_VARIANTS = 4096, 4  # and for each, the kernels that guards tell apart
 
+# Folding small eager calls: `calls.py`. A node counts as a call, and so do its rules'.
+MIN_FOLDED_CALLS, MAX_FOLDED_ELEMENTS = 5, 2**15
+
 # Regrouping: `burgers_pinn`, `plate_pinn`, `hessian` and `per_sample_grads` in `compare.py`. Order.
 POINTWISE_COST = 2  # of an element, in multiplications of a product; 4 lost `burgers_residual`
 REGROUP_MIN_WORK, REGROUP_MAX_LEFT = 2**20, 0.93  # to try it, and the share left to keep it

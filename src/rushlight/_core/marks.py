@@ -43,6 +43,13 @@ class Role(enum.Enum):
     GO_BETWEEN = enum.auto()  # that of whoever called it
 
 
+class Operators(enum.Enum):
+    """`__operators__`: whether small eager calls of the code's operators may be folded."""
+
+    PLAIN = enum.auto()  # the default: they are too short to gain, or are no functions of tensors
+    FOLDED = enum.auto()
+
+
 # By the id of a function's code, which is quicker to hash. Holding the code keeps its id taken.
 _FUNCTIONS: dict[int, tuple[Tracing, CodeType]] = {}
 
@@ -86,6 +93,10 @@ def _calls_in(module: str) -> Calls:
 
 def calls_of(frame: FrameType | None) -> Calls:
     return _calls_in("" if frame is None else str(frame.f_globals.get("__name__")))
+
+
+def folds_in(module: str) -> bool:
+    return _declared(module, "__operators__", Operators.PLAIN) is Operators.FOLDED
 
 
 @functools.cache

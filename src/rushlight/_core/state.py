@@ -76,6 +76,7 @@ class ThreadState(threading.local):
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # The receipts of a replay that then failed. The next attempt must not communicate again.
         self.received: list[Callable[[], Array]] = []
+        self.is_folding = False  # whether the recorder is to see what plain eager code does
         self.skips_dual = False  # beneath autograd
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`

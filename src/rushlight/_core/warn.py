@@ -8,6 +8,8 @@ import sys
 import warnings
 from types import FrameType
 
+from rushlight._core.state import not_replayable, state
+
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _NOT_THE_USERS = PACKAGE_FOLDER, contextlib.__file__
 
@@ -27,4 +29,6 @@ def user_place() -> tuple[str, int]:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside the library."""
+    if state.is_folding:
+        not_replayable("warns")
     warnings.warn(message, category, stacklevel=user_frame()[1])

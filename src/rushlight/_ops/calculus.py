@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, marks
 from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import (
@@ -18,6 +18,8 @@ from rushlight._ops._support import (
     spec_of,
 )
 from rushlight._ops.manipulation import cat
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = ["cumulative_trapezoid", "diff", "gradient", "trapezoid", "trapz"]
 

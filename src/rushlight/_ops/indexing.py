@@ -7,7 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any, Unpack
 
-from rushlight._core import dtypes, geometry, symbolic
+from rushlight._core import dtypes, geometry, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import dense_strides, integers, replaced, wrap_dim
 from rushlight._core.state import state
@@ -33,6 +33,8 @@ from rushlight._ops.sorting import searchsorted
 from rushlight._ops.views import slice_params
 from rushlight._primitives import copies, indexing, pointwise, scatters, views
 from rushlight._primitives.pointwise_helpers import select
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "argwhere", "as_strided_scatter", "diagonal_scatter", "gather", "index_add", "index_copy",

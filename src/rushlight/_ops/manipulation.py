@@ -8,7 +8,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import dtypes, geometry, placement, symbolic
+from rushlight._core import dtypes, geometry, marks, placement, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import integers, replaced, wrap_dim
 from rushlight._core.layouts import contiguous_format
@@ -37,6 +37,8 @@ from rushlight._ops.views import _sizes, flatten
 from rushlight._primitives import copies
 from rushlight._primitives.pointwise import fill_by_constant
 from rushlight._primitives.zero_gradients import connected
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "cartesian_prod", "cat", "column_stack",

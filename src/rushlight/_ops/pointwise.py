@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from rushlight._core import dtypes
+from rushlight._core import dtypes, marks
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import by_default, call, call_beside
 from rushlight._core.primitive import Primitive
@@ -40,6 +40,8 @@ from rushlight._primitives import (
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.pointwise_helpers import select
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "abs", "absolute", "acos", "acosh", "add", "addcdiv", "addcmul", "angle", "arccos", "arccosh",

@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from rushlight._core import dtypes, geometry, symbolic
+from rushlight._core import dtypes, geometry, marks, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, wrap_dim
 from rushlight._core.symbolic import hint
@@ -41,6 +41,8 @@ from rushlight._primitives.copies import HALVES
 from rushlight._primitives.matmul import dot as inner_product
 from rushlight._primitives.matmul import half_affine
 from rushlight._primitives.matmul import matmul as product
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "addbmm", "addmm", "addmv", "addr", "baddbmm", "bmm", "chain_matmul", "cross", "dot", "einsum",
@@ -401,16 +403,16 @@ def _summed_down_to(term: Term, needed: Collection[Label]) -> Term:
 
 
 def _contract_pair(
-    left: Term, right: Term, needed: set[Label], sizes: dict[Label, int], narrow: Cast | None
+    left: Term, right: Term, needed: list[Label], sizes: dict[Label, int], narrow: Cast | None
 ) -> Term:
-    left = _summed_down_to(left, needed.union(right[1]))
-    right = _summed_down_to(right, needed.union(left[1]))
-    labels = [label for label in left[1] if label in right[1] and label in needed]
-    labels += [label for label in left[1] + right[1] if (label in left[1]) != (label in right[1])]
+    """The result's labels keep the order of `needed`."""
+    left = _summed_down_to(left, needed + right[1])
+    right = _summed_down_to(right, needed + left[1])
+    labels = [label for label in dict.fromkeys(needed) if label in left[1] or label in right[1]]
     inner = [label for label in left[1] if label not in needed]
     if inner and narrow is not None:
         if all(sizes[label] == 1 for label in inner):  # which sums nothing either
-            product, order = _contract_pair(left, right, needed.union(inner), sizes, None)
+            product, order = _contract_pair(left, right, needed + inner, sizes, None)
             return _summed_down_to((product, order), labels)
         left, right = (narrow(left[0]), left[1]), (narrow(right[0]), right[1])
     equation = equation_of(tuple(left[1]), tuple(right[1]), tuple(labels))
@@ -507,7 +509,7 @@ def contract(args: Sequence[Any], narrow: Cast | None = None) -> Tensor:
         terms = [term for at, term in enumerate(terms) if at not in step]
         while others:
             other = others.pop(0)
-            needed = set(wanted).union(*(labels for _, labels in others + terms))
+            needed = wanted + [label for _, labels in others + terms for label in labels]
             result = _contract_pair(result, other, needed, sizes, narrow)
         terms.append(result)
     return spread_over(*_summed_down_to(terms[0], wanted), wanted)

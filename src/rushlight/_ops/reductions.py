@@ -7,7 +7,7 @@ import functools
 import operator
 from typing import Any, TypeVar, overload
 
-from rushlight._core import dtypes, geometry
+from rushlight._core import dtypes, geometry, marks
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight._core.primitive import Primitive
@@ -31,6 +31,8 @@ from rushlight._primitives import reductions, scans, sorting
 from rushlight._primitives import softmax as exponentials
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.zero_gradients import with_connected_gradient
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "all", "amax", "amin", "aminmax", "any", "argmax", "argmin", "count_nonzero", "cummax",

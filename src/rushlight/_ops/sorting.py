@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any, overload
 
-from rushlight._core import dtypes, symbolic
+from rushlight._core import dtypes, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.primitive import Primitive
@@ -26,6 +26,8 @@ from rushlight._ops.properties import result_type
 from rushlight._ops.reductions import cummax, gather_selection
 from rushlight._ops.return_types import Selection
 from rushlight._primitives import copies, sorting
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "argsort", "bucketize", "isin", "kthvalue", "median", "mode", "msort", "nanmedian",

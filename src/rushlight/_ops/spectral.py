@@ -7,7 +7,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Unpack
 
-from rushlight._core import dtypes, symbolic
+from rushlight._core import dtypes, marks, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
 from rushlight._core.tensor import Tensor
@@ -15,6 +15,8 @@ from rushlight._ops._support import cast, require_one_device, spec_of, with_dens
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
 from rushlight._primitives import bessel, copies, fourier, views
 from rushlight._primitives.zero_gradients import with_connected_gradient
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "bartlett_window", "blackman_window", "hamming_window", "hann_window", "istft", "kaiser_window",

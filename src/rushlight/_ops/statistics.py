@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core import dtypes, symbolic
+from rushlight._core import dtypes, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
 from rushlight._core.tensor import Tensor
@@ -28,6 +28,8 @@ from rushlight._ops.sorting import searchsorted
 from rushlight._primitives import copies, norms, reductions
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.pointwise import select
+
+__operators__ = marks.Operators.FOLDED
 
 __all__ = [
     "bincount", "corrcoef", "cov", "histc", "histogram", "histogramdd", "nanquantile", "quantile",

@@ -24,7 +24,7 @@ def fits(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
         return False
     rows, matrix, vector = x._spec_, weight._spec_, bias._spec_
     return (
-        state.stack.is_empty
+        (state.stack.is_empty or state.is_folding)
         and rows.dtype is matrix.dtype is vector.dtype in (dtypes.float32, dtypes.float64)
         and rows.device is matrix.device is vector.device is CPU
         and rows.is_contiguous  # or else its gradient, or the weight's, takes its layout

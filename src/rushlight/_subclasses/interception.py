@@ -21,6 +21,7 @@ from rushlight._core.stack import IN_USE
 from rushlight._core.state import state
 from rushlight._subclasses import overriding
 from rushlight._subclasses.overriding import INERT, PLAIN_OPERANDS, Function
+from rushlight.autograd._folding import folded
 
 LAZY_NAMESPACES = ("fft", "linalg", "special")
 
@@ -147,16 +148,23 @@ def _with_pytorchs_names(operator: Function, kwargs: dict[str, Any]) -> dict[str
     return kwargs
 
 
-def _direct(operator: Function, count: int) -> Function:
+@functools.cache
+def _folded(operator: Function) -> Function:
+    is_candidate = marks.folds_in(operator.__module__) and not operator.__name__.endswith("_")
+    return folded(operator) if is_candidate else operator
+
+
+def _direct(operator: Function, count: int, otherwise: Function | None = None) -> Function:
     """What to call with so many arguments, of which the first is a tensor."""
     arity, short_cut = SHORT_CUTS.get(operator, (0, operator))
-    return short_cut if arity == count else operator
+    return short_cut if arity == count else otherwise or operator
 
 
 def _wrapper(entry: _Entry, is_method: bool = False) -> Function:
     """Calls of up to three arguments are written out, since passing `*args` on is slow."""
-    operator = entry.operator
-    unary, binary = _direct(operator, 1), _direct(operator, 2) if is_method else operator
+    operator = _folded(entry.operator)
+    unary = _direct(entry.operator, 1, operator)
+    binary = _direct(entry.operator, 2, operator) if is_method else operator
 
     def public(
         a: Any = _ABSENT, b: Any = _ABSENT, c: Any = _ABSENT, /, *args: Any, **kwargs: Any

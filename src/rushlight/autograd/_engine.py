@@ -41,6 +41,7 @@ from rushlight.autograd._tape import PrimitiveNode, history
 
 Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
+_new_pass = tuple.__new__  # quicker than the class
 _UNREPEATED = "derivative rules of a `backward` with hooks, custom functions or options"
 
 
@@ -265,7 +266,7 @@ def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
             gradient = output.new_ones(spec.shape) if is_tensor else call(full, 1, spec.fresh())
         elif not isinstance(gradient, Tensor):
             raise TypeError(f"a gradient must be a tensor or None, not {type(gradient).__name__}")
-        else:
+        elif gradient._spec_ is not spec:
             require_seed_fits(position, spec, gradient)
         seeds.append((node, gradient))
     return seeds
@@ -307,14 +308,14 @@ def validated(gradient: Any, spec: Spec, source: object) -> Tensor:
 
 def reachable(roots: Iterable[Node], oldest: int) -> list[Node]:
     """The nodes under `roots` that are at most as old as `oldest`, from old to young."""
-    pending = list(dict.fromkeys(roots))
-    seen = set(pending)
-    while pending:
-        for edge in pending.pop().edges:
+    nodes = list(seen := set(roots))
+    for node in nodes:  # which grows meanwhile
+        for edge in node.edges:
             if edge is not None and edge not in seen and edge.sequence >= oldest:
                 seen.add(edge)
-                pending.append(edge)
-    return sorted(seen, key=by_age)
+                nodes.append(edge)
+    nodes.sort(key=by_age)
+    return nodes
 
 
 def schedule(
@@ -328,20 +329,20 @@ def schedule(
     `edges` stand in for the nodes' own.
     """
     needed: dict[Node, None] = {}
-    ends = dict.fromkeys([x for x in nodes if not (x.edges if edges is None else edges[x])])
+    leaves: dict[Node, None] = {}  # that are wanted, and have no place yet
     for node in nodes:
-        if node in ends:
-            continue
         is_needed = targets is None or node in targets
-        for edge in node.edges if edges is None else edges[node]:
-            if edge in ends and (targets is None or edge in targets):
-                needed.setdefault(edge)
+        if not (own := node.edges if edges is None else edges[node]):
+            if is_needed:
+                leaves[node] = None
+            continue
+        for edge in own:
+            if edge in leaves:
+                needed[edge] = leaves.pop(edge)
             is_needed = is_needed or edge in needed
         if is_needed:
             needed[node] = None
-    for node in ends:
-        if targets is None or node in targets:
-            needed.setdefault(node)
+    needed.update(leaves)
     return needed
 
 
@@ -354,15 +355,18 @@ def _run(
     required: list[tuple[Tensor, Node]] | None = None,
     stages: Stages | None = None,
 ) -> dict[Node, Tensor]:
-    if seeds and state.stack.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
+    stack, is_odd = state.stack, seeds and seeds[0][1]._array_ is None
+    if is_odd and stack.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
         with Faking(kind):  # rules make tensors, and the mode has exited
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
     if stages is None:
-        is_recorded = state.stack.recorder is not None
-        oldest = min(map(by_age, targets)) if targets and not is_recorded else -1
-        nodes = reachable((node for node, _ in seeds), oldest)
-        if state.stack.recorder is not None:
-            state.stack.recorder.backward(nodes, targets, accumulates)
+        oldest = min(map(by_age, targets)) if targets and stack.recorder is None else -1
+        nodes = reachable(dict(seeds), oldest)
+        is_detailed = create_graph or anomaly.mode.enabled
+        if is_detailed and sum([x.unfold() for x in nodes if type(x) is not PrimitiveNode]):
+            nodes = reachable(dict(seeds), oldest)
+        if stack.recorder is not None:
+            stack.recorder.backward(nodes, targets, accumulates)
     needed = schedule(nodes, targets) if stages is None else stages.needed
     for position, (_, node) in enumerate(required or ()):
         if node not in needed:  # said before the pass, so that the graph is still there to retry
@@ -375,8 +379,8 @@ def _run(
     pooled: dict[Node, Pieces] = {}
     was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
-    outer, state.running = state.running, Pass(needed, {})
-    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or state.stack.fake_kind)
+    outer, state.running = state.running, _new_pass(Pass, (needed, {}))
+    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or stack.fake_kind)
     try:
         for node, seed in seeds:
             deliver(pending, (node,), (seed,), needed, None)
@@ -394,7 +398,7 @@ def _run(
             )
             is_zero = is_tensor and gradient._array_ is None and _is_zero(gradient)
             if is_zero and (
-                type(node) is not PrimitiveNode or node.hooks or (targets and node in targets)
+                not node.takes_lazy_zeros or node.hooks or (node.edges and node in (targets or ()))
             ):
                 gradient, is_zero = gradient.clone(), False  # users get ordinary tensors
             if node.hooks is not None:

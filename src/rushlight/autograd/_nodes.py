@@ -83,6 +83,7 @@ class Node:
     """One step of a backward pass. Users see it through `graph.Node`."""
 
     __slots__ = ("edges", "hooks", "origin", "sequence", "spec")
+    takes_lazy_zeros = False
     hides_paths = False  # whether only running it tells which of its edges a gradient takes
 
     def __init__(self, edges: Sequence[Node | None], spec: Spec | None) -> None:
@@ -98,6 +99,10 @@ class Node:
 
     def release(self) -> None:
         """Drop the saved tensors."""
+
+    def unfold(self) -> bool:
+        """If it stands for all the nodes of a call, become the last of them, and say so."""
+        return False
 
     @property
     def is_released(self) -> bool:

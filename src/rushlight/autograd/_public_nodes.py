@@ -35,6 +35,7 @@ class Node:
     def next_functions(self) -> tuple[tuple[Node | None, int], ...]:
         """For each input, the node that its gradient goes to and which of its outputs it was."""
         node = self._node
+        node.unfold()
         if not isinstance(node, FunctionNode):
             return tuple(map(edge_of, node.edges))
         pairs = zip(node.edges, node.is_tensor, strict=True)
@@ -55,13 +56,15 @@ class Node:
 
     def _hooks(self) -> nodes.Hooks:
         not_replayable("puts a hook or metadata on a `grad_fn`")
+        self._node.unfold()
         return self._node.ensure_hooks()
 
     def _sequence_nr(self) -> int:
         return int(self._node.sequence)
 
     def __getattr__(self, name: str) -> Any:
-        node = self._node if name != "_node" else None
+        if (node := self._node if name != "_node" else None) is not None:
+            node.unfold()
         if isinstance(node, FunctionNode):
             return node.function if name == "_forward_cls" else getattr(node.context, name)
         if isinstance(node, nodes.Leaf) and name == "variable":
@@ -76,6 +79,7 @@ class Node:
         setattr(self._node.context, name, value)
 
     def __dir__(self) -> list[str]:
+        self._node.unfold()
         saved = _saved_by(self._node) if isinstance(self._node, PrimitiveNode) else ()
         return [*super().__dir__(), *saved]
 

@@ -135,6 +135,7 @@ def recipe_for(plan: Plan, needs_gradient: int) -> Recipe | None:
 
 class PrimitiveNode(Node):
     __slots__ = ("index", "plan", "recipe", "saved")
+    takes_lazy_zeros = True
     index: int  # set only for a piece from `split` or `unbind`: its `output_nr`
     plan: Plan
     recipe: Recipe

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from rushlight._core import marks as _marks
 
 __calls__ = _marks.Calls.INTERNAL
+__operators__ = _marks.Operators.FOLDED
 
 from rushlight._backends.arrays.lapack import LinAlgError
 from rushlight._core.missing import missing_name

@@ -6,6 +6,7 @@ from rushlight._core import marks as _marks
 
 __tracing__ = _marks.Tracing.TRUSTED
 __calls__ = _marks.Calls.INTERNAL
+__operators__ = _marks.Operators.FOLDED
 
 from rushlight._core.missing import missing_name as _missing_name
 from rushlight._core.naming import publish as _publish
