@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 
 _TYPES = ("cpu", "cuda", "meta", "mps", "xpu")
+_INTERNED: dict[str, device] = {}
 
 
 class device:
@@ -14,7 +15,8 @@ class device:
     _type: str
     _index: int | None
 
-    def __init__(self, type: str | int | device, index: int | None = None) -> None:
+    def __new__(cls, type: str | int | device, index: int | None = None) -> device:
+        """There is one object for each, so that comparing and hashing them runs no Python."""
         if isinstance(type, int):
             type = f"cuda:{type}"
         if not isinstance(type, (str, device)):
@@ -26,7 +28,9 @@ class device:
                 f"{name!r} names no device: expected one of {', '.join(_TYPES)}, "
                 "optionally followed by a colon and an index"
             )
+        self = super().__new__(cls)
         self._type, self._index = parsed[1], None if parsed[2] is None else int(parsed[2])
+        return _INTERNED.setdefault(str(self), self)
 
     @property
     def type(self) -> str:
@@ -51,15 +55,6 @@ class device:
 
         state.default_device = state.outer_devices[-1]
         state.outer_devices = state.outer_devices[:-1]
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, device) and (self._type, self._index) == (
-            other._type,
-            other._index,
-        )
-
-    def __hash__(self) -> int:
-        return hash((self._type, self._index))
 
     def __str__(self) -> str:
         return self._type if self._index is None else f"{self._type}:{self._index}"

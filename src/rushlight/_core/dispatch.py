@@ -82,10 +82,9 @@ def call(
                 tracked = tracked or each._node_ or each._view_
             position += 1  # noqa: SIM113 - faster than enumerate
         key = tuple(parts)
-    try:
-        plan = primitive.plans[key]
-    except KeyError:
-        plan = None
+    plan = primitive.plans.get(key)
+    if plan is None and into is None:
+        plan = primitive.plan(key)
     if plan is None or not plan.is_plain:
         return _through_the_stack(primitive, x, y, rest, into)
     if into is not None:

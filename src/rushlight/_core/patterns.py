@@ -18,6 +18,7 @@ T = TypeVar("T")
 _MAX_PATTERNS = 2**15
 _LARGEST = 2**62  # a larger integer is no size, and stays in the pattern
 
+_array = array.array
 _PATTERNS: dict[Hashable, object] = {}
 
 
@@ -29,15 +30,24 @@ def erase(value: Plan | Spec) -> object:
     """Set `pattern` and `sizes`, and return the first. Sizes 0 and 1 have rules of their own."""
     key: list[Hashable]
     if isinstance(value, Spec):
-        key = [value.dtype, value.device, *[size < 2 and size + 1 for size in value.shape]]
-        value.sizes = packed(*value.shape, *value.strides)
+        shape = value.shape
+        key = [value.dtype, value.device, len(shape)]
+        key += [size < 2 and size + 1 for size in shape] if 1 in shape or not value.numel else ()
+        value.sizes = _array("q", shape + value.strides).tobytes()
     else:
-        pattern, value.sizes = split_sizes(value.arguments)
         # The dtypes that it computes in may follow from the default.
-        key = [value.primitive, pattern, value.spec.dtype, getattr(value, "common", None)]
+        key, sizes = [value.primitive, value.spec.dtype, getattr(value, "common", None)], b""
+        for each in value.arguments:
+            if type(each) is Spec:  # `split_sizes`, written out for speed
+                key.append(each.pattern or erase(each))
+                sizes += each.sizes
+            else:
+                key.append(_erased(each, parts := []))
+                sizes += b"".join(parts)
+        value.sizes = sizes
     if len(_PATTERNS) > _MAX_PATTERNS:
         _PATTERNS.clear()
-    value.pattern = _PATTERNS.setdefault(tuple(key), object())
+    value.pattern = _PATTERNS.get(whole := tuple(key)) or _PATTERNS.setdefault(whole, object())
     return value.pattern
 
 

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
+from rushlight._backends.tuning import MIN_GENERATED
 from rushlight._core import accounting, dtypes, generated, hardware, placement
 from rushlight._core.devices import CPU, device
 from rushlight._core.dtypes import dtype
@@ -215,28 +216,31 @@ class Primitive:
 
     def _new_plan(self, arguments: Params) -> Plan:
         plan = Plan(self, arguments)
-        specs = [each for each in plan.operands if type(each) is Spec]
-        homes = {spec.device for spec in specs}
-        if len(homes) > 1:
-            self._check_devices(plan, self.home(specs))
+        is_on_host, largest = True, 0
+        for each in plan.operands:  # one loop, for speed
+            if type(each) is Spec:
+                is_on_host = is_on_host and each.device is CPU
+                largest = max(largest, (each.hinted or each).numel)
+        if not is_on_host:
+            self._check_devices(plan)
         self.prepare(plan)
-        homes.add(plan.spec.device)
+        spec = plan.spec
         if self.communicates:
             plan.made_kernel = functools.partial(_unless_received, plan.kernel)
-        if hardware.devices and not self.is_view and not homes.isdisjoint(hardware.devices):
-            plan.is_on_gpu = True
-            plan.made_kernel = hardware.backend.kernel(plan)
-        plan.crosses_devices = len(homes) > 1
-        plan.is_plain = homes == {CPU} and not (self.is_advisory or self.changes_kind)
-        if weight := self.is_generated and (self.is_generated is True or self.is_generated(plan)):
-            plan.generated_work = generated.work_of(plan, weight)
+        if not (is_on_host and spec.device is CPU):
+            self._place(plan)
+        elif self.is_advisory or self.changes_kind:
+            plan.is_plain = False
+        elif weight := self.is_generated and (self.is_generated is True or self.is_generated(plan)):
+            may_be_large = 2 * weight * max(largest, (spec.hinted or spec).numel) >= MIN_GENERATED
+            plan.generated_work = generated.work_of(plan, weight) if may_be_large else 0
         cache = self.plans
         if len(cache) >= MAX_PLANS:
             # A few at a time: new objects that merely replace old ones start no collection.
-            for oldest in list(itertools.islice(cache, _EVICTED)):
-                evicted = cache.pop(oldest, plan)
-                for table in _TABLES:
-                    table.pop(evicted, None)
+            evicted = [cache.pop(x, plan) for x in list(itertools.islice(cache, _EVICTED))]
+            for table in _TABLES:
+                for each in evicted:
+                    table.pop(each, None)
         cache[arguments] = plan
         return plan
 
@@ -244,7 +248,16 @@ class Primitive:
         """The device of the result."""
         return specs[0].device
 
-    def _check_devices(self, plan: Plan, home: device) -> None:
+    def _place(self, plan: Plan) -> None:
+        """For a plan with an operand or a result that is not on the host."""
+        homes = {each.device for each in (plan.spec, *plan.operands) if type(each) is Spec}
+        if hardware.devices and not self.is_view and not homes.isdisjoint(hardware.devices):
+            plan.is_on_gpu = True
+            plan.made_kernel = hardware.backend.kernel(plan)
+        plan.crosses_devices, plan.is_plain = len(homes) > 1, False
+
+    def _check_devices(self, plan: Plan) -> None:
+        home = self.home([each for each in plan.operands if type(each) is Spec])
         last = len(self.operand_names) - 1
         named = [
             (self.operand_names[min(at, last)], spec)

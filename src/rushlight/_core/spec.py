@@ -162,7 +162,8 @@ def broadcast_spec(specs: Sequence[Spec], dtype: dtypes.dtype) -> Spec:
     """The spec of a pointwise result, which keeps its operands' order in memory."""
     first = specs[0]
     if first.is_contiguous and specs.count(first) == len(specs):
-        return first.fresh(dtype=dtype)
+        is_standard = first.dtype is dtype and first.numel and 1 not in first.shape
+        return first if is_standard else first.fresh(dtype=dtype)
     shape = geometry.broadcast(*[spec.shape for spec in specs])
     if 1 not in shape and all([spec.is_contiguous for spec in specs]):  # noqa: C419
         return first.fresh(shape, dtype)

@@ -36,7 +36,7 @@ __all__ = ["index_put"]
 
 
 _MASKS = (dtypes.bool_, dtypes.uint8)
-_PLAIN = frozenset((int, slice))
+_PLAIN = frozenset((int, slice, type(None), type(...)))
 _SEQUENCE_AS_TUPLE_LIMIT = 32
 
 
@@ -159,16 +159,23 @@ def _permuted(tensor: Tensor, order: list[int]) -> Tensor:
     return tensor if order == sorted(order) else tensor.permute(order)
 
 
-def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor:
-    """A short cut for the commonest keys, which hold only integers and slices."""
+def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor | None:
+    """A short cut for the commonest keys, which hold no tensors or lists."""
+    spare = source._spec_.ndim - len(entries) + entries.count(None) + entries.count(...)
+    if spare < 0:
+        return None
     tensor, dim = source, 0
     for entry in entries:
         if type(entry) is int:
             tensor = call(views.select, tensor, dim, entry)
-            continue
-        if not (entry.start is entry.stop is entry.step is None):
-            tensor = _sliced(tensor, dim, entry)
-        dim += 1
+        elif entry is None:
+            tensor, dim = call(views.unsqueeze, tensor, dim), dim + 1
+        elif entry is ...:
+            dim, spare = dim + spare, 0
+        else:
+            if not (entry.start is entry.stop is entry.step is None):
+                tensor = _sliced(tensor, dim, entry)
+            dim += 1
     return source.view_as(source) if tensor is source else tensor
 
 
@@ -178,9 +185,12 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is slice and key.step is None and self._spec_.ndim:
         start, stop, step = bounds_of(key, self._spec_.shape[0])
         return call(views.slice_, self, 0, start, stop, step)
+    is_index = isinstance(key, Tensor) and key._spec_.dtype is dtypes.int64
+    if is_index and key._spec_.ndim and self._spec_.ndim:
+        return call(indexing.index, self, key, 0, True)
     entries = key if type(key) is tuple else (key,)
-    if _PLAIN.issuperset(map(type, entries)) and len(entries) <= self._spec_.ndim:
-        return _plain_view(self, entries)
+    if _PLAIN.issuperset(map(type, entries)) and (view := _plain_view(self, entries)) is not None:
+        return view
     rest = _apply_basic(self, key, "get")
     if not rest.advanced:
         return self.view_as(self) if rest.view is self else rest.view

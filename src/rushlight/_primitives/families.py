@@ -75,9 +75,10 @@ class General(Primitive):
         self._numbers = {self.operand_names.index(operand) for operand in numbers.split()}
 
     def prepare(self, plan: Plan) -> None:
-        tensors = (spec for at, spec in enumerate(plan.operands) if at not in self._numbers)
-        require_tensors(self.name, *tensors)
-        plan.spec = self._spec(*plan.operands, *plan.params)
+        for at, spec in enumerate(plan.operands):
+            if type(spec) is not Spec and at not in self._numbers:
+                require_tensors(self.name, spec)
+        plan.spec = self._spec(*plan.arguments)
 
     def specialise(self, plan: Plan) -> Kernel:
         kernel = self._kernel(plan)
@@ -143,8 +144,9 @@ class ViewOf(Primitive):
         return result if result.ndim == plan.spec.ndim + 1 else result.squeeze(1)
 
     def prepare(self, plan: Plan) -> None:
-        require_tensors(self.name, *plan.operands)
-        plan.spec, skipped = self._layout(*plan.operands, *plan.params)
+        if type(plan.operands[0]) is not Spec:
+            require_tensors(self.name, *plan.operands)
+        plan.spec, skipped = self._layout(*plan.arguments)
         plan.shift = skipped * plan.operands[0].dtype.itemsize
 
 
@@ -210,7 +212,8 @@ class Pointwise(Primitive):
 
     def prepare(self, plan: Plan) -> None:
         specs = [operand for operand in plan.operands if isinstance(operand, Spec)]
-        require_tensors(self.name, *plan.operands[: self.conditions or int(not specs)])
+        if self.conditions or not specs:
+            require_tensors(self.name, *plan.operands[: self.conditions or 1])
         for condition in plan.operands[: self.conditions]:
             if condition.dtype is not dtypes.bool_:
                 raise RuntimeError(f"{self.name} needs a boolean condition, not {condition.dtype}")
@@ -223,7 +226,8 @@ class Pointwise(Primitive):
             result = dtypes.bool_
         elif self.promote is Promote.TO_REAL:
             result = common.to_real()
-        plan.spec = broadcast_spec(specs, result).on(self.home(specs))
+        spec = broadcast_spec(specs, result)
+        plan.spec = spec if len(specs) == 1 else spec.on(self.home(specs))
 
     def specialise(self, plan: Plan) -> Kernel:
         specs, common = [each for each in plan.operands if isinstance(each, Spec)], plan.common

@@ -137,7 +137,7 @@ def _install(cls: type[Tensor], name: str, make_guard: Callable[[Function], Func
         bound = member.__get__(tensor, type(tensor)) if hasattr(member, "__get__") else member
         return pass_on(bound, args, kwargs)
 
-    guard = make_guard(theirs)
+    guard = make_guard(_get if getattr(cls, name) is _get else theirs)
     guard.__name__, guard.__doc__ = name, getattr(cls, name).__doc__
     if member is not None:
         vars(guard)["__wrapped__"] = member  # which a compiled function's guards follow

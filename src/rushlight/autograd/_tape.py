@@ -32,6 +32,7 @@ from rushlight.autograd._paths import Path, follow, laid_out, path_of, suits_any
 RESULT = -1  # stands for the result among the positions of operands
 _new, _anomaly_mode = object.__new__, anomaly.mode
 _RECIPES: dict[Plan, dict[int, Recipe | None]] = plan_table()  # by which operands need gradients
+_NO_RECIPES: dict[int, Recipe | None] = {}
 
 
 @dataclass(slots=True)
@@ -125,8 +126,9 @@ def _recipes_of(*kinds: object) -> dict[int, Recipe | None]:
 
 def recipe_for(plan: Plan, needs_gradient: int) -> Recipe | None:
     """None if no rule would run."""
-    kinds = [each.dtype if type(each) is Spec else each for each in plan.operands]
-    recipes = remember(_RECIPES, plan, _recipes_of(plan.primitive, plan.spec.dtype, *kinds))
+    if (recipes := _RECIPES.get(plan)) is None:
+        kinds = [each.dtype if type(each) is Spec else each for each in plan.operands]
+        recipes = remember(_RECIPES, plan, _recipes_of(plan.primitive, plan.spec.dtype, *kinds))
     if needs_gradient not in recipes:
         recipe = Recipe(plan, needs_gradient)
         recipes[needs_gradient] = recipe if any(recipe.calls) else None
@@ -361,10 +363,7 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
         bit += bit
     if not needs_gradient:
         return None
-    try:
-        recipe = _RECIPES[plan][needs_gradient]
-    except KeyError:
-        recipe = recipe_for(plan, needs_gradient)
+    recipe = _RECIPES.get(plan, _NO_RECIPES).get(needs_gradient) or recipe_for(plan, needs_gradient)
     if recipe is None:
         return None
     saved: dict[int, tuple[Any, int | None]] = {}
@@ -392,14 +391,11 @@ def record(plan: Plan, operands: Sequence[Any], result: Tensor | None) -> Primit
 
 def record_unary(plan: Plan, x: Tensor, result: Tensor) -> None:
     """`record`, without its loops. It serves once `record` has made the plan's recipe."""
-    try:
-        recipe = _RECIPES[plan][1]
-    except KeyError:
-        recipe = None
+    recipe = _RECIPES.get(plan, _NO_RECIPES).get(1)
+    if (edge := x._node_ if x._view_ is None else history(x)) is None:
+        return
     if recipe is None or _anomaly_mode.enabled:
         record(plan, (x,), result)
-        return
-    if (edge := x._node_ if x._view_ is None else history(x)) is None:
         return
     node = result._node_ = _new(PrimitiveNode)
     node.plan, node.recipe, node.spec = plan, recipe, plan.spec

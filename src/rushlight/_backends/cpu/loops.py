@@ -158,6 +158,7 @@ def elementwise(kernel: CpuKernel, step: Step) -> None:
     loads, refs = fused_operands(step, inputs)
     shape, pointers = refs[0].shape, [kernel.pointer(ref) for ref in refs]
     is_unrolled = len(shape) > 1 and is_short(shape[-1]) and not is_short(shape[-2])
+    is_unrolled = is_unrolled and shape[-1] * arithmetic_of(step.nodes) <= tuning.MAX_UNROLLED_WORK
     rank = len(shape) - is_unrolled
     values: dict[Ref | Node, Expression] = {}
     positions: list[Expression] = []

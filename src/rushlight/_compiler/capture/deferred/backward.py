@@ -48,7 +48,6 @@ from rushlight._core.state import state
 from rushlight._core.symbolic import UNCOMPUTABLE, hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
-from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._nodes import Node, adopt, as_grad
@@ -217,12 +216,11 @@ class Passes:
         if deferral.queue is None:  # a read in an earlier stage has begun a pause
             return None
         try:
-            signature = TapeSignature(seeds, self._queue.segment, targets, mode.create_graph, stage)
+            return TapeSignature(seeds, self._queue.segment, targets, mode.create_graph, stage)
         except NeedsPython:
             raise
         except NotRepeatable:
             return None
-        return None if any(map(overrides, signature.classes)) else signature
 
     def _form_of(self, signature: TapeSignature, mode: _Mode) -> _Form:
         key = mode, signature.form

@@ -11,14 +11,18 @@ and get their memory only when a segment runs. So the queue counts those bytes, 
 from __future__ import annotations
 
 import gc
+import weakref
+from collections.abc import Iterable
 
 from rushlight._compiler import tuning
+from rushlight._core.tensor import Storage
 
 
 class Collector:
     def __init__(self) -> None:
         self._usual: int | None = None  # the threshold, while it is raised
         self._nbytes = 0
+        self._inputs = weakref.WeakSet[Storage]()  # that have been counted
 
     def hold_back(self, is_held: bool) -> None:
         """A threshold of 0, or one that the program has set meanwhile, stays as it is."""
@@ -31,8 +35,12 @@ class Collector:
                 gc.set_threshold(self._usual, *others)
             self._usual = None
 
-    def note(self, nbytes: int) -> None:
-        """Count memory that tensors have been given."""
+    def note(self, nbytes: int, inputs: Iterable[Storage] = ()) -> None:
+        """Count memory that tensors have been given, and that of inputs which are new."""
+        for storage in inputs:
+            if storage not in self._inputs:
+                self._inputs.add(storage)
+                nbytes += storage.nbytes
         self._nbytes += nbytes
         if self._nbytes > tuning.UNCOLLECTED_BYTES and self._usual is not None:
             young, middle, _ = gc.get_count()

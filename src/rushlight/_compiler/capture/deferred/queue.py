@@ -56,28 +56,24 @@ _new, _empty = object.__new__, np.empty
 
 def _handling_of(plan: Plan) -> int:
     """Classify a plan. Draws are made at once, which keeps their order and generators' state."""
-    for each in (plan.spec, *plan.operands):
-        if type(each) is not Spec and each not in (int, float, bool):
-            return _AT_ONCE
-    primitive = plan.primitive
-    if (
-        not plan.spec.numel
-        or primitive.is_random
-        or primitive.is_advisory
-        or primitive.communicates
-    ):
+    primitive, is_integral = plan.primitive, True
+    if primitive.is_random or primitive.is_advisory or primitive.communicates:
         return _AT_ONCE
+    for each in (plan.spec, *plan.operands):
+        if type(each) is not Spec:
+            if each not in (int, float, bool):
+                return _AT_ONCE
+        elif each.dtype._differentiable or each.numel > tuning.MAX_EAGER_INTEGERS:
+            is_integral = False
     # What comes from the host is made there first, so that no data set is sent to a GPU whole.
-    if plan.is_on_gpu and any(getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands):
+    is_sent = plan.is_on_gpu and any(
+        getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands
+    )
+    if is_sent or not plan.spec.numel:
         return _AT_ONCE
-    plan.pattern or erase(plan)
-    for each in (plan.spec, *plan.operands):
-        if type(each) is Spec and (
-            each.dtype._differentiable or each.numel > tuning.MAX_EAGER_INTEGERS
-        ):
-            break
-    else:
+    if is_integral:
         return _INTEGRAL
+    plan.pattern or erase(plan)
     if primitive.can_fail and safety.may_fail(plan):
         return _FALLIBLE
     is_routine = plan.spec.is_contiguous and plan.spec.device is CPU
@@ -112,7 +108,7 @@ class Queue:
         self._collector.hold_back(deferral.queue is not None)
 
     def compute(self, plan: Plan, operands: Sequence[Any]) -> Tensor:
-        segment, handling = self.segment, _HANDLING.get(plan)
+        segment, handling = self.segment, _HANDLING.get(plan) or self._classify(plan)
         is_usual = handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
             is_integral = handling == _INTEGRAL and plan.is_plain
@@ -216,14 +212,16 @@ class Queue:
         if segment.is_closed and self._was_left_out(segment, entry):
             self.write(plan, operands, target, writer)
 
+    def _classify(self, plan: Plan) -> int:
+        if not self.segment.log and not self.runner.segments:
+            accounting.name_gap("starting up, before the first operation")
+        return remember(_HANDLING, plan, _handling_of(plan))
+
     def _admits(
         self, plan: Plan, operands: Sequence[Operand], target: Tensor | None = None
     ) -> bool:
         """Whether the call may wait. If it should begin a new segment, the old one is run."""
-        if (handling := _HANDLING.get(plan)) is None:
-            if not self.segment.log and not self.runner.segments:
-                accounting.name_gap("starting up, before the first operation")
-            handling = remember(_HANDLING, plan, _handling_of(plan))
+        handling = _HANDLING.get(plan) or self._classify(plan)
         if handling == _AT_ONCE or not get_ident() == self.owner != self.flusher:
             return False
         segment = self.segment
@@ -239,6 +237,8 @@ class Queue:
         is_at_hand = handling == _INTEGRAL and not segment.any_is_pending(operands)
         if is_at_hand and (target is None or not segment.uses(target)):
             return False
+        if handling == _INTEGRAL:  # which seldom waits
+            plan.pattern or erase(plan)
         if handling >= _FALLIBLE and safety.may_fail(plan):
             return not self._paused_for and safety.is_sure_to_pass(plan, operands, segment)
         return not self._paused_for
@@ -348,7 +348,7 @@ class Queue:
             self.segment = Segment()
         finally:
             self.flusher = None
-        self._collector.note(segment.kept_bytes)
+        self._collector.note(segment.kept_bytes, segment.large_inputs())
         if self.owner is None:
             self.set_owner(None)
         elif self.runner.is_default and not self.runner.can_build:

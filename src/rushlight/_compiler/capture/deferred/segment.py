@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import operator
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -60,7 +60,7 @@ class Segment:
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.lazy_tapes: list[weakref.ref[LazyTape]] = []
         self.peeks = 0
-        self.kept_bytes = 0  # of its live results and of its inputs, once it has run
+        self.kept_bytes = 0  # of its live results, once it has run
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -145,9 +145,8 @@ class Segment:
             ):
                 self.is_too_heavy, self.limit = True, -1
 
-    @property
-    def held_bytes(self) -> int:
-        return sum([size for _, size in self._held])
+    def large_inputs(self) -> Iterable[Storage]:
+        return filter(None, [alive() for alive, _ in self._held])
 
     def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
         """A copy of memory that others may write. An unchanged one serves again."""

@@ -62,7 +62,6 @@ class TapeSignature:
         self.leaves: list[tuple[Node, Tensor]] = []
         self.numbers: list[float] = []  # that are saved
         self.codes: list[Code] = []  # of the seeds, and then of the saved tensors
-        self.classes: set[type] = set()
         self.sized: list[Any] = []  # the plans, specs and paths whose sizes are `sizes`, in order
         self.segment, self._form = segment, list[Hashable]()
         positions: dict[object, int] = {node: at for at, node in enumerate(dict(seeds))}
@@ -104,7 +103,6 @@ class TapeSignature:
             raise NotRepeatable
         self.codes.append(self.segment.code_of(tensor))
         self.operands.append(tensor)
-        self.classes.add(type(tensor))
 
     def _add_end(self, node: Node) -> None:
         self.ends.add(node)
@@ -156,7 +154,6 @@ class TapeSignature:
                 if is_known and not value._offset_ and value._array_ is not None:
                     note_code(value._storage_.serial)
                     note_operand(value)
-                    self.classes.add(type(value))
                 else:
                     self._add_tensor(value)
                 if value._spec_ is not (
