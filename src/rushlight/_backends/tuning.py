@@ -66,6 +66,8 @@ MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated k
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
 ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
 MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
+# Larger outer loops and strides are parameters, so that more loops share a kernel.
+MAX_LITERAL_OUTER, MAX_LITERAL_STRIDE = 1, 16
 MAX_UNROLLED_WORK = 96  # operations in all; four copies of `pow` took GCC 12 a second to build
 FUNCTIONS_PER_UNIT, MAX_UNITS = 4, 8  # how a build is split among compiler processes
 BUILD_HEAD_START = 0.008  # seconds that a background build gets to start, without the GIL's delays

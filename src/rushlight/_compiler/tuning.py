@@ -107,6 +107,7 @@ MAX_REMATERIALIZED = 8  # nodes, for one value
 # Fusion, parallel tasks and memory: `small_mlp`, `transformer` and `maml` in `compare.py`.
 MAX_TINY_PRODUCT, MIN_TINY_BATCH = 128, 16  # multiplications in each of a stack that is one loop
 MAX_FUSED = 32  # nodes, beyond which a loop spills registers and is slow to build
+MAX_FUSED_IN_SCATTER = 6  # nodes, beyond which threads gain more than a pass over memory costs
 MIN_FUSED_ROW = 16  # elements of a reduction's inner loop, for a map with longer loops to join it
 SUM_PARTS, MIN_SPLIT_SUM = 16, 2**16  # of a reduction with few results, and its elements; order
 # Blocks of rows: the norms and softmax in `calls.py`, and `unet` in `compare_loops.py`. Order.

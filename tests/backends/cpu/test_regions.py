@@ -1,6 +1,7 @@
 """Programs that run a few rows at a time. No row count here is a multiple of the lanes."""
 
 import itertools
+import re
 
 import pytest
 
@@ -126,3 +127,25 @@ def test_normalisation_between_products(checked_launches, name, rows, dtype):
     # Only batch normalisation has to wait for other rows.
     assert (len(regions_in(launches)) > 1) == (name == "batch")
     assert regions_in(launches)
+
+
+@pytest.mark.parametrize("dtype", [rl.float32, rl.float64])
+@pytest.mark.parametrize(
+    "sizes", [(70,) * 4, (70, 70, 90, 133, 65, 200)], ids=["fixed", "changing"]
+)
+def test_each_rows_own_matrices_are_multiplied_in_its_tile(dtype, sizes):
+    weight, shared = (rl.randn(n, 24, dtype=dtype, requires_grad=True) for n in (5, 2))
+
+    def step(x, y):
+        h = (x @ weight).tanh()
+        paired = rl.einsum("zui,zij->zuj", h.view(-1, 8, 3), y)
+        stacked = h.view(-1, 2, 3, 4).flatten(0, 1) @ h.view(-1, 4, 3)
+        mixed = shared.expand(len(x), 2, 24) @ h[..., None]
+        loss = paired.square().mean() + stacked.sin().mean() + mixed.square().mean()
+        return rl.autograd.grad(loss, (weight, shared))
+
+    compiled = rl.compile(step, fullgraph=True)
+    for rows in sizes:
+        operands = rl.randn(rows, 5, dtype=dtype), rl.randn(rows, 5, 3, dtype=dtype).mT
+        rl.testing.assert_close(compiled(*operands), step(*operands), rtol=1e-4, atol=1e-5)
+    assert not re.search(r"mm \[(70|\d*\*?n\d), \d+, \d+\]", str(rl.explain(compiled)))

@@ -22,7 +22,7 @@ from rushlight._compiler.passes.row_blocks import RowBlocks
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
 from rushlight._core.scalars import INDEX, Expression, Type, Variable, cast
-from rushlight._core.symbolic import at_least, computed, hint, is_symbolic
+from rushlight._core.symbolic import at_least, computed, hint, is_same, is_symbolic
 
 START, STOP = Variable(INDEX, "start"), Variable(INDEX, "stop")
 
@@ -57,6 +57,18 @@ class CpuKernel(Kernel):
         self.count = size
         return STOP, START
 
+    def outer_size(self, value: int) -> Expression:
+        """A parameter for what the inner loop need not know, so that more calls share the code."""
+        if type(value) is not int or value <= tuning.MAX_LITERAL_OUTER:
+            return self.size(value)
+        known = [variable for variable, each in self.sizes if type(each) is int and each == value]
+        return known[0] if known else self.parameter(value)
+
+    def stride(self, value: int) -> Expression:
+        return (
+            self.outer_size(value) if hint(value) > tuning.MAX_LITERAL_STRIDE else self.size(value)
+        )
+
     def pointer(self, place: Ref | Location, element: Type | None = None) -> Variable:
         pointer = super().pointer(place, element)
         if self.blocks and isinstance(place, Ref) and self.locations[place.node].slot == LOCAL:
@@ -72,6 +84,9 @@ class CpuKernel(Kernel):
             positions: list[Expression] = []
             for dim, size in enumerate(shape):
                 stop, start = self.bounds(size, is_outer and not dim)
+                is_plain = hint is Hint.NONE or (hint is Hint.INDEPENDENT and dim < len(shape) - 1)
+                if is_plain and not (is_outer and not dim and self.is_parallel):
+                    stop = self.outer_size(size)
                 kind = Hint.NONE if hint is Hint.INDEPENDENT and dim < len(shape) - 1 else hint
                 positions.append(stack.enter_context(self.loop(stop, start, hint=kind)))
             yield positions
@@ -132,7 +147,7 @@ class KernelCache:
         ]
         sources = [numbers.setdefault(ref.node, len(numbers)) for ref in step.reads]
         operands = [*step.reads, *[node.whole() for node in step.writes]]
-        what = *wiring, *sources, step.shape, step.nodes[-1].inputs[0][2:]
+        what = *wiring, *sources, step.shape, *[ref[2:] for ref in step.nodes[-1].inputs[:2]]
         return self.launch(what, operands, is_parallel, lambda x: write(x, step))
 
 
@@ -249,6 +264,48 @@ def indexed(kernel: CpuKernel, node: Node, op: ir.Gather | ir.Scatter) -> None:
             else:
                 kernel.assign(there, there + cast(here, there.type) if op.accumulate else here)
     kernel.work = 4 * math.prod(shape)
+
+
+def fused_scatter(kernel: CpuKernel, step: Step) -> None:
+    """A scatter's writes, with the maps and gathers that make what it writes."""
+    *terms, last = step.nodes
+    assert isinstance(last.op, ir.Scatter)
+    target, source, _ = ir.indexed_operands(last, last.op)
+    ops = {x: x.op for x in step.nodes if isinstance(x.op, (ir.Gather, ir.Scatter))}
+    indices = (ref for x, op in ops.items() for ref in ir.indexed_operands(x, op)[2])
+    depth = max(_depth(ref.refined(step.shape)) for ref in indices)
+    kernel.is_parallel &= _slices_are_apart(last.op) and is_same(step.shape[0], target.shape[0])
+    pointers: dict[Ref, Expression] = {ref: kernel.pointer(ref) for ref in step.reads}
+    pointers[target] = kernel.pointer(last.whole()) + kernel.size(target.offset)
+    values: dict[Node, Expression] = {}
+
+    def element(ref: Ref, pointer: Expression, positions: list[Expression]) -> Expression:
+        return pointer[kernel.offset(positions, ref.refined(step.shape).strides)]
+
+    with kernel.loops(step.shape[:depth], is_outer=True) as outer:
+        starts = {}
+        for node, op in ops.items():
+            moving, _, own = ir.indexed_operands(node, op)
+            chosen = [element(ref, pointers[ref], outer) for ref in own]
+            starts[node] = (
+                moving,
+                kernel.let(pointers[moving] + kernel.shift(chosen, op.axes, op.wraps)),
+            )
+        with kernel.loops(step.shape[depth:], not depth, Hint.INDEPENDENT) as inner:
+            for node in terms:
+                if isinstance(node.op, ir.Map):
+                    operands = [
+                        values[x.node]
+                        if x.node in values
+                        else element(x, pointers[x], outer + inner)
+                        for x in node.inputs
+                    ]
+                    values[node] = kernel.apply(node.op, operands, node.dtype)
+                else:
+                    values[node] = kernel.let(element(*starts[node], outer + inner))
+            there, here = element(*starts[last], outer + inner), values[source.node]
+            kernel.assign(there, there + cast(here, there.type) if last.op.accumulate else here)
+    kernel.work = (4 + len(terms)) * math.prod(step.shape)
 
 
 def check(kernel: CpuKernel, node: Node) -> None:

@@ -38,7 +38,13 @@ from rushlight._compiler.passes.row_blocks import RowBlocks, in_row_blocks
 from rushlight._compiler.passes.schedule import Schedule, Scheduler
 from rushlight._core.symbolic import computed, written
 
-_TILE_OPS = regions.Load, regions.Export, regions.TileProduct, regions.Accumulate
+_TILE_OPS = (
+    regions.Load,
+    regions.Export,
+    regions.TileProduct,
+    regions.LaneProduct,
+    regions.Accumulate,
+)
 
 
 def schedule(program: ir.Program, argument_count: int, vector_bytes: int) -> Schedule[Launch]:
@@ -57,7 +63,9 @@ class CpuScheduler(Scheduler[Launch]):
         if are_mostly_tasks(steps):
             return steps
         tiled = tiling.tile(program, self.vector_bytes)
-        steps = fuse(reductions.with_tiny_products_as_sums(tiled), results, into_reductions=True)
+        steps = fuse(
+            reductions.with_tiny_products_as_sums(tiled), results, True, into_scatters=True
+        )
         steps = in_row_blocks(steps, results, set(program.commits.values()))
         return with_parallel_tasks(steps, results)
 
@@ -89,6 +97,8 @@ class CpuScheduler(Scheduler[Launch]):
             yield cache.fused(step, is_parallel, loops.elementwise)
         elif isinstance(op, ir.Reduce):
             yield cache.fused(step, is_parallel, reductions.reduction)
+        elif len(step.nodes) > 1:
+            yield cache.fused(step, is_parallel, loops.fused_scatter)
         elif not isinstance(op, ir.Assemble):
             if isinstance(op, ir.Scatter):
                 operands.append(ir.indexed_operands(node, op)[0])
@@ -187,6 +197,8 @@ def _work(node: Node) -> int:
     """Roughly, the operations of a node of a region's body."""
     if isinstance(node.op, regions.TileProduct):
         return node.numel * node.inputs[0].shape[0] // 4
+    if isinstance(node.op, regions.LaneProduct):
+        return node.numel * node.inputs[0].shape[-2] // 4
     if isinstance(node.op, regions.Accumulate):
         return node.numel * node.inputs[0].shape[-1] // 4
     return 2 * node.numel

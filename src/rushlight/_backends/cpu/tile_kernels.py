@@ -8,6 +8,7 @@ A tile has its rows in the vector lanes. `start` and `stop` are its rows, which 
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 
 from rushlight._backends.cpu.loops import START, STOP, CpuKernel, KernelCache
@@ -16,7 +17,15 @@ from rushlight._backends.native.products import even_block, matrix_function
 from rushlight._backends.tuning import TILE_ACCUMULATORS
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.kernel import Do, Hint, place_of
-from rushlight._compiler.passes.regions import FLOATS, Accumulate, Export, Load, Region, TileProduct
+from rushlight._compiler.passes.regions import (
+    FLOATS,
+    Accumulate,
+    Export,
+    LaneProduct,
+    Load,
+    Region,
+    TileProduct,
+)
 from rushlight._core.scalars import Expression, Operation, Pointer, Vector, cast
 
 _clear = Operation("clear")  # of a pointer and a number of bytes
@@ -81,6 +90,35 @@ def _accumulate(
                 kernel.assign(corner[i * columns + j], block[i, j])
 
 
+def _lane_product(kernel: CpuKernel, node: Node, vector_bytes: int) -> None:
+    """All sizes are parameters, so that one kernel serves every such product of a tile."""
+    vector, per_vector = Vector(node.dtype), vector_bytes // node.dtype.itemsize
+    (*batch, rows, depth, lanes), columns = node.inputs[0].shape, node.inputs[1].shape[-2]
+    refs = *node.inputs, node.whole((*batch, rows, columns, lanes))
+    pointers = [kernel.pointer(ref, vector) for ref in refs]
+    steps = [[kernel.parameter(x // per_vector) for x in (0, *ref.strides)[-4:-1]] for ref in refs]
+    count, rows_, columns_, depth_ = map(kernel.parameter, (math.prod(batch), rows, columns, depth))
+    kernel.fuses_multiply_add, vectors = True, range(lanes // per_vector)
+
+    def start(side: int, *positions: Expression) -> Expression:
+        terms = (at * step for at, step in zip(positions, steps[side], strict=True))
+        return kernel.let(sum(terms, pointers[side]))
+
+    with kernel.loop(count) as matrix, kernel.loop(rows_) as row, kernel.loop(columns_) as column:
+        left, right = (
+            start(0, matrix, row, kernel.size(0)),
+            start(1, matrix, kernel.size(0), column),
+        )
+        totals = [kernel.let(left[at] * right[at]) for at in vectors]
+        with kernel.loop(depth_, 1, hint=Hint.ROLLED) as term:
+            left, right = start(0, matrix, row, term), start(1, matrix, term, column)
+            for at in vectors:
+                kernel.assign(totals[at], totals[at] + left[at] * right[at])
+        result = start(2, matrix, row, column)
+        for at in vectors:
+            kernel.assign(result[at], totals[at])
+
+
 def _load(kernel: CpuKernel, node: Node) -> None:
     (ref,) = node.inputs
     source, tile = kernel.pointer(ref), kernel.pointer(node.whole())
@@ -115,6 +153,9 @@ def tile_launch(node: Node, region: Region, cache: KernelCache, vector_bytes: in
             sizes: Sequence[int] = columns, lanes, depth, across, down, inputs[1].strides[-2]
             matrices = node.shape[0] // columns, inputs[1].strides[0]
             return library("rl_tile_product", [*inputs, node.whole()], *sizes, *matrices)
+        case LaneProduct():
+            multiply = lambda kernel: _lane_product(kernel, node, vector_bytes)
+            return cache.launch(op, [*inputs, node.whole()], False, multiply)
         case Accumulate(total, is_first, is_spread, strides):
             place = Location(LOCAL, region.totals[total])
             if not is_spread:

@@ -30,7 +30,10 @@ _FLAGS = (
 )
 # For loops over elements. GCC then builds them in half the time, and turns more of them into
 # vectors: at -O2 it copies the code after a selection into both of its branches.
-_GCC_LOOP_FLAGS = "-O1 -fno-tree-slp-vectorize -fno-thread-jumps -fno-tree-pta"
+# Combining three instructions or more takes seconds where masks meet doubles.
+_GCC_LOOP_FLAGS = (
+    "-O1 -fno-tree-slp-vectorize -fno-thread-jumps -fno-tree-pta --param=max-combine-insns=2"
+)
 
 
 class BuildError(Exception):

@@ -125,9 +125,12 @@ class Kernel:
         known = [variable for variable, each in self.sizes if each is value]
         return known[0] if known else self.parameter(value)
 
+    def stride(self, value: int) -> Expression:
+        return self.size(value)
+
     def offset(self, positions: Sequence[Expression], strides: Sequence[int]) -> Expression:
         terms = [
-            position if type(stride) is int and stride == 1 else position * self.size(stride)
+            position if type(stride) is int and stride == 1 else position * self.stride(stride)
             for position, stride in zip(positions, strides, strict=False)
             if type(stride) is not int or stride
         ]

@@ -2,6 +2,7 @@
 
 t = Map(mul, x, y); z = Map(tanh, t)   ->   for i: z[i] = tanh(x[i] * y[i])
 t = Map(mul, x, y); s = Reduce(sum, t)  ->   for i: s += x[i] * y[i]
+g = Gather(h, i); t = Map(mul, g, w); z = Scatter(t, j)  ->  for e: z[j[e]] += h[i[e]] * w[e]
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from rushlight._core.symbolic import hint, written
 
 @dataclass(eq=False)
 class Step:
-    """One kernel call: a single node, or maps over one shape and perhaps their reduction."""
+    """One kernel call: a single node, or maps over one shape and what reduces or scatters them."""
 
     nodes: list[Node]
     shape: Shape
@@ -37,7 +38,12 @@ class Step:
         return f"{', '.join(names)} [{', '.join(map(written, self.shape))}]"
 
 
-def fuse(nodes: list[Node], results: Collection[Node], into_reductions: bool = False) -> list[Step]:
+def fuse(
+    nodes: list[Node],
+    results: Collection[Node],
+    into_reductions: bool = False,
+    into_scatters: bool = False,
+) -> list[Step]:
     """The steps of a program. A map joins the loop of its first reader, if that reads it whole."""
     readers: defaultdict[Node, list[tuple[Step, Ref]]] = defaultdict(list)
     steps: list[Step] = []
@@ -45,8 +51,11 @@ def fuse(nodes: list[Node], results: Collection[Node], into_reductions: bool = F
         if isinstance(node.op, (ir.Argument, ir.Data)):
             continue
         step = _loop_to_join(node, readers[node], into_reductions)
+        if step is None and into_scatters and node not in results:
+            step = _scatter_to_join(node, readers[node])
         if step is None:
             shape = node.inputs[0].shape if isinstance(node.op, ir.Reduce) else node.shape
+            shape = node.inputs[1].shape if isinstance(node.op, ir.Scatter) else shape
             steps.append(step := Step([], shape, position))
         step.nodes.insert(0, node)
         if isinstance(node.op, Region):
@@ -78,6 +87,32 @@ def _loop_to_join(
         return None
     first.shape = shape
     return first
+
+
+def _scatter_to_join(node: Node, readers: list[tuple[Step, Ref]]) -> Step | None:
+    """A scatter runs on one thread, so it takes only cheap work that nothing else reads."""
+    is_cheap = isinstance(node.op, ir.Map) and not node.op.formula.is_costly
+    if not (is_cheap or isinstance(node.op, ir.Gather)) or not readers:
+        return None
+    step = readers[0][0]
+    if not isinstance(step.op, ir.Scatter) or step.op.is_masked:
+        return None
+    scatter = step.nodes[-1]
+    others = [scatter.inputs[0], *scatter.inputs[2:]]
+    others += (ref for x in step.nodes if isinstance(x.op, ir.Gather) for ref in x.inputs)
+    is_only_a_term = all(ref.node is not node for ref in others)
+    if not is_only_a_term or not all(s is step and ref.is_whole for s, ref in readers):
+        return None
+    shape = ir.common_refinement(step.shape, node.shape)
+    if not shape or len(step.nodes) > tuning.MAX_FUSED_IN_SCATTER:
+        return None
+    # The loop over a row's elements must stay free of indices, if it was.
+    indices = node.inputs[1:] if isinstance(node.op, ir.Gather) else []
+    is_by_rows = not any(ref.strides[-1] for ref in scatter.inputs[2:])
+    if is_by_rows and any(ref.strides[-1] for ref in indices):
+        return None
+    step.shape = shape
+    return step
 
 
 def _keeps_vectors(shape: Shape, node: Node) -> bool:

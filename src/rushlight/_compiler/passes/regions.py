@@ -43,6 +43,11 @@ class TileProduct(ir.Op):
 
 
 @dataclass(frozen=True, slots=True)
+class LaneProduct(ir.Op):
+    """The product of each row's own matrices, from tiles of shape (..., rows, columns, lanes)."""
+
+
+@dataclass(frozen=True, slots=True)
 class Accumulate(ir.Op):
     """Add over lanes into `total`: the product of two inputs, or one input."""
 
@@ -214,7 +219,9 @@ class Body:
         """`first` is the node's first input with rows first, and `inputs` are tiles."""
         op, rows = node.op, self.region.rows
         shape: geometry.Shape = (node.numel // rows, self.lanes)
-        if isinstance(op, ir.Product):
+        if isinstance(op, ir.Product) and len(inputs) == 2:
+            op = LaneProduct()
+        elif isinstance(op, ir.Product):
             op, inputs = TileProduct(), [node.inputs[1], *inputs]
         elif isinstance(op, ir.Map):
             inputs, _ = ir.coalesce(inputs)

@@ -142,6 +142,8 @@ class _Tiler:
             latest = next((n.shape[0] for n in gathers if n.shape and n.shape[0] in self.sizes), 0)
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             return self._join_product(node)
+        if latest and isinstance(op, ir.Product):
+            return len(node.shape) == 3 and self._join(node, latest, inputs)
         if isinstance(op, ir.Map):
             starts = hint(op.rows) >= tuning.TILE_MIN_ROWS and self._join(
                 node, op.rows, inputs, starts=True
@@ -258,7 +260,7 @@ class _Tiler:
             self.rematerialized = choose_rematerialized(stage, edges, members)
         for node in members:
             first = self.row_inputs[node][0]
-            if isinstance(node.op, ir.Product) and len(first.shape) > 2:
+            if isinstance(node.op, ir.Product) and len(first.shape) > 2 == len(node.shape):
                 self._narrow(homes[node].rows, math.prod(first.shape[1:]) * node.dtype.itemsize)
             region = self.regions[stage[node], homes[node].rows]
             (self.summed_in if node in self.summed_in else self.region_of)[node] = region
