@@ -86,7 +86,7 @@ def test_derivatives_of_any_order_are_pytorchs(story, everywhere):
     "story", [recurrent("LSTM", 17, 1, bidirectional=True), attending(600, 520, 1, is_causal=True)]
 )
 def test_built_bodies_give_the_same(story, monkeypatch):
-    monkeypatch.delattr(_loops, "_unbuilt")
+    monkeypatch.delattr(_loops, "on_arrays")
     agree(story)
 
 
@@ -127,7 +127,7 @@ def test_the_memory_of_attention_is_linear_in_its_length():
         tracemalloc.stop()
         return most
 
-    rl.nn.functional.scaled_dot_product_attention(*[rl.ones(1, 1024, 4)] * 3)
+    peak(1024)  # which imports the compiler, and builds
     assert peak(4096) < 4096**2  # a quarter of its scores' bytes
 
 
@@ -138,3 +138,34 @@ def test_one_build_serves_sequences_of_any_length():
             layer(rl.ones(steps, 3))[0].sum().backward()
     assert accounts.segments["building"] <= 2 and accounts.segments["built"] >= 14
     assert not generator().has_failed
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_attention_draws_its_dropout_again(is_causal, monkeypatch):
+    def outcome(t):
+        t.manual_seed(0)
+        shapes = (2, 3, 7, 4), (2, 1, 5, 4), (2, 1, 5, 6)
+        inputs = [t.randn(shape, dtype=t.float64, requires_grad=True) for shape in shapes]
+        mask = None if is_causal else t.rand(7, 5) < 0.8
+        y = t.nn.functional.scaled_dot_product_attention(*inputs, mask, 0.3, is_causal)
+        first = t.autograd.grad(y.sin().sum(), inputs, create_graph=True)
+        second = t.autograd.grad(sum(x.square().sum() for x in first), inputs, retain_graph=True)
+        seeds = t.randn(2, *y.shape, dtype=y.dtype)
+        batched = t.autograd.grad(y, inputs, seeds, is_grads_batched=True)
+        return [x.tolist() for x in (y, *first, *second, *batched, t.rand(1))]
+
+    monkeypatch.setattr(_attention, "_MIN_REDRAWN", 1)
+    monkeypatch.setattr(_attention, "_BLOCK_SCORES", 15)
+    rl.testing.assert_close(outcome(rl), outcome(torch), rtol=1e-9, atol=1e-12)
+
+
+def test_attention_with_dropout_holds_a_block_of_scores_at_a_time(monkeypatch):
+    monkeypatch.setattr(_attention, "_MIN_REDRAWN", 1)
+    monkeypatch.setattr(_attention, "_BLOCK_SCORES", 2**16)
+    x = rl.randn(1, 2048, 4, requires_grad=True)
+    for _ in range(2):  # the first builds its kernels
+        tracemalloc.start()
+        rl.nn.functional.scaled_dot_product_attention(x, x, x, dropout_p=0.1).sum().backward()
+        most = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert most < 2 * 2048**2  # half its scores' bytes

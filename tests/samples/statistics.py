@@ -37,6 +37,12 @@ add(
     case(index([2, 0, 2]), T(3)),
     reads_values="the shape of the result depends on values",
 )
+add(
+    "segment_reduce",
+    *(case(T(5, 2), how, offsets=index([0, 2, 5])) for how in ("sum", "mean", "max", "prod")),
+    dtypes=WIDE_FLOATS,
+    has_strides=False,
+)
 add("histc", case(T(2, 3), 4), case(T(6), 3, -1, 2), dtypes=WIDE_FLOATS)
 add("histogram", case(T(6), 3, weight=positive(6), density=True), dtypes=WIDE_FLOATS)
 add("histogram", case(T(6), 2, range=(-1, 2)), dtypes=WIDE_FLOATS, prepare=detached)

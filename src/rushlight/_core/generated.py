@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __tracing__ = marks.Tracing.KERNEL
 
-_EXACT = 2**53  # numbers reach built code as float64
+EXACT = 2**53  # numbers reach built code as float64
 
 
 class TensorOf(NamedTuple):
@@ -112,7 +112,7 @@ def _split(values: Sequence[object]) -> tuple[tuple[Hashable, ...], list[float]]
             floats.append(value)
         elif not (
             isinstance(value, (tuple, Spec, bool, str))
-            or (type(value) is int and -_EXACT < value < _EXACT)
+            or (type(value) is int and -EXACT < value < EXACT)
             or value is None
         ):
             return None
@@ -124,7 +124,7 @@ def _run_plan(plan: Plan, operands: Sequence[object], target: Array | None) -> A
     pairs = zip(plan.operands, operands, strict=True)
     values = [TensorOf(x) if type(x) is Spec else value for x, value in pairs]
     if plan.spec.dtype.is_floating_point:  # then all whole numbers can share a kernel
-        values = [float(x) if type(x) is int and abs(x) < _EXACT else x for x in values]
+        values = [float(x) if type(x) is int and abs(x) < EXACT else x for x in values]
     if not (parts := _split(values)):
         return None
     request = Request(plan.primitive, parts[0] + plan.params, plan.primitive.is_exact(plan))

@@ -42,7 +42,8 @@ def erase(value: Plan | Spec) -> object:
                 key.append(each.pattern or erase(each))
                 sizes += each.sizes
             else:
-                key.append(_erased(each, parts := []))
+                parts: list[bytes] = []
+                key.append(_erased(each, parts))
                 sizes += b"".join(parts)
         value.sizes = sizes
     if len(_PATTERNS) > _MAX_PATTERNS:

@@ -71,8 +71,8 @@ class Plan:
     def __init__(self, primitive: Primitive, arguments: Params) -> None:
         count = len(arguments) - len(primitive.param_names)
         self.primitive, self.arguments = primitive, arguments
-        self.operands = arguments[:count]  # the spec of each tensor, the type of anything else
-        self.params = arguments[count:]
+        self.operands: Params = arguments[:count]  # a tensor's spec, or anything else's type
+        self.params: Params = arguments[count:]
         self.shift = 0  # a view starts this many bytes after its operand
         self.writers: dict[Spec, Rule] = {}  # kernels that write into another tensor
         self.in_place: Rule | None = None  # the kernel that writes into the first operand

@@ -81,7 +81,8 @@ class Stack:
         executions: tuple[Execution, ...] = by_rank[Rank.EXECUTION]
         self.fake_kind = kinds[-1].fake_kind if kinds else None
         self.recorder = executions[-1].recorder if executions else None
-        self.only_executes = not any(by_rank[Rank.EXECUTION + 1 :])  # or records
+        # Whether nothing looks at which primitives an operator is made of.
+        self.only_executes = not (by_rank[Rank.PROFILER] or any(by_rank[Rank.KINDS + 1 :]))
         self.sees_public_calls = any(by_rank[Rank.AUTOCAST :])
         handler: Handler = _nothing_below
         for rank in range(Rank.AUTOCAST):

@@ -3,12 +3,14 @@
 import math
 
 from rushlight._core import dtypes
+from rushlight._core.dispatch import call_beside
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.tensor import Tensor
 from rushlight._ops.creation import arange
 from rushlight._ops.manipulation import cat, stack
 from rushlight._ops.pointwise import where
 from rushlight._ops.sorting import searchsorted
+from rushlight._primitives import copies
 
 __all__ = [
     "_convert_indices_from_coo_to_csr",
@@ -28,7 +30,9 @@ _REDUCTIONS = {
 
 def _segment_numbers(offsets: Tensor, size: int) -> Tensor:
     """Each position's segment, counted from 1. Those before the first have 0."""
-    positions = arange(size, device=offsets.device).expand(*offsets.shape[:-1], size)
+    positions = call_beside(offsets, copies.arange, size, offsets.device).expand(
+        *offsets.shape[:-1], size
+    )
     return searchsorted(offsets.long().contiguous(), positions.contiguous(), right=True)
 
 

@@ -63,6 +63,10 @@ def _spec(x: Spec, weight: Spec, bias: Spec) -> Spec:
     return x.fresh((*x.shape[:-1], weight.shape[0]))
 
 
+def _in_steps(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    return x @ weight.transpose(0, 1) + bias
+
+
 linear = General(
     "linear",
     "x, weight, bias",
@@ -70,5 +74,5 @@ linear = General(
     specialise=_kernel,
     derivatives=[lambda g, weight: g @ weight, lambda g, x: _rows(g).mT @ _rows(x), lambda g: g],
     batch=unbatchable("vmap batches the product and the sum instead"),
-    decompose=lambda x, weight, bias: x @ weight.mT + bias,
+    decompose=_in_steps,
 )

@@ -17,6 +17,7 @@ from rushlight._backends.arrays import host
 from rushlight._core import dtypes, geometry
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
+from rushlight._core.kinds import DryRunKind, Valueless, open_dry_run
 from rushlight._core.primitive import Kernel, Plan, Primitive
 from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.state import state
@@ -67,13 +68,19 @@ def equation_of(*terms: tuple[Hashable, ...]) -> Equation:
     return _numbered(*(tuple(numbers.setdefault(x, len(numbers)) for x in each) for each in terms))
 
 
+def _is_fake(x: Tensor) -> bool:
+    """Such tensors go the same way as real ones, so that their gradients have the same strides."""
+    return isinstance(x._kind_, Valueless) and not isinstance(x._kind_, DryRunKind)
+
+
 def is_one_call(x: Tensor, y: Tensor) -> bool:
     """Whether the primitive serves these operands."""
     left, right = x._spec_, y._spec_
     return (
         state.stack.only_executes
-        and x._array_ is not None
-        and y._array_ is not None
+        and (x._array_ is not None or _is_fake(x))
+        and (y._array_ is not None or _is_fake(y))
+        and open_dry_run() is None
         and left.dtype is right.dtype in _FLOATS
         and left.device is right.device is CPU
         and left.numel * right.numel > 0

@@ -50,11 +50,9 @@ def _suits_blas(spec: Spec) -> bool:
 
 def _product_kernel(plan: Plan) -> Kernel:
     (x, y), spec = plan.operands, plan.spec
-    kernel = (
-        blas.with_fitting_threads(_numpy_kernel(plan), plan)
-        if spec.numel * x.shape[-1] >= _MIN_THREADED
-        else _numpy_kernel(plan)
-    )
+    kernel = _numpy_kernel(plan)
+    if spec.numel * x.shape[-1] >= _MIN_THREADED:
+        kernel = blas.with_fitting_threads(kernel, plan)
     sizes = *spec.shape[-2:], x.shape[-1]
     is_large = spec.numel * x.shape[-1] >= _MIN_NATIVE and math.prod(sizes) >= _MIN_MATRIX
     if not is_large or 1 in sizes or spec.dtype not in (dtypes.float32, dtypes.float64):

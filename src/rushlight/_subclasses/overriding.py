@@ -70,6 +70,11 @@ def pass_on(func: Function, args: Sequence[Any], kwargs: dict[str, Any] | None) 
     return func(*args, **(kwargs or {}))
 
 
+def look_up(value: object, name: str) -> Any:
+    """`pass_on` for plain attribute access, which is quicker."""
+    return object.__getattribute__(value, name)
+
+
 class DisableTorchFunctionSubclass:
     """In this block, no argument's `__torch_function__` is called. Function modes still are."""
 

@@ -17,7 +17,7 @@ from rushlight._core import tensor as tensor_base
 from rushlight._core.marks import Calls, calls_of
 from rushlight._core.state import note_a_new_setting
 from rushlight._core.tensor import Tensor, TensorBase
-from rushlight._subclasses.overriding import INERT, Function, pass_on
+from rushlight._subclasses.overriding import INERT, Function, look_up, pass_on
 
 _FIELDS = frozenset(TensorBase.__slots__) - {"__dict__"}
 # Through these a class says what its instances are, so its answer holds for everybody.
@@ -137,7 +137,7 @@ def _install(cls: type[Tensor], name: str, make_guard: Callable[[Function], Func
         bound = member.__get__(tensor, type(tensor)) if hasattr(member, "__get__") else member
         return pass_on(bound, args, kwargs)
 
-    guard = make_guard(_get if getattr(cls, name) is _get else theirs)
+    guard = make_guard(look_up if getattr(cls, name) is _get else theirs)
     guard.__name__, guard.__doc__ = name, getattr(cls, name).__doc__
     if member is not None:
         vars(guard)["__wrapped__"] = member  # which a compiled function's guards follow

@@ -201,6 +201,12 @@ def gradients_of_leaves(
         return _run(seeds, targets, retain_graph, create_graph, accumulates=False)
 
 
+def gradients_within(ends: Iterable[Node], root: Node, gradient: Tensor) -> dict[Node, Tensor]:
+    """A pass over the few nodes that one node of an outer pass stands for."""
+    targets: dict[Node, Any] = dict.fromkeys(ends)
+    return _run([(root, gradient)], targets, True, False, accumulates=False)
+
+
 def _is_checkpoint_valid() -> bool:
     """Whether a custom backward may run a backward pass of its own that fills `grad` fields."""
     return state.fills_every_grad

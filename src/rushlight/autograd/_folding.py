@@ -37,16 +37,16 @@ class Fold(Protocol):
         """What the operator returns for these, with its history."""
 
 
-def _key(values: Sequence[object], tensors: list[Tensor]) -> list[Hashable] | None:
+def _key(values: Sequence[object], tensors: list[Tensor]) -> list[object] | None:
     """All that a call depends on, unless it has other arguments than tensors and constants."""
-    key: list[Hashable] = [state.grad_enabled, dtypes.default.floating, settings.changes]
+    key: list[object] = [state.grad_enabled, dtypes.default.floating, settings.changes]
     for value in values:
         kind = type(value)
         if isinstance(value, Tensor):
             if value._array_ is None:
                 return None
             node = value._node_ if value._view_ is None else history(value)
-            key += value._spec_, node is None
+            key += value._spec_, type(node)
             for at, earlier in enumerate(tensors):
                 if earlier is value:
                     key.append(at)

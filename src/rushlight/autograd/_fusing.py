@@ -21,7 +21,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight.autograd._function_levels import applied
 from rushlight.autograd._function_node import listed
-from rushlight.autograd._pullback import Pullback
+from rushlight.autograd._pullback import Pullback, pulled_back
 from rushlight.autograd._tape import is_eager
 from rushlight.autograd.function import Function
 
@@ -63,11 +63,12 @@ class Fused(Function):
             return [None] * len(ctx.needs_input_grad)
         pairs = zip(ctx.saved_tensors, ctx.others, strict=True)
         arguments = [other if tensor is None else tensor for tensor, other in pairs]
-        positions = tuple(at for at, is_needed in enumerate(ctx.needs_input_grad[1:]) if is_needed)
-        pullback = Pullback(_Results(ctx.operator, 1), len(arguments), positions)
-        results = generated.run(_Results(pullback), [*arguments, gradient]) if is_eager() else None
-        found = dict(zip(positions, results or pullback(*arguments, gradient), strict=True))
-        return [None, *map(found.get, range(len(arguments)))]
+
+        def run(pullback: Pullback) -> list[Tensor]:
+            given = [*arguments, gradient]
+            return (is_eager() and generated.run(_Results(pullback), given)) or pullback(*given)
+
+        return [None, *pulled_back(_Results(ctx.operator, 1), ctx.needs_input_grad[1:], run)]
 
 
 def _unless_tensor(value: object) -> object:

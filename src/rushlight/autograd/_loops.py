@@ -31,7 +31,7 @@ from rushlight._core.tensor import Array, Tensor, wrap
 from rushlight._primitives import copies
 from rushlight._primitives.batching import all_batched, vectorized
 from rushlight._primitives.multiple_results import MultipleResults
-from rushlight.autograd._pullback import Body, Pullback
+from rushlight.autograd._pullback import Body, Pullback, pulled_back
 
 Gradients = list[Tensor | None]
 _STEP_WORK = 2**21  # the elements that take as long as the Python of one step on eager kernels
@@ -67,7 +67,8 @@ def _built(function: Body, arguments: Sequence[Spec | int], loop: Loop, steps: i
     return generated.generator().find(request, (), steps * _STEP_WORK)
 
 
-def _unbuilt(step: _Step, arrays: Sequence[Array]) -> list[Array]:
+def on_arrays(step: Body, arrays: Sequence[Array]) -> list[Array]:
+    """Run a function of tensors inside a kernel."""
     with clean_state(), BeneathAutograd():
         push(AtOnce(None))
         dense = [np.require(each, None, ("C", "A")) for each in arrays]
@@ -158,7 +159,7 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
         if built is None or not built.run(now[:count], now[count:], shifts):
             for at in range(length):
                 now = [each[at if len(each) > 1 else 0] for each in arrays]
-                for target, value in zip(now[count:], _unbuilt(step, now[:count]), strict=True):
+                for target, value in zip(now[count:], on_arrays(step, now[:count]), strict=True):
                     target[...] = value
 
     run([np.require(each, None, ("C", "A"))[None] for each in operands[:carried]], 0, 1)
@@ -316,7 +317,7 @@ def _fill_blockwise(plan: Plan, operands: Sequence[Array], results: list[Array])
         arrays = [cut.of(each, start, stop) for cut, each in zip(cuts, operands, strict=True)]
         sizes = stop - start, min(stop, keys)
         built = _built(_Block(step, cuts), [*sizes, *plan.operands], loop, _BLOCK_STEPS)
-        parts = (built and built.run(arrays)) or _unbuilt(step, arrays)
+        parts = (built and built.run(arrays)) or on_arrays(step, arrays)
         for at, result, part in zip(loop.mirrored, results, parts, strict=True):
             cuts[at].of(result, start, stop)[...] += part
 
@@ -324,15 +325,12 @@ def _fill_blockwise(plan: Plan, operands: Sequence[Array], results: list[Array])
 def _blockwise_gradients(
     g: Sequence[Tensor], loop: Blocks, wanted: list[bool], *operands: Tensor
 ) -> Gradients:
-    positions = tuple(at for at, is_wanted in enumerate(wanted) if is_wanted)
-    back = dataclasses.replace(
-        loop,
-        body=Pullback(loop.body, len(operands), positions),
-        mirrored=positions,
-        cuts=(*loop.cuts, *(loop.cuts[at] for at in loop.mirrored)),
-    )
-    found = dict(zip(positions, blockwise.as_views(*operands, *g, back), strict=True))
-    return list(map(found.get, range(len(operands))))
+    def run(pullback: Pullback) -> Sequence[Tensor]:
+        cuts = (*loop.cuts, *(loop.cuts[at] for at in loop.mirrored))
+        back = dataclasses.replace(loop, body=pullback, mirrored=pullback.positions, cuts=cuts)
+        return blockwise.as_views(*operands, *g, back)
+
+    return pulled_back(loop.body, wanted, run)
 
 
 blockwise: MultipleResults = MultipleResults(

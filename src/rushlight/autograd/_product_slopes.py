@@ -10,15 +10,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rushlight._backends.arrays.host import spec_of
 from rushlight._core import marks
-from rushlight._core.interpreters import AtOnce, BeneathAutograd
-from rushlight._core.state import clean_state, push
-from rushlight._core.tensor import Array, Tensor, wrap
+from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import scans
 from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
-from rushlight.autograd._pullback import Pullback
+from rushlight.autograd._loops import on_arrays
+from rushlight.autograd._pullback import pulled_back
 
 
 def _of_product(g: Array, x: Array, dim: int) -> Array:
@@ -38,19 +36,12 @@ def _slope(name: str, formula: Callable[..., Tensor], divided: Callable[..., Arr
     def compute(g: Array, x: Array, dim: int) -> Array:
         if x.all() and scans.stays_in_range(x, dim) and np.isfinite(g).all():
             return divided(g, x, dim)
-        with clean_state(), BeneathAutograd():
-            push(AtOnce(None))
-            dense = (np.require(each, None, ("C", "A")) for each in (g, x))
-            result: Array = formula(*(wrap(a, spec_of(a).fresh()) for a in dense), dim)._array_
-        return result
+        return on_arrays(lambda g, x: [formula(g, x, dim)], (g, x))[0]
 
     def gradients(
         seed: Tensor, g: Tensor, x: Tensor, dim: int, wanted: list[bool]
     ) -> list[Tensor | None]:
-        positions = tuple(at for at, is_wanted in enumerate(wanted) if is_wanted)
-        pullback = Pullback(lambda g, x: [formula(g, x, dim)], 2, positions)
-        found = dict(zip(positions, pullback(g, x, seed), strict=True))
-        return [found.get(0), found.get(1)]
+        return pulled_back(lambda g, x: [formula(g, x, dim)], wanted, lambda back: back(g, x, seed))
 
     return General(
         name,

@@ -35,3 +35,12 @@ class Pullback:
             found[leaf] if leaf in found else tensors[at].new_zeros(tensors[at].shape)
             for leaf, at in zip(leaves, self.positions, strict=True)
         ]
+
+
+def pulled_back(
+    body: Body, wanted: Sequence[bool], run: Callable[[Pullback], Sequence[Tensor]]
+) -> list[Tensor | None]:
+    """A gradient for each operand that is wanted, from what `run` makes of the pullback."""
+    positions = tuple(at for at, is_wanted in enumerate(wanted) if is_wanted)
+    found = dict(zip(positions, run(Pullback(body, len(wanted), positions)), strict=True))
+    return list(map(found.get, range(len(wanted))))

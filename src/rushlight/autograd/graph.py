@@ -14,7 +14,6 @@ from rushlight.autograd import _engine as engine
 from rushlight.autograd._nodes import (
     RemovableHandle,
     register,
-    require_unwritten,  # noqa: F401
 )
 from rushlight.autograd._public_nodes import GradientEdge, Node, edge_of
 from rushlight.autograd._saving import save_on_cpu, saved_tensors_hooks
@@ -86,11 +85,11 @@ def register_multi_grad_hook(
         if (own := running.notes.get(key)) is None:
             reached = {node.sequence for node in running.nodes}
             own = running.notes[key] = {}, sum(age in reached for age in ages)
-        found, count = own
+        found: dict[int, Tensor | None] = own[0]
         found[position] = gradient
         if mode == "any" and len(found) == 1:
             fn(gradient)
-        elif mode == "all" and len(found) == count:
+        elif mode == "all" and len(found) == own[1]:
             fn([found.get(at) for at in range(len(ages))])
 
     key = object()

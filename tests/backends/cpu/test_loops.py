@@ -88,3 +88,13 @@ def test_messages_are_one_loop_that_checks_its_indices():
     index[7] = 9
     with pytest.raises(IndexError):
         compiled(h, w, index, target)
+
+
+def test_a_scatter_into_an_argument_writes_only_its_rows():
+    def step(table, rows):
+        table[rows] = table[rows] + 1
+
+    compiled, table = rl.compile(step, fullgraph=True), rl.zeros(50, 8)
+    for _ in range(4):
+        compiled(table, rl.tensor([3, 5]))
+    assert table.sum() == 64 and "copy" not in str(rl.explain(compiled))

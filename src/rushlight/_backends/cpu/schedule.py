@@ -63,9 +63,11 @@ class CpuScheduler(Scheduler[Launch]):
         if are_mostly_tasks(steps):
             return steps
         tiled = tiling.tile(program, self.vector_bytes)
-        steps = fuse(
-            reductions.with_tiny_products_as_sums(tiled), results, True, into_scatters=True
-        )
+        # A partial write to an argument needs its terms whole, so that it can be made last.
+        patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
+        scatters = {x for x in tiled if isinstance(x.op, ir.Scatter) and not x.op.is_masked}
+        tiled = reductions.with_tiny_products_as_sums(tiled)
+        steps = fuse(tiled, results, into_reductions=True, scatters=scatters - patches)
         steps = in_row_blocks(steps, results, set(program.commits.values()))
         return with_parallel_tasks(steps, results)
 

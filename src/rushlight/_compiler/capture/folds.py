@@ -22,7 +22,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.state import clean_state, push, state
 from rushlight._core.tensor import Tensor, counter_of, storage_of, wrap
 from rushlight.autograd import _engine as engine
-from rushlight.autograd._nodes import Gradients, Node, next_sequence, released_error
+from rushlight.autograd._nodes import Gradients, Leaf, Node, next_sequence, released_error
 from rushlight.autograd._pieces import SLICINGS, piece_of
 from rushlight.autograd._tape import PrimitiveNode, history
 
@@ -93,7 +93,8 @@ class Fold:
             if not isinstance(value, Tensor):
                 return value
             inputs.append(tensor := tracer.new_input(value._spec_))
-            tensor._node_ = history(value) and _End(value._spec_)
+            node = history(value)
+            tensor._node_ = node and (Leaf(tensor) if type(node) is Leaf else _End(value._spec_))
             return own.setdefault(id(value), tensor)
 
         with tracer.tracing(state.grad_enabled):
@@ -193,9 +194,7 @@ class Fold:
     def _pulled(self, gradient: Tensor, wanted: Sequence[Any], saved: list[Saved]) -> Gradients:
         ends = [_End(spec) for spec in self._specs]
         targets = list(itertools.compress(ends, wanted))
-        found = engine.gradients_of_leaves(
-            targets, [(self._nodes(ends, saved)[-1], gradient)], True
-        )
+        found = engine.gradients_within(targets, self._nodes(ends, saved)[-1], gradient)
         return [found.get(end) for end in ends]
 
     def _saved_by(self, node: FoldedNode) -> list[Saved]:

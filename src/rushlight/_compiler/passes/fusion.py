@@ -42,16 +42,20 @@ def fuse(
     nodes: list[Node],
     results: Collection[Node],
     into_reductions: bool = False,
-    into_scatters: bool = False,
+    scatters: Collection[Node] = (),
 ) -> list[Step]:
-    """The steps of a program. A map joins the loop of its first reader, if that reads it whole."""
+    """The steps of a program. A map joins the loop of its first reader, if that reads it whole.
+
+    That reader may be one of the `scatters`, which take gathers too.
+    """
     readers: defaultdict[Node, list[tuple[Step, Ref]]] = defaultdict(list)
     steps: list[Step] = []
     for position, node in reversed(list(enumerate(nodes))):
         if isinstance(node.op, (ir.Argument, ir.Data)):
             continue
         step = _loop_to_join(node, readers[node], into_reductions)
-        if step is None and into_scatters and node not in results:
+        is_scattered = readers[node] and readers[node][0][0].nodes[-1] in scatters
+        if step is None and is_scattered and node not in results:
             step = _scatter_to_join(node, readers[node])
         if step is None:
             shape = node.inputs[0].shape if isinstance(node.op, ir.Reduce) else node.shape
@@ -92,11 +96,9 @@ def _loop_to_join(
 def _scatter_to_join(node: Node, readers: list[tuple[Step, Ref]]) -> Step | None:
     """A scatter runs on one thread, so it takes only cheap work that nothing else reads."""
     is_cheap = isinstance(node.op, ir.Map) and not node.op.formula.is_costly
-    if not (is_cheap or isinstance(node.op, ir.Gather)) or not readers:
+    if not (is_cheap or isinstance(node.op, ir.Gather)):
         return None
     step = readers[0][0]
-    if not isinstance(step.op, ir.Scatter) or step.op.is_masked:
-        return None
     scatter = step.nodes[-1]
     others = [scatter.inputs[0], *scatter.inputs[2:]]
     others += (ref for x in step.nodes if isinstance(x.op, ir.Gather) for ref in x.inputs)

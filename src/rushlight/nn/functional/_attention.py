@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 from rushlight._core import dtypes, geometry, symbolic
+from rushlight._core.state import state
 from rushlight._ops._support import require_one_device
 from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
@@ -14,12 +16,14 @@ from rushlight._tensor import Tensor
 from rushlight.autograd._loops import Blocks, Cut, blockwise, can_loop
 from rushlight.nn.functional._dropout import dropout, require_probability
 from rushlight.nn.functional._layers import linear
+from rushlight.nn.functional._redrawn_attention import Redrawn, RedrawnAttention
 from rushlight.nn.functional._sequences import positions
 
 __all__ = ["multi_head_attention_forward", "scaled_dot_product_attention"]
 
 # From these sizes on it goes by blocks, which hold about so many scores, of 64 or 128 queries.
 _MIN_QUERIES, _BLOCK_SCORES = 256, 2**20
+_MIN_REDRAWN = 2**24  # scores, from which those under dropout are not stored either
 
 
 def _require_attention_operands(query: Tensor, key: Tensor, value: Tensor) -> None:
@@ -65,16 +69,21 @@ def _masked(
 
 @dataclass(frozen=True)
 class _Attention:
-    """Takes scaled queries, keys and values; then any mask; then, if causal, their positions."""
+    """Takes scaled queries, keys and values; then any mask; then, if causal, their positions.
+
+    With `is_drawn`, the factors of dropout come last.
+    """
 
     has_mask: bool
     is_causal: bool
     dropout_p: float
+    is_drawn: bool = False
 
     def __call__(self, query: Tensor, key: Tensor, value: Tensor, *rest: Tensor) -> list[Tensor]:
         is_past = rest[self.has_mask + 1] <= rest[self.has_mask] if self.is_causal else None
         scores, is_blind = _masked(query @ key.mT, rest[0] if self.has_mask else None, is_past)
-        output = dropout(scores.softmax(-1), self.dropout_p) @ value
+        weights = scores.softmax(-1)
+        output = (weights * rest[-1] if self.is_drawn else dropout(weights, self.dropout_p)) @ value
         return [output if is_blind is None else where(is_blind, 0, output)]
 
 
@@ -91,6 +100,14 @@ def _by_blocks(attention: _Attention, operands: list[Tensor], shape: geometry.Sh
     loop = Blocks(attention, (len(operands),), widths, (*cuts, Cut(-2)), rows)
     aligned = [each[(None,) * (result.ndim - each.ndim)] for each in operands]
     return blockwise(*aligned, result, loop)[0]
+
+
+def _redrawn(attention: _Attention, operands: list[Tensor], shape: geometry.Shape) -> Tensor:
+    query, key, value, *rest = operands
+    rows = max(_BLOCK_SCORES // shape[-1], 1)
+    how = Redrawn(dataclasses.replace(attention, is_drawn=True), attention.dropout_p, rows)
+    heads = [each.expand(*shape[:-2], *each.shape[-2:]) for each in (query, key, value)]
+    return RedrawnAttention.apply(how, *heads, *(each.expand(shape) for each in rest))
 
 
 def scaled_dot_product_attention(
@@ -137,6 +154,15 @@ def scaled_dot_product_attention(
     is_long = not dropout_p and queries >= _MIN_QUERIES and math.prod(shape) >= _BLOCK_SCORES
     if is_long and can_loop(*operands):
         return _by_blocks(attention, operands, shape).to(dtype)
+    is_huge = state.stack.is_empty and 0 < dropout_p < 1 and math.prod(shape) >= _MIN_REDRAWN
+    is_fixed = attn_mask is None or not attn_mask.requires_grad
+    if (
+        is_huge
+        and is_fixed
+        and geometry.expands_to(value.shape[:-2], shape[:-2])
+        and can_loop(*operands)
+    ):
+        return _redrawn(attention, operands, shape).to(dtype)
     return attention(*operands)[0].to(dtype)
 
 

@@ -15,9 +15,10 @@ from rushlight._core.tensor import storage_of
 from rushlight._subclasses.overrides import TorchFunctionMode
 from rushlight._subclasses.overriding import FunctionMode
 from rushlight._tensor import Tensor
+from rushlight.autograd._nodes import replaced
 from rushlight.autograd.graph import Node
 from rushlight.nn import functional as F
-from rushlight.nn.modules._backward_hooks import Gradients, replaced, tapped
+from rushlight.nn.modules._backward_hooks import Gradients, tapped
 
 Listener = Callable[[Gradients, Gradients], Gradients | None]
 

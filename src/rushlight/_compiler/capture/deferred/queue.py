@@ -34,6 +34,7 @@ from rushlight._compiler.capture.deferred.tape_signature import Seeds
 from rushlight._core import accounting, deferral, hardware, interpreters, mutation
 from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
+from rushlight._core.generated import EXACT
 from rushlight._core.gpus import Allocation
 from rushlight._core.patterns import erase
 from rushlight._core.primitive import Operand, Plan, Rule, plan_table, quiet, remember
@@ -46,7 +47,6 @@ from rushlight.autograd._nodes import Node
 # How the queue treats the calls of a plan.
 _ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
 _HANDLING: dict[Plan, int] = plan_table()
-_EXACT = 2**53  # numbers reach built code as float64
 _DRAWS = "random draws, which are made at once"
 _REPEATING = "repeating backward passes"
 _UNQUEUED = "operations that cannot wait, since they may fail, or write shared memory or a part"
@@ -130,7 +130,7 @@ class Queue:
                 if is_external and is_costly_to_copy(operand, plan.primitive.can_fail):
                     return self._compute_at_once(plan, operands)
                 parts.append(segment.code_of(operand))
-            elif type(operand) is float or -_EXACT < operand < _EXACT:
+            elif type(operand) is float or -EXACT < operand < EXACT:
                 parts.append(code := segment.next_serial())
                 segment.numbers[code] = operand
             else:
@@ -202,7 +202,7 @@ class Queue:
                     self._write_at_once(operands, target, writer)
                     return
                 parts.append(segment.code_of(operand))
-            elif type(operand) is float or -_EXACT < operand < _EXACT:
+            elif type(operand) is float or -EXACT < operand < EXACT:
                 parts.append(code := segment.next_serial())
                 segment.numbers[code] = operand
             else:

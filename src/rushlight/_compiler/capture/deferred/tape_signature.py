@@ -72,12 +72,12 @@ class TapeSignature:
             self.sized.append(seed._spec_)
         self._walk(positions)
         self.histories = [history(seed) if create_graph else None for _, seed in seeds]
-        for node in self.histories:
-            if node is not None and node not in positions:
-                positions[node] = len(self.nodes)
-                self.nodes.append(node)
-                self._add_end(node)
-            self._form.append(positions.get(node))
+        for made_by in self.histories:
+            if made_by is not None and made_by not in positions:
+                positions[made_by] = len(self.nodes)
+                self.nodes.append(made_by)
+                self._add_end(made_by)
+            self._form.append(positions.get(made_by))
         self.targets = [*map(positions.get, targets or dict(self.leaves))]
         self._form += self.targets if targets else ()
         self.form, self.sizes = self._erased()
