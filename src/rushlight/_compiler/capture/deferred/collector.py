@@ -4,8 +4,8 @@ A step makes tens of thousands of small objects that all die when it ends. Each 
 collection, and those that survive two would bring on a full one, which walks every imported
 library. That took a third of a step's time. PyTorch's tape is invisible to the collector.
 
-So the threshold is raised while calls are queued. Tensors in cycles must still be freed promptly,
-and get their memory only when a segment runs. So the queue counts those bytes, and collects.
+So the threshold is raised while calls are queued, and the collector catches up between steps.
+Tensors in cycles must not pile up within a step either, so it also does once they may hold much.
 """
 
 from __future__ import annotations
@@ -17,6 +17,8 @@ from collections.abc import Iterable
 from rushlight._compiler import tuning
 from rushlight._core.tensor import Storage
 
+_RAISED = tuning.COLLECTION_THRESHOLD
+
 
 class Collector:
     def __init__(self) -> None:
@@ -26,13 +28,13 @@ class Collector:
 
     def hold_back(self, is_held: bool) -> None:
         """A threshold of 0, or one that the program has set meanwhile, stays as it is."""
-        first, *others = gc.get_threshold()
-        if is_held and self._usual is None and 0 < first < tuning.COLLECTION_THRESHOLD:
+        first = gc.get_threshold()[0]
+        if is_held and self._usual is None and 0 < first < _RAISED:
             self._usual = first
-            gc.set_threshold(tuning.COLLECTION_THRESHOLD, *others)
+            gc.set_threshold(_RAISED)
         elif not is_held and self._usual is not None:
-            if first == tuning.COLLECTION_THRESHOLD:
-                gc.set_threshold(self._usual, *others)
+            if first == _RAISED:
+                gc.set_threshold(self._usual)
             self._usual = None
 
     def note(self, nbytes: int, inputs: Iterable[Storage] = ()) -> None:
@@ -42,8 +44,14 @@ class Collector:
                 self._inputs.add(storage)
                 nbytes += storage.nbytes
         self._nbytes += nbytes
-        if self._nbytes > tuning.UNCOLLECTED_BYTES and self._usual is not None:
-            young, middle, _ = gc.get_count()
-            if young > self._usual and gc.isenabled():
-                self._nbytes = 0
-                gc.collect(int(middle >= gc.get_threshold()[1]))
+        if self._nbytes > tuning.UNCOLLECTED_BYTES:
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        """Let Python make the collection that is due, of whichever generation it chooses."""
+        usual = self._usual
+        if usual and gc.get_count()[0] > usual and gc.get_threshold()[0] == _RAISED:
+            self._nbytes = 0
+            gc.set_threshold(usual)
+            Collector()  # any new container starts it
+            gc.set_threshold(usual if self._usual is None else _RAISED)

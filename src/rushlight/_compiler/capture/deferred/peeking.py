@@ -24,7 +24,7 @@ def part_for(segment: Segment, serials: Collection[int]) -> Segment | None:
     """
     live = segment.live_results()
     tapes = (tape for alive in segment.lazy_tapes if (tape := alive()) and not tape.made)
-    held = sum([each.nbytes for each in live.values()]) + sum(x.record.nbytes for x in tapes)
+    held = segment.live_bytes() + sum(x.record.nbytes for x in tapes)
     if (saving := held * tuning.HELD_BYTE_COST - tuning.PEEK_COST - len(segment.log)) < 0:
         return None
     calls = needed(segment.log, set(serials))

@@ -156,7 +156,8 @@ class Queue:
         self, segment: Segment, result: Tensor, storage: Result, plan: Plan, serial: int
     ) -> None:
         spec = plan.spec
-        if spec.device is not CPU:
+        if spec.device is not CPU:  # where memory is taken at once
+            self._collector.note(spec.span)
             storage.allocation = Allocation(spec)
         storage.memory = hardware.new_memory(spec)
         result._array_ = storage.window(spec, 0)
@@ -339,6 +340,7 @@ class Queue:
         self._flushes_to_a_step -= 1
         segment.close()
         try:
+            self._collector.note(segment.live_bytes(), segment.large_inputs())
             segment.resolve_lazy_tapes()
             gain = self.runner.run(segment) if segment.calls else None
         except BaseException:
@@ -348,7 +350,8 @@ class Queue:
             self.segment = Segment()
         finally:
             self.flusher = None
-        self._collector.note(segment.kept_bytes, segment.large_inputs())
+        if segment.has_ended_step or not segment.is_in_training:
+            self._collector.catch_up()
         if self.owner is None:
             self.set_owner(None)
         elif self.runner.is_default and not self.runner.can_build:

@@ -30,7 +30,6 @@ class Runner:
             return 0
         with accounting.timing("finding built code for a segment"):
             live, found = segment.live_results(), self.lookup.find(segment)
-            segment.kept_bytes = sum([each.nbytes for each in live.values()])
             can_run, candidate = found.can_run(segment, live), found.history.candidate
             if (
                 not can_run

@@ -60,7 +60,6 @@ class Segment:
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.lazy_tapes: list[weakref.ref[LazyTape]] = []
         self.peeks = 0
-        self.kept_bytes = 0  # of its live results, once it has run
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -144,6 +143,9 @@ class Segment:
                 > tuning.MAX_ORPHANED_BYTES
             ):
                 self.is_too_heavy, self.limit = True, -1
+
+    def live_bytes(self) -> int:
+        return sum([x.nbytes for x in map(operator.call, self.results.copy().values()) if x])
 
     def large_inputs(self) -> Iterable[Storage]:
         return filter(None, [alive() for alive, _ in self._held])
