@@ -1,4 +1,4 @@
-"""Activation functions, and one loss, whose composites are slow or have a wrong derivative."""
+"""Activation functions, and two losses, whose composites are slow or have a wrong derivative."""
 
 from __future__ import annotations
 
@@ -126,6 +126,16 @@ def _elu_slope(g: Tensor, x: Tensor, gain: Any, depth: Any, rate: Any) -> Tensor
     return g * select(is_positive, gain, decay * (depth * rate))
 
 
+def _huber(x: Array, knee: Array, curvature: Array) -> Array:
+    near = branchless.between(x, -knee, knee)
+    return near * curvature * (x - 0.5 * near)
+
+
+def _scalar_huber(x: Expression, knee: Expression, curvature: Expression) -> Expression:
+    near = scalars.minimum(scalars.maximum(x, -knee), knee)
+    return near * curvature * (x - 0.5 * near)
+
+
 def _binary_cross_entropy(x: Array, target: Array) -> Array:
     log_yes, log_no = np.maximum(np.log(x), _LOWEST_LOG), np.maximum(np.log1p(-x), _LOWEST_LOG)
     return (target - 1) * log_no - target * log_yes
@@ -205,6 +215,16 @@ hardtanh = Activation(
     kinds="if",
     scalar=lambda x, low, high: scalars.minimum(scalars.maximum(x, low), high),
     rounds_once=True,
+)
+# A parabola up to `knee` on either side, and beyond it the tangents.
+huber = Activation(
+    "huber",
+    "x, knee, curvature",
+    _huber,
+    lambda g, x, knee, curvature: g * (call(hardtanh, x, -knee, knee) * curvature),
+    _setting,
+    _setting,
+    scalar=_scalar_huber,
 )
 binary_cross_entropy = Pointwise(
     "binary_cross_entropy",

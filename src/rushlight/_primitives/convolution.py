@@ -8,8 +8,9 @@ first two dimensions. Operands have one dtype, and the caller has checked that t
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,12 +22,12 @@ from rushlight._core.dispatch import call
 from rushlight._core.geometry import Shape, replaced
 from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
-from rushlight._core.symbolic import hint
+from rushlight._core.symbolic import hint, is_symbolic
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import views
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import General
-from rushlight._primitives.windows import Sliding, disjoint_parts
+from rushlight._primitives.windows import Sliding, windows_for
 
 if TYPE_CHECKING:
     from rushlight._backends.native.launch import Job
@@ -34,23 +35,24 @@ if TYPE_CHECKING:
     from rushlight._compiler.ir.builder import Builder
 
 _MIN_DEPTHWISE_ROW = 8  # windows, from which generated loops fill their vectors well enough
+_MAX_WRITTEN_TAPS = 9  # that are added up in one expression, and not by a loop
 _MIN_NATIVE = 2**18  # multiplications; fewer are not worth building the C for
 # Windows are copied out a few samples at a time, up to this many elements, so they stay in cache.
 _COPIED_AT_ONCE = 1 << 19
 
 
-def _blocks(shape: Shape, taps: Shape, counts: Shape) -> Iterator[slice]:
+@functools.lru_cache(maxsize=64)
+def _blocks(shape: Shape, taps: Shape, counts: Shape) -> list[slice]:
     step = max(_COPIED_AT_ONCE // max(shape[1] * math.prod(taps + counts), 1), 1)
-    return (slice(start, start + step) for start in range(0, shape[0], step))
+    return [slice(start, start + step) for start in range(0, shape[0], step)]
 
 
 def _window_columns(x: Array, taps: Shape, counts: Shape, sliding: Sliding, groups: int) -> Array:
     """For each group, a matrix with a column for each window of each sample."""
-    windows = sliding.windows(sliding.padded(x, taps, counts, 0), taps, counts)
+    windows = windows_for(x.shape, taps, counts, sliding).of(x)
+    windows = windows.transpose(*range(1, x.ndim), 0, *range(x.ndim, windows.ndim))
     rows, columns = x.shape[1] // groups * math.prod(taps), len(x) * math.prod(counts)
-    return np.ascontiguousarray(np.moveaxis(windows, 0, 1 + len(taps))).reshape(
-        groups, rows, columns
-    )
+    return np.ascontiguousarray(windows).reshape(groups, rows, columns)
 
 
 def _matrices(array: Array, groups: int) -> Array:
@@ -72,18 +74,14 @@ def _output(x: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> A
 def _input(y: Array, w: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
     filters, taps, counts = _matrices(w, groups).swapaxes(1, 2), w.shape[2:], y.shape[2:]
     product = np.multiply if filters.shape[2] == 1 else np.matmul  # BLAS is slow at outer products
-    shape = len(y), groups * w.shape[1], *sliding.padded_size(size, taps, counts)
-    padded = np.zeros(shape, filters.dtype)
-    for block in _blocks(shape, taps, counts):
-        windows = sliding.windows(padded[block], taps, counts)
+    x = np.empty((len(y), groups * w.shape[1], *size), filters.dtype)
+    for block in _blocks(x.shape, taps, counts):
+        part = x[block]
         columns = product(filters, _matrices(y[block].swapaxes(0, 1), groups))
-        columns = np.moveaxis(
-            columns.reshape(shape[1], *taps, len(windows), *counts), 1 + len(taps), 0
-        )
-        for part in disjoint_parts(taps, counts):
-            shown = windows[part]
-            shown += columns[part]
-    return padded if shape[2:] == size else padded[sliding.interior(size)].copy()
+        columns = columns.reshape(x.shape[1], *taps, len(part), *counts)
+        columns = columns.transpose(x.ndim - 1, *range(x.ndim - 1), *range(x.ndim, columns.ndim))
+        part[...] = windows_for(part.shape, taps, counts, sliding).added(columns)
+    return x
 
 
 def _weight(x: Array, y: Array, size: Shape, sliding: Sliding, groups: int) -> Array:
@@ -182,7 +180,7 @@ def _is_depthwise(plan: Plan) -> bool:
 
 
 def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding) -> Tensor:
-    """As `Sliding.windows`, of `x` with its padding."""
+    """The windows of `x` with its padding, as `(..., *taps, *counts)`."""
     room = sliding.padded_size(x.shape[2:], taps, counts)
     x = widened(x)
     steps = (whole := x._spec_.fresh((*x.shape[:2], *room))).strides
@@ -195,8 +193,11 @@ def _windows(x: Tensor, taps: Shape, counts: Shape, sliding: Sliding) -> Tensor:
 
 def _depthwise_output(x: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
     taps = w.shape[2:]
-    terms = _windows(x, taps, size, sliding) * w.reshape(groups, *taps, *[1] * len(taps))
-    return terms.sum(tuple(range(2, w.ndim)))
+    windows, factors = _windows(x, taps, size, sliding), w.reshape(groups, *taps, *[1] * len(taps))
+    if is_symbolic(*taps) or math.prod(taps) > _MAX_WRITTEN_TAPS:
+        return (windows * factors).sum(tuple(range(2, w.ndim)))
+    terms = (windows[:, :, *tap] * factors[:, *tap] for tap in np.ndindex(taps))
+    return functools.reduce(operator.add, terms)
 
 
 def _depthwise_input(y: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
@@ -208,7 +209,7 @@ def _depthwise_input(y: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups
 def _depthwise_weight(x: Tensor, y: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
     counts = y.shape[2:]
     terms = _windows(x, size, counts, sliding) * y.reshape(*y.shape[:2], *[1] * len(size), *counts)
-    return terms.sum((0, *range(x.ndim, terms.ndim)))
+    return terms.sum(tuple(range(x.ndim, terms.ndim))).sum(0)  # so each plane is read only once
 
 
 def _bilinear(

@@ -18,7 +18,7 @@ from rushlight._core.symbolic import is_symbolic
 from rushlight._core.tensor import Array
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General, require_kind
-from rushlight._primitives.windows import Sliding
+from rushlight._primitives.windows import Sliding, windows_for
 
 if TYPE_CHECKING:
     from rushlight._compiler.ir import Ref
@@ -54,16 +54,17 @@ def tap_positions(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> 
 def _argmax(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
     x, rank = host.widened(x), len(taps)
     lowest = -np.inf if x.dtype.kind == "f" else np.iinfo(x.dtype).min
-    windows = sliding.windows(sliding.padded(x, taps, counts, lowest), taps, counts)
-    table = tap_positions(x.shape[-rank:], taps, counts, sliding)
-    rows = windows.reshape(*x.shape[:-rank], *table.shape[::-1])
-    chosen = rows.argmax(-2) + np.arange(0, table.size, table.shape[1])
-    return table.take(chosen).reshape(x.shape[:-rank] + counts)
+    windows = windows_for(x.shape, taps, counts, sliding).of(x, lowest)
+    table = _table(x.shape[-rank:], taps, counts, sliding)
+    rows = windows.reshape(x.shape[:-rank] + table.shape)
+    return table[rows.argmax(-2), np.arange(table.shape[1])].reshape(x.shape[:-rank] + counts)
 
 
 @functools.lru_cache(16)  # and not one for each plan, since a table is as large as an image
-def _native_table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
-    return np.ascontiguousarray(tap_positions(size, taps, counts, sliding).T, np.int32)
+def _table(size: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
+    """`tap_positions`, with a row for each tap."""
+    dtype = np.int32 if math.prod(size) <= _MAX_TABLE else np.int64
+    return np.ascontiguousarray(tap_positions(size, taps, counts, sliding).T, dtype)
 
 
 def native_job(plan: Plan) -> tuple[Job, Array] | None:
@@ -79,7 +80,7 @@ def native_job(plan: Plan) -> tuple[Job, Array] | None:
         return None  # with gaps between taps, the value nearest to the padding may be in no tap
     if windows == 1 and math.prod(taps) >= _LONG_WINDOW:
         return None
-    table = _native_table(size, taps, counts, sliding)
+    table = _table(size, taps, counts, sliding)
     return ArgmaxPool(x.dtype.itemsize, x.numel // plane, plane, windows, len(table)), table
 
 
@@ -91,7 +92,7 @@ def _kernel(plan: Plan) -> Kernel:
     from rushlight._backends.native.eager import EagerKernel
 
     size = plan.operands[0].shape[-len(params[0]) :]
-    arrange = lambda x: (np.ascontiguousarray(x), _native_table(size, *params))
+    arrange = lambda x: (np.ascontiguousarray(x), _table(size, *params))
     return EagerKernel(planned[0], plan.spec, kernel, arrange)
 
 

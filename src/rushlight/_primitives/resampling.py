@@ -14,8 +14,10 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import host
+from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
+from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic
 from rushlight._core.tensor import Array
@@ -27,6 +29,8 @@ Map = tuple[Any, ...]  # a subclass of `Resampling`, and then the values of its 
 
 # A product beats gathering until the matrix has so many zeros for each entry, or leaves the cache.
 _SPARSEST_DENSE, _LARGEST_DENSE = 128, 1 << 20
+_MAX_ROUNDS = 8  # terms of a sum, beyond which `reduceat` beats a pass for each
+_MIN_PLANNED = 1 << 13  # multiplications; fewer take less time than looking up their kernel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -166,7 +170,11 @@ def _count(map: Map, transposed: bool) -> int:
     return length if transposed else count
 
 
-def _product(*arrays: Array) -> Array:
+def _product(left: Array, right: Array) -> Array:
+    """A matrix times another, or times each of a stack."""
+    if len(left) * right.size < _MIN_PLANNED:
+        return left @ right
+    arrays = np.broadcast_to(left, right.shape[:-2] + left.shape), right
     return matmul.plan(tuple(map(host.spec_of, arrays))).kernel(*arrays)
 
 
@@ -186,11 +194,29 @@ class _Table:
         self.weights = None if (weights == 1).all() else weights.astype(dtype)
         self.rows, self.starts = np.unique(rows, return_index=True)
         self.has_sums = len(self.rows) < len(rows)
+        self.rounds = self._rounds(np.diff(self.starts, append=len(rows)))
         self.matrix = None
         is_small = self.count * length <= min(_SPARSEST_DENSE * len(rows), _LARGEST_DENSE)
         if is_small and dtype.kind == "f":
             self.matrix = np.zeros((self.count, length), dtype)
             np.add.at(self.matrix, (rows, columns), weights)
+
+    def _rounds(self, counts: Array) -> list[tuple[Array | slice, Array]]:
+        """The rows with a first entry, a second and so on, and those. Long rows have none."""
+        rounds: list[tuple[Array | slice, Array]] = []
+        most = counts.max(initial=0)
+        for number in range(most if most <= _MAX_ROUNDS else 0):
+            rows = self.rows[counts > number]
+            is_run = rows[-1] - rows[0] < len(rows)
+            key = slice(rows[0], rows[-1] + 1) if is_run else rows
+            rounds.append((key, self.starts[counts > number] + number))
+        return rounds
+
+    def _terms(self, x: Array, entries: Array | slice) -> Array:
+        terms = x.take(self.columns[entries], 1)
+        if self.weights is not None:
+            terms *= self.weights[entries, None]
+        return terms
 
     def apply(self, x: Array) -> Array:
         """Along the middle one of three dimensions."""
@@ -198,18 +224,18 @@ class _Table:
             if x.shape[2] == 1:
                 result = _product(x[..., 0], self.matrix.T)
             else:
-                result = _product(np.broadcast_to(self.matrix, (len(x), *self.matrix.shape)), x)
+                result = _product(self.matrix, x)
             # Or else the matrix's zeros have spread NaN about.
-            if np.isfinite(min(x, result, key=np.size)).all():
+            smaller = x if x.size <= result.size else result
+            if np.count_nonzero(np.isfinite(smaller)) == smaller.size:
                 return result
-        terms = x.take(self.columns, 1)
-        if self.weights is not None:
-            terms *= self.weights[:, None]
-        sums = np.add.reduceat(terms, self.starts, 1) if self.has_sums else terms
-        if len(self.rows) == self.count:
-            return sums
-        result = np.zeros((len(x), self.count, x.shape[2]), sums.dtype)
-        result[:, self.rows] = sums
+        if not self.has_sums and len(self.rows) == self.count:
+            return self._terms(x, slice(None))
+        result = np.zeros((len(x), self.count, x.shape[2]), x.dtype)
+        for rows, entries in self.rounds:
+            result[:, rows] += self._terms(x, entries)
+        if not self.rounds:
+            result[:, self.rows] = np.add.reduceat(self._terms(x, slice(None)), self.starts, 1)
         return result
 
 
@@ -238,19 +264,25 @@ def _spec(x: Spec, dim: int, map: Map, transposed: bool) -> Spec:
     return x.fresh(replaced(x.shape, dim, _count(map, transposed)))
 
 
-def _resample(x: Array, dim: int, map: Map, transposed: bool) -> Array:
-    x, shape = host.widened(x), replaced(x.shape, dim, _count(map, transposed))
-    if not x.size or 0 in shape:
-        return np.zeros(shape, x.dtype)
-    blocks = np.ascontiguousarray(x).reshape(math.prod(shape[:dim]), x.shape[dim], -1)
-    return _table(map, transposed, x.dtype).apply(blocks).reshape(shape)
+def _kernel(plan: Plan) -> Kernel:
+    (operand,), (dim, map, transposed), spec = plan.operands, plan.params, plan.spec
+    if not (operand.numel and spec.numel):
+        return lambda x: host.allocate(spec, np.zeros)
+    blocks, conform = (math.prod(spec.shape[:dim]), operand.shape[dim], -1), host.conformer(spec)
+    dtype = dtypes.for_arithmetic(spec.dtype)._numpy
+
+    def kernel(x: Array) -> Array:
+        result = _table(map, transposed, dtype).apply(np.asarray(x, dtype, "C").reshape(blocks))
+        return conform(result.reshape(spec.shape))
+
+    return kernel
 
 
 resample: General = General(
     "resample",
     "x; dim, map, transposed",
     spec=_spec,
-    compute=_resample,
+    specialise=_kernel,
     derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
     batch=along("dim"),
     linearity="joint",

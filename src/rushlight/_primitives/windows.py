@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -9,12 +11,14 @@ import numpy as np
 
 from rushlight._backends.arrays import host
 from rushlight._core.dispatch import call
-from rushlight._core.geometry import Shape
+from rushlight._core.geometry import Shape, dense_strides
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import computed, is_symbolic
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import vectorized
 from rushlight._primitives.families import General
+
+_MAX_LISTED = 2**15  # elements of all windows, up to which their positions are kept in a table
 
 
 def _larger(first: int, second: int) -> int:
@@ -41,30 +45,8 @@ class Sliding(NamedTuple):
             )
         )
 
-    def interior(self, size: Shape) -> tuple[Any, ...]:
-        """The key that takes the values out of a padded array."""
-        return ..., *(slice(at, at + n) for at, n in zip(self.padding, size, strict=True))
 
-    def padded(self, x: Array, taps: Shape, counts: Shape, fill: Any) -> Array:
-        leading, size = x.shape[: -len(taps)], x.shape[-len(taps) :]
-        room = self.padded_size(size, taps, counts)
-        if room == size:
-            return x
-        result = np.full(leading + room, fill, x.dtype)
-        result[self.interior(size)] = x
-        return result
-
-    def windows(self, padded: Array, taps: Shape, counts: Shape) -> Array:
-        """A view of shape `(..., *taps, *counts)`."""
-        rank = len(taps)
-        steps = padded.strides[-rank:] * 2
-        strides = [step * n for step, n in zip(steps, self.dilation + self.stride, strict=True)]
-        return np.lib.stride_tricks.as_strided(
-            padded, padded.shape[:-rank] + taps + counts, (*padded.strides[:-rank], *strides)
-        )
-
-
-def disjoint_parts(taps: Shape, counts: Shape) -> Iterator[tuple[Any, ...]]:
+def _disjoint_parts(taps: Shape, counts: Shape) -> Iterator[tuple[Any, ...]]:
     """Keys that divide a view of windows into few parts, none of which shows an element twice."""
     whole = slice(None)
     for at in np.ndindex(*map(min, taps, counts)):
@@ -74,8 +56,53 @@ def disjoint_parts(taps: Shape, counts: Shape) -> Iterator[tuple[Any, ...]]:
         yield ..., *(tap for tap, _ in choices), *(count for _, count in choices)
 
 
+class _Windows:
+    """Where the windows of arrays of one shape lie. Their own shape is `(..., *taps, *counts)`."""
+
+    def __init__(self, shape: Shape, taps: Shape, counts: Shape, sliding: Sliding) -> None:
+        rank = len(taps)
+        leading, size = shape[:-rank], shape[-rank:]
+        self.shape, self._taps, self._counts = leading + taps + counts, taps, counts
+        self._room = leading + sliding.padded_size(size, taps, counts)
+        ends = zip(sliding.padding, size, strict=True)
+        self._interior = ..., *(slice(at, at + length) for at, length in ends)
+        steps = dense_strides(self._room)
+        moves = zip(steps[-rank:] * 2, sliding.dilation + sliding.stride, strict=True)
+        self._steps = *steps[:-rank], *(step * move for step, move in moves)
+        self._positions = None
+        if max(math.prod(self.shape), math.prod(self._room)) <= _MAX_LISTED:
+            self._positions = self._view(np.arange(math.prod(self._room))).ravel()
+
+    def _view(self, padded: Array) -> Array:
+        strides = [step * padded.itemsize for step in self._steps]
+        return np.ndarray(self.shape, padded.dtype, padded, 0, strides)
+
+    def of(self, x: Array, fill: float = 0) -> Array:
+        """The windows of `x` with its padding, which may share its memory."""
+        if x.shape == self._room:
+            return self._view(np.ascontiguousarray(x))
+        padded = np.full(self._room, fill, x.dtype) if fill else np.zeros(self._room, x.dtype)
+        padded[self._interior] = x
+        return self._view(padded)
+
+    def added(self, windows: Array) -> Array:
+        """The transpose of `of`."""
+        padded = np.zeros(self._room, windows.dtype)
+        if self._positions is not None:
+            np.add.at(padded.ravel(), self._positions, windows.ravel())
+        else:
+            view = self._view(padded)
+            for part in _disjoint_parts(self._taps, self._counts):
+                shown = view[part]
+                shown += windows[part]
+        return padded[self._interior]
+
+
+windows_for = functools.lru_cache(maxsize=64)(_Windows)
+
+
 def _extract(x: Array, taps: Shape, counts: Shape, sliding: Sliding) -> Array:
-    return sliding.windows(sliding.padded(x, taps, counts, 0), taps, counts).copy()
+    return windows_for(x.shape, taps, counts, sliding).of(x).copy()
 
 
 def _divided(shape: Shape, rank: int) -> tuple[Shape, Shape, Shape]:
@@ -84,13 +111,8 @@ def _divided(shape: Shape, rank: int) -> tuple[Shape, Shape, Shape]:
 
 
 def _overlap_add(x: Array, size: Shape, sliding: Sliding) -> Array:
-    x, (leading, taps, counts) = host.widened(x), _divided(x.shape, len(size))
-    padded = np.zeros(leading + sliding.padded_size(size, taps, counts), x.dtype)
-    windows = sliding.windows(padded, taps, counts)
-    for part in disjoint_parts(taps, counts):
-        shown = windows[part]
-        shown += x[part]
-    return padded[sliding.interior(size)].copy()
+    leading, taps, counts = _divided(x.shape, len(size))
+    return windows_for(leading + size, taps, counts, sliding).added(host.widened(x)).copy()
 
 
 def _overlap_add_transpose(g: Tensor, x_spec: Spec, size: Shape, sliding: Sliding) -> Tensor:

@@ -110,6 +110,7 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 @rounded_once
+@fused
 def _ramp(input: Tensor) -> Tensor:
     return (hardtanh(input, -3, 3) + 3) / 6
 
@@ -148,6 +149,11 @@ def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
     require_kind("softshrink", input.dtype, "f")
     if not 0 <= lambd <= dtypes.finfo(input.dtype).max:
         raise RuntimeError(f"softshrink needs a lambd >= 0 that fits {input.dtype}, not {lambd}")
+    return _shrunk(input, lambd)
+
+
+@fused
+def _shrunk(input: Tensor, lambd: float) -> Tensor:
     input = with_connected_gradient(input)
     return where(input.abs() <= lambd, 0, where(input > 0, input - lambd, input + lambd))
 

@@ -6,15 +6,17 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from rushlight._core.dispatch import call
+from rushlight._core import dtypes
+from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import dense_strides, integers
 from rushlight._ops._support import require_one_device, spec_of, with_dense_gradient
 from rushlight._ops.manipulation import cat, stack
-from rushlight._primitives import pointwise
+from rushlight._primitives import copies, pointwise
 from rushlight._primitives.copies import widened
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.resampling import cubic_beyond_one, cubic_within_one
 from rushlight._tensor import Tensor
+from rushlight.autograd._fusing import fused
 from rushlight.nn.functional._support import numbers_beside
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -25,39 +27,43 @@ PADDING_MODES = ("zeros", "border", "reflection")
 _CUBIC_SLOPE = -0.75
 
 
-def _brought_inside(at: Tensor, length: int, padding_mode: str, aligned: bool) -> Tensor:
+def _brought_inside(at: Tensor, lengths: Tensor, padding_mode: str, aligned: bool) -> Tensor:
     if padding_mode == "zeros":
         return at
-    low, span = (0, length - 1) if aligned else (-0.5, length)
-    if padding_mode == "reflection" and span:
+    last = lengths - 1
+    if padding_mode == "reflection":
+        low, span = (0, last.clamp_min(1)) if aligned else (-0.5, lengths)
         at = low + span - ((at - low).remainder(2 * span) - span).abs()
     # Unlike `clamp`, this passes no gradient at the border itself.
-    return at.masked_fill(at >= length - 1, length - 1).where(at > 0, 0)
+    return last.where(at >= last, at).where(at > 0, 0)
 
 
 def _taps(
-    coordinates: Tensor, length: int, mode: str, padding_mode: str, aligned: bool
+    coordinates: Tensor, lengths: Tensor, mode: str, padding_mode: str, aligned: bool
 ) -> tuple[Tensor, Tensor]:
-    """Along one dimension, the positions that each point draws on and their weights, stacked."""
-    at = (coordinates + 1) * ((length - 1) / 2) if aligned else ((coordinates + 1) * length - 1) / 2
+    """The positions that each coordinate draws on and their weights, stacked."""
+    moved = coordinates + 1
+    at = moved * ((lengths - 1) / 2) if aligned else moved * (lengths / 2) - 0.5
     if mode != "bicubic":
-        at = _brought_inside(at, length, padding_mode, aligned)
+        at = _brought_inside(at, lengths, padding_mode, aligned)
     if mode == "nearest":
         nearest = at.round()[None]
         # A weight of 1 that keeps the grid in the graph, where its gradient is 0.
         return nearest.detach(), nearest.where(nearest == 1, 1)
     below = at.detach().floor()
     part = at - below
+    numbers = numbers_beside(at, 2 if mode == "bilinear" else 4).to(at.dtype).view(-1, 1, 1, 1)
     if mode == "bilinear":
-        return stack([below, below + 1]), stack([1 - part, part])
+        return below + numbers, call(pointwise.mul_by_constant, part, 2 * numbers - 1) + (
+            1 - numbers
+        )
     weights = [
         cubic_beyond_one(1 + part, _CUBIC_SLOPE),
         cubic_within_one(part, _CUBIC_SLOPE),
         cubic_within_one(1 - part, _CUBIC_SLOPE),
         cubic_beyond_one(2 - part, _CUBIC_SLOPE),
     ]
-    positions = stack([below - 1, below, below + 1, below + 2])
-    return _brought_inside(positions, length, padding_mode, aligned), stack(weights)
+    return _brought_inside(below + (numbers - 1), lengths, padding_mode, aligned), stack(weights)
 
 
 def _check_sampling(input: Tensor, grid: Tensor, mode: str, padding_mode: str) -> None:
@@ -96,24 +102,36 @@ def grid_sample(
     "reflection". With `align_corners`, -1 and 1 are the outermost centres instead of the edges.
     """
     _check_sampling(input, grid, mode, padding_mode)
-    samples, _, *size = input.shape
-    # Each channel is one row of all its samples, after a zero that stands for everything outside.
-    channels = widened(with_dense_gradient(input)).transpose(0, 1).flatten(1)
-    rows = cat([channels.new_zeros(channels.shape[0], 1), channels], 1)
-    firsts = numbers_beside(input, samples) * math.prod(size) + 1
-    positions = firsts.view(samples, *[1] * len(size))
-    weights: Any = 1
-    is_inside: Any = True
-    axes = zip(widened(grid).unbind(-1), size[::-1], dense_strides(size)[::-1], strict=True)
-    for earlier, (coordinates, length, step) in enumerate(axes):
-        at, weight = _taps(coordinates, length, mode, padding_mode, bool(align_corners))
-        spread = len(at), *[1] * earlier, *coordinates.shape
-        fits = (at >= 0) & (at < length)
-        positions = positions + (at.where(fits, 0).long() * step).reshape(spread)
-        weights, is_inside = weight.reshape(spread) * weights, fits.reshape(spread) & is_inside
-    terms = rows[:, positions.where(is_inside, 0)] * weights
-    output: Tensor = terms.flatten(1, len(size)).sum(1).transpose(0, 1)
-    return output.to(input.dtype).contiguous()
+    output = _sampled(widened(input), widened(grid), mode, padding_mode, bool(align_corners))
+    return output.to(input.dtype)
+
+
+@fused
+def _sampled(input: Tensor, grid: Tensor, mode: str, padding_mode: str, aligned: bool) -> Tensor:
+    samples, channels, *size = input.shape
+    rank, plane, points = len(size), math.prod(size), math.prod(grid.shape[1:-1])
+
+    def for_each_axis(numbers: Sequence[int]) -> Tensor:
+        spec = input._spec_.fresh((1, 1), dtypes.int64)
+        return stack([call_beside(input, copies.full, each, spec) for each in numbers[::-1]])
+
+    lengths, steps = for_each_axis(size).to(input.dtype), for_each_axis(dense_strides(size))
+    coordinates = with_dense_gradient(grid).reshape(samples, points, rank).permute(2, 0, 1)
+    at, weights = _taps(coordinates.contiguous(), lengths, mode, padding_mode, aligned)
+    # Each pixel is a row, after one of zeros. A tap outside moves back so far that it reads those.
+    pixels = with_dense_gradient(input).movedim(1, -1).reshape(samples * plane, channels)
+    rows = cat([pixels.new_zeros(1, channels), pixels])
+    moves = at.where((at >= 0) & (at < lengths), -2 * samples * plane).long() * steps
+    positions = (numbers_beside(input, samples) * plane + 1)[:, None]
+    shares: Any = None
+    for earlier, (move, weight) in enumerate(zip(moves.unbind(1), weights.unbind(1), strict=True)):
+        spread = len(at), *[1] * earlier, samples, points
+        positions, weight = positions + move.view(spread), weight.view(spread)
+        shares = weight * shares if earlier else weight
+    positions, shares = (x.flatten(0, rank - 1).movedim(0, -1) for x in (positions, shares))
+    terms = rows[positions.clamp_min(0)] * shares[..., None]
+    output = with_dense_gradient(terms.sum(2)).mT.contiguous()
+    return output.view(samples, channels, *grid.shape[1:-1])
 
 
 def _centres(like: Tensor, length: int, aligned: bool) -> Tensor:

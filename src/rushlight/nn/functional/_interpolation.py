@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any
 
+from rushlight._backends.tuning import MIN_GENERATED
 from rushlight._core import dtypes, symbolic
 from rushlight._core.geometry import Shape
+from rushlight._core.layouts import contiguous_format
+from rushlight._core.symbolic import hint
 from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import spec_of
 from rushlight._primitives.copies import widened
@@ -21,6 +26,8 @@ __all__ = ["interpolate", "upsample", "upsample_bilinear", "upsample_nearest"]
 Scale = float | Sequence[float]
 Steps = list[float | None]  # None where it follows from the sizes
 
+# Within these, positions in single precision never fall on the wrong side of an edge.
+_MAX_FACTOR, _MAX_COUNT = 8, 2**21
 _FOR_ANY_RANK = ("nearest", "nearest-exact", "area")
 # The number of spatial dimensions that a mode takes, and its filters without and with antialiasing.
 _FILTERED = {
@@ -88,6 +95,20 @@ def _nearest(input: Tensor, counts: Shape, steps: Steps, is_exact: bool) -> list
     return [Nearest(*each, *settings) for each in zip(input.shape[2:], counts, steps, strict=True)]
 
 
+def _whole_factor(length: int, count: int, step: float | None) -> int:
+    """How often the nearest modes repeat each element, or 0 if that may differ among them."""
+    factor = hint(count) // hint(length)
+    is_whole = factor <= _MAX_FACTOR and symbolic.is_same(count, length * factor)
+    return factor if is_whole and step in (None, 1 / factor) and count <= _MAX_COUNT else 0
+
+
+def _repeated(input: Tensor, factors: list[int]) -> Tensor:
+    """One copy, whose gradient is one sum. Both are generated code, unlike a `Resampling`."""
+    leading, pairs = input.shape[:2], list(zip(input.shape[2:], factors, strict=True))
+    spread = input[:, :, *(slice(None), None) * len(pairs)].expand(*leading, *chain(*pairs))
+    return spread.clone(memory_format=contiguous_format).view(*leading, *map(math.prod, pairs))
+
+
 def _filtering(
     length: int, count: int, step: float | None, filter: str, aligned: bool, antialias: bool
 ) -> Resampling | None:
@@ -134,13 +155,16 @@ def _resized(
     is_bytes = input.dtype is dtypes.uint8
     require_kind("interpolate", input.dtype, "i" if is_bytes else "f")
     if filter is None:
+        factors = list(map(_whole_factor, input.shape[2:], counts, steps))
+        if hint(input.numel() * math.prod(factors)) >= MIN_GENERATED:
+            return _repeated(input, factors)
         return resampled(input, _nearest(input, counts, steps, is_exact))
     sides = zip(input.shape[2:], counts, steps, strict=True)
     maps = [_filtering(*side, filter, aligned, antialias) for side in sides]
     if not is_bytes:
         return resampled(widened(input), maps).to(input.dtype)
-    for later, map in enumerate(reversed(maps)):  # as image libraries do, each pass gives bytes
-        values = resampled(input.float(), [map, *[None] * later])
+    for later, each in enumerate(reversed(maps)):  # as image libraries do, each pass gives bytes
+        values = resampled(input.float(), [each, *[None] * later])
         input = (values + 0.5).clamp(0, 255).to(dtypes.uint8)
     return input
 

@@ -6,6 +6,7 @@ import math
 
 from rushlight._core import geometry
 from rushlight._core.dispatch import call
+from rushlight._core.dtypes import to_floating
 from rushlight._core.warn import warn
 from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
@@ -130,13 +131,10 @@ def l1_loss(
 
 @fused
 def _huber(
-    input: Tensor, target: Tensor, knee: float, slope: float, weight: Tensor | None, reduction: str
+    input: Tensor, target: Tensor, knee: float, bend: float, weight: Tensor | None, reduction: str
 ) -> Tensor:
-    """A parabola up to `knee`, and beyond it a line with this slope."""
-    distance = (difference := input - target).abs()
-    # Squaring `distance` would lose the curvature at 0. The clamp keeps the unused piece finite.
-    parabola = difference.clamp(-knee, knee).square() * (0.5 * slope / knee)
-    losses = where(distance < knee, parabola, (distance - 0.5 * knee) * slope)
+    difference = input - target
+    losses = call(activations.huber, difference.to(to_floating(difference.dtype)), knee, bend)
     if weight is not None:
         _require_shape("weight", weight, losses)
     return _rescaled(losses, weight, reduction)
@@ -158,7 +156,7 @@ def smooth_l1_loss(
     reduction = chosen_reduction(size_average, reduce, reduction)
     if not beta:
         return reduced((input - target).abs(), reduction)
-    return _huber(input, target, beta, 1, None, reduction)
+    return _huber(input, target, beta, 1 / beta, None, reduction)
 
 
 @rounded_once
@@ -173,7 +171,7 @@ def huber_loss(
     if delta <= 0:
         raise RuntimeError(f"huber_loss needs delta > 0, not {delta}")
     _check_pair("huber_loss", input, target, weight)
-    return _huber(input, target, delta, delta, weight, reduction)
+    return _huber(input, target, delta, 1, weight, reduction)
 
 
 def binary_cross_entropy(

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, replaced
+from rushlight._core.symbolic import hint
 from rushlight._ops._formats import keeps_channels_last
 from rushlight._ops._support import Number, spec_of, with_dense_gradient
 from rushlight._primitives import copies
 from rushlight._primitives.zero_gradients import with_connected_gradient
 from rushlight._tensor import Tensor
+from rushlight.nn.functional._support import numbers_beside
 
 __all__ = ["pad"]
 
 _MODES = ("constant", "reflect", "replicate", "circular")
+_MANY_PLANES = 8  # from which it is quicker to pad the positions of one, and read all at those
 
 
 def _cropped(input: Tensor, dim: int, before: int, after: int) -> Tensor:
@@ -85,9 +89,20 @@ def pad(
 
 
 def _padded(input: Tensor, margins: Sequence[int], mode: str, value: Number | None) -> Tensor:
+    if mode not in ("reflect", "replicate"):
+        return _by_pieces(input, margins, mode, value)
+    input, rank = with_connected_gradient(input), len(margins) // 2
+    leading, size = input.shape[:-rank], input.shape[-rank:]
+    if hint(math.prod(leading)) < _MANY_PLANES:
+        return _by_pieces(input, margins, mode, value)
+    plane = numbers_beside(input, math.prod(size)).view(*[1] * len(leading), *size)
+    positions = _by_pieces(plane, margins, mode, value)
+    values = input.flatten(-rank).index_select(-1, positions.flatten())
+    return values.view(*leading, *positions.shape[-rank:])
+
+
+def _by_pieces(input: Tensor, margins: Sequence[int], mode: str, value: Number | None) -> Tensor:
     dims = input._spec_.dims[::-1]
-    if mode in ("reflect", "replicate"):
-        input = with_connected_gradient(input)
     output, is_new = with_dense_gradient(input), False
     for dim, before, after in zip(dims, margins[::2], margins[1::2], strict=False):
         if mode in ("constant", "circular"):
