@@ -13,6 +13,7 @@ from rushlight._ops.manipulation import cat, stack
 from rushlight._ops.pointwise import where
 from rushlight._primitives.copies import check, widened
 from rushlight._tensor import Tensor
+from rushlight.autograd._loops import Recurrence, can_loop, scan
 from rushlight.nn.functional._sequences import positions
 from rushlight.nn.functional._support import reduced
 
@@ -22,6 +23,7 @@ Lengths = Tensor | Sequence[int]
 
 # Stands for log(0), at which derivatives would be NaN. Its share of any sum is exactly 0.
 _NEVER = -1e30
+_MIN_LOOPED = 16  # frames, from which the work of one is built as code
 
 
 def _lengths(name: str, lengths: Lengths, log_probs: Tensor) -> Tensor:
@@ -69,13 +71,22 @@ def _log_likelihoods(log_probs: Tensor, labels: Tensor, frames: Tensor, blank: i
     emitted = log_probs.gather(2, states.expand(time, samples, count)).clamp_min(_NEVER)
     is_live = positions(frames, time).view(time, 1, 1) < frames.unsqueeze(1)
     emitted = where(is_live, emitted, 0)  # padding may hold anything
-    edge = log_probs.new_full((samples, 2), _NEVER)
-    totals = where(positions(states, count) == 0, 0, edge[:, :1])
-    for frame, emission in enumerate(emitted.unbind()):
-        earlier = cat([edge, totals], 1)
-        ways = stack([totals, earlier[:, 1:-1], where(may_skip, earlier[:, :-2], _NEVER)])
-        totals = where(is_live[frame], _log_total(ways) + emission, totals)
+    totals = where(positions(states, count) == 0, 0, log_probs.new_full((samples, 1), _NEVER))
+    operands = totals, emitted, is_live.to(totals.dtype), may_skip.to(totals.dtype)
+    if time >= _MIN_LOOPED and can_loop(*operands):
+        loop = Recurrence(_advanced, (), frozenset(), 1, (False, True, True, False), False)
+        return scan.as_views(*operands, loop)[0][-1]
+    for emission, live in zip(emitted.unbind(), operands[2].unbind(), strict=True):
+        (totals,) = _advanced(totals, emission, live, operands[3])
     return totals
+
+
+def _advanced(totals: Tensor, emission: Tensor, is_live: Tensor, may_skip: Tensor) -> list[Tensor]:
+    """The totals one frame later. The masks are numbers, as a loop's operands are."""
+    earlier = cat([totals.new_full((*totals.shape[:-1], 2), _NEVER), totals], -1)
+    skipped = where(may_skip != 0, earlier[..., :-2], _NEVER)
+    ways = stack([totals, earlier[..., 1:-1], skipped])
+    return [where(is_live != 0, _log_total(ways) + emission, totals)]
 
 
 def _log_total(ways: Tensor) -> Tensor:

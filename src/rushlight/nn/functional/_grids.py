@@ -128,7 +128,9 @@ def _sampled(input: Tensor, grid: Tensor, mode: str, padding_mode: str, aligned:
         spread = len(at), *[1] * earlier, samples, points
         positions, weight = positions + move.view(spread), weight.view(spread)
         shares = weight * shares if earlier else weight
-    positions, shares = (x.flatten(0, rank - 1).movedim(0, -1) for x in (positions, shares))
+    positions, shares = (
+        each.flatten(0, rank - 1).movedim(0, -1).contiguous() for each in (positions, shares)
+    )
     terms = rows[positions.clamp_min(0)] * shares[..., None]
     output = with_dense_gradient(terms.sum(2)).mT.contiguous()
     return output.view(samples, channels, *grid.shape[1:-1])
