@@ -51,3 +51,22 @@ def test_the_matrix_that_fails_is_named(name, shape):
     with pytest.raises(rl.linalg.LinAlgError, match=r"matrix \[7\] .* 2 "):
         getattr(rl.linalg, name)(x)
     assert getattr(rl.linalg, f"{name}_ex")(x).info.nonzero().tolist() == [[7]]
+
+
+@pytest.mark.parametrize("size", [5, 40])
+@pytest.mark.parametrize("log", [-760, 720])
+def test_cofactors_are_right_where_the_determinant_is_out_of_range(size, log):
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(size, size))).Q
+    x = rl.tensor(turn * np.exp(log / size), requires_grad=True)
+    rl.linalg.det(x).backward()
+    expected = turn * np.linalg.det(turn) * np.exp(log - log / size)
+    np.testing.assert_allclose(x.grad.numpy(), expected, rtol=1e-6, atol=1e-320)
+
+
+@pytest.mark.parametrize("unit", [0, 1j])
+def test_a_large_slogdet_is_pytorchs(unit):
+    real, imaginary = np.random.default_rng(0).normal(size=(2, 4, 40, 40))
+    x = real + unit * imaginary
+    x[1, 3] = 0
+    for ours, theirs in zip(rl.slogdet(rl.tensor(x)), torch.slogdet(torch.tensor(x)), strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-10)

@@ -103,13 +103,16 @@ concat = concatenate = cat
 
 def stack(tensors: Sequence[Tensor], dim: int = 0, *, out: Tensor | None = None) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    first, *others = (spec_of(tensor).shape for tensor in _tensor_list("stack", tensors))
+    specs = dict.fromkeys(map(spec_of, _tensor_list("stack", tensors)))
+    first, *others = (spec.shape for spec in specs)
     for shape in others:  # not by hash, since different symbolic sizes may be equal
         if shape != first:
             raise RuntimeError(f"stack needs tensors of one shape, but got {first} and {shape}")
     is_kept = out is None and _all_have_channels_last(tensors)
     if is_kept and (at := wrap_dim(dim, len(first) + 1)) < len(first):
         return cat(tensors, at).unflatten(at, (len(tensors), first[at]))
+    if out is None and len({(spec.dtype, spec.device) for spec in specs}) == 1:
+        return call(copies.stack, *tensors, wrap_dim(dim, len(first) + 1))
     # Not `cat`: with one more dimension, images of shape (C, H, W) may look like `channels_last`.
     return into(out, _joined([tensor.unsqueeze(dim) for tensor in tensors], dim, out))
 

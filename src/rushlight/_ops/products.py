@@ -38,6 +38,7 @@ from rushlight._primitives.contraction import (
     spread_over,
 )
 from rushlight._primitives.copies import HALVES
+from rushlight._primitives.matmul import cross as cross_product
 from rushlight._primitives.matmul import dot as inner_product
 from rushlight._primitives.matmul import half_affine
 from rushlight._primitives.matmul import matmul as product
@@ -172,8 +173,10 @@ def linalg_cross(
     dim = geometry.wrap_dim(dim, x.ndim)
     if input.size(dim) != 3 or other.size(dim) != 3:
         raise RuntimeError(f"cross needs length 3 in dimension {dim}, not {x} and {y}")
-    shifted = input * other.roll(-1, dim) - input.roll(-1, dim) * other
-    return into(out, shifted.roll(-1, dim).contiguous())
+    if not geometry.same_shape(x.shape, y.shape):
+        shape = geometry.broadcast(x.shape, y.shape)
+        input, other = input.expand(shape), other.expand(shape)
+    return into(out, call(cross_product, input, other, dim))
 
 
 def cross(

@@ -62,8 +62,8 @@ def _entries(key: Any) -> list[Any]:
 
 
 def _dims_used(entry: Any) -> int:
-    if isinstance(entry, Tensor) and entry.dtype in _MASKS:
-        return entry.ndim
+    if isinstance(entry, Tensor) and entry._spec_.dtype in _MASKS:
+        return entry._spec_.ndim
     return int(entry is not None and entry is not ...)
 
 
@@ -103,7 +103,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
     """Apply a key's integers and slices. Except in "put", a 0-dim integer tensor is an integer."""
     with beside(tensor):
         entries, selects = _entries(key), use != "put"
-    spare = tensor.ndim - sum(map(_dims_used, entries))
+    spare = spec_of(tensor).ndim - sum(map(_dims_used, entries))
     if spare < 0:
         raise IndexError(f"too many indices for a tensor with {tensor.ndim} dimensions")
     dim, advanced = 0, {}
@@ -124,7 +124,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
             else:
                 tensor, dim = tensor.movedim(dim, len(positions)), dim + 1
                 positions.append(position)
-        elif entry.dtype in _MASKS:
+        elif entry._spec_.dtype in _MASKS:
             if not entry.ndim:
                 tensor, entry = tensor.unsqueeze(dim), entry.view(1)
             covered = tensor._spec_.shape[dim : dim + entry.ndim]
@@ -146,11 +146,11 @@ def _advanced_indices(key: _PartlyIndexed) -> tuple[list[int], list[Tensor], int
     indices: dict[int, Tensor] = {}
     count = len(key.positions)
     for dim, entry in key.advanced.items():
-        parts = nonzero(entry, as_tuple=True) if entry.dtype is dtypes.bool_ else (entry,)
+        parts = nonzero(entry, as_tuple=True) if entry._spec_.dtype is dtypes.bool_ else (entry,)
         indices.update(enumerate(parts, count + dim))
     dims = list(indices)
     first = dims[0] - count if dims and dims[-1] - dims[0] < len(dims) else 0
-    order = [dim for dim in range(count, key.view.ndim) if dim not in indices]
+    order = [dim for dim in range(count, key.view._spec_.ndim) if dim not in indices]
     order[first:first] = [*range(count), *dims]
     return order, [*key.positions, *indices.values()], first
 
@@ -179,16 +179,23 @@ def _plain_view(source: Tensor, entries: tuple[Any, ...]) -> Tensor | None:
     return source.view_as(source) if tensor is source else tensor
 
 
+def _are_leading_indices(source: Tensor, entries: Sequence[object]) -> bool:
+    """Whether the key is just what the primitives take."""
+    for x in entries:
+        if not (isinstance(x, Tensor) and x._spec_.dtype is dtypes.int64 and x._spec_.ndim):
+            return False
+    return 0 < len(entries) <= source._spec_.ndim
+
+
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call(views.select, self, 0, key)
     if type(key) is slice and key.step is None and self._spec_.ndim:
         start, stop, step = bounds_of(key, self._spec_.shape[0])
         return call(views.slice_, self, 0, start, stop, step)
-    is_index = isinstance(key, Tensor) and key._spec_.dtype is dtypes.int64
-    if is_index and key._spec_.ndim and self._spec_.ndim:
-        return call(indexing.index, self, key, 0, True)
     entries = key if type(key) is tuple else (key,)
+    if _are_leading_indices(self, entries):
+        return call(indexing.index, self, *entries, 0, True)
     if _PLAIN.issuperset(map(type, entries)) and (view := _plain_view(self, entries)) is not None:
         return view
     rest = _apply_basic(self, key, "get")
@@ -221,7 +228,7 @@ def delitem(self: Tensor, key: Any) -> None:
 
 
 def _without_leading_ones(value: Any, ndim: int) -> Any:
-    while isinstance(value, Tensor) and value.ndim > ndim and value.shape[0] == 1:
+    while isinstance(value, Tensor) and value._spec_.ndim > ndim and value.shape[0] == 1:
         value = value.squeeze(0)
     return value
 
@@ -262,7 +269,7 @@ def _put_in_order(key: _PartlyIndexed, value: Tensor, accumulate: bool) -> Tenso
 
 def _put(key: _PartlyIndexed, value: Tensor, accumulate: bool, in_place: bool) -> Tensor:
     """Write `value` at the key's advanced indices, and return the view that results."""
-    kinds = [entry.dtype for entry in (*key.positions, *key.advanced.values())]
+    kinds = [entry._spec_.dtype for entry in (*key.positions, *key.advanced.values())]
     is_one_value = spec_of(value).numel == 1
     if kinds == [dtypes.bool_] and (is_one_value or not can_be_read(*key.advanced.values())):
         result = (_put_under_mask if is_one_value else _put_in_order)(key, value, accumulate)
@@ -270,9 +277,9 @@ def _put(key: _PartlyIndexed, value: Tensor, accumulate: bool, in_place: bool) -
     if spec_of(value).ndim:
         require_one_device("index_put", input=key.view, values=value)
     order, indices, dim = _advanced_indices(key)
-    view, picked = _permuted(key.view, order), max(index.ndim for index in indices)
-    value = _without_leading_ones(value, view.ndim - len(indices) + picked)
-    if not value.ndim:
+    view, picked = _permuted(key.view, order), max(x._spec_.ndim for x in indices)
+    value = _without_leading_ones(value, view._spec_.ndim - len(indices) + picked)
+    if not value._spec_.ndim:
         value = cast(value, view.dtype)
     target = view if in_place else None
     result = call(indexing.index_put, view, value, *indices, dim, True, accumulate, into=target)
@@ -293,8 +300,8 @@ def _index_put(
     rest = _apply_basic(input, key, "put")
     if not rest.advanced:
         raise RuntimeError("index_put needs at least one index")
-    is_masked = any(index.dtype is dtypes.bool_ for index in rest.advanced.values())
-    if spec_of(values).dtype is not input.dtype and not is_masked:
+    is_masked = any(index._spec_.dtype is dtypes.bool_ for index in rest.advanced.values())
+    if spec_of(values).dtype is not input._spec_.dtype and not is_masked:
         raise RuntimeError(f"cannot put {values.dtype} values into a tensor of {input.dtype}")
     return _put(rest, values, bool(accumulate), in_place)
 
@@ -313,5 +320,5 @@ def index_put(
     """As `index_put_`, into a new tensor."""
     result = _index_put(input, indices, values, accumulate, in_place=False)
     return laid_out_like(
-        result if result.ndim == input.ndim else result.reshape(input.shape), input
+        result if result._spec_.ndim == input._spec_.ndim else result.reshape(input.shape), input
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import operator
@@ -13,8 +14,9 @@ from typing import Any
 
 from rushlight._core import conjugation, dtypes, geometry, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
-from rushlight._core.geometry import integers, wrap_dim
+from rushlight._core.geometry import Shape, integers, wrap_dim
 from rushlight._core.kinds import Level, open_dry_run
+from rushlight._core.spec import Spec
 from rushlight._core.state import not_replayable, offset_of, state
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops._support import Dims, Sizes, can_be_read, spec_of
@@ -74,13 +76,17 @@ def view_as(self: Tensor, other: Tensor) -> Tensor:
     return call(views.view, self, spec_of(other).shape)
 
 
+@functools.lru_cache(maxsize=1024)
+def _has_view(spec: Spec, shape: Shape) -> bool:
+    shape = geometry.infer_shape(shape, spec.numel)
+    return geometry.view_strides(spec.shape, spec.strides, shape) is not None
+
+
 def reshape(input: Tensor, *sizes: Sizes, shape: Sizes | None = None) -> Tensor:
     """The same elements in another shape: a view if there is one, else a copy."""
     spec, wanted = spec_of(input), _sizes(sizes, shape)
-    if not spec.is_contiguous:
-        wanted = geometry.infer_shape(wanted, spec.numel)
-        if geometry.view_strides(spec.shape, spec.strides, wanted) is None:
-            input = call(copies.convert, input, spec.fresh())
+    if not (spec.is_contiguous or _has_view(spec, wanted)):
+        input = call(copies.convert, input, spec.fresh())
     return call(views.view, input, wanted)
 
 
@@ -449,7 +455,8 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`."""
-    return _numbered([select(input, dim, index) for index in range(input.size(dim))])
+    positions, dim = range(input.size(dim)), operator.index(dim)
+    return _numbered([call(views.select, input, dim, index) for index in positions])
 
 
 def tensor_split(

@@ -41,6 +41,11 @@ def _is_plain_cast(plan: Plan) -> bool:
     return source is dtypes.float32
 
 
+def _is_plain_fill(plan: Plan) -> bool:
+    is_real = plan.operands[-1] in (int, float)
+    return is_real and plan.spec.dtype in (dtypes.float32, dtypes.float64)
+
+
 def _full_kernel(plan: Plan) -> Kernel:
     spec = plan.spec
 
@@ -121,6 +126,32 @@ def _lower_cat(b: Builder, plan: Plan, *arguments: Any) -> Ref:
     return b.assemble(pieces, spec.numel, has_base=False)
 
 
+def _stack_spec(*arguments: Any) -> Spec:
+    *specs, dim = arguments
+    shape = specs[0].shape
+    return specs[0].fresh((*shape[:dim], len(specs), *shape[dim:]))
+
+
+def stack_kernel(plan: Plan) -> Kernel:
+    """`np.stack` spends longer on each part than its copy takes."""
+    (dim,), conform = plan.params, host.conformer(plan.spec)
+    if not dim:
+        return lambda *parts: np.array(parts, order="C")
+    key = (*[slice(None)] * dim, None)
+    return lambda *parts: conform(np.concatenate([part[key] for part in parts], dim))
+
+
+def _stack_transpose(g: Tensor, dim: int, wanted: list[bool]) -> list[Tensor | None]:
+    return list(g.unbind(dim))
+
+
+def _lower_stack(b: Builder, plan: Plan, *arguments: Any) -> Ref:
+    *parts, dim = arguments
+    shape = geometry.replaced(plan.spec.shape, dim, 1)
+    slabs = (x.laid(shape, (*x.strides[:dim], 0, *x.strides[dim:])) for x in parts)
+    return _lower_cat(b, plan, *slabs, dim)
+
+
 def _lower_flip(b: Builder, plan: Plan, x: Ref, dims: tuple[int, ...]) -> Ref:
     last = sum((x.shape[dim] - 1) * x.strides[dim] for dim in dims)
     strides = tuple(-stride if dim in dims else stride for dim, stride in enumerate(x.strides))
@@ -160,6 +191,7 @@ full_like = General(
     numbers="value",
     decompose=lambda x, value, spec: call(full, value, spec),
     lower=lambda b, plan, x, value, spec: b.broadcast(value, spec),
+    is_generated=_is_plain_fill,
     only_moves=True,
 )
 constant = General(
@@ -226,6 +258,19 @@ cat = General(
     batch=along("dim"),
     lower=_lower_cat,
     is_generated=lambda plan: len(plan.operands) <= _FEW_PARTS,
+    only_moves=True,
+    linearity="joint",
+)
+# The caller has checked that the parts have one shape and dtype.
+stack = General(
+    "stack",
+    "*parts; dim",
+    spec=_stack_spec,
+    specialise=stack_kernel,
+    derivatives=[_stack_transpose],
+    batch=along("dim"),
+    lower=_lower_stack,
+    is_generated=cat.is_generated,
     only_moves=True,
     linearity="joint",
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -18,13 +18,15 @@ from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import complex_numbers, views
-from rushlight._primitives.batching import vectorized
-from rushlight._primitives.copies import cat, is_half, widened
+from rushlight._primitives.batching import along, vectorized
+from rushlight._primitives.copies import cat, is_half, stack, stack_kernel, widened
 from rushlight._primitives.families import General, require_kind
 
 if TYPE_CHECKING:
     from rushlight._compiler.ir import Ref
     from rushlight._compiler.ir.builder import Builder
+
+Values = TypeVar("Values", Array, Tensor)
 
 # Multiplications. From here on BLAS would wake its own threads, which then spin against the pool's.
 _MIN_NATIVE = 2**18
@@ -143,6 +145,11 @@ def _is_tiny_stack(plan: Plan) -> bool:
     return max(map(hint, sizes)) <= MAX_SMALL_MATRIX and plan.spec.dtype.is_floating_point
 
 
+def _generated_weight(plan: Plan) -> int:
+    is_outer = hint(plan.operands[0].shape[-1]) == 1 and plan.spec.dtype.is_floating_point
+    return _TINY_WEIGHT if _is_tiny_stack(plan) else is_outer or _is_converted(plan)
+
+
 _MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
 # Both operands have the same leading dimensions, if any.
 matmul: General = General(
@@ -156,7 +163,7 @@ matmul: General = General(
     lower=_lower_product,
     decompose=_decomposed_product,
     decomposes_if=_is_converted,
-    is_generated=lambda plan: _TINY_WEIGHT if _is_tiny_stack(plan) else _is_converted(plan),
+    is_generated=_generated_weight,
 )
 
 
@@ -205,4 +212,38 @@ dot = General(
     decompose=lambda x, y: (x.to(dtypes.for_arithmetic(x.dtype)) * y).sum().to(x.dtype),
     linearity="each",
     batch=_batch_dot,
+)
+
+
+def _cross_spec(x: Spec, y: Spec, dim: int) -> Spec:
+    require_kind("cross", x.dtype, "ifc")
+    return x.fresh()
+
+
+def _crossed(x: Values, y: Values, dim: int) -> list[Values]:
+    keys = [(*[slice(None)] * dim, at) for at in range(3)]
+    a, b = [x[key] for key in keys], [y[key] for key in keys]
+    return [a[at - 2] * b[at - 1] - a[at - 1] * b[at - 2] for at in range(3)]
+
+
+def _cross_kernel(plan: Plan) -> Kernel:
+    join, (dim,) = stack_kernel(plan), plan.params
+    return lambda x, y: join(*_crossed(x, y, dim))
+
+
+# Both operands have one shape and dtype, which is not a half.
+cross: General = General(
+    "linalg_cross",
+    "x, y; dim",
+    spec=_cross_spec,
+    specialise=_cross_kernel,
+    derivatives=[
+        lambda g, y, dim: call(cross, y.conj(), g, dim),
+        lambda g, x, dim: call(cross, g, x.conj(), dim),
+    ],
+    decompose=lambda x, y, dim: call(stack, *_crossed(x, y, dim), dim),
+    is_generated=lambda plan: plan.spec.dtype.is_floating_point,
+    is_exact=True,
+    linearity="each",
+    batch=along("dim"),
 )

@@ -9,19 +9,35 @@ from __future__ import annotations
 import functools
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._core import dtypes
 from rushlight._core.batching import batched_spec
 from rushlight._core.dispatch import call
-from rushlight._core.primitive import Kernel, Plan, Rule
+from rushlight._core.primitive import Kernel, Params, Plan, Rule, plan_table, remember
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies, views
 from rushlight._primitives.families import General
+
+
+class _Part(NamedTuple):
+    """A result, and where it lies in the packed vector."""
+
+    spec: Spec
+    start: int
+    end: int
+
+
+_LAYOUTS: dict[Plan, list[_Part]] = plan_table()
+
+
+def _laid_out(specs: Sequence[Spec]) -> list[_Part]:
+    ends = itertools.accumulate((spec.numel for spec in specs), initial=0)
+    return [_Part(x, *span) for x, span in zip(specs, itertools.pairwise(ends), strict=True)]
 
 
 class MultipleResults(General):
@@ -60,37 +76,44 @@ class MultipleResults(General):
         )
         self.fills = fill is not None
 
+    def layout(self, arguments: Params) -> list[_Part]:
+        """The results for a plan's arguments."""
+        plan = self.plans.get(arguments)
+        if plan in _LAYOUTS:
+            return _LAYOUTS[plan]
+        parts = _laid_out(self.result_specs(*arguments))
+        return remember(_LAYOUTS, plan, parts) if plan else parts
+
     def _filling(self, fill: Callable[..., None], plan: Plan) -> Kernel:
-        specs = self.result_specs(*plan.arguments)
-        ends = list(itertools.accumulate(spec.numel for spec in specs))
+        parts = self.layout(plan.arguments)
 
         def kernel(*arrays: Array, out: Array | None = None) -> Array:
             packed = np.empty(plan.spec.shape, plan.spec.numpy) if out is None else out
-            pairs = zip(specs, ends, strict=True)
-            fill(plan, arrays, [packed[end - x.numel : end].reshape(x.shape) for x, end in pairs])
+            fill(plan, arrays, [packed[start:end].reshape(x.shape) for x, start, end in parts])
             return packed
 
         return kernel
 
-    def __call__(self, *arguments: Any) -> tuple[Tensor, ...]:
-        """The results, each in memory of its own."""
-        return tuple(call(copies.convert, *each) for each in self._parts(arguments))
+    def __call__(self, *arguments: Any, by: Rule = call) -> tuple[Tensor, ...]:
+        """The results, each in memory of its own. `by` is what calls the primitive."""
+        packed, parts = by(self, *arguments), self._layout_of_call(arguments)
+        return tuple([call(copies.convert, _view(packed, x), x.spec) for x in parts])
 
-    def as_views(self, *arguments: Any) -> tuple[Tensor, ...]:
+    def as_views(self, *arguments: Any, by: Rule = call) -> tuple[Tensor, ...]:
         """The results without a copy and with any strides, for a caller that only reads them."""
-        return tuple(_cast(part, spec.dtype) for part, spec in self._parts(arguments))
+        packed, parts = by(self, *arguments), self._layout_of_call(arguments)
+        return tuple([_cast(_view(packed, x), x.spec.dtype) for x in parts])
 
-    def _parts(self, arguments: tuple[Any, ...]) -> zip[tuple[Tensor, Spec]]:
-        packed, count = call(self, *arguments), len(arguments) - len(self.param_names)
-        operands = (x._spec_ if isinstance(x, Tensor) else type(x) for x in arguments[:count])
-        specs = self.result_specs(*operands, *arguments[count:])
-        return zip(_unpack(packed, specs), specs, strict=True)
+    def _layout_of_call(self, arguments: Params) -> list[_Part]:
+        count = len(arguments) - len(self.param_names)
+        operands = [x._spec_ if isinstance(x, Tensor) else type(x) for x in arguments[:count]]
+        return self.layout((*operands, *arguments[count:]))
 
     def batch(self, plan: Plan, size: int, operands: list[Any], is_batched: list[bool]) -> Tensor:
         results = super().batch(plan, size, operands, is_batched)
         if isinstance(results, Tensor):  # the rule called this primitive on the whole batch
-            specs = self.result_specs(*plan.arguments)
-            results = _unpack(results, [batched_spec(spec, size) for spec in specs])
+            specs = [batched_spec(x.spec, size) for x in self.layout(plan.arguments)]
+            results = [_view(results, part) for part in _laid_out(specs)]
         return _pack(results, size)
 
     def _names_read_by(self, rule: Rule) -> tuple[str, ...]:
@@ -103,13 +126,10 @@ class MultipleResults(General):
 class Apart(dict[int, Tensor]):
     """The gradients of the results that were used, by where they start. It spares packing them."""
 
-    def parts(self, specs: Sequence[Spec]) -> list[Tensor]:
-        starts = itertools.accumulate((hint(spec.numel) for spec in specs), initial=0)
-        zero = next(iter(self.values())).new_zeros(())
-        return [
-            self[start].reshape(spec.shape) if start in self else zero.expand(spec.shape)
-            for spec, start in zip(specs, starts, strict=False)
-        ]
+    def of(self, part: _Part) -> Tensor:
+        if (gradient := self.get(hint(part.start))) is not None:
+            return gradient.reshape(part.spec.shape)
+        return next(iter(self.values())).new_zeros(()).expand(part.spec.shape)
 
 
 class _UnpackingRule:
@@ -127,15 +147,15 @@ class _UnpackingRule:
         operands, named = list(arguments[:count]), list(arguments[end:])
         if primitive.is_variadic:
             operands += operands.pop()
-        specs = primitive.result_specs(*operands, *arguments[count:end])
-        wide = [dtypes.for_arithmetic(spec.dtype) for spec in specs]
+        parts = primitive.layout((*operands, *arguments[count:end]))
+        wide = [(part, dtypes.for_arithmetic(part.spec.dtype)) for part in parts]
         if "out" in self.names:
             at = self.names.index("out")
-            named[at] = tuple(map(_cast, _unpack(named[at], specs), wide))
-        pairs = zip(
-            g.parts(specs) if isinstance(g, Apart) else _unpack(g, specs), wide, strict=True
+            named[at] = tuple(_cast(_view(named[at], part), dtype) for part, dtype in wide)
+        take = g.of if isinstance(g, Apart) else functools.partial(_view, g)
+        gradients = tuple(
+            _cast(take(x), dtype) if dtype._differentiable else None for x, dtype in wide
         )
-        gradients = tuple(_cast(x, dtype) if dtype._differentiable else None for x, dtype in pairs)
         return self.rule(gradients, *named)
 
 
@@ -161,10 +181,9 @@ def _pack(results: Sequence[Tensor], *batch: int) -> Tensor:
     return call(copies.cat, *rows, dim)
 
 
-def _unpack(packed: Tensor, specs: Sequence[Spec]) -> list[Tensor]:
-    """Views with the results' shapes. They are real where those are, but are not cast."""
-    parts, ends = [], itertools.accumulate(spec.numel for spec in specs)
-    for spec, end in zip(specs, ends, strict=True):
-        part = call(views.slice_, packed, 0, end - spec.numel, end, 1).view(spec.shape)
-        parts.append(part if spec.dtype.is_complex else part.real)
-    return parts
+def _view(packed: Tensor, part: _Part) -> Tensor:
+    """With the result's shape. It is real where that is, but is not cast."""
+    spec, start, end = part
+    flat = call(views.slice_, packed, 0, start, end, 1)
+    shaped = flat if spec.ndim == 1 else call(views.view, flat, spec.shape)
+    return shaped.real if packed._spec_.dtype.is_complex and not spec.dtype.is_complex else shaped

@@ -145,10 +145,12 @@ def _as_strided_transpose(
 
     before = max(-skipped, 0)
     shown = locations(shape, strides, before + skipped)
-    owned = locations(x_spec.shape, x_spec.strides, before)
     ends = geometry.extent(x_spec.shape, x_spec.strides), skipped + geometry.extent(shape, strides)
     memory = g.new_zeros(before + max(ends))
     totals = memory.index_add(0, shown, g.flatten())
+    if x_spec.is_contiguous:
+        return totals.narrow(0, before, x_spec.numel).view(x_spec.shape)
+    owned = locations(x_spec.shape, x_spec.strides, before)
     owners = memory.index_add(0, owned, g.new_ones(owned.shape))
     return (totals.index_select(0, owned) / owners.index_select(0, owned)).view(x_spec.shape)
 

@@ -262,6 +262,8 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     "conj": _same("conj_physical"),
     "conj_view": _same("_conj"),
     "cat": lambda *rest: _as("cat", list(rest[:-1]), *_unless(0, rest[-1])),
+    "stack": lambda *rest: _as("stack", list(rest[:-1]), *_unless(0, rest[-1])),
+    "linalg_cross": lambda x, y, dim: _as("linalg_cross", x, y, dim=dim),
     **{name: _same(name) for name in ("alias", "diagonal", "dot", "expand", "flip", "unfold")},
     **{name: _same(name) for name in ("unsqueeze", "view", "view_as_complex", "view_as_real")},
     "view_dtype": _same("view.dtype"),

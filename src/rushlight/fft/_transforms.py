@@ -85,9 +85,19 @@ def _length(n: int | None, default: int) -> int:
 
 def _resized(x: Tensor, dim: int, length: int) -> Tensor:
     """`x`, cut or padded with zeros to `length` along `dim`."""
-    if length <= x.shape[dim]:
+    if length == x.shape[dim]:
+        return x
+    if length < x.shape[dim]:
         return x.narrow(dim, 0, length)
     return zero_padded(x, dim, 0, length - x.shape[dim])
+
+
+def _cropped(x: Tensor, lengths: _Lengths) -> Tensor:
+    """Without what no transform will read, so that none works on rows that the next drops."""
+    for dim, n in lengths.items():
+        if n is not None and 0 < symbolic.index(n) < x.shape[dim]:
+            x = x.narrow(dim, 0, n)
+    return x
 
 
 def _one_sided(lengths: _Lengths) -> tuple[int, int | None]:
@@ -130,7 +140,7 @@ def _forms(
             raise RuntimeError(f"norm must be 'backward', 'ortho' or 'forward', not {norm!r}")
         power = 1 - _FORWARD_POWERS[norm] if inverse else _FORWARD_POWERS[norm]
         input = with_dense_gradient(input)
-        result, points = kind(_signal(input), lengths, inverse)
+        result, points = kind(_signal(_cropped(input, lengths)), lengths, inverse)
         if out is not None and spec_of(out).dtype._kind != result.dtype._kind:
             raise RuntimeError(f"{name} gives {result.dtype} here, but out is {out.dtype}")
         return into(out, result * points**-power if power or result is input else result)

@@ -39,10 +39,9 @@ def of_rows(shape: Shape, indices: Sequence[Array], dim: int) -> Array:
     if not dim and len(indices) == 1:
         return indices[0]
     rank = max(index.ndim for index in indices)
-    rows = np.arange(math.prod(shape[:dim])).reshape(shape[:dim] + (1,) * rank)
-    for size, index in zip(shape[dim:], indices, strict=False):
-        rows = rows * size + index % size
-    return np.asarray(rows)
+    outer = np.arange(math.prod(shape[:dim])).reshape(shape[:dim] + (1,) * rank) if dim else 0
+    sizes = math.prod(shape[:dim]), *shape[dim : dim + len(indices)]
+    return np.asarray(np.ravel_multi_index((outer, *indices), sizes, "wrap"))
 
 
 def add_rows(target: Array, index: Array, rows: Array) -> None:

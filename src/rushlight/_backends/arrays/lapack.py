@@ -34,7 +34,7 @@ def routine(name: str, matrices: Array) -> Rule:
     return cast(Rule, get_lapack_funcs(name, dtype=matrices.dtype))
 
 
-def _is_large(x: Array) -> bool:
+def is_large(x: Array) -> bool:
     """Whether SciPy takes its matrices one by one. Unlike NumPy, it keeps single precision."""
     return bool(x.size) and min(x.shape[-2:]) >= MIN_OWN_PRECISION
 
@@ -55,18 +55,31 @@ def _raise_at_first(info: Array, complaint: str) -> None:
         raise LinAlgError(f"{subject} {complaint.format(info[at])}")
 
 
+def _pivots(x: Array) -> Array:
+    """For each large matrix, numbers in double precision whose product is its determinant."""
+    pivots = widened(np.empty(x.shape[:-1], x.dtype))
+    for at in np.ndindex(x.shape[:-2]):
+        factors, swaps, _ = routine("getrf", x)(x[at].T)  # which lies as LAPACK wants it
+        pivots[at] = np.where(swaps == np.arange(len(swaps)), 1, -1) * factors.diagonal()
+    return pivots
+
+
 def determinant(x: Array) -> Array:
     """By SciPy: NumPy goes through logarithms, and gives less than 8 for `2 * eye(3)`."""
     from scipy.linalg import det
 
     if not x.size:
         return np.ones(x.shape[:-2], x.dtype)
-    result = np.reshape(det(widened(x), check_finite=False), x.shape[:-2])
-    return np.where(np.isnan(x).any((-2, -1)), np.nan, result)
+    result = _pivots(x).prod(-1) if is_large(x) else det(widened(x), check_finite=False)
+    return np.where(np.isnan(x).any((-2, -1)), np.nan, np.reshape(result, x.shape[:-2]))
 
 
 def log_determinant(x: Array) -> Sequence[Array]:
-    sign, size = np.linalg.slogdet(x)
+    if is_large(x):
+        pivots = _pivots(x)
+        sign, size = np.sign(pivots).prod(-1), np.log(np.abs(pivots)).sum(-1)
+    else:
+        sign, size = np.linalg.slogdet(x)
     has_nan = np.isnan(x).any((-2, -1))
     return np.where(has_nan, 0, sign), np.where(has_nan, np.nan, size)
 
@@ -82,8 +95,8 @@ def _lu(matrix: Array) -> tuple[Array, Array, int]:
 
 def zero_pivots(x: Array) -> Array:
     """For each matrix, the place from 1 of the first zero pivot in its LU factors, or else 0."""
-    x, info = x if _is_large(x) else widened(x), np.zeros(x.shape[:-2], np.int32)
-    is_doubtful = info == 0 if _is_large(x) else np.linalg.slogdet(x).sign == 0
+    x, info = x if is_large(x) else widened(x), np.zeros(x.shape[:-2], np.int32)
+    is_doubtful = info == 0 if is_large(x) else np.linalg.slogdet(x).sign == 0
     for at in map(tuple, np.argwhere(is_doubtful)):
         info[at] = _lu(x[at])[-1]
     return info
@@ -101,7 +114,7 @@ def _sharing_one_matrix(solver: Callable[..., Array], x: Array, y: Array, *optio
 
 
 def _solve(x: Array, y: Array, is_checked: bool) -> Array:
-    if not _is_large(x):
+    if not is_large(x):
         with contextlib.suppress(np.linalg.LinAlgError):
             return np.linalg.solve(x, y)
         x, y = widened(x), widened(y)
@@ -159,7 +172,7 @@ def solve_triangular(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -
 
 def _cholesky(x: Array) -> tuple[Array, Array]:
     info, factor = np.zeros(x.shape[:-2], np.int32), None
-    if not _is_large(x):
+    if not is_large(x):
         with contextlib.suppress(np.linalg.LinAlgError):
             factor = np.linalg.cholesky(x)
         x = widened(x) if factor is None else x
@@ -194,8 +207,8 @@ def where_finite(
     function: Callable[..., Sequence[Array]], x: Array, *args: bool | str, **options: int
 ) -> Sequence[Array]:
     """The results of `function`, which are all NaN for a matrix that is not finite."""
-    is_broken = np.asarray(~np.isfinite(x).all((-2, -1)))
-    has_broken = is_broken.any()
+    has_broken = np.count_nonzero(is_finite := np.isfinite(x)) < x.size
+    is_broken = np.asarray(has_broken and ~is_finite.all((-2, -1)))
     try:
         results = function(
             np.where(is_broken[..., None, None], 0, x) if has_broken else x, *args, **options
@@ -214,7 +227,8 @@ def eig(x: Array) -> Sequence[Array]:
 
 
 def _triangle(x: Array, upper: bool) -> Array:
-    return np.triu(x) if upper else np.tril(x)
+    """Without what is not finite in the other triangle, which LAPACK does not read."""
+    return x if np.isfinite(x).all() else np.triu(x) if upper else np.tril(x)
 
 
 def _each(x: Array, name: str, **options: int) -> list[Array]:
@@ -234,13 +248,13 @@ def _evd(x: Array) -> str:
 
 
 def eigh(x: Array, upper: bool) -> Sequence[Array]:
-    if _is_large(x):
+    if is_large(x):
         return where_finite(_each, _triangle(x, upper), _evd(x), lower=not upper)
     return where_finite(np.linalg.eigh, _triangle(x, upper), "U" if upper else "L")
 
 
 def eigvalsh(x: Array, upper: bool) -> Array:
-    if _is_large(x):
+    if is_large(x):
         return where_finite(_each, _triangle(x, upper), _evd(x), lower=not upper, compute_v=False)[
             0
         ]
@@ -249,8 +263,10 @@ def eigvalsh(x: Array, upper: bool) -> Array:
 
 
 def _refuse_nan(x: Array) -> None:
-    has_nan = np.asarray(np.isnan(x).any((-2, -1)))
-    _raise_at_first(has_nan, "has no singular values, since it holds NaN")
+    if np.count_nonzero(is_nan := np.isnan(x)):
+        _raise_at_first(
+            np.asarray(is_nan.any((-2, -1))), "has no singular values, since it holds NaN"
+        )
 
 
 def _each_svd(x: Array, **options: int) -> list[Array]:
@@ -260,14 +276,14 @@ def _each_svd(x: Array, **options: int) -> list[Array]:
 
 def svd(x: Array, is_full: bool) -> Sequence[Array]:
     _refuse_nan(x)
-    if _is_large(x):
+    if is_large(x):
         return where_finite(_each_svd, x, full_matrices=is_full)
     return where_finite(np.linalg.svd, x, is_full)
 
 
 def svdvals(x: Array) -> Array:
     _refuse_nan(x)
-    if _is_large(x):
+    if is_large(x):
         return where_finite(_each_svd, x, full_matrices=False, compute_uv=False)[1]
     return where_finite(lambda x: [np.linalg.svd(x, compute_uv=False)], x)[0]
 

@@ -2,13 +2,31 @@
 
 from __future__ import annotations
 
+import functools
+
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
+from rushlight._core.primitive import Primitive, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import require_differentiable, spec_of
 from rushlight._primitives import copies
 from rushlight._primitives.linalg.matrices import column_major
+from rushlight.autograd._folding import folded
+
+
+@functools.cache
+def _folded_call(primitive: Primitive) -> Rule:
+    return folded(functools.partial(call, primitive))
+
+
+def call_folded(primitive: Primitive, *arguments: object) -> Tensor:
+    """As `call`, with a long derivative rule repeated from a record.
+
+    An operator with several differentiable results cannot be folded as a whole.
+    """
+    result: Tensor = _folded_call(primitive)(*arguments)
+    return result
 
 
 def require_matrices(name: str, input: Tensor, *, square: bool = False) -> Spec:

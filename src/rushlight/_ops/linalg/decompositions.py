@@ -11,6 +11,7 @@ from rushlight._ops._support import Outs, cast, into, named_result, require_one_
 from rushlight._ops.linalg._support import (
     as_column_major,
     as_row_major,
+    call_folded,
     require_factorisable,
     require_matrices,
 )
@@ -54,7 +55,7 @@ def _is_upper(UPLO: str) -> bool:
 def eigh(input: Tensor, UPLO: str = "L", *, out: Outs = None) -> return_types.linalg_eigh:
     """Ascending eigenvalues and orthonormal eigenvectors, from one triangle of a Hermitian."""
     require_factorisable("linalg.eigh", input, square=True)
-    values, vectors = spectral.eigh.as_views(input, _is_upper(UPLO))
+    values, vectors = spectral.eigh.as_views(input, _is_upper(UPLO), by=call_folded)
     values = call(spectral.eigh_values, input, values, vectors)
     return named_result(return_types.linalg_eigh, out, values, as_column_major(vectors))
 
@@ -76,7 +77,7 @@ def svd(
     """`A = U @ diag(S) @ Vh`, with `S` descending. Vectors beyond `len(S)` pass no gradient."""
     spec, is_full = require_factorisable("linalg.svd", A), bool(full_matrices)
     _refuse_driver(driver)
-    u, s, vh = factors = spectral.svd.as_views(A, is_full)
+    u, s, vh = factors = spectral.svd.as_views(A, is_full, by=call_folded)
     s = call(spectral.svd_values, A, s, *factors)
     rows, columns = spec.shape[-2:]
     if not spec.dtype.is_complex and rows > columns:
@@ -136,7 +137,7 @@ def qr(A: Tensor, mode: str = "reduced", *, out: Outs = None) -> return_types.li
     require_factorisable("linalg.qr", A)
     if mode not in ("reduced", "complete", "r"):
         raise RuntimeError(f"the mode of qr is 'reduced', 'complete' or 'r', not {mode!r}")
-    q, r = householder.qr(A, mode == "complete")
+    q, r = householder.qr(A, mode == "complete", by=call_folded)
     q = as_row_major(q[..., :0].reshape(0)) if mode == "r" else q
     return named_result(return_types.linalg_qr, out, q, r)
 
@@ -213,7 +214,7 @@ def cholesky_ex(
 
 def _lu(name: str, A: Tensor, pivot: bool, is_checked: bool) -> tuple[Tensor, Tensor]:
     require_factorisable(name, A)
-    factors, pivots = elimination.lu(A, bool(pivot))
+    factors, pivots = elimination.lu(A, bool(pivot), by=call_folded)
     if is_checked:
         message = f"{name} found a zero on the diagonal of U, so the matrix is singular"
         copies.check(diagonal(factors) != 0, RuntimeError, message)
@@ -310,4 +311,4 @@ def det(A: Tensor, *, out: Tensor | None = None) -> Tensor:
 def slogdet(A: Tensor, *, out: Outs = None) -> return_types.linalg_slogdet:
     """The sign or phase of the determinant, and the logarithm of its size."""
     require_factorisable("linalg.slogdet", A, square=True)
-    return named_result(return_types.linalg_slogdet, out, *determinants.slogdet(A))
+    return named_result(return_types.linalg_slogdet, out, *determinants.slogdet(A, by=call_folded))

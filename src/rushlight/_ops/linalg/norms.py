@@ -26,6 +26,7 @@ from rushlight._ops.sorting import searchsorted
 from rushlight._primitives import copies, norms
 from rushlight._primitives.copies import HALVES, widened
 from rushlight._primitives.pointwise import select
+from rushlight.autograd._fusing import fused
 
 __all__ = ["cdist", "dist", "norm", "pdist", "renorm"]
 
@@ -273,6 +274,11 @@ def cdist(
     return cast(result, first.dtype).contiguous()
 
 
+@fused
+def _between(points: Tensor, first: Tensor, second: Tensor, p: float) -> Tensor:
+    return _lengths(points.index_select(0, first) - points.index_select(0, second), p)
+
+
 @rounded_once
 def pdist(input: Tensor, p: float = 2) -> Tensor:
     """The distances between rows: the part of `cdist(input, input)` above the diagonal, flat."""
@@ -285,5 +291,5 @@ def pdist(input: Tensor, p: float = 2) -> Tensor:
     for block in _blocks(pairs, 0, width):
         first = searchsorted(ends, block, right=True)
         second = block - ends.index_select(0, first) + count
-        parts.append(_lengths(input.index_select(0, first) - input.index_select(0, second), p))
+        parts.append(_between(input, first, second, p))
     return _joined(parts, 0)

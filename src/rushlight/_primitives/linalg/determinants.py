@@ -21,8 +21,10 @@ from rushlight._primitives.linalg import solving
 from rushlight._primitives.linalg.matrices import with_directions
 from rushlight._primitives.multiple_results import MultipleResults
 
-# How many times a determinant may magnify rounding errors for the inverse to give its cofactors.
-_WELL_CONDITIONED = 1e5
+# How many times a determinant may magnify rounding errors, for each of its elements, for the
+# inverse to give its cofactors.
+_WELL_CONDITIONED = 1e4
+_LARGEST_LOG = 709  # whose exponential is finite
 
 
 def _products_of_others(values: Array) -> Array:
@@ -47,12 +49,19 @@ def _cofactors_by_svd(x: Array, direction: Array | None = None) -> Array:
 
 
 def _plain_cofactors(x: Array) -> Array:
-    inverse, determinant = lapack.inverse(x, False).mT, lapack.determinant(x)
-    result = determinant[..., None, None] * inverse
-    is_sound = np.abs(x * inverse).sum((-2, -1)) < _WELL_CONDITIONED
-    is_doubtful = ~(is_sound & np.isfinite(determinant) & (determinant != 0))
+    """The inverse times the determinant, which is applied in halves if it is out of range."""
+    inverse, determinant = lapack.inverse(x.mT, False), lapack.determinant(x)
+    size = np.log(np.abs(determinant))
+    if (np.abs(size) < _LARGEST_LOG).all():
+        result = inverse * determinant[..., None, None]
+    else:
+        sign, size = lapack.log_determinant(x)
+        half = np.exp(np.minimum(size / 2, _LARGEST_LOG))[..., None, None]
+        result = inverse * (sign[..., None, None] * half) * half
+    is_sound = np.abs(x * inverse).sum((-2, -1)) < _WELL_CONDITIONED * x.shape[-1] ** 2
+    is_doubtful = ~(is_sound & np.isfinite(size))
     if is_doubtful.any():
-        result[is_doubtful] = _cofactors_by_svd(x[is_doubtful])
+        result[is_doubtful] = _cofactors_by_svd(lapack.widened(x[is_doubtful]))
     return result
 
 
@@ -64,9 +73,11 @@ def _largest(x: Array) -> Array:
 def _cofactors(x: Array, *directions: Array) -> Array:
     if len(directions) >= x.shape[-1] or not x.size:  # beyond the degree of the polynomial
         return np.zeros_like(x)
+    if not directions:
+        return _plain_cofactors(x if lapack.is_large(x) else lapack.widened(x))
     x = lapack.widened(x)
-    if len(directions) < 2:
-        return _cofactors_by_svd(x, *directions) if directions else _plain_cofactors(x)
+    if len(directions) == 1:
+        return _cofactors_by_svd(x, *directions)
     # A determinant is linear in each row, so a derivative is a sum with one row replaced at a time.
     *others, last = directions
     scale, total = _largest(last) / _largest(x), np.zeros_like(x)
@@ -94,7 +105,7 @@ def _slogdet_gradient(g: Sequence[Tensor], x: Tensor, out: Sequence[Tensor]) -> 
 cofactors = with_directions(
     "linalg_cofactors",
     _one_more_direction,
-    **small.with_formula(small.cofactors, _cofactors, most=3),
+    **small.with_formula(small.cofactors, _cofactors, most=3, least=1),
 )
 det = General(
     "linalg_det",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from rushlight._core import dtypes
@@ -16,6 +17,7 @@ from rushlight._primitives.families import General
 from rushlight._primitives.pointwise import select
 
 
+@functools.lru_cache(maxsize=256)
 def column_major(x: Spec, shape: Shape | None = None, dtype: dtypes.dtype | None = None) -> Spec:
     """A stack like `x` in LAPACK's layout, as PyTorch returns it. `shape` is that of one matrix."""
     batch, (rows, columns) = x.shape[:-2], shape or x.shape[-2:]

@@ -26,14 +26,28 @@ from rushlight._primitives.pointwise import select
 
 Element = Any  # one of each matrix: an array or a tensor, or a number
 Matrix = list[list[Element]]
-# It gives a matrix or one element, and where that is sound, if it can be otherwise.
+# It takes the matrices and the parameters. It gives a matrix, a vector, one element or a tuple of
+# those, and where that is sound, if it can be otherwise.
 Formula = Callable[..., tuple[Matrix | Element, Element | None]]
+
+_WEIGHT = 4  # of an element, for `is_generated`
+_SWEEPS = 4  # of Jacobi's method. Each at least doubles the digits, and the result is checked.
+_NEGLIGIBLE = 2.0**-60
 
 
 def _where(condition: Element, x: Element, y: Element) -> Element:
     if isinstance(condition, Tensor):
         return select(condition, x, y)
     return branchless.where(condition, np.asarray(x, np.float64), np.asarray(y, np.float64))
+
+
+def _sqrt(x: Element) -> Element:
+    return x.sqrt() if isinstance(x, Tensor) else np.sqrt(x)
+
+
+def _exchanged(swaps: Element, first: list[Element], second: list[Element]) -> Matrix:
+    pairs = list(zip(first, second, strict=True))
+    return [[_where(swaps, y, x) for x, y in pairs], [_where(swaps, x, y) for x, y in pairs]]
 
 
 def _all(conditions: list[Element]) -> Element:
@@ -46,9 +60,7 @@ def _eliminated(rows: Matrix) -> tuple[Matrix, Element]:
     for at in range(len(rows)):
         for other in range(at + 1, len(rows)):
             swaps = abs(rows[other][at]) > abs(rows[at][at])
-            pairs = list(zip(rows[at][at:], rows[other][at:], strict=True))
-            rows[at][at:] = [_where(swaps, y, x) for x, y in pairs]
-            rows[other][at:] = [_where(swaps, x, y) for x, y in pairs]
+            rows[at][at:], rows[other][at:] = _exchanged(swaps, rows[at][at:], rows[other][at:])
             sign = _where(swaps, -sign, sign)
         pivot, *rest = rows[at][at:]
         for row in rows[at + 1 :]:
@@ -62,28 +74,34 @@ def determinant(x: Matrix) -> tuple[Element, None]:
     return math.prod([row[at] for at, row in enumerate(rows)], start=sign), None
 
 
-def solution(x: Matrix, y: Matrix) -> tuple[Matrix, Element]:
-    size, (rows, _) = len(x), _eliminated([[*a, *b] for a, b in zip(x, y, strict=True)])
-    result = [row[size:] for row in rows]
-    for at in reversed(range(size)):
-        for known in range(at + 1, size):
+def substitution(x: Matrix, y: Matrix, upper: bool, has_unit_diagonal: bool) -> tuple[Matrix, None]:
+    result, order = list(y), range(len(x))[:: -1 if upper else 1]
+    for count, at in enumerate(order):
+        for known in sorted(order[:count]):
             pairs = zip(result[at], result[known], strict=True)
-            result[at] = [value - rows[at][known] * other for value, other in pairs]
-        result[at] = [value / rows[at][at] for value in result[at]]
+            result[at] = [value - x[at][known] * other for value, other in pairs]
+        if not has_unit_diagonal:
+            result[at] = [value / x[at][at] for value in result[at]]
+    return result, None
+
+
+def solution(x: Matrix, y: Matrix, *_: bool) -> tuple[Matrix, Element]:
+    rows, _sign = _eliminated([[*a, *b] for a, b in zip(x, y, strict=True)])
+    result = substitution(rows, [row[len(x) :] for row in rows], True, False)[0]
     return result, _all([row[at] != 0 for at, row in enumerate(rows)])
 
 
-def inverse(x: Matrix) -> tuple[Matrix, Element]:
+def inverse(x: Matrix, *_: bool) -> tuple[Matrix, Element]:
     return solution(x, np.eye(len(x)).tolist())
 
 
-def cholesky(x: Matrix) -> tuple[Matrix, Element]:
+def cholesky(x: Matrix, *_: bool) -> tuple[Matrix, Element]:
     factor: Matrix = [[0.0] * len(x) for _ in x]
     for row, column in zip(*np.tril_indices(len(x)), strict=True):
         rest = x[row][column]
         for first, second in zip(factor[row][:column], factor[column], strict=False):
             rest = rest - first * second
-        factor[row][column] = rest**0.5 if row == column else rest / factor[column][column]
+        factor[row][column] = _sqrt(rest) if row == column else rest / factor[column][column]
     return factor, _all([row[at] > 0 for at, row in enumerate(factor)])
 
 
@@ -106,53 +124,133 @@ def cofactors(x: Matrix, *directions: Matrix) -> tuple[Matrix, None]:
     return [[cofactor(row, column) for column in range(size)] for row in range(size)], None
 
 
-def _elements(x: Array | Tensor) -> Matrix:
+def _rotate(x: Matrix, vectors: Matrix, p: int, q: int) -> None:
+    """Jacobi's rotation, which clears `x[p][q]`. It squares only ratios, so any scale will do."""
+    coupling, gap = x[p][q], 0.5 * x[q][q] - 0.5 * x[p][p]
+    ratio = gap / coupling
+    root = _sqrt(ratio * ratio + 1.0)
+    tangent = 1.0 / (ratio + _where(ratio < 0, -root, root))
+    tangent = _where(abs(ratio) < 1 / _NEGLIGIBLE, tangent, 0.0)  # also for 0 / 0
+    cosine = 1.0 / _sqrt(tangent * tangent + 1.0)
+    sine, shift = tangent * cosine, tangent * coupling
+
+    def turned(first: Element, second: Element) -> tuple[Element, Element]:
+        return cosine * first - sine * second, sine * first + cosine * second
+
+    x[p][p], x[q][q], x[p][q], x[q][p] = x[p][p] - shift, x[q][q] + shift, 0.0, 0.0
+    for other in set(range(len(x))) - {p, q}:
+        x[other][p], x[other][q] = x[p][other], x[q][other] = turned(x[other][p], x[other][q])
+    for row in vectors:
+        row[p], row[q] = turned(row[p], row[q])
+
+
+def _diagonalised(x: Matrix, upper: bool, vectors: Matrix) -> tuple[Matrix, Element]:
+    """The ascending eigenvalues, and then the rows of `vectors` times the eigenvectors."""
+    places = range(len(x))
+    x = [
+        [x[min(i, j)][max(i, j)] if upper else x[max(i, j)][min(i, j)] for j in places]
+        for i in places
+    ]
+    pairs = list(itertools.combinations(places, 2))
+    for p, q in pairs * (_SWEEPS if len(pairs) > 1 else 1):
+        _rotate(x, vectors, p, q)
+    columns = [[x[at][at], *(row[at] for row in vectors)] for at in places]
+    size, rest = sum(abs(x[at][at]) for at in places), sum(abs(x[p][q]) for p, q in pairs)
+    for p, q in pairs:
+        columns[p], columns[q] = _exchanged(columns[q][0] < columns[p][0], columns[p], columns[q])
+    is_sound = (size < math.inf) & (size * np.finfo(float).eps.item() >= rest)
+    return list(map(list, zip(*columns, strict=True))), is_sound
+
+
+def eigenpairs(x: Matrix, upper: bool) -> tuple[tuple[list[Element], Matrix], Element]:
+    (values, *vectors), is_sound = _diagonalised(x, upper, np.eye(len(x)).tolist())
+    return (values, vectors), is_sound
+
+
+def eigenvalues(x: Matrix, upper: bool) -> tuple[list[Element], Element]:
+    (values,), is_sound = _diagonalised(x, upper, [])
+    return values, is_sound
+
+
+def _elements(x: Tensor) -> Matrix:
     return [[x[..., i, j] for j in range(x.shape[-1])] for i in range(x.shape[-2])]
 
 
-def with_formula(formula: Formula, compute: Rule, most: int = MAX_SMALL_MATRIX) -> dict[str, Any]:
-    """A primitive's kernel and decomposition. `compute` serves wherever the formula is unsound."""
+def _flattened(values: Element) -> tuple[list[Element], tuple[int, ...]]:
+    """The elements of a matrix, a vector or one element, and its shape."""
+    if not isinstance(values, list):
+        return [values], ()
+    if not isinstance(values[0], list):
+        return values, (len(values),)
+    return [*itertools.chain(*values)], (len(values), len(values[0]))
 
-    def fits(*shapes: tuple[int, ...]) -> bool:
+
+def _as_array(values: Element, like: Array) -> Array:
+    (elements, shape), batch = _flattened(values), like.shape[:-2]
+    result = np.empty((len(elements), *batch), like.dtype)
+    for at, element in enumerate(elements):
+        result[at] = element
+    return result.transpose(*range(1, result.ndim), 0).reshape(batch + shape)
+
+
+def _as_tensor(values: Element, like: Tensor) -> Tensor:
+    (elements, shape), batch = _flattened(values), like.shape[:-2]
+    parts = [
+        x.to(like.dtype) if isinstance(x, Tensor) else like.new_full(batch, x) for x in elements
+    ]
+    return call(copies.stack, *parts, len(batch)).view(*batch, *shape) if shape else parts[0]
+
+
+def _each(convert: Rule, values: Element, like: Array | Tensor) -> Element:
+    return [convert(x, like) for x in values] if type(values) is tuple else convert(values, like)
+
+
+def with_formula(
+    formula: Formula,
+    compute: Rule,
+    most: int = MAX_SMALL_MATRIX,
+    least: int = MIN_SMALL_STACK,
+    is_unique: bool = True,
+) -> dict[str, Any]:
+    """A primitive's kernel and decomposition. `compute` serves wherever the formula is unsound.
+
+    The formula serves matrices of up to `most` rows, and in NumPy a stack of `least` or more.
+    Unless the result `is_unique`, compiled code keeps to that too, and so makes the same choices.
+    """
+
+    def fits(shapes: list[tuple[int, ...]], count: int) -> bool:
         sides = [side for shape in shapes for side in shape[-2:]]
-        is_fixed = all(type(side) is int for side in sides)
-        return (
-            is_fixed and 2 <= sides[0] <= most and len(shapes) <= sides[0] and 0 < sides[-1] <= most
-        )
+        if not all(type(side) is int for side in sides):
+            return False
+        is_small = 2 <= sides[0] <= most and len(shapes) <= sides[0] and 0 < sides[-1] <= most
+        return is_small and (not count or math.prod(shapes[0][:-2]) >= count)
 
-    def kernel(*arguments: Any) -> Array:
+    def kernel(*arguments: Any) -> Element:
         arrays = [each for each in arguments if isinstance(each, np.ndarray)]
-        batch, is_real = arrays[0].shape[:-2], arrays[0].dtype.kind == "f"
-        if math.prod(batch) >= MIN_SMALL_STACK and is_real and fits(*(x.shape for x in arrays)):
-            apart = (
-                np.array(np.moveaxis(x, (-2, -1), (0, 1)), np.float64, order="C") for x in arrays
-            )
-            values, is_sound = formula(*([list(row) for row in each] for each in apart))
+        is_long = arrays[0].size >= 4 * least and arrays[0].dtype.kind == "f"
+        if is_long and fits([x.shape for x in arrays], least):
+            order = -2, -1, *range(arrays[0].ndim - 2)
+            apart = (np.array(x.transpose(order), np.float64, order="C") for x in arrays)
+            values, is_sound = formula(*([*map(list, x)] for x in apart), *arguments[len(arrays) :])
             if is_sound is None or is_sound.all():
-                if not isinstance(values, list):
-                    return np.asarray(values)
-                result = np.empty((len(values), len(values[0]), *batch), arrays[0].dtype)
-                for at in np.ndindex(result.shape[:2]):
-                    result[at] = values[at[0]][at[1]]
-                return np.moveaxis(result, (0, 1), (-2, -1))
-        return np.asarray(compute(*arguments))
+                return _each(_as_array, values, arrays[0])
+        return compute(*arguments)
 
-    def decompose(*arguments: Any) -> Tensor:
+    def decompose(*arguments: Any) -> Element:
         tensors = [each for each in arguments if isinstance(each, Tensor)]
-        wide, dtype = [each.to(dtypes.float64) for each in tensors], tensors[0].dtype
-        values, is_sound = formula(*map(_elements, wide))
+        matrices = [_elements(each.to(dtypes.float64)) for each in tensors]
+        values, is_sound = formula(*matrices, *arguments[len(tensors) :])
         if is_sound is not None:
             copies.check(is_sound, RuntimeError, "LAPACK must say what is wrong with a matrix")
-        if isinstance(values, Tensor):
-            return values
-        batch = tensors[0].shape[:-2]
-        parts = [
-            (x if isinstance(x, Tensor) else wide[0].new_full(batch, x)).to(dtype).unsqueeze(-1)
-            for x in itertools.chain(*values)
-        ]
-        return call(copies.cat, *parts, len(batch))
+        return _each(_as_tensor, values, tensors[0])
 
-    def applies(plan: Plan) -> bool:
-        return plan.spec.dtype.is_floating_point and fits(*(x.shape for x in plan.operands))
+    def applies(plan: Plan, count: int) -> bool:
+        return plan.spec.dtype.is_floating_point and fits([x.shape for x in plan.operands], count)
 
-    return {"compute": kernel, "decompose": decompose, "decomposes_if": applies}
+    return {
+        "compute": kernel,
+        "decompose": decompose,
+        "decomposes_if": lambda plan: applies(plan, 0 if is_unique else least),
+        "is_generated": lambda plan: _WEIGHT * applies(plan, 0),
+        "is_exact": True,
+    }

@@ -16,24 +16,19 @@ from rushlight._primitives.linalg import small_matrices as small
 from rushlight._primitives.linalg.matrices import column_major, info_spec
 
 
-def _adjoint_solution(g: Tensor, x: Tensor) -> Tensor:
-    return call(solve, x.mH, g, False)
+def _solve_gradients(g: Tensor, x: Tensor, out: Tensor, wanted: list[bool]) -> list[Tensor | None]:
+    of_y = call(solve, x.mH, g, False)
+    return [-of_y @ out.mH if wanted[0] else None, of_y]
 
 
-def _matrix_gradient(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
-    return -_adjoint_solution(g, x) @ out.mH
-
-
-def _adjoint_substitution(g: Tensor, x: Tensor, upper: bool, has_unit_diagonal: bool) -> Tensor:
-    return call(solve_triangular, x.mH, g, not upper, has_unit_diagonal)
-
-
-def _triangle_gradient(
-    g: Tensor, x: Tensor, out: Tensor, upper: bool, has_unit_diagonal: bool
-) -> Tensor:
-    whole = -_adjoint_substitution(g, x, upper, has_unit_diagonal) @ out.mH
-    skipped = int(has_unit_diagonal)
-    return whole.triu(skipped) if upper else whole.tril(-skipped)
+def _substitution_gradients(
+    g: Tensor, x: Tensor, out: Tensor, upper: bool, has_unit_diagonal: bool, wanted: list[bool]
+) -> list[Tensor | None]:
+    of_y = call(solve_triangular, x.mH, g, not upper, has_unit_diagonal)
+    if not wanted[0]:
+        return [None, of_y]
+    whole, skipped = -of_y @ out.mH, int(has_unit_diagonal)
+    return [whole.triu(skipped) if upper else whole.tril(-skipped), of_y]
 
 
 def over_lower(y: Tensor, triangle: Tensor) -> Tensor:
@@ -62,7 +57,7 @@ solve: General = General(
     "x, y; is_checked",
     spec=lambda x, y, is_checked: column_major(y),
     **small.with_formula(small.solution, lapack.solve),
-    derivatives=[_matrix_gradient, _adjoint_solution],
+    derivatives=[_solve_gradients] * 2,
     batch=vectorized,
     calls_blas=True,
     can_fail=True,
@@ -71,8 +66,8 @@ solve_triangular: General = General(
     "linalg_solve_triangular",
     "x, y; upper, has_unit_diagonal",
     spec=lambda x, y, upper, has_unit_diagonal: column_major(y),
-    compute=lapack.solve_triangular,
-    derivatives=[_triangle_gradient, _adjoint_substitution],
+    **small.with_formula(small.substitution, lapack.solve_triangular),
+    derivatives=[_substitution_gradients] * 2,
     batch=vectorized,
     calls_blas=True,
 )

@@ -20,6 +20,7 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import once, vectorized
 from rushlight._primitives.families import General
+from rushlight._primitives.linalg import small_matrices as small
 from rushlight._primitives.linalg import solving
 from rushlight._primitives.linalg.matrices import column_major, diagonal, diagonal_spec, on_diagonal
 from rushlight._primitives.multiple_results import MultipleResults
@@ -27,6 +28,7 @@ from rushlight._primitives.pointwise import select
 from rushlight._primitives.safe_division import quotient
 
 _PHASE_TOLERANCE = 1e-2
+_MIN_JACOBI_STACK = 1024  # matrices, from which the rotations are quicker than LAPACK even in NumPy
 
 
 def _divided(g: Tensor, divisor: Tensor) -> Tensor:
@@ -198,7 +200,7 @@ eigh = MultipleResults(
     "linalg_eigh",
     "x; upper",
     spec=lambda x, upper: (_values_spec(x), column_major(x)),
-    compute=lapack.eigh,
+    **small.with_formula(small.eigenpairs, lapack.eigh, 3, _MIN_JACOBI_STACK, is_unique=False),
     derivatives=[_eigh_gradient],
     batch=vectorized,
     calls_blas=True,
@@ -225,7 +227,7 @@ eigvalsh = General(
     "linalg_eigvalsh",
     "x; upper",
     spec=_values_spec,
-    compute=lapack.eigvalsh,
+    **small.with_formula(small.eigenvalues, lapack.eigvalsh, 3, _MIN_JACOBI_STACK, is_unique=False),
     derivatives=[lambda g, x, upper: _eigh_values_gradient(g, eigh.as_views(x, upper)[1])],
     batch=vectorized,
     calls_blas=True,

@@ -24,7 +24,8 @@ FLOAT = 0.5
 _BAD_GUESS = ArithmeticError, IndexError, RuntimeError  # such as a division by a guess of 0
 # For the primitives that only pick or move elements, which operand those come from.
 _SOURCES = {"copy": 1, "full": 0, "full_like": 1, "random": 1} | dict.fromkeys(
-    ("_to_copy", "amax", "amin", "cat", "flip", "gather", "index", "index_put", "scatter"), 0
+    ("_to_copy", "amax", "amin", "cat", "flip", "gather", "index", "index_put", "scatter", "stack"),
+    0,
 )
 
 
