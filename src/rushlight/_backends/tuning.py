@@ -11,7 +11,7 @@ MIN_BLOCKED_SUM = 2048  # elements below which `np.add.reduce` is done before ot
 MAX_EINSUM_ROW = 4 * SHORT_SUM  # terms that `einsum` adds as one row, in several lanes; order
 MIN_BLAS_SUM_ROW = 16  # elements of the last dimension, below which a large sum is generated
 MAX_BLAS_SUM_WIDTH = 1024  # columns summed by a product; with more, OpenBLAS wakes its threads
-MIN_DIVIDED_SLOPE = 4096  # elements from which a product's gradient first tries a division
+MIN_WIDE_PRODUCT = 4096  # float32 elements from which a product is first tried in float64
 MIN_BRANCHLESS = 1024  # elements from which `where` works on bits, and `clamp` uses `clip`
 MIN_FILLED_SCALAR = 8192  # elements from which the scalar of a maximum is made a whole array
 # A broadcast operand is repeated into the result if NumPy's inner loop would be this short, and
@@ -27,6 +27,8 @@ MIN_OWN_PRECISION = 32  # rows from which a matrix is factorised by SciPy, and n
 MAX_SMALL_MATRIX, MIN_SMALL_STACK = 4, 128  # matrices that go by a formula for each element
 MIN_SCIPY_FFT, MIN_THREADED_FFT = 2**12, 2**17  # elements
 MAX_MATRIX_FFT = 64  # points, up to which generated code multiplies by the Fourier matrix
+MIN_THREADED_ELEMENTS = 2**14  # of a special function or a search, that are worth starting a thread
+SLOW_FUNCTION_WORK = 4  # the additions that a function counts as if NumPy has no vectors for it
 MIN_PACKED_SORT = 2048  # elements from which keys are sorted with their positions in one word
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
 NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
@@ -63,7 +65,9 @@ TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join the
 INNER_ACCUMULATORS = (0, 16), (128, 32), (512, 64)
 OUTER_ACCUMULATORS, ROW_ACCUMULATORS = 96, 512  # along a kept last dimension: shared out, or not
 MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
+MIN_GENERATED_PRODUCT = 2**14  # elements of a product or a running product, likewise
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
+MIN_SHUFFLE, SHORT_SHUFFLES = 64, 256  # the length and the calls from which a short shuffle is
 ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
 MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
 # Larger outer loops and strides are parameters, so that more loops share a kernel.

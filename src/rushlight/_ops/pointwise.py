@@ -555,7 +555,9 @@ def polygamma(n: int, input: Tensor, *, out: Tensor | None = None) -> Tensor:
     n = operator.index(n)
     if n < 0:
         raise RuntimeError(f"polygamma needs an order of 0 or more, not {n}")
-    return call(special.polygamma, input, n, into=out) if n else digamma(input, out=out)
+    if n < 2:
+        return call(special.trigamma if n else special.digamma, input, into=out)
+    return call(special.polygamma, input, n, into=out)
 
 
 def polygamma_of(self: Tensor, n: int, *, out: Tensor | None = None) -> Tensor:
@@ -590,7 +592,7 @@ def logit(input: Tensor, eps: float | None = None, *, out: Tensor | None = None)
 
 def i0(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The modified Bessel function of the first kind and order 0."""
-    return call(bessel.i, input, 0, into=out)
+    return bessel.i(input, 0, out)
 
 
 # NumPy's names

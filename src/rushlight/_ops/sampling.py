@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Unpack
@@ -115,6 +116,7 @@ def _integers(
     return call(random.integers, _generator_for(generator, spec), low, high, spec, into=into)
 
 
+@functools.cache
 def _integer_limits(dtype: dtypes.dtype) -> tuple[float, float]:
     if dtype is dtypes.bool_:
         return 0, 1
@@ -460,9 +462,9 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
 def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Values drawn from gamma distributions of rate 1, differentiable in their shapes `input`."""
     require_kind("_standard_gamma", spec_of(input).dtype, "f")
-    return _sample_per_element(distributions.gamma, generator, input).clamp(
-        min=dtypes.finfo(input.dtype).tiny
-    )
+    values = _sample_per_element(distributions.gamma, generator, input.detach())
+    values = call(distributions.gamma_values, input, values)
+    return values.clamp(min=dtypes.finfo(input.dtype).tiny)
 
 
 def _sample_dirichlet(input: Tensor, generator: Generator | None = None) -> Tensor:

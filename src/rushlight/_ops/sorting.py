@@ -5,12 +5,17 @@ from __future__ import annotations
 import math
 from typing import Any, overload
 
+import numpy as np
+
+from rushlight._backends.tuning import MIN_PACKED_SORT
 from rushlight._core import dtypes, marks, symbolic
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import wrap_dim
 from rushlight._core.primitive import Primitive
-from rushlight._core.tensor import Tensor
-from rushlight._ops import pointwise, reductions, return_types
+from rushlight._core.state import state
+from rushlight._core.tensor import Array, Tensor
+from rushlight._ops import interop, pointwise, reductions, return_types
 from rushlight._ops._support import (
     Operand,
     Outs,
@@ -255,6 +260,17 @@ def isin(
     return into(out, ~found if invert else found)
 
 
+def few_integers(input: Tensor, how: str) -> Array | None:
+    """The values of a small int64 tensor, if nothing needs to see the calls that are made on it.
+
+    NumPy then does in one call what would be a dozen primitives, which a read keeps from folding.
+    """
+    spec = spec_of(input)
+    is_plain = state.stack.is_empty and type(input._array_) is np.ndarray and spec.device is CPU
+    is_few = is_plain and spec.dtype is dtypes.int64 and 0 < spec.numel < MIN_PACKED_SORT
+    return interop.read(input, how) if is_few and spec.ndim else None
+
+
 def _unique(
     input: Tensor, dim: int | None, sorts: bool, return_inverse: bool, return_counts: bool
 ) -> Any:
@@ -288,7 +304,16 @@ def unique(
 
     `return_inverse` adds where each original went, and `return_counts` how often each occurs.
     """
-    return _unique(input, dim, True, return_inverse, return_counts)
+    if dim is not None or (values := few_integers(input, "unique()")) is None:
+        return _unique(input, dim, True, return_inverse, return_counts)
+    ordered = np.sort(values, None)
+    found = [distinct := np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])]
+    if return_inverse:
+        found.append(distinct.searchsorted(values))
+    if return_counts:
+        found.append(ordered.searchsorted(distinct, "right") - ordered.searchsorted(distinct))
+    results = tuple(interop.adopt(each, CPU) for each in found)
+    return results if len(results) > 1 else results[0]
 
 
 def unique_consecutive(

@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from rushlight._backends.tuning import MIN_GENERATED
 from rushlight._core import dtypes, marks, symbolic
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, wrap_dim, wrap_dims
@@ -24,7 +27,7 @@ from rushlight._ops._support import (
     spec_of,
     with_a_dim,
 )
-from rushlight._ops.sorting import searchsorted
+from rushlight._ops.sorting import few_integers, searchsorted
 from rushlight._primitives import copies, norms, reductions
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.pointwise import select
@@ -297,6 +300,10 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(f"bincount needs a weight for each of {spec}, not {weights._spec_}")
     if not spec.numel:
         return input.new_zeros(minlength, dtype=dtypes.int64)
+    values = few_integers(input, "bincount()") if weights is None else None
+    # Without their signs, negative values are large too.
+    if values is not None and max(values.view(np.uint64).max(), minlength) < MIN_GENERATED:
+        return interop.adopt(np.bincount(values, None, minlength), spec.device)
     length = interop.as_size(input.amax().long().clamp_min(minlength - 1) + 1, "bincount()")
     if interop.as_bool((lowest := input.amin()) < 0, "bincount()"):
         raise RuntimeError(f"bincount counts non-negative integers, but there is {lowest.item()}")

@@ -23,7 +23,7 @@ from rushlight._primitives.random import require_generator
 _NODES, _FIRST_NODE, _NODE_STEP = 48, -3.0, 1 / 7
 
 
-def _sampler(name: str, names: str, draw: Callable[..., Array], *rules: Rule | None) -> General:
+def _sampler(name: str, names: str, draw: Callable[..., Array]) -> General:
     """A sampler whose parameters, the operands in `names`, all have one spec.
 
     `lanes` is an empty draw, which tells how vmap treats randomness. It gains a dimension for each
@@ -55,7 +55,7 @@ def _sampler(name: str, names: str, draw: Callable[..., Array], *rules: Rule | N
         compute=lambda generator, lanes, *parameters: fill(
             generator, lanes.shape[:-1], *parameters
         ),
-        derivatives=[None, None, *rules],
+        derivatives=[None] * (2 + len(names.split())),
         numbers="generator",
         is_random=True,
         batch=_batch,
@@ -135,6 +135,21 @@ def _gamma_derivative(g: Tensor, shape: Tensor, out: Tensor) -> Tensor:
     return g * _gamma_slope(shape, out.clamp(min=tiny)).to(out.dtype)
 
 
+def _reparameterised(name: str, parameter: str, derivative: Rule) -> General:
+    """Gives values that were drawn their dependence on a parameter."""
+    return General(
+        name,
+        f"{parameter}, values",
+        spec=lambda parameter, values: values.like(),
+        compute=lambda parameter, values: values.copy(),
+        derivatives=[derivative, None],
+        batch=vectorized,
+        lower=lambda b, plan, parameter, values: b.broadcast(values, plan.spec),
+        is_generated=lambda plan: _NODES,
+        is_exact=True,
+    )
+
+
 def _first_reaching(weights: Array, levels: Array) -> Array:
     totals = np.cumsum(weights, -1)
     totals /= totals[..., -1:]
@@ -145,18 +160,12 @@ def _first_reaching(weights: Array, levels: Array) -> Array:
     return below
 
 
-gamma = _sampler("_standard_gamma", "shape", rejection.gamma, _gamma_derivative)
-poisson = _sampler("poisson", "rate", rejection.poisson, None)
-binomial = _sampler("binomial", "trials chance", rejection.binomial, None, None)
-von_mises = _sampler("von_mises", "concentration", rejection.von_mises, None)
-dirichlet = General(
-    "dirichlet_shares",
-    "concentration, shares",
-    spec=lambda concentration, shares: shares.like(),
-    compute=lambda concentration, shares: shares.copy(),
-    derivatives=[_dirichlet_derivative, None],
-    batch=vectorized,
-)
+gamma = _sampler("_standard_gamma", "shape", rejection.gamma)
+poisson = _sampler("poisson", "rate", rejection.poisson)
+binomial = _sampler("binomial", "trials chance", rejection.binomial)
+von_mises = _sampler("von_mises", "concentration", rejection.von_mises)
+gamma_values = _reparameterised("gamma_values", "shape", _gamma_derivative)
+dirichlet = _reparameterised("dirichlet_shares", "concentration", _dirichlet_derivative)
 categories = General(
     "categories",  # for each level from 0 to 1, the first whose running share of weight reaches it
     "weights, levels",

@@ -16,10 +16,19 @@ from rushlight._core.dispatch import call
 from rushlight._core.dtypes import finfo, float32, float64
 from rushlight._core.placement import any_scalar, cpu_scalar
 from rushlight._core.primitive import Kernel, Plan, Rule
+from rushlight._core.scalars import Expression
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise, Promote, Scalar
 from rushlight._primitives.pointwise_helpers import *  # noqa: F403
-from rushlight._primitives.pointwise_helpers import REAL, TO_BOOL, TO_FLOAT, flat, floating, select
+from rushlight._primitives.pointwise_helpers import (
+    REAL,
+    TO_BOOL,
+    TO_FLOAT,
+    early,
+    flat,
+    floating,
+    select,
+)
 from rushlight._primitives.safe_division import kink, quotient
 from rushlight._primitives.transcendental import *  # noqa: F403
 from rushlight._primitives.zero_gradients import connected
@@ -47,7 +56,33 @@ def _division(name: str, compute: Any, *derivatives: Any, scalar: Scalar) -> Poi
         scalar=scalar,
         scalar_kinds="f",
         can_fail=True,
+        is_generated=lambda plan: plan.common.is_floating_point and early(plan),
     )
+
+
+def _by_short_quotient(formula: Scalar, otherwise: Scalar) -> Scalar:
+    """The C library's `fmod` takes a step for each bit. But in float64, a short quotient of float32
+    values has an exact whole part. `formula` gets the operands and that quotient.
+    """
+
+    def scalar(x: Expression, y: Expression) -> Expression:
+        if x.type is not float32:
+            return otherwise(x, y)
+        top, bottom = scalars.cast(x, float64), scalars.cast(y, float64)
+        is_short = (scalars.abs_(top / bottom) < 2**21) & (scalars.abs_(y) < math.inf)
+        short = scalars.cast(formula(top, bottom, top / bottom), float32)
+        return scalars.select(is_short, short, otherwise(x, y))
+
+    return scalar
+
+
+_fmod = _by_short_quotient(
+    lambda x, y, ratio: scalars.copysign(x - scalars.trunc(ratio) * y, x), scalars.fmod
+)
+_remainder = _by_short_quotient(
+    lambda x, y, ratio: scalars.copysign(x - scalars.floor(ratio) * y, y), scalars.remainder
+)
+_floor_divide = _by_short_quotient(lambda x, y, ratio: scalars.floor(ratio), scalars.floor_divide)
 
 
 def _truncated_quotient(x: Array, y: Array) -> Array:
@@ -127,7 +162,7 @@ def _adding(combine: np.ufunc) -> Callable[..., Array]:
     return compute
 
 
-def _is_infinite(x: scalars.Expression) -> scalars.Expression:
+def _is_infinite(x: Expression) -> Expression:
     wide = x if x.type is float32 else scalars.cast(x, float64)
     return scalars.abs_(wide) == math.inf
 
@@ -257,7 +292,7 @@ pow_ = Pointwise(
     scalar=scalars.pow_,
     scalar_kinds="f",
 )
-floor_divide = _division("floor_divide", np.floor_divide, flat, flat, scalar=scalars.floor_divide)
+floor_divide = _division("floor_divide", np.floor_divide, flat, flat, scalar=_floor_divide)
 trunc_divide = _division(
     "trunc_divide", _truncated_quotient, flat, flat, scalar=lambda x, y: scalars.trunc(x / y)
 )
@@ -266,10 +301,10 @@ remainder = _division(
     np.remainder,
     lambda g: g,
     lambda g, x, y: -g * call(floor_divide, x, y),
-    scalar=scalars.remainder,
+    scalar=_remainder,
 )
 fmod = _division(
-    "fmod", np.fmod, lambda g: g, lambda g, x, y: -g * call(trunc_divide, x, y), scalar=scalars.fmod
+    "fmod", np.fmod, lambda g: g, lambda g, x, y: -g * call(trunc_divide, x, y), scalar=_fmod
 )
 lerp = Pointwise(
     "lerp",

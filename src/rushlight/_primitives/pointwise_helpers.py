@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._backends.arrays import branchless
+from rushlight._backends.tuning import SLOW_FUNCTION_WORK
 from rushlight._core import scalars
 from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
 from rushlight._core.placement import any_scalar
-from rushlight._core.primitive import PRIMITIVES
+from rushlight._core.primitive import PRIMITIVES, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise, Promote, Scalar
@@ -34,6 +35,11 @@ def squared(x: Tensor) -> Any:
 def flat(g: Tensor) -> Tensor:
     """The derivative of a step function."""
     return g.new_zeros(g.shape)
+
+
+def early(plan: Plan) -> int:
+    """`is_generated` for a function that NumPy computes one element at a time."""
+    return SLOW_FUNCTION_WORK
 
 
 def floating(

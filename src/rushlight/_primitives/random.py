@@ -9,6 +9,7 @@ import numpy as np
 
 from rushlight._backends.arrays import host, twister
 from rushlight._backends.arrays.generator import Generator
+from rushlight._backends.tuning import MIN_BRANCHLESS
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
@@ -77,7 +78,7 @@ def _digits(dtype: dtypes.dtype) -> int:
 
 def _uniform(generator: Generator, low: Any, high: Any, spec: Spec) -> Array:
     unit = generator._uniform(spec.numel, _digits(spec.dtype))
-    if (low, high) == (0, 1) and unit.dtype == spec.numpy:
+    if low == 0 and high == 1 and unit.dtype == spec.numpy:
         return unit
     start, end = unit.dtype.type(low), unit.dtype.type(high)
     values = (unit * np.float64(end - start) + start).astype(unit.dtype).astype(spec.dtype._numpy)
@@ -96,14 +97,17 @@ def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
         values = generator._normal_pairs(spec.numel)
     if std != 1:
         values *= float(std)
-    values += float(mean)
+    values += float(mean)  # even 0, which makes -0 into 0
     return values
 
 
 def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
     words = generator._words(spec.numel, wide=high - low >= _WIDE_RANGE)
     span = np.uint64(high - low)
-    words -= words // span * span  # NumPy has vectors for the quotient, and not for the rest
+    if len(words) < MIN_BRANCHLESS:
+        words %= span
+    else:
+        words -= words // span * span  # NumPy has vectors for the quotient, and not for the rest
     return words.view(np.int64) + low
 
 

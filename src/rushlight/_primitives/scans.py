@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host, powers
-from rushlight._backends.tuning import MIN_DIVIDED_SLOPE
+from rushlight._backends.arrays import host, powers, products
+from rushlight._backends.tuning import MIN_WIDE_PRODUCT
 from rushlight._core import dtypes
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
@@ -25,13 +25,12 @@ from rushlight._primitives.transcendental import log_of_sum
 
 _MAX_SHIFT = 2 * 1023  # the exponent of the largest product of two powers of two in float64
 _LEAST_SCALE = -900  # an exponent at which a gradient still has all its digits
-_MAX_GROWTH = 1e150  # after an underflow of float64, which leaves it too small for float32
 _FEW_FLOATS = 6  # float64 holds any product of so many float32 values
 
 
 def _wide(x: Array) -> Any:
     """The dtype to accumulate in. A scan cannot add pairwise, so it takes double precision."""
-    return dtypes.promote_types(dtypes.from_numpy(x.dtype), dtypes.float64)._numpy
+    return np.complex128 if x.dtype.kind == "c" else np.float64
 
 
 def _accumulated(ufunc: np.ufunc, x: Array, dim: int) -> Array:
@@ -49,19 +48,14 @@ def _cumsum_transpose(g: Tensor, dim: int) -> Tensor:
     return call(cumsum, g.flip(dim), dim).flip(dim)
 
 
-def stays_in_range(x: Array, dim: int) -> bool:
-    """Whether float64 holds every product of many float32 values that float32 could show."""
-    if x.dtype != np.float32 or x.size < MIN_DIVIDED_SLOPE:
-        return False
-    sizes = np.abs(x)
-    if np.float64(sizes.max()) ** x.shape[dim] < _MAX_GROWTH:
-        return True
-    return bool(np.multiply.reduce(np.maximum(sizes, 1), dim, np.float64).max() < _MAX_GROWTH)
+def _by_wide_product(x: Array, dim: int, is_running: bool) -> Array | None:
+    is_worthwhile = x.dtype == np.float32 and x.size >= MIN_WIDE_PRODUCT
+    return products.in_double(x, dim, is_running) if is_worthwhile else None
 
 
 def _cumprod(x: Array, dim: int) -> Array:
-    if stays_in_range(x, dim):
-        return _accumulated(np.multiply, x, dim)
+    if (result := _by_wide_product(x, dim, is_running=True)) is not None:
+        return result
     try:
         with np.errstate(over="raise", under="raise"):
             return _accumulated(np.multiply, x, dim)
@@ -70,8 +64,8 @@ def _cumprod(x: Array, dim: int) -> Array:
 
 
 def _prod(x: Array, dim: int) -> Array:
-    if stays_in_range(x, dim):
-        return np.multiply.reduce(x, dim, np.float64, keepdims=True)
+    if (result := _by_wide_product(x, dim, is_running=False)) is not None:
+        return result
     try:
         with np.errstate(over="raise", under="raise"):
             return np.multiply.reduce(host.widened(x), dim, keepdims=True)
@@ -140,11 +134,11 @@ def cumprod_slope(g: Tensor, x: Tensor, dim: int) -> Tensor:
 
 
 def _slope_by_size(name: str, formula: Rule) -> Rule:
-    """For large tensors, the primitive that `autograd/_product_slopes.py` makes of a formula."""
+    """For long rows, the primitive that `autograd/_product_slopes.py` makes of a formula."""
 
     def rule(g: Tensor, x: Tensor, dim: int) -> Tensor:
-        is_large = hint(x._spec_.numel) >= MIN_DIVIDED_SLOPE and hint(x.shape[dim]) > _FEW_FLOATS
-        if is_large and x._spec_.dtype is g._spec_.dtype is dtypes.float32 and x.device is CPU:
+        is_long = hint(x.shape[dim]) > _FEW_FLOATS
+        if is_long and x._spec_.dtype is g._spec_.dtype is dtypes.float32 and x.device is CPU:
             return call(PRIMITIVES[name], g, x, dim)
         result: Tensor = formula(g, x, dim)
         return result

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host, ordering
+from rushlight._backends.arrays import host, ordering, threaded
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, replaced
@@ -34,9 +34,10 @@ def _argsort(x: Array, dim: int, descending: bool) -> Array:
     if (order := ordering.first_in_order(x, x.shape[dim], dim, descending)) is not None:
         return order
     if not descending:
-        return np.argsort(x, dim, kind="stable")
+        return x.argsort(dim, "stable")
+    backwards = (*[slice(None)] * dim, slice(None, None, -1))
     # Reversing before and after keeps equal elements in their first order.
-    return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
+    return x.shape[dim] - 1 - x[backwards].argsort(dim, "stable")[backwards]
 
 
 def _argtopk_spec(x: Spec, count: int, dim: int, largest: bool) -> Spec:
@@ -152,7 +153,8 @@ def _searchsorted_spec(sequence: Spec, values: Spec, right: bool) -> Spec:
 def _searchsorted(sequence: Array, values: Array, right: bool) -> Array:
     sequence, values = host.widened(sequence), host.widened(values)
     if sequence.ndim == 1:
-        return np.searchsorted(sequence, values, "right" if right else "left")
+        search = lambda part: sequence.searchsorted(part, "right" if right else "left")
+        return threaded.elementwise(search, np.int64)(values)
     # NumPy searches only a vector, so bisect every row at once, in the same order of NaN.
     length, ranks = sequence.shape[-1], np.zeros(values.shape, np.int64)
     for bit in reversed(range(length.bit_length())):

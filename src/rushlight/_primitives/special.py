@@ -7,12 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from rushlight._core import scalars
+from rushlight._backends.arrays import threaded
+from rushlight._core import dtypes, scalars
 from rushlight._core.dispatch import call
 from rushlight._core.tensor import Array, Tensor
+from rushlight._primitives import series
 from rushlight._primitives.families import Pointwise
 from rushlight._primitives.pointwise_helpers import (
     TO_FLOAT,
+    early,
     from_scipy,
     promoted,
     scipy_special,
@@ -21,12 +24,18 @@ from rushlight._primitives.pointwise_helpers import (
 )
 
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+_WINITZKI = 0.147  # with which the estimate of `erfinv` is within 0.2%
 
 
 def real_function(
     name: str, signature: str, compute: Any, *derivatives: Any, **traits: Any
 ) -> Pointwise:
-    """A pointwise primitive of real operands, which takes integers as floats."""
+    """A slow function of real operands, which takes integers as floats.
+
+    Without a formula, its large calls are shared among threads, and only its rules are generated.
+    """
+    compute = compute if "scalar" in traits else threaded.elementwise(compute)
+    traits.setdefault("is_generated", early if "scalar" in traits else True)
     return Pointwise(name, signature, compute, *derivatives, promote=TO_FLOAT, kinds="f", **traits)
 
 
@@ -45,13 +54,15 @@ def _lgamma(x: Array) -> Array:
 
 def _polygamma(x: Array, n: Array) -> Array:
     special, order = scipy_special(), int(n)
-    if order > 1:
-        size = special.gamma(order + 1) * special.zeta(order + 1, x.astype(np.float64))
-        return size if order % 2 else -size
-    # The series takes a step for each unit below zero, so that side is reflected.
+    size = special.gamma(order + 1) * special.zeta(order + 1, x.astype(np.float64))
+    return size if order % 2 else -size
+
+
+def _trigamma(x: Array) -> Array:
+    """The sum takes a step for each unit below zero, so that side is reflected."""
     is_low = x < 0
-    series = special.zeta(2, np.where(is_low, 1 - x, x))
-    return np.where(is_low, np.square(np.pi / np.sin(np.pi * x)) - series, series)
+    total = scipy_special().zeta(2, np.where(is_low, 1 - x, x))
+    return np.where(is_low, np.square(np.pi / np.sin(np.pi * x)) - total, total)
 
 
 def _gamma_density(g: Tensor, a: Any, x: Any) -> Tensor:
@@ -93,10 +104,8 @@ def _erfcx_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     """The exact slope, or an asymptotic series for a large `x`, where its two terms cancel."""
     is_far = x > (8 if x.dtype.itemsize < 8 else 50)
     step = select(is_far, x, 1).reciprocal().square() / 2
-    series = -step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step * (1 - 9 * step))))
-    return g * (
-        select(is_far, series, select(is_far, 0, x) * (_ROOT_PI * out) - 1) * (2 / _ROOT_PI)
-    )
+    tail = -step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step * (1 - 9 * step))))
+    return g * (select(is_far, tail, select(is_far, 0, x) * (_ROOT_PI * out) - 1) * (2 / _ROOT_PI))
 
 
 def _log_ndtr_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
@@ -107,15 +116,32 @@ def _log_ndtr_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * select(is_low, low, high)
 
 
+def _erfinv_by_iteration(x: Tensor) -> Tensor:
+    """For float32: Winitzki's estimate, and two steps of Halley's method."""
+    wide = x.double()
+    tail = (-wide.square()).log1p()
+    middle, rest = 2 / (math.pi * _WINITZKI) + tail / 2, tail / -_WINITZKI
+    root = (rest / ((middle.square() + rest).sqrt() + middle)).sqrt().copysign(wide)
+    for _ in range(2):
+        step = (root.erf() - wide) * root.square().exp() * (_ROOT_PI / 2)
+        root = root - step / (1 + root * step)
+    return select((x.abs() == 1) | (x == 0), x / (1 - x.abs()), root.float())
+
+
 def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
     return g / select((x < 0) | (x > 1), math.nan, x * (1 - x))
 
 
-lgamma = real_function("lgamma", "x", _lgamma, lambda g, x: g * call(digamma, x))
-digamma: Pointwise = real_function(
-    "digamma", "x", from_scipy("psi"), lambda g, x: g * call(polygamma, x, 1)
+lgamma = real_function(
+    "lgamma", "x", _lgamma, lambda g, x: g * call(digamma, x), scalar=series.lgamma
 )
-# `n` is a positive Python integer.
+digamma: Pointwise = real_function(
+    "digamma", "x", from_scipy("psi"), lambda g, x: g * call(trigamma, x), scalar=series.digamma
+)
+trigamma = real_function(
+    "trigamma", "x", _trigamma, lambda g, x: g * call(polygamma, x, 2), scalar=series.trigamma
+)
+# `n` is a Python integer, 2 or more.
 polygamma: Pointwise = real_function(
     "digamma_derivative", "x, n", _polygamma, lambda g, x, n: g * call(polygamma, x, n + 1), None
 )
@@ -135,7 +161,12 @@ zeta = real_function(
 )
 
 erfinv = real_function(
-    "erfinv", "x", from_scipy("erfinv"), lambda g, out: g * (_ROOT_PI / 2 * squared(out).exp())
+    "erfinv",
+    "x",
+    from_scipy("erfinv"),
+    lambda g, out: g * (_ROOT_PI / 2 * squared(out).exp()),
+    decompose=_erfinv_by_iteration,
+    decomposes_if=lambda plan: plan.operands[0].dtype is plan.spec.dtype is dtypes.float32,
 )
 erfcx: Pointwise = real_function("special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope)
 ndtri = real_function(

@@ -13,6 +13,7 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
 from rushlight._primitives.pointwise_helpers import (
     TO_FLOAT,
+    early,
     floating,
     from_table,
     promoted,
@@ -107,6 +108,7 @@ hypot: Pointwise = Pointwise(
     lambda g, y, out, is_forward: quotient(g, y, out, is_forward),
     kinds="f",
     scalar=scalars.hypot,
+    is_generated=early,
 )
 logaddexp = Pointwise(
     "logaddexp",
@@ -116,6 +118,7 @@ logaddexp = Pointwise(
     lambda g, x, y: g * (y - x).sigmoid(),
     kinds="fc",
     scalar=lambda x, y: scalars.maximum(x, y) + scalars.log1p(scalars.exp(_gap(x, y))),
+    is_generated=early,
     elsewhere={},
 )
 logaddexp2 = Pointwise(
@@ -126,6 +129,7 @@ logaddexp2 = Pointwise(
     lambda g, x, y: g * ((y - x) * math.log(2)).sigmoid(),
     kinds="f",
     scalar=lambda x, y: scalars.maximum(x, y) + scalars.log2(1 + scalars.exp2(_gap(x, y))),
+    is_generated=early,
     elsewhere={},
 )
 atan2 = Pointwise(
@@ -137,4 +141,5 @@ atan2 = Pointwise(
     promote=TO_FLOAT,
     kinds="f",
     scalar=scalars.atan2,
+    is_generated=early,
 )

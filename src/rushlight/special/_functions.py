@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
-from rushlight._core.primitive import Primitive
 from rushlight._core.tensor import Tensor
 from rushlight._ops import pointwise
 from rushlight._ops._support import into, named, rounded_once, spec_of
@@ -29,10 +29,12 @@ def ndtr(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     return into(out, pointwise.erfc(input * -math.sqrt(0.5)) / 2)
 
 
-def _bessel(name: str, family: Primitive, order: int, description: str) -> Unary:
+def _bessel(
+    name: str, family: Callable[[Tensor, int, Tensor | None], Tensor], order: int, description: str
+) -> Unary:
     def operator(input: Tensor, *, out: Tensor | None = None) -> Tensor:
         require_kind(name, dtypes.to_floating(spec_of(input).dtype), "f")
-        return call(family, input, order, into=out)
+        return family(input, order, out)
 
     return named(operator, name, f"The {description}, of order {order}.")
 
@@ -54,4 +56,9 @@ modified_bessel_k0 = _bessel("modified_bessel_k0", bessel.k, 0, _K)
 modified_bessel_k1 = _bessel("modified_bessel_k1", bessel.k, 1, _K)
 scaled_modified_bessel_k0 = _bessel("scaled_modified_bessel_k0", bessel.scaled_k, 0, _SCALED_K)
 scaled_modified_bessel_k1 = _bessel("scaled_modified_bessel_k1", bessel.scaled_k, 1, _SCALED_K)
-spherical_bessel_j0 = _bessel("spherical_bessel_j0", bessel.spherical_j, 0, f"spherical {_J}")
+spherical_bessel_j0 = _bessel(
+    "spherical_bessel_j0",
+    lambda x, n, out: call(bessel.spherical_j, x, n, into=out),
+    0,
+    f"spherical {_J}",
+)

@@ -25,6 +25,13 @@ _STATE = np.dtype([
     ("seed", "u8"), ("left", "i4"), ("is_seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS),
     ("", "V8"), ("spare_normal", "f8"), ("", "V8"), ("has_spare_normal", "i4"), ("", "V12"),
 ])  # fmt: skip
+# NumPy would convert a Python number anew on every call.
+_HALF_WORD = np.array(32, np.uint64)
+_MASKS = {digits: np.array(2**digits - 1, np.uint64) for digits in (24, 53)}
+_UNITS = {24: np.array(2.0**-24, np.float32), 53: np.array(2.0**-53)}
+_FACTORS = {size: [np.array(x, f"f{size}") for x in (1, -2, math.tau)] for size in (4, 8)}
+# They are moved whole, for longer loops.
+_HALF_BLOCKS = {size: np.dtype((np.void, size * _BLOCK // 2)) for size in (4, 8)}
 Snapshot = tuple[int, Any, float | None]  # the seed, NumPy's state or None, and a spare normal
 
 
@@ -40,17 +47,17 @@ def _blank_seeds() -> Any:
 
 
 def _joined(words: Array, wide: bool) -> Array:
-    return words[::2] << np.uint64(32) | words[1::2] if wide else words
+    return words[::2] << _HALF_WORD | words[1::2] if wide else words
 
 
 def _box_muller(uniform: Array) -> None:
     """In place. The first half of each block gives the radii, and the second the angles."""
-    half = np.dtype((np.void, uniform.itemsize * _BLOCK // 2))  # moved whole, for longer loops
-    pairs = uniform.view(half).reshape(-1, 2)
-    radius, angle = (pairs[:, at].copy().view(uniform.dtype) for at in range(2))
-    radius, angle = np.sqrt(-2 * np.log(1 - radius)), 2 * math.pi * angle
-    for at, function in enumerate((np.cos, np.sin)):
-        pairs[:, at] = (radius * function(angle)).view(half)
+    half, (one, minus_two, tau) = _HALF_BLOCKS[uniform.itemsize], _FACTORS[uniform.itemsize]
+    halves, dtype = uniform.view(half), uniform.dtype
+    radius = np.sqrt(minus_two * np.log(one - halves[::2].copy().view(dtype)))
+    angle = tau * halves[1::2].copy().view(dtype)
+    halves[::2] = (radius * np.cos(angle)).view(half)
+    halves[1::2] = (radius * np.sin(angle)).view(half)
 
 
 class Generator:
@@ -155,8 +162,10 @@ class Generator:
         if (drawn := twister.drawn(self._stream(), operator.index(count), dtype)) is not None:
             return drawn
         words = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
-        values: Array = (_joined(words, wide) & np.uint64(2**digits - 1)).astype(dtype._numpy)
-        return values * 2.0**-digits
+        # Integers with a sign are converted as vectors.
+        values: Array = (_joined(words, wide) & _MASKS[digits]).view(np.int64).astype(dtype._numpy)
+        values *= _UNITS[digits]
+        return values
 
     def _normal_blocks(self, count: int, digits: int) -> Array:
         """Box-Muller on blocks of 16. A ragged end is covered by one more, overlapping, block."""

@@ -7,12 +7,13 @@ over them is a loop over vectors. The numbers are the same either way.
 from __future__ import annotations
 
 import ctypes
+import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rushlight._backends.tuning import MIN_GENERATED_DRAWS
+from rushlight._backends.tuning import MIN_GENERATED_DRAWS, MIN_SHUFFLE, SHORT_SHUFFLES
 from rushlight._core import dtypes, generated
 from rushlight._core.scalars import Expression, cast, shift_right
 from rushlight._core.tensor import Array
@@ -109,11 +110,15 @@ def _swap(kernel: Kernel, start: Expression, stop: Expression, *pointers: Expres
 
 
 _SHUFFLE = generated.Routine(_swap, (dtypes.int64, dtypes.int64))
+_short_calls = itertools.count()
 
 
 def shuffled(count: int, jumps: Array) -> Array:
     """The integers below `count`, each swapped in turn with the one so many places on."""
-    if count >= MIN_GENERATED_DRAWS // 16 and (shuffle := _SHUFFLE.built(64 * count)):
+    is_due = count >= MIN_GENERATED_DRAWS // 16 or (
+        count >= MIN_SHUFFLE and next(_short_calls) >= SHORT_SHUFFLES
+    )
+    if is_due and (shuffle := _SHUFFLE.built(64 * count)):
         shuffle(0, len(jumps), result := np.arange(count, dtype=np.int64), jumps)
         return result
     order = list(range(count))
