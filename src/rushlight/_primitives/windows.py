@@ -65,7 +65,7 @@ class _Windows:
         self.shape, self._taps, self._counts = leading + taps + counts, taps, counts
         self._room = leading + sliding.padded_size(size, taps, counts)
         ends = zip(sliding.padding, size, strict=True)
-        self._interior = ..., *(slice(at, at + length) for at, length in ends)
+        self._interior: tuple[Any, ...] = ..., *(slice(at, at + length) for at, length in ends)
         steps = dense_strides(self._room)
         moves = zip(steps[-rank:] * 2, sliding.dilation + sliding.stride, strict=True)
         self._steps = *steps[:-rank], *(step * move for step, move in moves)
