@@ -5,6 +5,7 @@ from rushlight._backends import tuning
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
 from tests.autograd.folding import folding
+from tests.compiler.deferring import counted
 
 
 def is_folded(tensor):
@@ -113,3 +114,14 @@ def test_a_warning_comes_every_time():
         for _ in range(4):
             F.mse_loss(rl.ones(3, 1, requires_grad=True), rl.ones(3))
     assert len(caught) == 4
+
+
+def test_a_folded_call_waits_for_a_queued_gradient():
+    x, scale = rl.randn(4, 3, requires_grad=True), rl.randn(4, 3)
+    (expected,) = rl.autograd.grad((F.layer_norm(x, (3,)) * scale).sin().sum(), x)
+    with folding(True):
+        results = [F.layer_norm(x, (3,)) for _ in range(8)][1:]
+    assert all(map(is_folded, results))
+    with counted():
+        for result in results:
+            assert_close(rl.autograd.grad((result * scale).sin().sum(), x)[0], expected)

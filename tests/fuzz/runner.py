@@ -16,6 +16,7 @@ from rushlight._backends.native import runtime
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.function import Compiled
 from rushlight._compiler.capture.refusal import CompileWarning
+from tests.autograd.folding import folding
 from tests.compiler.deferring import counted
 
 _TOLERANCE = 1e-9
@@ -45,6 +46,14 @@ def compare(source: str) -> Reach:
         mock.patch.multiple(tuning, MIN_REPEATED=1, PEEK_COST=-1e9, **_TINY_BLOCKS),
     ):
         outcomes["deferred"] = _outcome(source)
+    # The queue stops and starts again every few reads, and meanwhile calls are folded.
+    pauses = dict.fromkeys(("FIRST_QUEUE_PAUSE", "LONGEST_QUEUE_PAUSE"), 1 + len(source) % 3)
+    with (
+        mock.patch.multiple(tuning, MIN_REPEATED=1, TRIAL_FLUSHES=1, **pauses),
+        counted(is_thrifty=True),
+        folding(True),
+    ):
+        outcomes["pausing"] = _outcome(source)
     compiled: list[Compiled] = []
 
     def compile_(function: Callable[..., object]) -> Callable[..., object]:

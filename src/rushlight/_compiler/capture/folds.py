@@ -13,6 +13,7 @@ from rushlight._compiler.capture.deferred.lazy_tape import NotRepeatable, Saved,
 from rushlight._compiler.capture.kernel_rows import KernelRow
 from rushlight._compiler.capture.recorder import SymbolicRecorder
 from rushlight._compiler.ir.graph import Call, Constant, Input, Value, Window
+from rushlight._core import deferral
 from rushlight._core import tensor as tensor_base
 from rushlight._core.interpreters import Execution
 from rushlight._core.kinds import ZERO, kind_of
@@ -229,7 +230,7 @@ class Fold:
 
     def pull(self, node: FoldedNode, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         kept, versions = node.saved
-        is_plain = gradient._array_ is not None and state.stack.is_empty
+        is_plain = gradient._array_ is not None and state.stack.is_empty and deferral.queue is None
         if is_plain and versions == [counter[0] for counter in node.recipe]:
             specs = [x._spec_ for x in kept if isinstance(x, Tensor)]
             key = gradient._spec_, *map(bool, wanted), *specs

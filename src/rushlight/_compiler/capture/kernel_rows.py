@@ -13,6 +13,7 @@ import numpy as np
 from rushlight._compiler.capture import rebuild
 from rushlight._compiler.ir.graph import Call, Constant, Graph, Input, Value, Window
 from rushlight._core import tensor as tensor_base
+from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import storage_of, wrap
 
@@ -32,14 +33,15 @@ class KernelRow:
             "wrap": wrap,
         }
         self._views: dict[Window, str] = {}
+        self._fixed: set[Value | None] = set()  # those that no input affects, which are made once
         for value in graph.values:
             if isinstance(value, Input):
                 name, self._specs[value] = f"a{value.index}", inputs[value.index]
                 self._names[value] = name if is_array[value.index] else f"{name}._array_"
                 self._tensors.update({} if is_array[value.index] else {value: name})
             elif isinstance(value, Constant):
-                self._names[value] = self._define(f"{self.constant(value.array)}.copy()")
-                self._specs[value] = value.spec
+                self._names[value], self._specs[value] = self.constant(value.array), value.spec
+                self._fixed.add(value)
             else:
                 assert isinstance(value, Call)
                 operands = [
@@ -47,13 +49,22 @@ class KernelRow:
                     for x in value.operands
                 ]
                 text = f"{self.constant(value.plan.kernel)}({', '.join(operands)})"
-                self._names[value], self._specs[value] = self._define(text), value.plan.spec
+                if not value.plan.primitive.is_random and all(map(self._is_fixed, value.operands)):
+                    self._fixed.add(value)
+                self._names[value], self._specs[value] = self._define(text, value), value.plan.spec
+
+    def _is_fixed(self, operand: object) -> bool:
+        if isinstance(operand, Window):
+            return operand.value in self._fixed
+        return isinstance(operand, (int, float))
 
     def constant(self, value: object) -> str:
         self._namespace[name := f"c{len(self._namespace)}"] = value
         return name
 
-    def _define(self, text: str) -> str:
+    def _define(self, text: str, value: Value | None = None) -> str:
+        if value in self._fixed:
+            return self.constant(quiet().run(eval, text, self._namespace))
         self._lines.append(f"{(name := f'v{len(self._lines)}')} = {text}")
         return name
 
@@ -72,14 +83,15 @@ class KernelRow:
                 start = str(offset)
             dtype = self.constant(spec.numpy)
             text = f"ndarray({spec.shape}, {dtype}, {memory}, {start}, {spec.byte_strides})"
-            self._views[window] = self._define(text)
+            self._views[window] = self._define(text, value)
         return self._views[window]
 
     def tensor(self, window: Window) -> str:
         """A tensor without history. Those of one value share their memory."""
         value, whole = window.value, self.whole(window.value)
         if value not in self._tensors:
-            text = f"wrap({self._names[value]}, {self.constant(whole.spec)})"
+            array = self._names[value] + ".copy('K')" * (value in self._fixed)
+            text = f"wrap({array}, {self.constant(whole.spec)})"
             self._tensors[value] = self._define(text)
         if window == whole:
             return self._tensors[value]
