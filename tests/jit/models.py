@@ -222,3 +222,20 @@ class Language(nn.Module):
             best: list[int] = x.argmax(1).tolist()
             notes["extra"] = extra + best
         return Result(torch.cat(x.split(1)[::-1])[x > 0], notes)
+
+
+class Sparse(nn.Module):
+    def __init__(self):
+        super().__init__()
+        matrix = torch.tensor([[1.0, 2.0], [0.0, 3.0]], dtype=torch.float64)
+        self.listed = nn.Parameter(matrix.to_sparse())
+        self.register_buffer("rows", matrix.to_sparse_csr())
+
+    def forward(self, x):
+        made = torch.sparse_coo_tensor(torch.tensor([[1, 0], [0, 1]]), x[0, :2], (2, 2)).coalesce()
+        return (
+            torch.sparse.mm(self.listed, x) + self.rows @ x + made.t().mm(x),
+            torch.sparse.addmm(x, made, x, alpha=2.0),
+            torch.sparse.softmax(self.listed, 1).to_dense(),
+            x.to_sparse(1).to_dense() * made.values().sum() + made.indices().sum(),
+        )

@@ -221,3 +221,14 @@ def test_traced_operators(part):
         assert_same((repr(sample), actual), (repr(sample), expected), 1e-5)
         compared += 1
     assert compared > 0.8 * len(samples)
+
+
+@pytest.mark.parametrize("how", ["script", "trace"])
+def test_sparse_tensors(how):
+    x = inputs(torch, None)
+    model = models.Sparse()
+    made = torch.jit.script(model) if how == "script" else torch.jit.trace(model, x)
+    theirs, ours = in_both(made.save_to_buffer())
+    assert_same(ours(inputs(rushlight, None, 1)), theirs(inputs(torch, None, 1)))
+    assert (ours.listed.layout, ours.rows.layout) == (rushlight.sparse_coo, rushlight.sparse_csr)
+    assert ours.listed.requires_grad

@@ -192,8 +192,13 @@ class Pair(typing.NamedTuple):
     value: torch.Tensor
     sign: int = 1
 @dataclasses.dataclass(frozen=True)
-class Config:
+class Sizes:
     sizes: list = dataclasses.field(default_factory=lambda: [2, 2])
+@dataclasses.dataclass(frozen=True, slots=True)
+class Config(Sizes):
+    unit: typing.ClassVar[int] = 1
+    seed: dataclasses.InitVar[int] = 0
+    shift: float = dataclasses.field(default=0.5, kw_only=True)
 @torch.jit.script
 def power(x, n: int):
     return x if n == 1 else x * power(x, n - 1)
@@ -207,35 +212,61 @@ class Net(Base):
     def __init__(self):
         super().__init__()
         self.config, self.mode = Config(), Mode.UP
-        self.layer = nn.Linear(*self.config.sizes)
+        self.layer, self.__bias = nn.Linear(*self.config.sizes), 2
+        self.steps = [lambda x: x + self.__bias, lambda x: x - 1, (lambda: lambda x: -x)()]
     @functools.cached_property
     def sign(self):
         return len(dataclasses.asdict(self.config)) * (self.mode is Mode.UP)
     @torch.no_grad()
-    def forward(self, x):
-        return Pair(power(super().forward(self.layer(x)), GAIN), self.sign)
+    @torch.autocast("cpu", enabled=False)
+    def forward(self, x, finish=lambda x: x * 2):
+        assert Config(seed=1) == self.config and isinstance(self, Net)
+        for step in self.steps:
+            x = step(x) + Config().shift * Config.unit
+        return Pair(finish(power(super().forward(self.layer(x)), GAIN)))._replace(sign=self.sign)
 
+torch.manual_seed(0)
 torch.jit.script(net := Net()).save("net.pt")
 print(net(torch.ones(2)))
 """
 LOADING = """
-import rushlight
+import importlib.util, sys, rushlight
+if sys.argv[1:]:
+    importlib.util.MAGIC_NUMBER = b"next"
 rushlight.jit.load("net.pt").save("again.pt")
+if sys.argv[1:]:
+    importlib.util.MAGIC_NUMBER = b"last"
 print(rushlight.jit.load("again.pt")(rushlight.ones(2)))
 """
 
 
 def test_code_of_the_main_script_travels_with_the_file(tmp_path):
     (tmp_path / "saving.py").write_text(SAVING)
-    saved, loaded = (
+    saved, loaded, by_another_python = (
         subprocess.check_output([sys.executable, *command], cwd=tmp_path, text=True)
-        for command in (["-m", "rushlight", "run", "saving.py"], ["-c", LOADING])
+        for command in (
+            ["-m", "rushlight", "run", "saving.py"],
+            ["-c", LOADING],
+            ["-c", LOADING, "other"],
+        )
     )
-    assert saved == loaded and saved.startswith("Pair(value=tensor([") and "sign=1" in saved
+    assert saved == loaded == by_another_python
+    assert saved.startswith("Pair(value=tensor([") and "sign=2" in saved
 
 
-def test_code_of_another_python_is_refused(monkeypatch):
-    data = jit.script(lambda x: x).save_to_buffer()
+def test_saved_code_keeps_loading():
+    """Never write this file again. `SAVING` wrote it, on Python 3.12."""
+    value, sign = jit.load(pathlib.Path(__file__).with_name("main_script.pt"))(rushlight.ones(2))
+    assert_close(value, rushlight.tensor([1.1098, 1668.9]), atol=0, rtol=1e-4)
+    assert sign == 2
+
+
+@pytest.mark.parametrize("source", ["", "def step(x): return x - 1", "def step("])
+def test_another_python_refuses_code_whose_source_is_gone(monkeypatch, tmp_path, source):
+    (path := tmp_path / "edited.py").write_text(source)
+    exec(compile("def step(x): return x + 1", path, "exec"), scope := {"__name__": "__main__"})
+    data = jit.script(scope["step"]).save_to_buffer()
+    assert jit.load(io.BytesIO(data))(1) == 2
     monkeypatch.setattr("importlib.util.MAGIC_NUMBER", b"next")
     with pytest.raises(pickle.UnpicklingError, match="needs that version"):
         jit.load(io.BytesIO(data))

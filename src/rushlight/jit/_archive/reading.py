@@ -6,13 +6,16 @@ import enum
 import pickle
 from typing import Any, ClassVar
 
+from rushlight._core.layouts import strided
 from rushlight._tensor import Tensor
+from rushlight.jit._archive.enums import LAYOUTS
 from rushlight.jit._archive.objects import Archived, ArchivedModule
 from rushlight.jit._archive.program import Declaration, Program
 from rushlight.nn.modules.module import Module
 from rushlight.nn.parameter import Parameter
 from rushlight.serialization._loading import Storages
 from rushlight.serialization._locations import MapLocation
+from rushlight.serialization._rebuilding import rebuild_sparse_tensor
 from rushlight.serialization._unpickling import WeightsOnlyUnpickler, dispatch_table, load_checked
 from rushlight.serialization._zip_format import ZipReader
 
@@ -54,6 +57,10 @@ class _Unpickler(WeightsOnlyUnpickler):
             self.stack[-2:] = [function(arguments)]
         elif function is _untagged:
             self.stack[-2:] = [_untagged(*arguments)]
+        elif function is rebuild_sparse_tensor:  # whose arguments are not a checkpoint's
+            layout, shape, requires_grad, *parts, _ = arguments
+            tensor = function(LAYOUTS.constant(layout), (*parts, shape))
+            self.stack[-2:] = [tensor.requires_grad_(requires_grad)]
         else:
             WeightsOnlyUnpickler.dispatch[pickle.REDUCE[0]](self)
 
@@ -90,8 +97,13 @@ def _register_members(module: ArchivedModule, declared: Declaration) -> None:
             tensor = table[name] = attributes.pop(name, table.get(name))
             if not isinstance(tensor, Tensor | None):
                 raise RuntimeError(f"the TorchScript archive is damaged: {name!r} is no tensor")
-            if tensor is not None and table is module._parameters:
-                tensor.__class__ = Parameter  # in place, since lists and other modules hold it too
+            if tensor is None or table is not module._parameters:
+                continue
+            # In place, since lists and other modules hold it too.
+            if tensor.layout is strided:
+                tensor.__class__ = Parameter
+            else:
+                vars(tensor)["_is_param"] = True
     for name in declared.fields:
         if isinstance(attributes.get(name), Module):
             module._modules[name] = attributes.pop(name)

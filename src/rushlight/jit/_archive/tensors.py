@@ -129,6 +129,16 @@ def _unpacking(function: Function) -> Function:
     return lambda tensors: function(*tensors)
 
 
+def _sparse(name: str) -> Function:
+    """A function of `sparse`, which loads only for an archive that calls one."""
+    return lambda *args, **options: getattr(rushlight.sparse, name)(*args, **options)
+
+
+def _sparse_constructor(name: str) -> Function:
+    """A trace repeats the layout that the name already gives."""
+    return lambda *args, layout=None, **options: getattr(rushlight, name)(*args, **options)
+
+
 _GIVE_LISTS = """
     broadcast_shapes chunk dsplit gradient hsplit meshgrid split split_with_sizes
     tensor_split unbind vsplit
@@ -147,6 +157,12 @@ ATEN: dict[str, Function] = {
     },
     **{name: _with_alpha(getattr(rushlight, name)) for name in _SCALED},
     **{f"{name}_": _with_alpha(getattr(Tensor, f"{name}_")) for name in _SCALED},
+    **{f"_sparse_{name}": _sparse(name) for name in ("addmm", "mm", "sum")},
+    **{f"_sparse_{x}": _with_dtype_third(_sparse(x)) for x in ("log_softmax", "softmax")},
+    **{
+        name: _sparse_constructor(name)
+        for name in ("sparse_coo_tensor", "sparse_csc_tensor", "sparse_csr_tensor")
+    },
     "Generator": _generator,
     "Size": list,
     "_infer_size": _as_list(rushlight.broadcast_shapes),
@@ -184,6 +200,7 @@ ATEN: dict[str, Function] = {
     "result_type": lambda *pair: DTYPES.numbers[rushlight.result_type(*pair)],
     "set_grad_enabled": rushlight.set_grad_enabled,
     "softmax": _with_dtype_third(rushlight.softmax),
+    "sparse_sampled_addmm": _sparse("sampled_addmm"),
     "special_softmax": _with_dtype_third(rushlight.softmax),
     "stft": _stft,
     "tensordot": lambda self, other, *dims: rushlight.tensordot(self, other, dims),
