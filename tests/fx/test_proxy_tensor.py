@@ -105,3 +105,28 @@ def test_decompositions_replace_operators():
 def test_a_branch_on_values_is_refused(mode):
     with pytest.raises(RuntimeError, match="read of a traced tensor's values"):
         make_fx(lambda x: x if x.sum() > 0 else -x, tracing_mode=mode)(torch.ones(2))
+
+
+def test_sparse_tensors_are_not_taken_for_constants():
+    x = torch.eye(2)
+    matrix = x.to_sparse()
+    with pytest.raises(NotImplementedError, match="sparse"):
+        make_fx(torch.mm)(matrix, x)
+    with pytest.raises(NotImplementedError, match="sparse"):
+        make_fx(lambda x: matrix * x)(x)
+    traced = make_fx(lambda x: torch.detach(matrix * x) @ x)(x.clone().requires_grad_())
+    assert_close(traced(x * 3), x * 9)
+    assert not torch.func.grad(lambda x: traced(x)[0, 1])(x + 1)[0, 0]
+
+
+@modes
+def test_a_graph_of_writes_through_any_view_pickles(mode):
+    def write(x):
+        y = x.clone()
+        y.as_strided((2,), (2,), 1).mul_(2)
+        y.t()[0].add_(1)
+        return y.as_strided_scatter(x[0, :2], (2,), (3,))
+
+    x = torch.arange(6.0).view(2, 3)
+    traced = make_fx(torch.func.functionalize(write), tracing_mode=mode)(x)
+    assert_close(pickle.loads(pickle.dumps(traced))(x + 1), write(x + 1))

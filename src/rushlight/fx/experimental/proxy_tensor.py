@@ -15,9 +15,9 @@ import rushlight
 from rushlight._compiler.capture.dynamic import symbolic_len
 from rushlight._core import pytree
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
+from rushlight._core.kinds import ZERO, Composite, innermost, kind_of, unwrap_closed
 from rushlight._core.missing import missing_name
-from rushlight._core.primitive import Plan
+from rushlight._core.primitive import PRIMITIVES, Plan, Primitive
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.stack import Handler, Interpreter, Rank
 from rushlight._core.state import pop, push, using
@@ -134,6 +134,7 @@ class _Recorder:
         return spec.unflatten(leaves)
 
     def _stand_in(self, tensor: Any, proxy: Proxy) -> Tensor:
+        _require_dense(tensor)
         result = self._fakes.from_tensor(tensor) if self._fakes else tensor
         if self._symbols is None:
             return result.view_as(result) if id(result) in self._nodes else result
@@ -186,7 +187,8 @@ class _Recorder:
                 "could not repeat for other inputs"
             )
         result = func(*args, **kwargs)
-        if source is not None and (name == "detach" or func == _GET_DATA):
+        is_dense = not isinstance(kind_of(source), Composite)
+        if source is not None and is_dense and (name == "detach" or func == _GET_DATA):
             self._detach(innermost(result), self._node_of(source))
         return result
 
@@ -235,6 +237,7 @@ class _Recorder:
         return self._nodes.get(id(tensor)) or self._nodes.get(_memory_of(tensor))
 
     def _node_of(self, tensor: Tensor) -> Node:
+        _require_dense(tensor)
         if known := self._known(tensor := unwrap_closed(tensor)):
             node, original = known
             if tensor is not original and original.requires_grad and tensor.grad_fn is None:
@@ -265,6 +268,8 @@ class _Recorder:
         if isinstance(value, Spec) and value.hinted is not None:
             fields = value.shape, value.dtype, value.device, value.strides
             return self._graph.call_function(make_spec, rebuild(fields, self._argument))
+        if isinstance(value, Primitive):  # as the parameter of another
+            return self._graph.call_function(_primitive, (value.name,))
         return value
 
 
@@ -289,6 +294,18 @@ def _pushed(interpreter: Interpreter) -> Iterator[None]:
         yield
     finally:
         pop(interpreter.rank)
+
+
+def _primitive(name: str) -> Primitive:
+    """Saved graphs name this function."""
+    return PRIMITIVES[name]
+
+
+def _require_dense(tensor: Tensor) -> None:
+    if isinstance(kind_of(tensor), Composite):
+        raise NotImplementedError(
+            "make_fx cannot take or return a sparse tensor; pass its indices and values instead"
+        )
 
 
 def _memory_of(tensor: Tensor) -> tuple[object, ...]:
