@@ -201,3 +201,19 @@ def test_old_constructors_share_an_array_of_their_dtype(lib, dtype):
     for make in (lib.Tensor, lib.FloatTensor, lib.ones(1).new):
         make(array).add_(1)
     assert array.tolist() == [3 if dtype == "float32" else 0] * 2
+
+
+@pytest.mark.parametrize("name", ["float32", "uint32", "float8_e4m3fn", "float8_e5m2fnuz"])
+def test_dlpack_takes_the_other_librarys_tensor(name):
+    for giver, taker in (torch, rushlight), (rushlight, torch):
+        x = giver.tensor([1.0, 4.0]).to(getattr(giver, name))
+        y = taker.from_dlpack(x)
+        x.fill_(2)
+        assert y.dtype is getattr(taker, name) and y.float().tolist() == [2, 2]
+
+
+def test_integers_beyond_int64():
+    numbers = [2**64 - 1, 1]
+    assert rushlight.tensor(numbers, dtype=rushlight.uint64).tolist() == numbers
+    assert rushlight.tensor(np.array(numbers, np.uint64)).tolist() == numbers
+    assert rushlight.tensor(np.array([5], np.uint64), dtype=rushlight.int64).item() == 5

@@ -51,7 +51,7 @@ def require_fit(value: Any, dtype: dtypes.dtype) -> None:
     low, high = _limits(dtype)
     number = value.item() if isinstance(value, np.generic) else value
     fits = dtype.is_complex or not number.imag
-    for part in (number.real, number.imag):
+    for part in (number.real, number.imag) if dtype.is_complex else (number.real,):
         is_special = isinstance(part, float) and not -math.inf < part < math.inf
         fits = fits and (dtype._differentiable if is_special else low <= part <= high)
     if not fits:

@@ -326,7 +326,10 @@ def tensor(
         values = np.asarray(_without_tensors(data))
     except ValueError as error:
         raise ValueError(f"the data has no regular shape: {error}") from None
-    if values.dtype.kind == "O" or (values.dtype == np.uint64 and not dtype._differentiable):
+    are_integers = found == {dtypes.int64}
+    if are_integers and dtype is dtypes.uint64:  # NumPy would round a mix of huge and small ones
+        values = np.array(_without_tensors(data), np.uint64)
+    elif values.dtype.kind == "O" or (are_integers and values.dtype == np.uint64):
         if not dtype._differentiable:
             raise ValueError("the data holds an integer that does not fit in 64 bits")
         values = values.astype(np.complex128 if dtype.is_complex else np.float64)

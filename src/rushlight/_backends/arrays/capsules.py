@@ -1,4 +1,4 @@
-"""DLPack capsules, through NumPy. It has no code for bfloat16, which passes it as uint16."""
+"""DLPack capsules, through NumPy. The dtypes that it has no code for pass it as unsigned."""
 
 from __future__ import annotations
 
@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from typing_extensions import CapsuleType
 
 CPU_DEVICE = (1, 0)
-_UINT, _BFLOAT = 1, 4
+_UINT = 1
+_OTHER_CODES = {
+    dtypes.bfloat16: 4, dtypes.float8_e4m3fn: 10, dtypes.float8_e4m3fnuz: 11,
+    dtypes.float8_e5m2: 12, dtypes.float8_e5m2fnuz: 13, dtypes.float8_e8m0fnu: 14,
+}  # fmt: skip
+_OTHER_DTYPES = {code: dtype for dtype, code in _OTHER_CODES.items()}
 # By a capsule's name: how far into its structure the code of the element type lies.
 _CODE_OFFSETS = {b"dltensor": 20, b"dltensor_versioned": 52}
 _DEVICE_TO_CODE = 12  # bytes
@@ -41,11 +46,11 @@ def exported(
     export: Callable[..., CapsuleType] = np.ndarray.__dlpack__,
 ) -> CapsuleType:
     """A capsule over the array, which `export` makes as `__dlpack__` would."""
-    is_bfloat = array.dtype.name == "bfloat16"  # without loading ml_dtypes
+    code = _OTHER_CODES.get(dtypes.from_numpy(array.dtype))
     options = {} if max_version is None else {"max_version": max_version}
-    capsule = export(array.view(np.uint16) if is_bfloat else array, **options)
-    if is_bfloat:
-        _type_code(capsule).value = _BFLOAT
+    capsule = export(array.view(f"u{array.itemsize}") if code else array, **options)
+    if code:
+        _type_code(capsule).value = code
     return capsule
 
 
@@ -86,7 +91,7 @@ def _on_host(producer: Producer) -> Array:
 def imported(capsule: CapsuleType, consume: Callable[[Producer], Array] = _on_host) -> Array:
     """An array over the capsule's memory, which `consume` makes as `from_dlpack` would."""
     code = _type_code(capsule)
-    if code.value != _BFLOAT:
+    if (dtype := _OTHER_DTYPES.get(code.value)) is None:
         return consume(Producer(capsule))
     code.value = _UINT
-    return consume(Producer(capsule)).view(dtypes.bfloat16._numpy)
+    return consume(Producer(capsule)).view(dtype._numpy)
