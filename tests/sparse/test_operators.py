@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import rushlight as rl
+from rushlight._subclasses.fake import FakeTensorMode, is_fake
 from rushlight.autograd import gradcheck, gradgradcheck
 from tests.compiler.deferring import assert_deferral_agrees
 from tests.compiler.replaying import WARM_UP, body_runs
@@ -187,3 +188,21 @@ def test_autocast_casts_a_sparse_operand():
     with rl.autocast("cpu"):
         product = coo(rl, numbers(rl, 6)).float() @ numbers(rl, 3, 2).bfloat16()
     assert product.dtype is rl.bfloat16
+
+
+def test_writes_to_a_dense_tensor():
+    def run(lib):
+        matrix, x = coo(lib, numbers(lib, 6)), numbers(lib, 4, 3)
+        x.mul_(matrix).addmm_(matrix, numbers(lib, 3, 3), alpha=2)
+        return x, matrix.new_tensor([1, 2])
+
+    assert_agree(run)
+
+
+def test_fakes_of_real_tensors():
+    mode, real = FakeTensorMode(), coo(rl, numbers(rl, 6)).to_sparse_csr().requires_grad_()
+    matrix, x = mode.from_tensor(real), mode.from_tensor(numbers(rl, 3, 2))
+    with mode:
+        (product := matrix @ x).sum().backward()
+    assert is_fake(product) and product.shape == (4, 2) and mode.from_tensor(real) is matrix
+    assert matrix.grad.layout is rl.sparse_csr and real.grad is None

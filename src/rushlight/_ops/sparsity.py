@@ -75,6 +75,13 @@ def sparse_mask(self: Tensor, mask: Tensor) -> Tensor:
     return masked(self, mask)
 
 
+def zeros(layout: layouts.layout, shape: Sequence[int], model: Tensor) -> Tensor:
+    """A tensor that stores nothing, with the dtype, device and `requires_grad` of `model`."""
+    from rushlight.sparse._conversion import zeros
+
+    return zeros(layout, shape, len(shape), model)
+
+
 def rows_of(table: Tensor, indices: Tensor, padding_row: int | None) -> Tensor:
     """`index_select` along dimension 0, with a sparse gradient that leaves one row out."""
     from rushlight.sparse._gradients import rows_of

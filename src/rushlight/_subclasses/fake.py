@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from rushlight._core import tensor as tensor_base
 from rushlight._core.faking import Faking, beside, fake_kind_of
-from rushlight._core.kinds import META, ZERO, Indirect, Valueless, kind_of, unwrap_closed
+from rushlight._core.kinds import META, ZERO, Composite, Indirect, Valueless, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Storage, alias, counter_of, is_plain_class, storage_of
 from rushlight._subclasses.overriding import INERT
@@ -218,6 +218,13 @@ class _Converter:
         kind = kind_of(real)
         if kind is self._kind:
             return real
+        if isinstance(kind, Composite):
+            parts = (getattr(real, name) for name in kind.fields)
+            fakes = [self.fake_of(x) if isinstance(x, Tensor) else x for x in parts]
+            known = self._fakes.get(real)
+            if known is None:
+                known = self._fakes.put(real, kind.assembled(real._spec_, *fakes))
+            return known
         if kind not in (None, META, ZERO) and not isinstance(kind, (_Fake, Indirect)):
             raise NotImplementedError(
                 "from_tensor cannot take a wrapper subclass, or a tensor inside a transform; "

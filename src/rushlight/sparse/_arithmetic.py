@@ -183,7 +183,8 @@ def mul(input: Any, other: Any) -> Tensor:
 @implements("mul_ multiply_")
 def mul_(x: Tensor, other: Operand) -> Tensor:
     if not is_sparse(x):
-        raise RuntimeError("a product with a sparse tensor is sparse, so it cannot be in place")
+        _require_castable(x, other)
+        return x.copy_(mul(x, other).to_dense())
     if is_sparse(other):
         _require_castable(x, other)
         return assign(x, mul(x, other).to(x.dtype))  # type: ignore[arg-type]

@@ -108,9 +108,14 @@ def _zeros(
     _require_no_format(options.pop("memory_format", None))
     if layout is layouts.strided:
         return x._values_.new_zeros(shape, **options)
-    model = x._values_.new_zeros((), **options)
-    result = empty(kind_for(layout or x.layout), shape, depth, model)
-    return result.requires_grad_(model.requires_grad)
+    return zeros(layout or x.layout, shape, depth, x._values_.new_zeros((), **options))
+
+
+def zeros(layout: layouts.layout, shape: Sequence[int], depth: int, model: Tensor) -> Tensor:
+    return empty(kind_for(layout), shape, depth, model).requires_grad_(model.requires_grad)
+
+
+implements("new_tensor")(lambda x, *args, **options: x._values_.new_tensor(*args, **options))
 
 
 def _require_no_format(memory_format: layouts.memory_format | None) -> None:

@@ -119,6 +119,11 @@ def addmm(
 implements("addmm")(lambda input, mat1, mat2, **weights: addmm(input, mat1, mat2, **weights))
 
 
+@implements("addmm_")
+def addmm_(x: Tensor, mat1: Tensor, mat2: Tensor, **weights: Operand) -> Tensor:
+    return x.copy_(addmm(x, mat1, mat2, **weights))
+
+
 @implements("addmv")
 def addmv(
     input: Tensor, mat: Tensor, vec: Tensor, *, beta: Operand = 1, alpha: Operand = 1

@@ -27,7 +27,7 @@ def _interval(dtype: dtypes.dtype, low: float | None, high: float | None) -> tup
         usual = max(lowest, -9), 10
     low, high = usual[0] if low is None else low, usual[1] if high is None else high
     if not (low < high or (low == high and dtype._differentiable)):
-        raise ValueError(f"low must be less than high, but they are {low} and {high}")
+        raise ValueError(f"the range from low={low} to high={high} is empty")
     if high < lowest or low >= highest:
         raise ValueError(f"{dtype} has no values between {low} and {high}")
     return max(low, lowest), min(high, highest)
