@@ -212,6 +212,12 @@ def test_dlpack_takes_the_other_librarys_tensor(name):
         assert y.dtype is getattr(taker, name) and y.float().tolist() == [2, 2]
 
 
+def test_pytorchs_tensors_are_offered_no_calls():
+    assert rushlight.zeros(torch.tensor(2)).shape == (2,)
+    with pytest.raises(TypeError):
+        rushlight.add(rushlight.ones(2), torch.nn.Parameter(torch.ones(2)))
+
+
 def test_integers_beyond_int64():
     numbers = [2**64 - 1, 1]
     assert rushlight.tensor(numbers, dtype=rushlight.uint64).tolist() == numbers

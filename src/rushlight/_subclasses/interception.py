@@ -37,9 +37,9 @@ _PRIVATE_OPERATORS = {"_assert"}
 _FACTORIES = {
     "arange", "as_tensor", "asarray", "empty", "eye", "full", "linspace", "logspace", "ones",
     "rand", "randint", "randn", "randperm", "tensor", "zeros", "empty_permuted", "empty_strided",
-    "range", "scalar_tensor", "tril_indices", "triu_indices", "from_dlpack",
+    "range", "scalar_tensor", "tril_indices", "triu_indices",
 }  # fmt: skip
-_TAKE_ANY_DATA = {"as_tensor", "asarray", "from_dlpack", "tensor"}  # as their first argument
+_TAKE_ANY_DATA = {"as_tensor", "asarray", "tensor"}  # as their first argument
 # As in PyTorch, a handler is given these methods for Python's operators.
 _SHOWN_AS = {
     "__add__": "add", "__radd__": "add", "__iadd__": "add_", "__sub__": "sub", "__isub__": "sub_",

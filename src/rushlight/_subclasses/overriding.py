@@ -97,7 +97,9 @@ class DisableTorchFunction(DisableTorchFunctionSubclass):
 
 def overrides(cls: type) -> bool:
     """Whether the instances of a class are offered the public calls that they take part in."""
-    return cls not in INERT and getattr(cls, "__torch_function__", no_handler) is not no_handler
+    if cls in INERT or getattr(cls, "__torch_function__", no_handler) is no_handler:
+        return False
+    return cls.__mro__[-2].__module__ != "torch._C"  # PyTorch's tensors would only call back
 
 
 def candidates(
