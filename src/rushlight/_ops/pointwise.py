@@ -265,7 +265,7 @@ def signbit(input: Tensor, *, out: Tensor | None = None) -> Tensor:
 def frac(input: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The fractional part of each element, with the element's sign."""
     require_kind("frac", spec_of(input).dtype, "f")
-    return sub(input, input.trunc(), out=out)
+    return call(pointwise.frac, input, into=out)
 
 
 def frexp(input: Tensor, *, out: tuple[Tensor, Tensor] | None = None) -> return_types.frexp:

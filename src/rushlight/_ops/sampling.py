@@ -409,9 +409,10 @@ def multinomial(
             f"multinomial cannot draw {count} of {spec.shape[-1]} categories without replacement"
         )
     weights = input.detach()
-    is_weight = (weights >= 0) & (weights < math.inf)
+    largest = weights.amax(-1)
+    is_weight = (weights.amin(-1) >= 0) & (largest < math.inf)
     check(is_weight, RuntimeError, "a weight of multinomial is negative, infinite or NaN")
-    check((weights > 0).any(-1), RuntimeError, "the weights of multinomial sum to 0")
+    check(largest > 0, RuntimeError, "the weights of multinomial sum to 0")
     source = _generator_for(generator, spec)
     if replacement and count > 1:
         fractions = spec.fresh((*spec.shape[:-1], count), dtypes.float64)

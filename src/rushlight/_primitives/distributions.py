@@ -152,11 +152,11 @@ def _reparameterised(name: str, parameter: str, derivative: Rule) -> General:
 
 def _first_reaching(weights: Array, levels: Array) -> Array:
     totals = np.cumsum(weights, -1)
-    totals /= totals[..., -1:]
     last, below = totals.shape[-1] - 1, np.zeros(levels.shape, np.int64)
     for bit in reversed(range(last.bit_length())):  # a bisection of all rows at once
         probe = np.minimum(below + (2**bit - 1), last)
-        below = np.where(np.take_along_axis(totals, probe, -1) < levels, probe + 1, below)
+        shares = np.take_along_axis(totals, probe, -1) / totals[..., -1:]
+        below = np.where(shares < levels, probe + 1, below)
     return below
 
 

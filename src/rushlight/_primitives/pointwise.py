@@ -376,6 +376,14 @@ floor = _rounding("floor", np.floor, scalars.floor)
 ceil = _rounding("ceil", np.ceil, scalars.ceil)
 trunc = _rounding("trunc", np.trunc, scalars.trunc)
 round_ = _rounding("round", np.rint, scalars.rint)
+frac = Pointwise(
+    "frac",
+    "x",
+    lambda x: x - np.trunc(x),
+    lambda g: g,
+    kinds="f",
+    scalar=lambda x: x - scalars.trunc(x),
+)
 relu = _Relu(
     "relu",
     "x",

@@ -6,6 +6,7 @@ polynomials, and those of Laguerre polynomials are generalised ones. `alpha` is 
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +17,8 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise
 from rushlight._primitives.pointwise_helpers import flat, promoted, scipy_special
 from rushlight._primitives.special import real_function
+
+_polynomial = functools.partial(real_function, holds_gil=True)  # as SciPy's recurrences do
 
 
 def _kernel(name: str) -> Callable[..., Array]:
@@ -49,11 +52,11 @@ def _hermite(name: str, kernel: str, factor: int) -> Pointwise:
         n = _degree(n, g)
         return g * (factor * n * call(family, x, n - 1))
 
-    family = real_function(name, "x, n", _kernel(kernel), slope, flat)
+    family = _polynomial(name, "x, n", _kernel(kernel), slope, flat)
     return family
 
 
-gegenbauer = real_function(
+gegenbauer = _polynomial(
     "gegenbauer_polynomial",
     "x, n, alpha",
     _kernel("eval_gegenbauer"),
@@ -61,10 +64,10 @@ gegenbauer = real_function(
     flat,
     None,
 )
-chebyshev_t = real_function(
+chebyshev_t = _polynomial(
     "special_chebyshev_polynomial_t", "x, n", _kernel("eval_chebyt"), _chebyshev_slope, flat
 )
-laguerre = real_function(
+laguerre = _polynomial(
     "laguerre_polynomial", "x, n, alpha", _kernel("eval_genlaguerre"), _laguerre_slope, flat, None
 )
 hermite_h = _hermite("special_hermite_polynomial_h", "eval_hermite", 2)

@@ -28,13 +28,18 @@ _WINITZKI = 0.147  # with which the estimate of `erfinv` is within 0.2%
 
 
 def real_function(
-    name: str, signature: str, compute: Any, *derivatives: Any, **traits: Any
+    name: str,
+    signature: str,
+    compute: Any,
+    *derivatives: Any,
+    holds_gil: bool = False,
+    **traits: Any,
 ) -> Pointwise:
     """A slow function of real operands, which takes integers as floats.
 
     Without a formula, its large calls are shared among threads, and only its rules are generated.
     """
-    compute = compute if "scalar" in traits else threaded.elementwise(compute)
+    compute = compute if holds_gil or "scalar" in traits else threaded.elementwise(compute)
     traits.setdefault("is_generated", early if "scalar" in traits else True)
     return Pointwise(name, signature, compute, *derivatives, promote=TO_FLOAT, kinds="f", **traits)
 

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
+import ctypes
+import functools
 import itertools
+import os
+import sys
 import threading
 from collections.abc import Callable
 
@@ -14,6 +19,18 @@ from rushlight._core.tensor import Array
 from rushlight._core.threads import threads
 
 
+def _other_cpus() -> set[int]:
+    """Those that a helper may use. Linux often starts a thread on its parent's, and leaves it."""
+    if sys.platform != "linux":
+        return set()
+    return os.sched_getaffinity(0) - {_libc().sched_getcpu()}
+
+
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None)
+
+
 def in_parts(work: Callable[[slice], object], length: int, most: int) -> None:
     """Run `work` on parts of a range, up to `most` at once. No thread outlives the call."""
     count, errors = max(min(threads.count, length, most), 1), list[BaseException]()
@@ -21,7 +38,12 @@ def in_parts(work: Callable[[slice], object], length: int, most: int) -> None:
         slice, itertools.pairwise(length * at // count for at in range(count + 1))
     )
 
+    cpus = _other_cpus() if rest else set()
+
     def helper(context: contextvars.Context, part: slice) -> None:
+        if cpus and sys.platform == "linux":
+            with contextlib.suppress(OSError):  # it only gains speed
+                os.sched_setaffinity(0, cpus)
         try:
             context.run(work, part)  # which holds NumPy's error settings
         except BaseException as error:
