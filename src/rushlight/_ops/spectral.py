@@ -232,7 +232,7 @@ def kaiser_shape(beta: float) -> WindowShape:
         # The scaled Bessel function does not overflow for a large beta.
         peak = x.new_full((), abs(beta))
         height = peak * (1 - (2 * x - 1).square()).sqrt()
-        ratio = call(bessel.scaled_i, height, 0) / call(bessel.scaled_i, peak, 0)
+        ratio = bessel.scaled_i(height, 0) / bessel.scaled_i(peak, 0)
         return ratio * (height - peak).exp()
 
     return _on_unit_interval(profile)
