@@ -125,3 +125,16 @@ def test_a_folded_call_waits_for_a_queued_gradient():
     with counted():
         for result in results:
             assert_close(rl.autograd.grad((result * scale).sin().sum(), x)[0], expected)
+
+
+def test_a_queued_pass_gives_a_folded_call_its_second_derivative():
+    def curvature(y):
+        (slope,) = rl.autograd.grad(y.sin().sum(), x, create_graph=True)
+        return rl.autograd.grad(slope.square().sum(), x)[0]
+
+    x = rl.randn(4, 3, requires_grad=True)
+    with folding(True):
+        plain, folded = (F.layer_norm(x, (3,)) for _ in range(2))
+    assert is_folded(folded)
+    with counted():
+        assert_close(curvature(folded), curvature(plain))

@@ -61,3 +61,33 @@ def test_built_code_follows_the_default_dtype():
     finally:
         rl.set_default_dtype(rl.float32)
     assert told == [np.float32(0.1).item(), 0.1, np.float32(0.1).item()]
+
+
+@pytest.mark.parametrize("name", [*UNSIGNED, *FLOAT8])
+def test_built_code_moves_them(name):
+    def step(x):
+        wide = x.repeat(3000)
+        joined = rl.cat([wide.flip(0), rl.full((2,), 7, dtype=x.dtype), x[[2, 0]]])
+        joined[:2].fill_(3)
+        picked = rl.where(wide == wide[0], joined[:9000], wide)
+        return joined, picked, wide.float() + 1, (wide.float() * 2).to(x.dtype), wide.double()
+
+    compiled = rl.compile(step)
+    for first in range(1, 6):
+        x = rl.tensor([first, 40, 2]).to(getattr(dtypes, name))
+        for actual, expected in zip(compiled(x), step(x), strict=True):
+            assert actual.dtype is expected.dtype and actual.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("name", FLOAT8)
+def test_float8_over_a_buffer(name):
+    ours, theirs = (
+        t.frombuffer(bytearray(range(8)), dtype=getattr(t, name))[1:] for t in (rl, torch)
+    )
+    assert ours.float().tolist() == theirs.float().tolist()
+    assert rl.finfo(ours.dtype).resolution == torch.finfo(theirs.dtype).resolution
+
+
+def test_quantized_dtypes_only_exist():
+    with pytest.raises(NotImplementedError, match="qint8"):
+        rl.zeros(2, dtype=rl.qint8)

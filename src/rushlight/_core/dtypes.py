@@ -113,6 +113,8 @@ def as_dtype(value: object) -> dtype:
         return value
     if isinstance(value, type) and value in _PYTHON_TYPES:
         return _PYTHON_TYPES[value]
+    if isinstance(value, type) and hasattr(value, "_feature"):  # a name that only exists
+        value()
     raise TypeError(f"dtype must be a tensor dtype such as float32, not {value!r}")
 
 
@@ -186,7 +188,7 @@ class finfo:
         self.eps = float(limits.eps)
         self.min, self.max = float(limits.min), float(limits.max)
         self.tiny = self.smallest_normal = float(limits.smallest_normal)
-        self.resolution = 10.0**-limits.precision
+        self.resolution = 1.0 if chosen in FLOAT8 else 10.0**-limits.precision
 
 
 class iinfo:

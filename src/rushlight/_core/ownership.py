@@ -57,7 +57,7 @@ def lent(storage: Storage) -> Array:
 
 def borrowed(array: Array, span: int) -> Storage:
     """A storage over `span` elements from the start of a caller's array."""
-    own = array.view(f"u{array.itemsize}" if array.dtype.kind == "V" else array.dtype)
+    own = array.view(f"u{array.itemsize}" if array.dtype.isbuiltin == 2 else array.dtype)
     storage = Storage(np.lib.stride_tricks.as_strided(own, (span,), (own.itemsize,)))
     storage.is_external = True
     return storage

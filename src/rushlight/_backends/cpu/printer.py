@@ -19,7 +19,7 @@ _TYPES: dict[scalars.Type, str] = {
     dtypes.bool_: "uint8_t",
 }
 # Generated code holds the other dtypes as bits. It converts halves, and only moves complex numbers.
-_BITS = {2: "uint16_t", 8: "uint64_t", 16: "rl_bits128"}
+_BITS = {1: "uint8_t", 2: "uint16_t", 4: "uint32_t", 8: "uint64_t", 16: "rl_bits128"}
 
 
 _HALVES: dict[scalars.Type, str] = {dtypes.float16: "half", dtypes.bfloat16: "brain"}

@@ -16,6 +16,7 @@ from typing import Any
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.lazy_tape import GradientNode, LazyTape
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, edges_of
+from rushlight._compiler.capture.folds import FoldedNode
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._nodes import Leaf, Node, by_age
@@ -105,7 +106,8 @@ def stages_of(seeds: Seeds, targets: list[Node] | None, repeat: Repeat) -> Stage
                 edges[edge] = None
                 nodes.append(edge)
         if kind not in _BUILT_IN or (hooks is not None and hooks.has_any):
-            if node.hides_paths or (hooks is not None and hooks.grad_dtype is not ...):
+            is_cast = hooks is not None and hooks.grad_dtype is not ...
+            if node.hides_paths or is_cast or kind is FoldedNode:  # which may have to be unfolded
                 return None
             stops.add(node)
         elif targets and kind in (LazyTape, GradientNode) and not getattr(node, "tape", node).made:
