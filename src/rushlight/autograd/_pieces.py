@@ -78,6 +78,8 @@ def _joined(run: list[Piece]) -> Tensor:
     (whole,) = plan.operands
     if len(run) == 1:
         return views.scattered(first, whole, plan.primitive, *plan.params)
+    if all(x.plan.primitive is views.select for x in run) and len(run) == whole.shape[dim]:
+        return call(copies.stack, *(piece.gradient for piece in run), dim)
     ends = [0, *(piece.start + piece.length for piece in run)]
     parts = []
     for end, piece in itertools.zip_longest(ends, run):

@@ -30,9 +30,11 @@ _FLAGS = (
 )
 # For loops over elements. GCC then builds them in half the time, and turns more of them into
 # vectors: at -O2 it copies the code after a selection into both of its branches.
-# Combining three instructions or more takes seconds where masks meet doubles.
+# Combining three instructions or more takes seconds where masks meet doubles. Without the
+# "expensive" optimisations it emits no `vzeroupper`, and SSE code then runs three times slower.
 _GCC_LOOP_FLAGS = (
-    "-O1 -fno-tree-slp-vectorize -fno-thread-jumps -fno-tree-pta --param=max-combine-insns=2"
+    "-O1 -fno-tree-slp-vectorize -fno-thread-jumps -fno-tree-pta --param=max-combine-insns=2 "
+    "-fexpensive-optimizations"
 )
 
 
