@@ -20,7 +20,7 @@ from rushlight._core.state import not_replayable, state
 from rushlight._core.symbolic import hint, index, truncated
 from rushlight._core.tensor import Tensor
 from rushlight._core.warn import warn
-from rushlight._ops import interop
+from rushlight._ops import interop, sparsity
 from rushlight._ops._support import (
     Operand,
     Sizes,
@@ -67,7 +67,9 @@ def requested_spec(template: Spec, options: Options) -> Spec:
     if unknown:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     if options.get("layout") not in (None, layouts.strided):
-        raise NotImplementedError("only strided tensors are implemented")
+        raise NotImplementedError(
+            "only the factories of zeros take a sparse layout; use to_sparse()"
+        )
     dtype, out = options.get("dtype"), options.get("out")
     defaults = template if out is None else spec_of(out)
     dtype = defaults.dtype if dtype is None else dtypes.as_dtype(dtype)
@@ -145,6 +147,12 @@ def _filled(
 ) -> Tensor:
     if not options and type(value) is int and 0 <= value <= 1:
         return _new(value, template, model)
+    layout = options.get("layout")
+    if layout is not None and layout is not layouts.strided and type(value) is int and value == 0:
+        if options.get("out") is not None:
+            raise NotImplementedError("a factory of a sparse tensor takes no out=")
+        dense = _filled(0, template.fresh(()), {**options, "layout": None}, model)
+        return sparsity.zeros(layout, template.shape, dense)
     spec = requested_spec(template, options)
     if isinstance(value, Tensor):
         if value.ndim:
