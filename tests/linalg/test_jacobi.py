@@ -1,4 +1,4 @@
-"""Long stacks of small symmetric matrices are diagonalised by rotations, without LAPACK."""
+"""Long stacks of small matrices are diagonalised by rotations, without LAPACK."""
 
 import numpy as np
 import pytest
@@ -24,7 +24,7 @@ def hard_matrices(size):
 
 @pytest.fixture
 def without_lapack(monkeypatch):
-    for name in ("eigh", "eigvalsh"):
+    for name in ("eigh", "eigvalsh", "svd"):
         monkeypatch.delattr(np.linalg, name)
 
 
@@ -53,6 +53,33 @@ def test_they_are_accurate_at_repeated_values_and_any_scale(size, dtype, scale):
     assert np.abs(vectors.mT @ vectors - np.eye(size)).max() <= error
 
 
+@pytest.mark.parametrize("size", [2, 3])
+@pytest.mark.parametrize("scale", [1, 1e-60, 1e60, 1e-200, 1e200])
+def test_singular_values_are_accurate_at_any_rank_and_scale(request, size, scale):
+    if 1e-100 < scale < 1e100:
+        request.getfixturevalue("without_lapack")
+    x = hard_matrices(size)
+    x = np.concatenate([x, x @ np.linalg.qr(np.random.default_rng(1).normal(size=x.shape)).Q])
+    u, values, vh = (each.numpy() for each in rl.linalg.svd(rl.tensor(x * scale)))
+    error, values = 64 * np.finfo(float).eps, values / scale
+    bound = error * np.abs(x).max((1, 2), keepdims=True)
+    for ours in (values, rl.linalg.svdvals(rl.tensor(x * scale)).numpy() / scale):
+        assert (np.diff(ours) <= 0).all()
+        assert (np.abs(ours - torch.linalg.svdvals(torch.tensor(x)).numpy()) <= bound[:, 0]).all()
+    assert (np.abs(u * values[:, None] @ vh - x) <= bound).all()
+    assert all(np.abs(each.mT @ each - np.eye(size)).max() <= error for each in (u, vh))
+
+
+def test_the_gradient_of_a_polar_decomposition_is_pytorchs():
+    def gradient(library):
+        given = np.random.default_rng(0).normal(size=(COUNT, 3, 3))
+        x = library.tensor(given, requires_grad=True)
+        u, values, vh = library.linalg.svd(x)
+        return library.autograd.grad((u @ vh).exp().sum() + values.sin().sum(), x)[0].numpy()
+
+    np.testing.assert_allclose(gradient(rl), gradient(torch), rtol=1e-7, atol=1e-9)
+
+
 @pytest.mark.parametrize("triangle", "LU")
 def test_one_triangle_is_read_and_gradients_are_pytorchs(triangle):
     def results(library):
@@ -68,10 +95,11 @@ def test_one_triangle_is_read_and_gradients_are_pytorchs(triangle):
 
 
 @pytest.mark.parametrize("count", [8, COUNT])
-def test_compiled_code_gives_the_same_vectors(count):
+@pytest.mark.parametrize("factorise", [rl.linalg.eigh, rl.linalg.svd])
+def test_compiled_code_gives_the_same_vectors(factorise, count):
     x = rl.tensor(hard_matrices(3)[:count], dtype=rl.float32)
-    expected, compiled = rl.linalg.eigh(x), rl.compile(lambda x: tuple(rl.linalg.eigh(x)))
-    for function in [compiled] * 5 + [rl.linalg.eigh] * 5:
+    expected, compiled = factorise(x), rl.compile(lambda x: tuple(factorise(x)))
+    for function in [compiled] * 5 + [factorise] * 5:
         assert all(map(rl.equal, function(x), expected))
 
 

@@ -14,6 +14,10 @@ CALLS = {
     "triangular": lambda t, x: t.linalg.solve_triangular(
         x.mT + 9 * t.eye(x.shape[-1]), x, upper=True
     ),
+    "qr": lambda t, x: (
+        t.matmul(*t.linalg.qr(x[..., 1:, :]))[..., 0] * t.linalg.qr(x).R[..., 1:, -1].abs()
+    ),
+    "complete": lambda t, x: t.linalg.qr(x.detach()[..., 1:], "complete").Q.abs() + x.real,
     "eigh": lambda t, x: t.linalg.eigh(x + x.mH).eigenvectors.abs(),
     "eigvalsh": lambda t, x: t.linalg.eigvalsh(x.detach(), "U") + x.real[..., 0],
     "svd": lambda t, x: t.linalg.svd(x[..., 1:], full_matrices=False).U.abs(),

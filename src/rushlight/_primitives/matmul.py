@@ -33,6 +33,7 @@ _MIN_NATIVE = 2**18
 _MIN_THREADED = 2**13  # for complex numbers or a vector, it may wake them from here on
 _MIN_COMPLEX_ROWS = 4
 _TINY_WEIGHT = 8  # NumPy calls BLAS for each matrix of a stack
+_OUTER_WEIGHT = 2  # and it starts its loop anew for each row of an outer product
 _MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
@@ -147,7 +148,9 @@ def _is_tiny_stack(plan: Plan) -> bool:
 
 def _generated_weight(plan: Plan) -> int:
     is_outer = hint(plan.operands[0].shape[-1]) == 1 and plan.spec.dtype.is_floating_point
-    return _TINY_WEIGHT if _is_tiny_stack(plan) else is_outer or _is_converted(plan)
+    if _is_tiny_stack(plan):
+        return _TINY_WEIGHT
+    return _OUTER_WEIGHT if is_outer else _is_converted(plan)
 
 
 _MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
@@ -221,7 +224,7 @@ def _cross_spec(x: Spec, y: Spec, dim: int) -> Spec:
 
 
 def _crossed(x: Values, y: Values, dim: int) -> list[Values]:
-    keys = [(*[slice(None)] * dim, at) for at in range(3)]
+    keys: list[Any] = [(*[slice(None)] * dim, at) for at in range(3)]
     a, b = [x[key] for key in keys], [y[key] for key in keys]
     return [a[at - 2] * b[at - 1] - a[at - 1] * b[at - 2] for at in range(3)]
 

@@ -8,6 +8,7 @@ never see them.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Literal, cast
@@ -26,12 +27,18 @@ class LinAlgError(RuntimeError):
     __module__ = "rushlight.linalg"  # which need not be loaded when this is raised
 
 
-def routine(name: str, matrices: Array) -> Rule:
-    """SciPy's wrapper of a LAPACK routine, for the matrices' dtype."""
-    from scipy.linalg import get_lapack_funcs
+@functools.cache
+def _wrapper(library: str, name: str, dtype: np.dtype[np.generic]) -> Rule:
+    import scipy.linalg
 
+    return cast(Rule, getattr(scipy.linalg, f"get_{library}_funcs")(name, dtype=dtype))
+
+
+def routine(name: str, matrices: Array, library: str = "lapack") -> Rule:
+    """SciPy's wrapper of a routine of LAPACK or BLAS, for the matrices' dtype."""
+    wrapper = _wrapper(library, name, matrices.dtype)
     one_thread.limit()
-    return cast(Rule, get_lapack_funcs(name, dtype=matrices.dtype))
+    return wrapper
 
 
 def is_large(x: Array) -> bool:
@@ -139,12 +146,9 @@ def inverse(x: Array, is_checked: bool) -> Array:
 
 def _trsm(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
     """BLAS is told which matrices lie by rows, so that none is transposed by a copy."""
-    from scipy.linalg import get_blas_funcs
-
-    one_thread.limit()
     flips_x, flips_y = (not each.flags.f_contiguous for each in (x, y))
     flags = {"lower": upper == flips_x, "trans_a": flips_x != flips_y, "diag": has_unit_diagonal}
-    trsm = get_blas_funcs("trsm", dtype=x.dtype)
+    trsm = routine("trsm", x, "blas")
     solution: Array = trsm(1, x.T if flips_x else x, y.T if flips_y else y, side=flips_y, **flags)
     return solution.T if flips_y else solution
 
@@ -198,6 +202,19 @@ def cholesky(x: Array, is_checked: bool) -> Array:
 def indefinite_minors(x: Array) -> Array:
     """For each matrix, the order of the first leading minor that is not positive, or else 0."""
     return _cholesky(x)[1]
+
+
+def qr(x: Array, is_complete: bool) -> Sequence[Array]:
+    if not is_large(x):
+        return np.linalg.qr(x, "complete" if is_complete else "reduced")
+    import scipy.linalg
+
+    one_thread.limit()
+    mode, matrices = "full" if is_complete else "economic", x.reshape(-1, *x.shape[-2:])
+    pairs = (scipy.linalg.qr(each, mode=mode, check_finite=False) for each in matrices)
+    return [
+        np.stack(each).reshape(x.shape[:-2] + each[0].shape) for each in zip(*pairs, strict=True)
+    ]
 
 
 # Iterative factorisations

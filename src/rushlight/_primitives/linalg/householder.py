@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from rushlight._backends.arrays import lapack
 from rushlight._core.dispatch import call
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
@@ -109,7 +110,7 @@ qr = MultipleResults(
     "linalg_qr",
     "x; is_complete",
     spec=_qr_specs,
-    compute=lambda x, is_complete: np.linalg.qr(x, "complete" if is_complete else "reduced"),
+    compute=lapack.qr,
     derivatives=[_qr_gradient],
     batch=vectorized,
     calls_blas=True,

@@ -19,6 +19,7 @@ from rushlight._backends.arrays import branchless
 from rushlight._backends.tuning import MAX_SMALL_MATRIX, MIN_SMALL_STACK
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
+from rushlight._core.geometry import Shape
 from rushlight._core.primitive import Plan, Rule
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
@@ -30,24 +31,22 @@ Matrix = list[list[Element]]
 # those, and where that is sound, if it can be otherwise.
 Formula = Callable[..., tuple[Matrix | Element, Element | None]]
 
-_WEIGHT = 4  # of an element, for `is_generated`
-_SWEEPS = 4  # of Jacobi's method. Each at least doubles the digits, and the result is checked.
-_NEGLIGIBLE = 2.0**-60
+_WEIGHT = 16  # of an element, for `is_generated`
 
 
-def _where(condition: Element, x: Element, y: Element) -> Element:
+def where(condition: Element, x: Element, y: Element) -> Element:
     if isinstance(condition, Tensor):
         return select(condition, x, y)
     return branchless.where(condition, np.asarray(x, np.float64), np.asarray(y, np.float64))
 
 
-def _sqrt(x: Element) -> Element:
+def sqrt(x: Element) -> Element:
     return x.sqrt() if isinstance(x, Tensor) else np.sqrt(x)
 
 
-def _exchanged(swaps: Element, first: list[Element], second: list[Element]) -> Matrix:
+def exchanged(swaps: Element, first: list[Element], second: list[Element]) -> Matrix:
     pairs = list(zip(first, second, strict=True))
-    return [[_where(swaps, y, x) for x, y in pairs], [_where(swaps, x, y) for x, y in pairs]]
+    return [[where(swaps, y, x) for x, y in pairs], [where(swaps, x, y) for x, y in pairs]]
 
 
 def _all(conditions: list[Element]) -> Element:
@@ -60,11 +59,11 @@ def _eliminated(rows: Matrix) -> tuple[Matrix, Element]:
     for at in range(len(rows)):
         for other in range(at + 1, len(rows)):
             swaps = abs(rows[other][at]) > abs(rows[at][at])
-            rows[at][at:], rows[other][at:] = _exchanged(swaps, rows[at][at:], rows[other][at:])
-            sign = _where(swaps, -sign, sign)
+            rows[at][at:], rows[other][at:] = exchanged(swaps, rows[at][at:], rows[other][at:])
+            sign = where(swaps, -sign, sign)
         pivot, *rest = rows[at][at:]
         for row in rows[at + 1 :]:
-            factor = row[at] / _where(pivot == 0, 1.0, pivot)
+            factor = row[at] / where(pivot == 0, 1.0, pivot)
             row[at + 1 :] = [x - factor * y for x, y in zip(row[at + 1 :], rest, strict=True)]
     return rows, sign
 
@@ -101,75 +100,39 @@ def cholesky(x: Matrix, *_: bool) -> tuple[Matrix, Element]:
         rest = x[row][column]
         for first, second in zip(factor[row][:column], factor[column], strict=False):
             rest = rest - first * second
-        factor[row][column] = _sqrt(rest) if row == column else rest / factor[column][column]
+        factor[row][column] = sqrt(rest) if row == column else rest / factor[column][column]
     return factor, _all([row[at] > 0 for at, row in enumerate(factor)])
 
 
-def cofactors(x: Matrix, *directions: Matrix) -> tuple[Matrix, None]:
-    """A minor is linear in each row, so its derivative takes each direction for one of them."""
-    size, sources = len(x), [*directions, *[x] * (len(x) - 1 - len(directions))]
-    choices = {tuple(map(id, each)): each for each in itertools.permutations(sources)}.values()
+@functools.cache
+def _terms(size: int, count: int, row: int, column: int) -> list[tuple[int, list[Shape]]]:
+    """For each term of a cofactor, whether it is subtracted, and its factors' sources and places.
 
-    def cofactor(row: int, column: int) -> Element:
-        rows, columns = ([at for at in range(size) if at != x] for x in (row, column))
-        total: Element = 0.0
-        for order, chosen in itertools.product(itertools.permutations(columns), choices):
-            flips = row + column + sum(a > b for a, b in itertools.combinations(order, 2))
-            term = functools.reduce(
-                operator.mul, (m[i][j] for m, i, j in zip(chosen, rows, order, strict=True))
-            )
-            total = total - term if flips % 2 else total + term
-        return total
-
-    return [[cofactor(row, column) for column in range(size)] for row in range(size)], None
-
-
-def _rotate(x: Matrix, vectors: Matrix, p: int, q: int) -> None:
-    """Jacobi's rotation, which clears `x[p][q]`. It squares only ratios, so any scale will do."""
-    coupling, gap = x[p][q], 0.5 * x[q][q] - 0.5 * x[p][p]
-    ratio = gap / coupling
-    root = _sqrt(ratio * ratio + 1.0)
-    tangent = 1.0 / (ratio + _where(ratio < 0, -root, root))
-    tangent = _where(abs(ratio) < 1 / _NEGLIGIBLE, tangent, 0.0)  # also for 0 / 0
-    cosine = 1.0 / _sqrt(tangent * tangent + 1.0)
-    sine, shift = tangent * cosine, tangent * coupling
-
-    def turned(first: Element, second: Element) -> tuple[Element, Element]:
-        return cosine * first - sine * second, sine * first + cosine * second
-
-    x[p][p], x[q][q], x[p][q], x[q][p] = x[p][p] - shift, x[q][q] + shift, 0.0, 0.0
-    for other in set(range(len(x))) - {p, q}:
-        x[other][p], x[other][q] = x[p][other], x[q][other] = turned(x[other][p], x[other][q])
-    for row in vectors:
-        row[p], row[q] = turned(row[p], row[q])
-
-
-def _diagonalised(x: Matrix, upper: bool, vectors: Matrix) -> tuple[Matrix, Element]:
-    """The ascending eigenvalues, and then the rows of `vectors` times the eigenvectors."""
-    places = range(len(x))
-    x = [
-        [x[min(i, j)][max(i, j)] if upper else x[max(i, j)][min(i, j)] for j in places]
-        for i in places
+    A minor is linear in each row, so its derivative takes each of `count` directions for one of
+    them. The directions are numbered from 1, and the matrix is source 0.
+    """
+    sources = [*range(1, count + 1), *[0] * (size - 1 - count)]
+    rows, columns = ([at for at in range(size) if at != x] for x in (row, column))
+    return [
+        (
+            (row + column + sum(a > b for a, b in itertools.combinations(order, 2))) % 2,
+            list(zip(chosen, rows, order, strict=True)),
+        )
+        for order in itertools.permutations(columns)
+        for chosen in dict.fromkeys(itertools.permutations(sources))
     ]
-    pairs = list(itertools.combinations(places, 2))
-    for p, q in pairs * (_SWEEPS if len(pairs) > 1 else 1):
-        _rotate(x, vectors, p, q)
-    columns = [[x[at][at], *(row[at] for row in vectors)] for at in places]
-    size, rest = sum(abs(x[at][at]) for at in places), sum(abs(x[p][q]) for p, q in pairs)
-    for p, q in pairs:
-        columns[p], columns[q] = _exchanged(columns[q][0] < columns[p][0], columns[p], columns[q])
-    is_sound = (size < math.inf) & (size * np.finfo(float).eps.item() >= rest)
-    return list(map(list, zip(*columns, strict=True))), is_sound
 
 
-def eigenpairs(x: Matrix, upper: bool) -> tuple[tuple[list[Element], Matrix], Element]:
-    (values, *vectors), is_sound = _diagonalised(x, upper, np.eye(len(x)).tolist())
-    return (values, vectors), is_sound
-
-
-def eigenvalues(x: Matrix, upper: bool) -> tuple[list[Element], Element]:
-    (values,), is_sound = _diagonalised(x, upper, [])
-    return values, is_sound
+def cofactors(*sources: Matrix) -> tuple[Matrix, None]:
+    """Those of the first matrix, differentiated along each of the others."""
+    size = len(sources[0])
+    result: Matrix = [[0.0] * size for _ in range(size)]
+    for row, column in itertools.product(range(size), repeat=2):
+        for is_negative, factors in _terms(size, len(sources) - 1, row, column):
+            term = functools.reduce(operator.mul, [sources[m][i][j] for m, i, j in factors])
+            total = result[row][column]
+            result[row][column] = total - term if is_negative else total + term
+    return result, None
 
 
 def _elements(x: Tensor) -> Matrix:
@@ -222,7 +185,7 @@ def with_formula(
         sides = [side for shape in shapes for side in shape[-2:]]
         if not all(type(side) is int for side in sides):
             return False
-        is_small = 2 <= sides[0] <= most and len(shapes) <= sides[0] and 0 < sides[-1] <= most
+        is_small = max(2, len(shapes)) <= sides[0] == sides[1] <= most and 0 < sides[-1] <= most
         return is_small and (not count or math.prod(shapes[0][:-2]) >= count)
 
     def kernel(*arguments: Any) -> Element:

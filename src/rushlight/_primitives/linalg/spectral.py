@@ -20,15 +20,13 @@ from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import once, vectorized
 from rushlight._primitives.families import General
-from rushlight._primitives.linalg import small_matrices as small
-from rushlight._primitives.linalg import solving
+from rushlight._primitives.linalg import jacobi, solving
 from rushlight._primitives.linalg.matrices import column_major, diagonal, diagonal_spec, on_diagonal
 from rushlight._primitives.multiple_results import MultipleResults
 from rushlight._primitives.pointwise import select
 from rushlight._primitives.safe_division import quotient
 
 _PHASE_TOLERANCE = 1e-2
-_MIN_JACOBI_STACK = 1024  # matrices, from which the rotations are quicker than LAPACK even in NumPy
 
 
 def _divided(g: Tensor, divisor: Tensor) -> Tensor:
@@ -146,8 +144,10 @@ def _svd_gradient(g: Sequence[Tensor], out: Sequence[Tensor], x_spec: Spec) -> T
 
 
 def _svd_values_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor) -> Tensor:
-    u, _, v = _thin(u, s, vh)
-    return (u * g.unsqueeze(-2)) @ v.mH
+    count = s._spec_.shape[-1]
+    u = u if u._spec_.shape[-1] == count else u[..., :count]
+    vh = vh if vh._spec_.shape[-2] == count else vh[..., :count, :]
+    return (u * g.unsqueeze(-2)) @ vh
 
 
 def _short_vectors_gradient(g: Tensor, u: Tensor, s: Tensor, vh: Tensor, x_spec: Spec) -> Tensor:
@@ -200,7 +200,7 @@ eigh = MultipleResults(
     "linalg_eigh",
     "x; upper",
     spec=lambda x, upper: (_values_spec(x), column_major(x)),
-    **small.with_formula(small.eigenpairs, lapack.eigh, 3, _MIN_JACOBI_STACK, is_unique=False),
+    **jacobi.kernels(jacobi.eigh, lapack.eigh),
     derivatives=[_eigh_gradient],
     batch=vectorized,
     calls_blas=True,
@@ -210,7 +210,7 @@ svd = MultipleResults(
     "linalg_svd",
     "x; is_full",
     spec=_svd_specs,
-    compute=lapack.svd,
+    **jacobi.kernels(jacobi.svd, lapack.svd),
     derivatives=[_svd_gradient],
     batch=vectorized,
     calls_blas=True,
@@ -227,7 +227,7 @@ eigvalsh = General(
     "linalg_eigvalsh",
     "x; upper",
     spec=_values_spec,
-    **small.with_formula(small.eigenvalues, lapack.eigvalsh, 3, _MIN_JACOBI_STACK, is_unique=False),
+    **jacobi.kernels(jacobi.eigvalsh, lapack.eigvalsh),
     derivatives=[lambda g, x, upper: _eigh_values_gradient(g, eigh.as_views(x, upper)[1])],
     batch=vectorized,
     calls_blas=True,
@@ -237,7 +237,7 @@ svdvals = General(
     "linalg_svdvals",
     "x",
     spec=_values_spec,
-    compute=lapack.svdvals,
+    **jacobi.kernels(jacobi.svdvals, lapack.svdvals),
     derivatives=[lambda g, x: _svd_values_gradient(g, *svd.as_views(x, False))],
     batch=vectorized,
     calls_blas=True,
