@@ -33,7 +33,6 @@ _MIN_NATIVE = 2**18
 _MIN_THREADED = 2**13  # for complex numbers or a vector, it may wake them from here on
 _MIN_COMPLEX_ROWS = 4
 _TINY_WEIGHT = 8  # NumPy calls BLAS for each matrix of a stack
-_OUTER_WEIGHT = 2  # and it starts its loop anew for each row of an outer product
 _MIN_MATRIX = 2**10  # in each product of a batch; BLAS is quicker at smaller ones
 
 
@@ -150,7 +149,7 @@ def _generated_weight(plan: Plan) -> int:
     is_outer = hint(plan.operands[0].shape[-1]) == 1 and plan.spec.dtype.is_floating_point
     if _is_tiny_stack(plan):
         return _TINY_WEIGHT
-    return _OUTER_WEIGHT if is_outer else _is_converted(plan)
+    return is_outer or _is_converted(plan)
 
 
 _MAX_LOWERED_RANK = 6  # the product kernels take four batch dimensions
