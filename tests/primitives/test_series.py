@@ -73,10 +73,14 @@ def test_a_large_division_has_numpys_bits(name, dtype):
     assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
 
 
-def test_a_large_erfinv_is_rounded_from_float64():
+@pytest.mark.parametrize("name", ["erfinv", "erfcx", "log_ndtr"])
+def test_a_large_call_in_float32_is_rounded_from_float64(name):
     x = values(np.float32)
     x = np.concatenate([x, np.tanh(x / 3)])
-    np.testing.assert_allclose(rl.tensor(x).erfinv().numpy(), sp.erfinv(x.astype(float)), 1e-7)
+    with np.errstate(all="ignore"):
+        expected = getattr(sp, name)(x.astype(float)).astype(np.float32)
+    found = getattr(rl.special, name)(rl.tensor(x)).numpy()
+    np.testing.assert_allclose(found, expected, 1.2e-7, 2e-45)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

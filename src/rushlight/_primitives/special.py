@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -24,6 +25,7 @@ from rushlight._primitives.pointwise_helpers import (
 )
 
 _ROOT_PI, _ROOT_TAU = math.sqrt(math.pi), math.sqrt(math.tau)
+_ERFC_RANGE = 20  # up to which `erfc` is far from an underflow of float64
 _WINITZKI = 0.147  # with which the estimate of `erfinv` is within 0.2%
 
 
@@ -121,16 +123,39 @@ def _log_ndtr_slope(g: Tensor, x: Tensor, out: Tensor) -> Tensor:
     return g * select(is_low, low, high)
 
 
+def _for_float32(formula: Callable[[Tensor], Tensor]) -> dict[str, Any]:
+    """The traits for a formula that runs in float64, and has only the digits that float32 shows."""
+    return {
+        "decompose": lambda x: formula(x.double()).float(),
+        "decomposes_if": lambda plan: plan.operands[0].dtype is plan.spec.dtype is dtypes.float32,
+    }
+
+
+def _erfcx_tail(x: Tensor) -> Tensor:
+    step = x.reciprocal().square() / 2
+    return (1 - step * (1 - 3 * step * (1 - 5 * step))) / (_ROOT_PI * x)
+
+
+def _erfcx_by_erfc(x: Tensor) -> Tensor:
+    return select(x > _ERFC_RANGE, _erfcx_tail(x), x.square().exp() * x.erfc())
+
+
+def _log_ndtr_by_erfc(x: Tensor) -> Tensor:
+    size = x.abs() * math.sqrt(0.5)
+    tail, is_far = size.erfc() / 2, size > _ERFC_RANGE
+    low = select(is_far, _erfcx_tail(size) / 2, tail).log() - select(is_far, size.square(), 0)
+    return select(x < 0, low, (-tail).log1p())
+
+
 def _erfinv_by_iteration(x: Tensor) -> Tensor:
-    """For float32: Winitzki's estimate, and two steps of Halley's method."""
-    wide = x.double()
-    tail = (-wide.square()).log1p()
+    """Winitzki's estimate, and two steps of Halley's method."""
+    tail = (-x.square()).log1p()
     middle, rest = 2 / (math.pi * _WINITZKI) + tail / 2, tail / -_WINITZKI
-    root = (rest / ((middle.square() + rest).sqrt() + middle)).sqrt().copysign(wide)
+    root = (rest / ((middle.square() + rest).sqrt() + middle)).sqrt().copysign(x)
     for _ in range(2):
-        step = (root.erf() - wide) * root.square().exp() * (_ROOT_PI / 2)
+        step = (root.erf() - x) * root.square().exp() * (_ROOT_PI / 2)
         root = root - step / (1 + root * step)
-    return select((x.abs() == 1) | (x == 0), x / (1 - x.abs()), root.float())
+    return select((x.abs() == 1) | (x == 0), x / (1 - x.abs()), root)
 
 
 def _logit_slope(g: Tensor, x: Tensor) -> Tensor:
@@ -143,7 +168,7 @@ lgamma = real_function(
 digamma: Pointwise = real_function(
     "digamma", "x", from_scipy("psi"), lambda g, x: g * call(trigamma, x), scalar=series.digamma
 )
-trigamma = real_function(
+trigamma: Pointwise = real_function(
     "trigamma", "x", _trigamma, lambda g, x: g * call(polygamma, x, 2), scalar=series.trigamma
 )
 # `n` is a Python integer, 2 or more.
@@ -170,17 +195,24 @@ erfinv = real_function(
     "x",
     from_scipy("erfinv"),
     lambda g, out: g * (_ROOT_PI / 2 * squared(out).exp()),
-    decompose=_erfinv_by_iteration,
-    decomposes_if=lambda plan: plan.operands[0].dtype is plan.spec.dtype is dtypes.float32,
+    **_for_float32(_erfinv_by_iteration),
 )
-erfcx: Pointwise = real_function("special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope)
+erfcx: Pointwise = real_function(
+    "special_erfcx", "x", from_scipy("erfcx"), _erfcx_slope, **_for_float32(_erfcx_by_erfc)
+)
 ndtri = real_function(
     "special_ndtri",
     "x",
     from_scipy("ndtri"),
     lambda g, out: g * (_ROOT_TAU * (squared(out) / 2).exp()),
 )
-log_ndtr = real_function("special_log_ndtr", "x", from_scipy("log_ndtr"), _log_ndtr_slope)
+log_ndtr = real_function(
+    "special_log_ndtr",
+    "x",
+    from_scipy("log_ndtr"),
+    _log_ndtr_slope,
+    **_for_float32(_log_ndtr_by_erfc),
+)
 
 xlogy = _weighted_logarithm("x_log_y", np.log, pole=0)
 xlog1py = _weighted_logarithm("x_log1p_y", np.log1p, pole=-1)

@@ -28,13 +28,13 @@ def test_the_loops_give_numpys_bits(shape, dim, is_running):
 
 
 @pytest.mark.parametrize("name", ["prod", "cumprod"])
-@pytest.mark.parametrize("start", [[1], [0], [1e-30] * 12 + [1e30] * 12])
+@pytest.mark.parametrize("start", [[1], [0], [2, 0, 3], [2, 0, 3, 0], [1e-30] * 12 + [1e30] * 12])
 def test_zeros_and_wide_ranges_have_their_values_and_slopes(name, start):
     x = factors((2048, 256))
     x[5, : len(start)] = start
     leaf = rl.tensor(x, requires_grad=True)
     (found := getattr(leaf, name)(1)).sum().backward()
-    if len(start) > 1:  # float64 underflows on the way, so only the last product is compared
+    if len(start) > 4:  # float64 underflows on the way, so only the last product is compared
         expected = np.prod(x[5, ::-1][: -len(start)], dtype=float)
         np.testing.assert_allclose(found[5].flatten()[-1].item(), expected, 1e-5)
         assert not leaf.grad.isnan().any()

@@ -48,6 +48,7 @@ def _routine(is_running: bool, is_slope: bool, is_last: bool, joins: bool) -> ge
                 lane = cast(0, INDEX) if is_last else stack.enter_context(kernel.vector_loop(width))
                 yield lane, (length - 1 - time if backwards else time) * width + lane
 
+        lane: Expression
         with kernel.loop(rows) as row:
             first, short = kernel.let(row * length * width), kernel.let(row * kept)
             with kernel.vector_loop(2 * width) as lane:
@@ -99,8 +100,8 @@ def _generated(g: Array | None, x: Array, dim: int, is_running: bool) -> tuple[A
         return None
     is_short = g is None and not is_running
     result = np.empty(replaced(x.shape, dim, 1) if is_short else x.shape, np.float32)
-    growths, x = np.empty((rows, width)), np.require(x, None, "CA")
-    seeds = x if g is None else np.require(g, None, "CA")
+    growths, x = np.empty((rows, width)), np.require(x, None, ["C", "A"])
+    seeds = x if g is None else np.require(g, None, ["C", "A"])
     arrays = [each.reshape(rows, -1) for each in (seeds, x, result, growths)]
 
     def work(part: slice) -> None:
@@ -132,12 +133,24 @@ def _by_numpy(g: Array | None, x: Array, dim: int, is_running: bool) -> tuple[Ar
     return terms.astype(np.float32), growths
 
 
+def _with_growths(g: Array | None, x: Array, dim: int, is_running: bool) -> tuple[Array, Array]:
+    made = x.size >= MIN_GENERATED_PRODUCT and _generated(g, x, dim, is_running)
+    return made or _by_numpy(g, x, dim, is_running)
+
+
 def in_double(x: Array, dim: int, is_running: bool, g: Array | None = None) -> Array | None:
     """The products along `dim`, or with `g` their gradient, by a division.
 
-    None if the range might not do, or if the gradient has met a zero or is not finite.
+    None if the range might not do, or if the gradient is not finite.
     """
-    made = x.size >= MIN_GENERATED_PRODUCT and _generated(g, x, dim, is_running)
-    result, growths = made or _by_numpy(g, x, dim, is_running)
-    is_sound = growths.max(initial=1) < _MAX_GROWTH and (g is None or np.isfinite(result).all())
-    return result if is_sound else None
+    result, growths = _with_growths(g, x, dim, is_running)
+    if not growths.max(initial=1) < _MAX_GROWTH:
+        return None
+    if g is None or np.isfinite(result).all():
+        return result
+    # A row's first zero has the slope that a 1 would have there, and what follows it has none.
+    zeros = (is_zero := x == 0).cumsum(dim)
+    is_first = is_zero & (zeros == 1)
+    at_one, _ = _with_growths(g, x + is_first, dim, is_running)
+    result = np.where(is_first, at_one, np.where(zeros, 0, result))
+    return result if np.isfinite(result).all() else None
