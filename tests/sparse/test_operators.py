@@ -190,6 +190,19 @@ def test_autocast_casts_a_sparse_operand():
     assert product.dtype is rl.bfloat16
 
 
+@pytest.mark.parametrize("layout", ["sparse_coo", "sparse_csr"])
+def test_factories_take_a_layout(layout):
+    def run(lib):
+        x, wanted = numbers(lib, 2, 3), getattr(lib, layout)
+        leaf = lib.zeros(2, 3, layout=wanted, requires_grad=True)
+        made = lib.empty(4, 1, layout=wanted, dtype=lib.int32), lib.zeros_like(x, layout=wanted)
+        return leaf, leaf.requires_grad, made, x.new_zeros(3, 3, layout=wanted), leaf._nnz()
+
+    assert_agree(run)
+    with pytest.raises(NotImplementedError, match="zeros"):
+        rl.ones(2, 2, layout=getattr(rl, layout))
+
+
 def test_writes_to_a_dense_tensor():
     def run(lib):
         matrix, x = coo(lib, numbers(lib, 6)), numbers(lib, 4, 3)

@@ -9,11 +9,12 @@ import math
 
 from rushlight._core import dtypes
 from rushlight._core.devices import CPU
+from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import pointwise
+from rushlight._primitives import pointwise, views
 from rushlight._primitives.batching import unbatchable
 from rushlight._primitives.families import General
 from rushlight._primitives.matmul import matmul
@@ -67,12 +68,16 @@ def _in_steps(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     return x @ weight.transpose(0, 1) + bias
 
 
+def _weight_gradient(g: Tensor, x: Tensor) -> Tensor:
+    return call(views.permute, _rows(g), (1, 0)) @ _rows(x)
+
+
 linear = General(
     "linear",
     "x, weight, bias",
     spec=_spec,
     specialise=_kernel,
-    derivatives=[lambda g, weight: g @ weight, lambda g, x: _rows(g).mT @ _rows(x), lambda g: g],
+    derivatives=[lambda g, weight: g @ weight, _weight_gradient, lambda g: g],
     batch=unbatchable("vmap batches the product and the sum instead"),
     decompose=_in_steps,
 )
