@@ -50,6 +50,7 @@ CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as m
 MAX_ORPHANED_BYTES = 2**26  # of inputs that only the segment keeps alive, tiny ones apart
 # Objects that start a collection while calls are queued, and bytes of tensors that also do.
 COLLECTION_THRESHOLD, UNCOLLECTED_BYTES = 100_003, 2**25
+FULL_COLLECTION_THRESHOLD = 100  # collections of the middle generation; ten times as many as usual
 TINY_INPUT = 2**12
 SMALL_SNAPSHOT, LARGEST_SNAPSHOT = 2**16, 2**22  # external bytes copied, if few or all are read
 # Computing only the value that is read, in microseconds: `hyperelastic` and `eikonal` in

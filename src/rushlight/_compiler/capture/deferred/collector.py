@@ -6,6 +6,7 @@ library. That took a third of a step's time. PyTorch's tape is invisible to the 
 
 So the threshold is raised while calls are queued, and the collector catches up between steps.
 Tensors in cycles must not pile up within a step either, so it also does once they may hold much.
+Full collections are made rarer too: the plans of new sizes outlive their step, and are no garbage.
 """
 
 from __future__ import annotations
@@ -22,19 +23,19 @@ _RAISED = tuning.COLLECTION_THRESHOLD
 
 class Collector:
     def __init__(self) -> None:
-        self._usual: int | None = None  # the threshold, while it is raised
+        self._usual: tuple[int, int, int] | None = None  # the thresholds, while they are raised
         self._nbytes = 0
         self._inputs = weakref.WeakSet[Storage]()  # that have been counted
 
     def hold_back(self, is_held: bool) -> None:
         """A threshold of 0, or one that the program has set meanwhile, stays as it is."""
-        first = gc.get_threshold()[0]
+        first, second, third = gc.get_threshold()
         if is_held and self._usual is None and 0 < first < _RAISED:
-            self._usual = first
-            gc.set_threshold(_RAISED)
+            self._usual = first, second, third
+            gc.set_threshold(_RAISED, second, max(third, tuning.FULL_COLLECTION_THRESHOLD))
         elif not is_held and self._usual is not None:
             if first == _RAISED:
-                gc.set_threshold(self._usual)
+                gc.set_threshold(*self._usual)
             self._usual = None
 
     def note(self, nbytes: int, inputs: Iterable[Storage] = ()) -> None:
@@ -49,7 +50,7 @@ class Collector:
 
     def catch_up(self) -> None:
         """Let Python make the collection that is due, of whichever generation it chooses."""
-        usual = self._usual
+        usual = self._usual[0] if self._usual else 0
         if usual and gc.get_count()[0] > usual and gc.get_threshold()[0] == _RAISED:
             self._nbytes = 0
             gc.set_threshold(usual)
