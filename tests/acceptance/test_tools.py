@@ -14,3 +14,16 @@ def test_scan_does_not_pass_a_notebook_that_uses_a_missing_name(tmp_path):
     command = [sys.executable, "-m", "rushlight", "scan", tmp_path / "a.ipynb"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "torch.onnx.export" in done.stdout
+
+
+@pytest.mark.beyond("it has no plan")
+def test_plan_lets_no_command_change_a_files_mode_or_make_a_folder(tmp_path):
+    (tmp_path / "data").write_text("")
+    mode = (tmp_path / "data").stat().st_mode
+    (tmp_path / "train.py").write_text(
+        f"import os, torch\nos.system('cd {tmp_path}; chmod 400 data; mkdir runs')\n"
+        "torch.ones(1, requires_grad=True).sum().backward()\n"
+    )
+    command = [sys.executable, "-m", "rushlight", "plan", tmp_path / "train.py"]
+    subprocess.run(command, capture_output=True, timeout=120, check=True)
+    assert ((tmp_path / "data").stat().st_mode, (tmp_path / "runs").exists()) == (mode, False)

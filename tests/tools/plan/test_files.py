@@ -1,10 +1,11 @@
 """A dry run reads a checkpoint's metadata, and changes no file."""
 
+import platform
+
 import numpy as np
 import pytest
 
 import rushlight
-from rushlight._tools.plan.commands import changes_files
 
 
 def snapshot(folder):
@@ -49,7 +50,7 @@ def test_no_way_of_saving_touches_a_checkpoint(script, write, plan, tmp_path):
     done = plan()
     assert snapshot(tmp_path) == before
     assert str(tmp_path / "out" / "a.pt") in done.found["files_left_alone"]
-    assert done.found["commands_skipped"] == ["cp out/a.pt out/b.pt", "rm -r out"]
+    assert done.found["commands_skipped"][:2] == ["cp out/a.pt out/b.pt", "rm -r out"]
     assert "refused" in done.out and "Not written or removed: out/a.pt" in done.out
 
 
@@ -123,20 +124,35 @@ def test_safetensors_are_read_from_the_header_and_never_written(script, plan, tm
     assert path.read_bytes() == before
 
 
-@pytest.mark.parametrize(
-    ("command", "is_skipped"),
-    [
-        ("rm -rf logs", True),
-        ("mkdir -p out && /bin/cp a b", True),
-        ("ls -t | tail -n +3 | xargs rm -f", True),
-        ("find out -name '*.pt' -delete", True),
-        ("git diff > out/diff", True),
-        ("git rev-parse HEAD 2>/dev/null", False),
-        ("nvidia-smi 2>&1 | grep 'a > b; rm c'", False),
-        ("echo rm it", False),
-    ],
-)
-def test_which_shell_commands_are_skipped(command, is_skipped):
-    expected = command if is_skipped else None
-    assert changes_files(command, is_shell=True) == expected
-    assert changes_files(["bash", "-c", command], is_shell=False) == expected
+def test_no_other_program_is_started(script, write, plan, tmp_path):
+    mode = write("data", "").stat().st_mode
+    script("""
+        import os, platform, subprocess
+        step()
+        assert os.system("chmod 400 data; mkdir a") == 0
+        assert subprocess.check_output("mkdir b; echo made", shell=True) == b""
+        assert subprocess.Popen(["", "c"], -1, "mkdir", close_fds=False).wait() == 0
+        assert os.popen("mkdir d").read() == ""
+        os.spawnlp(os.P_WAIT, "mkdir", "mkdir", "e")
+        for start in (os.posix_spawnp, os.execvpe):
+            try:
+                start("mkdir", ["mkdir", "f"], os.environ)
+            except PermissionError as error:
+                print(error)
+        print("processor:", platform.processor())
+    """)
+    before = snapshot(tmp_path)
+    done = plan()
+    assert snapshot(tmp_path) == before and (tmp_path / "data").stat().st_mode == mode
+    assert len(done.found["commands_skipped"]) == 4 and done.out.count("--allow-programs") == 2
+    assert f"processor: {platform.processor()}\n" in done.out
+
+
+def test_a_script_that_needs_a_programs_output_is_told_how_to_get_it(script, plan):
+    script("""
+        import subprocess
+        assert int(subprocess.check_output(["echo", "7"])) == 7
+        step()
+    """)
+    assert "such as `echo 7`. If it needs them, add --allow-programs" in plan(status=2).err
+    assert plan("--allow-programs").found["commands_skipped"] == []

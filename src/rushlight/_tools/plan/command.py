@@ -27,7 +27,8 @@ from rushlight._tools.launcher import interpreter_options, run_and_wait
 _DESCRIPTION = """\
 Run a training script on fake tensors for a few optimizer steps, and report its
 parameters, its FLOPs a step and each device's peak memory. Values that depend
-on weights are placeholders. The files that the script writes are thrown away."""
+on weights are placeholders. The files that the script writes are thrown away,
+and the programs that it starts are skipped."""
 
 _EPILOG = """\
 exit status:
@@ -64,6 +65,11 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
         metavar="FOLDER",
         help="let the program really change this folder, such as a cache; may be repeated",
     )
+    add(
+        "--allow-programs",
+        action="store_true",
+        help="really start the programs that it runs, such as git; they may change files",
+    )
     add_program(parser)
     parser.set_defaults(handler=lambda options: _plan(parser, options))
 
@@ -99,13 +105,19 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
                 "If they are the cause and the model is small, add --real-values.",
                 file=sys.stderr,
             )
+        if skipped := found.get("commands_skipped"):
+            print(
+                f"Other programs were not started, such as `{skipped[-1]}`. "
+                "If it needs them, add --allow-programs.",
+                file=sys.stderr,
+            )
         return 2
     return int(found["fits"] is False)
 
 
 def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
     from rushlight._backends.native import folders
-    from rushlight._tools.plan import files, overlay
+    from rushlight._tools.plan import commands, files, overlay
 
     with tempfile.TemporaryDirectory(prefix="plan-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder).resolve()
@@ -113,6 +125,7 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         writable = [scratch, folders.cache_folder(), *options.writable]
         environment = os.environ | {
             files.VARIABLE: json.dumps([str(each.resolve()) for each in writable]),
+            commands.VARIABLE: "1" * options.allow_programs,
             simulated.GPUS_VARIABLE: str(options.gpus),
             simulated.MEMORY_VARIABLE: str(options.gpu_memory or ""),
             "TMPDIR": str(scratch / "tmp"),

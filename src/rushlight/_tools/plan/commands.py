@@ -1,60 +1,60 @@
-"""Skips the shell commands that change files, such as `cp last.pt best.pt` or `rm -rf logs`.
-
-Another program is out of the overlay's reach, and not every system can confine it.
-"""
+"""Keeps a dry run from starting other programs, which are out of the overlay's reach."""
 
 from __future__ import annotations
 
+import errno
 import functools
 import os
-import re
 import shlex
 import subprocess
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterable
 from typing import Any
 
-_PROGRAMS = "rm rmdir unlink mv cp ln rsync scp dd tee truncate del erase rd move copy xcopy ren"
-_CHANGES_FILES = re.compile(
-    rf"(?:^|[;&|(\n]|\b(?:sudo|xargs|then|do)\s|-exec\s)\s*(?:\S*/)?"
-    rf"(?:{_PROGRAMS.replace(' ', '|')})\s|\s-delete\b"
-)
-_REDIRECTS = re.compile(r">(?![>&=]|\s*(?:/dev/null|nul\b))")
-_QUOTED = re.compile(r"'[^']*'|\"[^\"]*\"")
+VARIABLE = "RUSHLIGHT_DRY_RUN_PROGRAMS"  # not empty if the user has allowed them
+Word = str | bytes | os.PathLike[str]
+# They only ask about the system, or build in the scratch folder, and they need the answer.
+_TRUSTED = "ctypes.util", "platform", "rushlight._backends.native.toolchain"
+_STAND_IN = [sys.executable, "-I", "-S", "-c", ""]
 
 
-def changes_files(command: Any, is_shell: bool) -> str | None:
-    """The command as text, if it looks like one that does."""
-    is_text = isinstance(command, (str, bytes, os.PathLike))
-    words = list(map(os.fsdecode, [command] if is_text else command))
-    if words[1:2] == ["-c"] and words[0].endswith("sh") and len(words) > 2:
-        return changes_files(words[2], is_shell=True)
-    if is_shell:
-        text = " ".join(words)
-        bare = _QUOTED.sub("", text)
-        return text if _CHANGES_FILES.search(bare) or _REDIRECTS.search(bare) else None
-    is_listed = bool(words) and os.path.basename(words[0]) in _PROGRAMS.split()
-    return shlex.join(words) if is_listed else None
+def _as_text(command: Word | Iterable[Word]) -> str:
+    if isinstance(command, (str, bytes, os.PathLike)):
+        return os.fsdecode(command)
+    return shlex.join(map(os.fsdecode, command))
 
 
-def skip_file_commands(note: Callable[[str], None]) -> None:
-    """Make each command that would change files succeed, and do nothing."""
-    system, start = os.system, subprocess.Popen.__init__
+def _is_trusted() -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(frame.f_globals.get("__name__") in _TRUSTED for frame, _ in frames)
 
-    @functools.wraps(system)
-    def guarded_system(command: Any) -> int:
-        if (text := changes_files(command, is_shell=True)) is None:
-            return system(command)
-        note(text)
+
+def _refuse_other_ways(event: str, args: tuple[Any, ...]) -> None:
+    """An audit hook, for the calls that have no way to seem to succeed."""
+    is_start = event in ("os.exec", "os.posix_spawn", "os.spawn", "os.startfile", "os.system")
+    if is_start and list(args[1:2]) != [_STAND_IN] and not _is_trusted():
+        raise PermissionError(errno.EACCES, "a dry run starts no program without --allow-programs")
+
+
+def skip_programs(note: Callable[[str], None]) -> None:
+    """Make each command succeed, do nothing and print nothing."""
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(os.system)
+    def skipped_system(command: Word) -> int:
+        note(_as_text(command))
         return 0
 
     @functools.wraps(start)
-    def guarded_start(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        if (text := changes_files(args, options.get("shell", False))) is not None:
-            note(text)
-            args = [sys.executable, "-I", "-c", ""]
-            options |= {"shell": False, "executable": None}
+    def skipped_start(self: subprocess.Popen[bytes], args: Any, *rest: Any, **options: Any) -> None:
+        if not _is_trusted():
+            note(_as_text(args))
+            names = start.__code__.co_varnames[2:]
+            options |= dict(zip(names, rest, strict=False), shell=False, executable=None, cwd=None)
+            args, rest = _STAND_IN, ()
         start(self, args, *rest, **options)
 
-    os.system = guarded_system
-    subprocess.Popen.__init__ = guarded_start  # type: ignore[method-assign]
+    os.system = skipped_system  # type: ignore[assignment]
+    subprocess.Popen.__init__ = skipped_start  # type: ignore[method-assign, assignment]
+    sys.addaudithook(_refuse_other_ways)

@@ -238,7 +238,8 @@ def protect() -> None:
         for name in ("scandir", "lstat"):
             if isinstance(vars(globber or object).get(name), staticmethod):
                 setattr(globber, name, staticmethod(getattr(os, name)))
-    commands.skip_file_commands(functools.partial(view.note, SKIPPED))
+    if not os.environ.get(commands.VARIABLE):
+        commands.skip_programs(functools.partial(view.note, SKIPPED))
     sys.dont_write_bytecode = True
     sys.addaudithook(_refuse_direct_writes)
     overlay = view
