@@ -40,11 +40,11 @@ def orders(library, outputs, inputs, count):
     return found
 
 
-def recurrent(kind, steps, count, lengths=None, **options):
+def recurrent(kind, steps, count, lengths=None, batch=3, **options):
     def story(library, draw):
         layer = getattr(library.nn, kind)(3, 4, **options).double()
         layer.load_state_dict({name: draw(*x.shape) / 3 for name, x in layer.state_dict().items()})
-        x = given = draw(steps, 3, 3)
+        x = given = draw(steps, batch, 3)
         if lengths:
             given = library.nn.utils.rnn.pack_padded_sequence(x, lengths)
         output, state = layer(given)
@@ -83,7 +83,13 @@ def test_derivatives_of_any_order_are_pytorchs(story, everywhere):
 
 
 @pytest.mark.parametrize(
-    "story", [recurrent("LSTM", 17, 1, bidirectional=True), attending(600, 520, 1, is_causal=True)]
+    "story",
+    [
+        recurrent("LSTM", 17, 1, bidirectional=True),
+        recurrent("LSTM", 17, 1, batch=37),
+        recurrent("GRU", 17, 2, batch=37),
+        attending(600, 520, 1, is_causal=True),
+    ],
 )
 def test_built_bodies_give_the_same(story, monkeypatch):
     monkeypatch.delattr(_loops, "on_arrays")

@@ -90,6 +90,7 @@ REGROUP_RETRIES = 8  # after which regrouped code that mostly fails its checks i
 # In a prototype of `burgers_pinn` on two Zen 3 cores, tiles of 32 to 96 rows were within 10% of one
 # another, and tiles of 16 cost 13%.
 TILE_MIN_ROWS, MAX_LANES = 16, 64  # order
+MIN_FEEDERS, MAX_FED_ROWS = 8, 4096  # maps that join the tiles of a lone product after them
 MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay in the cache
 MAX_FEATURES = 4096  # elements in one row
 MIN_SAMPLES, MAX_SAMPLE_FEATURES = 64, 2048  # of a region whose rows hold matrices

@@ -38,6 +38,30 @@ def _terms_by_product(program: ir.Program) -> dict[Node, int]:
     return {product: len(terms) for terms in sums.values() for product in terms}
 
 
+def _feeders(program: ir.Program) -> dict[Node, int]:
+    """The maps that make a short product's rows from arguments, and how many rows those are.
+
+    Alone, each is too small to share among threads, and the tiles would fetch its result from
+    another core. The step of a recurrent layer's backward pass is such a program.
+    """
+    found: dict[Node, int] = {}
+    for product in program.nodes:
+        if isinstance(product.op, ir.Product) and len(product.shape) == 2:
+            left, chain = product.inputs[0], dict[Node, int]()
+            rows, pending = left.shape[0], [left.node]
+            if not tuning.TILE_MIN_ROWS <= hint(rows) <= tuning.MAX_FED_ROWS:
+                return {}
+            for node in pending:  # which grows meanwhile
+                if isinstance(node.op, (ir.Map, ir.Assemble)) and node not in chain:
+                    chain[node] = rows
+                    pending += (x.node for x in node.inputs if hint(x.distinct) >= hint(rows))
+            is_from_arguments = all(x in chain or isinstance(x.op, ir.Argument) for x in pending)
+            if found or not is_from_arguments or len(chain) < tuning.MIN_FEEDERS:
+                return {}
+            found = chain
+    return found
+
+
 @functools.lru_cache(maxsize=1024)
 def _stays_in_row(whole: Shape, rows: int, offset: int, shape: Shape, strides: Shape) -> bool:
     return stays_in_row(
@@ -77,6 +101,7 @@ class _Tiler:
         self.row_inputs: dict[Node, list[Ref]] = {}  # a member's inputs, with rows first
         self.total_of: dict[Node, Node] = {}  # row sums that share another's accumulator
         self.rematerialized: set[Node] = set()  # computed in each region that reads them
+        self.feeders = _feeders(program)
         self.terms = _terms_by_product(program)
         self.regions: dict[tuple[int, int], Region] = {}
         self.sizes: set[int] = set()  # the rows of those
@@ -145,8 +170,9 @@ class _Tiler:
         if latest and isinstance(op, ir.Product):
             return len(node.shape) == 3 and self._join(node, latest, inputs)
         if isinstance(op, ir.Map):
-            starts = hint(op.rows) >= tuning.TILE_MIN_ROWS and self._join(
-                node, op.rows, inputs, starts=True
+            rows = self.feeders.get(node, op.rows)
+            starts = hint(rows) >= tuning.TILE_MIN_ROWS and self._join(
+                node, rows, inputs, starts=True
             )
             return starts or (bool(latest) and self._join(node, latest, inputs))
         if latest and isinstance(op, ir.Assemble):
