@@ -74,7 +74,7 @@ def _checked_key(x: Array, indices: Any, dim: int, wraps: bool) -> tuple[Any, ..
 def _index(x: Array, *rest: Any) -> Array:
     *indices, dim, wraps = rest
     key = _checked_key(x, indices, dim, wraps)
-    if len(indices) == 1 and x.flags.c_contiguous:
+    if len(indices) == 1 and x.flags.c_contiguous and x.flags.aligned:  # or `take` copies it all
         return x.take(key[-1], dim)
     picked = x[key]
     return picked if any(each.ndim for each in indices) else np.array(picked)

@@ -104,3 +104,17 @@ def test_a_child_gets_a_pool_of_its_own():
     print(os.wait()[1], is_right())
     """
     assert run(PROCESS + source) == ["True False", "0 True"]
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[::2], np.s_[:, :70]])
+def test_misaligned_weights_in_any_layout(part):
+    values = np.zeros(4 * 300 * 140 + 1, np.uint8)[1:].view(np.float32).reshape(300, 140)
+    values[...] = np.random.default_rng(0).normal(size=values.shape)
+
+    def used(weight):
+        x = rl.arange(2 * 30.0 * weight.shape[1]).sin().view(2, 30, -1)
+        return (y := x @ weight.T), y @ weight, weight[rl.tensor([[3, 1], [-1, 3]])]
+
+    assert not values.flags.aligned
+    found, expected = (used(rl.from_numpy(x[part])) for x in (values, values.copy()))
+    rl.testing.assert_close(found, expected, atol=1e-2, rtol=1e-4)

@@ -44,7 +44,8 @@ class _Compiler:
 class EagerKernel:
     """A kernel that runs `job` on the two operands that `arrange` gives.
 
-    `fallback` does the work without a C compiler, and on misaligned arrays, which C may not read.
+    `fallback` does the work without a C compiler. C may not read a misaligned array, as the weights
+    in an older safetensors file are. It gets a copy where that has the same strides.
     """
 
     def __init__(
@@ -74,8 +75,12 @@ class EagerKernel:
             return self._fallback(*arrays)
         built = self._built or self._build()
         first, second = self._arrange(*arrays) if self._arrange else arrays
-        if built is None or not (first.flags.aligned and second.flags.aligned):
+        if built is None:
             return self._fallback(*arrays)
+        if not (first.flags.aligned and second.flags.aligned):
+            if not all(x.flags.aligned or x.flags.forc for x in (first, second)):
+                return self._fallback(*arrays)
+            first, second = (np.require(x, None, "A") for x in (first, second))
         context = _context_with(built.scratch_bytes)
         result = np.empty(self._spec.shape, self._spec.numpy)
         if built.workspace_bytes:
