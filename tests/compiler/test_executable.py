@@ -77,13 +77,16 @@ def test_replays_leak_nothing(make, replays):
     try:
         _, objects, nbytes = held_after(100)
         garbage, later_objects, later_bytes = held_after(replays)
+        last_bytes = held_after(replays)[2]
     finally:
         tracemalloc.stop()
         gc.enable()
     assert int(re.search(r"([\d,]+) replayed", rl.explain(fast))[1].replace(",", "")) > replays
     assert garbage < 100  # a cycle would hold its arrays until the next collection
     assert later_objects - objects < 20
-    assert later_bytes - nbytes < 4096  # less than a pointer for each replay
+    # Less than a pointer for each replay. A leak grows in both stretches. A table of the whole
+    # process that is rebuilt shows in one, since the memory that it gives back was never traced.
+    assert min(later_bytes - nbytes, last_bytes - later_bytes) < 4096
 
 
 def test_a_new_python_float_needs_no_new_build(monkeypatch):
