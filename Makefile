@@ -31,16 +31,45 @@ test: $(VENV)/installed-dev
 	$(BIN)/rushlight run --gpus 2 -m pytest $(SIDE_BY_SIDE) tests/acceptance
 	$(BIN)/rushlight run --no-compile -m pytest -p tests.backends.cuda.emulation.plugin tests/acceptance -m gpus
 
-# Needs a GPU. CUDA=12 is for an older driver. It has its own environment, since CuPy would load
-# the CUDA 13 libraries of the dev extra first.
+# These need a GPU. Each piece takes minutes and logs to GPU_RESULTS as it goes, and the most
+# informative come first. If PYTHON has CuPy and pytest, nothing is installed. Otherwise they get
+# their own environment, since CuPy would load the CUDA 13 libraries of the dev extra first.
+# CUDA=12 is for an older driver or GPU.
 CUDA ?= 13
-GPU_BIN := $(VENV)/cuda$(CUDA)/bin
-test-gpu:
-	test -d $(GPU_BIN) || $(PYTHON) -m venv $(VENV)/cuda$(CUDA)
-	$(GPU_BIN)/python -m pip install --quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist
-	RUSHLIGHT_TEST_GPU=1 RUSHLIGHT_TEST_ALL=1 $(GPU_BIN)/python -m pytest $(SIDE_BY_SIDE) tests/backends/cuda
-	RUSHLIGHT_TEST_GPU=1 $(GPU_BIN)/rushlight run -m pytest tests/acceptance
-	$(GPU_BIN)/rushlight run --gpus 2 -m pytest tests/acceptance -m gpus
+GPU_RESULTS ?= build/gpu
+GPU_PIECES := $(addprefix test-gpu-,steps operators acceptance)
+.PHONY: $(GPU_PIECES) bench-gpu gpu-environment
+imports = $(shell $(PYTHON) -c "import $(1)" 2>/dev/null && echo yes)
+GPU_VENV = $(if $(call imports,cupy$(comma) pytest),,$(VENV)/cuda$(CUDA))
+GPU_PYTHON = PYTHONPATH=$(CURDIR)/src:$$PYTHONPATH PYTHONUNBUFFERED=1 RUSHLIGHT_TEST_GPU=1 \
+	$(if $(GPU_VENV),$(GPU_VENV)/bin/python,$(PYTHON))
+GPU_PYTEST = -m pytest --tb=short -rf -o console_output_style=count \
+	$(if $(GPU_VENV)$(call imports,xdist),$(SIDE_BY_SIDE))
+LOGGED = 2>&1 | tee -a $(GPU_RESULTS)/$@.log
+comma := ,
+$(GPU_PIECES) bench-gpu: SHELL := bash -o pipefail
+$(GPU_PIECES) bench-gpu: gpu-environment
+
+gpu-environment:
+	mkdir -p $(GPU_RESULTS)
+	$(if $(GPU_VENV),$(PYTHON) -m venv $(GPU_VENV) && $(GPU_VENV)/bin/python -m pip install \
+		--quiet --editable ".[cuda$(CUDA)]" hypothesis pytest pytest-xdist)
+
+test-gpu: $(GPU_PIECES)
+
+test-gpu-steps:
+	$(GPU_PYTHON) $(GPU_PYTEST) tests/backends/cuda --ignore tests/backends/cuda/test_matrix.py $(LOGGED)
+
+test-gpu-operators:
+	RUSHLIGHT_TEST_ALL=1 $(GPU_PYTHON) $(GPU_PYTEST) tests/backends/cuda/test_matrix.py $(LOGGED)
+
+test-gpu-acceptance:
+	$(GPU_PYTHON) -m rushlight run $(GPU_PYTEST) tests/acceptance -m gpus $(LOGGED)
+	$(GPU_PYTHON) -m rushlight run --gpus 2 $(GPU_PYTEST) tests/acceptance -m gpus $(LOGGED)
+
+bench-gpu:
+	$(GPU_PYTHON) benchmarks/compare.py --device cuda --rounds 1 --together 30 \
+		--json $(GPU_RESULTS)/compare.json $(ARGS) $(LOGGED)
 
 # The guards read bytecode, which each version of Python changes.
 OTHER_PYTHON ?= python3.14

@@ -51,7 +51,7 @@ def main() -> int:
     print(f"| workload | ms a step | peak MB | kB, blocks gained in {args.replays:,} replays |")
     print("| --- | --- | --- | --- |")
     for name in args.only:
-        rows = compare.compare([name, f"{name}*{FACTOR}"], ["torch", SYSTEM], args.rounds)
+        *_, rows = compare.compare([name, f"{name}*{FACTOR}"], ["torch", SYSTEM], args.rounds)
         usual, large = (row[SYSTEM] for row in rows.values())
         if usual.status != "ok" or large.status != "ok":
             print(name, usual, large)
