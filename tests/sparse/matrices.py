@@ -6,6 +6,10 @@ from tests.samples import leaves
 INDICES = [[2, 0, 2, 0, 3, 0], [1, 2, 1, 0, 2, 1]]  # out of order, with a repeat and an empty row
 
 
+def listed(text):
+    return [each.strip() for line in text.strip().splitlines() for each in line.split(";")]
+
+
 def numbers(lib, *shape, seed=0):
     count = lib.Size(shape).numel()
     return (lib.arange(count, dtype=lib.float64) * 1.7 + seed + 0.3).sin().reshape(shape)

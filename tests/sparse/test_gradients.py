@@ -40,7 +40,7 @@ def test_sparse_parameter_trains():
 def test_writes_through_data_and_grad_reach_the_parameter():
     weight = graph_layer(rl).weight
     start = weight.detach().to_dense()
-    weight.sum().backward()
+    rl.sparse.sum(weight).backward()
     weight.grad.add_(weight.detach() * 2)
     weight.data.add_(weight.grad.clone(), alpha=-1)
     assert_same(weight.to_dense(), -start - (start != 0).double())

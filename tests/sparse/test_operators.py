@@ -8,7 +8,7 @@ from rushlight._subclasses.fake import FakeTensorMode, is_fake
 from rushlight.autograd import gradcheck, gradgradcheck
 from tests.compiler.deferring import assert_deferral_agrees
 from tests.compiler.replaying import WARM_UP, body_runs
-from tests.sparse.matrices import assert_agree, assert_same, coo, numbers
+from tests.sparse.matrices import assert_agree, assert_same, coo, listed, numbers
 
 # S is a 4 by 3 COO matrix, C is S coalesced, R is S as CSR, H has a dense dimension and B is a
 # batch. D is dense, of 3 by 2, and E of 4 by 3.
@@ -46,10 +46,6 @@ OTHERS = """
     lib.sparse_csr_tensor(R.crow_indices().int(), R.col_indices().int(), R.values()) @ D
     repr(S); repr(H.float()); repr(R); repr(R.t().long()); repr(lib.zeros_like(S))
     repr(lib.nn.Parameter(C)); f"{C}" """
-
-
-def listed(text):
-    return [each.strip() for line in text.strip().splitlines() for each in line.split(";")]
 
 
 class Operands(dict):
@@ -143,7 +139,7 @@ def test_a_huge_shape_is_never_made_dense():
     x = rl.sparse_coo_tensor([[5, size - 1, 5], [7, 5, 7]], [1.0, 2, 3], (size, size))
     x.requires_grad_()
     y = rl.sparse.softmax(x + x.t(), 1) * x + x @ x
-    y.sum(0).sum().backward()
+    rl.sparse.sum(y.sum(0)).backward()
     assert (y[size - 1, 7].item(), x.grad._nnz()) == (8, 2)
 
 
@@ -218,4 +214,4 @@ def test_fakes_of_real_tensors():
     with mode:
         (product := matrix @ x).sum().backward()
     assert is_fake(product) and product.shape == (4, 2) and mode.from_tensor(real) is matrix
-    assert matrix.grad.layout is rl.sparse_csr and real.grad is None
+    assert is_fake(matrix.grad) and matrix.grad.shape == (4, 3) and real.grad is None

@@ -54,6 +54,8 @@ class SGD(_support.GroupwiseOptimizer):
         weight_decay = _support.setting_if_used(group, "weight_decay")
         for param in params:
             direction = -param.grad if group["maximize"] else param.grad
+            if is_composite(param) and not is_composite(direction):  # it keeps its positions
+                direction = direction.sparse_mask(param)
             reaches_every_row = weight_decay is not None or momentum is not None
             if reaches_every_row and is_composite(direction) and not is_composite(param):
                 direction = direction.to_dense()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._core import dtypes, geometry
@@ -12,8 +12,10 @@ from rushlight._ops.manipulation import cat
 from rushlight._ops.properties import result_type
 from rushlight._tensor import Tensor
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._conversion import assign
 from rushlight.sparse._tensor import (
+    Origin,
     SparseTensor,
     coo,
     implements,
@@ -44,16 +46,28 @@ def _mapping(name: str, is_linear: bool, require: Callable[..., None] | None = N
         x = x if is_linear else entries.coalesce(x)
         return with_values(x, applied(x._values_, args, kwargs).resolve_conj())
 
+    followed = unstored.linear(getattr(Tensor, name))(mapped) if is_linear else mapped
+
     def mapped_(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         x = _first(name, input)
+        result = followed(x, *args, **kwargs) if is_linear and unstored.has_any(x) else None
         if not (is_linear or x._is_coalesced_):
             x._values_.copy_(entries.merged(x))
         applied(x._values_, args, kwargs, "_")
-        return x
+        return _with_unstored_of(x, result)
 
-    implements(name)(mapped)
+    implements(name)(followed)
     if hasattr(Tensor, f"{name}_"):
         implements(f"{name}_")(mapped_)
+
+
+def _with_unstored_of(x: SparseTensor, result: Any) -> SparseTensor:
+    """After a write to the values of `x`, take the rest from the same call made out of place."""
+    if result is not None:
+        x._unstored_, x._origin_ = result._unstored_, result._origin_
+    elif unstored.has_any(x):
+        unstored.reset(x)
+    return x
 
 
 def _first(name: str, input: Tensor) -> SparseTensor:
@@ -110,14 +124,20 @@ def add(input: Operand, other: Operand, *, alpha: Operand = 1) -> Tensor:
     if not is_sparse(input):
         if not geometry.expands_to(input.shape, y.shape):
             raise RuntimeError(f"cannot add a sparse {y._spec_} to a dense {input._spec_}")
-        return entries.placed(input.to(dtype).expand(y.shape), y._indices_, values)
+        total = entries.placed(input.to(dtype).expand(y.shape), y._indices_, values)
+        return total if (rest := unstored.of(other)) is None else total + scaled(rest, alpha)
     entries.require_alike("a sum of sparse tensors", input, other)
     x = entries.as_coo(input)
     total = coo(cat([x._indices_, y._indices_], 1), cat([x._values_.to(dtype), values]), x.shape)
     is_overfull = len(total._values_) > math.prod(x.shape[: indexed_dims(x)])
     if is_overfull or (input._is_coalesced_ and other._is_coalesced_):
         total = entries.coalesce(total)
-    return entries.laid_out_like(total, input)
+    result = entries.laid_out_like(total, input)
+    return unstored.settled(unstored.jointly_linear(result, _dense_sum, [input, other], alpha))
+
+
+def _dense_sum(terms: Sequence[Tensor], alpha: Operand) -> Tensor:
+    return terms[0] + scaled(terms[1], alpha)
 
 
 @implements("add_")
@@ -132,10 +152,13 @@ def add_(x: Tensor, other: Tensor, *, alpha: Operand = 1) -> Tensor:
             raise RuntimeError(f"cannot add a sparse {other._spec_} to a dense {x._spec_} in place")
         y = entries.as_coo(other)
         values = scaled(y._values_.to(x.dtype), alpha)
+        if (rest := unstored.of(other)) is not None:
+            x.add_(rest, alpha=alpha)
         if not len(y._indices_):
             return x.add_(values.sum(0, dtype=x.dtype))
         return x.index_put_(y._indices_.unbind(), values, accumulate=True)
-    if x._indices_ is other._indices_ and x._spec_ is other._spec_:  # as a leaf and its gradient
+    is_alike = x._indices_ is other._indices_ and x._spec_ is other._spec_
+    if is_alike and not (unstored.has_any(x) or unstored.has_any(other)):  # a leaf and its gradient
         x._values_.add_(scaled(other._values_, alpha))
         return x
     return assign(x, add(x, other, alpha=alpha).to(x.dtype))  # type: ignore[arg-type]
@@ -172,21 +195,25 @@ def _factors(x: SparseTensor, other: Operand) -> Operand:
 def mul(input: Any, other: Any) -> Tensor:
     x, y = (input, other) if is_sparse(input) else (other, input)
     if not is_sparse(y):
-        return with_values(x, x._values_ * _factors(x, y))
+        return unstored.bilinear(with_values(x, x._values_ * _factors(x, y)), Tensor.mul, x, y)
     entries.require_alike("an elementwise product of sparse tensors", x, y)
     listed = entries.as_coo(x)
     factors, is_shared = entries.found_in(y, listed._indices_)
     product = coo(listed._indices_, listed._values_ * factors, x.shape, listed._is_coalesced_)
-    return entries.laid_out_like(entries.kept(product, is_shared), x)
+    result = entries.laid_out_like(entries.kept(product, is_shared), x)
+    # The gradient of a sparse leaf stays sparse.
+    x, y = (each if each._origin_ is Origin.DENSE else unstored.stored(each) for each in (x, y))
+    return unstored.bilinear(result, Tensor.mul, x, y)
 
 
 @implements("mul_ multiply_")
 def mul_(x: Tensor, other: Operand) -> Tensor:
     if not is_sparse(x):
         _require_castable(x, other)
-        return x.copy_(mul(x, other).to_dense())
+        return x.copy_(mul(x.clone(), other).to_dense(masked_grad=False))
     if is_sparse(other):
         _require_castable(x, other)
         return assign(x, mul(x, other).to(x.dtype))  # type: ignore[arg-type]
+    result = mul(x, other) if unstored.has_any(x) else None
     x._values_.mul_(_factors(x, other))
-    return x
+    return _with_unstored_of(x, result)

@@ -14,11 +14,13 @@ from rushlight.autograd._attributes import set_data
 from rushlight.autograd._tape import check_writable
 from rushlight.autograd.grad_mode import no_grad
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._tensor import (
     COO,
     CSC,
     CSR,
     Layout,
+    Origin,
     SparseTensor,
     coo,
     implements,
@@ -35,6 +37,7 @@ from rushlight.sparse._tensor import (
 # Layouts
 
 
+@unstored.linear()
 def to_layout(
     x: Tensor, layout: layouts.layout, sparse_dim: int | None, dense_dim: int | None
 ) -> SparseTensor:
@@ -48,7 +51,7 @@ def to_layout(
         indices = (is_stored.flatten(depth).any(-1) if depth < x.ndim else is_stored).nonzero()
         indices = indices.t().contiguous()
         found = coo(indices, entries.picked(x, indices), x.shape, True)
-        return entries.from_coo(found, kind, dtypes.int64)
+        return unstored.from_dense(entries.from_coo(found, kind, dtypes.int64), x)
     if depth not in (None, indexed_dims(x)):
         refuse("changing the number of sparse dimensions")
     if x._kind_ is kind:
@@ -61,19 +64,20 @@ def to_layout(
 def to_dense(
     x: SparseTensor, dtype: dtypes.dtype | None = None, *, masked_grad: bool | None = None
 ) -> Tensor:
-    if masked_grad is False and x.requires_grad:
-        raise NotImplementedError(
-            "masked_grad=False is not implemented: only stored elements have a gradient"
-        )
-    x = entries.as_coo(x)
-    return cast(entries.placed(x._values_.new_zeros(x.shape), x._indices_, x._values_), dtype)
+    listed = entries.as_coo(x)
+    dense = entries.placed(listed._values_.new_zeros(x.shape), listed._indices_, listed._values_)
+    rest = unstored.of(x) if masked_grad is False else None
+    return cast(dense if rest is None else dense + rest, dtype)
 
 
 def masked(x: Tensor, mask: Any) -> SparseTensor:
     require_layout("sparse_mask", mask, COO, CSR, CSC)
     if x.shape != mask.shape:
         raise RuntimeError(f"a mask of shape {tuple(mask.shape)} does not fit {tuple(x.shape)}")
-    return with_values(mask, entries.sampled(x, mask))
+    values = entries.sampled(x, mask)
+    if is_sparse(x) and x._origin_ is Origin.DENSE and (rest := unstored.of(x)) is not None:
+        values = values + entries.sampled(rest, mask)
+    return with_values(mask, values)
 
 
 def empty(kind: Layout, shape: Sequence[int], depth: int, model: Tensor) -> SparseTensor:
@@ -160,6 +164,7 @@ def is_coalesced(x: SparseTensor) -> bool:
 
 
 @implements("coalesce")
+@unstored.linear()
 def coalesce(x: SparseTensor) -> SparseTensor:
     require_layout("coalesce()", x, COO)
     return entries.coalesce(x)
@@ -176,6 +181,7 @@ def mark_coalesced(x: SparseTensor, coalesced: bool) -> SparseTensor:
 
 
 @implements("clone")
+@unstored.linear()
 def clone(input: SparseTensor, *, memory_format: Any = None) -> SparseTensor:
     _require_no_format(memory_format)
     return with_values(input, input._values_.clone(memory_format=layouts.contiguous_format))
@@ -189,6 +195,7 @@ def to(x: Tensor, *args: Any, memory_format: Any = None, **kwargs: Any) -> Tenso
     return _converted(x, lambda values: copying.to(values, *args, **kwargs))
 
 
+@unstored.linear()
 def _converted(x: SparseTensor, convert: Callable[[Tensor], Tensor]) -> SparseTensor:
     values = convert(x._values_)
     return x if values is x._values_ else with_values(x, values)
@@ -230,23 +237,29 @@ def share_memory_(x: SparseTensor) -> SparseTensor:
 
 def assign(x: SparseTensor, source: SparseTensor) -> SparseTensor:
     """Give `x` the parts of a new tensor. A leaf stays one, and keeps its hooks and gradient."""
-    values = x._values_
+    values, is_changed = x._values_, x._spec_ is not source._spec_
+    is_leaf, dense_gradient = values.requires_grad and values.is_leaf, None
     if hasattr(x, "_write_back_"):
         source = x._write_back_(source)
         values = source._values_
-    elif not (values.requires_grad and values.is_leaf):
+    elif not is_leaf:
         values = viewed(source._values_)
+        x._unstored_, x._origin_ = source._unstored_, source._origin_
     else:
         if state.grad_enabled:
             check_writable(values, needs_gradient=False)
         source, gradient = entries.coalesce(source), x.grad
         set_data(values, source._values_)
-        if gradient is not None:
+        if is_sparse(gradient):
             values.grad = entries.sampled(gradient.to(values), source)
-    if x._spec_ is not source._spec_ or x._kind_ is not source._kind_:
+        elif gradient is not None and gradient.shape == source.shape:
+            dense_gradient = gradient.to(values)
+    if is_changed or x._kind_ is not source._kind_:
         not_replayable("changes the shape, dtype or layout of a sparse tensor in place")
     x._spec_, x._kind_, x._is_coalesced_ = source._spec_, source._kind_, source._is_coalesced_
     x._pointers_, x._indices_, x._values_ = source._pointers_, source._indices_, values
+    if is_leaf and is_changed:
+        unstored.reset(x).grad = x.grad if dense_gradient is None else dense_gradient
     return x
 
 
@@ -254,7 +267,7 @@ def assign(x: SparseTensor, source: SparseTensor) -> SparseTensor:
 def copy_(x: Tensor, src: Tensor, non_blocking: bool = False) -> Tensor:
     if not (is_sparse(x) and is_sparse(src) and x._kind_ is src._kind_):
         raise RuntimeError("copy_ needs two tensors of one layout; use to_dense() or to_sparse()")
-    return assign(x, with_values(src, src._values_.to(x.device, x.dtype, copy=True)))
+    return assign(x, _converted(src, lambda values: values.to(x.device, x.dtype, copy=True)))
 
 
 @implements("zero_")
@@ -262,7 +275,7 @@ def zero_(input: SparseTensor) -> SparseTensor:
     values = input._values_
     if values.requires_grad:  # a parameter keeps its positions, or it would never learn again
         values.zero_()
-        return input
+        return input if values.is_leaf else unstored.reset(input)
     return assign(input, empty(input._kind_, input.shape, indexed_dims(input), values))
 
 

@@ -9,11 +9,10 @@ import math
 from collections.abc import Sequence
 
 from rushlight._core import dtypes
-from rushlight._core.dispatch import call
-from rushlight._ops.creation import arange
+from rushlight._core.dispatch import call, call_beside
 from rushlight._ops.manipulation import cat, stack
 from rushlight._ops.sorting import searchsorted
-from rushlight._primitives import indexing
+from rushlight._primitives import copies, indexing
 from rushlight._tensor import Tensor
 from rushlight.sparse._tensor import (
     COO,
@@ -28,7 +27,7 @@ from rushlight.sparse._tensor import (
 
 
 def counting(count: int, model: Tensor) -> Tensor:
-    return arange(count, device=model.device)
+    return call_beside(model, copies.arange, count, model.device)
 
 
 def as_coo(x: SparseTensor) -> SparseTensor:

@@ -1,15 +1,15 @@
 """Autograd's attributes on a sparse tensor, and the lookups whose gradient is sparse.
 
-A sparse leaf is one whose values are a leaf, so its gradient has its own positions.
+A sparse leaf is one whose values are a leaf. Its gradient has its own positions, until one reaches
+its unstored elements too, and is dense from then on.
 """
 
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from rushlight._core import pytree
 from rushlight._core.kinds import Level, kind_of, unwrap_closed
 from rushlight._core.state import not_replayable, state
 from rushlight._ops._support import with_a_dim
@@ -20,10 +20,13 @@ from rushlight.autograd._function_levels import _has_a_tangent, _requires_grad_a
 from rushlight.autograd._nodes import Gradients, Leaf, Node
 from rushlight.autograd._tape import history
 from rushlight.autograd.function import Function
+from rushlight.autograd.grad_mode import enable_grad
 from rushlight.autograd.graph import RemovableHandle
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._conversion import assign, to_dense
 from rushlight.sparse._tensor import (
+    Origin,
     SparseTensor,
     coo,
     implements,
@@ -41,12 +44,39 @@ def gradient_of(x: SparseTensor, of_values: Tensor) -> SparseTensor:
     )
 
 
+def _whole(x: SparseTensor, of_values: Tensor | None, of_rest: Tensor | None) -> Tensor | None:
+    if of_rest is not None and x._origin_ is not Origin.SELF:  # that of a leaf is cleared already
+        of_rest = unstored.outside(x, of_rest)
+    if of_values is None:
+        return of_rest
+    of_entries = gradient_of(x, of_values)
+    return of_entries if of_rest is None else of_entries.add(of_rest)
+
+
+def _rest(x: SparseTensor) -> Tensor | None:
+    """The tensor that is differentiated beside the values."""
+    return x._unstored_ if x._unstored_ is not None and x._unstored_.requires_grad else None
+
+
+def _holder(x: SparseTensor) -> Tensor | None:
+    """The tensor whose `grad` holds a dense gradient."""
+    rest = _rest(x)
+    return rest if rest is not None and (rest.is_leaf or rest.retains_grad) else None
+
+
 def _get_grad(x: SparseTensor) -> Tensor | None:
     def write_back(source: SparseTensor) -> SparseTensor:
         x._values_.grad = values = entries.sampled(source.to(x), x)
         return gradient_of(x, values)
 
-    if (values := x._values_.grad) is None:
+    values, rest = x._values_.grad, _holder(x)
+    if rest is not None and rest.grad is not None:
+        if not rest.is_leaf:
+            return _whole(x, values, rest.grad)
+        if values is not None:
+            x._values_.grad, rest.grad = None, _whole(x, values, rest.grad)
+        return rest.grad
+    if values is None:
         return None
     gradient = gradient_of(x, values)
     gradient._write_back_ = write_back
@@ -56,6 +86,8 @@ def _get_grad(x: SparseTensor) -> Tensor | None:
 def _set_grad(x: SparseTensor, value: Tensor | None = None) -> None:
     if value is not None and (not isinstance(value, Tensor) or value.shape != x.shape):
         raise RuntimeError(f"the grad of a sparse {x._spec_} must be a tensor of its shape")
+    if (rest := _holder(x)) is not None:
+        rest.grad, value = (None, value) if is_sparse(value) else (value, None)
     x._values_.grad = None if value is None else entries.sampled(value, x)
 
 
@@ -63,18 +95,28 @@ def _set_grad(x: SparseTensor, value: Tensor | None = None) -> None:
 def requires_grad_(x: SparseTensor, requires_grad: bool = True) -> SparseTensor:
     if requires_grad and not (x._is_coalesced_ or x.requires_grad):
         assign(x, entries.coalesce(x))
+    was_required = x.requires_grad
     x._values_.requires_grad_(requires_grad)
+    if requires_grad != was_required:
+        if x._unstored_ is None:
+            return unstored.reset(x)
+        x._unstored_.requires_grad_(requires_grad)
     return x
 
 
 @implements("detach_")
 def detach_(input: SparseTensor) -> SparseTensor:
     input._values_ = input._values_.detach()
-    return input
+    return unstored.reset(input)
 
 
 implements("detach")(lambda input: over(input, input._values_.detach()))
-implements("retain_grad")(lambda x: x._values_.retain_grad())
+
+
+@implements("retain_grad")
+def retain_grad(x: SparseTensor) -> None:
+    for part in _parts(x):
+        part.retain_grad()
 
 
 @implements("register_hook")
@@ -99,25 +141,45 @@ def register_post_accumulate_grad_hook(
     )
 
 
-def _by_values(inputs: Any) -> Any:
-    listed = inputs if isinstance(inputs, (Tensor, Mapping, type(None))) else list(inputs)
-    return pytree.tree_map(lambda x: x._values_ if is_sparse(x) else x, listed)
+def _parts(x: Tensor) -> list[Tensor]:
+    """The dense tensors that have the history of any tensor."""
+    if not is_sparse(x):
+        return [x]
+    return [x._values_] if (rest := _rest(x)) is None else [x._values_, rest]
 
 
 @implements("autograd.grad")
-def grad(outputs: Any, inputs: Any, *args: Any, **kwargs: Any) -> Any:
-    inputs = inputs if isinstance(inputs, (Tensor, Mapping)) else list(inputs)
-    found, structure = pytree.tree_flatten(
-        engine.grad(outputs, _by_values(inputs), *args, **kwargs)
-    )
-    pairs = zip(pytree.tree_leaves(inputs), found, strict=True)
-    shown = [gradient_of(x, g) if is_sparse(x) and g is not None else g for x, g in pairs]
-    return pytree.tree_unflatten(shown, structure)
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> object:
+    listed = engine._listed(inputs)
+    options = grad_outputs, retain_graph, create_graph, only_inputs, True, is_grads_batched
+    found = iter(engine.grad(outputs, [part for x in listed for part in _parts(x)], *options))
+    results = []
+    for position, x in enumerate(listed):
+        gradient, *others = (next(found) for _ in _parts(x))
+        if is_sparse(x):
+            gradient = _whole(x, gradient, others[0] if others else None)
+        if gradient is None and materialize_grads:
+            gradient = x.new_zeros(x.shape).requires_grad_(create_graph)
+        if gradient is None and not allow_unused:
+            raise engine._unused_error(position)
+        results.append(gradient)
+    return engine._keyed_as(inputs, results)
 
 
 @implements("autograd.backward")
 def backward(*args: Any, inputs: Any = None, **kwargs: Any) -> None:
-    engine.backward(*args, inputs=_by_values(inputs), **kwargs)
+    parts = None if inputs is None else [p for x in engine._listed(inputs) for p in _parts(x)]
+    engine.backward(*args, inputs=parts, **kwargs)
 
 
 @implements("backward")
@@ -136,14 +198,19 @@ def backward_from(
 
 
 class _ToValues(Node):
-    __slots__ = ("pattern",)
+    __slots__ = ("pattern", "takes_sparse")
 
     def __init__(self, x: SparseTensor, edge: Node) -> None:
-        super().__init__((edge,), x._spec_)
+        with enable_grad():
+            rest = unstored.of(x)
+        super().__init__((edge, None if rest is None else history(rest)), x._spec_)
+        self.takes_sparse = x._origin_ is Origin.DENSE
         self.pattern = over(x, x._values_.detach())
 
     def apply(self, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
-        return (entries.sampled(gradient, self.pattern),)
+        reaches_rest = wanted[1] and (self.takes_sparse or not is_sparse(gradient))
+        of_rest = gradient.to_dense() if reaches_rest else None
+        return entries.sampled(gradient, self.pattern), of_rest
 
 
 class _FromValues(Node):
@@ -172,7 +239,7 @@ def _get_node(x: SparseTensor) -> Node | None:
 
 
 def _set_node(x: SparseTensor, node: Node | None) -> None:
-    x._values_ = x._values_.detach()
+    detach_(x)
     if node is not None:
         if state.stack.levels or state.dual is not None:
             refuse(_AS_A_WHOLE)

@@ -10,8 +10,18 @@ from rushlight._core.state import not_replayable
 from rushlight._ops import printing
 from rushlight._ops.interop import lacks_values
 from rushlight._tensor import Tensor
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._construction import sparse_compressed_tensor, sparse_coo_tensor
-from rushlight.sparse._tensor import COO, CSC, CSR, SparseTensor, implements, over, with_values
+from rushlight.sparse._tensor import (
+    COO,
+    CSC,
+    CSR,
+    SparseTensor,
+    implements,
+    is_sparse,
+    over,
+    with_values,
+)
 
 _INDEX_NAMES = {
     COO: ("", "indices"),
@@ -62,17 +72,20 @@ def _reduce(x: SparseTensor) -> tuple[Any, ...]:
 
 
 def _copy(x: SparseTensor) -> Tensor:
-    result = over(x, copy.copy(x._values_))
+    result = unstored.reset(over(x, copy.copy(x._values_)))
     vars(result).update(vars(x))
     return result
 
 
 def _deep_copy(x: SparseTensor, memo: dict[int, Any]) -> Tensor:
     not_replayable("makes a deep copy of a tensor")
-    result = memo[id(x)] = with_values(x, copy.deepcopy(x._values_, memo))
+    gradient = x.grad if x.is_leaf else None
+    result = memo[id(x)] = unstored.reset(with_values(x, copy.deepcopy(x._values_, memo)))
     vars(result).update(copy.deepcopy(vars(x), memo))
     if hasattr(x, "_is_param"):
         result.grad = None
+    elif gradient is not None and not is_sparse(gradient):
+        result.grad = copy.deepcopy(gradient, memo)
     return result
 
 

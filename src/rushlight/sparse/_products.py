@@ -9,6 +9,7 @@ from rushlight._ops.manipulation import cat, stack
 from rushlight._primitives.copies import widened
 from rushlight._tensor import Tensor
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._arithmetic import add
 from rushlight.sparse._tensor import (
     COO,
@@ -68,6 +69,11 @@ def _by_sparse(x: SparseTensor, y: SparseTensor) -> SparseTensor:
 @implements("matmul linalg.matmul")
 def matmul(input: Tensor, other: Tensor) -> Tensor:
     _require_fit(input, other)
+    product = _of_entries(input, other)
+    return unstored.settled(unstored.bilinear(product, products.matmul, input, other))
+
+
+def _of_entries(input: Tensor, other: Tensor) -> Tensor:
     if is_sparse(input):
         x = entries.as_coo(input)
         if is_sparse(other):
@@ -101,27 +107,33 @@ def _added(input: Tensor, product: Tensor, beta: Operand, alpha: Operand) -> Ten
         raise RuntimeError(f"{input._spec_} cannot be added to a product of {product._spec_}")
     product, input = _scaled(product, alpha), _scaled(input, beta)
     if not isinstance(beta, Tensor) and beta == 0:  # so that a NaN in `input` has no effect
-        return product if is_sparse(input) else product.to_dense()
+        return product if is_sparse(input) else product.to_dense(masked_grad=False)
     return add(input, product) if is_sparse(input) or is_sparse(product) else input + product
 
 
 def _scaled(x: Tensor, factor: Operand) -> Tensor:
-    return with_values(x, scaled(x._values_, factor)) if is_sparse(x) else scaled(x, factor)
+    if not is_sparse(x):
+        return scaled(x, factor)
+    return unstored.bilinear(with_values(x, scaled(x._values_, factor)), scaled, x, factor)
 
 
 def addmm(
     mat: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
 ) -> Tensor:
-    """`beta * mat + alpha * mat1 @ mat2`."""
-    return _added(mat, _of_ranks("addmm", mat1, mat2, (2, 2)), beta, alpha)
+    """`beta * mat + alpha * mat1 @ mat2`. A sparse factor gets a gradient only at its entries."""
+    return _addmm(mat, unstored.stored(mat1), unstored.stored(mat2), beta=beta, alpha=alpha)
 
 
-implements("addmm")(lambda input, mat1, mat2, **weights: addmm(input, mat1, mat2, **weights))
+@implements("addmm")
+def _addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Operand = 1, alpha: Operand = 1
+) -> Tensor:
+    return _added(input, _of_ranks("addmm", mat1, mat2, (2, 2)), beta, alpha)
 
 
 @implements("addmm_")
 def addmm_(x: Tensor, mat1: Tensor, mat2: Tensor, **weights: Operand) -> Tensor:
-    return x.copy_(addmm(x, mat1, mat2, **weights))
+    return x.copy_(_addmm(x, mat1, mat2, **weights))
 
 
 @implements("addmv")
@@ -145,12 +157,13 @@ def spmm(input: Tensor, mat2: Tensor) -> Tensor:
 def mm(mat1: Tensor, mat2: Tensor, reduce: str = "sum") -> Tensor:
     """A matrix product. The terms of a row's stored entries may be reduced another way.
 
-    `reduce` is "sum", "mean", "amax" or "amin". A row without entries gives zeros.
+    `reduce` is "sum", "mean", "amax" or "amin". A row without entries gives zeros. A sparse factor
+    gets a gradient only at its entries.
     """
     if reduce not in _REDUCTIONS:
         raise RuntimeError(f"reduce must be 'sum', 'mean', 'amax' or 'amin', not {reduce!r}")
     if reduce == "sum":
-        return spmm(mat1, mat2)
+        return spmm(unstored.stored(mat1), unstored.stored(mat2))
     if not is_sparse(mat1) or is_sparse(mat2) or (mat1.ndim, mat2.ndim) != (2, 2):
         raise RuntimeError(f"reduce={reduce!r} needs a sparse matrix and a dense one")
     _require_fit(mat1, mat2)

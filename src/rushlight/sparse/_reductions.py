@@ -13,6 +13,7 @@ from rushlight._ops.manipulation import cat
 from rushlight._primitives.copies import widened
 from rushlight._tensor import Tensor
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._tensor import (
     COO,
     SparseTensor,
@@ -39,6 +40,11 @@ def total(
     *,
     dtype: dtypes.dtype | None = None,
 ) -> Tensor:
+    return unstored.settled(_sum(input, dim, keepdim, dtype=dtype))
+
+
+@unstored.linear(Tensor.sum)
+def _sum(input: SparseTensor, dim: Dims, keepdim: bool, *, dtype: dtypes.dtype | None) -> Tensor:
     x, dims = entries.as_coo(input), _dims_of(dim, input.ndim)
     depth = len(x._indices_)
     values = cast(x._values_, dtype or (None if x.dtype._differentiable else dtypes.int64))
@@ -56,7 +62,7 @@ def total(
 def sum(input: Tensor, dim: Dims = None, dtype: dtypes.dtype | None = None) -> Tensor:
     """The sum over some dimensions. It is sparse, unless no sparse dimension is left."""
     require_layout("sparse.sum", input, COO)
-    return total(input, dim, dtype=dtype)  # type: ignore[arg-type]
+    return total(unstored.stored(input), dim, dtype=dtype)
 
 
 @implements("any")

@@ -12,6 +12,7 @@ from rushlight._ops._support import is_position, spec_of
 from rushlight._primitives.copies import check
 from rushlight._tensor import Tensor
 from rushlight.sparse import _entries as entries
+from rushlight.sparse import _unstored as unstored
 from rushlight.sparse._conversion import assign
 from rushlight.sparse._tensor import (
     COO,
@@ -29,6 +30,7 @@ from rushlight.sparse._tensor import (
 
 
 @implements("permute")
+@unstored.linear(Tensor.permute)
 def permute(input: SparseTensor, *order: Any, dims: Any = None) -> SparseTensor:
     listed = [wrap_dim(each, input.ndim) for each in geometry.integers(order or (dims,))]
     depth, values = indexed_dims(input), input._values_
@@ -88,6 +90,7 @@ def _with_row(indices: Tensor, dim: int, *rows: Tensor) -> Tensor:
 
 
 @implements("index_select")
+@unstored.linear(Tensor.index_select)
 def index_select(input: SparseTensor, dim: int, index: Tensor) -> SparseTensor:
     require_layout("index_select", input, COO)
     x, dim, depth = input, wrap_dim(dim, input.ndim), indexed_dims(input)
@@ -108,6 +111,7 @@ def index_select(input: SparseTensor, dim: int, index: Tensor) -> SparseTensor:
 
 
 @implements("narrow_copy")
+@unstored.linear(Tensor.narrow_copy)
 def narrow_copy(input: SparseTensor, dim: int, start: int, length: int) -> SparseTensor:
     x, dim = entries.as_coo(input), wrap_dim(dim, input.ndim)
     if not 0 <= start <= start + length <= x.shape[dim]:
@@ -122,6 +126,7 @@ def narrow_copy(input: SparseTensor, dim: int, start: int, length: int) -> Spars
 
 
 @implements("select")
+@unstored.linear(Tensor.select)
 def select(input: SparseTensor, dim: int, index: int) -> Tensor:
     dim, index, depth = wrap_dim(dim, input.ndim), symbolic.index(index), indexed_dims(input)
     size, shape = input.shape[dim], replaced(input.shape, dim)
@@ -159,6 +164,7 @@ def unbind(input: SparseTensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 
 @implements("unsqueeze")
+@unstored.linear(Tensor.unsqueeze)
 def unsqueeze(input: SparseTensor, dim: int) -> SparseTensor:
     require_layout("unsqueeze", input, COO)
     dim, indices, values = wrap_dim(dim, input.ndim + 1), input._indices_, input._values_.clone()
@@ -192,7 +198,8 @@ def cat(tensors: Sequence[SparseTensor], dim: int = 0) -> SparseTensor:
             values.append(manipulation.constant_pad_nd(x._values_, padding))
         start = end
     shape = replaced(tensors[0].shape, dim, length)
-    return coo(manipulation.cat(indices, 1), manipulation.cat(values), shape)
+    result = coo(manipulation.cat(indices, 1), manipulation.cat(values), shape)
+    return unstored.jointly_linear(result, manipulation.cat, tensors, dim)
 
 
 @implements("stack")

@@ -6,6 +6,7 @@ transform follows an operator that is written in them.
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeGuard, TypeVar
@@ -34,7 +35,16 @@ _INHERITED = {
     "typename", "_base", "_is_view", "_is_zerotensor",
     "grad",  # of a dense tensor, which is given a sparse one
 }  # fmt: skip
+_FIELDS = ("_indices_", "_is_coalesced_", "_pointers_", "_values_", "_unstored_", "_origin_")
 _PROPERTIES = {each: name for name, each in vars(Tensor).items() if isinstance(each, property)}
+
+
+class Origin(enum.Enum):
+    """Where the derivatives by a tensor's unstored elements go."""
+
+    SELF = enum.auto()  # it is a leaf
+    LEAF = enum.auto()  # to sparse leaves only
+    DENSE = enum.auto()  # to a dense tensor
 
 
 class _Unguarded(TensorMeta):
@@ -46,12 +56,14 @@ class _Unguarded(TensorMeta):
 class SparseTensor(Tensor, metaclass=_Unguarded):
     """A tensor in the COO, CSR or CSC layout. `sparse_coo_tensor` and its like make one."""
 
-    __slots__ = ("_indices_", "_is_coalesced_", "_pointers_", "_values_", "_write_back_")
+    __slots__ = (*_FIELDS, "_write_back_")
     _kind_: Layout
     _indices_: Tensor  # COO: a row for each sparse dimension. CSR: the columns. CSC: the rows.
     _pointers_: Tensor | None  # where each row of CSR starts, or each column of CSC
     _values_: Tensor  # never an object that the user holds, so that it can become a leaf
     _is_coalesced_: bool  # whether the positions are in order, and each is there once
+    _unstored_: Tensor | None  # zeros with the history of the other elements: see `_unstored.py`
+    _origin_: Origin
     # Set on a `data` or a leaf's `grad`: it passes new parts on to the owner, and gives them back.
     _write_back_: Callable[[SparseTensor], SparseTensor]
 
@@ -129,7 +141,7 @@ class Layout(Composite):
     """The kind of the tensors of one layout. No primitive takes them."""
 
     tensor_class = SparseTensor
-    fields = ("_indices_", "_is_coalesced_", "_pointers_", "_values_")
+    fields = _FIELDS
 
     def __init__(self, layout: layouts.layout) -> None:
         self.layout = layout
@@ -139,7 +151,8 @@ class Layout(Composite):
         tensor._array_ = None  # type: ignore[assignment]
         tensor._spec_, tensor._kind_, tensor._offset_ = spec, self, 0
         tensor._storage_ = tensor._counter_ = tensor._inner_ = tensor._view_ = tensor._grad = None
-        for name, value in zip(self.fields, fields, strict=True):
+        tensor._unstored_, tensor._origin_ = None, Origin.SELF
+        for name, value in zip(self.fields, fields, strict=False):
             setattr(tensor, name, value)
         return tensor
 
