@@ -2,7 +2,8 @@
 
     python -m tests.matrix.cuda_rules [FILE]    # needs a GPU, and a CUDA build of PyTorch
 
-`test_devices.py` holds simulated GPUs to the record, so CI needs neither.
+`test_devices.py` holds simulated GPUs to the record, so CI needs neither. It is of PyTorch 2.11 on
+an H100. A line has one sample, and lists its cases under each outcome.
 """
 
 import itertools
@@ -42,30 +43,43 @@ def outcome(library, sample, tensors, places):
     return "".join(sorted({"G" if each.is_cuda else "c" for each in results}))
 
 
-def outcomes(library, name):
-    """By case: "1 tS" is the second sample, with a CPU tensor and then a 0-dim one on the GPU."""
+def outcomes(library, sample):
+    """By case: "tS" is a CPU tensor and then a 0-dim one on the GPU."""
     found = {}
-    for number, sample in enumerate(with_several_tensors(name)):
-        tensors, count = sample.tensors(library, "float32"), min(len(sample.inputs), 3)
-        kinds = ["ts" if each.ndim else "s" for each in tensors[:count]]
-        for cuts in itertools.product(*kinds):
-            pairs = itertools.zip_longest(tensors, cuts)
-            shaped = [x.flatten()[0].clone() if cut == "s" else x for x, cut in pairs]
-            if outcome(library, sample, shaped, "c" * len(shaped)) == "-":
-                continue
-            for places in itertools.product(*((cut, cut.upper()) for cut in cuts)):
-                if not (case := "".join(places)).islower():
-                    found[f"{number} {case}"] = outcome(
-                        library, sample, shaped, case.ljust(len(shaped), case[-1])
-                    )
+    tensors, count = sample.tensors(library, "float32"), min(len(sample.inputs), 3)
+    kinds = ["ts" if each.ndim else "s" for each in tensors[:count]]
+    for cuts in itertools.product(*kinds):
+        pairs = itertools.zip_longest(tensors, cuts)
+        shaped = [x.flatten()[0].clone() if cut == "s" else x for x, cut in pairs]
+        if outcome(library, sample, shaped, "c" * len(shaped)) == "-":
+            continue
+        for places in itertools.product(*((cut, cut.upper()) for cut in cuts)):
+            if not (case := "".join(places)).islower():
+                found[case] = outcome(library, sample, shaped, case.ljust(len(shaped), case[-1]))
     return found
+
+
+def write(path, table):
+    def grouped(cases):
+        return {x: " ".join(c for c in cases if cases[c] == x) for x in sorted({*cases.values()})}
+
+    rows = (f"{json.dumps(call)}: {json.dumps(grouped(cases))}" for call, cases in table.items())
+    path.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+
+
+def read():
+    """The outcomes of each sample, by its text."""
+    return {
+        call: {case: result for result, cases in groups.items() for case in cases.split()}
+        for call, groups in json.loads(RECORD.read_text()).items()
+    }
 
 
 def _on_pytorch(name):
     import torch
 
     warnings.simplefilter("ignore")
-    found = outcomes(torch, name)
+    found = {repr(sample): outcomes(torch, sample) for sample in with_several_tensors(name)}
     torch.cuda.synchronize()
     return found
 
@@ -76,13 +90,12 @@ def record(path):
     for name in filter(with_several_tensors, BY_NAME):
         pool = pool or ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         try:
-            table[name] = pool.submit(_on_pytorch, name).result()
+            table |= pool.submit(_on_pytorch, name).result()
         except (AttributeError, BrokenProcessPool, RuntimeError) as error:
             print(f"left out {name}: {error!r}"[:200], flush=True)
             if not isinstance(error, AttributeError):
                 pool = pool.shutdown()
-        rows = (f"{json.dumps(name)}: {json.dumps(cases)}" for name, cases in table.items())
-        path.write_text("{\n" + ",\n".join(rows) + "\n}\n")
+        write(path, table)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
-"""Real tensors against fake ones and against the CPU, for every mix of devices."""
+"""Real tensors against fake ones, the CPU and PyTorch on CUDA, for every mix of devices."""
 
 import itertools
+import re
 
 import pytest
 
 import rushlight as rl
 from rushlight._core.tensor import storage_of
 from rushlight._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from tests.matrix import cuda_rules
+from tests.matrix.cuda_rules import with_several_tensors
 from tests.matrix.harness import (
     REFUSALS,
     as_function,
@@ -110,16 +113,6 @@ def described_fake(sample, tensors, devices):
         return described(sample, placed(faked(mode, tensors), devices))
 
 
-def with_several_tensors(name):
-    """Two samples for each number of tensors and pattern of 0-dim ones are enough."""
-    kinds = {}
-    for sample in BY_NAME[name]:
-        if len(sample.inputs) > 1 and all(0 not in each.shape for each in sample.inputs):
-            kind = (sample.reads_values, *((not x.shape, x.dtype) for x in sample.inputs))
-            kinds.setdefault(kind, sample)
-    return list(kinds.values())
-
-
 @pytest.mark.parametrize("name", [name for name in BY_NAME if with_several_tensors(name)])
 def test_every_mix_of_devices_is_refused_or_right(name):
     def check(sample, dtype):
@@ -148,3 +141,41 @@ def test_every_mix_of_devices_is_refused_or_right(name):
 
     chosen = list(map(id, with_several_tensors(name)))
     check_samples(check, name, ["float64"], where=lambda sample: id(sample) in chosen)
+
+
+WITH_A_CPU_SCALAR = ".*s.*"
+# The samples and cases that differ from PyTorch on CUDA on purpose, as patterns, and why.
+EXCEPTIONS = [
+    (
+        r"nn\.functional\.((mse|l1|huber|\w*margin\w*|hinge_embedding|\w+_nll)_loss|kl_div)\(",
+        WITH_A_CPU_SCALAR,
+        "a loss takes no CPU scalar; PyTorch lets one by where it happens to do plain arithmetic",
+    ),
+    (r"nn\.functional\.binary_cross_entropy\(", "SSs", "the same, for a 0-dim input"),
+    (r"nn\.functional\.binary_cross_entropy_with_logits\(", "sS.?", "the same, for its input"),
+    (r"cov\(", "S.?s.?", "the same, for the weights of a single observation"),
+    (r"nn\.functional\.linear\(", "TTs", "PyTorch takes this bias only where it adds it apart"),
+    (r"nn\.functional\.conv_tbc\(", "TTt|ttT", "PyTorch copies the bias; no other convolution"),
+    (r"index_put\(.*bool", ".[sS].", "PyTorch mishandles a 0-dim mask, on the CPU too"),
+    (r"histogram(dd)?\(", "TT|SS", "PyTorch has no kernel for CUDA"),
+    (r"linalg\.lstsq\(.*gelss", "TT", "PyTorch has only the driver 'gels' for CUDA"),
+]
+
+
+def test_simulated_gpus_accept_and_reject_what_pytorch_on_cuda_does():
+    samples = {repr(x): x for name in BY_NAME for x in with_several_tensors(name)}
+    record, differences, used = cuda_rules.read(), [], set()
+    assert record.keys() <= samples.keys(), "record a changed sample again, or delete its line"
+    for call, expected in record.items():
+        found = cuda_rules.outcomes(rl, samples[call])
+        for case in expected.keys() & found.keys():  # those that both take on the CPU
+            if found[case] != expected[case]:
+                reasons = [
+                    x for x in EXCEPTIONS if re.match(x[0], call) and re.fullmatch(x[1], case)
+                ]
+                used.update(reasons)
+                if not reasons:
+                    differences.append(f"{call} {case}: {found[case]}, not {expected[case]}")
+        assert expected.keys() & found.keys() or not expected, call
+    assert not differences
+    assert used == set(EXCEPTIONS)

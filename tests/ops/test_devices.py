@@ -48,6 +48,7 @@ ACCEPTED = {
         g.v.sub(c.s, alpha=h.s)
         g.v.addcdiv(g.v, g.v, value=h.s)
         g.v.reshape_as(h.v)
+        F.binary_cross_entropy_with_logits(g.v, g.v, pos_weight=c.s)
     """,
 }
 REJECTED = """
@@ -98,7 +99,7 @@ REJECTED = """
     F.prelu(g.v, c.s)
     F.mse_loss(g.s, c.s)
     F.kl_div(g.s, c.s, reduction="sum")
-    F.binary_cross_entropy_with_logits(g.v, g.v, pos_weight=c.s)
+    F.binary_cross_entropy_with_logits(g.v, g.v, pos_weight=c.v)
     F.cross_entropy(g.v, c.k)
     F.nll_loss(g.m, g.i, c.v)
     F.batch_norm(g.m, g.v, g.v.clone(), c.v, training=True)

@@ -22,6 +22,7 @@ from rushlight._ops._support import (
     into,
     named,
     named_result,
+    require_one_device,
     rounded_once,
     scaled,
     spec_of,
@@ -137,6 +138,8 @@ def tensors_only(primitive: Primitive, doc: str, name: str = "") -> Binary:
 
 def _logical(primitive: Primitive, name: str, doc: str) -> Binary:
     def operator(input: Any, other: Any, *, out: Tensor | None = None) -> Tensor:
+        if spec_of(input).device is CPU:  # only `other` may be a CPU scalar
+            require_one_device(name, input=input, other=other)
         return call(primitive, cast(input, dtypes.bool_), cast(other, dtypes.bool_), into=out)
 
     return named(operator, name, doc)
@@ -316,7 +319,13 @@ logaddexp2 = tensors_only(
 )
 gcd = tensors_only(pointwise.gcd, "The greatest common divisor of each pair of integers.")
 lcm = tensors_only(pointwise.lcm, "The least common multiple of each pair of integers.")
-ldexp = tensors_only(floating_point.ldexp, "`input * 2**other`, the inverse of `frexp`.", "ldexp")
+
+
+def ldexp(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
+    """`input * 2**other`, the inverse of `frexp`."""
+    if spec_of(input).dtype.is_floating_point and spec_of(other).dtype._kind == "i":
+        require_one_device("ldexp", input=input, other=other)
+    return call(floating_point.ldexp, input, other, into=out)
 
 
 def _scaled(input: Operand, other: Any, alpha: Any) -> Any:

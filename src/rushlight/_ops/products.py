@@ -134,7 +134,6 @@ def vdot(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
 def vecdot(x: Tensor, y: Tensor, *, dim: int = -1, out: Tensor | None = None) -> Tensor:
     """`vdot` of the vectors along `dim`. The two tensors broadcast."""
     require_differentiable("linalg.vecdot", x)
-    require_one_device("linalg.vecdot", x=x, y=y)
     if x.dtype is not spec_of(y).dtype:
         raise RuntimeError(f"linalg.vecdot needs one dtype, not {x.dtype} and {y.dtype}")
     if x.ndim == y.ndim == 1 and dim in (0, -1):
@@ -146,6 +145,7 @@ def inner(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The sums of products along the last dimension of each. A 0-dim tensor just multiplies."""
     left, right = spec_of(input).shape, spec_of(other).shape
     if not left or not right:
+        require_one_device("inner", input=input, other=other)
         return into(out, input * other)
     if left[-1] != right[-1]:
         raise RuntimeError(f"inner needs last dimensions of one size, not shapes {left}, {right}")

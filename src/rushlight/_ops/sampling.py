@@ -14,7 +14,6 @@ from rushlight._backends.arrays.generator import (
     seed_every_gpu,
 )
 from rushlight._core import dtypes, symbolic
-from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.faking import beside
 from rushlight._core.geometry import broadcast
@@ -22,7 +21,15 @@ from rushlight._core.primitive import Primitive
 from rushlight._core.spec import Spec, broadcast_spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
-from rushlight._ops._support import Operand, Sizes, cast, into, require_fit, spec_of
+from rushlight._ops._support import (
+    Operand,
+    Sizes,
+    cast,
+    into,
+    require_fit,
+    require_one_device,
+    spec_of,
+)
 from rushlight._ops.creation import Options, apply_options, default_spec, requested_spec
 from rushlight._primitives import copies, distributions, random, views
 from rushlight._primitives.copies import check
@@ -183,8 +190,8 @@ def normal(
             _normal(requested_spec(default_spec((), size), options), mean, std, generator), options
         )
     shape = broadcast(*(each.shape for each in specs))
-    home = next((each.device for each in specs if each.device is not CPU), CPU)
-    spec = requested_spec(specs[0].fresh(shape).on(home), options)
+    require_one_device("normal", mean=mean, std=std)
+    spec = requested_spec(specs[0].fresh(shape), options)
     if isinstance(std, Tensor):
         check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
         with beside(std):
@@ -255,6 +262,7 @@ def _bernoulli(spec: Spec, chance: Operand, generator: Generator | None) -> Tens
             raise RuntimeError(f"probabilities must be floating, not {chance.dtype}")
         check((chance >= 0) & (chance <= 1), RuntimeError, "a probability is outside [0, 1]")
         precision = dtypes.float64 if chance.dtype is dtypes.float64 else dtypes.float32
+        chance = chance.to(spec.device)
     elif 0 <= chance <= 1:  # type: ignore[operator]
         precision = dtypes.float64
     else:

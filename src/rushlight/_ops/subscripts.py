@@ -126,7 +126,7 @@ def _apply_basic(tensor: Tensor, key: Any, use: Literal["get", "set", "put"]) ->
                 positions.append(position)
         elif entry._spec_.dtype in _MASKS:
             if not entry.ndim:
-                tensor, entry = tensor.unsqueeze(dim), entry.view(1)
+                tensor, entry = tensor.unsqueeze(dim), entry.view(1).to(tensor.device)
             covered = tensor._spec_.shape[dim : dim + entry.ndim]
             if entry._spec_.shape != covered:
                 raise IndexError(

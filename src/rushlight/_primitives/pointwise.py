@@ -447,5 +447,5 @@ left_shift = Pointwise("left_shift", "x, y", np.left_shift, kinds="i", scalar=sc
 right_shift = Pointwise(
     "right_shift", "x, y", np.right_shift, kinds="i", scalar=scalars.shift_right
 )
-gcd = Pointwise("gcd", "x, y", np.gcd, kinds="i")
-lcm = Pointwise("lcm", "x, y", np.lcm, kinds="i")
+gcd = Pointwise("gcd", "x, y", np.gcd, kinds="i", elsewhere={})
+lcm = Pointwise("lcm", "x, y", np.lcm, kinds="i", elsewhere={})

@@ -7,6 +7,7 @@ import math
 from rushlight._core import geometry
 from rushlight._core.dispatch import call
 from rushlight._core.dtypes import to_floating
+from rushlight._core.placement import cpu_scalar
 from rushlight._core.warn import warn
 from rushlight._ops._support import require_one_device, rounded_once
 from rushlight._ops.pointwise import where
@@ -206,13 +207,21 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, stably. `pos_weight` scales the yes term."""
-    operands = {"input": input, "target": target, "weight": weight, "pos_weight": pos_weight}
-    require_one_device("binary_cross_entropy_with_logits", **operands)
+    require_one_device("binary_cross_entropy_with_logits", input=input, target=target)
+    weight, pos_weight = (_beside(input, each) for each in (weight, pos_weight))
     _require_shape("target", target, input)
     if not target.is_floating_point():
         raise RuntimeError(f"the target must be floating, not {target.dtype}; use target.float()")
     reduction = chosen_reduction(size_average, reduce, reduction)
     return _entropy_of_logits(input, target, weight, pos_weight, reduction)
+
+
+def _beside(input: Tensor, weight: Tensor | None) -> Tensor | None:
+    """A weight on the input's device. Only a CPU scalar may have been elsewhere."""
+    if weight is not None and cpu_scalar(weight._spec_, ()):
+        return weight.to(input.device)
+    require_one_device("binary_cross_entropy_with_logits", input=input, weight=weight)
+    return weight
 
 
 @fused
