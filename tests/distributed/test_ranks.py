@@ -62,3 +62,7 @@ def test_mistakes_are_explained_on_ranks_that_mpiexec_started(run, monkeypatch):
     threads = max(min(os.cpu_count() // 2, usable_cpus()), 1)
     lines = run("mistakes.py", mpiexec=2).succeeded().splitlines()
     assert sorted(lines) == [f"{rank} {rank} 2 2 {threads} 3" for rank in range(2)]
+
+
+def test_every_dtype_is_reduced_and_long_messages_go_in_pieces(run):
+    assert run("--nproc", 3, "transfers.py").succeeded().split() == ["done"] * 3

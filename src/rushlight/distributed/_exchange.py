@@ -13,6 +13,8 @@ import numpy as np
 
 from rushlight._core.tensor import Array
 from rushlight.distributed._errors import DistBackendError
+from rushlight.distributed._operation import fits_one_call, pieces
+from rushlight.distributed._reductions import Reduction
 
 if TYPE_CHECKING:
     from rushlight.distributed._channel import Channel
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
     from rushlight.distributed._world import Requests, World
 
 _DESCRIPTION_BYTES = 400
-_MPI_OPS = {"PRODUCT": "PROD", "AVG": "SUM"}
-_LOGICAL_OPS = {"SUM": "BOR", "MAX": "BOR", "PRODUCT": "BAND", "MIN": "BAND"}
 
 
 def digest(value: Any) -> int:
@@ -96,38 +96,62 @@ class Exchange:
         yield communicator.Iallreduce(mpi.IN_PLACE, total)
         if total[0]:
             yield from self._explain()
-        width, result = values.itemsize, values
-        if self.pattern is Pattern.BROADCAST:
-            yield communicator.Ibcast(values.view(np.uint8), self.root)
-        elif self.pattern in (Pattern.ALL_REDUCE, Pattern.REDUCE_SCATTER):
-            result = yield from self._reduce(values)
-        elif self.pattern is not Pattern.BARRIER:
-            result = np.zeros(self.length, values.dtype)
-            target = [result.view(np.uint8), _layout(self.received, width)]
-            if self.pattern is Pattern.ALL_GATHER:
-                yield communicator.Iallgatherv(values.view(np.uint8), target)
-            else:
-                source = [values.view(np.uint8), _layout(self.sent, width)]
-                yield communicator.Ialltoallv(source, target)
+        result = values
+        match self.pattern:
+            case Pattern.BROADCAST:
+                for piece in pieces(values.view(np.uint8)):
+                    yield communicator.Ibcast(piece, self.root)
+            case Pattern.ALL_REDUCE:
+                yield from self._all_reduce(values)
+            case Pattern.REDUCE_SCATTER:
+                result = yield from self._reduce_scatter(values)
+            case Pattern.ALL_GATHER:
+                result = yield from self._all_gather(values)
+            case Pattern.ALL_TO_ALL:
+                result = yield from self._swap(_parts(values, self.sent))
         return result if len(result) == self.length else np.zeros(self.length, values.dtype)
 
-    def _reduce(self, values: Array) -> Requests:
-        communicator, mpi, dtype = self.channel.communicator, self.world.mpi, values.dtype
-        op = _MPI_OPS.get(self.op, self.op)
-        if dtype == np.bool_:
-            values, op = values.view(np.uint8), _LOGICAL_OPS.get(self.op, self.op)
-        elif dtype.kind not in "iuc" and dtype.itemsize < 4:  # MPI has no half precision
-            values = values.astype(np.float32)
-        if self.pattern is Pattern.ALL_REDUCE:
-            result = values
-            yield communicator.Iallreduce(mpi.IN_PLACE, values, getattr(mpi, op))
-        else:
-            result = np.empty(self.sent[self.channel.rank], values.dtype)
-            yield communicator.Ireduce_scatter(values, result, self.sent, getattr(mpi, op))
-        with np.errstate(all="ignore"):
-            if self.op == "AVG":
-                result /= self.channel.size
-            return result.astype(dtype, copy=False)
+    def _all_gather(self, values: Array) -> Requests:
+        result = np.empty(sum(self.received), values.dtype)
+        if not fits_one_call(result):
+            return (yield from self._swap([values] * self.channel.size))
+        target = [result.view(np.uint8), [count * values.itemsize for count in self.received]]
+        yield self.channel.communicator.Iallgatherv(values.view(np.uint8), target)
+        return result
+
+    def _swap(self, outgoing: list[Array]) -> Requests:
+        """Send an array to each rank. In pairs, since only a pair knows how many pieces it has."""
+        communicator = self.channel.communicator
+        result = np.empty(sum(self.received), outgoing[0].dtype)
+        incoming = _parts(result, self.received)
+        yield from [
+            start(piece, peer, 0)
+            for start, arrays in ((communicator.Irecv, incoming), (communicator.Isend, outgoing))
+            for peer, array in enumerate(arrays)
+            for piece in pieces(array.view(np.uint8))
+        ]
+        return result
+
+    def _all_reduce(self, values: Array) -> Requests:
+        mpi, how = self.world.mpi, Reduction(self.op, values.dtype, self.channel.size)
+        for piece in pieces(values):
+            operand = how.operand(piece)
+            yield self.channel.communicator.Iallreduce(mpi.IN_PLACE, operand, getattr(mpi, how.op))
+            how.store(operand, piece)
+
+    def _reduce_scatter(self, values: Array) -> Requests:
+        communicator, rank = self.channel.communicator, self.channel.rank
+        how = Reduction(self.op, values.dtype, self.channel.size)
+        result, op = np.empty(self.sent[rank], values.dtype), getattr(self.world.mpi, how.op)
+        bounds, start = np.cumsum([0, *self.sent]), 0
+        for piece in pieces(values):
+            counts = np.diff(bounds.clip(start, start + len(piece))).tolist()
+            operand = how.operand(piece)
+            share = np.empty(counts[rank], operand.dtype)
+            yield communicator.Ireduce_scatter(operand, share, counts, op)
+            how.store(share, result[max(start - bounds[rank], 0) :][: len(share)])
+            start += len(piece)
+        return result
 
     def _explain(self) -> Requests:
         text = self.name
@@ -143,6 +167,6 @@ class Exchange:
         raise DistBackendError("\n".join([f"the ranks' calls differ. {self.advice}", *lines[:8]]))
 
 
-def _layout(counts: tuple[int, ...], width: int) -> tuple[list[int], list[int]]:
-    sizes = [count * width for count in counts]
-    return sizes, [0, *itertools.accumulate(sizes[:-1])]
+def _parts(values: Array, counts: tuple[int, ...]) -> list[Array]:
+    bounds = itertools.pairwise([0, *itertools.accumulate(counts)])
+    return [values[start:stop] for start, stop in bounds]

@@ -15,10 +15,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rushlight._core.tensor import Array
-from rushlight.distributed._operation import Operation
+from rushlight.distributed._operation import Operation, pieces
 
 EXIT_NOTICE = "exit"  # the topic of a rank's last message
 _LENGTH_BYTES = 4
+_LAST, _MORE = range(2)  # MPI's tags, for the pieces of a message
 _NOTHING = np.empty(0, np.uint8)
 
 
@@ -30,7 +31,7 @@ class Message(NamedTuple):
 
 
 class Sending(Operation):
-    request: Any
+    requests: collections.deque[Any]
     number: int  # among those to the same rank
 
     def departed_peer(self, exits: dict[int, Any]) -> int | None:
@@ -55,13 +56,14 @@ class Mailbox:
         self.received = collections.Counter[int]()
         self._mpi, self._communicator, self._status = mpi, communicator, mpi.Status()
         self._sent = collections.Counter[int]()
-        self._arriving: dict[int, collections.deque[tuple[Any, Array]]] = {}
+        self._arriving: dict[int, collections.deque[tuple[Any, Array, int]]] = {}
+        self._begun: dict[int, list[Array]] = {}  # the pieces so far, by their sender
         self._unexpected: list[Message] = []
         self._posted: list[Receiving] = []
 
     @property
-    def is_arriving(self) -> bool:
-        return bool(self._arriving)
+    def pieces_under_way(self) -> int:
+        return sum(map(len, self._arriving.values()))
 
     def send(
         self, name: str, peer: int, topic: str, seconds: float, note: Any, payload: Array = _NOTHING
@@ -70,7 +72,10 @@ class Mailbox:
         label = json.dumps([topic, note]).encode()
         trailer = np.frombuffer(label + len(label).to_bytes(_LENGTH_BYTES), np.uint8)
         operation = Sending(name, (peer,), seconds)
-        operation.request = self._communicator.Isend(np.concatenate([payload, trailer]), peer)
+        *first, last = pieces(np.concatenate([payload, trailer]))
+        start = self._communicator.Isend
+        operation.requests = collections.deque(start(piece, peer, _MORE) for piece in first)
+        operation.requests.append(start(last, peer, _LAST))
         self._sent[peer] += 1
         operation.number = self._sent[peer]
         self.sending.append(operation)
@@ -88,17 +93,24 @@ class Mailbox:
 
     def advance(self) -> None:
         for operation in self.sending:
-            if operation.request.Test():
+            while operation.requests and operation.requests[0].Test():
+                operation.requests.popleft()
+                operation.steps += 1
+            if not operation.requests:
                 operation.finish()
         self.sending = [each for each in self.sending if not each.is_done]
         status = self._status
         while found := self._communicator.Improbe(status=status):
             buffer = np.empty(status.Get_count(self._mpi.BYTE), np.uint8)
             queue = self._arriving.setdefault(status.Get_source(), collections.deque())
-            queue.append((found.Irecv(buffer), buffer))
+            queue.append((found.Irecv(buffer), buffer, status.Get_tag()))
         for source, queue in list(self._arriving.items()):
             while queue and queue[0][0].Test():  # a short one must not overtake a long one
-                self._deliver(source, queue.popleft()[1])
+                _, buffer, tag = queue.popleft()
+                self._begun.setdefault(source, []).append(buffer)
+                if tag == _LAST:
+                    parts = self._begun.pop(source)
+                    self._deliver(source, np.concatenate(parts) if parts[1:] else buffer)
             if not queue:
                 del self._arriving[source]
 

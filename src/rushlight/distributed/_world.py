@@ -48,7 +48,7 @@ class Collective(Operation):
     def advance(self) -> None:
         try:
             while self.request is None or self.request.Test():
-                self.is_moving = self.request is not None
+                self.steps += self.request is not None
                 self.request = next(self.requests)
         except StopIteration as end:
             self.finish(end.value)
@@ -142,17 +142,18 @@ class World:
 
     def _poll(self, operation: Operation, seconds: float) -> bool:
         began = changed_at = time.monotonic()
-        was_moving = False
+        before = 0, 0
         while not operation.is_done:
             self.advance()
             if operation.is_done:
                 break
-            now, is_moving = time.monotonic(), operation.is_moving or self.mailbox.is_arriving
-            if is_moving != was_moving:
-                changed_at, was_moving = now, is_moving
+            with self.lock:
+                now, progress = time.monotonic(), (operation.steps, self.mailbox.pieces_under_way)
+            if progress != before:
+                changed_at, before = now, progress
             if now - changed_at < _SPINNING_SECONDS:
                 continue
-            if now - changed_at < (_MOVING_SECONDS if is_moving else _YIELDING_SECONDS):
+            if now - changed_at < (_MOVING_SECONDS if any(progress) else _YIELDING_SECONDS):
                 _yield_core()
                 continue
             self.require_peers(operation)
