@@ -145,3 +145,9 @@ def test_place_under_srun(monkeypatch):
 
 def test_ranks_that_share_machines_are_told_so():
     assert _coordinator.process_mapping([*"aabbc", "a"]) == "(vector,(0,2,2),(2,1,1),(0,1,1))"
+
+
+def test_a_launcher_that_hides_the_number_of_ranks_is_refused(monkeypatch):
+    monkeypatch.setenv("PMI_PORT", "localhost:1")
+    with pytest.raises(ValueError, match="-pmi-port"):
+        dist.init_process_group()

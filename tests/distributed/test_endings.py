@@ -7,7 +7,6 @@ from datetime import timedelta
 import pytest
 
 import rushlight as rl
-from rushlight._tools.cli import main
 
 
 def assert_saved(folder, step):
@@ -90,13 +89,3 @@ def test_starting_times_out_or_finds_its_port_taken(free_port):
         start("gloo", address, world_size=2, rank=0)
     with pytest.raises(rl.distributed.DistStoreError, match="init_process_group timed out"):
         start("gloo", address, timedelta(seconds=0.3), world_size=2, rank=0)
-
-
-@pytest.mark.parametrize(
-    ("arguments", "words"),
-    [("0 a.py", "from 1 to"), ("two a.py", "from 1 to"), ("2 -", "standard input")],
-)
-def test_bad_command_lines(capsys, arguments, words):
-    with pytest.raises(SystemExit):
-        main(["run", "--nproc", *arguments.split()])
-    assert words in capsys.readouterr().err

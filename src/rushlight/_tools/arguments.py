@@ -66,9 +66,15 @@ def add_program(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def words_of(options: argparse.Namespace) -> list[str]:
+    """The program and its arguments, as they were given."""
+    words: list[str] = options.program
+    return words[1:] if words[:1] == ["--"] else words
+
+
 def program_of(parser: argparse.ArgumentParser, options: argparse.Namespace) -> list[str]:
     """The arguments that make `python` run the program."""
-    program = options.program[1:] if options.program[:1] == ["--"] else options.program
+    program = words_of(options)
     if not program:
         parser.error(f"name the {'module' if options.is_module else 'script'} to run")
     if options.is_module:

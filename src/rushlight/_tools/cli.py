@@ -2,25 +2,28 @@
 
 import argparse
 import os
+import signal
 from collections.abc import Sequence
 
 from rushlight._backends import simulated
 from rushlight._core import deferral, gpus
-from rushlight._tools import ranks
 from rushlight._tools.arguments import (
     add_command,
     add_program,
     checked,
     program_of,
     simulate_in_children,
+    words_of,
 )
 from rushlight._tools.check.command import add_check
 from rushlight._tools.install.command import add_install
 from rushlight._tools.launcher import run_python
 from rushlight._tools.plan.command import add_plan
+from rushlight._tools.ranks.flags import add_flags, job_of
+from rushlight._tools.ranks.launch import export_cluster_ranks, run_ranks
 from rushlight._tools.scan.command import add_scan
 from rushlight._version import __version__
-from rushlight.distributed import DistError
+from rushlight.distributed import DistError, DistNetworkError, DistStoreError
 
 _RUN_DESCRIPTION = """\
 Run a Python program in which `import torch` gives Rushlight, whether or not
@@ -33,6 +36,7 @@ examples:
   rushlight run -m pytest tests
   rushlight run mace_run_train --help    (a command that a package installed)
   rushlight run --nproc 4 train.py
+  rushlight run --nnodes 2 --node-rank 0 --master-addr node0 --nproc-per-node 4 train.py
   rushlight run --gpus 2 --gpu-memory 24G train.py
   python -u -m rushlight run train.py    (with options for the interpreter)"""
 
@@ -81,12 +85,7 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         action="store_true",
         help="end with the share of time in generated C, and the lines that read values most",
     )
-    parser.add_argument(
-        "--nproc",
-        type=checked(ranks.parse_count),
-        metavar="N",
-        help="start N ranks for torch.distributed, with RANK, LOCAL_RANK and WORLD_SIZE set",
-    )
+    add_flags(parser)
     add_program(parser)
 
     def run(options: argparse.Namespace) -> int:
@@ -94,7 +93,7 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
         if options.compile is False:
             if options.explain:
                 parser.error("--explain reports on deferred execution, so leave out --no-compile")
-            os.environ.pop(deferral.VARIABLE, None)
+            os.environ[deferral.VARIABLE] = "0"
         elif options.compile or options.explain or deferral.VARIABLE not in os.environ:
             os.environ[deferral.VARIABLE] = "1"
         if options.explain:
@@ -105,9 +104,13 @@ def _add_run(commands: argparse._SubParsersAction) -> None:
                 parser.error("--gpu-memory needs simulated GPUs; add --gpus N")
             simulate_in_children(count, options.gpu_memory)
         try:
-            if options.nproc is not None:
-                return ranks.run_ranks(options.nproc, program)
-            ranks.export_cluster_ranks()
+            if (job := job_of(options)) is not None:
+                return run_ranks(job, program if job.is_python else ["--", *words_of(options)])
+            export_cluster_ranks()
+        except KeyboardInterrupt:  # while it waited for other nodes
+            return 128 + signal.SIGINT
+        except (DistNetworkError, DistStoreError, OSError) as error:
+            parser.exit(1, f"rushlight: {error}\n")
         except (DistError, ValueError) as error:
             parser.error(str(error))
         return run_python(program)

@@ -36,11 +36,22 @@ def send_json(connection: socket.socket, **message: Any) -> None:
         connection.sendall(json.dumps(message).encode() + b"\n")
 
 
+def listen_everywhere(port: int = 0) -> socket.socket:
+    """A listener for a job that is known to have several machines."""
+    has_both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if has_both else socket.AF_INET
+    return socket.create_server(
+        ("", port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=has_both
+    )
+
+
 class Coordinator:
-    def __init__(self, listener: socket.socket, size: int) -> None:
+    def __init__(self, listener: socket.socket, size: int, token: str) -> None:
+        """Only a process that has the `token` can be a rank."""
         self.endings: dict[int, str | None] = {}  # in order, each with its error if it told one
         self.is_finished = threading.Event()
-        self._listener, self._size = listener, size
+        self._listeners: list[socket.socket] = []
+        self._size, self._token = size, token
         self._lock = threading.Lock()
         self._present: dict[int, socket.socket] = {}
         self._hosts: dict[int, str] = {}
@@ -49,7 +60,7 @@ class Coordinator:
         self._values: dict[str, str] = {}
         self._barrier = threading.Barrier(size)
         self._started = self._users = 0
-        threading.Thread(target=self._accept, daemon=True).start()
+        self._add(listener)
 
     def note_exit(self, rank: int, how: str) -> None:
         """Report a rank that ended without ever connecting, which only its launcher can know."""
@@ -57,10 +68,19 @@ class Coordinator:
             if rank not in self._hosts:
                 self._end(rank, None, f"{how} before it called init_process_group")
 
-    def _accept(self) -> None:
+    def stop_listening(self) -> None:
+        for listener in self._listeners:
+            with contextlib.suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)
+
+    def _add(self, listener: socket.socket) -> None:
+        self._listeners.append(listener)
+        threading.Thread(target=self._accept, args=(listener,), daemon=True).start()
+
+    def _accept(self, listener: socket.socket) -> None:
         with contextlib.suppress(OSError):  # the listener has been shut
             while True:
-                connection = self._listener.accept()[0]
+                connection = listener.accept()[0]
                 threading.Thread(target=self._serve, args=(connection,), daemon=True).start()
 
     def _serve(self, connection: socket.socket) -> None:
@@ -68,10 +88,15 @@ class Coordinator:
             lines = iter(lambda: stream.readline(_MAX_LINE), b"")
             with contextlib.suppress(OSError, ValueError, threading.BrokenBarrierError):
                 match json.loads(next(lines, b"")):
-                    case {"rank": int(rank), "size": int(size), "host": str(host)}:
+                    case {
+                        "rank": int(rank),
+                        "size": int(size),
+                        "host": str(host),
+                        "token": self._token,
+                    }:
                         with self._in_use():
                             if self._admit(connection, rank, size, host):
-                                self._watch(rank, lines)
+                                self._watch(connection, rank, lines)
                     case {"job": self._job}:
                         with self._in_use():  # MPICH has a last word as its process exits
                             self._start_mpi(connection, lines)
@@ -107,11 +132,15 @@ class Coordinator:
                 self._announce(job=self._job, is_local=len(set(hosts)) == 1)
             return True
 
-    def _watch(self, rank: int, lines: Iterator[bytes]) -> None:
+    def _watch(self, connection: socket.socket, rank: int, lines: Iterator[bytes]) -> None:
         error: str | None = None
         how = "died"
         try:
-            match json.loads(next(lines, b"null")):
+            while (message := json.loads(next(lines, b"null"))) == {"listen": "everywhere"}:
+                self._add(listener := listen_everywhere())
+                with self._lock:
+                    send_json(connection, port=listener.getsockname()[1])
+            match message:
                 case {"error": None}:
                     how = ""
                 case {"error": str(told)}:
@@ -136,8 +165,7 @@ class Coordinator:
         with self._lock:
             self._started += 1
             if self._started == self._size:  # the port is free for the next job
-                with contextlib.suppress(OSError):
-                    self._listener.shutdown(socket.SHUT_RDWR)
+                self.stop_listening()
         for line in lines:
             fields = dict(each.partition("=")[::2] for each in line.decode().split())
             reply = self._reply(fields.get("cmd", ""), fields.get("key", ""), fields.get("value"))
@@ -179,5 +207,11 @@ def process_mapping(hosts: list[str]) -> str:
     return f"(vector,{text})" if len(text) < _MAX_VALUE - 16 else ""
 
 
-if __name__ == "__main__" and not os.fork():  # it may outlive rank 0, so it is not its child
-    Coordinator(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2])).is_finished.wait()
+def _main() -> None:
+    descriptor, size, token = json.load(sys.stdin)  # anyone can read a process's arguments
+    if not os.fork():  # it may outlive rank 0, so it is not its child
+        Coordinator(socket.socket(fileno=descriptor), size, token).is_finished.wait()
+
+
+if __name__ == "__main__":
+    _main()

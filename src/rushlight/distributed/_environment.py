@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-COORDINATOR_VARIABLE = "RUSHLIGHT_COORDINATOR"  # the socket of `rushlight run --nproc`
+COORDINATOR_VARIABLE = "RUSHLIGHT_COORDINATOR"  # how to reach that of `rushlight run --nproc`
+AGENT_VARIABLE = "TORCHELASTIC_USE_AGENT_STORE"  # "True" if `torchrun` listens at MASTER_PORT
 
 # Open MPI, MPICH and its relatives, and Slurm. A batch script has SLURM_NTASKS, but is no step.
 _SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -47,10 +50,32 @@ def cluster_ranks() -> Ranks | None:
     return Ranks(rank, size, number_in(*_LOCAL_RANKS) or 0, local_size)
 
 
-def has_mpi_launcher() -> bool:
-    """Whether MPI can find the other ranks by itself. Not every `srun` lets it."""
-    is_told = any(name in os.environ for name in ("OMPI_COMM_WORLD_SIZE", "PMI_RANK", "PMIX_RANK"))
-    return is_told and cluster_ranks() is not None
+def has_several_nodes(size: int) -> bool:
+    """Whether a launcher says that the job of `size` ranks goes beyond this machine."""
+    if nodes := number_in("GROUP_WORLD_SIZE"):
+        return nodes > 1
+    if cluster := cluster_ranks():
+        return cluster.local_size < cluster.size
+    return (number_in("LOCAL_WORLD_SIZE") or size) < size
+
+
+@contextlib.contextmanager
+def changed_variables(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables within a block, and remove those that are None."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name, value in values.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+    before = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
 
 
 def _tasks_on_this_node() -> int:

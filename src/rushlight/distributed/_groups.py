@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import itertools
 import operator
+import os
 from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
@@ -121,8 +122,8 @@ def is_nccl_available() -> bool:
 
 
 def is_torchelastic_launched() -> bool:
-    """False: no launcher here restarts ranks."""
-    return False
+    """Whether `torchrun` started this process, or `rushlight run` did in its stead."""
+    return "TORCHELASTIC_RUN_ID" in os.environ
 
 
 def is_initialized() -> bool:

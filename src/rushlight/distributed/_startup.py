@@ -5,23 +5,41 @@ from __future__ import annotations
 import contextlib
 import faulthandler
 import importlib
+import io
+import json
+import multiprocessing
 import os
+import stat
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
+from rushlight.distributed._boards import Board, FileBoard, StoreBoard
 from rushlight.distributed._environment import (
+    AGENT_VARIABLE,
     COORDINATOR_VARIABLE,
+    changed_variables,
     cluster_ranks,
-    has_mpi_launcher,
     number_in,
 )
 from rushlight.distributed._errors import DistError
-from rushlight.distributed._rendezvous import Address, rendezvous
+from rushlight.distributed._exchange import digest
+from rushlight.distributed._network import LOOPBACK, Address
+from rushlight.distributed._rendezvous import Invitation, rendezvous
 from rushlight.distributed._world import World
 
+_LOOPBACK_DEVICE = "lo" if sys.platform == "linux" else "lo0"
+# Ranks on one machine share memory, but UCX, libfabric and Open MPI would each listen outside too.
+_LOCAL_TRANSPORTS = {
+    "UCX_TLS": "self,sm",
+    "UCX_NET_DEVICES": "all",
+    "FI_TCP_IFACE": _LOOPBACK_DEVICE,
+    "FI_SOCKETS_IFACE": _LOOPBACK_DEVICE,
+    "FI_UDP_IFACE": _LOOPBACK_DEVICE,
+    "OMPI_MCA_btl": "^tcp",
+}
 _HOW_TO_START = "`rushlight run --nproc N script.py` or `mpiexec -n N rushlight run script.py`"
 _started: dict[int, World] = {}  # by process, since a fork does not inherit MPI
 
@@ -54,6 +72,8 @@ def identity(init_method: str, rank: int, size: int) -> tuple[int, int]:
     query, cluster = dict(parse_qsl(url.query)), cluster_ranks()
     if size < 0:
         size = int(query.get("world_size", 0)) or number_in("WORLD_SIZE") or 0
+        if not size and cluster is None and "PMI_PORT" in os.environ:  # each would train alone
+            raise ValueError("the launcher does not say how many ranks it has; leave out -pmi-port")
         size = size or (cluster.size if cluster else 1)
     if rank < 0:
         found = int(query["rank"]) if "rank" in query else number_in("RANK")
@@ -76,7 +96,7 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
         world = _started[os.getpid()] = _start(init_method, rank, size, seconds)
         _line_buffer_output()
     if (world.rank, world.size) != (rank, size):
-        hint = "; give srun the --mpi option that fits your MPI" * (world.size == 1)
+        hint = "; use the mpiexec, or srun's --mpi option, that fits this MPI" * (world.size == 1)
         raise ValueError(
             f"init_process_group was asked for rank {rank} of {size}, but MPI, which starts once "
             f"in a process, has made this rank {world.rank} of {world.size}{hint}"
@@ -85,10 +105,10 @@ def started_world(init_method: str, rank: int, size: int, seconds: float) -> Wor
 
 
 def _line_buffer_output() -> None:
-    """Buffer output by lines. Unbuffered, the pieces of the ranks' `print` calls would mix."""
+    """Unbuffered, the ranks' lines would mix. In blocks, a rank that is stopped would lose them."""
     for stream in (sys.stdout, sys.stderr):
-        if stream in (sys.__stdout__, sys.__stderr__) and getattr(stream, "write_through", False):
-            stream.reconfigure(write_through=False, line_buffering=True)  # type: ignore[union-attr]
+        if stream in (sys.__stdout__, sys.__stderr__) and isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(write_through=False, line_buffering=True)
 
 
 def _start(init_method: str, rank: int, size: int, seconds: float) -> World:
@@ -100,20 +120,43 @@ def _start(init_method: str, rank: int, size: int, seconds: float) -> World:
                 "init_process_group, or start the ranks with mpiexec"
             )
         return World(mpi, None)
-    if has_mpi_launcher() and COORDINATOR_VARIABLE not in os.environ:
-        with _watchdog(seconds):
+    cluster = cluster_ranks()
+    if cluster is not None and cluster.size == size and _can_use_launcher(mpi):
+        with _watchdog(seconds), _transports(cluster.local_size == size):
             mpi.Init_thread(mpi.THREAD_SERIALIZED)
-        return World(mpi, None)
-    endpoint = _rendezvous_address(init_method)
+            return World(mpi, None)
     if needs_its_own_launcher(mpi) or os.name != "posix":
         raise DistError(
             f"{mpi.get_vendor()[0]} cannot join processes that it did not start, as those of "
-            f"multiprocessing.spawn. Run one rank's work in the script, with {_HOW_TO_START}"
+            "torchrun or multiprocessing.spawn. Use MPICH (`pip install mpich`), or run one "
+            f"rank's work in the script, with {_HOW_TO_START}"
         )
-    client = rendezvous(endpoint, rank, size, seconds)
-    with client.as_pmi_server():
+    client = rendezvous(_meeting_place(init_method, size), rank, size, seconds)
+    with client.as_pmi_server(), _transports(client.is_local):
         mpi.Init_thread(mpi.THREAD_SERIALIZED)
-    return World(mpi, client)
+        return World(mpi, client)
+
+
+def _can_use_launcher(mpi: Any) -> bool:
+    """Whether MPI can ask `mpiexec` or `srun` for the other ranks.
+
+    Their variables do not settle it: the processes that a task starts have those too.
+    """
+    if COORDINATOR_VARIABLE in os.environ or AGENT_VARIABLE in os.environ:
+        return False
+    if "PMI_FD" in os.environ:
+        with contextlib.suppress(OSError):
+            is_open = stat.S_ISSOCK(os.fstat(number_in("PMI_FD") or 0).st_mode)
+            return is_open and multiprocessing.parent_process() is None
+        return False
+    if "PMI_RANK" in os.environ and "PMIX_RANK" not in os.environ:
+        return True
+    lacks_pmix = mpi.get_vendor()[0] == "MPICH" and "pmix" not in mpi.Get_library_version().lower()
+    return not lacks_pmix and ("PMIX_RANK" in os.environ or "OMPI_COMM_WORLD_SIZE" in os.environ)
+
+
+def _transports(is_local: bool) -> contextlib.AbstractContextManager[None]:
+    return changed_variables(_LOCAL_TRANSPORTS if is_local else {})
 
 
 @contextlib.contextmanager
@@ -126,25 +169,41 @@ def _watchdog(seconds: float) -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _rendezvous_address(init_method: str) -> Address | Path:
+def _meeting_place(init_method: str, size: int) -> Invitation | Board | Address:
+    match json.loads(os.environ.get(COORDINATOR_VARIABLE, "null")):
+        case [invited, address, token] if invited == size:  # and not ranks that a rank spawned
+            return Invitation(address if isinstance(address, str) else tuple(address), token)
     url = urlsplit(init_method)
-    if launcher := os.environ.get(COORDINATOR_VARIABLE):
-        return launcher
     if url.scheme == "file":
         if url.netloc or not Path(url.path).parent.is_dir() or Path(url.path).is_dir():
             raise ValueError(f"{init_method!r} must be file:// and a full path in a shared folder")
-        return Path(url.path)
+        return FileBoard(Path(url.path))
+    host, port = os.environ.get("MASTER_ADDR"), number_in("MASTER_PORT")
     if url.scheme == "tcp":
         if not url.hostname or not url.port:
             raise ValueError(f"init_method needs rank 0's host and a port, not {init_method!r}")
-        return url.hostname, url.port
-    host, port = os.environ.get("MASTER_ADDR"), number_in("MASTER_PORT")
+        if url.port != port:
+            return url.hostname, url.port
+        host = url.hostname
     if not host or port is None:
-        srun = ", or give srun --mpi=pmi2 or --mpi=pmix" * (cluster_ranks() is not None)
-        raise ValueError(
-            "the ranks have nowhere to meet: set MASTER_ADDR and MASTER_PORT, "
-            f"or start them with {_HOW_TO_START}{srun}"
-        )
+        return _board_of_launcher(size)
     if not 0 < port < 2**16:
         raise ValueError(f"MASTER_PORT must be from 1 to 65535, not {port}")
-    return host, port
+    host = host.strip("[]")
+    if os.environ.get(AGENT_VARIABLE) == "True":
+        return StoreBoard((host, port), os.environ.get("TORCHELASTIC_RUN_ID", ""))
+    is_one_agent = AGENT_VARIABLE in os.environ and number_in("GROUP_WORLD_SIZE") == 1
+    return LOOPBACK if is_one_agent else host, port
+
+
+def _board_of_launcher(size: int) -> Board:
+    """A file in the folder that a PMIx launcher keeps for its job on this machine."""
+    cluster, folder = cluster_ranks(), os.environ.get("PMIX_SERVER_TMPDIR", "")
+    if cluster and cluster.local_size == cluster.size == size and os.access(folder, os.W_OK):
+        return FileBoard(Path(folder, f"rushlight-{digest(os.environ.get('PMIX_NAMESPACE')):x}"))
+    other_way = f"start them with {_HOW_TO_START}"
+    if cluster and cluster.size == size:
+        other_way = "use a launcher that this MPI can talk to: its own mpiexec, or srun --mpi=pmi2"
+    raise ValueError(
+        f"the ranks have nowhere to meet: set MASTER_ADDR and MASTER_PORT, or {other_way}"
+    )

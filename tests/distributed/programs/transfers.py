@@ -20,9 +20,9 @@ last = size - 1
 ARITHMETIC = {"SUM": np.add, "PRODUCT": np.multiply, "MIN": np.minimum, "MAX": np.maximum}
 BITWISE = {"BAND": np.bitwise_and, "BOR": np.bitwise_or, "BXOR": np.bitwise_xor}
 INTEGERS = ["bool", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
-OPS = dict.fromkeys([name for name in INTEGERS if hasattr(torch, name)], ARITHMETIC | BITWISE)
+OPS = dict.fromkeys(INTEGERS, ARITHMETIC | BITWISE)
 OPS |= dict.fromkeys(["float16", "bfloat16", "float32", "float64"], ARITHMETIC | {"AVG": np.add})
-OPS |= dict.fromkeys(["complex64", "complex128"], {"SUM": np.add, "AVG": np.add})
+OPS |= {name: {"SUM": np.add, "AVG": np.add} for name in ("complex64", "complex128")}
 
 
 def operands(name, count):
@@ -156,7 +156,8 @@ if sys.argv[1:2] == ["huge"]:
     for name in sys.argv[2:]:
         globals()[name](2**31 // PERIOD + 9)
 else:
-    for _operation.PIECE_BYTES in (_operation.PIECE_BYTES, PERIOD - 11):
+    for limit in (_operation.PIECE_BYTES, PERIOD - 11):
+        _operation.PIECE_BYTES = limit
         reductions()
         for transfer, count in itertools.product(TRANSFERS, (0, 1, 20)):
             transfer(count)

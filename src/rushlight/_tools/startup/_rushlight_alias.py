@@ -16,7 +16,7 @@ TYPE_CHECKING = False  # Importing `typing` would slow every start.
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from importlib.metadata import Distribution, DistributionFinder
-    from types import ModuleType
+    from types import CodeType, ModuleType
 
 _INSTALL_DIRECTORY = os.path.abspath(os.path.join(__file__, *[os.pardir] * 4))
 
@@ -59,6 +59,11 @@ class _Loader:
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module).update(self._identity)
+
+    def get_code(self, name: str) -> CodeType | None:
+        """For `python -m torch.distributed.run` and its like."""
+        real = importlib.util.find_spec(_real_name(name))
+        return real.loader.get_code(real.name)  # type: ignore[union-attr]
 
 
 class _Finder:
