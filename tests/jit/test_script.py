@@ -9,6 +9,7 @@ import pickle
 import subprocess
 import sys
 import threading
+import warnings
 from typing import Optional
 
 import pytest
@@ -46,9 +47,13 @@ def bent(x: rushlight.Tensor, by: float = 1.0):
 X = rushlight.linspace(0, 1, 6).view(2, 3)
 MAKERS = {
     "script": jit.script,
-    "trace": lambda net: jit.trace(net, X),
-    "trace by name": lambda net: jit.trace(net.forward, example_kwarg_inputs={"x": X}),
-    "trace_module": lambda net: jit.trace_module(net, {"forward": (X,), "project": X}),
+    "trace": lambda net: jit.trace(net, X, check_trace=False),
+    "trace by name": lambda net: jit.trace(
+        net.forward, example_kwarg_inputs={"x": X}, check_trace=False
+    ),
+    "trace_module": lambda net: jit.trace_module(
+        net, {"forward": (X,), "project": X}, check_trace=False
+    ),
 }
 
 
@@ -300,3 +305,38 @@ def test_fork_and_futures():
         futures.wait_all([futures.Future(), late.then(lambda _: 1 / 0)])
     with pytest.raises(RuntimeError, match="done already"):
         late.set_result(2)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize(
+    ("make", "options"),
+    [
+        (lambda lib: lib.nn.BatchNorm1d(3), {}),
+        (lambda lib: lib.nn.BatchNorm1d(3), {"check_trace": False}),
+        (lambda lib: lib.nn.BatchNorm1d(3), {"check_inputs": 2}),
+        (lambda lib: lib.nn.Dropout(), {}),
+        (lambda lib: lambda x: x.add_(1) * lib.nan, {}),
+        (lambda lib: lambda x: x + 1e-3 * lib.rand(3), {}),
+        (lambda lib: lambda x: x + 1e-3 * lib.rand(3), {"check_tolerance": 0.1}),
+    ],
+)
+def test_check_of_a_trace_warns_and_leaves_what_pytorchs_does(make, options):
+    def outcome(lib):
+        lib.manual_seed(0)
+        code, x, given = make(lib), lib.rand(4, 3) + 1, dict(options)
+        if "check_inputs" in given:
+            given["check_inputs"] = [(x * 2,), (x * 3,)]
+        with warnings.catch_warnings(record=True) as issued:
+            warnings.simplefilter("always")
+            lib.jit.trace(code, x, **given)
+        texts = [str(x.message) for x in issued if x.category is lib.jit.TracerWarning]
+        differs = any("does not match" in text or "differ by" in text for text in texts)
+        return differs, int(getattr(code, "num_batches_tracked", 0)), x.tolist(), lib.rand(1).item()
+
+    assert outcome(rushlight) == outcome(torch)
+
+
+def test_check_inputs_that_do_not_fit_raise():
+    with pytest.raises(AssertionError, match="three features"):
+        jit.trace(Net(), X, check_inputs=[X.T])
+    jit.trace(Net(), X, check_trace=False, check_inputs=[X.T])

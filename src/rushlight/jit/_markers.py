@@ -54,7 +54,7 @@ class ScriptWarning(Warning):
 
 
 class TracerWarning(Warning):
-    """For programs that filter it. Nothing issues it, since `trace` fixes no value."""
+    """What `trace` issues if its code gives other results for the same inputs."""
 
 
 class TracingCheckError(Exception):

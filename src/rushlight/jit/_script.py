@@ -16,6 +16,7 @@ import rushlight
 from rushlight._subclasses.interception import is_function
 from rushlight.jit import _calling
 from rushlight.jit._by_value import named
+from rushlight.jit._checking import call_on, check
 from rushlight.nn.modules._compiled import OptimizedModule
 from rushlight.nn.modules.lazy import LazyModuleMixin
 from rushlight.nn.modules.module import Module
@@ -212,16 +213,6 @@ def script(
     return ScriptFunction(obj) if is_function(obj) or isinstance(obj, types.MethodType) else obj
 
 
-def _try(function: Callable[..., object], inputs: object, by_name: bool) -> None:
-    """One call on the examples, which raises if they do not fit and gives lazy layers sizes."""
-    if by_name:
-        if not isinstance(inputs, Mapping):
-            raise RuntimeError(f"examples by name come in a dict, not a {type(inputs).__name__}")
-        function(**inputs)
-    else:
-        function(*(inputs if isinstance(inputs, (tuple, list)) else [inputs]))
-
-
 def trace(
     func: Callable[..., object],
     example_inputs: object = None,
@@ -236,7 +227,11 @@ def trace(
     example_kwarg_inputs: Mapping[str, object] | None = None,
     _store_inputs: bool = True,
 ) -> Any:
-    """As `script`, after one call on the examples. Nothing is fixed by that call."""
+    """As `script`, after a call on the examples. Nothing is fixed by that call.
+
+    With `check_trace`, it warns if calls on each of `check_inputs`, or else on the examples, do
+    not agree with each other.
+    """
     if isinstance(func, (ScriptModule, ScriptFunction)):
         return func
     by_name = example_inputs is None
@@ -248,8 +243,15 @@ def trace(
             raise AttributeError("to trace a method other than forward, use trace_module")
         func = owner
     if isinstance(func, Module):
-        return trace_module(func, {"forward": inputs}, example_inputs_is_kwarg=by_name)
-    _try(func, inputs, by_name)
+        others = None if check_inputs is None else [{"forward": x} for x in check_inputs]
+        checks = check_trace, others, check_tolerance
+        return trace_module(
+            func, {"forward": inputs}, None, *checks, example_inputs_is_kwarg=by_name
+        )
+    call_on(func, inputs, by_name)
+    if check_trace:
+        for each in [inputs] if check_inputs is None else check_inputs:
+            check(func, each, by_name, check_tolerance)
     return ScriptFunction(func)
 
 
@@ -258,7 +260,7 @@ def trace_module(
     inputs: Mapping[str, object],
     optimize: bool | None = None,
     check_trace: bool = True,
-    check_inputs: Sequence[object] | None = None,
+    check_inputs: Sequence[Mapping[str, object]] | None = None,
     check_tolerance: float = 1e-5,
     strict: bool = True,
     _force_outplace: bool = False,
@@ -267,13 +269,20 @@ def trace_module(
     example_inputs_is_kwarg: bool = False,
     _store_inputs: bool = True,
 ) -> Any:
-    """As `script`, after one call of each method that `inputs` has examples for."""
+    """As `trace`, for each method that `inputs` has examples for."""
     if not isinstance(mod, Module):
         raise AttributeError(f"trace_module needs a module, not {type(mod).__name__}")
     if not isinstance(inputs, Mapping):
         raise AttributeError("trace_module needs a dict from the names of methods to their inputs")
     for name, examples in inputs.items():
-        _try(mod if name == "forward" else getattr(mod, name), examples, example_inputs_is_kwarg)
+        method = mod if name == "forward" else getattr(mod, name)
+        call_on(method, examples, example_inputs_is_kwarg)
+        if check_trace:
+            for each in [inputs] if check_inputs is None else check_inputs:
+                if not isinstance(each, Mapping):
+                    raise RuntimeError("each of check_inputs must be a dict, as `inputs` is")
+                if name in each:
+                    check(method, each[name], example_inputs_is_kwarg, check_tolerance)
     return _mirror(mod, TopLevelTracedModule, TracedModule)
 
 
