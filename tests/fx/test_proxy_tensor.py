@@ -110,10 +110,7 @@ def test_a_branch_on_values_is_refused(mode):
 def test_sparse_tensors_are_not_taken_for_constants():
     x = torch.eye(2)
     matrix = x.to_sparse()
-    with pytest.raises(NotImplementedError, match="sparse"):
-        make_fx(torch.mm)(matrix, x)
-    with pytest.raises(NotImplementedError, match="sparse"):
-        make_fx(lambda x: matrix * x)(x)
+    assert_close(make_fx(lambda x: matrix * x)(x)(x * 3), matrix * 3)
     traced = make_fx(lambda x: torch.detach(matrix * x) @ x)(x.clone().requires_grad_())
     assert_close(traced(x * 3), x * 9)
     assert not torch.func.grad(lambda x: traced(x)[0, 1])(x + 1)[0, 0]
@@ -130,3 +127,19 @@ def test_a_graph_of_writes_through_any_view_pickles(mode):
     x = torch.arange(6.0).view(2, 3)
     traced = make_fx(torch.func.functionalize(write), tracing_mode=mode)(x)
     assert_close(pickle.loads(pickle.dumps(traced))(x + 1), write(x + 1))
+
+
+@pytest.mark.parametrize("mode", ["real", "fake", "symbolic"])
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr], ids=str)
+def test_sparse_arguments_and_results(layout, mode):
+    def f(matrix, x):
+        return (matrix @ x).sin(), matrix.t() * 2
+
+    dense, x = torch.tensor([[1.0, 0, 2], [0, 3, 4]]), torch.arange(15.0).view(3, 5)
+    traced = make_fx(f, tracing_mode=mode)(dense.to_sparse(layout=layout), x)
+    other = (dense + 1 if mode == "symbolic" else dense.flip(1)).to_sparse(layout=layout)
+    for each in (traced, pickle.loads(pickle.dumps(traced))):
+        assert_close(each(other, x), f(other, x))
+    for wrong in (dense, dense.to_sparse_csc(), dense[:1].to_sparse(layout=layout)):
+        with pytest.raises(RuntimeError, match="traced for"):
+            traced(wrong, x)

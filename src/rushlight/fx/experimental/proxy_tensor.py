@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ import rushlight
 from rushlight._compiler.capture.dynamic import symbolic_len
 from rushlight._core import pytree
 from rushlight._core.dispatch import call
-from rushlight._core.kinds import ZERO, Composite, innermost, kind_of, unwrap_closed
+from rushlight._core.kinds import ZERO, innermost, is_composite, kind_of, unwrap_closed
 from rushlight._core.missing import missing_name
 from rushlight._core.primitive import PRIMITIVES, Plan, Primitive
 from rushlight._core.spec import Spec, make_spec
@@ -28,6 +29,7 @@ from rushlight._subclasses import dispatching, handlers
 from rushlight._subclasses.aten import OpOverload, aten
 from rushlight._subclasses.fake import FakeTensorMode, is_fake
 from rushlight._subclasses.overriding import FunctionMode
+from rushlight.fx import _sparse
 from rushlight.fx._pytree import leaf_nodes
 from rushlight.fx._symbolic_trace import Tracer
 from rushlight.fx.experimental import _config
@@ -130,11 +132,13 @@ class _Recorder:
         for at, node in enumerate(leaf_nodes(self._graph.placeholder(name), spec)):
             if isinstance(leaves[at], Tensor):
                 leaves[at] = self._stand_in(leaves[at], self.tracer.proxy(node))
-                self.bind(leaves[at], node)
+                if not is_composite(leaves[at]):
+                    self.bind(leaves[at], node)
         return spec.unflatten(leaves)
 
     def _stand_in(self, tensor: Any, proxy: Proxy) -> Tensor:
-        _require_dense(tensor)
+        if is_composite(tensor):
+            return self._sparse_stand_in(tensor, proxy)
         result = self._fakes.from_tensor(tensor) if self._fakes else tensor
         if self._symbols is None:
             return result.view_as(result) if id(result) in self._nodes else result
@@ -144,6 +148,16 @@ class _Recorder:
             strides = [self._symbol(x, proxy.stride, dim) for dim, x in enumerate(tensor.stride())]
             spec = make_spec(shape, spec.dtype, spec.device, strides)
         return result._kind_.new(spec).requires_grad_(tensor.requires_grad)
+
+    def _sparse_stand_in(self, tensor: Any, proxy: Proxy) -> Tensor:
+        """The graph takes a sparse tensor apart, and works on its dense parts."""
+        form, parts = _sparse.taken_apart(tensor)
+        whole = self._graph.call_function(_sparse.parts_of, (proxy.node, *form))
+        for at, part in enumerate(parts):
+            node = self._graph.call_function(operator.getitem, (whole, at))
+            parts[at] = self._stand_in(part, self.tracer.proxy(node))
+            self.bind(parts[at], node)
+        return _sparse.assembled(*form, *parts)
 
     def _symbol(self, size: int, read: Callable[[int], Proxy], dim: int) -> int:
         assert self._symbols is not None
@@ -187,7 +201,7 @@ class _Recorder:
                 "could not repeat for other inputs"
             )
         result = func(*args, **kwargs)
-        is_dense = not isinstance(kind_of(source), Composite)
+        is_dense = not is_composite(source)
         if source is not None and is_dense and (name == "detach" or func == _GET_DATA):
             self._detach(innermost(result), self._node_of(source))
         return result
@@ -237,7 +251,10 @@ class _Recorder:
         return self._nodes.get(id(tensor)) or self._nodes.get(_memory_of(tensor))
 
     def _node_of(self, tensor: Tensor) -> Node:
-        _require_dense(tensor)
+        if is_composite(tensor):
+            form, parts = _sparse.taken_apart(tensor)
+            arguments = rebuild((*form, *parts), self._argument)
+            return self._graph.call_function(_sparse.assembled, arguments)
         if known := self._known(tensor := unwrap_closed(tensor)):
             node, original = known
             if tensor is not original and original.requires_grad and tensor.grad_fn is None:
@@ -299,13 +316,6 @@ def _pushed(interpreter: Interpreter) -> Iterator[None]:
 def _primitive(name: str) -> Primitive:
     """Saved graphs name this function."""
     return PRIMITIVES[name]
-
-
-def _require_dense(tensor: Tensor) -> None:
-    if isinstance(kind_of(tensor), Composite):
-        raise NotImplementedError(
-            "make_fx cannot take or return a sparse tensor; pass its indices and values instead"
-        )
 
 
 def _memory_of(tensor: Tensor) -> tuple[object, ...]:
