@@ -1,7 +1,10 @@
 """`functionalize` keeps a function's results and effects, and hides its writes."""
 
+import functools
+
 import pytest
-import torch.fx.experimental.proxy_tensor  # noqa: F401
+import torch
+import torch.fx.experimental.proxy_tensor
 
 import rushlight as rl
 from rushlight.func import functionalize, grad, jacfwd, jacrev, vmap
@@ -100,10 +103,12 @@ def with_a_custom_function(x):
 @pytest.mark.parametrize(
     "f", [*FUNCTIONAL, under_no_grad, through_complex_views, with_a_custom_function]
 )
-def test_results_and_derivatives_are_unchanged(f):
+@pytest.mark.parametrize("remove", ["mutations", "mutations_and_views"])
+def test_results_and_derivatives_are_unchanged(f, remove):
     rl.manual_seed(0)
+    functionalize = functools.partial(rl.func.functionalize, remove=remove)
     x, batch = rl.rand(2, 3), rl.rand(4, 2, 3)
-    assert_close(functionalize(f)(x), f(x), check_stride=True)
+    assert_close(functionalize(f)(x), f(x), check_stride=remove == "mutations")
     assert_close(vmap(functionalize(f))(batch), rl.stack(list(map(f, batch))))
     for transform in jacrev, jacfwd:
         expected = transform(f)(x)
@@ -128,6 +133,25 @@ def test_a_traced_graph_has_no_writes(f):
     assert_close(graph(x), f(x))
 
 
+@pytest.mark.parametrize("f", FUNCTIONAL)
+def test_a_traced_graph_may_have_no_views_either(f):
+    rl.manual_seed(0)
+    graph = make_fx(functionalize(f, remove="mutations_and_views"))(x := rl.rand(2, 3))
+    views = [x.target for x in graph.graph.nodes if getattr(x.target, "is_view", False)]
+    assert not writes_in(graph) and set(views) <= {rl.ops.aten.detach.default}
+    assert_close(graph(x.cos()), f(x.cos()))
+
+
+def test_views_become_pytorchs_copies():
+    def operators(lib):
+        f = lambda x: x.t()[1:].unsqueeze(0).expand(2, 2, 2)[0].diagonal() * 2
+        f = lib.func.functionalize(f, remove="mutations_and_views")
+        graph = lib.fx.experimental.proxy_tensor.make_fx(f)(x := lib.arange(6.0).view(2, 3))
+        return [str(x.target) for x in graph.graph.nodes][1:], graph(x).tolist()
+
+    assert operators(rl) == operators(torch)
+
+
 def test_an_argument_is_written_once_at_the_end(lib):
     def f(x):
         x[0].add_(1)
@@ -148,7 +172,8 @@ def test_transforms_around_it_accept_writes_that_they_would_refuse(agrees_with_p
     agrees_with_pytorch(story)
 
 
-def test_arguments_may_overlap_each_other_and_what_is_captured():
+@pytest.mark.parametrize("remove", ["mutations", "mutations_and_views"])
+def test_arguments_may_overlap_each_other_and_what_is_captured(remove):
     def outcome(transform):
         base, other = rl.arange(6.0), rl.arange(6.0)
 
@@ -164,15 +189,15 @@ def test_arguments_may_overlap_each_other_and_what_is_captured():
         arguments = base[:4], base[2:], other, rl.arange(6.0)[::2], rl.empty(0)
         return transform(f)(*arguments), arguments
 
-    assert_close(outcome(functionalize), outcome(lambda f: f))
+    assert_close(outcome(lambda f: functionalize(f, remove=remove)), outcome(lambda f: f))
 
 
 def test_a_bad_write_is_still_an_error():
     for f in lambda x: x.long().add_(0.5), lambda x: x[1:].add_(x[:2]), lambda x: x[0].add_(x):
         with pytest.raises(RuntimeError):
             functionalize(f)(rl.ones(3))
-    with pytest.raises(NotImplementedError, match="views"):
-        functionalize(rl.sin, remove="mutations_and_views")
+    with pytest.raises(RuntimeError, match="mutations_and_views"):
+        functionalize(rl.sin, remove="views")
 
 
 def test_modules_and_users_operators_run_inside():
@@ -189,8 +214,9 @@ def test_modules_and_users_operators_run_inside():
     assert_close(grad(functionalize(f))(x), grad(f)(x))
 
 
-def test_it_compiles():
-    f = functionalize(lambda x: through_views(x.mul_(2)))
+@pytest.mark.parametrize("remove", ["mutations", "mutations_and_views"])
+def test_it_compiles(remove):
+    f = functionalize(lambda x: through_views(x.mul_(2)), remove=remove)
     assert_replay_agrees(lambda x: f(x), lambda: [rl.rand(2, 3)])
 
 

@@ -150,6 +150,13 @@ def _view_scatter(x: Tensor, source: Tensor, view: Primitive, params: Any) -> Sp
     return _as(f"{view.name}_scatter", x, source, *params) if is_named else None
 
 
+def _view_copy(x: Tensor, view: Primitive, params: Any) -> Spelling | None:
+    if (shown := _ROWS[view.name](x, *params)) is None:
+        return None
+    name, dot, overload = shown.name.partition(".")
+    return shown._replace(name=f"{name}_copy{dot}{overload}")
+
+
 # Indexing
 
 
@@ -277,6 +284,7 @@ _ROWS: dict[str, Callable[..., Spelling | None]] = {
     ),
     "as_strided": _as_strided,
     "view_scatter": _view_scatter,
+    "view_copy": _view_copy,
     "index": _index,
     "index_put": _index_put,
     "gather": lambda x, index, dim: _as("gather", x, dim, index),
