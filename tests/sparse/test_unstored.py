@@ -193,3 +193,14 @@ def test_a_product_is_dense_only_in_its_backward_pass():
     assert (scaled @ rl.ones(size, dtype=rl.float64)).sum() == 6
     rl.sparse.mm(scaled, rl.ones(size, 1, dtype=rl.float64)).sum().backward()
     assert leaf.grad.values().tolist() == [3]
+
+
+@pytest.mark.parametrize("masked", [False, True])
+@pytest.mark.parametrize("expression", ["S.to_dense()", "S @ D"])
+def test_gradcheck_varies_unstored_elements_unless_masked(expression, masked):
+    def run(lib):
+        leaf, dense = with_zeros(lib).to_sparse().requires_grad_(), numbers(lib, 3, 2)
+        function = lambda x: eval(expression, {"S": x, "D": dense})
+        return lib.autograd.gradcheck(function, leaf, masked=masked, raise_exception=False)
+
+    assert run(rl) == (masked or run(torch))

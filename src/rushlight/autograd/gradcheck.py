@@ -56,7 +56,8 @@ def gradcheck(
     as zeros. The batched checks compare `vmap` of a mode with a loop. `fast_mode` tries one random
     direction for each input and output in place of the whole Jacobian.
 
-    Dtypes are always checked, and a sparse input varies only where it has entries.
+    Dtypes are always checked. A sparse input varies only where it has entries, unless `masked` is
+    False.
     """
     if not (check_backward_ad or check_forward_ad):
         raise AssertionError("give check_backward_ad=True or check_forward_ad=True, or both")
@@ -72,7 +73,9 @@ def gradcheck(
     )
     try:
         with enable_grad():
-            point = Point(*_without_sparse(func, as_tuple(inputs)), eps, atol, rtol, nondet_tol)
+            point = Point(
+                *_without_sparse(func, as_tuple(inputs), masked), eps, atol, rtol, nondet_tol
+            )
             for mode, is_checked, is_batch_checked in modes:
                 if not is_checked:
                     continue
@@ -128,7 +131,7 @@ def gradgradcheck(
         raise AssertionError(
             "check_undefined_grad and check_batched_grad need check_rev_over_rev=True"
         )
-    func, inputs = _without_sparse(func, as_tuple(inputs))
+    func, inputs = _without_sparse(func, as_tuple(inputs), masked)
     count, positions = len(inputs), varied(inputs).keys()
 
     def differentiable_outputs(arguments: Sequence[Any]) -> list[Tensor]:
@@ -164,19 +167,29 @@ def gradgradcheck(
 
 
 def _without_sparse(
-    func: Callable[..., Any], inputs: tuple[Any, ...]
+    func: Callable[..., Any], inputs: tuple[Any, ...], masked: bool | None
 ) -> tuple[Callable[..., Any], tuple[Any, ...]]:
-    """The function of the stored values of its sparse inputs, with dense results."""
+    """The function of the values of its sparse inputs, stored or all, with dense results."""
     patterns = {
         at: x.coalesce() if x.is_sparse else x for at, x in enumerate(inputs) if is_composite(x)
     }
 
-    def dense(*arguments: Any) -> tuple[Any, ...]:
-        whole = {at: x._kind_.over(x, arguments[at].clone()) for at, x in patterns.items()}
-        results = as_tuple(func(*(whole.get(at, x) for at, x in enumerate(arguments))))
-        return tuple(x.to_dense() if is_composite(x) else x for x in results)
+    def like(x: Any, values: Tensor) -> Tensor:
+        if masked is False:
+            return values.to_sparse(layout=x.layout, dense_dim=x.dense_dim())
+        return x._kind_.over(x, values.clone())
 
-    values = {at: x.values().detach().requires_grad_(x.requires_grad) for at, x in patterns.items()}
+    def dense(*arguments: Any) -> tuple[Any, ...]:
+        whole = {at: like(x, arguments[at]) for at, x in patterns.items()}
+        results = as_tuple(func(*(whole.get(at, x) for at, x in enumerate(arguments))))
+        return tuple(x.to_dense(masked_grad=masked) if is_composite(x) else x for x in results)
+
+    values = {
+        at: (x.to_dense() if masked is False else x.values())
+        .detach()
+        .requires_grad_(x.requires_grad)
+        for at, x in patterns.items()
+    }
     return dense, tuple(values.get(at, x) for at, x in enumerate(inputs))
 
 

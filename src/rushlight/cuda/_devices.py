@@ -107,8 +107,8 @@ def get_device_capability(device: devices.DeviceLike = None) -> tuple[int, int]:
 
 
 def is_bf16_supported(including_emulation: bool = True) -> bool:
-    """Whether there is a GPU: bfloat16 works on every one."""
-    return is_available()
+    """Whether there is a GPU, since bfloat16 works on all; or else whether it has instructions."""
+    return is_available() and (including_emulation or get_device_capability() >= (8, 0))
 
 
 def init() -> None:
