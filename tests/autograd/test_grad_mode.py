@@ -1,6 +1,11 @@
 import inspect
+import threading
 
 import pytest
+import torch
+
+import rushlight
+from tests.compiler.deferring import assert_deferral_agrees
 
 
 def test_modes_nest_and_are_restored_after_an_exception(lib):
@@ -111,3 +116,46 @@ def test_hooks_run_with_gradients_on_only_under_create_graph(lib):
     for create_graph in (False, True):
         lib.autograd.grad(x * 2, x, create_graph=create_graph)
     assert seen == [False, True]
+
+
+def inference_flags(lib):
+    before = lib.ones(3)
+    with lib.inference_mode():
+        made = [lib.ones(2), before * 2, before[1:], before.detach(), before.add_(1)]
+        made += [lib.tensor([1.0]), lib.ones(2, device="meta"), lib.eye(2).to_sparse()]
+        thread = threading.Thread(target=lambda: made.append(before + 1))
+        thread.start()
+        thread.join()
+        with lib.inference_mode(False):
+            made.append(before * 3)
+        made.append(before.sin())
+    made += [made[0][1:], made[1].detach(), made[1].clone(), made[0] * 2, before]
+    return [each.is_inference() for each in made]
+
+
+def test_is_inference_follows_the_memory():
+    assert inference_flags(rushlight) == inference_flags(torch)
+    assert_deferral_agrees(lambda: inference_flags(rushlight))
+
+
+def test_is_inference_on_a_gpu(gpus):
+    with rushlight.inference_mode():
+        x = rushlight.ones(2, device="cuda") * 2
+    assert x[0].is_inference() and not x.clone().is_inference()
+
+
+def test_is_inference_of_a_replayed_result():
+    double = rushlight.compile(lambda x: x * 2, fullgraph=True)
+    for is_on in [True] * 5 + [False] * 5:
+        x = rushlight.ones(3)
+        with rushlight.inference_mode(is_on):
+            assert double(x).is_inference() is is_on
+
+
+def test_a_compiled_branch_on_is_inference_is_not_stale():
+    branch = rushlight.compile(lambda x: x * 2 if x.is_inference() else x * 3)
+    with rushlight.inference_mode():
+        inferred = rushlight.ones(())
+    with pytest.warns(rushlight.compiler.CompileWarning, match="inference_mode"):
+        assert [branch(rushlight.ones(())).item() for _ in range(8)] == [3] * 8
+    assert branch(inferred) == 2

@@ -57,7 +57,8 @@ add("narrow_copy slice_copy unfold_copy", case(MATRIX, 1, 1, 2))
 add("as_strided_copy", case(T(6), (2, 2), (1, 1)))
 add("view_as_real_copy", case(T(2, dtype="complex128")))
 
-add("is_inference is_signed typename " + methods("itemsize nbytes output_nr"), case(MATRIX))
+not_operators("is_inference Tensor.is_inference")  # tests/autograd/test_grad_mode.py has them
+add("is_signed typename " + methods("itemsize nbytes output_nr"), case(MATRIX))
 add(methods("is_sparse_csr is_mkldnn is_nested is_quantized is_mps is_xla is_xpu"), case(T()))
 add("is_same_size", case(MATRIX, T(3, 2)))
 add("is_nonzero", case(T(1)), reads_values="the result is a Python value")

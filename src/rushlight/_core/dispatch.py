@@ -38,7 +38,7 @@ class Tape(Protocol):
 
 F = TypeVar("F")
 tape = cast(Tape, None)  # set by autograd
-_new, _ABSENT = object.__new__, object()
+_ABSENT = object()
 
 
 def call(
@@ -100,7 +100,7 @@ def call(
         return link_view(plan, x, view_of(plan, x, None))
     if (queue := deferral.queue) is None:
         kernel = plan.made_kernel or plan.kernel
-        result = _new(tensor._concrete)  # `wrap`, written out for speed
+        result: Tensor = tensor.blank(tensor._concrete)  # `wrap`, written out for speed
         if arity == 1:
             result._array_ = quiet().run(kernel, x._array_)
         elif arity == 2:

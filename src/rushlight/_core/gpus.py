@@ -8,7 +8,7 @@ from typing import NamedTuple, Protocol
 from rushlight._core import dtypes, hardware
 from rushlight._core.devices import device
 from rushlight._core.spec import Spec, make_spec
-from rushlight._core.tensor import Array, Storage, Tensor, wrap
+from rushlight._core.tensor import Array, Storage, Tensor, storage_of, wrap
 
 _BLOCK = 512  # bytes; CUDA's allocator rounds every request up to this
 
@@ -111,8 +111,7 @@ def placed(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     """As `wrap`, for a result that may be on a GPU."""
     tensor = wrap(array, spec, cls)
     if spec.device.type == "cuda":
-        tensor._storage_, tensor._counter_ = Storage(array.ravel("K")), [0]
-        tensor._storage_.allocation = Allocation(spec)
+        storage_of(tensor).allocation = Allocation(spec)
     return tensor
 
 

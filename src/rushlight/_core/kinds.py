@@ -26,7 +26,7 @@ class Kind:
     tensor_class: type[Tensor] | None = None
 
     def new(self, spec: Spec) -> Tensor:
-        tensor = object.__new__(self.tensor_class or tensor_base._concrete)
+        tensor: Tensor = tensor_base.blank(self.tensor_class or tensor_base._concrete)
         tensor._array_ = None  # type: ignore[assignment]
         tensor._spec_, tensor._kind_, tensor._offset_ = spec, self, 0
         tensor._storage_ = tensor._counter_ = tensor._inner_ = None
@@ -94,6 +94,10 @@ class Subclass(Kind):
     def apply(self, plan: Plan, operands: Sequence[Operand], into: Tensor | None) -> Tensor:
         """Give a call in which one of them takes part to their handlers."""
         raise NotImplementedError
+
+    def overrule(self, name: str, operands: Sequence[Tensor]) -> Tensor | None:
+        """What their handlers make of an ATen operator that refuses these operands, if asked."""
+        return None
 
 
 class Composite(Subclass):

@@ -22,7 +22,11 @@ Array = np.ndarray[Any, Any]
 class Storage:
     """The bytes that a tensor and its views share."""
 
-    __slots__ = ("__weakref__", "allocation", "is_external", "loan", "memory", "nbytes", "on_write")
+    __slots__ = (
+        "__weakref__", "_is_inference_", "allocation", "is_external", "loan", "memory", "nbytes",
+        "on_write",
+    )  # fmt: skip
+    _is_inference_: bool  # set if the tensor that first had it was made in `inference_mode`
     allocation: Any  # on a simulated GPU, what counts it
     loan: weakref.ref[Array]  # set once NumPy has been given its bytes
     on_write: dict[
@@ -70,6 +74,7 @@ class TensorBase:
         "_dual_",
         "_grad",
         "_inner_",
+        "_is_inference_",
         "_kind_",
         "_leaf_",
         "_node_",
@@ -89,6 +94,7 @@ class TensorBase:
     _view_: View | None
     _grad: Tensor | None
     _dual_: tuple[Any, Any]  # set in forward mode; see `autograd._tangents`
+    _is_inference_: bool  # set by `blank`, and read only while there is no storage
     # Set only where `_array_` is None; see `kinds`.
     _kind_: Kind
     _inner_: Tensor | None
@@ -99,7 +105,9 @@ if TYPE_CHECKING:
 else:
     Tensor = TensorBase
 
-_new = object.__new__
+# Makes the object for a result. `inference_mode` replaces it, so that other calls pay nothing.
+blank: Callable[[type[Any]], Any] = object.__new__
+has_inference_tensors = False  # whether `inference_mode` has ever been entered
 _concrete: type[Tensor]
 
 
@@ -116,7 +124,7 @@ def is_plain_class(cls: object) -> bool:
 
 def wrap(array: Array, spec: Spec, cls: type[Tensor] | None = None) -> Tensor:
     """A tensor that owns `array`, which has the layout of `spec` and no gaps."""
-    tensor = _new(cls or _concrete)
+    tensor: Tensor = blank(cls or _concrete)
     tensor._array_ = array
     tensor._spec_ = spec
     tensor._offset_ = 0
@@ -128,6 +136,8 @@ def storage_of(tensor: Tensor) -> Storage:
     if tensor._storage_ is None:
         array, counter = tensor._array_, tensor._counter_
         storage = Storage(None, tensor._spec_.span) if array is None else Storage(array.ravel("K"))
+        if has_inference_tensors and hasattr(tensor, "_is_inference_"):
+            storage._is_inference_ = True
         if counter is None:
             tensor._counter_ = [0]
         elif array is not None:  # the tape may hold an alias, which must find the same storage

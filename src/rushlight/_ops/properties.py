@@ -5,10 +5,12 @@ from __future__ import annotations
 from typing import Any, overload
 
 from rushlight._core import dtypes
+from rushlight._core import tensor as tensor_base
 from rushlight._core.geometry import Shape, Size, wrap_dim
 from rushlight._core.gpus import OutOfMemoryError
 from rushlight._core.kinds import ZERO, innermost, kind_of, unwrap_closed
 from rushlight._core.spec import common_dtype
+from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import Operand, spec_of
 from rushlight._primitives import copies
@@ -46,9 +48,11 @@ def always_false(self: Tensor) -> bool:
 
 
 def is_inference(input: Tensor) -> bool:
-    """False: a tensor that was made in `inference_mode` is an ordinary one."""
+    """Whether its memory was made in `inference_mode`. It is an ordinary tensor all the same."""
     spec_of(input)
-    return False
+    if tensor_base.has_inference_tensors:  # no guard covers it
+        not_replayable("asks whether a tensor was made in inference_mode")
+    return hasattr(input._storage_ or input, "_is_inference_")
 
 
 def output_nr(self: Tensor) -> int:

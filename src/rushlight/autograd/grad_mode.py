@@ -5,12 +5,13 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import threading
 from collections.abc import Callable, Generator
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from rushlight._core import marks
+from rushlight._core import marks, tensor
 from rushlight._core.missing import missing_name
-from rushlight._core.state import state
+from rushlight._core.state import note_a_new_setting, state
 
 __calls__ = marks.Calls.FOR_THE_USER  # the function that it is given may be a public one
 
@@ -25,6 +26,27 @@ def is_grad_enabled() -> bool:
 def is_inference_mode_enabled() -> bool:
     """Whether this thread is inside `inference_mode`."""
     return state.inference
+
+
+_inferring: set[int] = set()  # the threads that are inside `inference_mode`
+_switching = threading.Lock()
+
+
+def _blank_with_a_mark(cls: type[Any]) -> Any:
+    made = object.__new__(cls)
+    if state.inference:
+        object.__setattr__(made, "_is_inference_", True)
+    return made
+
+
+def _set_inference(is_on: bool) -> None:
+    state.inference = is_on
+    with _switching:
+        (_inferring.add if is_on else _inferring.discard)(threading.get_ident())
+        if not tensor.has_inference_tensors:
+            note_a_new_setting()
+        tensor.has_inference_tensors = True
+        tensor.blank = _blank_with_a_mark if _inferring else object.__new__
 
 
 class _Mode:
@@ -42,12 +64,14 @@ class _Mode:
     def __enter__(self) -> None:
         enabled, inference = self._settings
         self._previous.append((state.grad_enabled, state.inference))
-        if inference is not None:
-            state.inference = inference
+        if inference is not None and inference is not state.inference:
+            _set_inference(inference)
         state.grad_enabled = enabled and not state.inference
 
     def __exit__(self, *exception: object) -> None:
-        state.grad_enabled, state.inference = self._previous.pop()
+        state.grad_enabled, inference = self._previous.pop()
+        if inference is not state.inference:
+            _set_inference(inference)
 
     def __call__(self, function: F) -> F:
         settings = self._settings
@@ -90,7 +114,7 @@ class enable_grad(_Mode):
 
 
 class inference_mode(_Mode):
-    """As `no_grad`, but `enable_grad` cannot undo it. Its tensors are ordinary ones."""
+    """As `no_grad`, but `enable_grad` cannot undo it. Its tensors can be used anywhere."""
 
     def __init__(self, mode: bool = True) -> None:
         super().__init__(not mode, inference=bool(mode))

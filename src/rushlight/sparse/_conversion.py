@@ -153,6 +153,7 @@ implements("_nnz")(lambda x: x._indices_.shape[-1])
 implements("sparse_dim")(lambda x: indexed_dims(x) if x._kind_ is COO else 2)
 implements("dense_dim")(lambda x: x.ndim - indexed_dims(x))
 implements("is_contiguous")(lambda x, memory_format=None: False)
+implements("is_inference")(lambda input: input._values_.is_inference())
 implements("is_pinned")(lambda x: x._values_.is_pinned())
 implements("resolve_conj resolve_neg positive __pos__")(lambda input: input)
 

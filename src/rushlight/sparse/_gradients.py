@@ -165,9 +165,8 @@ def grad(
     found = iter(engine.grad(outputs, [part for x in listed for part in _parts(x)], *options))
     results = []
     for position, x in enumerate(listed):
-        gradient, *others = (next(found) for _ in _parts(x))
-        if is_sparse(x):
-            gradient = _whole(x, gradient, others[0] if others else None)
+        first, *others = (next(found) for _ in _parts(x))
+        gradient = _whole(x, first, others[0] if others else None) if is_sparse(x) else first
         if gradient is None and materialize_grads:
             gradient = x.new_zeros(x.shape).requires_grad_(create_graph)
         if gradient is None and not allow_unused:

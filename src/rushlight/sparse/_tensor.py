@@ -28,7 +28,7 @@ OPERATORS: dict[str, Callable[..., Any]] = {}
 # These need no more than the spec, or go on to the methods that are overridden.
 _INHERITED = {
     "__len__", "device", "dim", "dtype", "element_size", "get_device", "is_complex", "is_conj",
-    "is_cpu", "is_cuda", "is_floating_point", "is_inference", "is_meta", "is_mkldnn", "is_mps",
+    "is_cpu", "is_cuda", "is_floating_point", "is_meta", "is_mkldnn", "is_mps",
     "is_neg", "is_nested", "is_quantized", "is_same_size", "is_signed", "is_sparse",
     "is_sparse_csr", "is_xla", "is_xpu", "itemsize", "ndim", "numel", "result_type", "shape",
     "size", "sparse_mask", "to_sparse", "to_sparse_coo", "to_sparse_csc", "to_sparse_csr",

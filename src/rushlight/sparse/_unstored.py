@@ -180,8 +180,8 @@ def linear(dense: Dense | None = None) -> Callable[[F], F]:
             if result is bare:
                 return input
             if dense is None:
-                return joined(result, [input], lambda rest: rest, of(input))  # type: ignore[no-any-return]
-            return joined(result, [input], dense, of(input), *args, **kwargs)  # type: ignore[no-any-return]
+                return joined(result, [input], lambda rest: rest, of(input))
+            return joined(result, [input], dense, of(input), *args, **kwargs)
 
         return cast(F, followed)
 

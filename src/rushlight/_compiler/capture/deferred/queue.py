@@ -136,7 +136,7 @@ class Queue:
             else:
                 return self._compute_at_once(plan, operands)
         # `wrap` and `storage_of`, written out for speed.
-        result, storage, spec = _new(tensor_base._concrete), _new(Result), plan.spec
+        result, storage, spec = _new(tensor_base._concrete), tensor_base.blank(Result), plan.spec
         if is_usual:
             result._array_ = storage.memory = _empty(spec.shape, spec.numpy)
         else:
