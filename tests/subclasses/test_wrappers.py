@@ -4,6 +4,7 @@ import copy
 import pickle
 
 import pytest
+import torch
 
 import rushlight as rl
 from rushlight import nn
@@ -175,3 +176,29 @@ def test_reading_values_ends_even_if_a_handler_ignores_slices():
 
     with pytest.raises(RuntimeError, match="cannot be read"):
         Stubborn(rl.ones(2)).tolist()
+
+
+def permutation(lib, order):
+    class Permutation(lib.Tensor):
+        """Stands for a matrix that has neither its shape nor its dtype."""
+
+        @classmethod
+        def __torch_dispatch__(cls, func, types, args=(), kwargs=None):
+            assert func is lib.ops.aten.mm.default
+            return args[1][lib.tensor(order)]
+
+    return lib.Tensor._make_wrapper_subclass(Permutation, (1, len(order) + 1), dtype=lib.int64)
+
+
+def test_handler_may_multiply_matrices_that_do_not_fit():
+    def products(lib):
+        matrix, x = permutation(lib, [2, 0, 1]), lib.arange(6.0).view(3, 2)
+        return (matrix @ x).tolist(), lib.mm(matrix, x).tolist()
+
+    assert products(rl) == products(torch)
+    x = rl.zeros(2, 1, requires_grad=True)
+    (permutation(rl, [1, 0]) @ x)[0].sum().backward()
+    assert x.grad.tolist() == [[0], [1]]
+    for wrapper in (Boxed(rl.ones(2, 3)), Counted(rl.ones(2, 3))):
+        with pytest.raises(RuntimeError, match="cannot be multiplied"):
+            wrapper @ rl.ones(2, 3)

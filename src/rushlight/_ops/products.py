@@ -16,6 +16,7 @@ from typing import Any
 from rushlight._core import dtypes, geometry, marks, symbolic
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import integers, wrap_dim
+from rushlight._core.kinds import Subclass, kind_of
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor
 from rushlight._ops._support import (
@@ -62,12 +63,22 @@ def _require_ranks(name: str, first: Tensor, second: Tensor, ranks: tuple[int, i
         )
 
 
+def _mm(x: Tensor, y: Tensor) -> Tensor:
+    """A wrapper subclass may stand for a matrix of another shape or dtype than its own."""
+    if x._array_ is None or y._array_ is None:
+        fits = x._spec_.dtype is y._spec_.dtype and x._spec_.shape[1] == y._spec_.shape[0]
+        for kind in () if fits else map(kind_of, (x, y)):
+            if isinstance(kind, Subclass) and (result := kind.overrule("mm", (x, y))) is not None:
+                return result
+    return call(product, x, y)
+
+
 def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The matrix product. Vectors act as a row or a column, and leading dimensions broadcast."""
     if out is None and isinstance(input, Tensor) and isinstance(other, Tensor):
         ndim = input._spec_.ndim
         if 0 < ndim <= 2 and ndim == other._spec_.ndim:
-            return call(product if ndim == 2 else inner_product, input, other)
+            return _mm(input, other) if ndim == 2 else call(inner_product, input, other)
     left, right = spec_of(input).shape, spec_of(other).shape
     if not left or not right:
         raise RuntimeError(
@@ -94,7 +105,7 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:
     """The product of two matrices."""
     _require_ranks("mm", input, mat2, (2, 2))
-    return into(out, call(product, input, mat2))
+    return into(out, _mm(input, mat2))
 
 
 def bmm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -85,6 +85,14 @@ def handle(plan: Plan, operands: Sequence[Any], into: Tensor | None) -> Tensor:
         )
 
 
+def overrule(name: str, operands: Sequence[Tensor]) -> Tensor | None:
+    """Autograd has no rule for this call, so it stays on, and follows what the handler does."""
+    if state.skips_dispatch:
+        return None
+    result: Tensor = dispatching.offer(getattr(aten, name).default, tuple(operands), {})
+    return result
+
+
 def _write(plan: Plan, operands: Sequence[Any], target: Tensor) -> Tensor:
     func, args, kwargs = spelled(plan, operands, target)
     if _is_wrapper(target):  # nothing beneath will look at the wrapper itself

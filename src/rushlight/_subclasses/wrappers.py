@@ -31,6 +31,7 @@ _MOST_PRINTED = 1000
 
 class _Wrapper(Subclass):
     apply = staticmethod(handlers.handle)
+    overrule = staticmethod(handlers.overrule)
 
     def alias(self, tensor: Tensor, cls: type[Tensor] | None) -> Tensor:
         result = super().alias(tensor, cls or type(tensor))

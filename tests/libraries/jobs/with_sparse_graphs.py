@@ -43,3 +43,4 @@ utils.spmm(torch.sparse_coo_tensor(edges, learned, (12, 12)), x).square().sum().
 show("edge weight gradient", learned.grad)
 index = EdgeIndex(edges, sparse_size=(12, 12), sort_order="row")
 show("edge index", index.matmul(x), index.matmul(x, reduce="mean"), index.to_sparse_csr() @ x)
+show("edge index as a matrix", index @ x, torch.mm(index, x))
