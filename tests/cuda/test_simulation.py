@@ -135,11 +135,6 @@ def test_seeds_and_states_are_per_gpu():
         cuda.set_rng_state(states[0].cuda())
 
 
-def test_normal_takes_a_cpu_scalar_on_either_side():
-    scalar, vector = torch.ones(()), torch.ones(2, device=GPU1)
-    assert torch.normal(scalar, vector).device == torch.normal(vector, scalar).device == GPU1
-
-
 def test_tensor_types_name_a_type_of_device():
     x = cuda.LongTensor([1, 2], device=1)
     assert (x.device, x.type()) == (GPU1, "torch.cuda.LongTensor")

@@ -65,6 +65,7 @@ REJECTED = """
     g.v.logaddexp(c.s)
     g.v.nextafter(c.s)
     rl.complex(g.v, c.s)
+    rl.normal(g.v, c.s)
     rl.equal(g.s, c.s)
     rl.equal(g.m, c.v)
     c.s.eq_(g.s)
