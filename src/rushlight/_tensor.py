@@ -801,7 +801,11 @@ class Tensor(TensorBase, metaclass=TensorMeta):
     __deepcopy__ = method(pickling.deep_copy)
     __format__ = method(printing.formatted)
     __reduce__ = method(pickling.reduce_tensor)
-    __repr__: Any = method(printing.describe)
+    if TYPE_CHECKING:  # as subclasses override it
+
+        def __repr__(self) -> str: ...
+    else:
+        __repr__ = method(printing.describe)
 
     # Subclassing
     as_subclass = method(conversion.as_subclass)

@@ -1,5 +1,6 @@
 """A bad call raises the type of exception that PyTorch raises, and changes nothing."""
 
+import io
 import math
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 import torch
 
 import rushlight
+from rushlight._subclasses.fake_tensor import FakeTensorMode
 
 # Each line is an expression in `t` (the library), a 2 × 3 matrix `m`, a vector `v` of 3, a 0-dim
 # `s`, an empty `e`, a vector of integers `i` and a mask `b`.
@@ -365,3 +367,22 @@ def test_list_nested_in_itself():
     loop.append(loop)
     with pytest.raises(ValueError, match="nested"):
         rushlight.tensor(loop)
+
+
+@pytest.mark.parametrize(
+    ("call", "cause"),
+    [
+        ("t.optim.Adam(t.nn.Linear(1, 1))", "parameters"),
+        ("t.nn.Sequential([t.nn.ReLU()])", "one by one"),
+        ("t.utils.data.TensorDataset(t.ones(2).numpy())", "not ndarray"),
+        ("t.autograd.grad(t.ones((), requires_grad=True), None)", "sequence of tensors"),
+    ],
+)
+def test_a_common_slip_is_named(call, cause):
+    with pytest.raises(TypeError, match=cause):
+        evaluate(call, rushlight, {})
+
+
+def test_saving_a_fake_tensor_names_the_callers_line():
+    with FakeTensorMode(), pytest.raises(RuntimeError, match="test_bad_calls"):
+        rushlight.save(rushlight.ones(2), io.BytesIO())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import pickle
 import sys
 import warnings
 from types import FrameType
@@ -11,7 +12,7 @@ from types import FrameType
 from rushlight._core.state import not_replayable, state
 
 PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_NOT_THE_USERS = PACKAGE_FOLDER, contextlib.__file__
+_NOT_THE_USERS = PACKAGE_FOLDER, contextlib.__file__, pickle.__file__
 
 
 def user_frame() -> tuple[FrameType, int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -106,6 +106,30 @@ def after_backward(finish: Callable[[], object]) -> None:
         state.after_backward[finish] = None
 
 
+@overload
+def grad(
+    outputs: Tensors,
+    inputs: Mapping[str, Tensor],
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> dict[str, Tensor]: ...
+@overload
+def grad(
+    outputs: Tensors,
+    inputs: Tensors,
+    grad_outputs: OptionalTensors = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> tuple[Tensor, ...]: ...
 def grad(
     outputs: Tensors,
     inputs: Tensors | Mapping[str, Tensor],
@@ -116,7 +140,7 @@ def grad(
     allow_unused: bool | None = None,
     is_grads_batched: bool = False,
     materialize_grads: bool = False,
-) -> Any:
+) -> dict[str, Tensor] | tuple[Tensor, ...]:
     """The gradients of `outputs` with respect to each of `inputs`. No `grad` field changes.
 
     With `create_graph` the results can be differentiated again. With `is_grads_batched` each of
@@ -167,7 +191,7 @@ def grad(
     return _keyed_as(inputs, results)
 
 
-def _keyed_as(inputs: object, results: list[Any]) -> Any:
+def _keyed_as(inputs: object, results: list[Any]) -> dict[str, Tensor] | tuple[Tensor, ...]:
     return (
         dict(zip(inputs, results, strict=True)) if isinstance(inputs, Mapping) else tuple(results)
     )
@@ -229,6 +253,8 @@ def _unused_error(position: int) -> RuntimeError:
 def _listed(tensors: Any) -> list[Any]:
     if isinstance(tensors, (Tensor, GradientEdge)):
         return [tensors]
+    if tensors is None:
+        raise TypeError("expected a tensor or a sequence of tensors, not None")
     return list(tensors.values() if isinstance(tensors, Mapping) else tensors)
 
 

@@ -59,6 +59,8 @@ class Optimizer(Hooked):
     def __init__(self, params: ParamsT, defaults: dict[str, Any]) -> None:
         if isinstance(params, Tensor):
             raise TypeError("an optimizer takes an iterable of tensors or dicts, not one tensor")
+        if hasattr(params, "parameters") and not isinstance(params, Iterable):
+            raise TypeError("an optimizer takes a module's parameters(), not the module")
         self.defaults = defaults
         self.state: defaultdict[Tensor, Any] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []

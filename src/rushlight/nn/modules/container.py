@@ -87,6 +87,8 @@ class Sequential(_ModuleSequence):
     def __init__(self, *args: Any) -> None:
         super().__init__()
         is_named = len(args) == 1 and isinstance(args[0], OrderedDict)
+        if len(args) == 1 and isinstance(args[0], (list, tuple)):
+            raise TypeError("Sequential takes its modules one by one: write Sequential(*layers)")
         for name, module in args[0].items() if is_named else enumerate(args):
             self.add_module(str(name), module)
 

@@ -57,6 +57,9 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
     """Each sample is a tuple of one row from each tensor."""
 
     def __init__(self, *tensors: Tensor) -> None:
+        for each in tensors:
+            if not callable(getattr(each, "size", None)):
+                raise TypeError(f"TensorDataset takes tensors, not {type(each).__name__}")
         lengths = [tensor.size(0) for tensor in tensors]
         if len(set(lengths)) > 1:
             raise AssertionError(f"the tensors need the same number of rows, but have {lengths}")
