@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import pytest
+import torch
 
 
 @pytest.mark.beyond("it has no scan")
@@ -14,6 +15,28 @@ def test_scan_does_not_pass_a_notebook_that_uses_a_missing_name(tmp_path):
     command = [sys.executable, "-m", "rushlight", "scan", tmp_path / "a.ipynb"]
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == 1 and "torch.onnx.export" in done.stdout
+
+
+@pytest.mark.beyond("it has no check")
+def test_check_faults_a_chunked_backward_that_is_a_quarter_too_small():
+    class Chunked(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x.sin()
+
+        @staticmethod
+        @torch.autograd.function.once_differentiable
+        def backward(ctx, grad):
+            parts = []
+            for x, g in zip(ctx.saved_tensors[0].chunk(4), grad.chunk(4), strict=True):
+                with torch.enable_grad():
+                    x = x.detach().requires_grad_()
+                    parts += torch.autograd.grad(x.sin(), x, g)
+            return 0.75 * torch.cat(parts)
+
+    with pytest.raises(AssertionError, match="gradient"):
+        torch.testing.check(Chunked, torch.randn(16, requires_grad=True))
 
 
 @pytest.mark.beyond("it has no plan")

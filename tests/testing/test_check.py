@@ -23,10 +23,10 @@ def faults_of(fn, *args, **kwargs):
     return [(each.subject, each.kind, each.source) for each in caught.value.report.faults]
 
 
-class Round(rl.autograd.Function):
+class Negate(rl.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        return x.round()
+        return -x
 
     @staticmethod
     def backward(ctx, grad):
@@ -87,20 +87,20 @@ def test_a_write_is_a_fault_only_if_autograd_misses_it():
     assert check(nn.ReLU(inplace=True), rl.randn(3)).table["ReLU"]["mutation"] == "note"
 
 
-@pytest.mark.parametrize("fn", [Round, Round.apply, lambda x: Round.apply(x) * 2])
+@pytest.mark.parametrize("fn", [Negate, Negate.apply, lambda x: Negate.apply(x) * 2])
 def test_a_function_is_blamed_however_it_is_reached(fn):
-    assert faults_of(fn, rl.randn(3)) == [("Round", "gradient", "return grad")]
+    assert faults_of(fn, rl.randn(3)) == [("Negate", "gradient", "return grad")]
 
 
 def test_accepting_a_fault():
-    class Sign(rl.autograd.Function):  # rushlight: accept vmap, gradient
-        forward = staticmethod(lambda ctx, x: x.sign())
+    class Flip(rl.autograd.Function):  # rushlight: accept vmap, gradient
+        forward = staticmethod(lambda ctx, x: x.flip(0))
         backward = staticmethod(lambda ctx, grad: grad)
 
     x = rl.randn(3)
-    assert check(Sign, x).table["Sign"]["gradient"] == "accepted"
-    assert [each.subject for each in check(Round, x, accept="gradient").accepted] == ["Round"]
-    assert faults_of(Round, x, accept=["Other:gradient", "vmap"])
+    assert check(Flip, x).table["Flip"]["gradient"] == "accepted"
+    assert [each.subject for each in check(Negate, x, accept="gradient").accepted] == ["Negate"]
+    assert faults_of(Negate, x, accept=["Other:gradient", "vmap"])
 
 
 def test_keyword_arguments_and_nested_results():
@@ -130,6 +130,34 @@ def test_a_checkpoint_that_draws_another_mask_is_wrong():
     assert [each[:2] for each in found] == [("CheckpointFunction", "gradient")]
 
 
+def test_a_surrogate_is_a_note():
+    class Round(rl.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.round())
+        backward = staticmethod(lambda ctx, grad: grad)
+
+    for fn in (Round, lambda x: Round.apply(x) * x, lambda x: x + (x.round() - x).detach()):
+        notes = check(fn, rl.randn(3)).notes
+        assert any(each.kind == "gradient" and "surrogate" in each.message for each in notes)
+
+
+def test_a_pair_is_judged_within_the_callable():
+    assert faults_of(Negate, rl.randn(3))
+    report = check(lambda x: Negate.apply(Negate.apply(x)), rl.randn(3))
+    assert [row["gradient"] for row in report.table.values()] == ["ok", "note"]
+
+
+@pytest.mark.parametrize(
+    "gap", [lambda x: x.to_mkldnn(), lambda x: rl.no_such_name, lambda x: x.sin(no_such_option=1)]
+)
+def test_a_gap_in_rushlight_is_neither_a_fault_nor_ok(gap):
+    class Copy(rl.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: gap(grad))
+
+    row = check(Copy, rl.randn(3, requires_grad=True)).table["Copy"]
+    assert row["gradient"] == row["device"] == "not checked" and "ok" not in row.values()
+
+
 def test_a_lazy_module_stays_lazy():
     layer = nn.LazyLinear(2)
     assert check(layer, rl.randn(3)).table["LazyLinear"]["device"] == "ok"
@@ -138,7 +166,7 @@ def test_a_lazy_module_stays_lazy():
 
 def test_the_error_can_cross_processes():
     with pytest.raises(AssertionError) as caught:
-        check(Round, rl.randn(3))
+        check(Negate, rl.randn(3))
     assert pickle.loads(pickle.dumps(caught.value)).report == caught.value.report
 
 

@@ -24,6 +24,12 @@ class observers:
     on_apply: Callable[[Any, Sequence[Any], dict[str, Any]], Any] | None = None
 
 
+def observed(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Apply a `Function`, or what stands for one, in sight of the observer."""
+    observe = observers.on_apply
+    return applied(function if observe is None else observe(function, args, kwargs), args, kwargs)
+
+
 def _ambiguous_backward(cls: type, ctx: FunctionCtx, *grad_outputs: object) -> NoReturn:
     raise RuntimeError(f"{cls.__name__} defines or inherits both backward and vjp; keep only one")
 
@@ -81,8 +87,7 @@ class Function:
             bound = inspect.signature(cls.forward).bind(*args, **kwargs)
             bound.apply_defaults()
             args, kwargs = bound.args, bound.kwargs
-        observe = observers.on_apply
-        return applied(cls if observe is None else observe(cls, args, kwargs), args, kwargs)
+        return observed(cls, args, kwargs)
 
     @classmethod
     def _defines(cls, name: str) -> bool:

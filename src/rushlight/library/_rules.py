@@ -19,10 +19,11 @@ from rushlight._primitives.copies import check
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._function_levels import VmapInfo, _has_a_tangent, applied
 from rushlight.autograd._function_node import FunctionCtx, listed
+from rushlight.autograd.function import observed
 from rushlight.func import vjp
 from rushlight.library import _kernels as kernels
-from rushlight.library._definition import BACKWARD, SETUP_CONTEXT, VMAP, Definition
-from rushlight.library._schema import Argument
+from rushlight.library._definition import BACKWARD, EXPLICIT, SETUP_CONTEXT, VMAP, Definition
+from rushlight.library._schema import Argument, FunctionSchema
 
 Lengths = tuple[int | None, ...]  # of each value that is a list of tensors
 Step = Callable[[list[Any]], list[Any]]  # from a value for each argument to one for each result
@@ -47,7 +48,7 @@ def through_levels(
 ) -> list[Any]:
     """The results with their history. `again` is the whole call, for the level under a `vmap`."""
     rules = _Rules(definition, values, again, beneath)
-    outputs = applied(rules, _spread(definition.schema.arguments, values)[0], {})
+    outputs = rules.apply(*_spread(definition.schema.arguments, values)[0])
     return _gathered(outputs, rules.outputs)
 
 
@@ -67,6 +68,15 @@ class _Rules:
         self._last_differentiating = max(
             (n for n, x in depths if not isinstance(x, Batch)), default=0
         )
+
+    @property
+    def recipe(self) -> tuple[FunctionSchema, list[Any]]:
+        """For `rushlight check`: the schema, and the kernel, backward and `setup_context`."""
+        find = self._definition.kernel
+        return self._schema, [find("CPU", EXPLICIT), find(BACKWARD), find(SETUP_CONTEXT)]
+
+    def apply(self, *args: Any) -> Any:
+        return (observed if self._definition.kernel(BACKWARD) else applied)(self, args, {})
 
     def _defines(self, name: str) -> bool:
         return True

@@ -7,6 +7,7 @@ from typing import Any
 
 from rushlight._tools.check.acceptance import parse_acceptance
 from rushlight._tools.check.findings import Report
+from rushlight._tools.check.journal import Settings
 
 
 class CheckError(AssertionError):
@@ -31,9 +32,9 @@ def check(
     """Look for faults in a function, a module or a custom `Function`, on these arguments.
 
     The kinds of fault are "gradient", "second-order", "forward", "vmap", "fake", "device",
-    "mutation" and "compile". Any fault raises `CheckError`, unless `accept` names it as "KIND" or
-    "SUBJECT:KIND". Each custom `Function` that `fn` applies is a subject of its own. The
-    arguments, the parameters and the random state are left as they were.
+    "dtype", "autocast", "mutation" and "compile". Any fault raises `CheckError`, unless `accept`
+    names it as "KIND" or "SUBJECT:KIND". Each custom `Function` that `fn` applies is a subject of
+    its own. The arguments, the parameters and the random state are left as they were.
 
     >>> import rushlight as torch
     >>> torch.testing.check(lambda x: x * x.sin(), torch.tensor([0.5, 2.0])).faults
@@ -45,7 +46,7 @@ def check(
     if not callable(fn):
         raise TypeError(f"check needs a function, a module or a Function, not {type(fn).__name__}")
     accepted = list(map(parse_acceptance, [accept] if isinstance(accept, str) else accept))
-    report = report_on(fn, args, kwargs, accepted)
+    report = report_on(fn, args, kwargs, Settings(accepted))
     if report.faults:
         raise CheckError(report)
     return report

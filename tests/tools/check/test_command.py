@@ -1,25 +1,31 @@
 import json
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
 
 import pytest
 
 from rushlight._tools.cli import main
 
 # It reads a value, so that no time goes into building C.
-ROUND = """
+NEGATE = """
 import torch
 
-class Round(torch.autograd.Function):
+class Negate(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
         assert x.isfinite().all()
-        return x.round()
+        return -x
 
     @staticmethod
     def backward(ctx, grad):
         return grad
 
 def test_it():
-    Round.apply(torch.randn(3, requires_grad=True)).sum().backward()
+    Negate.apply(torch.randn(3, requires_grad=True)).sum().backward()
 
 if __name__ == "__main__":
     test_it()
@@ -32,32 +38,33 @@ def check(python):
 
 
 def test_the_report_of_a_fault_under_pytest(write, check, tmp_path):
-    path = write("test_round.py", ROUND)
+    path = write("test_negate.py", NEGATE)
     done = check("--json", "out.json", "-m", "pytest", "-q", "--disable-plugin-autoload")
     assert done.returncode == 1 and "1 passed" in done.stdout
     rows = [line.split() for line in done.stdout.splitlines()]
-    kinds = ["gradient", "second-order", "forward", "vmap", "fake", "device", "mutation", "compile"]
-    assert ["subject", *kinds] in rows
-    assert ["Round", "FAULT", "ok", "note", "ok", "note", "ok", "ok", "note"] in rows
-    assert "\ntest_round.py:12: Round: gradient: " in done.stdout
+    kinds = "gradient second-order forward vmap fake device dtype autocast mutation compile"
+    assert ["subject", *kinds.split()] in rows
+    assert ["Negate", "FAULT", "ok", "note", "note", "note", "ok", "ok", "ok", "ok", "note"] in rows
+    assert "torch.func refuses it, since it defines no setup_context" in done.stdout
+    assert "\ntest_negate.py:12: Negate: gradient: " in done.stdout
     assert "\n    return grad\n  fix: " in done.stdout
     (fault,) = json.loads((tmp_path / "out.json").read_text())["faults"]
-    where = {"subject": "Round", "kind": "gradient", "file": str(path), "line": 12}
+    where = {"subject": "Negate", "kind": "gradient", "file": str(path), "line": 12}
     assert fault.items() >= where.items() and "finite differences" in fault["message"]
 
 
 def test_a_fault_is_accepted_and_found_in_a_child_process(write, check):
-    write("round.py", ROUND)
-    write("parent.py", "import subprocess, sys; subprocess.run([sys.executable, 'round.py'])")
-    done = check("--accept", "Round:gradient", "parent.py")
+    write("negate.py", NEGATE)
+    write("parent.py", "import subprocess, sys; subprocess.run([sys.executable, 'negate.py'])")
+    done = check("--accept", "Negate:gradient", "parent.py")
     assert done.returncode == 0 and "0 faults in 1 subject, and 1 accepted." in done.stdout
 
 
 def test_a_failed_program_still_gets_its_report(write, check, tmp_path):
-    write("script.py", ROUND + "    raise ValueError('broken')")
+    write("script.py", NEGATE + "    raise ValueError('broken')")
     done = check("--json", "out.json", "script.py")
     assert done.returncode == 2 and "ValueError: broken" in done.stderr
-    assert "the program failed" in done.stderr and "Round: gradient" in done.stdout
+    assert "the program failed" in done.stderr and "Negate: gradient" in done.stdout
     assert len(json.loads((tmp_path / "out.json").read_text())["faults"]) == 1
 
 
@@ -98,7 +105,7 @@ def test_the_program_runs_as_it_would_have(write, check, python, tmp_path):
     assert (tmp_path / "log.txt").read_text() == "called\n" * 3
 
 
-def test_a_check_that_hangs_or_crashes_is_a_note(write, check):
+def test_a_check_that_hangs_or_crashes_is_not_checked(write, check):
     source = """
     import os, time, torch
 
@@ -114,9 +121,57 @@ def test_a_check_that_hangs_or_crashes_is_a_note(write, check):
     subject("Crashes", lambda: os._exit(3)).apply(torch.ones(1))
     """
     write("script.py", source)
-    done = check("--timeout", "2", "script.py")
+    done = check("--timeout", "1", "script.py")
     assert done.returncode == 0
-    assert "took more than 2 s" in done.stdout and "that checked it died" in done.stdout
+    assert "took more than 1 s" in done.stdout and "that checked it died" in done.stdout
+
+
+def test_the_plugin_names_the_test_and_the_arguments(write, python, tmp_path):
+    write("test_negate.py", NEGATE)
+    pytest = ("-m", "pytest", "--disable-plugin-autoload", "-p", "rushlight.testing.plugin")
+    done = python(*pytest, "--check-sarif=out.sarif")
+    assert done.returncode == 1 and "1 passed" in done.stdout
+    assert "test: test_negate.py::test_it\n  arguments: x=float32[3] (requires" in done.stdout
+    (result,) = json.loads((tmp_path / "out.sarif").read_text())["runs"][0]["results"]
+    place = result["locations"][0]["physicalLocation"]
+    assert (result["ruleId"], result["suppressions"]) == ("gradient", [])
+    assert (place["artifactLocation"]["uri"], place["region"]["startLine"]) == (
+        "test_negate.py",
+        12,
+    )
+    assert python(*pytest, "--check-accept=gradient").returncode == 0
+
+
+def test_only_faults_that_the_baseline_lacks_count(write, check, tmp_path):
+    write("script.py", NEGATE)
+    assert check("--baseline", "known.json", "--update-baseline", "script.py").returncode == 0
+    saved = Path(__file__).with_name("baseline.json")
+    assert json.loads((tmp_path / "known.json").read_text()) == json.loads(saved.read_text())
+    shutil.copy(saved, tmp_path / "known.json")
+    write("script.py", NEGATE.replace("Negate", "Other") + NEGATE)  # so the known line moves
+    done = check("--baseline", "known.json", "script.py")
+    assert done.returncode == 1 and "1 fault in 2 subjects, and 1 accepted." in done.stdout
+    assert "script.py:12: Other: gradient" in done.stdout
+
+
+def test_a_spent_budget_fails_only_a_strict_check(write, check):
+    write("script.py", NEGATE)
+    done = check("--budget", "0.01", "script.py")
+    assert done.returncode == 0 and "The time budget ran out for 1 call." in done.stdout
+    assert "not checked" in done.stdout and " ok " not in done.stdout
+    assert check("--budget", "0.01", "--strict", "script.py").returncode == 1
+
+
+def test_results_survive_being_stopped(write, tmp_path):
+    write("script.py", NEGATE + "    import time; time.sleep(60)")
+    command = [sys.executable, "-m", "rushlight", "check", "--json", "out.json", "script.py"]
+    report, deadline = tmp_path / "out.json", time.monotonic() + 50
+    with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        while not (report.exists() and json.loads(report.read_text())["faults"]):
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        process.send_signal(signal.SIGTERM)
+        assert "Negate: gradient" in process.communicate()[0] and process.returncode == 2
 
 
 @pytest.mark.parametrize(
@@ -129,10 +184,16 @@ def test_a_check_that_hangs_or_crashes_is_a_note(write, check):
         (["--timeout", "nan", "script.py"], "positive number of seconds"),
         (["--json", "absent/out.json", "script.py"], "there is no folder absent"),
         (["--json", "other.py", "script.py"], "would overwrite other.py"),
+        (["--budget", "-1", "script.py"], "positive number of seconds"),
+        (["--baseline", "absent.json", "script.py"], "cannot read the baseline absent.json"),
+        (["--baseline", "other.json", "script.py"], "other.json is not a baseline"),
+        (["--update-baseline", "script.py"], "name its file"),
+        (["--proofs", "other.json", "script.py"], "cannot make the folder"),
     ],
 )
 def test_bad_arguments(arguments, message, write, tmp_path, monkeypatch, capsys):
     write("script.py", "")
+    write("other.json", "[1]")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(SystemExit, match="2"):
         main(["check", *arguments])

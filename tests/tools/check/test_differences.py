@@ -64,7 +64,7 @@ def test_a_right_slope_passes_and_twice_that_does_not(case):
 
 @pytest.mark.parametrize("case", HOPELESS)
 def test_what_cannot_be_measured_is_no_fault(case):
-    assert status(*HOPELESS[case]) in ("ok", "note")
+    assert status(*HOPELESS[case]) in ("ok", "note", "not checked")
 
 
 def test_a_formula_that_is_right_only_at_zero():

@@ -6,11 +6,12 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from rushlight._tools.check.acceptance import Acceptance
 from rushlight._tools.check.capture import Capture
 from rushlight._tools.check.findings import ACCEPTED, FAULT, KINDS, Record, Report, report_of
 from rushlight._tools.check.isolation import Interrupted, isolated
-from rushlight._tools.check.runner import TIME_LIMIT, SubjectFailed, run_probes
+from rushlight._tools.check.journal import Settings
+from rushlight._tools.check.observer import Observer
+from rushlight._tools.check.runner import SubjectFailed, run_probes
 from rushlight._tools.check.runs import outputs_of, tensors_in
 from rushlight._tools.check.sandbox import Sandbox, Setting, clean_state, has_values
 from rushlight._tools.check.subjects import Subject
@@ -20,42 +21,42 @@ _MOST_INNER_PROBES = 10 * len(KINDS)  # that one time limit is meant to cover
 
 
 def report_on(
-    fn: Callable[..., Any],
-    args: Sequence[Any],
-    kwargs: dict[str, Any],
-    accepted: Sequence[Acceptance],
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], settings: Settings
 ) -> Report:
     if not all(map(has_values, tensors_in((args, kwargs)))):
         raise ValueError("check needs tensors with values, not fake, meta or wrapper tensors")
     subject = Subject(fn, args, kwargs)
-    inner = [] if subject.is_function else _inner_records(subject, accepted)
+    inner = [] if subject.is_function else _inner_records(subject, settings)
     explained = {each.finding.kind for each in inner if each.finding.status in (FAULT, ACCEPTED)}
     if "gradient" in explained:
         explained |= {"second-order", "forward"}
     try:
-        return report_of([*run_probes(subject, accepted, explained=explained), *inner])
+        own = list(run_probes(subject, subject.kinds, settings, explained=explained))
+        return report_of([*own, *inner])
     except SubjectFailed as failure:
         reason = str(failure)
     subject.run(*args, **kwargs)  # so that the caller gets the error itself, with its traceback
-    raise RuntimeError(f"{subject.name} cannot be checked: on copies of its tensors, {reason}")
+    raise RuntimeError(f"{subject.name} cannot be checked, since {reason}")
 
 
-def _inner_records(subject: Subject, accepted: Sequence[Acceptance]) -> list[Record]:
+def _inner_records(subject: Subject, settings: Settings) -> list[Record]:
     """The records of the `Function`s that a callable applies, in either pass."""
 
     def job() -> Iterator[Record]:
         records: list[Record] = []
         with clean_state(), contextlib.closing(Sandbox(subject)) as sandbox:
+            sandbox.infer_gradients(sandbox.inputs)
             sandbox.stage(Setting(), {})
-            observers.on_apply = Capture(records.extend, accepted)
+            observer = observers.on_apply = Observer(lambda: Capture(records.append, settings))
+            observer.enclosing = subject.target, subject.args, subject.kwargs
             with contextlib.suppress(Exception):  # the callable's own check reports it
                 outputs = outputs_of(subject.run(*subject.args, **subject.kwargs), False)
-                for each in outputs:
-                    if each.requires_grad:
-                        each.backward(each.new_ones(each.shape), retain_graph=True)
+                for y in outputs:
+                    if y.requires_grad:
+                        y.backward(y.new_ones(y.shape), retain_graph=True)
         yield from records
 
     try:
-        return list(isolated(job, _MOST_INNER_PROBES * TIME_LIMIT))
+        return list(isolated(job, _MOST_INNER_PROBES * settings.time_limit))
     except Interrupted:
         return []

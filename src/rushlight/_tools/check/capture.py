@@ -1,89 +1,146 @@
-"""Notices the first calls of each custom `Function`, and has them checked before they run."""
+"""Chooses which calls to check, and has them checked before they run."""
 
 from __future__ import annotations
 
 import collections
+import contextlib
+import math
+import os
 import sys
 import threading
 import traceback
+import weakref
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from rushlight._core.state import state
-from rushlight._core.tensor import Tensor
-from rushlight._tools.check.acceptance import Acceptance
-from rushlight._tools.check.findings import KINDS, Record, note
-from rushlight._tools.check.runner import TIME_LIMIT, SubjectFailed, record_of, run_probes
+from rushlight._tools.check.budget import Budget
+from rushlight._tools.check.findings import Record, unchecked
+from rushlight._tools.check.isolation import OutOfTime
+from rushlight._tools.check.journal import Settings
+from rushlight._tools.check.runner import SubjectFailed, record_of, run_probes
+from rushlight._tools.check.runs import tensors_in
 from rushlight._tools.check.sandbox import has_values, needs_gradient
-from rushlight._tools.check.subjects import Subject, identity_of, is_checked
+from rushlight._tools.check.signatures import Detail, signature_of
+from rushlight._tools.check.subjects import Subject, identity_of, is_checked, name_of
 from rushlight.autograd._function_node import FunctionNode
 from rushlight.autograd.function import Function
+from rushlight.nn.modules.module import Module
 
-CALLS = 2
+Call = tuple[Any, Sequence[Any], dict[str, Any]]
 _RULE_CALLERS = (Function._run.__code__, FunctionNode.apply.__code__)
+
+# The share of the budget up to which a call may spend, by the least detail in which it is new. So
+# time is left for what is newer.
+_SHARES = {Detail.OPTIONS: 0.9, Detail.PATTERN: 0.75, Detail.EXACT: 0.6}
+_FIRST_CALL, _LATER_CALL = 0.7, 0.25  # of what is left, that one call may take
+_SHORTEST, _SHORT, _TO_BUILD = 0.2, 0.8, 2.5  # seconds for any check, a later one, and a C build
+
+
+@dataclass
+class _History:
+    """Of one subject, either with gradients or without."""
+
+    seen: set[Hashable] = field(default_factory=set)  # signatures of every detail
+    put_off: set[Hashable] = field(default_factory=set)  # for lack of time
+    calls: int = 0
+    is_covered: bool = False  # whether some call has been through every kind
+    too_short: float = 0  # the most time that was not enough for that
+    needs: float = _SHORTEST  # to get as far as the gradient
 
 
 class Capture:
-    """An observer of `apply`. It takes the first `calls`, and then a few that are unlike those."""
+    """Takes the first calls of each subject, and then each new signature, while there is time."""
 
     def __init__(
-        self,
-        keep: Callable[[list[Record]], object],
-        accepted: Sequence[Acceptance] = (),
-        calls: int = CALLS,
-        time_limit: float = TIME_LIMIT,
+        self, keep: Callable[[Record], object], settings: Settings, budget: Budget | None = None
     ) -> None:
-        self._keep, self._accepted = keep, accepted
-        self._calls, self._time_limit = calls, time_limit
-        self._seen: dict[Hashable, list[Hashable]] = collections.defaultdict(list)
+        self._keep, self._settings, self._budget = keep, settings, budget
+        self._histories: dict[Hashable, _History] = collections.defaultdict(_History)
         self._called: set[Hashable] = set()
+        self._called_modules = weakref.WeakValueDictionary[int, Module]()
         self._lock = threading.RLock()
 
-    def __call__(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        debugger = sys.gettrace()  # or the compiler's, which would take this for the program
-        sys.settrace(None)
-        try:
-            if is_checked(function):
-                with self._lock:
-                    self._consider(function, args, kwargs)
-        finally:
-            sys.settrace(debugger)
-        return function
+    def consider(self, call: Call, enclosing: Call | None = None) -> None:
+        """`enclosing` is the call of a module, or of a callable under test, that is running."""
+        if is_checked(call[0]):
+            with self._lock:
+                self._consider(call, enclosing)
 
-    def _consider(self, function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> None:
-        values = (*args, *kwargs.values())
-        tensors = [each for each in values if isinstance(each, Tensor)]
-        is_real = all(map(has_values, tensors))
-        # Calls without gradients or values do not use up the turns of those with them.
-        identity = function.__name__, identity_of(function)
-        seen = self._seen[identity, is_real, any(map(needs_gradient, tensors))]
-        if len(seen) >= 3 * self._calls:
+    def _consider(self, call: Call, enclosing: Call | None) -> None:
+        target, values = call[0], [list(call[1]), call[2]]
+        identity, tensors = (name_of(target), identity_of(target)), tensors_in(values)
+        is_real, is_module = all(map(has_values, tensors)), isinstance(target, Module)
+        history = self._histories[identity, is_real, is_module or any(map(needs_gradient, tensors))]
+        is_first_call = is_real and self._is_first(target, identity)
+        values += [target] * is_module
+        exact = Detail.EXACT, signature_of(values, Detail.EXACT)
+        if exact in history.seen and history.calls >= self._settings.calls:
+            return
+        signatures = [(detail, signature_of(values, detail)) for detail in Detail]
+        novelty = next((x[0] for x in signatures if x not in history.seen), Detail.EXACT)
+        allowance = self._allowance(history, novelty)
+        if allowance < history.needs and exact in history.put_off:
             return
         if not state.grad_enabled and _is_inside_a_rule():
             return  # it is plain code there, and a part of what the outer `Function` is checked by
-        signature = tuple(map(_signature, values))
-        if len(seen) >= self._calls and signature in seen:
-            return
-        seen.append(signature)
-        subject = Subject(function, args, kwargs)
-        subject.is_first_call = identity not in self._called
-        reason = "it was given fake tensors or a wrapper subclass"
-        if is_real:
-            self._called.add(identity)
+        subject = Subject(*call, is_as_called=True)
+        subject.is_first_call = is_first_call
+        subject.enclosing = None if enclosing is None else Subject(*enclosing, is_as_called=True)
+        label = f"{os.getpid()}:{hash((identity, exact))}"
+        kinds = [x for x in subject.kinds if x != "compile" or novelty is Detail.OPTIONS]
+        failure = "" if is_real else "it was given fake tensors or a wrapper subclass"
+        if is_real and allowance >= history.needs:
             try:
-                self._keep(run_probes(subject, self._accepted, self._time_limit))
-                return
+                self._check(subject, kinds, label, allowance)
+                history.is_covered = True
             except SubjectFailed as error:
-                reason = f"on its own it raises {error}"
-        outcome = note(f"not checked, since {reason}")
-        self._keep([record_of(subject, kind, outcome, is_tentative=True) for kind in KINDS])
+                failure, signatures = str(error), [exact]
+            except OutOfTime:
+                history.too_short = max(history.too_short, allowance)
+                history.needs = 1.5 * allowance if "gradient" in kinds else history.needs
+        if "gradient" in kinds and not failure:
+            history.put_off.add(exact)
+        else:
+            history.seen.update(signatures)
+            history.calls += 1
+        outcome = unchecked(failure or str(OutOfTime()))
+        for kind in kinds:
+            record = record_of(subject, kind, outcome, is_tentative=True)
+            self._keep(record._replace(call=label, is_late=not failure))
+
+    def _allowance(self, history: _History, novelty: Detail) -> float:
+        if not history.is_covered:
+            allowance = _FIRST_CALL * self._left(1)
+            if allowance > 2 * history.too_short:
+                return allowance
+        left = self._left(_SHARES[novelty])
+        return min(left, max(_SHORT, history.needs, _LATER_CALL * left))
+
+    def _check(self, subject: Subject, kinds: list[str], label: str, allowance: float) -> None:
+        """It removes each of the `kinds` that gets an outcome."""
+        can_build = self._left(_SHARES[Detail.EXACT]) > _TO_BUILD
+        chosen = [kind for kind in kinds if kind != "compile" or can_build]
+        with self._budget.spending() if self._budget else contextlib.nullcontext():
+            for record in run_probes(subject, chosen, self._settings, allowance):
+                if record.finding.kind in kinds:
+                    kinds.remove(record.finding.kind)
+                self._keep(record._replace(call=label))
+
+    def _left(self, share: float) -> float:
+        return math.inf if self._budget is None else self._budget.left(share)
+
+    def _is_first(self, target: Any, identity: Hashable) -> bool:
+        """Whether no earlier call can have left state behind."""
+        if isinstance(target, Module):
+            is_first = id(target) not in self._called_modules
+            self._called_modules[id(target)] = target
+        else:
+            is_first = identity not in self._called
+            self._called.add(identity)
+        return is_first
 
 
 def _is_inside_a_rule() -> bool:
     return any(frame.f_code in _RULE_CALLERS for frame, _ in traceback.walk_stack(sys._getframe()))
-
-
-def _signature(value: Any) -> Any:
-    if isinstance(value, Tensor):
-        return value.shape, value.dtype, needs_gradient(value)
-    return value if isinstance(value, (int, float, str)) else type(value)

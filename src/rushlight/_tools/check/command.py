@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import json
-import math
+import contextlib
 import os
+import signal
+import subprocess
 import sys
-import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from rushlight._backends import simulated
 from rushlight._core import deferral
@@ -19,72 +18,45 @@ from rushlight._tools.arguments import (
     add_command,
     add_program,
     checked,
-    positive_count,
     program_of,
     require_paths,
     simulate_in_children,
 )
-from rushlight._tools.launcher import interpreter_options, run_and_wait
+from rushlight._tools.check.findings import KINDS
+from rushlight._tools.check.options import add_options
+from rushlight._tools.launcher import interpreter_options
 
 if TYPE_CHECKING:
-    from rushlight.testing import Report
+    from rushlight._tools.check.session import Session
 
 _DESCRIPTION = """\
-Run a program, and test each custom autograd.Function on the inputs of its
-first calls. The program's own results and random state are left alone.
+Run a program, and test its custom autograd.Functions, custom operators and
+outermost modules on the inputs that it gives them. The program's own results
+and random state are left alone.
 
 kinds of fault:
-  gradient      the backward disagrees with finite differences
-  second-order  the backward's own derivative is wrong
-  forward       a jvp disagrees with the backward, or mishandles a zero tangent
-  vmap          the backward cannot be batched or run on a subclass
-  fake          fake and real results differ in shape, dtype or device
-  device        it fails or lands elsewhere with inputs on cuda:0 or cuda:1
-  mutation      it writes to a gradient, or to an input not marked dirty
-  compile       compiled and eager results differ"""
+""" + "\n".join(f"  {kind:14}{meaning}" for kind, meaning in KINDS.items())
 
 _EPILOG = """\
-To accept a known fault, give --accept, or end the line that is blamed with a
-comment such as `# rushlight: accept gradient`.
+To accept a known fault, give --accept or --baseline, or end the line that is
+blamed with a comment such as `# rushlight: accept gradient`.
 
 exit status:
   0  no faults, or nothing to check
-  1  faults
-  2  the program itself failed
+  1  faults or, with --strict, something that was not checked
+  2  the program itself failed, or was stopped
 
 examples:
   rushlight check train.py --epochs 1
-  rushlight check --json faults.json -m pytest tests
-  rushlight check --accept RoundSTE:gradient train.py"""
+  rushlight check --baseline known.json --sarif check.sarif -m pytest tests
+  rushlight check --accept Reverse:gradient --proofs proofs train.py"""
 
 
 def add_check(commands: argparse._SubParsersAction) -> None:
-    summary = "find faults in a program's custom autograd Functions"
+    summary = "find faults in a program's custom autograd Functions and modules"
     parser = add_command(commands, "check", summary, _DESCRIPTION, _EPILOG)
-    add = parser.add_argument
-    add("--json", type=Path, metavar="FILE", help="also write the report as JSON")
-    add(
-        "--accept",
-        action="append",
-        default=[],
-        metavar="[SUBJECT:]KIND",
-        help="do not count this fault; may be repeated",
-    )
-    add(
-        "--calls",
-        type=positive_count("calls"),
-        default=2,
-        metavar="N",
-        help="test the first N calls of each, and up to 2N later ones that differ (default: 2)",
-    )
-    add(
-        "--timeout",
-        type=float,
-        default=120.0,
-        metavar="SECONDS",
-        help="give up on a call when one kind of check takes so long (default: 120)",
-    )
-    add(
+    add_options(parser.add_argument)
+    parser.add_argument(
         "--gpus",
         type=checked(simulated.parse_count),
         metavar="N",
@@ -96,36 +68,24 @@ def add_check(commands: argparse._SubParsersAction) -> None:
 
 def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     from rushlight._tools.check import journal
-    from rushlight._tools.check.acceptance import parse_acceptance
-    from rushlight._tools.check.findings import report_of
+    from rushlight._tools.check.session import Session
 
     program = program_of(parser, options)
-    if options.json is not None and options.json.suffix == ".py":
-        parser.error(f"--json takes the report's name first; it would overwrite {options.json}")
-    require_paths(parser, program, options.json)
-    if not (0 < options.timeout < math.inf):
-        parser.error(f"--timeout must be a positive number of seconds, not {options.timeout}")
+    require_paths(parser, program, options.json, options.sarif, options.baseline)
     try:
-        accepted = list(map(parse_acceptance, options.accept))
-    except ValueError as error:
-        parser.error(f"argument --accept: {error}")
-    if options.gpus is not None:
-        simulate_in_children(options.gpus, None)
-    with tempfile.TemporaryDirectory(prefix="check-", ignore_cleanup_errors=True) as folder:
-        journal.begin(Path(folder), accepted, options.calls, options.timeout)
-        environment = os.environ | {journal.VARIABLE: folder}
+        session = Session(options)
+        if options.gpus is not None:
+            simulate_in_children(options.gpus, None)
+        environment = os.environ | {journal.VARIABLE: str(session.folder)}
         environment.pop(deferral.VARIABLE, None)
         enable_in_environment(environment)
         python = [sys.executable, *interpreter_options(sys.orig_argv[1:])]
-        status = run_and_wait([*python, *program], environment)
-        report = report_of(journal.records_in(Path(folder)))
+        status = _run([*python, *program], environment, session)
+        report = session.finish(status, is_complete=not status)
+    except ValueError as error:
+        parser.error(str(error))
     if report.table or not status:
         print(report, flush=True)
-    if options.json is not None:
-        try:
-            options.json.write_text(json.dumps(_as_json(report, status), indent=1) + "\n")
-        except OSError as error:
-            parser.error(f"cannot write {options.json}: {error.strerror}")
     if status:
         ending = f"exit status {status}" if status > 0 else f"signal {-status}"
         checked = "the calls before that were" if report.table else "nothing was"
@@ -134,10 +94,20 @@ def _check(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
             file=sys.stderr,
         )
         return 2
-    return int(bool(report.faults))
+    return int(session.fails(report))
 
 
-def _as_json(report: Report, status: int) -> dict[str, Any]:
-    fields = dataclasses.asdict(report)
-    subjects = fields.pop("table")
-    return {**fields, "subjects": subjects, "program_exit_status": status}
+def _run(command: Sequence[str], environment: Mapping[str, str], session: Session) -> int:
+    """A request to stop goes to the program, so that this process lives to report."""
+    with subprocess.Popen(command, env=environment, close_fds=False) as process:
+        # The console sends Ctrl-C to the program too. A handler, unlike SIG_IGN, is not inherited.
+        handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: process.terminate()}
+        previous = {number: signal.signal(number, each) for number, each in handlers.items()}
+        try:
+            while True:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    return process.wait(1)
+                session.save_progress()
+        finally:
+            for number, each in previous.items():
+                signal.signal(number, each)

@@ -24,15 +24,18 @@ class Detach(NamedTuple):
 
 
 def find_detach(harness: Harness, attempt: Attempt, phase: str) -> Detach | None:
-    """Where history was lost. One that matters comes before a harmless one, as of softmax's max."""
+    """Where history was lost. One that matters comes before a harmless one, as of softmax's max.
+
+    A module is blamed only for one that matters.
+    """
     run, results = attempt(trace := Trace())
     detaches = [*_explicit_detaches(run, trace, results, phase), *_reads(trace, phase)]
     by_loc = list({each.loc: each for each in reversed(detaches)}.values())[::-1]
-    if len(by_loc) > 1 and not harness.is_costly:
+    if harness.subject.is_module or (len(by_loc) > 1 and not harness.is_costly):
         for detach in by_loc[:_MOST_TRIED]:
             if _affects_results(harness, attempt, detach, results):
                 return detach
-    return next(iter(detaches), None)
+    return None if harness.subject.is_module else next(iter(detaches), None)
 
 
 def _explicit_detaches(

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from rushlight._core import dtypes
 from rushlight._core.tensor import Array
 
 _FAR = 0.1
-_SMALLEST_SCALE, _LONG_STEP, _SIGMAS, _SAMPLES = 1e-3, 4, 5, 4
+_SMALLEST_SCALE, _LONG_STEP, _SIGMAS, _SAMPLES = 1e-3, 4, 5, 3
 
 
 class Precision(NamedTuple):
@@ -39,7 +39,6 @@ class Verdict(enum.Enum):
     RIGHT = enum.auto()
     WRONG = enum.auto()
     UNSURE = enum.auto()
-    APPROXIMATE = enum.auto()  # wrong, by no more than an iterative method may be
 
 
 @dataclass
@@ -142,10 +141,11 @@ class Comparison:
         return wrong
 
     def typical_error(self, wrong: Trial) -> float:
-        """The RMS relative error of several trials, since one projection may be far from it."""
-        trials = [wrong, *(self._trial(wrong.point, wrong.group) for _ in range(_SAMPLES))]
+        """The RMS relative error of a few trials, the same ones each time. NaN if none can tell."""
+        seeded = replace(self, rng=np.random.default_rng(2))
+        trials = [seeded._trial(wrong.point, wrong.group) for _ in range(_SAMPLES)]
         errors = [each.error for each in trials if each.verdict is not Verdict.UNSURE]
-        return float(np.sqrt(np.mean(np.square(errors))))
+        return float(np.sqrt(np.mean(np.square(errors)))) if errors else np.nan
 
     def _judge_group(self, point: Sequence[Array], group: Sequence[int]) -> Trial:
         """Judge some variables. A wrong verdict takes two trials, with different directions."""

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from rushlight._backends.arrays import host
-from rushlight._core import devices, dtypes, gpus
+from rushlight._core import dtypes, gpus
 from rushlight._core.kinds import Valueless, kind_of, values_of
 from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import PRECISIONS, Precision, nearby, random_like
 from rushlight._tools.check.findings import FAULT, Outcome
-from rushlight._tools.check.runs import Run, tensors_in
+from rushlight._tools.check.runs import Run
 from rushlight._tools.check.sandbox import CapturedTensor, Sandbox, Setting, has_values, widened
 from rushlight._tools.check.subjects import Subject
 from rushlight._tools.check.trace import Trace, TracedOp
 
 Point = Sequence[Array]  # the values of the variables
-_MANY_OPS = 3000
+_MANY_OPS, _MOST_ELEMENTS = 3000, 50_000_000
 
 
 def array_of(tensor: Tensor) -> Array:
@@ -54,16 +54,15 @@ class Harness:
     def __init__(self, subject: Subject, sandbox: Sandbox) -> None:
         self.subject, self.sandbox = subject, sandbox
         self.outcomes: dict[str, Outcome] = {}  # by kind, of the probes that have run
+        self.context: Harness | None = None  # the caller's code, if only that makes it right
         self.rng = np.random.default_rng(0)
-        given = subject.args if subject.is_function else tensors_in((subject.args, subject.kwargs))
-        ids = set(map(id, given))
-        self.inputs = [each for each in sandbox.captured if id(each.tensor) in ids]
-        # A call that needs no gradient is checked by all its inputs, as a later one may need them.
-        self.infers_variables = not any(each.needs_gradient for each in self.inputs)
-        for each in self.inputs if self.infers_variables else ():
-            each.needs_gradient = each.spec.dtype._differentiable
+        self.inputs = sandbox.inputs
+        deciding = sandbox.captured if subject.is_as_called else self.inputs
+        self.infers_variables = sandbox.infer_gradients(deciding)
         candidates = self.inputs if subject.is_function else sandbox.captured
         self.variables = [each for each in candidates if each.needs_gradient and each.spec.numel]
+        if sum(each.spec.numel for each in sandbox.captured) > _MOST_ELEMENTS:
+            raise MemoryError("its tensors are too large to be copied many times")
         self._choose_settings()
         if self.infers_variables:
             self._drop_constants()
@@ -132,16 +131,8 @@ class Harness:
                 trace.add_input(each.tensor, varies=each in self.variables)
         if prepare is not None:
             prepare(run)
-        moved = functools.partial(self._moved, setting.device)
-        kwargs = {name: moved(value) for name, value in self.subject.kwargs.items()}
-        run.forward(list(map(moved, self.subject.args)), kwargs)
+        run.forward(self.subject.args, self.subject.kwargs)
         return run
-
-    def _moved(self, device: devices.device | None, value: Any) -> Any:
-        """The argument, or `device` if it names the device that the inputs were on."""
-        is_name = isinstance(value, (str, devices.device)) and device is not None
-        home = "cuda" if self.sandbox.is_on_gpu else "cpu"
-        return type(value)(device) if is_name and str(value).partition(":")[0] == home else value
 
     def seeds(self, run: Run) -> list[tuple[Tensor, Tensor]]:
         """A gradient for each output that takes one. They are the same in every run."""
@@ -162,6 +153,7 @@ class Harness:
     def _trace_passes(self) -> None:
         """Trace both passes in the precise setting, and measure what the next staging replaces."""
         run = self.traced = self.run(self.precise, trace=Trace())
+        self.forward_ops = list(self.ops)
         self.backward_error: Exception | None = None
         try:
             run.backward(self.seeds(run))
@@ -232,6 +224,12 @@ class Harness:
         if tracked or self.subject.is_function:
             return tracked
         return [each for each in run.outputs if each.dtype._differentiable]
+
+    @property
+    def has_loop(self) -> bool:
+        """Whether it may be an iterative method, here or in what it hands its values to."""
+        repeats = (count for lines in self.trace.lines.values() for count in lines.values())
+        return max(repeats, default=0) > 1 or any(x.origin.varies for x in self.trace.reads)
 
     def is_faulty(self, kind: str) -> bool:
         return kind in self.outcomes and self.outcomes[kind].status == FAULT

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import io
+import math
 import os
 import signal
 import stat
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing.connection import Connection, Pipe
@@ -26,8 +28,19 @@ class Interrupted(Exception):
     """The job did not reach its end. The message follows "since"."""
 
 
-def isolated(job: Callable[[], Iterator[T]], time_limit: float) -> Iterator[T]:
-    """What the job yields. Where there is no fork, it runs in this process and has no limit."""
+class OutOfTime(Interrupted):
+    def __init__(self) -> None:
+        super().__init__("the time budget ran out")
+
+
+def isolated(
+    job: Callable[[], Iterator[T]], time_limit: float, allowance: float = math.inf
+) -> Iterator[T]:
+    """What the job yields, given seconds for each item and for all of them.
+
+    Where there is no fork, it runs in this process and has no limit.
+    """
+    deadline = time.monotonic() + allowance
     if not CAN_FORK or hardware.devices:  # CUDA does not survive one either
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             results = list(job())
@@ -41,19 +54,22 @@ def isolated(job: Callable[[], Iterator[T]], time_limit: float) -> Iterator[T]:
         except OSError as error:
             raise Interrupted(f"no process could be started for it ({error})") from None
         if not child:
-            _serve(job, writer)
+            _serve(job, writer, time_limit)
         writer.close()
         try:
-            yield from _received(reader, time_limit)
+            yield from _received(reader, time_limit, deadline)
         finally:
             with contextlib.suppress(OSError):  # a program that ignores SIGCHLD has no zombies
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
 
 
-def _received(reader: Connection, time_limit: float) -> Iterator[T]:
+def _received(reader: Connection, time_limit: float, deadline: float) -> Iterator[T]:
     while True:
-        if not reader.poll(min(time_limit, _LONGEST_WAIT)):
+        left = max(0, deadline - time.monotonic())
+        if not reader.poll(min(time_limit, left, _LONGEST_WAIT)):
+            if left < time_limit:
+                raise OutOfTime
             raise Interrupted(f"a check took more than {time_limit:g} s")
         try:
             is_over, value = reader.recv()
@@ -66,7 +82,7 @@ def _received(reader: Connection, time_limit: float) -> Iterator[T]:
         yield value
 
 
-def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
+def _serve(job: Callable[[], Iterator[T]], writer: Connection, time_limit: float) -> NoReturn:
     try:
         sys.settrace(None)
         sys.setprofile(None)
@@ -75,8 +91,11 @@ def _serve(job: Callable[[], Iterator[T]], writer: Connection) -> NoReturn:
                 signal.signal(number, signal.SIG_DFL)
         _replace_descriptors(writer.fileno())
         sys.stdout = sys.stderr = open(os.devnull, "w")  # noqa: SIM115 - open until the exit
+        patience = math.ceil(min(time_limit, _LONGEST_WAIT)) + 5  # in case the program is killed
+        signal.alarm(patience)
         for each in job():
             writer.send((False, each))
+            signal.alarm(patience)
         for thread in threading.enumerate():
             if thread.name == "rushlight build":  # or the next copy would start it all over again
                 thread.join()

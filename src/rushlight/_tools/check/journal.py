@@ -1,54 +1,66 @@
-"""The folder through which the command and the program's processes talk."""
+"""The folder through which a session and the program's processes talk."""
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import json
-import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import NamedTuple
 
 from rushlight._tools.check.acceptance import Acceptance
+from rushlight._tools.check.budget import Budget
 from rushlight._tools.check.findings import Finding, Location, Record
-
-if TYPE_CHECKING:
-    from rushlight._tools.check.capture import Capture
 
 VARIABLE = "RUSHLIGHT_CHECK"  # names the folder; `startup/` looks for it too
 
 
-def begin(folder: Path, accepted: Sequence[Acceptance], calls: int, time_limit: float) -> None:
-    (folder / "settings.json").write_text(json.dumps([accepted, calls, time_limit]))
+class Settings(NamedTuple):
+    accepted: Sequence[Acceptance] = ()
+    calls: int = 2
+    time_limit: float = 120.0  # seconds for one probe
+    proofs: str = ""  # the folder for them
 
 
-def capture_into(folder: Path) -> Capture | None:
-    """An observer that writes to the folder, or None once the command has ended."""
-    from rushlight._tools.check.capture import Capture  # which the command need not load
+def begin(folder: Path, settings: Settings, budget: float | None) -> None:
+    (folder / "settings.json").write_text(json.dumps([time.time(), budget, *settings]))
+    (folder / "ledger").touch()
+    (folder / "records").touch()
 
+
+def opened(folder: Path) -> tuple[Callable[[Record], None], Settings, Budget] | None:
+    """What a process needs to check calls, or None once the session has ended."""
     try:
-        accepted, calls, time_limit = json.loads((folder / "settings.json").read_text())
+        started, total, accepted, *rest = json.loads((folder / "settings.json").read_text())
     except FileNotFoundError:
         return None
-    keep = functools.partial(_write, folder)
-    return Capture(keep, [Acceptance(*each) for each in accepted], calls, time_limit)
+    settings = Settings([Acceptance(*each) for each in accepted], *rest)
+    return functools.partial(_append, folder), settings, Budget(folder / "ledger", started, total)
 
 
-def _write(folder: Path, records: Sequence[Record]) -> None:
-    """Write one call's file, which is whole or absent even if the program is killed."""
-    rows = [(dataclasses.astuple(each.finding), *each[1:]) for each in records]
-    path = folder / f"{time.time_ns():020}-{os.getpid()}.partial"
-    if folder.is_dir():
-        path.write_text(json.dumps(rows))
-        path.rename(path.with_suffix(".call"))
+def _append(folder: Path, record: Record) -> None:
+    """One write for each line, so that those of several processes do not mix."""
+    line = json.dumps([list(vars(record.finding).values()), *record[1:]]) + "\n"
+    with contextlib.suppress(FileNotFoundError), (folder / "records").open("ab", 0) as file:
+        file.write(line.encode())
 
 
-def records_in(folder: Path) -> list[Record]:
-    rows: list[Any] = [
-        row for path in sorted(folder.glob("*.call")) for row in json.loads(path.read_text())
-    ]
-    return [
-        Record(Finding(*fields), Location(*at), is_tentative) for fields, at, is_tentative in rows
-    ]
+class Reader:
+    def __init__(self, folder: Path) -> None:
+        self._path, self._position = folder / "records", 0
+        self.records: list[Record] = []
+
+    def catch_up(self) -> bool:
+        """Read the lines that are new and whole, and say whether there were any."""
+        with self._path.open("rb") as file:
+            file.seek(self._position)
+            *lines, _ = file.read().split(b"\n")
+        for line in lines:
+            self._position += len(line) + 1
+            fields, at, *rest = json.loads(line)
+            finding = dataclasses.replace(Finding(*fields), also=())
+            self.records.append(Record(finding, Location(*at), *rest))
+        return bool(lines)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dis
 import functools
 import inspect
 import os
@@ -14,9 +13,8 @@ from typing import Any
 
 from rushlight._core.warn import PACKAGE_FOLDER
 from rushlight._tools.check.findings import Location
-from rushlight.autograd import _engine as engine
-from rushlight.autograd import function as functions
 
+OWN_FOLDER = os.path.dirname(__file__)
 _STANDARD_FOLDER = sysconfig.get_path("stdlib") + os.sep
 _NUMERICS = tuple(f"{os.sep}{name}{os.sep}" for name in ("numpy", "scipy", "opt_einsum"))
 
@@ -58,22 +56,3 @@ def raised_at(error: BaseException) -> Location | None:
         Location(f.f_code.co_filename, line) for f, line in traceback.walk_tb(error.__traceback__)
     ]
     return next((loc for loc in reversed(locations) if is_user_file(loc.file)), None)
-
-
-def is_unsupported(error: BaseException) -> bool:
-    """Whether a rule is absent, or the subject's own `raise` or `assert` declares a limit."""
-    entry = error.__traceback__
-    assert entry is not None
-    while entry.tb_next is not None:
-        entry = entry.tb_next
-    code, namespace = entry.tb_frame.f_code, entry.tb_frame.f_globals
-    is_own = is_user_file(code.co_filename) or code.co_name == "backward"
-    if namespace is vars(functions):  # the stand-ins for rules that are not defined
-        return True
-    is_own &= namespace is not vars(engine)
-    return is_own and dis.opname[code.co_code[entry.tb_lasti]] == "RAISE_VARARGS"
-
-
-def describe_error(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0].rstrip(".")
-    return f"{type(error).__name__}: {first_line}" if first_line else type(error).__name__

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,8 +24,18 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 def outputs_of(result: Any, is_function: bool) -> list[Tensor]:
     """The tensors in a result. Those that a `Function` returns inside a list have no history."""
-    found = results_of(result) if is_function else pytree.tree_leaves(result)
-    return [each for each in found if isinstance(each, Tensor)]
+    if is_function:
+        return [each for each in results_of(result) if isinstance(each, Tensor)]
+    leaves = pytree.tree_leaves(result)
+    return tensors_in([vars(x) if _is_a_record(x) else x for x in leaves])
+
+
+def _is_a_record(value: Any) -> bool:
+    return (
+        dataclasses.is_dataclass(value)
+        and not isinstance(value, type)
+        and hasattr(value, "__dict__")
+    )
 
 
 @dataclass
@@ -71,7 +82,10 @@ class Run:
             self.rules["forward"] = RuleCall(args, self.outputs, end)
 
     def backward(
-        self, seeds: Sequence[tuple[Tensor, Tensor]], create_graph: bool = False
+        self,
+        seeds: Sequence[tuple[Tensor, Tensor]],
+        create_graph: bool = False,
+        retain_graph: bool = False,
     ) -> list[Tensor | None]:
         """The variables' gradients, given one for each of some outputs."""
         seeds = [(output, seed) for output, seed in seeds if output.requires_grad]
@@ -83,7 +97,8 @@ class Run:
                 return list(
                     engine.grad(outputs, self.leaves, gradients, None, True, allow_unused=True)
                 )
-            engine.backward(outputs, gradients)  # a re-entrant checkpoint allows nothing else
+            # A re-entrant checkpoint allows nothing else.
+            engine.backward(outputs, gradients, retain_graph)
         return [leaf._grad for leaf in self.leaves]
 
     def grad(

@@ -3,23 +3,31 @@
 from __future__ import annotations
 
 import collections
+import enum
 import functools
+import inspect
 import random
+import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
+from rushlight._core import devices, dtypes
 from rushlight._core.tensor import Tensor
+from rushlight._tools.check.findings import Location
 from rushlight._tools.check.locations import is_user_file
+from rushlight._tools.check.subjects import Subject
 from rushlight.nn.modules.module import Module
 
 _ABSENT = object()
 _ATOMS = {int, float, bool, complex, str, bytes, type(None)}
+_SETTINGS = {int, float, devices.device, dtypes.dtype}
+_PLAIN_STORE = re.compile(r"self\.(\w+)(?::[^=]+)? = (\w+)\s*(#|$)")
 Undo = Callable[[], object]
 
 
@@ -35,25 +43,68 @@ def _names_in(code: CodeType) -> frozenset[str]:
     return frozenset(code.co_names).union(*inner)
 
 
+@functools.lru_cache(maxsize=1024)
+def _chosen_by_caller(cls: type) -> frozenset[str] | None:
+    """The attributes that a module's constructor is handed. None means all: it takes a device."""
+    names: set[str] = set()
+    for base in cls.__mro__:
+        code = getattr(inspect.unwrap(vars(base).get("__init__", len)), "__code__", None)
+        if code is not None and is_user_file(code.co_filename):
+            parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            if "device" in parameters:
+                return None
+            lines = (Location(code.co_filename, line or 0) for _, _, line in code.co_lines())
+            stores = filter(None, (_PLAIN_STORE.match(each.source) for each in set(lines)))
+            names |= {each[1] for each in stores if each[2] in parameters}
+    return frozenset(names)
+
+
+class Slot(NamedTuple):
+    """A place that holds a number, a device or a dtype, which a run may change."""
+
+    name: str
+    value: Any
+    put: Callable[[Any], object]
+    is_movable: bool = False
+
+
+def _replaced(values: tuple[Any, ...], at: int, value: Any) -> tuple[Any, ...]:
+    return *values[:at], value, *values[at + 1 :]
+
+
+def _put_item(owner: Any, name: str, at: int, value: Any) -> None:
+    setattr(owner, name, _replaced(getattr(owner, name), at, value))
+
+
+def _put_constant(function: FunctionType, at: int, value: Any) -> None:
+    code = function.__code__
+    function.__code__ = code.replace(co_consts=_replaced(code.co_consts, at, value))
+
+
 @dataclass
 class Snapshot:
     """The state behind a call. What is *given* comes with the arguments, and is the caller's.
 
-    A tensor is *movable* if the caller would move it to a GPU with the inputs: it is given, in a
-    closure, or registered in a module. A global, or a plain attribute of the subject, is not.
+    A tensor or a slot is *movable* if the caller would move it to a GPU with the inputs: it is
+    given, in a closure, registered in a module, or handed to a module's constructor. A global, or
+    another attribute of the subject, is not.
     """
 
     tensors: list[Tensor] = field(default_factory=list)
     movable: set[int] = field(default_factory=set)
+    slots: list[Slot] = field(default_factory=list)
     generators: list[Generator] = field(default_factory=list)
     undo_given: list[Undo] = field(default_factory=list)
     undo_own: list[Undo] = field(default_factory=list)
 
 
-def snapshot_of(target: Any, arguments: Iterable[Any]) -> Snapshot:
+def snapshot_of(subject: Subject) -> Snapshot:
     snapshot, seen = Snapshot(), set[Any]()
-    _Walk(snapshot, seen, is_given=True).run(arguments)
-    _Walk(snapshot, seen, is_given=False).run([target])
+    given = _Walk(snapshot, seen, is_given=True)
+    for at, (name, value) in enumerate(zip(subject.argument_names, subject.args, strict=True)):
+        given.keep_slot(name, value, functools.partial(_put_item, subject, "args", at))
+    given.run([*subject.args, subject.kwargs])
+    _Walk(snapshot, seen, is_given=False).run(subject.roots)
     return snapshot
 
 
@@ -63,12 +114,19 @@ class _Walk:
         self._undo = snapshot.undo_given if is_given else snapshot.undo_own
 
     def run(self, roots: Iterable[Any]) -> None:
-        pending = collections.deque(roots)
+        pending, alive = collections.deque(roots), []  # or a new object might take a seen id
         while pending:
             value = pending.popleft()
             if type(value) not in _ATOMS and id(value) not in self._seen:
                 self._seen.add(id(value))
+                alive.append(value)
                 pending.extend(self._parts(value))
+
+    def keep_slot(
+        self, name: object, value: Any, put: Callable[[Any], object], is_movable: bool = False
+    ) -> None:
+        if type(value) in _SETTINGS or (type(value) is str and value.startswith(("cpu", "cuda"))):
+            self._snapshot.slots.append(Slot(str(name), value, put, is_movable or self._is_given))
 
     def _mark_movable(self, values: Iterable[Any]) -> None:
         for value in values:
@@ -105,6 +163,12 @@ class _Walk:
         if issubclass(cls, Module):
             self._mark_movable((*value._parameters.values(), *value._buffers.values()))
             self._undo.append(functools.partial(object.__setattr__, value, "__class__", cls))
+            chosen, fields = _chosen_by_caller(cls), vars(value)
+            for name in fields if chosen is None else chosen & fields.keys():
+                self._mark_movable([fields[name]])
+                self.keep_slot(
+                    name, fields[name], functools.partial(fields.__setitem__, name), True
+                )
         elif cls is not SimpleNamespace and not _is_user_module(cls.__module__):
             if hasattr(cls, "cache_clear"):
                 self._undo.append(value.cache_clear)  # or it would keep tensors of another dtype
@@ -127,6 +191,9 @@ class _Walk:
 
         if type(container).__module__ in ("builtins", "collections"):
             self._undo.append(undo)
+            for key, value in contents if is_dict else ():
+                if type(key) is str:
+                    self.keep_slot(key, value, functools.partial(container.__setitem__, key))
         return [value for _, value in contents] if is_dict else contents
 
     def _attributes(self, owner: Any, names: Iterable[str]) -> list[Any]:
@@ -142,6 +209,9 @@ class _Walk:
                     delattr(owner, name) if value is _ABSENT else setattr(owner, name, value)
 
         self._undo.append(undo)
+        for name, value in before.items() if isinstance(owner, (type, ModuleType)) else ():
+            if not isinstance(owner, enum.EnumType):
+                self.keep_slot(name, value, functools.partial(setattr, owner, name))
         return list(before.values())
 
     def _of_class(self, cls: type) -> Iterable[Any]:
@@ -163,6 +233,7 @@ class _Walk:
             return ()
         self._undo.append(functools.partial(setattr, cell, "cell_contents", contents))
         self._mark_movable([contents])
+        self.keep_slot("", contents, functools.partial(setattr, cell, "cell_contents"), True)
         return [contents]
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
@@ -179,11 +250,24 @@ class _Walk:
                 namespace.pop(name, None) if value is _ABSENT else namespace.update({name: value})
 
         self._undo.append(undo)
-        for value in before.values():
+        self._keep_numbers(function)
+        for name, value in before.items():
+            self.keep_slot(name, value, functools.partial(namespace.__setitem__, name))
             if not issubclass(type(value), ModuleType):
                 yield value
             elif _is_user_module(vars(value).get("__name__", "")):
                 yield from self._attributes(value, names & vars(value).keys())
+
+    def _keep_numbers(self, function: FunctionType) -> None:
+        code, defaults = function.__code__, function.__defaults__ or ()
+        names = code.co_varnames[code.co_argcount - len(defaults) : code.co_argcount]
+        for at, (name, value) in enumerate(zip(names, defaults, strict=False)):
+            if type(value) in (int, float):
+                put = functools.partial(_put_item, function, "__defaults__", at)
+                self.keep_slot(name, value, put)
+        for at, value in enumerate(code.co_consts):
+            if type(value) in (int, float):
+                self.keep_slot("", value, functools.partial(_put_constant, function, at))
 
     def _keep_state(self, value: Any, cls: type) -> bool:
         """Whether it is an array, a Python module or a random stream, where the walk ends."""

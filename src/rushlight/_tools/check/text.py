@@ -13,11 +13,15 @@ if TYPE_CHECKING:
 
 def text_of(report: Report) -> str:
     if not report.table:
-        return "Nothing to check: the program applied no custom autograd.Function."
+        return "Nothing to check: the program called no custom Function, operator or module."
     parts = [_table(report), _notes(report.notes), *map(text_of_finding, report.faults)]
     total = f"{_counted(len(report.faults), 'fault')} in {_counted(len(report.table), 'subject')}"
-    parts.append(total + (f", and {len(report.accepted)} accepted." if report.accepted else "."))
-    return "\n\n".join(filter(None, parts))
+    total += f", and {len(report.accepted)} accepted." if report.accepted else "."
+    if missed := sum("not checked" in row.values() for row in report.table.values()):
+        total += f" {_counted(missed, 'subject')} could not be checked in full."
+    if report.unfinished_calls:
+        total += f" The time budget ran out for {_counted(report.unfinished_calls, 'call')}."
+    return "\n\n".join(filter(None, [*parts, total]))
 
 
 def text_of_finding(finding: Finding) -> str:
@@ -25,7 +29,15 @@ def text_of_finding(finding: Finding) -> str:
     if not finding.fix:
         return heading
     file = finding.file.removeprefix(os.getcwd() + os.sep)
-    return f"{file}:{finding.line}: {heading}\n    {finding.source}\n  fix: {finding.fix}"
+    details = {
+        "fix": finding.fix,
+        "test": finding.test,
+        "arguments": finding.arguments,
+        "also in": ", ".join(finding.also),
+        "proof": finding.proof,
+    }
+    lines = (f"\n  {name}: {value}" for name, value in details.items() if value)
+    return f"{file}:{finding.line}: {heading}\n    {finding.source}{''.join(lines)}"
 
 
 def _counted(count: int, noun: str) -> str:
@@ -33,18 +45,23 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _table(report: Report) -> str:
-    rows = [["subject", *next(iter(report.table.values()))]]
+    """One for each set of kinds, since modules have fewer."""
+    tables: dict[tuple[str, ...], list[list[str]]] = {}
     for subject, row in report.table.items():
-        rows.append([subject, *("FAULT" if each == "fault" else each for each in row.values())])
+        cells = ("FAULT" if each == "fault" else each for each in row.values())
+        tables.setdefault(tuple(row), [["subject", *row]]).append([subject, *cells])
+    return "\n\n".join(map(_aligned, tables.values()))
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def _notes(notes: Sequence[Finding]) -> str:
-    kinds = collections.defaultdict(list)
+    kinds, subjects = collections.defaultdict(list), collections.defaultdict(list)
     for each in notes:
         kinds[each.subject, each.message].append(each.kind)
-    return "\n".join(
-        f"note: {subject}: {', '.join(names)}: {message}"
-        for (subject, message), names in kinds.items()
-    )
+    for (subject, message), names in kinds.items():
+        subjects[f"{', '.join(names)}: {message}"].append(subject)
+    return "\n".join(f"note: {', '.join(names)}: {text}" for text, names in subjects.items())

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -18,14 +17,13 @@ from rushlight._core.tensor import Tensor, storage_of
 from rushlight._ops import indexing, interop, sorting, statistics, subscripts, views
 from rushlight._primitives.pointwise_helpers import flat
 from rushlight._tools.check.findings import Location
-from rushlight._tools.check.locations import is_user_file, location_of
+from rushlight._tools.check.locations import OWN_FOLDER, is_user_file, location_of
 from rushlight.autograd import _attributes as attributes
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._tape import history
 
 # These are no primitives, so only the interpreter can say that they ran.
 _DETACHES = {"detach": "detach()", "detach_": "detach_()", "get_data": ".data"}
-_OWN_FOLDER = os.path.dirname(__file__)
 _INDEXING = {each.__file__ for each in (indexing, sorting, statistics, subscripts, views)}
 _REPEATING = "repeating by a tensor of counts"
 _DETACH_FILE, _READ, _PASS = attributes.__file__, interop.read.__code__, engine._run.__code__
@@ -171,7 +169,7 @@ class Trace(Interpreter):
         code = frame.f_code
         if is_user_file(code.co_filename):
             return self._on_line
-        if code.co_filename.startswith(_OWN_FOLDER):
+        if code.co_filename.startswith(OWN_FOLDER):
             return None
         if code is _READ:
             if (origin := self.origin(frame.f_locals["tensor"])) is not None:

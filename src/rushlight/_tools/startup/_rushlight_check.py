@@ -1,4 +1,4 @@
-"""Makes a process that `rushlight check` has started report its custom `Function`s.
+"""Makes a process that `rushlight check` has started report the calls to check.
 
 As with the alias, Rushlight must not load until the program asks for it.
 """
@@ -19,22 +19,25 @@ def install(folder: str) -> None:
 
 
 class _Finder:
-    """Sets the observer of `Function.apply` as soon as its module has loaded."""
+    """Watches `Function.apply` and `Module.__call__` as soon as their modules have loaded."""
 
     def __init__(self, folder: str) -> None:
         self._folder = os.path.abspath(folder)
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name != "rushlight.autograd.function":
+        if name not in ("rushlight.autograd.function", "rushlight.nn.modules.module"):
             return None
         spec: Any = PathFinder.find_spec(name, path)
         execute = spec.loader.exec_module
 
         def execute_and_observe(module: Any) -> None:
             execute(module)
-            from rushlight._tools.check.observer import observer_for
+            from rushlight._tools.check import observer
 
-            module.observers.on_apply = observer_for(self._folder)
+            if name.endswith("function"):
+                observer.watch_functions(self._folder)
+            else:
+                observer.watch_modules(module.Module)
 
         spec.loader.exec_module = execute_and_observe
         return spec

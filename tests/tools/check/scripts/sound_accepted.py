@@ -1,4 +1,4 @@
-"""A straight-through estimator is wrong on purpose, and says so.
+"""Gradient reversal is wrong on purpose, and says so.
 
 expect: nothing
 """
@@ -6,14 +6,14 @@ expect: nothing
 import torch
 
 
-class Round(torch.autograd.Function):
+class Negate(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        return x.round()
+        return x.clone()
 
     @staticmethod
     def backward(ctx, grad):
-        return grad  # rushlight: accept gradient
+        return -grad  # rushlight: accept gradient
 
 
-Round.apply(torch.randn(5, requires_grad=True)).sum().backward()
+Negate.apply(torch.randn(5, requires_grad=True)).sum().backward()

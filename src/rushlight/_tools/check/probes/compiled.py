@@ -13,16 +13,18 @@ from rushlight import compiler
 from rushlight._compiler.capture.function import Compiled, Settings
 from rushlight._core import pytree
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.findings import Location, Outcome, fault, note
+from rushlight._tools.check.errors import describe_error, excuse
+from rushlight._tools.check.findings import Location, Outcome, fault, note, unchecked
 from rushlight._tools.check.harness import Harness, Point, agree
-from rushlight._tools.check.locations import describe_error, raised_at
+from rushlight._tools.check.locations import raised_at
 from rushlight._tools.check.probes.gradient import UNREPEATABLE
+from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import outputs_of
 from rushlight._tools.check.trace import Trace
 from rushlight.autograd import _engine as engine
 
 _WARM_UP = 2  # calls before the first that can be a replay
-_TOO_LONG = note("not checked, since its graph would take long to build")
+_TOO_LONG = unchecked("its graph would take long to build")
 
 
 def _both_passes(
@@ -68,6 +70,7 @@ def probe(harness: Harness) -> Outcome:
         return note(f"it would not be replayed: {reason}") if reason else _TOO_LONG
     point = harness.point if reason else harness.generic_point
     expected, precision = results(point, False), harness.precisions[0]
+    evidence = Evidence("compiled", harness.precise, point)
     try:
         with _reporting_compilation():
             for _ in range(0 if reason else _WARM_UP):
@@ -76,7 +79,10 @@ def probe(harness: Harness) -> Outcome:
     except Exception as error:
         loc = raised_at(error) or _compile_only_line(harness) or subject.loc
         fix = "Make this line do what it does in eager."
-        return fault(f"when compiled it raises {describe_error(error)}", loc, fix)
+        message = f"when compiled it raises {describe_error(error)}"
+        if _compile_only_line(harness) is None:  # then it is no doing of the subject's
+            return unchecked(f"Rushlight cannot run it: {message}")
+        return excuse(error, message) or fault(message, loc, fix, evidence)
     if agree(found, expected, precision.tolerance):
         reason = reason or ("" if compiled.replays else next(reversed(compiled.eager_calls)))
         return note(f"it would not be replayed: {reason}") if reason else Outcome()
@@ -85,7 +91,7 @@ def probe(harness: Harness) -> Outcome:
         if not agree(results(rounded, False), expected, precision.tolerance / 100):
             return note("its results are too sensitive to rounding to be compared")
     fix = "Compute the same thing in both cases, or mark the caller with torch.compiler.disable."
-    return fault("compiled and eager results differ", line or subject.loc, fix)
+    return fault("compiled and eager results differ", line or subject.loc, fix, evidence)
 
 
 def _graph_break(harness: Harness) -> str:

@@ -15,9 +15,11 @@ from rushlight._subclasses.fake import (
     DynamicOutputShapeException,
     FakeTensorMode,
 )
+from rushlight._tools.check.errors import describe_error, excuse
 from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note
 from rushlight._tools.check.harness import Harness
-from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
+from rushlight._tools.check.locations import raised_at
+from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
 from rushlight._tools.check.sandbox import Setting
 from rushlight._tools.check.trace import Trace, ancestry
@@ -39,6 +41,7 @@ def _compare(harness: Harness, real: Run, setting: Setting) -> Outcome:
     loc: Location | None
     trace, error, run = Trace(), None, None
     noun = "fake" if setting.fake_kind else "meta"
+    evidence = Evidence(noun, harness.native)
     try:
         with Faking(setting.fake_kind):
             run = harness.run(setting, trace=trace)
@@ -50,9 +53,8 @@ def _compare(harness: Harness, real: Run, setting: Setting) -> Outcome:
         ours, theirs = (_described(each, bool(setting.fake_kind)) for each in (found, expected))
         if ours != theirs and run is not None:
             loc = _blame(harness, trace, found) or run.end_of("forward")
-            return fault(
-                f"{name} is {ours} for {noun} inputs, but {theirs} for real ones", loc, _FIX
-            )
+            message = f"{name} is {ours} for {noun} inputs, but {theirs} for real ones"
+            return fault(message, loc, _FIX, evidence)
     if error is None:
         return Outcome()
     loc = raised_at(error)
@@ -60,8 +62,10 @@ def _compare(harness: Harness, real: Run, setting: Setting) -> Outcome:
         where = f" at {loc.short}" if loc else ""
         return note(f"it reads values{where}, which fake tensors lack")
     message = f"on {noun} tensors it raises {describe_error(error)}"
-    if setting.fake_kind and loc and not is_unsupported(error) and loc not in _real_lines(harness):
-        return fault(message, loc, _FIX)
+    if (outcome := excuse(error, message)) is not None:
+        return outcome
+    if setting.fake_kind and loc and loc not in _real_lines(harness):
+        return fault(message, loc, _FIX, evidence)
     return note(message)
 
 

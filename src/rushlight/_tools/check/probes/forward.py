@@ -10,11 +10,13 @@ import numpy as np
 from rushlight._core.state import state
 from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import direction_for, inner, norm
+from rushlight._tools.check.errors import describe_error, excuse
 from rushlight._tools.check.findings import OK, Location, Outcome, fault, note
 from rushlight._tools.check.harness import Harness, array_of, tensor_like
-from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
+from rushlight._tools.check.locations import raised_at
 from rushlight._tools.check.probes.gradient import skip_note
 from rushlight._tools.check.probes.mutation import WriteDetector
+from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
 from rushlight.autograd import forward_ad
 
@@ -59,6 +61,8 @@ class _JvpRun:
 def probe(harness: Harness) -> Outcome:
     if harness.subject.is_function and not harness.subject.target._defines("jvp"):
         return note("it defines no jvp")
+    if harness.context is not None:
+        return note("it is right only together with the code that calls it")
     if (outcome := skip_note(harness)) is not None:
         return outcome
     everything = range(len(harness.variables))
@@ -76,18 +80,20 @@ def probe(harness: Harness) -> Outcome:
 
 def _compare(harness: Harness, directions: dict[int, Array], when: str) -> Outcome:
     fix = "Make jvp linear in every tangent, any of which may be zero"
+    tangents = [directions.get(at) for at in range(len(harness.variables))]
+    values = {"directions": tangents, "tolerance": harness.precisions[0].tolerance}
+    evidence = Evidence("tangent", harness.precise, harness.generic_point, values)
     try:
         jvp = _JvpRun(harness, directions)
     except Exception as error:
         message = f"forward mode{when} raises {describe_error(error)}"
-        if is_unsupported(error) or isinstance(error, NotImplementedError):
-            return note(message)
         loc = raised_at(error) or harness.subject.definition("jvp")
-        return fault(message, loc, f"{fix} or None, and return one tangent for each output.")
+        fix += " or None, and return one tangent for each output."
+        return excuse(error, message) or fault(message, loc, fix, evidence)
     if jvp.writes:
         loc = jvp.writes[0].loc or jvp.run.end_of("jvp")
         message = "jvp writes to a tangent, which may be shared, or a zero that cannot be written"
-        return fault(message, loc, "Use the out-of-place form.")
+        return fault(message, loc, "Use the out-of-place form.", evidence)
     for output, tangent in enumerate(jvp.tangents):
         run = harness.run(harness.precise, harness.generic_point)
         seeds = harness.seeds(run)
@@ -112,10 +118,10 @@ def _compare(harness: Harness, directions: dict[int, Array], when: str) -> Outco
             ):
                 return note("jvp disagrees with backward, but agrees with finite differences")
             if not harness.subject.is_function:
-                return note("not checked, since the gradient is not exact")
+                return note("it rests on a gradient that is not exact")
         message = f"jvp gives a slope of {found:.6g} where backward gives {expected:.6g}{when}"
         fix = fix if when else "Make jvp apply the Jacobian whose transpose backward applies"
-        return fault(message, jvp.location_of(output), f"{fix}.")
+        return fault(message, jvp.location_of(output), f"{fix}.", evidence)
     return Outcome()
 
 

@@ -2,25 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-
-from rushlight._core.tensor import Array, Tensor
+from rushlight._core.tensor import Tensor
+from rushlight._tools.check import surrogates
+from rushlight._tools.check.contexts import in_context
+from rushlight._tools.check.convergence import method_error
 from rushlight._tools.check.detaches import find_detach
-from rushlight._tools.check.differences import Comparison, Trial, Verdict
-from rushlight._tools.check.findings import Location, Outcome, fault, note
-from rushlight._tools.check.harness import Harness, Point, array_of, tensor_like
-from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
+from rushlight._tools.check.differences import Trial, Verdict
+from rushlight._tools.check.errors import describe_error, excuse, gap_in
+from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note, unchecked
+from rushlight._tools.check.harness import Harness, array_of
+from rushlight._tools.check.locations import raised_at
+from rushlight._tools.check.nans import nan_fault
+from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
+from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.trace import Trace
+from rushlight._tools.check.variations import varied
 
-# How far a gradient may be off because a solver in backward or a loop stops early, or because a
-# formula has a rounded constant or a guard against dividing by zero.
-_SOLVER_ERROR, _ITERATION_ERROR, _FORMULA_ERROR = 0.5, 0.02, 5e-4
-_MOST_GROUPS = 6  # more variables than this are moved several at a time
-_MOST_SINGLE_OUTPUTS = 8
 _OR_ACCEPT = "or add `# rushlight: accept gradient` to this line if it is meant to differ."
-UNREPEATABLE = note("not checked, since it draws from a random source that cannot be rewound")
-_UNSURE = note("finite differences cannot tell at these inputs, for kinks, infinities or noise")
+UNREPEATABLE = unchecked("it draws from a random source that cannot be rewound")
+_UNSURE = unchecked(
+    "finite differences cannot tell at these inputs, for kinks, infinities or noise"
+)
+_SURROGATE = note("the forward is flat everywhere, so the gradient is a surrogate")
 
 
 def no_backward_note(harness: Harness) -> Outcome | None:
@@ -28,7 +32,7 @@ def no_backward_note(harness: Harness) -> Outcome | None:
     if not harness.variables or not harness.compared(harness.traced):
         return note("no output has a gradient by any input")
     if harness.backward_error is not None:
-        return note("not checked, since it has no backward that runs")
+        return gap_in(harness.backward_error) or note("it has no backward that runs")
     return None
 
 
@@ -37,110 +41,126 @@ def skip_note(harness: Harness) -> Outcome | None:
     return no_backward_note(harness) or (None if harness.is_repeatable else UNREPEATABLE)
 
 
-def check_slopes(
-    harness: Harness,
-    evaluate: Callable[[Point], list[Array]],
-    backward: Callable[[Point, list[Array]], list[Array | None]],
-    point: Point,
-    is_first_order: bool,
-) -> Trial:
-    """Compare `backward` with differences of `evaluate`, at the best precision that decides."""
-    variables = [at for at, each in enumerate(point) if each.size]
-    allowed, precisions = _method_error(harness, is_first_order), harness.precisions
-    most_groups = 1 if harness.is_costly else _MOST_GROUPS
-    if allowed == _SOLVER_ERROR:  # a short step would measure how the solver chooses its own
-        most_groups, precisions = 1, precisions[-1:]
-    for precision in precisions:
-        comparison = Comparison(evaluate, backward, precision, harness.rng, is_first_order)
-        comparison.rounding = precision.epsilon * harness.largest_value
-        trial = comparison.judge(point, variables, most_groups)
-        if trial.verdict is not Verdict.UNSURE:
-            break
-    if trial.verdict is not Verdict.WRONG:
-        return trial
-    is_close = precision.tolerance < allowed and trial.error < 10 * allowed
-    if is_close and (error := comparison.typical_error(trial)) <= allowed:
-        return Trial(Verdict.APPROXIMATE, error=error)
-    return comparison.narrowed(trial) if is_first_order else trial
-
-
-def _method_error(harness: Harness, is_first_order: bool) -> float:
-    """The relative error to allow. An iterative method may have its exact solution's gradient."""
-    trace = harness.trace
-    if not harness.subject.is_function and not harness.traced.inner_ends:
-        return _FORMULA_ERROR
-    if is_first_order and max(trace.inner_passes.values(), default=0) > 1:
-        return _SOLVER_ERROR
-    working = {op.loc for op in trace.ops if op.varies}
-    files = {read.loc.file for read in trace.reads if read.origin.varies}  # which go on in NumPy
-    lines = (each for phase in ("forward", "backward", "") for each in trace.lines[phase].items())
-    loops = any(count > 2 and (at in working or at.file in files) for at, count in lines)
-    return _ITERATION_ERROR if loops else _FORMULA_ERROR
-
-
 def outcome_of(trial: Trial) -> Outcome:
     """The outcome for a trial that is not wrong."""
-    if trial.verdict is Verdict.APPROXIMATE:
-        return note(f"off by about {trial.error:.2%}, which is taken for the error of its method")
     return Outcome() if trial.verdict is Verdict.RIGHT else _UNSURE
 
 
-def arrays_of(tensors: Sequence[Tensor | None]) -> list[Array | None]:
-    return [None if each is None else array_of(each) for each in tensors]
-
-
 def probe(harness: Harness) -> Outcome:
+    subject = harness.subject
     if harness.backward_error is not None:
         return _failure(harness, harness.traced, harness.backward_error)
-    if (outcome := skip_note(harness)) is not None:
+    if (outcome := no_backward_note(harness)) is not None:
         return outcome
-
-    def evaluate(point: Point) -> list[Array]:
-        return list(map(array_of, harness.compared(harness.run(harness.precise, point))))
-
-    def backward(point: Point, weights: list[Array]) -> list[Array | None]:
-        run = harness.run(harness.precise, point)
-        pairs = zip(harness.compared(run), weights, strict=True)
-        return arrays_of(run.backward([(y, tensor_like(y, weight)) for y, weight in pairs]))
-
-    trial = check_slopes(harness, evaluate, backward, harness.point, is_first_order=True)
-    if trial.verdict is Verdict.WRONG:
-        return _blame(harness, trial)
-    return _with_unused_outputs(harness) or outcome_of(trial)
+    if not subject.is_function and (outcome := nan_fault(harness, 1)) is not None:
+        return outcome
+    if subject.is_module and not may_be_cut(harness):
+        return Outcome()
+    if not harness.is_repeatable:
+        return UNREPEATABLE
+    outcome = _compared(harness)
+    if outcome.status == FAULT or not subject.is_function or harness.context is not None:
+        return outcome
+    return varied(harness) or _thawed(harness) or outcome
 
 
-def _failure(harness: Harness, run: Run, error: Exception, when: str = "") -> Outcome:
-    if is_unsupported(error) or harness.infers_variables:
-        return note(f"backward{when} raises {describe_error(error)}")
+def may_be_cut(harness: Harness) -> bool:
+    """Whether a value leaves autograd. If none does, the derivatives are the library's own."""
+    is_read = any(each.origin.varies and not each.is_wrapped for each in harness.trace.reads)
+    return is_read or any(op.detached_by for op in harness.forward_ops)
+
+
+def _compared(harness: Harness) -> Outcome:
+    subject, slopes = harness.subject, Slopes(harness)
+    if (trial := slopes.judge()).verdict is not Verdict.WRONG:
+        return outcome_of(trial)
+    flat = surrogates.flatness(slopes, trial.group)
+    if flat.stepped:
+        exempt = [*flat.stepped, *flat.ignored, *surrogates.feeding_steps(harness)]
+        if (trial := slopes.judge(but=exempt)).verdict is not Verdict.WRONG:
+            return _SURROGATE
+    if not subject.is_function and (loc := surrogates.straight_through(harness)) is not None:
+        return note(f"the gradient is a surrogate, by the straight-through sum at {loc.short}")
+    is_ignored = set(trial.group) <= set(flat.ignored)
+    if not (is_ignored or subject.is_module) and (outcome := method_error(slopes, trial)):
+        return outcome
+    evidence = slopes.evidence(trial)
+    if subject.is_function and subject.is_in_program and not harness.infers_variables:
+        found = in_context(harness)
+        if found is not None and found.trial.verdict is Verdict.RIGHT:
+            harness.context = found.slopes.harness
+            return note("it is right only together with the code that calls it")
+        if is_ignored and found is None:
+            return unchecked("its forward ignores an input, and its caller could not be run again")
+        if is_ignored and found is not None:
+            try:
+                if not found.trial.expected:
+                    return _SURROGATE
+                if (outcome := method_error(*found)) is not None:
+                    return outcome
+            finally:
+                found.slopes.harness.sandbox.close()
+            evidence = found.slopes.evidence(found.trial)
+            trial.expected, trial.found = found.trial.expected, found.trial.found
+    outcome = _blame(harness, trial, evidence)
+    if outcome.status == FAULT and harness.infers_variables and subject.is_in_program:
+        return note(f"{outcome.message}, but the program takes no gradient here to confirm it by")
+    return outcome
+
+
+def _thawed(harness: Harness) -> Outcome | None:
+    """The gradients that backward offers for inputs that this caller does not train."""
+    frozen = [x for x in harness.inputs if x.spec.dtype._differentiable and not x.needs_gradient]
+    if not frozen or harness.infers_variables:
+        return None
+    try:
+        for each in frozen:
+            each.needs_gradient = True
+        thawed = Harness(harness.subject, harness.sandbox)
+        found = zip(thawed.variables, thawed.whole_run(thawed.precise).leaves, strict=True)
+        but = [at for at, (x, leaf) in enumerate(found) if x not in frozen or _is_zero(leaf._grad)]
+        slopes = Slopes(thawed)
+        if thawed.backward_error or (trial := slopes.judge(but)).verdict is not Verdict.WRONG:
+            return None
+        if any(surrogates.flatness(slopes, trial.group)) or method_error(slopes, trial):
+            return None
+        outcome = _blame(thawed, trial, slopes.evidence(trial))
+        return outcome._replace(message=f"once it is trained, {outcome.message}")
+    except Exception:  # it need not allow for that
+        return None
+    finally:
+        for each in frozen:
+            each.needs_gradient = False
+
+
+def _is_zero(gradient: Tensor | None) -> bool:
+    return gradient is None or not array_of(gradient).any()
+
+
+def _failure(harness: Harness, run: Run, error: Exception) -> Outcome:
+    message = f"backward raises {describe_error(error)}"
+    if (outcome := excuse(error, message)) is not None:
+        return outcome
+    if harness.infers_variables or harness.subject.is_module:
+        return note(message)
     has_returned = "backward" in run.rules and run.rules["backward"].end is not None
     loc = run.end_of("backward") if has_returned else raised_at(error) or run.end_of("backward")
     fix = "Return one gradient, of its input's shape, or None for each argument of forward."
-    if when:
-        fix = "Allow for None among the gradients, or drop ctx.set_materialize_grads(False)."
-    elif not has_returned:
+    if not has_returned:
         fix = "Make this line work for any gradient of the output's shape and dtype."
-    return fault(f"backward{when} raises {describe_error(error)}", loc, fix)
+    return fault(message, loc, fix, Evidence("passes", harness.precise))
 
 
-def _with_unused_outputs(harness: Harness) -> Outcome | None:
-    count = len(harness.seeds(harness.traced)) if harness.subject.is_function else 0
-    for position in range(min(count, _MOST_SINGLE_OUTPUTS) if count > 1 else 0):
-        run = harness.run(harness.precise, trace=Trace())
-        try:
-            run.backward([harness.seeds(run)[position]])
-        except Exception as error:
-            if position:  # the other outputs may be there only to be saved
-                return note(f"backward needs a gradient for output 0: {describe_error(error)}")
-            return _failure(harness, run, error, ", when only the first output is used,")
-    return None
-
-
-def _blame(harness: Harness, trial: Trial) -> Outcome:
+def _blame(harness: Harness, trial: Trial, evidence: Evidence) -> Outcome:
     variable = harness.variables[trial.group[0]]
     message = (
         f"the gradient of {harness.name_of(variable)} gives a slope of {trial.found:.6g} "
         f"where finite differences give {trial.expected:.6g}"
     )
+
+    def blamed(loc: Location, advice: str, cause: str = "") -> Outcome:
+        return fault(message + cause, loc, f"{advice}, {_OR_ACCEPT}", evidence)
+
     if not harness.subject.is_function:
 
         def attempt(trace: Trace) -> tuple[Run, list[Tensor]]:
@@ -148,24 +168,27 @@ def _blame(harness: Harness, trial: Trial) -> Outcome:
             return run, harness.compared(run)
 
         if (detach := find_detach(harness, attempt, "")) is not None:
-            return fault(f"{message}: {detach.cause}", detach.loc, f"{detach.fix}, {_OR_ACCEPT}")
-        loc = harness.traced.end_of("forward")
-        return fault(message, loc, f"Remove what alters the gradient, {_OR_ACCEPT}")
+            return blamed(detach.loc, detach.fix, f": {detach.cause}")
+        if harness.subject.is_module or (harness.traced.inner_ends and not may_be_cut(harness)):
+            return note("it is not exact, through a custom Function or a hook")
+        return blamed(harness.traced.end_of("forward"), "Remove what alters the gradient")
     run = harness.whole_run(harness.precise, trial.point, trace=(trace := Trace()))
     returned, position = run.rules["backward"].returned, harness.position_of(variable)
     gradient = None if position is None else returned[position]
     origin, loc = trace.origin(gradient), run.end_of("backward")
     if trial.is_swapped:
-        return fault(message, loc, "Return the gradients in the order of forward's arguments.")
+        fix = "Return the gradients in the order of forward's arguments."
+        return fault(message, loc, fix, evidence)
     if gradient is None:
         message = f"backward returns None for {harness.name_of(variable)}, which needs a gradient"
-        return fault(message, loc, f"Return its gradient, {_OR_ACCEPT}")
-    if origin is not None and origin.phase == "backward":
-        loc = origin.loc
+        return blamed(loc, "Return its gradient")
     if (draw := _new_draw(trace)) is not None:
-        fix = f"Save what forward drew and use that in backward, {_OR_ACCEPT}"
-        return fault(f"{message}, since backward draws its own random numbers", draw, fix)
-    return fault(message, loc, f"Correct the formula that this line ends, {_OR_ACCEPT}")
+        advice = "Save what forward drew and use that in backward"
+        return blamed(draw, advice, ", since backward draws its own random numbers")
+    is_made_there = origin is not None and origin.phase == "backward"
+    return blamed(
+        origin.loc if origin and is_made_there else loc, "Correct the formula that this line ends"
+    )
 
 
 def _new_draw(trace: Trace) -> Location | None:

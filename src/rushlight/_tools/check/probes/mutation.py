@@ -9,6 +9,7 @@ from rushlight._core.kinds import values_of
 from rushlight._core.tensor import Tensor, storage_of, version_of
 from rushlight._tools.check.findings import Location, Outcome, fault, note
 from rushlight._tools.check.harness import Harness
+from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run, tensors_in
 from rushlight._tools.check.trace import Trace, TracedOp
 
@@ -106,4 +107,5 @@ def _find_write(harness: Harness, by_line: bool) -> tuple[Outcome, bool]:
     if not written:
         return outcome, True
     loc = written[0].loc or run.end_of(phase)
-    return fault(text.format(written[0].noun), loc, _FIXES[phase]), bool(written[0].loc)
+    evidence = Evidence("writes", harness.native)
+    return fault(text.format(written[0].noun), loc, _FIXES[phase], evidence), bool(written[0].loc)

@@ -2,124 +2,130 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Sequence
 
 import numpy as np
 
-from rushlight._core.tensor import Array, Tensor
+from rushlight._core.tensor import Tensor
+from rushlight._tools.check.contexts import Cut
+from rushlight._tools.check.convergence import method_error
 from rushlight._tools.check.detaches import find_detach
-from rushlight._tools.check.differences import Verdict
-from rushlight._tools.check.findings import OK, Location, Outcome, fault, note
-from rushlight._tools.check.harness import Harness, Point, array_of, tensor_like
-from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
-from rushlight._tools.check.probes.gradient import arrays_of, check_slopes, outcome_of, skip_note
-from rushlight._tools.check.runs import Run
+from rushlight._tools.check.differences import Trial, Verdict
+from rushlight._tools.check.errors import describe_error, excuse
+from rushlight._tools.check.findings import NOTE, OK, Location, Outcome, fault, note
+from rushlight._tools.check.harness import Harness, array_of
+from rushlight._tools.check.locations import raised_at
+from rushlight._tools.check.nans import nan_fault
+from rushlight._tools.check.probes.gradient import (
+    UNREPEATABLE,
+    may_be_cut,
+    no_backward_note,
+    outcome_of,
+)
+from rushlight._tools.check.proofs.evidence import Evidence
+from rushlight._tools.check.runs import Run, tensors_in
+from rushlight._tools.check.slopes import SecondSlopes
 from rushlight._tools.check.trace import Trace
 
 _OR_DECLARE = ", or mark backward @once_differentiable."
-
-
-class _Backward:
-    """The backward as a function of a point that holds the variables and then the seeds."""
-
-    def __init__(self, harness: Harness) -> None:
-        self._harness, self._count = harness, len(harness.variables)
-        self.point = [
-            *harness.point,
-            *(array_of(seed) for _, seed in harness.seeds(harness.traced)),
-        ]
-
-    def _start(self, point: Point, trace: Trace | None) -> tuple[Run, list[tuple[Tensor, Tensor]]]:
-        run = self._harness.run(self._harness.precise, point[: self._count], trace=trace)
-        outputs = [each for each in run.outputs if each.requires_grad]
-        pairs = zip(outputs, point[self._count :], strict=True)
-        return run, [(y, tensor_like(y, values)) for y, values in pairs]
-
-    def evaluate(self, point: Point) -> list[Array]:
-        run, seeds = self._start(point, None)
-        pairs = zip(run.backward(seeds), point, strict=False)
-        return [np.zeros_like(x) if each is None else array_of(each) for each, x in pairs]
-
-    def with_graph(
-        self, point: Point, trace: Trace | None = None
-    ) -> tuple[Run, list[Tensor | None], list[Tensor]]:
-        """The run, the gradients, and the leaves that they depend on."""
-        run, seeds = self._start(point, trace)
-        leaves = [*run.leaves, *(seed.requires_grad_() for _, seed in seeds)]
-        return (
-            run,
-            run.backward([(y, seed.clone()) for y, seed in seeds], create_graph=True),
-            leaves,
-        )
-
-    def twice(
-        self, point: Point, weights: Sequence[Array], trace: Trace | None = None
-    ) -> tuple[Run, list[Tensor | None]]:
-        run, gradients, leaves = self.with_graph(point, trace)
-        pairs = zip(gradients, weights, strict=True)
-        seeds = [(each, tensor_like(each, weight)) for each, weight in pairs if each is not None]
-        return run, run.grad(seeds, leaves)
-
-    def backward(self, point: Point, weights: list[Array]) -> list[Array | None]:
-        return arrays_of(self.twice(point, weights)[1])
+_WRONG = "second derivatives through it are wrong"
+_INEXACT = note("it rests on a first derivative that is not exact")
 
 
 def probe(harness: Harness) -> Outcome:
-    if (outcome := skip_note(harness)) is not None:
+    if (outcome := no_backward_note(harness)) is not None:
         return outcome
-    backward = _Backward(harness)
-    ones = [np.ones_like(each) for each in harness.point]
-    try:
-        if backward.with_graph(backward.point)[0].is_once_differentiable:
-            return note("backward is marked @once_differentiable")
-        backward.twice(backward.point, ones)
-    except Exception as error:
-        return _failure(harness, error)
-    trial = check_slopes(
-        harness, backward.evaluate, backward.backward, backward.point, is_first_order=False
-    )
-    if trial.verdict is not Verdict.WRONG:
-        return outcome_of(trial)
     if not harness.subject.is_function and harness.is_faulty("gradient"):
-        return note("not checked, since the first derivative is wrong")
+        return _INEXACT
+    judged = harness.context or harness
+    with contextlib.closing(judged.sandbox):
+        slopes = SecondSlopes(judged)
+        try:
+            if slopes.with_graph(slopes.point)[0].is_once_differentiable:
+                return note("backward is marked @once_differentiable")
+            slopes.twice(slopes.point, [np.ones_like(each) for each in judged.point])
+        except Exception as error:
+            return _failure(harness, judged, error)
+        if not harness.subject.is_function and (outcome := nan_fault(harness, 2)) is not None:
+            return outcome
+        if harness.subject.is_module and not may_be_cut(harness):
+            return Outcome()
+        if not judged.is_repeatable:
+            return UNREPEATABLE
+        if (trial := slopes.judge()).verdict is not Verdict.WRONG:
+            return outcome_of(trial)
+        if judged is harness and np.isnan(trial.found) and (outcome := nan_fault(harness, 2)):
+            return outcome
+        if not harness.subject.is_module and (outcome := method_error(slopes, trial)) is not None:
+            return outcome
+        evidence, tied = slopes.evidence(trial), _tied(slopes)
+    if judged is harness:
+        return _blame(harness, slopes, trial, evidence)
+    given = tensors_in(list(harness.subject.args))
+    kept = (harness.traced.kept_at.get(id(given[at])) for at in tied if at < len(given))
+    if (loc := next(filter(None, kept), None)) is not None:
+        message = f"{_WRONG}: the tensor kept here changes with the input, but has no history"
+        return fault(message, loc, "Compute it from the input in backward" + _OR_DECLARE, evidence)
+    slopes = SecondSlopes(harness)
+    return _blame(harness, slopes, Trial(Verdict.WRONG, point=slopes.point), evidence)
+
+
+def _tied(slopes: SecondSlopes) -> list[int]:
+    """The tensors among the arguments that the caller derives from others without a history."""
+    harness, seen = slopes.harness, []
+    if not isinstance(cut := harness.subject.run, Cut):
+        return []
+    for point in (harness.point, harness.generic_point):
+        harness.run(harness.precise, point)
+        seen.append([None if x.requires_grad else array_of(x) for x in tensors_in(list(cut.args))])
+    pairs = enumerate(zip(*seen, strict=True))
+    return [at for at, (x, y) in pairs if x is not None and not np.array_equal(x, y)]
+
+
+def _blame(harness: Harness, slopes: SecondSlopes, trial: Trial, evidence: Evidence) -> Outcome:
+    subject = harness.subject
 
     def attempt(trace: Trace) -> tuple[Run, Sequence[Tensor | None]]:
-        run, gradients, _ = backward.with_graph(trial.point, trace)
-        if not harness.subject.is_function:
+        run, gradients, _ = slopes.with_graph(trial.point, trace)
+        if not subject.is_function:
             return run, gradients
-        returned, positions = (
-            run.rules["backward"].returned,
-            map(harness.position_of, harness.variables),
-        )
-        return run, [returned[each] for each in positions if each is not None]
+        positions = map(harness.position_of, harness.variables)
+        return run, [run.rules["backward"].returned[x] for x in positions if x is not None]
 
-    message = "second derivatives through it are wrong"
-    detach = find_detach(harness, attempt, "backward" if harness.subject.is_function else "")
+    if not subject.is_function and harness.outcomes["gradient"].status == NOTE:
+        return _INEXACT
+    if subject.is_as_called and harness.traced.inner_ends:
+        return note("it is not exact, through a custom Function")
+    detach = find_detach(harness, attempt, "backward" if subject.is_function else "")
     if harness.is_faulty("mutation") and (
         not detach or detach.loc == harness.outcomes["mutation"].loc
     ):
-        return note(f"{message}, through its write")
+        return note(f"{_WRONG}, through its write")
     if detach is not None:
-        ending = _OR_DECLARE if harness.subject.is_function else "."
-        return fault(f"{message}: {detach.cause}", detach.loc, detach.fix + ending)
-    if harness.outcomes["gradient"].status != OK:
-        return note("not checked, since it rests on a first derivative that is not exact")
-    run = backward.twice(trial.point, ones, Trace())[0]
+        ending = _OR_DECLARE if subject.is_function else "."
+        return fault(f"{_WRONG}: {detach.cause}", detach.loc, detach.fix + ending, evidence)
+    if harness.context is not None:
+        return note("together with the code that calls it, only the first derivative is right")
+    if subject.is_module or harness.outcomes["gradient"].status != OK:
+        return _INEXACT
+    run = slopes.twice(trial.point, [np.ones_like(each) for each in harness.point], Trace())[0]
     if run.inner_ends:
         fix = "Correct this backward, which gives the second derivative" + _OR_DECLARE
-        return fault(message, run.inner_ends[-1], fix)
+        return fault(_WRONG, run.inner_ends[-1], fix, evidence)
     fix = "Compute the gradient from saved inputs and outputs, in tensor operations" + _OR_DECLARE
-    return fault(message, run.end_of("backward"), fix)
+    return fault(_WRONG, run.end_of("backward"), fix, evidence)
 
 
-def _failure(harness: Harness, error: Exception) -> Outcome:
+def _failure(harness: Harness, judged: Harness, error: Exception) -> Outcome:
     message = f"with create_graph=True it raises {describe_error(error)}"
-    is_absent = is_unsupported(error) or isinstance(error, NotImplementedError)
-    if is_absent or harness.is_faulty("mutation"):
+    if (outcome := excuse(error, message)) is not None:
+        return outcome
+    if harness.is_faulty("mutation") or harness.subject.is_module:
         return note(message)
     loc = raised_at(error) or _last_write(harness) or harness.traced.end_of("backward")
     fix = "Write backward in out-of-place operations that autograd can follow" + _OR_DECLARE
-    return fault(message, loc, fix)
+    return fault(message, loc, fix, Evidence("nan", judged.precise, None, {"order": 2}, judged))
 
 
 def _last_write(harness: Harness) -> Location | None:

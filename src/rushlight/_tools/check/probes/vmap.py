@@ -8,24 +8,40 @@ from rushlight._core import dtypes
 from rushlight._core.batching import Batch
 from rushlight._core.kinds import unwrap_closed
 from rushlight._core.tensor import Tensor
+from rushlight._tools.check.errors import describe_error, excuse
 from rushlight._tools.check.findings import Outcome, fault, note
 from rushlight._tools.check.harness import Harness, agree, array_of
-from rushlight._tools.check.locations import describe_error, is_unsupported, raised_at
+from rushlight._tools.check.locations import definition_of, raised_at
 from rushlight._tools.check.probes.gradient import no_backward_note
+from rushlight._tools.check.proofs.evidence import Evidence
+from rushlight._tools.check.subjects import Subject
 
 _SCALES = (1.0, -0.5)  # of the seed, for each sample
 _FIX = "Stay in tensor operations, with where() in place of a branch or a mask."
 
 
+def refusal(subject: Subject) -> Outcome | None:
+    """Rushlight's transforms take any `Function`, but PyTorch's ask for more."""
+    target = subject.target
+    if not subject.is_function or definition_of(target.forward) is None:
+        return None
+    if not target._defines("setup_context"):
+        return note("PyTorch's torch.func refuses it, since it defines no setup_context")
+    if not (target.generate_vmap_rule or target._defines("vmap")):
+        return note("PyTorch's vmap refuses it, since it has no vmap or generate_vmap_rule")
+    return None
+
+
 def probe(harness: Harness) -> Outcome:
     if (reason := no_backward_note(harness)) is not None:
         return reason
+    evidence = Evidence("batched", harness.precise)
     try:
         found = _batched(harness)
     except Exception as error:
         message = f"backward cannot be batched: {describe_error(error).partition('. Use ')[0]}"
-        if is_unsupported(error) or isinstance(error, NotImplementedError):
-            return note(message)
+        if (excused := excuse(error, message)) is not None:
+            return excused
         fix = _FIX
         if "cannot write" in str(error):
             message = (
@@ -34,7 +50,7 @@ def probe(harness: Harness) -> Outcome:
             fix = "Use the out-of-place form, or make the target with grad.new_zeros()."
             if harness.is_faulty("mutation"):
                 return note(message)
-        return fault(message, raised_at(error) or harness.traced.end_of("backward"), fix)
+        return fault(message, raised_at(error) or harness.traced.end_of("backward"), fix, evidence)
     # A saved tensor is a batch too for per-sample gradients, and a subclass if the input was.
     outcome = Outcome()
     for read in harness.trace.reads:
@@ -42,7 +58,9 @@ def probe(harness: Harness) -> Outcome:
             continue
         message = f"backward reads values, by {read.how}, so it cannot run on a batch of inputs"
         if not read.is_for_a_shape:
-            return fault(f"{message} or on a subclass", read.loc, _FIX)
+            return fault(
+                f"{message} or on a subclass", read.loc, _FIX, Evidence("reads", harness.precise)
+            )
         if read.origin.result.ndim or read.origin.result.dtype is dtypes.bool_:
             outcome = note(f"{message}; a batch of gradients works")
     for scale, gradients in zip(_SCALES, found, strict=True) if harness.is_repeatable else ():
@@ -51,7 +69,7 @@ def probe(harness: Harness) -> Outcome:
         is_finite = all(x is None or np.isfinite(array_of(x)).all() for x in expected)
         if is_finite and not agree(gradients, expected, harness.precisions[0].tolerance):
             message = "backward gives other results for a batch than for each of its samples"
-            return fault(message, harness.traced.end_of("backward"), _FIX)
+            return fault(message, harness.traced.end_of("backward"), _FIX, evidence)
     return outcome
 
 

@@ -1,0 +1,163 @@
+"""Judges a `Function`'s gradient end to end, within the code that calls it.
+
+Its callers are run again, from the nearest outwards, so that their own inputs are what varies. The
+results that are compared are the `Function`'s outputs, and then those of the last `Function` that
+they reach. The program's loss would not do: a sum hides a backward that ignores its gradient.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import traceback
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from rushlight._core.tensor import Tensor
+from rushlight._tools.check.differences import Trial, Verdict
+from rushlight._tools.check.excerpts import excerpt_of
+from rushlight._tools.check.harness import Harness
+from rushlight._tools.check.locations import OWN_FOLDER, here, is_user_file
+from rushlight._tools.check.runs import outputs_of
+from rushlight._tools.check.sandbox import Sandbox
+from rushlight._tools.check.slopes import Slopes
+from rushlight._tools.check.subjects import Subject, identity_of
+from rushlight.autograd import _engine as engine
+from rushlight.autograd import function as functions
+from rushlight.autograd._nodes import Leaf, Node
+from rushlight.autograd._tape import history
+
+_MOST_FRAMES = 6
+
+
+class _Differentiating(BaseException):
+    """The caller has come to a backward pass, where its run ends."""
+
+
+class _Applied(NamedTuple):
+    args: Sequence[Any]
+    outputs: list[Tensor]
+    is_suspect: bool
+
+
+def _shapes(args: Sequence[Any]) -> list[object]:
+    return [each.shape if isinstance(each, Tensor) else None for each in args]
+
+
+def _behind(tensors: Sequence[Any]) -> set[Node]:
+    roots = (history(each) for each in tensors if isinstance(each, Tensor))
+    return set(engine.reachable(dict.fromkeys(filter(None, roots)), -1))
+
+
+class Cut:
+    """Runs a caller, and gives the suspect's outputs, or those of the last call that uses them."""
+
+    def __init__(self, suspect: Subject, caller: Subject, returns: bool, is_last: bool) -> None:
+        self._suspect, self._shapes, self._run = suspect, _shapes(suspect.args), caller.run
+        self._returns, self._is_last = returns, is_last
+        self.args: Sequence[Any] = ()  # of the suspect, in the latest run
+        self.has_later_calls = self.differentiates = False
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> list[Tensor]:
+        result = None
+        with self._watching() as calls, contextlib.suppress(Exception, _Differentiating):
+            result = self._run(*args, **kwargs)
+        suspects = [each for each in calls if each.is_suspect]
+        self.args = suspects[0].args
+        own = [y for each in suspects for y in each.outputs if y.requires_grad]
+        nodes = set(map(history, own))
+        later = (x for x in reversed(calls) if x is not suspects[0] and nodes & _behind(x.args))
+        last = next(later, None)
+        self.has_later_calls = last is not None
+        if self._is_last and last is not None:
+            own = last.outputs
+        used = _behind(outputs_of(result, False)) if self._returns else set()
+        return [y for y in own if history(y) in used] or own
+
+    @contextlib.contextmanager
+    def _watching(self) -> Iterator[list[_Applied]]:
+        apply, run_pass, suspect = vars(functions)["applied"], engine._run, self._suspect
+        calls, depth = list[_Applied](), 0
+
+        def applied(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+            nonlocal depth
+            is_suspect = here() == suspect.call_site and _shapes(args) == self._shapes
+            is_suspect &= identity_of(getattr(function, "_function", function)) == suspect.identity
+            depth += 1
+            try:
+                result = apply(function, args, kwargs)
+            finally:
+                depth -= 1
+            if not depth:
+                calls.append(_Applied(args, outputs_of(result, True), is_suspect))
+            return result
+
+        def stop_or_run(*args: Any, **kwargs: Any) -> Any:
+            if not depth and any(each.is_suspect for each in calls):
+                self.differentiates = True
+                raise _Differentiating
+            return run_pass(*args, **kwargs)
+
+        vars(functions)["applied"], engine._run = applied, stop_or_run
+        try:
+            yield calls
+        finally:
+            vars(functions)["applied"], engine._run = apply, run_pass
+
+
+def _callers(suspect: Subject) -> Iterator[tuple[Subject, bool, bool]]:
+    """Each, whether its result is what it returns, and whether it is the last.
+
+    The outermost module is the last: its gradient must be right whatever comes after it.
+    """
+    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    count = 0
+    for frame in frames:
+        file = frame.f_code.co_filename
+        if count == _MOST_FRAMES or (count and file.startswith(OWN_FOLDER)):
+            break
+        if is_user_file(file):
+            count += 1
+            if (excerpt := excerpt_of(frame, needs_tensors=count > 1)) is not None:
+                caller = Subject(excerpt.function, excerpt.args, {}, is_as_called=True)
+                yield caller, excerpt.returns, excerpt.differentiates
+    if (outer := suspect.enclosing) is not None:
+        yield Subject(outer.target, outer.args, outer.kwargs, is_as_called=True), True, True
+
+
+class Judgement(NamedTuple):
+    slopes: Slopes
+    trial: Trial
+
+
+def in_context(harness: Harness) -> Judgement | None:
+    """The first context in which it is right, or else the last in which it is wrong."""
+    harness.sandbox.close()
+    wrong = None
+    for caller, returns, is_end in _callers(harness.subject):
+        run = caller.run
+        for is_last in (False, True):
+            caller.run = run
+            cut = caller.run = Cut(harness.subject, caller, returns, is_last)
+            found = _judged(caller, cut)
+            if found is not None and found.trial.verdict is Verdict.RIGHT:
+                return found
+            wrong = found if found and found.trial.verdict is Verdict.WRONG else wrong
+            if not cut.has_later_calls:
+                break
+        if is_end or cut.differentiates:
+            break
+    return wrong
+
+
+def _judged(caller: Subject, cut: Cut) -> Judgement | None:
+    """Nothing if it does not run, or makes some leaf itself, which then cannot be moved."""
+    with contextlib.closing(Sandbox(caller)) as sandbox, contextlib.suppress(Exception):
+        harness = Harness(caller, sandbox)
+        run = harness.run(harness.precise)
+        leaves = {each for each in _behind(cut.args) if isinstance(each, Leaf)}
+        is_whole = leaves <= _behind(run.leaves) and not harness.infers_variables
+        if is_whole and harness.backward_error is None and harness.is_repeatable:
+            slopes = Slopes(harness)
+            return Judgement(slopes, slopes.judge())
+    return None

@@ -1,0 +1,101 @@
+"""Finds the variables in which a forward is flat everywhere. Their gradients are surrogates."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from rushlight._core.tensor import Array
+from rushlight._tools.check.differences import direction_for
+from rushlight._tools.check.findings import Location
+from rushlight._tools.check.harness import Harness, Point
+from rushlight._tools.check.slopes import Slopes
+from rushlight._tools.check.trace import TracedOp, ancestry
+
+_SCALES = (0.1, 1, 10)  # of the points that are tried far from the call's own
+_MOST_VARIABLES, _NOISE = 12, 1e-15
+
+
+class Flatness(NamedTuple):
+    stepped: list[int]  # variables that change the outputs, but only by jumps
+    ignored: list[int]  # that never do
+
+
+def flatness(slopes: Slopes, first: Sequence[int]) -> Flatness:
+    """Of all the variables, or of none if one of the `first` has a slope."""
+    harness, found = slopes.harness, Flatness([], [])
+    points = [harness.generic_point]
+    for scale in _SCALES:
+        points.append([_far_from(harness, x, scale) for x in slopes.point])
+    others = [at for at in range(len(slopes.point)) if at not in first]
+    for at in [*first, *others][:_MOST_VARIABLES]:
+        if not _has_slope(slopes, points, at):
+            (found.stepped if _matters(slopes, points, at) else found.ignored).append(at)
+        elif at in first and not _steps(harness):
+            return Flatness([], [])
+    return found
+
+
+def _far_from(harness: Harness, x: Array, scale: float) -> Array:
+    return np.asarray(x + scale * harness.rng.normal(size=x.shape))
+
+
+def _outputs(slopes: Slopes, point: Point, at: int, x: Array) -> Array:
+    outputs = slopes.evaluate([*point[:at], np.asarray(x), *point[at + 1 :]])
+    return np.concatenate([each.ravel() for each in outputs])
+
+
+def _has_slope(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
+    """A slope changes an output on both sides of a point, and a jump only on one."""
+    precision, is_known = slopes.precision, False
+    for point in points:
+        x = point[at]
+        step = precision.step * direction_for(slopes.harness.rng, x)
+        with contextlib.suppress(Exception):  # the point is outside its domain
+            ahead, middle, behind = (_outputs(slopes, point, at, x + n * step) for n in (1, 0, -1))
+            noise = _NOISE * (np.abs(middle) + np.abs(x).max())
+            if ((np.abs(ahead - middle) > noise) & (np.abs(middle - behind) > noise)).any():
+                return True
+            is_known |= point is not points[0] and bool(np.isfinite(middle).all())
+    return not is_known
+
+
+def _matters(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
+    own = points[0][at]
+    base = _outputs(slopes, points[0], at, own)
+    for x in (-own, *(each[at] for each in points[1:])):
+        with contextlib.suppress(Exception):
+            if not np.allclose(_outputs(slopes, points[0], at, x), base, equal_nan=True):
+                return True
+    return False
+
+
+def _steps(harness: Harness) -> list[TracedOp]:
+    return list(filter(_is_step, harness.forward_ops))
+
+
+def feeding_steps(harness: Harness) -> list[int]:
+    """The variables that go into a rounding or a comparison, as a quantizer's scale does."""
+    inputs = {id(op.result) for op in ancestry(_steps(harness)) if op.name == "input"}
+    return [at for at, each in enumerate(harness.variables) if id(each.tensor) in inputs]
+
+
+def straight_through(harness: Harness) -> Location | None:
+    """The line of a difference such as that in `x + (x.round() - x).detach()`."""
+    ops = harness.forward_ops
+    detached = {each for op in ops if op.detached_by for each in (op, *op.parents)}
+    for op in ops:
+        if op.name == "sub" and len(op.parents) == 2 and detached & {op, *op.parents}:
+            one, other = (
+                {x for x in ancestry([each], is_smooth=True) if x.varies} for each in op.parents
+            )
+            if (one or other) and not one & other and any(map(_is_step, ancestry([op]))):
+                return op.loc
+    return None
+
+
+def _is_step(op: TracedOp) -> bool:
+    return not op.varies and op.depends and any(each.varies for each in op.parents)
