@@ -35,7 +35,7 @@ _switching = threading.Lock()
 def _blank_with_a_mark(cls: type[Any]) -> Any:
     made = object.__new__(cls)
     if state.inference:
-        object.__setattr__(made, "_is_inference_", True)
+        made._is_inference_ = True
     return made
 
 
