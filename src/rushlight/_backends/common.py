@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -10,6 +11,7 @@ from rushlight._compiler.ir import Map, Node, Ref, coalesce
 from rushlight._compiler.ir.kernel import Kernel
 from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.schedule import EagerCall
+from rushlight._core import dtypes
 from rushlight._core.scalars import Expression
 
 L = TypeVar("L")
@@ -32,6 +34,15 @@ def evaluate_fused(
         operands = [values[ref.node if ref.node in values else ref] for ref in refs]
         values[node] = kernel.apply(node.op, operands, node.dtype)
     return [values[node] for node in step.writes]
+
+
+def identity_of(kind: str, dtype: dtypes.dtype) -> float:
+    """What a reduction starts from."""
+    if kind == "sum" or dtype is dtypes.bool_:
+        return int(kind == "min")
+    if dtype.is_floating_point:
+        return math.inf if kind == "min" else -math.inf
+    return dtypes.iinfo(dtype).max if kind == "min" else dtypes.iinfo(dtype).min
 
 
 def segments(calls: Sequence[L | EagerCall], join: Callable[[list[L]], S]) -> list[S | EagerCall]:

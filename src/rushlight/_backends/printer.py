@@ -30,8 +30,6 @@ class Printer:
     types: Mapping[Type, str]
     hints: Mapping[Hint, str]  # what goes before a loop
     failure: str
-    barrier: str
-    shared: str  # what goes before an array that a block's threads share
 
     def type(self, kind: Type) -> str:
         return f"{self.type(kind.element)} *" if isinstance(kind, Pointer) else self.types[kind]
@@ -81,9 +79,9 @@ class Printer:
                     yield self.declared(variable, text(value))
                 case kernel.Assign(target, value):
                     yield f"{text(target)} = {text(value)};"
-                case kernel.Array(variable, length, is_shared):
+                case kernel.Array(variable, length):
                     element = self.type(variable[0].type)
-                    yield f"{self.shared * is_shared}{element} {variable.name}[{length}];"
+                    yield f"{element} {variable.name}[{length}];"
                 case kernel.Do(value):
                     yield f"{text(value)};"
                 case kernel.Loop(variable, start, stop, step, hint, inner):
@@ -92,8 +90,6 @@ class Printer:
                     yield from self._block(self.hints.get(hint, "") + head, inner)
                 case kernel.If(condition, inner):
                     yield from self._block(f"if ({text(condition)})", inner)
-                case kernel.Barrier():
-                    yield self.barrier
                 case kernel.Fail():
                     yield self.failure
 

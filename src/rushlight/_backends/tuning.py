@@ -91,11 +91,24 @@ CONV_MAX_PARTS, CONV_PARTIAL_BYTES = 16, 2**20  # partial sums of a gradient, an
 CONV_PADDED_BYTES = 2**18  # of an input's gradient that one task adds into; order
 POOL_BLOCK = 64  # windows of max pooling that are compared side by side
 
-# CUDA. All are estimates: nothing has been timed on a GPU.
-GPU_BLOCK = 128  # threads in a block
-GPU_THREADS = 2**17  # that a reduction is split to reach, about what fills a large GPU; order
-GPU_UNSPLIT_TERMS, GPU_MAX_TERMS = 64, 4096  # a sum that is never split, and a thread's most; order
-MIN_CUBLAS = 2**25  # multiplications for which cuBLAS is worth ending a CUDA graph
+# CUDA: `compare.py --device cuda`, on an H100. Times are in cycles of one multiprocessor. Order.
+GPU_BLOCK, GPU_REGION_BLOCK = 256, 512  # threads in a block, and in one of a launch with regions
+GPU_RESIDENT = 1024  # threads that a multiprocessor runs at once, with 64 registers each
+GPU_MAX_WAVES = 8  # times that a loop's blocks fill the GPU; each thread then takes several items
+GPU_LAUNCH, GPU_BARRIER = 4000, 300  # what one more launch costs, and one more step of a region
+GPU_NEAR, GPU_FAR = 40, 300  # the latency of shared memory and of the second-level cache
+# Terms that one thread adds in a row, in a sum and in a product. That bounds the rounding error.
+GPU_MAX_TERMS, GPU_MAX_DEPTH = 128, 4096
+GPU_MAX_ROW, GPU_MAX_WEIGHT = 2**14, 2**16  # elements of a region's row, and of what it multiplies
+GPU_MAX_WORDS, GPU_WORD_ROOM = 1500, 2048  # a region's addresses, and the shared memory for them
+GPU_SUM_SHARE = 0.4  # of shared memory, for a region's sums over rows
+GPU_MAX_PARTIALS = 4  # such a sum's partial results, over the elements that it reads
+GPU_MIN_TILE, GPU_TILE_ITEMS = 8, 8  # rows below which values spill; a thread's items in a step
+GPU_MAX_HUB = 2**16  # elements of a value that is made ahead for its many readers
+# Multiplications from which cuBLAS is used: in a step, alone, and for half precision.
+MIN_CUBLAS, MIN_EAGER_CUBLAS, MIN_HALF_CUBLAS = 2**26, 2**22, 2**18
+MIN_CUBLAS_FACE = 64 * 64  # the product of the two shortest sides; a thinner one waits for memory
+CUBLAS_WORKSPACE = 2**25
 MAX_UPLOAD_BYTES = 2**27  # of CPU tensors that a compiled step may send to the GPU on each run
-MIN_UNRESERVED = 2**30  # bytes from which a block's host addresses reserve no swap space
+MIN_UNRESERVED = 2**16  # bytes from which a block's host addresses reserve no swap space
 GPU_TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs

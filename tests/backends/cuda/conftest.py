@@ -40,3 +40,29 @@ def gpu(request):
 def second_gpu():
     if rl.cuda.device_count() < 2:
         pytest.skip("needs two GPUs")
+
+
+@pytest.fixture
+def eager_on_host(monkeypatch):
+    """Eager calls take the CPU's kernels, so that only compiled steps are built and emulated."""
+    from rushlight._backends.cuda.eager import EagerGpuKernel
+
+    monkeypatch.setattr(EagerGpuKernel, "__call__", EagerGpuKernel.on_host)
+
+
+@pytest.fixture
+def capacity(monkeypatch):
+    """Has steps scheduled for so many multiprocessors, and at most so much shared memory."""
+    from rushlight._backends.cuda import program
+    from rushlight._backends.cuda.stages import Capacity
+
+    scheduler = program.GpuScheduler
+
+    def choose(multiprocessors, shared_bytes=2**20):
+        def make(real, is_replayed):
+            chosen = Capacity(multiprocessors, min(shared_bytes, real.shared_bytes))
+            return scheduler(chosen if is_replayed else real, is_replayed)
+
+        monkeypatch.setattr(program, "GpuScheduler", make)
+
+    return choose

@@ -46,7 +46,7 @@ def test_no_arithmetic_in_the_ptx_flushes(emulation, monkeypatch):
 def test_a_gpu_gets_machine_code_if_nvrtc_knows_it_and_else_ptx(builds):
     assert binaries.binary(SOURCE, 90).startswith(b"\x7fELF")
     assert b".target sm_90" in binaries.binary(SOURCE, 99)
-    with pytest.raises(RuntimeError, match="older CUDA"):
+    with pytest.raises(RuntimeError, match=r"V100.*\[cuda12\]"):
         binaries.binary(SOURCE, 20)
 
 

@@ -1,10 +1,18 @@
 import copy
 import io
+import mmap
 import pickle
+import re
+import sys
+import threading
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 import rushlight as rl
+from rushlight._backends.cuda import driver
+from rushlight._core.hardware import data_of
 from rushlight.testing import assert_close
 
 
@@ -88,3 +96,40 @@ def test_a_forked_process_is_told_to_spawn(monkeypatch):
 def test_a_huge_tensor_needs_no_memory_on_the_host(monkeypatch):
     monkeypatch.setattr("rushlight._backends.tuning.MIN_UNRESERVED", 1)
     assert (rl.ones(3, 2, device="cuda").T[1] * 2).tolist() == [2] * 3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
+def test_the_hosts_addresses_count_as_no_memory_so_that_fork_works():
+    start = data_of(rl.empty(2**15, device="cuda")._array_)
+    pattern = re.compile(r"^(\w+)-(\w+) .*?^VmFlags: (.*?)$", re.MULTILINE | re.DOTALL)
+    mappings = pattern.findall(Path("/proc/self/smaps").read_text())
+    (flags,) = (x.split() for low, high, x in mappings if int(low, 16) <= start < int(high, 16))
+    assert "nr" in flags and "ac" not in flags
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere they come from malloc")
+def test_a_limit_on_addresses_is_named(monkeypatch):
+    def refuse(*_):
+        raise OSError(12, "Cannot allocate memory")
+
+    driver._unbacked.cache_clear()
+    monkeypatch.setattr(mmap, "mmap", refuse)
+    with pytest.raises(MemoryError, match="ulimit -v"):
+        rl.empty(2**20, device="cuda")
+
+
+def test_an_arrays_address_is_read_rightly():
+    assert data_of(array := np.arange(9)[3:]) == array.ctypes.data
+
+
+def test_new_threads_may_share_kernels():
+    x, results = rl.arange(100.0, device="cuda"), {}
+
+    def work(factor):
+        results[factor] = {(x * factor)[rl.tensor([7], device="cuda")].item() for _ in range(20)}
+
+    work(1.0)
+    threads = [threading.Thread(target=work, args=(float(factor),)) for factor in range(2, 5)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert results == {factor: {7 * factor} for factor in range(1, 5)}

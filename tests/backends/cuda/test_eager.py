@@ -74,3 +74,13 @@ def test_an_eager_training_step_brings_nothing_to_the_host(emulation):
     net(x).softmax(1).square().mean().backward()
     optimizer.step()
     assert emulation.device.counts["downloads"] == before
+
+
+def test_an_eager_call_is_one_launch_with_its_numbers_in_the_parameter(emulation):
+    x, counts = rl.ones(3, device="cuda"), emulation.device.counts
+    function = lambda factor: rl.add(x, rl.tensor(factor), alpha=factor)
+    function(1.5)
+    before = counts.copy()
+    result = x * 2.5
+    assert (counts - before).keys() <= {"kernels", "allocations", "builds", "modules"}
+    assert (result + function(3.0)).tolist() == [12.5] * 3

@@ -26,11 +26,9 @@ _HALVES: dict[scalars.Type, str] = {dtypes.float16: "half", dtypes.bfloat16: "br
 
 
 class CPrinter(Printer):
-    """It prints no shared arrays or barriers, since a block is a single thread."""
-
     types = _TYPES
     hints = {Hint.INDEPENDENT: "RL_INDEPENDENT ", Hint.ROLLED: "RL_ROLLED "}  # noqa: RUF012
-    failure, barrier, shared = "return 1;", "", ""
+    failure = "return 1;"
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel

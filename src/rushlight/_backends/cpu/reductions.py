@@ -11,7 +11,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from rushlight._backends import tuning
-from rushlight._backends.common import evaluate_fused
+from rushlight._backends.common import evaluate_fused, identity_of
 from rushlight._backends.cpu.loops import START, CpuKernel, arithmetic_of, in_order_of_use, is_short
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
@@ -23,14 +23,6 @@ from rushlight._core import dtypes, scalars
 from rushlight._core.scalars import Expression
 from rushlight._core.symbolic import hint, is_symbolic
 from rushlight._primitives import pointwise
-
-
-def _identity(kind: str, dtype: dtypes.dtype) -> float:
-    if kind == "sum" or dtype is dtypes.bool_:
-        return int(kind == "min")
-    if dtype.is_floating_point:
-        return math.inf if kind == "min" else -math.inf
-    return dtypes.iinfo(dtype).max if kind == "min" else dtypes.iinfo(dtype).min
 
 
 def with_tiny_products_as_sums(nodes: list[Node]) -> list[Node]:
@@ -156,7 +148,7 @@ class _Reduction:
 
     def _unrolled(self) -> None:
         with self._loops(self.kept, True, Hint.INDEPENDENT):
-            total = self.kernel.let(_identity(self.kind, self.total), self.total)
+            total = self.kernel.let(identity_of(self.kind, self.total), self.total)
             for place in itertools.product(*(range(self.shape[dim]) for dim in self.reduced)):
                 for dim, at in zip(self.reduced, place, strict=True):
                     self.positions[dim] = self.kernel.size(at)
@@ -173,7 +165,7 @@ class _Reduction:
             totals = kernel.array(self.total, width)
             length = width if is_one_block else kernel.let(scalars.minimum(stop - block, width))
             with self._block(inner, block, length) as lane:
-                kernel.assign(totals[lane], _identity(self.kind, self.total))
+                kernel.assign(totals[lane], identity_of(self.kind, self.total))
             with self._loops(self.reduced), self._block(inner, block, length) as lane:
                 self._add(totals[lane], self._term())
             with self._block(inner, block, length) as lane:
@@ -187,7 +179,7 @@ class _Reduction:
             width //= 2
         (stop, start), totals = self._range(inner), kernel.array(self.total, width)
         with kernel.loop(width) as lane:
-            kernel.assign(totals[lane], _identity(self.kind, self.total))
+            kernel.assign(totals[lane], identity_of(self.kind, self.total))
         rest = size % width if is_literal else kernel.let((stop - start) % width)
         with self._loops(self.reduced[:-1]):
             with (

@@ -25,7 +25,8 @@ def target_for(capability: int) -> str:
     if capability < min(known):
         raise RuntimeError(
             f"the installed NVRTC needs a GPU of compute capability {min(known) / 10} or more, "
-            f"not {capability / 10}; install CuPy for an older CUDA"
+            f"not {capability / 10}. CUDA 13 dropped the V100 and older GPUs: in place of CuPy for "
+            f'it, install that for an older CUDA, with pip install "rushlight[cuda12]"'
         )
     return f"compute_{max(each for each in known if each < capability)}"
 

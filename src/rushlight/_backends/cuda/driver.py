@@ -1,16 +1,17 @@
-"""Memory, copies, kernels, graphs and events. `binaries`, `library` and `exchange` call CuPy too.
+"""Memory, copies, kernels, graphs and events. `binaries`, `blas`, `library` and `exchange` call CuPy too.
 
 All work goes to CuPy's current stream, so memory may be freed as soon as its last use is queued.
 """
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import gc
 import mmap
 import os
+import struct
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import cupy
@@ -18,12 +19,15 @@ import numpy as np
 
 from rushlight._backends import tuning
 from rushlight._backends.cuda import binaries
-from rushlight._core import gpus, placement
+from rushlight._backends.cuda.launches import GpuLaunch
+from rushlight._backends.cuda.stages import Capacity
+from rushlight._core import gpus
 from rushlight._core.devices import device
-from rushlight._core.hardware import Event, GpuMemory
+from rushlight._core.hardware import Event, GpuMemory, data_of
 
 PRELUDE = Path(__file__).with_name("prelude.cuh").read_text()
 _NO_RESERVE = 0x4000  # Linux's MAP_NORESERVE
+_BYTE = np.dtype(np.uint8)
 _FIRST_PROCESS = os.getpid()
 _built: dict[tuple[device, str], cupy.cuda.Function] = {}
 
@@ -63,39 +67,61 @@ class CudaGpu(gpus.Gpu):
 def empty_cache(home: device) -> None:
     with on(home):
         cupy.get_default_memory_pool().free_all_blocks()
+    _unbacked.cache_clear()
 
 
-@contextlib.contextmanager
-def reporting_exhaustion(home: device) -> Iterator[None]:
-    try:
-        yield
-    except cupy.cuda.memory.OutOfMemoryError as error:
-        gpu = gpus.registered[home.index or 0]
-        gpu.refusals += 1
-        raise gpus.OutOfMemoryError(
-            f"CUDA out of memory: {home} has no room, with {gpu.allocated:,} bytes in tensors "
-            f"({error})"
-        ) from None
+def exhaustion(home: device, cause: object) -> gpus.OutOfMemoryError:
+    gpu = gpus.registered[home.index or 0]
+    gpu.refusals += 1
+    return gpus.OutOfMemoryError(
+        f"CUDA out of memory: {home} has no room, with {gpu.allocated:,} bytes in tensors ({cause})"
+    )
 
 
 def allocate(nbytes: int, home: device) -> GpuMemory:
     with on(home):
-        with contextlib.suppress(cupy.cuda.memory.OutOfMemoryError):
-            return reserve_addresses(cupy.cuda.alloc(nbytes), nbytes)
+        return allocate_here(nbytes, home)
+
+
+def allocate_here(nbytes: int, home: device) -> GpuMemory:
+    """`home` must be the current device."""
+    try:
+        pointer = cupy.cuda.alloc(nbytes)
+    except cupy.cuda.memory.OutOfMemoryError:
         gc.collect()  # tensors that only a cycle keeps alive are no reason to fail
-        with reporting_exhaustion(home):
-            return reserve_addresses(cupy.cuda.alloc(nbytes), nbytes)
+        try:
+            pointer = cupy.cuda.alloc(nbytes)
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise exhaustion(home, error) from None
+    return reserve_addresses(pointer, nbytes, home)
 
 
-def reserve_addresses(pointer: cupy.cuda.MemoryPointer, nbytes: int) -> GpuMemory:
+def reserve_addresses(pointer: cupy.cuda.MemoryPointer, nbytes: int, home: device) -> GpuMemory:
     """Reserve the host addresses that stand for a block of a GPU's memory."""
-    addresses = None
-    if nbytes >= tuning.MIN_UNRESERVED and sys.platform == "linux":  # it may exceed the host's
-        addresses = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
-    memory = GpuMemory(nbytes, np.uint8, addresses)
-    memory.pointer, memory.shift = pointer, pointer.ptr - memory.ctypes.data
-    memory.device_of_block = placement.cuda(pointer.device_id)
+    start = pointer.ptr
+    if nbytes < tuning.MIN_UNRESERVED or sys.platform != "linux":
+        memory = GpuMemory(nbytes, _BYTE)
+    else:
+        memory = GpuMemory(nbytes, _BYTE, _unbacked(start, nbytes))
+    memory.pointer, memory.shift, memory.device_of_block = pointer, start - data_of(memory), home
     return memory
+
+
+@functools.lru_cache(1024)
+def _unbacked(start: int, nbytes: int) -> mmap.mmap:
+    """Addresses that count as no memory. They are kept for when the pool gives that block again."""
+    reserve = functools.partial(mmap.mmap, -1, nbytes, mmap.MAP_PRIVATE | _NO_RESERVE)
+    try:
+        return reserve()
+    except OSError:
+        _unbacked.cache_clear()
+    try:
+        return reserve()
+    except OSError as error:
+        raise MemoryError(
+            f"a tensor on a GPU needs as many addresses on the host as it has bytes, {nbytes:,}, "
+            f"though no memory there ({error}). Raise the limit, as with `ulimit -v unlimited`"
+        ) from None
 
 
 def synchronize(home: device) -> None:
@@ -150,9 +176,19 @@ def wait() -> None:
 
 
 def source_of(kernels: Iterable[str]) -> str:
-    """One CUDA source for kernels, whose texts are their parameters and bodies."""
-    named = (f'extern "C" __global__ void kernel_{n}{text}' for n, text in enumerate(kernels))
+    """One CUDA source for kernels, each of whose texts has functions of its own."""
+    named = (
+        f"#define RL_NAME kernel_{n}\nnamespace space_{n} {{\n{text}}}\n#undef RL_NAME\n"
+        for n, text in enumerate(kernels)
+    )
     return "\n".join([PRELUDE, *named])
+
+
+@functools.cache
+def capacity_of(home: device) -> Capacity:
+    found = cupy.cuda.runtime.getDeviceProperties(home.index)
+    shared = max(found["sharedMemPerBlockOptin"], found["sharedMemPerBlock"])
+    return Capacity(found["multiProcessorCount"], shared - 8 * tuning.GPU_WORD_ROOM)
 
 
 def build(kernels: Iterable[str], home: device) -> bool:
@@ -167,15 +203,20 @@ def build(kernels: Iterable[str], home: device) -> bool:
     return bool(new)
 
 
-def launcher(text: str, words: int, home: device) -> Callable[[int, list[int]], None]:
-    """A function that queues threads of a built kernel, whose parameter is so many words."""
-    function, structure = _built[home, text], np.dtype([("words", np.int64, (words,))])
+def launcher(launch: GpuLaunch, words: int, home: device) -> Callable[..., None]:
+    """A function that queues a built kernel, and takes the words of its parameter."""
+    function, structure = _built[home, launch.text], np.dtype([("words", np.int64, (words,))])
+    grid, block, shared = (launch.blocks,), (launch.threads,), launch.shared_bytes
+    pack = struct.Struct(f"{words}q").pack
+    if shared:
+        limit = cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        with on(home):
+            cupy.cuda.driver.funcSetAttribute(function.ptr, limit, capacity_of(home).shared_bytes)
 
-    def launch(threads: int, values: list[int]) -> None:
-        blocks, block = -(-threads // tuning.GPU_BLOCK), tuning.GPU_BLOCK
-        function((blocks,), (block,), (np.array(values, np.int64).view(structure),))
+    def queue(*values: int) -> None:
+        function(grid, block, (np.frombuffer(pack(*values), structure),), shared)
 
-    return launch
+    return queue
 
 
 def capture(queue_kernels: Callable[[], None]) -> cupy.cuda.Graph:

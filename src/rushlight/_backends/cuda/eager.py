@@ -7,10 +7,9 @@ from typing import Any
 
 from rushlight._backends.arrays import host
 from rushlight._backends.cuda import library, transfers
+from rushlight._backends.cuda.direct import EagerProgram
 from rushlight._backends.cuda.executable import philox_keys
 from rushlight._backends.cuda.lowering import GpuLowering, specs_of
-from rushlight._backends.cuda.program import GpuProgram
-from rushlight._backends.cuda.reductions import is_for_cublas
 from rushlight._compiler import ir
 from rushlight._compiler.executable import NumberTable, Run
 from rushlight._compiler.ir.graph import GraphBuilder, Window
@@ -19,16 +18,16 @@ from rushlight._core import hardware
 from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
-from rushlight._primitives import copies, matmul
+from rushlight._primitives import copies
 
 _NUMBERS = (bool, int, float, complex)
 
 
 class EagerGpuKernel:
-    """Chooses the plan's kernel at the first call, since fake tensors make plans too."""
+    """Chooses the plan's kernel at the first call, since fake and symbolic tensors plan too."""
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, self._host_kernel = plan, plan.kernel
+        self._plan, self._wrapped = plan, plan.made_kernel
         self._home = next(x.device for x in specs_of(plan) if x.device in hardware.devices)
 
     def __call__(self, *operands: object) -> Array:
@@ -37,6 +36,10 @@ class EagerGpuKernel:
         except library.HostFallback:
             pass  # so that the host's error has no other in front of it
         return self.on_host(*operands)
+
+    @functools.cached_property
+    def _host_kernel(self) -> Kernel:
+        return self._wrapped or self._plan.primitive.specialise(self._plan)
 
     def on_host(self, *operands: Any) -> Array:
         result = self._host_kernel(*map(hardware.on_host, operands))
@@ -50,7 +53,7 @@ class EagerGpuKernel:
             return lambda values: transfers.copied(values, plan.spec)
         # The empty operand of a draw tells only how vmap treats it.
         is_usual = is_filled(plan) or (primitive.is_random and plan.spec.numel)
-        if is_usual and not _is_large_product(plan) and (generated := self._generated()):
+        if is_usual and (generated := self._generated()):
             return generated
         return library.kernel(plan) if is_usual and primitive in library.FUNCTIONS else self.on_host
 
@@ -70,10 +73,12 @@ class EagerGpuKernel:
         lowered = (lowering := GpuLowering(graph)).lower()
         if any(isinstance(each.op, ir.Eager) and each.op.plan is plan for each in lowered.nodes):
             return None
-        program = GpuProgram(lowered, graph.input_count + 2, home, is_replayed=False)
+        program = EagerProgram(lowered, graph.input_count + 2, home)
         table = NumberTable(list(lowering.slots.values()))
         tensors = [(at, x.device is home) for at, x in enumerate(plan.operands) if type(x) is Spec]
         numbers = [at for at, kind in enumerate(plan.operands) if kind in _NUMBERS]
+
+        draws = len(lowering.generators)
 
         def kernel(*given: Any) -> Array:
             arrays = [given[at] if here else hardware.on_host(given[at]) for at, here in tensors]
@@ -82,18 +87,13 @@ class EagerGpuKernel:
                 arrays.append(table.filled(run))
             except OverflowError:
                 raise library.HostFallback from None
-            keys = philox_keys([given[0] for _ in lowering.generators])
+            keys = philox_keys(given[:1] * draws)
             result = hardware.allocate(plan.spec)
             if not program.run([*arrays, keys, result], run):
                 raise library.HostFallback
             return result
 
         return kernel
-
-
-def _is_large_product(plan: Plan) -> bool:
-    depth = plan.operands[0].shape[-1] if plan.primitive is matmul.matmul else 0
-    return is_for_cublas(plan.spec.numel * depth, plan.spec.dtype)
 
 
 def writer(plan: Plan) -> Rule:

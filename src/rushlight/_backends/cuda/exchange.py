@@ -37,9 +37,8 @@ def from_cupy(array: cupy.ndarray) -> Array:
             f"{array.strides} bytes; copy it first"
         )
     span = geometry.extent(array.shape, array.strides) - 1 + array.dtype.itemsize
-    return np.ndarray(
-        array.shape, array.dtype, driver.reserve_addresses(array.data, span), 0, array.strides
-    )
+    memory = driver.reserve_addresses(array.data, span, placement.cuda(array.data.device_id))
+    return np.ndarray(array.shape, array.dtype, memory, 0, array.strides)
 
 
 def exported(

@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda import driver
-from rushlight._backends.cuda.kernels import texts_of
 from rushlight._backends.cuda.lowering import GpuLowering
-from rushlight._backends.cuda.program import GpuProgram
+from rushlight._backends.cuda.program import GpuCode, GpuProgram, Segment
 from rushlight._backends.tuning import GPU_TIMED_RUNS, MAX_UPLOAD_BYTES
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
@@ -21,10 +20,13 @@ from rushlight._core import hardware
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array
 
+_NO_KEYS = np.empty(0, np.uint64)
 
-def philox_keys(generators: list[Generator]) -> Array:
+
+def philox_keys(generators: Sequence[Generator]) -> Array:
     """Draw a Philox key from each generator, whose own stream stays on the host."""
-    return np.array([each._words(1, wide=True)[0] for each in generators], np.uint64)
+    keys = [each._words(1, wide=True)[0] for each in generators]
+    return np.array(keys, np.uint64) if keys else _NO_KEYS
 
 
 class GpuExecutable(Executable):
@@ -39,13 +41,13 @@ class GpuExecutable(Executable):
         return lowering
 
     def _build(self, program: ir.Program, graph: Graph) -> None:
-        # A CUDA graph holds its sizes, so with symbolic ones the kernels are launched one by one.
-        self._program = GpuProgram(program, graph.input_count + 2, self._home, not graph.symbols)
-        self.plan, self.is_new_code = self._program.plan, self._program.is_new_code
+        code = GpuCode(program, graph.input_count + 2, self._home, is_replayed=True)
+        self._program = GpuProgram(code, has_symbols=bool(graph.symbols))
+        self.plan, self.is_new_code = code.plan, code.is_new_code
         self._nanoseconds: list[int] = []
 
     def _listing(self) -> list[str]:
-        return [f"kernel_{n}{text}" for n, text in enumerate(texts_of(self.plan.launches))]
+        return list(dict.fromkeys(each.text for each in self._program.code.kernels))
 
     def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
         arrays = [*arrays, philox_keys(self._drawing), *outputs]
@@ -70,10 +72,9 @@ class GpuExecutable(Executable):
         """One time for all the kernels, since those of a graph cannot be timed apart."""
         between = [each for each in self._program.segments if isinstance(each, EagerCall)]
         kernels = len(self.plan.launches) - len(between)
-        graphs = len(self._program.segments) - len(between)
+        graphs = sum(isinstance(each, Segment) for each in self._program.segments)
         captured = "one CUDA graph" if graphs == 1 else f"{graphs} CUDA graphs"
-        label = f"{kernels} kernels" if self.symbols else f"{kernels} kernels in {captured}"
-        yield Timing(label, min(self._nanoseconds, default=0))
+        yield Timing(f"{kernels} kernels in {captured}", min(self._nanoseconds, default=0))
         yield from (Timing(each.label, 0, is_eager=True) for each in between)
 
 

@@ -1,4 +1,4 @@
-"""The primitives that CuPy computes: cuBLAS, cuSOLVER, cuFFT, sorting, scans, special functions.
+"""The primitives that CuPy computes: cuSOLVER, cuFFT, sorting, scans, special functions.
 
 A function here takes CuPy's arrays, never half-precision ones, and the parameters.
 """
@@ -19,7 +19,7 @@ from rushlight._core import dtypes
 from rushlight._core.primitive import Kernel, Plan, Primitive, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
-from rushlight._primitives import distributions, fourier, matmul, pointwise, scans, sorting, special
+from rushlight._primitives import distributions, fourier, pointwise, scans, sorting, special
 from rushlight._primitives.families import Pointwise
 from rushlight._primitives.linalg import determinants, elimination, householder, solving, spectral
 
@@ -88,6 +88,14 @@ def _in_double(x: cupy.ndarray) -> cupy.ndarray:
     return cupy.asarray(x, np.promote_types(x.dtype, np.float64)) if x.dtype.kind in "fc" else x
 
 
+def _expm1(z: cupy.ndarray) -> cupy.ndarray:
+    """CuPy's subtracts 1 from the exponential, which loses a small argument."""
+    is_small = cupy.less(cupy.absolute(z), 1)
+    half = cupy.multiply(z, 0.5)
+    near = cupy.multiply(cupy.multiply(cupy.exp(half), cupy.sinh(half)), 2)
+    return cupy.where(is_small, near, cupy.expm1(z))
+
+
 def _special(name: str) -> Rule:
     return lambda *arrays: getattr(_scipy("special"), name)(*arrays)
 
@@ -130,7 +138,7 @@ _FACTORISATIONS: dict[Primitive, Rule] = {
 _COMPLEX_FUNCTIONS = {
     pointwise.acos: "arccos", pointwise.acosh: "arccosh", pointwise.asin: "arcsin",
     pointwise.asinh: "arcsinh", pointwise.atan: "arctan", pointwise.atanh: "arctanh",
-    pointwise.cos: "cos", pointwise.cosh: "cosh", pointwise.exp: "exp", pointwise.expm1: "expm1",
+    pointwise.cos: "cos", pointwise.cosh: "cosh", pointwise.exp: "exp",
     pointwise.log: "log", pointwise.log10: "log10", pointwise.log1p: "log1p",
     pointwise.pow_: "power", pointwise.sin: "sin", pointwise.sinh: "sinh", pointwise.sqrt: "sqrt",
     pointwise.tan: "tan", pointwise.tanh: "tanh",
@@ -144,6 +152,7 @@ FUNCTIONS: dict[Primitive, Rule] = {
     **{each: _factorising(function) for each, function in _FACTORISATIONS.items()},
     **{each: _ufunc(name) for each, name in _COMPLEX_FUNCTIONS.items()},
     **{each: _special(name) for each, name in _SPECIAL_FUNCTIONS.items()},
+    pointwise.expm1: _expm1,
     pointwise.gcd: _ufunc("gcd"),
     pointwise.lcm: _ufunc("lcm"),
     fourier.transform: lambda x, dim, inverse: (
@@ -151,7 +160,6 @@ FUNCTIONS: dict[Primitive, Rule] = {
     ),
     fourier.from_real: _from_real,
     fourier.to_real: _to_real,
-    matmul.matmul: _ufunc("matmul"),
     scans.cumprod: lambda x, dim: cupy.cumprod(_in_double(x), dim),
     scans.cumsum: _ufunc("cumsum"),
     scans.prod: lambda x, dim: cupy.prod(_in_double(x), dim, keepdims=True),
@@ -186,9 +194,12 @@ def kernel(plan: Plan) -> Kernel:
         return exchange.as_cupy(operand, home) if spec.numel else operand
 
     def run(*operands: object) -> Array:
-        with driver.on(home), driver.reporting_exhaustion(home):
-            result = function(*map(given, plan.operands, operands), *plan.params)
-            values = exchange.from_cupy(cupy.ascontiguousarray(result))
+        try:
+            with driver.on(home):
+                result = function(*map(given, plan.operands, operands), *plan.params)
+                values = exchange.from_cupy(cupy.ascontiguousarray(result))
+        except cupy.cuda.memory.OutOfMemoryError as error:
+            raise driver.exhaustion(home, error) from None
         return transfers.copied(values.reshape(plan.spec.shape), plan.spec)
 
     return run

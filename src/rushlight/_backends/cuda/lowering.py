@@ -9,9 +9,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from rushlight._backends import tuning
 from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda.decompositions import DECOMPOSITIONS
-from rushlight._backends.cuda.kernels import Draw
+from rushlight._backends.cuda.loops import Draw
+from rushlight._backends.cuda.preparation import Gemm, is_for_cublas
 from rushlight._backends.cuda.printer import DTYPES
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
@@ -211,6 +213,8 @@ def _complex(b: GpuLowering, plan: Plan, *parts: Ref) -> Ref:
 
 def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
     wide = dtypes.for_arithmetic(x.dtype)
+    if x.dtype in copies.HALVES and is_for_cublas(x, y, tuning.MIN_HALF_CUBLAS):
+        return b.node(Gemm(), [x, y], (*x.shape[:-1], y.shape[-1]), x.dtype).whole()
     return b.cast(b.product(b.cast(x, wide), b.cast(y, wide)), x.dtype)
 
 

@@ -11,13 +11,64 @@ typedef unsigned long long uint64_t;
 #define RL_INLINE __device__ __forceinline__
 #define RL_INFINITY __uint_as_float(0x7f800000u)
 
-// Word 0 is the address of the table, word 1 that of the flag for failure, word 2 counts threads.
+// Kernels and their words. See launches.py.
+
+#define RL_KERNEL(threads, resident) \
+    extern "C" __global__ void __launch_bounds__(threads, resident) RL_NAME
+#if __CUDA_ARCH__ >= 700
+#define RL_CONSTANT __grid_constant__  // so that pointing into the parameter does not copy it
+#else
+#define RL_CONSTANT
+#endif
+#ifndef RL_STATIC  // an emulator has its own
+#define RL_STATIC(name, count) __shared__ int64_t name[count]
+#define RL_ASSUME(fact) __builtin_assume(fact)
+#define RL_UNORDERED RL_INLINE  // threads may do this to one place at once
+#endif
+
+extern __shared__ __align__(16) char rl_shared[];
 template <int N> struct rl_words { int64_t w[N]; };
 
-// A negative word names a slot of the table and an offset, so a graph can run on other tensors.
-RL_INLINE char *rl_address(int64_t table, int64_t word) {
-    if (word >= 0) return (char *)word;
-    return ((char **)table)[~word >> 40] + (~word & 0xffffffffffLL);
+// From 2^48 on, a word names a slot of the table and an offset, so a graph can run on other tensors.
+RL_INLINE int64_t rl_resolved(int64_t table, int64_t word) {
+    return word >> 48 > 0 ? ((int64_t *)table)[(word >> 48) - 1] + (word & 0xffffffffffffLL) : word;
+}
+
+// With no table, a word is an address, or if negative a place in the parameter itself.
+#define RL_BY_VALUE(word) \
+    (a.w[0] ? (char *)rl_resolved(a.w[0], word) : word < 0 ? (char *)&a + ~word : (char *)word)
+
+// An entry has a part's first block, its blocks, its kind, and the place and number of its words.
+RL_INLINE void rl_enter(int64_t *entry, int64_t table, const int64_t *directory, int parts) {
+    for (int part = threadIdx.x; part < parts; part += blockDim.x) {
+        int64_t found[5];
+        for (int at = 0; at < 5; at++) found[at] = directory[5 * part + at];
+        if ((uint64_t)(blockIdx.x - found[0]) < found[1])
+            for (int at = 0; at < 5; at++) entry[at] = found[at];
+    }
+    __syncthreads();
+    for (int at = threadIdx.x; at < entry[4]; at += blockDim.x)
+        entry[5 + at] = rl_resolved(table, directory[entry[3] + at]);
+    __syncthreads();
+}
+
+// A region's sums over rows lie at the start of shared memory.
+RL_INLINE void rl_clear(int bytes) {
+    for (int at = threadIdx.x; at < bytes / 4; at += blockDim.x) ((int32_t *)rl_shared)[at] = 0;
+    __syncthreads();
+}
+RL_INLINE void rl_flush(char *partials, int bytes) {
+    for (int at = threadIdx.x; at < bytes / 4; at += blockDim.x)
+        ((int32_t *)partials)[at] = ((int32_t *)rl_shared)[at];
+}
+
+// The value of the lane whose number differs by these bits. The whole warp must ask.
+template <class T> RL_INLINE T rl_shuffled(T x, int bits) {
+    uint32_t parts[(sizeof(T) + 3) / 4] = {};
+    memcpy(parts, &x, sizeof(T));
+    for (uint32_t &part : parts) part = __shfl_xor_sync(~0u, part, bits);
+    memcpy(&x, parts, sizeof(T));
+    return x;
 }
 
 // Functions of real numbers
@@ -138,13 +189,14 @@ template <class T> RL_INLINE rl_complex<T> rl_pair(T re, T im) { return {re, im}
 template <class T> RL_INLINE T rl_abs(rl_complex<T> z) { return rl_hypot(z.re, z.im); }
 template <class T> RL_INLINE rl_complex<T> rl_conjugate(rl_complex<T> z) { return {z.re, -z.im}; }
 
-// Sums to which several threads add
+// Places to which several threads write
 
+template <class T> RL_UNORDERED void rl_put(T *place, T x) { *place = x; }
 RL_INLINE void rl_add_to(float *total, float x) { atomicAdd(total, x); }
 RL_INLINE void rl_add_to(double *total, double x) { atomicAdd(total, x); }
 RL_INLINE void rl_add_to(int32_t *total, int32_t x) { atomicAdd(total, x); }
 RL_INLINE void rl_add_to(int64_t *total, int64_t x) { atomicAdd((uint64_t *)total, (uint64_t)x); }
-RL_INLINE void rl_add_to(bool *total, bool x) { if (x) *total = true; }
+RL_UNORDERED void rl_add_to(bool *total, bool x) { if (x) *total = true; }
 template <class T> RL_INLINE void rl_add_to(rl_complex<T> *total, rl_complex<T> x) {
     rl_add_to(&total->re, x.re);
     rl_add_to(&total->im, x.im);

@@ -1,12 +1,14 @@
-"""Prints a kernel as the parameter and body of a CUDA function.
+"""Prints a loop as the parameters and body of a CUDA function.
 
-a pointer p0  ->  (const rl_words<4> a) { ... float * p0 = (float *)rl_address(a.w[0], a.w[3]);
+a pointer p0  ->  (..., char *at_p0) { ... float * p0 = (float *)at_p0;
 """
 
 from __future__ import annotations
 
+from rushlight._backends.cuda.loops import FIRST, ROWS, STRIDE, GpuLoop
+from rushlight._backends.native.launch import LOCAL
 from rushlight._backends.printer import ARITHMETIC, NUMBERS, Printer
-from rushlight._compiler.ir.kernel import Hint, Kernel
+from rushlight._compiler.ir.kernel import Hint
 from rushlight._core import dtypes
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.scalars import Apply, Machine, Type
@@ -22,14 +24,19 @@ _TYPES: dict[Type, str] = {
     dtypes.complex64: "rl_complex<float>",
     dtypes.complex128: "rl_complex<double>",
 }
+_HINTS = {
+    Hint.ROLLED: '_Pragma("unroll 1") ',
+    Hint.UNROLLED: '_Pragma("unroll 8") ',
+    Hint.FLATTENED: '_Pragma("unroll") ',
+}
 DTYPES = frozenset(each for each in _TYPES if isinstance(each, DType))
-_HEADER = 3  # words, as in prelude.cuh
+VECTOR = 16  # bytes, in the widest load
 
 
 class CudaPrinter(Printer):
     types = _TYPES
-    hints = {Hint.UNROLLED: '_Pragma("unroll 4") '}  # noqa: RUF012
-    failure, barrier, shared = "*(int64_t *)a.w[1] = 1; return;", "__syncthreads();", "__shared__ "
+    hints = _HINTS
+    failure = "rl_put(flag, (int64_t)1);"
 
     def applied(self, value: Apply, operands: list[str]) -> str:
         """Integers are computed without a sign, since signed overflow is undefined in CUDA."""
@@ -51,20 +58,24 @@ class CudaPrinter(Printer):
             return f"rl_to_{to._name}({value})"
         return super().cast(value, source, to)
 
-    def function(self, kernel: Kernel, is_small: bool) -> str:
-        """The CUDA text, whose body thread `i` runs. Its arguments are the header, the pointers
-        and the sizes. If it `is_small`, positions have 32 bits, which is much quicker.
+    def function(self, loop: GpuLoop) -> str:
+        """The parameters and body. A pointer to shared memory is passed as its offset, so that the
+        compiler knows which memory it is, and how it is aligned.
         """
-        lines = [
-            f"(const rl_words<{_HEADER + len(kernel.pointers) + len(kernel.sizes)}> a) {{",
-            f"typedef {'int32_t' if is_small else 'int64_t'} index;",
-            "int64_t thread = (int64_t)blockIdx.x * blockDim.x + threadIdx.x;",
-            "if (thread >= a.w[2] || (a.w[1] && *(int64_t *)a.w[1])) return;",
-            "index i = thread;",
-        ]
-        for at, (variable, _) in enumerate(kernel.pointers, _HEADER):
-            address = f"({self.type(variable.type)})rl_address(a.w[0], a.w[{at}])"
-            lines.append(self.declared(variable, address))
-        for at, (variable, _) in enumerate(kernel.sizes, _HEADER + len(kernel.pointers)):
-            lines.append(self.declared(variable, f"a.w[{at}]"))
-        return "\n    ".join([*lines, *self.lines(kernel.body)]) + "\n}\n"
+        index = "int32_t" if loop.is_small else "int64_t"
+        parameters = [f"{index} {x.name}" for x in (FIRST, STRIDE, ROWS)]
+        lines = [f"RL_ASSUME({x.name} >= 0);" for x in (FIRST, STRIDE, ROWS)]
+        for variable, (slot, offset) in loop.pointers:
+            kind = self.type(variable.type)
+            if slot == LOCAL:
+                parameters.append(f"int at_{variable.name}")
+                address = f"rl_shared + {VECTOR} * at_{variable.name} + {offset % VECTOR}"
+                lines.append(self.declared(variable, f"({kind})({address})"))
+            else:
+                parameters.append(f"char *at_{variable.name}")
+                lines.append(self.declared(variable, f"({kind})at_{variable.name}"))
+                if not loop.is_generic:  # or it may lie in the kernel's parameter
+                    lines.append(f"RL_ASSUME(__isGlobal({variable.name}));")
+        parameters += (f"{index} {variable.name}" for variable, _ in loop.sizes)
+        head = [f"({', '.join(parameters)}) {{", f"typedef {index} index;"]
+        return "\n    ".join([*head, *lines, *self.lines(loop.body)]) + "\n}\n"

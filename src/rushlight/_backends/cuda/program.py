@@ -1,204 +1,219 @@
 """A lowered graph as kernels on one GPU, and what it takes to run them on arrays.
 
-Inputs and outputs that are on the host cross in one staging buffer, laid out as
-
-    host outputs | the flag for failure | written host inputs | table of addresses | other inputs
-
-So one copy goes up before a run, and at most one comes down after it.
+Kernels find tensors through a table, and sizes in their words, so a CUDA graph serves for any.
+cuBLAS cannot: its addresses and sizes are in the graph. So an input of its that is seen to move is
+copied to a place that does not, and with changing sizes its calls come between graphs.
 """
 
 from __future__ import annotations
 
-import ctypes
 import functools
+import itertools
+import operator
 import threading
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 
 import cupy
 import numpy as np
 
-from rushlight._backends.common import segments
 from rushlight._backends.cuda import driver
-from rushlight._backends.cuda.kernels import GpuLaunch, texts_of
-from rushlight._backends.cuda.schedule import GpuScheduler
-from rushlight._backends.native.launch import ARENA, CONSTANTS, FIRST_ARGUMENT, Location, aligned
+from rushlight._backends.cuda.blas import cublas_of
+from rushlight._backends.cuda.launches import ROOM, GpuLaunch, Word
+from rushlight._backends.cuda.schedule import GemmCall, GpuScheduler
+from rushlight._backends.cuda.staging import Staging
+from rushlight._backends.native.launch import ARENA, CONSTANTS, FIRST_ARGUMENT, Location
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Run, run_eagerly
+from rushlight._compiler.passes.schedule import EagerCall
 from rushlight._core import hardware
 from rushlight._core.devices import device
 from rushlight._core.hardware import GpuMemory, address_of, memory_of
-from rushlight._core.patterns import Substitution
 from rushlight._core.spec import Spec
+from rushlight._core.symbolic import Symbolic, hint
 from rushlight._core.tensor import Array
 
-_OFFSET_BITS = 40  # as in prelude.cuh
-_Memory = tuple[GpuMemory | None, ...]  # the arena and the staging buffer, where they are needed
+_OFFSET_BITS = 48  # as in prelude.cuh
+_KEPT_STAGING = 2**12  # bytes, for an eager call
 
 
-class _Staging:
-    def __init__(
-        self, outputs: dict[int, int], written: dict[int, int], read: dict[int, int], slots: int
-    ) -> None:
-        """Lay the buffer out. Each dict has a number of bytes for each of its slots."""
-        self.size, self.offsets = 0, dict[int, int]()
-        self.sent, self.returned = written | read, outputs | written
-        self._add(outputs)
-        self.flag, self.size = self.size, self.size + aligned(8)
-        self._add(written)
-        self.table, self.size = self.size, self.size + aligned(8 * slots)
-        self._add(read)
-
-    def _add(self, sizes: dict[int, int]) -> None:
-        for slot, nbytes in sizes.items():
-            self.offsets[slot], self.size = self.size, self.size + aligned(nbytes)
+def _encoded(word: Word) -> int:
+    return (word.slot + 1) * 2**_OFFSET_BITS + word.offset if isinstance(word, Location) else word
 
 
-class GpuProgram:
-    """Built kernels. If it `is_replayed` it keeps its memory, and each segment is a CUDA graph."""
+class GpuCode:
+    """A program's schedule, with its kernels built and its constants on the GPU."""
 
     def __init__(self, lowered: ir.Program, inputs: int, home: device, is_replayed: bool) -> None:
-        self.home, self._is_replayed = home, is_replayed
-        self.plan = GpuScheduler(home).run(lowered, inputs)
-        self.is_new_code = driver.build(texts_of(self.plan.launches), home)
+        self.home, self.is_replayed = home, is_replayed
+        self.plan = GpuScheduler(driver.capacity_of(home), is_replayed).run(lowered, inputs)
+        self.kernels = [each for each in self.plan.launches if isinstance(each, GpuLaunch)]
+        self.is_new_code = driver.build((each.text for each in self.kernels), home)
+        if any(isinstance(each, GemmCall) for each in self.plan.launches):
+            cublas_of(home)
         slots = {
             x: FIRST_ARGUMENT + x.op.index for x in lowered.nodes if isinstance(x.op, ir.Argument)
         }
         self.input_bytes = {slot: node.nbytes for node, slot in slots.items()}
-        self._written = {slots[node] for node in lowered.commits}
-        self._output_bytes = {
+        self.written = {slots[node] for node in lowered.commits}
+        self.output_bytes = {
             slot: node.nbytes for slot, node in enumerate(lowered.outputs, FIRST_ARGUMENT + inputs)
         }
-        self.segments = segments(self.plan.launches, lambda run: _Segment(run, home))
-        self._constants = driver.allocate(len(self.plan.constants), home)
+        self.slots = FIRST_ARGUMENT + inputs + len(lowered.outputs)
+        self.constants = driver.allocate(len(self.plan.constants), home)
         if self.plan.constants:
             content = np.frombuffer(self.plan.constants, np.uint8)
             with driver.on(home):
-                driver.upload(self._constants.pointer.ptr, content.ctypes.data, content.size)
-        self._staging: _Staging | None = None
-        self._kept: _Memory | None = None
-        self._lock = threading.Lock()  # the stream keeps runs apart, if each is queued as a whole
-
-    def run(self, arrays: Sequence[Array | None], run: Run) -> bool:
-        """Run on the inputs and then the outputs. False if a check on values fails."""
-        slots = [*[None] * FIRST_ARGUMENT, *arrays]
-        staging = self._staging or self._plan_staging(slots, run.sizes)
-        self._staging = None if run.sizes.values else staging
-        with driver.on(self.home):
-            if not self._is_replayed:
-                return _Execution(self, staging, slots, self._workspace(staging, run.sizes)).run(
-                    run
-                )
-            with self._lock:
-                self._kept = self._kept or self._workspace(staging, run.sizes)
-                return _Execution(self, staging, slots, self._kept).run(run)
-
-    def release_memory(self) -> None:
-        with self._lock:
-            self._kept = None
-            for segment in self.segments:
-                if isinstance(segment, _Segment):
-                    segment.graph = None  # it holds the addresses
-
-    def _plan_staging(self, slots: list[Array | None], values: Substitution) -> _Staging:
-        def on_host(sizes: dict[int, int]) -> dict[int, int]:
-            bound = {slot: values.number(nbytes) for slot, nbytes in sizes.items()}
-            return {slot: n for slot, n in bound.items() if n and memory_of(slots[slot]) is None}
-
-        inputs = on_host(self.input_bytes)
-        written = {slot: inputs.pop(slot) for slot in self._written if slot in inputs}
-        return _Staging(
-            on_host(self._output_bytes), written, inputs, len(slots) * self._is_replayed
-        )
-
-    def _workspace(self, staging: _Staging, values: Substitution) -> _Memory:
-        is_partitioned = self._is_replayed or self.plan.can_fail or staging.offsets
-        sizes = values.number(self.plan.arena_bytes), staging.size if is_partitioned else 0
-        return tuple(driver.allocate(size, self.home) if size else None for size in sizes)
+                driver.upload(self.constants.pointer.ptr, content.ctypes.data, content.size)
 
 
-class _Segment:
-    """Launches that follow one another."""
+class Segment:
+    """Launches that follow one another, as one CUDA graph if the program is replayed."""
 
-    def __init__(self, launches: list[GpuLaunch], home: device) -> None:
-        self.launches, self.can_fail = launches, any(each.can_fail for each in launches)
-        self._launchers = [driver.launcher(x.text, 2 + len(x.words), home) for x in launches]
+    def __init__(self) -> None:
+        self.launches: list[Callable[[], None]] = []
+        self.can_fail = False
         self.graph: cupy.cuda.Graph | None = None
 
-    def queue(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
-        for launch, launcher in zip(self.launches, self._launchers, strict=True):
-            words = [x if isinstance(x, int) else _word(bases, x) for x in sizes.of(launch.words)]
-            launcher(words[0], [*header, *words])
+    def queue(self) -> None:
+        for launch in self.launches:
+            launch()
 
-    def replay(self, header: list[int], bases: Sequence[int], sizes: Substitution) -> None:
+    def replay(self) -> None:
         if self.graph is None:
-            queue = functools.partial(self.queue, header, bases[:FIRST_ARGUMENT], sizes)
-            self.graph = driver.capture(queue)
+            self.graph = driver.capture(self.queue)
         self.graph.launch()
 
 
-def _word(bases: Sequence[int], location: Location) -> int:
-    slot, offset = location
-    return bases[slot] + offset if slot < len(bases) else ~(slot << _OFFSET_BITS | offset)
+class GpuProgram:
+    """One that is replayed keeps its memory. It is the `Places` of the run in progress."""
 
-
-class _Execution:
     is_host = False
 
-    def __init__(
-        self, program: GpuProgram, staging: _Staging, slots: list[Array | None], memory: _Memory
-    ) -> None:
-        self._program, self._staging, self._slots = program, staging, slots
-        (slots[ARENA], self._block), slots[CONSTANTS] = memory, program._constants
-        self._bases = [0 if each is None else address_of(each) for each in slots]
-        self._header = [0, 0]
-        if self._block is not None:
-            self._send(self._block.pointer.ptr)
-
-    def _send(self, start: int) -> None:
-        staging, bases, self._start = self._staging, self._bases, start
-        self._copy = np.zeros(staging.size, np.uint8)
-        here = self._copy.ctypes.data
-        for slot, nbytes in staging.sent.items():
-            ctypes.memmove(here + staging.offsets[slot], bases[slot], nbytes)
-        self._homes = {slot: bases[slot] for slot in staging.returned}
-        for slot, offset in staging.offsets.items():
-            bases[slot] = start + offset
-        if self._program._is_replayed:
-            np.ndarray(len(bases), np.int64, self._copy, staging.table)[:] = bases
-        driver.upload(start + staging.flag, here + staging.flag, staging.size - staging.flag)
-        self._header = [start + staging.table, (start + staging.flag) * self._program.plan.can_fail]
-
-    def _has_failed(self, first: int, end: int) -> bool:
-        """Download part of the staging buffer, and read the flag in it."""
-        driver.download(self._copy.ctypes.data + first, self._start + first, end - first)
-        return bool(self._copy[self._staging.flag])
-
-    def run(self, run: Run) -> bool:
-        staging, may_have_failed = self._staging, False
-        for segment in self._program.segments:
-            if isinstance(segment, _Segment):
-                queue = segment.replay if self._program._is_replayed else segment.queue
-                queue(self._header, self._bases, run.sizes)
-                may_have_failed |= segment.can_fail
+    def __init__(self, code: GpuCode, has_symbols: bool = False) -> None:
+        self.code, self._has_symbols = code, has_symbols
+        self.segments: list[Segment | GemmCall | EagerCall] = []
+        words, held, this = list[int](), set[int](), weakref.proxy(self)  # no cycle holds memory
+        for call in code.plan.launches:
+            if isinstance(call, EagerCall) or (has_symbols and isinstance(call, GemmCall)):
+                self.segments.append(call)
                 continue
-            if may_have_failed and self._has_failed(staging.flag, staging.flag + 8):
+            if not (self.segments and isinstance(segment := self.segments[-1], Segment)):
+                self.segments.append(segment := Segment())
+            if isinstance(call, GpuLaunch):
+                segment.launches.append(_kernel_call(this, call, words))
+                segment.can_fail |= call.can_fail
+            else:
+                segment.launches.append(functools.partial(GpuProgram._multiply, this, call))
+                held.update(slot for slot, _ in call.places if slot >= FIRST_ARGUMENT)
+        self._held = sorted(held) if code.is_replayed else []  # graphs have their addresses
+        self._words = np.array(list(map(hint, words)), np.int64)
+        self._changing = np.flatnonzero([isinstance(word, Symbolic) for word in words])
+        symbolic = [word for word in words if isinstance(word, Symbolic)]
+        self._evaluate = symbolic[0].symbols.evaluator(symbolic) if symbolic else None
+        self._lock = threading.Lock()  # the stream keeps runs apart, if each is queued as a whole
+        self.release_memory()
+
+    def release_memory(self) -> None:
+        with self._lock:
+            self._reset()
+
+    def _reset(self) -> None:
+        self.staging = Staging(self._words, self.code.slots, self.code.home)
+        self.arena: GpuMemory | None = None
+        self._mirrors: dict[int, GpuMemory] = {}
+        self._captured: dict[int, int] = {}
+        self._seen: list[weakref.ref[Array] | None] = [None] * (self.code.slots - FIRST_ARGUMENT)
+        self._addresses = [0, self.code.constants.pointer.ptr, *[0] * (self.code.slots - 2)]
+        self._forget_graphs()
+
+    def _forget_graphs(self) -> None:
+        for segment in self.segments:
+            if isinstance(segment, Segment):
+                segment.graph = None
+
+    def run(self, arrays: Sequence[Array], run: Run) -> bool:
+        """Run on the inputs and then the outputs. False if a check on values fails."""
+        with self._lock, driver.on(self.code.home):
+            self._arrays = arrays
+            try:
+                self._prepare(arrays, run)
+                return self._execute(run)
+            finally:
+                self._arrays = ()
+                if self._has_symbols or not self.code.is_replayed:
+                    self.arena = None
+                if not self.code.is_replayed and self.staging.nbytes > _KEPT_STAGING:
+                    self._reset()
+
+    def _prepare(self, arrays: Sequence[Array], run: Run) -> None:
+        code, staging, addresses = self.code, self.staging, self._addresses
+        # An array has one weak reference, so those that were here last time are told at little cost.
+        seen = list(map(weakref.ref, arrays))
+        for at in itertools.compress(itertools.count(), map(operator.is_not, seen, self._seen)):
+            addresses[FIRST_ARGUMENT + at] = address_of(arrays[at])
+        self._seen = [*seen]
+        if self._has_symbols or not staging.nbytes:
+            self._lay_out(arrays, run)
+        if self.arena is None and (nbytes := run.sizes.number(code.plan.arena_bytes)):
+            self.arena = driver.allocate_here(nbytes, code.home)
+            addresses[ARENA] = self.arena.pointer.ptr
+        if self._evaluate:
+            staging.words[self._changing] = self._evaluate(*run.sizes.values)
+        staging.send(addresses, self._evaluate is not None)
+        for slot in self._held:
+            address = int(staging.table[slot])
+            if self._captured.setdefault(slot, address) != address and slot not in self._mirrors:
+                self._mirrors[slot] = driver.allocate_here(code.input_bytes[slot], code.home)
+                self._forget_graphs()
+            if slot in self._mirrors:
+                driver.copy(self._mirrors[slot].pointer.ptr, address, code.input_bytes[slot])
+
+    def _lay_out(self, arrays: Sequence[Array], run: Run) -> None:
+        def on_host(sizes: dict[int, int]) -> dict[int, int]:
+            slots = (x for x in sizes if memory_of(arrays[x - FIRST_ARGUMENT]) is None)
+            return {slot: n for slot in slots if (n := run.sizes.number(sizes[slot]))}
+
+        read, outputs = on_host(self.code.input_bytes), on_host(self.code.output_bytes)
+        written = {slot: read.pop(slot) for slot in self.code.written if slot in read}
+        if self.staging.lay_out(read, written, outputs, slack=1 + self._has_symbols):
+            self._forget_graphs()
+
+    def _execute(self, run: Run) -> bool:
+        staging, may_have_failed = self.staging, False
+        for segment in self.segments:
+            if isinstance(segment, Segment):
+                segment.replay() if self.code.is_replayed else segment.queue()
+                may_have_failed |= segment.can_fail
+            elif isinstance(segment, GemmCall):
+                self._multiply(segment.with_sizes(run.sizes))
+            elif (may_have_failed and staging.has_failed()) or not run_eagerly(segment, self, run):
                 return False
-            if not run_eagerly(segment, self, run):
-                return False
-            may_have_failed = False
-        if (may_have_failed or staging.returned) and self._has_failed(0, staging.table):
-            return False
-        for slot, nbytes in staging.returned.items():
-            ctypes.memmove(
-                self._homes[slot], self._copy.ctypes.data + staging.offsets[slot], nbytes
-            )
-        return True
+            else:
+                may_have_failed = False
+        return staging.receive(self._addresses) if may_have_failed or staging.returned[0] else True
+
+    def _multiply(self, call: GemmCall) -> None:
+        mirrors, table = self._mirrors, self.staging.table
+        addresses = [
+            (mirrors[slot].pointer.ptr if slot in mirrors else int(table[slot])) + offset
+            for slot, offset in call.places
+        ]
+        cublas_of(self.code.home).multiply(call, addresses)
 
     def _place(self, location: Location, spec: Spec) -> Array:
-        slot = location.slot
-        memory = self._block if slot in self._staging.offsets else memory_of(self._slots[slot])
+        slot, memory = location.slot, self.arena
+        if slot in self.staging.offsets:
+            memory = self.staging.block
+        elif slot != ARENA:
+            is_constant = slot == CONSTANTS
+            memory = (
+                self.code.constants
+                if is_constant
+                else memory_of(self._arrays[slot - FIRST_ARGUMENT])
+            )
         assert memory is not None
-        offset = self._bases[slot] + location.offset - memory.pointer.ptr
+        offset = int(self.staging.table[slot]) + location.offset - memory.pointer.ptr
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)
 
     def array(self, location: Location, spec: Spec) -> Array:
@@ -210,3 +225,14 @@ class _Execution:
     def store(self, location: Location, spec: Spec, values: Array) -> None:
         if spec.numel:
             hardware.assign(self._place(location, spec), values)
+
+
+def _kernel_call(program: GpuProgram, launch: GpuLaunch, words: list[int]) -> Callable[[], None]:
+    """What queues a launch. Its words go in its parameter, or are added to those given."""
+    own, start = list(map(_encoded, launch.words)), 8 * len(words)
+    if launch.is_by_value:
+        queue = driver.launcher(launch, 1 + len(own) + ROOM, program.code.home)
+        return lambda: queue(program.staging.table_address, *own, *[0] * ROOM)
+    words += own
+    queue = driver.launcher(launch, 2, program.code.home)
+    return lambda: queue(program.staging.table_address, program.staging.start + start)

@@ -1,86 +1,271 @@
-"""Splits reductions and small matrix products into stages, and leaves large products to cuBLAS.
+"""Generates a GPU's reductions and matrix products, which are both sums along some dimensions.
 
-sum(x[65536])  ->  a[2048] = partial sums of x; b[64] = partial sums of a; sum(b)
+    x @ w  ->  for (k = lane; k < depth; k += lanes) { a += x[m][k] * w[k][n]; b += x[m + 1]...; }
+
+A few lanes of a warp share a result, and a thread of a product keeps several results in registers.
+Where that leaves most of the GPU idle, chunks of the terms give partial results, for a second step.
+The order of the additions follows from the sizes alone.
 """
 
 from __future__ import annotations
 
+import functools
+import itertools
 import math
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from rushlight._backends.cuda.kernels import PartialReduce
-from rushlight._backends.tuning import GPU_MAX_TERMS, GPU_THREADS, GPU_UNSPLIT_TERMS, MIN_CUBLAS
+from rushlight._backends import tuning
+from rushlight._backends.common import evaluate_fused, identity_of
+from rushlight._backends.cuda.loops import GpuLoop
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
-from rushlight._compiler.ir.builder import Builder
+from rushlight._compiler.ir.kernel import Hint
+from rushlight._compiler.passes.fusion import Step
 from rushlight._core import dtypes
-from rushlight._core.devices import device
-from rushlight._core.spec import make_spec
-from rushlight._core.symbolic import hint
-from rushlight._primitives import matmul
+from rushlight._core.geometry import Shape
+from rushlight._core.scalars import INDEX, Expression, Operation, cast, minimum, select
+from rushlight._core.symbolic import hint, is_symbolic
 
-_WARP = 32  # threads
+WARP = 32  # threads
+_LINE = 128  # bytes that the first-level cache gives in a cycle
+_UNROLLED, _MOST_FLATTENED = 8, 32  # terms
+_FRAGMENTS = (1, 1), (2, 1), (4, 1), (4, 2), (4, 4)
+_multiply_add, _shuffled = Operation("multiply_add"), Operation("shuffled")
 
 
-def is_for_cublas(multiplications: int, dtype: dtypes.dtype) -> bool:
-    return hint(multiplications) >= MIN_CUBLAS and dtype._differentiable
+class Division(NamedTuple):
+    """How threads divide the work."""
+
+    fragment: tuple[int, int]  # the rows and columns of results that one has
+    lanes: int
+    chunks: int
 
 
-def split_reductions(program: ir.Program, home: device) -> list[Node]:
-    """The nodes of the program, which are changed in place, and the new ones that they read."""
-    builder = Builder()
-    for node in program.nodes:
-        builder.label = node.label
+@dataclass(frozen=True, slots=True)
+class Partial(ir.Op):
+    """The results of `whole` for each chunk of its terms."""
+
+    whole: Node
+    division: Division
+
+
+class Contraction:
+    """A step's operands and its result in one shape. With `is_across`, a product's depth is first."""
+
+    def __init__(self, step: Step, is_across: bool = False) -> None:
+        *self.maps, last = step.nodes
+        self.node = node = last.op.whole if isinstance(last.op, Partial) else last
+        self.stored = [each for each in step.writes if each is not last]
+        self.is_product = isinstance(node.op, ir.Product)
         if isinstance(node.op, ir.Reduce):
-            _reduction(builder, node, node.op)
-        elif isinstance(node.op, ir.Product):
-            _product(builder, node, home)
-        builder.nodes.append(node)
-    return builder.nodes
+            (source,), self.kind = node.inputs, node.op.kind
+            sizes = [
+                1 if gone else n for n, gone in zip(source.shape, node.op.reduced, strict=True)
+            ]
+            used = itertools.chain(*(x.inputs for x in self.maps)) if self.maps else [source]
+            self.loads = [ref for ref in dict.fromkeys(used) if ref.node not in self.maps]
+            refs = [node.whole(tuple(sizes)).expanded(source.shape), *self.loads]
+            if self.maps:
+                refs = [x.refined(step.shape) for x in (*refs, *map(Node.whole, self.stored))]
+        else:
+            self.loads, self.kind = ir.factors_of(node), "sum"
+            refs = [node.whole((*node.shape, 1)).expanded(self.loads[0].shape), *self.loads]
+            if is_across:
+                refs = [ref.permuted(range(-1, len(node.shape))) for ref in refs]
+        (self.result, *self.refs), _ = ir.coalesce(refs)
+        self.shape, strides = self.result.shape, self.result.strides
+        self.kept = [dim for dim, stride in enumerate(strides) if stride]
+        self.reduced = [dim for dim, stride in enumerate(strides) if not stride]
+
+    def division(
+        self, multiprocessors: int, threads: int, rows: int | None = None, splits: bool = True
+    ) -> Division:
+        """The quickest by a rough model. A tile has so many `rows` of the first dimension."""
+        shape = [*map(hint, self.shape)] if rows is None else [rows, *self.shape[1:]]
+        dims = [*[None] * 2, *self.kept][-2:] + [self._inner_first()[0] if self.reduced else None]
+        strides = tuple(
+            tuple(
+                0 if dim is None else abs(hint(x.strides[dim])) * x.dtype.itemsize for dim in dims
+            )
+            for x in self.refs
+        )
+        kept, terms = (tuple(shape[dim] for dim in each) for each in (self.kept, self.reduced))
+        room = multiprocessors, threads, rows is not None, splits and rows is None
+        return _quickest((1, 1, *kept), math.prod(terms), strides, self.is_product, *room)
+
+    def _inner_first(self) -> list[int]:
+        return sorted(self.reduced, key=lambda dim: abs(hint(self.refs[0].strides[dim])))
+
+    def write(self, loop: GpuLoop, division: Division, total: Node, adds: bool = False) -> None:
+        """Have the loop store the results in `total`, or add them to it."""
+        (height, width), lanes, chunks = division
+        shape, kept = self.shape, self.kept
+        # In a tile the rows stay outermost, since their number changes.
+        reduced = sorted(self._inner_first()[::-1], key=lambda dim: bool(dim or not loop.tile))
+        steps = dict(zip(kept[::-1], (width, height), strict=False))
+        extents = {d: loop.size(shape[d]) if d else loop.extent(shape[d]) for d in kept}
+        sizes = [-(-(shape[d] if d else loop.most(shape[d])) // steps.get(d, 1)) for d in kept]
+        count: Expression = loop.size(math.prod(sizes[1:])) if sizes[1:] else cast(1, INDEX)
+        if kept:
+            step = steps.get(kept[0], 1)
+            count = loop.let(count * ((extents[kept[0]] + (step - 1)) / step))
+        items = count * lanes * loop.size(chunks) if chunks > 1 else count * lanes
+        most = math.prod(sizes) * lanes * chunks
+        if lanes > 1:  # whole warps take part in a shuffle
+            items, most = (items + (WARP - 1)) / WARP * WARP, most + -most % WARP
+        with loop.shared_out(loop.let(items), most) as item:
+            result, lane = loop.let(item / lanes), loop.let(item % lanes)
+            chunk: Expression = cast(0, INDEX)
+            is_wanted: Expression = cast(True, dtypes.bool_)
+            if chunks > 1:
+                chunk = loop.let(result / count)
+                is_wanted = chunk < loop.size(chunks)
+                loop.assign(result, result - chunk * count)
+            elif lanes > 1:
+                is_wanted = loop.let(result < count)
+                loop.assign(result, minimum(result, count - 1))
+            digits = dict(zip(kept, loop.digits(result, sizes), strict=True))
+            places = []  # of each result: its positions, and whether it exists
+            for row, column in itertools.product(range(height), range(width)):
+                at, exists = digits.copy(), is_wanted & (lane == 0)
+                if height > 1:
+                    at[kept[-2]] = digits[kept[-2]] * height + row
+                if column:  # neighbouring threads have neighbouring columns
+                    at[kept[-1]] = digits[kept[-1]] + loop.size(sizes[-1]) * column
+                for dim in kept[-2:-1] * (row > 0) + kept[-1:] * (column > 0):
+                    exists &= at[dim] < extents[dim]
+                    at[dim] = loop.let(minimum(at[dim], extents[dim] - 1))
+                places.append(([at[dim] for dim in kept], exists))
+            totals = self._sums(loop, division, reduced, places, (chunk, lane, is_wanted))
+            written = self.result._replace(node=total, dtype=total.dtype)
+            targets: list[Expression] = [*loop.targets_of(written)]
+            if chunks > 1:
+                targets = [targets[0] + chunk * loop.parameter(self.node.numel)]
+            for (positions, exists), value in zip(places, totals, strict=True):
+                with loop.when(exists):
+                    at_result = loop.offset(positions, [written.strides[dim] for dim in kept])
+                    for element in (each[at_result] for each in targets):
+                        loop.assign(element, element + value if adds else value)
+
+    def _sums(
+        self,
+        loop: GpuLoop,
+        division: Division,
+        reduced: list[int],
+        places: list[tuple[list[Expression], Expression]],
+        thread: tuple[Expression, Expression, Expression],
+    ) -> list[Expression]:
+        """The loop over a thread's terms, and the exchange with the other lanes."""
+        ((_, width), lanes, chunks), (chunk, lane, is_wanted) = division, thread
+        wide, count = dtypes.for_arithmetic(self.node.dtype), len(self.loads)
+        starts = []  # of each operand, for each result
+        for number, ref in enumerate(self.refs):
+            strides = [ref.strides[dim] for dim in self.kept]
+            bases = [loop.start_of(ref)] if number < count else loop.targets_of(ref)
+            by_row, by_column = (bool(hint(x)) for x in [1, 1, *strides][-2:])
+            keys = [(at // width * by_row, at % width * by_column) for at in range(len(places))]
+            made = {
+                key: [loop.let(base + loop.offset(positions, strides)) for base in bases]
+                for key, (positions, _) in dict(zip(keys[::-1], places[::-1], strict=True)).items()
+            }
+            starts.append([made[key] for key in keys])
+        totals = [loop.let(identity_of(self.kind, wide), wide) for _ in places]
+        sizes = [self.shape[dim] for dim in reduced]
+        terms, first = math.prod(sizes), lane if chunks == 1 else chunk * lanes + lane
+        is_by_rows = loop.tile is not None and reduced[:1] == [0] and hint(loop.tile.rows) != 1
+        is_even = not (is_by_rows or loop.is_generic or is_symbolic(terms) or terms % lanes)
+        if is_even and chunks == 1 and not self.stored:
+            is_short = terms // lanes * max(len(places) // 4, 1) <= _MOST_FLATTENED
+            turns = loop.loop(terms // lanes, hint=Hint.FLATTENED if is_short else Hint.UNROLLED)
+        else:
+            is_even, stop = False, loop.extent(terms) if is_by_rows else loop.size(terms)
+            stride = loop.size(chunks) * lanes if chunks > 1 else cast(lanes, INDEX)
+            turns = loop.loop(loop.let(select(is_wanted, stop, 0)), first, stride, Hint.UNROLLED)
+        with turns as turn:
+            digits = loop.digits(turn * lanes + lane if is_even else turn, sizes)
+            offsets = [loop.offset(digits, [x.strides[dim] for dim in reduced]) for x in self.refs]
+            loaded = {
+                pointer.name: loop.let(pointer[at])
+                for each, at in zip(starts[:count], offsets, strict=False)
+                for pointer in {x.name: x for (x,) in each}.values()
+            }
+            for number, total in enumerate(totals):
+                values: list[Expression] = [loaded[x[number][0].name] for x in starts[:count]]
+                if self.maps:
+                    *stored, term = self._mapped(loop, values)
+                    for value, each, at in zip(
+                        stored, starts[count:], offsets[count:], strict=True
+                    ):
+                        for pointer in each[number]:
+                            loop.assign(pointer[at], value)
+                    values = [term]
+                factors = [cast(each, wide) for each in values]
+                loop.assign(total, _combined(self.kind, total, *factors))
+        for distance, total in itertools.product(range(lanes.bit_length() - 1), totals):
+            other = loop.let(_shuffled(total, cast(1 << distance, INDEX)))
+            loop.assign(total, _combined(self.kind, total, other))
+        return [*totals]
+
+    def _mapped(self, loop: GpuLoop, loaded: list[Expression]) -> list[Expression]:
+        """What the fused maps store, and then the term."""
+        step = Step(self.maps, (), 0, [], [*self.stored, self.node.inputs[0].node])
+        values = dict[Ref | Node, Expression](zip(self.loads, loaded, strict=True))
+        return evaluate_fused(loop, step, [each.inputs for each in self.maps], values)
 
 
-def _reduction(builder: Builder, node: Node, op: ir.Reduce) -> None:
-    (ref,), marks = node.inputs, op.reduced
-    kept = [dim for dim, is_reduced in enumerate(marks) if not is_reduced]
-    reduced = [dim for dim, is_reduced in enumerate(marks) if is_reduced]
-    reduced.sort(key=lambda dim: -abs(hint(ref.strides[dim])))
-    _split(builder, node, op.kind, [ref.permuted([*kept, *reduced])], len(kept))
+def _combined(kind: str, total: Expression, *factors: Expression) -> Expression:
+    if len(factors) == 1:
+        return ir.COMBINE[kind](total, *factors)
+    is_integer = isinstance(total.type, dtypes.dtype) and total.type._kind == "i"
+    return total + factors[0] * factors[1] if is_integer else _multiply_add(*factors, total)
 
 
-def _product(builder: Builder, node: Node, home: device) -> None:
-    left, right = node.inputs
-    *batch, rows, depth = left.shape
-    if is_for_cublas(node.numel * depth, node.dtype) and left.runs_forward and right.runs_forward:
-        specs = tuple(make_spec(ref.shape, ref.dtype, home, ref.strides) for ref in node.inputs)
-        node.op = ir.Eager(matmul.matmul.plan(specs), (..., ...))
-        return
-    if abs(right.strides[-1]) > 1 and right.shape[-1] > 1 and hint(rows) >= 8 * _WARP:
-        right = builder.copy(right).whole(right.shape)  # so that neighbours read neighbours
-    shape = (*batch, rows, right.shape[-1], depth)
-    factors = [
-        left.laid(shape, (*left.strides[:-1], 0, left.strides[-1])),
-        right.laid(shape, (*right.strides[:-2], 0, right.strides[-1], right.strides[-2])),
-    ]
-    _split(builder, node, "sum", factors, len(shape) - 1)
+def _lines(threads: int, stride: int) -> int:
+    return min(threads, -(-threads * stride // _LINE)) if stride else 1
 
 
-def _split(builder: Builder, node: Node, kind: str, refs: list[Ref], kept: int) -> None:
-    """Make `node` the last of as many stages as it takes to fill the GPU."""
-    while True:
-        refs, is_kept = ir.coalesce(refs, [dim < kept for dim in range(len(refs[0].shape))])
-        kept = sum(is_kept)
-        count = math.prod(refs[0].shape[kept:])
-        terms = hint(count)
-        runs_along = terms > 1 and all(abs(ref.strides[-1]) == 1 for ref in refs)
-        filling = min(GPU_THREADS // hint(node.numel), terms // _WARP)
-        # Where the terms lie side by side, a warp shares them, and so reads whole lines.
-        fewest = max(-(-terms // GPU_MAX_TERMS), _WARP * runs_along)
-        chunks = 1 if terms <= GPU_UNSPLIT_TERMS else max(filling, fewest)
-        # Every chunk of an extreme needs a term. The comparison guards a symbolic count.
-        chunks = chunks if kind == "sum" or chunks <= count else 1
-        op = PartialReduce(kind, kept, chunks, runs_along)
-        if chunks == 1:
-            node.op, node.inputs = op, refs
-            return
-        shape = (node.numel, chunks) if runs_along else (chunks, node.numel)
-        partial = builder.append(op, refs, shape, dtypes.for_arithmetic(node.dtype)).whole()
-        refs, kept = [partial if runs_along else partial.permuted((1, 0))], 1
+@functools.lru_cache(4096)
+def _quickest(
+    kept: Shape,
+    terms: int,
+    strides: tuple[Shape, ...],
+    is_product: bool,
+    multiprocessors: int,
+    threads: int,
+    is_tile: bool,
+    splits: bool,
+) -> Division:
+    """`strides` has each operand's in bytes: by row, by column and by term. Two ones precede
+    the `kept` sizes.
+    """
+
+    def cycles(division: Division) -> float:
+        (height, width), lanes, chunks = division
+        across = -(-kept[-1] // width)
+        items = math.prod(kept[:-2]) * -(-kept[-2] // height) * across * lanes * chunks
+        turns, results = -(-terms // (lanes * chunks)), height * width
+        if splits and turns > (tuning.GPU_MAX_DEPTH if is_product else tuning.GPU_MAX_TERMS):
+            return math.inf
+        loads = lines = 0.0
+        columns = min(across, WARP // lanes)
+        for by_row, by_column, by_term in strides:
+            count = (height if by_row else 1) * (width if by_column else 1)
+            count /= 3 if is_tile and lanes == 1 and by_term == 4 and not by_column else 1
+            spread = _lines(columns, by_column) * _lines(WARP // lanes // columns, by_row * height)
+            loads, lines = loads + count, lines + count * spread * _lines(lanes, by_term)
+        shuffles = results * (lanes.bit_length() - 1)
+        instructions = turns * (results + loads) + 2 * shuffles + 12 * results + 30
+        warps = -(-items // (WARP * multiprocessors))
+        latency = tuning.GPU_NEAR * 3 if is_tile else tuning.GPU_FAR
+        alone = 2 * instructions + latency * -(-turns // _UNROLLED) + 25 * shuffles / results
+        busy = warps * max(instructions / 4, turns * lines + shuffles)
+        second = tuning.GPU_LAUNCH + chunks * math.prod(kept) / multiprocessors / 4
+        return math.hypot(busy, alone * -(-warps * WARP // threads)) + second * (chunks > 1)
+
+    options = itertools.product(
+        _FRAGMENTS if is_product and len(kept) > 3 else _FRAGMENTS[:1],
+        [2**power for power in range(WARP.bit_length())],
+        [2**power for power in range(max(terms.bit_length() - 3, 1) if splits else 1)],
+    )
+    return min(itertools.starmap(Division, options), key=cycles)

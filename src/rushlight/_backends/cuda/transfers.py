@@ -8,14 +8,16 @@ import numpy as np
 
 from rushlight._backends.arrays import host
 from rushlight._backends.cuda import driver
+from rushlight._backends.cuda.direct import EagerProgram
 from rushlight._backends.cuda.lowering import GpuLowering
-from rushlight._backends.cuda.program import GpuProgram
 from rushlight._compiler.executable import Run
 from rushlight._compiler.ir.graph import GraphBuilder, Store, Window
 from rushlight._core import devices, dtypes, geometry, hardware
 from rushlight._core.hardware import address_of, memory_of
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array, Storage
+
+_NOTHING = np.empty(0, np.uint8)  # for the numbers and the keys
 
 
 def spec_of(array: Array) -> Spec:
@@ -52,7 +54,7 @@ def assign(target: Array, source: Array) -> None:
             if block is None and driver.is_pinned(address_of(source)):
                 driver.wait()
     else:
-        _copy_program(written, read).run([target, source, None, None], Run())
+        _copy_program(written, read).run([target, source, _NOTHING, _NOTHING], Run())
 
 
 def _span(array: Array) -> int:
@@ -60,14 +62,14 @@ def _span(array: Array) -> int:
 
 
 @functools.lru_cache(1024)
-def _copy_program(written: Spec, read: Spec) -> GpuProgram:
+def _copy_program(written: Spec, read: Spec) -> EagerProgram:
     builder = GraphBuilder()
     target, source = builder.input(written.span), builder.input(read.span)
     strides = geometry.broadcast_strides(read.shape, read.strides, written.shape)
     expanded = read.strided(written.shape, strides)
     store = Store(Window(target, 0, written), Window(source, 0, expanded))
     graph = builder.finish([], [(target, builder.add(store))])
-    return GpuProgram(GpuLowering(graph).lower(), 4, written.device, is_replayed=False)
+    return EagerProgram(GpuLowering(graph).lower(), 4, written.device)
 
 
 def copied(values: Array, spec: Spec) -> Array:

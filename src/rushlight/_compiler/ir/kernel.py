@@ -29,6 +29,7 @@ class Hint(enum.Enum):
     INDEPENDENT = enum.auto()  # no iteration reads what another writes
     ROLLED = enum.auto()
     UNROLLED = enum.auto()
+    FLATTENED = enum.auto()  # unrolled all the way
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -39,11 +40,10 @@ class Let:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Array:
-    """Room for `length` elements: one thread's own, or shared by the threads of a block."""
+    """Room for `length` elements, which are one thread's own."""
 
     variable: Variable
     length: int
-    is_shared: bool
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -76,16 +76,11 @@ class If:
 
 
 @dataclass(frozen=True, slots=True)
-class Barrier:
-    """Wait until all threads of the block are here, and their writes to shared arrays show."""
-
-
-@dataclass(frozen=True, slots=True)
 class Fail:
-    """End the kernel, and report that a check on values has failed."""
+    """Report that a check on values has failed. On the CPU that ends the kernel."""
 
 
-Statement = Let | Array | Assign | Do | Loop | If | Barrier | Fail
+Statement = Let | Array | Assign | Do | Loop | If | Fail
 
 
 def place_of(ref: Ref, locations: Mapping[Node, Location]) -> Location:
@@ -149,8 +144,8 @@ class Kernel:
         self.add(Let(variable := self._variable(typed.type, "v"), typed))
         return variable
 
-    def array(self, element: Type, length: int, is_shared: bool = False) -> Variable:
-        self.add(Array(variable := self._variable(Pointer(element), "t"), length, is_shared))
+    def array(self, element: Type, length: int) -> Variable:
+        self.add(Array(variable := self._variable(Pointer(element), "t"), length))
         return variable
 
     def assign(self, target: Expression, value: Operand) -> None:
@@ -188,6 +183,9 @@ class Kernel:
     def vector_loop(self, stop: Expression | int) -> contextlib.AbstractContextManager[Variable]:
         return self.loop(stop, hint=Hint.INDEPENDENT)
 
+    def require_below(self, position: Variable, limit: Expression) -> None:
+        self.fail_if((position < 0) | (position >= limit))
+
     def shift(
         self, indices: Sequence[Expression], axes: Sequence[tuple[int, int]], wraps: bool
     ) -> Expression:
@@ -197,7 +195,7 @@ class Kernel:
             at, limit = self.let(index, dtypes.int64), cast(self.size(size), dtypes.int64)
             if wraps:
                 self.assign(at, select(at < 0, at + limit, at))
-            self.fail_if((at < 0) | (at >= limit))
+            self.require_below(at, limit)
             positions.append(cast(at, INDEX))
         return self.offset(positions, [stride for _, stride in axes])
 

@@ -19,7 +19,15 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.fusion import Step
 from rushlight._core import dtypes
-from rushlight._core.symbolic import at_least, computed, hint, is_same, is_symbolic, quotient
+from rushlight._core.symbolic import (
+    at_least,
+    computed,
+    content,
+    hint,
+    is_same,
+    is_symbolic,
+    quotient,
+)
 
 
 @dataclass(eq=False)
@@ -77,7 +85,7 @@ def _shared_out(step: Step) -> list[Step]:
     return [step]
 
 
-def _stays_in_row(ref: Ref, rows: int, axes: ir.Axes) -> bool:
+def keeps_to_rows(ref: Ref, rows: int, axes: ir.Axes) -> bool:
     """Whether each of the rows of `ref`, also when moved along `axes`, lies in its node's."""
     if not ref.shape or ref.dtype is not ref.node.dtype:
         return False
@@ -89,11 +97,15 @@ def _stays_in_row(ref: Ref, rows: int, axes: ir.Axes) -> bool:
     return all(at_least(stride, 0) for _, stride in steps) and at_least(ref.strides[0], reach + 1)
 
 
-def _common_rows(first: int, second: int) -> int | None:
+def common_rows(first: int, second: int) -> int | None:
+    """A common divisor of two sizes."""
     if not is_symbolic(first, second):
         return math.gcd(first, second)
     pairs = (first, second), (second, first)
-    return next((x for x, y in pairs if quotient(y, x) is not None), None)
+    if divisors := [x for x, y in pairs if quotient(y, x) is not None]:
+        return divisors[0]
+    unit = first // content(first)
+    return None if quotient(second, unit) is None else unit * math.gcd(*map(content, pairs[0]))
 
 
 class _Run:
@@ -118,7 +130,7 @@ class _Run:
         is_alike = is_same(_elements(step), self._elements) or sources & self._by_rows
         if not (is_alike if self.members else _is_large(_elements(step))) or not step.shape:
             return False
-        rows = _common_rows(self.rows, step.shape[0]) if self.members else step.shape[0]
+        rows = common_rows(self.rows, step.shape[0]) if self.members else step.shape[0]
         elements = max(self._elements, _elements(step), key=hint)
         if rows is None or hint(rows) < tuning.MIN_BLOCKS or sources & self._unfinished:
             return False
@@ -132,7 +144,7 @@ class _Run:
             return False  # the rows are its vectors
         for at, ref in enumerate(step.reads):
             axes = op.axes if isinstance(op, ir.Gather) and not at else ()
-            if ref.node in self._by_rows and not _stays_in_row(ref, rows, axes):
+            if ref.node in self._by_rows and not keeps_to_rows(ref, rows, axes):
                 return False
         self.members.append(step)
         self.rows, self._elements = rows, elements

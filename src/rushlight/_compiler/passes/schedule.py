@@ -7,6 +7,7 @@ An argument is overwritten only once no later step can fail.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
 
@@ -50,6 +51,10 @@ class Scheduler(Generic[L]):
     def launches(self, step: Step) -> list[L]:
         raise NotImplementedError
 
+    def concurrent(self, steps: list[Step], memory_of: Mapping[Node, Node]) -> list[Step]:
+        """The steps, with those that run side by side as one, so that they share no memory."""
+        return steps
+
     def run(self, program: ir.Program, argument_count: int) -> Schedule[L]:
         for node in program.nodes:
             if isinstance(node.op, ir.Argument):
@@ -60,13 +65,14 @@ class Scheduler(Generic[L]):
                 self.locations[node] = Location(CONSTANTS, len(constants))
                 constants += node.op.content
         steps = self.steps_of(program)
-        self.result.can_fail = any(map(_can_fail, steps))
+        self.result.can_fail = any(map(step_can_fail, steps))
         in_place = _place_commits(program, steps)
         owner = memory.owners(steps, set(program.results) | in_place.keys())
         for slot, node in enumerate(program.outputs, FIRST_ARGUMENT + argument_count):
             self.locations[owner[node]] = Location(slot, 0)
         for node, argument in in_place.items():
             owner[node], self.locations[node] = node, self.locations[argument]
+        steps = self.concurrent(steps, owner | in_place)
         self.result.arena_bytes = memory.allocate(steps, owner, self.locations, ARENA)
         for step in steps:
             if isinstance(step.op, ir.Eager):
@@ -104,7 +110,7 @@ def _is_same(first: Location, second: Location) -> bool:
     return first.slot == second.slot and type(shift) is int and not shift
 
 
-def _can_fail(step: Step) -> bool:
+def step_can_fail(step: Step) -> bool:
     if isinstance(step.op, (Region, RowBlocks)):
         return step.op.can_fail
     return any(map(ir.can_fail, step.nodes))
@@ -117,7 +123,7 @@ def _place_commits(program: ir.Program, steps: list[Step]) -> dict[Node, Node]:
     and of a partial write only that part. Nothing of the caller's changes until no step can fail,
     so a failed replay leaves no trace. Any eager kernel can fail, for lack of memory.
     """
-    fallible = (at for at, x in enumerate(steps) if _can_fail(x) or isinstance(x.op, ir.Eager))
+    fallible = (at for at, x in enumerate(steps) if step_can_fail(x) or isinstance(x.op, ir.Eager))
     last_fallible = max(fallible, default=-1)
     owner, last_read = memory.owners(steps, set(program.results)), memory.last_reads(steps)
     made_at = {node: at for at, step in enumerate(steps) for node in step.writes}

@@ -18,8 +18,8 @@ import scipy.linalg
 import scipy.special
 from cupy.cuda import nvrtc
 
-from rushlight._backends.cuda import binaries, driver, exchange, library
-from tests.backends.cuda.emulation import arrays, device
+from rushlight._backends.cuda import binaries, blas, driver, exchange, library
+from tests.backends.cuda.emulation import arrays, cublas, device
 from tests.backends.cuda.emulation.signatures import Module, checked, in_source
 
 _PROPERTIES = {
@@ -28,6 +28,8 @@ _PROPERTIES = {
     "major": 9,
     "minor": 0,
     "multiProcessorCount": 2,
+    "sharedMemPerBlock": 48 * 1024,
+    "sharedMemPerBlockOptin": device.SHARED_BYTES,
 }
 _RUNTIME = Module(
     cupy.cuda.runtime,
@@ -43,6 +45,7 @@ _CUDA = Module(
     Module=device.Module,
     Stream=device.Stream,
     alloc=device.alloc,
+    driver=Module(cupy.cuda.driver, funcSetAttribute=device.set_attribute),
     get_current_stream=device.get_current_stream,
     get_elapsed_time=lambda start, end: 1000 * (end._seconds - start._seconds),
     memory=Module(cupy.cuda.memory, OutOfMemoryError=cupy.cuda.memory.OutOfMemoryError),
@@ -91,8 +94,8 @@ _SCIPY = {
 def _poisoned(reserve_addresses):
     """So that code which reads a GPU's array as if it were the host's gets NaN."""
 
-    def make(pointer, nbytes):
-        (memory := reserve_addresses(pointer, nbytes))[:] = device.POISON
+    def make(*arguments):
+        (memory := reserve_addresses(*arguments))[:] = device.POISON
         return memory
 
     return make
@@ -101,9 +104,10 @@ def _poisoned(reserve_addresses):
 @contextlib.contextmanager
 def installed():
     with contextlib.ExitStack() as stack:
-        for module in (driver, exchange, library):
+        for module in (blas, driver, exchange, library):
             stack.enter_context(mock.patch.object(module, "cupy", CUPY))
         stack.enter_context(mock.patch.object(binaries, "nvrtc", _NVRTC))
+        stack.enter_context(mock.patch.object(blas, "library", lambda: cublas))
         stack.enter_context(mock.patch.object(library, "_scipy", _SCIPY.__getitem__))
         stack.enter_context(
             mock.patch.object(driver, "reserve_addresses", _poisoned(driver.reserve_addresses))
@@ -113,8 +117,7 @@ def installed():
 
 def compile_new_kernels_with_nvrtc():
     """Their PTX."""
-    texts = [text for source in device.sources for text in source.split("void kernel_")[1:]]
-    kernels = ["(" + x.partition("(")[2].removesuffix('extern "C" __global__ ') for x in texts]
+    kernels = [text for source in device.sources for text in device.kernels_in(source)]
     device.sources.clear()
     if not kernels:
         return ""

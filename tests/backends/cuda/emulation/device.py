@@ -2,6 +2,7 @@
 
 import collections
 import ctypes
+import functools
 import re
 import subprocess
 import tempfile
@@ -15,12 +16,13 @@ from cupy import cuda
 
 from tests.backends.cuda.emulation.signatures import like
 
-COUNT, TOTAL_BYTES = 2, 2**31
+COUNT, TOTAL_BYTES, SHARED_BYTES = 2, 2**31, 227 * 1024
 POISON, MARGIN = 0xFF, 512  # as floats it is NaN, and as integers -1
 SHIM = Path(__file__).with_name("shim.h").read_text()
 counts = collections.Counter()
 sources = []  # of the modules that NVRTC has not yet been shown
 damage = []
+limits = {}  # on dynamic shared memory, by kernel
 _records = []  # of each block: a weak reference, and the margins around it
 
 
@@ -173,20 +175,63 @@ def get_current_stream():
     return current.stream or _DEFAULT_STREAM
 
 
+def _library(text, *flags, **options):
+    with tempfile.TemporaryDirectory() as folder:
+        counts["modules"] += 1
+        name = f"{folder}/module{counts['modules']}.so"
+        command = ["c++", "-x", "c++", "-std=c++17", "-shared", "-fPIC", "-pipe", "-w", *flags]
+        subprocess.run([*command, "-", "-o", name], input=text, text=True, check=True)
+        return ctypes.PyDLL(name, **options)  # which keeps other threads out of its one GPU
+
+
+@functools.cache
+def _runtime():
+    text = Path(__file__).with_name("runtime.cpp").read_text()
+    return _library(text, "-O2", "-U_FORTIFY_SOURCE", mode=ctypes.RTLD_GLOBAL)
+
+
+def queue(run, kind):
+    """Do some work on the GPU, or have the graph that is being captured do it."""
+    captured = get_current_stream()._captured
+    if captured is None:
+        counts[kind] += 1
+        run()
+    else:
+        captured.append(run)
+
+
 @like(cuda.Function)
 class Function:
-    def __call__(self, grid, block, args):
+    ptr = property(id)
+
+    def __call__(self, grid, block, args, shared_mem=0):
         (blocks,), (threads,), (words,) = grid, block, args
-        assert self._device == current.device and 0 < blocks < 2**31 and 0 < threads <= 1024
+        assert self._device == current.device and 0 < blocks < 2**31
+        assert 0 < threads <= self._threads <= 1024 and not threads % 32
+        assert shared_mem <= limits.get(self.ptr, 48 * 1024 - self._static_bytes)
+        assert limits.get(self.ptr, 0) + self._static_bytes <= SHARED_BYTES
         # Only an array of one element is passed by value, and a kernel takes at most 4 KiB.
         assert words.size == 1 and words.nbytes == self._nbytes <= 4096
-        content, captured = words.tobytes(), get_current_stream()._captured
-        run = lambda: self._function(blocks, threads, content)
-        if captured is None:
-            counts["kernels"] += 1
-            run()
-        else:
-            captured.append(run)
+        sizes, content = (blocks, threads, shared_mem), words.tobytes()
+
+        def run():
+            _runtime().rl_launch(self._function, *sizes, content, self._waits)
+            report = (ctypes.c_char * 200).in_dll(_runtime(), "rl_report")
+            if report.value:
+                damage.append(report.value.decode())
+                report.value = b""
+
+        queue(run, "kernels")
+
+
+def set_attribute(function, attribute, value):
+    assert attribute == cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+    limits[function] = value
+
+
+def kernels_in(source):
+    """The texts that `driver.source_of` has joined."""
+    return re.findall(r"namespace space_\d+ \{\n(.*?)\}\n#undef RL_NAME", source, re.DOTALL)
 
 
 @like(cuda.Module)
@@ -195,25 +240,25 @@ class Module:
         code = cubin.decode()  # the emulated NVRTC passes the source on
         counts["builds"] += 1
         sources.append(code)
-        self._words = dict(re.findall(r"void (kernel_\d+)\(const rl_words<(\d+)>", code))
-        head = 'extern "C" void run_{0}(unsigned blocks, unsigned threads, const void *words)'
+        self._texts = kernels_in(code)
         runners = [
-            f"{head.format(x)} {{ launch({x}, blocks, threads, words); }}" for x in self._words
+            f'extern "C" void run_{n}(const void *words) {{ call(space_{n}::kernel_{n}, words); }}'
+            for n in range(len(self._texts))
         ]
-        with tempfile.TemporaryDirectory() as folder:
-            flags = "-x c++ -std=c++17 -shared -fPIC -pipe -nostdlib -fno-exceptions -w"
-            name = f"{folder}/module{counts['modules']}.so"
-            counts["modules"] += 1
-            text = "\n".join([SHIM, code, *runners])
-            subprocess.run(
-                ["c++", *flags.split(), "-", "-o", name], input=text, text=True, check=True
-            )
-            self._library = ctypes.CDLL(name)
+        _runtime()
+        flags = (
+            "-nostdlib -fno-exceptions -fsanitize=thread --param=tsan-instrument-func-entry-exit=0"
+        )
+        self._library = _library("\n".join([SHIM, code, *runners]), *flags.split())
 
     def get_function(self, name):
-        kernel = Function()
-        kernel._function, kernel._device = self._library[f"run_{name}"], current.device
-        kernel._nbytes = 8 * int(self._words[name])
+        number = int(name.removeprefix("kernel_"))
+        kernel, text = Function(), self._texts[number]
+        kernel._function, kernel._device = self._library[f"run_{number}"], current.device
+        threads, words = re.search(r"RL_KERNEL\((\d+),.*rl_words<(\d+)>", text).groups()
+        kernel._threads, kernel._nbytes = int(threads), 8 * int(words)
+        kernel._static_bytes = sum(8 * int(x) for x in re.findall(r"RL_STATIC\(\w+, (\d+)", text))
+        kernel._waits = bool(re.search("rl_enter|rl_shuffled|__syncthreads", text))
         return kernel
 
 

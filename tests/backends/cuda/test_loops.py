@@ -81,7 +81,7 @@ def test_integer_division_follows_python_and_refuses_zero():
 
 
 def test_positions_past_32_bits_are_computed_in_64(emulation, monkeypatch):
-    monkeypatch.setattr("rushlight._backends.cuda.kernels._SMALL", 0)
+    monkeypatch.setattr("rushlight._backends.cuda.loops._SMALL", 0)
     x = rl.rand(70, 90)
     assert_close((x.cuda().T * 2).sum(1).cpu(), (x.T * 2).sum(1))
     assert "typedef int64_t index" in emulation.device.sources[-1]
@@ -151,3 +151,8 @@ def test_transforms_of_real_values_take_any_offset_and_any_spectrum():
 def test_a_parameter_beyond_cupys_samplers_is_drawn_on_the_host():
     trials = rl.tensor([3e9], device="cuda")
     assert rl.binomial(trials, trials * 0 + 0.5).item() == pytest.approx(1.5e9, rel=1e-3)
+
+
+def test_complex_expm1_keeps_small_values():
+    z = rl.tensor([1e-9 + 2e-9j, -3e-20j, 0.5 - 0.3j, -80 + 2j, 3 + 1j])
+    assert_close(z.cuda().expm1().cpu(), z.expm1(), rtol=1e-5, atol=0)
