@@ -104,11 +104,15 @@ GPU_MAX_WORDS, GPU_WORD_ROOM = 1500, 2048  # a region's addresses, and the share
 GPU_SUM_SHARE = 0.4  # of shared memory, for a region's sums over rows
 GPU_MAX_PARTIALS = 4  # such a sum's partial results, over the elements that it reads
 GPU_MIN_TILE, GPU_TILE_ITEMS = 8, 8  # rows below which values spill; a thread's items in a step
+GPU_HEAVY_TILE = 4  # the fewest rows in a tile whose block reads large weights
+GPU_ELEMENT = 0.3  # the least that an element costs a step of one block, which waits for memory
+GPU_POSTPONED_BYTES = 2**25  # kept longer, so that work which nothing waits for is batched
 GPU_MAX_HUB = 2**16  # elements of a value that is made ahead for its many readers
 # Multiplications from which cuBLAS is used: in a step, alone, and for half precision.
 MIN_CUBLAS, MIN_EAGER_CUBLAS, MIN_HALF_CUBLAS = 2**26, 2**22, 2**18
 MIN_CUBLAS_FACE = 64 * 64  # the product of the two shortest sides; a thinner one waits for memory
 CUBLAS_WORKSPACE = 2**25
+MAX_SPARE_BYTES = 2**25  # of a step's outputs that are allocated one run ahead
 MAX_UPLOAD_BYTES = 2**27  # of CPU tensors that a compiled step may send to the GPU on each run
 MIN_UNRESERVED = 2**16  # bytes from which a block's host addresses reserve no swap space
 GPU_TIMED_RUNS = range(2, 6)  # timing makes the host wait, and the first run captures the graphs

@@ -131,8 +131,7 @@ class Executable:
             self._skips -= 1
             return as_recorded.run(arrays, run, outputs)
         if outputs is None:
-            specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
-            outputs = list(map(self.allocate, specs))
+            outputs = self._new_outputs(run)
         try:
             numbers = self._table.filled(run)
         except UNCOMPUTABLE:  # such as an integer that its dtype cannot hold
@@ -155,6 +154,10 @@ class Executable:
         ):
             self._skips = self.retries * tuning.REGROUP_RETRIES
         return results
+
+    def _new_outputs(self, run: Run) -> list[Array]:
+        specs = map(run.sizes.of, self.output_specs) if self.symbols else self.output_specs
+        return list(map(self.allocate, specs))
 
     def _as_recorded_at(self, run: Run) -> Executable | None:
         try:

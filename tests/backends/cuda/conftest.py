@@ -48,6 +48,7 @@ def eager_on_host(monkeypatch):
     from rushlight._backends.cuda.eager import EagerGpuKernel
 
     monkeypatch.setattr(EagerGpuKernel, "__call__", EagerGpuKernel.on_host)
+    monkeypatch.setattr(EagerGpuKernel, "write", lambda *_: False)
 
 
 @pytest.fixture

@@ -88,7 +88,8 @@ def test_check_examines_tensors_of_a_real_gpu():
 
 
 def test_a_forked_process_is_told_to_spawn(monkeypatch):
-    monkeypatch.setattr("rushlight._backends.cuda.driver._FIRST_PROCESS", -1)
+    monkeypatch.setattr(driver, "_FIRST_PROCESS", -1)
+    driver._thread.contexts.clear()  # as a fork does
     with pytest.raises(RuntimeError, match="spawn"):
         rl.ones(1, device="cuda")
 

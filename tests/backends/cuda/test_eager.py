@@ -84,3 +84,13 @@ def test_an_eager_call_is_one_launch_with_its_numbers_in_the_parameter(emulation
     result = x * 2.5
     assert (counts - before).keys() <= {"kernels", "allocations", "builds", "modules"}
     assert (result + function(3.0)).tolist() == [12.5] * 3
+
+
+def test_a_pointwise_write_is_in_place_unless_its_operands_overlap(emulation):
+    x, counts = rl.arange(900.0, device="cuda"), emulation.device.counts
+    before = counts.copy()
+    x.mul_(x)
+    assert (counts - before)["kernels"] == 1 and "copies" not in counts - before
+    x.view(30, 30).sub_(x[::30])
+    square = rl.arange(900.0).square()
+    assert rl.equal(x.cpu().view(30, 30), square.view(30, 30) - square[::30])

@@ -32,8 +32,8 @@ def damage_by(emulation, body, blocks=1):
     home = placement.cuda(0)
     emulation.driver.build([text], home)
     x = rl.zeros(128, device=home)
-    emulation.driver.launcher(GpuLaunch(text, blocks, 64, 256, [], True, False), 1, home)(
-        x.data_ptr()
+    emulation.driver.launcher(GpuLaunch(text, blocks, 64, 256, [], True, False), home)(
+        [x.data_ptr()]
     )
     values = x.tolist()
     del x

@@ -179,7 +179,7 @@ def test_sizes_may_change_compiled_and_deferred():
 
 def test_only_the_latest_recordings_keep_their_arenas(monkeypatch):
     monkeypatch.setattr("rushlight._compiler.tuning.KEPT_GPU_BYTES", 0)
-    function = lambda x: (y := x.exp()).flip(0).sum() + y.amax()
+    function = lambda x: (y := x.exp()).cumsum(0).sum() + y.amax()
     fast = rl.compile(function, dynamic=False)
     for size in (50, 51, 52, 53, 50):
         replayed(function, lambda size=size: [rl.ones(size, device="cuda")], fast)

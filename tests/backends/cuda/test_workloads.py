@@ -1,4 +1,4 @@
-"""The benchmarks' steps are one graph of few launches. With all tests, they give the CPU's losses."""
+"""The benchmarks' steps are one graph of few launches. With all tests, their losses count."""
 
 import inspect
 import re
@@ -48,7 +48,7 @@ def test_a_step_is_one_graph_of_few_launches(name, capacity, tmp_path, monkeypat
     make, losses = loaded("workloads.py", tmp_path)[name], []
     if not TESTS_ALL:  # counting needs no kernel
         monkeypatch.setattr(driver, "build", lambda *_: False)
-        monkeypatch.setattr(driver, "launcher", lambda *_: lambda *_: None)
+        monkeypatch.setattr(driver, "launcher", lambda *_: lambda _: None)
         monkeypatch.setattr(driver, "capture", lambda _: None)
         monkeypatch.setattr(Segment, "replay", lambda _: None)
     with rl.device("cuda"):

@@ -34,6 +34,7 @@ class EagerProgram:
     def __init__(self, lowered: ir.Program, inputs: int, home: device) -> None:
         self._code = GpuCode(lowered, inputs, home, is_replayed=False)
         self._runner: Runner | None = None
+        self.is_one_kernel = len(self._code.plan.launches) == 1 and not self._code.plan.can_fail
 
     def run(self, arrays: Sequence[Array], run: Run) -> bool:
         """As `GpuProgram.run`."""
@@ -60,16 +61,17 @@ def _direct(code: GpuCode, arrays: Sequence[Array]) -> Runner | None:
     home, arena_bytes = code.home, code.plan.arena_bytes
     empty = [0, code.constants.pointer.ptr, *[0] * (code.slots - 2)]
     numbers = [(slot - FIRST_ARGUMENT, sizes[slot]) for slot in on_host]
+    pack = struct.Struct(
+        f"{_SLOT}s" * len(numbers) + "x" * (_ROOM.size - _SLOT * len(numbers))
+    ).pack
 
     def run(arrays: Sequence[Array], _: Run) -> bool:
         table, room = empty.copy(), _EMPTY
         for slot, at in on_gpu:
             table[slot] = address_of(arrays[at])
         if numbers:
-            content = b"".join(
-                [ctypes.string_at(data_of(arrays[at]), n).ljust(_SLOT, b"\0") for at, n in numbers]
-            )
-            room = _ROOM.unpack(content.ljust(_ROOM.size, b"\0"))
+            parts = [ctypes.string_at(data_of(arrays[at]), size) for at, size in numbers]
+            room = _ROOM.unpack(pack(*parts))
         with driver.on(home):
             if arena_bytes:
                 table[0] = (_arena := driver.allocate_here(arena_bytes, home)).pointer.ptr
@@ -81,7 +83,7 @@ def _direct(code: GpuCode, arrays: Sequence[Array]) -> Runner | None:
 
 
 def _kernel_call(launch: GpuLaunch, on_host: list[int], home: device) -> _Call:
-    queue = driver.launcher(launch, 1 + len(launch.words) + ROOM, home)
+    queue = driver.launcher(launch, home)
     fixed, places = list[int](), list[tuple[int, int, int]]()
     for at, word in enumerate(launch.words):
         if isinstance(word, Location) and word.slot in on_host:
@@ -95,7 +97,7 @@ def _kernel_call(launch: GpuLaunch, on_host: list[int], home: device) -> _Call:
         words = fixed.copy()
         for at, slot, offset in places:
             words[at] = table[slot] + offset
-        queue(0, *words, *room)
+        queue([0, *words, *room])
 
     return call
 

@@ -1,17 +1,19 @@
-"""Memory, copies, kernels, graphs and events. `binaries`, `blas`, `library` and `exchange` call CuPy too.
+"""Memory, copies, kernels, graphs and events, by CuPy.
 
 All work goes to CuPy's current stream, so memory may be freed as soon as its last use is queued.
 """
 
 from __future__ import annotations
 
+import array
 import functools
 import gc
 import mmap
 import os
-import struct
 import sys
+import threading
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import cupy
@@ -36,14 +38,31 @@ def count() -> int:
     return int(cupy.cuda.runtime.getDeviceCount())
 
 
-def on(home: device) -> cupy.cuda.Device:
-    """A context in which this GPU is the current device."""
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        self.contexts: dict[device, AbstractContextManager[object]] = {}
+
+
+_thread = _Thread()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: _thread.contexts.clear())
+
+
+def on(home: device) -> AbstractContextManager[object]:
+    """A context in which this GPU is the current device. The only GPU always is."""
+    if context := _thread.contexts.get(home):
+        return context
     if os.getpid() != _FIRST_PROCESS:
         raise RuntimeError(
             "CUDA cannot be used in a forked process; keep its tensors on the CPU, or start it "
             "with the 'spawn' method"
         )
-    return cupy.cuda.Device(home.index)
+    with cupy.cuda.Device(home.index):
+        cupy.cuda.runtime.free(0)  # which gives this thread a context, as a launch needs
+    _thread.contexts[home] = context = (
+        nullcontext() if count() == 1 else cupy.cuda.Device(home.index)
+    )
+    return context
 
 
 class CudaGpu(gpus.Gpu):
@@ -203,18 +222,20 @@ def build(kernels: Iterable[str], home: device) -> bool:
     return bool(new)
 
 
-def launcher(launch: GpuLaunch, words: int, home: device) -> Callable[..., None]:
+def launcher(launch: GpuLaunch, home: device) -> Callable[[list[int]], None]:
     """A function that queues a built kernel, and takes the words of its parameter."""
-    function, structure = _built[home, launch.text], np.dtype([("words", np.int64, (words,))])
-    grid, block, shared = (launch.blocks,), (launch.threads,), launch.shared_bytes
-    pack = struct.Struct(f"{words}q").pack
-    if shared:
+    function, start = _built[home, launch.text], cupy.cuda.driver.launchKernel
+    shape = function.ptr, launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes
+    if launch.shared_bytes:
         limit = cupy.cuda.driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         with on(home):
             cupy.cuda.driver.funcSetAttribute(function.ptr, limit, capacity_of(home).shared_bytes)
 
-    def queue(*values: int) -> None:
-        function(grid, block, (np.frombuffer(pack(*values), structure),), shared)
+    def queue(words: list[int]) -> None:
+        packed = array.array("q", [0, *words])  # first comes the list of pointers to parameters
+        address = packed.buffer_info()[0]
+        packed[0] = address + 8
+        start(*shape, cupy.cuda.get_current_stream().ptr, address, 0)
 
     return queue
 

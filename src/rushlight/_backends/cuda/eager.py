@@ -19,6 +19,7 @@ from rushlight._core.primitive import Kernel, Plan, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
 from rushlight._primitives import copies
+from rushlight._primitives.families import Pointwise
 
 _NUMBERS = (bool, int, float, complex)
 
@@ -28,6 +29,7 @@ class EagerGpuKernel:
 
     def __init__(self, plan: Plan) -> None:
         self._plan, self._wrapped = plan, plan.made_kernel
+        self._is_one_kernel = False
         self._home = next(x.device for x in specs_of(plan) if x.device in hardware.devices)
 
     def __call__(self, *operands: object) -> Array:
@@ -40,6 +42,28 @@ class EagerGpuKernel:
     @functools.cached_property
     def _host_kernel(self) -> Kernel:
         return self._wrapped or self._plan.primitive.specialise(self._plan)
+
+    def write(self, target: Array, *operands: Any) -> bool:
+        """Compute a pointwise result straight into `target`, unless it overlaps an operand."""
+        kernel, spec = self._kernel, self._plan.spec
+        if not self._is_one_kernel or hardware.memory_of(target) is None:
+            return False
+        if (target.shape, target.strides, target.dtype) != (
+            spec.shape,
+            spec.byte_strides,
+            spec.numpy,
+        ):
+            return False
+        start = hardware.address_of(target)
+        for operand, read in zip(operands, self._plan.operands, strict=True):
+            is_other = operand is not target and type(read) is Spec
+            if is_other and -spec.span < start - hardware.address_of(operand) < read.span:
+                return False
+        try:
+            kernel(*operands, result=target)  # type: ignore[call-arg]
+        except library.HostFallback:
+            return False
+        return True
 
     def on_host(self, *operands: Any) -> Array:
         result = self._host_kernel(*map(hardware.on_host, operands))
@@ -78,9 +102,9 @@ class EagerGpuKernel:
         tensors = [(at, x.device is home) for at, x in enumerate(plan.operands) if type(x) is Spec]
         numbers = [at for at, kind in enumerate(plan.operands) if kind in _NUMBERS]
 
-        draws = len(lowering.generators)
+        draws, self._is_one_kernel = len(lowering.generators), program.is_one_kernel
 
-        def kernel(*given: Any) -> Array:
+        def kernel(*given: Any, result: Array | None = None) -> Array:
             arrays = [given[at] if here else hardware.on_host(given[at]) for at, here in tensors]
             run = Run([given[at] for at in numbers])
             try:
@@ -88,7 +112,7 @@ class EagerGpuKernel:
             except OverflowError:
                 raise library.HostFallback from None
             keys = philox_keys(given[:1] * draws)
-            result = hardware.allocate(plan.spec)
+            result = hardware.allocate(plan.spec) if result is None else result
             if not program.run([*arrays, keys, result], run):
                 raise library.HostFallback
             return result
@@ -97,7 +121,13 @@ class EagerGpuKernel:
 
 
 def writer(plan: Plan) -> Rule:
+    kernel = plan.kernel
+    assert isinstance(kernel, EagerGpuKernel)
+    is_pointwise = isinstance(plan.primitive, Pointwise)
+
     def write(target: Array, *operands: Any) -> None:
+        if is_pointwise and kernel.write(target, *operands):
+            return
         is_copy = plan.primitive is copies.copy and isinstance(plan.operands[1], Spec)
         values = operands[1] if is_copy else plan.kernel(*operands)
         if hardware.memory_of(target) is None:

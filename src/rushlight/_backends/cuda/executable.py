@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
@@ -11,12 +12,12 @@ from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.cuda import driver
 from rushlight._backends.cuda.lowering import GpuLowering
 from rushlight._backends.cuda.program import GpuCode, GpuProgram, Segment
-from rushlight._backends.tuning import GPU_TIMED_RUNS, MAX_UPLOAD_BYTES
+from rushlight._backends.tuning import GPU_TIMED_RUNS, MAX_SPARE_BYTES, MAX_UPLOAD_BYTES
 from rushlight._compiler import ir
 from rushlight._compiler.executable import Executable, Run, Timing, Unbuildable
 from rushlight._compiler.ir.graph import Graph, Input, windows_of
 from rushlight._compiler.passes.schedule import EagerCall
-from rushlight._core import hardware
+from rushlight._core import gpus, hardware
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Array
 
@@ -31,12 +32,12 @@ def philox_keys(generators: Sequence[Generator]) -> Array:
 
 class GpuExecutable(Executable):
     def _lowering(self, graph: Graph) -> GpuLowering:
-        gpus, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
-        if len(gpus) > 1:
+        homes, on_host = graph.devices() & hardware.devices, _host_bytes(graph)
+        if len(homes) > 1:
             raise Unbuildable("a step can be compiled for one GPU, and this one uses several")
         if on_host > MAX_UPLOAD_BYTES:
             raise Unbuildable(f"each replay would copy {on_host:,} bytes of CPU tensors to the GPU")
-        (self._home,), lowering = gpus, GpuLowering(graph)
+        (self._home,), lowering = homes, GpuLowering(graph)
         self._drawing = lowering.generators
         return lowering
 
@@ -45,6 +46,21 @@ class GpuExecutable(Executable):
         self._program = GpuProgram(code, has_symbols=bool(graph.symbols))
         self.plan, self.is_new_code = code.plan, code.is_new_code
         self._nanoseconds: list[int] = []
+        nbytes = sum(hint(spec.span) for _, spec in graph.outputs)
+        self._spare_bytes = nbytes if not graph.symbols and nbytes <= MAX_SPARE_BYTES else 0
+        self._spares: list[list[Array]] = []
+
+    def _new_outputs(self, run: Run) -> list[Array]:
+        try:
+            return self._spares.pop()
+        except IndexError:
+            return super()._new_outputs(run)
+
+    def _allocate_ahead(self) -> None:
+        """Get the next run's outputs while the GPU is busy, as there is one for each gradient."""
+        if self._spare_bytes and not self._spares:
+            with contextlib.suppress(MemoryError, gpus.OutOfMemoryError):
+                self._spares.append(super()._new_outputs(Run()))
 
     def _listing(self) -> list[str]:
         return list(dict.fromkeys(each.text for each in self._program.code.kernels))
@@ -52,7 +68,7 @@ class GpuExecutable(Executable):
     def _attempt(self, arrays: list[Array], outputs: list[Array], run: Run) -> bool:
         arrays = [*arrays, philox_keys(self._drawing), *outputs]
         if self.runs not in GPU_TIMED_RUNS:
-            return self._program.run(arrays, run)
+            return self._program.run(arrays, run, self._allocate_ahead)
         with driver.on(self._home):
             driver.wait()
             began = time.perf_counter_ns()
@@ -63,10 +79,11 @@ class GpuExecutable(Executable):
 
     @property
     def kept_bytes(self) -> int:
-        return 0 if self.symbols else self.plan.arena_bytes
+        return 0 if self.symbols else self.plan.arena_bytes + self._spare_bytes
 
     def release_memory(self) -> None:
         self._program.release_memory()
+        self._spares.clear()
 
     def timings(self) -> Iterator[Timing]:
         """One time for all the kernels, since those of a graph cannot be timed apart."""

@@ -17,6 +17,7 @@ from rushlight._backends import tuning
 from rushlight._backends.cuda.loops import FLAG, GpuLoop, Tile
 from rushlight._backends.cuda.printer import VECTOR, CudaPrinter
 from rushlight._backends.cuda.reductions import WARP
+from rushlight._backends.cuda.stages import Capacity
 from rushlight._backends.native.launch import LOCAL, Location
 from rushlight._compiler.executable import Unbuildable
 from rushlight._core.symbolic import hint, is_same, is_symbolic
@@ -116,7 +117,7 @@ class _Kernel:
         return [f"rl_clear({size});", *lines, f"rl_flush({partials}, {size});"]
 
     def text(self, resident: int, parameter: int, address: str, lines: list[str]) -> str:
-        """A function with many calls is not inlined, which keeps the code short and its build quick."""
+        """A function with many calls is not inlined, which keeps its build quick."""
         functions = (
             f"{'__device__ __noinline__' if self.calls[n] > 1 else 'RL_INLINE'} void loop_{n}{text}"
             for text, n in self.functions.items()
@@ -129,9 +130,10 @@ class _Kernel:
 
 
 def launch_of(
-    parts: Sequence[GpuLoop | TiledLoops], multiprocessors: int, is_guarded: bool
+    parts: Sequence[GpuLoop | TiledLoops], capacity: Capacity, is_guarded: bool
 ) -> GpuLaunch:
     """One that `is_guarded` does nothing if a check has failed."""
+    multiprocessors = capacity.multiprocessors
     regions = [part for part in parts if isinstance(part, TiledLoops)]
     spread = [part for part in parts if isinstance(part, GpuLoop)]
     threads = width = tuning.GPU_REGION_BLOCK if regions else tuning.GPU_BLOCK
@@ -154,7 +156,8 @@ def launch_of(
     loops = [*spread, *(loop for each in regions for phase in each.phases for loop in phase)]
     can_fail = any(loop.can_fail for loop in loops)
     kernel, shared = _Kernel(threads, width), max((x.shared_bytes for x in regions), default=0)
-    resident = 1 if regions else min(tuning.GPU_RESIDENT // threads, 16)
+    is_large = 2 * shared > capacity.shared_bytes
+    resident = 1 if is_large else min(tuning.GPU_RESIDENT // threads, 16)
 
     def code_of(part: GpuLoop | TiledLoops, words: _Words) -> list[str]:
         guard = [f"if (*RL_ADDRESS({words(FLAG)})) return;"] if is_guarded else []

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from rushlight._backends import tuning
 from rushlight._backends.common import evaluate_fused, fused_operands
 from rushlight._backends.native.launch import LOCAL, WORKSPACE, Location
 from rushlight._compiler import ir
@@ -59,6 +60,7 @@ class GpuLoop(Kernel):
         super().__init__(locations)
         self.tile, self.is_generic = tile, is_generic
         self.row_bytes: dict[str, int] = {}  # how far each pointer moves from row to row
+        self.is_in_place = tile is None  # whether it may write what it reads, by another pointer
         self.items = 0  # the most that threads share out
         self._reach = 0  # at least as far as any position goes
 
@@ -98,11 +100,20 @@ class GpuLoop(Kernel):
         is_twice = self.tile and ref.node in self.tile.shared and ref.node in self.tile.exported
         return [self.start_of(ref), *([self.start_of(ref, True)] if is_twice else [])]
 
+    @contextlib.contextmanager
     def shared_out(
-        self, count: Expression, most: int
-    ) -> contextlib.AbstractContextManager[Variable]:
-        self.items = most
-        return self.loop(count, FIRST, STRIDE, Hint.ROLLED)
+        self, count: Expression, most: int, is_short: bool = False
+    ) -> Iterator[Variable]:
+        """A loop over a thread's items. If its body `is_short`, several wait for memory at once."""
+        self.items, threads = most, tuning.GPU_REGION_BLOCK
+        if self.tile and most <= threads:
+            with self.when(count > FIRST):
+                yield FIRST
+            return
+        is_unrolled = is_short and self.tile is not None and most > 3 * threads
+        stride = threads if self.tile else STRIDE
+        with self.loop(count, FIRST, stride, Hint.UNROLLED if is_unrolled else Hint.ROLLED) as item:
+            yield item
 
     def digits(self, position: Expression, shape: Sequence[int]) -> list[Expression]:
         digits: list[Expression] = [self.let(position)] if shape else []
@@ -117,7 +128,7 @@ class GpuLoop(Kernel):
         refs, _ = ir.coalesce(refs)
         shape: Shape = refs[0].shape
         count = math.prod(shape)
-        with self.shared_out(self.extent(count), self.most(count)) as position:
+        with self.shared_out(self.extent(count), self.most(count), is_short=True) as position:
             is_flat = all(ref.is_contiguous or not any(ref.strides) for ref in refs)
             digits = [] if is_flat else self.digits(position, shape)
             yield [position if x.is_contiguous else self.offset(digits, x.strides) for x in refs]

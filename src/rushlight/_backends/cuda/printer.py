@@ -72,7 +72,9 @@ class CudaPrinter(Printer):
                 address = f"rl_shared + {VECTOR} * at_{variable.name} + {offset % VECTOR}"
                 lines.append(self.declared(variable, f"({kind})({address})"))
             else:
-                parameters.append(f"char *at_{variable.name}")
+                parameters.append(
+                    f"char *{'' if loop.is_in_place else '__restrict__ '}at_{variable.name}"
+                )
                 lines.append(self.declared(variable, f"({kind})at_{variable.name}"))
                 if not loop.is_generic:  # or it may lie in the kernel's parameter
                     lines.append(f"RL_ASSUME(__isGlobal({variable.name}));")

@@ -123,8 +123,11 @@ class GpuProgram:
         self.arena: GpuMemory | None = None
         self._mirrors: dict[int, GpuMemory] = {}
         self._captured: dict[int, int] = {}
-        self._seen: list[weakref.ref[Array] | None] = [None] * (self.code.slots - FIRST_ARGUMENT)
-        self._addresses = [0, self.code.constants.pointer.ptr, *[0] * (self.code.slots - 2)]
+        self._seen: Sequence[weakref.ref[Array] | None] = [None] * (
+            self.code.slots - FIRST_ARGUMENT
+        )
+        self._addresses = np.zeros(self.code.slots, np.int64)
+        self._addresses[CONSTANTS] = self.code.constants.pointer.ptr
         self._forget_graphs()
 
     def _forget_graphs(self) -> None:
@@ -132,13 +135,16 @@ class GpuProgram:
             if isinstance(segment, Segment):
                 segment.graph = None
 
-    def run(self, arrays: Sequence[Array], run: Run) -> bool:
-        """Run on the inputs and then the outputs. False if a check on values fails."""
+    def run(self, arrays: Sequence[Array], run: Run, meanwhile: Callable[[], object] = int) -> bool:
+        """Run on the inputs and then the outputs. False if a check on values fails.
+
+        If the host has to wait at the end, it calls `meanwhile` first.
+        """
         with self._lock, driver.on(self.code.home):
             self._arrays = arrays
             try:
                 self._prepare(arrays, run)
-                return self._execute(run)
+                return self._execute(run, meanwhile)
             finally:
                 self._arrays = ()
                 if self._has_symbols or not self.code.is_replayed:
@@ -148,11 +154,11 @@ class GpuProgram:
 
     def _prepare(self, arrays: Sequence[Array], run: Run) -> None:
         code, staging, addresses = self.code, self.staging, self._addresses
-        # An array has one weak reference, so those that were here last time are told at little cost.
+        # An array has one weak reference, which tells cheaply whether it was here last time.
         seen = list(map(weakref.ref, arrays))
         for at in itertools.compress(itertools.count(), map(operator.is_not, seen, self._seen)):
             addresses[FIRST_ARGUMENT + at] = address_of(arrays[at])
-        self._seen = [*seen]
+        self._seen = seen
         if self._has_symbols or not staging.nbytes:
             self._lay_out(arrays, run)
         if self.arena is None and (nbytes := run.sizes.number(code.plan.arena_bytes)):
@@ -179,7 +185,7 @@ class GpuProgram:
         if self.staging.lay_out(read, written, outputs, slack=1 + self._has_symbols):
             self._forget_graphs()
 
-    def _execute(self, run: Run) -> bool:
+    def _execute(self, run: Run, meanwhile: Callable[[], object]) -> bool:
         staging, may_have_failed = self.staging, False
         for segment in self.segments:
             if isinstance(segment, Segment):
@@ -191,7 +197,10 @@ class GpuProgram:
                 return False
             else:
                 may_have_failed = False
-        return staging.receive(self._addresses) if may_have_failed or staging.returned[0] else True
+        if not (may_have_failed or staging.has_answers):
+            return True
+        meanwhile()
+        return staging.receive(self._addresses)
 
     def _multiply(self, call: GemmCall) -> None:
         mirrors, table = self._mirrors, self.staging.table
@@ -230,9 +239,8 @@ class GpuProgram:
 def _kernel_call(program: GpuProgram, launch: GpuLaunch, words: list[int]) -> Callable[[], None]:
     """What queues a launch. Its words go in its parameter, or are added to those given."""
     own, start = list(map(_encoded, launch.words)), 8 * len(words)
+    queue = driver.launcher(launch, program.code.home)
     if launch.is_by_value:
-        queue = driver.launcher(launch, 1 + len(own) + ROOM, program.code.home)
-        return lambda: queue(program.staging.table_address, *own, *[0] * ROOM)
+        return lambda: queue([program.staging.table_address, *own, *[0] * ROOM])
     words += own
-    queue = driver.launcher(launch, 2, program.code.home)
-    return lambda: queue(program.staging.table_address, program.staging.start + start)
+    return lambda: queue([program.staging.table_address, program.staging.start + start])

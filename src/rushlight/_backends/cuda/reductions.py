@@ -29,7 +29,7 @@ from rushlight._core.symbolic import hint, is_symbolic
 
 WARP = 32  # threads
 _LINE = 128  # bytes that the first-level cache gives in a cycle
-_UNROLLED, _MOST_FLATTENED = 8, 32  # terms
+_UNROLLED, _MOST_FLATTENED, _TOTALS = 8, 32, 4
 _FRAGMENTS = (1, 1), (2, 1), (4, 1), (4, 2), (4, 4)
 _multiply_add, _shuffled = Operation("multiply_add"), Operation("shuffled")
 
@@ -51,7 +51,7 @@ class Partial(ir.Op):
 
 
 class Contraction:
-    """A step's operands and its result in one shape. With `is_across`, a product's depth is first."""
+    """A step's operands and result in one shape. With `is_across`, a product's depth is first."""
 
     def __init__(self, step: Step, is_across: bool = False) -> None:
         *self.maps, last = step.nodes
@@ -83,7 +83,7 @@ class Contraction:
     ) -> Division:
         """The quickest by a rough model. A tile has so many `rows` of the first dimension."""
         shape = [*map(hint, self.shape)] if rows is None else [rows, *self.shape[1:]]
-        dims = [*[None] * 2, *self.kept][-2:] + [self._inner_first()[0] if self.reduced else None]
+        dims = *[None, None, *self.kept][-2:], [None, *self._outer_first()][-1]
         strides = tuple(
             tuple(
                 0 if dim is None else abs(hint(x.strides[dim])) * x.dtype.itemsize for dim in dims
@@ -94,15 +94,16 @@ class Contraction:
         room = multiprocessors, threads, rows is not None, splits and rows is None
         return _quickest((1, 1, *kept), math.prod(terms), strides, self.is_product, *room)
 
-    def _inner_first(self) -> list[int]:
-        return sorted(self.reduced, key=lambda dim: abs(hint(self.refs[0].strides[dim])))
+    def _outer_first(self) -> list[int]:
+        return sorted(self.reduced, key=lambda dim: -abs(hint(self.refs[0].strides[dim])))
 
     def write(self, loop: GpuLoop, division: Division, total: Node, adds: bool = False) -> None:
         """Have the loop store the results in `total`, or add them to it."""
         (height, width), lanes, chunks = division
+        loop.is_in_place = False
         shape, kept = self.shape, self.kept
         # In a tile the rows stay outermost, since their number changes.
-        reduced = sorted(self._inner_first()[::-1], key=lambda dim: bool(dim or not loop.tile))
+        reduced = sorted(self._outer_first(), key=lambda dim: bool(dim or not loop.tile))
         steps = dict(zip(kept[::-1], (width, height), strict=False))
         extents = {d: loop.size(shape[d]) if d else loop.extent(shape[d]) for d in kept}
         sizes = [-(-(shape[d] if d else loop.most(shape[d])) // steps.get(d, 1)) for d in kept]
@@ -171,6 +172,9 @@ class Contraction:
             }
             starts.append([made[key] for key in keys])
         totals = [loop.let(identity_of(self.kind, wide), wide) for _ in places]
+        # A long sum takes turns among several totals, which rounds less.
+        is_long = self.kind == "sum" and not self.is_product and wide._differentiable
+        others = [loop.let(0, wide) for _ in range((_TOTALS - 1) * is_long)]
         sizes = [self.shape[dim] for dim in reduced]
         terms, first = math.prod(sizes), lane if chunks == 1 else chunk * lanes + lane
         is_by_rows = loop.tile is not None and reduced[:1] == [0] and hint(loop.tile.rows) != 1
@@ -201,7 +205,11 @@ class Contraction:
                             loop.assign(pointer[at], value)
                     values = [term]
                 factors = [cast(each, wide) for each in values]
-                loop.assign(total, _combined(self.kind, total, *factors))
+                latest = loop.let(_combined(self.kind, total, *factors))
+                for variable, value in itertools.pairwise([total, *others, latest]):
+                    loop.assign(variable, value)
+        for other in others:
+            loop.assign(totals[0], totals[0] + other)
         for distance, total in itertools.product(range(lanes.bit_length() - 1), totals):
             other = loop.let(_shuffled(total, cast(1 << distance, INDEX)))
             loop.assign(total, _combined(self.kind, total, other))
@@ -245,8 +253,8 @@ def _quickest(
         across = -(-kept[-1] // width)
         items = math.prod(kept[:-2]) * -(-kept[-2] // height) * across * lanes * chunks
         turns, results = -(-terms // (lanes * chunks)), height * width
-        if splits and turns > (tuning.GPU_MAX_DEPTH if is_product else tuning.GPU_MAX_TERMS):
-            return math.inf
+        if not is_tile and turns > (tuning.GPU_MAX_DEPTH if is_product else tuning.GPU_MAX_TERMS):
+            return turns * 2.0**60  # which loses to all that round less
         loads = lines = 0.0
         columns = min(across, WARP // lanes)
         for by_row, by_column, by_term in strides:

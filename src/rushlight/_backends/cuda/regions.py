@@ -60,13 +60,13 @@ class GpuRegion(ir.Op):
         self.step = Step(nodes, (0,), part.stage, reads, [*exported, self.partials])
 
     def _fit(self, inner: list[Node], part: Part, blocks: int, room: int) -> int:
-        """The rows of a tile. If too few would fit, the longest-lived values go to the GPU's memory."""
+        """The rows of a tile. If too few fit, the longest-lived values go to the GPU's memory."""
         rows = hint(self.rows)
         products = [x.nodes[-1] for x in part.steps if isinstance(x.op, ir.Product)]
         # Each block reads a whole weight, so a large one is better used for several rows.
         is_heavy = any(hint(x.inputs[1].distinct) * 8 > tuning.GPU_MAX_WEIGHT for x in products)
         wanted = max(tuning.GPU_TILE_ITEMS * tuning.GPU_REGION_BLOCK * rows // part.widest, 1)
-        least = min(4 if is_heavy else 1, rows)
+        least = min(tuning.GPU_HEAVY_TILE if is_heavy else 1, rows)
         height = max(min(-(-rows // blocks), wanted), least)
         last = {x.node: at for at, phase in enumerate(self.phases) for s in phase for x in s.reads}
         first = {x: at for at, phase in enumerate(self.phases) for s in phase for x in s.writes}

@@ -121,9 +121,8 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
             groups[:1] = [[*regions], [*first]]  # a region's blocks leave no room for others
         if not self._is_replayed:
             groups = [[loop] for group in groups for loop in group]
-        count = self._capacity.multiprocessors
         return [
-            *(launch_of(group, count, wave.is_guarded) for group in groups if group),
+            *(launch_of(group, self._capacity, wave.is_guarded) for group in groups if group),
             *(self._gemm(x.nodes[-1]) for x in wave.steps if isinstance(x.op, Gemm)),
         ]
 

@@ -96,7 +96,8 @@ def _work(step: Step) -> float:
     """Roughly, the cycles that one multiprocessor would take."""
     if isinstance(step.op, ir.Product):
         return _elements(step) * hint(step.nodes[-1].inputs[0].shape[-1]) / WARP
-    return _elements(step) * (len(step.reads) + len(step.nodes) + 2) / WARP / 2
+    instructions = len(step.reads) + len(step.nodes) + 2
+    return _elements(step) * max(instructions / WARP / 2, tuning.GPU_ELEMENT)
 
 
 class _Stager:
@@ -291,10 +292,11 @@ def add_up(finish: Step, partials: Ref) -> None:
     node.inputs, finish.reads, finish.shape = [ref], [ref], ref.shape
 
 
-def postponed(groups: Sequence[Sequence[Step]], times: list[int]) -> list[int]:
+def postponed(groups: Sequence[Sequence[Step]], times: list[int], spare: int = 0) -> list[int]:
     """Later times for the groups of steps whose results take more memory than they set free.
 
-    The groups are in an order in which they can run, and each is as early as it can be.
+    The groups are in an order in which they can run, and each is as early as it can be. Others
+    are postponed too, as long as what they hold comes to no more than the `spare` bytes.
     """
     maker = {node: at for at, steps in enumerate(groups) for x in steps for node in x.writes}
     readers: defaultdict[Node, set[int]] = defaultdict(set)
@@ -311,8 +313,9 @@ def postponed(groups: Sequence[Sequence[Step]], times: list[int]) -> list[int]:
         last = min(times[reader] for node in made for reader in readers[node]) - 1
         read = {ref.node for step in steps for ref in step.reads if at in readers[ref.node]}
         held = [x for x in read if max(times[reader] for reader in readers[x]) < last]
-        if sum(hint(x.nbytes) for x in made) >= sum(hint(x.nbytes) for x in held):
-            times[at] = last
+        extra = max(sum(hint(x.nbytes) for x in held) - sum(hint(x.nbytes) for x in made), 0)
+        if last > times[at] and extra <= (spare if len(steps) == 1 else 0):
+            times[at], spare = last, spare - extra
     return times
 
 
@@ -326,7 +329,8 @@ def in_stages(
             stager.add(step, len(stager.parts) and next(reversed(stager.parts)).stage + 1, False)
         return list(stager.parts)
     parts = sorted(stager.run(steps), key=lambda part: part.stage)
-    times = postponed([part.steps for part in parts], [part.stage for part in parts])
+    groups, times = [part.steps for part in parts], [part.stage for part in parts]
+    times = postponed(groups, times, tuning.GPU_POSTPONED_BYTES)
     for part, stage in zip(parts, times, strict=True):
         part.stage = stage
     return sorted(parts, key=lambda part: part.stage)

@@ -9,7 +9,9 @@ one comes down after it. The words and the table never move, whatever the sizes 
 from __future__ import annotations
 
 import ctypes
+import functools
 import itertools
+import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,6 +24,17 @@ from rushlight._core.tensor import Array
 
 _ALIGNMENT = 16
 _Sizes = Mapping[int, int]  # bytes, by slot
+
+
+@functools.lru_cache(4096)
+def _bytes_at(address: int, size: int) -> memoryview:
+    return memoryview((ctypes.c_char * size).from_address(address)).cast("B")
+
+
+def _move(targets: Sequence[int], sources: Sequence[int], sizes: Sequence[int]) -> None:
+    """As `memmove` for each, which is slow to call for the many step counts of an optimizer."""
+    views = map(_bytes_at, targets, sizes), map(_bytes_at, sources, sizes)
+    list(map(operator.setitem, views[0], itertools.repeat(slice(None)), views[1]))
 
 
 class Staging:
@@ -51,16 +64,21 @@ class Staging:
         self._flag, self._staged = offsets[FLAG.slot], np.array([*offsets])
         self._addresses = np.array(starts) + self.start
         self._first_returned = offsets[next(iter(written), FLAG.slot)]
-        self._sent, self.returned = (
-            ([*each], [self._here + offsets[slot] for slot in each], [*each.values()])
+        self.has_answers = bool(written or outputs)
+        self._sent, self._returned = (
+            (
+                np.array([*each], np.intp),
+                [self._here + offsets[slot] for slot in each],
+                [*each.values()],
+            )
             for each in ({**read, **written}, {**written, **outputs})
         )
         return has_moved
 
-    def send(self, addresses: Sequence[int], has_new_words: bool) -> None:
+    def send(self, addresses: Array, has_new_words: bool) -> None:
         """`addresses` has one for each slot, on the host or on the GPU."""
         slots, places, sizes = self._sent
-        list(map(ctypes.memmove, places, map(addresses.__getitem__, slots), sizes))
+        _move(places, addresses[slots].tolist(), sizes)
         self.table[:] = addresses
         self.table[self._staged], self._copy[self._flag] = self._addresses, 0
         first = self._words.nbytes if self._has_words and not has_new_words else 0
@@ -71,11 +89,11 @@ class Staging:
         driver.download(self._here + self._flag, self.start + self._flag, 1)
         return bool(self._copy[self._flag])
 
-    def receive(self, addresses: Sequence[int]) -> bool:
+    def receive(self, addresses: Array) -> bool:
         """Bring the host's values home, unless a check has failed."""
-        first, (slots, places, sizes) = self._first_returned, self.returned
+        first, (slots, places, sizes) = self._first_returned, self._returned
         driver.download(self._here + first, self.start + first, self._end - first)
         if self._copy[self._flag]:
             return False
-        list(map(ctypes.memmove, map(addresses.__getitem__, slots), places, sizes))
+        _move(addresses[slots].tolist(), places, sizes)
         return True

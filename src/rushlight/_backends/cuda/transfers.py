@@ -13,7 +13,7 @@ from rushlight._backends.cuda.lowering import GpuLowering
 from rushlight._compiler.executable import Run
 from rushlight._compiler.ir.graph import GraphBuilder, Store, Window
 from rushlight._core import devices, dtypes, geometry, hardware
-from rushlight._core.hardware import address_of, memory_of
+from rushlight._core.hardware import address_of, data_of, memory_of
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array, Storage
 
@@ -28,10 +28,15 @@ def spec_of(array: Array) -> Spec:
 
 
 def to_host(array: Array) -> Array:
+    if array.size == 1 and (block := memory_of(array)) is not None:  # such as a loss
+        value = np.empty(array.shape, array.dtype)
+        with driver.on(block.device_of_block):
+            driver.download(data_of(value), data_of(array) + block.shift, array.itemsize)
+        return value
     spec = spec_of(array)
     memory = np.empty(spec.span, np.uint8)
     with driver.on(spec.device):
-        driver.download(memory.ctypes.data, address_of(array), spec.span)
+        driver.download(data_of(memory), address_of(array), spec.span)
     return Storage(memory).window(spec, 0)
 
 

@@ -33,6 +33,7 @@ _PROPERTIES = {
 }
 _RUNTIME = Module(
     cupy.cuda.runtime,
+    free=device.free,
     getDeviceCount=lambda: device.COUNT,
     getDeviceProperties=lambda index: _PROPERTIES,
     memGetInfo=lambda: (device.TOTAL_BYTES - device.MemoryPool().total_bytes(), device.TOTAL_BYTES),
@@ -45,7 +46,9 @@ _CUDA = Module(
     Module=device.Module,
     Stream=device.Stream,
     alloc=device.alloc,
-    driver=Module(cupy.cuda.driver, funcSetAttribute=device.set_attribute),
+    driver=Module(
+        cupy.cuda.driver, funcSetAttribute=device.set_attribute, launchKernel=device.launch
+    ),
     get_current_stream=device.get_current_stream,
     get_elapsed_time=lambda start, end: 1000 * (end._seconds - start._seconds),
     memory=Module(cupy.cuda.memory, OutOfMemoryError=cupy.cuda.memory.OutOfMemoryError),

@@ -1,4 +1,4 @@
-"""The functions of cuBLAS that the back end calls, by NumPy, on matrices that are stored by columns."""
+"""The functions of cuBLAS that the back end calls, by NumPy. Matrices are stored by columns."""
 
 import ctypes
 

@@ -22,12 +22,12 @@ SHIM = Path(__file__).with_name("shim.h").read_text()
 counts = collections.Counter()
 sources = []  # of the modules that NVRTC has not yet been shown
 damage = []
-limits = {}  # on dynamic shared memory, by kernel
+functions, limits = {}, {}  # by address: each kernel, and its most dynamic shared memory
 _records = []  # of each block: a weak reference, and the margins around it
 
 
 class Current(threading.local):
-    device, stream = 0, None
+    device, stream, has_context = 0, None, False
 
 
 current = Current()
@@ -37,13 +37,14 @@ current = Current()
 class Device:
     def __init__(self, device=None):
         assert 0 <= device < COUNT
-        self._index = device
+        self._index, self._outer = device, []
 
     def __enter__(self):
-        self._outer, current.device = current.device, self._index
+        self._outer.append(current.device)
+        current.device = self._index
 
     def __exit__(self, *exception):
-        current.device = self._outer
+        current.device = self._outer.pop()
 
 
 class Block:
@@ -204,24 +205,29 @@ def queue(run, kind):
 class Function:
     ptr = property(id)
 
-    def __call__(self, grid, block, args, shared_mem=0):
-        (blocks,), (threads,), (words,) = grid, block, args
-        assert self._device == current.device and 0 < blocks < 2**31
-        assert 0 < threads <= self._threads <= 1024 and not threads % 32
-        assert shared_mem <= limits.get(self.ptr, 48 * 1024 - self._static_bytes)
-        assert limits.get(self.ptr, 0) + self._static_bytes <= SHARED_BYTES
-        # Only an array of one element is passed by value, and a kernel takes at most 4 KiB.
-        assert words.size == 1 and words.nbytes == self._nbytes <= 4096
-        sizes, content = (blocks, threads, shared_mem), words.tobytes()
 
-        def run():
-            _runtime().rl_launch(self._function, *sizes, content, self._waits)
-            report = (ctypes.c_char * 200).in_dll(_runtime(), "rl_report")
-            if report.value:
-                damage.append(report.value.decode())
-                report.value = b""
+def launch(f, blocks, gy, gz, threads, by, bz, shared, stream, parameters, extra):
+    kernel = functions[f]
+    assert (gy, gz, by, bz, extra, stream) == (1, 1, 1, 1, 0, get_current_stream().ptr)
+    assert kernel._device == current.device and current.has_context and 0 < blocks < 2**31
+    assert 0 < threads <= kernel._threads <= 1024 and not threads % 32 and kernel._nbytes <= 4096
+    assert shared <= limits.get(f, 48 * 1024 - kernel._static_bytes)
+    assert limits.get(f, 0) + kernel._static_bytes <= SHARED_BYTES
+    words = ctypes.string_at(ctypes.c_void_p.from_address(parameters).value, kernel._nbytes)
 
-        queue(run, "kernels")
+    def run():
+        _runtime().rl_launch(kernel._function, blocks, threads, shared, words, kernel._waits)
+        report = (ctypes.c_char * 200).in_dll(_runtime(), "rl_report")
+        if report.value:
+            damage.append(report.value.decode())
+            report.value = b""
+
+    queue(run, "kernels")
+
+
+def free(address):
+    assert not address
+    current.has_context = True
 
 
 def set_attribute(function, attribute, value):
@@ -259,6 +265,7 @@ class Module:
         kernel._threads, kernel._nbytes = int(threads), 8 * int(words)
         kernel._static_bytes = sum(8 * int(x) for x in re.findall(r"RL_STATIC\(\w+, (\d+)", text))
         kernel._waits = bool(re.search("rl_enter|rl_shuffled|__syncthreads", text))
+        functions[kernel.ptr] = kernel
         return kernel
 
 
