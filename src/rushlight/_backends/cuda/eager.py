@@ -60,7 +60,7 @@ class EagerGpuKernel:
             if is_other and -spec.span < start - hardware.address_of(operand) < read.span:
                 return False
         try:
-            kernel(*operands, result=target)  # type: ignore[call-arg]
+            kernel(*operands, result=target)
         except library.HostFallback:
             return False
         return True

@@ -161,8 +161,9 @@ def launch_of(
 
     def code_of(part: GpuLoop | TiledLoops, words: _Words) -> list[str]:
         guard = [f"if (*RL_ADDRESS({words(FLAG)})) return;"] if is_guarded else []
-        is_loop = isinstance(part, GpuLoop)
-        return guard + (kernel.spread(part, words) if is_loop else kernel.region(part, words))
+        if isinstance(part, GpuLoop):
+            return guard + kernel.spread(part, words)
+        return guard + kernel.region(part, words)
 
     if not regions and len(spread) == 1:
         lines = code_of(spread[0], words := _Words("a.w[1 + {}]"))

@@ -156,11 +156,11 @@ def elementwise(loop: GpuLoop, step: Step) -> None:
     inputs = [node.inputs for node in step.nodes]
     loads, refs = fused_operands(step, inputs)
     with loop.elements(refs) as offsets:
-        values = {
+        values: dict[Ref | Node, Expression] = {
             load: loop.let(loop.start_of(ref)[at])
             for load, ref, at in zip(loads, refs, offsets, strict=False)
         }
-        results = evaluate_fused(loop, step, inputs, dict[Ref | Node, Expression](values))
+        results = evaluate_fused(loop, step, inputs, values)
         for at, value in enumerate(results, len(loads)):
             for target in loop.targets_of(refs[at]):
                 loop.assign(target[offsets[at]], value)

@@ -213,7 +213,7 @@ def _complex(b: GpuLowering, plan: Plan, *parts: Ref) -> Ref:
 
 def _matmul(b: GpuLowering, plan: Plan, x: Ref, y: Ref) -> Ref:
     wide = dtypes.for_arithmetic(x.dtype)
-    if x.dtype in copies.HALVES and is_for_cublas(x, y, tuning.MIN_HALF_CUBLAS):
+    if x.dtype in copies.HALVES and is_for_cublas((x, y), tuning.MIN_HALF_CUBLAS):
         return b.node(Gemm(), [x, y], (*x.shape[:-1], y.shape[-1]), x.dtype).whole()
     return b.cast(b.product(b.cast(x, wide), b.cast(y, wide)), x.dtype)
 

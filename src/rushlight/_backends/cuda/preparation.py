@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rushlight._backends import tuning
@@ -26,7 +27,8 @@ class Gemm(ir.Op):
     """A product by cuBLAS. Half precision is multiplied as it is, and summed in float32."""
 
 
-def is_for_cublas(left: Ref, right: Ref, least: int) -> bool:
+def is_for_cublas(operands: Sequence[Ref], least: int) -> bool:
+    left, right = operands
     sides = sorted(map(hint, (*left.shape[-2:], right.shape[-1])))
     batch = hint(math.prod(left.shape[:-2]))
     fits = left.dtype._differentiable and max(sides[2], batch) < 2**31
@@ -72,7 +74,7 @@ def prepared(program: ir.Program, is_replayed: bool) -> list[Node]:
     least = tuning.MIN_CUBLAS if is_replayed else tuning.MIN_EAGER_CUBLAS
     for node in program.nodes:
         builder.label = node.label
-        if isinstance(node.op, ir.Product) and is_for_cublas(*node.inputs, least):
+        if isinstance(node.op, ir.Product) and is_for_cublas(node.inputs, least):
             node.op = Gemm()
         if isinstance(node.op, Gemm):
             _gemm(builder, node, moving if is_replayed else set())

@@ -1,7 +1,7 @@
 """A lowered graph as kernels on one GPU, and what it takes to run them on arrays.
 
 Kernels find tensors through a table, and sizes in their words, so a CUDA graph serves for any.
-cuBLAS cannot: its addresses and sizes are in the graph. So an input of its that is seen to move is
+cuBLAS cannot: its addresses and sizes are in the graph. So an input of its that keeps moving is
 copied to a place that does not, and with changing sizes its calls come between graphs.
 """
 
@@ -30,10 +30,11 @@ from rushlight._core import hardware
 from rushlight._core.devices import device
 from rushlight._core.hardware import GpuMemory, address_of, memory_of
 from rushlight._core.spec import Spec
-from rushlight._core.symbolic import Symbolic, hint
+from rushlight._core.symbolic import Symbolic
 from rushlight._core.tensor import Array
 
 _OFFSET_BITS = 48  # as in prelude.cuh
+_MOST_CAPTURES = 3  # for one input, so that weights which move once are not copied ever after
 _KEPT_STAGING = 2**12  # bytes, for an eager call
 
 
@@ -93,7 +94,8 @@ class GpuProgram:
     def __init__(self, code: GpuCode, has_symbols: bool = False) -> None:
         self.code, self._has_symbols = code, has_symbols
         self.segments: list[Segment | GemmCall | EagerCall] = []
-        words, held, this = list[int](), set[int](), weakref.proxy(self)  # no cycle holds memory
+        words, held = list[int | Symbolic](), set[int]()
+        this = weakref.proxy(self)  # or a cycle would hold the memory
         for call in code.plan.launches:
             if isinstance(call, EagerCall) or (has_symbols and isinstance(call, GemmCall)):
                 self.segments.append(call)
@@ -107,7 +109,7 @@ class GpuProgram:
                 segment.launches.append(functools.partial(GpuProgram._multiply, this, call))
                 held.update(slot for slot, _ in call.places if slot >= FIRST_ARGUMENT)
         self._held = sorted(held) if code.is_replayed else []  # graphs have their addresses
-        self._words = np.array(list(map(hint, words)), np.int64)
+        self._words = np.array([getattr(word, "hint", word) for word in words], np.int64)
         self._changing = np.flatnonzero([isinstance(word, Symbolic) for word in words])
         symbolic = [word for word in words if isinstance(word, Symbolic)]
         self._evaluate = symbolic[0].symbols.evaluator(symbolic) if symbolic else None
@@ -122,7 +124,7 @@ class GpuProgram:
         self.staging = Staging(self._words, self.code.slots, self.code.home)
         self.arena: GpuMemory | None = None
         self._mirrors: dict[int, GpuMemory] = {}
-        self._captured: dict[int, int] = {}
+        self._held_at: dict[int, list[int]] = {}  # the addresses that each has had
         self._seen: Sequence[weakref.ref[Array] | None] = [None] * (
             self.code.slots - FIRST_ARGUMENT
         )
@@ -169,8 +171,11 @@ class GpuProgram:
         staging.send(addresses, self._evaluate is not None)
         for slot in self._held:
             address = int(staging.table[slot])
-            if self._captured.setdefault(slot, address) != address and slot not in self._mirrors:
-                self._mirrors[slot] = driver.allocate_here(code.input_bytes[slot], code.home)
+            earlier = self._held_at.setdefault(slot, [address])
+            if slot not in self._mirrors and address != earlier[-1]:
+                if len(earlier) >= _MOST_CAPTURES:
+                    self._mirrors[slot] = driver.allocate_here(code.input_bytes[slot], code.home)
+                earlier.append(address)
                 self._forget_graphs()
             if slot in self._mirrors:
                 driver.copy(self._mirrors[slot].pointer.ptr, address, code.input_bytes[slot])
@@ -236,7 +241,9 @@ class GpuProgram:
             hardware.assign(self._place(location, spec), values)
 
 
-def _kernel_call(program: GpuProgram, launch: GpuLaunch, words: list[int]) -> Callable[[], None]:
+def _kernel_call(
+    program: GpuProgram, launch: GpuLaunch, words: list[int | Symbolic]
+) -> Callable[[], None]:
     """What queues a launch. Its words go in its parameter, or are added to those given."""
     own, start = list(map(_encoded, launch.words)), 8 * len(words)
     queue = driver.launcher(launch, program.code.home)

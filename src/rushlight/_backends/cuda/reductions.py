@@ -25,7 +25,7 @@ from rushlight._compiler.passes.fusion import Step
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
 from rushlight._core.scalars import INDEX, Expression, Operation, cast, minimum, select
-from rushlight._core.symbolic import hint, is_symbolic
+from rushlight._core.symbolic import hint, is_same, is_symbolic
 
 WARP = 32  # threads
 _LINE = 128  # bytes that the first-level cache gives in a cycle
@@ -177,7 +177,7 @@ class Contraction:
         others = [loop.let(0, wide) for _ in range((_TOTALS - 1) * is_long)]
         sizes = [self.shape[dim] for dim in reduced]
         terms, first = math.prod(sizes), lane if chunks == 1 else chunk * lanes + lane
-        is_by_rows = loop.tile is not None and reduced[:1] == [0] and hint(loop.tile.rows) != 1
+        is_by_rows = loop.tile is not None and reduced[:1] == [0] and not is_same(loop.tile.rows, 1)
         is_even = not (is_by_rows or loop.is_generic or is_symbolic(terms) or terms % lanes)
         if is_even and chunks == 1 and not self.stored:
             is_short = terms // lanes * max(len(places) // 4, 1) <= _MOST_FLATTENED
@@ -258,7 +258,7 @@ def _quickest(
         loads = lines = 0.0
         columns = min(across, WARP // lanes)
         for by_row, by_column, by_term in strides:
-            count = (height if by_row else 1) * (width if by_column else 1)
+            count: float = (height if by_row else 1) * (width if by_column else 1)
             count /= 3 if is_tile and lanes == 1 and by_term == 4 and not by_column else 1
             spread = _lines(columns, by_column) * _lines(WARP // lanes // columns, by_row * height)
             loads, lines = loads + count, lines + count * spread * _lines(lanes, by_term)

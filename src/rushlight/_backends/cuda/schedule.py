@@ -6,7 +6,7 @@ a = tanh(x @ w); b = exp(y); c = sum(a) + b  ->  kernel_0: a region for a, and a
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -78,7 +78,7 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
 
     def _shares(self, parts: list[Part]) -> Iterator[tuple[Part, int]]:
         """Divide the multiprocessors among the regions of a stage, so that all end together."""
-        regions = [part for part in parts if len(part.steps) > 1 and hint(part.rows) != 1]
+        regions = [part for part in parts if len(part.steps) > 1 and hint(part.rows or 1) > 1]
         count, work = self._capacity.multiprocessors, sum(part.work for part in regions)
         shares = {part: max(int(count * part.work / work), 1) for part in regions}
         if regions and (excess := sum(shares.values()) - count) > 0:
@@ -115,10 +115,10 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
         new = lambda: GpuLoop(self.locations, is_generic=not self._is_replayed)
         plain = (x for x in wave.steps if not isinstance(x.op, (GpuRegion, Gemm)))
         first, *rest = _side_by_side([self._loops(each, new) for each in plain]) or [[]]
-        groups: list[list[GpuLoop | TiledLoops]] = [[*first, *regions], *map(list, rest)]
+        groups: list[Sequence[GpuLoop | TiledLoops]] = [[*first, *regions], *rest]
         filling = self._capacity.multiprocessors * tuning.GPU_RESIDENT
         if regions and sum(hint(loop.items) for loop in first) > tuning.GPU_MAX_WAVES * filling:
-            groups[:1] = [[*regions], [*first]]  # a region's blocks leave no room for others
+            groups[:1] = [regions, first]  # a region's blocks leave no room for others
         if not self._is_replayed:
             groups = [[loop] for group in groups for loop in group]
         return [

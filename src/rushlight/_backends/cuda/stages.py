@@ -88,8 +88,12 @@ def _layouts(step: Step) -> Iterator[_Layout]:
 
 
 def _elements(step: Step) -> int:
-    node = step.nodes[-1]
-    return hint(math.prod(node.inputs[0].shape if isinstance(node.op, ir.Check) else step.shape))
+    node, shape = step.nodes[-1], step.shape
+    if isinstance(node.op, ir.Check):
+        shape = node.inputs[0].shape
+    elif isinstance(node.op, ir.Scatter) and is_local(node, (*shape, 1)[0]):  # it copies its base
+        return max(hint(node.numel), hint(math.prod(shape)))
+    return hint(math.prod(shape))
 
 
 def _work(step: Step) -> float:
@@ -105,8 +109,8 @@ class _Stager:
         self.capacity, self.parts = capacity, dict[Part, None]()
         self.part_of: dict[Node, Part] = {}
         self._readers = Counter(node for x in steps for node in {ref.node for ref in x.reads})
-        patches = (node for pair in program.commits.items() for node in ir.patches(*pair))
-        self._written = {*patches, *program.commits.values()}
+        self._patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
+        self._written = {*self._patches, *program.commits.values()}
         self._early: set[Node] = set()  # follow from arguments alone, and cheaply
         self._scattered: set[Node] = set()  # any block may write to any of their rows
         self._last_check = self._last_ordered = 0
@@ -115,28 +119,33 @@ class _Stager:
         late = self._late(steps)
         for step in steps:
             if step not in late:
-                self.add(
-                    step, 0, is_free=not self._written.intersection(step.writes) or _is_tiny(step)
-                )
+                self.add(step, 0, self._is_count(step) or self._written.isdisjoint(step.writes))
         last = max((part.stage + 1 for part in self.parts), default=0)
         for step in steps:
             if step in late:
-                self.add(step, last, is_free=self._written.isdisjoint(step.writes))
+                self.add(step, last, self._written.isdisjoint(step.writes))
         return list(self.parts)
 
-    def _late(self, steps: list[Step]) -> set[Step]:
-        """The writes to arguments and what follows from them, which can be in place only last.
+    def in_order(self, steps: list[Step]) -> list[Part]:
+        """Each step in a stage of its own."""
+        for step in steps:
+            self.add(step, len(self.parts), is_free=False)
+        return list(self.parts)
 
-        A count of steps, which other steps read, is better made early and copied.
-        """
+    def _is_count(self, step: Step) -> bool:
+        """Whether it makes one number that others read, which is better done early and copied."""
+        is_single = _elements(step) == 1 and self._patches.isdisjoint(step.writes)
+        return is_single and any(self._readers[node] for node in step.writes)
+
+    def _late(self, steps: list[Step]) -> set[Step]:
+        """The writes to arguments and what follows from them, which can be in place only last."""
         needed, late, made = set[Node](), set[Step](), set[Node]()
         for step in reversed(steps):
             if any(map(ir.has_effects, step.nodes)) or needed.intersection(step.writes):
                 needed.update(step.writes, (ref.node for ref in step.reads))
         for step in steps:
-            is_count = _is_tiny(step) and any(self._readers[node] for node in step.writes)
             writes = self._written.intersection(step.writes) and needed.isdisjoint(step.writes)
-            if (writes and not is_count) or any(ref.node in made for ref in step.reads):
+            if (writes and not self._is_count(step)) or any(ref.node in made for ref in step.reads):
                 late.add(step)
                 made.update(step.writes)
         return late
@@ -154,7 +163,7 @@ class _Stager:
             rows = layouts[0].rows if layouts and not layouts[0].is_sum else None
             if layouts and not rows and _work(step) <= tuning.GPU_LAUNCH:
                 rows = _common([layouts[0].rows, 1])
-            self._start(step, stage + bool(latest), layouts[0] if rows else None, rows)
+            self._start(step, stage + bool(latest), rows)
         if isinstance(step.op, ir.Check):
             self._last_check = max(self._last_check, self.part_of[node].stage + 1)
         if ir.keeps_order(node):
@@ -164,14 +173,13 @@ class _Stager:
         """Whether it is made ahead, since in a region it would draw all its readers together."""
         inputs = (ref.node for ref in step.reads if ref.node in self.part_of)
         is_cheap = isinstance(step.op, (ir.Map, ir.Assemble, ir.Iota))
-        if not (
-            is_cheap and _elements(step) <= tuning.GPU_MAX_HUB and self._early.issuperset(inputs)
-        ):
+        is_small = _elements(step) <= tuning.GPU_MAX_HUB
+        if not (is_cheap and is_small and self._early.issuperset(inputs)):
             return False
         self._early.update(step.writes)
         return sum(self._readers[node] for node in step.writes) > 2
 
-    def _start(self, step: Step, stage: int, layout: _Layout | None, rows: int | None) -> None:
+    def _start(self, step: Step, stage: int, rows: int | None) -> None:
         node, count = step.nodes[-1], self.capacity.multiprocessors
         finish = None
         if isinstance(step.op, (ir.Reduce, ir.Product)) and not (rows and is_same(rows, 1)):
@@ -182,7 +190,7 @@ class _Stager:
                 made = Node(op, node.inputs, (division.chunks, node.numel), wide, node.label)
                 finish = _in_two(step, made)
                 add_up(finish, made.whole())
-        if rows and layout and not self._writes_safely(step, rows, []):
+        if rows and not self._writes_safely(step, rows, []):
             rows = None
         work, words = _work(step), len(step.reads) + len(step.writes)
         self._note(Part([step], stage, rows, work, work / count, _elements(step), words))
@@ -205,7 +213,7 @@ class _Stager:
         is_only_base = sum(ref.node is base.node for ref in step.reads) == 1
         is_own = self._readers[base.node] == 1 and is_only_base and base.node not in self._written
         self._scattered.add(node)
-        return is_own and self.part_of.get(base.node, parts) not in (*parts, parts)
+        return is_own and base.node in self.part_of and self.part_of[base.node] not in parts
 
     def _join(self, step: Step, layouts: list[_Layout], parts: list[Part]) -> bool:
         options: list[tuple[int | None, _Layout]] = []
@@ -272,10 +280,6 @@ class _Stager:
         self._note(whole, [step])
 
 
-def _is_tiny(step: Step) -> bool:
-    return _elements(step) == 1
-
-
 def _in_two(step: Step, made: Node) -> Step:
     """Have a step end with `made`, its partial results. Returns the step that will add them up."""
     node = step.nodes[-1]
@@ -325,9 +329,7 @@ def in_stages(
     """The parts, in the order of their stages. Unless it `joins` steps, there are no regions."""
     stager = _Stager(steps, program, capacity)
     if not joins:
-        for step in steps:
-            stager.add(step, len(stager.parts) and next(reversed(stager.parts)).stage + 1, False)
-        return list(stager.parts)
+        return stager.in_order(steps)
     parts = sorted(stager.run(steps), key=lambda part: part.stage)
     groups, times = [part.steps for part in parts], [part.stage for part in parts]
     times = postponed(groups, times, tuning.GPU_POSTPONED_BYTES)

@@ -11,7 +11,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import itertools
-import operator
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -34,7 +33,7 @@ def _bytes_at(address: int, size: int) -> memoryview:
 def _move(targets: Sequence[int], sources: Sequence[int], sizes: Sequence[int]) -> None:
     """As `memmove` for each, which is slow to call for the many step counts of an optimizer."""
     views = map(_bytes_at, targets, sizes), map(_bytes_at, sources, sizes)
-    list(map(operator.setitem, views[0], itertools.repeat(slice(None)), views[1]))
+    list(map(memoryview.__setitem__, views[0], itertools.repeat(slice(None)), views[1]))
 
 
 class Staging:
