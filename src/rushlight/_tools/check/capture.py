@@ -17,7 +17,7 @@ from typing import Any
 from rushlight._core.state import state
 from rushlight._tools.check.budget import Budget
 from rushlight._tools.check.findings import Record, unchecked
-from rushlight._tools.check.isolation import OutOfTime
+from rushlight._tools.check.isolation import Allowance, OutOfTime
 from rushlight._tools.check.journal import Settings
 from rushlight._tools.check.runner import SubjectFailed, record_of, run_probes
 from rushlight._tools.check.runs import tensors_in
@@ -34,7 +34,8 @@ _RULE_CALLERS = (Function._run.__code__, FunctionNode.apply.__code__)
 # The share of the budget up to which a call may spend, by the least detail in which it is new. So
 # time is left for what is newer.
 _SHARES = {Detail.OPTIONS: 0.9, Detail.PATTERN: 0.75, Detail.EXACT: 0.6}
-_FIRST_CALL, _LATER_CALL = 0.7, 0.25  # of what is left, that one call may take
+# Of what is left, one call may take so much. A few calls that look faulty get an extension.
+_FIRST_CALL, _LATER_CALL, _EXTENDED_CALL, _MOST_EXTENSIONS = 0.7, 0.25, 0.9, 3
 _SHORTEST, _SHORT, _TO_BUILD = 0.2, 0.8, 2.5  # seconds for any check, a later one, and a C build
 
 
@@ -43,8 +44,9 @@ class _History:
     """Of one subject, either with gradients or without."""
 
     seen: set[Hashable] = field(default_factory=set)  # signatures of every detail
-    put_off: set[Hashable] = field(default_factory=set)  # for lack of time
+    put_off: dict[Hashable, list[str]] = field(default_factory=dict)  # the kinds still to check
     calls: int = 0
+    extensions: int = 0
     is_covered: bool = False  # whether some call has been through every kind
     too_short: float = 0  # the most time that was not enough for that
     needs: float = _SHORTEST  # to get as far as the gradient
@@ -90,22 +92,31 @@ class Capture:
         subject.enclosing = None if enclosing is None else Subject(*enclosing, is_as_called=True)
         label = f"{os.getpid()}:{hash((identity, exact))}"
         kinds = [x for x in subject.kinds if x != "compile" or novelty is Detail.OPTIONS]
-        failure = "" if is_real else "it was given fake tensors or a wrapper subclass"
+        if unfinished := history.put_off.pop(exact, []):
+            kinds = [x for x in kinds if x in unfinished or x == "mutation"]  # others consult that
+        failure, reason = (
+            "" if is_real else "it was given fake tensors or a wrapper subclass",
+            str(OutOfTime()),
+        )
         if is_real and allowance >= history.needs:
+            is_extended = history.extensions < _MOST_EXTENSIONS
+            granted = Allowance(allowance, _EXTENDED_CALL * self._left(1) if is_extended else 0)
             try:
-                self._check(subject, kinds, label, allowance)
+                self._check(subject, kinds, label, granted)
                 history.is_covered = True
             except SubjectFailed as error:
                 failure, signatures = str(error), [exact]
             except OutOfTime:
                 history.too_short = max(history.too_short, allowance)
-                history.needs = 1.5 * allowance if "gradient" in kinds else history.needs
-        if "gradient" in kinds and not failure:
-            history.put_off.add(exact)
+                history.needs = 2 * allowance if "gradient" in kinds else history.needs
+                reason += " while a derivative looked wrong" * granted.was_asked
+            history.extensions += granted.was_asked
+        if "gradient" in kinds and not failure and exact not in history.seen:
+            history.put_off[exact] = kinds
         else:
             history.seen.update(signatures)
             history.calls += 1
-        outcome = unchecked(failure or str(OutOfTime()))
+        outcome = unchecked(failure or reason)
         for kind in kinds:
             record = record_of(subject, kind, outcome, is_tentative=True)
             self._keep(record._replace(call=label, is_late=not failure))
@@ -118,7 +129,7 @@ class Capture:
         left = self._left(_SHARES[novelty])
         return min(left, max(_SHORT, history.needs, _LATER_CALL * left))
 
-    def _check(self, subject: Subject, kinds: list[str], label: str, allowance: float) -> None:
+    def _check(self, subject: Subject, kinds: list[str], label: str, allowance: Allowance) -> None:
         """It removes each of the `kinds` that gets an outcome."""
         can_build = self._left(_SHARES[Detail.EXACT]) > _TO_BUILD
         chosen = [kind for kind in kinds if kind != "compile" or can_build]

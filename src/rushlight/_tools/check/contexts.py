@@ -8,6 +8,7 @@ they reach. The program's loss would not do: a sum hides a backward that ignores
 from __future__ import annotations
 
 import contextlib
+import itertools
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -28,6 +29,7 @@ from rushlight.autograd._nodes import Leaf, Node
 from rushlight.autograd._tape import history
 
 _MOST_FRAMES = 6
+_PLAIN_ERROR = 0.01  # that one trial is enough to confirm
 
 
 class _Differentiating(BaseException):
@@ -110,11 +112,11 @@ def _callers(suspect: Subject) -> Iterator[tuple[Subject, bool, bool]]:
 
     The outermost module is the last: its gradient must be right whatever comes after it.
     """
-    frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+    stack = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
     count = 0
-    for frame in frames:
+    for frame in itertools.dropwhile(lambda x: x.f_code is not functions.observed.__code__, stack):
         file = frame.f_code.co_filename
-        if count == _MOST_FRAMES or (count and file.startswith(OWN_FOLDER)):
+        if count == _MOST_FRAMES or file.startswith(OWN_FOLDER):
             break
         if is_user_file(file):
             count += 1
@@ -130,7 +132,7 @@ class Judgement(NamedTuple):
     trial: Trial
 
 
-def in_context(harness: Harness) -> Judgement | None:
+def in_context(harness: Harness, needs_lines: bool) -> Judgement | None:
     """The first context in which it is right, or else the last in which it is wrong."""
     harness.sandbox.close()
     wrong = None
@@ -139,7 +141,7 @@ def in_context(harness: Harness) -> Judgement | None:
         for is_last in (False, True):
             caller.run = run
             cut = caller.run = Cut(harness.subject, caller, returns, is_last)
-            found = _judged(caller, cut)
+            found = _judged(caller, cut, needs_lines or not harness.is_costly)
             if found is not None and found.trial.verdict is Verdict.RIGHT:
                 return found
             wrong = found if found and found.trial.verdict is Verdict.WRONG else wrong
@@ -150,14 +152,16 @@ def in_context(harness: Harness) -> Judgement | None:
     return wrong
 
 
-def _judged(caller: Subject, cut: Cut) -> Judgement | None:
+def _judged(caller: Subject, cut: Cut, follows_lines: bool) -> Judgement | None:
     """Nothing if it does not run, or makes some leaf itself, which then cannot be moved."""
     with contextlib.closing(Sandbox(caller)) as sandbox, contextlib.suppress(Exception):
-        harness = Harness(caller, sandbox)
+        harness = Harness(caller, sandbox, follows_lines)
         run = harness.run(harness.precise)
         leaves = {each for each in _behind(cut.args) if isinstance(each, Leaf)}
         is_whole = leaves <= _behind(run.leaves) and not harness.infers_variables
-        if is_whole and harness.backward_error is None and harness.is_repeatable:
+        if is_whole and harness.backward_error is None:
             slopes = Slopes(harness)
-            return Judgement(slopes, slopes.judge())
+            trial = slopes.comparison.trial(harness.generic_point, range(len(slopes.point)))
+            is_plain = trial.verdict is Verdict.WRONG and trial.error > _PLAIN_ERROR
+            return Judgement(slopes, trial if is_plain else slopes.judge())
     return None

@@ -25,8 +25,10 @@ from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.snapshot import Slot
 
 _ROUNDED_CONSTANT = 5e-4  # the relative error of one with four digits, or of a guard such as 1e-6
-_MOST_TRIED, _LARGEST_COUNT = 32, 1000
+_LARGEST_ERROR = 0.45  # beyond which a gradient is of no use, whatever the cause
+_MOST_TRIED, _LARGEST_COUNT = 24, 1000
 _MORE_WORK, _TOO_MUCH_WORK = 1.02, 40  # relative to the subject's own
+_NUMBER = re.compile(r"(?<![\w.])(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?")
 _STEP = re.compile(r"(.*_)?(dt|h|step|step_?size)")
 
 
@@ -36,11 +38,14 @@ class _TooMuchWork(BaseException):
 
 def method_error(slopes: Slopes, wrong: Trial) -> Outcome | None:
     """A note if there is evidence that the formula is right."""
-    harness, error = slopes.harness, slopes.comparison.typical_error(wrong)
+    harness = slopes.harness
+    if not harness.has_loop and wrong.error > 10 * _ROUNDED_CONSTANT:
+        return None
+    error = slopes.comparison.typical_error(wrong)
     is_measurable = slopes.precision.tolerance < _ROUNDED_CONSTANT
     if is_measurable and error <= _ROUNDED_CONSTANT and wrong.error < 10 * _ROUNDED_CONSTANT:
         return note(f"off by about {error or wrong.error:.3%}, as a rounded constant would make it")
-    if not harness.has_loop or not 0 < error < math.inf:
+    if not harness.has_loop or not 0 < error <= _LARGEST_ERROR:
         return None
     if not (slots := [slot for each in _effective(harness) for slot in each]):
         return None
@@ -73,7 +78,11 @@ def _tightened(harness: Harness, slots: Sequence[Slot], level: int) -> Setting:
 def _candidates(harness: Harness) -> list[list[Slot]]:
     """Equal numbers change together, as both passes may have one, and so do all tolerances."""
     groups, tolerances = collections.defaultdict(list), []
+    written = " ".join(each.source for each in set(harness.trace.locations))
+    names, numbers = set(re.findall(r"\w+", written)), set(map(float, _NUMBER.findall(written)))
     for slot in sorted(harness.sandbox.slots, key=lambda each: not each.is_movable):
+        if not (slot.is_movable or (slot.name in names if slot.name else slot.value in numbers)):
+            continue
         is_count = type(slot.value) is int and (not slot.name) < slot.value <= _LARGEST_COUNT
         if type(slot.value) is float and slot.value > 0 and "tol" in slot.name.lower():
             tolerances.append(slot)

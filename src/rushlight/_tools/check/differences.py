@@ -119,6 +119,7 @@ class Comparison:
     rng: np.random.Generator
     trusts_special_points: bool  # whether to report what is wrong at the very point, and not nearby
     rounding: float = 0.0  # a change that the subject's own rounding may swallow
+    on_suspicion: Callable[[], object] = lambda: None
 
     def judge(self, point: Sequence[Array], variables: Sequence[int], most_groups: int) -> Trial:
         """The first wrong trial, or else one that says whether anything could be told."""
@@ -134,8 +135,8 @@ class Comparison:
     def narrowed(self, wrong: Trial) -> Trial:
         """A wrong trial of as few variables as can be found."""
         while len(wrong.group) > 1:
-            trial = self.judge(wrong.point, wrong.group, 2)
-            if trial.verdict is not Verdict.WRONG:
+            halves = (self.trial(wrong.point, wrong.group[start::2]) for start in (0, 1))
+            if (trial := next((x for x in halves if x.verdict is Verdict.WRONG), None)) is None:
                 break
             wrong = trial
         return wrong
@@ -143,16 +144,18 @@ class Comparison:
     def typical_error(self, wrong: Trial) -> float:
         """The RMS relative error of a few trials, the same ones each time. NaN if none can tell."""
         seeded = replace(self, rng=np.random.default_rng(2))
-        trials = [seeded._trial(wrong.point, wrong.group) for _ in range(_SAMPLES)]
+        trials = [seeded.trial(wrong.point, wrong.group) for _ in range(_SAMPLES)]
         errors = [each.error for each in trials if each.verdict is not Verdict.UNSURE]
         return float(np.sqrt(np.mean(np.square(errors)))) if errors else np.nan
 
     def _judge_group(self, point: Sequence[Array], group: Sequence[int]) -> Trial:
         """Judge some variables. A wrong verdict takes two trials, with different directions."""
         distance = max(1e-3, 2 * self.precision.step)
-        first, wrong, is_right = self._trial(point, group), [], False
+        first, wrong, is_right = self.trial(point, group), [], False
+        if first.verdict is Verdict.WRONG:
+            self.on_suspicion()
         for attempt in range(4):
-            trial = self._trial(nearby(self.rng, point, distance), group)
+            trial = self.trial(nearby(self.rng, point, distance), group)
             wrong += [trial] * (trial.verdict is Verdict.WRONG)
             is_right |= trial.verdict is Verdict.RIGHT
             if len(wrong) == 2:
@@ -161,7 +164,7 @@ class Comparison:
                 break
         is_suspect = first.verdict is Verdict.WRONG and self.trusts_special_points
         if is_suspect and self._is_linear(point, group):
-            again = self._trial(point, group)
+            again = self.trial(point, group)
             if again.verdict is Verdict.WRONG:
                 return again
         return Trial(
@@ -207,7 +210,7 @@ class Comparison:
             return False
         return norm(slopes[0] + slopes[1] - slopes[2]) <= self.precision.tolerance * norm(slopes[2])
 
-    def _trial(self, point: Sequence[Array], group: Sequence[int]) -> Trial:
+    def trial(self, point: Sequence[Array], group: Sequence[int]) -> Trial:
         directions = self._directions(point, group)
         if (measured := self._slopes(point, directions)) is None:
             return Trial(Verdict.UNSURE)

@@ -51,8 +51,9 @@ def tensor_like(model: Tensor, values: Array) -> Tensor:
 class Harness:
     """Repeats a subject in its sandbox. Making one runs it, and raises whatever it raises."""
 
-    def __init__(self, subject: Subject, sandbox: Sandbox) -> None:
+    def __init__(self, subject: Subject, sandbox: Sandbox, follows_lines: bool = True) -> None:
         self.subject, self.sandbox = subject, sandbox
+        self._follows_lines = follows_lines
         self.outcomes: dict[str, Outcome] = {}  # by kind, of the probes that have run
         self.context: Harness | None = None  # the caller's code, if only that makes it right
         self.rng = np.random.default_rng(0)
@@ -152,8 +153,8 @@ class Harness:
 
     def _trace_passes(self) -> None:
         """Trace both passes in the precise setting, and measure what the next staging replaces."""
-        run = self.traced = self.run(self.precise, trace=Trace())
-        self.forward_ops = list(self.ops)
+        run = self.traced = self.run(self.precise, trace=Trace(follows_lines=self._follows_lines))
+        self.forward_ops, self.forward_reads = list(self.ops), list(self.trace.reads)
         self.backward_error: Exception | None = None
         try:
             run.backward(self.seeds(run))

@@ -13,6 +13,7 @@ import threading
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from multiprocessing.connection import Connection, Pipe
 from typing import NoReturn, TypeVar
 
@@ -21,6 +22,7 @@ from rushlight._core import hardware
 T = TypeVar("T")
 
 _LONGEST_WAIT = 1e6  # seconds; `poll` overflows not far beyond
+_ITEM, _ASKS, _END = range(3)
 CAN_FORK = sys.platform == "linux"  # macOS's system libraries do not survive a fork
 
 
@@ -33,14 +35,32 @@ class OutOfTime(Interrupted):
         super().__init__("the time budget ran out")
 
 
+@dataclass
+class Allowance:
+    """The seconds that a job has, and those that it has once it calls `ask_for_time`."""
+
+    usual: float = math.inf
+    extended: float = math.inf
+    was_asked: bool = False
+
+
+_to_parent: list[Connection] = []  # in a forked copy
+
+
+def ask_for_time() -> None:
+    """From a job that is on the track of a fault."""
+    for each in _to_parent[-1:]:
+        each.send((_ASKS, None))
+
+
 def isolated(
-    job: Callable[[], Iterator[T]], time_limit: float, allowance: float = math.inf
+    job: Callable[[], Iterator[T]], time_limit: float, allowance: Allowance | None = None
 ) -> Iterator[T]:
-    """What the job yields, given seconds for each item and for all of them.
+    """What the job yields, with `time_limit` seconds for each item.
 
     Where there is no fork, it runs in this process and has no limit.
     """
-    deadline = time.monotonic() + allowance
+    start = time.monotonic()
     if not CAN_FORK or hardware.devices:  # CUDA does not survive one either
         with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
             results = list(job())
@@ -57,33 +77,39 @@ def isolated(
             _serve(job, writer, time_limit)
         writer.close()
         try:
-            yield from _received(reader, time_limit, deadline)
+            yield from _received(reader, time_limit, allowance or Allowance(), start)
         finally:
             with contextlib.suppress(OSError):  # a program that ignores SIGCHLD has no zombies
                 os.kill(child, signal.SIGKILL)
                 os.waitpid(child, 0)
 
 
-def _received(reader: Connection, time_limit: float, deadline: float) -> Iterator[T]:
+def _received(
+    reader: Connection, time_limit: float, allowance: Allowance, start: float
+) -> Iterator[T]:
     while True:
-        left = max(0, deadline - time.monotonic())
+        seconds = max(allowance.usual, allowance.extended if allowance.was_asked else 0)
+        left = max(0, start + seconds - time.monotonic())
         if not reader.poll(min(time_limit, left, _LONGEST_WAIT)):
             if left < time_limit:
                 raise OutOfTime
             raise Interrupted(f"a check took more than {time_limit:g} s")
         try:
-            is_over, value = reader.recv()
+            tag, value = reader.recv()
         except EOFError:
             raise Interrupted("the process that checked it died") from None
-        if is_over and value:
+        allowance.was_asked |= tag == _ASKS
+        if tag == _END and value:
             raise Interrupted(value)
-        if is_over:
+        if tag == _END:
             return
-        yield value
+        if tag == _ITEM:
+            yield value
 
 
 def _serve(job: Callable[[], Iterator[T]], writer: Connection, time_limit: float) -> NoReturn:
     try:
+        _to_parent.append(writer)
         sys.settrace(None)
         sys.setprofile(None)
         for number in signal.valid_signals():  # a handler might save a checkpoint
@@ -94,14 +120,14 @@ def _serve(job: Callable[[], Iterator[T]], writer: Connection, time_limit: float
         patience = math.ceil(min(time_limit, _LONGEST_WAIT)) + 5  # in case the program is killed
         signal.alarm(patience)
         for each in job():
-            writer.send((False, each))
+            writer.send((_ITEM, each))
             signal.alarm(patience)
         for thread in threading.enumerate():
             if thread.name == "rushlight build":  # or the next copy would start it all over again
                 thread.join()
-        writer.send((True, ""))
+        writer.send((_END, ""))
     except BaseException as error:
-        writer.send((True, f"the check raised {error!r}"))
+        writer.send((_END, f"the check raised {error!r}"))
     finally:
         os._exit(0)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import math
+import importlib
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 
@@ -21,7 +21,7 @@ from rushlight._tools.check.findings import (
     unchecked,
 )
 from rushlight._tools.check.harness import Harness
-from rushlight._tools.check.isolation import Interrupted, OutOfTime, isolated
+from rushlight._tools.check.isolation import Allowance, Interrupted, OutOfTime, isolated
 from rushlight._tools.check.journal import Settings
 from rushlight._tools.check.probes import (
     autocast,
@@ -62,11 +62,13 @@ def run_probes(
     subject: Subject,
     kinds: Collection[str],
     settings: Settings,
-    allowance: float = math.inf,
+    allowance: Allowance | None = None,
     explained: Collection[str] = (),
 ) -> Iterator[Record]:
     """The records of each kind, as they come. The `explained` faults are an inner subject's."""
     pending = [kind for kind in _PROBES if kind in kinds]
+    if "autocast" in kinds:
+        importlib.import_module("ml_dtypes")  # here, or every forked copy would load it again
     job = lambda: _records(subject, list(pending), settings, explained)
     try:
         for each in isolated(job, settings.time_limit, allowance):

@@ -9,6 +9,7 @@ import numpy as np
 from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import Comparison, Trial, Verdict, direction_for
 from rushlight._tools.check.harness import Harness, Point, array_of, tensor_like
+from rushlight._tools.check.isolation import ask_for_time
 from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
 from rushlight._tools.check.sandbox import Setting
@@ -48,6 +49,7 @@ class Slopes:
             self.harness.rng,
             self.order == 1,
             rounding,
+            ask_for_time,
         )
 
     def judge(self, but: Sequence[int] = ()) -> Trial:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import enum
 import functools
 import inspect
@@ -233,7 +234,6 @@ class _Walk:
             return ()
         self._undo.append(functools.partial(setattr, cell, "cell_contents", contents))
         self._mark_movable([contents])
-        self.keep_slot("", contents, functools.partial(setattr, cell, "cell_contents"), True)
         return [contents]
 
     def _of_function(self, function: FunctionType) -> Iterator[Any]:
@@ -242,6 +242,12 @@ class _Walk:
             return
         yield from (function.__closure__, function.__defaults__, function.__kwdefaults__)
         yield vars(function)
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with contextlib.suppress(ValueError):  # it is empty
+                put = functools.partial(setattr, cell, "cell_contents")
+                self.keep_slot(name, cell.cell_contents, put, is_movable=True)
         names, namespace = _names_in(function.__code__), function.__globals__
         before = {name: namespace.get(name, _ABSENT) for name in names}
 

@@ -19,14 +19,13 @@ from rushlight._primitives.pointwise_helpers import flat
 from rushlight._tools.check.findings import Location
 from rushlight._tools.check.locations import OWN_FOLDER, is_user_file, location_of
 from rushlight.autograd import _attributes as attributes
-from rushlight.autograd import _engine as engine
 from rushlight.autograd._tape import history
 
 # These are no primitives, so only the interpreter can say that they ran.
 _DETACHES = {"detach": "detach()", "detach_": "detach_()", "get_data": ".data"}
 _INDEXING = {each.__file__ for each in (indexing, sorting, statistics, subscripts, views)}
 _REPEATING = "repeating by a tensor of counts"
-_DETACH_FILE, _READ, _PASS = attributes.__file__, interop.read.__code__, engine._run.__code__
+_DETACH_FILE, _READ = attributes.__file__, interop.read.__code__
 
 
 @dataclass(eq=False)
@@ -84,14 +83,16 @@ def ancestry(roots: Iterable[TracedOp | None], *, is_smooth: bool = False) -> li
 class Trace(Interpreter):
     rank = Rank.OBSERVER
 
-    def __init__(self, on_op: Callable[[TracedOp], None] | None = None) -> None:
-        self._on_op = on_op
+    def __init__(
+        self, on_op: Callable[[TracedOp], None] | None = None, follows_lines: bool = True
+    ) -> None:
+        """Without `follows_lines` it is quicker, but sees no lines, reads or detaches."""
+        self._on_op, self._follows_lines = on_op, follows_lines
         self.ops: list[TracedOp] = []
         self.reads: list[Read] = []
         self.lines: dict[str, collections.Counter[Location]] = collections.defaultdict(
             collections.Counter
         )  # by phase
-        self.inner_passes = collections.Counter[Location]()  # those that the subject's backward ran
         self.last_return: Location | None = None
         self.after_line: list[Callable[[Location], None]] = []
         self.phase, self.is_in_inner_forward = "", False
@@ -129,7 +130,7 @@ class Trace(Interpreter):
     def watching(self) -> Iterator[None]:
         debugger = sys.gettrace()
         push(self)
-        sys.settrace(self._on_call)
+        sys.settrace(self._on_call if self._follows_lines else None)
         try:
             yield
         finally:
@@ -176,8 +177,6 @@ class Trace(Interpreter):
                 read = Read(frame.f_locals["how"], location_of(frame), self.phase, origin)
                 read.is_wrapped, read.is_for_a_shape = self.is_in_inner_forward, _is_indexing(frame)
                 self.reads.append(read)
-        elif code is _PASS and self.phase == "backward":
-            self.inner_passes[location_of(frame)] += 1
         elif code.co_name in _DETACHES and code.co_filename == _DETACH_FILE:
             return self._detach_watcher(frame.f_locals[code.co_varnames[0]])
         elif frame.f_back is not None and is_user_file(frame.f_back.f_code.co_filename):

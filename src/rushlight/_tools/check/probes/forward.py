@@ -112,10 +112,8 @@ def _compare(harness: Harness, directions: dict[int, Array], when: str) -> Outco
         allowed = precision.tolerance * scale + max(1e-9, precision.epsilon) * norm(weights)
         if not np.isfinite(expected) or (np.isfinite(found) and abs(found - expected) <= allowed):
             continue
-        if harness.outcomes["gradient"].status != OK and not when:
-            if harness.is_faulty("gradient") and not _is_wrong(
-                harness, directions, output, tangent
-            ):
+        if harness.outcomes["gradient"].status != OK:
+            if not _is_wrong(harness, directions, output, tangent):
                 return note("jvp disagrees with backward, but agrees with finite differences")
             if not harness.subject.is_function:
                 return note("it rests on a gradient that is not exact")
@@ -130,9 +128,10 @@ def _is_wrong(harness: Harness, directions: dict[int, Array], output: int, tange
 
     def at(distance: float) -> Array:
         point = [
-            np.asarray(x + distance * directions[i]) for i, x in enumerate(harness.generic_point)
+            np.asarray(x + distance * directions.get(i, 0))
+            for i, x in enumerate(harness.generic_point)
         ]
         return array_of(harness.compared(harness.run(harness.precise, point))[output])
 
     slopes = (at(step) - at(-step)) / (2 * step)
-    return norm(slopes - tangent) > 10 * harness.precisions[0].tolerance * norm(slopes)
+    return not norm(slopes - tangent) <= 10 * harness.precisions[0].tolerance * norm(slopes)

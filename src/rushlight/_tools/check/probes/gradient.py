@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from rushlight._core.tensor import Tensor
 from rushlight._tools.check import surrogates
 from rushlight._tools.check.contexts import in_context
@@ -12,6 +14,7 @@ from rushlight._tools.check.errors import describe_error, excuse, gap_in
 from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note, unchecked
 from rushlight._tools.check.harness import Harness, array_of
 from rushlight._tools.check.locations import raised_at
+from rushlight._tools.check.manifolds import is_in_tangent_space
 from rushlight._tools.check.nans import nan_fault
 from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
@@ -66,7 +69,7 @@ def probe(harness: Harness) -> Outcome:
 
 def may_be_cut(harness: Harness) -> bool:
     """Whether a value leaves autograd. If none does, the derivatives are the library's own."""
-    is_read = any(each.origin.varies and not each.is_wrapped for each in harness.trace.reads)
+    is_read = any(each.origin.varies and not each.is_wrapped for each in harness.forward_reads)
     return is_read or any(op.detached_by for op in harness.forward_ops)
 
 
@@ -82,11 +85,13 @@ def _compared(harness: Harness) -> Outcome:
     if not subject.is_function and (loc := surrogates.straight_through(harness)) is not None:
         return note(f"the gradient is a surrogate, by the straight-through sum at {loc.short}")
     is_ignored = set(trial.group) <= set(flat.ignored)
+    if is_ignored and subject.is_function and _is_injected(slopes, trial):
+        return note("backward adds a term of its own for an input that forward ignores")
     if not (is_ignored or subject.is_module) and (outcome := method_error(slopes, trial)):
         return outcome
     evidence = slopes.evidence(trial)
     if subject.is_function and subject.is_in_program and not harness.infers_variables:
-        found = in_context(harness)
+        found = in_context(harness, needs_lines=is_ignored)
         if found is not None and found.trial.verdict is Verdict.RIGHT:
             harness.context = found.slopes.harness
             return note("it is right only together with the code that calls it")
@@ -102,10 +107,21 @@ def _compared(harness: Harness) -> Outcome:
                 found.slopes.harness.sandbox.close()
             evidence = found.slopes.evidence(found.trial)
             trial.expected, trial.found = found.trial.expected, found.trial.found
+    if subject.is_function and is_in_tangent_space(slopes, trial.group[0]):
+        return unchecked("its gradients are in a tangent space, and no caller leads out of that")
     outcome = _blame(harness, trial, evidence)
     if outcome.status == FAULT and harness.infers_variables and subject.is_in_program:
         return note(f"{outcome.message}, but the program takes no gradient here to confirm it by")
     return outcome
+
+
+def _is_injected(slopes: Slopes, trial: Trial) -> bool:
+    """Whether it comes for gradients of zero too, as a penalty that is added on purpose does."""
+    zeros = [np.zeros_like(each) for each in slopes.evaluate(trial.point)]
+    found = slopes.backward(trial.point, zeros)
+    return len(slopes.point) > len(trial.group) and all(
+        (each := found[at]) is not None and each.any() for at in trial.group
+    )
 
 
 def _thawed(harness: Harness) -> Outcome | None:
@@ -122,7 +138,12 @@ def _thawed(harness: Harness) -> Outcome | None:
         slopes = Slopes(thawed)
         if thawed.backward_error or (trial := slopes.judge(but)).verdict is not Verdict.WRONG:
             return None
-        if any(surrogates.flatness(slopes, trial.group)) or method_error(slopes, trial):
+        is_deliberate = any(surrogates.flatness(slopes, trial.group))
+        if (
+            is_deliberate
+            or is_in_tangent_space(slopes, trial.group[0])
+            or method_error(slopes, trial)
+        ):
             return None
         outcome = _blame(thawed, trial, slopes.evidence(trial))
         return outcome._replace(message=f"once it is trained, {outcome.message}")
@@ -139,9 +160,11 @@ def _is_zero(gradient: Tensor | None) -> bool:
 
 def _failure(harness: Harness, run: Run, error: Exception) -> Outcome:
     message = f"backward raises {describe_error(error)}"
+    if harness.subject.is_module and not harness.infers_variables:
+        return gap_in(error) or unchecked(f"its {message}")
     if (outcome := excuse(error, message)) is not None:
         return outcome
-    if harness.infers_variables or harness.subject.is_module:
+    if harness.infers_variables:
         return note(message)
     has_returned = "backward" in run.rules and run.rules["backward"].end is not None
     loc = run.end_of("backward") if has_returned else raised_at(error) or run.end_of("backward")
