@@ -35,7 +35,7 @@ _RULE_CALLERS = (Function._run.__code__, FunctionNode.apply.__code__)
 # time is left for what is newer.
 _SHARES = {Detail.OPTIONS: 0.9, Detail.PATTERN: 0.75, Detail.EXACT: 0.6}
 # Of what is left, one call may take so much. A few calls that look faulty get an extension.
-_FIRST_CALL, _LATER_CALL, _EXTENDED_CALL, _MOST_EXTENSIONS = 0.7, 0.25, 0.9, 3
+_FIRST_CALL, _LATER_CALL, _EXTENDED_CALL, _MOST_EXTENSIONS = 0.8, 0.25, 0.9, 3
 _SHORTEST, _SHORT, _TO_BUILD = 0.2, 0.8, 2.5  # seconds for any check, a later one, and a C build
 
 

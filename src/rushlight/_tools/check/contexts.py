@@ -12,6 +12,7 @@ import itertools
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
+from types import FrameType
 from typing import Any, NamedTuple
 
 from rushlight._core.tensor import Tensor
@@ -20,13 +21,14 @@ from rushlight._tools.check.excerpts import excerpt_of
 from rushlight._tools.check.harness import Harness
 from rushlight._tools.check.locations import OWN_FOLDER, here, is_user_file
 from rushlight._tools.check.runs import outputs_of
-from rushlight._tools.check.sandbox import Sandbox
+from rushlight._tools.check.sandbox import Sandbox, Setting
 from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.subjects import Subject, identity_of
 from rushlight.autograd import _engine as engine
 from rushlight.autograd import function as functions
 from rushlight.autograd._nodes import Leaf, Node
 from rushlight.autograd._tape import history
+from rushlight.nn.modules.module import Module
 
 _MOST_FRAMES = 6
 _PLAIN_ERROR = 0.01  # that one trial is enough to confirm
@@ -76,6 +78,11 @@ class Cut:
         used = _behind(outputs_of(result, False)) if self._returns else set()
         return [y for y in own if history(y) in used] or own
 
+    def reaches(self, caller: Subject) -> bool:
+        with self._watching() as calls, contextlib.suppress(_Differentiating):
+            self._run(*caller.args, **caller.kwargs)
+        return any(each.is_suspect for each in calls)
+
     @contextlib.contextmanager
     def _watching(self) -> Iterator[list[_Applied]]:
         apply, run_pass, suspect = vars(functions)["applied"], engine._run, self._suspect
@@ -107,23 +114,29 @@ class Cut:
             vars(functions)["applied"], engine._run = apply, run_pass
 
 
+def _is_inner(frame: FrameType, outer: Subject | None) -> bool:
+    """Whether it is the observer's frame for a module within the outermost one."""
+    module = frame.f_locals.get("self")
+    return isinstance(module, Module) and outer is not None and module is not outer.target
+
+
 def _callers(suspect: Subject) -> Iterator[tuple[Subject, bool, bool]]:
     """Each, whether its result is what it returns, and whether it is the last.
 
     The outermost module is the last: its gradient must be right whatever comes after it.
     """
     stack = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-    count = 0
+    count, outer = 0, suspect.enclosing
     for frame in itertools.dropwhile(lambda x: x.f_code is not functions.observed.__code__, stack):
         file = frame.f_code.co_filename
-        if count == _MOST_FRAMES or file.startswith(OWN_FOLDER):
+        if count == _MOST_FRAMES or (file.startswith(OWN_FOLDER) and not _is_inner(frame, outer)):
             break
         if is_user_file(file):
             count += 1
             if (excerpt := excerpt_of(frame, needs_tensors=count > 1)) is not None:
                 caller = Subject(excerpt.function, excerpt.args, {}, is_as_called=True)
                 yield caller, excerpt.returns, excerpt.differentiates
-    if (outer := suspect.enclosing) is not None:
+    if outer is not None:
         yield Subject(outer.target, outer.args, outer.kwargs, is_as_called=True), True, True
 
 
@@ -150,6 +163,24 @@ def in_context(harness: Harness, needs_lines: bool) -> Judgement | None:
         if is_end or cut.differentiates:
             break
     return wrong
+
+
+def is_left_out(harness: Harness, frozen: Sequence[Tensor]) -> bool:
+    """Whether a caller passes these on only while they need gradients."""
+    harness.sandbox.close()
+    for caller, returns, is_end in _callers(harness.subject):
+        cut = Cut(harness.subject, caller, returns, is_last=False)
+        with contextlib.closing(Sandbox(caller)) as sandbox, contextlib.suppress(Exception):
+            sandbox.stage(Setting(), {})
+            if cut.reaches(caller):
+                for each in sandbox.captured:
+                    each.needs_gradient &= not any(each.tensor is x for x in frozen)
+                sandbox.stage(Setting(), {})
+                if not cut.reaches(caller):
+                    return True
+        if is_end or cut.differentiates:
+            break
+    return False
 
 
 def _judged(caller: Subject, cut: Cut, follows_lines: bool) -> Judgement | None:

@@ -30,6 +30,8 @@ def find_detach(harness: Harness, attempt: Attempt, phase: str) -> Detach | None
     """
     run, results = attempt(trace := Trace())
     detaches = [*_explicit_detaches(run, trace, results, phase), *_reads(trace, phase)]
+    if harness.subject.is_module:
+        detaches = [each for each in detaches if not each.op.is_in_layer]
     by_loc = list({each.loc: each for each in reversed(detaches)}.values())[::-1]
     if harness.subject.is_module or (len(by_loc) > 1 and not harness.is_costly):
         for detach in by_loc[:_MOST_TRIED]:

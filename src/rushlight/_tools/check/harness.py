@@ -14,10 +14,12 @@ from rushlight._core.kinds import Valueless, kind_of, values_of
 from rushlight._core.tensor import Array, Tensor
 from rushlight._tools.check.differences import PRECISIONS, Precision, nearby, random_like
 from rushlight._tools.check.findings import FAULT, Outcome
+from rushlight._tools.check.locations import definition_of
 from rushlight._tools.check.runs import Run
 from rushlight._tools.check.sandbox import CapturedTensor, Sandbox, Setting, has_values, widened
 from rushlight._tools.check.subjects import Subject
 from rushlight._tools.check.trace import Trace, TracedOp
+from rushlight.nn.modules.module import Module
 
 Point = Sequence[Array]  # the values of the variables
 _MANY_OPS, _MOST_ELEMENTS = 3000, 50_000_000
@@ -114,7 +116,18 @@ class Harness:
     ) -> list[Tensor]:
         values = {} if point is None else dict(zip(self.variables, point, strict=True))
         leaves = self.sandbox.stage(setting, values, keeps_own_state)
+        if (place := setting.device or setting.dtype) and self._moves_itself:
+            self.subject.target.to(place)
         return [leaves[each] for each in self.variables]
+
+    @functools.cached_property
+    def _moves_itself(self) -> bool:
+        """Whether it is a module that adds to what `to` does."""
+        target = self.subject.target
+        return isinstance(target, Module) and (
+            type(target).to is not Module.to
+            or any(definition_of(type(each)._apply) for each in target.modules())
+        )
 
     def run(
         self,

@@ -12,7 +12,7 @@ import numpy as np
 from rushlight._core.primitive import Plan
 from rushlight._core.stack import Handler
 from rushlight._core.tensor import Tensor
-from rushlight._tools.check.findings import Location, Outcome, fault
+from rushlight._tools.check.findings import Location, Outcome, fault, unchecked
 from rushlight._tools.check.harness import Harness, array_of, tensor_like
 from rushlight._tools.check.locations import is_user_file
 from rushlight._tools.check.proofs.evidence import Evidence
@@ -69,20 +69,43 @@ def _derivatives(
     return run, found
 
 
+def _differences(harness: Harness, order: int) -> tuple[Location | None, Location | None]:
+    """A line at which only PyTorch's derivative may be NaN, and one at which only ours may."""
+    theirs = ours = None
+    for op in harness.forward_ops:
+        is_candidate = op.name in ("hypot", "linalg_vector_norm") or (
+            op.name.endswith("abs") and any(each.result.is_complex() for each in op.parents)
+        )
+        if is_candidate and op.result.requires_grad and not array_of(op.result).all():
+            is_norm = op.name == "linalg_vector_norm"
+            if op.name == "hypot" or (order == 2 and is_norm and op.params[0] == 2):
+                theirs = theirs or op.loc
+            elif order == 2 and not (is_norm and op.params[0] < 2):
+                ours = ours or op.loc
+    return theirs, ours
+
+
 def nan_fault(harness: Harness, order: int) -> Outcome | None:
     """At the call's own values and dtypes."""
     run, found = _derivatives(harness, order, None)
+    if not all(map(_is_finite, run.outputs)) or not all(
+        np.isfinite(x).all() for x in harness.point
+    ):
+        return None
+    noun = "gradient" if order == 1 else "second derivative"
+    evidence = Evidence("nan", harness.native, values={"order": order})
+    theirs, ours = _differences(harness, order)
     nans = (at for at, x in enumerate(found) if x is not None and np.isnan(array_of(x)).any())
-    if (at := next(nans, None)) is None or not all(map(_is_finite, run.outputs)):
-        return None
-    if not all(np.isfinite(each).all() for each in harness.point):
-        return None
+    if (at := next(nans, None)) is None:
+        message = f"on PyTorch the {noun} is NaN, since this is a norm of zeros"
+        return None if theirs is None else fault(message, theirs, _FIX, evidence)
     run, found = _derivatives(harness, order, trace := _NodeTrace())
     op, loc = trace.origin(found[at]), run.end_of("forward")
     while op is not None:
         is_placed = op.name != "input" and op.loc != harness.subject.call_site
         loc = op.loc if is_placed else loc
         op = next((x for x in op.parents if x.depends and not _is_finite(x.result)), None)
-    noun = "gradient" if order == 1 else "second derivative"
+    if loc == ours:
+        return unchecked(f"Rushlight's {noun} at {loc.short} is NaN where PyTorch's is not")
     message = f"the {noun} of {harness.name_of(harness.variables[at])} is NaN, from finite outputs"
-    return fault(message, loc, _FIX, Evidence("nan", harness.native, values={"order": order}))
+    return fault(message, loc, _FIX, evidence)

@@ -16,7 +16,8 @@ from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.trace import TracedOp, ancestry
 
 _SCALES = (0.1, 1, 10)  # of the points that are tried far from the call's own
-_MOST_VARIABLES, _NOISE = 12, 1e-15
+_MOST_VARIABLES, _ELEMENTS, _NOISE = 12, 9, 1e-15
+_ROUNDINGS = ("round", "floor", "ceil", "trunc")
 
 
 class Flatness(NamedTuple):
@@ -49,18 +50,37 @@ def _outputs(slopes: Slopes, point: Point, at: int, x: Array) -> Array:
 
 
 def _has_slope(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
-    """A slope changes an output on both sides of a point, and a jump only on one."""
-    precision, is_known = slopes.precision, False
+    rng = slopes.harness.rng
+    found = []
     for point in points:
-        x = point[at]
-        step = precision.step * direction_for(slopes.harness.rng, x)
-        with contextlib.suppress(Exception):  # the point is outside its domain
-            ahead, middle, behind = (_outputs(slopes, point, at, x + n * step) for n in (1, 0, -1))
-            noise = _NOISE * (np.abs(middle) + np.abs(x).max())
-            if ((np.abs(ahead - middle) > noise) & (np.abs(middle - behind) > noise)).any():
-                return True
-            is_known |= point is not points[0] and bool(np.isfinite(middle).all())
-    return not is_known
+        found.append(_slope(slopes, point, at, direction_for(rng, point[at])))
+        if found[-1]:
+            break
+    else:
+        return False not in found[1:]
+    if not any(op.name in _ROUNDINGS for op in _steps(slopes.harness)):
+        return True
+    # A quantizer may take its scale from the largest element, and is flat in all the others.
+    x = points[0][at]
+    elements = rng.permutation(x.size)[:_ELEMENTS]
+    directions = (
+        direction_for(rng, x) * (np.arange(x.size) == n).reshape(x.shape) for n in elements
+    )
+    flat = [_slope(slopes, points[0], at, each) is False for each in directions]
+    return sum(flat) <= len(flat) / 2 or slopes.evaluate(points[0])[0].shape != x.shape
+
+
+def _slope(slopes: Slopes, point: Point, at: int, direction: Array) -> bool | None:
+    """A slope changes an output on both sides of a point, and a jump only on one."""
+    x, step = point[at], slopes.precision.step * direction
+    try:
+        ahead, middle, behind = (_outputs(slopes, point, at, x + n * step) for n in (1, 0, -1))
+        noise = _NOISE * (np.abs(middle) + np.abs(x).max())
+        if ((np.abs(ahead - middle) > noise) & (np.abs(middle - behind) > noise)).any():
+            return True
+    except Exception:  # the point is outside its domain
+        return None
+    return False if np.isfinite(middle).all() else None
 
 
 def _matters(slopes: Slopes, points: Sequence[Point], at: int) -> bool:

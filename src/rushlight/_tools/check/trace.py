@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any
 
+from rushlight import nn
 from rushlight._core.primitive import Plan
 from rushlight._core.stack import Handler, Interpreter, Rank
 from rushlight._core.state import pop, push, state
@@ -24,6 +26,7 @@ from rushlight.autograd._tape import history
 # These are no primitives, so only the interpreter can say that they ran.
 _DETACHES = {"detach": "detach()", "detach_": "detach_()", "get_data": ".data"}
 _INDEXING = {each.__file__ for each in (indexing, sorting, statistics, subscripts, views)}
+_LAYERS = f"{os.path.dirname(nn.__file__)}{os.sep}"
 _REPEATING = "repeating by a tensor of counts"
 _DETACH_FILE, _READ = attributes.__file__, interop.read.__code__
 
@@ -37,12 +40,14 @@ class TracedOp:
     loc: Location
     phase: str  # the subject's rule that was running: "forward", "backward", "jvp" or none
     result: Tensor
+    params: tuple[Any, ...] = ()
     parents: list[TracedOp] = field(default_factory=list)
     smooth_parents: list[TracedOp] = field(default_factory=list)  # those that it has a slope by
     untracked: list[Tensor] = field(default_factory=list)  # operands that vary, without history
     depends: bool = False  # on a differentiable input or a gradient, in any way
     varies: bool = False  # with one of those, so that it ought to have a history
     detached_by: str = ""  # how its history was dropped
+    is_in_layer: bool = False  # whether one of the library's own layers dropped it
     is_write: bool = False
     is_view: bool = False
     is_random: bool = False
@@ -63,6 +68,14 @@ class Read:
 def _is_indexing(frame: FrameType | None) -> bool:
     while frame is not None and not is_user_file(frame.f_code.co_filename):
         if frame.f_code.co_filename in _INDEXING or frame.f_locals.get("how") == _REPEATING:
+            return True
+        frame = frame.f_back
+    return False
+
+
+def _is_in_layer(frame: FrameType | None) -> bool:
+    while frame is not None and not is_user_file(frame.f_code.co_filename):
+        if frame.f_code.co_filename.startswith(_LAYERS):
             return True
         frame = frame.f_back
     return False
@@ -157,9 +170,9 @@ class Trace(Interpreter):
         op.depends = plan.primitive.name != "full_like" and any(x.depends for x in parents)
         op.varies = any(each.varies for each in smooth)
         op.is_write, op.is_view = into is not None, plan.primitive.is_view
-        op.is_random = plan.primitive.is_random
+        op.is_random, op.params = plan.primitive.is_random, plan.params
         if had_history and not state.grad_enabled and not self.is_in_inner_forward:
-            op.detached_by = "no_grad"
+            op.detached_by, op.is_in_layer = "no_grad", _is_in_layer(sys._getframe())
         self._keep(op)
         return result
 
@@ -200,6 +213,7 @@ class Trace(Interpreter):
                 op.depends, op.varies, op.is_view = origin.depends, origin.varies, True
                 if origin.varies and had_history and not self.is_in_inner_forward:
                     op.detached_by = _DETACHES[frame.f_code.co_name]
+                    op.is_in_layer = _is_in_layer(frame)
                 elif origin.varies:
                     op.untracked = [source]
                 self._keep(op)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from rushlight._core.tensor import Tensor
+from rushlight._tools.check.contexts import is_left_out
 from rushlight._tools.check.errors import describe_error, excuse
 from rushlight._tools.check.findings import FAULT, Outcome, fault
 from rushlight._tools.check.harness import Harness, agree, array_of, tensor_like
@@ -67,7 +68,7 @@ def _variations(harness: Harness) -> Iterator[_Variation]:
     for at in everything[:_MOST_SINGLED_OUT] if len(everything) > 1 else ():
         name = harness.name_of(harness.variables[at])
         yield _Variation(f"when {name} is frozen", fix, "frozen", frozen=[at])
-        if len(everything) > 2:
+        if len(everything) > 2 and not harness.is_costly:
             others = [each for each in everything if each != at]
             yield _Variation(f"when only {name} is trained", fix, "frozen", frozen=others)
     count = len(harness.seeds(harness.traced))
@@ -118,26 +119,35 @@ def _gradients(
 
 def varied(harness: Harness) -> Outcome | None:
     """The first fault, or else a limit that it declares."""
-    limit = None
+    limit, plain = None, None
     for way in _variations(harness):
         with contextlib.suppress(Exception):  # the forward refuses it, as it may
-            if (outcome := _compare(harness, way)) is not None and outcome.status == FAULT:
+            if way.output is not None or way.layout is _expanded:
+                expected = _gradients(harness, way, is_varied=False)
+            else:
+                expected = plain = plain or _gradients(harness, way._replace(frozen=()), False)
+            if (outcome := _compare(harness, way, *expected)) and outcome.status == FAULT:
                 return outcome
             limit = limit or outcome
     return limit
 
 
-def _compare(harness: Harness, way: _Variation) -> Outcome | None:
-    plain, expected = _gradients(harness, way, is_varied=False)
+def _compare(
+    harness: Harness, way: _Variation, plain: Run, expected: Gradients | Exception
+) -> Outcome | None:
     if isinstance(expected, Exception):
         return None
+    expected = [None if at in way.frozen else each for at, each in enumerate(expected)]
     run, found = _gradients(harness, way, is_varied=True)
-    if len(harness.seeds(run)) != len(harness.seeds(plain)):
+    if [y.requires_grad for y in run.outputs] != [y.requires_grad for y in plain.outputs]:
         return None
     if not isinstance(found, Exception) and agree(found, expected, harness.precisions[0].tolerance):
         return None
     if way.output and not any(x is not None and array_of(x).any() for x in expected):
         return None  # that output is there only to be saved
+    frozen = [harness.variables[at].tensor for at in way.frozen]
+    if frozen and harness.subject.is_in_program and is_left_out(harness, frozen):
+        return None
     values = {"frozen": list(way.frozen)} if way.frozen else {"used": way.output}
     evidence = Evidence(
         way.proof, harness.precise, values=values if way.frozen or way.output is not None else {}

@@ -9,7 +9,7 @@ from rushlight._tools.check import surrogates
 from rushlight._tools.check.contexts import in_context
 from rushlight._tools.check.convergence import method_error
 from rushlight._tools.check.detaches import find_detach
-from rushlight._tools.check.differences import Trial, Verdict
+from rushlight._tools.check.differences import Trial, Verdict, nearby
 from rushlight._tools.check.errors import describe_error, excuse, gap_in
 from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note, unchecked
 from rushlight._tools.check.harness import Harness, array_of
@@ -23,6 +23,7 @@ from rushlight._tools.check.trace import Trace
 from rushlight._tools.check.variations import varied
 
 _OR_ACCEPT = "or add `# rushlight: accept gradient` to this line if it is meant to differ."
+_WELL_AWAY = 0.2  # relative to the inputs
 UNREPEATABLE = unchecked("it draws from a random source that cannot be rewound")
 _UNSURE = unchecked(
     "finite differences cannot tell at these inputs, for kinks, infinities or noise"
@@ -70,13 +71,17 @@ def probe(harness: Harness) -> Outcome:
 def may_be_cut(harness: Harness) -> bool:
     """Whether a value leaves autograd. If none does, the derivatives are the library's own."""
     is_read = any(each.origin.varies and not each.is_wrapped for each in harness.forward_reads)
-    return is_read or any(op.detached_by for op in harness.forward_ops)
+    return is_read or any(op.detached_by and not op.is_in_layer for op in harness.forward_ops)
 
 
 def _compared(harness: Harness) -> Outcome:
     subject, slopes = harness.subject, Slopes(harness)
     if (trial := slopes.judge()).verdict is not Verdict.WRONG:
         return outcome_of(trial)
+    if subject.is_module:
+        farther = nearby(harness.rng, slopes.point, _WELL_AWAY)
+        if slopes.comparison.trial(farther, trial.group).verdict is Verdict.RIGHT:
+            return note("it is cut off only very near these inputs, as by a guard against NaN")
     flat = surrogates.flatness(slopes, trial.group)
     if flat.stepped:
         exempt = [*flat.stepped, *flat.ignored, *surrogates.feeding_steps(harness)]

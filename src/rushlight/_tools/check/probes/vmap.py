@@ -48,7 +48,8 @@ def probe(harness: Harness) -> Outcome:
                 "backward cannot be batched: it writes a batch into a tensor made for one sample"
             )
             fix = "Use the out-of-place form, or make the target with grad.new_zeros()."
-            if harness.is_faulty("mutation"):
+            is_blamed = harness.outcomes["gradient"].loc == raised_at(error)
+            if is_blamed or harness.is_faulty("mutation"):
                 return note(message)
         return fault(message, raised_at(error) or harness.traced.end_of("backward"), fix, evidence)
     # A saved tensor is a batch too for per-sample gradients, and a subclass if the input was.

@@ -39,7 +39,10 @@ def _demonstration(name: str) -> str:
 
 
 def write_proof(harness: Harness, finding: Finding, evidence: Evidence, folder: str) -> str:
-    """The script's path, or nothing if the call holds what cannot be written as source."""
+    """The script's path, or nothing if the call holds what cannot be written as source.
+
+    Its `setup` is tried first, so that no script raises for a reason of its own.
+    """
     place = (
         f"{Path(finding.file).stem}_{finding.line}_{zlib.crc32(finding.source.encode()) % 4096:03x}"
     )
@@ -48,9 +51,12 @@ def write_proof(harness: Harness, finding: Finding, evidence: Evidence, folder: 
     with contextlib.closing(harness.sandbox), contextlib.suppress(Exception):
         source = Source(evidence.setting.device)
         text = _script(harness, finding, evidence, source, path.with_suffix(".npz").name)
-        compile(text, path, "exec")
         if source.arrays:
             np.savez_compressed(path.with_suffix(".npz"), allow_pickle=False, **source.arrays)
+        harness.sandbox.close()
+        namespace: dict[str, Any] = {"__file__": str(path), "__name__": "proof"}
+        exec(text.partition(_demonstration(evidence.demonstration))[0], namespace)
+        namespace["setup"](*[evidence.setting.device] * (evidence.demonstration == "device"))
         path.write_text(text, encoding="utf-8")
         return str(path).removeprefix(os.getcwd() + os.sep)
     return ""

@@ -102,6 +102,20 @@ class Source:
         home = re.sub(r"^rushlight\b", "torch", home)
         if home == "builtins" and path:
             return ".".join(path)
+        if path and home.partition(".")[0] not in ("torch", "numpy"):
+            # A package may give a submodule's name to a function, so a dotted path would fail.
+            top = getattr(module, path[0])
+            if id(top) not in self._names:
+                name = (
+                    path[0]
+                    if self._bound.get(path[0], top) is top
+                    else f"{path[0]}_{len(self._names)}"
+                )
+                self._bound[name], self._names[id(top)] = top, (name, top)
+                self.lines.append(
+                    f"from {home} import {path[0]}" + f" as {name}" * (name != path[0])
+                )
+            return ".".join([self._names[id(top)][0], *path[1:]])
         self.imports.add(home)
         return ".".join([home, *path])
 
@@ -205,11 +219,18 @@ class Source:
 
     def _bind(self, names: Iterable[str], scope: dict[str, Any]) -> None:
         for name in names:
-            if name in scope and not name.startswith("__") and self._claim(name, scope[name]):
-                if statement := _import_from_pytorch(scope.get("__file__", ""), name):
-                    self.lines.append(statement)
-                    continue
+            statement = _import_of(scope.get("__file__", ""), name)
+            if name.startswith("__") or not (name in scope or statement):
+                continue
+            if not self._claim(name, scope.get(name)):
+                continue
+            # The file's own import knows PyTorch's place for a name.
+            if name not in scope or statement.startswith("from torch"):
+                self.lines.append(statement)
+            else:
+                del self._bound[name]  # so that it can be imported or defined by this name
                 text = self.expression(scope[name], name)
+                self._bound[name] = scope[name]
                 if text != name and (name, text) != ("np", "numpy"):
                     self.lines.append(f"{name} = {text}")
 
@@ -221,10 +242,9 @@ def _is_importable(module: ModuleType) -> bool:
     return is_packaged and module.__name__ != "__main__" and not _TEST.search(module.__name__)
 
 
-def _import_from_pytorch(file: str, name: str) -> str:
-    """The file's own import of a name, which knows PyTorch's place for it."""
-    for node in parsed(file).body:
-        if isinstance(node, ast.ImportFrom) and str(node.module).partition(".")[0] == "torch":
+def _import_of(file: str, name: str) -> str:
+    for node in ast.walk(parsed(file)):
+        if isinstance(node, ast.ImportFrom) and not node.level:
             for each in node.names:
                 if (each.asname or each.name) == name:
                     return ast.unparse(ast.ImportFrom(node.module, [each], 0))
