@@ -25,11 +25,23 @@ odeint_adjoint(Field(3, 3), start, times, {}).square().mean().backward()
 """
 
 
-@pytest.mark.parametrize("options", ["", "rtol=1e-2, atol=1e-2", "method='rk4'", "method='euler'"])
+@pytest.mark.parametrize(
+    "options",
+    ["", "rtol=1e-2, atol=1e-2", "method='rk4'", "method='euler', options={'step_size': 0.1}"],
+)
 def test_the_adjoint(options, tmp_path):
     (tmp_path / "solve.py").write_text(PROGRAM.format(options))
-    command = [sys.executable, "-m", "rushlight", "check", "--json", "report.json", "solve.py"]
-    assert subprocess.run(command, cwd=tmp_path).returncode == 1
+    command = [
+        sys.executable,
+        "-m",
+        "rushlight",
+        "check",
+        "--budget",
+        "inf",
+        "--json",
+        "report.json",
+    ]
+    assert subprocess.run([*command, "solve.py"], cwd=tmp_path).returncode == 1
     report = json.loads((tmp_path / "report.json").read_text())
     found = [(each["subject"], each["kind"]) for each in report["faults"]]
     assert found == [("OdeintAdjointMethod", "second-order"), ("OdeintAdjointMethod", "vmap")]

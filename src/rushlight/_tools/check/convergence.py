@@ -50,7 +50,7 @@ def method_error(slopes: Slopes, wrong: Trial) -> Outcome | None:
     if not (slots := [slot for each in _effective(harness) for slot in each]):
         return None
     errors = [error]
-    for level in (1, 2):
+    for level in (1, 2, 3) if all(map(_is_tolerance, slots)) else (1, 2):
         tighter = type(slopes)(harness, _tightened(harness, slots, level))
         tighter.precision = slopes.precision
         try:
@@ -60,16 +60,20 @@ def method_error(slopes: Slopes, wrong: Trial) -> Outcome | None:
         if errors[-1] <= min(_ROUNDED_CONSTANT, error / 3):
             break
     else:
-        if not errors[2] <= min(0.35 * error, 0.7 * errors[1]):
+        if not errors[-1] <= min(0.35 * error, 0.7 * errors[-2]):
             return None
     names = ", ".join(dict.fromkeys(each.name or f"the number {each.value}" for each in slots))
     evidence = f"tightening {names} makes it {errors[-1]:.2%}"
     return note(f"off by {error:.2%}, which is a solver's error: {evidence}")
 
 
+def _is_tolerance(slot: Slot) -> bool:
+    return type(slot.value) is float and not _STEP.fullmatch(slot.name)
+
+
 def _tightened(harness: Harness, slots: Sequence[Slot], level: int) -> Setting:
     def factor(slot: Slot) -> float:
-        return 4 if type(slot.value) is int else 1 / 4 if _STEP.fullmatch(slot.name) else 1 / 30
+        return 1 / 30 if _is_tolerance(slot) else 4 if type(slot.value) is int else 1 / 4
 
     changes = tuple((each, each.value * factor(each) ** level) for each in slots)
     return dataclasses.replace(harness.precise, changes=changes)
@@ -96,7 +100,7 @@ def _effective(harness: Harness) -> Iterator[list[Slot]]:
     work, outputs = _measured(harness, harness.precise, math.inf)
     for slots in _candidates(harness):
         with contextlib.suppress(Exception, _TooMuchWork):
-            setting = _tightened(harness, slots, 1)
+            setting = _tightened(harness, slots, 2 if _is_tolerance(slots[0]) else 1)
             more, found = _measured(harness, setting, _TOO_MUCH_WORK * work)
             if more > _MORE_WORK * work and all(
                 x.shape == y.shape and norm(x - y) <= 0.5 * norm(y)

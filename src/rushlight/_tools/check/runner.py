@@ -45,11 +45,11 @@ _PROBES: dict[str, Callable[[Harness], Outcome]] = {
     "device": device.probe,
     "dtype": dtype.probe,
     "gradient": gradient.probe,
-    "autocast": autocast.probe,
     "fake": fake.probe,
     "vmap": vmap.probe,
     "forward": forward.probe,
     "second-order": second_order.probe,
+    "autocast": autocast.probe,
     "compile": compiled.probe,
 }
 
