@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
-# By default a program takes at most 3 times as long, plus 10 s. The margin is for noticing calls.
+# By default a program takes at most 3 times as long, plus 10 s. The margin is for starting up.
 _AT_FIRST, _RATE = 8.0, 1.7
 _TICK = 0.01  # seconds for each byte of the ledger, to which processes append without a lock
 
@@ -18,6 +16,7 @@ class Budget:
 
     def __init__(self, ledger: Path, started: float, total: float | None) -> None:
         self._ledger, self._started, self._total = ledger, started, total
+        self._owed = 0.0
 
     def left(self, share: float) -> float:
         """What is left of a share of the budget."""
@@ -28,11 +27,9 @@ class Budget:
         own = max(0, time.time() - self._started - spent)
         return share * (_AT_FIRST + _RATE * own if self._total is None else self._total) - spent
 
-    @contextlib.contextmanager
-    def spending(self) -> Iterator[None]:
-        start = time.monotonic()
-        try:
-            yield
-        finally:
+    def spend(self, seconds: float) -> None:
+        self._owed += seconds
+        if ticks := int(self._owed / _TICK):
+            self._owed -= ticks * _TICK
             with contextlib.suppress(FileNotFoundError), self._ledger.open("ab") as file:
-                file.write(b"." * math.ceil((time.monotonic() - start) / _TICK))
+                file.write(b"." * ticks)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import collections
-import contextlib
 import math
 import os
 import sys
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Hashable, Sequence
@@ -37,6 +37,10 @@ _SHARES = {Detail.OPTIONS: 0.9, Detail.PATTERN: 0.75, Detail.EXACT: 0.6}
 # Of what is left, one call may take so much. A few calls that look faulty get an extension.
 _FIRST_CALL, _LATER_CALL, _EXTENDED_CALL, _MOST_EXTENSIONS = 0.8, 0.25, 0.9, 3
 _SHORTEST, _SHORT, _TO_BUILD = 0.2, 0.8, 2.5  # seconds for any check, a later one, and a C build
+# Looking at a call's signature may take longer than a tiny call does. In a loop of such calls,
+# only some are looked at, once that has taken so many seconds and this share of the time.
+_TO_LOOK, _LOOKING_SHARE = 1.0, 0.2
+_MOST_PUT_OFF = 1000  # signatures of one subject that are counted as unfinished
 
 
 @dataclass
@@ -62,15 +66,26 @@ class Capture:
         self._histories: dict[Hashable, _History] = collections.defaultdict(_History)
         self._called: set[Hashable] = set()
         self._called_modules = weakref.WeakValueDictionary[int, Module]()
+        self._classes = weakref.WeakSet[type]()
+        self._started, self._looking = time.monotonic(), 0.0
         self._lock = threading.RLock()
 
     def consider(self, call: Call, enclosing: Call | None = None) -> None:
         """`enclosing` is the call of a module, or of a callable under test, that is running."""
-        if is_checked(call[0]):
-            with self._lock:
-                self._consider(call, enclosing)
+        start, cls = time.monotonic(), call[0] if isinstance(call[0], type) else type(call[0])
+        is_too_slow = self._looking > _TO_LOOK + _LOOKING_SHARE * (start - self._started)
+        if is_too_slow and cls in self._classes:
+            return
+        with self._lock:
+            self._classes.add(cls)
+            has_checked = is_checked(call[0]) and self._consider(call, enclosing)
+            seconds = time.monotonic() - start
+            self._looking += 0 if has_checked else seconds
+            if self._budget is not None:
+                self._budget.spend(seconds)
 
-    def _consider(self, call: Call, enclosing: Call | None) -> None:
+    def _consider(self, call: Call, enclosing: Call | None) -> bool:
+        """Whether a check was started."""
         target, values = call[0], [list(call[1]), call[2]]
         identity, tensors = (name_of(target), identity_of(target)), tensors_in(values)
         is_real, is_module = all(map(has_values, tensors)), isinstance(target, Module)
@@ -79,14 +94,15 @@ class Capture:
         values += [target] * is_module
         exact = Detail.EXACT, signature_of(values, Detail.EXACT)
         if exact in history.seen and history.calls >= self._settings.calls:
-            return
+            return False
         signatures = [(detail, signature_of(values, detail)) for detail in Detail]
         novelty = next((x[0] for x in signatures if x not in history.seen), Detail.EXACT)
         allowance = self._allowance(history, novelty)
-        if allowance < history.needs and exact in history.put_off:
-            return
+        is_listed = exact in history.put_off or len(history.put_off) >= _MOST_PUT_OFF
+        if allowance < history.needs and is_listed:
+            return False
         if not state.grad_enabled and _is_inside_a_rule():
-            return  # it is plain code there, and a part of what the outer `Function` is checked by
+            return False  # it is plain code there, and a part of the outer `Function`
         subject = Subject(*call, is_as_called=True)
         subject.is_first_call = is_first_call
         subject.enclosing = None if enclosing is None else Subject(*enclosing, is_as_called=True)
@@ -98,7 +114,7 @@ class Capture:
             "" if is_real else "it was given fake tensors or a wrapper subclass",
             str(OutOfTime()),
         )
-        if is_real and allowance >= history.needs:
+        if has_checked := is_real and allowance >= history.needs:
             is_extended = history.extensions < _MOST_EXTENSIONS
             granted = Allowance(allowance, _EXTENDED_CALL * self._left(1) if is_extended else 0)
             try:
@@ -120,6 +136,7 @@ class Capture:
         for kind in kinds:
             record = record_of(subject, kind, outcome, is_tentative=True)
             self._keep(record._replace(call=label, is_late=not failure))
+        return has_checked
 
     def _allowance(self, history: _History, novelty: Detail) -> float:
         if not history.is_covered:
@@ -133,11 +150,10 @@ class Capture:
         """It removes each of the `kinds` that gets an outcome."""
         can_build = self._left(_SHARES[Detail.EXACT]) > _TO_BUILD
         chosen = [kind for kind in kinds if kind != "compile" or can_build]
-        with self._budget.spending() if self._budget else contextlib.nullcontext():
-            for record in run_probes(subject, chosen, self._settings, allowance):
-                if record.finding.kind in kinds:
-                    kinds.remove(record.finding.kind)
-                self._keep(record._replace(call=label))
+        for record in run_probes(subject, chosen, self._settings, allowance):
+            if record.finding.kind in kinds:
+                kinds.remove(record.finding.kind)
+            self._keep(record._replace(call=label))
 
     def _left(self, share: float) -> float:
         return math.inf if self._budget is None else self._budget.left(share)

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from rushlight._core.tensor import Array
+from rushlight._tools.check.differences import random_like
 from rushlight._tools.check.harness import array_of
 from rushlight._tools.check.slopes import Slopes
 
@@ -36,7 +37,7 @@ def is_in_tangent_space(slopes: Slopes, variable: int) -> bool:
     is_on_one = _has_unit_part(slopes.point[variable])
     if not (is_on_one or any(map(_has_unit_part, outputs))):
         return False
-    plain = gradient([harness.rng.normal(size=y.shape) for y in outputs])
+    plain = gradient([random_like(harness.rng, y.shape, False) for y in outputs])
     if not plain.any() or (is_on_one and not plain[..., -1].any()):
         return bool(plain.any())
     padding = [np.zeros(y.shape) for y in outputs]

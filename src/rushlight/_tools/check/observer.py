@@ -14,6 +14,8 @@ from rushlight.autograd.function import observers
 if TYPE_CHECKING:
     from rushlight._tools.check.capture import Call, Capture
 
+_WRAPPERS = ("rushlight.nn.parallel", "torch.nn.parallel")  # the module inside is the subject
+
 
 class Observer:
     """It goes in `observers.on_apply`, and makes its `Capture` at the first call."""
@@ -60,6 +62,8 @@ def watch_modules(cls: Any) -> None:
     def call(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         observer = observers.on_apply
         if not isinstance(observer, Observer) or observer.enclosing is not None:
+            return plain(self, *args, **kwargs)
+        if type(self).__module__.startswith(_WRAPPERS):
             return plain(self, *args, **kwargs)
         observer(self, args, kwargs)
         observer.enclosing = self, args, kwargs

@@ -44,7 +44,7 @@ def signature_of(values: Any, detail: Detail) -> Hashable:
             return value
         if cls in (int, float):
             is_exact = detail is Detail.EXACT or (abs(value) <= _SMALL and value == int(value))
-            return repr(value) if is_exact else (cls, value > 0, abs(value) > 1)
+            return repr(value) if is_exact else (cls.__name__, value > 0, abs(value) > 1)
         if depth and issubclass(cls, Module):
             fields = {
                 k: x for k, x in vars(value).items() if isinstance(x, (*_CHOICES, int, float))

@@ -164,7 +164,7 @@ class _Walk:
         if issubclass(cls, Module):
             self._mark_movable((*value._parameters.values(), *value._buffers.values()))
             self._undo.append(functools.partial(object.__setattr__, value, "__class__", cls))
-            chosen, fields = _chosen_by_caller(cls), vars(value)
+            chosen, fields = _chosen_by_caller(value.__class__), vars(value)
             for name in fields if chosen is None else chosen & fields.keys():
                 self._mark_movable([fields[name]])
                 self.keep_slot(

@@ -158,6 +158,6 @@ def _compare(
         loc = raised_at(found) or run.end_of("backward")
         return excuse(found, message) or fault(message, loc, way.fix, evidence)
     writes = (op.loc for op in trace.ops if op.is_write and op.phase == "backward")
-    loc = next(writes, None) if way.proof == "twice" else None
+    write = next(writes, None) if way.proof == "twice" else None
     message = f"{way.when}, backward gives another gradient"
-    return fault(message, loc or run.end_of("backward"), way.fix, evidence)
+    return fault(message, write or run.end_of("backward"), way.fix, evidence)

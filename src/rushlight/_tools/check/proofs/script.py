@@ -117,9 +117,9 @@ def _setup(harness: Harness, evidence: Evidence, source: Source) -> str:
     names = [source.expression(each) for each in shown]
     lines, parameters = list(source.lines), {"device": "device", "tangent": "tangents=()"}
     if name == "tangent":
-        for at, each in enumerate(names):
-            dual = f"torch.autograd.forward_ad.make_dual({each}, tangents[{at}])"
-            lines += [f"if tangents and tangents[{at}] is not None:", f"    {each} = {dual}"]
+        for at, x in enumerate(names):
+            dual = f"torch.autograd.forward_ad.make_dual({x}, tangents[{at}])"
+            lines += [f"if tangents and tangents[{at}] is not None:", f"    {x} = {dual}"]
     lines.append(f"return lambda: {target}({', '.join(args)}), [{', '.join(names)}]")
     body = textwrap.indent(re.sub(r"\n{3,}", "\n\n", "\n".join(lines).strip()), "    ")
     return f"def setup({parameters.get(name, '')}):\n{body}"

@@ -177,7 +177,8 @@ class Source:
 
     def _reduced(self, value: Any, hint: object) -> str:
         """By the protocol of `pickle`."""
-        make, args, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
+        parts: list[Any] = [*value.__reduce_ex__(4), None, None, None]
+        make, args, state, items, pairs = parts[:5]
         if make is copyreg.__newobj__:  # type: ignore[attr-defined]
             start = f"{self.expression(args[0])}.__new__"
         else:
