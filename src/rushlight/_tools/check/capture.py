@@ -110,10 +110,7 @@ class Capture:
         kinds = [x for x in subject.kinds if x != "compile" or novelty is Detail.OPTIONS]
         if unfinished := history.put_off.pop(exact, []):
             kinds = [x for x in kinds if x in unfinished or x == "mutation"]  # others consult that
-        failure, reason = (
-            "" if is_real else "it was given fake tensors or a wrapper subclass",
-            str(OutOfTime()),
-        )
+        failure = "" if is_real else "it was given fake tensors or a wrapper subclass"
         if has_checked := is_real and allowance >= history.needs:
             is_extended = history.extensions < _MOST_EXTENSIONS
             granted = Allowance(allowance, _EXTENDED_CALL * self._left(1) if is_extended else 0)
@@ -125,14 +122,17 @@ class Capture:
             except OutOfTime:
                 history.too_short = max(history.too_short, allowance)
                 history.needs = 2 * allowance if "gradient" in kinds else history.needs
-                reason += " while a derivative looked wrong" * granted.was_asked
+                if granted.was_asked and "gradient" in kinds:  # which no other call outweighs
+                    outcome = unchecked("the time budget ran out while the gradient looked wrong")
+                    record = record_of(subject, "gradient", outcome)
+                    self._keep(record._replace(call=label, is_late=True))
             history.extensions += granted.was_asked
         if "gradient" in kinds and not failure and exact not in history.seen:
             history.put_off[exact] = kinds
         else:
             history.seen.update(signatures)
             history.calls += 1
-        outcome = unchecked(failure or reason)
+        outcome = unchecked(failure or str(OutOfTime()))
         for kind in kinds:
             record = record_of(subject, kind, outcome, is_tentative=True)
             self._keep(record._replace(call=label, is_late=not failure))

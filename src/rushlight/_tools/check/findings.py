@@ -137,8 +137,9 @@ class Record(NamedTuple):
 def report_of(records: Sequence[Record]) -> Report:
     """Merge the findings of all calls. A subject's worst counts, and a line is blamed once."""
     finished = {(each.call, each.finding.kind) for each in records if not each.is_late}
-    late = {x.call for x in records if (x.call, x.finding.kind) not in finished}
-    report, listed = Report(unfinished_calls=len(late)), dict[object, Finding]()
+    records = [x for x in records if not (x.is_late and (x.call, x.finding.kind) in finished)]
+    report = Report(unfinished_calls=len({each.call for each in records if each.is_late}))
+    listed: dict[object, Finding] = {}
     for each in _decisive(records):
         row = report.table.setdefault(each.subject, {})
         row[each.kind] = max(row.get(each.kind, OK), each.status, key=STATUSES.index)
