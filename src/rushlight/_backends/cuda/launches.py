@@ -156,8 +156,9 @@ def launch_of(
     loops = [*spread, *(loop for each in regions for phase in each.phases for loop in phase)]
     can_fail = any(loop.can_fail for loop in loops)
     kernel, shared = _Kernel(threads, width), max((x.shared_bytes for x in regions), default=0)
-    is_large = 2 * shared > capacity.shared_bytes
-    resident = 1 if is_large else min(tuning.GPU_RESIDENT // threads, 16)
+    # A block that has a multiprocessor to itself may have all its registers.
+    is_alone = 2 * shared > capacity.shared_bytes or sum(map(blocks_of, parts)) <= multiprocessors
+    resident = 1 if regions and is_alone else min(tuning.GPU_RESIDENT // threads, 16)
 
     def code_of(part: GpuLoop | TiledLoops, words: _Words) -> list[str]:
         guard = [f"if (*RL_ADDRESS({words(FLAG)})) return;"] if is_guarded else []

@@ -51,26 +51,36 @@ class Partial(ir.Op):
 
 
 class Contraction:
-    """A step's operands and result in one shape. With `is_across`, a product's depth is first."""
+    """A step's operands and result in one shape. With `is_across`, a product's depth is first.
+
+    The step's maps come before a reduction, or after a product. `refs` has the operands of the
+    terms, then what else the maps load, then what they store.
+    """
 
     def __init__(self, step: Step, is_across: bool = False) -> None:
-        *self.maps, last = step.nodes
-        self.node = node = last.op.whole if isinstance(last.op, Partial) else last
-        self.stored = [each for each in step.writes if each is not last]
-        self.is_product = isinstance(node.op, ir.Product)
+        self.maps = [node for node in step.nodes if isinstance(node.op, ir.Map)]
+        (own,) = (node for node in step.nodes if node not in self.maps)
+        self._own = own
+        self.node = node = own.op.whole if isinstance(own.op, Partial) else own
+        self.is_product, self.is_written = isinstance(node.op, ir.Product), own in step.writes
+        self.stored = [each for each in step.writes if each is not own]
+        used = dict.fromkeys(itertools.chain(*(x.inputs for x in self.maps)))
+        self.loads = [ref for ref in used if ref.node not in step.nodes]
+        others = [x.refined(step.shape) for x in (*self.loads, *map(Node.whole, self.stored))]
         if isinstance(node.op, ir.Reduce):
-            (source,), self.kind = node.inputs, node.op.kind
-            sizes = [
-                1 if gone else n for n, gone in zip(source.shape, node.op.reduced, strict=True)
-            ]
-            used = itertools.chain(*(x.inputs for x in self.maps)) if self.maps else [source]
-            self.loads = [ref for ref in dict.fromkeys(used) if ref.node not in self.maps]
-            refs = [node.whole(tuple(sizes)).expanded(source.shape), *self.loads]
-            if self.maps:
-                refs = [x.refined(step.shape) for x in (*refs, *map(Node.whole, self.stored))]
+            (source,), self.kind, marks = node.inputs, node.op.kind, node.op.reduced
+            sizes = tuple(1 if gone else n for n, gone in zip(source.shape, marks, strict=True))
+            result = node.whole(sizes).expanded(source.shape)
+            refs = [result.refined(step.shape), *others] if self.maps else [result, source]
+            self.operands = len(self.loads) if self.maps else 1
         else:
-            self.loads, self.kind = ir.factors_of(node), "sum"
-            refs = [node.whole((*node.shape, 1)).expanded(self.loads[0].shape), *self.loads]
+            self.kind, self.operands, depth = "sum", 2, node.inputs[0].shape[-1]
+            shape = *step.shape, depth
+            factors = [x.refined(shape) if self.maps else x for x in ir.factors_of(node)]
+            result, *others = (
+                x.laid(shape, (*x.strides, 0)) for x in (node.whole(step.shape), *others)
+            )
+            refs = [result, *factors, *others]
             if is_across:
                 refs = [ref.permuted(range(-1, len(node.shape))) for ref in refs]
         (self.result, *self.refs), _ = ir.coalesce(refs)
@@ -88,17 +98,22 @@ class Contraction:
             tuple(
                 0 if dim is None else abs(hint(x.strides[dim])) * x.dtype.itemsize for dim in dims
             )
-            for x in self.refs
+            for x in self._in_the_sum
         )
         kept, terms = (tuple(shape[dim] for dim in each) for each in (self.kept, self.reduced))
+        after = sum(_cost(node) for node in self.maps) * self.is_product
         room = multiprocessors, threads, rows is not None, splits and rows is None
-        return _quickest((1, 1, *kept), math.prod(terms), strides, self.is_product, *room)
+        return _quickest((1, 1, *kept), math.prod(terms), strides, self.is_product, after, *room)
+
+    @property
+    def _in_the_sum(self) -> list[Ref]:
+        return self.refs[:2] if self.is_product else self.refs
 
     def _outer_first(self) -> list[int]:
         return sorted(self.reduced, key=lambda dim: -abs(hint(self.refs[0].strides[dim])))
 
-    def write(self, loop: GpuLoop, division: Division, total: Node, adds: bool = False) -> None:
-        """Have the loop store the results in `total`, or add them to it."""
+    def write(self, loop: GpuLoop, division: Division, adds: bool = False) -> None:
+        """Have the loop store the results, or add them to those that are there."""
         (height, width), lanes, chunks = division
         loop.is_in_place = False
         shape, kept = self.shape, self.kept
@@ -129,25 +144,33 @@ class Contraction:
             digits = dict(zip(kept, loop.digits(result, sizes), strict=True))
             places = []  # of each result: its positions, and whether it exists
             for row, column in itertools.product(range(height), range(width)):
-                at, exists = digits.copy(), is_wanted & (lane == 0)
+                spot, exists = digits.copy(), is_wanted & (lane == 0)
                 if height > 1:
-                    at[kept[-2]] = digits[kept[-2]] * height + row
+                    spot[kept[-2]] = digits[kept[-2]] * height + row
                 if column:  # neighbouring threads have neighbouring columns
-                    at[kept[-1]] = digits[kept[-1]] + loop.size(sizes[-1]) * column
+                    spot[kept[-1]] = digits[kept[-1]] + loop.size(sizes[-1]) * column
                 for dim in kept[-2:-1] * (row > 0) + kept[-1:] * (column > 0):
-                    exists &= at[dim] < extents[dim]
-                    at[dim] = loop.let(minimum(at[dim], extents[dim] - 1))
-                places.append(([at[dim] for dim in kept], exists))
+                    exists &= spot[dim] < extents[dim]
+                    spot[dim] = loop.let(minimum(spot[dim], extents[dim] - 1))
+                places.append(([spot[dim] for dim in kept], exists))
             totals = self._sums(loop, division, reduced, places, (chunk, lane, is_wanted))
-            written = self.result._replace(node=total, dtype=total.dtype)
-            targets: list[Expression] = [*loop.targets_of(written)]
+            written = self.result._replace(node=self._own, dtype=self._own.dtype)
+            targets: list[Expression] = [*loop.targets_of(written)] if self.is_written else []
             if chunks > 1:
                 targets = [targets[0] + chunk * loop.parameter(self.node.numel)]
+            after = self.refs[2:] if self.is_product else []
+            loads = [(ref, loop.start_of(ref)) for ref in after[: len(self.loads)]]
+            stores = [(ref, loop.targets_of(ref)) for ref in after[len(self.loads) :]]
             for (positions, exists), value in zip(places, totals, strict=True):
+                at = lambda ref, to=positions: loop.offset(to, [ref.strides[dim] for dim in kept])
                 with loop.when(exists):
-                    at_result = loop.offset(positions, [written.strides[dim] for dim in kept])
-                    for element in (each[at_result] for each in targets):
+                    for element in (each[at(written)] for each in targets):
                         loop.assign(element, element + value if adds else value)
+                    loaded: list[Expression] = [loop.let(start[at(x)]) for x, start in loads]
+                    made = self._mapped(loop, loaded, product=value) if after else []
+                    for (ref, starts), each in zip(stores, made, strict=True):
+                        for start in starts:
+                            loop.assign(start[at(ref)], each)
 
     def _sums(
         self,
@@ -159,9 +182,9 @@ class Contraction:
     ) -> list[Expression]:
         """The loop over a thread's terms, and the exchange with the other lanes."""
         ((_, width), lanes, chunks), (chunk, lane, is_wanted) = division, thread
-        wide, count = dtypes.for_arithmetic(self.node.dtype), len(self.loads)
+        wide, count = dtypes.for_arithmetic(self.node.dtype), self.operands
         starts = []  # of each operand, for each result
-        for number, ref in enumerate(self.refs):
+        for number, ref in enumerate(self._in_the_sum):
             strides = [ref.strides[dim] for dim in self.kept]
             bases = [loop.start_of(ref)] if number < count else loop.targets_of(ref)
             by_row, by_column = (bool(hint(x)) for x in [1, 1, *strides][-2:])
@@ -179,7 +202,7 @@ class Contraction:
         terms, first = math.prod(sizes), lane if chunks == 1 else chunk * lanes + lane
         is_by_rows = loop.tile is not None and reduced[:1] == [0] and not is_same(loop.tile.rows, 1)
         is_even = not (is_by_rows or loop.is_generic or is_symbolic(terms) or terms % lanes)
-        if is_even and chunks == 1 and not self.stored:
+        if is_even and chunks == 1 and (self.is_product or not self.stored):
             is_short = terms // lanes * max(len(places) // 4, 1) <= _MOST_FLATTENED
             turns = loop.loop(terms // lanes, hint=Hint.FLATTENED if is_short else Hint.UNROLLED)
         else:
@@ -188,7 +211,8 @@ class Contraction:
             turns = loop.loop(loop.let(select(is_wanted, stop, 0)), first, stride, Hint.UNROLLED)
         with turns as turn:
             digits = loop.digits(turn * lanes + lane if is_even else turn, sizes)
-            offsets = [loop.offset(digits, [x.strides[dim] for dim in reduced]) for x in self.refs]
+            steps = ([x.strides[dim] for dim in reduced] for x in self._in_the_sum)
+            offsets = [loop.offset(digits, each) for each in steps]
             loaded = {
                 pointer.name: loop.let(pointer[at])
                 for each, at in zip(starts[:count], offsets, strict=False)
@@ -196,8 +220,8 @@ class Contraction:
             }
             for number, total in enumerate(totals):
                 values: list[Expression] = [loaded[x[number][0].name] for x in starts[:count]]
-                if self.maps:
-                    *stored, term = self._mapped(loop, values)
+                if self.maps and not self.is_product:
+                    *stored, term = self._mapped(loop, values, self.node.inputs[0].node)
                     for value, each, at in zip(
                         stored, starts[count:], offsets[count:], strict=True
                     ):
@@ -215,10 +239,18 @@ class Contraction:
             loop.assign(total, _combined(self.kind, total, other))
         return [*totals]
 
-    def _mapped(self, loop: GpuLoop, loaded: list[Expression]) -> list[Expression]:
-        """What the fused maps store, and then the term."""
-        step = Step(self.maps, (), 0, [], [*self.stored, self.node.inputs[0].node])
+    def _mapped(
+        self,
+        loop: GpuLoop,
+        loaded: list[Expression],
+        *wanted: Node,
+        product: Expression | None = None,
+    ) -> list[Expression]:
+        """What the fused maps store, and then the `wanted` values."""
         values = dict[Ref | Node, Expression](zip(self.loads, loaded, strict=True))
+        if product is not None:
+            values[self.node] = cast(product, self.node.dtype)
+        step = Step(self.maps, (), 0, [], [*self.stored, *wanted])
         return evaluate_fused(loop, step, [each.inputs for each in self.maps], values)
 
 
@@ -227,6 +259,11 @@ def _combined(kind: str, total: Expression, *factors: Expression) -> Expression:
         return ir.COMBINE[kind](total, *factors)
     is_integer = isinstance(total.type, dtypes.dtype) and total.type._kind == "i"
     return total + factors[0] * factors[1] if is_integer else _multiply_add(*factors, total)
+
+
+def _cost(node: Node) -> int:
+    formula = ir.formula_of(node)
+    return 25 if formula and formula.is_costly else 3
 
 
 def _lines(threads: int, stride: int) -> int:
@@ -239,13 +276,14 @@ def _quickest(
     terms: int,
     strides: tuple[Shape, ...],
     is_product: bool,
+    after: int,
     multiprocessors: int,
     threads: int,
     is_tile: bool,
     splits: bool,
 ) -> Division:
     """`strides` has each operand's in bytes: by row, by column and by term. Two ones precede
-    the `kept` sizes.
+    the `kept` sizes. Each result takes so many instructions `after` its sum.
     """
 
     def cycles(division: Division) -> float:
@@ -263,7 +301,7 @@ def _quickest(
             spread = _lines(columns, by_column) * _lines(WARP // lanes // columns, by_row * height)
             loads, lines = loads + count, lines + count * spread * _lines(lanes, by_term)
         shuffles = results * (lanes.bit_length() - 1)
-        instructions = turns * (results + loads) + 2 * shuffles + 12 * results + 30
+        instructions = turns * (results + loads) + 2 * shuffles + (12 + after) * results + 30
         warps = -(-items // (WARP * multiprocessors))
         latency = tuning.GPU_NEAR * 3 if is_tile else tuning.GPU_FAR
         alone = 2 * instructions + latency * -(-turns // _UNROLLED) + 25 * shuffles / results

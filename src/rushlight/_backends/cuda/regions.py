@@ -10,6 +10,7 @@ Weights come through the first-level cache, which is the rest of the same memory
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Set
 
 from rushlight._backends import tuning
@@ -29,14 +30,15 @@ class GpuRegion(ir.Op):
     def __init__(self, part: Part, blocks: int, needed: Set[Node], capacity: Capacity) -> None:
         """It may have so many `blocks`. What is `needed` is read outside it."""
         assert part.rows is not None
-        self.rows, self.phases = part.rows, _in_phases(part.steps)
+        self.rows, self.phases = part.rows, _in_phases(part.steps, needed)
+        steps = [step for phase in self.phases for step in phase]
         self.sums: dict[Node, int] = {}  # their places in shared memory, which they begin
         self.sum_bytes = 0
         for node in part.sums:
             self.sums[node] = self.sum_bytes
             self.sum_bytes += -(-node.nbytes // VECTOR) * VECTOR
-        made = [x for step in part.steps for x in step.writes if x not in self.sums]
-        read = {ref.node for step in part.steps for ref in step.reads}
+        made = [x for step in steps for x in step.writes if x not in self.sums]
+        read = {ref.node for step in steps for ref in step.reads}
         # Atomic additions are quicker in the GPU's memory, and pieces are written only once.
         inner = [
             node
@@ -101,12 +103,29 @@ class GpuRegion(ir.Op):
         return self.shared_bytes
 
 
-def _in_phases(steps: list[Step]) -> list[list[Step]]:
-    ready: dict[Node, int] = {}
-    times = []
+def _in_phases(steps: list[Step], needed: Set[Node]) -> list[list[Step]]:
+    """Maps that would wait a phase for a product become the end of that product's step."""
+    readers = Counter(node for step in steps for node in {ref.node for ref in step.reads})
+    time_of, maker = dict[Step, int](), dict[Node, Step]()
+
+    def earliest(reads: list[Ref]) -> int:
+        return max((time_of[maker[x.node]] + 1 for x in reads if x.node in maker), default=0)
+
     for step in steps:
-        times.append(max((ready.get(ref.node, 0) for ref in step.reads), default=0))
-        ready.update(dict.fromkeys(step.writes, times[-1] + 1))
-    time_of = dict(zip(steps, postponed([[step] for step in steps], times), strict=True))
-    ordered = sorted(steps, key=time_of.__getitem__)
+        sources = (maker[ref.node] for ref in step.reads if ref.node in maker)
+        last = max(sources, key=time_of.__getitem__, default=step)
+        if tuning.GPU_EPILOGUES and isinstance(last.op, ir.Product) and isinstance(step.op, ir.Map):
+            (product,), shape = last.nodes, ir.common_refinement(step.shape, last.shape)
+            rest = [ref for ref in step.reads if ref.node is not product]
+            is_whole = all(ref.is_whole for ref in step.reads if ref.node is product)
+            if shape and is_whole and earliest(rest) <= time_of[last]:
+                writes = [product] * (product in needed or readers[product] > 1) + step.writes
+                step = Step([product, *step.nodes], shape, 0, [*last.reads, *rest], writes)
+                del time_of[last], maker[product]
+        time_of[step] = earliest(step.reads)
+        maker.update(dict.fromkeys(step.writes, step))
+    ordered = sorted(time_of, key=time_of.__getitem__)
+    times = postponed([[step] for step in ordered], sorted(time_of.values()))
+    time_of = dict(zip(ordered, times, strict=True))
+    ordered = sorted(time_of, key=time_of.__getitem__)
     return [list(phase) for _, phase in itertools.groupby(ordered, time_of.__getitem__)]

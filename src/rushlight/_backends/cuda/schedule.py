@@ -160,7 +160,7 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
             return [*([loop] for loop in copies[:-apart]), copies[-apart:]]
         loop = new()
         match op:
-            case ir.Map():
+            case ir.Map() if isinstance(step.nodes[0].op, ir.Map):
                 loops.elementwise(loop, step)
             case ir.Gather() | ir.Scatter():
                 loops.indexed(loop, node, op)
@@ -171,7 +171,7 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
             case Draw():
                 loops.draw(loop, node, op)
             case Partial():
-                Contraction(step).write(loop, op.division, node)
+                Contraction(step).write(loop, op.division)
             case _:
                 self._contract(loop, step, region)
         return [[each] for each in (*copies, loop)]
@@ -186,7 +186,7 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
             division = each.division(
                 self._capacity.multiprocessors, tuning.GPU_RESIDENT, splits=False
             )
-        each.write(loop, division, node, adds=is_sum)
+        each.write(loop, division, adds=is_sum)
 
 
 def _side_by_side(steps: list[list[list[GpuLoop]]]) -> list[list[GpuLoop]]:

@@ -77,7 +77,7 @@ def _layouts(step: Step) -> Iterator[_Layout]:
     elif isinstance(op, (ir.Reduce, ir.Product)):
         for is_across in (False, True)[: 1 + isinstance(op, ir.Product)]:
             each = Contraction(step, is_across)
-            reads = each.refs[: len(each.loads)]
+            reads = each.refs[: each.operands]
             is_weight = [bool(x.strides) and not hint(x.strides[0]) for x in reads]
             weights = [hint(x.distinct) for x, is_it in zip(reads, is_weight, strict=True) if is_it]
             if max(weights, default=0) <= tuning.GPU_MAX_WEIGHT:
