@@ -64,7 +64,7 @@ test-gpu-operators:
 	RUSHLIGHT_TEST_ALL=1 $(GPU_PYTHON) $(GPU_PYTEST) tests/backends/cuda/test_matrix.py $(LOGGED)
 
 test-gpu-acceptance:
-	$(GPU_PYTHON) -m rushlight run $(GPU_PYTEST) tests/acceptance -m gpus $(LOGGED)
+	$(GPU_PYTHON) -m rushlight run $(GPU_PYTEST) tests/acceptance $(LOGGED)
 	$(GPU_PYTHON) -m rushlight run --gpus 2 $(GPU_PYTEST) tests/acceptance -m gpus $(LOGGED)
 
 bench-gpu:
