@@ -38,8 +38,12 @@ def is_in_tangent_space(slopes: Slopes, variable: int) -> bool:
     if not (is_on_one or any(map(_has_unit_part, outputs))):
         return False
     plain = gradient([random_like(harness.rng, y.shape, False) for y in outputs])
-    if not plain.any() or (is_on_one and not plain[..., -1].any()):
-        return bool(plain.any())
+    if not plain.any():
+        return False
+    if is_on_one:
+        *others, last = plain.reshape(-1, plain.shape[-1]).any(0)
+        if not last and sum(others) > len(others) / 2:
+            return True
     padding = [np.zeros(y.shape) for y in outputs]
     for y, each in zip(outputs, padding, strict=True):
         if _has_unit_part(y):

@@ -13,7 +13,7 @@ from rushlight._core.primitive import Plan
 from rushlight._core.stack import Handler
 from rushlight._core.tensor import Tensor
 from rushlight._tools.check.findings import Location, Outcome, fault, unchecked
-from rushlight._tools.check.harness import Harness, array_of, tensor_like
+from rushlight._tools.check.harness import Harness, Point, array_of, tensor_like
 from rushlight._tools.check.locations import is_user_file
 from rushlight._tools.check.proofs.evidence import Evidence
 from rushlight._tools.check.runs import Run
@@ -59,9 +59,9 @@ def _is_finite(tensor: Tensor) -> bool:
 
 
 def _derivatives(
-    harness: Harness, order: int, trace: Trace | None
+    harness: Harness, evidence: Evidence, order: int, trace: Trace | None
 ) -> tuple[Run, list[Tensor | None]]:
-    run = harness.run(harness.native, trace=trace)
+    run = harness.run(evidence.setting, evidence.point, trace=trace)
     found = run.backward(harness.seeds(run), create_graph=order == 2)
     if order == 2:
         seeds = [(x, tensor_like(x, np.ones(x.shape))) for x in found if x is not None]
@@ -85,21 +85,21 @@ def _differences(harness: Harness, order: int) -> tuple[Location | None, Locatio
     return theirs, ours
 
 
-def nan_fault(harness: Harness, order: int) -> Outcome | None:
-    """At the call's own values and dtypes."""
-    run, found = _derivatives(harness, order, None)
-    if not all(map(_is_finite, run.outputs)) or not all(
-        np.isfinite(x).all() for x in harness.point
-    ):
+def nan_fault(harness: Harness, order: int, point: Point | None = None) -> Outcome | None:
+    """At the call's own values and dtypes, unless there is a `point`."""
+    setting = harness.native if point is None else harness.precise
+    evidence = Evidence("nan", setting, point, {"order": order})
+    run, found = _derivatives(harness, evidence, order, None)
+    is_given_finite = point is not None or all(np.isfinite(x).all() for x in harness.point)
+    if not (is_given_finite and all(map(_is_finite, run.outputs))):
         return None
     noun = "gradient" if order == 1 else "second derivative"
-    evidence = Evidence("nan", harness.native, values={"order": order})
     theirs, ours = _differences(harness, order)
     nans = (at for at, x in enumerate(found) if x is not None and np.isnan(array_of(x)).any())
     if (at := next(nans, None)) is None:
         message = f"on PyTorch the {noun} is NaN, since this is a norm of zeros"
         return None if theirs is None else fault(message, theirs, _FIX, evidence)
-    run, found = _derivatives(harness, order, trace := _NodeTrace())
+    run, found = _derivatives(harness, evidence, order, trace := _NodeTrace())
     op, loc = trace.origin(found[at]), run.end_of("forward")
     while op is not None:
         is_placed = op.name != "input" and op.loc != harness.subject.call_site

@@ -17,7 +17,7 @@ from rushlight._tools.check.trace import TracedOp, ancestry
 
 _SCALES = (0.1, 1, 10)  # of the points that are tried far from the call's own
 _MOST_VARIABLES, _ELEMENTS, _NOISE = 12, 9, 1e-15
-_ROUNDINGS = ("round", "floor", "ceil", "trunc")
+_ROUNDINGS = ("round", "floor", "ceil", "trunc", "sign")
 
 
 class Flatness(NamedTuple):
@@ -26,7 +26,7 @@ class Flatness(NamedTuple):
 
 
 def flatness(slopes: Slopes, first: Sequence[int]) -> Flatness:
-    """Of all the variables, or of none if one of the `first` has a slope."""
+    """Of all the variables, or of none if one of the `first` has a slope and nothing is rounded."""
     harness, found = slopes.harness, Flatness([], [])
     points = [harness.generic_point]
     for scale in _SCALES:
@@ -35,7 +35,7 @@ def flatness(slopes: Slopes, first: Sequence[int]) -> Flatness:
     for at in [*first, *others][:_MOST_VARIABLES]:
         if not _has_slope(slopes, points, at):
             (found.stepped if _matters(slopes, points, at) else found.ignored).append(at)
-        elif at in first and not _steps(harness):
+        elif at in first and not _rounds(harness):
             return Flatness([], [])
     return found
 
@@ -58,7 +58,7 @@ def _has_slope(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
             break
     else:
         return False not in found[1:]
-    if not any(op.name in _ROUNDINGS for op in _steps(slopes.harness)):
+    if not _rounds(slopes.harness):
         return True
     # A quantizer may take its scale from the largest element, and is flat in all the others.
     x = points[0][at]
@@ -95,6 +95,10 @@ def _matters(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
 
 def _steps(harness: Harness) -> list[TracedOp]:
     return list(filter(_is_step, harness.forward_ops))
+
+
+def _rounds(harness: Harness) -> bool:
+    return any(op.name in _ROUNDINGS for op in _steps(harness))
 
 
 def feeding_steps(harness: Harness) -> list[int]:

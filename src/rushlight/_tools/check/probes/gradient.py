@@ -200,7 +200,9 @@ def _blame(harness: Harness, trial: Trial, evidence: Evidence) -> Outcome:
         if harness.subject.is_module or (harness.traced.inner_ends and not may_be_cut(harness)):
             return note("it is not exact, through a custom Function or a hook")
         return blamed(harness.traced.end_of("forward"), "Remove what alters the gradient")
-    run = harness.whole_run(harness.precise, trial.point, trace=(trace := Trace()))
+    run, trace = harness.traced, harness.trace
+    if not harness.is_costly:
+        run = harness.whole_run(harness.precise, trial.point, trace=(trace := Trace()))
     returned, position = run.rules["backward"].returned, harness.position_of(variable)
     gradient = None if position is None else returned[position]
     origin, loc = trace.origin(gradient), run.end_of("backward")

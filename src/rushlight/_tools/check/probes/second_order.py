@@ -55,7 +55,8 @@ def probe(harness: Harness) -> Outcome:
             return UNREPEATABLE
         if (trial := slopes.judge()).verdict is not Verdict.WRONG:
             return outcome_of(trial)
-        if judged is harness and np.isnan(trial.found) and (outcome := nan_fault(harness, 2)):
+        is_nan = judged is harness and np.isnan(trial.found)
+        if is_nan and (outcome := nan_fault(harness, 2, trial.point[: len(harness.variables)])):
             return outcome
         if not harness.subject.is_module and (outcome := method_error(slopes, trial)) is not None:
             return outcome

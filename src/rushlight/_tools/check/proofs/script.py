@@ -32,7 +32,7 @@ def _sections() -> dict[str, str]:
 def _demonstration(name: str) -> str:
     sections, parts = _sections(), [_sections()[name]]
     for other in reversed(list(sections)[: list(sections).index(name)]):
-        is_helper = sections[other].startswith(f"def {other}(") and other != "strided"
+        is_helper = sections[other].startswith(f"def {other}(")
         if is_helper and re.search(rf"\b{other}\(", "".join(parts)):
             parts.insert(0, sections[other])
     return "\n\n\n".join(parts)
