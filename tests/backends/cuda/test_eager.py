@@ -22,7 +22,6 @@ VISITORS = {
     "phase": "check_phase",
     "`cummax`": "argcumextreme",
     "`logcumsumexp`": "logcumsumexp",
-    "`nonzero`": "nonzero",
     "`mode`": "argmode",
     "`scatter_reduce`": "scatter_extreme",
     "`polygamma`": "digamma_derivative",

@@ -19,7 +19,15 @@ from rushlight._core import dtypes
 from rushlight._core.primitive import Kernel, Plan, Primitive, Rule
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array
-from rushlight._primitives import distributions, fourier, pointwise, scans, sorting, special
+from rushlight._primitives import (
+    distributions,
+    fourier,
+    indexing,
+    pointwise,
+    scans,
+    sorting,
+    special,
+)
 from rushlight._primitives.families import Pointwise
 from rushlight._primitives.linalg import determinants, elimination, householder, solving, spectral
 
@@ -160,6 +168,7 @@ FUNCTIONS: dict[Primitive, Rule] = {
     ),
     fourier.from_real: _from_real,
     fourier.to_real: _to_real,
+    indexing.nonzero: lambda x, count: cupy.argwhere(x),
     scans.cumprod: lambda x, dim: cupy.cumprod(_in_double(x), dim),
     scans.cumsum: _ufunc("cumsum"),
     scans.prod: lambda x, dim: cupy.prod(_in_double(x), dim, keepdims=True),
