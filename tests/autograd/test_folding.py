@@ -1,7 +1,10 @@
+from unittest import mock
+
 import pytest
 
 import rushlight as rl
 from rushlight._backends import tuning
+from rushlight.autograd._tape import PrimitiveNode
 from rushlight.nn import functional as F
 from rushlight.testing import assert_close
 from tests.autograd.folding import folding
@@ -69,6 +72,31 @@ def fails_on_its_values(x, weight):
     F.cross_entropy(x, rl.tensor([0, 1, 2, 7]))
 
 
+def writes_what_a_rule_reads(x, weight):
+    y = (copy := x.clone()) * weight
+    copy.add_(1)
+    y.sum().backward()
+
+
+def changes_a_number(x, weight):
+    return [rl.autograd.grad((x * factor).sum(), x)[0].reciprocal() for factor in (0.0, -0.0, 2.0)]
+
+
+def wants_other_gradients(x, weight):
+    total = (x * weight).sin().sum()
+    return [rl.autograd.grad(total, y, retain_graph=True) for y in (x, weight, (x, weight))]
+
+
+def gives_a_saved_tensor_other_strides(x, weight):
+    y = x.sin()
+    x.data = x.data.T.contiguous().T
+    return rl.autograd.grad(y.sum(), x)
+
+
+def writes_a_constant_gradient(x, weight):
+    return rl.autograd.grad(x.floor().sum(), x)[0].add_(1)
+
+
 def outcome(program):
     rl.manual_seed(0)
     try:
@@ -91,6 +119,11 @@ def outcome(program):
         takes_one_tensor_twice,
         draws,
         fails_on_its_values,
+        writes_what_a_rule_reads,
+        changes_a_number,
+        wants_other_gradients,
+        gives_a_saved_tensor_other_strides,
+        writes_a_constant_gradient,
     ],
 )
 def test_a_folded_call_acts_as_the_plain_one(program):
@@ -107,6 +140,16 @@ def test_a_call_is_folded_once_it_recurs_and_until_its_nodes_are_needed():
     assert not is_folded(results[0]) and is_folded(results[-1])
     rl.autograd.grad(results[-1].sum(), x, create_graph=True)
     assert not is_folded(F.layer_norm(x, (5,)))
+
+
+def test_a_rule_that_recurs_is_not_run_again():
+    x, apply = rl.randn(4, 3, requires_grad=True), PrimitiveNode.apply
+    with folding(True), mock.patch.object(PrimitiveNode, "apply", autospec=True) as spy:
+        spy.side_effect, counts = apply, []
+        for _ in range(3):
+            assert_close(rl.autograd.grad(x.sin(), x, rl.ones(4, 3))[0], x.cos())
+            counts.append(spy.call_count)
+    assert 0 < counts[0] == counts[2]
 
 
 def test_a_warning_comes_every_time():

@@ -120,7 +120,7 @@ def _split(values: Sequence[object]) -> tuple[tuple[Hashable, ...], list[float]]
     return tuple(arguments), floats
 
 
-def _run_plan(plan: Plan, operands: Sequence[object], target: Array | None) -> Array | None:
+def _built_for(plan: Plan, operands: Sequence[object]) -> Built | None:
     pairs = zip(plan.operands, operands, strict=True)
     values = [TensorOf(x) if type(x) is Spec else value for x, value in pairs]
     if plan.spec.dtype.is_floating_point:  # then all whole numbers can share a kernel
@@ -128,21 +128,38 @@ def _run_plan(plan: Plan, operands: Sequence[object], target: Array | None) -> A
     if not (parts := _split(values)):
         return None
     request = Request(plan.primitive, parts[0] + plan.params, plan.primitive.is_exact(plan))
-    if (built := generator().find(request, parts[1], plan.generated_work)) is None:
-        return None
-    arrays = [each for each in operands if type(each) is np.ndarray]
-    is_direct = target is not None and not any(
-        each is not target and np.may_share_memory(each, target) for each in arrays
-    )
-    results = built.run(arrays, [target] if is_direct and target is not None else None)
-    if results and target is not None and not is_direct:
-        target[...] = results[0]
-    return results[0] if results else None
+    return generator().find(request, parts[1], plan.generated_work)
+
+
+class _PlanRunner:
+    """It keeps the code that it last found, for as long as the numbers stay the same."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._last: tuple[list[str], Built | None] = [], None
+
+    def __call__(self, operands: Sequence[object], target: Array | None) -> Array | None:
+        numbers = [repr(each) for each in operands if type(each) is not np.ndarray]
+        known, built = self._last
+        if built is None or numbers != known or "nan" in numbers:  # which hides its sign
+            self._last = numbers, (built := _built_for(self._plan, operands))
+        if built is None:
+            return None
+        arrays = [each for each in operands if type(each) is np.ndarray]
+        is_direct = target is not None and not any(
+            each is not target and np.may_share_memory(each, target) for each in arrays
+        )
+        results = built.run(arrays, [target] if is_direct and target is not None else None)
+        if results and target is not None and not is_direct:
+            target[...] = results[0]
+        return results[0] if results else None
 
 
 def kernel_for(plan: Plan, fallback: Kernel) -> Kernel:
+    run = _PlanRunner(plan)
+
     def kernel(*operands: object) -> Array:
-        result = _run_plan(plan, operands, None)
+        result = run(operands, None)
         return fallback(*operands) if result is None else result
 
     return kernel
@@ -150,9 +167,10 @@ def kernel_for(plan: Plan, fallback: Kernel) -> Kernel:
 
 def writer_for(plan: Plan, fallback: Callable[..., object]) -> Rule:
     """For a pointwise plan, and a target that is laid out as its result."""
+    run = _PlanRunner(plan)
 
     def write(target: Array, *operands: object) -> None:
-        if _run_plan(plan, operands, target) is None:
+        if run(operands, target) is None:
             fallback(target, *operands)
 
     return write

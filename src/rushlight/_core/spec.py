@@ -84,6 +84,8 @@ class Spec:
     def like(self, dtype: dtypes.dtype | None = None) -> Spec:
         """A spec without gaps or repeats whose dimensions keep their order in memory."""
         strides = self.strides
+        if self.is_dense and (dtype is None or dtype is self.dtype):
+            return self
         if not self.is_dense:
             strides = geometry.dense_strides(self.shape, geometry.memory_order(self.shape, strides))
         return make_spec(self.shape, dtype or self.dtype, self.device, strides)

@@ -9,7 +9,8 @@ from typing import Any, TypedDict, Unpack
 
 import numpy as np
 
-from rushlight._core import devices, dtypes, layouts, placement
+from rushlight._backends.tuning import MIN_GENERATED
+from rushlight._core import deferral, devices, dtypes, layouts, placement
 from rushlight._core.dispatch import call
 from rushlight._core.faking import beside
 from rushlight._core.geometry import dense_strides, extent, integers
@@ -137,9 +138,15 @@ def set_default_device(device: devices.DeviceLike) -> None:
 
 def _new(value: Any, spec: Spec, model: Tensor | None) -> Tensor:
     """A tensor full of `value`. It is batched, fake or of a subclass if `model` is."""
-    if model is None or model._array_ is not None or model._kind_ in (ZERO, META):
+    if model is None:
         return call(copies.full, value, spec)
-    return call(copies.full_like, model, value, spec)
+    if model._array_ is None:
+        is_like = model._kind_ not in (ZERO, META)
+    else:  # threads fill it then. Zeros are left to the allocator, and cost nothing until used
+        is_eager = state.stack.is_empty and deferral.queue is None
+        is_on_host = spec.device is model._spec_.device is devices.CPU
+        is_like = is_eager and is_on_host and spec.numel >= MIN_GENERATED and value != 0
+    return call(copies.full_like, model, value, spec) if is_like else call(copies.full, value, spec)
 
 
 def _filled(

@@ -15,7 +15,7 @@ from rushlight._core.scalars import Expression
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.families import Pointwise, require_kind, require_tensors
 from rushlight._primitives.pointwise import select
-from rushlight._primitives.pointwise_helpers import from_table, squared
+from rushlight._primitives.pointwise_helpers import early, from_table, squared
 from rushlight._primitives.transcendental import over_one_plus_exp
 from rushlight._primitives.zero_gradients import connected
 
@@ -30,7 +30,7 @@ class Activation(Pointwise):
     """A function of one real tensor. Its other operands are settings, which do not promote it."""
 
     def __init__(self, *args: Any, kinds: str = "f", **traits: Any) -> None:
-        super().__init__(*args, kinds=kinds, **traits)
+        super().__init__(*args, kinds=kinds, is_generated=early, **traits)
 
     def prepare(self, plan: Plan) -> None:
         require_tensors(self.name, plan.operands[0])

@@ -209,7 +209,9 @@ def _depthwise_input(y: Tensor, w: Tensor, size: Shape, sliding: Sliding, groups
 def _depthwise_weight(x: Tensor, y: Tensor, size: Shape, sliding: Sliding, groups: int) -> Tensor:
     counts = y.shape[2:]
     terms = _windows(x, size, counts, sliding) * y.reshape(*y.shape[:2], *[1] * len(size), *counts)
-    return terms.sum(tuple(range(x.ndim, terms.ndim))).sum(0)  # so each plane is read only once
+    # So each plane is read only once, and its rows are added as vectors.
+    columns = terms.sum(tuple(range(x.ndim, terms.ndim - 1))) if len(size) > 1 else terms
+    return columns.sum(-1).sum(0)
 
 
 def _bilinear(

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 HALVES = frozenset((dtypes.float16, dtypes.bfloat16))
+_WIDE = dtypes.float32, dtypes.float64, dtypes.complex64, dtypes.complex128
 _FEW_PARTS = 4  # of a `cat` that is generated, which takes a kernel for each number of them
 
 
@@ -42,17 +43,20 @@ def _is_plain_cast(plan: Plan) -> bool:
 
 
 def _is_plain_fill(plan: Plan) -> bool:
-    is_real = plan.operands[-1] in (int, float)
-    return is_real and plan.spec.dtype in (dtypes.float32, dtypes.float64)
+    """Whether C converts its number as NumPy does."""
+    kind, dtype = plan.operands[-1], plan.spec.dtype
+    return (kind in (int, float) and dtype in _WIDE) or (kind is int and dtype in HALVES)
 
 
 def _full_kernel(plan: Plan) -> Kernel:
-    spec = plan.spec
+    spec, is_plain = plan.spec, _is_plain_fill(plan)
 
     def kernel(value: Any) -> Array:
         if type(value) is int and not value:
             return host.allocate(spec, np.zeros)
-        return host.copied(host.number_array(value, spec.dtype), spec)
+        result = host.allocate(spec)
+        result.fill(value if is_plain else host.number_array(value, spec.dtype))
+        return result
 
     return kernel
 
@@ -150,6 +154,12 @@ def _lower_stack(b: Builder, plan: Plan, *arguments: Any) -> Ref:
     shape = geometry.replaced(plan.spec.shape, dim, 1)
     slabs = (x.laid(shape, (*x.strides[:dim], 0, *x.strides[dim:])) for x in parts)
     return _lower_cat(b, plan, *slabs, dim)
+
+
+def _flip_kernel(plan: Plan) -> Kernel:
+    steps = [slice(None, None, -1 if dim in plan.params[0] else 1) for dim in plan.spec.dims]
+    key, spec = (*steps, ...), plan.spec
+    return (lambda x: x[key].copy()) if spec.is_contiguous else lambda x: host.copied(x[key], spec)
 
 
 def _lower_flip(b: Builder, plan: Plan, x: Ref, dims: tuple[int, ...]) -> Ref:
@@ -278,7 +288,7 @@ flip = General(
     "flip",
     "x; dims",
     spec=lambda x, dims: x.like(),
-    compute=lambda x, dims: np.flip(x, dims).copy(),
+    specialise=_flip_kernel,
     derivatives=[lambda g, dims: g.flip(dims)],
     batch=along("dims"),
     lower=_lower_flip,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -90,12 +91,12 @@ class General(Primitive):
             return self._specialise(plan)
         if compute is not None:
             conform = host.conformer(spec)
-            return lambda *arrays: conform(compute(*arrays, *params))
+            return lambda *arrays: conform(compute(*(arrays + params)))
         assert update is not None
 
         def update_a_copy(first: Array, *others: Any) -> Array:
-            result = host.copied(first, spec)
-            update(result, *others, *params)
+            result = first.copy() if spec.is_contiguous else host.copied(first, spec)
+            update(result, *(others + params))
             return result
 
         return update_a_copy
@@ -243,10 +244,25 @@ class Pointwise(Primitive):
                 return compute
             if all(each is spec for each in specs):  # a ufunc keeps its operands' layout
                 return compute
-        if len(plan.operands) == 1 and spec.is_contiguous:
+        if spec.is_contiguous:
             dtype = spec.numpy
-            return lambda array: np.asarray(compute(array), dtype, "C")
+            return lambda *arrays: np.asarray(compute(*arrays), dtype, "C")
         return lambda *arrays: conform(compute(*arrays))
+
+    def without_numbers(self, plan: Plan, operands: Sequence[Any]) -> tuple[Plan, Sequence[Any]]:
+        """For a call that is to be repeated: the same with its numbers converted beforehand."""
+        common, is_number = plan.common, [each in (int, float) for each in plan.operands]
+        is_usual = type(self).specialise is Pointwise.specialise
+        if not (is_usual and any(is_number) and dtypes.for_arithmetic(common) is common):
+            return plan, operands
+        specs, arrays = list(plan.operands), list(operands)
+        for at in itertools.compress(itertools.count(), is_number):
+            specs[at], arrays[at] = (
+                plan.spec.fresh((), common),
+                host.number_array(arrays[at], common),
+            )
+        other = self.plan(tuple(specs))
+        return (other, arrays) if other.spec is plan.spec else (plan, operands)
 
     def _caster(self, plan: Plan, common: dtypes.dtype) -> Rule | None:
         """What turns the operands into arrays for `compute`, unless they all are already."""
@@ -278,8 +294,8 @@ class Pointwise(Primitive):
         is_scalar = not getattr(operand, "ndim", 0)
         first = wide if is_scalar and self.promote is not Promote.TO_BOOL else common
         is_plain = isinstance(operand, Spec) or (wide._differentiable and operand in (int, float))
-        if is_plain and first is wide:
-            return lambda value: np.asarray(value, wide._numpy)
+        if is_plain and first in (wide, getattr(operand, "dtype", None)):
+            return functools.partial(np.asarray, dtype=wide._numpy)
         if isinstance(operand, Spec):
             return lambda array: np.asarray(np.asarray(array, first._numpy), wide._numpy)
         return lambda number: np.asarray(host.number_array(number, first), wide._numpy)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rushlight._compiler.ir import Axes, Ref
     from rushlight._compiler.ir.builder import Builder
 
-_UNSIGNED = {4: np.uint32, 8: np.uint64}
+_UNSIGNED = {4: np.dtype(np.uint32), 8: np.dtype(np.uint64)}
 _MANY = 256  # values, from which flat positions repay the making
 
 
@@ -37,7 +37,7 @@ def _require_integers(name: str, index: Spec, error: type[Exception]) -> None:
 def _check_range(index: Array, dim: int, size: int, wraps: bool, error: type[Exception]) -> None:
     # Read as unsigned, a negative index is huge, so one pass clears the usual case.
     limit = min(size, 1 << 31) if index.itemsize == 4 else size
-    if index.size and np.maximum.reduce(index.view(_UNSIGNED[index.itemsize]), None) >= limit:
+    if index.size and host.largest(index.view(_UNSIGNED[index.itemsize])) >= limit:
         low, high = index.min(), index.max()
         if high >= size or low < (-size if wraps else 0):
             worst = high if high >= size else low
@@ -68,7 +68,7 @@ def _checked_key(x: Array, indices: Any, dim: int, wraps: bool) -> tuple[Any, ..
         return (*[slice(None)] * dim, *map(np.zeros_like, indices))  # PyTorch looks at none
     for position, each in enumerate(indices, dim):
         _check_range(each, position, x.shape[position], wraps, IndexError)
-    return (*[slice(None)] * dim, *indices)
+    return (slice(None),) * dim + tuple(indices)
 
 
 def _index(x: Array, *rest: Any) -> Array:
@@ -114,16 +114,18 @@ def _index_put(x: Array, values: Array, *rest: Any) -> None:
         rows, row_shape = flat_indices.of_rows(x.shape, indices, dim), x.shape[len(key) :]
         if values.shape != rows.shape + row_shape:
             values = np.broadcast_to(values, rows.shape + row_shape)
-        matrix = -1, math.prod(row_shape)
-        values = np.ascontiguousarray(values).reshape(matrix)
-        flat_indices.add_rows(x.reshape(matrix), rows.reshape(-1), values)
+        flat_indices.add_rows(x.ravel(), rows.ravel(), values.ravel(), math.prod(row_shape))
     else:
         _put(x, key, values, accumulate)
 
 
 def is_flat_target(x: Array, *others: Array) -> bool:
     """Whether `x` has a flat view, which can be written a part at a time."""
-    return x.flags.c_contiguous and not any(np.may_share_memory(x, each) for each in others)
+    for each in others:
+        is_apart = x.base is None and each.base is None and x is not each
+        if not is_apart and np.may_share_memory(x, each):
+            return False
+    return x.flags.c_contiguous
 
 
 def _index_put_base_transpose(
@@ -274,8 +276,8 @@ def _gather(x: Array, index: Array, dim: int) -> Array:
 def _scatter(x: Array, index: Array, source: Array, dim: int, accumulate: bool) -> None:
     _check_range(index, dim, x.shape[dim], False, RuntimeError)
     if source.shape == index.shape and is_flat_target(x, source, index):
-        key = (flat_indices.of_elements(x.shape, index, dim).reshape(-1),)
-        _put(x.reshape(-1), key, source.reshape(-1), accumulate)
+        key = (flat_indices.of_elements(x.shape, index, dim).ravel(),)
+        _put(x.ravel(), key, source.ravel(), accumulate)
     else:
         _put(x, elementwise_key(index, dim), source, accumulate)
 
@@ -329,10 +331,10 @@ scatter: General = General(
 
 def nonzero_rows(x: Array) -> Array:
     """As `np.argwhere`, which is several times slower in more than one dimension."""
-    rest = np.flatnonzero(x)
+    (rest,) = x.ravel().nonzero()
     rows = np.empty((len(rest), x.ndim), np.int64)
     for dim in range(x.ndim - 1, 0, -1):
-        rest, rows[:, dim] = np.divmod(rest, x.shape[dim] or 1)
+        np.divmod(rest, x.shape[dim] or 1, rest, rows[:, dim])
     rows[:, :1] = rest[:, None]
     return rows
 

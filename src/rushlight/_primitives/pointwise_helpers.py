@@ -38,7 +38,7 @@ def flat(g: Tensor) -> Tensor:
 
 
 def early(plan: Plan) -> int:
-    """`is_generated` for a function that NumPy computes one element at a time."""
+    """`is_generated` for a function that NumPy computes one element at a time, or in steps."""
     return SLOW_FUNCTION_WORK
 
 

@@ -108,7 +108,7 @@ def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
         words %= span
     else:
         words -= words // span * span  # NumPy has vectors for the quotient, and not for the rest
-    return words.view(np.int64) + low
+    return words.view(np.int64) + low if low else words.astype(np.int64)
 
 
 def _any_integers(generator: Generator, span: int, spec: Spec) -> Array:

@@ -96,7 +96,7 @@ def _guarded_mean_kernel(plan: Plan) -> Kernel:
 
     def kernel(x: Array) -> Array:
         result = plain(x)
-        if not x.size or np.isfinite(result).all():
+        if not x.size or np.count_nonzero(np.isfinite(result)) == result.size:
             return result
         return conform(np.mean(x, dims, double, keepdims=keepdim))
 
@@ -213,5 +213,5 @@ mean = _mean("mean", _mean_kernel, _decomposed_mean)
 guarded_mean = _mean("guarded_mean", _guarded_mean_kernel, _decomposed_guarded_mean)
 amax = _extreme("amax", np.maximum, "max")
 amin = _extreme("amin", np.minimum, "min")
-argmax = _position_of_extreme("argmax", np.argmax, amax)
-argmin = _position_of_extreme("argmin", np.argmin, amin)
+argmax = _position_of_extreme("argmax", np.ndarray.argmax, amax)
+argmin = _position_of_extreme("argmin", np.ndarray.argmin, amin)

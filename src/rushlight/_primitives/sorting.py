@@ -154,9 +154,7 @@ def _searchsorted_spec(sequence: Spec, values: Spec, right: bool) -> Spec:
 def _searchsorted(sequence: Array, values: Array, right: bool) -> Array:
     sequence, values = host.widened(sequence), host.widened(values)
     if sequence.ndim == 1:
-        search: Rule = functools.partial(
-            np.searchsorted, sequence, side="right" if right else "left"
-        )
+        search: Rule = functools.partial(sequence.searchsorted, side="right" if right else "left")
         return threaded.elementwise(search, np.int64)(values)
     # NumPy searches only a vector, so bisect every row at once, in the same order of NaN.
     length, ranks = sequence.shape[-1], np.zeros(values.shape, np.int64)

@@ -5,8 +5,6 @@ from __future__ import annotations
 import functools
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from rushlight._backends.arrays import host
 from rushlight._core import dtypes, geometry
 from rushlight._core.batching import batched_spec
@@ -352,7 +350,7 @@ def _scatter_kernel(plan: Plan) -> Kernel:
 
     def kernel(x: Array, source: Array) -> Array:
         result = host.copied(x, spec)
-        host.assign(Storage(np.ravel(result, "K")).window(window.spec, window.shift), source)
+        host.assign(Storage(result.ravel("K")).window(window.spec, window.shift), source)
         return result
 
     return kernel
@@ -379,5 +377,6 @@ view_scatter: General = General(
     elsewhere={"source": anywhere},
     batch=_batch_scatter,
     lower=_lower_scatter,
+    is_generated=lambda plan: plan.operands[1].dtype is plan.spec.dtype,
     only_moves=True,
 )

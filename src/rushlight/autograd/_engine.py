@@ -22,6 +22,7 @@ from rushlight._primitives.multiple_results import Apart
 from rushlight._primitives.pointwise import add_derivatives
 from rushlight._primitives.zero_gradients import connected
 from rushlight.autograd import _anomaly as anomaly
+from rushlight.autograd._folding import pulled
 from rushlight.autograd._function_node import FunctionNode
 from rushlight.autograd._nodes import (
     UNREACHED,
@@ -37,7 +38,7 @@ from rushlight.autograd._nodes import (
 )
 from rushlight.autograd._pieces import SLICINGS, Pieces, piece_of
 from rushlight.autograd._public_nodes import GradientEdge, node_at
-from rushlight.autograd._tape import PrimitiveNode, history
+from rushlight.autograd._tape import PrimitiveNode, history, is_eager
 
 Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
@@ -265,7 +266,7 @@ def node_of(tensor: object, role: str, position: int) -> Node:
         raise TypeError(f"{role} {position} must be a tensor, not {type(tensor).__name__}")
     if tensor._array_ is None and is_composite(tensor) and role != "output":  # none leads to it
         raise NotImplementedError(f"{role} {position} is sparse; differentiate by its values")
-    node = history(unwrap_closed(tensor))
+    node = history(tensor if tensor._array_ is not None else unwrap_closed(tensor))
     if node is None:
         raise RuntimeError(f"{role} {position} does not require grad and has no grad_fn")
     return node
@@ -279,6 +280,9 @@ def _targets(inputs: Any) -> tuple[list[tuple[Tensor, Node]], dict[Node, Tensor]
 
 
 def _seeds(outputs: Any, gradients: Any) -> list[tuple[Node, Tensor]]:
+    is_pair = isinstance(outputs, Tensor) and isinstance(gradients, Tensor)
+    if is_pair and gradients._spec_ is outputs._spec_:
+        return [(node_of(outputs, "output", 0), gradients)]
     outputs = _listed(outputs)
     gradients = [None] * len(outputs) if gradients is None else _listed(gradients)
     if len(gradients) != len(outputs):
@@ -413,6 +417,7 @@ def _run(
     was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
     outer, state.running = state.running, _new_pass(Pass, (needed, {}))
     cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or stack.fake_kind)
+    is_plain = stack.is_empty and not create_graph
     try:
         for node, seed in seeds:
             deliver(pending, (node,), (seed,), needed, None)
@@ -460,8 +465,12 @@ def _run(
                     gradients = node.zeros()
                 elif anomaly.mode.enabled:
                     gradients = _apply_watched(node, gradient, wanted)
-                elif type(node) is PrimitiveNode and node.plan.primitive in SLICINGS:
+                elif type(node) is not PrimitiveNode:
+                    gradients = node.apply(gradient, wanted)
+                elif node.plan.primitive in SLICINGS:
                     gradients = _apply_slicing(node, gradient, wanted, pooled)
+                elif is_plain and is_tensor:
+                    gradients = pulled(node, gradient, wanted)
                 else:
                     gradients = node.apply(gradient, wanted)
                 deliver(pending, node.edges, gradients, needed, node)
@@ -498,7 +507,7 @@ def _apply_slicing(
     (edge,), is_own = node.edges, gradient._spec_.dtype is node.plan.spec.dtype
     piece = piece_of(node.plan, gradient) if is_own and not _is_zero(gradient) else None
     if piece is None or edge is None:
-        return node.apply(gradient, wanted)
+        return pulled(node, gradient, wanted) if is_eager() else node.apply(gradient, wanted)
     is_full = (pooled.get(edge) or pooled.setdefault(edge, Pieces())).add(piece)
     return (pooled.pop(edge).total() if is_full else None,)
 
@@ -522,7 +531,7 @@ def deliver(
             pending.setdefault(edge)
         else:
             spec = edge.spec
-            if spec is not None and edge.hooks is not None and edge.hooks.grad_dtype is not ...:
+            if edge.hooks is not None and spec is not None and edge.hooks.grad_dtype is not ...:
                 spec = spec.like(edge.hooks.grad_dtype or getattr(gradient, "dtype", None))
             if spec is not None and getattr(gradient, "_spec_", None) is not spec:
                 gradient = validated(gradient, spec, source)

@@ -22,7 +22,7 @@ from rushlight._core.kinds import is_composite
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, alias, version_of
-from rushlight._primitives import copies
+from rushlight._primitives import copies, pointwise
 from rushlight.autograd._saving import Packed
 
 next_sequence = itertools.count().__next__
@@ -239,6 +239,8 @@ def accumulate(tensor: Tensor, gradient: Tensor) -> None:
             tensor._grad = total.add_(gradient) if is_in_place else total.add(gradient)
         elif state.grad_enabled:
             tensor._grad = total + gradient
+        elif total._array_ is not None and gradient._array_ is not None:
+            call(pointwise.add, total, gradient, into=total)
         else:
             total.add_(gradient)
 

@@ -12,7 +12,7 @@ from typing import Any
 from rushlight._core import deferral, generated
 from rushlight._core import tensor as tensor_base
 from rushlight._core.kinds import ZERO, Level, kind_of
-from rushlight._core.primitive import Plan, Rule, plan_table, remember
+from rushlight._core.primitive import Plan, Primitive, Rule, plan_table, remember
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import state, using
@@ -76,7 +76,7 @@ class Recipe:
         specs = (each for each in (plan.spec, *plan.operands) if isinstance(each, Spec))
         self.is_real = not any(spec.dtype.is_complex for spec in specs)
         self.is_joint = any(each and each.wanted is not None for each in self.calls)
-        self.may_fuse = self.is_real and bool(sources)
+        self.may_fuse = bool(sources)
         saves_operands = any(isinstance(plan.operands[position], Spec) for position in self.kept)
         self.saves_tensors = (
             self.saves_result or saves_operands
@@ -119,6 +119,12 @@ def _in_float32(rule: Rule, *arguments: object) -> Tensor:
     return rule(*map(copies.widened, arguments))
 
 
+@functools.lru_cache(maxsize=1024)
+def _conjugating(primitive: Primitive, rule: Rule) -> Rule:
+    """The rule for complex operands. It is always the same object, by which its code is found."""
+    return lambda gradient, *arguments: primitive.pull_back(rule, gradient, arguments)
+
+
 @functools.lru_cache(maxsize=4096)
 def _recipes_of(*kinds: object) -> dict[int, Recipe | None]:
     return {}
@@ -159,13 +165,10 @@ class PrimitiveNode(Node):
                 gradients.append(None)
                 continue
             rule, arguments = each.rule, each.arguments and self._filled(each)
+            if not recipe.is_real:
+                rule = _conjugating(plan.primitive, rule)
             fused = is_fused and generated.run(rule, (gradient, *arguments), least_calls=2)
-            if fused:
-                (result,) = fused
-            elif recipe.is_real:  # nothing to conjugate
-                result = rule(gradient, *arguments)
-            else:
-                result = plan.primitive.pull_back(rule, gradient, arguments)
+            result = fused[0] if fused else rule(gradient, *arguments)
             spec = plan.operands[position]
             if result._spec_.dtype.is_complex and not spec.dtype.is_complex:
                 result = result.real

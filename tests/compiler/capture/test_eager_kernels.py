@@ -18,6 +18,8 @@ CALLS = {
     "overlapping": lambda t, x, y: (z := x * 1).add_(z),
     "rows": lambda t, x, y: x[t.arange(len(x)) // 2].cumsum(0),
     "norm": lambda t, x, y: x.norm(dim=1),
+    "complex": lambda t, x, y: ((z := t.complex(x, x * y)) * z.conj() * z).imag,
+    "slice": lambda t, x, y: x[1:, ::2] * 2,
 }
 
 
@@ -39,6 +41,15 @@ def test_one_kernel_serves_every_size_and_gives_pytorchs_values(call):
             for ours, theirs in zip(results(rl, shape), results(torch, shape), strict=True):
                 np.testing.assert_allclose(ours, theirs, rtol=1e-9, atol=1e-9)
     assert not recorded.called
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float32", "complex64", "complex128"])
+def test_a_large_fill_has_the_values_of_a_small_one(name):
+    model = rl.zeros(2**9, 2**8, dtype=getattr(rl, name)).T
+    for value in [1, -3, 2049, 0.1, -0.0, float("inf")] * 4:
+        filled = rl.full_like(model, value)
+        assert filled.stride() == model.stride()
+        assert filled.equal(rl.full((), value, dtype=model.dtype).expand(model.shape))
 
 
 def test_a_result_does_not_depend_on_earlier_calls():

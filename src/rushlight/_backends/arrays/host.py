@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rushlight._backends.arrays.heap import keep_freed_memory
+from rushlight._backends.tuning import MIN_BLOCKED_SUM
 from rushlight._core import dtypes, geometry
 from rushlight._core.devices import CPU
 from rushlight._core.spec import Spec, make_spec
@@ -30,10 +31,11 @@ def spec_of(array: Array) -> Spec:
 
 def assign(target: Array, source: Array | np.generic) -> None:
     """Copy with broadcasting and casting. A real array takes a complex value's real part."""
-    if source.dtype.kind == "c" and target.dtype.kind not in "cb":
-        source = source.real
-    if target.itemsize == 1 and target.dtype != source.dtype and target.dtype.kind not in "biu":
-        source = _within_float8(np.asarray(source, np.float32), target.dtype.name)
+    if source.dtype is not (dtype := target.dtype):
+        if source.dtype.kind == "c" and dtype.kind not in "cb":
+            source = source.real
+        if dtype.itemsize == 1 and dtype != source.dtype and dtype.kind not in "biu":
+            source = _within_float8(np.asarray(source, np.float32), dtype.name)
     target[...] = source
 
 
@@ -80,6 +82,11 @@ def number_array(number: complex, dtype: dtypes.dtype) -> Array:
     result = np.empty((), dtype._numpy)
     assign(result, array)
     return result
+
+
+def largest(array: Array) -> float:
+    """Of some elements, or NaN. On a few, `argmax` takes a fifth of the time of `max`."""
+    return array.item(array.argmax()) if array.size < MIN_BLOCKED_SUM else array.max().item()
 
 
 def is_half(array: Array) -> bool:

@@ -48,7 +48,7 @@ def is_large(x: Array) -> bool:
 
 def widened(array: Array) -> Array:
     """In double precision, as NumPy factorises."""
-    return np.asarray(array, np.result_type(array.dtype, np.float64))
+    return np.asarray(array, np.promote_types(array.dtype, np.float64))
 
 
 def _column_major_like(x: Array) -> Array:
@@ -56,7 +56,7 @@ def _column_major_like(x: Array) -> Array:
 
 
 def _raise_at_first(info: Array, complaint: str) -> None:
-    if info.any():
+    if np.count_nonzero(info):
         at = tuple(np.argwhere(info)[0].tolist())
         subject = f"matrix {list(at)} of the batch" if at else "the matrix"
         raise LinAlgError(f"{subject} {complaint.format(info[at])}")
@@ -185,7 +185,7 @@ def _cholesky(x: Array) -> tuple[Array, Array]:
         for at in np.ndindex(info.shape):
             factor[at], info[at] = potrf(x[at], lower=True)
     is_nan = np.isnan(factor.diagonal(0, -2, -1))  # not every LAPACK stops at one
-    if is_nan.any():
+    if np.count_nonzero(is_nan):
         first = np.where(is_nan.any(-1), is_nan.argmax(-1) + 1, 0)
         info = np.where((info == 0) | ((first > 0) & (first < info)), first, info)
     return factor, info
@@ -245,7 +245,7 @@ def eig(x: Array) -> Sequence[Array]:
 
 def _triangle(x: Array, upper: bool) -> Array:
     """Without what is not finite in the other triangle, which LAPACK does not read."""
-    return x if np.isfinite(x).all() else np.triu(x) if upper else np.tril(x)
+    return x if np.count_nonzero(np.isfinite(x)) == x.size else np.triu(x) if upper else np.tril(x)
 
 
 def _each(x: Array, name: str, **options: int) -> list[Array]:

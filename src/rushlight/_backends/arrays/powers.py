@@ -29,9 +29,7 @@ def scaled_sums(x: Array, order: float, dims: Shape) -> tuple[Array, Array | Non
     Only the sums that left the range are made again, so the usual case is one pass.
     """
     sums, least = _plain(x, order, dims), _LEAST_SOUND[x.real.itemsize]
-    if not sums.ndim and least <= sums.item() < math.inf:
-        return sums, None
-    if not x.size or (least <= sums.min() and sums.max() < math.inf):
+    if not x.size or least <= sums.item(sums.argmin()) <= sums.item(sums.argmax()) < math.inf:
         return sums, None
     is_doubtful = ~((sums >= least) & (sums < math.inf))
     rows = np.moveaxis(x, dims, range(-len(dims), 0))[is_doubtful]

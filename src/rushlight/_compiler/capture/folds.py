@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -72,6 +73,21 @@ class _Tracer(SymbolicRecorder):
         if (window := self._window(tensor)).value is None:
             raise NotRepeatable
         return window
+
+    def giving(
+        self, gradients: Gradients, inputs: Sequence[Spec], is_array: Sequence[bool]
+    ) -> Rule:
+        """The row of kernels that makes these."""
+        row = KernelRow(self.builder.graph, inputs, is_array)
+        results = [
+            "None"
+            if each is None
+            else f"{row.constant(ZERO.new)}({row.constant(each._spec_)})"
+            if kind_of(each) is ZERO
+            else row.tensor(self.window(each))
+            for each in gradients
+        ]
+        return row.function(f"[{', '.join(results)}]")
 
 
 class _Holder(NamedTuple):
@@ -214,19 +230,10 @@ class Fold:
                 gradient, *held = map(tracer.new_input, specs)
                 found = self._pulled(gradient, wanted, [(each, 0) for each in held])
             is_array = [False, *(not holder.is_argument for holder in self._holders)]
-            row = KernelRow(tracer.builder.graph, specs, is_array)
             self.calls += len(tracer.builder.graph.calls())
-            results = [
-                "None"
-                if each is None
-                else f"{row.constant(ZERO.new)}({row.constant(each._spec_)})"
-                if kind_of(each) is ZERO
-                else row.tensor(tracer.window(each))
-                for each in found
-            ]
+            return tracer.giving(found, specs, is_array)
         except Exception:  # the engine will meet it too, if it is an error
             return None
-        return row.function(f"[{', '.join(results)}]")
 
     def pull(self, node: FoldedNode, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         kept, versions = node.saved
@@ -295,6 +302,28 @@ class FoldedNode(Node):
 
     def name(self) -> str:
         return self.plan.name
+
+
+def row_of_rules(node: PrimitiveNode, spec: Spec, wanted: Sequence[Any]) -> Rule | None:
+    """A function of a gradient and the saved tensors. None if it cannot be made, or cannot gain."""
+    tracer, twin, specs = _Tracer(), copy.copy(node), [spec]
+    assert node.saved is not None
+    if not node.plan.is_plain or node.plan.generated_work:
+        return None
+    try:
+        with tracer.tracing(False):
+            gradient, twin.saved = tracer.new_input(spec), dict(node.saved)
+            for at, (value, _) in node.saved.items():
+                if isinstance(value, Tensor):
+                    specs.append(value._spec_)
+                    twin.saved[at] = tracer.new_input(value._spec_), 0
+            pairs = zip(twin.apply(gradient, wanted), node.plan.operands, strict=True)
+            found = [None if x is None else x.sum_to_size(operand.shape) for x, operand in pairs]
+        if all(each is None or each is gradient for each in found):
+            return None
+        return tracer.giving(found, specs, [False] * len(specs))
+    except Exception:  # the engine will meet it too, if it is an error
+        return None
 
 
 def fold_of(operator: Rule, args: Sequence[object], kwargs: dict[str, object]) -> Fold | None:

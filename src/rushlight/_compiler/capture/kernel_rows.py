@@ -16,6 +16,7 @@ from rushlight._core import tensor as tensor_base
 from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import storage_of, wrap
+from rushlight._primitives.families import Pointwise
 
 
 class KernelRow:
@@ -44,11 +45,11 @@ class KernelRow:
                 self._fixed.add(value)
             else:
                 assert isinstance(value, Call)
-                operands = [
-                    self.array(x) if isinstance(x, Window) else self.constant(x)
-                    for x in value.operands
-                ]
-                text = f"{self.constant(value.plan.kernel)}({', '.join(operands)})"
+                plan, given = value.plan, value.operands
+                if isinstance(plan.primitive, Pointwise):
+                    plan, given = quiet().run(plan.primitive.without_numbers, plan, given)
+                texts = [self.array(x) if type(x) is Window else self.constant(x) for x in given]
+                text = f"{self.constant(plan.kernel)}({', '.join(texts)})"
                 if not value.plan.primitive.is_random and all(map(self._is_fixed, value.operands)):
                     self._fixed.add(value)
                 self._names[value], self._specs[value] = self._define(text, value), value.plan.spec

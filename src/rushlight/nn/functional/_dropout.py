@@ -57,7 +57,7 @@ def dropped(
         raise RuntimeError(f"dropout works on floating tensors, not on {input.dtype}")
     if p == 1:
         return input.mul_(0) if inplace else input * 0
-    kept = (_channel_keep_mask if by_channel else _keep_mask)(input, 1 - p)
+    kept = (_channel_keep_mask if by_channel else _keep_mask)(input.detach(), 1 - p)
     if not keeps_moments:
         return input.mul_(kept / (1 - p)) if inplace else input * (kept / (1 - p))
     gain = ((_SELU_DEPTH**2 * p + 1) * (1 - p)) ** -0.5
