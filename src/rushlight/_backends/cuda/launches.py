@@ -9,6 +9,7 @@ other tensors and other sizes. A lone loop with few words gets them as the kerne
 
 from __future__ import annotations
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from rushlight._core.symbolic import hint, is_same, is_symbolic
 ROOM = 8  # words at the end of a parameter, for numbers from the host
 _MAX_BY_VALUE = 256  # words; a parameter has at most 4 KB
 _ENTRY = 5  # words for each part in the directory, as in prelude.cuh
+_MAX_RESIDENT = 16  # blocks, on the GPUs that allow the fewest
 Word = int | Location
 
 
@@ -35,6 +37,9 @@ class TiledLoops(NamedTuple):
     shared_bytes: int
     partials: Location
     sum_bytes: int
+
+
+Part = GpuLoop | TiledLoops
 
 
 class GpuLaunch(NamedTuple):
@@ -66,13 +71,52 @@ class _Words:
 
 
 class _Kernel:
-    def __init__(self, threads: int, width: int) -> None:
-        self._threads, self._width = threads, width
-        self.functions: dict[str, int] = {}
-        self.calls = Counter[int]()
+    def __init__(self, threads: int, resident: int, width: int, is_guarded: bool) -> None:
+        self._threads, self._resident, self._width = threads, resident, width
+        self._is_guarded, self._functions = is_guarded, dict[str, int]()
+        self._calls = Counter[int]()  # from regions, by function
 
-    def call(self, loop: GpuLoop, words: _Words, *leading: str) -> str:
-        number = self.functions.setdefault(CudaPrinter().function(loop), len(self.functions))
+    def by_value(self, loop: GpuLoop) -> tuple[str, list[Word]] | None:
+        """The text and the words, if these fit in the parameter and never change."""
+        lines = self._code(loop, words := _Words("a.w[1 + {}]"))
+        numbers = (x.offset if isinstance(x, Location) else x for x in words.words)
+        if len(words.words) > _MAX_BY_VALUE or is_symbolic(*numbers):
+            return None
+        lines.insert(0, "int64_t block = blockIdx.x, blocks = gridDim.x;")
+        return self._text(1 + len(words.words) + ROOM, "RL_BY_VALUE", lines), words.words
+
+    def by_directory(self, parts: list[Part], blocks: list[int]) -> tuple[str, list[Word]]:
+        kinds: dict[tuple[str, ...], int] = {}
+        directory, rest, longest = list[Word](), list[Word](), 0
+        for part, count, end in zip(parts, blocks, itertools.accumulate(blocks), strict=True):
+            calls, words = self._calls.copy(), _Words("w[{}]")
+            if (code := tuple(self._code(part, words))) in kinds:
+                self._calls = calls
+            start, kind = _ENTRY * len(parts) + len(rest), kinds.setdefault(code, len(kinds))
+            directory += end - count, count, kind, start, len(words.words)
+            rest += words.words
+            longest = max(longest, len(words.words))
+        if _ENTRY + longest > tuning.GPU_WORD_ROOM:
+            raise Unbuildable(f"a kernel would need {longest:,} addresses and sizes")
+        lines = [
+            f"RL_STATIC(entry, {_ENTRY + longest});",
+            f"rl_enter(entry, a.w[0], (const int64_t *)a.w[1], {len(parts)});",
+            f"const int64_t *w = entry + {_ENTRY};",
+            "const int64_t block = blockIdx.x - entry[0], blocks = entry[1];",
+            "switch (entry[2]) {",
+        ]
+        for code, kind in kinds.items():
+            lines += f"case {kind}: {{", *(f"    {line}" for line in code), "    break;", "}"
+        return self._text(2, "(char *)", [*lines, "}"]), directory + rest
+
+    def _code(self, part: Part, words: _Words) -> list[str]:
+        guard = [f"if (*RL_ADDRESS({words(FLAG)})) return;"] if self._is_guarded else []
+        if isinstance(part, GpuLoop):
+            return guard + self._spread(part, words)
+        return guard + self._region(part, words)
+
+    def _call(self, loop: GpuLoop, words: _Words, *leading: str) -> str:
+        number = self._functions.setdefault(CudaPrinter().function(loop), len(self._functions))
         arguments, is_reused = [*leading], loop.tile is not None
         for variable, place in loop.pointers:
             if place.slot == LOCAL:
@@ -82,22 +126,22 @@ class _Kernel:
             if not is_same(moves := loop.row_bytes.get(variable.name, 0), 0):
                 arguments[-1] += f" + row * {words(moves) if is_symbolic(moves) else moves}"
         arguments += (words(size, is_reused and is_symbolic(size)) for _, size in loop.sizes)
-        self.calls[number] += loop.tile is not None
+        self._calls[number] += loop.tile is not None
         return f"loop_{number}({', '.join(arguments)});"
 
-    def spread(self, loop: GpuLoop, words: _Words) -> list[str]:
+    def _spread(self, loop: GpuLoop, words: _Words) -> list[str]:
         width = self._width
-        call = self.call(loop, words, f"block * {width} + threadIdx.x", f"blocks * {width}", "0")
+        call = self._call(loop, words, f"block * {width} + threadIdx.x", f"blocks * {width}", "0")
         return [f"if (threadIdx.x < {width}) {call}"]
 
-    def region(self, region: TiledLoops, words: _Words) -> list[str]:
-        """Each loop of a phase begins at the thread where the one before it ended."""
+    def _region(self, region: TiledLoops, words: _Words) -> list[str]:
+        """Each loop of a phase begins at the thread where the last ended, and products go first."""
         threads, height, body = self._threads, region.tile.height, list[str]()
         for phase in region.phases:
             taken = 0
             for loop in sorted(phase, key=lambda loop: -len(loop.body)):
                 first = f"((threadIdx.x - {taken % threads}) & {threads - 1})"
-                call = self.call(loop, words, first, str(threads), "rows")
+                call = self._call(loop, words, first, str(threads), "rows")
                 body.append(f"if ({first} < {loop.items}) {call}" if loop.items < threads else call)
                 taken += -(-loop.items // WARP) * WARP
             body.append("__syncthreads();")
@@ -116,86 +160,45 @@ class _Kernel:
         partials = f"RL_ADDRESS({words(region.partials)}) + block * {size}"
         return [f"rl_clear({size});", *lines, f"rl_flush({partials}, {size});"]
 
-    def text(self, resident: int, parameter: int, address: str, lines: list[str]) -> str:
+    def _text(self, parameter: int, address: str, lines: list[str]) -> str:
         """A function with many calls is not inlined, which keeps its build quick."""
+        kinds = "RL_INLINE", "__device__ __noinline__"
         functions = (
-            f"{'__device__ __noinline__' if self.calls[n] > 1 else 'RL_INLINE'} void loop_{n}{text}"
-            for text, n in self.functions.items()
+            f"{kinds[self._calls[n] > 1]} void loop_{n}{text}"
+            for text, n in self._functions.items()
         )
-        head = (
-            f"RL_KERNEL({self._threads}, {resident})(const RL_CONSTANT rl_words<{parameter}> a) {{"
-        )
+        bounds = f"{self._threads}, {self._resident}"
+        head = f"RL_KERNEL({bounds})(const RL_CONSTANT rl_words<{parameter}> a) {{"
         body = "\n    ".join([head, *lines]).replace("RL_ADDRESS", address)
         return "".join([*functions, body, "\n}\n"])
 
 
-def launch_of(
-    parts: Sequence[GpuLoop | TiledLoops], capacity: Capacity, is_guarded: bool
-) -> GpuLaunch:
+def _width_for(spread: list[GpuLoop], threads: int, capacity: Capacity) -> int:
+    """How many of a block's threads run loops. Few items then reach more multiprocessors."""
+    items = sum(hint(loop.items) for loop in spread)
+    is_fixed = any(loop.is_generic for loop in spread)
+    while not is_fixed and threads > 2 * WARP and 2 * items <= threads * capacity.multiprocessors:
+        threads //= 2
+    return threads
+
+
+def launch_of(parts: Sequence[Part], capacity: Capacity, is_guarded: bool) -> GpuLaunch:
     """One that `is_guarded` does nothing if a check has failed."""
-    multiprocessors = capacity.multiprocessors
     regions = [part for part in parts if isinstance(part, TiledLoops)]
     spread = [part for part in parts if isinstance(part, GpuLoop)]
-    threads = width = tuning.GPU_REGION_BLOCK if regions else tuning.GPU_BLOCK
-    # Few items are spread over more multiprocessors by blocks that use only some of their threads.
-    items = sum(hint(loop.items) for loop in spread)
-    while width > 2 * WARP and items <= width // 2 * multiprocessors:
-        width //= 2
-    if spread and spread[0].is_generic:
-        width = threads
-    threads = threads if regions else width
-
-    def blocks_of(part: GpuLoop | TiledLoops) -> int:
-        if isinstance(part, TiledLoops):
-            return part.blocks
-        wanted = -(-hint(part.items) // width) * (1 + is_symbolic(part.items))
-        return max(
-            min(wanted, tuning.GPU_MAX_WAVES * multiprocessors * tuning.GPU_RESIDENT // width), 1
-        )
-
+    width = _width_for(spread, tuning.GPU_REGION_BLOCK if regions else tuning.GPU_BLOCK, capacity)
+    threads = tuning.GPU_REGION_BLOCK if regions else width
+    # Regions take longest, so they start first. A symbolic size may grow beyond its hint.
+    blocks = [region.blocks for region in regions]
+    most = tuning.GPU_MAX_WAVES * capacity.multiprocessors * tuning.GPU_RESIDENT // width
+    blocks += (min(-(-hint(x.items) // width) * (1 + is_symbolic(x.items)), most) for x in spread)
+    shared = max((region.shared_bytes for region in regions), default=0)
+    # A block that has a multiprocessor to itself may have all its registers.
+    is_alone = 2 * shared > capacity.shared_bytes or sum(blocks) <= capacity.multiprocessors
+    resident = 1 if regions and is_alone else min(tuning.GPU_RESIDENT // threads, _MAX_RESIDENT)
+    kernel = _Kernel(threads, resident, width, is_guarded)
+    alone = kernel.by_value(spread[0]) if not regions and len(spread) == 1 else None
+    text, words = alone or kernel.by_directory([*regions, *spread], blocks)
     loops = [*spread, *(loop for each in regions for phase in each.phases for loop in phase)]
     can_fail = any(loop.can_fail for loop in loops)
-    kernel, shared = _Kernel(threads, width), max((x.shared_bytes for x in regions), default=0)
-    # A block that has a multiprocessor to itself may have all its registers.
-    is_alone = 2 * shared > capacity.shared_bytes or sum(map(blocks_of, parts)) <= multiprocessors
-    resident = 1 if regions and is_alone else min(tuning.GPU_RESIDENT // threads, 16)
-
-    def code_of(part: GpuLoop | TiledLoops, words: _Words) -> list[str]:
-        guard = [f"if (*RL_ADDRESS({words(FLAG)})) return;"] if is_guarded else []
-        if isinstance(part, GpuLoop):
-            return guard + kernel.spread(part, words)
-        return guard + kernel.region(part, words)
-
-    if not regions and len(spread) == 1:
-        lines = code_of(spread[0], words := _Words("a.w[1 + {}]"))
-        numbers = (x for word in words.words for x in (word if type(word) is Location else [word]))
-        if len(words.words) <= _MAX_BY_VALUE and not is_symbolic(*numbers):
-            head = "int64_t block = blockIdx.x, blocks = gridDim.x;"
-            text = kernel.text(resident, 1 + len(words.words) + ROOM, "RL_BY_VALUE", [head, *lines])
-            return GpuLaunch(text, blocks_of(spread[0]), threads, 0, words.words, True, can_fail)
-
-    kinds: dict[tuple[str, ...], int] = {}
-    directory: list[Word] = []
-    rest: list[Word] = []
-    blocks = most = 0
-    # Regions take longest, so they start first.
-    for part in sorted(parts, key=lambda part: isinstance(part, GpuLoop)):
-        calls, words = kernel.calls.copy(), _Words("w[{}]")
-        if (code := tuple(code_of(part, words))) in kinds:
-            kernel.calls = calls
-        start, kind = _ENTRY * len(parts) + len(rest), kinds.setdefault(code, len(kinds))
-        directory += blocks, blocks_of(part), kind, start, len(words.words)
-        rest += words.words
-        blocks, most = blocks + blocks_of(part), max(most, len(words.words))
-    if most + _ENTRY > tuning.GPU_WORD_ROOM:
-        raise Unbuildable(f"a kernel would need {most:,} addresses and sizes")
-    lines = [
-        f"RL_STATIC(entry, {_ENTRY + most});",
-        f"rl_enter(entry, a.w[0], (const int64_t *)a.w[1], {len(parts)});",
-        f"const int64_t block = blockIdx.x - entry[0], blocks = entry[1], *w = entry + {_ENTRY};",
-        "switch (entry[2]) {",
-    ]
-    for code, kind in kinds.items():
-        lines += f"case {kind}: {{", *(f"    {line}" for line in code), "    break;", "}"
-    text = kernel.text(resident, 2, "(char *)", [*lines, "}"])
-    return GpuLaunch(text, blocks, threads, shared, directory + rest, False, can_fail)
+    return GpuLaunch(text, sum(blocks), threads, shared, words, bool(alone), can_fail)

@@ -73,17 +73,15 @@ class GpuRegion(ir.Op):
         last = {x.node: at for at, phase in enumerate(self.phases) for s in phase for x in s.reads}
         first = {x: at for at, phase in enumerate(self.phases) for s in phase for x in s.writes}
         inner.sort(key=lambda node: (last[node] - first[node]) * hint(node.nbytes))
-        while self._place(inner, height) > room:
-            if height > tuning.GPU_MIN_TILE:
-                height = max(
-                    min(height - 1, height * room // self.shared_bytes), tuning.GPU_MIN_TILE
-                )
+        while True:
+            if not is_symbolic(self.rows):  # so that every block has about as many rows
+                height = max(-(-rows // (blocks * -(-rows // (blocks * height)))), least)
+            if self._place(inner, height) <= room:
+                return height
+            if height > max(tuning.GPU_MIN_TILE, least):
+                height = max(height * room // self.shared_bytes, tuning.GPU_MIN_TILE)
             else:
                 del inner[-1 - len(inner) // 16 :]
-        if not is_symbolic(self.rows):  # every block then has about as many rows
-            height = max(-(-rows // (blocks * -(-rows // (blocks * height)))), least)
-            self._place(inner, height)
-        return height
 
     def _place(self, inner: list[Node], height: int) -> int:
         tiles = {x: Node(ir.Op(), [], (height, x.numel // self.rows), x.dtype) for x in inner}
