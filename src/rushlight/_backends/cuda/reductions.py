@@ -162,7 +162,7 @@ class Contraction:
             loads = [(ref, loop.start_of(ref)) for ref in after[: len(self.loads)]]
             stores = [(ref, loop.targets_of(ref)) for ref in after[len(self.loads) :]]
             for (positions, exists), value in zip(places, totals, strict=True):
-                at = lambda ref, to=positions: loop.offset(to, [ref.strides[dim] for dim in kept])
+                at = functools.partial(self._offset, loop, positions)
                 with loop.when(exists):
                     for element in (each[at(written)] for each in targets):
                         loop.assign(element, element + value if adds else value)
@@ -171,6 +171,9 @@ class Contraction:
                     for (ref, starts), each in zip(stores, made, strict=True):
                         for start in starts:
                             loop.assign(start[at(ref)], each)
+
+    def _offset(self, loop: GpuLoop, positions: list[Expression], ref: Ref) -> Expression:
+        return loop.offset(positions, [ref.strides[dim] for dim in self.kept])
 
     def _sums(
         self,
