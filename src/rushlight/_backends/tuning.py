@@ -69,6 +69,9 @@ MIN_GENERATED_PRODUCT = 2**14  # elements of a product or a running product, lik
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
 MIN_SHUFFLE, SHORT_SHUFFLES = 64, 256  # the length and the calls from which a short shuffle is
 ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
+# Columns that a loop with a transposed operand takes at a time, and the row length from which it
+# does. Of 16, 32 and 64, the first was the quickest on 1024 x 1024 floats.
+STRIPE, MIN_STRIPED = 16, 256
 MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
 # Larger outer loops and strides are parameters, so that more loops share a kernel.
 MAX_LITERAL_OUTER, MAX_LITERAL_STRIDE = 1, 16

@@ -21,7 +21,7 @@ from rushlight._compiler.passes.fusion import Step
 from rushlight._compiler.passes.row_blocks import RowBlocks
 from rushlight._core import dtypes
 from rushlight._core.geometry import Shape
-from rushlight._core.scalars import INDEX, Expression, Type, Variable, cast
+from rushlight._core.scalars import INDEX, Expression, Type, Variable, cast, minimum
 from rushlight._core.symbolic import at_least, computed, hint, is_same, is_symbolic
 
 START, STOP = Variable(INDEX, "start"), Variable(INDEX, "stop")
@@ -183,10 +183,17 @@ def elementwise(kernel: CpuKernel, step: Step) -> None:
             if _depth(ref) == depth:
                 values[name] = kernel.let(pointer[kernel.offset(positions, ref.strides)])
 
+    is_striped = rank > 1 and not is_unrolled and any(map(_is_transposed, refs))
     with contextlib.ExitStack() as stack:
         for depth in range(rank + 1):
             load(depth, positions)
             kind = Hint.INDEPENDENT if depth == rank - 1 else Hint.NONE
+            if is_striped and depth == rank - 2:
+                first = stack.enter_context(kernel.loop(shape[-1], step=tuning.STRIPE))
+                end = kernel.let(minimum(first + tuning.STRIPE, kernel.size(shape[-1])))
+            if is_striped and depth == rank - 1:
+                positions.append(stack.enter_context(kernel.loop(end, first, hint=kind)))
+                continue
             positions += stack.enter_context(kernel.loops(shape[depth:rank][:1], not depth, kind))
         for place in (
             [[*positions, kernel.size(at)] for at in range(shape[-1])]
@@ -198,6 +205,12 @@ def elementwise(kernel: CpuKernel, step: Step) -> None:
             for at, value in enumerate(results, len(loads)):
                 kernel.assign(pointers[at][kernel.offset(place, refs[at].strides)], value)
     kernel.work = (1 + arithmetic_of(step.nodes) + len(refs)) * math.prod(shape)
+
+
+def _is_transposed(ref: Ref) -> bool:
+    """Whether a row touches so many cache lines that the next row would no longer find them."""
+    (*_, down, across), length = map(hint, ref.strides), hint(ref.shape[-1])
+    return down == 1 and min(across, length) >= tuning.MIN_STRIPED
 
 
 def is_short(size: int) -> bool:
