@@ -32,7 +32,6 @@ VISITORS = {
     "special_hermite_polynomial_h special_hermite_polynomial_he",
     "`ldexp`": "times_power_of_two",
     "`frexp`": "binary_exponent",
-    "`nextafter`": "nextafter",
     "`rrelu`": "preview_uniform skip_uniform",
     "collectives": "communicate sum_over_ranks",
     "custom operator": "custom_call",

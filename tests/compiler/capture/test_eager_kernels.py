@@ -14,6 +14,7 @@ CALLS = {
     "power": lambda t, x, y: x.abs() ** 1.5 + y,
     "softmax": lambda t, x, y: (x * 30).softmax(0),
     "transposed": lambda t, x, y: x.T.sin().amax(0),
+    "striped": lambda t, x, y: (x.T.sin().contiguous() + y[:, None]).mul_(x.T.detach()),
     "in place": lambda t, x, y: (x * 1).add_(y).mul_(2).exp_(),
     "overlapping": lambda t, x, y: (z := x * 1).add_(z),
     "rows": lambda t, x, y: x[t.arange(len(x)) // 2].cumsum(0),
@@ -50,6 +51,18 @@ def test_a_large_fill_has_the_values_of_a_small_one(name):
         filled = rl.full_like(model, value)
         assert filled.stride() == model.stride()
         assert filled.equal(rl.full((), value, dtype=model.dtype).expand(model.shape))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_nextafter_gives_pytorchs_bits(dtype):
+    limits = np.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, limits.tiny, 1, limits.max, np.inf, np.nan])
+    values = np.tile(np.concatenate([sizes, -sizes]).astype(dtype), 20)
+    expected = torch.nextafter(torch.tensor(values)[:, None], torch.tensor(values)).numpy()
+    for _ in range(5):
+        found = rl.nextafter(rl.tensor(values)[:, None], rl.tensor(values)).numpy()
+        np.testing.assert_array_equal(found, expected)
+        assert (np.signbit(found) == np.signbit(expected))[~np.isnan(found)].all()
 
 
 def test_a_result_does_not_depend_on_earlier_calls():
