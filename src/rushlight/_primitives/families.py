@@ -15,7 +15,7 @@ from rushlight._core import dtypes, generated, placement
 from rushlight._core.batching import with_sample_rank
 from rushlight._core.devices import CPU, device
 from rushlight._core.dispatch import call
-from rushlight._core.primitive import Kernel, Plan, Primitive, Rule
+from rushlight._core.primitive import Kernel, Params, Plan, Primitive, Rule
 from rushlight._core.scalars import Expression, Formula
 from rushlight._core.spec import Spec, broadcast_spec, common_dtype
 from rushlight._core.tensor import Array
@@ -249,7 +249,7 @@ class Pointwise(Primitive):
             return lambda *arrays: np.asarray(compute(*arrays), dtype, "C")
         return lambda *arrays: conform(compute(*arrays))
 
-    def without_numbers(self, plan: Plan, operands: Sequence[Any]) -> tuple[Plan, Sequence[Any]]:
+    def without_numbers(self, plan: Plan, operands: Params) -> tuple[Plan, Params]:
         """For a call that is to be repeated: the same with its numbers converted beforehand."""
         common, is_number = plan.common, [each in (int, float) for each in plan.operands]
         is_usual = type(self).specialise is Pointwise.specialise
@@ -262,7 +262,7 @@ class Pointwise(Primitive):
                 host.number_array(arrays[at], common),
             )
         other = self.plan(tuple(specs))
-        return (other, arrays) if other.spec is plan.spec else (plan, operands)
+        return (other, tuple(arrays)) if other.spec is plan.spec else (plan, operands)
 
     def _caster(self, plan: Plan, common: dtypes.dtype) -> Rule | None:
         """What turns the operands into arrays for `compute`, unless they all are already."""
@@ -295,7 +295,7 @@ class Pointwise(Primitive):
         first = wide if is_scalar and self.promote is not Promote.TO_BOOL else common
         is_plain = isinstance(operand, Spec) or (wide._differentiable and operand in (int, float))
         if is_plain and first in (wide, getattr(operand, "dtype", None)):
-            return functools.partial(np.asarray, dtype=wide._numpy)
+            return lambda value: np.asarray(value, wide._numpy)
         if isinstance(operand, Spec):
             return lambda array: np.asarray(np.asarray(array, first._numpy), wide._numpy)
         return lambda number: np.asarray(host.number_array(number, first), wide._numpy)

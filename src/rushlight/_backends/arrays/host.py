@@ -86,7 +86,8 @@ def number_array(number: complex, dtype: dtypes.dtype) -> Array:
 
 def largest(array: Array) -> float:
     """Of some elements, or NaN. On a few, `argmax` takes a fifth of the time of `max`."""
-    return array.item(array.argmax()) if array.size < MIN_BLOCKED_SUM else array.max().item()
+    found: float = array.item(array.argmax()) if array.size < MIN_BLOCKED_SUM else array.max()
+    return found
 
 
 def is_half(array: Array) -> bool:
