@@ -4,7 +4,12 @@ import contextlib
 from unittest import mock
 
 from rushlight._core.state import note_a_new_setting
-from rushlight.autograd import _folding
+from rushlight.autograd import _engine, _folding
+
+
+def every_rule_run():
+    """For a test that counts rules: none is repeated from a record of small eager calls."""
+    return mock.patch.object(_engine, "pulled", lambda node, *rest: node.apply(*rest))
 
 
 @contextlib.contextmanager

@@ -10,6 +10,7 @@ from rushlight import nn
 from rushlight.autograd import Function, grad
 from rushlight.autograd._tape import PrimitiveNode
 from rushlight.testing import assert_close
+from tests.autograd.folding import every_rule_run
 from tests.compiler.replaying import body_runs
 
 CALLS = 7
@@ -17,7 +18,7 @@ CALLS = 7
 
 def eager_rules(use, fast):
     """How many derivative rules run in Python."""
-    with body_runs(PrimitiveNode.apply) as runs:
+    with every_rule_run(), body_runs(PrimitiveNode.apply) as runs:
         use(fast, 99)
     return len(runs)
 

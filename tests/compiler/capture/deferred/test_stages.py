@@ -5,6 +5,7 @@ import pytest
 import rushlight as rl
 from rushlight._compiler import tuning
 from rushlight.autograd._tape import PrimitiveNode
+from tests.autograd.folding import every_rule_run
 from tests.compiler.deferring import assert_deferral_agrees, counted
 
 
@@ -118,9 +119,8 @@ def test_a_pass_in_stages_does_what_the_engine_does(forward, loss_of, hooks_leav
 )
 def test_most_rules_no_longer_run(forward, loss_of):
     def rules(steps):
-        with mock.patch.object(
-            PrimitiveNode, "apply", autospec=True, side_effect=PrimitiveNode.apply
-        ) as spy:
+        options = {"autospec": True, "side_effect": PrimitiveNode.apply}
+        with every_rule_run(), mock.patch.object(PrimitiveNode, "apply", **options) as spy:
             training(forward, loss_of, steps=steps)()
         return spy.call_count
 
