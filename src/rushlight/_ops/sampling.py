@@ -14,6 +14,7 @@ from rushlight._backends.arrays.generator import (
     seed_every_gpu,
 )
 from rushlight._core import dtypes, symbolic
+from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.faking import beside
 from rushlight._core.geometry import broadcast
@@ -76,12 +77,14 @@ def set_rng_state(new_state: Tensor) -> None:
 
 
 def _generator_for(generator: Generator | None, spec: Spec) -> Generator:
+    if generator is None:
+        return default_generator if spec.device is CPU else default_for(spec.device)
     if isinstance(generator, Generator) and spec.device.type not in (generator.device.type, "meta"):
         raise RuntimeError(
             f"a generator on {generator.device} cannot draw for a tensor on {spec.device}; "
             f"make one with Generator('{spec.device}')"
         )
-    return default_for(spec.device) if generator is None else generator
+    return generator
 
 
 def _spec_as_real(spec: Spec) -> Spec:

@@ -103,7 +103,7 @@ def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
 
 def _integers(generator: Generator, low: int, high: int, spec: Spec) -> Array:
     words = generator._words(spec.numel, wide=high - low >= _WIDE_RANGE)
-    span = np.uint64(high - low)
+    span = np.array(high - low, np.uint64)
     if len(words) < MIN_BRANCHLESS:
         words %= span
     else:

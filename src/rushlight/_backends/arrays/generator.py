@@ -26,7 +26,7 @@ _STATE = np.dtype([
     ("", "V8"), ("spare_normal", "f8"), ("", "V8"), ("has_spare_normal", "i4"), ("", "V12"),
 ])  # fmt: skip
 # NumPy would convert a Python number anew on every call.
-_HALF_WORD = np.array(32, np.uint64)
+_HALF_WORD, _SIGNED = np.array(32, np.uint64), np.dtype(np.int64)
 _MASKS = {digits: np.array(2**digits - 1, np.uint64) for digits in (24, 53)}
 _UNITS = {24: np.array(2.0**-24, np.float32), 53: np.array(2.0**-53)}
 _FACTORS = {size: [np.array(x, f"f{size}") for x in (1, -2, math.tau)] for size in (4, 8)}
@@ -46,8 +46,8 @@ def _blank_seeds() -> Any:
     return Blank()
 
 
-def _joined(words: Array, wide: bool) -> Array:
-    return words[::2] << _HALF_WORD | words[1::2] if wide else words
+def _joined(words: Array) -> Array:
+    return words[::2] << _HALF_WORD | words[1::2]
 
 
 def _box_muller(uniform: Array) -> None:
@@ -150,20 +150,20 @@ class Generator:
 
     def _words(self, count: int, wide: bool = False) -> Array:
         """32-bit words, or pairs of them with the first one high, as uint64."""
-        count = operator.index(count) * (2 if wide else 1)
-        drawn = twister.drawn(self._stream(), count, dtypes.int64)
-        words: Array = self._stream().random_raw(count) if drawn is None else drawn.view(np.uint64)
-        return _joined(words, wide)
+        count, bits = operator.index(count) * (2 if wide else 1), self._bits or self._stream()
+        drawn = twister.drawn(bits, count, dtypes.int64)
+        words: Array = bits.random_raw(count) if drawn is None else drawn.view(np.uint64)
+        return _joined(words) if wide else words
 
     def _uniform(self, count: int, digits: int) -> Array:
         """Multiples of 2 ** -digits in [0, 1): float64 for 53 digits, else float32."""
-        wide = digits > 32
+        count, bits, wide = operator.index(count), self._bits or self._stream(), digits > 32
         dtype = dtypes.float64 if wide else dtypes.float32
-        if (drawn := twister.drawn(self._stream(), operator.index(count), dtype)) is not None:
+        if (drawn := twister.drawn(bits, count, dtype)) is not None:
             return drawn
-        words = self._stream().random_raw(operator.index(count) * (2 if wide else 1))
-        # Integers with a sign are converted as vectors.
-        values: Array = (_joined(words, wide) & _MASKS[digits]).view(np.int64).astype(dtype._numpy)
+        words = _joined(bits.random_raw(2 * count)) if wide else bits.random_raw(count)
+        words &= _MASKS[digits]
+        values: Array = words.view(_SIGNED).astype(dtype._numpy)  # which converts as vectors
         values *= _UNITS[digits]
         return values
 
