@@ -65,6 +65,32 @@ def test_nextafter_gives_pytorchs_bits(dtype):
         assert (np.signbit(found) == np.signbit(expected))[~np.isnan(found)].all()
 
 
+@pytest.mark.parametrize(
+    ("family", "letter", "most"),
+    [
+        ("chebyshev", "t", 16),
+        ("chebyshev", "v", 4),
+        ("hermite", "h", 8),
+        ("hermite", "he", 3),
+        ("laguerre", "l", 7),
+        ("legendre", "p", 17),
+    ],
+)
+def test_many_polynomials_have_the_values_and_slopes_of_a_few(family, letter, most):
+    def results(x, n):
+        values = getattr(rl.special, f"{family}_polynomial_{letter}")(x.requires_grad_(), n)
+        return values.detach(), rl.autograd.grad(values.sum(), x)[0]
+
+    x, n = rl.linspace(-1.5, 1.5, 2000).double()[:, None], rl.linspace(-2, most + 0.5, 40).double()
+    for odd in (0.0, float("inf")):
+        x[0] = odd
+        for degree in (n, n[-1].item()):
+            wide = x.repeat(1, 20) if isinstance(degree, float) else x.clone()
+            parts = zip(*(results(each.clone(), degree) for each in wide.chunk(8)), strict=True)
+            expected = tuple(map(rl.cat, parts))
+            rl.testing.assert_close(results(wide, degree), expected, equal_nan=True)
+
+
 def test_a_result_does_not_depend_on_earlier_calls():
     x = rl.linspace(-9, 9, 2**17 + 3)
     for call in (rl.tanh, lambda x: x * 0.1, lambda x: x.half() * 3.3, rl.Tensor.bfloat16):

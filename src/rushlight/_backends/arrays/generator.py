@@ -47,7 +47,8 @@ def _blank_seeds() -> Any:
 
 
 def _joined(words: Array) -> Array:
-    return words[::2] << _HALF_WORD | words[1::2]
+    joined: Array = words[::2] << _HALF_WORD | words[1::2]
+    return joined
 
 
 def _box_muller(uniform: Array) -> None:
