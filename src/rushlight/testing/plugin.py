@@ -22,15 +22,24 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add_options(parser.getgroup("rushlight check").addoption, "check-")
     try:
         install_alias()  # before any conftest.py or other plugin imports torch
-    except RuntimeError as error:
-        raise pytest.UsageError(str(error)) from None
+    except RuntimeError:
+        raise pytest.UsageError(
+            f"PyTorch was imported before {__name__}, so `torch` cannot become Rushlight. "
+            "Give this plugin's -p before any other, or run `rushlight check -m pytest`."
+        ) from None
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if journal.VARIABLE in os.environ:  # a worker of xdist, or a run under the command
-        return
     names = (name.replace("-", "_") for name in OPTIONS)
     options = argparse.Namespace(**{name: config.getoption(f"check_{name}") for name in names})
+    if journal.VARIABLE in os.environ:  # a worker of xdist, or a run under the command
+        add_options((defaults := argparse.ArgumentParser()).add_argument)
+        if options != defaults.parse_args([]) and not hasattr(config, "workerinput"):
+            raise pytest.UsageError(
+                "a check is already running, so the --check- options would have no effect. "
+                "Give them to `rushlight check`, without that prefix."
+            )
+        return
     try:
         session = Session(options)
     except ValueError as error:

@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 import subprocess
 import sys
@@ -142,12 +141,23 @@ def test_the_plugin_names_the_test_and_the_arguments(write, python, tmp_path):
     assert python(*pytest, "--check-accept=gradient").returncode == 0
 
 
+def test_the_plugin_refuses_what_it_cannot_do(write, python, check):
+    write("early.py", "import sys; sys.modules['torch'] = sys")
+    pytest, plugin = ("-m", "pytest", "--disable-plugin-autoload"), "rushlight.testing.plugin"
+    done = python(*pytest, "-p", "early", "-p", plugin)
+    assert done.returncode == 4 and "before any other" in done.stderr
+    done = check(*pytest, "-p", plugin, "--check-strict")
+    assert done.returncode == 2 and "would have no effect" in done.stderr
+
+
 def test_only_faults_that_the_baseline_lacks_count(write, check, tmp_path):
     write("script.py", NEGATE)
     assert check("--baseline", "known.json", "--update-baseline", "script.py").returncode == 0
     saved = Path(__file__).with_name("baseline.json")
     assert json.loads((tmp_path / "known.json").read_text()) == json.loads(saved.read_text())
-    shutil.copy(saved, tmp_path / "known.json")
+    (tmp_path / "known.json").write_text(saved.read_text(), "utf-8-sig", newline="\r\n")
+    write("empty.py", "")  # a run that checks nothing drops nothing
+    assert check("--baseline", "known.json", "--update-baseline", "empty.py").returncode == 0
     write("script.py", NEGATE.replace("Negate", "Other") + NEGATE)  # so the known line moves
     done = check("--baseline", "known.json", "script.py")
     assert done.returncode == 1 and "1 fault in 2 subjects, and 1 accepted." in done.stdout
@@ -159,6 +169,7 @@ def test_a_spent_budget_fails_only_a_strict_check(write, check):
     done = check("--budget", "0.01", "script.py")
     assert done.returncode == 0 and "The time budget ran out for 1 call." in done.stdout
     assert "not checked" in done.stdout and " ok " not in done.stdout
+    assert done.stdout.splitlines()[-1].startswith("Incomplete: ")
     assert check("--budget", "0.01", "--strict", "script.py").returncode == 1
 
 

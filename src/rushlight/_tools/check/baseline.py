@@ -42,7 +42,7 @@ def contents_of(entries: Collection[Entry]) -> dict[str, Any]:
 
 def read(path: Path) -> set[Entry]:
     try:
-        contents = json.loads(path.read_text())
+        contents = json.loads(path.read_bytes())
         if contents["version"] != _VERSION:
             raise ValueError(f"its version is {contents['version']!r}")
         return {Entry(*(str(each[name]) for name in Entry._fields)) for each in contents["faults"]}

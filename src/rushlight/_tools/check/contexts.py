@@ -21,7 +21,7 @@ from rushlight._tools.check.excerpts import excerpt_of
 from rushlight._tools.check.harness import Harness
 from rushlight._tools.check.locations import OWN_FOLDER, here, is_user_file
 from rushlight._tools.check.runs import outputs_of
-from rushlight._tools.check.sandbox import Sandbox, Setting
+from rushlight._tools.check.sandbox import Sandbox, Setting, needs_gradient
 from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.subjects import Subject, identity_of
 from rushlight.autograd import _engine as engine
@@ -102,7 +102,8 @@ class Cut:
             return result
 
         def stop_or_run(*args: Any, **kwargs: Any) -> Any:
-            if not depth and any(each.is_suspect for each in calls):
+            is_within_an_operator = sys._getframe(1).f_code is engine.gradients_within.__code__
+            if not (depth or is_within_an_operator) and any(each.is_suspect for each in calls):
                 self.differentiates = True
                 raise _Differentiating
             return run_pass(*args, **kwargs)
@@ -120,20 +121,25 @@ def _is_inner(frame: FrameType, outer: Subject | None) -> bool:
     return isinstance(module, Module) and outer is not None and module is not outer.target
 
 
-def _callers(suspect: Subject) -> Iterator[tuple[Subject, bool, bool]]:
+def _is_differentiable(tensor: Tensor) -> bool:
+    return tensor.dtype._differentiable
+
+
+def _callers(harness: Harness) -> Iterator[tuple[Subject, bool, bool]]:
     """Each, whether its result is what it returns, and whether it is the last.
 
     The outermost module is the last: its gradient must be right whatever comes after it.
     """
     stack = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
-    count, outer = 0, suspect.enclosing
+    count, outer = 0, harness.subject.enclosing
+    varies = _is_differentiable if harness.infers_variables else needs_gradient
     for frame in itertools.dropwhile(lambda x: x.f_code is not functions.observed.__code__, stack):
         file = frame.f_code.co_filename
         if count == _MOST_FRAMES or (file.startswith(OWN_FOLDER) and not _is_inner(frame, outer)):
             break
         if is_user_file(file):
             count += 1
-            if (excerpt := excerpt_of(frame, needs_tensors=count > 1)) is not None:
+            if (excerpt := excerpt_of(frame, count > 1, varies)) is not None:
                 caller = Subject(excerpt.function, excerpt.args, {}, is_as_called=True)
                 yield caller, excerpt.returns, excerpt.differentiates
     if outer is not None:
@@ -145,16 +151,20 @@ class Judgement(NamedTuple):
     trial: Trial
 
 
-def in_context(harness: Harness, needs_lines: bool) -> Judgement | None:
-    """The first context in which it is right, or else the last in which it is wrong."""
+def in_context(harness: Harness, position: int | None, needs_lines: bool) -> Judgement | None:
+    """The first context in which it is right, or else the last in which it is wrong.
+
+    `position` is that of the argument whose gradient is in doubt. If the program takes no gradient
+    through the call, a caller is differentiated by all of its inputs.
+    """
     harness.sandbox.close()
     wrong = None
-    for caller, returns, is_end in _callers(harness.subject):
-        run = caller.run
+    for caller, returns, is_end in _callers(harness):
+        run, caller.trains_all_inputs = caller.run, harness.infers_variables
         for is_last in (False, True):
             caller.run = run
             cut = caller.run = Cut(harness.subject, caller, returns, is_last)
-            found = _judged(caller, cut, needs_lines or not harness.is_costly)
+            found = _judged(caller, cut, position, needs_lines or not harness.is_costly)
             if found is not None and found.trial.verdict is Verdict.RIGHT:
                 return found
             wrong = found if found and found.trial.verdict is Verdict.WRONG else wrong
@@ -168,7 +178,7 @@ def in_context(harness: Harness, needs_lines: bool) -> Judgement | None:
 def is_left_out(harness: Harness, frozen: Sequence[Tensor]) -> bool:
     """Whether a caller passes these on only while they need gradients."""
     harness.sandbox.close()
-    for caller, returns, is_end in _callers(harness.subject):
+    for caller, returns, is_end in _callers(harness):
         cut = Cut(harness.subject, caller, returns, is_last=False)
         with contextlib.closing(Sandbox(caller)) as sandbox, contextlib.suppress(Exception):
             sandbox.stage(Setting(), {})
@@ -183,13 +193,19 @@ def is_left_out(harness: Harness, frozen: Sequence[Tensor]) -> bool:
     return False
 
 
-def _judged(caller: Subject, cut: Cut, follows_lines: bool) -> Judgement | None:
-    """Nothing if it does not run, or makes some leaf itself, which then cannot be moved."""
+def _judged(
+    caller: Subject, cut: Cut, position: int | None, follows_lines: bool
+) -> Judgement | None:
+    """Nothing if it does not run, or if the suspect's inputs cannot be moved from its own."""
     with contextlib.closing(Sandbox(caller)) as sandbox, contextlib.suppress(Exception):
         harness = Harness(caller, sandbox, follows_lines)
         run = harness.run(harness.precise)
         leaves = {each for each in _behind(cut.args) if isinstance(each, Leaf)}
-        is_whole = leaves <= _behind(run.leaves) and not harness.infers_variables
+        is_whole = leaves <= _behind(run.leaves)
+        if caller.trains_all_inputs:
+            is_whole &= position is None or cut.args[position].requires_grad
+        else:
+            is_whole &= not harness.infers_variables
         if is_whole and harness.backward_error is None:
             slopes = Slopes(harness)
             trial = slopes.comparison.trial(harness.generic_point, range(len(slopes.point)))

@@ -1,20 +1,19 @@
 """Makes a function of the statements around a running call, so that they can be run again.
 
-It takes the statement that a frame is in, the earlier assignments that feed it from tensors with
-gradients, and the later ones that use its result, up to a `return` or a backward pass.
+It takes the statement that a frame is in, the earlier assignments that feed it from tensors that
+vary, and the later ones that use its result, up to a `return` or a backward pass.
 """
 
 from __future__ import annotations
 
 import ast
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import FrameType, FunctionType
 from typing import Any, NamedTuple
 
 from rushlight._core.tensor import Tensor
 from rushlight._tools.check.runs import tensors_in
-from rushlight._tools.check.sandbox import needs_gradient
 from rushlight._tools.check.syntax import SCOPES, nodes_around
 from rushlight.nn.modules.module import Module
 
@@ -28,12 +27,18 @@ class Excerpt(NamedTuple):
     differentiates: bool  # whether the frame goes on to a backward pass
 
 
-def excerpt_of(frame: FrameType, needs_tensors: bool) -> Excerpt | None:
-    """With `needs_tensors`, only if the statement names one that has a gradient."""
+def excerpt_of(
+    frame: FrameType, needs_tensors: bool, varies: Callable[[Tensor], bool]
+) -> Excerpt | None:
+    """With `needs_tensors`, only if the statement names one that `varies`."""
     if (parts := _statements(frame)) is None:
         return None
     (before, current, after), values = parts, dict(frame.f_locals)
-    carriers = {name for name in _loaded([*before, current]) if _has_gradient(values.get(name))}
+    carriers = {
+        name
+        for name in _loaded([*before, current])
+        if any(map(varies, tensors_in(values.get(name))))
+    }
     modules = {name for name, value in values.items() if issubclass(type(value), Module)}
     candidates = _derived(before, carriers | modules, values)
     if needs_tensors and not _loaded([current]) & (carriers | _stored(candidates)):
@@ -87,10 +92,6 @@ def _statements(frame: FrameType) -> tuple[list[ast.stmt], ast.stmt, list[ast.st
         before += block[: block.index(child)]
         after = block[block.index(child) + 1 :] + after
     return before, chain[-1], after
-
-
-def _has_gradient(value: Any) -> bool:
-    return any(map(needs_gradient, tensors_in(value)))
 
 
 def _nodes(statements: Iterable[ast.stmt]) -> Iterable[ast.AST]:

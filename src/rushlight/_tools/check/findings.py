@@ -66,6 +66,9 @@ def fault(message: str, loc: Location, fix: str, evidence: Evidence) -> Outcome:
     return Outcome(FAULT, message, loc, fix, evidence)
 
 
+RIGHT_IN_CONTEXT = note("it is right only together with the code that calls it")
+
+
 @dataclass(frozen=True)
 class Finding:
     """The result of one kind of check on one subject, which is a callable or a `Function`.
@@ -168,8 +171,13 @@ def _decisive(records: Sequence[Record]) -> list[Finding]:
     def cell(record: Record) -> object:
         return record.finding.subject, record.definition, record.finding.kind
 
+    # A test of the forward alone may call one of a pair, which the program trains only together.
+    paired = {cell(x) for x in records if x.finding.message == RIGHT_IN_CONTEXT.message}
+
     def weight(record: Record) -> int:
-        if record.finding.status in (FAULT, ACCEPTED) or not record.is_tentative:
+        if record.is_tentative and record.finding.status in (FAULT, ACCEPTED):
+            return 0 if cell(record) in paired else 2
+        if not record.is_tentative:
             return 2
         return int(record.finding.status != UNCHECKED)
 

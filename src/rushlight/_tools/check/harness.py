@@ -61,7 +61,9 @@ class Harness:
         self.rng = np.random.default_rng(0)
         self.inputs = sandbox.inputs
         deciding = sandbox.captured if subject.is_as_called else self.inputs
-        self.infers_variables = sandbox.infer_gradients(deciding)
+        self.infers_variables = sandbox.infer_gradients(
+            [] if subject.trains_all_inputs else deciding
+        )
         candidates = self.inputs if subject.is_function else sandbox.captured
         self.variables = [each for each in candidates if each.needs_gradient and each.spec.numel]
         if sum(each.spec.numel for each in sandbox.captured) > _MOST_ELEMENTS:

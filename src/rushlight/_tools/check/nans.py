@@ -62,7 +62,11 @@ def _derivatives(
     harness: Harness, evidence: Evidence, order: int, trace: Trace | None
 ) -> tuple[Run, list[Tensor | None]]:
     run = harness.run(evidence.setting, evidence.point, trace=trace)
-    found = run.backward(harness.seeds(run), create_graph=order == 2)
+    seeds = harness.seeds(run)
+    if trace is not None:  # so that every step of a derivative rule is followed
+        for _, seed in seeds:
+            trace.add_input(seed, varies=True)
+    found = run.backward(seeds, create_graph=order == 2)
     if order == 2:
         seeds = [(x, tensor_like(x, np.ones(x.shape))) for x in found if x is not None]
         found = run.grad(seeds, run.leaves) if all(_is_finite(x) for x, _ in seeds) else []

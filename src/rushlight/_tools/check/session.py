@@ -50,13 +50,10 @@ class Session:
         self._directory.cleanup()
         self._is_over = True
         if self._options.update_baseline:
-            faults = report_of(self._reader.records).faults
-            found = {baseline.entry_of(each, self._root) for each in faults}
-            self._known = (
-                found
-                if is_complete and not self._report().unfinished_calls
-                else found | self._known
-            )
+            report = report_of(self._reader.records)
+            if is_complete and report.table and not report.unfinished_calls:
+                self._known.clear()
+            self._known |= {baseline.entry_of(each, self._root) for each in report.faults}
             self._write_file(self._options.baseline, baseline.contents_of(self._known))
         self._write(report := self._report(), status)
         return report

@@ -88,6 +88,7 @@ class Subject:
         if self.is_module or self.is_operator:
             self.kinds = _MODULE_KINDS if self.is_module else _OPERATOR_KINDS
         self.is_first_call = True
+        self.trains_all_inputs = False  # whatever the program does
         self.enclosing: Subject | None = None  # the outermost call that this one is a part of
         self.call_site = here()
         self.loc = self.definition("forward")

@@ -16,7 +16,7 @@ from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.trace import TracedOp, ancestry
 
 _SCALES = (0.1, 1, 10)  # of the points that are tried far from the call's own
-_MOST_VARIABLES, _ELEMENTS, _NOISE = 12, 9, 1e-15
+_MOST_VARIABLES, _NOISE = 12, 1e-15
 _ROUNDINGS = ("round", "floor", "ceil", "trunc", "sign")
 
 
@@ -31,6 +31,8 @@ def flatness(slopes: Slopes, first: Sequence[int]) -> Flatness:
     points = [harness.generic_point]
     for scale in _SCALES:
         points.append([_far_from(harness, x, scale) for x in slopes.point])
+    # Which is still a probability, or whatever else the others may no longer be.
+    points.insert(1, [np.asarray(x * harness.rng.uniform(0.2, 1, x.shape)) for x in points[0]])
     others = [at for at in range(len(slopes.point)) if at not in first]
     for at in [*first, *others][:_MOST_VARIABLES]:
         if not _has_slope(slopes, points, at):
@@ -50,24 +52,29 @@ def _outputs(slopes: Slopes, point: Point, at: int, x: Array) -> Array:
 
 
 def _has_slope(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
-    rng = slopes.harness.rng
     found = []
     for point in points:
-        found.append(_slope(slopes, point, at, direction_for(rng, point[at])))
+        found.append(_slope(slopes, point, at, direction_for(slopes.harness.rng, point[at])))
         if found[-1]:
-            break
-    else:
-        return False not in found[1:]
-    if not _rounds(slopes.harness):
-        return True
-    # A quantizer may take its scale from the largest element, and is flat in all the others.
-    x = points[0][at]
-    elements = rng.permutation(x.size)[:_ELEMENTS]
-    directions = (
-        direction_for(rng, x) * (np.arange(x.size) == n).reshape(x.shape) for n in elements
-    )
-    flat = [_slope(slopes, points[0], at, each) is False for each in directions]
-    return sum(flat) <= len(flat) / 2 or slopes.evaluate(points[0])[0].shape != x.shape
+            return not _is_quantized(slopes.harness, at)
+    return False not in found[1:]
+
+
+def _is_quantized(harness: Harness, at: int) -> bool:
+    """Whether the output is this variable rounded, with a slope only by a smaller scale."""
+    variable, output = harness.variables[at], harness.compared(harness.traced)[0]
+    made = harness.trace.origin(output)
+    if made is None or output.shape != variable.spec.shape:
+        return False
+    if not any(op.name in _ROUNDINGS and _is_step(op) for op in ancestry([made])):
+        return False
+    elementwise = {made}
+    for op in reversed(ancestry([made], is_smooth=True)):
+        if op in elementwise and op.result.numel() >= output.numel():
+            if op.name == "constant" or (op.name == "input" and op.varies):
+                return False
+            elementwise.update(op.smooth_parents)
+    return True
 
 
 def _slope(slopes: Slopes, point: Point, at: int, direction: Array) -> bool | None:

@@ -17,10 +17,14 @@ def text_of(report: Report) -> str:
     parts = [_table(report), _notes(report.notes), *map(text_of_finding, report.faults)]
     total = f"{_counted(len(report.faults), 'fault')} in {_counted(len(report.table), 'subject')}"
     total += f", and {len(report.accepted)} accepted." if report.accepted else "."
-    if missed := sum("not checked" in row.values() for row in report.table.values()):
+    missed = sum("not checked" in row.values() for row in report.table.values())
+    if (missed or report.unfinished_calls) and not report.faults:
+        total = f"Incomplete: {total.removesuffix('.')}, as far as the checks went."
+    if missed:
         total += f" {_counted(missed, 'subject')} could not be checked in full."
     if report.unfinished_calls:
         total += f" The time budget ran out for {_counted(report.unfinished_calls, 'call')}."
+        total += " A larger one may find more."
     return "\n\n".join(filter(None, [*parts, total]))
 
 

@@ -27,6 +27,6 @@ class Leave(torch.autograd.Function):
 
 
 x = torch.randn(4, 3, requires_grad=True)
-hidden = Enter.apply(x).tanh()
+hidden = Enter.apply(x).cumsum(0)
 y = Leave.apply(hidden)
 y.sum().backward()

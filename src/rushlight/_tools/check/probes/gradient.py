@@ -11,7 +11,15 @@ from rushlight._tools.check.convergence import method_error
 from rushlight._tools.check.detaches import find_detach
 from rushlight._tools.check.differences import Trial, Verdict, nearby
 from rushlight._tools.check.errors import describe_error, excuse, gap_in
-from rushlight._tools.check.findings import FAULT, Location, Outcome, fault, note, unchecked
+from rushlight._tools.check.findings import (
+    FAULT,
+    RIGHT_IN_CONTEXT,
+    Location,
+    Outcome,
+    fault,
+    note,
+    unchecked,
+)
 from rushlight._tools.check.harness import Harness, array_of
 from rushlight._tools.check.locations import raised_at
 from rushlight._tools.check.manifolds import is_in_tangent_space
@@ -95,11 +103,12 @@ def _compared(harness: Harness) -> Outcome:
     if not (is_ignored or subject.is_module) and (outcome := method_error(slopes, trial)):
         return outcome
     evidence = slopes.evidence(trial)
-    if subject.is_function and subject.is_in_program and not harness.infers_variables:
-        found = in_context(harness, needs_lines=is_ignored)
+    if subject.is_function and subject.is_in_program:
+        position = harness.position_of(harness.variables[trial.group[0]])
+        found = in_context(harness, position, needs_lines=is_ignored)
         if found is not None and found.trial.verdict is Verdict.RIGHT:
             harness.context = found.slopes.harness
-            return note("it is right only together with the code that calls it")
+            return RIGHT_IN_CONTEXT
         if is_ignored and found is None:
             return unchecked("its forward ignores an input, and its caller could not be run again")
         if is_ignored and found is not None:
@@ -115,8 +124,8 @@ def _compared(harness: Harness) -> Outcome:
     if subject.is_function and is_in_tangent_space(slopes, trial.group[0]):
         return unchecked("its gradients are in a tangent space, and no caller leads out of that")
     outcome = _blame(harness, trial, evidence)
-    if outcome.status == FAULT and harness.infers_variables and subject.is_in_program:
-        return note(f"{outcome.message}, but the program takes no gradient here to confirm it by")
+    if outcome.status == FAULT and harness.infers_variables and subject.is_module:
+        return note(f"{outcome.message}, but the module is given nothing to train")
     return outcome
 
 

@@ -14,7 +14,7 @@ from rushlight._tools.check.detaches import find_detach
 from rushlight._tools.check.differences import Trial, Verdict
 from rushlight._tools.check.errors import describe_error, excuse
 from rushlight._tools.check.findings import NOTE, OK, Location, Outcome, fault, note
-from rushlight._tools.check.harness import Harness, array_of
+from rushlight._tools.check.harness import Harness, Point, array_of
 from rushlight._tools.check.locations import raised_at
 from rushlight._tools.check.nans import nan_fault
 from rushlight._tools.check.probes.gradient import (
@@ -60,16 +60,34 @@ def probe(harness: Harness) -> Outcome:
             return outcome
         if not harness.subject.is_module and (outcome := method_error(slopes, trial)) is not None:
             return outcome
-        evidence, tied = slopes.evidence(trial), _tied(slopes)
-    if judged is harness:
-        return _blame(harness, slopes, trial, evidence)
+        evidence = slopes.evidence(trial)
+        if judged is harness:
+            return _blame(harness, slopes, trial, evidence)
+        tied, (first_pass, second_pass) = _tied(slopes), _backwards(slopes, trial)
     given = tensors_in(list(harness.subject.args))
     kept = (harness.traced.kept_at.get(id(given[at])) for at in tied if at < len(given))
     if (loc := next(filter(None, kept), None)) is not None:
         message = f"{_WRONG}: the tensor kept here changes with the input, but has no history"
         return fault(message, loc, "Compute it from the input in backward" + _OR_DECLARE, evidence)
     slopes = SecondSlopes(harness)
-    return _blame(harness, slopes, Trial(Verdict.WRONG, point=slopes.point), evidence)
+    if (outcome := _cut(harness, slopes, slopes.point, evidence)) is not None:
+        return outcome
+    own = harness.traced.end_of("backward")
+    if not second_pass and set(first_pass) - {own}:
+        return note(f"{_WRONG}, by a cut in another Function of the same caller")
+    loc = min(second_pass, key=first_pass.__contains__, default=own)
+    message = f"{_WRONG}: the code around it makes up for this backward only in the first"
+    return fault(message, loc, "Make this backward right by itself" + _OR_DECLARE, evidence)
+
+
+def _backwards(slopes: SecondSlopes, trial: Trial) -> tuple[list[Location], list[Location]]:
+    """Where each backward returns in the first pass through a caller, and in the second."""
+    first = slopes.with_graph(trial.point, Trace())[0].inner_ends
+    return first, _traced_twice(slopes, trial).inner_ends[len(first) :]
+
+
+def _traced_twice(slopes: SecondSlopes, trial: Trial) -> Run:
+    return slopes.twice(trial.point, list(map(np.ones_like, slopes.harness.point)), Trace())[0]
 
 
 def _tied(slopes: SecondSlopes) -> list[int]:
@@ -84,20 +102,19 @@ def _tied(slopes: SecondSlopes) -> list[int]:
     return [at for at, (x, y) in pairs if x is not None and not np.array_equal(x, y)]
 
 
-def _blame(harness: Harness, slopes: SecondSlopes, trial: Trial, evidence: Evidence) -> Outcome:
+def _cut(
+    harness: Harness, slopes: SecondSlopes, point: Point, evidence: Evidence
+) -> Outcome | None:
+    """The outcome if the subject's own code drops a history."""
     subject = harness.subject
 
     def attempt(trace: Trace) -> tuple[Run, Sequence[Tensor | None]]:
-        run, gradients, _ = slopes.with_graph(trial.point, trace)
+        run, gradients, _ = slopes.with_graph(point, trace)
         if not subject.is_function:
             return run, gradients
         positions = map(harness.position_of, harness.variables)
         return run, [run.rules["backward"].returned[x] for x in positions if x is not None]
 
-    if not subject.is_function and harness.outcomes["gradient"].status == NOTE:
-        return _INEXACT
-    if subject.is_as_called and harness.traced.inner_ends:
-        return note("it is not exact, through a custom Function")
     detach = find_detach(harness, attempt, "backward" if subject.is_function else "")
     if harness.is_faulty("mutation") and (
         not detach or detach.loc == harness.outcomes["mutation"].loc
@@ -106,11 +123,20 @@ def _blame(harness: Harness, slopes: SecondSlopes, trial: Trial, evidence: Evide
     if detach is not None:
         ending = _OR_DECLARE if subject.is_function else "."
         return fault(f"{_WRONG}: {detach.cause}", detach.loc, detach.fix + ending, evidence)
-    if harness.context is not None:
-        return note("together with the code that calls it, only the first derivative is right")
+    return None
+
+
+def _blame(harness: Harness, slopes: SecondSlopes, trial: Trial, evidence: Evidence) -> Outcome:
+    subject = harness.subject
+    if not subject.is_function and harness.outcomes["gradient"].status == NOTE:
+        return _INEXACT
+    if subject.is_as_called and harness.traced.inner_ends:
+        return note("it is not exact, through a custom Function")
+    if (outcome := _cut(harness, slopes, trial.point, evidence)) is not None:
+        return outcome
     if subject.is_module or harness.outcomes["gradient"].status != OK:
         return _INEXACT
-    run = slopes.twice(trial.point, [np.ones_like(each) for each in harness.point], Trace())[0]
+    run = _traced_twice(slopes, trial)
     if run.inner_ends:
         fix = "Correct this backward, which gives the second derivative" + _OR_DECLARE
         return fault(_WRONG, run.inner_ends[-1], fix, evidence)
