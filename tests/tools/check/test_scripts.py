@@ -102,6 +102,7 @@ _NOT_OK = {
     "Leave": {"gradient": "note"},
     "ScaleGradient": {"gradient": "note"},
     "ByNorm": {"gradient": "note"},
+    "FirstSpike": {"gradient": "note"},
     "Sample": {"gradient": "note"},
     "Ternary": {"gradient": "note"},
     "Tie": {"gradient": "note", "second-order": "note"},

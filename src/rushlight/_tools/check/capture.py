@@ -158,7 +158,7 @@ class Capture:
     def _left(self, share: float) -> float:
         return math.inf if self._budget is None else self._budget.left(share)
 
-    def _is_first(self, target: Any, identity: Hashable) -> bool:
+    def _is_first(self, target: object, identity: Hashable) -> bool:
         """Whether no earlier call can have left state behind."""
         if isinstance(target, Module):
             is_first = id(target) not in self._called_modules

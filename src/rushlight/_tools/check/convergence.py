@@ -13,13 +13,16 @@ import math
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from types import FrameType
 
 import numpy as np
 
 from rushlight._core.tensor import Array
+from rushlight._core.warn import PACKAGE_FOLDER
 from rushlight._tools.check.differences import Trial, norm
 from rushlight._tools.check.findings import Outcome, note
 from rushlight._tools.check.harness import Harness, array_of
+from rushlight._tools.check.locations import is_user_file
 from rushlight._tools.check.sandbox import Setting
 from rushlight._tools.check.slopes import Slopes
 from rushlight._tools.check.snapshot import Slot
@@ -111,13 +114,26 @@ def _effective(harness: Harness) -> Iterator[list[Slot]]:
                     yield slots
 
 
+def _works_for_user(frame: FrameType | None) -> bool:
+    """Whether it is the user's, or that of a library such as SciPy which the user called."""
+    while frame is not None and not frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
+        if is_user_file(frame.f_code.co_filename):
+            return True
+        frame = frame.f_back
+    return False
+
+
 def _measured(harness: Harness, setting: Setting, limit: float) -> tuple[int, list[Array]]:
-    """The calls that both passes make, which do not depend on a clock, and the outputs."""
+    """The calls that both passes make outside Rushlight, and the outputs.
+
+    Unlike the time, or Rushlight's own calls, they do not depend on what is in its caches.
+    """
     calls = 0
 
-    def count(*_: object) -> None:
+    def count(frame: FrameType, event: str, _: object) -> None:
         nonlocal calls
-        calls += 1
+        if event in ("call", "c_call"):
+            calls += _works_for_user(frame.f_back if event == "call" else frame)
         if calls > limit:
             raise _TooMuchWork
 

@@ -41,7 +41,7 @@ def is_in_tangent_space(slopes: Slopes, variable: int) -> bool:
     if not plain.any():
         return False
     if is_on_one:
-        *others, last = plain.reshape(-1, plain.shape[-1]).any(0)
+        *others, last = map(np.any, plain.reshape(-1, plain.shape[-1]).T)
         if not last and sum(others) > len(others) / 2:
             return True
     padding = [np.zeros(y.shape) for y in outputs]

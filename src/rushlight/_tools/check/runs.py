@@ -18,7 +18,7 @@ from rushlight.autograd._function_node import FunctionCtx, listed, results_of
 from rushlight.autograd.function import _NoSecondDerivative, observers
 
 
-def tensors_in(tree: Any) -> list[Tensor]:
+def tensors_in(tree: object) -> list[Tensor]:
     return [each for each in pytree.tree_leaves(tree) if isinstance(each, Tensor)]
 
 
@@ -30,7 +30,7 @@ def outputs_of(result: Any, is_function: bool) -> list[Tensor]:
     return tensors_in([vars(x) if _is_a_record(x) else x for x in leaves])
 
 
-def _is_a_record(value: Any) -> bool:
+def _is_a_record(value: object) -> bool:
     return (
         dataclasses.is_dataclass(value)
         and not isinstance(value, type)

@@ -26,7 +26,7 @@ class Detail(enum.Enum):
     EXACT = enum.auto()
 
 
-def signature_of(values: Any, detail: Detail) -> Hashable:
+def signature_of(values: object, detail: Detail) -> Hashable:
     seen: dict[int, int] = {}
 
     def of_size(size: int) -> Hashable:

@@ -20,7 +20,7 @@ _OPERATOR_KINDS = ("gradient", "second-order", "dtype", "autocast")  # `opcheck`
 _NO_PLACE = Location("", 0)
 
 
-def _is_operator(target: Any) -> bool:
+def _is_operator(target: object) -> bool:
     """Whether it stands for a `Function`, with the rules of an operator from `torch.library`."""
     return type(target).__module__ == "rushlight.library._rules"
 
@@ -36,7 +36,7 @@ def is_checked(target: Any) -> bool:
     return not (path[0] in ("rushlight", "torch") and is_hidden)
 
 
-def name_of(target: Any) -> str:
+def name_of(target: object) -> str:
     return (
         type(target).__name__
         if isinstance(target, Module)
@@ -57,7 +57,7 @@ def identity_of(target: Any) -> Location:
 class _Brief(reprlib.Repr):
     """It calls no `__repr__` of the user's, which may be slow or have effects."""
 
-    def repr_instance(self, value: Any, level: int) -> str:
+    def repr_instance(self, value: object, level: int) -> str:
         if isinstance(value, Tensor):
             return f"{value._spec_}{' (requires grad)' * (value._node_ is not None)}"
         is_plain = type(value).__module__.partition(".")[0] in ("builtins", "rushlight", "torch")

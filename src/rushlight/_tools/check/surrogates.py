@@ -100,6 +100,19 @@ def _matters(slopes: Slopes, points: Sequence[Point], at: int) -> bool:
     return False
 
 
+def takes_spikes(slopes: Slopes, at: int) -> bool:
+    """Whether it is given zeros and ones, and jumps there, so that it has no slope to match."""
+    x, point = slopes.point[at], slopes.point
+    if set(np.unique(x)) != {0, 1}:
+        return False
+    step = slopes.precision.step
+    try:
+        middle, near, far = (_outputs(slopes, point, at, x + n * step) for n in (0, 1, 100))
+    except Exception:
+        return False
+    return bool(np.abs(near - middle).max() > max(100 * step, np.abs(far - middle).max() / 2))
+
+
 def _steps(harness: Harness) -> list[TracedOp]:
     return list(filter(_is_step, harness.forward_ops))
 

@@ -118,7 +118,7 @@ class Trace(Interpreter):
         """The user's lines that have run."""
         return [loc for lines in self.lines.values() for loc in lines]
 
-    def origin(self, tensor: Any) -> TracedOp | None:
+    def origin(self, tensor: object) -> TracedOp | None:
         if not isinstance(tensor, Tensor):
             return None
         found = self._made.get(id(tensor)), self._filled.get(id(tensor._storage_))
@@ -179,7 +179,7 @@ class Trace(Interpreter):
     def _new_op(self, name: str, result: Tensor, frame: FrameType | None) -> TracedOp:
         return TracedOp(0, name, location_of(frame), self.phase, result)
 
-    def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def _on_call(self, frame: FrameType, event: str, argument: object) -> Any:
         code = frame.f_code
         if is_user_file(code.co_filename):
             return self._on_line
@@ -197,7 +197,7 @@ class Trace(Interpreter):
             return self._on_library_return
         return None
 
-    def _on_library_return(self, frame: FrameType, event: str, result: Any) -> Any:
+    def _on_library_return(self, frame: FrameType, event: str, result: object) -> Any:
         """Record a tensor that came from no primitive, such as one of `from_numpy`."""
         if event == "return" and isinstance(result, Tensor) and self.origin(result) is None:
             self._keep(self._new_op("constant", result, frame))
@@ -206,7 +206,7 @@ class Trace(Interpreter):
     def _detach_watcher(self, source: Tensor) -> Any:
         origin, had_history = self.origin(source), getattr(source, "_node_", None) is not None
 
-        def on_return(frame: FrameType, event: str, result: Any) -> Any:
+        def on_return(frame: FrameType, event: str, result: object) -> Any:
             if event == "return" and origin is not None and isinstance(result, Tensor):
                 op = self._new_op("detach", result, frame)
                 op.parents = op.smooth_parents = [origin]
@@ -221,7 +221,7 @@ class Trace(Interpreter):
 
         return on_return
 
-    def _on_line(self, frame: FrameType, event: str, argument: Any) -> Any:
+    def _on_line(self, frame: FrameType, event: str, argument: object) -> Any:
         if self._place is not None:
             for listener in self.after_line:
                 listener(self._place)

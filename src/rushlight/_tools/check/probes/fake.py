@@ -82,7 +82,7 @@ def _pairs(real: Run, run: Run) -> Iterator[tuple[str, Any, Any]]:
                 yield f"the gradient of input {at}", expected, found
 
 
-def _described(value: Any, with_device: bool) -> str:
+def _described(value: object, with_device: bool) -> str:
     if not isinstance(value, Tensor):
         return "missing"
     return f"{value._spec_} on {value.device}" if with_device else str(value._spec_)
@@ -93,7 +93,7 @@ def _real_lines(harness: Harness) -> set[Location]:
     return set(trace.locations)
 
 
-def _blame(harness: Harness, trace: Trace, result: Any) -> Location | None:
+def _blame(harness: Harness, trace: Trace, result: object) -> Location | None:
     """The last line behind the result that the real run did not take, or else its own line."""
     ops = [each for each in ancestry([trace.origin(result)]) if each.name != "input"]
     common = _real_lines(harness)

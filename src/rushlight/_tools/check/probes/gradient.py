@@ -90,6 +90,10 @@ def _compared(harness: Harness) -> Outcome:
         farther = nearby(harness.rng, slopes.point, _WELL_AWAY)
         if slopes.comparison.trial(farther, trial.group).verdict is Verdict.RIGHT:
             return note("it is cut off only very near these inputs, as by a guard against NaN")
+    if surrogates.takes_spikes(slopes, trial.group[0]):
+        trial = slopes.judge(but=trial.group[:1])
+        if trial.verdict is not Verdict.WRONG:
+            return note("the forward jumps at the zeros and ones it is given, so it is a surrogate")
     flat = surrogates.flatness(slopes, trial.group)
     if flat.stepped:
         exempt = [*flat.stepped, *flat.ignored, *surrogates.feeding_steps(harness)]

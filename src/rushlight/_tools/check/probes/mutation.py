@@ -47,7 +47,7 @@ class WriteDetector:
         if checks_each_line:
             self.trace.after_line.append(self._after_line)
 
-    def protect(self, tensor: Any, noun: str) -> None:
+    def protect(self, tensor: object, noun: str) -> None:
         if isinstance(tensor, Tensor) and tensor._array_ is not None:
             self._watched.append(_WatchedTensor(tensor, noun))
 
