@@ -1,7 +1,8 @@
 """What `rushlight plan` costs on a 7B-parameter transformer, and how exact it is. Prints Markdown.
 
-On small models, its peak is set beside a real run on simulated GPUs, and its FLOPs beside PyTorch's
-`FlopCounterMode` with the math back end of attention. Needs Linux or macOS.
+Its peak is set beside PyTorch's `MemTracker` on fake tensors and, if PyTorch has a GPU, beside a
+real run. Without one, both sides are on the CPU, since PyTorch has no backward pass for fake GPU
+tensors then. Needs transformers, and Linux or macOS.
 """
 
 import argparse
@@ -15,10 +16,12 @@ import time
 from pathlib import Path
 
 PROGRAM = str(Path(__file__).with_name("plan_models.py"))
-SMALL = (
-    *("mlp", "convolutional", "encoder", "recurrent", "pinn", "two_gpus"),
-    *("transformer", "recomputed", "autocast_accumulated"),
-)
+MODELS = [
+    name + half + recomputes
+    for name in ("gpt", "llama", "bert", "resnet")
+    for half in ("", "+autocast")
+    for recomputes in ("", "+checkpointing")
+]
 
 
 def python(*arguments: str) -> str:
@@ -28,10 +31,10 @@ def python(*arguments: str) -> str:
     return done.stdout
 
 
-def planned(model: str) -> dict:
+def planned(model: str, gpus: int = 1) -> dict:
     with tempfile.TemporaryDirectory() as folder:
         report = Path(folder, "plan.json")
-        python("-m", "rushlight", "plan", "--gpus", "2", "--json", str(report), PROGRAM, model)
+        python("-m", "rushlight", "plan", f"--gpus={gpus}", f"--json={report}", PROGRAM, model)
         return json.loads(report.read_text())
 
 
@@ -51,31 +54,33 @@ def cost(repeats: int) -> None:
     )
 
 
-def accuracy() -> None:
-    measure = PROGRAM, "--measure", *SMALL
-    real = json.loads(python("-m", "rushlight", "run", "--gpus", "2", *measure))
-    oracle = json.loads(python(*measure))
-    print("| model | planned peak | off a real run by | FLOPs a step | off PyTorch's by |")
-    print("| --- | --- | --- | --- | --- |")
-    for model in SMALL:
-        found = planned(model)
-        gpus = {name: peak for name, peak in real[model]["peaks"].items() if peak}
-        peaks = [found["devices"][name]["peak_bytes"] for name in gpus]
-        errors = [ours / theirs - 1 for ours, theirs in zip(peaks, gpus.values(), strict=True)]
-        flops = found["flops_per_step"]
-        excess = flops / oracle[model]["flops"] - 1
-        print(
-            f"| {model} | {' and '.join(f'{peak:,}' for peak in peaks)} "
-            f"| {max(errors, key=abs):+.2%} | {flops:,} | {excess:+.2%} |",
-            flush=True,
-        )
+def accuracy(models: list[str]) -> None:
+    gpus = int(python("-c", "import torch; print(int(torch.cuda.is_available()))"))
+    tracked = json.loads(python(PROGRAM, "--measure", "tracked", *models))
+    real = json.loads(python(PROGRAM, "--measure", "allocated", *models)) if gpus else {}
+    columns = ["model", "planned peak", "`MemTracker`", "off by"]
+    columns += ["allocated", "reserved", "planned need"] * gpus
+    print("|", " | ".join(columns), "|\n|" + " --- |" * len(columns))
+    for model in models:
+        device = planned(model, gpus)["devices"]["cuda:0" if gpus else "cpu"]
+        peak = device["peak_bytes"]
+        cells = [model, mib(peak), mib(tracked[model]), f"{peak / tracked[model] - 1:+.1%}"]
+        if gpus:
+            cells += [*map(mib, real[model]), " to ".join(map(mib, device["needs_bytes"]))]
+        print("|", " | ".join(cells), "|", flush=True)
+
+
+def mib(nbytes: int) -> str:
+    return f"{nbytes / 2**20:,.0f}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="runs of the large model")
-    cost(parser.parse_args().repeats)
-    accuracy()
+    parser.add_argument("--only", nargs="+", choices=MODELS, default=MODELS, metavar="MODEL")
+    options = parser.parse_args()
+    cost(options.repeats)
+    accuracy(options.only)
 
 
 if __name__ == "__main__":

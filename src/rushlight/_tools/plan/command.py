@@ -26,19 +26,21 @@ from rushlight._tools.launcher import interpreter_options, run_and_wait
 
 _DESCRIPTION = """\
 Run a training script on fake tensors for a few optimizer steps, and report its
-parameters, its FLOPs a step and each device's peak memory. Values that depend
-on weights are placeholders. The files that the script writes are thrown away,
-and the programs that it starts are skipped."""
+parameters, its FLOPs a step and the memory that PyTorch would need on each GPU.
+Values that depend on weights are placeholders. The files that the script writes
+are thrown away, and the programs that it starts are skipped."""
 
 _EPILOG = """\
 exit status:
   0  it was planned, and fits in --gpu-memory if that was given
   1  it does not fit
   2  the program failed, or made no tensors
+  3  it is too close to tell
 
 examples:
   rushlight plan train.py --batch-size 64
-  rushlight plan --gpus 2 --gpu-memory 24G --html plan.html train.py"""
+  rushlight plan --gpus 2 --gpu-memory 24G --html plan.html train.py
+  rushlight plan --nproc 8 --gpu-memory 80G train.py"""
 
 
 def add_plan(commands: argparse._SubParsersAction) -> None:
@@ -46,7 +48,9 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
     parser = add_command(commands, "plan", summary, _DESCRIPTION, _EPILOG)
     add = parser.add_argument
     count, size = checked(simulated.parse_count), checked(simulated.parse_size)
-    add("--gpus", type=count, default=1, metavar="N", help="how many GPUs it sees (default: 1)")
+    add("--gpus", type=count, metavar="N", help="how many GPUs it sees (default: 1 for each rank)")
+    ranks = positive_count("ranks")
+    add("--nproc", type=ranks, metavar="N", help="plan the first of N ranks, as torchrun starts it")
     add("--gpu-memory", type=size, metavar="SIZE", help="say whether it fits in, say, 24G on each")
     steps = positive_count("steps")
     add("--steps", type=steps, default=3, metavar="N", help="stop after N (default: 3)")
@@ -75,7 +79,7 @@ def add_plan(commands: argparse._SubParsersAction) -> None:
 
 
 def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
-    from rushlight._tools.plan import page, text
+    from rushlight._tools.plan import page, text, verdict
 
     program = program_of(parser, options)
     require_paths(parser, program, options.json, options.html)
@@ -87,7 +91,7 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
     if found.get("failure") is None and not found["devices"]:
         found["failure"] = "the program made no tensors, so there is nothing to plan"
     if found.get("steps") or not found["failure"]:
-        _add_verdict(found, text.detailed(found), options.gpu_memory)
+        verdict.add_verdicts(found, text.detailed(found), options.gpu_memory)
         found = {"program": " ".join(program[1:]), **found, "leaves_out": text.LEFT_OUT}
         text.show(found)
         try:
@@ -112,7 +116,24 @@ def _plan(parser: argparse.ArgumentParser, options: argparse.Namespace) -> int:
                 file=sys.stderr,
             )
         return 2
-    return int(found["fits"] is False)
+    return verdict.STATUS[found["verdict"]]
+
+
+def _as_a_rank(count: int | None) -> dict[str, str]:
+    """The environment, with the variables of the first rank if there are ranks."""
+    from rushlight.distributed._environment import Ranks
+
+    if count is None:
+        return dict(os.environ)
+    meeting_place = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}  # only to be read
+    return meeting_place | dict(os.environ) | Ranks(0, count, 0, count).variables()
+
+
+def _gpus_of_the_ranks(environment: dict[str, str]) -> int:
+    """One for each rank of this machine."""
+    numbers = (environment.get(name, "") for name in ("LOCAL_WORLD_SIZE", "LOCAL_RANK"))
+    count, rank = (int(each) if each.isdecimal() else 0 for each in numbers)
+    return min(max(count, rank + 1), simulated.MAX_GPUS)
 
 
 def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
@@ -123,10 +144,12 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         scratch = Path(folder).resolve()
         (scratch / "tmp").mkdir()
         writable = [scratch, folders.cache_folder(), *options.writable]
-        environment = os.environ | {
+        environment = _as_a_rank(options.nproc)
+        gpus = _gpus_of_the_ranks(environment) if options.gpus is None else options.gpus
+        environment |= {
             files.VARIABLE: json.dumps([str(each.resolve()) for each in writable]),
             commands.VARIABLE: "1" * options.allow_programs,
-            simulated.GPUS_VARIABLE: str(options.gpus),
+            simulated.GPUS_VARIABLE: str(gpus),
             simulated.MEMORY_VARIABLE: str(options.gpu_memory or ""),
             "TMPDIR": str(scratch / "tmp"),
         }
@@ -149,15 +172,3 @@ def _dry_run(options: argparse.Namespace, program: list[str]) -> dict[str, Any]:
         found["files_left_alone"] = [each for each in changed if not each.endswith(".partial")]
         found["commands_skipped"] = overlay.entries(scratch, overlay.SKIPPED)
         return found
-
-
-def _add_verdict(found: dict[str, Any], judged: list[str], capacity: int | None) -> None:
-    """Note whether the peak of each of the `judged` devices fits in `capacity` bytes."""
-    devices = found["devices"]
-    for name, device in devices.items():
-        is_judged = capacity is not None and name in judged
-        device["fits"] = device["peak_bytes"] <= capacity if is_judged else None
-    found["gpu_memory"] = capacity
-    found["fits"] = None if capacity is None else all(devices[name]["fits"] for name in judged)
-    if capacity is not None and judged == ["cpu"]:
-        found["notes"].append("The program used no GPU, so the CPU's peak is what was judged.")

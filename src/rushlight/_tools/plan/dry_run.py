@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import collections
-import functools
-import importlib
 from collections.abc import Callable
 from typing import Any
 
-from rushlight._core import gpus
+from rushlight._core import gpus, pytree
 from rushlight._core.interpreters import Kinds
 from rushlight._core.state import ThreadState, state
-from rushlight._tools.plan import safetensors_files
-from rushlight._tools.plan.locations import Line, Modules, user_line
+from rushlight._core.tensor import Tensor
+from rushlight._tools.plan import kernels, ranks, safetensors_files, training
+from rushlight._tools.plan.locations import Layer, Line, Modules, user_line
 from rushlight._tools.plan.memory import MemoryTracker
+from rushlight._tools.plan.patching import patch
 from rushlight._tools.plan.progress import Progress
 from rushlight._tools.plan.tensors import PlanKind
 from rushlight._tools.plan.weights import Weights
@@ -26,21 +26,6 @@ from rushlight.optim import LBFGS, _hooks
 _MAX_TESTS, _MAX_READS = 5000, 50_000
 
 
-def _patch(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Replace a function by one that is given the original as its first argument."""
-
-    def replace(wrapper: Callable[..., Any]) -> None:
-        original = getattr(owner, name)
-
-        @functools.wraps(original)
-        def replacement(*args: Any, **kwargs: Any) -> Any:
-            return wrapper(original, *args, **kwargs)
-
-        setattr(owner, name, staticmethod(replacement) if name == "__new__" else replacement)
-
-    return replace
-
-
 class DryRun:
     """Patches the library for good. `stop` is told of a failure, if any, and never returns."""
 
@@ -50,21 +35,24 @@ class DryRun:
         self.weights = Weights(self.kind)
         self.placeholders: dict[Line, collections.Counter[str]] = {}
         self.notes: dict[str, None] = {}
-        self._stop, self._has_model = stop, False
+        self._stop, self._has_model, self.has_batch = stop, False, False
+        self._taped_layers: list[Layer] = []
         self._recent: collections.Counter[Line] = collections.Counter()
 
     def begin(self) -> None:
         for gpu in gpus.registered:
             gpu.refuses = False
+        kernels.count_as_kernels(self.kind)
+        training.count_as_pytorch(self.kind)
+        ranks.stand_in_for_others(self.kind)
         self._enter(state)
-        _patch(ThreadState, "__init__")(self._new_thread)
-        _patch(Parameter, "__new__")(self._new_parameter)
-        _patch(Module, "__call__")(self._call_module)
-        _patch(engine, "_run")(self._run_backward)
-        _patch(_hooks.Hooked, "__new__")(self._new_optimizer)
+        patch(ThreadState, "__init__")(self._new_thread)
+        patch(Parameter, "__new__")(self._new_parameter)
+        patch(Module, "__call__")(self._call_module)
+        patch(engine, "_run")(self._run_backward)
+        patch(_hooks.Hooked, "__new__")(self._new_optimizer)
         _hooks.register_optimizer_step_pre_hook(self._before_step)
         _hooks.register_optimizer_step_post_hook(self._after_step)
-        _patch(importlib.import_module("rushlight.multiprocessing"), "spawn")(_spawn_here)
         safetensors_files.replace_functions(self.kind)
 
     def _new_thread(self, init: Any, thread: ThreadState) -> None:
@@ -92,14 +80,34 @@ class DryRun:
                 self._has_model = True
                 self.classify()
         running = self._modules.running
-        outer, running.module = running.module, self._modules.name_of(module)
+        outer, name = (running.module, running.layer), self._modules.name_of(module) or ""
+        if running.module is None and not self.has_batch:
+            given = (x for x in pytree.tree_leaves((args, kwargs)) if isinstance(x, Tensor))
+            self.has_batch = next(
+                (x._spec_.ndim > 1 and x._spec_.shape[0] > 1 for x in given), False
+            )
+        is_layer = name.endswith("*") and running.layer is None and not running.backward_passes
+        running.module, running.layer = name, Layer(name) if is_layer else running.layer
         try:
-            return call(module, *args, **kwargs)
+            result = call(module, *args, **kwargs)
+            if is_layer and running.layer is not None:
+                self._end_layer(running.layer, result)
+            return result
         finally:
-            running.module = outer
+            running.module, running.layer = outer
+
+    def _end_layer(self, layer: Layer, result: object) -> None:
+        layer.ended_at = self.tracker.tick()
+        if state.grad_enabled:
+            self._taped_layers.append(layer)
+        for each in pytree.tree_leaves(result):
+            if (block := self.kind.block_of(each)) is not None and block.entry.layer is layer:
+                block.entry.layer = None
 
     def _run_backward(self, run: Any, *args: Any, **kwargs: Any) -> Any:
         running = self._modules.running
+        while self._taped_layers:
+            self._taped_layers.pop().backward_at = self.tracker.tick()
         running.backward_passes += 1
         try:
             result = run(*args, **kwargs)
@@ -154,12 +162,3 @@ class DryRun:
                 f"{line[0]}:{line[1]} got a placeholder {self._recent[line] - 1:,} times without "
                 "a step between, so its loop seems to wait for a real value"
             )
-
-
-def _spawn_here(_: Any, fn: Any, args: Any = (), nprocs: int = 1, *rest: Any, **more: Any) -> None:
-    """Run `spawn`'s one process in this one. A new interpreter would train for real, unseen."""
-    if nprocs != 1:
-        raise NotImplementedError(
-            f"`rushlight plan` follows one process, and spawn was asked for {nprocs}"
-        )
-    fn(0, *args)

@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import threading
 import weakref
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
@@ -60,9 +61,20 @@ def _outermost_module(called: Module) -> Module:
     return root
 
 
+@dataclass(eq=False)
+class Layer:
+    """One call of a module from a list of its like, which is what programs checkpoint."""
+
+    name: str
+    ended_at: int = 0
+    backward_at: int = 0  # when the next backward pass began
+
+
 class Running(threading.local):
     module: str | None = None
+    layer: Layer | None = None
     backward_passes = 0
+    is_counting = True
 
 
 class Modules:

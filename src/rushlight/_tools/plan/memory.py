@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import itertools
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
 from rushlight._core import gpus
 from rushlight._core.devices import device
 from rushlight._core.tensor import Storage
-from rushlight._tools.plan.locations import Line
+from rushlight._tools.plan.locations import NOWHERE, Layer, Line, user_line
 
 PARAMETERS, GRADIENTS, OPTIMIZER_STATE, ACTIVATIONS, OTHER = ROLES = (
     "parameters",
@@ -19,16 +20,20 @@ PARAMETERS, GRADIENTS, OPTIMIZER_STATE, ACTIVATIONS, OTHER = ROLES = (
     "other",
 )
 NEVER = 2**62
-_MAX_ENTRIES = 200_000
+_MAX_ENTRIES, _MAX_WORKSPACES = 200_000, 20_000
 
 
 @dataclass(slots=True)
 class Allocation:
     size: int
-    allocated_at: int
-    line: Line
     module: str | None
     role: str  # known only later, for a gradient or an optimizer's state
+    is_float32: bool
+    is_of_weights: bool = False  # computed from them alone, so that it does not grow with the batch
+    layer: Layer | None = None  # the call that it is an intermediate of
+    is_fusable: bool = False  # a temporary that a fused optimizer does without
+    line: Line = NOWHERE
+    allocated_at: int = NEVER
     freed_at: int = NEVER
 
 
@@ -42,6 +47,9 @@ class DeviceMemory:
     peak: int = 0
     peak_time: int = 0
     max_entries: int = _MAX_ENTRIES
+    # What kernels take for themselves. It depends on the GPU, so it is no part of the peak.
+    workspaces: deque[Allocation] = field(default_factory=lambda: deque(maxlen=_MAX_WORKSPACES))
+    uncertain: int = 0  # bytes that PyTorch may hold besides
 
     def at_peak(self, entry: Allocation) -> bool:
         return entry.allocated_at <= self.peak_time < entry.freed_at
@@ -77,31 +85,30 @@ class MemoryTracker:
 
 
 class Block:
-    """A storage's `allocation`. It counts against its device for as long as the storage lives."""
+    """A storage's `allocation`. Once counted, it takes its device's memory while the storage lives.
+
+    One that is never counted is a storage that Rushlight needs and PyTorch does not.
+    """
 
     __slots__ = ("_tracker", "_usage", "elements", "entry", "guess", "real_bytes")
 
-    def __init__(
-        self,
-        tracker: MemoryTracker,
-        usage: DeviceMemory,
-        nbytes: int,
-        line: Line,
-        module: Any,
-        role: str,
-    ) -> None:
-        gpu, time = usage.gpu, tracker.tick()
-        size = nbytes if gpu is None else gpus.rounded_up(nbytes)
-        self._tracker, self._usage, self.real_bytes = tracker, usage, 0
-        self.entry = Allocation(size, time, line, module, role)
+    def __init__(self, tracker: MemoryTracker, usage: DeviceMemory, entry: Allocation) -> None:
+        self._tracker, self._usage, self.entry, self.real_bytes = tracker, usage, entry, 0
         self.guess: Any = None  # one placeholder for all its elements; see `placeholders`
         self.elements: Storage | None = None  # or one for each
-        usage.entries.append(self.entry)
-        usage.current += size
+
+    def count(self) -> None:
+        entry, usage, gpu = self.entry, self._usage, self._usage.gpu
+        if entry.allocated_at != NEVER:
+            return
+        entry.size = entry.size if gpu is None else gpus.rounded_up(entry.size)
+        entry.allocated_at, entry.line = self._tracker.tick(), user_line()
+        usage.entries.append(entry)
+        usage.current += entry.size
         if usage.current > usage.peak:
-            usage.peak, usage.peak_time = usage.current, time
+            usage.peak, usage.peak_time = usage.current, entry.allocated_at
         if gpu is not None:  # for a program that prints `max_memory_allocated()`
-            gpu.allocated += size
+            gpu.allocated += entry.size
             gpu.peak = max(gpu.peak, gpu.allocated)
         if len(usage.entries) > usage.max_entries:
             usage.prune()
@@ -116,9 +123,11 @@ class Block:
 
     def __del__(self) -> None:
         entry, usage = self.entry, self._usage
+        self._tracker.real_bytes -= self.real_bytes
+        if entry.allocated_at == NEVER:
+            return
         entry.freed_at = self._tracker.tick()
         usage.current -= entry.size
-        self._tracker.real_bytes -= self.real_bytes
         if usage.gpu is not None:
             usage.gpu.allocated -= entry.size
             usage.gpu.freed += entry.size

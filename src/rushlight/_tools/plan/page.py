@@ -130,7 +130,7 @@ def page(found: dict[str, Any]) -> str:
     title = escape(f"Plan for {found['program']}")
     parts = [f"<h1>{title}</h1><p>{escape(text.headline(found))}</p>"]
     if verdicts := text.verdicts(found):
-        kind = "verdict" if found["fits"] else "verdict no"
+        kind = "verdict no" if found["fits"] is False else "verdict"
         parts.append(f'<p class="{kind}">{"<br>".join(map(escape, verdicts))}</p>')
     parts += [_device(name, device, found) for name, device in found["devices"].items()]
     if found["placeholders"]:

@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._tools.plan import placeholders
+from rushlight._tools.plan import placeholders, ranks
 from rushlight._tools.plan.dry_run import DryRun
 from rushlight._tools.plan.locations import NOWHERE, Line
 from rushlight._tools.plan.memory import ROLES, Allocation, DeviceMemory
+from rushlight._tools.plan.replays import replays
 
 _TOP, _POINTS = 10, 600
 
@@ -41,7 +42,12 @@ def summary(run: DryRun) -> dict[str, Any]:
         "step": unit,
         "steps": len(steps),
         "step_ends": [round((time - start) / (end - start), 4) for time in steps],
-        "devices": {str(home): _device(each, start, end) for home, each in usages if each.peak},
+        "devices": {
+            str(home): _device(each, start, end) | replays(each, run.has_batch)
+            for home, each in usages
+            if each.peak
+        },
+        "ranks": ranks.World.size,
         "placeholders": [
             {
                 **_source(line),

@@ -8,15 +8,14 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
+from rushlight._tools.plan.verdict import DOES_NOT_FIT, FITS, TOO_CLOSE
+
 LEFT_OUT = [
     "the CUDA context",
     "library workspaces (cuBLAS, cuDNN, NCCL)",
     "the allocator's cache and fragmentation",
 ]
-KERNELS = (
-    "Attention is counted unfused and optimizers without foreach, so PyTorch on a GPU may need "
-    "less for the first and more for the second."
-)
+_COLOURS = {FITS: "green", TOO_CLOSE: "yellow", DOES_NOT_FIT: "red"}
 _ROWS, _NAMES = 5, 3
 
 
@@ -55,16 +54,35 @@ def headline(found: dict[str, Any]) -> str:
     return f"{weights}, {work} a step, over {steps} optimizer step{'s' * (steps != 1)}"
 
 
+def _range(case: dict[str, Any]) -> str:
+    return " to ".join(map(size, case["needs_bytes"]))
+
+
+def _savings(device: dict[str, Any]) -> list[str]:
+    if not device["savings"]:
+        return ["Neither checkpointing, bfloat16 nor a smaller batch would save much."]
+    first, *others = device["savings"]
+    return [
+        f"The largest saving is {first['change']}: a peak of about {size(first['peak_bytes'])}, "
+        f"which needs {_range(first)}.",
+        *(f"With {each['change']}, about {size(each['peak_bytes'])}." for each in others),
+    ]
+
+
 def verdicts(found: dict[str, Any]) -> list[str]:
-    lines, capacity = [], found["gpu_memory"]
-    for name, device in found["devices"].items():
-        if device["fits"] is not None:
-            margin = size(abs(capacity - device["peak_bytes"]))
-            lines.append(
-                f"{name} fits in {size(capacity)}, with {margin} to spare."
-                if device["fits"]
-                else f"{name} does not fit in {size(capacity)}: it needs {margin} more."
-            )
+    """What each device needs, whether it has that, and if not what would help."""
+    lines, capacity = [], size(found["gpu_memory"] or 0)
+    for name in detailed(found):
+        device = found["devices"][name]
+        needs, verdict = f"needs {_range(device)}", device["verdict"]
+        if verdict is None:
+            lines.append(f"{name} {needs}.")
+        elif verdict == TOO_CLOSE:
+            lines.append(f"{name} is {verdict} for {capacity}: it {needs}.")
+        else:
+            lines.append(f"{name} {verdict} in {capacity}: it {needs}.")
+        if device["fits"] is False:
+            lines += _savings(device)
     return lines
 
 
@@ -88,7 +106,9 @@ def remarks(found: dict[str, Any]) -> list[str]:
         lines.append(f"Not written or removed: {_some(list(map(short, files)))}.")
     if commands := found["commands_skipped"]:
         lines.append(f"Not run: {_some([f'`{each}`' for each in commands])}.")
-    return [*lines, f"Left out: {', '.join(LEFT_OUT[:-1])}, {LEFT_OUT[-1]}.", KERNELS]
+    if found["ranks"] > 1:
+        lines.append(f"This is one of {found['ranks']} ranks. The others are taken to be like it.")
+    return [*lines, f"The need adds to the peak: {', '.join(LEFT_OUT[:-1])}, {LEFT_OUT[-1]}."]
 
 
 def main_role(row: dict[str, Any]) -> str:
@@ -133,7 +153,7 @@ def show(found: dict[str, Any]) -> None:
     for line in remarks(found):
         console.print(line)
     for line in verdicts(found):
-        console.print(line, style="bold green" if found["fits"] else "bold red")
+        console.print(line, style=f"bold {_COLOURS.get(found['verdict'], '')}")
 
 
 def _quoted(line: dict[str, Any]) -> str:

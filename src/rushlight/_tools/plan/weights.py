@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from rushlight._core.kinds import innermost, kind_of
 from rushlight._core.tensor import Tensor
 from rushlight._tools.plan.memory import GRADIENTS, OPTIMIZER_STATE, OTHER, PARAMETERS
 from rushlight._tools.plan.tensors import PlanKind
@@ -71,8 +70,7 @@ class Weights:
             self.trainable = sum(size for size, is_trained in sizes.values() if is_trained)
 
     def _mark(self, tensor: Tensor, role: str, owner: str | None) -> bool:
-        tensor = innermost(tensor)
-        block = self._kind.claim(tensor) if kind_of(tensor) in (None, self._kind) else None
+        block = self._kind.block_of(tensor)
         if block is not None:
             block.entry.role, block.entry.module = role, owner or block.entry.module
         return block is not None
