@@ -61,6 +61,9 @@ class ReduceOp(enum.Enum):
     BXOR = 7
 
 
+ReduceOp.RedOpType = ReduceOp  # type: ignore[attr-defined]  # PyTorch's name for the members' type
+
+
 def exchange(
     group: ProcessGroup, pattern: Pattern, name: str, length: int, **details: Any
 ) -> Exchange | None:
