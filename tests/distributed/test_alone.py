@@ -61,6 +61,7 @@ def test_only_several_ranks_need_mpi4py(monkeypatch):
 
 def test_collectives_leave_or_copy_this_process_s_values(alone):
     x, group = rl.ones(2), dist.new_group([0])
+    assert isinstance(dist.ReduceOp.AVG, dist.ReduceOp.RedOpType)  # Lightning imports it
     dist.all_reduce(x, dist.ReduceOp.AVG, async_op=True).wait()
     dist.broadcast(x, 0, group)
     dist.reduce(x, 0)

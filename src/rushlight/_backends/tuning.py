@@ -107,7 +107,6 @@ GPU_MAX_WORDS, GPU_WORD_ROOM = 1500, 2048  # a region's addresses, and the share
 GPU_SUM_SHARE = 0.4  # of shared memory, for a region's sums over rows
 GPU_MAX_PARTIALS = 4  # such a sum's partial results, over the elements that it reads
 GPU_MIN_TILE, GPU_TILE_ITEMS = 8, 8  # rows below which values spill; a thread's items in a step
-GPU_EPILOGUES = True
 GPU_HEAVY_TILE = 4  # the fewest rows in a tile whose block reads large weights
 GPU_ELEMENT = 0.3  # the least that an element costs a step of one block, which waits for memory
 GPU_POSTPONED_BYTES = 2**25  # kept longer, so that work which nothing waits for is batched

@@ -112,7 +112,7 @@ def _in_phases(steps: list[Step], needed: Set[Node]) -> list[list[Step]]:
     for step in steps:
         sources = (maker[ref.node] for ref in step.reads if ref.node in maker)
         last = max(sources, key=time_of.__getitem__, default=step)
-        if tuning.GPU_EPILOGUES and isinstance(last.op, ir.Product) and isinstance(step.op, ir.Map):
+        if isinstance(last.op, ir.Product) and isinstance(step.op, ir.Map):
             (product,), shape = last.nodes, ir.common_refinement(step.shape, last.shape)
             rest = [ref for ref in step.reads if ref.node is not product]
             is_whole = all(ref.is_whole for ref in step.reads if ref.node is product)
