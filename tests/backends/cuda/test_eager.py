@@ -8,6 +8,7 @@ from rushlight import _primitives as primitives
 from rushlight._core.primitive import PRIMITIVES
 from rushlight._primitives.linalg import determinants
 from rushlight.autograd import _loops
+from rushlight.testing import assert_close
 
 # The primitives that visit the host, by a word that stands for them in the docs.
 VISITORS = {
@@ -92,3 +93,11 @@ def test_a_pointwise_write_is_in_place_unless_its_operands_overlap(emulation):
     x.view(30, 30).sub_(x[::30])
     square = rl.arange(900.0).square()
     assert rl.equal(x.cpu().view(30, 30), square.view(30, 30) - square[::30])
+
+
+def test_a_complex_number_in_the_parameter_is_aligned():
+    """These calls have odd and even numbers of words before it."""
+    x = rl.randn(4, 6, dtype=rl.complex128)
+    for function in (lambda x: x * (1 + 2j), lambda x: rl.add(x, x.flip(0), alpha=2j)):
+        assert_close(function(x.cuda()[::2, 1:]).cpu(), function(x[::2, 1:]))
+        assert_close(function(x.cuda()).cpu(), function(x))

@@ -28,7 +28,7 @@ def test_a_call_that_cupy_would_refuse_is_refused(emulation):
 def damage_by(emulation, body, blocks=1):
     """What the emulator finds in a kernel of 64 threads, and the 128 numbers that it may write."""
     head = "float *x = (float *)a.w[0], *s = (float *)rl_shared; int t = threadIdx.x;"
-    text = f"RL_KERNEL(64, 1)(const rl_words<1> a) {{ {head} {body} }}\n"
+    text = f"RL_KERNEL(64, 1)(const rl_words<2> a) {{ {head} {body} }}\n"
     home = placement.cuda(0)
     emulation.driver.build([text], home)
     x = rl.zeros(128, device=home)
@@ -63,6 +63,7 @@ def test_barriers_shuffles_and_shared_memory_work(emulation):
             2,
             "a write races with a read",
         ),
+        ("if (!t) *(double *)(x + 1) = 0;", 1, "misaligned"),
         ("if (t) __syncthreads();", 1, "part of a block"),
         ("if (t) x[t] = rl_shuffled(t, 1);", 1, "part of a warp"),
     ],

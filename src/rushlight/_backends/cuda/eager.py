@@ -48,11 +48,8 @@ class EagerGpuKernel:
         kernel, spec = self._kernel, self._plan.spec
         if not self._is_one_kernel or hardware.memory_of(target) is None:
             return False
-        if (target.shape, target.strides, target.dtype) != (
-            spec.shape,
-            spec.byte_strides,
-            spec.numpy,
-        ):
+        layout = spec.shape, spec.byte_strides, spec.numpy
+        if (target.shape, target.strides, target.dtype) != layout:
             return False
         start = hardware.address_of(target)
         for operand, read in zip(operands, self._plan.operands, strict=True):

@@ -82,6 +82,7 @@ class _Kernel:
         numbers = (x.offset if isinstance(x, Location) else x for x in words.words)
         if len(words.words) > _MAX_BY_VALUE or is_symbolic(*numbers):
             return None
+        words.words += [0] * (1 - len(words.words) % 2)  # the room must be aligned for any number
         lines.insert(0, "int64_t block = blockIdx.x, blocks = gridDim.x;")
         return self._text(1 + len(words.words) + ROOM, "RL_BY_VALUE", lines), words.words
 

@@ -27,7 +27,7 @@ typedef unsigned long long uint64_t;
 #endif
 
 extern __shared__ __align__(16) char rl_shared[];
-template <int N> struct rl_words { int64_t w[N]; };
+template <int N> struct alignas(16) rl_words { int64_t w[N]; };
 
 // From 2^48 on, a word names a slot of the table and an offset, so a graph can run on other tensors.
 RL_INLINE int64_t rl_resolved(int64_t table, int64_t word) {

@@ -125,9 +125,8 @@ class GpuProgram:
         self.arena: GpuMemory | None = None
         self._mirrors: dict[int, GpuMemory] = {}
         self._held_at: dict[int, list[int]] = {}  # the addresses that each has had
-        self._seen: Sequence[weakref.ref[Array] | None] = [None] * (
-            self.code.slots - FIRST_ARGUMENT
-        )
+        arguments = self.code.slots - FIRST_ARGUMENT
+        self._seen: Sequence[weakref.ref[Array] | None] = [None] * arguments
         self._addresses = np.zeros(self.code.slots, np.int64)
         self._addresses[CONSTANTS] = self.code.constants.pointer.ptr
         self._forget_graphs()
@@ -219,13 +218,10 @@ class GpuProgram:
         slot, memory = location.slot, self.arena
         if slot in self.staging.offsets:
             memory = self.staging.block
+        elif slot == CONSTANTS:
+            memory = self.code.constants
         elif slot != ARENA:
-            is_constant = slot == CONSTANTS
-            memory = (
-                self.code.constants
-                if is_constant
-                else memory_of(self._arrays[slot - FIRST_ARGUMENT])
-            )
+            memory = memory_of(self._arrays[slot - FIRST_ARGUMENT])
         assert memory is not None
         offset = int(self.staging.table[slot]) + location.offset - memory.pointer.ptr
         return np.ndarray(spec.shape, spec.numpy, memory, offset, spec.byte_strides)

@@ -252,9 +252,8 @@ class Module:
             for n in range(len(self._texts))
         ]
         _runtime()
-        flags = (
-            "-nostdlib -fno-exceptions -fsanitize=thread --param=tsan-instrument-func-entry-exit=0"
-        )
+        flags = "-nostdlib -fno-exceptions -fsanitize=thread,alignment"
+        flags += " --param=tsan-instrument-func-entry-exit=0"
         self._library = _library("\n".join([SHIM, code, *runners]), *flags.split())
 
     def get_function(self, name):

@@ -152,4 +152,5 @@ HOOKS(1) HOOKS(2) HOOKS(4) HOOKS(8) HOOKS(16)
 void __tsan_read_range(const char *address, size_t size) { note(address, size, false); }
 void __tsan_write_range(const char *address, size_t size) { note(address, size, true); }
 void __tsan_init() {}
+void __ubsan_handle_type_mismatch_v1(void *, void *) { report("a misaligned access"); }
 }
