@@ -93,3 +93,23 @@ def test_each_gpu_is_judged_and_the_worst_decides(script, plan):
         "does not fit",
     ]
     assert found["devices"]["cuda:1"]["peak_bytes"] == pytest.approx(5 * 9 * 2**28, rel=0.03)
+
+
+def test_fused_attention_and_the_gradient_of_a_sum_take_no_more_than_on_pytorch(script, plan):
+    """The figure is that of PyTorch's `MemTracker`."""
+    script(
+        """
+        shape, options = (1, 32, 8192, 128), {"device": "cuda", "dtype": torch.bfloat16}
+        q, k, v = (torch.nn.Parameter(torch.randn(shape, **options)) for _ in range(3))
+        optimizer = torch.optim.SGD([q, k, v], lr=0.1)
+        while True:
+            y = torch.nn.functional.scaled_dot_product_attention(q, k, v, is_causal=True)
+            y.sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+        """,
+        "import torch\n",
+    )
+    found = plan().found["devices"]["cuda:0"]
+    assert found["peak_bytes"] == pytest.approx(0.44 * 2**30, rel=0.02)
+    assert found["needs_bytes"][1] > (644 + 775) * MIB  # reserved on an H100, and the context there

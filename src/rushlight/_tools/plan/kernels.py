@@ -15,6 +15,7 @@ from typing import Any
 
 from rushlight._core import marks, pytree
 from rushlight._core.dispatch import call
+from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank, Stack
 from rushlight._core.state import state, using
 from rushlight._core.tensor import Tensor, alias, storage_of, version_of
@@ -66,6 +67,12 @@ def _unversioned(tensor: Tensor) -> Tensor:
     result = alias(tensor)
     result._counter_ = [0]
     return result
+
+
+def _counted(gradient: Tensor, spec: Spec) -> Tensor:
+    """A copy that counts, unless it is a broadcast, as the gradient of a sum is in PyTorch too."""
+    is_broadcast = gradient._spec_.span < spec.numel * spec.dtype.itemsize
+    return gradient if is_broadcast else call(convert, gradient, spec.like())
 
 
 class _Unchanged(Exception):
@@ -124,10 +131,7 @@ class Kernel(Function):
         wanted = [x for x in ctx.entrances if x is not None and x.edges[0] in state.running.nodes]
         with ctx.kind.uncounted():
             found = gradients_at(wanted, seeds, retain_graph=True)
-        results = [
-            call(convert, found[node], node.spec.like()) if node in found else None
-            for node in ctx.entrances
-        ]
+        results = [_counted(found[x], x.spec) if x in found else None for x in ctx.entrances]
         ctx.kind.use_scratch(*ctx.scratch)
         del saved
         return [None, *results]
