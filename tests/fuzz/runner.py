@@ -41,15 +41,19 @@ def compare(source: str) -> Reach:
     source = source.replace("import torch", "import rushlight as torch")
     outcomes = {"eager": _outcome(source)}
     # Passes are repeated, and values computed alone, though these programs are too small to gain.
+    small = {"MIN_REPEATED": 1, "PEEK_COST": -1e9}
     with (
         counted() as accounts,
-        mock.patch.multiple(tuning, MIN_REPEATED=1, PEEK_COST=-1e9, **_TINY_BLOCKS),
+        mock.patch.multiple(tuning, MIN_MODULE_CALLS=2**62, **small, **_TINY_BLOCKS),
     ):
         outcomes["deferred"] = _outcome(source)
+    modules = {"MIN_MODULE_CALLS": 1 + len(source) % 5, "MISSES_TO_RECORD": 1}
+    with counted(), mock.patch.multiple(tuning, RUNS_BEFORE_BUILD=99, **small, **modules):
+        outcomes["replaying modules"] = _outcome(source)
     # The queue stops and starts again every few reads, and meanwhile calls are folded.
     pauses = dict.fromkeys(("FIRST_QUEUE_PAUSE", "LONGEST_QUEUE_PAUSE"), 1 + len(source) % 3)
     with (
-        mock.patch.multiple(tuning, MIN_REPEATED=1, TRIAL_FLUSHES=1, **pauses),
+        mock.patch.multiple(tuning, MIN_REPEATED=1, TRIAL_FLUSHES=1, **modules, **pauses),
         counted(is_thrifty=True),
         folding(True),
     ):

@@ -44,6 +44,7 @@ WARMUP_CALLS, WARMUP_STEPS, WARMUP_BYTES_PER_CALL = 4096, 4, 2**15
 SEGMENT_CALLS = 2**13  # after which a segment ends as soon as it seems to begin again
 MAX_BUILT_SEGMENTS, MAX_SEEN_SEGMENTS = 32, 256
 MAX_EAGER_INTEGERS = 2**18  # elements up to which integer work runs at once, so indices are known
+MAX_JOINED = 3  # tensors; a small `cat` of more runs at once too
 # After so many flushes that together gained nothing, kernels run at once for a number of reads.
 TRIAL_FLUSHES, FIRST_QUEUE_PAUSE, LONGEST_QUEUE_PAUSE = 128, 256, 16384
 CALLS_PER_FLUSH = 256  # a longer segment counts as several, since it loses as much
@@ -63,6 +64,19 @@ MIN_REPEATED = 8  # nodes, below which the engine is quicker for `grad`
 MIN_STAGE = 12  # likewise for the nodes between two hooks or custom functions
 PASS_ATTEMPTS = 6  # to record a form's pass, after which that is tried ever more seldom
 MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, here and in regrouping
+
+# Replaying modules: `compare_jobs.py`, and the deferred column of `compare_loops.py`.
+MIN_MODULE_CALLS, MAX_MODULE_RESULT = 12, 2**21  # and the bytes of their results, on average
+MODULE_CREDIT, MODULE_RECORDING_COST = 60_000, 20  # calls at first, and for each that is recorded
+PROMPT_RECORDINGS = 4  # in a row, after which each waits for twice as many misses as the last
+MAX_EARLY_BYTES, MAX_TABLE_ROWS = (
+    2**17,
+    32,
+)  # of a result made at once; sizes to keep it for
+MAX_MODULE_SYMBOLS = 6  # from the arguments; more are a batch's bookkeeping
+MAX_CELLS_PER_CALL = 200
+MISSES_TO_RECORD, MISS_PER_REPLAY = 3, 0.125
+MAX_MODULE_MISSES, MAX_MODULE_VARIANTS = 24, 6  # besides one miss for every two replays
 
 # Eager kernels: `calls.py`.
 ELEMENT_SAVING = 5e-4  # microseconds, over NumPy

@@ -6,7 +6,7 @@ autograd need no cases of their own, but whatever reads memory outside a kernel 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from rushlight._core.state import Executor, state
@@ -34,6 +34,13 @@ class Engine(Protocol[T_co]):
         """Run the pass by the derivative rules."""
 
 
+class Module(Protocol):
+    forward: Callable[..., object]
+
+
+Replayer = Callable[[Module, tuple[object, ...], dict[str, object]], object]
+
+
 class Queue(Executor, Protocol):
     def flush(self, tensor: Tensor | None = None) -> None:
         """Run what is queued, unless only this tensor is to be read and it has its values."""
@@ -58,6 +65,9 @@ class Queue(Executor, Protocol):
     def end_step(self) -> None:
         """Note that a backward pass or an update is over."""
 
+    def replayer_of(self, module: Module) -> Replayer | None:
+        """What to call in place of its `forward`, if that may be replayed."""
+
     def replays_updates(self) -> bool:
         """Whether an optimizer's update is worth compiling by now."""
 
@@ -76,6 +86,10 @@ def flush() -> None:
 def end_step() -> None:
     if listener is not None:
         listener.end_step()
+
+
+def replayer_of(module: Module) -> Replayer | None:
+    return None if queue is None else queue.replayer_of(module)
 
 
 def replays_updates() -> bool:

@@ -92,7 +92,7 @@ def _as_read_by(primitive: Primitive, view: Tensor) -> Tensor:
 def _is_transformed() -> bool:
     stack = state.stack
     is_open = stack.levels or stack.by_rank[Rank.DISPATCH_MODE] or stack.fake_kind or stack.recorder
-    return bool((is_open and not state.is_folding) or state.pulls_back)
+    return bool((is_open and not state.records_plainly) or state.pulls_back)
 
 
 class Kinds(Interpreter):

@@ -76,7 +76,7 @@ class ThreadState(threading.local):
         self.pulls_back = False  # whether this is a transform's backward, after its level closed
         # The receipts of a replay that then failed. The next attempt must not communicate again.
         self.received: list[Callable[[], Array]] = []
-        self.is_folding = False  # whether the recorder is to see what plain eager code does
+        self.records_plainly = False  # whether the recorder is to see what plain eager code does
         self.skips_dual = False  # beneath autograd
         self.skips_function_modes = self.skips_function_subclasses = False
         self.skips_dispatch = False  # inside `no_dispatch`
@@ -145,6 +145,11 @@ def clean_state() -> Iterator[None]:
         yield
     finally:
         vars(state).update(saved)
+
+
+def runs_plainly() -> bool:
+    """Whether calls go straight to the kernels or the queue, or are recorded as if they did."""
+    return state.stack.is_empty or (state.records_plainly and state.stack.only_executes)
 
 
 def not_replayable(reason: str) -> None:

@@ -543,10 +543,13 @@ class Binding:
     def __init__(self, values: Sequence[Any]) -> None:
         self.values = values
         self._atoms: dict[int, object] = {}
+        self._known: dict[int, tuple[Symbolic, object]] = {}  # by the id of each number
 
     def number(self, value: Any) -> Any:
         if not isinstance(value, Symbolic):
             return value
+        if known := self._known.get(id(value)):
+            return known[1]
         total: Any = None
         for monomial, coefficient in value.terms.items():
             term: Any = None if coefficient == 1 and monomial else coefficient
@@ -554,6 +557,7 @@ class Binding:
                 factor = self._atom(value.symbols, atom)
                 term = factor if term is None else term * factor
             total = term if total is None else total + term
+        self._known[id(value)] = value, total
         return total
 
     def _atom(self, symbols: Symbols, number: int) -> Any:

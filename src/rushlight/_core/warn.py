@@ -30,6 +30,6 @@ def user_place() -> tuple[str, int]:
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn from the first line outside the library."""
-    if state.is_folding:
+    if state.records_plainly:
         not_replayable("warns")
     warnings.warn(message, category, stacklevel=user_frame()[1])

@@ -54,7 +54,14 @@ def item(self: Tensor) -> Any:
     """The only element, as a Python number."""
     if self._spec_.numel != 1:
         raise RuntimeError(f"a tensor with {self._spec_.numel} elements cannot become one number")
-    return read(self, "item()").item()
+    return _number(self, "item()")
+
+
+def _number(tensor: Tensor, how: str) -> Any:
+    """The only element. A recording takes an int64 for a size."""
+    if state.stack.recorder is not None and tensor._spec_.dtype is dtypes.int64:
+        return as_size(tensor, how)
+    return read(tensor, how).item()
 
 
 def tolist(self: Tensor) -> Any:
@@ -81,10 +88,10 @@ def as_bool(tensor: Tensor, how: str) -> bool:
 
 
 def as_size(count: Tensor, how: str) -> int:
-    """Read a 0-dim int64 tensor as a size. In a recording it is a symbol, which replays read."""
+    """Read one int64 as a size. In a recording it is a symbol, which replays read."""
     if state.stack.recorder is None or not _is_recorded(count):
-        return int(read(count, how))
-    return state.stack.recorder.size(innermost(count), lambda: int(values_of(count, how)))
+        return int(read(count, how).item())
+    return state.stack.recorder.size(innermost(count), lambda: int(values_of(count, how).item()))
 
 
 def _is_recorded(tensor: Tensor) -> bool:
@@ -95,13 +102,13 @@ def _is_recorded(tensor: Tensor) -> bool:
 def to_number(self: Tensor) -> Any:
     if self._spec_.numel != 1:
         raise ValueError(f"a tensor with {self._spec_.numel} elements cannot become one number")
-    return read(self, "converting it to a number").item()
+    return _number(self, "converting it to a number")
 
 
 def to_index(self: Tensor) -> int:
     if self._spec_.numel != 1 or self._spec_.dtype._differentiable:
         raise TypeError(f"only an integer tensor with one element is an index, not {self._spec_}")
-    return int(read(self, "using it as an integer").item())
+    return int(_number(self, "using it as an integer"))
 
 
 def data_ptr(self: Tensor) -> int:

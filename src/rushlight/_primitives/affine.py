@@ -12,7 +12,7 @@ from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
-from rushlight._core.state import state
+from rushlight._core.state import runs_plainly
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import pointwise, views
 from rushlight._primitives.batching import unbatchable
@@ -25,7 +25,7 @@ def fits(x: Tensor, weight: Tensor, bias: Tensor) -> bool:
         return False
     rows, matrix, vector = x._spec_, weight._spec_, bias._spec_
     return (
-        (state.stack.is_empty or state.is_folding)
+        runs_plainly()
         and rows.dtype is matrix.dtype is vector.dtype in (dtypes.float32, dtypes.float64)
         and rows.device is matrix.device is vector.device is CPU
         and rows.is_contiguous  # or else its gradient, or the weight's, takes its layout

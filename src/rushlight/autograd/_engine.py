@@ -276,6 +276,8 @@ def _targets(inputs: Any) -> tuple[list[tuple[Tensor, Node]], dict[Node, Tensor]
     listed = [(each, node_of(each, "input", at)) for at, each in enumerate(_listed(inputs))]
     if not listed:
         raise RuntimeError("inputs is empty: name at least one tensor to differentiate by")
+    for _, node in listed:
+        node.settle()
     return listed, {node: tensor for tensor, node in listed}
 
 

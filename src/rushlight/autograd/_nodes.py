@@ -82,8 +82,8 @@ class RemovableHandle:
 class Node:
     """One step of a backward pass. Users see it through `graph.Node`."""
 
-    __slots__ = ("edges", "hooks", "origin", "sequence", "spec")
-    takes_lazy_zeros = False
+    __slots__ = ("__weakref__", "edges", "hooks", "origin", "sequence", "spec")
+    takes_lazy_zeros = is_leaf = False
     hides_paths = False  # whether only running it tells which of its edges a gradient takes
 
     def __init__(self, edges: Sequence[Node | None], spec: Spec | None) -> None:
@@ -104,6 +104,9 @@ class Node:
         """If it stands for all the nodes of a call, become the last of them, and say so."""
         return False
 
+    def settle(self) -> None:
+        """Make sure that every gradient of its value will pass through this very node."""
+
     @property
     def is_released(self) -> bool:
         return False
@@ -114,6 +117,7 @@ class Node:
 
     def ensure_hooks(self) -> Hooks:
         if self.hooks is None:
+            self.settle()
             self.hooks = Hooks()
         return self.hooks
 
@@ -131,7 +135,7 @@ class Bundle(dict[int, Tensor]):
 class Port(Node):
     """One output of a node that has several."""
 
-    __slots__ = ("__weakref__", "index")
+    __slots__ = ("index",)
 
     def __init__(self, owner: Node, index: int, spec: Spec) -> None:
         super().__init__((owner,), spec)
@@ -144,7 +148,7 @@ class Port(Node):
 class Ported(Node):
     """A node with several outputs. It refers to their ports weakly, since they refer to it."""
 
-    __slots__ = ("__weakref__", "outputs", "ports")
+    __slots__ = ("outputs", "ports")
 
     def __init__(self, edges: Sequence[Node | None], outputs: list[Spec | None]) -> None:
         super().__init__(edges, None)
@@ -167,6 +171,7 @@ class Leaf(Node):
     """The end of the tape, which adds the gradient to a tensor's `grad`."""
 
     __slots__ = ("_tensor",)
+    is_leaf = True
 
     def __init__(self, tensor: Tensor) -> None:
         super().__init__((), tensor._spec_)

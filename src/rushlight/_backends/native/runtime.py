@@ -22,6 +22,7 @@ _SOURCES: dict[str, list[tuple[str, ...]]] = {
     "matrices": [("multiply.c",), ("transpose.c", "product.c")],
     "windows": [("convolution.c",), ("pooling.c",)],
 }
+BUILDER = "rushlight build"  # the name of a thread that builds one
 _libraries: dict[str, ctypes.CDLL] = {}
 _locks: dict[str, threading.Lock] = {}
 if hasattr(os, "register_at_fork"):
@@ -70,7 +71,7 @@ def prepare(*names: str) -> None:
         if name not in _libraries and name not in _locks:
             _locks.setdefault(name, threading.Lock())
             with contextlib.suppress(RuntimeError):  # no thread can be started
-                thread = threading.Thread(target=build, args=(name,), name="rushlight build")
+                thread = threading.Thread(target=build, args=(name,), name=BUILDER)
                 thread.start()
                 thread.join(tuning.BUILD_HEAD_START)
 

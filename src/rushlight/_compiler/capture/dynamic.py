@@ -5,11 +5,13 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
+import threading
 import types
 import weakref
-from collections.abc import Iterator, Sized
+from collections.abc import Collection, Iterator, Sized
 from typing import Any, NamedTuple
 
+from rushlight._backends.native import runtime
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.generalization import Template
 from rushlight._compiler.capture.guards.cells import Cell, Read, Test
@@ -17,10 +19,11 @@ from rushlight._compiler.capture.guards.walk import Walk
 from rushlight._compiler.capture.refusal import Refusal
 from rushlight._compiler.capture.snapshot import Slot, is_slot
 from rushlight._core import geometry
+from rushlight._core.dtypes import int64
 from rushlight._core.patterns import erase, map_sizes, packed
 from rushlight._core.spec import Spec
-from rushlight._core.symbolic import index
-from rushlight._core.tensor import Tensor
+from rushlight._core.symbolic import SymInt, index
+from rushlight._core.tensor import Tensor, is_plain_class
 
 Key = tuple[str, int, object]  # a cell's name, how many had it before, and its kind of value
 Sizes = tuple[int, ...]
@@ -140,6 +143,35 @@ def symbolic_len() -> Iterator[None]:
         yield
     finally:
         builtins.len = plain
+
+
+class _ActsAsInt(type):
+    def __instancecheck__(cls, value: object) -> bool:
+        return isinstance(value, int)
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        value = args[0] if len(args) == 1 and not kwargs else None
+        if is_plain_class(type(value)) and value._spec_.dtype is int64 and value._spec_.numel == 1:  # type: ignore[union-attr]
+            return value.item()  # type: ignore[union-attr]
+        return value if type(value) is SymInt else int(*args, **kwargs)
+
+
+class _Int(int, metaclass=_ActsAsInt):
+    pass
+
+
+@contextlib.contextmanager
+def symbolic_int(namespaces: Collection[dict[str, object]]) -> Iterator[None]:
+    """Shadow `int` likewise, in these modules. It is a type too, so no other thread may see it."""
+    is_alone = sum(each.name != runtime.BUILDER for each in threading.enumerate()) == 1
+    shadowed = namespaces if is_alone else ()
+    for each in shadowed:
+        each["int"] = _Int
+    try:
+        yield
+    finally:
+        for each in shadowed:
+            del each["int"]
 
 
 class SizeHistory:

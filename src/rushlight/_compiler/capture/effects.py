@@ -98,11 +98,14 @@ class Effects:
         self._repeat_stores()
         self._repeat_changes_to_inputs()
         returned = self.value(result, is_visible=True)
-        History(self, self._recorder.first_sequence).rebuild()
+        self._history().rebuild()
         body = "\n    ".join([*self.lines, *self.last, f"return {returned}"])
         source = "\n    ".join(["def apply(found, arrays, sizes):", *self._bound, body])
         exec(compile(source, "<effects of a compiled call>", "exec"), self._namespace)
         return self._namespace.pop("apply"), body
+
+    def _history(self) -> History:
+        return History(self, self._recorder.first_sequence)
 
     def export(self, cell: Cell) -> int:
         """Where the guard lists this cell's value."""
@@ -277,37 +280,35 @@ class Effects:
 
     def elements(self, tensor: Tensor) -> str:
         """A new tensor without history, over memory that is shared as this one's is."""
-        buffer, start = self._recorder.locate(tensor)
         spec, kind = self.constant(tensor._spec_), self.constant(type(tensor))
-        if buffer is None:
+        if (buffer := self._recorder.locate(tensor)[0]) is None:
             return self.define(f"wrap(allocate({spec}), {spec}, {kind})")
-        if buffer.origin is not None:
-            sharing = (
-                each
-                for each in self.inputs.values()
-                if each.buffer is buffer and each.storage is tensor._storage_
-            )
-            source = max(
-                sharing,
-                key=lambda each: each.cell.value._counter_ is tensor._counter_,
-                default=None,
-            )
-            if source is None:
-                raise Refusal("returns or stores a tensor that none of its variables lead to")
-            owner, counter, start = (
-                self.found(source.cell),
-                source.cell.value._counter_,
-                start - source.start,
-            )
-        elif buffer in self._owners:
-            owner, counter = self._owners[buffer]
-        else:
-            is_whole = tensor._spec_ is buffer.spec
-            make = "wrap" if tensor._spec_.device is CPU else "placed"
-            made = f"{make}(arrays[{len(self.outputs)}], {self.constant(buffer.spec)}, {kind})"
-            owner, counter = self._owners[buffer] = self.define(made), tensor._counter_
-            self.outputs.append(buffer)
-            if is_whole:
-                return owner
-        shares = counter is tensor._counter_
+        is_new = buffer.origin is None and buffer not in self._owners
+        owner, start, shares = self.owner_of(tensor)
+        if is_new and tensor._spec_ is buffer.spec:
+            return owner
         return self.define(f"window({owner}, {spec}, {self.constant(start)}, {kind}, {shares})")
+
+    def owner_of(self, tensor: Tensor) -> tuple[str, int, bool]:
+        """A tensor on the same memory, how far into that it starts, and if they share a version."""
+        buffer, start = self._recorder.locate(tensor)
+        assert buffer is not None
+        if buffer.origin is None:
+            if buffer not in self._owners:
+                made = self._output(f"arrays[{len(self.outputs)}]", buffer, tensor)
+                self._owners[buffer] = self.define(made), tensor._counter_
+                self.outputs.append(buffer)
+            owner, counter = self._owners[buffer]
+            return owner, start, counter is tensor._counter_
+        sharing = [
+            x for x in self.inputs.values() if x.buffer is buffer and x.storage is tensor._storage_
+        ]
+        if not sharing:
+            raise Refusal("returns or stores a tensor that none of its variables lead to")
+        source = max(sharing, key=lambda each: each.cell.value._counter_ is tensor._counter_)
+        shares = source.cell.value._counter_ is tensor._counter_
+        return self.found(source.cell), start - source.start, shares
+
+    def _output(self, given: str, buffer: Buffer, tensor: Tensor) -> str:
+        make = "wrap" if tensor._spec_.device is CPU else "placed"
+        return f"{make}({given}, {self.constant(buffer.spec)}, {self.constant(type(tensor))})"

@@ -56,7 +56,7 @@ class _Tracer(SymbolicRecorder):
     def tracing(self, is_taped: bool) -> Iterator[None]:
         with clean_state():
             push(Execution(self))
-            state.grad_enabled, state.is_folding = is_taped, True
+            state.grad_enabled, state.records_plainly = is_taped, True
             yield
         for value in self.builder.graph.values:
             if isinstance(value, Call):
@@ -196,7 +196,7 @@ class Fold:
 
         def slot(number: int) -> Saved:
             assert saved is not None
-            at, _, offset, spec = record.slots[number]
+            at, _, offset, spec, _ = record.slots[number]
             owner, version = saved[at]
             storage_of(owner)
             return rebuild.window(owner, spec, offset, tensor_base._concrete, True), version

@@ -30,7 +30,6 @@ class History:
 
     def rebuild(self) -> None:
         links: list[str] = []
-        saved: dict[Node, str] = {}
         bases = collections.Counter(
             id(t._view_.base) for t in self._out.visible.values() if t._view_
         )
@@ -39,7 +38,15 @@ class History:
             if view is not None and id(tensor) not in self._out.inputs:
                 is_shared = bases[id(view.base)] > 1 or id(view.base) in self._out.visible
                 links += self._view_link(tensor, view, is_shared)
-        nodes = self._discover(saved)
+        self._make_nodes()
+        for tensor in self._out.tensors:
+            if tensor._node_ is not None:
+                name, edge = self._out.tensor(tensor), self._edge(tensor._node_)
+                self._out.lines.append(f"{name}._node_ = {edge}")
+        self._out.last += links
+
+    def _make_nodes(self) -> None:
+        nodes = self._discover(saved := dict[Node, str]())
         for group in backward.stages(nodes, {each._node_ for each in self._out.tensors}):
             if group[0] in saved:
                 self._copy(group[0], saved[group[0]])
@@ -47,11 +54,6 @@ class History:
                 self._copy(group[0], "{}")
             else:
                 self._fuse(group)
-        for tensor in self._out.tensors:
-            if tensor._node_ is not None:
-                name, edge = self._out.tensor(tensor), self._edge(tensor._node_)
-                self._out.lines.append(f"{name}._node_ = {edge}")
-        self._out.last += links
 
     def _discover(self, saved: dict[Node, str]) -> list[Node]:
         """The nodes that the results lead to. One that is copied may bring more tensors."""

@@ -26,7 +26,7 @@ from rushlight._core.primitive import Operand, Plan, Primitive, Rule, quiet
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.symbolic import Symbols, hint
 from rushlight._core.tensor import Storage, Tensor, storage_of
-from rushlight._core.warn import user_place
+from rushlight._core.warn import user_frame, user_place
 from rushlight._primitives import contraction, convolution, copies, matmul, pointwise
 from rushlight.autograd._nodes import Node, next_sequence
 
@@ -68,6 +68,7 @@ class Recorder:
         self.results: list[weakref.ref[Storage]] = []  # of the calls, in order
         self.read_places: list[Place] = []
         self.size_places: list[Place] = []  # those that bind a symbol
+        self.converting: dict[int, dict[str, object]] = {}  # globals of code that may `int` a size
         self.refusal: Refusal | None = None
         self.first_sequence = next_sequence()
         self.live_numbers: list[LiveNumber] = []
@@ -175,7 +176,9 @@ class Recorder:
         return outcome
 
     def size(self, tensor: Tensor, read: Callable[[], int]) -> int:
-        size = self._outcome(read)
+        size, frame = self._outcome(read), user_frame()[0]
+        if "int" in frame.f_code.co_names and "int" not in frame.f_globals:
+            self.converting[id(frame.f_globals)] = frame.f_globals
         if (symbols := self.builder.graph.symbols) and size > 1:
             size = symbols.symbol(size, lowest=2)
             self.size_places.append(self.read_places[-1])

@@ -16,6 +16,7 @@ from rushlight._compiler.capture.dynamic import (
     Key,
     SizeHistory,
     sizes_of,
+    symbolic_int,
     symbolic_len,
 )
 from rushlight._compiler.capture.effects import Effects, InputState
@@ -96,9 +97,14 @@ class Recording:
     """A call's graph and effects, taken as it ends. Raises `Refusal`."""
 
     def __init__(
-        self, walked: Walk, recorder: Recorder, before: list[InputState], result: object
+        self,
+        walked: Walk,
+        recorder: Recorder,
+        before: list[InputState],
+        result: object,
+        kind: type[Effects],
     ) -> None:
-        self.effects = effects = Effects(walked, recorder, before)
+        self.effects = effects = kind(walked, recorder, before)
         if recorder.refusal is None:
             self.apply, source = effects.function(result)
         if recorder.refusal is not None:
@@ -122,6 +128,8 @@ class Recording:
 class TracedCall:
     """Runs a call eagerly while it is traced and recorded. Nothing about that call changes."""
 
+    effects = Effects
+
     def __init__(
         self, function: Callable[..., object], call: Call, known: Trace, history: SizeHistory
     ) -> None:
@@ -134,6 +142,8 @@ class TracedCall:
             self._leaves, self._start = history.note(self._walk), Snapshot(self._walk)
         except Refusal as refusal:
             self.walk_refusal = Refusal(refusal.reason, refusal.place)  # without its frames
+        except Exception as error:  # from an object that does not bear being looked at
+            self._walk, self.walk_refusal = None, Refusal(f"cannot be guarded ({error!r})")
         tensors = self._walk.tensors if self._walk else []
         self._recorder = recorder = Recorder([cell.value for cell in tensors])
         self._before = [InputState.of(cell, recorder) for cell in tensors]
@@ -157,7 +167,9 @@ class TracedCall:
                 raise Refusal(self.walk_refusal.reason, self.walk_refusal.place)
             if not self._known.covers(self.trace):
                 return None
-            recording = Recording(self._walk, self._recorder, self._before, self.result)
+            recording = Recording(
+                self._walk, self._recorder, self._before, self.result, self.effects
+            )
         finally:
             self._recorder.close()
         if recording.may_copy_indexed:
@@ -170,7 +182,10 @@ class TracedCall:
         if (literal := self.recording()) is None:
             return None
         assert self._walk is not None
-        return Variant(self._walk, self._generalized(literal) or literal, self._known)
+        return self._variant(self._walk, self._generalized(literal) or literal)
+
+    def _variant(self, walked: Walk, recording: Recording) -> Variant:
+        return Variant(walked, recording, self._known)
 
     def _generalized(self, literal: Recording) -> Recording | None:
         """Record again with symbolic sizes. One that gets pinned is made a number again."""
@@ -207,11 +222,11 @@ class TracedCall:
                 recorder = SymbolicRecorder(tensors, symbols, self._recorder)
                 recorder.tensor_indices.are_views = index_views
                 before = [InputState.of(cell, recorder) for cell in walked.tensors]
-                with symbolic_len():
+                with symbolic_len(), symbolic_int(self._recorder.converting.values()):
                     result = _recorded(self._function, args, self._call[1], recorder, trace)
                 self._start.is_cut_short = False
                 with contextlib.closing(recorder):
-                    recording = Recording(walked, recorder, before, result)
+                    recording = Recording(walked, recorder, before, result, self.effects)
             hints = Substitution(symbols.hints if symbols else ())
             if expected and recording.description.at(hints) != expected.at(NO_SIZES):
                 raise Refusal("does something else when a size is not a plain `int`")

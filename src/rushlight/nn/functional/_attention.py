@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass
 
 from rushlight._core import dtypes, geometry, symbolic
-from rushlight._core.state import state
+from rushlight._core.state import runs_plainly
 from rushlight._ops._support import require_one_device
 from rushlight._ops.manipulation import cat
 from rushlight._ops.pointwise import where
@@ -154,7 +154,7 @@ def scaled_dot_product_attention(
     is_long = not dropout_p and queries >= _MIN_QUERIES and math.prod(shape) >= _BLOCK_SCORES
     if is_long and can_loop(*operands):
         return _by_blocks(attention, operands, shape).to(dtype)
-    is_huge = state.stack.is_empty and 0 < dropout_p < 1 and math.prod(shape) >= _MIN_REDRAWN
+    is_huge = runs_plainly() and 0 < dropout_p < 1 and math.prod(shape) >= _MIN_REDRAWN
     is_fixed = attn_mask is None or not attn_mask.requires_grad
     if (
         is_huge

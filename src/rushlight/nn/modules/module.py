@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import rushlight
+from rushlight._core.deferral import replayer_of as _replayer_of
 from rushlight._core.naming import publish as _publish
 from rushlight._method_adapters import method
 from rushlight._tensor import Tensor
@@ -107,7 +108,8 @@ class Module:
             or any_call_hooks
         ):
             return (self._compiled_call_impl or self._call_impl)(*args, **kwargs)
-        return self.forward(*args, **kwargs)
+        replay = _replayer_of(self)
+        return self.forward(*args, **kwargs) if replay is None else replay(self, args, kwargs)
 
     def compile(self, **settings: Any) -> None:
         """Compile the calls of this module, in place. The settings are `rushlight.compile`'s."""

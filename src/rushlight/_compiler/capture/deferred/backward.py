@@ -8,8 +8,6 @@ This serves `backward` and `grad`. With `create_graph`, the pass leaves a `LazyT
 from __future__ import annotations
 
 import contextlib
-import itertools
-import weakref
 from collections import defaultdict
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -24,30 +22,24 @@ from rushlight._compiler.capture.deferred.lazy_tape import (
     TapeRecord,
 )
 from rushlight._compiler.capture.deferred.log import (
-    Code,
-    Entry,
     Repeat,
-    Shifted,
-    Target,
-    split,
-    work_of,
 )
+from rushlight._compiler.capture.deferred.repeated import RepeatedCalls
 from rushlight._compiler.capture.deferred.safety import has_no_effect
 from rushlight._compiler.capture.deferred.stages import Stages, stages_of
 from rushlight._compiler.capture.deferred.tape_copy import TapeCopy
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
-from rushlight._compiler.ir.graph import Call, Input, Store, Value, Window
+from rushlight._compiler.ir.graph import Call, Input, Store
 from rushlight._core import deferral, hardware
 from rushlight._core.deferral import Engine
 from rushlight._core.devices import CPU
 from rushlight._core.patterns import Substitution
 from rushlight._core.spec import Spec
 from rushlight._core.state import state
-from rushlight._core.symbolic import UNCOMPUTABLE, hint
-from rushlight._core.tensor import Array, Tensor
-from rushlight._primitives import copies
+from rushlight._core.symbolic import UNCOMPUTABLE
+from rushlight._core.tensor import Tensor
 from rushlight.autograd import _anomaly as anomaly
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._nodes import Node, adopt, as_grad
@@ -86,7 +78,7 @@ class _Mode(NamedTuple):
 
 
 class _Pass:
-    """Its serials count from the entry's: first its numbers, and then its calls."""
+    """The calls that the engine makes on the tapes of one form."""
 
     def __init__(self, signature: TapeSignature, form: _Form, mode: _Mode) -> None:
         """Raises `NotRepeatable` if its calls are not all of the kind that the queue takes."""
@@ -94,7 +86,7 @@ class _Pass:
         copy = TapeCopy(signature, self.template, form.varying)
         (gradients, roots), recorder = copy.gradients(*mode[:2]), copy.recorder
         results = [each if each is None else recorder.locate(each)[0] for each in gradients]
-        graph = self._graph = recorder.builder.graph
+        graph = recorder.builder.graph
         if any(each is not None and not each._spec_.numel for each in gradients):
             raise NotRepeatable
         empty = [x for x in graph.calls() if not x.plan.spec.numel and has_no_effect(x.plan)]
@@ -105,15 +97,10 @@ class _Pass:
         if recorder.refusal or recorder.anchored or is_counted or not is_plain:
             raise NotRepeatable
         self.free, self._fixed = copy.free, self._blanked(signature.numbers, copy.free)
-        calls = graph.calls()
-        numbers = [x for call in calls for x in call.operands if not isinstance(x, Window)]
-        self._numbers = self.template.symbols.evaluator(numbers)
-        made = [value for value in graph.values if not isinstance(value, Input)]
-        self._serials: dict[Value | None, int] = dict(zip(made, itertools.count(len(numbers))))
-        self.gradients = [self._serials[each.value] if each else None for each in results]
-        self.length = len(numbers) + len(made)
-        self.calls, self.nbytes = len(made), sum(hint(call.plan.spec.span) for call in calls)
-        self.work = sum(work_of(call.plan) for call in calls)
+        made = [value for value in graph.values if isinstance(value, Call | Store)]
+        inputs = [value for value in graph.values if isinstance(value, Input)]
+        self.calls = RepeatedCalls(made, inputs, self.template.symbols)
+        self.gradients = [self.calls.serials[each.value] if each else None for each in results]
         self._specs = [each.spec if each else None for each in results]
         self._last_specs: tuple[Sequence[int] | None, list[Spec | None]] = None, []
         spent = defaultdict[int, list[int | None]](list)
@@ -137,7 +124,7 @@ class _Pass:
             raise NotRepeatable
         if isinstance(buffer.value, Input):
             return Slot(buffer.value.index, None, offset, tensor._spec_)
-        return Slot(self._serials[buffer.value], buffer.spec, offset, tensor._spec_)
+        return Slot(self.calls.serials[buffer.value], buffer.spec, offset, tensor._spec_)
 
     def specs_at(self, sizes: Sequence[int]) -> list[Spec | None]:
         """Those of the gradients."""
@@ -161,41 +148,10 @@ class _Pass:
             return None
         values = [*sizes, *map(signature.numbers.__getitem__, self.free)]
         return (
-            (tuple(sizes), self._numbers(*values)) if self.template.symbols.admit(values) else None
+            (tuple(sizes), self.calls.numbers(*values))
+            if self.template.symbols.admit(values)
+            else None
         )
-
-    def entries(self, first: int, operands: Sequence[Code], sizes: Sequence[int]) -> list[Entry]:
-        inputs = (value for value in self._graph.values if isinstance(value, Input))
-        codes: dict[Value | None, Code] = dict(zip(inputs, operands, strict=True))
-        codes[None] = first  # any will do for a window without elements
-        numbers, values, entries = itertools.count(first), Substitution(sizes), list[Entry]()
-
-        def code_of(window: Window) -> Code:
-            if type(window.offset) is int and not window.offset:
-                return codes[window.value]
-            serial, offset = split(codes[window.value])
-            return Shifted(serial, offset + values.number(window.offset))
-
-        for value, serial in self._serials.items():
-            if isinstance(value, Call):
-                parts = [
-                    code_of(x) if isinstance(x, Window) else next(numbers) for x in value.operands
-                ]
-                entries.append((first + serial, values.of(value.plan), *parts))
-                codes[value] = first + serial
-            elif isinstance(value, Store):
-                place, spec = code_of(value.target), values.of(value.target.spec)
-                plan, target = (
-                    copies.copy.plan((spec, values.of(value.source.spec))),
-                    Target(place, spec, _assign),
-                )
-                entries.append((~(first + serial), plan, place, code_of(value.source), target))
-                codes[value] = codes[value.target.value]
-        return entries
-
-
-def _assign(target: Array, _: Array, source: Array) -> None:
-    hardware.assign(target, source)
 
 
 class Passes:
@@ -329,10 +285,7 @@ class Passes:
         with self._queue.signals, self._queue.lock:
             if segment.is_closed:  # by another thread
                 return None
-            first = segment.next_serial()
-            segment.next_serial = itertools.count(first + known.length).__next__
-            segment.numbers.update(enumerate(numbers, first))
-            segment.log.append((first, Repeat(known, sizes), *signature.codes))
+            first = segment.add(Repeat(known.calls, sizes), numbers, signature.codes)
             gradients = [
                 None if serial is None or spec is None else segment.new_result(first + serial, spec)
                 for serial, spec in zip(known.gradients, known.specs_at(sizes), strict=True)
@@ -346,7 +299,6 @@ class Passes:
                     (segment, first, signature.codes),
                     self._queue.lock,
                 )
-                segment.lazy_tapes.append(weakref.ref(tape))
                 for gradient, root in zip(gradients, record.roots, strict=True):
                     if gradient is not None and root is not None:
                         gradient._node_ = GradientNode(tape, root, gradient._spec_)

@@ -1,16 +1,18 @@
-"""The tape that a repeated pass with `create_graph` leaves. Its nodes are made only if needed.
+"""The tape that repeated calls leave: a module's, or those of a pass with `create_graph`.
 
-Usually the next pass over them is repeated too, and needs only to know which record they follow.
-They are made when anything else asks for a gradient's edges, or before a flush if they still hold
-tensors, whose values must then be kept.
+Usually the next pass over it is repeated too, and needs only to know which record it follows. So
+its nodes are made only when something else asks for them.
 """
 
 from __future__ import annotations
 
-import itertools
+import functools
+import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, NamedTuple
+from operator import attrgetter, or_
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from rushlight._compiler.capture import rebuild
 from rushlight._compiler.capture.deferred.log import Code, Shifted, split
@@ -21,7 +23,8 @@ from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor, version_of
 from rushlight.autograd._nodes import Gradients, Node, by_age, next_sequence
-from rushlight.autograd._tape import PrimitiveNode
+from rushlight.autograd._paths import Path
+from rushlight.autograd._tape import PrimitiveNode, WriteThroughView
 
 if TYPE_CHECKING:
     from rushlight._compiler.capture.deferred.segment import Segment
@@ -40,12 +43,13 @@ class NeedsPython(NotRepeatable):
 
 
 class Slot(NamedTuple):
-    """A tensor that the nodes save: part of an operand of the pass, or else of a result."""
+    """A tensor that the nodes save: part of an operand of the calls, or else of a result."""
 
     position: int  # among the operands, or the result's serial
     whole: Spec | None  # of the result
     offset: int
     spec: Spec
+    is_operand: bool = False  # the very tensor, so that it follows an assignment to `data`
 
 
 class _Step(NamedTuple):
@@ -53,10 +57,10 @@ class _Step(NamedTuple):
 
     edges: list[int | None]
     spec: Spec
-    plan: Plan
+    work: Plan | Path  # the second, of a write through a view
     needs_gradient: int
     slots: dict[int, int]
-    numbers: dict[int, float]
+    numbers: dict[int, float] | None  # None once it is released
 
 
 class TapeRecord:
@@ -81,30 +85,17 @@ class TapeRecord:
         self._entries = [(self.neighbours.index(at), inner) for at, inner in addresses]
         self.roots = list(map(positions.get, roots))
         slots: dict[Slot, int] = {}
-        self._steps = []
-        for node in ordered[len(addresses) :]:
-            if type(node) is not PrimitiveNode or node.saved is None or node.spec is None:
-                raise NotRepeatable
-            step = _Step(
-                [*map(positions.get, node.edges)],
-                node.spec,
-                node.plan,
-                node.recipe.needs_gradient,
-                {},
-                {},
-            )
-            for at, (value, version) in node.saved.items():
-                if version is None:
-                    step.numbers[at] = value
-                else:
-                    step.slots[at] = slots.setdefault(slot_of(value), len(slots))
-            self._steps.append(step)
-        self.slots = list(slots)
+
+        def slot_number(tensor: Tensor) -> int:
+            return slots.setdefault(slot_of(tensor), len(slots))
+
         self.first_step = len(addresses)
-        steps = zip(itertools.count(self.first_step), ordered[self.first_step :])
+        own = dict(enumerate(ordered[self.first_step :], self.first_step))
+        self._steps = [_step_of(node, positions, slot_number) for node in own.values()]
+        self.slots = list(slots)
         saving = {
             at: x.recipe
-            for at, x in steps
+            for at, x in own.items()
             if isinstance(x, PrimitiveNode) and self._steps[at - self.first_step].slots
         }
         self.holders = frozenset(saving)
@@ -113,6 +104,23 @@ class TapeRecord:
         results = {slot.position: slot.whole for slot in slots}.values()
         self.nbytes = sum(hint(spec.span) for spec in results if spec)
         self.operands = sorted({slot.position for slot in slots if slot.whole is None})
+        self.names = {at: own[at].name() for at in self.roots if at in own}
+        reached = [1 << at for at in range(self.first_step)]
+        for step in self._steps:
+            reached.append(functools.reduce(or_, [reached[x] for x in step.edges if x is not None]))
+        # Whether every root leads to every entry, so that one node can stand for it in a schedule.
+        counts = {reached[at].bit_count() for at in self.roots if at is not None}
+        self.is_one_node = counts == {self.first_step}
+        self.times_made = 0
+        self._last_read: tuple[frozenset[int] | None, list[int]] = None, []
+
+    def slots_read(self, released: frozenset[int]) -> list[int]:
+        """By the nodes that are not released."""
+        if released != self._last_read[0]:
+            steps = enumerate(self._steps, self.first_step)
+            read = {x for at, step in steps if at not in released for x in step.slots.values()}
+            self._last_read = released, sorted(read)
+        return self._last_read[1]
 
     def nodes(
         self,
@@ -120,27 +128,54 @@ class TapeRecord:
         sizes: Substitution,
         saved: Callable[[int], Saved],
         released: Collection[int] = (),
+        stand_ins: Mapping[int, ResultNode] = MappingProxyType({}),
     ) -> list[Node]:
-        """The entries, and then new nodes."""
+        """The entries, and then new nodes. A stand-in becomes the node at its position."""
         nodes: list[Node] = []
         for at, inner in self._entries:
             neighbour = neighbours[at]
             nodes.append(neighbour if isinstance(neighbour, Node) else neighbour[inner or 0])
         for at, step in enumerate(self._steps, self.first_step):
+            edges = [None if edge is None else nodes[edge] for edge in step.edges]
+            spec, work = sizes.of(step.spec), sizes.of(step.work)
+            if not isinstance(work, Plan):
+                nodes.append(WriteThroughView(edges, spec, work))
+                continue
             values: dict[int, tuple[object, int | None]] | None = None
-            if at not in released:
+            if at not in released and step.numbers is not None:
                 values = {key: (sizes.number(x), None) for key, x in step.numbers.items()}
                 values.update({key: saved(slot) for key, slot in step.slots.items()})
-            edges = [None if edge is None else nodes[edge] for edge in step.edges]
-            fields = sizes.of(step.spec), sizes.of(step.plan), step.needs_gradient, values
-            nodes.append(rebuild.primitive_node(edges, *fields))
+            node = rebuild.primitive_node(edges, spec, work, step.needs_gradient, values)
+            nodes.append(stand_ins[at].become(node) if at in stand_ins else node)
         return nodes
+
+
+def _step_of(
+    node: Node, positions: Mapping[Node | None, int], slot_of: Callable[[Tensor], int]
+) -> _Step:
+    edges = [*map(positions.get, node.edges)]
+    if node.spec is None or node.hooks is not None:
+        raise NotRepeatable
+    if type(node) is WriteThroughView:
+        return _Step(edges, node.spec, node.path, 0, {}, {})
+    if type(node) is not PrimitiveNode:
+        raise NotRepeatable
+    slots, numbers = dict[int, int](), dict[int, float]()
+    for at, (value, version) in (node.saved or {}).items():
+        if version is None:
+            numbers[at] = value
+        elif isinstance(value, Tensor) and version == version_of(value):
+            slots[at] = slot_of(value)
+        else:
+            raise NotRepeatable
+    kept = None if node.saved is None else numbers
+    return _Step(edges, node.spec, node.plan, node.recipe.needs_gradient, slots, kept)
 
 
 class LazyTape:
     """One repetition's nodes. `operands` are the pass's: tensors, or slots of other lazy tapes."""
 
-    hooks = None
+    hooks, hides_paths = None, False
 
     def __init__(
         self,
@@ -158,14 +193,23 @@ class LazyTape:
         self.made: list[Node] | None = None
         self._values = Substitution([*self.sizes, *self.numbers])
         self._operands = {at: operands[at] for at in record.operands}
-        self._versions = {
-            at: version_of(x) for at, x in self._operands.items() if not isinstance(x, tuple)
-        }
         segment, self._first, codes = entry
         self._segment: Segment | None = segment
+        segment.lazy_tapes.append(weakref.ref(self))
+        # For an operand that is the program's tensor, or part of one: that, its version and code.
+        self._sources: dict[int, tuple[Tensor, int, Code]] = {}
+        for at, operand in self._operands.items():
+            if not isinstance(operand, tuple):
+                self._sources[at] = operand, version_of(operand), codes[at]
+            elif (slot := operand[0].record.slots[operand[1]]).whole is None and (
+                source := operand[0]._sources.get(slot.position)
+            ):
+                self._sources[at] = source
         self._results: dict[int, Tensor] = {}
+        self.held: dict[int, Saved] | None = None  # by slot, once its segment has run
+        self._stand_ins: dict[int, weakref.ref[ResultNode]] = {}
         self.codes: list[Code] = [
-            self._first + at if whole else codes[at] for at, whole, _, _ in record.slots
+            self._first + at if whole else codes[at] for at, whole, _, _, _ in record.slots
         ]
         for at, slot in enumerate(record.slots):
             if type(slot.offset) is not int or slot.offset:
@@ -175,12 +219,27 @@ class LazyTape:
     @property
     def is_intact(self) -> bool:
         """Whether a pass may take it as its record describes it."""
-        is_lazy = self.made is None and self._segment is not None and not self.released
-        operands = self._operands
-        return is_lazy and all(operands[at]._counter_[0] == x for at, x in self._versions.items())  # type: ignore[union-attr, index]
+        if self.made is not None or self.released:
+            return False
+        if self._segment is None:
+            held = self.held
+            return held is not None and all(version_of(x) == at for x, at in held.values())
+        code_of = self._segment.code_of
+        for tensor, version, code in self._sources.values():
+            if version_of(tensor) != version or tensor._array_ is None or code_of(tensor) != code:
+                return False
+        return True
+
+    def result(self, position: int, spec: Spec) -> Node:
+        """The history of a tensor that the calls gave."""
+        node = ResultNode(self, position, spec)
+        self._stand_ins[position] = weakref.ref(node)
+        return node
 
     def _saved(self, number: int) -> Saved:
-        at, whole, offset, spec = self.record.slots[number]
+        if self.held is not None:
+            return self.held[number]
+        at, whole, offset, spec, is_operand = self.record.slots[number]
         if whole is not None:
             if at not in self._results:
                 assert self._segment is not None
@@ -191,7 +250,9 @@ class LazyTape:
         elif isinstance(operand := self._operands[at], tuple):
             base, version = operand[0]._saved(operand[1])
         else:
-            base, version = operand, self._versions[at]
+            base, version = operand, self._sources[at][1]
+        if is_operand or spec is whole:
+            return base, version
         layout = self._values.of(spec), self._values.number(offset)
         return rebuild.window(base, *layout, tensor_base._concrete, shares_counter=True), version
 
@@ -211,26 +272,34 @@ class LazyTape:
     def _make(self) -> None:
         if self.made is None:
             older = [x.made or () if isinstance(x, LazyTape) else x for x in self.neighbours]
-            nodes = self.record.nodes(older, self._values, self._saved, self.released)
+            alive = {at: node for at, each in self._stand_ins.items() if (node := each())}
+            nodes = self.record.nodes(older, self._values, self._saved, self.released, alive)
             for at in range(self.record.first_step, len(nodes)):  # as old as they would have been
                 nodes[at].sequence = self.sequence + (at + 1) / (len(nodes) + 1)  # type: ignore[assignment]
-            self.made, self.neighbours = nodes, []
+            self.made, self.neighbours, self.held = nodes, [], None
+            self.record.times_made += 1
 
     def release(self, positions: frozenset[int]) -> None:
         with self._lock:
-            self.released |= positions
+            self.released = self.released | positions if self.released else positions
             for at in positions if self.made else ():
                 self.nodes()[at].release()
+            if self.held:
+                self.held = self._still_saved()
 
-    def keep_what_is_saved(self) -> None:
+    def _still_saved(self) -> dict[int, Saved]:
         if self.released and self.released >= self.record.releasable:
             self.released = self.record.holders
-        elif self.record.holders:
-            self.nodes()
+            return {}
+        return {number: self._saved(number) for number in self.record.slots_read(self.released)}
 
-    def leave_segment(self) -> None:
-        """Once every lazy tape has kept what it saved, since one may take that from another."""
-        self._segment, self._operands, self._results = None, {}, {}
+    def keep_what_is_saved(self) -> dict[int, Saved] | None:
+        """Give memory to those results. It is for `leave_segment`, once all tapes have done so."""
+        return None if self.made else self._still_saved()
+
+    def leave_segment(self, held: dict[int, Saved] | None) -> None:
+        self._segment, self._operands, self._sources, self._results = None, {}, {}, {}
+        self.held = held
 
 
 class GradientNode(Node):
@@ -251,3 +320,65 @@ class GradientNode(Node):
 
     def name(self) -> str:
         return "CloneBackward0"
+
+
+class ResultNode(Node):
+    """Stands in for one node of a lazy tape, and becomes that when the nodes are made.
+
+    Hooks and targets must see the gradients that come from within the tape, so they make it.
+    """
+
+    __slots__ = PrimitiveNode.__slots__
+    plan: LazyTape
+    recipe: int
+
+    def __init__(self, tape: LazyTape, position: int, spec: Spec) -> None:
+        self.plan, self.recipe, self.spec = tape, position, spec
+        self.sequence, self.hooks, self.origin = next_sequence(), None, None
+
+    tape = property(attrgetter("plan"))
+    position = property(attrgetter("recipe"))
+
+    @property
+    def edges(self) -> _Edges:  # type: ignore[override]
+        return _Edges(self)
+
+    def become(self: Any, node: Any) -> Node:
+        self.__class__ = PrimitiveNode
+        self.edges, self.plan, self.recipe = node.edges, node.plan, node.recipe
+        self.saved = node.saved
+        return self  # type: ignore[no-any-return]
+
+    def unfold(self) -> bool:
+        self.plan.nodes()
+        return True
+
+    def settle(self) -> None:
+        self.unfold()
+
+    def name(self) -> str:
+        return self.plan.record.names[self.recipe]
+
+
+class _Edges(Sequence[Node | None]):
+    """Asking only whether there are any, as the test for a leaf does, makes no nodes."""
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __len__(self) -> int:
+        self._node.unfold()
+        return len(self._node.edges)
+
+    def __getitem__(self, position: Any) -> Any:
+        self._node.unfold()
+        return self._node.edges[position]
+
+
+def lazy_tape_behind(node: object) -> LazyTape | None:
+    """That of a node which stands in front of one, unless its own nodes have been made."""
+    is_in_front = isinstance(node, (GradientNode, ResultNode)) and not node.tape.made
+    return node.tape if is_in_front else None  # type: ignore[attr-defined]

@@ -5,7 +5,7 @@ segments that do the same work on other memory and other numbers have equal logs
 
     (serial, plan, *operands)              for a result in new memory
     (~serial, plan, *operands, target)     for a write
-    (serial, repeat, *operands)            for a whole backward pass, whose serials start there
+    (serial, repeat, *operands)            for a module's call or a backward pass, from there on
 
 Whatever in an entry has sizes also has a `pattern`, without them. So logs that differ only in
 their sizes have one signature.
@@ -78,6 +78,7 @@ class Pass(Protocol):
     length: int  # how many serials it takes
     work: float  # as `work_of`
     nbytes: int  # of their results, at the sizes that it was learned at
+    gives_integers: bool  # or masks, among the results that the program gets
 
     def entries(
         self, first: int, operands: Sequence[Code], sizes: Sequence[int]
@@ -142,7 +143,7 @@ def resized(log: Iterable[Entry], sizes: Iterable[int]) -> list[Entry]:
 
 
 def expanded(log: Iterable[Entry]) -> Iterator[Entry]:
-    """With the calls of each backward pass in its place."""
+    """With the calls of each repeat in its place."""
     for entry in log:
         if type(entry[1]) is Repeat:
             yield from entry[1].pattern.entries(entry[0], entry[2:], entry[1].values)

@@ -115,6 +115,8 @@ class Lookup:
     def is_due(self, segment: Segment, found: LookupResult, is_patient: bool) -> bool:
         """Count a segment that no code can run, and say whether that is now worth a build."""
         history, candidate = found.history, found.history.candidate
+        if segment.is_unsettled:
+            return False
         self.cache.note_unbuilt_run(candidate)
         history.runs += 1
         history.numbers.note(segment.numbers)

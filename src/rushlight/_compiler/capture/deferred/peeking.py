@@ -34,6 +34,8 @@ def part_for(segment: Segment, serials: Collection[int]) -> Segment | None:
     changes_inputs = any(x[0] < 0 and written_by(x) in segment.inputs for x in calls)
     if changes_inputs or not kept <= made.keys() - written:
         return None
+    if any(type(x[1]) is Repeat and x[1].pattern.gives_integers for x in calls):
+        return None
     if sum(x[1].pattern.work if type(x[1]) is Repeat else work_of(x[1]) for x in calls) > saving:
         return None
     part = copy.copy(segment)

@@ -21,8 +21,9 @@ from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred import peeking, safety
 from rushlight._compiler.capture.deferred.backward import Passes
 from rushlight._compiler.capture.deferred.collector import Collector
-from rushlight._compiler.capture.deferred.log import Entry, Target
+from rushlight._compiler.capture.deferred.log import Entry, Pass, Repeat, Target
 from rushlight._compiler.capture.deferred.lookup import Lookup
+from rushlight._compiler.capture.deferred.modules import Modules
 from rushlight._compiler.capture.deferred.runner import Runner
 from rushlight._compiler.capture.deferred.segment import (
     Result,
@@ -38,14 +39,13 @@ from rushlight._core.generated import EXACT
 from rushlight._core.gpus import Allocation
 from rushlight._core.patterns import erase
 from rushlight._core.primitive import Operand, Plan, Rule, plan_table, quiet, remember
-from rushlight._core.spec import Spec
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor, storage_of, wrap
 from rushlight._primitives import copies
 from rushlight.autograd._nodes import Node
 
 # How the queue treats the calls of a plan.
-_ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _INTEGRAL = range(1, 6)
+_ROUTINE, _CAREFUL, _AT_ONCE, _FALLIBLE, _IF_PENDING = range(1, 6)
 _HANDLING: dict[Plan, int] = plan_table()
 _DRAWS = "random draws, which are made at once"
 _REPEATING = "repeating backward passes"
@@ -55,24 +55,13 @@ _new, _empty = object.__new__, np.empty
 
 
 def _handling_of(plan: Plan) -> int:
-    """Classify a plan. Draws are made at once, which keeps their order and generators' state."""
-    primitive, is_integral = plan.primitive, True
-    if primitive.is_random or primitive.is_advisory or primitive.communicates:
+    if safety.must_run_at_once(plan):
         return _AT_ONCE
-    for each in (plan.spec, *plan.operands):
-        if type(each) is not Spec:
-            if each not in (int, float, bool):
-                return _AT_ONCE
-        elif each.dtype._differentiable or each.numel > tuning.MAX_EAGER_INTEGERS:
-            is_integral = False
-    # What comes from the host is made there first, so that no data set is sent to a GPU whole.
-    is_sent = plan.is_on_gpu and any(
-        getattr(x, "ndim", 0) and x.device is CPU for x in plan.operands
-    )
-    if is_sent or not plan.spec.numel:
-        return _AT_ONCE
-    if is_integral:
-        return _INTEGRAL
+    primitive = plan.primitive
+    # A batch is collated sooner than its parts are logged, and their sizes stay out of the log.
+    is_joining = primitive in (copies.cat, copies.stack) and len(plan.operands) > tuning.MAX_JOINED
+    if safety.is_integral(plan) or (is_joining and plan.spec.span <= tuning.MAX_EARLY_BYTES):
+        return _IF_PENDING
     plan.pattern or erase(plan)
     if primitive.can_fail and safety.may_fail(plan):
         return _FALLIBLE
@@ -83,6 +72,8 @@ def _handling_of(plan: Plan) -> int:
 class Queue:
     def __init__(self) -> None:
         self.runner, self.segment, self.passes = Runner(), Segment(), Passes(self)
+        self.modules = Modules(self)
+        self.flushed = 0  # how many entries the segments before this one had
         self.unqueued = 0  # how many calls have run at once, and could not have waited
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
@@ -95,7 +86,7 @@ class Queue:
     def forget(self) -> None:
         self.runner.lookup = Lookup()
         self.runner.can_build = True
-        self.passes = Passes(self)
+        self.passes, self.modules = Passes(self), Modules(self)
         self._gain, self._flushes = 0.0, 0
         self._pause, self._paused_for = tuning.FIRST_QUEUE_PAUSE, 0
         self.set_owner(self.owner)
@@ -111,8 +102,8 @@ class Queue:
         segment, handling = self.segment, _HANDLING.get(plan) or self._classify(plan)
         is_usual = handling == _ROUTINE and len(segment.log) <= segment.limit
         if not (is_usual and get_ident() == self.owner):
-            is_integral = handling == _INTEGRAL and plan.is_plain
-            if is_integral and (arrays := segment.values_at_hand(operands)) is not None:
+            is_early = handling == _IF_PENDING and plan.is_plain
+            if is_early and (arrays := segment.values_at_hand(operands)) is not None:
                 self.unqueued += plan.primitive.can_fail
                 return wrap(quiet().run(plan.made_kernel or plan.kernel, *arrays), plan.spec)
             if not self._admits(plan, operands):
@@ -226,23 +217,31 @@ class Queue:
         if handling == _AT_ONCE or not get_ident() == self.owner != self.flusher:
             return False
         segment = self.segment
-        length = len(segment.log)
-        if length > segment.limit and length:
-            # A loop that reads nothing is cut at the same point each time, so that its segments
-            # recur: where the next step's forward pass begins, or else at the call that came first.
-            begins_step = segment.has_ended_step and target is None and _is_taped(operands)
-            is_long = length > tuning.SEGMENT_CALLS * (1 if plan is segment.log[0][1] else 4)
-            if begins_step or is_long or segment.is_too_heavy:
-                self.flush()
-                segment = self.segment
-        is_at_hand = handling == _INTEGRAL and not segment.any_is_pending(operands)
+        if len(segment.log) > segment.limit:
+            self.cut_before(plan, target is None and _is_taped(operands))
+            segment = self.segment
+        is_at_hand = handling == _IF_PENDING and not segment.any_is_pending(operands)
         if is_at_hand and (target is None or not segment.uses(target)):
             return False
-        if handling == _INTEGRAL:  # which seldom waits
+        if handling == _IF_PENDING:  # which seldom waits
             plan.pattern or erase(plan)
         if handling >= _FALLIBLE and safety.may_fail(plan):
             return not self._paused_for and safety.is_sure_to_pass(plan, operands, segment)
         return not self._paused_for
+
+    def cut_before(self, call: Plan | Pass, is_taped: bool) -> None:
+        """A loop that reads nothing is cut at the same point each time, so that its segments recur.
+
+        That is where the next step's forward pass begins, or else at the call that came first.
+        """
+        segment = self.segment
+        if segment.log:
+            first = segment.log[0][1]
+            is_first = call is (first.pattern if type(first) is Repeat else first)
+            length = len(segment.log) + segment.replayed
+            is_long = length > tuning.SEGMENT_CALLS * (1 if is_first else 4)
+            if (segment.has_ended_step and is_taped) or is_long or segment.is_too_heavy:
+                self.flush()
 
     def _was_left_out(self, segment: Segment, entry: Entry) -> bool:
         with self.lock:
@@ -254,7 +253,7 @@ class Queue:
         self._collector.note(plan.spec.span)
         if self.segment.any_is_pending(operands):
             self._flush_for([each for each in operands if isinstance(each, Tensor)])
-        elif _HANDLING.get(plan) == _INTEGRAL and not plan.primitive.can_fail:
+        elif _HANDLING.get(plan) == _IF_PENDING and not plan.primitive.can_fail:
             return interpreters.run_kernel(plan, operands)
         self.unqueued += 1
         with accounting.timing(_DRAWS if plan.primitive.is_random else _UNQUEUED):
@@ -297,6 +296,9 @@ class Queue:
             if state.stack.is_empty:
                 self.flush()
             self._flushes_to_a_step = tuning.FLUSHES_IN_A_STEP
+
+    def replayer_of(self, module: deferral.Module) -> deferral.Replayer | None:
+        return self.modules.history_of(module)
 
     def replays_updates(self) -> bool:
         return not self.runner.is_default or "built" in self.runner.segments
@@ -347,7 +349,7 @@ class Queue:
             segment.reopen()
             raise
         else:
-            self.segment = Segment()
+            self.segment, self.flushed = Segment(), self.flushed + len(segment.calls)
         finally:
             self.flusher = None
         if segment.has_ended_step or not segment.is_in_training:
@@ -362,7 +364,7 @@ class Queue:
 
     def _note_gain(self, segment: Segment, gain: float) -> None:
         self._gain += gain
-        self._flushes += 1 + len(segment.calls) // tuning.CALLS_PER_FLUSH
+        self._flushes += 1 + (len(segment.calls) + segment.replayed) // tuning.CALLS_PER_FLUSH
         if self._flushes < tuning.TRIAL_FLUSHES or get_ident() != self.owner:
             return
         if self._gain > 0:

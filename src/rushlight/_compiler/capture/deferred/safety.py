@@ -10,9 +10,12 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.segment import Segment
 from rushlight._core import hardware
+from rushlight._core.devices import CPU
 from rushlight._core.primitive import Plan, Primitive
+from rushlight._core.spec import Spec
 from rushlight._core.tensor import Tensor, storage_of
 from rushlight._primitives import indexing, pooling, reductions, scatters, sorting
 from rushlight._primitives.families import Pointwise
@@ -57,14 +60,56 @@ def has_no_effect(plan: Plan) -> bool:
     return not is_felt and (has_no_indices or not may_fail(plan))
 
 
-def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bool:
+def must_run_at_once(plan: Plan) -> bool:
+    """Draws do, which keeps their order and the generators' state."""
+    primitive = plan.primitive
+    if primitive.is_random or primitive.is_advisory or primitive.communicates:
+        return True
+    for each in plan.operands:
+        if type(each) is not Spec:
+            if each not in (int, float, bool):
+                return True
+        # What comes from the host is made there first, so that no data set is sent to a GPU whole.
+        elif plan.is_on_gpu and each.ndim and each.device is CPU:
+            return True
+    return not plan.spec.numel
+
+
+def is_integral(plan: Plan) -> bool:
+    """Whether it has only small tensors of integers, which may become indices."""
+    for each in (plan.spec, *plan.operands):
+        if type(each) is Spec and (
+            each.dtype._differentiable or (each.hinted or each).numel > tuning.MAX_EAGER_INTEGERS
+        ):
+            return False
+    return True
+
+
+def bounds_of(plan: Plan) -> list[tuple[int, int, bool]] | None:
+    """For each operand that is indices: its position, their bound, and if they may be negative."""
     if (place := _INDICES.get(plan.primitive)) is None:
-        is_by_a_number = isinstance(plan.primitive, Pointwise) and type(operands[1]) is int
-        return is_by_a_number and operands[1] % 2 ** (8 * plan.common.itemsize) != 0
-    wraps = place.stop is None and plan.params[1]
-    for size, index in zip(plan.operands[0].shape[plan.params[0] :], operands[place], strict=False):
-        low, high = _range_of(index, segment)
-        if high >= size or low < (-size if wraps else 0):
+        return None
+    wraps = bool(place.stop is None and plan.params[1])
+    positions, shape = range(len(plan.operands))[place], plan.operands[0].shape[plan.params[0] :]
+    return [(at, size, wraps) for at, size in zip(positions, shape, strict=False)]
+
+
+def divides_safely(plan: Plan, operands: Sequence[Any]) -> bool:
+    is_by_a_number = isinstance(plan.primitive, Pointwise) and type(operands[1]) is int
+    return is_by_a_number and operands[1] % 2 ** (8 * plan.common.itemsize) != 0
+
+
+def lie_within(indices: Tensor, size: int, wraps: bool, segment: Segment) -> bool:
+    """Whether that is known without a flush."""
+    low, high = _range_of(indices, segment)
+    return high < size and low >= (-size if wraps else 0)
+
+
+def is_sure_to_pass(plan: Plan, operands: Sequence[Any], segment: Segment) -> bool:
+    if (bounds := bounds_of(plan)) is None:
+        return divides_safely(plan, operands)
+    for at, size, wraps in bounds:  # noqa: SIM110 - faster than `all`
+        if not lie_within(operands[at], size, wraps, segment):
             return False
     return True
 
@@ -92,7 +137,10 @@ def _range_of(index: Tensor, segment: Segment) -> tuple[float, float]:
     # Memory that is shared may change at any time. Any other waits for the segment that reads it.
     key = None if storage.is_external else (segment.code_of(index), index._spec_)
     if key is None or key not in segment.ranges:
-        values = hardware.on_host(index._array_).ravel("K")
+        values = hardware.on_host(index._array_)
+        if not index._spec_.is_dense:  # as `scatter` is given them, they are mostly repeats
+            values = values[tuple([slice(None if x else 1) for x in index._spec_.strides])]
+        values = values.ravel("K")
         # Several times quicker than `min` and `max` on a few elements.
         segment.ranges[key] = values.item(values.argmin()), values.item(values.argmax())
     return segment.ranges[key]

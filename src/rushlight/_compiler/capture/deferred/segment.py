@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from rushlight._compiler import tuning
-from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, split
+from rushlight._compiler.capture.deferred.log import Code, Entry, Repeat, Shifted, split
 from rushlight._core import hardware
+from rushlight._core import tensor as tensor_base
 from rushlight._core.devices import CPU
 from rushlight._core.gpus import Allocation
 from rushlight._core.primitive import Operand
@@ -60,6 +61,8 @@ class Segment:
         self.ranges: dict[Hashable, tuple[int, int]] = {}  # of indices among the inputs
         self.lazy_tapes: list[weakref.ref[LazyTape]] = []
         self.peeks = 0
+        self.replayed = 0  # how many calls modules have made within single entries
+        self.is_unsettled = False  # whether a module was being recorded, so that it will not recur
         self.interrupted: UnbuiltRun | None = None  # one that stopped partway, out of memory
         # Beyond these lengths, each call or write asks whether to flush first.
         self.limit = self.write_limit = tuning.SEGMENT_CALLS
@@ -69,7 +72,7 @@ class Segment:
         self._whole: dict[int, int] = {}  # by the id of their memory, the inputs that start with it
         # By the id of their memory, the inputs that start part of the way into it.
         self._windows: dict[int, dict[int, int]] = {}
-        self._snapshots: dict[tuple[int, int], tuple[bytes, int]] = {}
+        self._snapshots: dict[tuple[int, int, int], tuple[bytes, int]] = {}
         self._held: list[tuple[weakref.ref[Storage], int]] = []
         self._bytes_until_count = tuning.MAX_ORPHANED_BYTES
 
@@ -152,7 +155,7 @@ class Segment:
 
     def _snapshot(self, tensor: Tensor, storage: Storage) -> int:
         """A copy of memory that others may write. An unchanged one serves again."""
-        spec, key = tensor._spec_, (id(storage.memory), tensor._offset_)
+        spec, key = tensor._spec_, (id(storage.memory), tensor._offset_, tensor._spec_.span)
         content = np.ndarray(spec.span, np.uint8, storage.memory, tensor._offset_).tobytes()
         earlier, serial = self._snapshots.get(key, (None, 0))
         if content != earlier:
@@ -162,9 +165,18 @@ class Segment:
             self._hold(copy)
         return serial
 
+    def add(self, repeat: Repeat, numbers: Iterable[float], operands: Iterable[Code]) -> int:
+        """Log recorded calls, and give their first serial."""
+        first = self.next_serial()
+        self.next_serial = itertools.count(first + repeat.pattern.length).__next__
+        self.numbers.update(enumerate(numbers, first))
+        self.log.append((first, repeat, *operands))
+        return first
+
     def new_result(self, serial: int, spec: Spec) -> Tensor:
         """Allocate the result of a call that is already in the log."""
-        storage = Result(hardware.new_memory(spec))
+        storage: Result = tensor_base.blank(Result)
+        Storage.__init__(storage, hardware.new_memory(spec))
         if spec.device is not CPU:
             storage.allocation = Allocation(spec)
         storage.label, storage.serial = self.label, serial
@@ -209,10 +221,8 @@ class Segment:
     def resolve_lazy_tapes(self) -> None:
         """Give memory to the results that they save, and let go of what they no longer need."""
         tapes = [tape for alive in self.lazy_tapes if (tape := alive()) is not None]
-        for tape in tapes:
-            tape.keep_what_is_saved()
-        for tape in tapes:
-            tape.leave_segment()
+        for tape, held in [(tape, tape.keep_what_is_saved()) for tape in tapes]:
+            tape.leave_segment(held)
         self.lazy_tapes.clear()
 
     def reopen(self) -> None:
@@ -222,7 +232,7 @@ class Segment:
     @property
     def is_unrolled_loop(self) -> bool:
         """Whether it is long and no training step: slow to build, with little gain for a call."""
-        return len(self.calls) > tuning.SEGMENT_CALLS and not self.has_ended_step
+        return len(self.calls) + self.replayed > tuning.SEGMENT_CALLS and not self.has_ended_step
 
     def live_results(self) -> dict[int, Storage]:
         references = self.results.copy()

@@ -14,12 +14,17 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from rushlight._compiler import tuning
-from rushlight._compiler.capture.deferred.lazy_tape import GradientNode, LazyTape
+from rushlight._compiler.capture.deferred.lazy_tape import (
+    GradientNode,
+    LazyTape,
+    ResultNode,
+    lazy_tape_behind,
+)
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, edges_of
 from rushlight._compiler.capture.folds import FoldedNode
 from rushlight._core.tensor import Tensor
 from rushlight.autograd import _engine as engine
-from rushlight.autograd._nodes import Leaf, Node, by_age
+from rushlight.autograd._nodes import UNREACHED, Leaf, Node, by_age
 from rushlight.autograd._pieces import Pieces
 from rushlight.autograd._tape import PrimitiveNode, WriteThroughView
 
@@ -28,7 +33,7 @@ from rushlight.autograd._tape import PrimitiveNode, WriteThroughView
 Repeat = Callable[
     [Seeds, list[Node], Collection[object]], list[Tensor | None] | AbstractContextManager[None]
 ]
-_BUILT_IN = PrimitiveNode, WriteThroughView, GradientNode, LazyTape
+_BUILT_IN = PrimitiveNode, WriteThroughView, GradientNode, ResultNode, LazyTape
 
 
 class Stages:
@@ -72,6 +77,8 @@ class Stages:
         if isinstance(outcome, list):
             for node, _ in seeds:
                 del pending[node]
+            if LazyTape in map(type, stage):  # only some of whose nodes may have been reached
+                outcome = [UNREACHED if each is None else each for each in outcome]
             engine.deliver(pending, ends, outcome, self.needed, None)
         else:
             del seeds  # which would outlive their use
@@ -80,8 +87,8 @@ class Stages:
 
     def _for_the_engine(self, stage: list[Any]) -> list[Node]:
         for node in stage if self._lazy else ():
-            if type(node) in (LazyTape, GradientNode):
-                getattr(node, "tape", node).nodes()
+            if tape := node if type(node) is LazyTape else lazy_tape_behind(node):
+                tape.nodes()
         return self._with_made_nodes(stage)
 
     def _with_made_nodes(self, stage: list[Any]) -> list[Any]:
@@ -89,7 +96,15 @@ class Stages:
         made = {x: x.made[x.record.first_step :][::-1] for x in self._lazy if x.made}
         for nodes in made.values():
             self.needed.update(dict.fromkeys(nodes))
-        return [own for node in stage for own in made.get(node, (node,))] if made else stage
+        if not made:
+            return stage
+        taken = set(itertools.chain(*made.values()))  # those that stood in for one, too
+        return [own for node in stage if node not in taken for own in made.get(node, (node,))]
+
+
+def _is_one_node(tape: LazyTape) -> bool:
+    """Whether all gradients that enter it reach all that it leads to."""
+    return tape.record.is_one_node and LazyTape not in map(type, tape.neighbours)
 
 
 def stages_of(seeds: Seeds, targets: list[Node] | None, repeat: Repeat) -> Stages | None:
@@ -110,7 +125,7 @@ def stages_of(seeds: Seeds, targets: list[Node] | None, repeat: Repeat) -> Stage
             if node.hides_paths or is_cast or kind is FoldedNode:  # which may have to be unfolded
                 return None
             stops.add(node)
-        elif targets and kind in (LazyTape, GradientNode) and not getattr(node, "tape", node).made:
+        elif targets and kind is LazyTape and not _is_one_node(node):
             return None
     nodes.sort(key=by_age)
     return Stages(

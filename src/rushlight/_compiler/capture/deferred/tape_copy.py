@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._compiler.capture import rebuild
-from rushlight._compiler.capture.deferred.lazy_tape import Address, GradientNode, LazyTape
+from rushlight._compiler.capture.deferred.lazy_tape import Address, LazyTape, lazy_tape_behind
 from rushlight._compiler.capture.deferred.tape_signature import TapeSignature, edges_of
 from rushlight._compiler.capture.generalization import Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
@@ -77,8 +77,9 @@ class TapeCopy:
         spec = next(self._sized)
         if isinstance(node, WriteThroughView) and not is_older:
             return functools.partial(WriteThroughView, spec=spec, path=next(self._sized))
-        if isinstance(node, GradientNode) and not is_older and not node.tape.made:
-            return lambda edges: _Identity([edges[0][node.position]], spec)
+        if lazy_tape_behind(node) and not is_older:
+            position = node.position  # type: ignore[attr-defined]
+            return lambda edges: _Identity([edges[0][position]], spec)
         return functools.partial(_Identity, spec=spec)
 
     def _primitive_maker(self, node: PrimitiveNode) -> Maker:

@@ -12,6 +12,8 @@ from rushlight._compiler.capture.deferred.lazy_tape import (
     LazyTape,
     NeedsPython,
     NotRepeatable,
+    ResultNode,
+    lazy_tape_behind,
 )
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
@@ -36,7 +38,7 @@ def edges_of(node: Node | LazyTape) -> Sequence[Node | LazyTape | None]:
     """A lazy tape counts as one node, unless its own have been made."""
     if isinstance(node, LazyTape):
         return node.neighbours
-    return [node.tape] if type(node) is GradientNode and not node.tape.made else node.edges
+    return [tape] if (tape := lazy_tape_behind(node)) else node.edges
 
 
 class TapeSignature:
@@ -171,8 +173,12 @@ class TapeSignature:
         self._form.append(tape.record)
         self.sized.append(tape.sizes)
         self.numbers += tape.numbers
-        self.codes += tape.codes
-        self.operands += zip(itertools.repeat(tape), range(len(tape.codes)))
+        if tape.held is None:
+            self.codes += tape.codes
+            self.operands += zip(itertools.repeat(tape), range(len(tape.codes)))
+            return
+        for tensor, _ in tape.held.values():
+            self._add_tensor(tensor)
 
     def _add_other(self, node: Node | LazyTape) -> None:
         if isinstance(node, LazyTape):
@@ -190,7 +196,7 @@ class TapeSignature:
         elif type(node) is WriteThroughView:
             self.sized.append(node.path)
             self._form += [edge is None for edge in node.edges]
-        elif type(node) is GradientNode:
+        elif isinstance(node, (GradientNode, ResultNode)):
             self._form.append(None if node.tape.made else node.position)
         else:
             raise NeedsPython

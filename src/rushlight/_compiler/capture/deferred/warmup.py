@@ -53,6 +53,9 @@ class Warmup:
     ) -> dict[Node, Tensor]:
         return by_the_engine()
 
+    def replayer_of(self, module: deferral.Module) -> None:
+        return None
+
     def replays_updates(self) -> bool:
         return False
 

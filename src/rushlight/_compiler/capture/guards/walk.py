@@ -382,7 +382,10 @@ class Walk:
             self._follow_fields(cell, "_base")
         if "grad_fn" in self._wanted:
             self._pin(Read.APPLY, node, _name_of)
-        node.require(Test.TYPE_IS, type(node.value))
+        if node.value is None or node.value.is_leaf:
+            node.require(Test.TYPE_IS, type(node.value))
+        else:  # any other kind of history will do
+            self.add(Read.ATTRIBUTE, node, "is_leaf").require(Test.IS, False)
         if node.value and (first := self._nodes.setdefault(node.value, node)) is not node:
             node.require(Test.SAME_AS, detail=first.number)
         if node.value is None and hasattr(tensor, "_leaf_"):
