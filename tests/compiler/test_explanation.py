@@ -21,7 +21,7 @@ def test_kernels_share_the_time_and_those_without_c_are_named():
     def function(x, w):
         return (x @ w).tanh()[:200].sort(1).values.sum()
 
-    args = rl.randn(3000, 32), rl.randn(32, 32)
+    args = rl.randn(3000, 16), rl.randn(16, 32)
     fast = replayed(function, lambda: args)
     fast(*args)
     report = rl.explain(fast)

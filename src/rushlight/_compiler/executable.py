@@ -22,6 +22,7 @@ from rushlight._compiler.passes.lowering import Lowering, Slot
 from rushlight._compiler.passes.regroup.regrouping import regrouped, work
 from rushlight._compiler.passes.schedule import EagerCall, Schedule
 from rushlight._core import hardware
+from rushlight._core.generated import Repeats
 from rushlight._core.patterns import Substitution
 from rushlight._core.primitive import quiet
 from rushlight._core.spec import Spec
@@ -50,8 +51,7 @@ class Run:
     numbers: Sequence[complex] = ()
     sizes: Substitution = NO_SIZES  # the symbols' values, to which reading a size adds
     received: tuple[Callable[[], Array], ...] = ()  # the receipts of calls that communicate
-    # On the CPU: a row for each of several runs, of how many bytes on each input and output is.
-    shifts: Array | None = None
+    repeats: Repeats | None = None  # on the CPU
 
 
 class Runnable(Protocol):

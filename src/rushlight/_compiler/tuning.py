@@ -104,7 +104,8 @@ REGROUP_RETRIES = 8  # after which regrouped code that mostly fails its checks i
 # In a prototype of `burgers_pinn` on two Zen 3 cores, tiles of 32 to 96 rows were within 10% of one
 # another, and tiles of 16 cost 13%.
 TILE_MIN_ROWS, MAX_LANES = 16, 64  # order
-MIN_FEEDERS, MAX_FED_ROWS = 8, 4096  # maps that join the tiles of a lone product after them
+# A lone product: its rows, those for which its weight is transposed first, and its other sides.
+MIN_LONE_ROWS, MIN_TRANSPOSING_ROWS, MIN_LONE_WIDTH = 12, 512, 32
 MAX_WEIGHT_BYTES = 2**20  # each tile streams the whole weight, so it must stay in the cache
 MAX_FEATURES = 4096  # elements in one row
 MIN_SAMPLES, MAX_SAMPLE_FEATURES = 64, 2048  # of a region whose rows hold matrices
@@ -129,6 +130,7 @@ SUM_PARTS, MIN_SPLIT_SUM = 16, 2**16  # of a reduction with few results, and its
 # Blocks of rows: the norms and softmax in `calls.py`, and `unet` in `compare_loops.py`. Order.
 MIN_BLOCKED, MIN_BLOCKS = 2**16, 8  # elements of a loop, and blocks for threads to share
 BLOCK_ELEMENTS, MAX_BLOCK_ELEMENTS = 2**14, 2**16  # of a value in one, wanted and at most
+PRODUCT_BLOCK_ROWS = 16, 48  # the fewest and the most in one that has a product
 MIN_PART_TERMS = 8  # in each block's part of a sum over rows
 TASK_MAX_STEP, TASK_MIN_WORK = 2**18, 2**18  # operations, in one step and in all tasks together
 TASK_MAX_HELD, TASK_MIN_REUSE = 2**19, 4  # elements, unless there are so many operations for each

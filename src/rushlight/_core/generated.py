@@ -43,6 +43,13 @@ class Request(NamedTuple):
     literals: frozenset[int] | None = None  # the sizes that are no symbols; by default, small ones
 
 
+class Repeats(NamedTuple):
+    """Runs in a row. For each, the arrays and then the outputs lie so many bytes further on."""
+
+    times: int
+    shifts: list[int]
+
+
 class Built(Protocol):
     """A function as code, for some sizes and floats."""
 
@@ -51,12 +58,12 @@ class Built(Protocol):
         """Those of its results."""
 
     def run(
-        self, arrays: list[Array], outputs: list[Array] | None = None, shifts: Array | None = None
+        self,
+        arrays: list[Array],
+        outputs: list[Array] | None = None,
+        repeats: Repeats | None = None,
     ) -> list[Array] | None:
-        """The results, or None if the eager kernels must do it, perhaps to raise an error.
-
-        With `shifts` it runs once for each row, with the arrays and outputs so many bytes on.
-        """
+        """The results, or None if the eager kernels must do it, perhaps to raise an error."""
 
 
 class Generator(Protocol):

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rushlight._backends.arrays import host
 from rushlight._core import dtypes
-from rushlight._core.geometry import Shape, dense_strides
+from rushlight._core.geometry import Shape, dense_strides, replaced
 from rushlight._core.patterns import has_symbols
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 _MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
 _MAX_TABLE = 2**22
+_MAX_UNROLLED = 4  # taps along one dimension of a generated loop
 _LONG_WINDOW = 32  # taps; NumPy is quicker at a single window of this many
 
 
@@ -96,14 +98,47 @@ def _kernel(plan: Plan) -> Kernel:
     return EagerKernel(planned[0], plan.spec, kernel, arrange)
 
 
-# Over the last dimensions. A position counts along those dimensions, flattened.
-def _lower(b: Builder, plan: Plan, x: Ref, *params: object) -> Ref | None:
-    if has_symbols(params) or is_symbolic(*x.shape[2:]) or (planned := native_job(plan)) is None:
+def _tap_by_tap(b: Builder, x: Ref, taps: Shape, counts: Shape, sliding: Sliding) -> Ref:
+    """For windows that lie within the values. One dimension at a time, which keeps loops long."""
+    rank, size = len(taps), x.shape[-len(taps) :]
+    best, shift = x, b.number(0, x.dtype).expanded(x.shape)  # floats hold so few positions
+    for at in reversed(range(rank)):
+        window = at - rank, counts[at], sliding.stride[at], taps[at]
+        moves = (b.number(tap * dense_strides(size)[at], x.dtype) for tap in range(taps[at]))
+        shifts = [b.added(x, y) for x, y in zip(_taps_of(shift, *window), moves, strict=True)]
+        best, shift = b.first_maximum(_taps_of(best, *window), shifts)
+    corners = tap_positions(size, (1,) * rank, counts, sliding).reshape(counts)
+    positions = b.added(shift, b.constant(corners.astype(x.dtype._numpy)))
+    return b.positions_in(x, math.prod(size), b.cast(positions, dtypes.int64), best)
+
+
+def _taps_of(x: Ref, dim: int, count: int, stride: int, taps: int) -> list[Ref]:
+    dim, step = dim % len(x.shape), x.strides[dim]
+    first = x.laid(replaced(x.shape, dim, count), replaced(x.strides, dim, step * stride))
+    return [first._replace(offset=x.offset + tap * step) for tap in range(taps)]
+
+
+def _lower(
+    b: Builder, plan: Plan, x: Ref, taps: Shape, counts: Shape, sliding: Sliding
+) -> Ref | None:
+    if (
+        has_symbols(plan.params)
+        or is_symbolic(*x.shape[2:])
+        or (planned := native_job(plan)) is None
+    ):
         return None
-    job, taps = planned[0], b.constant(planned[1])
-    return b.library_call(job, [b.contiguous(x), taps], plan.spec)
+    size = x.shape[-len(taps) :]
+    ends = [
+        (n - 1) * step + width for n, step, width in zip(counts, sliding.stride, taps, strict=True)
+    ]
+    is_within = not any(sliding.padding) and all(map(operator.le, ends, size))
+    if is_within and 1 < max(taps) <= _MAX_UNROLLED:
+        return _tap_by_tap(b, x, taps, counts, sliding)
+    positions = b.library_call(planned[0], [b.contiguous(x), b.constant(planned[1])], plan.spec)
+    return b.positions_in(x, math.prod(size), positions)
 
 
+# Over the last dimensions. A position counts along those dimensions, flattened.
 argmax_pool = General(
     "argmax_pool",
     "x; taps, counts, sliding",

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from rushlight._backends.arrays import host
 from rushlight._core import dtypes
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced
+from rushlight._core.patterns import has_symbols
 from rushlight._core.primitive import Kernel, Plan
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import Symbolic
@@ -24,6 +25,10 @@ from rushlight._core.tensor import Array
 from rushlight._primitives.batching import along
 from rushlight._primitives.families import General
 from rushlight._primitives.matmul import matmul
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
 
 Map = tuple[Any, ...]  # a subclass of `Resampling`, and then the values of its fields
 
@@ -278,6 +283,26 @@ def _kernel(plan: Plan) -> Kernel:
     return kernel
 
 
+def _lower(b: Builder, plan: Plan, x: Ref, dim: int, map: Map, transposed: bool) -> Ref | None:
+    """Of the maps that only repeat each value, or add up equal runs."""
+    if has_symbols(map) or not x.dtype.is_floating_point:
+        return None
+    length, count = x.shape[dim], plan.spec.shape[dim]
+    table, (few, many) = _table(map, transposed, x.dtype._numpy), sorted((length, count))
+    if many % few or table.weights is not None or len(table.rows) < count:
+        return None
+    run, step = many // few, x.strides[dim]
+    is_sum = count < length and np.array_equal(table.starts, np.arange(0, length, run))
+    if not np.array_equal(table.columns, np.arange(many) // (1 if is_sum else run)):
+        return None
+    shape = (*x.shape[:dim], few, run, *x.shape[dim + 1 :])
+    steps = (step * run, step) if is_sum else (step, 0)
+    runs = x.laid(shape, (*x.strides[:dim], *steps, *x.strides[dim + 1 :]))
+    return (
+        b.reduce("sum", runs, (dim + 1,), x.dtype) if is_sum else runs if count >= length else None
+    )
+
+
 resample: General = General(
     "resample",
     "x; dim, map, transposed",
@@ -286,4 +311,5 @@ resample: General = General(
     derivatives=[lambda g, dim, map, transposed: call(resample, g, dim, map, not transposed)],
     batch=along("dim"),
     linearity="joint",
+    lower=_lower,
 )

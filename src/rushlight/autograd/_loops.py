@@ -20,7 +20,7 @@ from rushlight._backends.arrays.host import spec_of
 from rushlight._core import generated, marks
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
-from rushlight._core.generated import Built, Request, TensorOf
+from rushlight._core.generated import Built, Repeats, Request, TensorOf
 from rushlight._core.interpreters import AtOnce, BeneathAutograd
 from rushlight._core.kinds import innermost
 from rushlight._core.primitive import Plan
@@ -143,6 +143,8 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
     summed = tuple(at for at, is_stacked in enumerate(stacked) if not is_stacked)
     for at in summed:
         results[at][...] = 0
+    if loop.has_weight:  # so that each step multiplies by a matrix whose rows are contiguous
+        operands = [*operands[:-1], np.ascontiguousarray(operands[-1].mT).mT]
 
     def by_step(array: Array, is_sliced: bool) -> Array:
         return array[::way] if is_sliced else array[None]
@@ -153,10 +155,10 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
 
     def run(states: list[Array], first: int, length: int) -> None:
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
-        shifts = np.arange(length)[:, None] * [x.strides[0] * (len(x) > 1) for x in arrays]
+        repeats = Repeats(length, [x.strides[0] * (len(x) > 1) for x in arrays])
         now = [each[0] for each in arrays]
         built = _built(step, [*map(spec_of, now[:count])], loop, length)
-        if built is None or not built.run(now[:count], now[count:], shifts):
+        if built is None or not built.run(now[:count], now[count:], repeats):
             for at in range(length):
                 now = [each[at if len(each) > 1 else 0] for each in arrays]
                 for target, value in zip(now[count:], on_arrays(step, now[:count]), strict=True):

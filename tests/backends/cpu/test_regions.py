@@ -149,15 +149,3 @@ def test_each_rows_own_matrices_are_multiplied_in_its_tile(dtype, sizes):
         operands = rl.randn(rows, 5, dtype=dtype), rl.randn(rows, 5, 3, dtype=dtype).mT
         rl.testing.assert_close(compiled(*operands), step(*operands), rtol=1e-4, atol=1e-5)
     assert not re.search(r"mm \[(70|\d*\*?n\d), \d+, \d+\]", str(rl.explain(compiled)))
-
-
-def test_the_maps_that_feed_a_lone_product_join_its_tiles(checked_launches):
-    def gated(x, y, scale, weight):
-        first, second = (x * scale).sigmoid() * y, (x - y).tanh() * y.square()
-        return rl.cat([first, second, first * second], 1) @ weight, first.sum(0)
-
-    launches = checked_launches(
-        gated, lambda: (rl.randn(70, 50), rl.randn(70, 50), rl.randn(50), rl.randn(150, 9))
-    )
-    assert len(regions_in(launches)) == 1
-    assert any("tanh" in part.label for part in tiled(launches))

@@ -34,7 +34,8 @@ def bits(tensors):
     return [each.numpy().tobytes() for each in tensors]
 
 
-def test_the_number_of_threads_changes_no_bit(set_threads):
+def test_the_number_of_threads_changes_no_bit(set_threads, monkeypatch):
+    monkeypatch.setattr(threads, "is_in_a_recording", False)  # as it may be in an earlier test's
     fast = assert_replay_agrees(shared_out, shared_out_args, rtol=1e-4, atol=1e-2)
     args = shared_out_args()
     set_threads(1)

@@ -22,6 +22,7 @@ from rushlight._compiler.executable import Executable, Run, Timing, run_eagerly
 from rushlight._compiler.ir.graph import Graph
 from rushlight._compiler.passes.lowering import Lowering
 from rushlight._compiler.passes.schedule import EagerCall, Schedule
+from rushlight._core.generated import Repeats
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import computed
 from rushlight._core.tensor import Array
@@ -152,11 +153,10 @@ class CpuExecutable(Executable):
                 linked.sizes = run.sizes.values
             buffers = _buffers_for(linked.needs, self._constants_address)
             self._runtime.addresses(arrays + outputs, buffers.arguments)
-            if run.shifts is None:
+            if run.repeats is None:
                 has_passed = self._run_segments(linked, buffers, run)
             else:
-                shifts = np.insert(run.shifts, len(arrays) - 1, 0, 1)  # the numbers stay
-                has_passed = self._run_repeatedly(linked, buffers, shifts)
+                has_passed = self._run_repeatedly(linked, buffers, run.repeats, len(arrays) - 1)
             _idle.append(buffers)
             return has_passed
         finally:
@@ -177,14 +177,16 @@ class CpuExecutable(Executable):
                 return False
         return True
 
-    def _run_repeatedly(self, linked: _LinkedSchedule, buffers: _Buffers, shifts: Array) -> bool:
-        (table,), addresses = linked.segments, buffers.addresses(shifts.shape[1])
+    def _run_repeatedly(
+        self, linked: _LinkedSchedule, buffers: _Buffers, repeats: Repeats, inputs: int
+    ) -> bool:
+        (table,), (times, shifts) = linked.segments, repeats
         assert isinstance(table, LaunchTable)
-        for moved in addresses + shifts:
-            addresses[:] = moved
-            if self._runtime.run(table.address, buffers.address, False):
-                return False
-        return True
+        moves = [*[0] * launch.FIRST_ARGUMENT, *shifts[:inputs], 0, *shifts[inputs:]]  # 0: numbers
+        words = (ctypes.c_int64 * len(moves))(*moves)
+        return not self._runtime.run_repeatedly(
+            table.address, buffers.address, words, len(moves), times
+        )
 
     def timings(self) -> Iterator[Timing]:
         """Each launch's mean time. Its parts were timed on one tile, and share that time."""

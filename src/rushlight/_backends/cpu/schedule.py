@@ -28,6 +28,7 @@ from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes import memory, regions, tiling
 from rushlight._compiler.passes.fusion import Step, fuse
+from rushlight._compiler.passes.lone_products import set_lone_products_apart
 from rushlight._compiler.passes.parallelize import (
     ParallelTasks,
     are_mostly_tasks,
@@ -62,13 +63,14 @@ class CpuScheduler(Scheduler[Launch]):
         steps = with_parallel_tasks(fuse(program.nodes, results, into_reductions=True), results)
         if are_mostly_tasks(steps):
             return steps
-        tiled = tiling.tile(program, self.vector_bytes)
+        apart = set_lone_products_apart(program)
+        tiled = tiling.tile(program, self.vector_bytes, apart)
         # A partial write to an argument needs its terms whole, so that it can be made last.
         patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
         scatters = {x for x in tiled if isinstance(x.op, ir.Scatter) and not x.op.is_masked}
         tiled = reductions.with_tiny_products_as_sums(tiled)
         steps = fuse(tiled, results, into_reductions=True, scatters=scatters - patches)
-        steps = in_row_blocks(steps, results, set(program.commits.values()))
+        steps = in_row_blocks(steps, results, set(program.commits.values()), apart)
         return with_parallel_tasks(steps, results)
 
     def launches(self, step: Step, is_parallel: bool = True) -> list[Launch]:
@@ -83,7 +85,11 @@ class CpuScheduler(Scheduler[Launch]):
         if isinstance(op, ir.Product):
             left, right = node.inputs
             sizes = node.dtype.itemsize, node.shape, left.shape[-1]
-            op = ir.LibraryCall(products.Product(*sizes, left.strides, right.strides, is_parallel))
+            job = products.Product(*sizes, left.strides, right.strides, is_parallel)
+            if blocks := self._cache.blocks:
+                shape = node.shape[0] // blocks.rows * blocks.block, node.shape[1]
+                job = job._replace(shape=shape, is_parallel=False, is_one_task=True)
+            op = ir.LibraryCall(job)
         if isinstance(op, ir.LibraryCall):
             places = [*map(self.at, step.reads), self.locations[node]]
             return _labelled(self._jobs.launches(op.job, places), step)
@@ -141,7 +147,12 @@ class CpuScheduler(Scheduler[Launch]):
             for step in blocks.steps
         ]
         owner = {part: part for part in parts.values()}
-        scratch = memory.allocate(on_parts, owner, self.locations, LOCAL, ALIGNMENT)
+        factors = [step.nodes[-1] for step in blocks.steps if isinstance(step.op, ir.Product)]
+        packed = [products.packing_bytes(x.shape[1], x.dtype.itemsize) for x in factors]
+        first = aligned(max([ALIGNMENT, *packed]))
+        scratch = memory.allocate(on_parts, owner, self.locations, LOCAL, first)
+        work = 4 * sum(math.prod(step.shape) for step in blocks.steps)
+        work += sum(x.numel * x.inputs[1].shape[0] // 4 for x in factors)
         self.locations.update({node: self.locations[part] for node, part in parts.items()})
         self._cache.blocks = blocks
         calls = [call for step in blocks.steps for call in self.launches(step)]
@@ -151,7 +162,7 @@ class CpuScheduler(Scheduler[Launch]):
             Function(name="rl_tiles"),
             [*Location(ARENA, 0), *sizes, *[0] * 4, calls],
             blocks.count,
-            computed(grain_for, blocks.count, 4 * sum(math.prod(x.shape) for x in blocks.steps)),
+            computed(grain_for, blocks.count, work),
             scratch_bytes=scratch,
             label=f"{written(blocks.rows)} rows, in blocks",
         )

@@ -131,10 +131,6 @@ class RunContext:
         self.address = ctypes.addressof(self._words)
         self.arguments = self.address + 8 * (_HEADER + FIRST_ARGUMENT)
 
-    def addresses(self, count: int) -> Array:
-        """Those of the first arguments, as an array that can be written."""
-        return np.ctypeslib.as_array(self._words)[_HEADER + FIRST_ARGUMENT :][:count]
-
     def __getitem__(self, slot: int) -> int:
         return self._words[_HEADER + slot]
 

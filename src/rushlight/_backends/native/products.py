@@ -24,6 +24,12 @@ def even_block(size: int, largest: int, multiple: int = 1) -> int:
     return -(-size // (blocks * multiple)) * multiple
 
 
+def packing_bytes(columns: int, itemsize: int) -> int:
+    """The scratch memory of a task."""
+    panel = runtime.load().panel_bytes // itemsize
+    return (tuning.PACKED_ROWS + -(-columns // panel) * panel) * tuning.PRODUCT_DEPTH * itemsize
+
+
 class AddParts(NamedTuple):
     """The sum of arrays that start `stride` elements apart. It reads up to a vector too far."""
 
@@ -48,6 +54,7 @@ class Product(NamedTuple):
     right_strides: Shape
     is_parallel: bool = True  # or else the work of one thread, which has no workspace
     is_split: bool | None = None  # whether it is split-K, if that has been decided already
+    is_one_task: bool = False  # which takes no notice of `start` and `stop`
 
     @property
     def splits(self) -> int:
@@ -80,7 +87,7 @@ class Product(NamedTuple):
             [*left, *right, *target, *sizes],
             count,
             grain_for(count, work // 4),
-            scratch_bytes=(tuning.PACKED_ROWS + wide) * tuning.PRODUCT_DEPTH * size,
+            scratch_bytes=packing_bytes(wide, size),
             workspace_bytes=is_split * (splits * rows * columns * size + launch.ALIGNMENT),
         )
         if not is_split:
@@ -90,6 +97,8 @@ class Product(NamedTuple):
 
     def _block(self, rows: int, columns: int, matrices: int, work: int) -> tuple[int, int]:
         """The largest block that leaves each thread a few tasks."""
+        if self.is_one_task:
+            return rows, columns
         panel = runtime.load().panel_bytes // self.itemsize
         tall = even_block(rows, tuning.PRODUCT_TASK_ROWS, 6)
         wide = even_block(columns, tuning.PRODUCT_TASK_BYTES // self.itemsize, panel)

@@ -6,6 +6,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
 
 import numpy as np
@@ -95,13 +96,18 @@ class Runtime:
         pointer, number, anything = ctypes.c_void_p, ctypes.c_int64, ctypes.py_object
         flag = ctypes.c_int
         self.run = ctypes.CFUNCTYPE(flag, pointer, pointer, flag)(("rl_run", self.library))
+        repeating = ctypes.CFUNCTYPE(flag, pointer, pointer, pointer, flag, number)
+        self.run_repeatedly = repeating(("rl_run_repeatedly", self.library))
         # These keep the GIL.
         self.check = ctypes.PYFUNCTYPE(number, pointer, anything, anything)(
             ("rl_check", self.library)
         )
         self.addresses = ctypes.PYFUNCTYPE(None, anything, pointer)(("rl_addresses", self.library))
         functions = [address(getattr(ctypes.pythonapi, name)) for name in _PYTHON_FUNCTIONS]
-        table = [*functions, object.__basicsize__, id(np.ndarray), id(Exception)]
+        # Up to 3.12, every change to a dict gives it a new version, which follows its size.
+        header = object.__basicsize__
+        version_at = (header + 8) * (sys.version_info < (3, 13))
+        table = [*functions, header, version_at, id(np.ndarray), id(Exception)]
         self.library.rl_bind((number * len(table))(*table))
 
 

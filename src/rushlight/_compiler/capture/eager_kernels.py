@@ -22,7 +22,7 @@ from rushlight._compiler.passes.lowering import Lowering
 from rushlight._core import deferral, dtypes
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
-from rushlight._core.generated import Request, Routine, TensorOf
+from rushlight._core.generated import Repeats, Request, Routine, TensorOf
 from rushlight._core.interpreters import BeneathAutograd, Execution
 from rushlight._core.patterns import Substitution
 from rushlight._core.primitive import Primitive
@@ -160,13 +160,16 @@ class _Built(NamedTuple):
     specs: list[Spec]
 
     def run(
-        self, arrays: list[Array], outputs: list[Array] | None = None, shifts: Array | None = None
+        self,
+        arrays: list[Array],
+        outputs: list[Array] | None = None,
+        repeats: Repeats | None = None,
     ) -> list[Array] | None:
         for each in arrays + outputs if outputs else arrays:
             if not each.flags.aligned:
                 return None
         outputs = outputs or list(map(self.executable.allocate, self.specs))
-        return self.executable.run(arrays, Run((), self.sizes, shifts=shifts), outputs)
+        return self.executable.run(arrays, Run((), self.sizes, repeats=repeats), outputs)
 
 
 class EagerKernels:

@@ -17,10 +17,11 @@ from typing import NamedTuple, TypeGuard, cast
 
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Ref, graph
-from rushlight._compiler.ir.builder import Builder, formula
+from rushlight._compiler.ir.builder import formula
 from rushlight._compiler.ir.graph import Number, Window
 from rushlight._compiler.passes import complex_parts
 from rushlight._compiler.passes.decomposition import decomposed, is_filled
+from rushlight._compiler.passes.maxima import MaximaBuilder
 from rushlight._core import dtypes
 from rushlight._core.primitive import Operand, Plan, Primitive, Rule
 from rushlight._core.scalars import Formula
@@ -46,7 +47,7 @@ class Slot(NamedTuple):
     offset: int  # in bytes
 
 
-class Lowering(Builder):
+class Lowering(MaximaBuilder):
     """Lowers one graph. After the graph's own inputs comes one more, the table of `slots`."""
 
     arithmetic: Set[dtypes.dtype] = _ARITHMETIC

@@ -4,8 +4,9 @@
                                                                        those four, on the block
 
 What only these loops read, as `e` here, is never a whole array. Unlike a tiled region, a block
-keeps the layout, so it needs no matrix product to be worthwhile. A reduction over the rows gives a
-part for each block. Large ones elsewhere are split into parts too, for threads.
+keeps the layout, so it needs no matrix product to be worthwhile, though a lone one may join it. A
+reduction over the rows gives a part for each block. Large ones elsewhere are split into parts too,
+for threads.
 """
 
 from __future__ import annotations
@@ -53,6 +54,12 @@ def _blocks_in(rows: int, block: int) -> int:
 
 def _block_for(rows: int, elements: int) -> int:
     return max(min(tuning.BLOCK_ELEMENTS * rows // elements, rows // tuning.MIN_BLOCKS), 1)
+
+
+def _block_with_product(rows: int, elements: int) -> int:
+    """Each block streams the whole weight, so it takes more rows. But two threads need two."""
+    least, most = tuning.PRODUCT_BLOCK_ROWS
+    return min(max(least, _block_for(rows, 1)), most, -(-rows // 2))
 
 
 def _elements(step: Step) -> int:
@@ -111,12 +118,16 @@ def common_rows(first: int, second: int) -> int | None:
 class _Run:
     """Steps that will share blocks, and those among them that must wait for all the rows."""
 
-    def __init__(self) -> None:
+    def __init__(self, apart: Collection[Node]) -> None:
+        self._apart = apart
         self.members: list[Step] = []
         self.late: list[Step] = []
         self.rows = self._elements = 0
         self._by_rows: set[Node] = set()  # what the members write
         self._unfinished: set[Node] = set()  # their sums over rows, and what the late steps write
+
+    def is_large(self, step: Step) -> bool:
+        return hint(_elements(step)) >= tuning.MIN_BLOCKED or step.nodes[-1] in self._apart
 
     def needs(self, step: Step) -> bool:
         return any(x.node in self._by_rows or x.node in self._unfinished for x in step.reads)
@@ -127,10 +138,17 @@ class _Run:
 
     def admit(self, step: Step) -> bool:
         op, sources = step.op, {ref.node for ref in step.reads}
-        is_alike = is_same(_elements(step), self._elements) or sources & self._by_rows
-        if not (is_alike if self.members else _is_large(_elements(step))) or not step.shape:
+        is_joined = step.nodes[-1] in self._apart or not sources.isdisjoint(self._by_rows)
+        is_alike = is_joined or is_same(_elements(step), self._elements)
+        if not (is_alike if self.members else self.is_large(step)) or not step.shape:
             return False
         rows = common_rows(self.rows, step.shape[0]) if self.members else step.shape[0]
+        for target in op.targets if isinstance(op, ir.Assemble) else ():
+            rows = (rows and target.shape and common_rows(rows, target.shape[0])) or None
+            if not (rows and keeps_to_rows(target._replace(node=step.nodes[-1]), rows, ())):
+                return False
+        if isinstance(op, ir.Product) and step.reads[1].node in self._by_rows:
+            return False
         elements = max(self._elements, _elements(step), key=hint)
         if rows is None or hint(rows) < tuning.MIN_BLOCKS or sources & self._unfinished:
             return False
@@ -154,10 +172,12 @@ class _Run:
 
     def steps(self, uses: Counter[Node]) -> Iterator[Step]:
         members, rest = self.members, self.late
-        if sum(_is_large(_elements(step)) for step in members) < 2:
+        if sum(map(self.is_large, members)) < 2:
             rest = members + rest
         else:
-            block = computed(_block_for, self.rows, self._elements, lowest=1)
+            has_product = any(isinstance(step.op, ir.Product) for step in members)
+            choose = _block_with_product if has_product else _block_for
+            block = computed(choose, self.rows, self._elements, lowest=1)
             op = RowBlocks(members, self.rows, block)
             yield from self._together(op, uses)
         for step in rest:
@@ -169,33 +189,55 @@ class _Run:
         reads = [x for step in op.steps for x in step.reads if x.node not in self._by_rows]
         made = (node for step in op.steps for node in step.writes)
         writes = [node for node in made if not inside[node] or inside[node] < uses[node]]
+        op.steps = [x for step in op.steps for x in _on_blocks(step, self._by_rows - {*writes})]
         yield Step([Node(op, reads, (0,), dtypes.uint8)], (0,), 0, reads, writes)
         for step in totals:
             yield from _shared_out(step)
 
 
-def _is_large(elements: int) -> bool:
-    return hint(elements) >= tuning.MIN_BLOCKED
+def _on_blocks(step: Step, local: set[Node]) -> list[Step]:
+    """A product takes and gives only a block's own memory, so it may need copies."""
+    if not isinstance(step.op, ir.Product):
+        return [step]
+
+    def copying(node: Node, source: Ref) -> Step:
+        node.op, node.inputs = ir.Map(ir.COPY, node.dtype), [source]
+        return Step([node], node.shape, step.position, [source], [node])
+
+    (node,), (left, right), steps = step.nodes, step.reads, [step]
+    if left.node not in local:
+        steps.insert(0, copying(rows := Node(ir.Op(), [], left.shape, left.dtype, "copy"), left))
+        node.inputs = step.reads = [rows.whole(), right]
+    if node not in local:
+        step.nodes = step.writes = [Node(node.op, node.inputs, node.shape, node.dtype, node.label)]
+        steps.append(copying(node, step.nodes[0].whole()))
+    return steps
 
 
 def in_row_blocks(
-    steps: list[Step], results: Collection[Node], commits: Collection[Node]
+    steps: list[Step],
+    results: Collection[Node],
+    commits: Collection[Node],
+    apart: Collection[Node] = (),
 ) -> list[Step]:
-    """The steps, with runs of them as one each. Those that make `commits` stay, to be in place."""
+    """The steps, with runs of them as one each. Those that make `commits` stay, to be in place.
+
+    `apart` has the lone products and their loops, which are worth blocks however small they are.
+    """
     uses = Counter([*results, *(ref.node for step in steps for ref in step.reads)])
-    ordered, run = list[Step](), _Run()
+    ordered, run = list[Step](), _Run(apart)
     for step in steps:
-        is_loop = isinstance(step.op, (ir.Map, ir.Reduce, ir.Gather))
+        is_loop = isinstance(step.op, (ir.Map, ir.Reduce, ir.Gather)) or step.nodes[-1] in apart
         is_free = is_loop and not any(node in commits for node in step.writes)
         if is_free and run.admit(step):
             continue
-        if is_free and not _is_large(_elements(step)) and not run.needs(step):
+        if is_free and not run.is_large(step) and not run.needs(step):
             ordered.append(step)
-        elif is_free and not _is_large(_elements(step)):
+        elif is_free and not run.is_large(step):
             run.postpone(step)
         else:
             ordered += run.steps(uses)
-            run = _Run()
+            run = _Run(apart)
             if not (is_free and run.admit(step)):
                 ordered += _shared_out(step)
     return [*ordered, *run.steps(uses)]

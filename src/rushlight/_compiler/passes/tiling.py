@@ -15,6 +15,7 @@ import bisect
 import functools
 import math
 from collections import Counter, defaultdict
+from collections.abc import Collection
 
 from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import COPY, Node, Ref
@@ -36,30 +37,6 @@ def _terms_by_product(program: ir.Program) -> dict[Node, int]:
             fewer, sums[node] = sorted(sides, key=len)
             sums[node] += fewer
     return {product: len(terms) for terms in sums.values() for product in terms}
-
-
-def _feeders(program: ir.Program) -> dict[Node, int]:
-    """The maps that make a short product's rows from arguments, and how many rows those are.
-
-    Alone, each is too small to share among threads, and the tiles would fetch its result from
-    another core. The step of a recurrent layer's backward pass is such a program.
-    """
-    found: dict[Node, int] = {}
-    for product in program.nodes:
-        if isinstance(product.op, ir.Product) and len(product.shape) == 2:
-            left, chain = product.inputs[0], dict[Node, int]()
-            rows, pending = left.shape[0], [left.node]
-            if not tuning.TILE_MIN_ROWS <= hint(rows) <= tuning.MAX_FED_ROWS:
-                return {}
-            for node in pending:  # which grows meanwhile
-                if isinstance(node.op, (ir.Map, ir.Assemble)) and node not in chain:
-                    chain[node] = rows
-                    pending += (x.node for x in node.inputs if hint(x.distinct) >= hint(rows))
-            is_from_arguments = all(x in chain or isinstance(x.op, ir.Argument) for x in pending)
-            if found or not is_from_arguments or len(chain) < tuning.MIN_FEEDERS:
-                return {}
-            found = chain
-    return found
 
 
 @functools.lru_cache(maxsize=1024)
@@ -93,15 +70,14 @@ class _Sources:
 
 
 class _Tiler:
-    def __init__(self, program: ir.Program, vector_bytes: int) -> None:
-        self.program, self.vector_bytes = program, vector_bytes
+    def __init__(self, program: ir.Program, vector_bytes: int, apart: Collection[Node]) -> None:
+        self.program, self.vector_bytes, self._apart = program, vector_bytes, apart
         self.ready: dict[Node, int] = {}  # the first stage at which all of a value can be read
         self.region_of: dict[Node, Region] = {}  # for the nodes that have rows
         self.summed_in: dict[Node, Region] = {}  # for sums over rows
         self.row_inputs: dict[Node, list[Ref]] = {}  # a member's inputs, with rows first
         self.total_of: dict[Node, Node] = {}  # row sums that share another's accumulator
         self.rematerialized: set[Node] = set()  # computed in each region that reads them
-        self.feeders = _feeders(program)
         self.terms = _terms_by_product(program)
         self.regions: dict[tuple[int, int], Region] = {}
         self.sizes: set[int] = set()  # the rows of those
@@ -111,7 +87,7 @@ class _Tiler:
     def run(self) -> list[Node]:
         last_draw = last_check = 0
         for node in self.program.nodes:
-            if not self._join_region(node):
+            if node in self._apart or not self._join_region(node):
                 stage = max((self.ready[ref.node] for ref in node.inputs), default=0)
                 stage = max(stage, self._sources.first_stage(node, self._last_stage))
                 if isinstance(node.op, ir.Check):
@@ -170,7 +146,7 @@ class _Tiler:
         if latest and isinstance(op, ir.Product):
             return len(node.shape) == 3 and self._join(node, latest, inputs)
         if isinstance(op, ir.Map):
-            rows = self.feeders.get(node, op.rows)
+            rows = op.rows
             starts = hint(rows) >= tuning.TILE_MIN_ROWS and self._join(
                 node, rows, inputs, starts=True
             )
@@ -392,6 +368,6 @@ class _Tiler:
         return [Node(region, outer, (0,), dtypes.uint8), *finishing]
 
 
-def tile(program: ir.Program, vector_bytes: int) -> list[Node]:
-    """The program's nodes in stages, with each region as a single node."""
-    return _Tiler(program, vector_bytes).run()
+def tile(program: ir.Program, vector_bytes: int, apart: Collection[Node] = ()) -> list[Node]:
+    """The program's nodes in stages, with each region as a single node. Those `apart` join none."""
+    return _Tiler(program, vector_bytes, apart).run()

@@ -21,7 +21,7 @@ static struct {
     double (*as_double)(Object);
     Object (*error)(void);
     int (*error_matches)(Object);
-    int64_t header_bytes;
+    int64_t header_bytes, dict_version_at; /* the second is 0 where dicts have no version */
     Object array_type, exception_type;
 } python;
 
@@ -46,10 +46,14 @@ void rl_addresses(Object arrays, char **table) {
         table[i] = ARRAY(python.list_item(arrays, i))->data;
 }
 
-enum { CONSTANT, CALL_ITSELF, OWNER, ITEM, ATTRIBUTE, LIST_ITEM, TUPLE_ITEM, APPLY };
+enum { CONSTANT, CALL_ITSELF, OWNER, ITEM, ATTRIBUTE, LIST_ITEM, TUPLE_ITEM, APPLY, SLOT };
 enum { ANY, IS, EQUAL, SAME_FLOAT, LIVE, TYPE_IS, DISTINCT, SAME_AS, LIST_SIZE, TUPLE_SIZE, KEYS, PLACE };
 
-typedef struct { int64_t read, owner, key, test, expected, detail; } Cell;
+typedef struct {
+    int64_t read, owner, key, test, expected, detail;
+    uint64_t version; /* of the dict in which it last found its `item`, or its keys */
+    Object item;
+} Cell;
 typedef struct { int64_t is_written; } Input;
 typedef struct { char *start, *end; } Span;
 typedef struct {
@@ -63,13 +67,25 @@ static Object owned(Object object) {
     return object;
 }
 
-static Object read_cell(const Cell *cell, Object *values, Object call) {
+/* No two states of any dicts have the same one, unless it is 0. */
+static uint64_t version_of(Object dict) {
+    return python.dict_version_at ? *(uint64_t *)((char *)dict + python.dict_version_at) : 0;
+}
+
+/* The first three kinds of read give no reference of their own. */
+static Object read_cell(Cell *cell, Object *values, Object call) {
     Object key = (Object)cell->key;
     switch (cell->read) {
-    case CONSTANT: return owned(key);
-    case CALL_ITSELF: return owned(call);
-    case OWNER: return owned(values[cell->owner]);
-    case ITEM: return owned(python.dict_item(values[cell->owner], key));
+    case CONSTANT: return key;
+    case CALL_ITSELF: return call;
+    case OWNER: return values[cell->owner];
+    case ITEM: {
+        uint64_t version = version_of(values[cell->owner]);
+        if (!version || version != cell->version)
+            cell->item = python.dict_item(values[cell->owner], key), cell->version = version;
+        return owned(cell->item);
+    }
+    case SLOT: return owned(*(Object *)((char *)values[cell->owner] + cell->key));
     case ATTRIBUTE: return python.attribute(values[cell->owner], key);
     case LIST_ITEM: return owned(python.list_item(values[cell->owner], cell->key));
     case TUPLE_ITEM: return owned(python.tuple_item(values[cell->owner], cell->key));
@@ -81,15 +97,18 @@ static int is_equal(Object a, Object b) {
     return a == b || (TYPE(a) == TYPE(b) && python.compare(a, b, PY_EQUAL) == 1);
 }
 
-/* `by_value` says that the keys are strings or integers, whose identity does not matter. */
-static int has_keys(Object dict, Object keys, int by_value) {
+/* `detail` says that the keys are strings or integers, whose identity does not matter. */
+static int has_keys(Object dict, Cell *cell) {
+    uint64_t version = version_of(dict);
+    if (version && version == cell->version) return 1;
     intptr_t position = 0, count = python.dict_size(dict);
-    Object key;
+    Object key, keys = (Object)cell->expected;
     if (count != python.tuple_size(keys)) return 0;
     for (intptr_t i = 0; i < count && python.dict_next(dict, &position, &key, 0); i++) {
         Object expected = python.tuple_item(keys, i);
-        if (key != expected && !(by_value && is_equal(key, expected))) return 0;
+        if (key != expected && !(cell->detail && is_equal(key, expected))) return 0;
     }
+    cell->version = version;
     return 1;
 }
 
@@ -138,7 +157,7 @@ static int is_interrupted(void) {
 
 /* Returns -1 and fills `found` if all is as it was. Otherwise it returns the first cell that
    differs, or the number of cells if tensors have begun to overlap. */
-int64_t rl_check(const Guard *guard, Object call, Object found) {
+int64_t rl_check(Guard *guard, Object call, Object found) {
     const Input *inputs = (const Input *)(guard->table + guard->cells);
     const int64_t *exports = (const int64_t *)(inputs + guard->inputs);
     Object *values = calloc(guard->cells + guard->buckets + 2 * guard->inputs, sizeof(Object));
@@ -147,7 +166,7 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
     Span *spans = (Span *)(seen + guard->buckets);
     int64_t at = 0;
     for (int holds = 1; at < guard->cells; at++) {
-        const Cell *cell = guard->table + at;
+        Cell *cell = guard->table + at;
         Object value = read_cell(cell, values, call), expected = (Object)cell->expected;
         int stops = !value && is_interrupted();
         values[at] = value = value ? value : owned(guard->missing);
@@ -165,7 +184,7 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
         case SAME_AS: holds = value == values[cell->detail]; break;
         case LIST_SIZE: holds = python.list_size(value) == cell->detail; break;
         case TUPLE_SIZE: holds = python.tuple_size(value) == cell->detail; break;
-        case KEYS: holds = has_keys(value, expected, cell->detail); break;
+        case KEYS: holds = has_keys(value, cell); break;
         case PLACE:
             holds = TYPE(value) == python.array_type && is_in_place(ARRAY(value), cell, inputs, spans);
             break;
@@ -176,7 +195,8 @@ int64_t rl_check(const Guard *guard, Object call, Object found) {
     if (is_interrupted()) result = 0;
     for (int64_t i = 0; result < 0 && i < guard->exports; i++)
         python.list_append(found, values[exports[i]]);
-    for (int64_t i = 0; i <= at && i < guard->cells; i++) python.decref(values[i]);
+    for (int64_t i = 0; i <= at && i < guard->cells; i++)
+        if (guard->table[i].read > OWNER) python.decref(values[i]);
     free(values);
     return result;
 }

@@ -185,4 +185,13 @@ int rl_run(Row *row, Context *context, int is_timed) {
     return 0;
 }
 
+/* Runs a table `times` times. After each, the first base pointers move on by their `shifts`. */
+int rl_run_repeatedly(Row *row, Context *context, const int64_t *shifts, int count, int64_t times) {
+    for (; times; times--) {
+        if (rl_run(row, context, 0)) return 1;
+        for (int slot = 0; slot < count; slot++) context->base[slot] += shifts[slot];
+    }
+    return 0;
+}
+
 int rl_registers(void) { return RL_REGISTERS; }

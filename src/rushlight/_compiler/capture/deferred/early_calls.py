@@ -135,8 +135,8 @@ class EarlyCalls:
         plain = [step for step in self._steps if not isinstance(step, _Table)]
         last: dict[Value | None, Value] = {x: x for x in plain if not isinstance(x, SizeRead)}
         last |= {window.value: value for value in plain for window in windows_of(value)}
-        for value in last.keys() - kept:
-            self._dying.setdefault(last[value], []).append(value)
+        for dead in last.keys() - kept:
+            self._dying.setdefault(last[dead], []).append(dead)
 
     def _fixed(self, outputs: set[Value]) -> set[Value | None]:
         fixed: set[Value | None] = {None}

@@ -6,8 +6,11 @@ by identity, so a guard accepts a fresh batch object and keeps no model alive.
 
 from __future__ import annotations
 
+import ctypes
 import enum
+import functools
 import struct
+import types
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,12 +20,13 @@ import numpy as np
 from rushlight._backends.native import runtime
 from rushlight._compiler.capture.refusal import Place
 from rushlight._core.geometry import Size
+from rushlight._core.tensor import TensorBase
 
 MISSING = object()
 
 # guard.c has the same two enumerations.
 Read = enum.IntEnum(
-    "Read", "CONSTANT CALL_ITSELF OWNER ITEM ATTRIBUTE LIST_ITEM TUPLE_ITEM APPLY", start=0
+    "Read", "CONSTANT CALL_ITSELF OWNER ITEM ATTRIBUTE LIST_ITEM TUPLE_ITEM APPLY SLOT", start=0
 )
 Test = enum.IntEnum(
     "Test",
@@ -118,6 +122,28 @@ def place(index: int, itemsize: int) -> int:
     return index << 8 | itemsize
 
 
+@functools.lru_cache(maxsize=256)
+def _offset_of(slot: types.MemberDescriptorType) -> int:
+    """From the `PyMemberDef`, which follows a descriptor's class and its two names."""
+    member = ctypes.c_ssize_t.from_address(id(slot) + object.__basicsize__ + 3 * 8).value
+    return ctypes.c_ssize_t.from_address(member + 2 * 8).value
+
+
+def _as_read_in_c(cell: Cell) -> tuple[Read, int]:
+    """A tensor's own fields are read straight from its memory, since they are half of all cells."""
+    owner = cell.owner
+    if cell.read is Read.ATTRIBUTE and owner and owner.test is Test.DISTINCT:
+        slot = (
+            getattr(owner.expected, cell.key, None)
+            if issubclass(owner.expected, TensorBase)
+            else None
+        )
+        if type(slot) is types.MemberDescriptorType and slot.__objclass__ is TensorBase:
+            return Read.SLOT, _offset_of(slot)
+    is_position = cell.read in (Read.LIST_ITEM, Read.TUPLE_ITEM)
+    return cell.read, cell.key if is_position else id(cell.key)
+
+
 class Guard:
     """The cells as a table for the runtime's one fixed C function."""
 
@@ -127,16 +153,14 @@ class Guard:
         distinct = sum(cell.test is Test.DISTINCT for cell in cells)
         words = [len(cells), len(inputs), len(exports), 4 << distinct.bit_length(), id(MISSING)]
         for cell in cells:
-            is_position = cell.read in (Read.LIST_ITEM, Read.TUPLE_ITEM)
-            words += [
-                cell.read,
-                cell.owner.number if cell.owner else 0,
-                cell.key if is_position else id(cell.key),
-            ]
+            read, key = _as_read_in_c(cell)
+            words += [read, cell.owner.number if cell.owner else 0, key]
             words += [
                 cell.test,
                 cell.expected if cell.test is Test.PLACE else id(cell.expected),
                 cell.detail,
+                0,
+                0,
             ]
             cell.value = None
         words += inputs
