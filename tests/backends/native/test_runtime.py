@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import rushlight as rl
+from rushlight._core.threads import threads
 from tests.compiler.processes import run
 from tests.compiler.replaying import assert_replay_agrees, replayed
 
