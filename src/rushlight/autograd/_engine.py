@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
@@ -44,6 +45,9 @@ Tensors = Tensor | GradientEdge | Iterable[Tensor | GradientEdge]
 OptionalTensors = Tensor | Iterable[Tensor | None] | None
 _new_pass = tuple.__new__  # quicker than the class
 _UNREPEATED = "derivative rules of a `backward` with hooks, custom functions or options"
+_OF_GRAD = "derivative rules of a `grad` that is not repeated from a record"
+_EAGER = "eager backward passes"
+T = TypeVar("T")
 
 
 def backward(
@@ -67,38 +71,37 @@ def backward(
     seeds = _seeds(tensors, grad_tensors)
     targets = None if inputs is None else _targets(inputs)[1]
 
-    def run(stages: Stages | None = None) -> None:
-        with accounting.timing(_UNREPEATED if deferral.queue else "eager backward passes"):
-            _run(seeds, targets, retain_graph, create_graph, accumulates=True, stages=stages)
-
-    with _Finishing():
+    arguments = seeds, targets, retain_graph, create_graph, True, None
+    if deferral.listener is None:
+        _finishing(_run, *arguments)
+    else:
+        run = functools.partial(_timed, _UNREPEATED if deferral.queue else _EAGER, *arguments)
         if deferral.queue is None or targets is not None or create_graph:
-            run()
+            _finishing(run)
         else:
-            deferral.queue.backward(seeds, not retain_graph, run)
-    deferral.end_step()
+            _finishing(deferral.queue.backward, seeds, not retain_graph, run)
+        deferral.end_step()
     heap.review()
 
 
-class _Finishing:
-    """Calls what `after_backward` was given, when the outermost such block ends without error."""
+def _timed(cause: str, *arguments: Any) -> dict[Node, Tensor]:
+    with accounting.timing(cause):
+        return _run(*arguments)
 
-    __slots__ = ("_is_outermost",)
 
-    def __enter__(self) -> None:
-        self._is_outermost = state.after_backward is None
-        if self._is_outermost:
-            state.after_backward = {}
-
-    def __exit__(self, error: object, *details: object) -> None:
-        if self._is_outermost:
-            waiting = state.after_backward
-            try:
-                while waiting and error is None:  # one may add another
-                    del waiting[finish := next(iter(waiting))]
-                    finish()
-            finally:
-                state.after_backward = None
+def _finishing(run: Callable[..., T], *arguments: object) -> T:
+    """Run a pass. If it is the outermost, then call what `after_backward` has been given."""
+    if state.after_backward is not None:
+        return run(*arguments)
+    waiting = state.after_backward = {}
+    try:
+        result = run(*arguments)
+        while waiting:  # one may add another
+            del waiting[finish := next(iter(waiting))]
+            finish()
+    finally:
+        state.after_backward = None
+    return result
 
 
 def after_backward(finish: Callable[[], object]) -> None:
@@ -170,15 +173,15 @@ def grad(
     seeds = _seeds(outputs, grad_outputs)
     listed, targets = _targets(inputs)
     strict = None if allow_unused or materialize_grads else listed
-
-    def run(stages: Stages | None = None) -> dict[Node, Tensor]:
-        with accounting.timing("derivative rules of a `grad` that is not repeated from a record"):
-            return _run(seeds, targets, retain_graph, create_graph, False, strict, stages)
-
-    releases = not (create_graph if retain_graph is None else retain_graph)
-    flags, queue = (releases, bool(create_graph), bool(strict)), deferral.queue
-    with _Finishing():
-        found = run() if queue is None else queue.grad(seeds, list(targets), flags, run)
+    run = functools.partial(
+        _timed, _OF_GRAD, seeds, targets, retain_graph, create_graph, False, strict
+    )
+    if (queue := deferral.queue) is None:
+        found = _finishing(run)
+    else:
+        releases = not (create_graph if retain_graph is None else retain_graph)
+        flags = releases, bool(create_graph), bool(strict)
+        found = _finishing(queue.grad, seeds, list(targets), flags, run)
     results = []
     for position, (tensor, node) in enumerate(listed):
         gradient = found.get(node)
@@ -462,6 +465,9 @@ def _run(
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
             if node.hooks is not None and (node.hooks.before or node.hooks.after):
                 deliver(pending, node.edges, _apply_hooked(node, gradient, wanted), needed, node)
+            elif type(node) is Leaf and not anomaly.mode.enabled:
+                node.apply(gradient, wanted)
+                continue
             elif gradient is not None or type(node) is Leaf:
                 if is_zero and not create_graph and isinstance(node, PrimitiveNode):
                     gradients = node.zeros()

@@ -70,15 +70,16 @@ class _Heap:
         libc.mallopt(_MMAP_THRESHOLD, tuning.HEAP_MIN_MAPPED)
 
     def start_reviews(self) -> None:
-        self._libc.mallinfo2.restype, self._libc.sbrk.restype = _Usage, ctypes.c_size_t
-        self._end_of_reserve = self._end()
+        self._libc.mallinfo2.restype = _Usage
+        self._end = ctypes.c_size_t.in_dll(self._libc, "__curbrk")  # what `sbrk(0)` would give
+        self._end_of_reserve = self._end.value
         self._overhead = _private_resident_bytes() - self._in_use()
         gc.callbacks.append(_after_collection)
         os.register_at_fork(after_in_child=self._after_fork)
 
     def review(self, is_urgent: bool) -> None:
         """Let the heap grow for steps that find the reserve taken, and trim one that has grown."""
-        if not self._is_watched and self._end() > self._end_of_reserve:
+        if not self._is_watched and self._end.value > self._end_of_reserve:
             self._start_watching()
         if (now := time.monotonic()) < self._next_review and not is_urgent:
             return
@@ -88,9 +89,6 @@ class _Heap:
             self._libc.mallopt(_MMAP_THRESHOLD, _LARGEST_KEPT_ARRAY)
         if self._is_watched:
             self._trim()
-
-    def _end(self) -> int:
-        return int(self._libc.sbrk(ctypes.c_ssize_t(0)))
 
     def _in_use(self) -> int:
         usage = self._libc.mallinfo2()

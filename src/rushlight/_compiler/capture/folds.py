@@ -6,6 +6,7 @@ import contextlib
 import copy
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from rushlight._compiler import tuning
@@ -29,6 +30,7 @@ from rushlight.autograd._pieces import SLICINGS, piece_of
 from rushlight.autograd._tape import PrimitiveNode, history
 
 _NO_SIZES, _new = Substitution(()), object.__new__
+_node_of, _spec_of, _version = attrgetter("_node_"), attrgetter("_spec_"), itemgetter(0)
 
 
 class _Tracer(SymbolicRecorder):
@@ -144,6 +146,7 @@ class Fold:
                 )
                 for x in held
             ]
+            self._are_arguments = [holder.is_argument for holder in self._holders]
             self._describe(root, inputs)
         # A node cannot hold its own result, so it holds the array and the version counter.
         kept = [
@@ -180,11 +183,11 @@ class Fold:
         outputs, kept, seen = quiet().run(self._forward, *tensors)
         if self._position is not None:
             result, node = outputs[self._position], _new(FoldedNode)
-            node.edges = [tensors[at]._node_ for at in self._sources]
+            node.edges = list(map(_node_of, map(tensors.__getitem__, self._sources)))
             node.spec, node.sequence, node.plan = result._spec_, next_sequence(), self
             node.hooks = node.origin = None
             node.recipe = counters = list(map(counter_of, seen))
-            node.saved = kept, [counter[0] for counter in counters]
+            node.saved = kept, list(map(_version, counters))
             result._node_ = node
         if self._pack is None:
             return outputs[0]
@@ -238,8 +241,8 @@ class Fold:
     def pull(self, node: FoldedNode, gradient: Tensor, wanted: Sequence[Any]) -> Gradients:
         kept, versions = node.saved
         is_plain = gradient._array_ is not None and state.stack.is_empty and deferral.queue is None
-        if is_plain and versions == [counter[0] for counter in node.recipe]:
-            specs = [x._spec_ for x in kept if isinstance(x, Tensor)]
+        if is_plain and versions == list(map(_version, node.recipe)):
+            specs = list(map(_spec_of, itertools.compress(kept, self._are_arguments)))
             key = gradient._spec_, *map(bool, wanted), *specs
             if key not in self._backward:
                 is_same = specs == [x.spec for x in self._holders if x.is_argument]
