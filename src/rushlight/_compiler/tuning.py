@@ -69,13 +69,11 @@ MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, he
 MIN_MODULE_CALLS, MAX_MODULE_RESULT = 12, 2**21  # and the bytes of their results, on average
 MODULE_CREDIT, MODULE_RECORDING_COST = 60_000, 20  # calls at first, and for each that is recorded
 PROMPT_RECORDINGS = 4  # in a row, after which each waits for twice as many misses as the last
-MAX_EARLY_BYTES, MAX_TABLE_ROWS = (
-    2**17,
-    32,
-)  # of a result made at once; sizes to keep it for
+MAX_EARLY_BYTES = 2**17  # of an early call's result, for its kernel to run at once
+MAX_TABLE_ROWS = 32  # sets of sizes for which the integers that follow from them are kept
 MAX_MODULE_SYMBOLS = 6  # from the arguments; more are a batch's bookkeeping
-MAX_CELLS_PER_CALL = 200
-MISSES_TO_RECORD, MISS_PER_REPLAY = 3, 0.125
+MAX_CELLS_PER_CALL = 200  # in its guard, beyond which its Python is faster
+MISSES_TO_RECORD, MISS_PER_REPLAY = 3, 0.125  # recent ones, and how many a replay forgives
 MAX_MODULE_MISSES, MAX_MODULE_VARIANTS = 24, 6  # besides one miss for every two replays
 
 # Eager kernels: `calls.py`.

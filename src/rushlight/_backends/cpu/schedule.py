@@ -65,11 +65,10 @@ class CpuScheduler(Scheduler[Launch]):
             return steps
         apart = set_lone_products_apart(program)
         tiled = tiling.tile(program, self.vector_bytes, apart)
-        # A partial write to an argument needs its terms whole, so that it can be made last.
-        patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
         scatters = {x for x in tiled if isinstance(x.op, ir.Scatter) and not x.op.is_masked}
         tiled = reductions.with_tiny_products_as_sums(tiled)
-        steps = fuse(tiled, results, into_reductions=True, scatters=scatters - patches)
+        scatters -= program.partial_writes  # which are made last, and so need their terms whole
+        steps = fuse(tiled, results, into_reductions=True, scatters=scatters)
         steps = in_row_blocks(steps, results, set(program.commits.values()), apart)
         return with_parallel_tasks(steps, results)
 

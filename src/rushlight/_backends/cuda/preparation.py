@@ -70,7 +70,7 @@ def prepared(program: ir.Program, is_replayed: bool) -> list[Node]:
         if node in moving and (base := ir.base_of(node)):
             moving.add(base.node)
     uses.update(program.results)
-    patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
+    patches = program.partial_writes
     least = tuning.MIN_CUBLAS if is_replayed else tuning.MIN_EAGER_CUBLAS
     for node in program.nodes:
         builder.label = node.label

@@ -109,7 +109,7 @@ class _Stager:
         self.capacity, self.parts = capacity, dict[Part, None]()
         self.part_of: dict[Node, Part] = {}
         self._readers = Counter(node for x in steps for node in {ref.node for ref in x.reads})
-        self._patches = {node for pair in program.commits.items() for node in ir.patches(*pair)}
+        self._patches = program.partial_writes
         self._written = {*self._patches, *program.commits.values()}
         self._early: set[Node] = set()  # follow from arguments alone, and cheaply
         self._scattered: set[Node] = set()  # any block may write to any of their rows

@@ -330,6 +330,11 @@ class Program:
     def results(self) -> list[Node]:
         return [*self.outputs, *self.commits.values()]
 
+    @property
+    def partial_writes(self) -> set[Node]:
+        """The nodes that each change a part of an argument."""
+        return {node for pair in self.commits.items() for node in patches(*pair)}
+
 
 def coalesce(
     refs: Sequence[Ref], tags: Sequence[bool] | None = None

@@ -262,7 +262,8 @@ class _Tiler:
             self.rematerialized = choose_rematerialized(stage, edges, members)
         for node in members:
             first = self.row_inputs[node][0]
-            if isinstance(node.op, ir.Product) and len(first.shape) > 2 == len(node.shape):
+            sums_matrices = len(first.shape) > 2 and len(node.shape) == 2
+            if isinstance(node.op, ir.Product) and sums_matrices:
                 self._narrow(homes[node].rows, math.prod(first.shape[1:]) * node.dtype.itemsize)
             region = self.regions[stage[node], homes[node].rows]
             (self.summed_in if node in self.summed_in else self.region_of)[node] = region

@@ -9,7 +9,7 @@ follow from sizes alone, such as the pairs of `n` atoms, are kept from one repla
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rushlight._backends.arrays.host import allocate
 from rushlight._compiler import tuning
@@ -50,10 +50,15 @@ class _Table:
 
     def __init__(self, values: list[Value], wanted: list[Value], symbols: Symbols) -> None:
         self.values, self.wanted = values, wanted
-        sizes: list[object] = []
+        sizes: list[int] = []
+
+        def noted(size: int) -> int:
+            sizes.append(size)
+            return size
+
         for value in values:
             parts = [value.plan.params, value.operands] if isinstance(value, Call) else []
-            map_sizes([*parts, windows_of(value)], lambda size: sizes.append(size) or size)  # type: ignore[func-returns-value]
+            map_sizes([*parts, windows_of(value)], noted)
         self.key = symbols.evaluator(list({id(x): x for x in sizes if is_symbolic(x)}.values()))
         self.results: dict[tuple[object, ...], list[Tensor]] = {}
 
@@ -199,7 +204,7 @@ class EarlyCalls:
             return run_kernel(plan_for(primitive, operands, params), operands)
         return call(primitive, *operands, *params)
 
-    def _reads(self, read: Any, known: Known, sizes: Substitution) -> bool:
+    def _reads(self, read: SizeRead, known: Known, sizes: Substitution) -> bool:
         count = values_of(_tensor(known, read.source, sizes), "a size").item()
         if not binds_a_symbol(read):
             return bool(count == read.size)

@@ -129,9 +129,7 @@ class ModuleVariant(Variant):
         if recording.recorder.live_numbers or graph.devices() - hardware.devices - {CPU}:
             raise Refusal("steps an optimizer, or uses a simulated GPU")
         used = {window.value for value in graph.values for window in windows_of(value)}
-        self._inputs: dict[
-            Value | None, int
-        ] = {}  # where the guard lists a tensor that covers each
+        self._inputs: dict[Value | None, int] = {}  # the guard's cell for a tensor that covers each
         for each in recording.before:
             origin = each.buffer and each.buffer.origin
             if origin and origin in used and is_same(origin.nbytes, each.spec.span):
