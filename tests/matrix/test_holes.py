@@ -20,8 +20,8 @@ REASONS = {
         Tensor.__int__ Tensor.__float__ Tensor.__index__ Tensor.__contains__""",
 }
 REFUSED = """
-    tensor_split nn.functional.one_hot Tensor.tolist Tensor.item Tensor.__repr__ Tensor.__complex__
-    Tensor.__int__ Tensor.__float__ Tensor.__index__""".split()  # noqa: SIM905
+    tensor_split Tensor.tolist Tensor.item Tensor.__repr__ Tensor.__complex__ Tensor.__int__
+    Tensor.__float__""".split()  # noqa: SIM905
 HOLES = [sample for sample in SAMPLES if sample.reads_values]
 REPLAYED = [sample for sample in HOLES if sample.name not in REFUSED]
 SIZES_READ = {
@@ -33,6 +33,7 @@ SIZES_READ = {
     "unique": lambda x: (x.unique(True, True, True), x.unique(True, True, True, 1)),
     "unique_consecutive": lambda x: x.unique_consecutive(True, True),
     "repeat_interleave": lambda x: x[0].repeat_interleave(x[1]),
+    "nn.functional.one_hot": lambda x: rl.nn.functional.one_hot(x),
     "bincount": lambda x: x[0].bincount(x[1].double()),
 }
 TRUTHS_READ = {
@@ -40,6 +41,7 @@ TRUTHS_READ = {
     "allclose": lambda x: x.allclose(x * 2),
     "equal": lambda x: x.equal(x * 2),
     "Tensor.__bool__": lambda x: bool(x[0]),
+    "Tensor.__index__": lambda x: (False, True)[x[0].sign().long()],
     "Tensor.__contains__": lambda x: 0 in x,
     "linalg.lstsq": lambda x: len(rl.linalg.lstsq(x[:, None], x[:, None], driver="gelss")[1]),
 }

@@ -46,7 +46,7 @@ def attending(device):
     return net.to(device), lambda x: net((x * 7).long().to(device))[..., 0].square().mean(), (4, 3)
 
 
-def trained(make, device, speed_up, steps=8):
+def trained(make, device, speed_up, steps=10):
     rl.manual_seed(0)
     net, loss_of, shape = make(device)
     optimizer = rl.optim.Adam(net.parameters(), lr=0.01, eps=1e-3)

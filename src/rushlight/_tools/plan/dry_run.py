@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -114,9 +115,10 @@ class DryRun:
         finally:
             running.backward_passes -= 1
         if not running.backward_passes:
-            accumulates = kwargs.get("accumulates", False)
+            given = inspect.signature(run).bind(*args, **kwargs).arguments
+            accumulates = given["accumulates"]
             if accumulates:
-                self._find_leaf_weights(args[0])
+                self._find_leaf_weights(given["seeds"])
                 self.classify()
                 self._recent.clear()
             moment = self.tracker.tick(), self.kind.flops

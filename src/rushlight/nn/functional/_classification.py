@@ -19,12 +19,12 @@ __all__ = ["cross_entropy", "ctc_loss", "linear_cross_entropy", "nll_loss", "one
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:
     """A new last dimension, with 1 at each element's class and 0 elsewhere.
 
-    Without `num_classes` the shape depends on the values, so the call cannot be compiled.
+    Without `num_classes` the shape depends on the values.
     """
     if tensor.dtype is not dtypes.int64:
         raise RuntimeError(f"one_hot needs int64 classes, not {tensor.dtype}")
     if num_classes == -1 and tensor.numel():
-        num_classes = max(int(tensor.amax()) + 1, 1)
+        num_classes = max(tensor.amax().item() + 1, 1)
     if num_classes < 1:
         raise RuntimeError(f"one_hot needs a positive num_classes here, not {num_classes}")
     message = "one_hot got a class outside 0 to {}"
