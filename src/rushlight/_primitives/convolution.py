@@ -126,11 +126,15 @@ def native_job(plan: Plan, x_strides: Shape) -> Job | None:
     )
 
 
+def _work(plan: Plan) -> int:
+    specs = _by_role(plan)
+    return hint(specs["y"].numel * math.prod(specs["w"].shape[1:]))
+
+
 def _kernel(plan: Plan, compute: Rule) -> Kernel:
     specs, conform, params = _by_role(plan), host.conformer(plan.spec), plan.params
     kernel = lambda *arrays: conform(compute(*arrays, *params))
-    is_large = specs["y"].numel * math.prod(specs["w"].shape[1:]) >= _MIN_NATIVE
-    if not is_large or (job := native_job(plan, specs["x"].strides)) is None:
+    if _work(plan) < _MIN_NATIVE or (job := native_job(plan, specs["x"].strides)) is None:
         return kernel
     from rushlight._backends.native.eager import EagerKernel
 
@@ -163,8 +167,12 @@ def _lower(b: Builder, plan: Plan, first: Ref, second: Ref, *params: object) -> 
     x_strides = first.strides
     if plan.primitive is to_input:
         first, x_strides = b.contiguous(first), plan.spec.strides
-    job = native_job(plan, x_strides)
-    return None if job is None else b.library_call(job, [first, b.contiguous(second)], plan.spec)
+    if (job := native_job(plan, x_strides)) is None:
+        return None
+    inputs = [first, b.contiguous(second)]
+    if not first.is_contiguous:
+        return b.library_call(job, inputs, plan.spec)
+    return b.convolution(job, inputs, plan.spec, plan.primitive is to_weight, _work(plan))
 
 
 def _is_depthwise(plan: Plan) -> bool:

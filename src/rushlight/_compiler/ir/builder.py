@@ -83,6 +83,13 @@ class Builder:
         """The result of a hand-written kernel."""
         return self.node(ir.LibraryCall(job), inputs, spec.shape, spec.dtype).whole()
 
+    def convolution(
+        self, job: Job, inputs: Sequence[Ref], spec: Spec, sums_samples: bool, multiplications: int
+    ) -> Ref:
+        weights = spec.numel if sums_samples else math.prod(inputs[1].shape)
+        op = ir.Convolution(job, sums_samples, weights, multiplications)
+        return self.node(op, inputs, spec.shape, spec.dtype).whole()
+
     def map(self, op: ir.Map, inputs: Sequence[Ref], dtype: DType) -> Ref:
         """Apply `op` to inputs of one shape. Along a dimension where none varies, do it once."""
         shape = inputs[0].shape

@@ -219,6 +219,15 @@ class LibraryCall(Op):
     job: Job
 
 
+@dataclass(frozen=True, slots=True)
+class Convolution(LibraryCall):
+    """Or a transpose of one, of contiguous inputs. Like a product, it treats each sample alone."""
+
+    sums_samples: bool  # as a weight's gradient does; otherwise the second input is the weight
+    weights: int  # its elements
+    multiplications: int
+
+
 @dataclass(eq=False, slots=True)
 class Eager(Op):
     """A primitive with no C form. `operands` has an Ellipsis for each tensor with elements."""

@@ -72,26 +72,38 @@ class Evaluation(Rewriter):
                 if not self._is_as_recorded(value):
                     self.must_be_finite.append(made.node)
                 return made
-            case RowProduct(left, right, depth):
+            case RowProduct(left, right, depth, convolution):
                 rows, columns = symbol.shape
                 x = self._times(*self._operand(left, (rows, depth), dtype))
                 self.label = symbol.label
                 if right is None:
                     return self.reduce("sum", x, (1,), dtype)
-                weights = self._times(*self._operand(right, (depth, columns), dtype))
+                shape = (convolution.weights,) if convolution else (depth, columns)
+                weights = self._times(*self._operand(right, shape, dtype))
                 self.label = symbol.label
+                if convolution:
+                    return self._convolved(convolution, x, weights, symbol)
                 return self.product(x, weights)
-            case RowSum(terms, rows):
+            case RowSum(terms, rows, widths, convolution):
                 parts = []
                 for term in terms:
                     (a, x), (b, y) = (
                         self._operand(each, (rows, width), dtype)
-                        for each, width in zip(term, symbol.shape, strict=True)
+                        for each, width in zip(term, widths, strict=True)
                     )
                     # Products with no factor after them add into one total.
-                    parts.append((1, self._over_rows(self._times(a * b, x), y, symbol.label)))
+                    x = self._times(a * b, x)
+                    if convolution:
+                        parts.append((1, self._convolved(convolution, x, y, symbol)))
+                    else:
+                        parts.append((1, self._over_rows(x, y, symbol.label)))
                 return self._times(*self._sum(parts))
         return self.repeat(symbol, self.values)
+
+    def _convolved(self, op: ir.Convolution, first: Ref, second: Ref, like: Node) -> Ref:
+        self.label = like.label
+        inputs = [self.contiguous(first), self.contiguous(second)]
+        return self.node(op, inputs, like.shape, like.dtype).whole()
 
     def _over_rows(self, left: Ref, right: Ref, label: str) -> Ref:
         """`left.T @ right`. If all rows of one are alike, those of the other are summed first."""

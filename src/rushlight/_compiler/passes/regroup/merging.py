@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import NamedTuple
 
 from rushlight._compiler import tuning
@@ -74,7 +75,8 @@ def _groups(symbols: ValueTable, needed: list[Node]) -> list[tuple[set[Node], li
         width = symbol.shape[1] if isinstance(op, RowProduct) else 0
         is_scale = symbols.is_scale(width)
         weight, scale, pattern = poly.factored(used, lambda a: a >= 0 and width > 1 and is_scale(a))  # noqa: B023
-        alike, share = (key_of(pattern), symbol.shape), _Share(symbol, op, atom, weight, scale)
+        alike = key_of(pattern), symbol.shape, op.convolution
+        share = _Share(symbol, op, atom, weight, scale)
         if isinstance(op, RowSum):
             groups[alike, op.rows].append(share)
         else:
@@ -100,7 +102,7 @@ def _merge_group(symbols: ValueTable, group: list[_Share], users: set[Node]) -> 
             for weight, op in sums
             for left, right in op.terms
         ]
-        merged = RowSum(fewest_terms(symbols, weighted, first.symbol.shape), first.op.rows)
+        merged = replace(first.op, terms=fewest_terms(symbols, weighted, first.op.widths))
     else:
         ops = [share.op for share in group if isinstance(share.op, RowProduct)]
         shares_right, total = all(op.right == ops[0].right for op in ops), Polynomial()
@@ -110,7 +112,7 @@ def _merge_group(symbols: ValueTable, group: list[_Share], users: set[Node]) -> 
             assert part is not None
             total = poly.plus(total, poly.scaled(part, share.weight // unit, scale))
         left, right = (total, ops[0].right) if shares_right else (ops[0].left, total)
-        merged = RowProduct(left, right, ops[0].depth)
+        merged = replace(ops[0], left=left, right=right)
     if _size(merged) * unit < sum(abs(share.weight) * _size(share.op) for share in group):
         return False  # terms have cancelled, and would take their NaNs with them
     # The first stands for them all.

@@ -45,13 +45,15 @@ def regrouped(program: ir.Program) -> ir.Program:
 
 def _repeats_an_operand(program: ir.Program) -> bool:
     """One forward and one backward pass use each operand once in each layout."""
-    products = [node for node in program.nodes if isinstance(node.op, ir.Product)]
-    large = (
-        node
-        for node in products
-        if max(map(hint, node.inputs[0].shape[-2:])) >= tuning.REGROUP_MIN_ROWS
-    )
-    return max(Counter(pair for n in large for pair in enumerate(n.inputs)).values(), default=0) > 1
+    products = filter(_is_a_large_product, program.nodes)
+    uses = Counter((node.op, *pair) for node in products for pair in enumerate(node.inputs))
+    return max(uses.values(), default=0) > 1
+
+
+def _is_a_large_product(node: ir.Node) -> bool:
+    if isinstance(node.op, ir.Product):
+        return max(map(hint, node.inputs[0].shape[-2:])) >= tuning.REGROUP_MIN_ROWS
+    return isinstance(node.op, ir.Convolution)
 
 
 def work(program: ir.Program) -> int:
@@ -61,5 +63,7 @@ def work(program: ir.Program) -> int:
 def _work_of(node: ir.Node) -> int:
     if isinstance(node.op, ir.Product):
         return hint(node.numel * node.inputs[0].shape[-1])
+    if isinstance(node.op, ir.Convolution):
+        return node.op.multiplications
     read = math.prod(node.inputs[0].shape) if isinstance(node.op, ir.Reduce) else 0
     return tuning.POINTWISE_COST * max(hint(node.numel), hint(read)) if node.inputs else 0

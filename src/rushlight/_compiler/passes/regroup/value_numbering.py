@@ -5,7 +5,8 @@
 Sums and products of elements are multiplied out. A matrix product is linear, so a factor that is
 constant along each row moves out of it, and it is not made again for an operand that is a
 combination of earlier ones. Nested reverse mode makes many such: each pass repeats, in another
-order and scaled by another cotangent, what the passes before it computed.
+order and scaled by another cotangent, what the passes before it computed. A convolution is such a
+product too, with a whole sample for a row.
 
 A selection between such a value and zero is a product with a mask of ones and zeros.
 
@@ -52,6 +53,7 @@ class RowProduct(ir.Op):
     left: Polynomial
     right: Polynomial | None
     depth: int
+    convolution: ir.Convolution | None = None  # in place of `@`
 
 
 @dataclass(eq=False)
@@ -60,6 +62,8 @@ class RowSum(ir.Op):
 
     terms: list[tuple[Polynomial, Polynomial]]
     rows: int
+    widths: tuple[int, int]
+    convolution: ir.Convolution | None = None
 
 
 class TooManyTerms(Exception):
@@ -193,6 +197,9 @@ class ValueTable:
             return value if fits else None
         if isinstance(op, ir.Assemble):
             return self._column(node, op)
+        if isinstance(op, ir.Convolution):
+            first, second = map(_by_sample, inputs)
+            return (self._row_sum if op.sums_samples else self._row_product)(node, first, second)
         if isinstance(op, ir.Product) and len(node.shape) == 2:
             (left, right), depth = inputs, inputs[0].shape[1]
             if hint(depth) >= tuning.REGROUP_MIN_ROWS and (
@@ -226,10 +233,15 @@ class ValueTable:
         """A selection among derivatives and zero, as products with masks of 0 and 1."""
         pairs = [(x, y) for x, y in zip((_IF, _UNLESS), choices, strict=True) if not ir.is_zero(y)]
         values = [self._read(choice) for _, choice in pairs]
-        if not values or not all(map(self.is_derived, values)):
+        if not values or not all(self.is_derived(x) or self._is_outer(x) for x in values):
             return None
         masks = (self._factor(formula, mask, choice.dtype) for formula, choice in pairs)
         return functools.reduce(poly.plus, map(poly.times, values, masks))
+
+    def _is_outer(self, p: Polynomial) -> bool:
+        """Whether it is a product of broadcast vectors, as the gradient before one output is."""
+        strides = [self.refs[atom].strides for atom in poly.atoms_of(p)]
+        return all(0 in each for each in strides) and any(map(any, strides))
 
     def _mapped(self, formula: Formula, inputs: list[Ref]) -> Polynomial | None:
         if formula is pointwise.where.formula:
@@ -280,9 +292,10 @@ class ValueTable:
         return poly.scaled({(column,): weight}, 1, self.resized(scale, 1, width))
 
     def _row_product(self, node: Node, left: Ref, right: Ref | None) -> Polynomial:
-        (rows, depth), columns = left.shape, 1 if right is None else right.shape[1]
+        (rows, depth), kind = left.shape, _convolution_of(node)
+        columns = 1 if right is None else math.prod(node.shape[1:])
         weights = None if right is None else self._read(right)
-        span = self._spans[key_of(weights) if weights else None, rows, depth, columns, node.dtype]
+        span = self._spans[key_of(weights or {}), rows, depth, columns, node.dtype, kind]
         operand, is_scale = self._read(left), self.is_scale(depth)
 
         def combined(parts: dict[Monomial, Polynomial]) -> Polynomial | None:
@@ -299,17 +312,18 @@ class ValueTable:
         known = known or combined(poly.by_factor(operand, is_scale))
         if known:
             return known
-        symbol = self.new(RowProduct(core, weights, depth), (rows, columns), node.dtype, node.label)
+        product = RowProduct(core, weights, depth, kind)
+        symbol = self.new(product, (rows, columns), node.dtype, node.label)
         span.add(core, atom := self.atom(symbol.whole()))
         return poly.scaled({(atom,): weight}, 1, self.resized(scale, depth, columns))
 
     def _row_sum(self, node: Node, left: Ref | None, right: Ref) -> Polynomial:
         term = ONE if left is None else self._read(left), self._read(right)
-        rows, columns = right.shape
-        shape = math.prod(node.shape) // columns, columns
-        like = Node(ir.Op(), [], shape, node.dtype, node.label)
-        key = rows, *map(key_of, term)
-        return self.single(self._shared_symbol(key, RowSum([term], rows), like).whole())
+        (rows, columns), kind = right.shape, _convolution_of(node)
+        widths = 1 if left is None else left.shape[1], columns
+        like = Node(ir.Op(), [], node.shape if kind else widths, node.dtype, node.label)
+        key, total = (rows, kind, *map(key_of, term)), RowSum([term], rows, widths, kind)
+        return self.single(self._shared_symbol(key, total, like).whole())
 
     def polynomials(self, symbol: Node) -> list[Polynomial]:
         match symbol.op:
@@ -331,3 +345,12 @@ class ValueTable:
             pending += (fresh := self.sources(pending.pop()) - needed)
             needed |= fresh
         return [symbol for symbol in self.nodes if symbol in needed]
+
+
+def _convolution_of(node: Node) -> ir.Convolution | None:
+    return node.op if isinstance(node.op, ir.Convolution) else None
+
+
+def _by_sample(contiguous: Ref) -> Ref:
+    width = math.prod(contiguous.shape[1:])
+    return contiguous.laid((contiguous.shape[0], width), (width, 1))
