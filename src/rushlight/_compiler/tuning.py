@@ -63,6 +63,7 @@ MAX_TAPE_FORMS, MAX_PASSES_PER_FORM = 64, 4  # of the backward passes that are r
 MIN_REPEATED = 8  # nodes, below which the engine is quicker for `grad`
 MIN_STAGE = 12  # likewise for the nodes between two hooks or custom functions
 PASS_ATTEMPTS = 6  # to record a form's pass, after which that is tried ever more seldom
+MIN_SHARING_ELEMENTS = 2**10  # of calls that may share a number; a loss's weights must stay free
 MAX_LITERAL = 64  # the largest whole number that is a constant of the graph, here and in regrouping
 
 # Replaying modules: `compare_jobs.py`, and the deferred column of `compare_loops.py`.

@@ -43,6 +43,19 @@ def test_a_number_that_seemed_constant_may_change(dtype):
     assert accounts.segments["building"] == 2
 
 
+@pytest.mark.parametrize(("size", "builds"), [(2000, 2), (5, 1)])
+@pytest.mark.parametrize("moves", [(1, 0), (0, 1), (1, 1)])
+def test_numbers_that_were_equal_may_part(moves, size, builds):
+    def program():
+        x = rl.randn(size).double()
+        for step in range(12):
+            first, second = (0.3 + move * max(step - 5, 0) for move in moves)
+            yield (x.sin() * first + x.cos() * second).sum().item()
+
+    accounts = assert_deferral_agrees(lambda: list(program()))
+    assert accounts.segments["building"] == (1 if all(moves) else builds)
+
+
 def test_special_numbers_reach_built_code_unchanged():
     def program():
         x = rl.tensor([1.0, -2.0, 0.0])

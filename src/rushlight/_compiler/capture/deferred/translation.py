@@ -15,7 +15,7 @@ from rushlight._compiler.capture.deferred.log import (
 from rushlight._compiler.ir.graph import GraphBuilder, Input, Number, Store, Value, Window
 from rushlight._core.primitive import Plan
 from rushlight._core.spec import Spec
-from rushlight._core.symbolic import Symbols
+from rushlight._core.symbolic import Symbols, hint
 from rushlight._primitives import copies
 
 _FILLS = (copies.full, copies.full_like, copies.copy)
@@ -36,9 +36,10 @@ class NumberHistory:
 class Translation:
     """A segment's graph.
 
-    Numbers stay out of it, but for two assumptions that passes gain much from: that a
-    small whole number keeps its value, and that two calls which were the same stay so. Both must
-    have held in the earlier segment as well, and neither is made of a number known to vary.
+    Numbers stay out of it, but for assumptions that passes gain much from: that a small whole
+    number keeps its value, that two calls which were the same stay so, and that large calls of one
+    plan which shared a number, as the passes through an activation do, go on sharing it. Each must
+    have held in the earlier segment as well, and none is made of a number known to vary.
     """
 
     def __init__(
@@ -56,6 +57,7 @@ class Translation:
         self._values: dict[int, Value] = {}
         self._specs: dict[int, Spec] = {}
         self._calls: dict[Hashable, tuple[Value, list[int]]] = {}
+        self._shared: dict[Hashable, tuple[Number, int]] = {}  # and the serial that gives each
         for entry in log:
             self._add(entry)
         self.outputs = sorted(self._specs.keys() & outputs)
@@ -80,8 +82,13 @@ class Translation:
         is_steady = serial not in history.varying and history.earlier.get(serial) == value
         if is_whole and is_steady and abs(value) <= tuning.MAX_LITERAL:
             return self.literals.setdefault(serial, value)
-        self.numbers.append(serial)
-        return self._builder.number(type(value))
+        is_shared = is_steady and hint(plan.spec.numel) >= tuning.MIN_SHARING_ELEMENTS
+        if (key := (plan, repr(value)) if is_shared else serial) in self._shared:
+            self.equals[serial] = self._shared[key][1]
+        else:
+            self.numbers.append(serial)
+            self._shared[key] = self._builder.number(type(value)), serial
+        return self._shared[key][0]
 
     def _add(self, entry: Entry) -> None:
         (serial, plan), history = entry[:2], self._history
