@@ -65,8 +65,11 @@ class Queue(Executor, Protocol):
     def end_step(self) -> None:
         """Note that a backward pass or an update is over."""
 
-    def replayer_of(self, module: Module) -> Replayer | None:
-        """What to call in place of its `forward`, if that may be replayed."""
+    def replayer_of(self, owner: object, transforms: tuple[int, ...]) -> Replayer | None:
+        """What to call in place of a `forward`, if that may be replayed.
+
+        The owner is a module, or the code of a function with the ids of the transforms around it.
+        """
 
     def replays_updates(self) -> bool:
         """Whether an optimizer's update is worth compiling by now."""
@@ -88,8 +91,8 @@ def end_step() -> None:
         listener.end_step()
 
 
-def replayer_of(module: Module) -> Replayer | None:
-    return None if queue is None else queue.replayer_of(module)
+def replayer_of(owner: object, transforms: tuple[int, ...] = ()) -> Replayer | None:
+    return None if queue is None else queue.replayer_of(owner, transforms)
 
 
 def replays_updates() -> bool:

@@ -66,6 +66,16 @@ def traced_as(mark: Tracing) -> Callable[[F], F]:
     return register
 
 
+# Likewise. These are trusted, and all their state is in their closures.
+MADE_FOR_EACH_USE: dict[int, CodeType] = {}
+
+
+def made_for_each_use(function: F) -> F:
+    """Have guards compare a function by its closure, since a new one is made at each step."""
+    MADE_FOR_EACH_USE[id(function.__code__)] = function.__code__
+    return function
+
+
 def _declared(module: str, variable: str, default: M) -> M:
     while module.startswith("rushlight."):
         namespace = getattr(sys.modules.get(module), "__dict__", {})

@@ -21,6 +21,7 @@ from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies
 from rushlight.autograd._differentiate import Differentiate
 from rushlight.autograd._engine import grad
+from rushlight.autograd._replayable import replayable
 from rushlight.autograd.forward_ad import dual_level, make_dual, unpack_dual
 from rushlight.autograd.grad_mode import inference_mode
 
@@ -33,6 +34,7 @@ Tensors = Tensor | tuple[Tensor, ...]
 _STRATEGIES = ("reverse-mode", "forward-mode")
 
 
+@replayable
 def vjp(
     func: Function,
     inputs: Tensors,
@@ -50,6 +52,7 @@ def vjp(
     return _result(outputs, returned, create_graph), _result(product, inputs, create_graph)
 
 
+@replayable
 def jvp(
     func: Function,
     inputs: Tensors,
@@ -74,6 +77,7 @@ def jvp(
     return _result(outputs, returned, create_graph), _result(product, returned, create_graph)
 
 
+@replayable
 def jacobian(
     func: Function,
     inputs: Tensors,
@@ -99,6 +103,7 @@ def jacobian(
     return results if isinstance(returned, tuple) else results[0]
 
 
+@replayable
 def hessian(
     func: Function,
     inputs: Tensors,
@@ -115,6 +120,7 @@ def hessian(
     return jacobian(gradient, inputs, create_graph, strict, vectorize, outer_jacobian_strategy)
 
 
+@replayable
 def vhp(
     func: Function,
     inputs: Tensors,
@@ -128,6 +134,7 @@ def vhp(
     return _result([gradient.value], gradient.value, create_graph), product
 
 
+@replayable
 def hvp(
     func: Function,
     inputs: Tensors,

@@ -13,6 +13,7 @@ from rushlight._ops.creation import ones_like, zeros_like
 from rushlight._subclasses.overriding import overrides
 from rushlight.autograd import _engine as engine
 from rushlight.autograd._differentiate import Differentiate, fitted
+from rushlight.autograd._replayable import replayable
 from rushlight.autograd._tangents import paused
 from rushlight.autograd.forward_ad import require_tangent_fits
 from rushlight.autograd.grad_mode import inference_mode
@@ -113,6 +114,7 @@ def grad(func: Function, argnums: Argnums = 0, has_aux: bool = False) -> Functio
     return differentiated
 
 
+@replayable
 def jvp(
     func: Function, primals: Any, tangents: Any, *, strict: bool = False, has_aux: bool = False
 ) -> tuple[Any, ...]:

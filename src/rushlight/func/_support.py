@@ -6,11 +6,12 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, cast
 
-from rushlight._core import pytree
+from rushlight._core import marks, pytree
 from rushlight._core.kinds import ZERO, innermost, is_composite, kind_of, unwrap_closed
 from rushlight._core.state import state
 from rushlight._core.tensor import Tensor
 from rushlight.autograd._differentiate import Differentiate
+from rushlight.autograd._replayable import replayable
 from rushlight.func._constants import Constants
 
 Function = Callable[..., Any]
@@ -19,10 +20,11 @@ Flat = tuple[list[Tensor], pytree.TreeSpec]
 
 
 def transformed(function: Function) -> Callable[[Function], Function]:
-    """Link a transform's result to `func` by `__wrapped__`, through which `compile` finds it."""
+    """Make a transform's result of `function`, whose name it takes."""
     if not callable(function):
         raise TypeError(f"a transform takes a function, not {type(function).__name__}")
-    return functools.wraps(function, updated=())
+    named = functools.wraps(function, updated=())
+    return lambda result: named(replayable(marks.made_for_each_use(result), function))
 
 
 def _flattened(tree: Any, subject: str, error: type[Exception]) -> Flat:

@@ -1,4 +1,4 @@
-"""The calls of a recorded module that cannot wait, which each replay makes one by one.
+"""The calls of a recorded module that cannot wait, which each replay makes at the call.
 
     i = (d < cutoff).nonzero(); y = net(x[i])   ->   the mask, its count and `i` now; `y` later
 
@@ -8,13 +8,16 @@ follow from sizes alone, such as the pairs of `n` atoms, are kept from one repla
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
-from typing import TYPE_CHECKING
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, cast
 
 from rushlight._backends.arrays.host import allocate
 from rushlight._compiler import tuning
 from rushlight._compiler.capture import rebuild
 from rushlight._compiler.capture.deferred import safety
+from rushlight._compiler.capture.deferred.repeated import RepeatedCalls, can_wait
 from rushlight._compiler.capture.refusal import Refusal
 from rushlight._compiler.ir.graph import (
     Call,
@@ -28,6 +31,7 @@ from rushlight._compiler.ir.graph import (
     binds_a_symbol,
     windows_of,
 )
+from rushlight._core import deferral
 from rushlight._core import tensor as tensor_base
 from rushlight._core.dispatch import call
 from rushlight._core.generated import EXACT
@@ -63,12 +67,41 @@ class _Table:
         self.results: dict[tuple[object, ...], list[Tensor]] = {}
 
 
+class _Stretch:
+    """Calls that could wait but for an early one, and are queued as one entry."""
+
+    def __init__(self, values: list[Call], dying: list[Value | None], symbols: Symbols) -> None:
+        self.values, own = values, set[Value | None](values)
+        taken = dict.fromkeys(x.value for value in values for x in windows_of(value))
+        self._operands = [x for x in taken if x is not None and x not in own]
+        self._wanted = [value for value in values if value not in dying]
+        self._calls = RepeatedCalls(values, self._operands, symbols)
+        self._calls.gives_integers = any(
+            not x.plan.spec.dtype._differentiable for x in self._wanted
+        )
+
+    def is_queued(self, known: Known, sizes: Substitution, queue: Queue) -> bool:
+        operands = [known[each] for each in self._operands]
+        with queue.signals, queue.lock:
+            if (segment := queue.segment).is_closed or not (deferral.queue and can_wait(operands)):
+                return False
+            first = self._calls.add_to(segment, operands, tuple(sizes.values))
+            for value in self._wanted:
+                serial = first + self._calls.serials[value]
+                known[value] = segment.new_result(serial, sizes.of(value.plan.spec))
+        return True
+
+
+Step = Value | _Table | _Stretch
+
+
 class EarlyCalls:
     """Splits a graph. `late` is the rest, and `operands` what that takes. Raises `Refusal`."""
 
     def __init__(self, graph: Graph) -> None:
         self.symbols = graph.symbols or Symbols()
         self._bounds: dict[Bound, None] = {}
+        self._waiting: set[Step] = set()  # the calls that nothing but their readers makes early
         early = self._early(graph)
         self.values = [x for x in graph.values if x in early and not isinstance(x, Input)]
         self.late = [x for x in graph.values if isinstance(x, Call | Store) and x not in early]
@@ -77,8 +110,8 @@ class EarlyCalls:
         calls = [value for value in self.values if isinstance(value, Call)]
         self._symbolic = {x for x in calls if has_symbols(x.plan.params)}
         self._small = {x for x in calls if hint(x.plan.spec.span) <= tuning.MAX_EARLY_BYTES}
-        self._steps: list[Value | _Table] = []
-        self._dying: dict[Value | _Table, list[Value | None]] = {}
+        self._steps: list[Step] = []
+        self._dying: dict[Step, list[Value | None]] = {}
 
     def _early(self, graph: Graph) -> set[Value | None]:
         early, pending = set[Value | None](), list[Value | None]()
@@ -96,7 +129,8 @@ class EarlyCalls:
             if value in at_hand or isinstance(value, SizeRead):
                 pending.append(value)
             elif isinstance(value, Call):
-                pending += self._needed_by(value)
+                pending += (needed := self._needed_by(value))
+                self._waiting.update(() if needed else [value])
         while pending:
             if (found := pending.pop()) is not None and found not in early:
                 early.add(found)
@@ -142,6 +176,32 @@ class EarlyCalls:
         last |= {window.value: value for value in plain for window in windows_of(value)}
         for dead in last.keys() - kept:
             self._dying.setdefault(last[dead], []).append(dead)
+        self._steps = [x for steps in self._between_flushes() for x in self._in_stretches(steps)]
+
+    def _between_flushes(self) -> Iterator[list[Step]]:
+        steps, pending = list[Step](), set[Value | None]()
+        for step in self._steps:
+            steps.append(step)
+            if isinstance(step, Call) and step in self._waiting:
+                pending.add(step)
+            elif isinstance(step, Call | SizeRead) and any(
+                x.value in pending for x in windows_of(step)
+            ):
+                yield steps
+                steps, pending = [], set()
+        yield steps
+
+    def _in_stretches(self, steps: list[Step]) -> Iterator[Step]:
+        """Few calls are quicker on their own kernels than a flush is."""
+        are_many = len(self._waiting.intersection(steps)) >= tuning.MIN_QUEUED_EARLY
+        for waits, run in itertools.groupby(steps, self._waiting.__contains__):
+            if are_many and waits:
+                values = cast(list[Call], list(run))
+                dying = [each for value in values for each in self._dying.get(value, ())]
+                self._dying[stretch := _Stretch(values, dying, self.symbols)] = dying
+                yield stretch
+            else:
+                yield from run
 
     def _fixed(self, outputs: set[Value]) -> set[Value | None]:
         fixed: set[Value | None] = {None}
@@ -170,12 +230,15 @@ class EarlyCalls:
         for step in self._steps:
             if isinstance(step, _Table):
                 known.update(zip(step.wanted, self._looked_up(step, sizes, queue), strict=True))
+            elif isinstance(step, _Stretch):
+                for value in () if step.is_queued(known, sizes, queue) else step.values:
+                    known[value] = self._made(value, known, sizes, queue)
             elif not isinstance(step, SizeRead):
                 known[step] = self._made(step, known, sizes, queue)
             elif not self._reads(step, known, sizes):
                 return False
             for each in self._dying.get(step, ()):
-                del known[each]
+                known.pop(each, None)
         return True
 
     def _looked_up(self, table: _Table, sizes: Substitution, queue: Queue) -> list[Tensor]:

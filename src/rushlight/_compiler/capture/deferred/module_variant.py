@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.early_calls import EarlyCalls, Known
 from rushlight._compiler.capture.deferred.lazy_tape import LazyTape, NotRepeatable, Slot, TapeRecord
-from rushlight._compiler.capture.deferred.log import Repeat
-from rushlight._compiler.capture.deferred.repeated import RepeatedCalls
-from rushlight._compiler.capture.deferred.segment import is_costly_to_copy
+from rushlight._compiler.capture.deferred.repeated import RepeatedCalls, can_wait
 from rushlight._compiler.capture.effects import Effects
 from rushlight._compiler.capture.guards.tracing import Trace
 from rushlight._compiler.capture.guards.walk import Walk
@@ -26,7 +24,7 @@ from rushlight._core.devices import CPU
 from rushlight._core.patterns import Substitution
 from rushlight._core.state import state
 from rushlight._core.symbolic import is_same
-from rushlight._core.tensor import Tensor, is_plain_class, storage_of
+from rushlight._core.tensor import Tensor, is_plain_class
 from rushlight.autograd._nodes import Node
 
 if TYPE_CHECKING:
@@ -168,17 +166,11 @@ class ModuleVariant(Variant):
 
     def _logged(self, match: Match, known: Known, sizes: Substitution, queue: Queue) -> object:
         operands, calls = list(map(known.__getitem__, self._early.operands)), self.calls
-        for each in operands:
-            if storage_of(each).is_external and is_costly_to_copy(each, is_picked_from=False):
-                return FAILED
         results, values = _Results(), tuple(sizes.values)
         with queue.signals, queue.lock:
-            if (segment := queue.segment).is_closed or deferral.queue is None:
+            if (segment := queue.segment).is_closed or not (deferral.queue and can_wait(operands)):
                 return FAILED
-            codes = list(map(segment.code_of, operands))
-            first = segment.add(Repeat(calls, values), calls.numbers(*values), codes)
-            segment.replayed += calls.calls
-            segment.limit -= calls.calls
+            first = calls.add_to(segment, operands, values)
             results.queue, results.first, results.sizes = queue, first, values
             results += [
                 known[value]

@@ -2,7 +2,7 @@
 
 A module is recorded and guarded as a compiled function is. The outermost that allows it is chosen.
 Nobody asked for that, so one that gains nothing is given up without a word, and its children are
-tried.
+tried. A function under a transform, such as `vmap(f)`, counts as a module.
 """
 
 from __future__ import annotations
@@ -49,7 +49,7 @@ def _is_watched() -> bool:
 class ModuleHistory:
     """What is known of one module's calls. It is called in place of `forward`."""
 
-    def __init__(self, modules: Modules, queue: Queue, alive: weakref.ref[Module]) -> None:
+    def __init__(self, modules: Modules, queue: Queue, alive: weakref.ref[object]) -> None:
         self._modules, self._queue, self._alive = modules, queue, alive
         self.is_given_up = False
         self.variants: list[ModuleVariant] = []
@@ -146,12 +146,13 @@ class ModuleHistory:
 class Modules:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
-        self.histories: dict[int, ModuleHistory] = {}  # by the id of each module
+        self.histories: dict[object, ModuleHistory] = {}  # by its id, with any transforms
         self.credit: float = tuning.MODULE_CREDIT  # for recordings, in calls whose Python is saved
         self.is_within_one = False  # that is or may yet be replayed, though not in this call
 
-    def history_of(self, module: Module) -> ModuleHistory | None:
-        history, queue = self.histories.get(id(module)), self._queue
+    def history_of(self, owner: object, transforms: tuple[int, ...]) -> ModuleHistory | None:
+        key = (id(owner), transforms) if transforms else id(owner)
+        history, queue = self.histories.get(key), self._queue
         if history is not None and history.is_given_up:
             return None
         is_plain = state.stack.is_empty and not state.skips_function_subclasses
@@ -160,7 +161,7 @@ class Modules:
         if anomaly.mode.enabled or _is_watched() or VERSION not in CHECKED_VERSIONS:
             return None
         if history is None:
-            histories, key = self.histories, id(module)
-            alive = weakref.ref(module, lambda _: histories.pop(key, None))
+            histories = self.histories
+            alive = weakref.ref(owner, lambda _: histories.pop(key, None))
             history = histories[key] = ModuleHistory(self, queue, alive)
         return history

@@ -297,8 +297,8 @@ class Queue:
                 self.flush()
             self._flushes_to_a_step = tuning.FLUSHES_IN_A_STEP
 
-    def replayer_of(self, module: deferral.Module) -> deferral.Replayer | None:
-        return self.modules.history_of(module)
+    def replayer_of(self, owner: object, transforms: tuple[int, ...]) -> deferral.Replayer | None:
+        return self.modules.history_of(owner, transforms)
 
     def replays_updates(self) -> bool:
         return not self.runner.is_default or "built" in self.runner.segments

@@ -5,12 +5,21 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 
-from rushlight._compiler.capture.deferred.log import Code, Entry, Shifted, Target, split, work_of
+from rushlight._compiler.capture.deferred.log import (
+    Code,
+    Entry,
+    Repeat,
+    Shifted,
+    Target,
+    split,
+    work_of,
+)
+from rushlight._compiler.capture.deferred.segment import Segment, is_costly_to_copy
 from rushlight._compiler.ir.graph import Call, Store, Value, Window
 from rushlight._core import hardware
 from rushlight._core.patterns import Substitution
 from rushlight._core.symbolic import Symbols, hint
-from rushlight._core.tensor import Array
+from rushlight._core.tensor import Array, Tensor, storage_of
 from rushlight._primitives import copies
 
 
@@ -32,6 +41,14 @@ class RepeatedCalls:
         self.calls, self.nbytes = len(made), sum(hint(call.plan.spec.span) for call in calls)
         self.work = sum(work_of(call.plan) for call in calls)
         self.gives_integers = False
+
+    def add_to(self, segment: Segment, operands: Sequence[Tensor], sizes: tuple[int, ...]) -> int:
+        """Gives the entry's first serial. The queue's lock must be held."""
+        codes = list(map(segment.code_of, operands))
+        first = segment.add(Repeat(self, sizes), self.numbers(*sizes), codes)
+        segment.replayed += self.calls
+        segment.limit -= self.calls
+        return first
 
     def entries(self, first: int, operands: Sequence[Code], sizes: Sequence[int]) -> list[Entry]:
         codes: dict[Value | None, Code] = dict(zip(self._operands, operands, strict=True))
@@ -58,6 +75,13 @@ class RepeatedCalls:
                 entries.append((~serial, plan, place, code_of(value.source), target))
                 codes[value] = codes[value.target.value]
         return entries
+
+
+def can_wait(operands: Sequence[Tensor]) -> bool:
+    return not any(
+        storage_of(each).is_external and is_costly_to_copy(each, is_picked_from=False)
+        for each in operands
+    )
 
 
 def _assign(target: Array, _: Array, source: Array) -> None:

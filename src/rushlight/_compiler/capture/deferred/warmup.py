@@ -53,7 +53,7 @@ class Warmup:
     ) -> dict[Node, Tensor]:
         return by_the_engine()
 
-    def replayer_of(self, module: deferral.Module) -> None:
+    def replayer_of(self, owner: object, transforms: tuple[int, ...]) -> None:
         return None
 
     def replays_updates(self) -> bool:

@@ -12,7 +12,7 @@ import gc
 import re
 import sys
 import types
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from rushlight._compiler.capture.guards import purity
 from rushlight._compiler.capture.guards.cells import MISSING, Cell, Read, Test, fetch, float_bits
 from rushlight._compiler.capture.guards.tracing import Names, Origin, origin_of
 from rushlight._compiler.capture.refusal import Place, Refusal
-from rushlight._core import devices, dtypes, layouts
+from rushlight._core import devices, dtypes, layouts, marks
 from rushlight._core.kinds import is_composite
 from rushlight._core.naming import home_of
 from rushlight._core.primitive import Primitive
@@ -228,9 +228,7 @@ class Walk:
             cell.require(Test.SAME_FLOAT, kind, float_bits(value))
         elif value is MISSING or kind is object or issubclass(kind, _ONE_OF_A_KIND):
             cell.require(Test.IS, value)
-        elif issubclass(kind, (type, types.ModuleType, *_C_DESCRIPTORS)) or _is_untraced_function(
-            value
-        ):
+        elif issubclass(kind, (type, types.ModuleType, *_C_DESCRIPTORS)) or _is_fixed(value):
             cell.require(Test.IS, value)
             self._visit_fixed(cell)
         elif id(value) in self.cell_of:
@@ -349,20 +347,23 @@ class Walk:
         has_run = id(code.value) in self._names.codes
         if has_run or vars(function):
             self._visit_attributes(cell, is_whole=False)
+        if id(code.value) in marks.MADE_FOR_EACH_USE:
+            self._follow_closure(cell, dict.fromkeys(code.value.co_freevars))
         if not has_run:
             return
         self._seen.add(id(code.value))
         self.add(Read.ATTRIBUTE, cell, "__globals__").require(Test.IS, function.__globals__)
         for name in ("__defaults__", "__kwdefaults__"):
             self._follow(Read.ATTRIBUTE, cell, name, f".{name}")
+        self._follow_closure(cell, self._names.variables)
+
+    def _follow_closure(self, cell: Cell, variables: Mapping[str, Place | None]) -> None:
         closure = None
-        for position, name in enumerate(code.value.co_freevars):
-            if name in self._names.variables:
+        for position, name in enumerate(cell.value.__code__.co_freevars):
+            if name in variables:
                 closure = closure or self.add(Read.ATTRIBUTE, cell, "__closure__")
                 holder = self.add(Read.TUPLE_ITEM, closure, position)
-                self._follow(
-                    Read.ATTRIBUTE, holder, "cell_contents", name, self._names.variables[name]
-                )
+                self._follow(Read.ATTRIBUTE, holder, "cell_contents", name, variables[name])
 
     def _visit_tensor(self, cell: Cell) -> None:
         tensor = unwrap_in_place(cell.value)
@@ -584,8 +585,11 @@ def _is_untraced_class(cls: type) -> bool:
     return origin_of(module) is Origin.TRUSTED and module not in ("abc", "typing")
 
 
-def _is_untraced_function(value: object) -> bool:
+def _is_fixed(value: object) -> bool:
+    """Whether it is an untraced function that is matched by identity."""
     if isinstance(value, types.FunctionType):
+        if id(value.__code__) in marks.MADE_FOR_EACH_USE:
+            return False
         return origin_of(_module_of(value), value.__globals__.get("__file__")) is Origin.TRUSTED
     return isinstance(value, (*_C_FUNCTIONS, Builtin)) or type(value) is type(np.sum)
 
