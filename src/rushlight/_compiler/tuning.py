@@ -98,6 +98,10 @@ MAX_COLUMNS = 128  # of a tensor that is seen as a sum of its columns
 MERGE_ROUNDS = 128  # a round merges one layer
 OUTER_MIN_ELEMENTS, OUTER_MIN_GROWTH = 2**12, 4  # of an outer product, and over its largest factor
 OUTER_MAX_FACTORS = 6
+STORED_ELEMENT_COST = 24  # multiplications of small Gram matrices that are worth not storing one
+MAX_CANCELLATION = 256  # by which the terms of a norm from Gram matrices may exceed it
+REGROUP_ENOUGH_LEFT = 0.7  # a share beyond which proportional passes are looked for too
+MAX_FINGERPRINTED, MAX_FACTORS = 2**20, 32  # elements of a weight, and factors between passes
 REGROUP_RETRIES = 8  # after which regrouped code that mostly fails its checks is tried more seldom
 
 # Tiling: `burgers_pinn`, `force_matching` and `gradient_penalty` in `compare.py`, and `scaling.py`.

@@ -9,8 +9,6 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 
-import numpy as np
-
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
@@ -176,20 +174,10 @@ class Evaluation(Rewriter):
         return self._sum([self._term(pair, like) for pair in pairs])
 
     def _bound_if_a_scale(self, atom: int, ref: Ref) -> None:
-        """Have the program fail if a broadcast factor is huge.
-
-        Factors are multiplied in a new order, so a part of a product may underflow. That is
-        harmless unless a huge factor follows, which in practice is a scale such as a unit.
-        """
         is_new = atom not in self._symbols.derived and atom not in self._bounded
         if is_new and 0 in ref.strides and ref.dtype.is_floating_point:
             self._bounded.add(atom)
-            self.label = "check that scales are moderate"
-            # It overflows for a factor beyond the fourth root of the largest number.
-            gain = self.number(float(np.finfo(ref.dtype._numpy).max) ** 0.75, ref.dtype)
-            self.must_be_finite.append(
-                self.combine(pointwise.mul, ref, gain.expanded(ref.shape)).node
-            )
+            self.require_moderate(ref)
 
     def _is_varying(self, atom: int) -> bool:
         """Whether it belongs with the derivatives: it is one, or is the same along each row."""

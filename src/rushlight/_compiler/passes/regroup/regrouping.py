@@ -2,11 +2,13 @@
 
     g = x.T @ a + x.T @ b   ->   g = x.T @ (a + b); check that g is finite
 
-It runs `contraction`, `value_numbering`, `merging` and `evaluation`, in that order.
+It runs `contraction`, `value_numbering`, `merging` and `evaluation`, in that order. Where those
+gain little, it tries `proportions` in place of the last three.
 """
 
 from __future__ import annotations
 
+import functools
 import math
 from collections import Counter
 from itertools import accumulate
@@ -15,6 +17,7 @@ from rushlight._compiler import ir, tuning
 from rushlight._compiler.passes.regroup.contraction import contracted
 from rushlight._compiler.passes.regroup.evaluation import Evaluation
 from rushlight._compiler.passes.regroup.merging import merge
+from rushlight._compiler.passes.regroup.proportions import without_proportional_passes
 from rushlight._compiler.passes.regroup.value_numbering import TooManyTerms, ValueTable
 from rushlight._core.symbolic import hint
 
@@ -28,6 +31,23 @@ def regrouped(program: ir.Program) -> ir.Program:
     )
     if before < least or not _repeats_an_operand(program):
         return program
+    best = _by_polynomials(program, before)
+    if work(best) > tuning.REGROUP_ENOUGH_LEFT * before:
+        rescaled = functools.reduce(without_proportional_passes, _main_rows(program), program)
+        best = min(best, rescaled, key=work)
+    return best if work(best) <= tuning.REGROUP_MAX_LEFT * before else program
+
+
+def _main_rows(program: ir.Program) -> list[int]:
+    """The numbers of rows whose products are a good part of the work."""
+    shares = Counter[int]()
+    for node in program.nodes:
+        if isinstance(node.op, ir.Product) and len(node.shape) == 2:
+            shares[max(node.inputs[0].shape, key=hint)] += _work_of(node)
+    return [rows for rows, share in shares.items() if 8 * share > shares.total()]
+
+
+def _by_polynomials(program: ir.Program, before: int) -> ir.Program:
     try:
         symbols = ValueTable(program)
     except TooManyTerms:
@@ -39,8 +59,7 @@ def regrouped(program: ir.Program) -> ir.Program:
     # A running sum that is multiplied out at each of its steps grows to many times the work.
     if any(spent > 2 * most for spent in accumulate(map(_work_of, evaluation.run(roots)))):
         return program
-    simpler = evaluation.program_like(program, lambda node: evaluation.values[symbols.of(node)])
-    return simpler if work(simpler) <= most else program
+    return evaluation.program_like(program, lambda node: evaluation.values[symbols.of(node)])
 
 
 def _repeats_an_operand(program: ir.Program) -> bool:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 
-from rushlight._compiler import ir
+import numpy as np
+
+from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import Builder, formula
 from rushlight._core import dtypes, geometry, scalars
@@ -86,16 +88,35 @@ class Rewriter(Builder):
             total: Ref | None = None
             for node in (each for each in checked if each.dtype is dtype):
                 part = self.reduce("sum", node.whole((node.numel,)), (0,), dtype)
-                add = ir.Map(formula(pointwise.add), dtype)
-                total = part if total is None else self.map(add, [total, part], dtype)
+                total = part if total is None else self.added(total, part)
             assert total is not None
             self.require_below(total, math.inf)
+
+    def require_moderate(self, scale: Ref) -> None:
+        """Have the program fail if a broadcast factor is huge.
+
+        Factors are multiplied in a new order, so a part of a product may underflow. That is
+        harmless unless a huge factor follows, which in practice is a scale such as a unit.
+        """
+        self.label = "check that scales are moderate"
+        # It overflows for a factor beyond the fourth root of the largest number.
+        gain = self.number(float(np.finfo(scale.dtype._numpy).max) ** 0.75, scale.dtype)
+        self.must_be_finite.append(
+            self.combine(pointwise.mul, scale, gain.expanded(scale.shape)).node
+        )
 
     def require_below(self, ref: Ref, bound: float) -> None:
         """Have the program fail unless every magnitude is."""
         inputs = [ref, self.number(bound, ref.dtype).expanded(ref.shape)]
-        holds = self.map(ir.Map(_IS_BELOW, ref.dtype), inputs, dtypes.bool_)
-        self.node(ir.Check(), ir.coalesce([holds])[0], (), dtypes.bool_)
+        self.check(self.map(ir.Map(_IS_BELOW, ref.dtype), inputs, dtypes.bool_))
+
+
+def whole_number(node: Node) -> int | None:
+    """The value of a constant that is a small one."""
+    if not isinstance(node.op, ir.Data) or node.numel != 1:
+        return None
+    number = float(np.frombuffer(node.op.content, node.dtype._numpy)[0])
+    return int(number) if number.is_integer() and abs(number) <= tuning.MAX_LITERAL else None
 
 
 def _reads_all(ref: Ref) -> bool:

@@ -29,6 +29,7 @@ from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes.regroup import polynomials as poly
 from rushlight._compiler.passes.regroup.order import reorderable_sums
 from rushlight._compiler.passes.regroup.polynomials import Monomial, Polynomial, Span, key_of
+from rushlight._compiler.passes.regroup.rewriting import whole_number
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.scalars import Formula
 from rushlight._core.symbolic import hint, is_symbolic, quotient
@@ -165,10 +166,8 @@ class ValueTable:
         node, value = ref.node, self._values[ref.node]
         if ref.dtype is not node.dtype:
             return self.single(ref._replace(node=self.of(node)))
-        if isinstance(node.op, ir.Data) and node.numel == 1:
-            number = float(np.frombuffer(node.op.content, node.dtype._numpy)[0])
-            if number.is_integer() and 0 < abs(number) <= tuning.MAX_LITERAL:
-                return {(): int(number)}
+        if number := whole_number(node):
+            return {(): number}
         if ref.is_whole:
             return value
         ((monomial, weight),) = self._as_term(value, node).items()
