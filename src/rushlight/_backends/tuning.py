@@ -85,6 +85,7 @@ TIMED_EVERY = 16  # runs, of which one is timed for `explain`, after that many f
 # Matrix products, convolution and pooling. All are estimates.
 PRODUCT_DEPTH, PACKED_ROWS = 256, 48  # terms, and left rows, that are packed at once; order
 PRODUCT_TASK_ROWS, PRODUCT_TASK_BYTES = 6 * PACKED_ROWS, 1024  # the largest block of one task
+MIN_SPREAD_MATRIX = 2**14  # elements of a recurrent weight, for its rows to be padded
 MIN_PRODUCT_TASK = 2**18  # multiplications that are worth a task; order
 # Split-K: a result up to this size is summed in parts at least so deep, and at most so many; order
 MAX_SPLIT_RESULT, MIN_SPLIT_DEPTH, MAX_SPLITS = 2**13, 256, 32

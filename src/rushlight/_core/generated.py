@@ -44,7 +44,10 @@ class Request(NamedTuple):
 
 
 class Repeats(NamedTuple):
-    """Runs in a row. For each, the arrays and then the outputs lie so many bytes further on."""
+    """Runs in a row. For each, the arrays and then the outputs lie so many bytes further on.
+
+    Each row of a matrix product may need only what earlier runs made of that row.
+    """
 
     times: int
     shifts: list[int]

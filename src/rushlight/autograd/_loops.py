@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rushlight._backends.arrays.host import spec_of
+from rushlight._backends.arrays.host import spec_of, with_spread_rows
 from rushlight._core import generated, marks
 from rushlight._core.devices import CPU
 from rushlight._core.dispatch import call
@@ -143,8 +143,11 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
     summed = tuple(at for at, is_stacked in enumerate(stacked) if not is_stacked)
     for at in summed:
         results[at][...] = 0
-    if loop.has_weight:  # so that each step multiplies by a matrix whose rows are contiguous
-        operands = [*operands[:-1], np.ascontiguousarray(operands[-1].mT).mT]
+    # Each step multiplies by a matrix whose rows are contiguous.
+    if loop.has_weight:
+        operands = [*operands[:-1], with_spread_rows(operands[-1].mT).mT]
+    elif isinstance(loop.body, _StepBack) and loop.body.has_weight:
+        operands = [*operands[:-1], with_spread_rows(operands[-1])]
 
     def by_step(array: Array, is_sliced: bool) -> Array:
         return array[::way] if is_sliced else array[None]

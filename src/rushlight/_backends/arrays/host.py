@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from rushlight._backends.arrays.heap import keep_freed_memory
-from rushlight._backends.tuning import MIN_BLOCKED_SUM
+from rushlight._backends.tuning import MIN_BLOCKED_SUM, MIN_SPREAD_MATRIX
 from rushlight._core import dtypes, geometry
 from rushlight._core.devices import CPU
 from rushlight._core.spec import Spec, make_spec
 from rushlight._core.tensor import Array
 
 keep_freed_memory()
+_LINE = 64  # bytes
 
 
 def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
@@ -22,6 +24,22 @@ def allocate(spec: Spec, make: Callable[..., Array] = np.empty) -> Array:
         return make(spec.shape, spec.numpy)
     memory = make(spec.numel, spec.dtype._numpy)
     return np.ndarray(spec.shape, memory.dtype, memory, 0, spec.byte_strides)
+
+
+def with_spread_rows(matrices: Array) -> Array:
+    """With contiguous rows, which in a large one start an odd number of cache lines apart.
+
+    A product then reads whole lines, and its columns do not compete for a few sets of the cache.
+    """
+    if matrices.size < MIN_SPREAD_MATRIX:
+        return np.ascontiguousarray(matrices)
+    *outer, width = matrices.shape
+    size, row_bytes = matrices.itemsize, (-(-width * matrices.itemsize // _LINE) | 1) * _LINE
+    memory = np.empty(math.prod(outer) * row_bytes + _LINE, np.uint8)
+    rows = memory[-memory.ctypes.data % _LINE :][: len(memory) - _LINE].view(matrices.dtype)
+    spread = rows.reshape(*outer, row_bytes // size)[..., :width]
+    spread[...] = matrices
+    return spread
 
 
 def spec_of(array: Array) -> Spec:

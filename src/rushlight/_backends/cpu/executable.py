@@ -184,8 +184,9 @@ class CpuExecutable(Executable):
         assert isinstance(table, LaunchTable)
         moves = [*[0] * launch.FIRST_ARGUMENT, *shifts[:inputs], 0, *shifts[inputs:]]  # 0: numbers
         words = (ctypes.c_int64 * len(moves))(*moves)
+        are_apart = len(table.launches) == 1 and table.launches[0].is_by_samples
         return not self._runtime.run_repeatedly(
-            table.address, buffers.address, words, len(moves), times
+            table.address, buffers.address, words, len(moves), times, are_apart
         )
 
     def timings(self) -> Iterator[Timing]:

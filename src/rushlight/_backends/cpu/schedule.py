@@ -24,6 +24,7 @@ from rushlight._backends.native.launch import (
     aligned,
     grain_for,
 )
+from rushlight._backends.tuning import ROW_ACCUMULATORS
 from rushlight._compiler import ir
 from rushlight._compiler.ir import Node
 from rushlight._compiler.passes import memory, regions, tiling
@@ -60,7 +61,7 @@ class CpuScheduler(Scheduler[Launch]):
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
-        steps = with_parallel_tasks(fuse(program.nodes, results, into_reductions=True), results)
+        steps = with_parallel_tasks(fuse(program.nodes, results), results)
         if are_mostly_tasks(steps):
             return steps
         apart = set_lone_products_apart(program)
@@ -68,7 +69,7 @@ class CpuScheduler(Scheduler[Launch]):
         scatters = {x for x in tiled if isinstance(x.op, ir.Scatter) and not x.op.is_masked}
         tiled = reductions.with_tiny_products_as_sums(tiled)
         scatters -= program.partial_writes  # which are made last, and so need their terms whole
-        steps = fuse(tiled, results, into_reductions=True, scatters=scatters)
+        steps = fuse(tiled, results, scatters=scatters)
         steps = in_row_blocks(steps, results, set(program.commits.values()), apart)
         return with_parallel_tasks(steps, results)
 
@@ -164,12 +165,13 @@ class CpuScheduler(Scheduler[Launch]):
             computed(grain_for, blocks.count, work),
             scratch_bytes=scratch,
             label=f"{written(blocks.rows)} rows, in blocks",
+            is_by_samples=bool(factors),
         )
 
     def _region(self, region: Region) -> Launch:
         """One launch for all its tiles, with arguments as `rl_tiles` in tiles.c reads them."""
         kept = set(region.kept.values())
-        steps = fuse(region.needed(), kept)
+        steps = fuse(region.needed(), kept, most_sums=ROW_ACCUMULATORS)
         owner = memory.owners(steps, kept)
         for array, tile in region.kept.items():
             slot = LOCAL - tile.nbytes // region.lanes

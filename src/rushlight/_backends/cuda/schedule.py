@@ -62,7 +62,7 @@ class GpuScheduler(Scheduler[GpuLaunch | GemmCall]):
 
     def steps_of(self, program: ir.Program) -> list[Step]:
         results = set(program.results)
-        steps = fuse(prepared(program, self._is_replayed), results, into_reductions=True)
+        steps = fuse(prepared(program, self._is_replayed), results)
         parts = in_stages(steps, program, self._capacity, joins=self._is_replayed)
         maker = {node: part for part in parts for step in part.steps for node in step.writes}
         reads = ((x.node, part) for part in parts for step in part.steps for x in step.reads)

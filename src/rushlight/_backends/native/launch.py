@@ -50,6 +50,7 @@ class Launch:
     scratch_bytes: int = 0  # for each thread
     workspace_bytes: int = 0
     label: str = ""
+    is_by_samples: bool = False  # whether its tasks share out the rows of a matrix product
 
     def parts(self) -> Iterable[Launch]:
         return (part for each in self.arguments if isinstance(each, list) for part in each)

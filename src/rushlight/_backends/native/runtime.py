@@ -96,7 +96,7 @@ class Runtime:
         pointer, number, anything = ctypes.c_void_p, ctypes.c_int64, ctypes.py_object
         flag = ctypes.c_int
         self.run = ctypes.CFUNCTYPE(flag, pointer, pointer, flag)(("rl_run", self.library))
-        repeating = ctypes.CFUNCTYPE(flag, pointer, pointer, pointer, flag, number)
+        repeating = ctypes.CFUNCTYPE(flag, pointer, pointer, pointer, flag, number, flag)
         self.run_repeatedly = repeating(("rl_run_repeatedly", self.library))
         # These keep the GIL.
         self.check = ctypes.PYFUNCTYPE(number, pointer, anything, anything)(

@@ -7,6 +7,7 @@ g = Gather(h, i); t = Map(mul, g, w); z = Scatter(t, j)  ->  for e: z[j[e]] += h
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
@@ -41,19 +42,20 @@ class Step:
 def fuse(
     nodes: list[Node],
     results: Collection[Node],
-    into_reductions: bool = False,
     scatters: Collection[Node] = (),
+    most_sums: float = math.inf,
 ) -> list[Step]:
     """The steps of a program. A map joins the loop of its first reader, if that reads it whole.
 
-    That reader may be one of the `scatters`, which take gathers too.
+    That reader may be one of the `scatters`, which take gathers too, or a reduction with no more
+    results than `most_sums`.
     """
     readers: defaultdict[Node, list[tuple[Step, Ref]]] = defaultdict(list)
     steps: list[Step] = []
     for position, node in reversed(list(enumerate(nodes))):
         if isinstance(node.op, (ir.Argument, ir.Data)):
             continue
-        step = _loop_to_join(node, readers[node], into_reductions)
+        step = _loop_to_join(node, readers[node], most_sums)
         is_scattered = readers[node] and readers[node][0][0].nodes[-1] in scatters
         if step is None and is_scattered and node not in results:
             step = _scatter_to_join(node, readers[node])
@@ -75,13 +77,11 @@ def fuse(
     return steps[::-1]
 
 
-def _loop_to_join(
-    node: Node, readers: list[tuple[Step, Ref]], into_reductions: bool
-) -> Step | None:
+def _loop_to_join(node: Node, readers: list[tuple[Step, Ref]], most_sums: float) -> Step | None:
     if not isinstance(node.op, ir.Map) or not readers:
         return None
     first = min((step for step, _ in readers), key=lambda step: step.position)
-    is_reduction = into_reductions and isinstance(first.op, ir.Reduce)
+    is_reduction = isinstance(first.op, ir.Reduce) and hint(first.nodes[-1].numel) <= most_sums
     if not (is_reduction or isinstance(first.op, ir.Map)) or len(first.nodes) >= tuning.MAX_FUSED:
         return None
     if not all(ref.is_whole for step, ref in readers if step is first):

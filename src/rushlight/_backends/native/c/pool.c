@@ -185,8 +185,29 @@ int rl_run(Row *row, Context *context, int is_timed) {
     return 0;
 }
 
-/* Runs a table `times` times. After each, the first base pointers move on by their `shifts`. */
-int rl_run_repeatedly(Row *row, Context *context, const int64_t *shifts, int count, int64_t times) {
+typedef struct { Row *row; const int64_t *shifts; int64_t count, times; } Repeats;
+
+static RL_KERNEL(repeat_alone) {
+    const Repeats *r = (const Repeats *)ref;
+    char *own[1 + r->count]; /* the clock comes first */
+    for (int slot = -1; slot < r->count; slot++) own[1 + slot] = base[slot];
+    for (int64_t time = 0; time < r->times; time++) {
+        if (r->row->kernel(own + 1, local, r->row->ref, start, stop)) return 1;
+        for (int slot = 0; slot < r->count; slot++) own[1 + slot] += r->shifts[slot];
+    }
+    return 0;
+}
+
+/* Runs a table `times` times. After each, the base pointers move on by their `shifts`. If it is one
+   launch whose tasks need only their own earlier results, none waits for another. */
+int rl_run_repeatedly(Row *row, Context *context, const int64_t *shifts, int count, int64_t times,
+                      int are_tasks_apart) {
+    context->clock = 0;
+    if (are_tasks_apart) {
+        Job all = {repeat_alone, context->base, (int64_t *)&(Repeats){row, shifts, count, times},
+                   row->count, row->grain, context->scratch, context->scratch_bytes};
+        return run_job(all, context->threads);
+    }
     for (; times; times--) {
         if (rl_run(row, context, 0)) return 1;
         for (int slot = 0; slot < count; slot++) context->base[slot] += shifts[slot];
