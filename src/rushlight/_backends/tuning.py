@@ -33,7 +33,6 @@ MIN_PACKED_SORT = 2048  # elements from which keys are sorted with their positio
 MAX_BATCHED_LU = 8  # the size of matrix up to which a long stack is factorised without LAPACK
 NORMAL_BLOCK = 2**15  # normal draws that are transformed at a time, likewise
 MIN_GENERATED_SAMPLES, SAMPLE_WORK = 1024, 1024  # of a rejection sampler, and what each counts as
-SAMPLER_CHUNK = 2**14  # values that a rejection sampler holds as Python numbers at once
 
 # Folding small eager calls of one operator. All are estimates.
 CALLS_BEFORE_FOLDING, MAX_FOLDS, LONGEST_FOLDING_PAUSE = 24, 64, 4096
@@ -61,14 +60,17 @@ COSTLY_FUNCTION_WORK = 10  # the operations that one function such as `exp` coun
 # Generated C. All but the first are estimates.
 TILE_ACCUMULATORS = 12  # vectors in 16 registers, as in a prototype timed on a Zen 3 with AVX2
 TILES_PER_FLUSH = 32  # for which sums stay in their lanes, before they join their chunk's; order
+# Of the arrays that a region goes through, and before one of its kernels. Timed on a Zen 5.
+MIN_PREFETCHED_BYTES, MAX_PREFETCHED_LINES = 2**24, 128
 # From which length of a reduced inner dimension there are how many. Timed on a Zen 5; order.
 INNER_ACCUMULATORS = (0, 16), (128, 32), (512, 64)
 OUTER_ACCUMULATORS, ROW_ACCUMULATORS = 96, 512  # along a kept last dimension: shared out, or not
 MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
 MIN_GENERATED_PRODUCT = 2**14  # elements of a product or a running product, likewise
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
-MIN_SHUFFLE, SHORT_SHUFFLES = 64, 256  # the length and the calls from which a short shuffle is
+MIN_SHUFFLE = 64  # elements, likewise
 ROUTINE_CALLS, ROUTINE_WORK = 8, 2**22  # either of which comes before a routine is built
+SHORT_ROUTINE_CALL = 1 / 16  # what a call counts as if it saves only microseconds
 # Columns that a loop with a transposed operand takes at a time, and the row length from which it
 # does. Of 16, 32 and 64, the first was the quickest on 1024 x 1024 floats.
 STRIPE, MIN_STRIPED = 16, 256

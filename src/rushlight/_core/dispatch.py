@@ -68,6 +68,8 @@ def call(
     elif arity == 2 and (second := y._array_) is not None:
         operands, tracked = (x, y), x._node_ or y._node_ or x._view_ or y._view_
         key = (x._spec_, y._spec_) + rest if rest else (x._spec_, y._spec_)  # noqa: RUF005
+    elif primitive.arity == 1 and type(x) is int and not rest:  # a factory
+        operands, arrays, tracked, key = (x,), [x], None, (int,) if y is _ABSENT else (int, y)
     else:
         parts = [x] if y is _ABSENT else [x, y, *rest]
         arrays = parts[: len(parts) - len(primitive.param_names)]

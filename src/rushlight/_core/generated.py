@@ -11,7 +11,12 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
-from rushlight._backends.tuning import MIN_GENERATED, ROUTINE_CALLS, ROUTINE_WORK
+from rushlight._backends.tuning import (
+    MIN_GENERATED,
+    ROUTINE_CALLS,
+    ROUTINE_WORK,
+    SHORT_ROUTINE_CALL,
+)
 from rushlight._core import marks
 from rushlight._core.devices import CPU
 from rushlight._core.dtypes import dtype
@@ -96,12 +101,17 @@ class Routine:
     def __init__(self, write: Callable[..., None], dtypes: tuple[dtype, ...]) -> None:
         self.write, self.dtypes = write, dtypes
         self._function: Callable[..., None] | None = None
-        self._calls = self._work = 0
+        self._calls, self._work = 0.0, 0
 
-    def built(self, work: int) -> Callable[..., None] | None:
+    @property
+    def is_built(self) -> bool:
+        return self._function is not None
+
+    def built(self, work: int, is_short: bool = False) -> Callable[..., None] | None:
         """Count a call. It is built once there have been enough."""
         if self._function is None:
-            self._calls, self._work = self._calls + 1, self._work + work
+            self._calls += SHORT_ROUTINE_CALL if is_short else 1
+            self._work += work
             if self._calls >= ROUTINE_CALLS or self._work >= ROUTINE_WORK:
                 self._function = generator().build(self)
         return self._function

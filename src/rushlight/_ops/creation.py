@@ -45,6 +45,8 @@ __all__ = [
 ]  # fmt: skip
 
 
+_INTEGERS = {int}
+
 # The factories' keywords, and their defaults
 
 
@@ -96,7 +98,8 @@ def default_spec(
     sizes: tuple[Sizes, ...], size: Sizes | None, dtype: dtypes.dtype | None = None
 ) -> Spec:
     """The spec for sizes given by position or as `size=`, with the default dtype and device."""
-    return make_spec(_shape(sizes, size), dtype or dtypes.default.floating, placement.resolve(None))
+    shape = sizes if sizes and {*map(type, sizes)} == _INTEGERS else _shape(sizes, size)
+    return make_spec(shape, dtype or dtypes.default.floating, placement.resolve(None))  # type: ignore[arg-type]
 
 
 def _spec_after(model: Tensor, sizes: tuple[Sizes, ...], size: Sizes | None) -> Spec:

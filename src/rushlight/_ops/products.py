@@ -43,6 +43,7 @@ from rushlight._primitives.matmul import cross as cross_product
 from rushlight._primitives.matmul import dot as inner_product
 from rushlight._primitives.matmul import half_affine
 from rushlight._primitives.matmul import matmul as product
+from rushlight.autograd._folding import folded
 
 __operators__ = marks.Operators.FOLDED
 
@@ -85,7 +86,7 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
             f"matmul needs at least one dimension each, not shapes {left} and {right}"
         )
     if len(right) == 1:
-        result = matmul(input, other.unsqueeze(1)).squeeze(-1)
+        result = _times_vector(input, other)
     elif len(right) == 2 and left[-1] == right[0] and is_one_call(input, other):
         rows = tuple(range(len(left) - 1))
         result = contracted(input, other, equation_of((*rows, -1), (-1, -2), (*rows, -2)))
@@ -100,6 +101,11 @@ def matmul(input: Tensor, other: Tensor, *, out: Tensor | None = None) -> Tensor
         batch = geometry.broadcast(left[:-2], right[:-2])
         result = call(product, input.expand(batch + left[-2:]), other.expand(batch + right[-2:]))
     return result if out is None else into(out, result)
+
+
+@folded
+def _times_vector(input: Tensor, vector: Tensor) -> Tensor:
+    return matmul(input, vector.unsqueeze(1)).squeeze(-1)
 
 
 def mm(input: Tensor, mat2: Tensor, *, out: Tensor | None = None) -> Tensor:

@@ -36,6 +36,7 @@ from rushlight._primitives import copies, distributions, random, views
 from rushlight._primitives.copies import check
 from rushlight._primitives.families import require_kind
 from rushlight._primitives.zero_gradients import connected
+from rushlight.autograd._folding import folded
 
 __all__ = [
     "_sample_dirichlet", "_standard_gamma", "bernoulli", "binomial", "get_rng_state",
@@ -87,6 +88,10 @@ def _generator_for(generator: Generator | None, spec: Spec) -> Generator:
     return generator
 
 
+def _as_float(number: float) -> float:
+    return number if type(number) is float else symbolic.computed(float, number)
+
+
 def _spec_as_real(spec: Spec) -> Spec:
     return spec.fresh((*spec.shape, 2), spec.dtype.to_real())
 
@@ -98,7 +103,7 @@ def _uniform(
         raise RuntimeError(f"a uniform range needs finite bounds in order, not {low} and {high}")
     if spec.dtype.is_complex:
         return call(views.view_as_complex, _uniform(_spec_as_real(spec), low, high, generator))
-    bounds = symbolic.computed(float, low), symbolic.computed(float, high)
+    bounds = _as_float(low), _as_float(high)
     return call(random.uniform, _generator_for(generator, spec), *bounds, spec, into=into)
 
 
@@ -110,7 +115,7 @@ def _normal(
     if spec.dtype.is_complex:
         parts = _normal(_spec_as_real(spec), mean, std / math.sqrt(2), generator)
         return call(views.view_as_complex, parts)
-    moments = symbolic.computed(float, mean), symbolic.computed(float, std)
+    moments = _as_float(mean), _as_float(std)
     return call(random.normal, _generator_for(generator, spec), *moments, spec, into=into)
 
 
@@ -142,7 +147,7 @@ def rand(
 ) -> Tensor:
     """Values drawn evenly from [0, 1)."""
     return apply_options(
-        _uniform(requested_spec(default_spec(sizes, size), options), 0, 1, generator), options
+        _uniform(requested_spec(default_spec(sizes, size), options), 0.0, 1.0, generator), options
     )
 
 
@@ -154,7 +159,7 @@ def randn(
 ) -> Tensor:
     """Values drawn from the standard normal distribution."""
     return apply_options(
-        _normal(requested_spec(default_spec(sizes, size), options), 0, 1, generator), options
+        _normal(requested_spec(default_spec(sizes, size), options), 0.0, 1.0, generator), options
     )
 
 
@@ -164,7 +169,7 @@ def rand_like(
     """As `rand`, with the shape, dtype and layout of `input`."""
     with beside(input):
         spec = requested_spec(spec_of(input).like(), options)
-        return apply_options(_uniform(spec, 0, 1, generator), options)
+        return apply_options(_uniform(spec, 0.0, 1.0, generator), options)
 
 
 def randn_like(
@@ -173,7 +178,7 @@ def randn_like(
     """As `randn`, with the shape, dtype and layout of `input`."""
     with beside(input):
         spec = requested_spec(spec_of(input).like(), options)
-        return apply_options(_normal(spec, 0, 1, generator), options)
+        return apply_options(_normal(spec, 0.0, 1.0, generator), options)
 
 
 def normal(
@@ -198,7 +203,7 @@ def normal(
     if isinstance(std, Tensor):
         check(std >= 0, RuntimeError, "a normal distribution needs std >= 0")
         with beside(std):
-            noise = _normal(spec, 0, 1, generator) * std.detach()
+            noise = _normal(spec, 0.0, 1.0, generator) * std.detach()
     else:
         with beside(mean):
             noise = _normal(spec, 0, std, generator)
@@ -270,9 +275,10 @@ def _bernoulli(spec: Spec, chance: Operand, generator: Generator | None) -> Tens
         precision = dtypes.float64
     else:
         raise RuntimeError(f"a probability must be from 0 to 1, not {chance}")
-    return cast(_uniform(spec.like(precision), 0, 1, generator) < chance, spec.dtype)
+    return cast(_uniform(spec.like(precision), 0.0, 1.0, generator) < chance, spec.dtype)
 
 
+@folded
 def bernoulli(
     input: Tensor,
     p: Operand | None = None,
@@ -398,6 +404,7 @@ def random_(
 # Distributions whose parameters are tensors
 
 
+@folded
 def multinomial(
     input: Tensor,
     num_samples: int,
@@ -446,6 +453,7 @@ def _sample_per_element(
     return call(sampler, source, lanes, *parameters)
 
 
+@folded
 def poisson(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Counts drawn from Poisson distributions, with each element of `input` as a rate."""
     require_kind("poisson", spec_of(input).dtype, "f")
@@ -471,6 +479,7 @@ def binomial(count: Tensor, prob: Tensor, generator: Generator | None = None) ->
     return _with_zero_gradient(result, count, prob)
 
 
+@folded
 def _standard_gamma(input: Tensor, generator: Generator | None = None) -> Tensor:
     """Values drawn from gamma distributions of rate 1, differentiable in their shapes `input`."""
     require_kind("_standard_gamma", spec_of(input).dtype, "f")

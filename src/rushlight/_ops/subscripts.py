@@ -187,6 +187,12 @@ def _are_leading_indices(source: Tensor, entries: Sequence[object]) -> bool:
     return 0 < len(entries) <= source._spec_.ndim
 
 
+def _is_leading_mask(source: Tensor, key: object) -> bool:
+    if not isinstance(key, Tensor) or key._spec_.dtype is not dtypes.bool_:
+        return False
+    return key._spec_.ndim > 0 and key._spec_.shape == source._spec_.shape[: key._spec_.ndim]
+
+
 def getitem(self: Tensor, key: Any) -> Tensor:
     if type(key) is int:
         return call(views.select, self, 0, key)
@@ -196,6 +202,8 @@ def getitem(self: Tensor, key: Any) -> Tensor:
     entries = key if type(key) is tuple else (key,)
     if _are_leading_indices(self, entries):
         return call(indexing.index, self, *entries, 0, True)
+    if _is_leading_mask(self, key):
+        return call(indexing.index, self, *nonzero(key, as_tuple=True), 0, True)
     if _PLAIN.issuperset(map(type, entries)) and (view := _plain_view(self, entries)) is not None:
         return view
     rest = _apply_basic(self, key, "get")
@@ -293,6 +301,14 @@ def _index_put(
     accumulate: bool,
     in_place: bool,
 ) -> Tensor:
+    spec, given = spec_of(input), spec_of(values)
+    if type(indices) in (tuple, list) and _are_leading_indices(input, indices):
+        is_usual = given.dtype is spec.dtype and given.device is spec.device
+        if is_usual and 0 < given.ndim <= spec.ndim - len(indices) + 1:
+            into = input if in_place else None
+            return call(
+                indexing.index_put, input, values, *indices, 0, True, bool(accumulate), into=into
+            )
     whole = slice(None)
     key = tuple(whole if index is None else index for index in indices)
     if not all(isinstance(index, Tensor) or index == whole for index in key):

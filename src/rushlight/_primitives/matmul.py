@@ -222,6 +222,9 @@ def _cross_spec(x: Spec, y: Spec, dim: int) -> Spec:
     return x.fresh()
 
 
+_FEW_CROSSED = 256  # elements
+
+
 def _crossed(x: Values, y: Values, dim: int) -> list[Values]:
     keys: list[Any] = [(*[slice(None)] * dim, at) for at in range(3)]
     a, b = [x[key] for key in keys], [y[key] for key in keys]
@@ -230,6 +233,11 @@ def _crossed(x: Values, y: Values, dim: int) -> list[Values]:
 
 def _cross_kernel(plan: Plan) -> Kernel:
     join, (dim,) = stack_kernel(plan), plan.params
+    if plan.spec.numel <= _FEW_CROSSED:  # then fewer calls of NumPy beat fewer copies
+        ahead, behind = np.array([1, 2, 0]), np.array([2, 0, 1])
+        return lambda x, y: (
+            x.take(ahead, dim) * y.take(behind, dim) - x.take(behind, dim) * y.take(ahead, dim)
+        )
     return lambda x, y: join(*_crossed(x, y, dim))
 
 

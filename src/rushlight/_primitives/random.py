@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import host, twister
+from rushlight._backends.arrays import box_muller, host, twister
 from rushlight._backends.arrays.generator import Generator
 from rushlight._backends.tuning import MIN_BRANCHLESS
 from rushlight._core import dtypes
@@ -18,7 +18,7 @@ from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives.batching import BatchRule, shaped_by
 from rushlight._primitives.families import General, require_kind
 
-_BLOCK = 16
+_BLOCK = box_muller.BLOCK
 _WIDE_RANGE = 2**28
 _all_at_once = shaped_by("spec")
 
@@ -44,6 +44,9 @@ def _sampler(
 
     def specialise(plan: Plan) -> Kernel:
         result_spec, requested = plan.spec, plan.params[0]
+
+        if not result_spec.numel:
+            return lambda *_: host.allocate(result_spec)
 
         def kernel(generator: Generator, *values: Any) -> Array:
             drawn = draw(generator, *values, requested)
@@ -93,6 +96,8 @@ def _normal(generator: Generator, mean: Any, std: Any, spec: Spec) -> Array:
         values = generator._normal_blocks(count, _digits(spec.dtype))
         if count > spec.numel:
             values = np.concatenate([values[: spec.numel - _BLOCK], values[-_BLOCK:]])
+        if std == 1 and mean == 0:
+            return values
     else:
         values = generator._normal_pairs(spec.numel)
     if std != 1:

@@ -396,14 +396,15 @@ def _run(
     required: list[tuple[Tensor, Node]] | None = None,
     stages: Stages | None = None,
 ) -> dict[Node, Tensor]:
-    stack, is_odd = state.stack, seeds and seeds[0][1]._array_ is None
+    own, is_watched = vars(state), anomaly.mode.enabled  # quicker than the thread's attributes
+    stack, is_odd = own["stack"], seeds and seeds[0][1]._array_ is None
     if is_odd and stack.fake_kind is None and (kind := fake_kind_of(seeds[0][1])):
         with Faking(kind):  # rules make tensors, and the mode has exited
             return _run(seeds, targets, retain_graph, create_graph, accumulates, required)
     if stages is None:
         oldest = min(map(by_age, targets)) if targets and stack.recorder is None else -1
         nodes = reachable(dict(seeds), oldest)
-        is_detailed = create_graph or anomaly.mode.enabled
+        is_detailed = create_graph or is_watched
         if is_detailed and sum([x.unfold() for x in nodes if type(x) is not PrimitiveNode]):
             nodes = reachable(dict(seeds), oldest)
         if stack.recorder is not None:
@@ -418,11 +419,12 @@ def _run(
     found: dict[Node, Tensor] = {}
     pending: dict[Node, Any] = {}
     pooled: dict[Node, Pieces] = {}
-    was_enabled, state.grad_enabled = state.grad_enabled, bool(create_graph)
-    was_filling, state.fills_every_grad = state.fills_every_grad, targets is None
-    outer, state.running = state.running, _new_pass(Pass, (needed, {}))
-    cuda_index, has_gpus = state.cuda_index, bool(gpus.registered or stack.fake_kind)
+    was_enabled, own["grad_enabled"] = own["grad_enabled"], bool(create_graph)
+    was_filling, own["fills_every_grad"] = own["fills_every_grad"], targets is None
+    outer, own["running"] = own["running"], _new_pass(Pass, (needed, {}))
+    cuda_index, has_gpus = own["cuda_index"], bool(gpus.registered or stack.fake_kind)
     is_plain = stack.is_empty and not create_graph
+    is_usual = is_plain and targets is None and not (has_gpus or is_watched or waits)
     try:
         for node, seed in seeds:
             deliver(pending, (node,), (seed,), needed, None)
@@ -431,6 +433,22 @@ def _run(
                 _deliver_pieces(pending, node, pooled.pop(node), needed)
             gradient = pending.pop(node, UNREACHED)
             if gradient is UNREACHED:
+                continue
+            # What the rest comes to for most nodes, written out for speed.
+            if is_usual and node.hooks is None and getattr(gradient, "_array_", None) is not None:
+                if type(node) is Leaf:
+                    node.apply(gradient, ())
+                    continue
+                if type(node) is not PrimitiveNode:
+                    gradients = node.apply(gradient, node.edges)
+                elif node.plan.primitive in SLICINGS:
+                    gradients = _apply_slicing(node, gradient, node.edges, pooled)
+                else:
+                    gradients = pulled(node, gradient, node.edges)
+                deliver(pending, node.edges, gradients, needed, node)
+                del gradients
+                if releases:
+                    node.release()
                 continue
             if has_gpus and node.spec is not None:  # a port has set it for the node behind it
                 index = node.spec.device.index
@@ -465,13 +483,13 @@ def _run(
                 gradient = Bundle()  # a custom backward runs even then, for its side effects
             if node.hooks is not None and (node.hooks.before or node.hooks.after):
                 deliver(pending, node.edges, _apply_hooked(node, gradient, wanted), needed, node)
-            elif type(node) is Leaf and not anomaly.mode.enabled:
+            elif type(node) is Leaf and not is_watched:
                 node.apply(gradient, wanted)
                 continue
             elif gradient is not None or type(node) is Leaf:
                 if is_zero and not create_graph and isinstance(node, PrimitiveNode):
                     gradients = node.zeros()
-                elif anomaly.mode.enabled:
+                elif is_watched:
                     gradients = _apply_watched(node, gradient, wanted)
                 elif type(node) is not PrimitiveNode:
                     gradients = node.apply(gradient, wanted)
@@ -490,8 +508,8 @@ def _run(
             elif releases:
                 node.release()
     finally:
-        state.grad_enabled, state.cuda_index = was_enabled, cuda_index
-        state.fills_every_grad, state.running = was_filling, outer
+        own["grad_enabled"], own["cuda_index"] = was_enabled, cuda_index
+        own["fills_every_grad"], own["running"] = was_filling, outer
     if waits and all(node in found for _, node in required or ()):
         for node in spent:
             node.release()

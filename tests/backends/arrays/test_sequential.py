@@ -3,6 +3,7 @@ import torch
 
 import rushlight as rl
 from rushlight._backends.arrays import sequential
+from rushlight._core.generated import Routine
 
 DRAWS = {
     "gamma": lambda t, x: t._standard_gamma(x),
@@ -21,6 +22,6 @@ def test_the_generated_loop_gives_pythons_bits_and_pytorchs_stream(name, monkeyp
     with monkeypatch.context() as patch:
         patch.setattr(sequential, "_OnFloats", None)
         generated = drawn(rl)
-    monkeypatch.setattr(sequential, "MIN_GENERATED_SAMPLES", 10**9)
+    monkeypatch.setattr(Routine, "built", lambda *_: None)
     assert generated == drawn(rl)
     assert generated == [pytest.approx(each, rel=1e-9, abs=1e-300) for each in drawn(torch)]

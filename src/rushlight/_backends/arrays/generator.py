@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from rushlight._backends.arrays import twister
-from rushlight._backends.tuning import NORMAL_BLOCK
-from rushlight._core import devices, dtypes, gpus, placement
+from rushlight._backends.arrays import box_muller, twister
+from rushlight._backends.tuning import MIN_GENERATED_DRAWS
+from rushlight._core import devices, dtypes, generated, gpus, placement
 from rushlight._core.kinds import values_of
 from rushlight._core.spec import make_spec
 from rushlight._core.state import not_replayable
 from rushlight._core.tensor import Array, Tensor, wrap
 
 _DEFAULT_SEED = 67280421310721
-_BLOCK = 16
 _WORDS = twister.WORDS
 _STATE = np.dtype([
     ("seed", "u8"), ("left", "i4"), ("is_seeded", "i4"), ("next", "u8"), ("words", "u8", _WORDS),
@@ -29,9 +28,6 @@ _STATE = np.dtype([
 _HALF_WORD, _SIGNED = np.array(32, np.uint64), np.dtype(np.int64)
 _MASKS = {digits: np.array(2**digits - 1, np.uint64) for digits in (24, 53)}
 _UNITS = {24: np.array(2.0**-24, np.float32), 53: np.array(2.0**-53)}
-_FACTORS = {size: [np.array(x, f"f{size}") for x in (1, -2, math.tau)] for size in (4, 8)}
-# They are moved whole, for longer loops.
-_HALF_BLOCKS = {size: np.dtype((np.void, size * _BLOCK // 2)) for size in (4, 8)}
 Snapshot = tuple[int, Any, float | None]  # the seed, NumPy's state or None, and a spare normal
 
 
@@ -49,16 +45,6 @@ def _blank_seeds() -> Any:
 def _joined(words: Array) -> Array:
     joined: Array = words[::2] << _HALF_WORD | words[1::2]
     return joined
-
-
-def _box_muller(uniform: Array) -> None:
-    """In place. The first half of each block gives the radii, and the second the angles."""
-    half, (one, minus_two, tau) = _HALF_BLOCKS[uniform.itemsize], _FACTORS[uniform.itemsize]
-    halves, dtype = uniform.view(half), uniform.dtype
-    radius = np.sqrt(minus_two * np.log(one - halves[::2].copy().view(dtype)))
-    angle = tau * halves[1::2].copy().view(dtype)
-    halves[::2] = (radius * np.cos(angle)).view(half)
-    halves[1::2] = (radius * np.sin(angle)).view(half)
 
 
 class Generator:
@@ -146,37 +132,55 @@ class Generator:
         if self._bits is None:
             bits = np.random.MT19937(_blank_seeds())
             np.random.RandomState(bits).seed(self._seed % 2**32)
+            self._state, self._source = twister.state_of(bits), twister.source_of(bits)
             self._bits = bits
         return self._bits
+
+    def _drawn(
+        self, routine: generated.Routine, count: int, is_short: bool = False
+    ) -> Array | None:
+        """None until the routine is built."""
+        if (fill := routine.built(count, is_short)) is None:
+            return None
+        result, bits = np.empty(count, routine.dtypes[1]._numpy), self._bits or self._stream()
+        with bits.lock:
+            fill(0, count, self._state, result)
+        return result
 
     def _words(self, count: int, wide: bool = False) -> Array:
         """32-bit words, or pairs of them with the first one high, as uint64."""
         count, bits = operator.index(count) * (2 if wide else 1), self._bits or self._stream()
-        drawn = twister.drawn(bits, count, dtypes.int64)
+        drawn = self._drawn(twister.INTEGERS, count) if count >= MIN_GENERATED_DRAWS else None
         words: Array = bits.random_raw(count) if drawn is None else drawn.view(np.uint64)
         return _joined(words) if wide else words
 
     def _uniform(self, count: int, digits: int) -> Array:
         """Multiples of 2 ** -digits in [0, 1): float64 for 53 digits, else float32."""
         count, bits, wide = operator.index(count), self._bits or self._stream(), digits > 32
-        dtype = dtypes.float64 if wide else dtypes.float32
-        if (drawn := twister.drawn(bits, count, dtype)) is not None:
+        routine, is_long = (
+            twister.DOUBLES if wide else twister.SINGLES,
+            count << wide >= MIN_GENERATED_DRAWS,
+        )
+        if (is_long or routine.is_built) and (drawn := self._drawn(routine, count)) is not None:
             return drawn
         words = _joined(bits.random_raw(2 * count)) if wide else bits.random_raw(count)
         words &= _MASKS[digits]
-        values: Array = words.view(_SIGNED).astype(dtype._numpy)  # which converts as vectors
+        values: Array = words.view(_SIGNED).astype(routine.dtypes[1]._numpy)  # as vectors
         values *= _UNITS[digits]
         return values
 
     def _normal_blocks(self, count: int, digits: int) -> Array:
         """Box-Muller on blocks of 16. A ragged end is covered by one more, overlapping, block."""
-        values, whole = self._uniform(count, digits), count - count % _BLOCK
-        for start in range(0, whole, NORMAL_BLOCK):
-            _box_muller(values[start : min(start + NORMAL_BLOCK, whole)])
-        if whole < count:
-            values[-_BLOCK:] = self._uniform(_BLOCK, digits)
-            _box_muller(values[-_BLOCK:])
-        return values
+        count = operator.index(count)
+        whole, is_short = count - count % box_muller.BLOCK, count < MIN_GENERATED_DRAWS
+        values = None if digits > 32 else self._drawn(twister.NORMALS, whole, is_short)
+        if values is None:
+            box_muller.transform(values := self._uniform(whole, digits))
+        if whole == count:
+            return values
+        self._words((count - whole) << (digits > 32))
+        last = self._normal_blocks(box_muller.BLOCK, digits)
+        return np.concatenate([values[: count - box_muller.BLOCK], last])
 
     def _normal_pairs(self, count: int) -> Array:
         """Box-Muller in float64, two values at a time; an unused one waits for the next call."""

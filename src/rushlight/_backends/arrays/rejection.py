@@ -115,17 +115,23 @@ def _one_binomial(m: Machine, trials: Number, chance: Number) -> Number:
     return m.choose(mean < _LARGE_MEAN, lambda: m.repeat(wait, -1, 0.0)[0], by_rejection)
 
 
+def _any_gamma(m: Machine, shape: Number) -> Number:
+    as_it_is = lambda: m.choose(shape >= 0, lambda: shape, lambda: math.nan)
+    return m.choose((shape > 0) & (shape < math.inf), lambda: _one_gamma(m, shape), as_it_is)
+
+
+def _any_poisson(m: Machine, rate: Number) -> Number:
+    draws = (rate > 0) & (rate < _LARGEST_COUNT)
+    return m.choose(draws, lambda: _one_poisson(m, rate), lambda: rate)
+
+
 def gamma(generator: Generator, shape: Array) -> Array:
     """Like the other samplers, it takes and gives flat arrays of float64."""
-    values, draws = np.where(shape >= 0, shape, np.nan), (shape > 0) & (shape < np.inf)
-    values[draws] = one_by_one(generator, _one_gamma, shape[draws])
-    return values
+    return one_by_one(generator, _any_gamma, shape)
 
 
 def poisson(generator: Generator, rate: Array) -> Array:
-    values, draws = rate.copy(), (rate > 0) & (rate < _LARGEST_COUNT)
-    values[draws] = one_by_one(generator, _one_poisson, rate[draws])
-    return values
+    return one_by_one(generator, _any_poisson, rate)
 
 
 def binomial(generator: Generator, trials: Array, chance: Array) -> Array:

@@ -9,16 +9,15 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rushlight._backends.arrays.generator import Generator
-from rushlight._backends.tuning import MIN_GENERATED_SAMPLES, SAMPLE_WORK, SAMPLER_CHUNK
+from rushlight._backends.tuning import MIN_GENERATED_SAMPLES, SAMPLE_WORK
 from rushlight._core import generated, scalars
-from rushlight._core.dtypes import float64
+from rushlight._core.dtypes import float64, int64
 from rushlight._core.scalars import INDEX, Expression, cast
 from rushlight._core.tensor import Array
 
@@ -28,6 +27,8 @@ if TYPE_CHECKING:
 Number = Any  # a float or a truth value, or an expression for one
 Sampler = Callable[..., Number]  # takes a `Machine` and the parameters of one value
 _FUNCTIONS = "ceil", "cos", "exp", "fabs", "floor", "lgamma", "log", "log1p", "pow", "sin", "sqrt"
+_ON_FLOATS = {name: getattr(math, name) for name in _FUNCTIONS}
+_call_of = scalars.Operation("call_for_word")
 
 
 class Machine:
@@ -63,17 +64,13 @@ class Machine:
 
 
 class _OnFloats(Machine):
-    """It fetches numbers in bulk, but never more than will be used.
+    def __init__(self, bits: np.random.MT19937, spare: float) -> None:
+        vars(self).update(_ON_FLOATS)
+        self._bits, self.spare = bits, spare
 
-    `waiting` has an item for each value after the current one. Each will use at least one number.
-    """
-
-    def __init__(self, generator: Generator, waiting: Iterator[float], spare: float) -> None:
-        def fetch() -> list[float]:
-            return list(generator._uniform(operator.length_hint(waiting) + 1, 53).tolist())
-
-        vars(self).update({name: getattr(math, name) for name in _FUNCTIONS})
-        self.uniform, self.spare = itertools.chain.from_iterable(iter(fetch, None)).__next__, spare
+    def uniform(self) -> Number:
+        high, low = self._bits.random_raw(2).tolist()
+        return (high % 2**21 * 2**32 + low) * 2.0**-53
 
     def choose(self, condition: Number, then: Callable[[], Number], other: Sampler) -> Number:
         return then() if condition else other()
@@ -90,17 +87,15 @@ class _OnFloats(Machine):
 
 
 class _Writing(Machine):
-    """Writes statements. When the `count` numbers run out, loops end and the value is void."""
+    """Writes statements. `source` has NumPy's function for the next word, and then its state."""
 
-    def __init__(self, kernel: Kernel, numbers: Expression, count: Expression) -> None:
+    def __init__(self, kernel: Kernel, source: Expression, spare: Expression) -> None:
         vars(self).update({x: scalars.Operation(x, is_libm=True) for x in _FUNCTIONS})
-        self._kernel, self._numbers, self._count = kernel, numbers, count
-        self.used, self.spare = kernel.let(0), kernel.let(0, float64)
+        self._kernel, self._source, self.spare = kernel, source, spare
 
     def uniform(self) -> Number:
-        value = self._kernel.let(self._numbers[scalars.minimum(self.used, self._count - 1)])
-        self._kernel.assign(self.used, self.used + 1)
-        return value
+        high, low = (self._kernel.let(_call_of(self._source[0], self._source[1])) for _ in range(2))
+        return self._kernel.let(cast(high % 2**21 * 2**32 + low, float64) * 2.0**-53)
 
     def choose(self, condition: Number, then: Callable[[], Number], other: Sampler) -> Number:
         kernel = self._kernel
@@ -117,7 +112,7 @@ class _Writing(Machine):
             is_done, *new = (kernel.let(each, float64) for each in step(*variables))
             for variable, value in zip(variables, new, strict=True):
                 kernel.assign(variable, value)
-            kernel.assign(goes_on, (is_done == 0) & (self.used <= self._count))
+            kernel.assign(goes_on, is_done == 0)
         return variables
 
     def exchange_spare(self, value: Number) -> Number:
@@ -128,40 +123,31 @@ class _Writing(Machine):
 
 @functools.cache
 def _routine(sampler: Sampler, arity: int) -> generated.Routine:
-    def write(kernel: Kernel, count: Expression, wanted: Expression, *pointers: Expression) -> None:
-        """`report` gets the values made, the numbers that those used, and the spare."""
-        numbers, report, values, *parameters = pointers
-        machine = _Writing(kernel, numbers, count)
-        kernel.assign(machine.spare, report[2])
-        with kernel.loop(end := kernel.let(wanted)) as at:
-            kernel.assign(values[at], sampler(machine, *(each[at] for each in parameters)))
-            kernel.assign(end, scalars.select(machine.used <= count, end, 0))
-            with kernel.when(end > 0):
-                for place, value in enumerate((at + 1, machine.used, machine.spare)):
-                    kernel.assign(report[place], cast(value, float64))
+    def write(kernel: Kernel, start: Expression, stop: Expression, *pointers: Expression) -> None:
+        source, spare, values, *parameters = pointers
+        machine = _Writing(kernel, source, spare[0])
+        with kernel.loop(stop, start) as at:
+            kernel.assign(values[at], sampler(machine, *(kernel.let(x[at]) for x in parameters)))
 
-    return generated.Routine(write, (float64,) * (3 + arity))
+    return generated.Routine(write, (int64, *[float64] * (2 + arity)))
 
 
 def one_by_one(generator: Generator, sampler: Sampler, *parameters: Array) -> Array:
     """A value for each element of the parameters, which are contiguous vectors of float64."""
-    values, done, numbers = np.empty(count := len(parameters[0])), 0, np.empty(0)
+    count, bits = len(parameters[0]), generator._bits or generator._stream()
     spare = math.nan if generator._spare_normal is None else generator._spare_normal
-    is_many = count >= MIN_GENERATED_SAMPLES
-    built = is_many and _routine(sampler, len(parameters)).built(count * SAMPLE_WORK)
-    while done < count:
-        if built:  # the value that was left unfinished needs one more number too
-            fresh, report = generator._uniform(count - done, 53), np.array([0, 0, spare])
-            numbers, rest = np.concatenate([numbers, fresh]), slice(done, None)
-            built(
-                len(numbers), len(fresh), numbers, report, *(x[rest] for x in (values, *parameters))
-            )
-            done, numbers, spare = done + int(report[0]), numbers[int(report[1]) :], report.item(2)
-        else:
-            chunk = slice(done, done := done + SAMPLER_CHUNK)
-            columns = [iter(each[chunk].tolist()) for each in parameters]
-            machine = _OnFloats(generator, columns[0], spare)
-            values[chunk] = list(map(sampler, itertools.repeat(machine), *columns))
-            spare = machine.spare
+    routine = _routine(sampler, len(parameters))
+    if built := routine.built(
+        count * SAMPLE_WORK * (count >= MIN_GENERATED_SAMPLES), count < MIN_GENERATED_SAMPLES
+    ):
+        values, held = np.empty(count), np.array(spare)
+        with bits.lock:
+            built(0, count, generator._source, held, values, *parameters)
+        spare = held.item()
+    else:
+        machine = _OnFloats(bits, spare)
+        columns = (map(float, each) for each in parameters)
+        values = np.fromiter(map(sampler, itertools.repeat(machine), *columns), float, count)
+        spare = machine.spare
     generator._spare_normal = None if math.isnan(spare) else spare
     return values

@@ -1,4 +1,4 @@
-"""Long draws from the Mersenne Twister, and the shuffle that uses them, as generated kernels.
+"""Draws from the Mersenne Twister, and the shuffle that uses them, as generated kernels.
 
 NumPy makes one word at a time. But a word depends only on those 227 or more places back, so a loop
 over them is a loop over vectors. The numbers are the same either way.
@@ -7,21 +7,22 @@ over them is a loop over vectors. The numbers are the same either way.
 from __future__ import annotations
 
 import ctypes
-import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from rushlight._backends.tuning import MIN_GENERATED_DRAWS, MIN_SHUFFLE, SHORT_SHUFFLES
+from rushlight._backends.arrays import box_muller
+from rushlight._backends.tuning import MIN_GENERATED_DRAWS, MIN_SHUFFLE
 from rushlight._core import dtypes, generated
-from rushlight._core.scalars import Expression, cast, shift_right
+from rushlight._core.scalars import INDEX, Expression, cast, minimum, shift_right
 from rushlight._core.tensor import Array
 
 if TYPE_CHECKING:
     from rushlight._compiler.ir.kernel import Kernel
 
 WORDS, _MIDDLE = 624, 397
+_Value = Callable[[Expression], Expression]
 
 
 def _signed(word: int) -> int:
@@ -33,13 +34,20 @@ def _down(word: Expression, bits: int) -> Expression:
     return shift_right(word, bits) & ((1 << 32 - bits) - 1)
 
 
-def _twist(kernel: Kernel, count: Expression, words: Expression) -> None:
-    """Continue the first `WORDS` by so many."""
-    with kernel.vector_loop(count) as at:
-        second = kernel.let(words[at + 1])
-        joined = kernel.let((words[at] & -(2**31)) | (second & (2**31 - 1)))
-        mixed = _down(joined, 1) ^ (-(second & 1) & _signed(0x9908B0DF))
-        kernel.assign(words[at + WORDS], words[at + _MIDDLE] ^ mixed)
+def _twist(kernel: Kernel, words: Expression) -> None:
+    """Replace the words by the next ones."""
+    ahead = WORDS - _MIDDLE
+    for start, stop, middle in (
+        (0, ahead, _MIDDLE),
+        (ahead, WORDS - 1, -ahead),
+        (WORDS - 1, WORDS, -ahead),
+    ):
+        with kernel.vector_loop(stop - start) as step:
+            at = step + start
+            second = kernel.let(words[at + (1 if stop < WORDS else 1 - WORDS)])
+            joined = kernel.let((words[at] & -(2**31)) | (second & (2**31 - 1)))
+            mixed = _down(joined, 1) ^ (-(second & 1) & _signed(0x9908B0DF))
+            kernel.assign(words[at], words[at + middle] ^ mixed)
 
 
 def _tempered(kernel: Kernel, word: Expression) -> Expression:
@@ -50,55 +58,68 @@ def _tempered(kernel: Kernel, word: Expression) -> Expression:
     return kernel.let(word ^ _down(word, 18))
 
 
-def _word(kernel: Kernel, words: Expression, at: Expression) -> Expression:
-    return cast(_tempered(kernel, words[at]), dtypes.int64) & (2**32 - 1)
+def _fill(
+    kernel: Kernel, count: Expression, state: Expression, result: Expression, value: _Value
+) -> None:
+    """One element from each word. NumPy's state is its words and then its position."""
+    done, position = kernel.let(0), kernel.let(state[WORDS], INDEX)
+    with kernel.loop(goes_on := kernel.let(count > 0, INDEX), step=0):
+        with kernel.when(position == WORDS):
+            _twist(kernel, state)
+            kernel.assign(position, 0)
+        with kernel.vector_loop(
+            length := kernel.let(minimum(count - done, WORDS - position))
+        ) as at:
+            kernel.assign(result[done + at], value(_tempered(kernel, state[position + at])))
+        kernel.assign(position, position + length)
+        kernel.assign(done, done + length)
+        kernel.assign(goes_on, done < count)
+    kernel.assign(state[WORDS], position)
 
 
-def _single(kernel: Kernel, words: Expression, at: Expression) -> Expression:
-    return cast(_tempered(kernel, words[at]) & (2**24 - 1), dtypes.float32) * 2.0**-24
+def _words(kernel: Kernel, _: Expression, count: Expression, *pointers: Expression) -> None:
+    state, result = pointers
+    _fill(kernel, count, state, result, lambda word: cast(word, dtypes.int64) & (2**32 - 1))
 
 
-def _double(kernel: Kernel, words: Expression, at: Expression) -> Expression:
+def _singles(kernel: Kernel, _: Expression, count: Expression, *pointers: Expression) -> None:
+    state, result = pointers
+    _fill(kernel, count, state, result, lambda x: cast(x & (2**24 - 1), dtypes.float32) * 2.0**-24)
+
+
+def _normals(kernel: Kernel, _: Expression, count: Expression, *pointers: Expression) -> None:
+    _singles(kernel, _, count, *pointers)
+    box_muller.write(kernel, count, pointers[1])
+
+
+def _doubles(kernel: Kernel, _: Expression, count: Expression, *pointers: Expression) -> None:
     """The low 53 bits of two words, in parts that every CPU converts as vectors."""
-    high, low = _tempered(kernel, words[2 * at]), _tempered(kernel, words[2 * at + 1])
-    first, second = (cast(x, dtypes.float64) for x in (high & (2**21 - 1), low ^ -(2**31)))
-    return first * 2.0**-21 + (second + 2.0**31) * 2.0**-53
+    (state, result), words = pointers, kernel.array(dtypes.int32, 2 * WORDS)
+    with kernel.loop(count, step=WORDS) as start:
+        length = kernel.let(minimum(count - start, WORDS))
+        _fill(kernel, 2 * length, state, words, lambda word: word)
+        with kernel.vector_loop(length) as at:
+            parts = words[2 * at] & (2**21 - 1), words[2 * at + 1] ^ -(2**31)
+            high, low = (cast(part, dtypes.float64) for part in parts)
+            kernel.assign(result[start + at], high * 2.0**-21 + (low + 2.0**31) * 2.0**-53)
 
 
-def _filling(value: Callable[..., Expression], dtype: dtypes.dtype) -> generated.Routine:
-    def write(kernel: Kernel, new: Expression, count: Expression, *pointers: Expression) -> None:
-        words, first_unused, result = pointers
-        _twist(kernel, new, words)
-        with kernel.vector_loop(count) as at:
-            kernel.assign(result[at], value(kernel, first_unused, at))
-
-    return generated.Routine(write, (dtypes.int32, dtypes.int32, dtype))
+INTEGERS = generated.Routine(_words, (dtypes.int32, dtypes.int64))
+SINGLES = generated.Routine(_singles, (dtypes.int32, dtypes.float32))
+DOUBLES = generated.Routine(_doubles, (dtypes.int32, dtypes.float64))
+NORMALS = generated.Routine(_normals, (dtypes.int32, dtypes.float32))
 
 
-_FILLS = {
-    dtypes.int64: _filling(_word, dtypes.int64),
-    dtypes.float32: _filling(_single, dtypes.float32),
-    dtypes.float64: _filling(_double, dtypes.float64),
-}
+def state_of(bits: np.random.MT19937) -> Array:
+    """Its own memory, which the `state` attribute would take far longer to copy."""
+    memory = (ctypes.c_int32 * (WORDS + 1)).from_address(bits.ctypes.state_address)
+    return np.ctypeslib.as_array(memory)
 
 
-def drawn(bits: np.random.MT19937, count: int, dtype: dtypes.dtype) -> Array | None:
-    """Single words as int64, or floats in [0, 1). None if NumPy is to draw them."""
-    needed = count * (2 if dtype is dtypes.float64 else 1)
-    if needed < MIN_GENERATED_DRAWS or not (fill := _FILLS[dtype].built(needed)):
-        return None
-    result = np.empty(count, dtype._numpy)
-    with bits.lock:
-        # NumPy's state is its words and then its position. The `state` attribute is far slower.
-        memory = (ctypes.c_int32 * (WORDS + 1)).from_address(bits.ctypes.state_address)
-        state = np.ctypeslib.as_array(memory)
-        end = int(state[WORDS]) + needed
-        new = (end - 1) // WORDS * WORDS
-        words = np.empty(WORDS + new, np.int32)
-        words[:WORDS] = state[:WORDS]
-        fill(new, count, words, words[end - needed :], result)
-        state[:WORDS], state[WORDS] = words[new:], end - new
-    return result
+def source_of(bits: np.random.MT19937) -> Array:
+    """The addresses of its function for the next word, and of what that takes."""
+    function = ctypes.cast(bits.ctypes.next_uint32, ctypes.c_void_p).value
+    return np.array([function, bits.ctypes.state_address], np.int64)
 
 
 def _swap(kernel: Kernel, start: Expression, stop: Expression, *pointers: Expression) -> None:
@@ -110,15 +131,12 @@ def _swap(kernel: Kernel, start: Expression, stop: Expression, *pointers: Expres
 
 
 _SHUFFLE = generated.Routine(_swap, (dtypes.int64, dtypes.int64))
-_short_calls = itertools.count()
 
 
 def shuffled(count: int, jumps: Array) -> Array:
     """The integers below `count`, each swapped in turn with the one so many places on."""
-    is_due = count >= MIN_GENERATED_DRAWS // 16 or (
-        count >= MIN_SHUFFLE and next(_short_calls) >= SHORT_SHUFFLES
-    )
-    if is_due and (shuffle := _SHUFFLE.built(64 * count)):
+    is_short = count < MIN_GENERATED_DRAWS // 16
+    if count >= MIN_SHUFFLE and (shuffle := _SHUFFLE.built(64 * count, is_short)):
         shuffle(0, len(jumps), result := np.arange(count, dtype=np.int64), jumps)
         return result
     order = list(range(count))

@@ -25,10 +25,10 @@ def built_routine(routine: Routine) -> Callable[..., None]:
     building.build([launch.function])
     function, core = _Kernel(building.address_of(launch.function)), runtime.load()
     words = np.array(launch.arguments, np.int64).tobytes()
+    table = ctypes.c_int64 * len(pointers)
 
     def run(start: int, stop: int, *arrays: Array) -> None:
-        addresses = (ctypes.c_int64 * len(arrays))()
-        core.addresses(list(arrays), addresses)
+        core.addresses(list(arrays), addresses := table())
         function(addresses, None, words, start, stop)
 
     return run

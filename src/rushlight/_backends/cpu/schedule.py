@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from rushlight._backends.cpu import loops, reductions
 from rushlight._backends.cpu.loops import CpuKernel
+from rushlight._backends.cpu.prefetching import prefetches
 from rushlight._backends.cpu.symbolic_jobs import JobPlanner
 from rushlight._backends.cpu.tile_kernels import tile_launch
 from rushlight._backends.native import products
@@ -178,7 +179,11 @@ class CpuScheduler(Scheduler[Launch]):
             self.locations[owner[tile]] = Location(slot, self.locations[array].offset)
         scratch = memory.allocate(steps, owner, self.locations, LOCAL, aligned(region.local_bytes))
         calls: list[Launch] = []
-        for step in steps:
+        works = [sum(map(_work, step.nodes)) for step in steps]
+        for step, ahead in zip(
+            steps, prefetches(region, steps, works, self.locations), strict=True
+        ):
+            calls += ahead
             if isinstance(step.op, _TILE_OPS):
                 made = [tile_launch(step.nodes[0], region, self._cache, self.vector_bytes)]
             else:

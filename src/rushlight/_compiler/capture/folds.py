@@ -64,7 +64,8 @@ class _Tracer(SymbolicRecorder):
             if isinstance(value, Call):
                 plan = value.plan
                 specs = [x for x in (plan.spec, *plan.operands) if isinstance(x, Spec)]
-                is_small = all(0 < x.numel <= tuning.MAX_FOLDED_ELEMENTS for x in specs)
+                least = not plan.primitive.is_random  # a sampler takes an empty draw
+                is_small = all(least <= x.numel <= tuning.MAX_FOLDED_ELEMENTS for x in specs)
                 is_here = plan.is_plain or (plan.primitive.is_advisory and not plan.is_on_gpu)
                 if not (is_small and is_here) or plan.generated_work or plan.primitive.communicates:
                     raise NotRepeatable

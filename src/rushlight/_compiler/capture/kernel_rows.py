@@ -73,6 +73,8 @@ class KernelRow:
         return Window(value, 0, self._specs[value])
 
     def array(self, window: Window) -> str:
+        if window.value is None:
+            return self.constant(np.empty(window.spec.shape, window.spec.numpy))
         (value, offset, spec), name = window, self._names[window.value]
         if window == self.whole(value):
             return name

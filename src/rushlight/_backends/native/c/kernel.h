@@ -53,6 +53,9 @@ typedef struct { uint64_t low, high; } rl_bits128;
 #define rl_hold(vector) (void)0
 #endif
 
+#define rl_call_for_word(function, state) ((int64_t)((uint32_t (*)(void *))(function))((void *)(state)))
+#define rl_prefetch(address) __builtin_prefetch(address, 0, 2)
+
 #define RL_INLINE static inline __attribute__((always_inline))
 #define RL_HELPER static __attribute__((noinline, unused))
 
