@@ -40,6 +40,7 @@ CALLS_BEFORE_FOLDING, MAX_FOLDS, LONGEST_FOLDING_PAUSE = 24, 64, 4096
 # Host memory. All are estimates.
 HEAP_RESERVE, HEAP_SHARE = 2**29, 16  # freed bytes that glibc keeps, up to 1 / share of all memory
 HEAP_MIN_MAPPED = 2**16  # bytes from which an array that does not fit the reserve is mapped
+THREAD_RESERVE = 2**22  # bytes; without any, the threads of an FFT took five times as long
 HEAP_REFILLS = 4  # times that the reserve's size may be faulted in again before the heap grows
 HEAP_REVIEW_SECONDS = 0.1  # between two looks at whether the heap should grow or be trimmed
 SLAB_MIN_BYTES, SLAB_MAX_BYTES, SLAB_PIECES = 2**6, 2**14, 2**8  # shared storages in one mapping
@@ -65,7 +66,7 @@ MIN_PREFETCHED_BYTES, MAX_PREFETCHED_LINES = 2**24, 128
 # From which length of a reduced inner dimension there are how many. Timed on a Zen 5; order.
 INNER_ACCUMULATORS = (0, 16), (128, 32), (512, 64)
 OUTER_ACCUMULATORS, ROW_ACCUMULATORS = 96, 512  # along a kept last dimension: shared out, or not
-MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
+MIN_GENERATED = 2**16  # elements from which an eager call runs as a generated kernel
 MIN_GENERATED_PRODUCT = 2**14  # elements of a product or a running product, likewise
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
 MIN_SHUFFLE = 64  # elements, likewise
@@ -74,6 +75,7 @@ SHORT_ROUTINE_CALL = 1 / 16  # what a call counts as if it saves only microsecon
 # Columns that a loop with a transposed operand takes at a time, and the row length from which it
 # does. Of 16, 32 and 64, the first was the quickest on 1024 x 1024 floats.
 STRIPE, MIN_STRIPED = 16, 256
+MIN_PACKED_COPY, PACKED_COPY_DEPTH = 2**12, 64  # elements of a transposed copy, and rows at a time
 MAX_UNROLLED = 4  # the size of a last dimension that is written out, so that the next is vectors
 # Larger outer loops and strides are parameters, so that more loops share a kernel.
 MAX_LITERAL_OUTER, MAX_LITERAL_STRIDE = 1, 16

@@ -84,7 +84,7 @@ MAX_LITERAL_SIZE = 16  # a larger size is a symbol
 MAX_EAGER_PATTERNS, MAX_EAGER_VARIANTS = 4096, 4  # and for each, the kernels that guards tell apart
 
 # Folding small eager calls: `calls.py`. A node counts as a call, and so do its rules'.
-MIN_FOLDED_CALLS, MAX_FOLDED_ELEMENTS = 5, 2**15
+MIN_FOLDED_CALLS, MAX_FOLDED_ELEMENTS = 3, 2**15
 
 # Regrouping: `burgers_pinn`, `plate_pinn`, `hessian` and `per_sample_grads` in `compare.py`. Order.
 POINTWISE_COST = 2  # of an element, in multiplications of a product; 4 lost `burgers_residual`
@@ -124,6 +124,10 @@ STAGE_SWEEPS, STAGE_REACH = 3, 4  # passes over the nodes, and stages tried from
 # What it costs to write a value, and to compute it by arithmetic or a function. Reading it costs 1.
 WRITE_COST, OPERATION_COST, FUNCTION_COST = 2, 0.2, 1.0
 MAX_REMATERIALIZED = 8  # nodes, for one value
+
+# Tiles of samples: `convnet` in `scaling.py`. The bytes are those of the largest activation. Order.
+SAMPLE_TILE_BYTES, MIN_TILE_SAMPLES = 2**22, 4
+MIN_SAMPLE_TILES, MAX_SAMPLE_TILES, MAX_TILED_NODES = 3, 32, 2**13
 
 # Fusion, parallel tasks and memory: `small_mlp`, `transformer` and `maml` in `compare.py`.
 MAX_TINY_PRODUCT, MIN_TINY_BATCH = 128, 16  # multiplications in each of a stack that is one loop

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
@@ -154,6 +154,20 @@ def call_beside(model: Tensor, factory: Primitive, *arguments: object) -> Tensor
         return call(factory, *arguments)
     with beside(model):
         return call(factory, *arguments)
+
+
+def views_of(primitive: Primitive, x: Tensor, each_call: Iterable[Params]) -> list[Tensor]:
+    """`call` for many views of one tensor, with the parameters of each."""
+    if x._array_ is None or (IN_USE and not state.stack.is_empty):
+        return [call(primitive, x, *params) for params in each_call]
+    spec, known, views = (x._spec_,), primitive.plans.get, []
+    for params in each_call:
+        plan = known(key := spec + params) or primitive.plan(key)
+        is_plain = plan.is_plain
+        views.append(
+            link_view(plan, x, view_of(plan, x, None)) if is_plain else call(primitive, x, *params)
+        )
+    return views
 
 
 def link_view(plan: Plan, source: Tensor, result: Tensor) -> Tensor:

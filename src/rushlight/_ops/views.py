@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rushlight._core import conjugation, dtypes, geometry, marks, symbolic
-from rushlight._core.dispatch import call, call_beside
+from rushlight._core.dispatch import call, call_beside, views_of
 from rushlight._core.geometry import Shape, integers, wrap_dim
 from rushlight._core.kinds import Level, open_dry_run
 from rushlight._core.spec import Spec
@@ -456,7 +456,7 @@ def chunk(input: Tensor, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
     """A view of each position along `dim`."""
     positions, dim = range(input.size(dim)), operator.index(dim)
-    return _numbered([call(views.select, input, dim, index) for index in positions])
+    return _numbered(views_of(views.select, input, zip(itertools.repeat(dim), positions)))
 
 
 def tensor_split(

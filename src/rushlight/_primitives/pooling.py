@@ -22,11 +22,9 @@ from rushlight._primitives.families import General, require_kind
 from rushlight._primitives.windows import Sliding, windows_for
 
 if TYPE_CHECKING:
-    from rushlight._compiler.ir import Ref
-    from rushlight._compiler.ir.builder import Builder
-
-if TYPE_CHECKING:
     from rushlight._backends.native.launch import Job
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.passes.maxima import MaximaBuilder
 
 _MIN_NATIVE = 2**14  # elements; fewer are not worth building the C for
 _MAX_TABLE = 2**22
@@ -98,7 +96,7 @@ def _kernel(plan: Plan) -> Kernel:
     return EagerKernel(planned[0], plan.spec, kernel, arrange)
 
 
-def _tap_by_tap(b: Builder, x: Ref, taps: Shape, counts: Shape, sliding: Sliding) -> Ref:
+def _tap_by_tap(b: MaximaBuilder, x: Ref, taps: Shape, counts: Shape, sliding: Sliding) -> Ref:
     """For windows that lie within the values. One dimension at a time, which keeps loops long."""
     rank, size = len(taps), x.shape[-len(taps) :]
     best, shift = x, b.number(0, x.dtype).expanded(x.shape)  # floats hold so few positions
@@ -119,7 +117,7 @@ def _taps_of(x: Ref, dim: int, count: int, stride: int, taps: int) -> list[Ref]:
 
 
 def _lower(
-    b: Builder, plan: Plan, x: Ref, taps: Shape, counts: Shape, sliding: Sliding
+    b: MaximaBuilder, plan: Plan, x: Ref, taps: Shape, counts: Shape, sliding: Sliding
 ) -> Ref | None:
     if (
         has_symbols(plan.params)

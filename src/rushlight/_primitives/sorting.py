@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from rushlight._core import dtypes
 from rushlight._core.dispatch import call, call_beside
 from rushlight._core.geometry import Shape, replaced
 from rushlight._core.primitive import Plan, Rule
+from rushlight._core.scalars import Formula
 from rushlight._core.spec import Spec
 from rushlight._core.tensor import Array, Tensor
 from rushlight._primitives import copies
@@ -23,6 +24,12 @@ from rushlight._primitives.reductions import reduced_shape, shared_among_ties
 
 # Selecting before sorting pays only when it discards most of a long row.
 _LONG_ROW = 64
+
+if TYPE_CHECKING:
+    from rushlight._compiler.ir import Ref
+    from rushlight._compiler.ir.builder import Builder
+
+_IS_RECORD = Formula(lambda x, best: (x == best) | (x != x), 2)
 
 
 def _argsort_spec(x: Spec, dim: int, descending: bool) -> Spec:
@@ -141,6 +148,20 @@ def _argcumextreme(x: Array, dim: int, largest: bool) -> Array:
     return np.maximum.accumulate(np.where(is_record, _positions(x, dim), 0), dim)
 
 
+def _lower_argcumextreme(b: Builder, plan: Plan, x: Ref, dim: int, largest: bool) -> Ref | None:
+    if not _has_generated_form(plan) or not (best := b.scan(x, dim, "max" if largest else "min")):
+        return None
+    steps = replaced([0] * len(x.shape), dim, 1)
+    places = b.iota(x.shape[dim], dtypes.int64).laid(x.shape, steps)
+    is_record = b.apply(_IS_RECORD, [x, b.shaped(best, x.shape)], dtypes.bool_)
+    latest = b.select(is_record, places, b.number(0, dtypes.int64), plan.spec)
+    return b.scan(latest, dim, "max")
+
+
+def _has_generated_form(plan: Plan) -> bool:
+    return plan.operands[0].dtype.itemsize >= 4 and bool(plan.spec.ndim)
+
+
 def _searchsorted_spec(sequence: Spec, values: Spec, right: bool) -> Spec:
     require_kind("searchsorted", sequence.dtype, "if")
     if sequence.ndim != 1 and (not sequence.ndim or sequence.shape[:-1] != values.shape[:-1]):
@@ -176,9 +197,17 @@ def _batch_search(plan: Plan, size: int, operands: list[Any], is_batched: list[b
     return call(searchsorted, sequence, rows, *plan.params).view(values.shape)
 
 
-def _positions_along_dim(name: str, params: str, spec: Rule, compute: Rule) -> General:
+def _positions_along_dim(
+    name: str, params: str, spec: Rule, compute: Rule, **traits: Any
+) -> General:
     return General(
-        name, f"x; {params}", spec=spec, compute=compute, derivatives=[None], batch=along("dim")
+        name,
+        f"x; {params}",
+        spec=spec,
+        compute=compute,
+        derivatives=[None],
+        batch=along("dim"),
+        **traits,
     )
 
 
@@ -198,7 +227,13 @@ argsort = _positions_along_dim("argsort", "dim, descending", _argsort_spec, _arg
 argtopk = _positions_along_dim("argtopk", "count, dim, largest", _argtopk_spec, _argtopk)
 argmode = _positions_along_dim("argmode", "dim", _argmode_spec, _argmode)
 argcumextreme = _positions_along_dim(
-    "argcumextreme", "dim, largest", _argcumextreme_spec, _argcumextreme
+    "argcumextreme",
+    "dim, largest",
+    _argcumextreme_spec,
+    _argcumextreme,
+    lower=_lower_argcumextreme,
+    is_generated=_has_generated_form,
+    is_exact=True,
 )
 median, nanmedian = _middle("median", _median), _middle("nanmedian", _nanmedian)
 # Two vectors: the positions of a matrix's rows, in order if it `sorts`, and 1 where a row then

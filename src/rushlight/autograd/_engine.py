@@ -531,11 +531,12 @@ def _apply_slicing(
 ) -> Gradients:
     """Keep a slice's gradient for now, if it can be joined with those of other slices."""
     (edge,), is_own = node.edges, gradient._spec_.dtype is node.plan.spec.dtype
-    piece = piece_of(node.plan, gradient) if is_own and not _is_zero(gradient) else None
+    is_dense = gradient._array_ is not None or not _is_zero(gradient)
+    piece = piece_of(node.plan) if is_own and is_dense else None
     if piece is None or edge is None:
         return pulled(node, gradient, wanted) if is_eager() else node.apply(gradient, wanted)
-    is_full = (pooled.get(edge) or pooled.setdefault(edge, Pieces())).add(piece)
-    return (pooled.pop(edge).total() if is_full else None,)
+    pieces = pooled.get(edge) or pooled.setdefault(edge, Pieces(node.plan.operands[0]))
+    return (pooled.pop(edge).total() if pieces.add(piece, gradient) else None,)
 
 
 def _is_zero(gradient: Tensor) -> bool:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from rushlight._core.dispatch import call
 from rushlight._core.geometry import replaced, wrap_dim
-from rushlight._core.primitive import Plan
+from rushlight._core.primitive import Plan, plan_table, remember
+from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint
 from rushlight._core.tensor import Tensor
 from rushlight._primitives import copies, views
@@ -23,15 +24,24 @@ _FEW_COLUMNS = 8  # the compiler regroups sums of single columns, if it sees the
 
 
 class Piece(NamedTuple):
+    """The part of a tensor that a call of one of `SLICINGS` shows."""
+
     dim: int
     start: int
     length: int
     plan: Plan
-    gradient: Tensor
+    numel: int  # as it was recorded, if that is symbolic
 
 
-def piece_of(plan: Plan, gradient: Tensor) -> Piece | None:
-    """The gradient of a call of one of `SLICINGS`, unless it should take its usual way."""
+_PIECES: dict[Plan, Piece | None] = plan_table()
+
+
+def piece_of(plan: Plan) -> Piece | None:
+    """None if its gradient should take its usual way."""
+    return _PIECES[plan] if plan in _PIECES else remember(_PIECES, plan, _located(plan))
+
+
+def _located(plan: Plan) -> Piece | None:
     (whole,), (dim, start, *rest) = plan.operands, plan.params
     dim = wrap_dim(dim, whole.ndim)
     size, length = whole.shape[dim], plan.spec.shape[dim] if rest else 1
@@ -39,53 +49,55 @@ def piece_of(plan: Plan, gradient: Tensor) -> Piece | None:
         return None
     if rest and (rest[1] != 1 or hint(length) == hint(size)):
         return None
-    return Piece(dim, start + size if start < 0 else start, length, plan, gradient)
+    return Piece(dim, start + size if start < 0 else start, length, plan, hint(plan.spec.numel))
 
 
 class Pieces:
     """The gradients that have come for slices of one tensor."""
 
-    def __init__(self) -> None:
-        self._pieces: list[Piece] = []
-        self._numel = 0
+    def __init__(self, whole: Spec) -> None:
+        self._pieces: list[tuple[Piece, Tensor]] = []
+        self._missing = hint(whole.numel)
 
-    def add(self, piece: Piece) -> bool:
+    def add(self, piece: Piece, gradient: Tensor) -> bool:
         """Says whether they now fill the tensor, so that waiting would only hold more memory."""
-        self._pieces.append(piece)
-        self._numel += hint(piece.plan.spec.numel)
-        return self._numel >= hint(piece.plan.operands[0].numel)
+        self._pieces.append((piece, gradient))
+        self._missing -= piece.numel
+        return self._missing <= 0
 
     def apart(self) -> Apart | None:
         """For the packed results of a primitive, unless one has several gradients."""
-        found = Apart({hint(piece.start): piece.gradient for piece in self._pieces})
+        found = Apart({hint(piece.start): gradient for piece, gradient in self._pieces})
         return found if len(found) == len(self._pieces) else None
 
     def total(self) -> Tensor:
         """Each run of pieces that do not overlap is joined, and the runs are added."""
-        runs: list[list[Piece]] = []
-        for piece in sorted(self._pieces, key=lambda x: (x.dim, hint(x.start))):
-            for run in runs:
-                if run[-1].dim == piece.dim and run[-1].start + run[-1].length <= piece.start:
+        runs: list[tuple[list[Piece], list[Tensor]]] = []
+        for piece, gradient in sorted(self._pieces, key=lambda x: (x[0].dim, hint(x[0].start))):
+            for run, gradients in runs:
+                if (last := run[-1]).dim == piece.dim and last.start + last.length <= piece.start:
                     run.append(piece)
+                    gradients.append(gradient)
                     break
             else:
-                runs.append([piece])
-        return functools.reduce(functools.partial(call, add_derivatives), map(_joined, runs))
+                runs.append(([piece], [gradient]))
+        totals = itertools.starmap(_joined, runs)
+        return functools.reduce(functools.partial(call, add_derivatives), totals)
 
 
-def _joined(run: list[Piece]) -> Tensor:
-    dim, _, _, plan, first = run[0]
+def _joined(run: list[Piece], gradients: list[Tensor]) -> Tensor:
+    (dim, _, _, plan, _), first = run[0], gradients[0]
     (whole,) = plan.operands
     if len(run) == 1:
         return views.scattered(first, whole, plan.primitive, *plan.params)
     if all(x.plan.primitive is views.select for x in run) and len(run) == whole.shape[dim]:
-        return call(copies.stack, *(piece.gradient for piece in run), dim)
+        return call(copies.stack, *gradients, dim)
     ends = [0, *(piece.start + piece.length for piece in run)]
     parts = []
-    for end, piece in itertools.zip_longest(ends, run):
+    for end, piece, gradient in itertools.zip_longest(ends, run, gradients):
         if gap := (piece.start if piece else whole.shape[dim]) - end:
             parts.append(first.new_zeros(()).expand(replaced(whole.shape, dim, gap)))
         if piece:
             is_slice = piece.plan.primitive is views.slice_
-            parts.append(piece.gradient if is_slice else call(views.unsqueeze, piece.gradient, dim))
+            parts.append(gradient if is_slice else call(views.unsqueeze, gradient, dim))
     return call(copies.cat, *parts, dim)

@@ -30,7 +30,7 @@ from rushlight._backends import tuning
 if sys.platform == "linux":
     import resource
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # the options of `mallopt`
+_TRIM_THRESHOLD, _TOP_PAD, _MMAP_THRESHOLD = -1, -2, -3  # the options of `mallopt`
 _LARGEST_KEPT_ARRAY = 32 << 20  # the most that glibc accepts
 
 
@@ -68,6 +68,7 @@ class _Heap:
         for block in [libc.malloc(ctypes.c_size_t(size)) for size in sizes]:
             libc.realloc(ctypes.c_void_p(block), ctypes.c_size_t(1))
         libc.mallopt(_MMAP_THRESHOLD, tuning.HEAP_MIN_MAPPED)
+        libc.mallopt(_TOP_PAD, tuning.THREAD_RESERVE)  # other threads have heaps of their own
 
     def start_reviews(self) -> None:
         self._libc.mallinfo2.restype = _Usage

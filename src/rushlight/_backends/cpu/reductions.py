@@ -200,11 +200,12 @@ def reduction(kernel: CpuKernel, step: Step) -> None:
     _Reduction(kernel, step).write()
 
 
-def running_sums(kernel: CpuKernel, node: Node, op: ir.Scan) -> None:
+def scan(kernel: CpuKernel, node: Node, op: ir.Scan) -> None:
     """The dimensions after the scanned one are vectors, a block at a time."""
     (source,), dim = node.inputs, op.dim
     result, shape = node.whole(source.shape), source.shape
-    total = dtypes.float64 if node.dtype.is_floating_point else node.dtype
+    is_sum = op.kind == "sum"
+    total = dtypes.float64 if is_sum and node.dtype.is_floating_point else node.dtype
     read, written, is_last = kernel.pointer(source), kernel.pointer(result), dim == len(shape) - 1
     outer = [at for at in range(len(shape) - 1) if at != dim]
     width, kernel.work = 1 if is_last else tuning.OUTER_ACCUMULATORS, 4 * node.numel
@@ -214,9 +215,9 @@ def running_sums(kernel: CpuKernel, node: Node, op: ir.Scan) -> None:
             totals = kernel.array(total, width)
             length = 1 if is_last else kernel.let(scalars.minimum(stop - block, width))
             with kernel.vector_loop(length) as lane:
-                kernel.assign(totals[lane], -0.0)
+                kernel.assign(totals[lane], -0.0 if is_sum else identity_of(op.kind, total))
             with kernel.loop(shape[dim]) as time, kernel.vector_loop(length) as lane:
                 positions = [*places[:dim], time, *places[dim:], block + lane]
-                term = scalars.cast(read[kernel.offset(positions, source.strides)], total)
-                kernel.assign(totals[lane], totals[lane] + term)
+                term = kernel.let(read[kernel.offset(positions, source.strides)], total)
+                kernel.assign(totals[lane], ir.COMBINE[op.kind](totals[lane], term))
                 kernel.assign(written[kernel.offset(positions, result.strides)], totals[lane])

@@ -14,6 +14,7 @@ from rushlight._backends.cpu.loops import CpuKernel
 from rushlight._backends.cpu.prefetching import prefetches
 from rushlight._backends.cpu.symbolic_jobs import JobPlanner
 from rushlight._backends.cpu.tile_kernels import tile_launch
+from rushlight._backends.cpu.transposition import as_transposition, transposed_copy
 from rushlight._backends.native import products
 from rushlight._backends.native.launch import (
     ALIGNMENT,
@@ -27,7 +28,7 @@ from rushlight._backends.native.launch import (
 )
 from rushlight._backends.tuning import ROW_ACCUMULATORS
 from rushlight._compiler import ir
-from rushlight._compiler.ir import Node
+from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.passes import memory, regions, tiling
 from rushlight._compiler.passes.fusion import Step, fuse
 from rushlight._compiler.passes.lone_products import set_lone_products_apart
@@ -38,6 +39,7 @@ from rushlight._compiler.passes.parallelize import (
 )
 from rushlight._compiler.passes.regions import Region
 from rushlight._compiler.passes.row_blocks import RowBlocks, in_row_blocks
+from rushlight._compiler.passes.sample_tiles import tile_samples
 from rushlight._compiler.passes.schedule import Schedule, Scheduler
 from rushlight._core.symbolic import computed, written
 
@@ -65,6 +67,7 @@ class CpuScheduler(Scheduler[Launch]):
         steps = with_parallel_tasks(fuse(program.nodes, results), results)
         if are_mostly_tasks(steps):
             return steps
+        tile_samples(program)
         apart = set_lone_products_apart(program)
         tiled = tiling.tile(program, self.vector_bytes, apart)
         scatters = {x for x in tiled if isinstance(x.op, ir.Scatter) and not x.op.is_masked}
@@ -98,7 +101,14 @@ class CpuScheduler(Scheduler[Launch]):
 
     def _generated(self, step: Step, is_parallel: bool) -> Iterator[Launch]:
         node, cache = step.nodes[-1], self._cache
+        is_copy = len(step.nodes) == 1 and ir.formula_of(node) is ir.COPY
+        if is_copy and (packed := self._packed(node.inputs[0], node.whole(), is_parallel)):
+            yield packed
+            return
         for source, target, adds_zero in self.pieces_of(node):
+            if not adds_zero and (packed := self._packed(source, target, is_parallel)):
+                yield packed
+                continue
             write = functools.partial(loops.copy, source=source, target=target, adds_zero=adds_zero)
             yield cache.launch((loops.copy, adds_zero), [source, target], is_parallel, write)
         op, operands = node.op, [*node.inputs, node.whole()]
@@ -112,6 +122,12 @@ class CpuScheduler(Scheduler[Launch]):
             if isinstance(op, ir.Scatter):
                 operands.append(ir.indexed_operands(node, op)[0])
             yield cache.launch(op, operands, is_parallel, functools.partial(_write, node=node))
+
+    def _packed(self, source: Ref, target: Ref, is_parallel: bool) -> Launch | None:
+        if self._cache.blocks or not (pair := as_transposition(source, target)):
+            return None
+        write = lambda kernel: transposed_copy(kernel, *pair)
+        return self._cache.launch(transposed_copy, pair, is_parallel, write)
 
     def _tasks(self, tasks: ParallelTasks, kept: set[Node]) -> Launch:
         """One launch for all of them, with arguments as `rl_tasks` in tiles.c reads them."""
@@ -205,7 +221,7 @@ def _write(kernel: CpuKernel, node: Node) -> None:
         case ir.Iota():
             loops.iota(kernel, node)
         case ir.Scan():
-            reductions.running_sums(kernel, node, node.op)
+            reductions.scan(kernel, node, node.op)
         case ir.Gather() | ir.Scatter():
             loops.indexed(kernel, node, node.op)
         case ir.Check():

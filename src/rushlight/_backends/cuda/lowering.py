@@ -169,7 +169,7 @@ class GpuLowering(lowering.Lowering):
             return self.slot(value, dtype)
         return super().number(value, dtype)
 
-    def scan(self, ref: Ref, dim: int) -> None:
+    def scan(self, ref: Ref, dim: int, kind: str = "sum") -> None:
         """CuPy's is parallel."""
 
     def key(self, generator: Generator) -> Ref:

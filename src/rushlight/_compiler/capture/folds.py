@@ -165,12 +165,10 @@ class Fold:
         positions = {x._node_: at for at, x in enumerate(inputs) if x._node_}
         nodes = [x for x in engine.reachable([root], -1)[::-1] if isinstance(x, PrimitiveNode)]
         uses = [(x, positions[edge]) for x in nodes for edge in x.edges if edge in positions]
-        joined = {
-            at for x, at in uses if x.plan.primitive in SLICINGS and piece_of(x.plan, inputs[at])
-        }
+        joined = {at for x, at in uses if x.plan.primitive in SLICINGS and piece_of(x.plan)}
         for at in joined:  # the engine adds up slices once they fill it, or else much later
             own = [x.plan for x, source in uses if source == at]
-            is_sliced = all(x.primitive in SLICINGS and piece_of(x, inputs[at]) for x in own)
+            is_sliced = all(x.primitive in SLICINGS and piece_of(x) for x in own)
             if not is_sliced or sum(x.spec.numel for x in own) != inputs[at]._spec_.numel:
                 raise NotRepeatable
         keys = [(at, None if at in joined else number) for number, (_, at) in enumerate(uses)]

@@ -10,7 +10,6 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from typing import NamedTuple
 
 from rushlight._backends.arrays import host
 from rushlight._backends.native.launch import Job
@@ -20,7 +19,7 @@ from rushlight._core import dtypes, geometry
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.geometry import Shape
 from rushlight._core.primitive import quiet
-from rushlight._core.scalars import Formula, select
+from rushlight._core.scalars import Formula
 from rushlight._core.spec import Spec
 from rushlight._core.symbolic import hint, is_symbolic
 from rushlight._core.tensor import Array
@@ -28,8 +27,6 @@ from rushlight._primitives import pointwise
 from rushlight._primitives.families import Pointwise
 
 COMMUTATIVE = (pointwise.add.formula, pointwise.mul.formula)
-# It leaves no mask of bytes, for which the C compiler would want 64 iterations to fill a vector.
-_IF_LARGER = Formula(lambda x, best, a, b: select((x <= best) | (best != best), b, a), 4)
 _MIN_JOINED = 2  # single columns are left to the regrouping of sums
 
 
@@ -38,19 +35,10 @@ def formula(primitive: Pointwise) -> Formula:
     return primitive.formula
 
 
-class Choice(NamedTuple):
-    """What is known of the positions of maxima, which count within planes."""
-
-    plane: int  # its elements
-    source: Ref
-    maxima: Ref | None
-
-
 class Builder:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self.label = ""  # of the nodes that are made from now on
-        self.chosen: dict[Node, Choice] = {}
         self._shared: dict[Hashable, Node] = {}
 
     def append(self, op: ir.Op, inputs: Sequence[Ref], shape: Shape, dtype: DType) -> Node:
@@ -111,10 +99,14 @@ class Builder:
         """As `map`, for a result that the inputs broadcast to."""
         return self.map(op, [x.expanded(spec.shape).in_order_of(spec) for x in inputs], spec.dtype)
 
+    def apply(self, function: Formula, inputs: Sequence[Ref], dtype: DType) -> Ref:
+        """As `map`, in the dtype of the first input."""
+        return self.map(ir.Map(function, inputs[0].dtype), inputs, dtype)
+
     def added(self, first: Ref, second: Ref) -> Ref:
         """The second broadcasts to the first."""
         terms = [first, second.expanded(first.shape)]
-        return self.map(ir.Map(formula(pointwise.add), first.dtype), terms, first.dtype)
+        return self.apply(formula(pointwise.add), terms, first.dtype)
 
     def select(self, mask: Ref, chosen: Ref, other: Ref, spec: Spec) -> Ref:
         op = ir.Map(formula(pointwise.where), spec.dtype, conditions=1)
@@ -164,6 +156,11 @@ class Builder:
     def contiguous(self, ref: Ref) -> Ref:
         return ref if ref.is_contiguous else self.copy(ref).whole(ref.shape)
 
+    def shaped(self, ref: Ref, shape: Shape) -> Ref:
+        """The same elements in the same order."""
+        strides = geometry.view_strides(ref.shape, ref.strides, shape)
+        return self.copy(ref).whole(shape) if strides is None else ref.laid(shape, strides)
+
     def reduce(self, kind: str, ref: Ref, dims: Shape, dtype: DType) -> Ref:
         kept = tuple(size for dim, size in enumerate(ref.shape) if dim not in dims)
         (ref,), reduced = ir.coalesce([ref], [dim in dims for dim in range(len(ref.shape))])
@@ -171,28 +168,12 @@ class Builder:
             return self.cast(ref, dtype)
         return self.node(ir.Reduce(kind, tuple(reduced)), [ref], kept, dtype).whole()
 
-    def positions_in(
-        self, source: Ref, plane: int, positions: Ref, maxima: Ref | None = None
-    ) -> Ref:
-        """Note that these are where planes of `source` have maxima."""
-        self.chosen[positions.node] = Choice(plane, source, maxima)
-        return positions
-
-    def first_maximum(self, candidates: Sequence[Ref], names: Sequence[Ref]) -> tuple[Ref, Ref]:
-        """The largest or the first NaN, and its name. All have one shape and one dtype."""
-        best, (name, *others) = candidates[0], names
-        op = ir.Map(_IF_LARGER, best.dtype)
-        for new, other in zip(candidates[1:], others, strict=True):
-            name = self.map(op, [new, best, other, name], best.dtype)
-            best = self.map(op, [new, best, new, best], best.dtype)
-        return best, name
-
-    def scan(self, ref: Ref, dim: int) -> Ref | None:
+    def scan(self, ref: Ref, dim: int, kind: str = "sum") -> Ref | None:
         sides = [bool(at == dim) for at in range(len(ref.shape))]
         (ref,), scanned = ir.coalesce([ref], sides)
         if not any(scanned):
             return ref
-        return self.node(ir.Scan(scanned.index(True)), [ref], ref.shape, ref.dtype).whole()
+        return self.node(ir.Scan(scanned.index(True), kind), [ref], ref.shape, ref.dtype).whole()
 
     def product(self, left: Ref, right: Ref, starts_tiles: bool = True) -> Ref:
         *batch, rows, depth = left.shape

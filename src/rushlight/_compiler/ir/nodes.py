@@ -167,9 +167,10 @@ class Reduce(Op):
 
 @dataclass(frozen=True, slots=True)
 class Scan(Op):
-    """The running sums of the input along one dimension."""
+    """The running sums or extremes of the input along one dimension."""
 
     dim: int
+    kind: str = "sum"
 
 
 @dataclass(frozen=True, slots=True)

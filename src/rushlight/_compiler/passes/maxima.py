@@ -10,18 +10,51 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from rushlight._compiler import ir
-from rushlight._compiler.ir import Axes, Ref
+from rushlight._compiler.ir import Axes, Node, Ref
 from rushlight._compiler.ir.builder import Builder
 from rushlight._core import geometry
 from rushlight._core.dtypes import dtype as DType
 from rushlight._core.geometry import Shape
+from rushlight._core.scalars import Formula, select
 from rushlight._core.symbolic import is_same, quotient
 from rushlight._primitives import pointwise
 
+# It leaves no mask of bytes, for which the C compiler would want 64 iterations to fill a vector.
+_IF_LARGER = Formula(lambda x, best, a, b: select((x <= best) | (best != best), b, a), 4)
+
+
+class Choice(NamedTuple):
+    """What is known of the positions of maxima, which count within planes."""
+
+    plane: int  # its elements
+    source: Ref
+    maxima: Ref | None
+
 
 class MaximaBuilder(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        self.chosen: dict[Node, Choice] = {}
+
+    def positions_in(
+        self, source: Ref, plane: int, positions: Ref, maxima: Ref | None = None
+    ) -> Ref:
+        """Note that these are where planes of `source` have maxima."""
+        self.chosen[positions.node] = Choice(plane, source, maxima)
+        return positions
+
+    def first_maximum(self, candidates: Sequence[Ref], names: Sequence[Ref]) -> tuple[Ref, Ref]:
+        """The largest or the first NaN, and its name. All have one shape and one dtype."""
+        best, (name, *others) = candidates[0], names
+        op = ir.Map(_IF_LARGER, best.dtype)
+        for new, other in zip(candidates[1:], others, strict=True):
+            name = self.map(op, [new, best, other, name], best.dtype)
+            best = self.map(op, [new, best, new, best], best.dtype)
+        return best, name
+
     def _are_chosen(self, held: Ref, indices: Sequence[Ref], axes: Axes) -> bool:
         """Whether these are such positions, each within its own plane of a contiguous array."""
         if len(indices) != 1 or indices[0].node not in self.chosen or not indices[0].is_whole:

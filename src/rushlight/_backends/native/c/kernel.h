@@ -54,6 +54,10 @@ typedef struct { uint64_t low, high; } rl_bits128;
 #endif
 
 #define rl_call_for_word(function, state) ((int64_t)((uint32_t (*)(void *))(function))((void *)(state)))
+/* Calls `rl_pack`, of either floating type, for a matrix whose columns are contiguous. */
+#define rl_pack_columns(pack, to, stride, from, across, depth, columns) \
+    ((void (*)(void *, int64_t, void *, int64_t, int64_t))(pack))( \
+        to, stride, (int64_t[]){(int64_t)(from), 1, across}, depth, columns)
 #define rl_prefetch(address) __builtin_prefetch(address, 0, 2)
 
 #define RL_INLINE static inline __attribute__((always_inline))

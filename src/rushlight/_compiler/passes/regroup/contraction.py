@@ -264,17 +264,17 @@ class _Contraction(Rewriter):
             self.require_below(
                 gram, 2.0 ** np.finfo(dtype._numpy).nmant
             )  # lest the other underflow
-            sizes = tuple(1 if dim in dims else size for dim, size in enumerate(own))
-            terms.append(self.shaped(gram, sizes).expanded(left))
+            rest = tuple(1 if dim in dims else size for dim, size in enumerate(own))
+            terms.append(self.shaped(gram, rest).expanded(left))
         products = self.shaped(self._multiplied(terms), left)
         self.label, gone = "sum", tuple(dim for dim, mark in enumerate(reduced) if mark)
-        sizes_of = self.map(ir.Map(formula(pointwise.abs_), dtype), [products], dtype)
-        total, size = (self.reduce("sum", each, gone, dtype) for each in (products, sizes_of))
+        sizes = self.apply(formula(pointwise.abs_), [products], dtype)
+        total, size = (self.reduce("sum", each, gone, dtype) for each in (products, sizes))
         self.must_be_finite.append(size.node)
-        magnitude = self.map(ir.Map(formula(pointwise.abs_), dtype), [total], dtype)
+        magnitude = self.apply(formula(pointwise.abs_), [total], dtype)
         most = self.number(tuning.MAX_CANCELLATION, dtype).expanded(total.shape)
         bound = self.shaped(self.combine(pointwise.mul, magnitude, most), size.shape)
-        self.check(self.map(ir.Map(_IS_AT_MOST, dtype), [size, bound], dtypes.bool_))
+        self.check(self.apply(_IS_AT_MOST, [size, bound], dtypes.bool_))
         return total
 
     def _multiplied(self, factors: list[Ref]) -> Ref:

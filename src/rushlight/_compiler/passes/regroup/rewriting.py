@@ -10,8 +10,7 @@ import numpy as np
 from rushlight._compiler import ir, tuning
 from rushlight._compiler.ir import Node, Ref
 from rushlight._compiler.ir.builder import Builder, formula
-from rushlight._core import dtypes, geometry, scalars
-from rushlight._core.geometry import Shape
+from rushlight._core import dtypes, scalars
 from rushlight._primitives import pointwise
 from rushlight._primitives.families import Pointwise
 
@@ -51,18 +50,13 @@ class Rewriter(Builder):
         self.label = node.label
         return self.node(op, inputs, node.shape, node.dtype).whole()
 
-    def shaped(self, ref: Ref, shape: Shape) -> Ref:
-        """The same elements in the same order."""
-        strides = geometry.view_strides(ref.shape, ref.strides, shape)
-        return self.copy(ref).whole(shape) if strides is None else ref.laid(shape, strides)
-
     def combine(self, operation: Pointwise, first: Ref, second: Ref) -> Ref:
         """A binary operation on equally many elements."""
         (first,), (second,) = ir.coalesce([first])[0], ir.coalesce([second])[0]
         shape = ir.common_refinement(first.shape, second.shape) or first.shape
         inputs = [self.shaped(first, shape), self.shaped(second, shape)]
         self.label = operation.name
-        return self.map(ir.Map(formula(operation), first.dtype), inputs, first.dtype)
+        return self.apply(formula(operation), inputs, first.dtype)
 
     def program_like(self, old: ir.Program, value_of: Callable[[Node], Ref]) -> ir.Program:
         self._check_finite()
@@ -108,7 +102,7 @@ class Rewriter(Builder):
     def require_below(self, ref: Ref, bound: float) -> None:
         """Have the program fail unless every magnitude is."""
         inputs = [ref, self.number(bound, ref.dtype).expanded(ref.shape)]
-        self.check(self.map(ir.Map(_IS_BELOW, ref.dtype), inputs, dtypes.bool_))
+        self.check(self.apply(_IS_BELOW, inputs, dtypes.bool_))
 
 
 def whole_number(node: Node) -> int | None:
