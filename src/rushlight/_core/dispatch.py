@@ -59,6 +59,7 @@ def call(
         return _through_the_stack(primitive, x, y, rest, into)
     arity = primitive.arity if isinstance(x, Tensor) and x._array_ is not None else 0
     operands: tuple[Operand, ...]
+    arrays: list[Operand]
     if arity == 1:
         operands, tracked = (x,), x._node_ or x._view_
         key = (x._spec_,) if y is _ABSENT else (x._spec_, y) + rest  # noqa: RUF005 - faster

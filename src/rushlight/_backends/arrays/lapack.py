@@ -148,6 +148,10 @@ def _trsm(x: Array, y: Array, upper: bool, has_unit_diagonal: bool) -> Array:
     """BLAS is told which matrices lie by rows, so that none is transposed by a copy."""
     flips_x, flips_y = (not each.flags.f_contiguous for each in (x, y))
     flags = {"lower": upper == flips_x, "trans_a": flips_x != flips_y, "diag": has_unit_diagonal}
+    if y.shape[1] == 1:  # which needs no packed copy of the matrix
+        flags = {"lower": upper == flips_x, "trans": flips_x, "diag": has_unit_diagonal}
+        column: Array = routine("trsv", x, "blas")(x.T if flips_x else x, y[:, 0], **flags)
+        return column[:, None]
     trsm = routine("trsm", x, "blas")
     solution: Array = trsm(1, x.T if flips_x else x, y.T if flips_y else y, side=flips_y, **flags)
     return solution.T if flips_y else solution

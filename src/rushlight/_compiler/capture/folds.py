@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from rushlight._compiler import tuning
 from rushlight._compiler.capture import rebuild
-from rushlight._compiler.capture.deferred.lazy_tape import NotRepeatable, Saved, Slot, TapeRecord
 from rushlight._compiler.capture.kernel_rows import KernelRow
 from rushlight._compiler.capture.recorder import SymbolicRecorder
+from rushlight._compiler.capture.tape_record import NotRepeatable, Saved, Slot, TapeRecord
 from rushlight._compiler.ir.graph import Call, Constant, Input, Value, Window
 from rushlight._core import deferral
 from rushlight._core import tensor as tensor_base

@@ -18,7 +18,7 @@ from rushlight._backends.native import runtime
 from rushlight._backends.native.toolchain import BuildError
 from rushlight._compiler import tuning
 from rushlight._compiler.cache import Cache
-from rushlight._compiler.capture.deferred.scope import deferred
+from rushlight._compiler.capture.deferred.scope import deferred, deferred_step
 from rushlight._compiler.capture.dynamic import SizeHistory
 from rushlight._compiler.capture.guards.tracing import CHECKED_VERSIONS, VERSION, Trace
 from rushlight._compiler.capture.refusal import CompileWarning, Place, Refusal
@@ -91,7 +91,7 @@ class Compiled:
         if not state.stack.is_empty or state.skips_function_subclasses:
             reason = "it was called under a transform, a mode or another compiled function"
             return self._eagerly(reason, self._function, *args, **kwargs)
-        if deferral.listener is not None:
+        if deferral.listener is not None and (self.cache.entries or not self._paused_for):
             deferral.listener.flush()
         if accounting.ledger is None:
             return self._call(describe_call(args, kwargs))
@@ -147,7 +147,8 @@ class Compiled:
         return not self._matches % self._verify_every
 
     def _unreplayed(self, call: Call, is_deferred: bool) -> object:
-        with deferred(is_deferred and not self._stays_eager and Compiled.build_error is None):
+        is_deferred = is_deferred and not self._stays_eager and Compiled.build_error is None
+        with deferred_step() if is_deferred else deferred(False):
             return self._function(*call[0], **call[1])
 
     def _miss(self, call: Call, failed: Variant | None) -> object:

@@ -171,3 +171,23 @@ def test_the_default_costs_nothing_where_it_cannot_help(tmp_path):
     assert trained(tmp_path, 1)[0] == "None"
     assert trained(tmp_path, 10)[0] == "False"
     assert trained(tmp_path, 20, CC="false", RUSHLIGHT_CACHE_DIR=tmp_path / "cache")[0] == "False"
+
+
+@pytest.mark.filterwarnings("ignore:.*cannot be replayed")
+@pytest.mark.parametrize("trains", [False, True])
+def test_only_what_follows_an_unreplayed_function_s_training_stays_queued(trains):
+    weight, log = rl.ones(3, requires_grad=True), []
+
+    @rl.compile
+    def step():
+        loss = (weight * weight).sum()
+        log.append(loss.item())
+        if trains:
+            loss.backward()
+        return weight.detach().exp()
+
+    with counted():
+        for _ in range(8):
+            result = step()
+        assert bool(waiting()) == trains
+        assert result.tolist() == pytest.approx([2.7182818] * 3)

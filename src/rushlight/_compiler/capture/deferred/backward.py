@@ -13,17 +13,8 @@ from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rushlight._compiler import tuning
-from rushlight._compiler.capture.deferred.lazy_tape import (
-    GradientNode,
-    LazyTape,
-    NeedsPython,
-    NotRepeatable,
-    Slot,
-    TapeRecord,
-)
-from rushlight._compiler.capture.deferred.log import (
-    Repeat,
-)
+from rushlight._compiler.capture.deferred.lazy_tape import GradientNode, LazyTape
+from rushlight._compiler.capture.deferred.log import Repeat
 from rushlight._compiler.capture.deferred.repeated import RepeatedCalls
 from rushlight._compiler.capture.deferred.safety import has_no_effect
 from rushlight._compiler.capture.deferred.stages import Stages, stages_of
@@ -31,6 +22,7 @@ from rushlight._compiler.capture.deferred.tape_copy import TapeCopy
 from rushlight._compiler.capture.deferred.tape_signature import Seeds, TapeSignature
 from rushlight._compiler.capture.generalization import Examples, Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
+from rushlight._compiler.capture.tape_record import NeedsPython, NotRepeatable, Slot, TapeRecord
 from rushlight._compiler.ir.graph import Call, Input, Store
 from rushlight._core import deferral, hardware
 from rushlight._core.deferral import Engine

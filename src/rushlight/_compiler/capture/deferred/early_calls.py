@@ -171,7 +171,7 @@ class EarlyCalls:
                     self._steps.append(_Table(self._behind(wanted), wanted, self.symbols))
                 self._steps += [x for x in stretch if x not in fixed]
                 stretch = []
-        plain = [step for step in self._steps if not isinstance(step, _Table)]
+        plain = [step for step in self._steps if not isinstance(step, _Table | _Stretch)]
         last: dict[Value | None, Value] = {x: x for x in plain if not isinstance(x, SizeRead)}
         last |= {window.value: value for value in plain for window in windows_of(value)}
         for dead in last.keys() - kept:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.early_calls import EarlyCalls, Known
-from rushlight._compiler.capture.deferred.lazy_tape import LazyTape, NotRepeatable, Slot, TapeRecord
+from rushlight._compiler.capture.deferred.lazy_tape import LazyTape
 from rushlight._compiler.capture.deferred.repeated import RepeatedCalls, can_wait
 from rushlight._compiler.capture.effects import Effects
 from rushlight._compiler.capture.guards.tracing import Trace
@@ -16,6 +16,7 @@ from rushlight._compiler.capture.guards.walk import Walk
 from rushlight._compiler.capture.history import History
 from rushlight._compiler.capture.recorder import Buffer
 from rushlight._compiler.capture.refusal import Refusal
+from rushlight._compiler.capture.tape_record import NotRepeatable, Slot, TapeRecord
 from rushlight._compiler.capture.variant import FAILED, Match, Recording, TracedCall, Variant
 from rushlight._compiler.executable import generators_of
 from rushlight._compiler.ir.graph import Input, Value, windows_of

@@ -74,6 +74,7 @@ class Queue:
         self.runner, self.segment, self.passes = Runner(), Segment(), Passes(self)
         self.modules = Modules(self)
         self.flushed = 0  # how many entries the segments before this one had
+        self.ended_steps = 0
         self.unqueued = 0  # how many calls have run at once, and could not have waited
         self.owner: int | None = None  # the thread whose calls are queued
         self.flusher: int | None = None  # the thread that is running a segment
@@ -289,6 +290,7 @@ class Queue:
 
         Inside a transform it may be one of many, and ends where the next forward pass begins.
         """
+        self.ended_steps += 1
         if self._paused_for:
             self._count_pause()
         elif get_ident() == self.owner and self.segment.log:

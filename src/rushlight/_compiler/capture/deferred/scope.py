@@ -57,6 +57,19 @@ def deferred(enabled: bool = True) -> Iterator[None]:
                     queue.set_owner(previous)
 
 
+@contextlib.contextmanager
+def deferred_step() -> Iterator[None]:
+    """As `deferred`. But where calls are queued anyway, what follows an update stays queued."""
+    if queue.owner != threading.get_ident():
+        with deferred():
+            yield
+        return
+    before = queue.ended_steps
+    yield
+    if queue.ended_steps == before:
+        queue.flush()
+
+
 def defer_whole_program() -> None:
     """For the main thread, from now until the process ends."""
     if os.environ.pop(deferral.REPORT_VARIABLE, None):  # its children report nothing

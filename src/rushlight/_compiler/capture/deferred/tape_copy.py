@@ -8,10 +8,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rushlight._compiler.capture import rebuild
-from rushlight._compiler.capture.deferred.lazy_tape import Address, LazyTape, lazy_tape_behind
+from rushlight._compiler.capture.deferred.lazy_tape import LazyTape, lazy_tape_behind
 from rushlight._compiler.capture.deferred.tape_signature import TapeSignature, edges_of
 from rushlight._compiler.capture.generalization import Template
 from rushlight._compiler.capture.recorder import SymbolicRecorder
+from rushlight._compiler.capture.tape_record import Address
 from rushlight._core.dispatch import call
 from rushlight._core.interpreters import Execution
 from rushlight._core.patterns import Substitution, map_sizes

@@ -10,14 +10,13 @@ from typing import Any
 from rushlight._compiler.capture.deferred.lazy_tape import (
     GradientNode,
     LazyTape,
-    NeedsPython,
-    NotRepeatable,
     ResultNode,
     lazy_tape_behind,
 )
 from rushlight._compiler.capture.deferred.log import Code
 from rushlight._compiler.capture.deferred.safety import saved_indices_pass
 from rushlight._compiler.capture.deferred.segment import Result, Segment, is_costly_to_copy
+from rushlight._compiler.capture.tape_record import NeedsPython, NotRepeatable
 from rushlight._core.patterns import erase, split_sizes
 from rushlight._core.primitive import Plan
 from rushlight._core.tensor import Tensor
