@@ -44,6 +44,7 @@ WARMUP_CALLS, WARMUP_STEPS, WARMUP_BYTES_PER_CALL = 4096, 4, 2**15
 SEGMENT_CALLS = 2**13  # after which a segment ends as soon as it seems to begin again
 MAX_BUILT_SEGMENTS, MAX_SEEN_SEGMENTS = 32, 256
 MAX_EAGER_INTEGERS = 2**18  # elements up to which integer work runs at once, so indices are known
+MAX_EARLY_MASK = 2**14  # likewise for a comparison
 MAX_JOINED = 3  # tensors; a small `cat` of more runs at once too
 # After so many flushes that together gained nothing, kernels run at once for a number of reads.
 TRIAL_FLUSHES, FIRST_QUEUE_PAUSE, LONGEST_QUEUE_PAUSE = 128, 256, 16384

@@ -23,7 +23,7 @@ from rushlight._core.dispatch import call
 from rushlight._core.generated import Built, Repeats, Request, TensorOf
 from rushlight._core.interpreters import AtOnce, BeneathAutograd
 from rushlight._core.kinds import innermost
-from rushlight._core.primitive import Plan
+from rushlight._core.primitive import Plan, plan_table, remember
 from rushlight._core.spec import Spec
 from rushlight._core.stack import Rank
 from rushlight._core.state import clean_state, push, state
@@ -36,6 +36,7 @@ from rushlight.autograd._pullback import Body, Pullback, pulled_back
 Gradients = list[Tensor | None]
 _STEP_WORK = 2**21  # the elements that take as long as the Python of one step on eager kernels
 _BLOCK_STEPS = 4  # that a block counts as
+_STEPS: dict[Plan, list[Built | None]] = plan_table()  # the code of the first, and of the others
 
 
 def can_loop(*tensors: Tensor) -> bool:
@@ -160,7 +161,10 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
         repeats = Repeats(length, [x.strides[0] * (len(x) > 1) for x in arrays])
         now = [each[0] for each in arrays]
-        built = _built(step, [*map(spec_of, now[:count])], loop, length)
+        known = _STEPS.get(plan) or remember(_STEPS, plan, [None, None])
+        built = known[first] = known[first] or _built(
+            step, [*map(spec_of, now[:count])], loop, length
+        )
         if built is None or not built.run(now[:count], now[count:], repeats):
             for at in range(length):
                 now = [each[at if len(each) > 1 else 0] for each in arrays]

@@ -23,12 +23,11 @@ def _shown_without_reading(value: Any) -> str:
     return str(value) if isinstance(value, int | float) else "..."
 
 
-def _require(constraint: Constraint, value: Tensor, subject: str) -> None:
-    check(
-        constraint.check(value),
-        ValueError,
-        f"{subject} {constraint._described(_shown_without_reading)}",
-    )
+def _require(*demands: tuple[Constraint, Tensor, str]) -> None:
+    """Each is a constraint, a value and a subject. All are queued before the first is read."""
+    conditions = [constraint.check(value) for constraint, value, _ in demands]
+    for holds, (constraint, _, subject) in zip(conditions, demands, strict=True):
+        check(holds, ValueError, f"{subject} {constraint._described(_shown_without_reading)}")
 
 
 class Distribution:
@@ -62,14 +61,15 @@ class Distribution:
         super().__init__()
 
     def _validate_parameters(self) -> None:
-        kind = type(self)
+        kind, demands = type(self), []
         for name, constraint in self._stated("arg_constraints", {}).items():
             is_derived = name not in vars(self) and isinstance(
                 getattr(kind, name, None), lazy_property
             )
             if not is_derived and not constraints.is_dependent(constraint):
                 subject = f"parameter {name} of {kind.__name__} has invalid values: it must satisfy"
-                _require(constraint, getattr(self, name), subject)
+                demands.append((constraint, getattr(self, name), subject))
+        _require(*demands)
 
     def _stated(self, name: str, otherwise: Any) -> Any:
         try:
@@ -93,7 +93,7 @@ class Distribution:
                 f"{list(self._batch_shape)} and event_shape {list(event)}"
             )
         if (support := self._stated("support", None)) is not None:
-            _require(support, value, f"a value is outside the support of {type(self).__name__},")
+            _require((support, value, f"a value is outside the support of {type(self).__name__},"))
 
     def _check(self, value: Tensor) -> None:
         if self._validate_args:

@@ -123,6 +123,8 @@ def _over_time(
         is_sliced = tuple([at == len(state) for at in range(len(operands))])
         addend = len(state) if isinstance(step, _OnSum) else None
         loop = Recurrence(body, (), widths, len(state), is_sliced, reverse, True, addend)
+        if is_compiled:  # then built code makes the copy that the loop would
+            operands[-1] = operands[-1].mT.contiguous().mT
         states = scan.as_views(*operands, loop)
         return states[0].clone(), tuple([part[0 if reverse else -1] for part in states[:-1]])
     outputs = []

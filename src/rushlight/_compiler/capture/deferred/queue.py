@@ -60,7 +60,8 @@ def _handling_of(plan: Plan) -> int:
     primitive = plan.primitive
     # A batch is collated sooner than its parts are logged, and their sizes stay out of the log.
     is_joining = primitive in (copies.cat, copies.stack) and len(plan.operands) > tuning.MAX_JOINED
-    if safety.is_integral(plan) or (is_joining and plan.spec.span <= tuning.MAX_EARLY_BYTES):
+    is_joining = is_joining and plan.spec.span <= tuning.MAX_EARLY_BYTES
+    if is_joining or safety.is_integral(plan) or safety.is_small_comparison(plan):
         return _IF_PENDING
     plan.pattern or erase(plan)
     if primitive.can_fail and safety.may_fail(plan):

@@ -12,7 +12,7 @@ from typing import Any
 
 from rushlight._compiler import tuning
 from rushlight._compiler.capture.deferred.segment import Segment
-from rushlight._core import hardware
+from rushlight._core import dtypes, hardware
 from rushlight._core.devices import CPU
 from rushlight._core.primitive import Plan, Primitive
 from rushlight._core.spec import Spec
@@ -83,6 +83,12 @@ def is_integral(plan: Plan) -> bool:
         ):
             return False
     return True
+
+
+def is_small_comparison(plan: Plan) -> bool:
+    """Such a mask is often read or checked at once, which would run the whole queue."""
+    is_mask = isinstance(plan.primitive, Pointwise) and plan.spec.dtype is dtypes.bool_
+    return is_mask and plan.is_plain and plan.spec.numel <= tuning.MAX_EARLY_MASK
 
 
 def bounds_of(plan: Plan) -> list[tuple[int, int, bool]] | None:
