@@ -36,7 +36,7 @@ from rushlight.autograd._pullback import Body, Pullback, pulled_back
 Gradients = list[Tensor | None]
 _STEP_WORK = 2**21  # the elements that take as long as the Python of one step on eager kernels
 _BLOCK_STEPS = 4  # that a block counts as
-_STEPS: dict[Plan, list[Built | None]] = plan_table()  # the code of the first, and of the others
+_STEPS: dict[Plan, dict[int, Built | None]] = plan_table()  # the code, by the first step it runs
 
 
 def can_loop(*tensors: Tensor) -> bool:
@@ -161,8 +161,8 @@ def _fill_scan(plan: Plan, operands: Sequence[Array], results: list[Array]) -> N
         arrays = [*states, *(x[first:] if len(x) > 1 else x for x in (*others, *outputs))]
         repeats = Repeats(length, [x.strides[0] * (len(x) > 1) for x in arrays])
         now = [each[0] for each in arrays]
-        known = _STEPS.get(plan) or remember(_STEPS, plan, [None, None])
-        built = known[first] = known[first] or _built(
+        known = _STEPS.get(plan) or remember(_STEPS, plan, {})
+        built = known[first] = known.get(first) or _built(
             step, [*map(spec_of, now[:count])], loop, length
         )
         if built is None or not built.run(now[:count], now[count:], repeats):
