@@ -155,6 +155,6 @@ def test_queued_on_eager_kernels_agrees_with_eager(steps, transforms):
 def test_deferred_and_built_agrees_with_eager(steps, transforms):
     whole = built(rl, steps, transforms)
     with counted() as accounts:
-        results = [[each.tolist() for each in whole(matrix(rl, seed))] for seed in range(5)]
+        results = [[each.tolist() for each in whole(matrix(rl, seed))] for seed in range(9)]
     assert accounts.segments["built"]
-    assert_close(results, [[x.tolist() for x in whole(matrix(rl, seed))] for seed in range(5)])
+    assert_close(results, [[x.tolist() for x in whole(matrix(rl, seed))] for seed in range(9)])

@@ -66,7 +66,7 @@ MIN_PREFETCHED_BYTES, MAX_PREFETCHED_LINES = 2**24, 128
 # From which length of a reduced inner dimension there are how many. Timed on a Zen 5; order.
 INNER_ACCUMULATORS = (0, 16), (128, 32), (512, 64)
 OUTER_ACCUMULATORS, ROW_ACCUMULATORS = 96, 512  # along a kept last dimension: shared out, or not
-MIN_GENERATED = 2**16  # elements from which an eager call runs as a generated kernel
+MIN_GENERATED = 2**17  # elements from which an eager call runs as a generated kernel
 MIN_GENERATED_PRODUCT = 2**14  # elements of a product or a running product, likewise
 MIN_GENERATED_DRAWS = 2**13  # words of the random stream, likewise
 MIN_SHUFFLE = 64  # elements, likewise

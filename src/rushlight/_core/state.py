@@ -87,6 +87,7 @@ class ThreadState(threading.local):
 
 
 state = ThreadState()
+_reset = ThreadState.__init__  # bound early, since a dry run replaces it to catch new threads
 # The outermost level of `forward_ad` is the whole process's, as its tangents are.
 dual_level: Tangents | None = None
 _dual_lock = threading.RLock()
@@ -140,7 +141,7 @@ class using:
 def clean_state() -> Iterator[None]:
     """Runs a block as a new thread would, whatever is open in this one."""
     saved = vars(state).copy()
-    ThreadState.__init__(state)
+    _reset(state)
     try:
         yield
     finally:

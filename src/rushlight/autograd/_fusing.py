@@ -93,7 +93,7 @@ def fused(
     @functools.wraps(operator)
     def run(*arguments: Any) -> R:
         spec = arguments[0]._spec_
-        is_large = spec.hinted is None and spec.numel >= MIN_GENERATED
+        is_large = spec.hinted is None and 2 * spec.numel >= MIN_GENERATED  # for its many passes
         if is_large and spec.dtype.is_floating_point and _can_fuse(arguments):
             own = [
                 x.clone() if at == copied and x is not None else x for at, x in enumerate(arguments)

@@ -55,7 +55,9 @@ def test_the_docs_list_every_primitive_that_visits_the_host():
             each in on_gpu
             or each.is_view
             or (each.decompose and each is not determinants.cofactors)
-            or each.lower
+            or (
+                each.lower and each is not PRIMITIVES["argcumextreme"]
+            )  # which needs the CPU's scan
             or getattr(each, "formula", None)
         )
     }

@@ -56,3 +56,15 @@ def test_a_loop_that_waits_for_a_value_fails_unless_values_are_real(script, plan
     assert "train.py:14" in err and "--real-values" in err
     found = plan("--real-values").found
     assert (found["steps"], found["placeholders"]) == (3, [])
+
+
+def test_real_tensors_may_be_large_enough_for_generated_kernels(script, plan):
+    script("""
+        values, labels = torch.rand(600, 500), torch.randint(500, (600, 500))
+        for _ in range(6):
+            torch.full((600, 500), 2**60)  # what a new tensor's memory will then hold
+            totals = torch.zeros(600, 500).scatter_add(1, labels, values)
+        print("share", round((totals.sum() / values.sum()).item(), 3))
+        step()
+    """)
+    assert "share 1.0" in plan().out
