@@ -82,6 +82,14 @@ def test_calls_that_cannot_fail_do_not_run_the_queue(call):
         assert accounts.segments == {"eager": 1}  # at the end of `backward`
 
 
+@pytest.mark.parametrize(("size", "segments"), [(8, 0), (1, 1)])
+def test_a_small_mask_is_known_at_once_but_a_branch_runs_the_queue(size, segments):
+    scale = rl.ones(size)
+    with counted() as accounts:
+        assert (scale > 0).tolist() == [True] * size
+        assert sum(accounts.segments.values()) == segments
+
+
 def test_a_saved_index_that_is_spoiled_fails_in_backward():
     weight = rl.ones(3, 3, requires_grad=True)
     with counted():

@@ -86,9 +86,13 @@ def is_integral(plan: Plan) -> bool:
 
 
 def is_small_comparison(plan: Plan) -> bool:
-    """Such a mask is often read or checked at once, which would run the whole queue."""
+    """Such a mask is often read or checked at once, which would run the whole queue.
+
+    One of scalars is left out. Adaptive solvers branch on those, and the short segments that their
+    flushes leave are how the queue learns to pause, before it builds what cannot pay.
+    """
     is_mask = isinstance(plan.primitive, Pointwise) and plan.spec.dtype is dtypes.bool_
-    return is_mask and plan.is_plain and plan.spec.numel <= tuning.MAX_EARLY_MASK
+    return is_mask and plan.is_plain and 1 < plan.spec.numel <= tuning.MAX_EARLY_MASK
 
 
 def bounds_of(plan: Plan) -> list[tuple[int, int, bool]] | None:
